@@ -1,0 +1,67 @@
+"""Datasets for the benchmark: a few real shards, and hard links that make them many."""
+
+import io
+import os
+import random
+import tarfile
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Samples of two members, each behind a pax header, as webdataset's writer makes them."""
+
+    name: str
+    field: str
+    mean_bytes: int
+    samples_per_shard: int
+    distinct_shards: int = 8
+
+    def build(self, folder: Path, gigabytes: float) -> "Shards":
+        (folder / self.name).mkdir(parents=True, exist_ok=True)
+        count = total = 0
+        while total < gigabytes * 1e9:
+            path = self._path(folder, count)
+            if not path.exists() and count < self.distinct_shards:
+                self._write(path, count)
+            elif not path.exists():
+                os.link(self._path(folder, count % self.distinct_shards), path)
+            total += path.stat().st_size
+            count += 1
+        return Shards(self, count, total)
+
+    def _path(self, folder: Path, number: int) -> Path:
+        return folder / self.name / f"{number:05d}.tar"
+
+    def _write(self, path: Path, number: int) -> None:
+        rng = random.Random(f"{self.name}:{number}")
+        partial = path.with_suffix(".partial")
+        with tarfile.open(partial, "w", format=tarfile.PAX_FORMAT) as tar:
+            for i in range(self.samples_per_shard):
+                size = round(self.mean_bytes * rng.uniform(0.5, 1.5))
+                fields = {"cls": b"%d" % rng.randrange(1000), self.field: rng.randbytes(size)}
+                for field, data in fields.items():
+                    member = tarfile.TarInfo(f"{number:03d}{i:06d}.{field}")
+                    member.size = len(data)
+                    member.mtime = 1.7e9 + 0.5  # a fraction needs a pax header
+                    tar.addfile(member, io.BytesIO(data))
+        partial.rename(path)
+
+
+@dataclass(frozen=True)
+class Shards:
+    corpus: Corpus
+    count: int
+    total_bytes: int
+
+    @property
+    def samples(self) -> int:
+        return self.count * self.corpus.samples_per_shard
+
+    def pattern(self, base: str) -> str:
+        return f"{base}/{self.corpus.name}/{{00000..{self.count - 1:05d}}}.tar"
+
+
+LARGE = Corpus("large", "jpg", 105_000, samples_per_shard=1_250)
+SMALL = Corpus("small", "txt", 1_000, samples_per_shard=20_000)

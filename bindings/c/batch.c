@@ -1,0 +1,66 @@
+#include "bindings/c/internal.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const sf_unpacked_sample *sample_at(const sf_batch *batch, size_t sample)
+{
+    return &batch->borrowed.unpacked.samples[sample];
+}
+
+size_t sf_batch_size(const sf_batch *batch)
+{
+    return batch->borrowed.unpacked.sample_count;
+}
+
+const char *sf_batch_key(const sf_batch *batch, size_t sample)
+{
+    return batch->borrowed.unpacked.text + sample_at(batch, sample)->key;
+}
+
+bool sf_batch_is_pad(const sf_batch *batch, size_t sample)
+{
+    return sample_at(batch, sample)->descriptor.pad;
+}
+
+uint64_t sf_batch_position(const sf_batch *batch, size_t sample)
+{
+    return sample_at(batch, sample)->descriptor.position;
+}
+
+size_t sf_batch_field_count(const sf_batch *batch, size_t sample)
+{
+    return sample_at(batch, sample)->field_count;
+}
+
+sf_field sf_batch_field(const sf_batch *batch, size_t sample, size_t index)
+{
+    const sf_unpacked *unpacked = &batch->borrowed.unpacked;
+    const sf_unpacked_field *field =
+        &unpacked->fields[sample_at(batch, sample)->first_field + index];
+    return (sf_field){unpacked->text + field->name, field->data, field->bytes};
+}
+
+sf_field sf_batch_find(const sf_batch *batch, size_t sample, const char *name)
+{
+    for (size_t i = 0; i < sf_batch_field_count(batch, sample); i++) {
+        sf_field field = sf_batch_field(batch, sample, i);
+        if (strcmp(field.name, name) == 0)
+            return field;
+    }
+    return (sf_field){.name = name};
+}
+
+const void *sf_batch_tar(const sf_batch *batch, size_t sample, size_t *bytes)
+{
+    const sf_descriptor *descriptor = &sample_at(batch, sample)->descriptor;
+    *bytes = descriptor->bytes;
+    return batch->borrowed.connection->arena.data + descriptor->arena_offset;
+}
+
+void sf_batch_release(sf_batch *batch)
+{
+    if (batch)
+        sf_borrowed_release(&batch->borrowed);
+    free(batch);
+}

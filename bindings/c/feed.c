@@ -1,0 +1,104 @@
+#include "bindings/c/internal.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct sf_feed {
+    sf_client client;
+};
+
+static int open_feed(const sf_settings *given, sf_feed *feed, sf_failure *failure)
+{
+    sf_settings settings;
+    sf_open open;
+    int rc = sf_settings_read(given, &settings, failure);
+    if (rc == 0)
+        rc = sf_settings_encode(&settings, &open, failure);
+    if (rc != 0)
+        return rc;
+    const char *program = settings.server_program ? settings.server_program : "shardfeed";
+    return sf_client_open(&feed->client, &open, program, failure);
+}
+
+int sf_feed_open(const sf_settings *settings, sf_feed **out, sf_error *err)
+{
+    sf_failure failure;
+    sf_feed *feed = malloc(sizeof *feed);
+    int rc = feed ? open_feed(settings, feed, &failure) : sf_fail_memory(&failure);
+    if (rc < 0)
+        free(feed);
+    *out = rc < 0 ? NULL : feed;
+    return sf_report(rc, &failure, err);
+}
+
+void sf_feed_close(sf_feed *feed)
+{
+    if (feed)
+        sf_client_close(&feed->client);
+    free(feed);
+}
+
+int sf_feed_next(sf_feed *feed, uint32_t timeout_ms, sf_batch **out, sf_error *err)
+{
+    sf_failure failure;
+    sf_batch *batch = malloc(sizeof *batch);
+    int rc = batch ? sf_client_next(&feed->client, timeout_ms, &batch->borrowed, &failure)
+                   : sf_fail_memory(&failure);
+    *out = rc == 0 ? batch : NULL;
+    if (rc != 0)
+        free(batch);
+    if (rc > 0)
+        return rc == SF_CLIENT_END ? SF_END : SF_ETIMEOUT;
+    return sf_report(rc, &failure, err);
+}
+
+int sf_feed_seek(sf_feed *feed, uint64_t epoch, uint64_t position, sf_error *err)
+{
+    sf_failure failure;
+    return sf_report(sf_client_seek(&feed->client, epoch, position, &failure), &failure, err);
+}
+
+uint64_t sf_feed_epoch(const sf_feed *feed)
+{
+    return feed->client.place.epoch;
+}
+
+uint64_t sf_feed_position(const sf_feed *feed)
+{
+    return feed->client.place.position;
+}
+
+const char *sf_feed_warning(sf_feed *feed)
+{
+    sf_connection *connection = feed->client.connection;
+    return connection ? sf_ring_next_warning(&connection->ring) : NULL;
+}
+
+int sf_feed_stats(sf_feed *feed, sf_stats *stats, sf_error *err)
+{
+    sf_failure failure;
+    int rc = sf_client_connect(&feed->client, &failure);
+    if (rc < 0)
+        return sf_report(rc, &failure, err);
+    const sf_connection *connection = feed->client.connection;
+    _Atomic uint64_t *gauges = connection->ring.control->gauges;
+    sf_stats all = {
+        .struct_size = stats->struct_size,
+        .server_pid = connection->server_pid,
+        .io = sf_reactor_kind_name(connection->reactor),
+        .requests = gauges[SF_GAUGE_REQUESTS],
+        .retries = gauges[SF_GAUGE_RETRIES],
+        .throttled = gauges[SF_GAUGE_THROTTLED],
+        .bytes_fetched = gauges[SF_GAUGE_BYTES],
+        .bytes_direct = gauges[SF_GAUGE_DIRECT_BYTES],
+        .memory_bytes = gauges[SF_GAUGE_MEMORY],
+        .memory_limit_bytes = gauges[SF_GAUGE_MEMORY_LIMIT],
+    };
+    memcpy(stats, &all, sf_min(stats->struct_size, sizeof all));
+    return 0;
+}
+
+const char *sf_version(void)
+{
+    return SF_VERSION;
+}

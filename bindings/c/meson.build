@@ -1,0 +1,25 @@
+api_sources = files('batch.c', 'error.c', 'feed.c', 'ranks.c', 'settings.c', 'size.c')
+
+# The command and the Python extension link this, so they need no shared library.
+api_lib = static_library('api', api_sources, dependencies: client_dep, kwargs: module_options)
+api_dep = declare_dependency(link_with: api_lib, dependencies: client_dep)
+
+if not get_option('python')
+    shardfeed_lib = shared_library(
+        'shardfeed',
+        api_sources,
+        c_args: '-DSF_BUILDING_SHARED',
+        dependencies: client_dep,
+        gnu_symbol_visibility: 'hidden',
+        version: meson.project_version(),
+        install: true,
+    )
+    shardfeed_dep = declare_dependency(link_with: shardfeed_lib, include_directories: '.')
+    install_headers('shardfeed.h')
+    import('pkgconfig').generate(
+        name: 'shardfeed',
+        description: 'Streams WebDataset shards into training',
+        libraries: ['-L${libdir}', '-lshardfeed'],
+        install_dir: get_option('libdir') / 'pkgconfig',
+    )
+endif

@@ -1,0 +1,182 @@
+/* shardfeed streams WebDataset tar shards into training, in one order on any number of ranks.
+ *
+ *     const char *url = "http://host/train-{0000..1023}.tar";
+ *     sf_settings settings = {sizeof settings, .urls = &url, .url_count = 1, .batch_size = 64};
+ *     sf_feed *feed;
+ *     sf_batch *batch;
+ *     sf_error err;
+ *     int rc = sf_feed_open(&settings, &feed, &err);
+ *     while (rc == 0 || rc == SF_ETIMEOUT) {
+ *         if ((rc = sf_feed_next(feed, 1000, &batch, &err)) == 0) {
+ *             train(batch);
+ *             sf_batch_release(batch);
+ *         }
+ *     }
+ *     sf_feed_close(feed);
+ *
+ * A feed and its batches belong to one thread at a time; different feeds are independent. The
+ * library neither prints nor exits. Wherever `err` appears it may be NULL, and is filled only on
+ * failure. */
+#ifndef SHARDFEED_H
+#define SHARDFEED_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef SF_BUILDING_SHARED
+#define SF_API __attribute__((visibility("default")))
+#else
+#define SF_API
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum {
+    SF_END = 1,       /* the epoch is over */
+    SF_ETIMEOUT = -1, /* nothing yet; call again */
+    SF_ESETTING = -2, /* a setting or a call is impossible */
+    SF_ESOURCE = -3,  /* a shard cannot be read */
+    SF_EDATA = -4,    /* a shard is damaged or no tar, or the dataset is empty */
+    SF_ESYSTEM = -5,  /* this machine refused something */
+};
+
+typedef struct {
+    int code;
+    char message[1020]; /* names the shard or setting, and the cause; never a credential */
+} sf_error;
+
+typedef enum {
+    SF_SHUFFLE_PIECES, /* byte ranges of all shards, and the samples within each */
+    SF_SHUFFLE_SHARDS, /* whole shards, and the samples within windows of them */
+    SF_SHUFFLE_NONE,   /* storage order */
+} sf_shuffle;
+
+/** What to do when the last global batch of an epoch is short. */
+typedef enum {
+    SF_TAIL_PAD,   /* even it out over the ranks with fewer than world_size repeats */
+    SF_TAIL_DROP,  /* leave it out */
+    SF_TAIL_EXACT, /* no repeats, so some ranks may take one step fewer */
+} sf_tail;
+
+/** Zero means the default. New members are only ever added at the end. */
+typedef struct {
+    size_t struct_size; /* sizeof(sf_settings) */
+
+    const char *const *urls; /* each a URL, a path or a brace pattern */
+    size_t url_count;
+    const char *const *headers; /* each "Name: value"; sent to the shards' own origins only */
+    size_t header_count;
+
+    uint32_t batch_size; /* for this rank; required */
+    uint32_t rank;
+    uint32_t world_size; /* default: this and rank come from sf_detect_rank() */
+    sf_tail tail;
+
+    /* The order depends on these, the shards and the global batch size alone. */
+    uint64_t seed;
+    sf_shuffle shuffle;
+    uint32_t lanes;       /* a power of two; default 256 */
+    uint64_t piece_bytes; /* default: automatic */
+    uint64_t epoch_size;  /* samples of all ranks together; default: one pass */
+
+    uint64_t memory_bytes;     /* for all feeds that share these reads; default: automatic */
+    uint32_t max_requests;     /* in flight to one host from this machine; default 32 */
+    uint32_t stall_timeout_ms; /* until a silent request is retried; default 30 s */
+    uint32_t retry_timeout_ms; /* until a request that keeps failing is an error; default 600 s */
+    uint64_t end_epoch;        /* read nothing from this epoch on; default: no end */
+
+    const char *server_program; /* to start if no server answers; default: shardfeed in PATH */
+} sf_settings;
+
+typedef struct sf_feed sf_feed;
+typedef struct sf_batch sf_batch;
+
+/** Check the settings and connect to this machine's server, starting it if need be. Nothing in
+ * `settings` is used afterwards. Shards are examined in the background, so their errors come from
+ * sf_feed_next(). Returns 0 or a negative code; unless 0, *out is NULL. */
+SF_API int sf_feed_open(const sf_settings *settings, sf_feed **out, sf_error *err);
+
+/** Batches that are still borrowed stay valid. Takes NULL. */
+SF_API void sf_feed_close(sf_feed *feed);
+
+/** Borrow the next batch, waiting at most timeout_ms (0 polls) or until a signal is handled.
+ * Reaching a new server, after a failure or the old one's death, may take longer.
+ *
+ * Returns 0; SF_END once after each epoch's last batch, upon which the next call begins the next
+ * epoch; SF_ETIMEOUT (call again); or another negative code. After a failure the feed keeps its
+ * place, and a further call tries again from there. Unless 0, *out is NULL.
+ *
+ * Several batches may be borrowed at once and released in any order. They count against
+ * memory_bytes, and the oldest must be released within 63 further batches. */
+SF_API int sf_feed_next(sf_feed *feed, uint32_t timeout_ms, sf_batch **out, sf_error *err);
+
+/** Continue after `position` samples, of all ranks together, of `epoch`. Moving to the current
+ * place is free. Moving into an epoch may have to read the samples before the place. */
+SF_API int sf_feed_seek(sf_feed *feed, uint64_t epoch, uint64_t position, sf_error *err);
+
+/** The place after the batches handed over so far. The epoch advances with its last batch. */
+SF_API uint64_t sf_feed_epoch(const sf_feed *feed);
+SF_API uint64_t sf_feed_position(const sf_feed *feed);
+
+/** The next warning not yet seen, or NULL. It is valid until the next call on the feed. */
+SF_API const char *sf_feed_warning(sf_feed *feed);
+
+/** Counters are those of all feeds that share this one's reads, since their server started. */
+typedef struct {
+    size_t struct_size; /* set this to sizeof(sf_stats) */
+    int64_t server_pid;
+    const char *io;              /* "io_uring" or "epoll" */
+    uint64_t requests;           /* sent, retries included */
+    uint64_t retries;            /* high: the network or the host is failing */
+    uint64_t throttled;          /* replies of 429 and 503; high: lower max_requests */
+    uint64_t bytes_fetched;      /* far above the dataset each epoch: raise memory_bytes */
+    uint64_t bytes_direct;       /* of those, received straight into shared memory */
+    uint64_t memory_bytes;       /* shared memory in use */
+    uint64_t memory_limit_bytes; /* 0 until the shards have been examined */
+} sf_stats;
+
+SF_API int sf_feed_stats(sf_feed *feed, sf_stats *stats, sf_error *err);
+
+/** One member of a sample. */
+typedef struct {
+    const char *name; /* the file's extension, lower-cased: "jpg", "seg.png" */
+    const void *data; /* in read-only shared memory, aligned to 512 bytes */
+    size_t bytes;
+} sf_field;
+
+/* What these return is valid until sf_batch_release(). `sample` must be below sf_batch_size(). */
+
+SF_API size_t sf_batch_size(const sf_batch *batch);
+/** The bytes that the tar has, usually UTF-8. */
+SF_API const char *sf_batch_key(const sf_batch *batch, size_t sample);
+/** Whether the sample is a repeat that evens out an epoch's last batch. */
+SF_API bool sf_batch_is_pad(const sf_batch *batch, size_t sample);
+/** The sample's place in its epoch, the same on any number of ranks. */
+SF_API uint64_t sf_batch_position(const sf_batch *batch, size_t sample);
+SF_API size_t sf_batch_field_count(const sf_batch *batch, size_t sample);
+/** Fields come in the tar's order. `index` must be below sf_batch_field_count(). */
+SF_API sf_field sf_batch_field(const sf_batch *batch, size_t sample, size_t index);
+/** The named field; its data is NULL if the sample has none. */
+SF_API sf_field sf_batch_find(const sf_batch *batch, size_t sample, const char *name);
+/** The sample as it stands in its shard: whole tar members, with their headers and padding. */
+SF_API const void *sf_batch_tar(const sf_batch *batch, size_t sample, size_t *bytes);
+
+/** Takes NULL. */
+SF_API void sf_batch_release(sf_batch *batch);
+
+/** The rank and world size that torchrun or srun gave this process, or else 0 and 1. */
+SF_API int sf_detect_rank(uint32_t *rank, uint32_t *world_size, sf_error *err);
+
+/** Read "4096", "512MiB", "1.5 GB" and the like. K, M, G and T alone are powers of 1024. */
+SF_API int sf_size_parse(const char *text, uint64_t *bytes, sf_error *err);
+
+SF_API const char *sf_version(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

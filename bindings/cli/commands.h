@@ -1,0 +1,19 @@
+/* The subcommands. Each takes the arguments from its own name on, and returns the exit status. */
+#ifndef SF_BINDINGS_CLI_COMMANDS_H
+#define SF_BINDINGS_CLI_COMMANDS_H
+
+#include "io/failure.h"
+
+enum {
+    EXIT_USAGE = 2
+};
+
+int command_ls(int argc, char **argv);
+int command_cat(int argc, char **argv);
+int command_bench(int argc, char **argv);
+int command_serve(int argc, char **argv);
+
+/** Print a line on stderr under the program's name, and return `status`. */
+SF_PRINTF(2) int complain(int status, const char *format, ...);
+
+#endif

@@ -1,0 +1,155 @@
+#include "bindings/cli/flags.h"
+
+#include "bindings/c/shardfeed.h"
+#include "bindings/cli/commands.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+#include <strings.h>
+
+static void print_flags(const flag *flags)
+{
+    enum {
+        HELP_COLUMN = 31
+    };
+    for (const flag *f = flags; f && f->name; f++) {
+        int width = printf("  %s %s", f->name, f->argument ? f->argument : "");
+        printf("%*s%s\n", width < HELP_COLUMN ? HELP_COLUMN - width : 1, "", f->help);
+    }
+}
+
+static int print_help(const command_line *line)
+{
+    printf("usage: shardfeed %s\n\n%s\n\n", line->usage, line->about);
+    print_flags(line->flags);
+    print_flags(line->more_flags);
+    printf("\nexample: shardfeed %s\n", line->example);
+    return EXIT_SUCCESS;
+}
+
+static const flag *find_flag(const flag *flags, const char *name, size_t bytes)
+{
+    for (const flag *f = flags; f && f->name; f++) {
+        if (strlen(f->name) == bytes && strncmp(f->name, name, bytes) == 0)
+            return f;
+    }
+    return NULL;
+}
+
+static bool read_number(const flag *f, const char *text)
+{
+    char *end;
+    errno = 0;
+    uint64_t number = strtoull(text, &end, 10);
+    if (!isdigit((uint8_t)*text) || *end || errno || (f->positive && number == 0))
+        return false;
+    if (f->type == FLAG_U64)
+        *(uint64_t *)f->value = number;
+    else
+        *(uint32_t *)f->value = (uint32_t)number;
+    return f->type == FLAG_U64 || number < UINT32_MAX;
+}
+
+static bool read_size(const flag *f, const char *text)
+{
+    uint64_t *bytes = f->value;
+    *bytes = 0;
+    return strcmp(text, "auto") == 0 || (sf_size_parse(text, bytes, NULL) == 0 && *bytes > 0);
+}
+
+static bool read_seconds(const flag *f, const char *text)
+{
+    char *end;
+    double ms = strtod(text, &end) * 1000;
+    if (end == text || *end || !(ms >= 0) || (f->positive && ms == 0))
+        return false;
+    *(uint32_t *)f->value = ms < UINT32_MAX ? (uint32_t)sf_max((uint64_t)ms, 1) : UINT32_MAX;
+    return true;
+}
+
+static bool read_choice(const flag *f, const char *text)
+{
+    const char *word = f->argument;
+    for (unsigned index = 0; *word; index++) {
+        size_t bytes = strcspn(word, "|");
+        if (strlen(text) == bytes && strncasecmp(word, text, bytes) == 0) {
+            *(unsigned *)f->value = index;
+            return true;
+        }
+        word += bytes + (word[bytes] == '|');
+    }
+    return false;
+}
+
+/* Returns what the text should have been, or NULL if it is fine. */
+static const char *read_value(const flag *f, const char *text)
+{
+    switch (f->type) {
+    case FLAG_SWITCH:
+        *(bool *)f->value = true;
+        return text ? "no value" : NULL;
+    case FLAG_TEXT:
+        *(const char **)f->value = text;
+        return NULL;
+    case FLAG_TEXTS:
+        return sf_strings_adopt(f->value, strdup(text)) ? NULL : "more memory";
+    case FLAG_U32:
+    case FLAG_U64:
+        if (read_number(f, text))
+            return NULL;
+        return f->positive ? "a positive whole number" : "a whole number";
+    case FLAG_SIZE:
+        return read_size(f, text) ? NULL : "a size such as 512MiB, or auto";
+    case FLAG_SECONDS:
+        return read_seconds(f, text) ? NULL : "a positive number of seconds";
+    case FLAG_CHOICE:
+        return read_choice(f, text) ? NULL : f->argument;
+    }
+    return NULL;
+}
+
+/* Takes the flag at argv[*at], and moves *at to its value if that stands apart. */
+static int take_flag(const command_line *line, char **argv, int *at)
+{
+    const char *word = argv[*at];
+    int bytes = (int)strcspn(word, "=");
+    const flag *f = find_flag(line->flags, word, (size_t)bytes);
+    if (!f)
+        f = find_flag(line->more_flags, word, (size_t)bytes);
+    if (!f)
+        return complain(EXIT_USAGE, "unknown flag %.*s; see 'shardfeed %s --help'", bytes, word,
+                        argv[0]);
+    const char *text = word[bytes] ? word + bytes + 1 : NULL;
+    if (!text && f->type != FLAG_SWITCH) {
+        text = argv[++*at];
+        if (!text)
+            return complain(EXIT_USAGE, "%s needs a value: %s", f->name, f->argument);
+    }
+    const char *expected = read_value(f, text);
+    if (expected)
+        return complain(EXIT_USAGE, "%s takes %s, not '%s'", f->name, expected, text);
+    return FLAGS_PARSED;
+}
+
+int flags_parse(const command_line *line, int argc, char **argv, sf_strings *operands)
+{
+    int status = FLAGS_PARSED;
+    bool flags_ended = false;
+    for (int at = 1; at < argc && status == FLAGS_PARSED; at++) {
+        const char *word = argv[at];
+        if (flags_ended || word[0] != '-') {
+            if (!operands)
+                status = complain(EXIT_USAGE, "%s takes no argument '%s'", argv[0], word);
+            else if (!sf_strings_adopt(operands, strdup(word)))
+                status = complain(EXIT_FAILURE, "out of memory");
+        } else if (strcmp(word, "--") == 0) {
+            flags_ended = true;
+        } else if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0) {
+            status = print_help(line);
+        } else {
+            status = take_flag(line, argv, &at);
+        }
+    }
+    return status;
+}

@@ -1,0 +1,58 @@
+#include "bindings/c/shardfeed.h"
+#include "bindings/cli/commands.h"
+#include "io/base.h"
+
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const struct {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *summary;
+} commands[] = {
+    {"ls", command_ls, "print the samples' keys in delivery order"},
+    {"cat", command_cat, "write the samples in delivery order, as one tar"},
+    {"bench", command_bench, "measure how fast the samples arrive"},
+    {"serve", command_serve, "run this machine's server, which loaders otherwise start"},
+};
+
+int complain(int status, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    fputs("shardfeed: ", stderr);
+    vfprintf(stderr, format, arguments);
+    fputc('\n', stderr);
+    va_end(arguments);
+    return status;
+}
+
+static int print_usage(FILE *out, int status)
+{
+    fputs("usage: shardfeed COMMAND [FLAGS] ...\n\n", out);
+    for (size_t i = 0; i < SF_COUNT(commands); i++)
+        fprintf(out, "  %-7s%s\n", commands[i].name, commands[i].summary);
+    fputs("\nSee 'shardfeed COMMAND --help'.\n", out);
+    return status;
+}
+
+int main(int argc, char **argv)
+{
+    /* End quietly on a closed pipe, even if the parent ignores the signal, as Python does. */
+    signal(SIGPIPE, SIG_DFL);
+    if (argc < 2)
+        return print_usage(stderr, EXIT_USAGE);
+    if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0)
+        return print_usage(stdout, EXIT_SUCCESS);
+    if (strcmp(argv[1], "--version") == 0)
+        return printf("shardfeed %s\n", sf_version()) < 0;
+    for (size_t i = 0; i < SF_COUNT(commands); i++) {
+        if (strcmp(argv[1], commands[i].name) == 0)
+            return commands[i].run(argc - 1, argv + 1);
+    }
+    complain(EXIT_USAGE, "there is no command '%s'", argv[1]);
+    return print_usage(stderr, EXIT_USAGE);
+}

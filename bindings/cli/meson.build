@@ -1,0 +1,7 @@
+command = executable(
+    'shardfeed',
+    files('bench.c', 'cat.c', 'flags.c', 'ls.c', 'main.c', 'reading.c', 'serve.c'),
+    dependencies: [api_dep, server_dep, jansson_dep],
+    install: true,
+    install_dir: command_dir,
+)

@@ -1,0 +1,9 @@
+"""Stream WebDataset tar shards into training, in one order on any number of ranks."""
+
+from shardfeed._dataset import Dataset
+from shardfeed._loader import Loader
+from shardfeed._native import VERSION as _VERSION
+from shardfeed._native import Error
+
+__all__ = ["Dataset", "Error", "Loader"]
+__version__ = _VERSION

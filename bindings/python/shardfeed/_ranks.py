@@ -1,0 +1,35 @@
+"""Where this process stands in its job. torch is asked only if the program has imported it."""
+
+import sys
+
+from shardfeed._native import Error, detect_rank
+from shardfeed._settings import whole
+
+
+def _detect() -> tuple[int, int]:
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and distributed.is_available() and distributed.is_initialized():
+        return distributed.get_rank(), distributed.get_world_size()
+    return detect_rank()
+
+
+def resolve_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
+    if world_size is None:
+        found_rank, world_size = _detect()
+        rank = found_rank if rank is None else rank
+    world_size = whole("world_size", world_size, least=1)
+    if rank is None:
+        rank, found_size = (0, 1) if world_size == 1 else _detect()
+        # With another world size the launcher's rank is not the data-parallel one.
+        if found_size != world_size:
+            raise Error(f"world_size is {world_size} but the job has {found_size}; pass rank too")
+    return whole("rank", rank, least=0), world_size
+
+
+def refuse_dataloader_worker() -> None:
+    data = sys.modules.get("torch.utils.data")
+    if data and data.get_worker_info() is not None:
+        raise Error(
+            "a Loader cannot be used inside a DataLoader worker, where each worker would deliver "
+            "the same batches; iterate over the Loader itself"
+        )

@@ -1,0 +1,62 @@
+"""Python values as the C core takes them. The core checks the limits that are its own."""
+
+import numbers
+import operator
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from shardfeed._native import Error, parse_size
+
+PROGRAM = os.path.join(os.path.dirname(os.path.abspath(__file__)), "bin", "shardfeed")
+
+
+def whole(name: str, value: Any, *, least: int, bits: int = 32) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise Error(f"{name} must be a whole number, not {value!r}")
+    number = operator.index(value)
+    if number < least:
+        raise Error(f"{name} must be at least {least}, not {number}")
+    if number >> bits:
+        raise Error(f"{name} must be below 2**{bits}, not {number}")
+    return number
+
+
+def size(name: str, value: int | str) -> int:
+    """Bytes, or 0 for "auto"."""
+    if value == "auto":
+        return 0
+    if isinstance(value, str):
+        try:
+            value = parse_size(value)
+        except (Error, ValueError) as error:
+            raise Error(f"{name}: {error}") from None
+    elif isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return whole(name, value, least=1, bits=64)
+
+
+def milliseconds(name: str, seconds: Any, *, may_be_zero: bool = False) -> int:
+    is_number = isinstance(seconds, numbers.Real) and not isinstance(seconds, bool)
+    if not is_number or not (seconds > 0 or (may_be_zero and seconds == 0)):
+        raise Error(f"{name} must be a positive number of seconds, not {seconds!r}")
+    return int(min(max(seconds * 1000, 1), 2**32 - 1))
+
+
+def choice(name: str, value: object, choices: Sequence[object]) -> int:
+    """The index of `value` in `choices`, which stand in the order of the C enum."""
+    if value not in choices:
+        raise Error(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    return choices.index(value)
+
+
+def c_string(name: str, value: Any) -> bytes:
+    if not isinstance(value, str | bytes | os.PathLike):
+        raise Error(f"{name} must be strings, not {type(value).__name__}")
+    try:
+        text = os.fsencode(value)
+    except UnicodeEncodeError as error:
+        raise Error(f"{name} must be valid Unicode: {error.reason}") from None
+    if b"\0" in text:
+        raise Error(f"{name} must not hold a NUL character")
+    return text

@@ -1,0 +1,62 @@
+/* Small things that every part with side effects needs. */
+#ifndef SF_IO_BASE_H
+#define SF_IO_BASE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <time.h>
+#include <unistd.h>
+
+#define SF_KIB (UINT64_C(1) << 10)
+#define SF_MIB (UINT64_C(1) << 20)
+#define SF_GIB (UINT64_C(1) << 30)
+
+#define SF_COUNT(array) (sizeof(array) / sizeof *(array))
+#define SF_CONTAINER(pointer, type, member) \
+    ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+
+static inline uint64_t sf_min(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline uint64_t sf_max(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+static inline uint64_t sf_clamp(uint64_t value, uint64_t low, uint64_t high)
+{
+    return sf_min(sf_max(value, low), high);
+}
+
+static inline uint64_t sf_round_up(uint64_t value, uint64_t unit)
+{
+    return (value + unit - 1) / unit * unit;
+}
+
+/** FNV-1a, for telling a few short names apart. */
+#define SF_HASH_START UINT64_C(0xcbf29ce484222325)
+
+static inline uint64_t sf_hash_byte(uint64_t hash, uint8_t byte)
+{
+    return (hash ^ byte) * 0x100000001b3U;
+}
+
+static inline uint64_t sf_now_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+}
+
+/** Close *fd unless it is -1, and make it -1. */
+static inline void sf_fd_close(int *fd)
+{
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+}
+
+#endif

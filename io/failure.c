@@ -1,0 +1,45 @@
+#include "io/failure.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+/* Names from shards and replies end up in messages, and messages on terminals. */
+static void write_text(sf_failure *failure, const char *format, va_list arguments, const char *tail)
+{
+    vsnprintf(failure->text, sizeof failure->text, format, arguments);
+    size_t used = strlen(failure->text);
+    if (tail)
+        snprintf(failure->text + used, sizeof failure->text - used, ": %s", tail);
+    for (char *c = failure->text; *c; c++) {
+        if ((unsigned char)*c < ' ' || *c == 0x7f)
+            *c = '?';
+    }
+}
+
+void sf_failure_set(sf_failure *failure, sf_cause cause, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    failure->cause = cause;
+    write_text(failure, format, arguments, NULL);
+    va_end(arguments);
+}
+
+void sf_failure_set_errno(sf_failure *failure, int number, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    failure->cause = SF_CAUSE_SYSTEM;
+    write_text(failure, format, arguments, strerror(number));
+    va_end(arguments);
+}
+
+void sf_failure_prefix(sf_failure *failure, const char *format, ...)
+{
+    sf_failure inner = *failure;
+    va_list arguments;
+    va_start(arguments, format);
+    write_text(failure, format, arguments, inner.text);
+    va_end(arguments);
+}

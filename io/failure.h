@@ -1,0 +1,34 @@
+/* Errors as values. Functions that can fail return 0 or a negative sf_cause, and fill an
+ * sf_failure only on failure. */
+#ifndef SF_IO_FAILURE_H
+#define SF_IO_FAILURE_H
+
+#include <stdint.h>
+
+typedef enum {
+    SF_CAUSE_SETTING = -2, /* the caller asked for something impossible */
+    SF_CAUSE_SOURCE = -3,  /* a shard cannot be read */
+    SF_CAUSE_DATA = -4,    /* its bytes are no dataset */
+    SF_CAUSE_SYSTEM = -5,  /* this machine refused */
+} sf_cause;
+
+typedef struct {
+    int32_t cause;
+    char text[1020];
+} sf_failure;
+
+#define SF_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
+
+SF_PRINTF(3) void sf_failure_set(sf_failure *failure, sf_cause cause, const char *format, ...);
+/** The text gets the meaning of errno value `number` appended. */
+SF_PRINTF(3) void sf_failure_set_errno(sf_failure *failure, int number, const char *format, ...);
+/** Put a place in front of the text. */
+SF_PRINTF(2) void sf_failure_prefix(sf_failure *failure, const char *format, ...);
+
+/* Macros, so that compilers and analysers see that the result is negative. */
+#define sf_fail(failure, cause, ...) (sf_failure_set(failure, cause, __VA_ARGS__), (int)(cause))
+#define sf_fail_errno(failure, number, ...) \
+    (sf_failure_set_errno(failure, number, __VA_ARGS__), (int)SF_CAUSE_SYSTEM)
+#define sf_fail_memory(failure) sf_fail(failure, SF_CAUSE_SYSTEM, "out of memory")
+
+#endif

@@ -1,0 +1,188 @@
+#include "io/http_curl.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Reading this much of an unwanted body is cheaper than a new connection. */
+#define MAX_DRAIN_BYTES (64 * SF_KIB)
+
+typedef struct {
+    sf_curl *curl;
+    sf_direct *direct;
+    sf_attempt *attempt;
+    CURL *easy;
+    struct curl_slist *headers;
+    bool judged, cut_short;
+    uint64_t body_seen, drained;
+    char error[CURL_ERROR_SIZE];
+} transfer;
+
+static void release(transfer *job)
+{
+    curl_multi_remove_handle(job->curl->multi, job->easy);
+    curl_easy_cleanup(job->easy);
+    curl_slist_free_all(job->headers);
+    free(job);
+}
+
+static void curl_abort(sf_attempt *attempt)
+{
+    release(attempt->transfer);
+}
+
+static size_t on_header(char *line, size_t one, size_t bytes, void *user)
+{
+    (void)one;
+    transfer *job = user;
+    sf_attempt *attempt = job->attempt;
+    if (job->judged) /* a trailer */
+        return bytes;
+    if (line[0] != '\r' && line[0] != '\n') {
+        sf_reply_parse_line(&attempt->reply, line, bytes, time(NULL));
+    } else if (attempt->reply.status >= 200) {
+        job->judged = true;
+        sf_attempt_judge(attempt);
+    }
+    return bytes;
+}
+
+/* Without a length, the only way to a shard's size is to read it. */
+static bool counts_bytes(const sf_attempt *attempt)
+{
+    return attempt->verdict == SF_VERDICT_BODY && !attempt->request->source->pinned;
+}
+
+static size_t on_body(char *data, size_t one, size_t bytes, void *user)
+{
+    (void)one;
+    transfer *job = user;
+    sf_attempt *attempt = job->attempt;
+    uint64_t skipped = 0;
+    uint64_t stored = 0;
+    job->body_seen += bytes;
+    attempt->active_ms = sf_reactor_now_ms(attempt->reactor);
+    if (counts_bytes(attempt))
+        return bytes;
+    if (attempt->verdict == SF_VERDICT_BODY && attempt->request->bytes > 0) {
+        skipped = sf_min(bytes, attempt->skip_bytes);
+        stored = sf_min(bytes - skipped, attempt->body_bytes);
+        attempt->skip_bytes -= skipped;
+        memcpy(sf_attempt_space(attempt), data + skipped, stored);
+        sf_attempt_stored(attempt, stored);
+    }
+    job->drained += bytes - skipped - stored;
+    job->cut_short = job->drained > MAX_DRAIN_BYTES;
+    return job->cut_short ? 0 : bytes;
+}
+
+static bool is_lasting(CURLcode code)
+{
+    return code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE ||
+           code == CURLE_URL_MALFORMAT || code == CURLE_UNSUPPORTED_PROTOCOL;
+}
+
+static void conclude(transfer *job, CURLcode code)
+{
+    sf_attempt *attempt = job->attempt;
+    if (attempt->verdict != SF_VERDICT_BODY)
+        return;
+    bool complete = attempt->request->bytes > 0 ? attempt->body_bytes == 0 : !counts_bytes(attempt);
+    if (job->judged && complete)
+        return;
+    if (code != CURLE_OK)
+        sf_attempt_fail(attempt, is_lasting(code) ? SF_VERDICT_FATAL : SF_VERDICT_RETRY, "%s",
+                        *job->error ? job->error : curl_easy_strerror(code));
+    else if (job->judged && counts_bytes(attempt))
+        sf_attempt_pin(attempt, job->body_seen, attempt->reply.version);
+    else
+        sf_attempt_fail(attempt, SF_VERDICT_RETRY, "the reply ended early");
+}
+
+void sf_http_curl_finished(CURL *easy, CURLcode code)
+{
+    char *text = NULL;
+    curl_easy_getinfo(easy, CURLINFO_PRIVATE, &text);
+    transfer *job = (void *)text;
+    sf_attempt *attempt = job->attempt;
+    conclude(job, code);
+
+    if (job->judged && sf_direct_suits(attempt) &&
+        curl_easy_getinfo(easy, CURLINFO_PRIMARY_IP, &text) == CURLE_OK && text)
+        sf_direct_learn(job->direct, text, attempt->url.port);
+    char *redirect = NULL;
+    if (curl_easy_getinfo(easy, CURLINFO_REDIRECT_URL, &text) == CURLE_OK && text)
+        redirect = strdup(text);
+    release(job);
+    attempt->redirect = redirect;
+    attempt->ended(attempt);
+    free(redirect);
+}
+
+static bool add_headers(transfer *job, const sf_access *access)
+{
+    for (uint32_t i = 0; job->attempt->own_origin && i < access->header_count; i++) {
+        struct curl_slist *longer = curl_slist_append(job->headers, access->headers[i]);
+        if (!longer)
+            return false;
+        job->headers = longer;
+    }
+    return true;
+}
+
+static bool configure(transfer *job)
+{
+    const sf_attempt *attempt = job->attempt;
+    const sf_access *access = attempt->request->source->tenant->access;
+    char range[48];
+    snprintf(range, sizeof range, "%" PRIu64 "-%" PRIu64, attempt->offset,
+             attempt->offset + attempt->bytes - 1);
+
+    bool ok = add_headers(job, access);
+#define SET(option, value) (ok &= curl_easy_setopt(job->easy, CURLOPT_##option, value) == CURLE_OK)
+    SET(URL, attempt->location);
+    SET(RANGE, range);
+    SET(PATH_AS_IS, 1L);
+    SET(HTTPHEADER, job->headers);
+    SET(USERAGENT, SF_USER_AGENT);
+    /* Several HTTP/1.1 connections carry bulk data better than one HTTP/2 connection. */
+    SET(HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    SET(BUFFERSIZE, 128L * 1024);
+    SET(NOSIGNAL, 1L);
+    SET(PROXY, sf_access_proxy(access, &attempt->url));
+    SET(NOPROXY, access->no_proxy);
+    SET(SUPPRESS_CONNECT_HEADERS, 1L);
+    if (*access->ca_file) {
+        SET(CAINFO, access->ca_file);
+        /* With a folder too, libcurl would parse the file again for each connection. */
+        curl_easy_setopt(job->easy, CURLOPT_CAPATH, NULL);
+    } else if (*access->ca_folder) {
+        curl_easy_setopt(job->easy, CURLOPT_CAPATH, access->ca_folder);
+    }
+    SET(HEADERFUNCTION, on_header);
+    SET(HEADERDATA, job);
+    SET(WRITEFUNCTION, on_body);
+    SET(WRITEDATA, job);
+    SET(ERRORBUFFER, job->error);
+    SET(PRIVATE, job);
+#undef SET
+    return ok;
+}
+
+bool sf_http_curl_start(sf_curl *curl, sf_direct *direct, sf_attempt *attempt)
+{
+    transfer *job = malloc(sizeof *job);
+    if (job) {
+        *job = (transfer){
+            .curl = curl, .direct = direct, .attempt = attempt, .easy = curl_easy_init()};
+        attempt->transfer = job;
+        attempt->abort = curl_abort;
+        if (job->easy && configure(job) &&
+            curl_multi_add_handle(curl->multi, job->easy) == CURLM_OK)
+            return true;
+        release(job);
+    }
+    sf_attempt_fail(attempt, SF_VERDICT_FATAL, "libcurl cannot set up a request");
+    return false;
+}

@@ -1,0 +1,37 @@
+/* Reads a stretch of a shard into a buffer, and finds a window's samples on the way.
+ *
+ * A window's end is not known beforehand. The load fetches a guess, then extends it while the
+ * buffer has room. Past that it only hops from header to header, so a scan finishes with any
+ * buffer, or none. */
+#ifndef SF_IO_LOAD_H
+#define SF_IO_LOAD_H
+
+#include "io/pool.h"
+#include "io/scan.h"
+
+typedef struct sf_load sf_load;
+
+typedef struct {
+    sf_scan_result scan; /* the receiver frees its spans */
+    uint64_t bytes;      /* of the buffer that are filled */
+} sf_load_result;
+
+typedef struct {
+    sf_source *source;
+    const sf_scan_plan *scan; /* NULL: only fetch */
+    uint64_t start;
+    uint8_t *buffer;
+    uint64_t capacity, bytes; /* bytes <= capacity are fetched at once; both lie in the shard */
+    uint64_t hop_bytes;       /* the most to fetch at a time outside the buffer */
+    uint64_t deadline_ms;
+    /** Runs once, from the reactor, after the load has freed itself. One of the two is NULL. */
+    void (*done)(void *owner, const sf_load_result *result, const sf_failure *failure);
+    void *owner;
+} sf_load_plan;
+
+/** Returns NULL if memory is short. */
+sf_load *sf_load_start(const sf_load_plan *plan);
+/** Free a load that is not done. Takes NULL. */
+void sf_load_cancel(sf_load *load);
+
+#endif

@@ -1,0 +1,17 @@
+/* WebDataset's URL patterns. */
+#ifndef SF_IO_PATTERN_H
+#define SF_IO_PATTERN_H
+
+#include "io/failure.h"
+#include "io/vector.h"
+
+#define SF_MAX_SHARDS 1000000
+#define SF_MAX_URL_BYTES 16384
+#define SF_MAX_LIST_BYTES (256 * SF_MIB)
+
+/** Append what `pattern` stands for: "{08..11}", "{0..6..3}", "{a..c}", "{a,b}", nesting and
+ * backslash escapes; "::" between patterns; "${X}" for the variable WDS_X.
+ * On failure `names` may have grown. */
+int sf_pattern_expand(const char *pattern, sf_strings *names, sf_failure *failure);
+
+#endif

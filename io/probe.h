@@ -1,0 +1,16 @@
+/* Pins the size and version of many shards through the pool, or checks them against their pins. */
+#ifndef SF_IO_PROBE_H
+#define SF_IO_PROBE_H
+
+#include "io/pool.h"
+
+typedef struct sf_probe sf_probe;
+
+/** `done` runs once, from the reactor, with the failure of the earliest shard that has one, or
+ * NULL. It may close the probe. Needs count > 0. Returns NULL if memory is short. */
+sf_probe *sf_probe_open(sf_source *sources, uint32_t count,
+                        void (*done)(void *owner, const sf_failure *failure), void *owner);
+/** Cancels what is under way. */
+void sf_probe_close(sf_probe *probe);
+
+#endif

@@ -1,0 +1,157 @@
+#include "io/reply.h"
+
+#include <ctype.h>
+#include <curl/curl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+enum {
+    MAX_VALUE_BYTES = 255,
+    MAX_WAIT_SECONDS = 1000000
+};
+
+/* Moves *at past the digits. */
+static uint64_t take_number(const char **at)
+{
+    size_t digits = strspn(*at, "0123456789");
+    uint64_t value = digits > 0 && digits <= 18 ? strtoull(*at, NULL, 10) : SF_UNKNOWN;
+    *at += digits;
+    return value;
+}
+
+static uint64_t whole_number(const char *text)
+{
+    uint64_t value = take_number(&text);
+    return *text ? SF_UNKNOWN : value;
+}
+
+/* "bytes 0-99/1234", where "*" may stand for either side of the slash. */
+static void parse_content_range(sf_reply *reply, const char *at)
+{
+    if (strncasecmp(at, "bytes ", strlen("bytes ")) != 0)
+        return;
+    at += strlen("bytes ");
+    uint64_t first = take_number(&at);
+    at += *at == '-' || *at == '*';
+    uint64_t last = take_number(&at);
+    if (*at != '/')
+        return;
+    reply->range_total = whole_number(at + 1);
+    if (last != SF_UNKNOWN && first <= last && last < reply->range_total) {
+        reply->range_first = first;
+        reply->range_last = last;
+    }
+}
+
+static void ask_to_wait(sf_reply *reply, uint64_t seconds)
+{
+    if (seconds == SF_UNKNOWN)
+        return;
+    uint64_t wait_ms = sf_min(seconds, MAX_WAIT_SECONDS) * 1000;
+    if (reply->wait_ms == SF_UNKNOWN || wait_ms > reply->wait_ms)
+        reply->wait_ms = wait_ms;
+}
+
+static void parse_retry_after(sf_reply *reply, const char *value, time_t now)
+{
+    uint64_t seconds = whole_number(value);
+    time_t date = seconds == SF_UNKNOWN ? curl_getdate(value, NULL) : -1;
+    if (date >= 0)
+        seconds = date > now ? (uint64_t)(date - now) : 0;
+    ask_to_wait(reply, seconds);
+}
+
+/* "name";r=REMAINING;t=SECONDS */
+static void parse_rate_limit(sf_reply *reply, const char *value)
+{
+    const char *spent = strstr(value, "r=0");
+    const char *reset = spent ? strstr(spent, "t=") : NULL;
+    if (reset) {
+        reset += 2;
+        ask_to_wait(reply, take_number(&reset));
+    }
+}
+
+static uint64_t hash_etag(const char *value)
+{
+    /* A proxy may weaken a tag, and the bytes are still the same. */
+    if (strncmp(value, "W/", 2) == 0)
+        value += 2;
+    uint64_t hash = SF_HASH_START;
+    for (; *value; value++)
+        hash = sf_hash_byte(hash, (uint8_t)*value);
+    return hash | 1;
+}
+
+static void parse_header(sf_reply *reply, const char *name, const char *value, time_t now)
+{
+    if (strcasecmp(name, "Content-Length") == 0)
+        reply->content_bytes = whole_number(value);
+    else if (strcasecmp(name, "Content-Range") == 0)
+        parse_content_range(reply, value);
+    else if (strcasecmp(name, "Content-Type") == 0)
+        reply->html = strncasecmp(value, "text/html", strlen("text/html")) == 0;
+    else if (strcasecmp(name, "Transfer-Encoding") == 0)
+        reply->framed = true;
+    else if (strcasecmp(name, "Connection") == 0)
+        reply->closes |= strcasestr(value, "close") != NULL;
+    else if (strcasecmp(name, "ETag") == 0)
+        reply->version = hash_etag(value);
+    else if (strcasecmp(name, "Retry-After") == 0)
+        parse_retry_after(reply, value, now);
+    else if (strcasecmp(name, "RateLimit") == 0)
+        parse_rate_limit(reply, value);
+}
+
+static bool parse_status(sf_reply *reply, const char *line)
+{
+    const char *at = line + strcspn(line, " ");
+    at += *at == ' ';
+    uint64_t status = take_number(&at);
+    *reply = (sf_reply){
+        .status = status >= 100 && status <= 999 ? (int)status : 0,
+        .closes = strncmp(line, "HTTP/1.0", strlen("HTTP/1.0")) == 0,
+        .content_bytes = SF_UNKNOWN,
+        .range_first = SF_UNKNOWN,
+        .range_last = SF_UNKNOWN,
+        .range_total = SF_UNKNOWN,
+        .wait_ms = SF_UNKNOWN,
+    };
+    return reply->status != 0;
+}
+
+bool sf_reply_parse_line(sf_reply *reply, const char *line, size_t bytes, time_t now)
+{
+    /* The headers that matter here are short, so the rest of a long line can go. */
+    char text[MAX_VALUE_BYTES + 1];
+    bytes = sf_min(bytes, MAX_VALUE_BYTES);
+    while (bytes > 0 && isspace((uint8_t)line[bytes - 1]))
+        bytes--;
+    memcpy(text, line, bytes);
+    text[bytes] = 0;
+
+    if (strncmp(text, "HTTP/", strlen("HTTP/")) == 0)
+        return parse_status(reply, text);
+    char *colon = strchr(text, ':');
+    if (!colon || reply->status == 0)
+        return false;
+    *colon++ = 0;
+    parse_header(reply, text, colon + strspn(colon, " \t"), now);
+    return true;
+}
+
+int sf_reply_parse(sf_reply *reply, const char *data, size_t bytes, time_t now)
+{
+    reply->status = 0;
+    for (const char *line = data;;) {
+        const char *end = memchr(line, '\n', bytes - (size_t)(line - data));
+        if (!end)
+            return 0;
+        if (reply->status && end - line == (*line == '\r'))
+            return (int)(end + 1 - data);
+        if (!sf_reply_parse_line(reply, line, (size_t)(end - line), now))
+            return -1;
+        line = end + 1;
+    }
+}

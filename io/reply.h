@@ -1,0 +1,29 @@
+/* The head of an HTTP reply, as both transports understand it. */
+#ifndef SF_IO_REPLY_H
+#define SF_IO_REPLY_H
+
+#include "io/base.h"
+
+#define SF_UNKNOWN UINT64_MAX
+
+typedef struct {
+    int status;
+    bool closes; /* the connection ends with this reply */
+    bool framed; /* has a Transfer-Encoding */
+    bool html;
+    /* Each of these may be SF_UNKNOWN. */
+    uint64_t content_bytes;
+    uint64_t range_first, range_last, range_total;
+    uint64_t wait_ms; /* from Retry-After or RateLimit */
+    uint64_t version; /* a hash of the ETag, or 0 */
+} sf_reply;
+
+/** Take one line of a head, with or without its line end. A status line starts the reply afresh.
+ * Returns false if the line is neither a status line nor a header. */
+bool sf_reply_parse_line(sf_reply *reply, const char *line, size_t bytes, time_t now);
+
+/** Parse a head from the first bytes of a connection. Returns its length, 0 if it is not complete
+ * yet, or -1 if it is no HTTP/1 head. */
+int sf_reply_parse(sf_reply *reply, const char *data, size_t bytes, time_t now);
+
+#endif

@@ -1,0 +1,280 @@
+#include "io/scan.h"
+
+#include "io/naming.h"
+#include "io/vector.h"
+
+#include <inttypes.h>
+
+/* The way from a cut to the start of its piece. Both neighbours of a cut follow it. */
+typedef enum {
+    BEFORE_FOOTING,
+    BEFORE_ANCHOR, /* the anchor is the first member of any sample after the footing */
+    IN_ANCHOR_KEY,
+    PASSED,
+} boundary;
+
+typedef enum {
+    FIND_FOOTING,
+    FIND_HEADER,
+    READ_MEMBERS,
+    CHECK_END_CUT,
+    FINISHED,
+} phase;
+
+struct sf_scan {
+    sf_scan_plan plan;
+    phase phase;
+    uint64_t search_at;   /* next block to test for a header */
+    uint64_t end_footing; /* the end cut's footing on the chain of headers */
+    uint64_t peek_at;     /* data to test for a nested tar, or 0 */
+    boundary opening, closing;
+
+    sf_scan_result result;
+    size_t span_capacity;
+
+    uint64_t *fields; /* hashes of the current sample's field names */
+    size_t field_count, field_capacity;
+    size_t key_bytes;
+    char key[SF_TAR_MAX_NAME];
+    sf_tar tar;
+};
+
+sf_scan *sf_scan_open(const sf_scan_plan *plan)
+{
+    sf_scan *scan = calloc(1, sizeof *scan);
+    if (!scan)
+        return NULL;
+    bool from_cut = plan->end && plan->start > 0;
+    scan->plan = *plan;
+    scan->phase = from_cut ? FIND_FOOTING : READ_MEMBERS;
+    scan->opening = from_cut ? BEFORE_FOOTING : PASSED;
+    scan->search_at = plan->start;
+    scan->end_footing = scan->result.next_start = plan->shard_bytes;
+    sf_tar_init(&scan->tar, plan->start, plan->shard_bytes, true);
+    return scan;
+}
+
+void sf_scan_close(sf_scan *scan)
+{
+    if (!scan)
+        return;
+    free(scan->result.spans);
+    free(scan->fields);
+    free(scan);
+}
+
+sf_scan_result sf_scan_take(sf_scan *scan)
+{
+    sf_scan_result result = scan->result;
+    scan->result.spans = NULL;
+    sf_span *fitted = result.count ? realloc(result.spans, result.count * sizeof *fitted) : NULL;
+    if (fitted)
+        result.spans = fitted;
+    return result;
+}
+
+typedef enum {
+    FOUND,
+    NOT_FOUND,
+    STARVED,
+} search_result;
+
+/* Move search_at to the next block before `limit` that passes `test`. */
+static search_result search(sf_scan *scan, const sf_view *view, uint64_t limit,
+                            bool (*test)(const uint8_t *), sf_range *need)
+{
+    for (; scan->search_at + SF_TAR_BLOCK <= limit; scan->search_at += SF_TAR_BLOCK) {
+        if (!sf_view_holds(view, scan->search_at, SF_TAR_BLOCK)) {
+            *need = (sf_range){scan->search_at, SF_TAR_BLOCK};
+            return STARVED;
+        }
+        if (test(view->data + (scan->search_at - view->offset)))
+            return FOUND;
+    }
+    return NOT_FOUND;
+}
+
+static int find_start(sf_scan *scan, const sf_view *view, sf_range *need)
+{
+    /* With no footing before the end cut, both cuts have the same one: the piece is empty. */
+    search_result found = scan->phase == FIND_FOOTING
+                              ? search(scan, view, scan->plan.end, sf_tar_is_footing, need)
+                              : search(scan, view, scan->plan.shard_bytes, sf_tar_is_header, need);
+    if (found == STARVED)
+        return SF_SCAN_NEED;
+    scan->phase = found == FOUND ? READ_MEMBERS : FINISHED;
+    sf_tar_init(&scan->tar, scan->search_at, scan->plan.shard_bytes, true);
+    return 0;
+}
+
+/* The next piece's reader takes the first thing after the cut that looks like a header. Only
+ * this reader, which came along the chain of headers, can tell whether it is one. */
+static int check_end_cut(sf_scan *scan, const sf_view *view, sf_range *need, sf_failure *failure)
+{
+    search_result found = search(scan, view, scan->end_footing, sf_tar_is_footing, need);
+    if (found == STARVED)
+        return SF_SCAN_NEED;
+    if (found == FOUND)
+        return sf_fail(failure, SF_CAUSE_DATA,
+                       "a member holds a tar header at byte %" PRIu64
+                       ", so the shard cannot be entered in the middle; use shuffle=\"shards\"",
+                       scan->search_at);
+    scan->phase = FINISHED;
+    return 0;
+}
+
+static void end_members(sf_scan *scan)
+{
+    scan->phase = scan->plan.end ? CHECK_END_CUT : FINISHED;
+    scan->search_at = scan->plan.end;
+}
+
+static boundary follow(boundary state, bool in_sample, bool new_key)
+{
+    if (state == BEFORE_FOOTING)
+        return BEFORE_ANCHOR;
+    if (state == BEFORE_ANCHOR && in_sample)
+        return IN_ANCHOR_KEY;
+    return state == IN_ANCHOR_KEY && new_key ? PASSED : state;
+}
+
+static uint64_t hash_field(const sf_member *member, size_t key_bytes)
+{
+    uint64_t hash = SF_HASH_START;
+    for (size_t i = key_bytes; i < member->name_bytes; i++)
+        hash = sf_hash_byte(hash, (uint8_t)sf_field_char(member->name[i]));
+    return hash;
+}
+
+static bool has_field(const sf_scan *scan, uint64_t field)
+{
+    for (size_t i = 0; i < scan->field_count; i++) {
+        if (scan->fields[i] == field)
+            return true;
+    }
+    return false;
+}
+
+static int refuse(const sf_member *member, const char *problem, sf_failure *failure)
+{
+    return sf_fail(failure, SF_CAUSE_DATA, "member '%.*s' at byte %" PRIu64 " %s",
+                   (int)sf_min(member->name_bytes, 200), member->name, member->header, problem);
+}
+
+static int add_field(sf_scan *scan, const sf_member *member, uint64_t field, bool new_sample,
+                     sf_failure *failure)
+{
+    sf_scan_result *result = &scan->result;
+    uint64_t end = (member->end - scan->plan.start) / SF_TAR_BLOCK;
+    if (member->type == SF_MEMBER_LINK)
+        return refuse(member,
+                      "is a link, which has no data; "
+                      "make the shard with tar --dereference --hard-dereference",
+                      failure);
+    if (member->type == SF_MEMBER_SPARSE)
+        return refuse(member, "is a sparse file; make the shard without tar --sparse", failure);
+    if (end > UINT32_MAX)
+        return refuse(member, "ends more than 2 TiB after the start of its window", failure);
+
+    if (new_sample) {
+        if (!sf_vector_reserve(&result->spans, &scan->span_capacity, (size_t)result->count + 1,
+                               sizeof *result->spans))
+            return sf_fail_memory(failure);
+        uint64_t first = (member->start - scan->plan.start) / SF_TAR_BLOCK;
+        result->spans[result->count++].first = (uint32_t)first;
+        scan->field_count = 0;
+    }
+    if (scan->field_count == SF_MAX_FIELDS)
+        return refuse(member, "is past the limit of 16384 fields in one sample", failure);
+    if (!sf_vector_reserve(&scan->fields, &scan->field_capacity, scan->field_count + 1,
+                           sizeof field))
+        return sf_fail_memory(failure);
+    scan->fields[scan->field_count++] = field;
+    result->spans[result->count - 1].end = (uint32_t)end;
+    if (scan->plan.watch_nesting && member->data_bytes >= SF_TAR_BLOCK)
+        scan->peek_at = member->header + SF_TAR_BLOCK;
+    return 0;
+}
+
+static bool window_is_full(const sf_scan *scan, const sf_member *next)
+{
+    if (scan->plan.end)
+        return scan->closing == PASSED;
+    return scan->result.count >= scan->plan.min_samples &&
+           next->start - scan->plan.start >= scan->plan.min_bytes;
+}
+
+static int accept_member(sf_scan *scan, const sf_member *member, sf_failure *failure)
+{
+    size_t key_bytes = sf_member_key_bytes(member);
+    bool new_key = key_bytes && (key_bytes != scan->key_bytes ||
+                                 memcmp(member->name, scan->key, key_bytes) != 0);
+    if (new_key) {
+        memcpy(scan->key, member->name, key_bytes);
+        scan->key_bytes = key_bytes;
+    }
+    /* A member over 8 GiB claims to be empty, and the pax header that says otherwise may lie
+     * before the cut. */
+    if (scan->opening == BEFORE_FOOTING && member->data_bytes == 0) {
+        scan->phase = FIND_HEADER;
+        scan->search_at = member->end;
+    }
+    scan->opening = follow(scan->opening, key_bytes > 0, new_key);
+    if (scan->plan.end && member->header >= scan->plan.end) {
+        if (scan->closing == BEFORE_FOOTING)
+            scan->end_footing = member->header;
+        scan->closing = follow(scan->closing, key_bytes > 0, new_key);
+    }
+    if (!key_bytes || scan->opening != PASSED)
+        return 0;
+
+    uint64_t field = hash_field(member, key_bytes);
+    bool new_sample = new_key || has_field(scan, field);
+    if (new_sample && window_is_full(scan, member)) {
+        scan->result.next_start = member->start;
+        end_members(scan);
+        return 0;
+    }
+    return add_field(scan, member, field, new_sample, failure);
+}
+
+static int read_member(sf_scan *scan, const sf_view *view, sf_range *need, sf_failure *failure)
+{
+    if (scan->peek_at) {
+        *need = (sf_range){scan->peek_at, SF_TAR_BLOCK};
+        if (!sf_view_holds(view, need->offset, need->bytes))
+            return SF_SCAN_NEED;
+        scan->result.nested |= sf_tar_is_header(view->data + (scan->peek_at - view->offset));
+        scan->peek_at = 0;
+    }
+    sf_member member;
+    int rc = sf_tar_next(&scan->tar, view, &member, failure);
+    if (rc < 0)
+        return rc;
+    if (rc == SF_TAR_MEMBER)
+        return accept_member(scan, &member, failure);
+    if (rc == SF_TAR_NEED) {
+        *need = scan->tar.need;
+        return SF_SCAN_NEED;
+    }
+    if (!scan->tar.closed)
+        return sf_fail(failure, SF_CAUSE_DATA,
+                       "truncated: it ends at byte %" PRIu64 " without tar's end-of-archive blocks",
+                       scan->plan.shard_bytes);
+    end_members(scan);
+    return 0;
+}
+
+int sf_scan_run(sf_scan *scan, const sf_view *view, sf_range *need, sf_failure *failure)
+{
+    int rc = 0;
+    while (rc == 0 && scan->phase != FINISHED) {
+        if (scan->phase == READ_MEMBERS)
+            rc = read_member(scan, view, need, failure);
+        else if (scan->phase == CHECK_END_CUT)
+            rc = check_end_cut(scan, view, need, failure);
+        else
+            rc = find_start(scan, view, need);
+    }
+    return rc;
+}

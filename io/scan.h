@@ -1,0 +1,56 @@
+/* Finds the samples of one window of a shard, by the rules in docs/order.md. It does no I/O:
+ * callers show it bytes, and it says which ones it needs next. */
+#ifndef SF_IO_SCAN_H
+#define SF_IO_SCAN_H
+
+#include "io/tar.h"
+
+#define SF_MAX_FIELDS 16384
+
+/** A sample's members with their headers, in blocks from the window's start. */
+typedef struct {
+    uint32_t first, end;
+} sf_span;
+
+/** Which window. Either `end` is set, or min_bytes and min_samples. */
+typedef struct {
+    uint64_t shard_bytes;
+    uint64_t start;       /* a cut if `end` is set, and otherwise a sample's first header */
+    uint64_t end;         /* the next cut */
+    uint64_t min_bytes;   /* end before the first sample that starts so far from `start` ... */
+    uint32_t min_samples; /* ... and has so many before it */
+    bool watch_nesting;   /* look at the start of each member's data for a tar header */
+} sf_scan_plan;
+
+typedef struct {
+    sf_span *spans; /* from malloc */
+    uint32_t count;
+    uint64_t next_start; /* of the first sample after the window, or shard_bytes */
+    bool nested;         /* a member is itself a tar */
+} sf_scan_result;
+
+typedef struct sf_scan sf_scan;
+
+enum {
+    SF_SCAN_DONE = 0,
+    SF_SCAN_NEED = 1
+};
+
+/** Returns NULL if memory is short. */
+sf_scan *sf_scan_open(const sf_scan_plan *plan);
+void sf_scan_close(sf_scan *scan);
+
+/** Go on as far as `view` allows. Returns SF_SCAN_DONE, a negative cause, or SF_SCAN_NEED: call
+ * again with a view that holds at least *need, which lies within the shard. */
+int sf_scan_run(sf_scan *scan, const sf_view *view, sf_range *need, sf_failure *failure);
+
+/** After SF_SCAN_DONE, hand over the result. The caller frees its spans. */
+sf_scan_result sf_scan_take(sf_scan *scan);
+
+static inline sf_range sf_span_range(sf_span span, uint64_t window_start)
+{
+    return (sf_range){window_start + span.first * SF_TAR_BLOCK,
+                      (span.end - span.first) * SF_TAR_BLOCK};
+}
+
+#endif

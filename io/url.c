@@ -1,0 +1,172 @@
+#include "io/url.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+enum {
+    MAX_HOST_BYTES = 255
+};
+
+static bool needs_escape(char c)
+{
+    return (uint8_t)c <= ' ' || (uint8_t)c >= 0x7f;
+}
+
+/* The host in the authority that starts at `at`, past any user and password. */
+static const char *skip_user(const char *at)
+{
+    const char *sign = memrchr(at, '@', strcspn(at, "/?#"));
+    return sign ? sign + 1 : at;
+}
+
+static bool split_port(sf_url *url)
+{
+    const char *end = url->authority + url->authority_bytes;
+    const char *colon = memrchr(url->authority, ':', url->authority_bytes);
+    url->host_bytes = url->authority_bytes;
+    url->port = url->secure ? 443 : 80;
+    if (!colon || end[-1] == ']')
+        return true;
+    char *stop;
+    unsigned long port = strtoul(colon + 1, &stop, 10);
+    url->host_bytes = (size_t)(colon - url->authority);
+    url->port = (uint16_t)port;
+    return isdigit((uint8_t)colon[1]) && stop == end && port > 0 && port <= UINT16_MAX;
+}
+
+bool sf_url_split(const char *text, sf_url *url)
+{
+    url->secure = strncasecmp(text, "https://", strlen("https://")) == 0;
+    if (!url->secure && strncasecmp(text, "http://", strlen("http://")) != 0)
+        return false;
+    for (const char *c = text; *c; c++) {
+        if (needs_escape(*c))
+            return false;
+    }
+    const char *start = text + strlen(url->secure ? "https://" : "http://");
+    url->authority = skip_user(start);
+    url->has_user = url->authority != start;
+    url->authority_bytes = strcspn(url->authority, "/?#");
+    url->path = url->authority + url->authority_bytes;
+    if (!split_port(url) || url->host_bytes == 0 || url->host_bytes > MAX_HOST_BYTES)
+        return false;
+    snprintf(url->origin, sizeof url->origin, "%s://%.*s:%u", url->secure ? "https" : "http",
+             (int)url->host_bytes, url->authority, url->port);
+    for (char *c = url->origin; *c; c++)
+        *c = (char)tolower((uint8_t)*c);
+    return true;
+}
+
+sf_url_label sf_url_redact(const char *url)
+{
+    const char *slashes = sf_url_is_file(url) ? NULL : strstr(url, "://");
+    size_t scheme_bytes = slashes ? (size_t)(slashes + 3 - url) : 0;
+    const char *rest = slashes ? skip_user(slashes + 3) : url;
+    size_t bytes = slashes ? strcspn(rest, "?#") : strlen(rest);
+
+    /* The end of a long name tells shards apart. */
+    enum {
+        HEAD_BYTES = 100,
+        TAIL_BYTES = 250
+    };
+    size_t tail = bytes > HEAD_BYTES + TAIL_BYTES ? TAIL_BYTES : 0;
+    sf_url_label label;
+    snprintf(label.text, sizeof label.text, "%.*s%.*s%s%.*s", (int)sf_min(scheme_bytes, 32), url,
+             tail ? HEAD_BYTES : (int)bytes, rest, tail ? "..." : "", (int)tail,
+             rest + bytes - tail);
+    return label;
+}
+
+static int normalize_http(const char *text, char **location, sf_failure *failure)
+{
+    char *out = malloc(3 * strlen(text) + 1);
+    if (!out)
+        return sf_fail_memory(failure);
+    char *at = out;
+    bool control = false;
+    for (; *text && *text != '#'; text++) {
+        control |= (uint8_t)*text < ' ';
+        at += sprintf(at, needs_escape(*text) ? "%%%02X" : "%c", (uint8_t)*text);
+    }
+    *at = 0;
+    sf_url url;
+    if (control || !sf_url_split(out, &url)) {
+        free(out);
+        return sf_fail(failure, SF_CAUSE_SETTING, "not a valid URL: %s",
+                       control ? "it holds a control character" : "its host or port is malformed");
+    }
+    *location = out;
+    return 0;
+}
+
+int sf_path_absolute(const char *path, char **location, sf_failure *failure)
+{
+    bool absolute = path[0] == '/';
+    char *folder = absolute ? NULL : getcwd(NULL, 0);
+    if (!absolute && !folder)
+        return sf_fail_errno(failure, errno, "find the working directory");
+    int bytes = asprintf(location, "%s%s%s", folder ? folder : "", folder ? "/" : "", path);
+    free(folder);
+    return bytes < 0 ? sf_fail_memory(failure) : 0;
+}
+
+static void decode_percents(char *text)
+{
+    char *out = text;
+    for (; *text; text++) {
+        if (*text == '%' && isxdigit((uint8_t)text[1]) && isxdigit((uint8_t)text[2]) &&
+            strncmp(text, "%00", 3) != 0) {
+            *out++ = (char)strtoul((char[]){text[1], text[2], 0}, NULL, 16);
+            text += 2;
+        } else {
+            *out++ = *text;
+        }
+    }
+    *out = 0;
+}
+
+static int normalize_file_url(const char *rest, char **location, sf_failure *failure)
+{
+    if (strncasecmp(rest, "//localhost/", strlen("//localhost/")) == 0)
+        rest += strlen("//localhost");
+    else if (strncmp(rest, "///", 3) == 0)
+        rest += 2;
+    else if (strncmp(rest, "//", 2) == 0)
+        return sf_fail(failure, SF_CAUSE_SETTING, "a file URL is file:///path, with no host");
+    char *path = strdup(rest);
+    if (!path)
+        return sf_fail_memory(failure);
+    decode_percents(path);
+    int rc = sf_path_absolute(path, location, failure);
+    free(path);
+    return rc;
+}
+
+static bool has_scheme(const char *text, const char *scheme)
+{
+    return strncasecmp(text, scheme, strlen(scheme)) == 0;
+}
+
+int sf_url_normalize(const char *text, char **location, sf_failure *failure)
+{
+    if (!*text)
+        return sf_fail(failure, SF_CAUSE_SETTING, "a shard's URL is empty");
+    int rc;
+    if (has_scheme(text, "http:") || has_scheme(text, "https:"))
+        rc = normalize_http(text, location, failure);
+    else if (has_scheme(text, "file:"))
+        rc = normalize_file_url(text + strlen("file:"), location, failure);
+    else if (has_scheme(text, "pipe:") || strncmp(text + strcspn(text, ":/"), "://", 3) == 0)
+        rc = sf_fail(failure, SF_CAUSE_SETTING,
+                     "unsupported URL scheme; use http://, https://, file:// or a path");
+    else
+        rc = sf_path_absolute(text, location, failure);
+    if (rc < 0) /* a command line may hold credentials anywhere */
+        sf_failure_prefix(failure, "%s",
+                          has_scheme(text, "pipe:") ? "pipe:" : sf_url_redact(text).text);
+    return rc;
+}

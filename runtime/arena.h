@@ -1,0 +1,38 @@
+/* The shared memory that shard bytes land in. Pages are counted one by one, so a borrowed sample
+ * keeps only its own pages alive, not its whole window.
+ *
+ * The memfd is sparse and several times larger than any budget. A budget therefore bounds the
+ * pages in memory, and scattered borrowed pages cannot keep a window from finding a place. */
+#ifndef SF_RUNTIME_ARENA_H
+#define SF_RUNTIME_ARENA_H
+
+#include "io/base.h"
+#include "io/failure.h"
+
+typedef struct sf_arena sf_arena;
+
+typedef struct {
+    uint64_t used_bytes;     /* that may have holders afterwards */
+    uint64_t resident_bytes; /* that may be in memory afterwards; at least used_bytes */
+    bool urgent;             /* worth trading free warm pages for cold ones that lie together */
+} sf_arena_limits;
+
+/** most_bytes is the largest budget that it will ever have. */
+int sf_arena_open(uint64_t most_bytes, sf_arena **out, sf_failure *failure);
+void sf_arena_close(sf_arena *arena);
+
+/** A read-only descriptor of the sealed memfd, for clients. The arena keeps it. */
+int sf_arena_reader_fd(const sf_arena *arena);
+uint8_t *sf_arena_at(const sf_arena *arena, uint64_t offset);
+uint64_t sf_arena_used_bytes(const sf_arena *arena);
+uint64_t sf_arena_resident_bytes(const sf_arena *arena);
+
+/** Find room for bytes > 0, in warm pages if possible, since a page's first touch is slow.
+ * The caller holds the range until sf_arena_release(). Returns false if the limits forbid it. */
+bool sf_arena_acquire(sf_arena *arena, uint64_t bytes, sf_arena_limits limits, uint64_t *offset);
+
+/** Hold a range that lies within a held one. Pair it with sf_arena_release(). */
+void sf_arena_retain(sf_arena *arena, uint64_t offset, uint64_t bytes);
+void sf_arena_release(sf_arena *arena, uint64_t offset, uint64_t bytes);
+
+#endif

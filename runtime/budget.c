@@ -1,0 +1,266 @@
+#include "runtime/budget.h"
+
+#include "runtime/eviction.h"
+#include "runtime/feed.h"
+#include "runtime/machine.h"
+
+#include <inttypes.h>
+
+enum {
+    /* A feed waits this long at a stretch for the others, and a fifth of the time in all. */
+    PATIENCE_MS = 2000,
+    IMPATIENCE_PER_MS = 4,
+    ABANDONED_AFTER_MS = 2000,
+    QUEUED_BATCHES = 3,
+    MACHINE_SHARE = 3,
+};
+#define LEAST_AUTOMATIC_BYTES (256 * SF_MIB)
+#define MOST_QUEUE_BYTES (32 * SF_MIB)
+
+void sf_budget_init(sf_budget *budget, uint64_t memory_bytes)
+{
+    uint64_t most = memory_bytes ? memory_bytes : sf_machine_memory_bytes() / MACHINE_SHARE;
+    /* Tables grow with the arena, by up to 2%. Those of its first GiB fit the server's own needs.
+     */
+    uint64_t tables = most > SF_GIB ? (most - SF_GIB) / 48 : 0;
+    *budget = (sf_budget){.automatic = !memory_bytes, .most_bytes = most - tables};
+}
+
+bool sf_budget_is_abandoned(const sf_server_feed *feed)
+{
+    return feed->straggler && !sf_ring_starved(feed->outbox.ring) &&
+           sf_reactor_now_ms(feed->stream->reactor) - feed->active_ms > ABANDONED_AFTER_MS;
+}
+
+/* Whether `feed` is more than `samples` behind `other`. */
+static bool is_behind(const sf_server_feed *feed, const sf_server_feed *other, uint64_t samples)
+{
+    if (!feed->lanes || !other->lanes)
+        return false;
+    if (feed->epoch != other->epoch)
+        return feed->epoch < other->epoch;
+    return feed->weave.position + samples < other->weave.position;
+}
+
+static void pardon_if_caught_up(sf_stream *stream, sf_server_feed *feed)
+{
+    const sf_split *split = &feed->spec.split;
+    if (!feed->straggler || feed->active_ms != sf_reactor_now_ms(stream->reactor))
+        return;
+    feed->straggler = false;
+    SF_LIST_EACH(sf_server_feed, other, &stream->feeds)
+        feed->straggler |= is_behind(feed, other, (uint64_t)split->batch_size * split->world_size);
+}
+
+static void update_peers(sf_stream *stream)
+{
+    sf_budget *budget = &stream->budget;
+    uint64_t now_ms = sf_reactor_now_ms(stream->reactor);
+    uint64_t elapsed_ms = now_ms - budget->updated_ms;
+    if (budget->held_up)
+        budget->impatience += elapsed_ms * IMPATIENCE_PER_MS;
+    else
+        budget->impatience -= sf_min(budget->impatience, elapsed_ms);
+    budget->updated_ms = now_ms;
+    budget->held_up = budget->pressed = false;
+
+    uint64_t started = 0;
+    uint64_t expected = 1;
+    SF_LIST_EACH(sf_server_feed, feed, &stream->feeds) {
+        started += feed->generation > 0;
+        expected = sf_max(expected, feed->spec.local_ranks);
+        pardon_if_caught_up(stream, feed);
+    }
+    budget->peers_resolved |= started >= expected;
+    budget->peers_missing = !budget->peers_resolved;
+}
+
+static void update_limits(sf_stream *stream)
+{
+    sf_budget *budget = &stream->budget;
+    uint64_t feeds = 0;
+    uint64_t batches_bytes = 0;
+    uint64_t places = 1; /* in the order, at which feeds are reading */
+    SF_LIST_EACH(sf_server_feed, feed, &stream->feeds) {
+        feeds++;
+        batches_bytes += QUEUED_BATCHES * feed->largest_batch_bytes;
+        if (feed->straggler && !sf_budget_is_abandoned(feed))
+            places = 2;
+    }
+    const sf_order *order = &stream->order;
+    uint64_t one_window = sf_store_typical_bytes(&stream->store);
+    uint64_t all_lanes = sf_min(order->lanes, order->pieces) * one_window;
+    budget->ample_bytes = 2 * all_lanes + sf_max(2 * all_lanes / 7, batches_bytes);
+    uint64_t wish = sf_max(places * budget->ample_bytes, LEAST_AUTOMATIC_BYTES);
+    /* It never shrinks: the pages are warm by now. */
+    budget->limit_bytes = budget->automatic
+                              ? sf_clamp(wish, budget->limit_bytes, budget->most_bytes)
+                              : budget->most_bytes;
+
+    uint64_t reserve = sf_clamp(batches_bytes, budget->limit_bytes / 8, budget->limit_bytes / 2);
+    budget->window_bytes = budget->limit_bytes - reserve;
+    budget->queue_bytes = reserve / sf_max(feeds, 1);
+    /* If not all lanes fit, leave those that do some room to read ahead. */
+    budget->buffered_lanes = all_lanes <= budget->window_bytes
+                                 ? order->lanes
+                                 : (uint32_t)(budget->window_bytes / (one_window + one_window / 4));
+}
+
+void sf_budget_update(sf_stream *stream)
+{
+    update_peers(stream);
+    update_limits(stream);
+}
+
+bool sf_budget_keeps_orphans(const sf_stream *stream)
+{
+    /* Windows without bytes are not bounded by the arena. */
+    const sf_budget *budget = &stream->budget;
+    if (budget->buffered_lanes < stream->order.lanes && stream->store.windows > 4096)
+        return false;
+    uint64_t dataset_bytes = stream->order.total_bytes + stream->order.total_bytes / 8;
+    return budget->peers_missing || dataset_bytes <= budget->window_bytes;
+}
+
+static bool lags(const sf_server_feed *feed, const sf_server_feed *leader)
+{
+    return !feed->straggler && is_behind(feed, leader, 0);
+}
+
+/* Whether a feed that is short of memory should wait for the feeds behind it. */
+static bool waits_for_others(sf_server_feed *leader)
+{
+    sf_stream *stream = leader->stream;
+    sf_budget *budget = &stream->budget;
+    bool others = budget->peers_missing;
+    SF_LIST_EACH(sf_server_feed, feed, &stream->feeds)
+        others |= lags(feed, leader);
+    if (!others || !sf_ring_starved(leader->outbox.ring))
+        return others;
+
+    uint64_t waited_ms = budget->impatience / IMPATIENCE_PER_MS;
+    if (waited_ms < PATIENCE_MS) {
+        budget->held_up = true;
+        sf_stream_wake(stream, budget->updated_ms + PATIENCE_MS - waited_ms);
+        return true;
+    }
+    budget->peers_missing = false;
+    budget->peers_resolved = true;
+    SF_LIST_EACH(sf_server_feed, feed, &stream->feeds)
+        feed->straggler |= lags(feed, leader) && !sf_ring_starved(feed->outbox.ring);
+    return false;
+}
+
+sf_room sf_budget_reserve_window(sf_server_feed *feed, uint64_t bytes, bool due, uint64_t *offset)
+{
+    sf_stream *stream = feed->stream;
+    sf_budget *budget = &stream->budget;
+    sf_arena_limits limits = {budget->window_bytes, budget->limit_bytes, due};
+    if (bytes > budget->window_bytes)
+        return SF_ROOM_NONE;
+    if (sf_evict_and_acquire(stream, bytes, limits, SF_WORTH_NOTHING, offset))
+        return SF_ROOM_GRANTED;
+    if (!due)
+        return SF_ROOM_LATER;
+    budget->pressed = true;
+    if (waits_for_others(feed))
+        return SF_ROOM_LATER;
+    return sf_evict_and_acquire(stream, bytes, limits, SF_WORTH_LITTLE, offset) ? SF_ROOM_GRANTED
+                                                                                : SF_ROOM_NONE;
+}
+
+/* Whether the client waits for the very next batch to be planned. */
+static bool is_awaited(const sf_server_feed *feed)
+{
+    const sf_outbox *outbox = &feed->outbox;
+    return outbox->planned == outbox->ring->published && sf_ring_starved(outbox->ring);
+}
+
+bool sf_budget_allows_batch(const sf_server_feed *feed)
+{
+    uint64_t batch = feed->largest_batch_bytes;
+    uint64_t allowance =
+        sf_min(sf_max(MOST_QUEUE_BYTES, QUEUED_BATCHES * batch), feed->stream->budget.queue_bytes);
+    return feed->outbox.held_bytes + batch <= allowance || is_awaited(feed);
+}
+
+static bool refuse_batch(sf_server_feed *feed, uint64_t bytes, const char *obstacle)
+{
+    const sf_budget *budget = &feed->stream->budget;
+    uint64_t enough = 2 * feed->outbox.held_bytes;
+    SF_LIST_EACH(sf_server_feed, other, &feed->stream->feeds)
+        enough += 2 * sf_max(other->largest_batch_bytes, bytes);
+    sf_failure failure;
+    sf_failure_set(&failure, SF_CAUSE_SETTING,
+                   "memory (%.1f MiB) has no room for a batch of %.1f MiB%s; "
+                   "set memory=\"%" PRIu64 "MiB\" or more, or lower batch_size",
+                   (double)budget->limit_bytes / SF_MIB, (double)bytes / SF_MIB, obstacle,
+                   sf_max(enough, 2 * budget->limit_bytes) / SF_MIB + 1);
+    sf_server_feed_fail(feed, &failure);
+    return false;
+}
+
+/* Wait for loads to end or for other clients to release batches, but not for ever. */
+static bool wait_for_room(sf_server_feed *feed, uint64_t bytes)
+{
+    sf_stream *stream = feed->stream;
+    uint64_t now_ms = sf_reactor_now_ms(stream->reactor);
+    uint64_t latest_ms = feed->short_since_ms ? feed->short_since_ms : now_ms;
+    SF_LIST_EACH(sf_server_feed, other, &stream->feeds)
+        latest_ms = sf_max(latest_ms, other->outbox.fetching ? now_ms : other->active_ms);
+    feed->short_since_ms = stream->store.loading ? now_ms : latest_ms;
+    uint64_t deadline_ms = feed->short_since_ms + stream->open.stream.access.stall_timeout_ms;
+    if (now_ms >= deadline_ms)
+        return refuse_batch(feed, bytes, " beside the batches that other loaders hold");
+    sf_stream_wake(stream, deadline_ms);
+    return false;
+}
+
+static bool acquire_missing(sf_server_feed *feed, uint32_t count, uint32_t most_worth,
+                            sf_range *room)
+{
+    sf_stream *stream = feed->stream;
+    uint64_t limit = stream->budget.limit_bytes;
+    /* Eviction may take bytes that this very batch had. */
+    for (;;) {
+        room->bytes = sf_parcels_missing_bytes(feed->parcels, count);
+        if (room->bytes == 0)
+            return true;
+        if (!sf_evict_and_acquire(stream, room->bytes, (sf_arena_limits){limit, limit, true},
+                                  most_worth, &room->offset))
+            return false;
+        if (room->bytes == sf_parcels_missing_bytes(feed->parcels, count))
+            return true;
+        sf_arena_release(stream->store.arena, room->offset, room->bytes);
+    }
+}
+
+bool sf_budget_reserve_batch(sf_server_feed *feed, uint32_t count, uint64_t bytes, sf_range *room)
+{
+    sf_stream *stream = feed->stream;
+    sf_budget *budget = &stream->budget;
+    bool awaited = is_awaited(feed);
+    uint64_t borrowed = awaited ? feed->outbox.held_bytes : 0;
+    if (bytes > feed->largest_batch_bytes) {
+        feed->largest_batch_bytes = bytes;
+        update_limits(stream);
+    }
+    if (bytes > budget->limit_bytes)
+        return refuse_batch(feed, bytes, "");
+    /* The client may have released what looks borrowed, and asked for more, since the pump began.
+     */
+    if (borrowed && sf_ring_collect(feed->outbox.ring) > feed->outbox.freed) {
+        sf_stream_wake(stream, 0);
+        return false;
+    }
+    bool shared = stream->feeds.next != stream->feeds.prev;
+    if (borrowed && borrowed + bytes > budget->limit_bytes / (shared ? 2 : 1))
+        return refuse_batch(feed, bytes, " beside those that this loader has not released");
+
+    if (acquire_missing(feed, count, awaited ? SF_WORTH_ALL : SF_WORTH_NOTHING, room)) {
+        feed->short_since_ms = 0;
+        return true;
+    }
+    budget->pressed = true;
+    return awaited && wait_for_room(feed, bytes);
+}

@@ -1,0 +1,200 @@
+#include "runtime/connection.h"
+
+#include "runtime/launch.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+
+enum {
+    LEAST_PATIENCE_MS = 10000,
+    PING_MS = 1000,
+    MOST_PAUSE_MS = 200,
+};
+
+enum {
+    TRY_AGAIN = 1
+};
+
+static void close_fds(int fds[SF_RING_FDS])
+{
+    for (size_t i = 0; i < SF_RING_FDS; i++)
+        sf_fd_close(&fds[i]);
+}
+
+/* Returns 0 for an answer of the expected type, TRY_AGAIN if the server is gone, or a cause. */
+static int expect_answer(sf_connection *connection, sf_message_type type, int fds[SF_RING_FDS],
+                         sf_failure *failure)
+{
+    sf_answer answer;
+    int rc = sf_answer_receive(connection->fd, &answer, fds);
+    if (rc == -ECONNRESET)
+        return TRY_AGAIN;
+    if (rc < 0)
+        return sf_fail_errno(failure, rc == -EAGAIN ? ETIMEDOUT : -rc, "hear from the server");
+    if (answer.type == type) {
+        connection->server_pid = answer.pid;
+        connection->reactor = answer.reactor;
+        return 0;
+    }
+    close_fds(fds);
+    if (answer.type != SF_MESSAGE_REFUSAL)
+        return TRY_AGAIN;
+    *failure = answer.failure;
+    return answer.failure.cause < 0 ? answer.failure.cause : SF_CAUSE_SYSTEM;
+}
+
+static int greet(sf_connection *connection, const sf_open *open, sf_failure *failure)
+{
+    /* If this fails, the answer or its absence says why. */
+    sf_message_send(connection->fd, SF_MESSAGE_OPEN, open->message, open->bytes);
+    int fds[SF_RING_FDS];
+    int rc = expect_answer(connection, SF_MESSAGE_WELCOME, fds, failure);
+    if (rc != 0)
+        return rc;
+    rc = sf_ring_attach(&connection->ring, open->feed.split.batch_size, open->stream.order.lanes,
+                        fds, failure);
+    if (rc < 0)
+        return rc;
+    connection->returned = calloc(connection->ring.slots, sizeof *connection->returned);
+    return connection->returned ? 0 : sf_fail_memory(failure);
+}
+
+/* Ranks start at once, and servers leave when idle, so any step may have to be repeated. */
+static int reach_server(sf_connection *connection, const sf_endpoint *endpoint, const char *program,
+                        const sf_open *open, sf_failure *failure)
+{
+    uint32_t patience_ms = connection->patience_ms;
+    uint64_t deadline_ms = sf_now_ms() + patience_ms;
+    for (uint64_t pause_ms = 0; sf_now_ms() < deadline_ms; pause_ms = 2 * pause_ms + 1) {
+        int rc = sf_endpoint_connect(endpoint, patience_ms, &connection->fd, failure);
+        if (rc == 0 && (rc = greet(connection, open, failure)) == 0)
+            return 0;
+        if (rc == SF_ENDPOINT_SILENT)
+            rc = sf_launch_server(program, endpoint, patience_ms, failure);
+        if (rc < 0)
+            return rc;
+        sf_fd_close(&connection->fd);
+        pause_ms = sf_min(pause_ms, MOST_PAUSE_MS);
+        poll(NULL, 0, (int)pause_ms);
+    }
+    return sf_fail(failure, SF_CAUSE_SYSTEM, "no server answered at %s within %" PRIu32 " s",
+                   endpoint->path, patience_ms / 1000);
+}
+
+int sf_connection_open(const sf_endpoint *endpoint, const char *program, const sf_open *open,
+                       sf_connection **out, sf_failure *failure)
+{
+    sf_connection *connection = malloc(sizeof *connection);
+    if (!connection)
+        return sf_fail_memory(failure);
+    *connection = (sf_connection){
+        .holders = 1,
+        .owner = getpid(),
+        .fd = -1,
+        .patience_ms =
+            (uint32_t)sf_clamp(open->stream.access.stall_timeout_ms, LEAST_PATIENCE_MS, INT_MAX),
+    };
+    int rc = reach_server(connection, endpoint, program, open, failure);
+    if (rc < 0) {
+        sf_connection_release(connection);
+        return rc;
+    }
+    *out = connection;
+    return 0;
+}
+
+void sf_connection_release(sf_connection *connection)
+{
+    if (!connection || --connection->holders > 0)
+        return;
+    /* Unmapped first, so that it falls to the server to free the pages. */
+    sf_mapping_close(&connection->arena);
+    sf_ring_close(&connection->ring);
+    if (connection->fd >= 0 && connection->owner == getpid())
+        shutdown(connection->fd, SHUT_RDWR); /* forked children may hold copies */
+    sf_fd_close(&connection->fd);
+    free(connection->returned);
+    free(connection);
+}
+
+/* The arena is sent before the first slot is published, so this does not wait. */
+static int map_arena(sf_connection *connection, sf_failure *failure)
+{
+    int fds[SF_RING_FDS];
+    int rc = expect_answer(connection, SF_MESSAGE_ARENA, fds, failure);
+    if (rc != 0)
+        return rc == TRY_AGAIN ? SF_CLAIM_SERVER_GONE : rc;
+    rc = sf_mapping_open(&connection->arena, fds[0], false, failure);
+    close_fds(fds);
+    return rc;
+}
+
+/* A server that hangs up on purpose says why first. */
+static int explain_hang_up(sf_connection *connection, sf_failure *failure)
+{
+    int fds[SF_RING_FDS];
+    int rc;
+    while ((rc = expect_answer(connection, SF_MESSAGE_ARENA, fds, failure)) == 0)
+        close_fds(fds);
+    return rc < 0 ? rc : SF_CLAIM_SERVER_GONE;
+}
+
+/* Each ring of the bell makes a live server's heart beat. Only time after which this process was
+ * itself running counts, so that suspending a whole job does no harm. */
+static int check_pulse(sf_connection *connection, uint64_t now_ms, sf_failure *failure)
+{
+    if (now_ms - connection->checked_ms < PING_MS)
+        return 0;
+    uint64_t heartbeat = atomic_load(&connection->ring.control->heartbeat);
+    connection->silent_ms =
+        heartbeat == connection->heartbeat ? connection->silent_ms + PING_MS : 0;
+    connection->heartbeat = heartbeat;
+    connection->checked_ms = now_ms;
+    sf_ring_bell(&connection->ring);
+    if (connection->silent_ms <= connection->patience_ms)
+        return 0;
+    return sf_fail(failure, SF_CAUSE_SYSTEM,
+                   "the server (pid %" PRId64 ") has not responded for %" PRIu32
+                   " s; is it stopped, or stuck on a file system?",
+                   connection->server_pid, connection->patience_ms / 1000);
+}
+
+int sf_connection_claim(sf_connection *connection, uint64_t deadline_ms, sf_slot **slot,
+                        sf_failure *failure)
+{
+    sf_ring *ring = &connection->ring;
+    if (connection->claimed - ring->released == ring->slots)
+        return sf_fail(failure, SF_CAUSE_SETTING,
+                       "a batch from %" PRIu32 " batches ago is still borrowed; release it first",
+                       ring->slots);
+    while (!sf_ring_await(ring, connection->claimed)) {
+        uint64_t now_ms = sf_now_ms();
+        if (check_pulse(connection, now_ms, failure) < 0)
+            return SF_CAUSE_SYSTEM;
+        int wait_ms = deadline_ms > now_ms ? (int)sf_min(deadline_ms - now_ms, PING_MS) : 0;
+        int events = poll(&(struct pollfd){ring->bell_fd, POLLIN, 0}, 1, wait_ms);
+        if (events > 0 && !sf_ring_hush(ring))
+            return explain_hang_up(connection, failure);
+        if (events < 0 || (events == 0 && wait_ms < PING_MS))
+            return SF_CLAIM_TIMEOUT;
+    }
+    int rc = connection->arena.data ? 0 : map_arena(connection, failure);
+    if (rc == 0)
+        *slot = sf_ring_slot(ring, connection->claimed++);
+    return rc;
+}
+
+void sf_connection_return(sf_connection *connection, uint64_t sequence)
+{
+    sf_ring *ring = &connection->ring;
+    uint64_t mask = ring->slots - 1;
+    uint64_t count = ring->released;
+    connection->returned[sequence & mask] = true;
+    for (; connection->returned[count & mask]; count++)
+        connection->returned[count & mask] = false;
+    if (count > ring->released && connection->owner == getpid())
+        sf_ring_release(ring, count);
+}

@@ -1,0 +1,43 @@
+/* A client's connection to one server: its socket, ring and arena. Borrowed batches keep it alive,
+ * so their bytes outlast both the feed and the server. */
+#ifndef SF_RUNTIME_CONNECTION_H
+#define SF_RUNTIME_CONNECTION_H
+
+#include "io/reactor.h"
+#include "runtime/endpoint.h"
+#include "runtime/protocol.h"
+
+typedef struct {
+    uint32_t holders;
+    pid_t owner; /* a forked child must leave the connection to its parent */
+    int fd;
+    int64_t server_pid;
+    sf_reactor_kind reactor;
+    sf_ring ring;
+    sf_mapping arena; /* from the first batch on */
+
+    uint64_t claimed; /* slots taken from the ring */
+    bool *returned;   /* by slot: given back, but after one that is not */
+
+    uint32_t patience_ms; /* with a server that does not answer */
+    uint64_t heartbeat, silent_ms, checked_ms;
+} sf_connection;
+
+/** Connect, starting `program` as the server if none answers. The caller is the one holder. */
+int sf_connection_open(const sf_endpoint *endpoint, const char *program, const sf_open *open,
+                       sf_connection **out, sf_failure *failure);
+void sf_connection_release(sf_connection *connection);
+
+enum {
+    SF_CLAIM_TIMEOUT = 1,
+    SF_CLAIM_SERVER_GONE
+};
+
+/** Take the next slot, waiting until deadline_ms or a signal. Returns 0, one of the above or a
+ * negative cause. The slot's number is connection->claimed - 1. */
+int sf_connection_claim(sf_connection *connection, uint64_t deadline_ms, sf_slot **slot,
+                        sf_failure *failure);
+/** Give a claimed slot back. Any order will do. */
+void sf_connection_return(sf_connection *connection, uint64_t sequence);
+
+#endif

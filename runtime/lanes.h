@@ -1,0 +1,64 @@
+/* One feed's way through the lanes: for each, the windows that it is reading or will read next.
+ * A visit is a window at its place in a lane, and holds that window. */
+#ifndef SF_RUNTIME_LANES_H
+#define SF_RUNTIME_LANES_H
+
+#include "runtime/ring.h"
+#include "runtime/store.h"
+#include "sampler/weave.h"
+
+typedef struct sf_visit {
+    struct sf_visit *next;
+    sf_window *window;
+    uint64_t nth, offset; /* as in sf_mark */
+    uint64_t key;
+    uint64_t base;  /* samples of the lane before it; valid once all before it are counted */
+    uint64_t guess; /* of its samples, until it is counted */
+} sf_visit;
+
+typedef struct {
+    sf_visit *first, *last;
+    sf_visit *uncounted; /* the first whose samples are not in the lane's length yet */
+    uint32_t visits;
+    uint64_t reach; /* samples up to the end of its visits, guesses included */
+    bool moved;     /* since its mark was last taken */
+
+    /* The window after the last visit. */
+    enum {
+        SF_LANE_READY,
+        SF_LANE_WAITING,
+        SF_LANE_EXHAUSTED
+    } state;
+    sf_piece piece;
+    uint64_t nth, offset;
+} sf_lane;
+
+typedef struct {
+    sf_store *store;
+    uint64_t epoch;
+    uint32_t count, visits;
+    sf_lane *lane; /* both by turn */
+    sf_lane_length *lengths;
+} sf_lanes;
+
+/** Lanes start at their marks, and the others at their beginnings. Marks that fit no lane are
+ * ignored. Returns NULL if memory is short. */
+sf_lanes *sf_lanes_open(sf_store *store, uint64_t epoch, const sf_mark *marks, size_t mark_count);
+void sf_lanes_close(sf_lanes *lanes);
+
+/** Add a visit to the next window of a lane that is ready. Returns false if memory is short. */
+bool sf_lanes_append(sf_lanes *lanes, uint32_t turn, sf_window *window);
+
+/** Take the windows that have been scanned since the last call into the lengths. */
+void sf_lanes_count(sf_lanes *lanes);
+
+/** The visit that has sample `index` of a lane, or NULL if that lies before the lane's mark. */
+const sf_visit *sf_lanes_find(const sf_lanes *lanes, uint32_t turn, uint64_t index);
+
+/** End the visits whose samples all lie before `weave`. */
+void sf_lanes_pass(sf_lanes *lanes, const sf_weave *weave);
+
+/** Write the marks that moved since the last call, and return how many. */
+uint32_t sf_lanes_take_marks(sf_lanes *lanes, sf_mark *marks);
+
+#endif

@@ -1,0 +1,41 @@
+client_lib = static_library(
+    'client',
+    files(
+        'client.c',
+        'connection.c',
+        'endpoint.c',
+        'launch.c',
+        'memfd.c',
+        'protocol.c',
+        'ring.c',
+        'unpack.c',
+    ),
+    dependencies: io_formats_dep,
+    kwargs: module_options,
+)
+client_dep = declare_dependency(link_with: client_lib, dependencies: io_formats_dep)
+
+server_lib = static_library(
+    'server',
+    files(
+        'arena.c',
+        'budget.c',
+        'eviction.c',
+        'feed.c',
+        'lanes.c',
+        'machine.c',
+        'outbox.c',
+        'readahead.c',
+        'server.c',
+        'session.c',
+        'store.c',
+        'stream.c',
+        'survey.c',
+    ),
+    dependencies: [client_dep, io_dep, sampler_dep],
+    kwargs: module_options,
+)
+server_dep = declare_dependency(
+    link_with: server_lib,
+    dependencies: [client_dep, io_dep, sampler_dep],
+)

@@ -1,0 +1,96 @@
+/* What client and server say over their socket. Both run on one machine, so numbers and structs
+ * travel as they lie in memory.
+ *
+ *   client: OPEN, then START whenever it wants another place in the stream
+ *   server: WELCOME with the ring, then ARENA; or REFUSAL, or LEAVING
+ *
+ * All that follows, errors too, goes through the ring. */
+#ifndef SF_RUNTIME_PROTOCOL_H
+#define SF_RUNTIME_PROTOCOL_H
+
+#include "io/access.h"
+#include "runtime/ring.h"
+#include "sampler/order.h"
+#include "sampler/slice.h"
+
+#define SF_PROTOCOL_VERSION 1
+#define SF_MAX_MESSAGE_BYTES (260 * SF_MIB)
+
+typedef enum {
+    SF_MESSAGE_OPEN = 1,
+    SF_MESSAGE_START,
+    SF_MESSAGE_WELCOME,
+    SF_MESSAGE_ARENA,
+    SF_MESSAGE_REFUSAL,
+    SF_MESSAGE_LEAVING, /* to make way for a server with the reactor that the client wants */
+} sf_message_type;
+
+/** Goes before each of the client's messages. */
+typedef struct {
+    uint16_t version, type;
+    uint32_t bytes;
+} sf_frame;
+
+/** Each of the server's messages. */
+typedef struct {
+    uint32_t type;
+    uint32_t reactor; /* an sf_reactor_kind */
+    int64_t pid;
+    sf_failure failure;
+} sf_answer;
+
+/** Settings in which the feeds of one stream may differ. */
+typedef struct {
+    sf_split split;
+    uint64_t end_epoch;   /* nothing is read from this epoch on */
+    uint32_t local_ranks; /* how many feeds to expect on this machine */
+    uint32_t max_requests;
+    uint64_t reactor; /* the sf_reactor_kind that the client wants */
+} sf_feed_spec;
+
+/** Feeds that agree in all of this share their reads. */
+typedef struct {
+    sf_order_settings order;
+    uint64_t memory_bytes; /* 0: automatic */
+    sf_access access;
+    const char *const *locations;
+    uint32_t shards;
+} sf_stream_spec;
+
+/** An OPEN message, and the specs that point into it. */
+typedef struct {
+    sf_feed_spec feed;
+    sf_stream_spec stream;
+    uint8_t *message;
+    size_t bytes;
+    const char **strings;
+} sf_open;
+
+/** A START message. Its marks follow. */
+typedef struct {
+    uint64_t generation;
+    uint64_t epoch, position;
+    uint64_t mark_count;
+} sf_start;
+
+/** Check the specs and copy them into a message. Errors name the setting. */
+int sf_open_encode(sf_open *open, const sf_feed_spec *feed, const sf_stream_spec *stream,
+                   sf_failure *failure);
+/** Check a message from malloc and take it over, on failure too. */
+int sf_open_decode(sf_open *open, uint8_t *message, size_t bytes, sf_failure *failure);
+/** Does nothing to a zeroed one. */
+void sf_open_free(sf_open *open);
+bool sf_open_same_stream(const sf_open *a, const sf_open *b);
+
+/** Check that a place lies within what the order can count. */
+int sf_place_check(const sf_order_settings *order, uint64_t epoch, uint64_t position,
+                   sf_failure *failure);
+
+/** Send a message, waiting for room as long as the socket's time-out says. Returns 0 or -errno. */
+int sf_message_send(int fd, sf_message_type type, const void *body, size_t bytes);
+/** Send an answer with fd_count <= SF_RING_FDS descriptors, without waiting. */
+bool sf_answer_send(int fd, const sf_answer *answer, const int *fds, size_t fd_count);
+/** Receive one. Descriptors that did not come are -1. Returns 0 or -errno. */
+int sf_answer_receive(int fd, sf_answer *answer, int fds[SF_RING_FDS]);
+
+#endif

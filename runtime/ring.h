@@ -1,0 +1,145 @@
+/* One consumer's ring of batches in shared memory. The server publishes slots in order, and the
+ * client releases them in order. Neither spins: each sleeps on its end of a socket pair, the bell,
+ * which the other rings only when asked to.
+ *
+ * The client can write all of this memory, so the server reads nothing from it but two counters,
+ * and bounds those. */
+#ifndef SF_RUNTIME_RING_H
+#define SF_RUNTIME_RING_H
+
+#include "runtime/memfd.h"
+
+#include <stdatomic.h>
+
+#define SF_RING_MIN_SLOTS 64
+#define SF_RING_WARNINGS 8
+
+/** A sample: its tar members, headers and all, as they stand in the shard. */
+typedef struct {
+    uint64_t arena_offset, bytes;
+    uint64_t shard_offset;
+    uint64_t position; /* in the epoch */
+    uint32_t shard;
+    uint32_t pad;
+} sf_descriptor;
+
+/** Where a lane can be picked up without reading what came before. */
+typedef struct {
+    uint64_t turn;
+    uint64_t nth;     /* of the lane's pieces */
+    uint64_t offset;  /* of the window in that piece */
+    uint64_t samples; /* of the lane before that window */
+} sf_mark;
+
+/** A batch. Its descriptors follow, and then the marks that it moved; or an sf_failure. */
+typedef struct {
+    uint64_t generation; /* of the start message that it answers */
+    uint64_t end_position;
+    uint32_t count, mark_count;
+    uint32_t last, failed;
+} sf_slot;
+
+typedef enum {
+    SF_GAUGE_REQUESTS,
+    SF_GAUGE_RETRIES,
+    SF_GAUGE_THROTTLED,
+    SF_GAUGE_BYTES,
+    SF_GAUGE_DIRECT_BYTES,
+    SF_GAUGE_MEMORY,
+    SF_GAUGE_MEMORY_LIMIT,
+    SF_GAUGE_COUNT,
+} sf_gauge;
+
+typedef struct {
+    /* Written by the server. */
+    _Atomic uint64_t published;
+    _Atomic uint64_t wake_at; /* ring the bell when `released` reaches this */
+    _Atomic uint64_t heartbeat;
+    _Atomic uint64_t warning_count;
+    /* Written by the client. */
+    _Alignas(64) _Atomic uint64_t released;
+    _Atomic uint64_t wanted; /* ring the bell when `published` reaches this */
+    /* Written by the server. */
+    _Alignas(64) _Atomic uint64_t gauges[SF_GAUGE_COUNT];
+    _Alignas(64) char warnings[SF_RING_WARNINGS][480];
+} sf_ring_control;
+
+_Static_assert(sizeof(sf_descriptor) == 40 && sizeof(sf_mark) == 32 && sizeof(sf_slot) == 32 &&
+                   offsetof(sf_ring_control, released) == 64 && sizeof(sf_ring_control) == 4032,
+               "a new layout needs a new SF_PROTOCOL_VERSION");
+
+/** One side's private view. */
+typedef struct {
+    sf_mapping mapping;
+    sf_ring_control *control;
+    int bell_fd;
+    uint32_t batch_size, slots;
+    size_t slot_bytes;
+    uint64_t published, released; /* this side's own counter, and its latest sight of the other */
+    uint64_t warnings;            /* written, or read */
+} sf_ring;
+
+enum {
+    SF_RING_MEMORY_FD,
+    SF_RING_BELL_FD,
+    SF_RING_FDS
+};
+
+/** The server's side. The caller sends client_fds to the client and closes them. */
+int sf_ring_create(sf_ring *ring, uint32_t batch_size, uint32_t lanes, int client_fds[SF_RING_FDS],
+                   sf_failure *failure);
+/** The client's side. Takes over both descriptors, on failure too. */
+int sf_ring_attach(sf_ring *ring, uint32_t batch_size, uint32_t lanes, int fds[SF_RING_FDS],
+                   sf_failure *failure);
+/** Does nothing to a zeroed ring. */
+void sf_ring_close(sf_ring *ring);
+
+static inline sf_slot *sf_ring_slot(const sf_ring *ring, uint64_t sequence)
+{
+    return (void *)(ring->mapping.data + sizeof *ring->control +
+                    (sequence & (ring->slots - 1)) * ring->slot_bytes);
+}
+
+static inline sf_descriptor *sf_slot_descriptors(sf_slot *slot)
+{
+    return (void *)(slot + 1);
+}
+
+static inline sf_failure *sf_slot_failure(sf_slot *slot)
+{
+    return (void *)(slot + 1);
+}
+
+static inline sf_mark *sf_slot_marks(const sf_ring *ring, sf_slot *slot)
+{
+    return (void *)(sf_slot_descriptors(slot) + ring->batch_size);
+}
+
+/** Wake the other side. */
+void sf_ring_bell(const sf_ring *ring);
+/** Take in the rings of the bell so far. Returns false if the other side is gone. */
+bool sf_ring_hush(const sf_ring *ring);
+
+/* For the server. */
+
+/** Hand over all slots before `count`. */
+void sf_ring_publish(sf_ring *ring, uint64_t count);
+/** Update and return ring->released. */
+uint64_t sf_ring_collect(sf_ring *ring);
+/** Ask for the bell when `count` slots have been released. Returns false if they already are. */
+bool sf_ring_wake_at(sf_ring *ring, uint64_t count);
+/** Whether the client is waiting for a slot that is not published. */
+bool sf_ring_starved(const sf_ring *ring);
+/** Pass on a warning. Past SF_RING_WARNINGS they are dropped. */
+SF_PRINTF(2) void sf_ring_warn(sf_ring *ring, const char *format, ...);
+
+/* For the client. */
+
+/** Whether slot `sequence` is published. If not, the bell will ring when it is. */
+bool sf_ring_await(sf_ring *ring, uint64_t sequence);
+/** Give back all slots before `count`. */
+void sf_ring_release(sf_ring *ring, uint64_t count);
+/** The next warning not read yet, or NULL. */
+const char *sf_ring_next_warning(sf_ring *ring);
+
+#endif

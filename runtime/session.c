@@ -1,0 +1,282 @@
+#include "runtime/session.h"
+
+#include "runtime/endpoint.h"
+#include "runtime/feed.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+/* Of a remote dataset, before a feed joins a stream that has read some of it. */
+enum {
+    RECHECKED_SHARDS = 16
+};
+
+typedef struct {
+    sf_link link;
+    sf_sessions *sessions;
+    int fd, pid_fd;
+    sf_op socket_op, pid_op, bell_op;
+
+    sf_frame frame; /* of the message that is arriving */
+    uint8_t *body;
+    size_t received;
+
+    sf_open open; /* until the feed exists */
+    sf_order_settings order;
+    sf_ring ring;
+    sf_stream *stream;
+    sf_probe *recheck;
+    sf_server_feed *feed;
+    sf_start *early_start; /* that came before the feed existed */
+} session;
+
+static void close_session(session *client)
+{
+    sf_sessions *sessions = client->sessions;
+    sf_reactor_cancel(sessions->reactor, &client->socket_op);
+    sf_reactor_cancel(sessions->reactor, &client->pid_op);
+    sf_reactor_cancel(sessions->reactor, &client->bell_op);
+    sf_fd_close(&client->fd);
+    sf_fd_close(&client->pid_fd);
+    sf_probe_close(client->recheck);
+    sf_server_feed_close(client->feed);
+    sf_ring_close(&client->ring);
+    sf_stream_release(client->stream);
+    sf_open_free(&client->open);
+    free(client->early_start);
+    free(client->body);
+    sf_link_remove(&client->link);
+    free(client);
+    if (sf_list_empty(&sessions->list))
+        sessions->emptied(sessions);
+}
+
+void sf_sessions_close_all(sf_sessions *sessions)
+{
+    for (sf_link *link; (link = sf_list_pop(&sessions->list));)
+        close_session(SF_CONTAINER(link, session, link));
+}
+
+static int answer(session *client, sf_message_type type, const int *fds, size_t fd_count,
+                  sf_failure *failure)
+{
+    sf_answer message = {
+        .type = type,
+        .reactor = sf_reactor_kind_of(client->sessions->reactor),
+        .pid = getpid(),
+    };
+    if (type == SF_MESSAGE_REFUSAL)
+        sf_failure_set(&message.failure, failure->cause, "%s", failure->text);
+    if (!sf_answer_send(client->fd, &message, fds, fd_count))
+        return sf_fail_errno(failure, errno, "answer a client");
+    return 0;
+}
+
+static void refuse(session *client, sf_failure *failure)
+{
+    answer(client, SF_MESSAGE_REFUSAL, NULL, 0, failure);
+    close_session(client);
+}
+
+static int open_feed(session *client, sf_failure *failure)
+{
+    int arena_fd = sf_arena_reader_fd(client->stream->store.arena);
+    client->feed = sf_server_feed_open(client->stream, &client->open.feed, &client->ring);
+    if (!client->feed)
+        return sf_fail_memory(failure);
+    sf_open_free(&client->open);
+    if (client->early_start)
+        sf_server_feed_start(client->feed, client->early_start);
+    client->early_start = NULL;
+    return answer(client, SF_MESSAGE_ARENA, &arena_fd, 1, failure);
+}
+
+static int join_stream(session *client, sf_failure *failure);
+
+static void on_rechecked(void *owner, const sf_failure *changed)
+{
+    session *client = owner;
+    sf_probe_close(client->recheck);
+    client->recheck = NULL;
+    if (changed) {
+        sf_link_remove(&client->stream->link);
+        sf_stream_release(client->stream);
+        client->stream = NULL;
+    }
+    sf_failure failure;
+    if ((changed ? join_stream(client, &failure) : open_feed(client, &failure)) < 0)
+        refuse(client, &failure);
+}
+
+static int join_stream(session *client, sf_failure *failure)
+{
+    sf_sessions *sessions = client->sessions;
+    SF_LIST_EACH(sf_stream, stream, &sessions->streams) {
+        if (!sf_open_same_stream(&stream->open, &client->open))
+            continue;
+        client->stream = stream;
+        stream->holders++;
+        if (!stream->ready)
+            return open_feed(client, failure);
+        /* The shards may have been written anew while an old loader was still open. */
+        uint32_t shards = stream->order.shards;
+        if (!sf_url_is_file(stream->sources[0].location))
+            shards = (uint32_t)sf_min(shards, RECHECKED_SHARDS);
+        client->recheck = sf_probe_open(stream->sources, shards, on_rechecked, client);
+        return client->recheck ? 0 : sf_fail_memory(failure);
+    }
+    int rc =
+        sf_stream_open(&client->open, sessions->reactor, sessions->pool, &client->stream, failure);
+    if (rc < 0)
+        return rc;
+    sf_list_append(&sessions->streams, &client->stream->link);
+    return open_feed(client, failure);
+}
+
+static void on_bell(sf_op *op, int result)
+{
+    session *client = SF_CONTAINER(op, session, bell_op);
+    if (result < 0 || !sf_ring_hush(&client->ring)) {
+        close_session(client);
+        return;
+    }
+    atomic_fetch_add_explicit(&client->ring.control->heartbeat, 1, memory_order_relaxed);
+    if (client->feed)
+        sf_stream_wake(client->stream, 0);
+    sf_reactor_poll(client->sessions->reactor, op, client->ring.bell_fd, POLLIN);
+}
+
+static int welcome(session *client, sf_failure *failure)
+{
+    sf_sessions *sessions = client->sessions;
+    sf_reactor_kind kind = sf_reactor_kind_of(sessions->reactor);
+    bool other_kind = client->open.feed.reactor && client->open.feed.reactor != kind;
+    if (other_kind && sessions->list.next == sessions->list.prev && sessions->make_way(sessions))
+        return answer(client, SF_MESSAGE_LEAVING, NULL, 0, failure);
+
+    int fds[SF_RING_FDS];
+    client->order = client->open.stream.order;
+    int rc = sf_ring_create(&client->ring, client->open.feed.split.batch_size, client->order.lanes,
+                            fds, failure);
+    if (rc < 0)
+        return rc;
+    if (other_kind)
+        sf_ring_warn(&client->ring, "SHARDFEED_IO has no effect: the running server uses %s",
+                     sf_reactor_kind_name(kind));
+    rc = answer(client, SF_MESSAGE_WELCOME, fds, SF_RING_FDS, failure);
+    for (size_t i = 0; i < SF_RING_FDS; i++)
+        close(fds[i]);
+    if (rc < 0)
+        return rc;
+    sf_reactor_poll(sessions->reactor, &client->bell_op, client->ring.bell_fd, POLLIN);
+    return join_stream(client, failure);
+}
+
+static int fail_protocol(sf_failure *failure)
+{
+    return sf_fail(failure, SF_CAUSE_SYSTEM,
+                   "the server speaks protocol version %d and does not understand this client; "
+                   "give each version of shardfeed its own SHARDFEED_SERVER",
+                   SF_PROTOCOL_VERSION);
+}
+
+static int accept_start(session *client, sf_start *start, size_t bytes, sf_failure *failure)
+{
+    int rc = bytes < sizeof *start || start->mark_count > SF_MAX_LANES ||
+                     bytes != sizeof *start + start->mark_count * sizeof(sf_mark)
+                 ? fail_protocol(failure)
+                 : sf_place_check(&client->order, start->epoch, start->position, failure);
+    if (rc < 0) {
+        free(start);
+    } else if (client->feed) {
+        sf_server_feed_start(client->feed, start);
+    } else {
+        free(client->early_start);
+        client->early_start = start;
+    }
+    return rc;
+}
+
+static int accept_message(session *client, sf_failure *failure)
+{
+    void *body = client->body;
+    client->body = NULL;
+    client->received = 0;
+    if (client->frame.type == SF_MESSAGE_START)
+        return accept_start(client, body, client->frame.bytes, failure);
+    int rc = sf_open_decode(&client->open, body, client->frame.bytes, failure);
+    return rc < 0 ? rc : welcome(client, failure);
+}
+
+static int accept_frame(session *client, sf_failure *failure)
+{
+    const sf_frame *frame = &client->frame;
+    bool opened = client->ring.control || client->open.message;
+    if (frame->version != SF_PROTOCOL_VERSION || frame->bytes == 0 ||
+        frame->bytes > SF_MAX_MESSAGE_BYTES ||
+        frame->type != (opened ? SF_MESSAGE_START : SF_MESSAGE_OPEN))
+        return fail_protocol(failure);
+    client->body = malloc(frame->bytes);
+    client->received = 0;
+    return client->body ? 0 : sf_fail_memory(failure);
+}
+
+static void receive_more(session *client)
+{
+    uint8_t *part = client->body ? client->body : (uint8_t *)&client->frame;
+    size_t bytes = client->body ? client->frame.bytes : sizeof client->frame;
+    sf_reactor_recv(client->sessions->reactor, &client->socket_op, client->fd,
+                    part + client->received, bytes - client->received);
+}
+
+static void on_received(sf_op *op, int result)
+{
+    session *client = SF_CONTAINER(op, session, socket_op);
+    if (result <= 0) {
+        close_session(client);
+        return;
+    }
+    sf_failure failure;
+    int rc = 0;
+    client->received += (size_t)result;
+    if (!client->body && client->received == sizeof client->frame)
+        rc = accept_frame(client, &failure);
+    else if (client->body && client->received == client->frame.bytes)
+        rc = accept_message(client, &failure);
+    if (rc < 0)
+        refuse(client, &failure);
+    else
+        receive_more(client);
+}
+
+static void on_peer_died(sf_op *op, int result)
+{
+    if (result > 0)
+        close_session(SF_CONTAINER(op, session, pid_op));
+}
+
+void sf_session_open(sf_sessions *sessions, int fd)
+{
+    pid_t pid;
+    session *client = sf_peer_is_trusted(fd, &pid) ? malloc(sizeof *client) : NULL;
+    if (!client) {
+        close(fd);
+        return;
+    }
+    *client = (session){
+        .sessions = sessions,
+        .fd = fd,
+        /* Children that the client forked keep its socket open after its death. */
+        .pid_fd = (int)syscall(SYS_pidfd_open, pid, 0),
+        .socket_op.done = on_received,
+        .pid_op.done = on_peer_died,
+        .bell_op.done = on_bell,
+    };
+    sf_list_append(&sessions->list, &client->link);
+    if (client->pid_fd >= 0)
+        sf_reactor_poll(sessions->reactor, &client->pid_op, client->pid_fd, POLLIN);
+    receive_more(client);
+}

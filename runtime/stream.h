@@ -1,0 +1,40 @@
+/* One dataset in one order on this machine, and the feeds that share its reads. Everything here
+ * runs on the reactor's thread. An event only asks for a pump, which then does all that can be
+ * done: feed.c plans batches, readahead.c picks windows, and budget.c finds them memory. */
+#ifndef SF_RUNTIME_STREAM_H
+#define SF_RUNTIME_STREAM_H
+
+#include "runtime/budget.h"
+#include "runtime/protocol.h"
+#include "runtime/store.h"
+#include "runtime/survey.h"
+
+typedef struct sf_stream {
+    sf_link link; /* in the server's list, while new feeds may join */
+    uint32_t holders;
+    sf_reactor *reactor;
+    sf_open open;
+    sf_tenant tenant;
+    sf_source *sources;
+    sf_survey survey;
+
+    bool ready;         /* the survey has opened the order */
+    sf_failure failure; /* the survey's, if its cause is not 0 */
+    sf_order order;
+    sf_store store;
+    sf_budget budget;
+
+    sf_link feeds;
+    sf_timer pump_timer;
+} sf_stream;
+
+/** Start a stream with one holder. It copies `open`. */
+int sf_stream_open(const sf_open *open, sf_reactor *reactor, sf_pool *pool, sf_stream **out,
+                   sf_failure *failure);
+/** The last holder's release closes it. Its feeds must be closed by then. */
+void sf_stream_release(sf_stream *stream);
+
+/** Ask for a pump, at due_ms or earlier. 0 means in this turn of the reactor. */
+void sf_stream_wake(sf_stream *stream, uint64_t due_ms);
+
+#endif

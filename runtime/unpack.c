@@ -1,0 +1,99 @@
+#include "runtime/unpack.h"
+
+#include "io/naming.h"
+#include "io/vector.h"
+
+static bool add_member(sf_unpacked *batch, sf_unpacked_sample *sample, const sf_member *member,
+                       size_t key_bytes, const uint8_t *data)
+{
+    if (!sf_vector_reserve(&batch->text, &batch->text_capacity,
+                           batch->text_bytes + member->name_bytes + 1, 1) ||
+        !sf_vector_reserve(&batch->fields, &batch->field_capacity, batch->field_count + 1,
+                           sizeof *batch->fields))
+        return false;
+    char *out = batch->text + batch->text_bytes;
+    if (sample->field_count++ == 0) {
+        sample->key = batch->text_bytes;
+        memcpy(out, member->name, key_bytes);
+        out += key_bytes;
+        *out++ = 0;
+    }
+    batch->fields[batch->field_count++] =
+        (sf_unpacked_field){(size_t)(out - batch->text), data, member->data_bytes};
+    for (size_t i = key_bytes + 1; i < member->name_bytes; i++)
+        *out++ = sf_field_char(member->name[i]);
+    *out++ = 0;
+    batch->text_bytes = (size_t)(out - batch->text);
+    return true;
+}
+
+static int unpack_sample(sf_unpacked *batch, sf_unpacked_sample *sample, const sf_mapping *arena,
+                         sf_tar *tar, sf_failure *failure)
+{
+    const sf_descriptor *place = &sample->descriptor;
+    if (place->bytes > arena->bytes || place->arena_offset > arena->bytes - place->bytes)
+        return sf_fail(failure, SF_CAUSE_SYSTEM, "the ring is corrupt");
+    sf_view view = {arena->data + place->arena_offset, place->shard_offset, place->bytes};
+    /* The server's scan has verified the checksums. */
+    sf_tar_init(tar, view.offset, view.offset + view.bytes, false);
+    sf_member member;
+    int rc;
+    while ((rc = sf_tar_next(tar, &view, &member, failure)) == SF_TAR_MEMBER) {
+        size_t key_bytes = sf_member_key_bytes(&member);
+        const uint8_t *data = view.data + (member.header + SF_TAR_BLOCK - view.offset);
+        if (key_bytes && !add_member(batch, sample, &member, key_bytes, data))
+            return sf_fail_memory(failure);
+    }
+    if (rc < 0 || sample->field_count == 0)
+        return sf_fail(failure, SF_CAUSE_DATA,
+                       "changed during the run: a sample is no longer there");
+    return 0;
+}
+
+/* Samples lie all over the arena, so every one starts with misses in the cache. */
+static void prefetch(const sf_mapping *arena, const sf_descriptor *place)
+{
+    enum {
+        LINE_BYTES = 64,
+        MOST_BLOCKS = 12
+    };
+    if (place->arena_offset > arena->bytes)
+        return;
+    const uint8_t *at = arena->data + place->arena_offset;
+    for (uint64_t block = 0; block < sf_min(place->bytes / SF_TAR_BLOCK, MOST_BLOCKS); block++) {
+        for (size_t line = 0; line < 3; line++)
+            __builtin_prefetch(at + block * SF_TAR_BLOCK + line * LINE_BYTES);
+    }
+}
+
+int sf_unpack(sf_unpacked *batch, const sf_mapping *arena, const sf_descriptor *descriptors,
+              uint32_t count, sf_failure *failure)
+{
+    enum {
+        PREFETCH_AHEAD = 2
+    };
+    batch->sample_count = batch->field_count = batch->text_bytes = 0;
+    if (!sf_vector_reserve(&batch->samples, &batch->sample_capacity, count, sizeof *batch->samples))
+        return sf_fail_memory(failure);
+    sf_tar tar;
+    for (uint32_t i = 0; i < count; i++) {
+        if (i + PREFETCH_AHEAD < count)
+            prefetch(arena, &descriptors[i + PREFETCH_AHEAD]);
+        sf_unpacked_sample *sample = &batch->samples[i];
+        *sample =
+            (sf_unpacked_sample){.descriptor = descriptors[i], .first_field = batch->field_count};
+        int rc = unpack_sample(batch, sample, arena, &tar, failure);
+        if (rc < 0)
+            return rc;
+        batch->sample_count++;
+    }
+    return 0;
+}
+
+void sf_unpacked_free(sf_unpacked *batch)
+{
+    free(batch->samples);
+    free(batch->fields);
+    free(batch->text);
+    *batch = (sf_unpacked){0};
+}

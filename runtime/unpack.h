@@ -1,0 +1,34 @@
+/* Turns a slot's descriptors into keys and fields. This runs in the client, so each rank's core
+ * does its share, and the server needs only 8 bytes to know a sample. */
+#ifndef SF_RUNTIME_UNPACK_H
+#define SF_RUNTIME_UNPACK_H
+
+#include "runtime/ring.h"
+
+typedef struct {
+    size_t name;         /* offset in `text` */
+    const uint8_t *data; /* in the arena */
+    size_t bytes;
+} sf_unpacked_field;
+
+typedef struct {
+    sf_descriptor descriptor;
+    size_t key; /* offset in `text` */
+    size_t first_field, field_count;
+} sf_unpacked_sample;
+
+/** All zero is empty. */
+typedef struct {
+    sf_unpacked_sample *samples;
+    sf_unpacked_field *fields;
+    char *text; /* terminated keys and field names */
+    size_t sample_count, field_count, text_bytes;
+    size_t sample_capacity, field_capacity, text_capacity;
+} sf_unpacked;
+
+/** On failure, samples[sample_count] is the one at fault, unless memory was short. */
+int sf_unpack(sf_unpacked *batch, const sf_mapping *arena, const sf_descriptor *descriptors,
+              uint32_t count, sf_failure *failure);
+void sf_unpacked_free(sf_unpacked *batch);
+
+#endif

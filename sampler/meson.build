@@ -1,0 +1,6 @@
+sampler_lib = static_library(
+    'sampler',
+    files('order.c', 'permutation.c', 'slice.c', 'weave.c'),
+    kwargs: module_options,
+)
+sampler_dep = declare_dependency(link_with: sampler_lib, include_directories: root)

@@ -1,0 +1,145 @@
+#include "sampler/order.h"
+
+#include "sampler/permutation.h"
+
+#include <assert.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    BLOCK_BYTES = 512
+};
+enum {
+    KEY_PIECES = 1,
+    KEY_WINDOW = 2
+};
+
+__extension__ typedef unsigned __int128 uint128;
+
+static uint64_t divide_up(uint64_t a, uint64_t b)
+{
+    return a / b + (a % b != 0);
+}
+
+static uint64_t choose_piece_bytes(const sf_order *order, uint64_t sample_bytes)
+{
+    if (order->settings.piece_bytes)
+        return order->settings.piece_bytes;
+    if (order->settings.mode != SF_ORDER_PIECES)
+        return SF_PIECE_BYTES;
+    uint64_t per_lane = order->total_bytes / order->settings.lanes;
+    uint64_t most = per_lane < SF_PIECE_BYTES ? per_lane : SF_PIECE_BYTES;
+    uint64_t least = SF_WINDOW_SAMPLES * sample_bytes;
+    return most > least ? most : least;
+}
+
+static uint32_t choose_lanes(const sf_order *order)
+{
+    uint32_t lanes = order->settings.mode == SF_ORDER_STORAGE ? 1 : order->settings.lanes;
+    if (order->settings.epoch_size) {
+        while (lanes > order->pieces)
+            lanes /= 2;
+    } else {
+        /* Dropping lanes that are dealt nothing leaves the order as it is. */
+        while (lanes / 2 >= order->pieces)
+            lanes /= 2;
+    }
+    return lanes;
+}
+
+bool sf_order_open(sf_order *order, const sf_order_settings *settings, const uint64_t *shard_bytes,
+                   uint32_t shards, uint64_t sample_bytes)
+{
+    assert(shards > 0 && sample_bytes > 0 && settings->lanes > 0);
+    uint64_t *tables = malloc((2 * (size_t)shards + 1) * sizeof *tables);
+    if (!tables)
+        return false;
+    *order = (sf_order){
+        .settings = *settings,
+        .shards = shards,
+        .shard_bytes = tables,
+        .first_piece = tables + shards,
+    };
+    memcpy(order->shard_bytes, shard_bytes, shards * sizeof *shard_bytes);
+    for (uint32_t shard = 0; shard < shards; shard++)
+        order->total_bytes += shard_bytes[shard];
+
+    order->piece_bytes = choose_piece_bytes(order, sample_bytes);
+    for (uint32_t shard = 0; shard < shards; shard++) {
+        bool cut = settings->mode == SF_ORDER_PIECES && shard_bytes[shard] > 0;
+        order->first_piece[shard] = order->pieces;
+        order->pieces += cut ? divide_up(shard_bytes[shard], order->piece_bytes) : 1;
+    }
+    order->first_piece[shards] = order->pieces;
+
+    order->lanes = choose_lanes(order);
+    uint64_t busy_lanes = order->lanes < order->pieces ? order->lanes : order->pieces;
+    order->window_bytes = order->piece_bytes * settings->lanes / busy_lanes;
+    return true;
+}
+
+void sf_order_close(sf_order *order)
+{
+    free(order->shard_bytes);
+    *order = (sf_order){0};
+}
+
+static uint64_t pass_key(const sf_order *order, uint64_t purpose, uint64_t pass)
+{
+    return sf_key_fold(sf_key_fold(sf_key_fold(0, purpose), order->settings.seed), pass);
+}
+
+static uint32_t shard_of(const sf_order *order, uint64_t piece)
+{
+    uint32_t low = 0;
+    uint32_t high = order->shards;
+    while (high - low > 1) {
+        uint32_t middle = low + (high - low) / 2;
+        if (order->first_piece[middle] <= piece)
+            low = middle;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static uint64_t cut_at(uint64_t shard_bytes, uint64_t pieces, uint64_t nth)
+{
+    if (nth == pieces)
+        return shard_bytes;
+    return (uint64_t)((uint128)nth * divide_up(shard_bytes, BLOCK_BYTES) / pieces) * BLOCK_BYTES;
+}
+
+bool sf_order_piece(const sf_order *order, uint64_t epoch, uint32_t turn, uint64_t nth,
+                    sf_piece *piece)
+{
+    uint64_t item = nth * order->lanes + turn;
+    if (!order->settings.epoch_size && item >= order->pieces)
+        return false;
+    uint64_t pass = order->settings.epoch_size ? item / order->pieces : epoch;
+    uint64_t id = item % order->pieces;
+    if (order->settings.mode != SF_ORDER_STORAGE)
+        id = sf_permute(pass_key(order, KEY_PIECES, pass), order->pieces, id);
+
+    uint32_t shard = shard_of(order, id);
+    uint64_t first = order->first_piece[shard];
+    uint64_t count = order->first_piece[shard + 1] - first;
+    *piece = (sf_piece){
+        .pass = pass,
+        .shard = shard,
+        .start = cut_at(order->shard_bytes[shard], count, id - first),
+        .end = cut_at(order->shard_bytes[shard], count, id - first + 1),
+    };
+    return true;
+}
+
+uint64_t sf_order_window_key(const sf_order *order, const sf_piece *piece, uint64_t window_start)
+{
+    uint64_t key = pass_key(order, KEY_WINDOW, piece->pass);
+    return sf_key_fold(sf_key_fold(key, piece->shard), window_start);
+}
+
+uint64_t sf_order_window_slot(const sf_order *order, uint64_t key, uint64_t count, uint64_t nth)
+{
+    return order->settings.mode == SF_ORDER_STORAGE ? nth : sf_permute(key, count, nth);
+}

@@ -1,0 +1,35 @@
+#include "sampler/permutation.h"
+
+#include <assert.h>
+
+enum {
+    ROUNDS = 8,
+    /* A Feistel network on fewer bits leaves neighbouring elements correlated. */
+    MIN_BITS = 8,
+};
+
+uint64_t sf_permute(uint64_t key, uint64_t count, uint64_t index)
+{
+    assert(index < count);
+    if (count == 1)
+        return 0;
+
+    unsigned bits = 64 - (unsigned)__builtin_clzll(count - 1);
+    if (bits < MIN_BITS)
+        bits = MIN_BITS;
+    unsigned low_bits = bits / 2;
+    uint64_t low_mask = (UINT64_C(1) << low_bits) - 1;
+    uint64_t high_mask = (UINT64_C(1) << (bits - low_bits)) - 1;
+
+    /* The network permutes [0, 2^bits), so following it leads back below count. */
+    do {
+        uint64_t high = index >> low_bits;
+        uint64_t low = index & low_mask;
+        for (uint64_t round = 0; round < ROUNDS; round += 2) {
+            high = (high + sf_key_fold(key, round << 32 | low)) & high_mask;
+            low = (low + sf_key_fold(key, (round + 1) << 32 | high)) & low_mask;
+        }
+        index = high << low_bits | low;
+    } while (index >= count);
+    return index;
+}

@@ -1,0 +1,19 @@
+/* Keys and keyed permutations: the only randomness in the order. See docs/order.md. */
+#ifndef SF_SAMPLER_PERMUTATION_H
+#define SF_SAMPLER_PERMUTATION_H
+
+#include <stdint.h>
+
+/** Hash one more value into a key. */
+static inline uint64_t sf_key_fold(uint64_t key, uint64_t value)
+{
+    uint64_t x = (key + 0x9e3779b97f4a7c15U) ^ value;
+    x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9U;
+    x = (x ^ (x >> 27)) * 0x94d049bb133111ebU;
+    return x ^ (x >> 31);
+}
+
+/** Element `index` of the permutation of [0, count) that `key` selects. Needs index < count. */
+uint64_t sf_permute(uint64_t key, uint64_t count, uint64_t index);
+
+#endif

@@ -45,18 +45,28 @@ static bool check_file(sf_attempt *attempt, int fd)
     return sf_attempt_pin(attempt, (uint64_t)info.st_size, modified);
 }
 
+static void read_more(file_read *reading)
+{
+    const sf_attempt *attempt = reading->attempt;
+    sf_reactor_read(attempt->reactor, &reading->op, reading->fd, sf_attempt_space(attempt),
+                    attempt->body_bytes, attempt->request->offset + attempt->request->received);
+}
+
 static void on_read(sf_op *op, int result)
 {
     file_read *reading = SF_CONTAINER(op, file_read, op);
     sf_attempt *attempt = reading->attempt;
-    /* Checked after the read, to catch a writer that came in between. */
-    if (result < 0) {
-        fail_errno(attempt, -result);
-    } else if (check_file(attempt, reading->fd)) {
+    if (result > 0)
         sf_attempt_stored(attempt, (uint64_t)result);
-        if (result == 0)
-            sf_attempt_fail(attempt, SF_VERDICT_FATAL, "ends before its stated size");
+    if (result > 0 && attempt->body_bytes > 0) {
+        read_more(reading);
+        return;
     }
+    /* Checked again, to catch a writer that came in between. */
+    if (result < 0)
+        fail_errno(attempt, -result);
+    else if (check_file(attempt, reading->fd) && result == 0)
+        sf_attempt_fail(attempt, SF_VERDICT_FATAL, "ends before its stated size");
     file_abort(attempt);
     attempt->ended(attempt);
 }
@@ -74,8 +84,7 @@ bool sf_file_start(sf_attempt *attempt)
             attempt->transfer = reading;
             attempt->abort = file_abort;
             attempt->body_bytes = attempt->bytes;
-            sf_reactor_read(attempt->reactor, &reading->op, fd, sf_attempt_space(attempt),
-                            attempt->bytes, attempt->offset);
+            read_more(reading);
             return true;
         }
         fail_errno(attempt, ENOMEM);

@@ -1,6 +1,7 @@
 #include "runtime/arena.h"
 
 #include "runtime/memfd.h"
+#include "runtime/warmer.h"
 
 #include <assert.h>
 #include <errno.h>
@@ -16,6 +17,7 @@ enum {
 struct sf_arena {
     int fd, reader_fd;
     sf_mapping mapping;
+    sf_warmer *warmer;
     unsigned page_shift;
     uint64_t pages;
     uint64_t top; /* no page from here on was ever used */
@@ -78,6 +80,7 @@ void sf_arena_close(sf_arena *arena)
 {
     if (!arena)
         return;
+    sf_warmer_stop(arena->warmer);
     sf_mapping_close(&arena->mapping);
     sf_fd_close(&arena->reader_fd);
     sf_fd_close(&arena->fd);
@@ -105,6 +108,16 @@ uint64_t sf_arena_used_bytes(const sf_arena *arena)
 uint64_t sf_arena_resident_bytes(const sf_arena *arena)
 {
     return arena->warm_pages << arena->page_shift;
+}
+
+void sf_arena_warm_up(sf_arena *arena, uint64_t bytes)
+{
+    if (arena->top > 0)
+        return;
+    arena->top = arena->warm_pages = bytes >> arena->page_shift;
+    for (uint64_t page = 0; page < arena->top; page++)
+        arena->warm[page / WORD_BITS] |= bit(page);
+    arena->warmer = sf_warmer_start(arena->mapping.data, arena->top << arena->page_shift);
 }
 
 /* The first run of `count` free pages. */
@@ -136,6 +149,10 @@ static bool is_spare(const sf_arena *arena, uint64_t page)
 /* Give free pages back to the system, highest first, until at most keep_pages are warm. */
 static void cool(sf_arena *arena, uint64_t keep_pages)
 {
+    if (arena->warm_pages > keep_pages) {
+        sf_warmer_stop(arena->warmer);
+        arena->warmer = NULL;
+    }
     for (uint64_t page = arena->top; page > 0 && arena->warm_pages > keep_pages;) {
         uint64_t end = page;
         while (page > 0 && arena->warm_pages > keep_pages && is_spare(arena, page - 1)) {

@@ -27,6 +27,10 @@ uint8_t *sf_arena_at(const sf_arena *arena, uint64_t offset);
 uint64_t sf_arena_used_bytes(const sf_arena *arena);
 uint64_t sf_arena_resident_bytes(const sf_arena *arena);
 
+/** Start bringing so many bytes into memory in the background. Does nothing once the arena has
+ * been used or warmed. */
+void sf_arena_warm_up(sf_arena *arena, uint64_t bytes);
+
 /** Find room for bytes > 0, in warm pages if possible, since a page's first touch is slow.
  * The caller holds the range until sf_arena_release(). Returns false if the limits forbid it. */
 bool sf_arena_acquire(sf_arena *arena, uint64_t bytes, sf_arena_limits limits, uint64_t *offset);

@@ -106,10 +106,24 @@ static void update_limits(sf_stream *stream)
                                  : (uint32_t)(budget->window_bytes / (one_window + one_window / 4));
 }
 
+/* What even the fastest trainer will need: a window of each lane, and those on their way. */
+static void warm_up(sf_stream *stream)
+{
+    uint64_t windows = sf_min(stream->order.lanes + stream->tenant.max_requests, stream->order.pieces);
+    uint64_t bytes = windows * sf_store_typical_bytes(&stream->store);
+    bool reading = false;
+    SF_LIST_EACH(sf_server_feed, feed, &stream->feeds)
+        reading |= feed->lanes != NULL;
+    if (reading && stream->budget.buffered_lanes > 0)
+        sf_arena_warm_up(stream->store.arena, sf_min(bytes, stream->budget.window_bytes));
+}
+
 void sf_budget_update(sf_stream *stream)
 {
     update_peers(stream);
     update_limits(stream);
+    if (sf_arena_resident_bytes(stream->store.arena) == 0)
+        warm_up(stream);
 }
 
 bool sf_budget_keeps_orphans(const sf_stream *stream)
@@ -118,7 +132,7 @@ bool sf_budget_keeps_orphans(const sf_stream *stream)
     const sf_budget *budget = &stream->budget;
     if (budget->buffered_lanes < stream->order.lanes && stream->store.windows > 4096)
         return false;
-    uint64_t dataset_bytes = stream->order.total_bytes + stream->order.total_bytes / 8;
+    uint64_t dataset_bytes = stream->order.total_bytes + stream->order.total_bytes / 4;
     return budget->peers_missing || dataset_bytes <= budget->window_bytes;
 }
 

@@ -31,8 +31,9 @@ server_lib = static_library(
         'store.c',
         'stream.c',
         'survey.c',
+        'warmer.c',
     ),
-    dependencies: [client_dep, io_dep, sampler_dep],
+    dependencies: [client_dep, io_dep, sampler_dep, threads_dep],
     kwargs: module_options,
 )
 server_dep = declare_dependency(

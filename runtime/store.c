@@ -38,6 +38,14 @@ static uint64_t with_headroom(uint64_t bytes)
     return bytes + bytes / 8 + 4 * HEADER_BYTES;
 }
 
+/* Pieces of nearly the same length get the same room, so each fits where another was. Otherwise
+ * warm holes that are a little too small go unused, and nearly twice the memory is touched. */
+static uint64_t piece_capacity(const sf_store *store, uint64_t bytes)
+{
+    uint64_t longest = store->order->longest_piece_bytes;
+    return with_headroom(bytes >= longest - longest / 8 ? longest : bytes);
+}
+
 static sf_scan_plan whole_shard_rule(const sf_store *store)
 {
     if (store->order->settings.mode == SF_ORDER_STORAGE)
@@ -66,7 +74,7 @@ sf_window_shape sf_store_shape(const sf_store *store, const sf_piece *piece, uin
     return (sf_window_shape){
         .scan = scan,
         .bytes = sf_min(bytes + overlap, left),
-        .capacity = sf_min(with_headroom(bytes), left),
+        .capacity = cut ? piece_capacity(store, bytes) : sf_min(with_headroom(bytes), left),
     };
 }
 
@@ -75,7 +83,7 @@ uint64_t sf_store_typical_bytes(const sf_store *store)
     const sf_order *order = store->order;
     uint64_t piece_bytes = order->total_bytes / order->pieces;
     if (order->settings.mode == SF_ORDER_PIECES)
-        return with_headroom(piece_bytes);
+        return piece_capacity(store, piece_bytes);
     sf_scan_plan rule = whole_shard_rule(store);
     return sf_min(with_headroom(likely_bytes(store, &rule)), piece_bytes);
 }
@@ -138,7 +146,7 @@ static bool start_load(sf_window *window, const sf_scan_plan *scan, sf_range roo
         .scan = scan,
         .start = window->start,
         .buffer = sf_arena_at(store->arena, room.offset),
-        .capacity = room.bytes,
+        .capacity = sf_min(room.bytes, store->order->shard_bytes[window->shard] - window->start),
         .bytes = sf_min(bytes, room.bytes),
         .hop_bytes = store->hop_bytes,
         .deadline_ms = deadline_ms,

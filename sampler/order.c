@@ -68,7 +68,10 @@ bool sf_order_open(sf_order *order, const sf_order_settings *settings, const uin
     for (uint32_t shard = 0; shard < shards; shard++) {
         bool cut = settings->mode == SF_ORDER_PIECES && shard_bytes[shard] > 0;
         order->first_piece[shard] = order->pieces;
-        order->pieces += cut ? divide_up(shard_bytes[shard], order->piece_bytes) : 1;
+        uint64_t pieces = cut ? divide_up(shard_bytes[shard], order->piece_bytes) : 1;
+        order->pieces += pieces;
+        if (shard_bytes[shard] / pieces > order->longest_piece_bytes)
+            order->longest_piece_bytes = shard_bytes[shard] / pieces;
     }
     order->first_piece[shards] = order->pieces;
 

@@ -41,6 +41,7 @@ typedef struct {
     uint64_t piece_bytes;  /* with the automatic value filled in */
     uint64_t window_bytes; /* least bytes of a window of a whole shard */
     uint64_t pieces;
+    uint64_t longest_piece_bytes; /* to within a block */
     uint64_t total_bytes;
     uint32_t shards;
     uint64_t *shard_bytes;

@@ -19,7 +19,7 @@ module_options = {'include_directories': root, 'gnu_symbol_visibility': 'hidden'
 
 threads_dep = dependency('threads')
 curl_dep = dependency('libcurl', version: '>=7.68', required: false)
-uring_dep = dependency('liburing', version: '>=2.0', required: false)
+uring_dep = dependency('liburing', version: '>=2.1', required: false)
 jansson_dep = dependency('jansson', required: false)
 assert(curl_dep.found(), 'libcurl is missing: install libcurl4-openssl-dev and pkg-config')
 assert(uring_dep.found(), 'liburing is missing: install liburing-dev')

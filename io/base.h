@@ -2,6 +2,7 @@
 #ifndef SF_IO_BASE_H
 #define SF_IO_BASE_H
 
+#include <sched.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -49,6 +50,13 @@ static inline uint64_t sf_now_ms(void)
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+}
+
+static inline unsigned sf_usable_cpus(void)
+{
+    cpu_set_t cpus;
+    bool known = sched_getaffinity(0, sizeof cpus, &cpus) == 0;
+    return (unsigned)(known ? CPU_COUNT(&cpus) : sysconf(_SC_NPROCESSORS_ONLN));
 }
 
 /** Close *fd unless it is -1, and make it -1. */

@@ -3,10 +3,6 @@
 #include <assert.h>
 #include <limits.h>
 
-/* The kernel copies on this thread, for all ready operations in one turn. Long turns would leave
- * consumers without batches, and read-ahead would then fill cold memory. */
-#define MOST_BYTES_PER_OP (256 * SF_KIB)
-
 int sf_reactor_open(sf_reactor_kind kind, sf_reactor **out, sf_failure *failure)
 {
     int rc = kind == SF_REACTOR_EPOLL ? -1 : sf_reactor_open_uring(out, failure);
@@ -42,7 +38,7 @@ static void submit(sf_reactor *reactor, sf_op *op, int fd, void *buffer, uint64_
     op->pending = true;
     op->fd = fd;
     op->buffer = buffer;
-    op->bytes = (uint32_t)sf_min(bytes, MOST_BYTES_PER_OP);
+    op->bytes = (uint32_t)sf_min(bytes, SF_GIB);
     reactor->submit(reactor, op);
 }
 

@@ -4,6 +4,10 @@
 
 #include "io/reactor.h"
 
+/* The most to copy on the reactor's own thread for one operation. Long turns would leave consumers
+ * without batches, and read-ahead would then fill cold memory. */
+#define SF_INLINE_COPY_BYTES (256 * SF_KIB)
+
 /** The first member of each backend's own state. */
 struct sf_reactor {
     sf_reactor_kind kind;

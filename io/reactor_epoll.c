@@ -114,7 +114,7 @@ static void epoll_withdraw(sf_reactor *base, sf_op *op)
 
 static void receive(sf_reactor *base, sf_op *op)
 {
-    ssize_t bytes = recv(op->fd, op->buffer, op->bytes, MSG_DONTWAIT);
+    ssize_t bytes = recv(op->fd, op->buffer, sf_min(op->bytes, SF_INLINE_COPY_BYTES), MSG_DONTWAIT);
     if (bytes < 0 && (errno == EAGAIN || errno == EINTR))
         epoll_submit(base, op);
     else

@@ -4,13 +4,13 @@
 #include <liburing.h>
 #include <stdlib.h>
 
-enum {
-    QUEUE_ENTRIES = 256
-};
+enum { QUEUE_ENTRIES = 256, MOST_COPIERS = 8 };
+#define OFFLOADED_COPY_BYTES SF_MIB
 
 typedef struct {
     sf_reactor base;
     struct io_uring ring;
+ bool offloads; /* large copies go to the kernel's workers */
 } uring_reactor;
 
 static struct io_uring *ring_of(sf_reactor *reactor)
@@ -40,15 +40,25 @@ static struct io_uring_sqe *next_entry(sf_reactor *reactor)
     return sqe;
 }
 
+/* If the operation's last copy was large, data is piling up and another core should help. */
+static bool should_offload(sf_reactor *reactor, const sf_op *op)
+{
+    return SF_CONTAINER(reactor, uring_reactor, base)->offloads && op->bytes >= SF_INLINE_COPY_BYTES &&
+           op->result >= (int)SF_INLINE_COPY_BYTES;
+}
+
 static void uring_submit(sf_reactor *reactor, sf_op *op)
 {
     struct io_uring_sqe *sqe = next_entry(reactor);
+    bool offload = should_offload(reactor, op);
+    unsigned bytes = (unsigned)sf_min(op->bytes, offload ? OFFLOADED_COPY_BYTES : SF_INLINE_COPY_BYTES);
     if (op->type == SF_OP_POLL)
         io_uring_prep_poll_add(sqe, op->fd, op->events);
     else if (op->type == SF_OP_RECV)
-        io_uring_prep_recv(sqe, op->fd, op->buffer, op->bytes, 0);
+        io_uring_prep_recv(sqe, op->fd, op->buffer, bytes, 0);
     else
-        io_uring_prep_read(sqe, op->fd, op->buffer, op->bytes, op->offset);
+        io_uring_prep_read(sqe, op->fd, op->buffer, bytes, op->offset);
+    io_uring_sqe_set_flags(sqe, offload ? IOSQE_ASYNC : 0);
     io_uring_sqe_set_data(sqe, op);
 }
 
@@ -94,6 +104,9 @@ int sf_reactor_open_uring(sf_reactor **out, sf_failure *failure)
         free(reactor);
         return sf_fail_errno(failure, -rc, "set up io_uring, which SHARDFEED_IO asks for");
     }
+    /* The first limit is for files, whose workers wait for the disk, and stays as it is. */
+    unsigned limits[2] = {0, (unsigned)sf_min(sf_usable_cpus(), MOST_COPIERS)};
+    reactor->offloads = limits[1] > 1 && io_uring_register_iowq_max_workers(&reactor->ring, limits) == 0;
     reactor->base = (sf_reactor){
         .kind = SF_REACTOR_URING,
         .submit = uring_submit,

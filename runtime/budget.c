@@ -15,7 +15,7 @@ enum {
     MACHINE_SHARE = 3,
 };
 #define LEAST_AUTOMATIC_BYTES (256 * SF_MIB)
-#define MOST_QUEUE_BYTES (32 * SF_MIB)
+#define MOST_QUEUE_BYTES (128 * SF_MIB)
 
 void sf_budget_init(sf_budget *budget, uint64_t memory_bytes)
 {

@@ -3,7 +3,6 @@
 #include "io/base.h"
 
 #include <pthread.h>
-#include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -34,14 +33,13 @@ static void *warm(void *argument)
 
 sf_warmer *sf_warmer_start(uint8_t *data, size_t bytes)
 {
-    cpu_set_t cpus;
-    int spare_cpus = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) - 1 : 1;
+    unsigned spare_cpus = sf_usable_cpus() - 1;
     sf_warmer *warmer = calloc(1, sizeof *warmer);
     if (!warmer)
         return NULL;
     warmer->data = data;
     warmer->chunks_left = (int64_t)(bytes / CHUNK_BYTES);
-    while (warmer->thread_count < sf_min((uint64_t)spare_cpus, MOST_THREADS) &&
+    while (warmer->thread_count < sf_min(spare_cpus, MOST_THREADS) &&
            pthread_create(&warmer->threads[warmer->thread_count], NULL, warm, warmer) == 0)
         warmer->thread_count++;
     return warmer;

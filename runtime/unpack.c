@@ -50,22 +50,6 @@ static int unpack_sample(sf_unpacked *batch, sf_unpacked_sample *sample, const s
     return 0;
 }
 
-/* Samples lie all over the arena, so every one starts with misses in the cache. */
-static void prefetch(const sf_mapping *arena, const sf_descriptor *place)
-{
-    enum {
-        LINE_BYTES = 64,
-        MOST_BLOCKS = 12
-    };
-    if (place->arena_offset > arena->bytes)
-        return;
-    const uint8_t *at = arena->data + place->arena_offset;
-    for (uint64_t block = 0; block < sf_min(place->bytes / SF_TAR_BLOCK, MOST_BLOCKS); block++) {
-        for (size_t line = 0; line < 3; line++)
-            __builtin_prefetch(at + block * SF_TAR_BLOCK + line * LINE_BYTES);
-    }
-}
-
 int sf_unpack(sf_unpacked *batch, const sf_mapping *arena, const sf_descriptor *descriptors,
               uint32_t count, sf_failure *failure)
 {
@@ -77,8 +61,6 @@ int sf_unpack(sf_unpacked *batch, const sf_mapping *arena, const sf_descriptor *
         return sf_fail_memory(failure);
     sf_tar tar;
     for (uint32_t i = 0; i < count; i++) {
-        if (i + PREFETCH_AHEAD < count)
-            prefetch(arena, &descriptors[i + PREFETCH_AHEAD]);
         sf_unpacked_sample *sample = &batch->samples[i];
         *sample =
             (sf_unpacked_sample){.descriptor = descriptors[i], .first_field = batch->field_count};

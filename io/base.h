@@ -15,7 +15,7 @@
 
 #define SF_COUNT(array) (sizeof(array) / sizeof *(array))
 #define SF_CONTAINER(pointer, type, member) \
-    ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+    ((type *)(void *)((char *)(pointer) - offsetof(type, member)))
 
 static inline uint64_t sf_min(uint64_t a, uint64_t b)
 {

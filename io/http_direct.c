@@ -115,14 +115,10 @@ static void judge_head(sf_attempt *attempt, size_t early_bytes)
 {
     const sf_reply *reply = &attempt->reply;
     sf_attempt_judge(attempt);
-    if (attempt->verdict == SF_VERDICT_BODY &&
-        (reply->status != 206 || reply->framed || reply->content_bytes == SF_UNKNOWN)) {
-        attempt->request->source->needs_curl = true;
+    bool odd_body = attempt->verdict == SF_VERDICT_BODY &&
+                    (!sf_reply_is_plain_range(reply) || early_bytes > attempt->body_bytes);
+    if (odd_body || attempt->verdict == SF_VERDICT_REDIRECT || reply->status < 200)
         attempt->verdict = SF_VERDICT_USE_CURL;
-    } else if (attempt->verdict == SF_VERDICT_REDIRECT || reply->status < 200 ||
-               (attempt->verdict == SF_VERDICT_BODY && early_bytes > attempt->body_bytes)) {
-        attempt->verdict = SF_VERDICT_USE_CURL;
-    }
 }
 
 static void receive_head(connection *peer);

@@ -4,13 +4,16 @@
 #include <liburing.h>
 #include <stdlib.h>
 
-enum { QUEUE_ENTRIES = 256, MOST_COPIERS = 8 };
+enum {
+    QUEUE_ENTRIES = 256,
+    MOST_COPIERS = 8
+};
 #define OFFLOADED_COPY_BYTES SF_MIB
 
 typedef struct {
     sf_reactor base;
     struct io_uring ring;
- bool offloads; /* large copies go to the kernel's workers */
+    bool offloads; /* large copies go to the kernel's workers */
 } uring_reactor;
 
 static struct io_uring *ring_of(sf_reactor *reactor)
@@ -43,15 +46,16 @@ static struct io_uring_sqe *next_entry(sf_reactor *reactor)
 /* If the operation's last copy was large, data is piling up and another core should help. */
 static bool should_offload(sf_reactor *reactor, const sf_op *op)
 {
-    return SF_CONTAINER(reactor, uring_reactor, base)->offloads && op->bytes >= SF_INLINE_COPY_BYTES &&
-           op->result >= (int)SF_INLINE_COPY_BYTES;
+    return SF_CONTAINER(reactor, uring_reactor, base)->offloads &&
+           op->bytes >= SF_INLINE_COPY_BYTES && op->result >= (int)SF_INLINE_COPY_BYTES;
 }
 
 static void uring_submit(sf_reactor *reactor, sf_op *op)
 {
     struct io_uring_sqe *sqe = next_entry(reactor);
     bool offload = should_offload(reactor, op);
-    unsigned bytes = (unsigned)sf_min(op->bytes, offload ? OFFLOADED_COPY_BYTES : SF_INLINE_COPY_BYTES);
+    unsigned bytes =
+        (unsigned)sf_min(op->bytes, offload ? OFFLOADED_COPY_BYTES : SF_INLINE_COPY_BYTES);
     if (op->type == SF_OP_POLL)
         io_uring_prep_poll_add(sqe, op->fd, op->events);
     else if (op->type == SF_OP_RECV)
@@ -106,7 +110,8 @@ int sf_reactor_open_uring(sf_reactor **out, sf_failure *failure)
     }
     /* The first limit is for files, whose workers wait for the disk, and stays as it is. */
     unsigned limits[2] = {0, (unsigned)sf_min(sf_usable_cpus(), MOST_COPIERS)};
-    reactor->offloads = limits[1] > 1 && io_uring_register_iowq_max_workers(&reactor->ring, limits) == 0;
+    reactor->offloads =
+        limits[1] > 1 && io_uring_register_iowq_max_workers(&reactor->ring, limits) == 0;
     reactor->base = (sf_reactor){
         .kind = SF_REACTOR_URING,
         .submit = uring_submit,

@@ -18,6 +18,12 @@ typedef struct {
     uint64_t version; /* a hash of the ETag, or 0 */
 } sf_reply;
 
+/** Whether the body is a range, sent as it is. */
+static inline bool sf_reply_is_plain_range(const sf_reply *reply)
+{
+    return reply->status == 206 && !reply->framed && reply->content_bytes != SF_UNKNOWN;
+}
+
 /** Take one line of a head, with or without its line end. A status line starts the reply afresh.
  * Returns false if the line is neither a status line nor a header. */
 bool sf_reply_parse_line(sf_reply *reply, const char *line, size_t bytes, time_t now);

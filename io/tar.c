@@ -104,6 +104,7 @@ void sf_tar_init(sf_tar *tar, uint64_t offset, uint64_t end, bool verify)
 
 static int set_long_name(sf_tar *tar, const char *name, size_t bytes, sf_failure *failure)
 {
+    bytes = strnlen(name, bytes);
     if (bytes > sizeof tar->name)
         return sf_fail(failure, SF_CAUSE_DATA,
                        "the name at byte %" PRIu64 " has %zu bytes, and the limit is %d",
@@ -185,7 +186,7 @@ static int read_extension(sf_tar *tar, const sf_view *view, const uint8_t *block
     if (block[TYPE_AT] == 'x')
         rc = read_pax(tar, text, text + size, failure);
     else if (block[TYPE_AT] == 'L')
-        rc = set_long_name(tar, text, strnlen(text, size), failure);
+        rc = set_long_name(tar, text, size, failure);
     if (block[TYPE_AT] != 'g' && !tar->extension.present) {
         tar->extension.present = true;
         tar->extension.start = tar->offset;

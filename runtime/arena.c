@@ -200,13 +200,14 @@ bool sf_arena_acquire(sf_arena *arena, uint64_t bytes, sf_arena_limits limits, u
     return true;
 }
 
-void sf_arena_retain(sf_arena *arena, uint64_t offset, uint64_t bytes)
+uint64_t sf_arena_retain(sf_arena *arena, uint64_t offset, uint64_t bytes)
 {
     uint64_t end = pages_for(arena, offset + bytes);
     for (uint64_t page = offset >> arena->page_shift; page < end; page++) {
         assert(arena->holders[page] > 0);
         arena->holders[page]++;
     }
+    return (end - (offset >> arena->page_shift)) << arena->page_shift;
 }
 
 void sf_arena_release(sf_arena *arena, uint64_t offset, uint64_t bytes)

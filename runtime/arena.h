@@ -35,8 +35,9 @@ void sf_arena_warm_up(sf_arena *arena, uint64_t bytes);
  * The caller holds the range until sf_arena_release(). Returns false if the limits forbid it. */
 bool sf_arena_acquire(sf_arena *arena, uint64_t bytes, sf_arena_limits limits, uint64_t *offset);
 
-/** Hold a range that lies within a held one. Pair it with sf_arena_release(). */
-void sf_arena_retain(sf_arena *arena, uint64_t offset, uint64_t bytes);
+/** Hold a range that lies within a held one, and return the bytes of its pages.
+ * Pair it with sf_arena_release(). */
+uint64_t sf_arena_retain(sf_arena *arena, uint64_t offset, uint64_t bytes);
 void sf_arena_release(sf_arena *arena, uint64_t offset, uint64_t bytes);
 
 #endif

@@ -26,10 +26,15 @@ void sf_budget_init(sf_budget *budget, uint64_t memory_bytes)
     *budget = (sf_budget){.automatic = !memory_bytes, .most_bytes = most - tables};
 }
 
+static bool is_idle(const sf_server_feed *feed)
+{
+    return !sf_ring_starved(feed->outbox.ring) &&
+           sf_reactor_now_ms(feed->stream->reactor) - feed->active_ms > ABANDONED_AFTER_MS;
+}
+
 bool sf_budget_is_abandoned(const sf_server_feed *feed)
 {
-    return feed->straggler && !sf_ring_starved(feed->outbox.ring) &&
-           sf_reactor_now_ms(feed->stream->reactor) - feed->active_ms > ABANDONED_AFTER_MS;
+    return feed->straggler && is_idle(feed);
 }
 
 /* Whether `feed` is more than `samples` behind `other`. */
@@ -109,7 +114,8 @@ static void update_limits(sf_stream *stream)
 /* What even the fastest trainer will need: a window of each lane, and those on their way. */
 static void warm_up(sf_stream *stream)
 {
-    uint64_t windows = sf_min(stream->order.lanes + stream->tenant.max_requests, stream->order.pieces);
+    uint64_t windows =
+        sf_min(stream->order.lanes + stream->tenant.max_requests, stream->order.pieces);
     uint64_t bytes = windows * sf_store_typical_bytes(&stream->store);
     bool reading = false;
     SF_LIST_EACH(sf_server_feed, feed, &stream->feeds)
@@ -165,6 +171,17 @@ static bool waits_for_others(sf_server_feed *leader)
     return false;
 }
 
+/* The last resort of a feed in use, against loaders that were left open further on. */
+static bool abandon_idle_feeds(const sf_server_feed *needy)
+{
+    bool any = false;
+    SF_LIST_EACH(sf_server_feed, feed, &needy->stream->feeds) {
+        if (!feed->straggler && is_idle(feed) && !is_idle(needy))
+            any = feed->straggler = true;
+    }
+    return any;
+}
+
 sf_room sf_budget_reserve_window(sf_server_feed *feed, uint64_t bytes, bool due, uint64_t *offset)
 {
     sf_stream *stream = feed->stream;
@@ -179,8 +196,11 @@ sf_room sf_budget_reserve_window(sf_server_feed *feed, uint64_t bytes, bool due,
     budget->pressed = true;
     if (waits_for_others(feed))
         return SF_ROOM_LATER;
-    return sf_evict_and_acquire(stream, bytes, limits, SF_WORTH_LITTLE, offset) ? SF_ROOM_GRANTED
-                                                                                : SF_ROOM_NONE;
+    if (sf_evict_and_acquire(stream, bytes, limits, SF_WORTH_LITTLE, offset) ||
+        (abandon_idle_feeds(feed) &&
+         sf_evict_and_acquire(stream, bytes, limits, SF_WORTH_NOTHING, offset)))
+        return SF_ROOM_GRANTED;
+    return SF_ROOM_NONE;
 }
 
 /* Whether the client waits for the very next batch to be planned. */
@@ -192,6 +212,8 @@ static bool is_awaited(const sf_server_feed *feed)
 
 bool sf_budget_allows_batch(const sf_server_feed *feed)
 {
+    if (sf_budget_is_abandoned(feed)) /* its windows would only evict each other */
+        return false;
     uint64_t batch = feed->largest_batch_bytes;
     uint64_t allowance =
         sf_min(sf_max(MOST_QUEUE_BYTES, QUEUED_BATCHES * batch), feed->stream->budget.queue_bytes);

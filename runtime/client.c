@@ -112,6 +112,23 @@ static void move_past(sf_client *client, sf_slot *slot)
         forget_marks(client, place);
 }
 
+/* A new server pins the shards anew, so only the client can tell that they have changed. After an
+ * error the user may have mended one, which is fine for an epoch that starts from nothing. */
+static int check_edition(sf_client *client, sf_failure *failure)
+{
+    uint64_t edition = atomic_load(&client->connection->ring.control->edition);
+    bool afresh = client->failed && client->place.position == 0 &&
+                  (!lanes_never_end(client) || client->place.epoch == 0);
+    if (client->edition && edition != client->edition && !afresh)
+        return sf_fail(failure, SF_CAUSE_SOURCE,
+                       "%s%s: changed during the run: a size, ETag or modification time is new",
+                       sf_url_redact(client->open.stream.locations[0]).text,
+                       client->open.stream.shards > 1 ? " or a later shard" : "");
+    client->edition = edition;
+    client->failed = false;
+    return 0;
+}
+
 static int borrow(sf_client *client, sf_slot *slot, sf_borrowed *batch, sf_failure *failure)
 {
     sf_connection *connection = client->connection;
@@ -154,6 +171,7 @@ static int claim(sf_client *client, uint64_t deadline_ms, sf_slot **slot, sf_fai
             rc = sf_connection_claim(client->connection, deadline_ms, slot, failure);
         if (rc == SF_CLAIM_SERVER_GONE) {
             disconnect(client);
+            client->loss_unreported = true;
             if (++client->servers_lost < MOST_SERVERS_LOST)
                 continue;
             client->servers_lost = 0;
@@ -181,12 +199,22 @@ int sf_client_next(sf_client *client, uint32_t timeout_ms, sf_borrowed *batch, s
     if (rc == 0 && slot->failed) {
         *failure = *sf_slot_failure(slot);
         rc = failure->cause < 0 ? failure->cause : SF_CAUSE_SYSTEM;
-    } else if (rc == 0) {
+    } else if (rc == 0 && (rc = check_edition(client, failure)) == 0) {
         rc = borrow(client, slot, batch, failure);
     }
-    if (rc < 0)
+    if (rc < 0) {
+        client->failed = true;
         disconnect(client);
+    }
     return rc;
+}
+
+const char *sf_client_warning(sf_client *client)
+{
+    if (!client->loss_unreported)
+        return client->connection ? sf_ring_next_warning(&client->connection->ring) : NULL;
+    client->loss_unreported = false;
+    return "the server died; another takes over from the same place";
 }
 
 static bool is_before(uint64_t epoch, uint64_t position, const sf_place *place)

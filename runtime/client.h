@@ -19,7 +19,10 @@ typedef struct {
 
     sf_connection *connection; /* NULL after a failure, until it is needed again */
     uint64_t generation;
-    bool started;          /* the server knows the place */
+    bool started; /* the server knows the place */
+    bool loss_unreported;
+    uint64_t edition;      /* of the shards that batches came from, or 0 */
+    bool failed;           /* since the latest batch */
     uint32_t servers_lost; /* since the latest batch */
 
     sf_place place;       /* after the batches handed over */
@@ -50,6 +53,9 @@ void sf_borrowed_release(sf_borrowed *batch);
 
 /** Moving to the current place keeps all that was read ahead. */
 int sf_client_seek(sf_client *client, uint64_t epoch, uint64_t position, sf_failure *failure);
+
+/** The next warning not taken yet, or NULL. */
+const char *sf_client_warning(sf_client *client);
 
 /** Make sure that client->connection is set. */
 int sf_client_connect(sf_client *client, sf_failure *failure);

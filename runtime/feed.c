@@ -117,6 +117,7 @@ static void warn_of_recount(sf_server_feed *feed)
 static void begin(sf_server_feed *feed, const sf_start *start)
 {
     sf_stream *stream = feed->stream;
+    atomic_store(&feed->outbox.ring->control->edition, stream->edition);
     feed->epoch = start->epoch;
     feed->weave = (sf_weave){0};
     feed->skip_to = epoch_start(feed) + start->position;

@@ -126,13 +126,13 @@ static void add_parcel(sf_outgoing *batch, const sf_parcel *parcel, uint64_t *sp
     sf_range place = {*spare_offset, parcel->range.bytes};
     if (is_present(parcel)) {
         place.offset = window->room.offset + (parcel->range.offset - window->start);
-        sf_arena_retain(window->store->arena, place.offset, place.bytes);
+        batch->bytes += sf_arena_retain(window->store->arena, place.offset, place.bytes);
         batch->holds[batch->hold_count++] = place;
     } else {
         add_fetch(batch, parcel, place.offset);
         *spare_offset += place.bytes;
+        batch->bytes += place.bytes;
     }
-    batch->bytes += place.bytes;
     *descriptor = (sf_descriptor){
         .arena_offset = place.offset,
         .bytes = place.bytes,

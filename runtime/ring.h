@@ -56,6 +56,7 @@ typedef struct {
     _Atomic uint64_t wake_at; /* ring the bell when `released` reaches this */
     _Atomic uint64_t heartbeat;
     _Atomic uint64_t warning_count;
+    _Atomic uint64_t edition; /* a hash of the shards' sizes and versions, before the first batch */
     /* Written by the client. */
     _Alignas(64) _Atomic uint64_t released;
     _Atomic uint64_t wanted; /* ring the bell when `published` reaches this */

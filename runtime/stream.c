@@ -2,6 +2,7 @@
 
 #include "runtime/feed.h"
 #include "runtime/readahead.h"
+#include "sampler/permutation.h"
 
 #include <stdlib.h>
 
@@ -54,6 +55,11 @@ static void on_surveyed(sf_survey *survey, const sf_failure *failure)
         stream->failure = *failure;
     } else {
         stream->ready = true;
+        for (uint32_t i = 0; i < survey->shards; i++) {
+            const sf_source *source = &survey->sources[i];
+            stream->edition =
+                sf_key_fold(sf_key_fold(stream->edition, source->bytes), source->version);
+        }
         stream->store.seen_bytes = survey->sample_bytes;
         stream->store.seen_samples = 1;
     }

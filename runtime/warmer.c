@@ -11,7 +11,10 @@
 #define MADV_POPULATE_WRITE 23 /* Linux 5.14; older kernels refuse it, and nothing is warmed */
 #endif
 
-enum { MOST_THREADS = 4, CHUNK_BYTES = 1 << 20 };
+enum {
+    MOST_THREADS = 4,
+    CHUNK_BYTES = 1 << 20
+};
 
 struct sf_warmer {
     uint8_t *data;

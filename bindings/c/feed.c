@@ -70,8 +70,7 @@ uint64_t sf_feed_position(const sf_feed *feed)
 
 const char *sf_feed_warning(sf_feed *feed)
 {
-    sf_connection *connection = feed->client.connection;
-    return connection ? sf_ring_next_warning(&connection->ring) : NULL;
+    return sf_client_warning(&feed->client);
 }
 
 int sf_feed_stats(sf_feed *feed, sf_stats *stats, sf_error *err)

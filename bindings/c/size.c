@@ -36,7 +36,7 @@ static bool parse(const char *at, uint64_t *bytes)
     for (; isdigit((uint8_t)*at) && digits < MOST_DIGITS; at++, digits++)
         whole = whole * 10 + (uint64_t)(*at - '0');
     if (*at == '.') {
-        for (int i = 0; isdigit((uint8_t) * ++at) && i < MOST_DECIMALS; i++, digits++, scale *= 10)
+        for (int i = 0; isdigit((uint8_t)*++at) && i < MOST_DECIMALS; i++, digits++, scale *= 10)
             fraction = fraction * 10 + (uint64_t)(*at - '0');
     }
     uint64_t unit = unit_bytes(at + strspn(at, " "));

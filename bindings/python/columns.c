@@ -83,6 +83,12 @@ static int put(PyObject *list, size_t sample, PyObject *value)
 
 static int put_field(table *t, PyObject *list, size_t sample, sf_field field)
 {
+    /* Replacing an object would free memory that a deferred copy still writes to. */
+    if (PyList_GetItem(list, (Py_ssize_t)sample) != Py_None) {
+        PyErr_Format(t->error, "a shard changed during the run: a sample has '%s' twice",
+                     field.name);
+        return -1;
+    }
     bool large = field.bytes >= LARGE_FIELD_BYTES;
     PyObject *bytes = PyBytes_FromStringAndSize(large ? NULL : field.data, (Py_ssize_t)field.bytes);
     if (put(list, sample, bytes) < 0)

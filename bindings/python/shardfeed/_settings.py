@@ -22,7 +22,7 @@ def whole(name: str, value: Any, *, least: int, bits: int = 32) -> int:
     return number
 
 
-def size(name: str, value: int | str) -> int:
+def size(name: str, value: Any) -> int:
     """Bytes, or 0 for "auto"."""
     if value == "auto":
         return 0

@@ -1,0 +1,84 @@
+#include "io/access.h"
+#include "tests/c/support.h"
+
+static void headers_that_could_bend_a_request_are_refused(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *header, *message;
+    } cases[] = {
+        {"Authorization: Bearer secret", NULL},
+        {"X-Empty:", NULL},
+        {"Range-Hint:\tsecret", NULL},
+        {"secret", "Name: value"},
+        {": secret", "Name: value"},
+        {"Two Words: secret", "Name: value"},
+        {"X-Token: secret\r\nHost: h", "X-Token holds a line break"},
+        {"range: secret", "Range is shardfeed's own"},
+        {"Accept-Encoding: secret", "Accept-Encoding is shardfeed's own"},
+    };
+    for (size_t i = 0; i < SF_COUNT(cases); i++) {
+        sf_failure failure;
+        int rc = sf_access_check_header(cases[i].header, &failure);
+        expect(rc == (cases[i].message ? SF_CAUSE_SETTING : 0), "%s", cases[i].header);
+        if (cases[i].message) {
+            assert_contains(failure.text, cases[i].message);
+            assert_lacks(failure.text, "secret");
+        }
+    }
+}
+
+static void only_a_sure_match_skips_the_proxy(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *url, *no_proxy;
+        bool skips;
+    } cases[] = {
+        {"http://data.test/", "", false},
+        {"https://data.test/", "", true}, /* that scheme has no proxy */
+        {"http://data.test/", "*", true},
+        {"http://data.test:81/", "other, DATA.test", true},
+        {"http://a.data.test/", ".data.test", true},
+        {"http://bigdata.test/", "data.test", false},
+        {"http://data.test/", "a.data.test,,.", false},
+        {"http://127.0.0.1/", "127.0.0.1", true},
+        {"http://127.0.0.1/", "0.0.1", false},
+    };
+    for (size_t i = 0; i < SF_COUNT(cases); i++) {
+        sf_access access = {
+            .http_proxy = "proxy", .https_proxy = "", .no_proxy = cases[i].no_proxy};
+        sf_url url;
+        assert_true(sf_url_split(cases[i].url, &url));
+        expect(sf_access_skips_proxy(&access, &url) == cases[i].skips, "%s with '%s'", cases[i].url,
+               cases[i].no_proxy);
+    }
+}
+
+static void the_environment_is_read_as_curl_reads_it(void **state)
+{
+    (void)state;
+    static char *variables[] = {
+        "HTTP_PROXY=ignored", "https_proxy=",         "HTTPS_PROXY=secure",       "no_proxy=lower",
+        "NO_PROXY=upper",     "SSL_CERT_FILE=second", "REQUESTS_CA_BUNDLE=third", NULL};
+    char **saved = environ;
+    sf_access access;
+    environ = variables;
+    sf_access_read_environment(&access);
+    environ = saved;
+    assert_string_equal(access.http_proxy, "");
+    assert_string_equal(access.https_proxy, "secure");
+    assert_string_equal(access.no_proxy, "lower");
+    assert_string_equal(access.ca_file, "second");
+    assert_string_equal(access.ca_folder, "");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(headers_that_could_bend_a_request_are_refused),
+        cmocka_unit_test(only_a_sure_match_skips_the_proxy),
+        cmocka_unit_test(the_environment_is_read_as_curl_reads_it),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

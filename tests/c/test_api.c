@@ -1,0 +1,575 @@
+/* The shared library and a real server, on tars in a temporary folder.
+ * The arguments are the paths of the command and of the example trainer. */
+#include "shardfeed.h"
+#include "tests/c/tars.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+enum {
+    SHARDS = 3,
+    SAMPLES = 500,
+    LARGEST_BYTES = 16000,
+    BATCH_SIZE = 8,
+    EPOCHS = 3,
+};
+
+static const char *command, *example;
+static char folder[] = "/tmp/shardfeed-test-XXXXXX";
+static sf_feed *keeper; /* keeps the server from leaving between a test's feeds */
+static pid_t server_pid;
+
+/* Valid until the next call. */
+static const char *path_of(const char *name)
+{
+    static char path[100];
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    return path;
+}
+
+static size_t sample_data(unsigned id, uint8_t data[LARGEST_BYTES])
+{
+    size_t bytes = id * 7919 % LARGEST_BYTES;
+    for (size_t i = 0; i < bytes; i++)
+        data[i] = (uint8_t)(id + i / 3);
+    return bytes;
+}
+
+static void write_shard(const char *name, unsigned shard, size_t missing_bytes)
+{
+    tar_buffer tar = {0};
+    tar_begin(&tar, (tar_format)(shard % TAR_FORMATS));
+    for (unsigned id = shard * SAMPLES / SHARDS; id < (shard + 1) * SAMPLES / SHARDS; id++) {
+        uint8_t data[LARGEST_BYTES];
+        char member[30];
+        snprintf(member, sizeof member, "%u.BIN", id);
+        tar_add_file(&tar, member, data, sample_data(id, data));
+        snprintf(member, sizeof member, "%u.cls", id);
+        tar_add_file(&tar, member, &id, sizeof id);
+    }
+    tar_end(&tar);
+    int fd = open(path_of(name), O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    assert_int_equal(write(fd, tar.data, tar.bytes - missing_bytes), tar.bytes - missing_bytes);
+    close(fd);
+    tar_free(&tar);
+}
+
+/* Its URL is valid until the next call. */
+static sf_settings settings_for(const char *name)
+{
+    static char url[100];
+    static const char *const urls[] = {url};
+    strcpy(url, path_of(name));
+    return (sf_settings){
+        .struct_size = sizeof(sf_settings),
+        .urls = urls,
+        .url_count = 1,
+        .batch_size = BATCH_SIZE,
+        .world_size = 1,
+        .lanes = 16,
+        .piece_bytes = 128 * SF_KIB,
+        .server_program = command,
+    };
+}
+
+#define DATASET "{0..2}.tar"
+
+static sf_feed *open_feed(const sf_settings *settings)
+{
+    sf_feed *feed;
+    sf_error err;
+    expect(sf_feed_open(settings, &feed, &err) == 0, "%s", err.message);
+    return feed;
+}
+
+static sf_stats stats_of(sf_feed *feed)
+{
+    sf_stats stats = {.struct_size = sizeof stats};
+    assert_int_equal(sf_feed_stats(feed, &stats, NULL), 0);
+    return stats;
+}
+
+static int try_next(sf_feed *feed, sf_batch **batch, sf_error *err)
+{
+    int rc;
+    while ((rc = sf_feed_next(feed, 1000, batch, err)) == SF_ETIMEOUT)
+        assert_null(*batch);
+    assert_int_equal(*batch != NULL, rc == 0);
+    return rc;
+}
+
+/* NULL at the end of an epoch. */
+static sf_batch *next_batch(sf_feed *feed)
+{
+    sf_batch *batch;
+    sf_error err;
+    expect(try_next(feed, &batch, &err) >= 0, "%s", err.message);
+    return batch;
+}
+
+/* Check all of a sample's bytes, and return its id. */
+static unsigned check_sample(const sf_batch *batch, size_t sample)
+{
+    unsigned id = (unsigned)strtoul(sf_batch_key(batch, sample), NULL, 10);
+    uint8_t want[LARGEST_BYTES];
+    assert_int_equal(sf_batch_field_count(batch, sample), 2);
+    sf_field field = sf_batch_field(batch, sample, 0);
+    assert_string_equal(field.name, "bin");
+    assert_int_equal((uintptr_t)field.data % 512, 0);
+    assert_int_equal(field.bytes, sample_data(id, want));
+    assert_true(memcmp(field.data, want, field.bytes) == 0);
+    field = sf_batch_find(batch, sample, "cls");
+    assert_memory_equal(field.data, &id, sizeof id);
+    assert_null(sf_batch_find(batch, sample, "jpg").data);
+    size_t tar_bytes;
+    const char *tar = sf_batch_tar(batch, sample, &tar_bytes);
+    assert_ptr_equal(tar + tar_bytes - 512, field.data);
+    return id;
+}
+
+/** Samples by their position. */
+typedef struct {
+    unsigned ids[SAMPLES];
+    size_t count, pads;
+} epoch;
+
+static void record_and_release(epoch *into, sf_batch *batch)
+{
+    for (size_t i = 0; i < sf_batch_size(batch); i++) {
+        assert_in_range(sf_batch_position(batch, i), 0, SAMPLES - 1);
+        into->ids[sf_batch_position(batch, i)] = check_sample(batch, i);
+        into->count += !sf_batch_is_pad(batch, i);
+        into->pads += sf_batch_is_pad(batch, i);
+    }
+    sf_batch_release(batch);
+}
+
+static epoch read_epoch(sf_feed *feed)
+{
+    epoch read = {0};
+    for (sf_batch *batch; (batch = next_batch(feed));)
+        record_and_release(&read, batch);
+    return read;
+}
+
+static epoch first_epoch(const sf_settings *settings)
+{
+    sf_feed *feed = open_feed(settings);
+    epoch read = read_epoch(feed);
+    sf_feed_close(feed);
+    return read;
+}
+
+static void assert_same_from(const epoch *got, const epoch *want, size_t position)
+{
+    assert_int_equal(got->count, want->count - position);
+    assert_memory_equal(got->ids + position, want->ids + position, got->count * sizeof *got->ids);
+}
+
+static void each_epoch_has_every_sample_in_a_new_order(void **state)
+{
+    (void)state;
+    sf_settings settings = settings_for(DATASET);
+    settings.end_epoch = 2;
+    sf_feed *feed = open_feed(&settings);
+    epoch epochs[2];
+    for (size_t e = 0; e < 2; e++) {
+        epochs[e] = read_epoch(feed);
+        assert_int_equal(epochs[e].count, SAMPLES);
+        bool seen[SAMPLES] = {0};
+        for (size_t i = 0; i < SAMPLES; i++)
+            seen[epochs[e].ids[i]] = true;
+        assert_null(memchr(seen, false, sizeof seen));
+        assert_int_equal(sf_feed_epoch(feed), e + 1);
+        assert_int_equal(sf_feed_position(feed), 0);
+    }
+    assert_memory_not_equal(epochs[0].ids, epochs[1].ids, sizeof epochs[0].ids);
+    assert_null(next_batch(feed));
+    assert_null(sf_feed_warning(feed));
+    sf_feed_close(feed);
+}
+
+static void without_shuffling_samples_come_as_stored(void **state)
+{
+    (void)state;
+    sf_settings settings = settings_for(DATASET);
+    settings.shuffle = SF_SHUFFLE_NONE;
+    epoch read = first_epoch(&settings);
+    for (size_t i = 0; i < SAMPLES; i++)
+        assert_int_equal(read.ids[i], i);
+}
+
+static void ranks_together_read_what_one_would(void **state)
+{
+    (void)state;
+    sf_settings settings = settings_for(DATASET);
+    epoch want = first_epoch(&settings), got = {0};
+    sf_feed *feeds[3];
+    for (settings.world_size = 3; settings.rank < 3; settings.rank++)
+        feeds[settings.rank] = open_feed(&settings);
+    size_t turn = 0;
+    for (sf_batch *batch; (batch = next_batch(feeds[turn % 3])); turn++)
+        record_and_release(&got, batch);
+    assert_int_equal(turn, 3 * 21);
+    assert_int_equal(got.pads, 1);
+    assert_same_from(&got, &want, 0);
+    for (size_t rank = 0; rank < 3; rank++)
+        sf_feed_close(feeds[rank]);
+}
+
+static void borrowed_batches_are_released_in_any_order(void **state)
+{
+    (void)state;
+    sf_settings settings = settings_for(DATASET);
+    epoch want = first_epoch(&settings), got = {0};
+    settings.memory_bytes = 2 * SF_MIB; /* so that pages are reused around those borrowed */
+    sf_feed *feed = open_feed(&settings);
+    sf_batch *held[7]; /* an epoch has 63 batches */
+    rng random = {1};
+    while (got.count < SAMPLES) {
+        for (size_t i = 0; i < SF_COUNT(held); i++)
+            assert_non_null(held[i] = next_batch(feed));
+        for (size_t left = SF_COUNT(held); left > 0; left--) {
+            size_t i = rng_below(&random, left);
+            record_and_release(&got, held[i]);
+            held[i] = held[left - 1];
+        }
+    }
+    assert_null(next_batch(feed));
+    assert_same_from(&got, &want, 0);
+    sf_feed_close(feed);
+}
+
+static void a_lone_feed_that_borrows_all_memory_is_told_so(void **state)
+{
+    (void)state;
+    for (uint32_t batch_size = 3; batch_size <= 8; batch_size++) {
+        sf_settings settings = settings_for(DATASET);
+        settings.batch_size = batch_size;
+        settings.memory_bytes = SF_MIB;
+        settings.stall_timeout_ms = 300; /* which it has no reason to wait for */
+        sf_feed *feed = open_feed(&settings);
+        sf_batch *held[64];
+        size_t count = 0;
+        sf_error err;
+        int rc;
+        while ((rc = try_next(feed, &held[count], &err)) == 0)
+            assert_true(++count < SF_COUNT(held));
+        while (count > 0)
+            record_and_release(&(epoch){0}, held[--count]);
+        sf_feed_close(feed);
+        assert_int_equal(rc, SF_ESETTING);
+        assert_contains(err.message, "this loader has not released");
+    }
+}
+
+static void batches_stay_valid_after_their_feed_is_closed(void **state)
+{
+    (void)state;
+    sf_settings settings = settings_for(DATASET);
+    settings.memory_bytes = SF_MIB;
+    sf_feed *feed = open_feed(&settings);
+    sf_batch *batch = next_batch(feed);
+    assert_int_equal(sf_feed_position(feed), BATCH_SIZE);
+    sf_feed_close(feed);
+    epoch want = first_epoch(&settings), got = {0}; /* through the same memory */
+    record_and_release(&got, batch);
+    assert_memory_equal(got.ids, want.ids, BATCH_SIZE * sizeof *got.ids);
+    sf_batch_release(NULL);
+    sf_feed_close(NULL);
+}
+
+static void check_seeks(sf_shuffle shuffle, uint64_t epoch_size)
+{
+    static const struct {
+        size_t epoch, position;
+    } places[] = {{1, 203}, {1, 40}, {2, 299}, {0, 0}, {2, 0}, {0, 117}, {1, 0}};
+    sf_settings settings = settings_for(DATASET);
+    settings.shuffle = shuffle;
+    settings.epoch_size = epoch_size;
+    settings.piece_bytes = 32 * SF_KIB;
+    epoch want[EPOCHS];
+    sf_feed *feed = open_feed(&settings);
+    for (size_t e = 0; e < EPOCHS; e++) {
+        want[e] = read_epoch(feed);
+        assert_int_equal(want[e].count, epoch_size ? epoch_size : SAMPLES);
+    }
+    sf_feed_close(feed);
+
+    feed = open_feed(&settings);
+    for (size_t i = 0; i < SF_COUNT(places); i++) {
+        assert_int_equal(sf_feed_seek(feed, places[i].epoch, places[i].position, NULL), 0);
+        assert_int_equal(sf_feed_epoch(feed), places[i].epoch);
+        assert_int_equal(sf_feed_position(feed), places[i].position);
+        epoch got = read_epoch(feed);
+        assert_same_from(&got, &want[places[i].epoch], places[i].position);
+        /* Leave from within an epoch, with batches on their way. */
+        for (size_t k = 0; k < i % 2 * 20; k++)
+            sf_batch_release(next_batch(feed));
+    }
+    sf_feed_close(feed);
+}
+
+static void seeking_equals_reading_through(void **state)
+{
+    (void)state;
+    for (sf_shuffle shuffle = SF_SHUFFLE_PIECES; shuffle <= SF_SHUFFLE_NONE; shuffle++)
+        check_seeks(shuffle, 0);
+}
+
+static void seeking_equals_reading_through_with_an_epoch_size(void **state)
+{
+    (void)state;
+    for (sf_shuffle shuffle = SF_SHUFFLE_PIECES; shuffle <= SF_SHUFFLE_NONE; shuffle++)
+        check_seeks(shuffle, 300);
+}
+
+static void tiny_memory_gives_the_same_order_and_bytes(void **state)
+{
+    (void)state;
+    for (sf_shuffle shuffle = SF_SHUFFLE_PIECES; shuffle <= SF_SHUFFLE_NONE; shuffle++) {
+        sf_settings settings = settings_for(DATASET);
+        settings.shuffle = shuffle;
+        epoch want = first_epoch(&settings);
+        settings.memory_bytes = SF_MIB;
+        sf_feed *feed = open_feed(&settings);
+        epoch got = read_epoch(feed);
+        assert_same_from(&got, &want, 0);
+        assert_int_equal(stats_of(feed).memory_limit_bytes, SF_MIB);
+        assert_true(stats_of(feed).memory_bytes <= SF_MIB);
+        sf_feed_close(feed);
+    }
+}
+
+/* Read on until the error. */
+static void assert_fails(sf_feed *feed, epoch *read, int code, const char *message)
+{
+    sf_batch *batch;
+    sf_error err;
+    int rc;
+    while ((rc = try_next(feed, &batch, &err)) == 0)
+        record_and_release(read, batch);
+    assert_int_equal(rc, code);
+    assert_int_equal(err.code, code);
+    assert_contains(err.message, message);
+}
+
+static void a_missing_shard_is_named_and_can_be_supplied(void **state)
+{
+    (void)state;
+    sf_settings settings = settings_for("{0,1,late}.tar");
+    sf_feed *feed = open_feed(&settings);
+    assert_fails(feed, &(epoch){0}, SF_ESOURCE, "late.tar");
+    write_shard("late.tar", 2, 0);
+    assert_int_equal(read_epoch(feed).count, SAMPLES);
+    sf_feed_close(feed);
+}
+
+static void a_truncated_shard_fails_again_at_the_same_place(void **state)
+{
+    (void)state;
+    write_shard("short.tar", 2, 1024);
+    sf_settings settings = settings_for("{0,1,short}.tar");
+    sf_feed *feed = open_feed(&settings);
+    epoch read = {0};
+    assert_fails(feed, &read, SF_EDATA, "short.tar");
+    size_t count = read.count;
+    assert_fails(feed, &read, SF_EDATA, "truncated");
+    assert_int_equal(read.count, count);
+    assert_int_equal(sf_feed_position(feed), count);
+    sf_feed_close(feed);
+}
+
+static void a_batch_larger_than_memory_is_an_error(void **state)
+{
+    (void)state;
+    sf_settings settings = settings_for(DATASET);
+    settings.memory_bytes = SF_MIB;
+    settings.batch_size = 400;
+    sf_feed *feed = open_feed(&settings);
+    assert_fails(feed, &(epoch){0}, SF_ESETTING, "no room for a batch");
+    sf_feed_close(feed);
+}
+
+static void the_oldest_batch_cannot_be_kept_for_ever(void **state)
+{
+    (void)state;
+    sf_settings settings = settings_for(DATASET);
+    settings.batch_size = 64;
+    settings.epoch_size = 1000000;
+    sf_feed *feed = open_feed(&settings);
+    sf_batch *oldest = next_batch(feed), *batch;
+    for (int i = 0; i < 63; i++)
+        sf_batch_release(next_batch(feed));
+    sf_error err;
+    assert_int_equal(try_next(feed, &batch, &err), SF_ESETTING);
+    assert_contains(err.message, "still borrowed");
+    record_and_release(&(epoch){0}, oldest);
+    batch = next_batch(feed);
+    assert_int_equal(sf_feed_position(feed), 65 * 64);
+    sf_batch_release(batch);
+    sf_feed_close(feed);
+}
+
+static void assert_not_opened(const sf_settings *settings, int code, const char *message)
+{
+    sf_feed *feed = keeper;
+    sf_error err;
+    assert_int_equal(sf_feed_open(settings, &feed, NULL), code);
+    assert_null(feed);
+    assert_int_equal(sf_feed_open(settings, &feed, &err), code);
+    assert_contains(err.message, message);
+}
+
+#define assert_refused(member, value, message)             \
+    do {                                                   \
+        sf_settings changed = settings_for(DATASET);       \
+        changed.member = value;                            \
+        assert_not_opened(&changed, SF_ESETTING, message); \
+    } while (0)
+
+static void impossible_settings_are_named(void **state)
+{
+    (void)state;
+    assert_refused(batch_size, 0, "batch_size must be from 1");
+    assert_refused(rank, 1, "rank must be from 0 to 0, not 1");
+    assert_refused(tail, 3, "tail must be");
+    assert_refused(shuffle, 3, "shuffle must be");
+    assert_refused(lanes, 48, "power of two, not 48");
+    assert_refused(piece_bytes, 511, "piece_size");
+    assert_refused(memory_bytes, SF_MIB - 1, "memory");
+    assert_refused(url_count, 0, "the dataset is empty");
+    assert_refused(urls, NULL, "is NULL");
+    assert_refused(header_count, 1, "is NULL");
+    assert_refused(struct_size, 0, "struct_size");
+    assert_not_opened(NULL, SF_ESETTING, "struct_size");
+}
+
+static void a_missing_server_program_is_named(void **state)
+{
+    (void)state;
+    sf_settings settings = settings_for(DATASET);
+    setenv("SHARDFEED_SERVER", path_of("unused.sock"), 1);
+    settings.server_program = path_of("no-such-program");
+    assert_not_opened(&settings, SF_ESYSTEM, "no-such-program");
+}
+
+static void older_and_newer_callers_are_understood(void **state)
+{
+    (void)state;
+    struct {
+        sf_settings known;
+        uint64_t added;
+    } newer = {settings_for(DATASET), 1};
+    newer.known.struct_size = sizeof newer;
+    assert_not_opened(&newer.known, SF_ESETTING, "newer than this library");
+    newer.added = 0;
+    epoch want = first_epoch(&newer.known);
+
+    sf_settings older = settings_for(DATASET);
+    older.struct_size = offsetof(sf_settings, epoch_size);
+    older.epoch_size = 1; /* beyond its end */
+    epoch got = first_epoch(&older);
+    assert_same_from(&got, &want, 0);
+
+    sf_stats stats = {.struct_size = offsetof(sf_stats, requests), .requests = 77};
+    assert_int_equal(sf_feed_stats(keeper, &stats, NULL), 0);
+    assert_int_equal(stats.server_pid, server_pid);
+    assert_int_equal(stats.requests, 77);
+}
+
+static void the_example_counts_the_dataset(void **state)
+{
+    (void)state;
+    size_t bytes = 0;
+    for (unsigned id = 0; id < SAMPLES; id++)
+        bytes += sample_data(id, (uint8_t[LARGEST_BYTES]){0}) + sizeof id;
+    char want[100], got[100] = "";
+    snprintf(want, sizeof want, "rank 0 of 1: %d samples, %zu bytes\n", SAMPLES, bytes);
+    setenv("EXAMPLE", example, 1);
+    setenv("URL", path_of(DATASET), 1);
+    FILE *output = popen("RANK=0 WORLD_SIZE=1 \"$EXAMPLE\" \"$URL\"", "r");
+    assert_non_null(fgets(got, sizeof got, output));
+    assert_int_equal(pclose(output), 0);
+    assert_string_equal(got, want);
+}
+
+static int start_server(void **state)
+{
+    (void)state;
+    setenv("SHARDFEED_SERVER", path_of("server.sock"), 1);
+    sf_settings settings = settings_for("0.tar");
+    keeper = open_feed(&settings);
+    server_pid = (pid_t)stats_of(keeper).server_pid;
+    return 0;
+}
+
+/* Feeds hide a server's death and nobody reads its stderr, so only its status tells of a crash
+ * or a sanitizer's finding. */
+static int stop_server(void **state)
+{
+    (void)state;
+    int status;
+    assert_true(server_pid > 0);
+    assert_int_equal(kill(server_pid, SIGTERM), 0);
+    assert_int_equal(waitpid(server_pid, &status, 0), server_pid);
+    sf_feed_close(keeper);
+    assert_int_equal(status, 0);
+    return 0;
+}
+
+static int make_dataset(void **state)
+{
+    (void)state;
+    /* A detached server then becomes this process's child. */
+    assert_int_equal(prctl(PR_SET_CHILD_SUBREAPER, 1), 0);
+    assert_non_null(mkdtemp(folder));
+    for (char name[] = "0.tar"; name[0] < '0' + SHARDS; name[0]++)
+        write_shard(name, (unsigned)(name[0] - '0'), 0);
+    return 0;
+}
+
+static int remove_dataset(void **state)
+{
+    (void)state;
+    DIR *listing = opendir(folder);
+    if (!listing)
+        return -1;
+    for (struct dirent *entry; (entry = readdir(listing));)
+        unlinkat(dirfd(listing), entry->d_name, 0);
+    closedir(listing);
+    return rmdir(folder);
+}
+
+#define SERVER_TEST(name) cmocka_unit_test_setup_teardown(name, start_server, stop_server)
+
+int main(int argc, char **argv)
+{
+    if (argc != 3)
+        return EXIT_FAILURE;
+    command = argv[1];
+    example = argv[2];
+    const struct CMUnitTest tests[] = {
+        SERVER_TEST(each_epoch_has_every_sample_in_a_new_order),
+        SERVER_TEST(without_shuffling_samples_come_as_stored),
+        SERVER_TEST(ranks_together_read_what_one_would),
+        SERVER_TEST(borrowed_batches_are_released_in_any_order),
+        SERVER_TEST(a_lone_feed_that_borrows_all_memory_is_told_so),
+        SERVER_TEST(batches_stay_valid_after_their_feed_is_closed),
+        SERVER_TEST(seeking_equals_reading_through),
+        SERVER_TEST(seeking_equals_reading_through_with_an_epoch_size),
+        SERVER_TEST(tiny_memory_gives_the_same_order_and_bytes),
+        SERVER_TEST(a_missing_shard_is_named_and_can_be_supplied),
+        SERVER_TEST(a_truncated_shard_fails_again_at_the_same_place),
+        SERVER_TEST(a_batch_larger_than_memory_is_an_error),
+        SERVER_TEST(the_oldest_batch_cannot_be_kept_for_ever),
+        SERVER_TEST(impossible_settings_are_named),
+        SERVER_TEST(a_missing_server_program_is_named),
+        SERVER_TEST(older_and_newer_callers_are_understood),
+        SERVER_TEST(the_example_counts_the_dataset),
+    };
+    return cmocka_run_group_tests(tests, make_dataset, remove_dataset);
+}

@@ -1,0 +1,166 @@
+#include "runtime/protocol.h"
+#include "tests/c/support.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+
+static const char *const headers[] = {"A: 1", "B: 2"};
+static const char *const locations[] = {"/d/a.tar", "https://data.test/b.tar"};
+static const sf_feed_spec feed = {{8, 1, 4, SF_SLICE_DROP}, 9, 2, 32, 1};
+static const sf_stream_spec stream = {
+    .order = {7, 4096, 1000, 64, SF_ORDER_SHARDS},
+    .memory_bytes = SF_GIB,
+    .access = {"plain", "secure", "", "/ca.pem", "/ca", headers, 2, 100, 200},
+    .locations = locations,
+    .shards = 2,
+};
+
+static sf_open encode(const sf_feed_spec *its_feed, const sf_stream_spec *its_stream)
+{
+    sf_open open;
+    sf_failure failure;
+    expect(sf_open_encode(&open, its_feed, its_stream, &failure) == 0, "%s", failure.text);
+    return open;
+}
+
+static void an_open_message_carries_every_setting(void **state)
+{
+    (void)state;
+    sf_open sent = encode(&feed, &stream), got;
+    sf_failure failure;
+    assert_int_equal(
+        sf_open_decode(&got, exact_copy(sent.message, sent.bytes), sent.bytes, &failure), 0);
+    sf_open_free(&sent);
+    assert_memory_equal(&got.feed, &feed, sizeof feed);
+    assert_memory_equal(&got.stream.order, &stream.order, sizeof stream.order);
+    assert_int_equal(got.stream.memory_bytes, SF_GIB);
+    const sf_access *access = &got.stream.access;
+    assert_string_equal(access->http_proxy, "plain");
+    assert_string_equal(access->https_proxy, "secure");
+    assert_string_equal(access->no_proxy, "");
+    assert_string_equal(access->ca_file, "/ca.pem");
+    assert_string_equal(access->ca_folder, "/ca");
+    assert_int_equal(access->stall_timeout_ms, 100);
+    assert_int_equal(access->retry_timeout_ms, 200);
+    assert_int_equal(access->header_count, 2);
+    assert_int_equal(got.stream.shards, 2);
+    for (size_t i = 0; i < 2; i++) {
+        assert_string_equal(access->headers[i], headers[i]);
+        assert_string_equal(got.stream.locations[i], locations[i]);
+    }
+    sf_open_free(&got);
+}
+
+static void every_truncated_message_is_malformed(void **state)
+{
+    (void)state;
+    sf_open sent = encode(&feed, &stream), got;
+    for (size_t bytes = 0; bytes < sent.bytes; bytes++) {
+        sf_failure failure;
+        assert_int_equal(sf_open_decode(&got, exact_copy(sent.message, bytes), bytes, &failure),
+                         SF_CAUSE_SYSTEM);
+        assert_contains(failure.text, "malformed");
+        assert_null(got.message);
+    }
+    sf_open_free(&sent);
+}
+
+static void a_damaged_message_is_refused_or_sound(void **state)
+{
+    (void)state;
+    sf_open sent = encode(&feed, &stream), got;
+    for (size_t bit = 0; bit < 8 * sent.bytes; bit++) {
+        uint8_t *message = exact_copy(sent.message, sent.bytes);
+        message[bit / 8] ^= (uint8_t)(1 << bit % 8);
+        sf_failure failure;
+        if (sf_open_decode(&got, message, sent.bytes, &failure) < 0)
+            continue;
+        assert_true(got.feed.split.batch_size > 0);
+        assert_true(got.feed.split.rank < got.feed.split.world_size);
+        assert_int_equal(__builtin_popcount(got.stream.order.lanes), 1);
+        const char *last = got.stream.locations[got.stream.shards - 1];
+        assert_true(last + strlen(last) < (char *)message + sent.bytes);
+        sf_open_free(&got);
+    }
+    sf_open_free(&sent);
+}
+
+static bool shares_stream(const sf_feed_spec *its_feed, const sf_stream_spec *its_stream)
+{
+    sf_open a = encode(&feed, &stream), b = encode(its_feed, its_stream);
+    bool same = sf_open_same_stream(&a, &b);
+    sf_open_free(&b);
+    sf_open_free(&a);
+    return same;
+}
+
+static void feeds_share_a_stream_only_with_equal_order_and_access(void **state)
+{
+    (void)state;
+    assert_true(shares_stream(&(sf_feed_spec){.split = {1, 0, 1, 0}, .max_requests = 1}, &stream));
+    sf_stream_spec others[] = {stream, stream, stream};
+    others[0].order.seed++;
+    others[1].access.headers = (const char *const[]){"A: 1", "B: 3"};
+    others[2].shards--;
+    for (size_t i = 0; i < SF_COUNT(others); i++)
+        assert_false(shares_stream(&feed, &others[i]));
+}
+
+static void places_stay_within_what_the_order_can_count(void **state)
+{
+    (void)state;
+    sf_failure failure;
+    assert_int_equal(sf_place_check(&stream.order, 5, 1000, &failure), 0);
+    assert_int_equal(sf_place_check(&stream.order, 5, 1001, &failure), SF_CAUSE_SETTING);
+    assert_string_equal(failure.text, "position must be from 0 to 1000, not 1001");
+    assert_int_equal(sf_place_check(&stream.order, UINT64_C(1) << 60, 0, &failure),
+                     SF_CAUSE_SETTING);
+    assert_int_equal(sf_place_check(&(sf_order_settings){0}, UINT64_C(1) << 60, 1001, &failure), 0);
+}
+
+static void messages_are_framed_and_answers_carry_descriptors(void **state)
+{
+    (void)state;
+    int ends[2], pipe_fds[2], fds[SF_RING_FDS];
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+    assert_int_equal(pipe(pipe_fds), 0);
+    assert_int_equal(sf_message_send(ends[0], SF_MESSAGE_START, "body", 4), 0);
+    sf_frame frame = {SF_PROTOCOL_VERSION, SF_MESSAGE_START, 4};
+    char bytes[20];
+    assert_int_equal(read(ends[1], bytes, sizeof bytes), sizeof frame + 4);
+    assert_memory_equal(bytes, &frame, sizeof frame);
+    assert_memory_equal(bytes + sizeof frame, "body", 4);
+
+    sf_answer sent = {.type = SF_MESSAGE_ARENA, .pid = 42}, got;
+    memset(sent.failure.text, 'x', sizeof sent.failure.text);
+    assert_true(sf_answer_send(ends[1], &sent, &pipe_fds[1], 1));
+    assert_int_equal(sf_answer_receive(ends[0], &got, fds), 0);
+    assert_int_equal(got.type, SF_MESSAGE_ARENA);
+    assert_int_equal(got.pid, 42);
+    assert_int_equal(strlen(got.failure.text), sizeof got.failure.text - 1);
+    assert_int_equal(fds[1], -1);
+    assert_int_equal(write(fds[0], "y", 1), 1);
+    assert_int_equal(read(pipe_fds[0], bytes, sizeof bytes), 1);
+    close(fds[0]);
+
+    assert_int_equal(write(ends[1], &sent, 10), 10);
+    close(ends[1]);
+    assert_int_equal(sf_answer_receive(ends[0], &got, fds), -ECONNRESET);
+    assert_int_equal(sf_message_send(ends[0], SF_MESSAGE_START, "body", 4), -EPIPE);
+    close(ends[0]);
+    close(pipe_fds[0]);
+    close(pipe_fds[1]);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(an_open_message_carries_every_setting),
+        cmocka_unit_test(every_truncated_message_is_malformed),
+        cmocka_unit_test(a_damaged_message_is_refused_or_sound),
+        cmocka_unit_test(feeds_share_a_stream_only_with_equal_order_and_access),
+        cmocka_unit_test(places_stay_within_what_the_order_can_count),
+        cmocka_unit_test(messages_are_framed_and_answers_carry_descriptors),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

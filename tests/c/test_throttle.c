@@ -1,0 +1,90 @@
+#include "io/throttle.h"
+#include "tests/c/support.h"
+
+enum {
+    BOUND = 32
+};
+
+static uint32_t allowance_after(sf_throttle *throttle, unsigned successes, uint64_t now_ms)
+{
+    while (successes-- > 0)
+        sf_throttle_succeeded(throttle, BOUND, throttle->episode, now_ms);
+    return sf_throttle_allowance(throttle, BOUND, now_ms);
+}
+
+static void a_refusal_pauses_the_host_and_halves_its_limit(void **state)
+{
+    (void)state;
+    sf_throttle throttle = {0};
+    assert_int_equal(allowance_after(&throttle, 100, 0), BOUND);
+    sf_throttle_refused(&throttle, BOUND, 0, true, 500, 1000);
+    assert_int_equal(sf_throttle_allowance(&throttle, BOUND, 1499), 0);
+    assert_int_equal(sf_throttle_allowance(&throttle, BOUND, 1500), 16);
+    assert_int_equal(sf_throttle_allowance(&throttle, 4, 1500), 4);
+    for (int i = 0; i < 10; i++)
+        sf_throttle_refused(&throttle, BOUND, throttle.episode, true, 0, 1500);
+    assert_int_equal(sf_throttle_allowance(&throttle, BOUND, 1500), 1);
+}
+
+static void requests_of_an_earlier_episode_only_extend_the_pause(void **state)
+{
+    (void)state;
+    sf_throttle throttle = {0};
+    sf_throttle_refused(&throttle, BOUND, 0, false, 100, 0);
+    sf_throttle_refused(&throttle, BOUND, 0, false, 900, 0);
+    sf_throttle_refused(&throttle, BOUND, 0, false, 200, 0);
+    for (int i = 0; i < 100; i++)
+        sf_throttle_succeeded(&throttle, BOUND, 0, 0);
+    assert_int_equal(sf_throttle_allowance(&throttle, BOUND, 899), 0);
+    assert_int_equal(sf_throttle_allowance(&throttle, BOUND, 900), 16);
+}
+
+static void the_limit_grows_by_one_for_each_full_round(void **state)
+{
+    (void)state;
+    sf_throttle throttle = {0};
+    sf_throttle_refused(&throttle, BOUND, 0, false, 0, 0);
+    assert_int_equal(allowance_after(&throttle, 15, 0), 16);
+    assert_int_equal(allowance_after(&throttle, 1, 0), 17);
+    assert_int_equal(allowance_after(&throttle, 1000, 0), BOUND);
+}
+
+static void a_limit_that_drew_429_is_shunned_ever_longer(void **state)
+{
+    (void)state;
+    static const uint64_t wary_ms[] = {10000, 20000, 40000, 80000, 160000, 300000, 300000};
+    sf_throttle throttle = {0};
+    uint64_t now_ms = 0;
+    for (size_t i = 0; i < SF_COUNT(wary_ms); i++) {
+        sf_throttle_refused(&throttle, BOUND, throttle.episode, true, 0, now_ms);
+        now_ms += wary_ms[i];
+        assert_int_equal(allowance_after(&throttle, 1000, now_ms - 1), BOUND - 1);
+        assert_int_equal(allowance_after(&throttle, 1000, now_ms), BOUND);
+    }
+}
+
+static void backoff_doubles_with_jitter_up_to_a_cap(void **state)
+{
+    (void)state;
+    static const struct {
+        uint32_t failures, least_ms;
+    } cases[] = {{1, 10}, {2, 20}, {5, 160}, {9, 2560}, {10, 5000}, {UINT32_MAX, 5000}};
+    for (size_t i = 0; i < SF_COUNT(cases); i++) {
+        uint32_t least_ms = cases[i].least_ms;
+        assert_int_equal(sf_backoff_ms(cases[i].failures, 0), least_ms);
+        assert_int_equal(sf_backoff_ms(cases[i].failures, least_ms), 2 * least_ms);
+        assert_in_range(sf_backoff_ms(cases[i].failures, UINT32_MAX), least_ms, 2 * least_ms);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_refusal_pauses_the_host_and_halves_its_limit),
+        cmocka_unit_test(requests_of_an_earlier_episode_only_extend_the_pause),
+        cmocka_unit_test(the_limit_grows_by_one_for_each_full_round),
+        cmocka_unit_test(a_limit_that_drew_429_is_shunned_ever_longer),
+        cmocka_unit_test(backoff_doubles_with_jitter_up_to_a_cap),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,59 @@
+assert(not get_option('python'), 'the C tests need the C library: use -Dpython=false')
+
+libarchive_dep = dependency('libarchive')
+support_dep = declare_dependency(dependencies: dependency('cmocka'), include_directories: root)
+tars_dep = declare_dependency(
+    link_with: static_library('tars', 'c/tars.c', dependencies: [support_dep, libarchive_dep]),
+    dependencies: libarchive_dep,
+)
+
+# Each test links only the module that it is about.
+modules = {
+    'permutation': sampler_dep,
+    'weave': sampler_dep,
+    'slice': sampler_dep,
+    'order': sampler_dep,
+    'naming': io_formats_dep,
+    'tar': io_formats_dep,
+    'scan': [io_formats_dep, tars_dep],
+    'pattern': io_formats_dep,
+    'url': io_formats_dep,
+    'access': io_formats_dep,
+    'reply': io_dep,
+    'throttle': io_dep,
+    'retry': io_dep,
+    'reactor': io_dep,
+    'arena': server_dep,
+    'protocol': client_dep,
+    'ring': [client_dep, threads_dep],
+    'size': shardfeed_dep,
+    'api': [shardfeed_dep, tars_dep],
+}
+
+example = executable('count_samples', '../examples/count_samples.c', dependencies: shardfeed_dep)
+
+foreach name, module : modules
+    program = executable(f'test_@name@', f'c/test_@name@.c', dependencies: [support_dep, module])
+    if name == 'reactor'
+        foreach kind : ['epoll', 'io_uring']
+            test(f'reactor_@kind@', program, env: {'SHARDFEED_IO': kind})
+        endforeach
+    elif name == 'api'
+        paths = [command.full_path(), example.full_path()]
+        test(name, program, args: paths, depends: [command, example], timeout: 120)
+    else
+        test(name, program, timeout: 120)
+    endif
+endforeach
+
+static_library(
+    'header_alone',
+    'c/header_alone.c',
+    c_args: '-U_GNU_SOURCE',
+    dependencies: shardfeed_dep.partial_dependency(includes: true),
+)
+test(
+    'exports',
+    find_program('c/check_exports.sh'),
+    args: [find_program('nm').full_path(), shardfeed_lib, files('../bindings/c/shardfeed.h')],
+)

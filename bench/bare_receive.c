@@ -42,7 +42,8 @@ static void reconnect(connection *c)
     if (c->fd > 0)
         close(c->fd);
     c->fd = socket(AF_INET, SOCK_STREAM, 0);
-    require(connect(c->fd, (struct sockaddr *)&server, sizeof server) == 0, "connect");
+    require(c->fd >= 0 && connect(c->fd, (struct sockaddr *)&server, sizeof server) == 0,
+            "connect");
 }
 
 static void receive(connection *c)

@@ -1,7 +1,6 @@
-"""Datasets for the benchmark: a few real shards, and hard links that make them many."""
+"""Datasets for the benchmark: a few real shards, and links that make them many."""
 
 import io
-import os
 import random
 import tarfile
 from dataclasses import dataclass
@@ -26,7 +25,7 @@ class Corpus:
             if not path.exists() and count < self.distinct_shards:
                 self._write(path, count)
             elif not path.exists():
-                os.link(self._path(folder, count % self.distinct_shards), path)
+                path.symlink_to(self._path(folder, count % self.distinct_shards).name)
             total += path.stat().st_size
             count += 1
         return Shards(self, count, total)

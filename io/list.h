@@ -60,9 +60,11 @@ static inline sf_link *sf_list_pop(sf_link *list)
 
 /** Loop over items of `type` that are listed by their member `link`. The body may remove `item`,
  * and no other. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares `item` */
 #define SF_LIST_EACH(type, item, list)                                                             \
     for (type *item = SF_CONTAINER((list)->next, type, link), *item##_next;                        \
          &item->link != (list) && (item##_next = SF_CONTAINER(item->link.next, type, link), true); \
          item = item##_next)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #endif

@@ -84,12 +84,12 @@ static void fetch(sf_load *load, sf_request *part, sf_range range, uint8_t *buff
         .source = load->plan.source,
         .offset = range.offset,
         .bytes = range.bytes,
-        .buffer = buffer,
         .deadline_ms = load->plan.deadline_ms,
         .owner = load,
         .progress = buffer == load->hop_buffer ? NULL : on_progress,
         .done = on_part_done,
     };
+    part->buffer = buffer;
     load->under_way++;
     sf_request_submit(part);
 }

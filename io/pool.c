@@ -285,6 +285,7 @@ static void on_attempt_ended(sf_attempt *attempt)
 
 static sf_attempt *find_stalled(sf_pool *pool, uint64_t now_ms)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): an attempt is unlisted before it is freed */
     SF_LIST_EACH(sf_attempt, attempt, &pool->attempts) {
         if (now_ms - attempt->active_ms >=
             attempt->request->source->tenant->access->stall_timeout_ms)

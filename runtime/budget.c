@@ -228,7 +228,7 @@ static bool refuse_batch(sf_server_feed *feed, uint64_t bytes, const char *obsta
         enough += 2 * sf_max(other->largest_batch_bytes, bytes);
     sf_failure failure;
     sf_failure_set(&failure, SF_CAUSE_SETTING,
-                   "memory (%.1f MiB) has no room for a batch of %.1f MiB%s; "
+                   "memory (%.1f MiB) has no room for a batch of %.2f MiB%s; "
                    "set memory=\"%" PRIu64 "MiB\" or more, or lower batch_size",
                    (double)budget->limit_bytes / SF_MIB, (double)bytes / SF_MIB, obstacle,
                    sf_max(enough, 2 * budget->limit_bytes) / SF_MIB + 1);
@@ -289,14 +289,17 @@ bool sf_budget_reserve_batch(sf_server_feed *feed, uint32_t count, uint64_t byte
         sf_stream_wake(stream, 0);
         return false;
     }
+    static const char beside_its_own[] = " beside those that this loader has not released";
     bool shared = stream->feeds.next != stream->feeds.prev;
     if (borrowed && borrowed + bytes > budget->limit_bytes / (shared ? 2 : 1))
-        return refuse_batch(feed, bytes, " beside those that this loader has not released");
+        return refuse_batch(feed, bytes, beside_its_own);
 
     if (acquire_missing(feed, count, awaited ? SF_WORTH_ALL : SF_WORTH_NOTHING, room)) {
         feed->short_since_ms = 0;
         return true;
     }
     budget->pressed = true;
+    if (awaited && !shared && !stream->store.loading) /* nothing will ever come free */
+        return refuse_batch(feed, bytes, borrowed ? beside_its_own : "");
     return awaited && wait_for_room(feed, bytes);
 }

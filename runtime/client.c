@@ -1,5 +1,6 @@
 #include "runtime/client.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -32,6 +33,10 @@ static void forget_marks(const sf_client *client, sf_place *place)
 
 static void disconnect(sf_client *client)
 {
+    /* Borrowed batches keep the connection open, but nobody should wait for it any more. */
+    const sf_connection *connection = client->connection;
+    if (connection && connection->holders > 1 && connection->owner == getpid())
+        sf_message_send(connection->fd, SF_MESSAGE_START, &(sf_start){0}, sizeof(sf_start));
     sf_connection_release(client->connection);
     client->connection = NULL;
     client->started = false;
@@ -75,6 +80,7 @@ void sf_client_close(sf_client *client)
 
 static int send_start(sf_client *client, sf_failure *failure)
 {
+    assert(client->connection);
     sf_start *start = malloc(sizeof *start + lanes_of(client) * sizeof(sf_mark));
     if (!start)
         return sf_fail_memory(failure);

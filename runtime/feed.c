@@ -123,7 +123,7 @@ static void begin(sf_server_feed *feed, const sf_start *start)
     feed->skip_to = epoch_start(feed) + start->position;
     feed->due_round = 0;
     feed->active_ms = sf_reactor_now_ms(stream->reactor);
-    if (start->epoch >= feed->spec.end_epoch)
+    if (start->generation == 0 || start->epoch >= feed->spec.end_epoch)
         return;
     if (feed->slicer.picks || sf_slicer_open(&feed->slicer, &feed->spec.split, stream->order.lanes))
         feed->lanes = sf_lanes_open(&stream->store, start->epoch, (const void *)(start + 1),

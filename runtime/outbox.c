@@ -1,5 +1,6 @@
 #include "runtime/outbox.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 typedef struct sf_outgoing {
@@ -100,6 +101,7 @@ static void on_fetched(sf_request *request, const sf_failure *failure)
 /* Samples that follow each other in a shard share a request. */
 static void add_fetch(sf_outgoing *batch, const sf_parcel *parcel, uint64_t arena_offset)
 {
+    assert(batch->fetches);
     sf_store *store = batch->outbox->store;
     sf_source *source = &store->sources[parcel->window->shard];
     sf_request *latest = batch->fetch_count ? &batch->fetches[batch->fetch_count - 1] : NULL;

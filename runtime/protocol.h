@@ -66,7 +66,7 @@ typedef struct {
     const char **strings;
 } sf_open;
 
-/** A START message. Its marks follow. */
+/** A START message. Its marks follow. All zero means stop. */
 typedef struct {
     uint64_t generation;
     uint64_t epoch, position;

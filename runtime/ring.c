@@ -28,7 +28,7 @@ int sf_ring_create(sf_ring *ring, uint32_t batch_size, uint32_t lanes, int clien
     int fd = sf_memfd_create("shardfeed-ring", lay_out(ring, batch_size, lanes), failure);
     if (fd < 0)
         return fd;
-    int bell[2];
+    int bell[2] = {-1, -1};
     int rc = sf_mapping_open(&ring->mapping, fd, true, failure);
     if (rc == 0 && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, bell) < 0)
         rc = sf_fail_errno(failure, errno, "create a ring's bell");

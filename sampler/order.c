@@ -77,6 +77,7 @@ bool sf_order_open(sf_order *order, const sf_order_settings *settings, const uin
 
     order->lanes = choose_lanes(order);
     uint64_t busy_lanes = order->lanes < order->pieces ? order->lanes : order->pieces;
+    assert(busy_lanes > 0);
     order->window_bytes = order->piece_bytes * settings->lanes / busy_lanes;
     return true;
 }

@@ -109,8 +109,8 @@ SF_API void sf_feed_close(sf_feed *feed);
  * epoch; SF_ETIMEOUT (call again); or another negative code. After a failure the feed keeps its
  * place, and a further call tries again from there. Unless 0, *out is NULL.
  *
- * Several batches may be borrowed at once and released in any order. They count against
- * memory_bytes, and the oldest must be released within 63 further batches. */
+ * Several batches may be borrowed at once and released in any order. All batches from the
+ * oldest borrowed one on count against memory_bytes, and there may be at most 64 of them. */
 SF_API int sf_feed_next(sf_feed *feed, uint32_t timeout_ms, sf_batch **out, sf_error *err);
 
 /** Continue after `position` samples, of all ranks together, of `epoch`. Moving to the current

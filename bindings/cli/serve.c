@@ -30,7 +30,7 @@ static void announce(void)
         return;
     }
     int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+    for (int fd = STDIN_FILENO; null_fd >= 0 && fd <= STDERR_FILENO; fd++)
         dup2(null_fd, fd);
     sf_fd_close(&null_fd);
     if (write(ready_fd, "", 1) < 0)

@@ -1,0 +1,172 @@
+"""Measure shardfeed beside webdataset and a bare receive loop, against nginx on loopback.
+
+Prints the table of docs/performance.md. Run it through scripts/bench, on an idle machine.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from bench.corpus import LARGE, SMALL, Corpus, Shards
+from tests.support.nginx import Nginx
+
+MIB = 2**20
+Row = tuple[str, str, str, str]
+Report = dict[str, Any]
+
+
+class Bench:
+    def __init__(self, options: argparse.Namespace, server: Nginx, scratch: Path) -> None:
+        self.options, self.server = options, server
+        self.socket = scratch / "socket"
+        os.environ["SHARDFEED_SERVER"] = str(self.socket)
+
+    def shards(self, corpus: Corpus, gigabytes: float) -> Shards:
+        return corpus.build(self.options.folder, gigabytes)
+
+    def run(self, *commands: list[Any], stdin: str = "") -> list[str]:
+        """Run commands side by side, each time with a server that has yet to start."""
+        deadline = time.monotonic() + 30
+        while self.socket.exists() and time.monotonic() < deadline:
+            time.sleep(0.05)
+        time.sleep(0.5)
+        self.server.take_requests()
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        running = [subprocess.Popen(list(map(str, command)), **pipes) for command in commands]
+        outputs = [process.communicate(stdin)[0] for process in running]
+        if any(process.returncode for process in running):
+            raise SystemExit(f"failed: {commands}")
+        return outputs
+
+    def consume(
+        self, name: str, shards: Shards, batch_size: int, *ranks: dict[str, Any], base: str = ""
+    ) -> list[Report]:
+        command = [sys.executable, "-m", "bench.consume", name]
+        command += [shards.pattern(base or self.server.url), str(batch_size)]
+        outputs = self.run(*([*command, json.dumps(settings)] for settings in ranks or [{}]))
+        reports = [json.loads(output) for output in outputs]
+        pads = sum(report["samples"] for report in reports) - shards.samples
+        if not 0 <= pads < len(reports):
+            raise SystemExit(f"{name} did not deliver each of {shards.samples} samples once")
+        return reports
+
+    def python_rate(self, name: str, shards: Shards, batch_size: int) -> float:
+        (report,) = self.consume(name, shards, batch_size)
+        return report["samples"] / report["seconds"]
+
+    def command_rate(self, shards: Shards) -> float:
+        """Bytes of the dataset a second. What is fetched twice counts once."""
+        (output,) = self.run(["shardfeed", "bench", "--json", shards.pattern(self.server.url)])
+        return shards.total_bytes / json.loads(output)["seconds"]
+
+    def bare_rate(self, shards: Shards) -> float:
+        paths = [f"{shards.corpus.name}/{i:05d}.tar" for i in range(shards.count)]
+        lines = "".join(f"/{p} {(self.options.folder / p).stat().st_size}\n" for p in paths)
+        port = self.server.url.rsplit(":", 1)[1]
+        (output,) = self.run(["build/bench/bench/bare_receive", port, 32], stdin=lines)
+        received, seconds = output.split()
+        return int(received) / float(seconds)
+
+    def medians(self, *measures: Callable[[], float]) -> list[float]:
+        """Taking turns, so that a slow spell of the machine hits all of them."""
+        rounds = [[measure() for measure in measures] for _ in range(self.options.repeats)]
+        return [statistics.median(values) for values in zip(*rounds, strict=True)]
+
+    def into_python(self, label: str, corpus: Corpus, batch_size: int) -> Iterator[Row]:
+        sizes = [self.shards(corpus, gigabytes) for gigabytes in self.options.gigabytes]
+        peer_shards = self.shards(corpus, self.options.peer_gigabytes)
+        peer = self.python_rate("webdataset", peer_shards, batch_size)  # once: it takes minutes
+        ours = self.medians(
+            *(lambda s=s: self.python_rate("shardfeed", s, batch_size) for s in sizes)
+        )
+        for shards, rate in zip(sizes, ours, strict=True):
+            job = f"{label} samples into Python, batch {batch_size}, {size_of(shards)}"
+            yield job, f"{rate:,.0f}/s", f"webdataset: {peer:,.0f}/s", f"{rate / peer:.1f}x"
+
+    def large(self) -> Iterator[Row]:
+        return self.into_python("105 kB", LARGE, 64)
+
+    def small(self) -> Iterator[Row]:
+        return self.into_python("1 kB", SMALL, 256)
+
+    def wire(self) -> Iterator[Row]:
+        for shards in (self.shards(LARGE, gigabytes) for gigabytes in self.options.gigabytes):
+            ours, bare = self.medians(
+                lambda s=shards: self.command_rate(s), lambda s=shards: self.bare_rate(s)
+            )
+            job = f"`shardfeed bench`, 105 kB samples, {size_of(shards)}"
+            limit = f"bare loop: {bare / 1e9:.2f} GB/s"
+            yield job, f"{ours / 1e9:.2f} GB/s", limit, f"{ours / bare:.0%}"
+
+    def traffic(self) -> Iterator[Row]:
+        for shards in (self.shards(LARGE, gigabytes) for gigabytes in self.options.gigabytes):
+            self.consume("shardfeed", shards, 64, *four_ranks())
+            sent = sum(request.body_bytes for request in self.server.take_requests())
+            job = f"bytes fetched in one epoch, four ranks, {size_of(shards)}"
+            dataset = f"dataset: {shards.total_bytes / 1e9:.2f} GB"
+            yield job, f"{sent / 1e9:.2f} GB", dataset, f"{sent / shards.total_bytes:.3f}x"
+
+    def requests(self) -> Iterator[Row]:
+        """nginx answers 429 above a limit. With a limit of 31 it must, or the check is blind."""
+        shards = self.shards(LARGE, min(self.options.gigabytes))
+        refused = {}
+        for limit in (32, 31):
+            with Nginx(self.options.folder, directives=f"limit_conn all {limit};") as strict:
+                self.consume("shardfeed", shards, 64, *four_ranks(), base=strict.url)
+                refused[limit] = sum(r.status == 429 for r in strict.take_requests())
+        job = f"requests that nginx refuses above 32 at once, four ranks, {size_of(shards)}"
+        yield job, f"{refused[32]}", f"above 31: {refused[31]}", ""
+
+    def memory(self) -> Iterator[Row]:
+        least = min(self.options.gigabytes)
+        for shards in (self.shards(LARGE, least), self.shards(LARGE, 10 * least)):
+            (report,) = self.consume("shardfeed", shards, 64, {"memory": "1536MiB"})
+            peak = report["server_peak_bytes"] / MIB
+            job = f"server's peak resident memory, {size_of(shards)}"
+            yield job, f"{peak:,.0f} MiB", "`memory`: 1,536 MiB", f"{peak - 1536:+.0f} MiB"
+
+
+JOBS = ("large", "small", "wire", "traffic", "requests", "memory")
+
+
+def size_of(shards: Shards) -> str:
+    return f"{shards.total_bytes / 1e9:.0f} GB"
+
+
+def four_ranks() -> list[dict[str, Any]]:
+    return [{"rank": rank, "world_size": 4} for rank in range(4)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="scripts/bench",
+        description=__doc__,
+        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
+    )
+    add = parser.add_argument
+    add("--jobs", nargs="+", choices=JOBS, default=JOBS, help="what to measure")
+    add("--gigabytes", nargs="+", type=float, default=[10, 100], help="sizes of the dataset")
+    add("--peer-gigabytes", type=float, default=10, help="for webdataset")
+    add("--repeats", type=int, default=3, help="runs behind each rate, of which the median counts")
+    add("--folder", type=Path, default=Path("build/corpus"), help="for about 2 GB of shards")
+    options = parser.parse_args()
+    options.folder.mkdir(parents=True, exist_ok=True)
+
+    print("| Job | shardfeed | Beside | Ratio |\n|---|---|---|---|")
+    with Nginx(options.folder) as server, tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(options, server, Path(scratch))
+        for job in options.jobs:
+            for row in getattr(bench, job)():
+                print("|", " | ".join(row), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,18 @@
+# Shared by the scripts beside it.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+export PATH="$PWD/.venv/bin:$PATH"
+
+step() {
+    printf '\n== %s\n' "$*" >&2
+}
+
+# configure FOLDER OPTION...: the project's own builds treat warnings as errors.
+configure() {
+    meson setup --reconfigure -Dwerror=true "$@" >/dev/null || meson setup --reconfigure "$@"
+}
+
+install_package() {
+    pip install --quiet --disable-pip-version-check --no-build-isolation \
+        --config-settings=build-dir=build/python "$@" .
+}

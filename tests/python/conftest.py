@@ -1,0 +1,86 @@
+import contextlib
+import json
+import os
+import signal
+import urllib.request
+
+import pytest
+
+from tests.support import processes
+from tests.support.nginx import Nginx
+from tests.support.shards import Shards
+
+processes.use_test_server()
+
+
+@pytest.fixture(autouse=True)
+def server_socket(tmp_path_factory, monkeypatch, caplog, request):
+    """Each test has its own server, which must not crash, leak or trip a sanitizer."""
+    folder = tmp_path_factory.mktemp("server")
+    for name in list(os.environ):
+        launcher = name in ("RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE") or name.startswith("SLURM_")
+        if launcher or name.lower().endswith("_proxy") or name.startswith("SHARDFEED_"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("SHARDFEED_SERVER", str(folder / "socket"))
+    monkeypatch.setenv("ASAN_OPTIONS", f"log_path={folder}/report:handle_abort=1")
+    monkeypatch.setenv("UBSAN_OPTIONS", f"log_path={folder}/report:print_stacktrace=1")
+    yield folder / "socket"
+    for pid in processes.servers_at(folder):
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGTERM)
+        processes.wait_until(lambda pid=pid: not processes.status(pid))
+    assert "".join(report.read_text() for report in folder.glob("report*")) == ""
+    if not request.node.get_closest_marker("kills_server"):
+        assert not [r for r in caplog.get_records("call") if "server died" in r.getMessage()]
+
+
+@pytest.fixture(params=["io_uring", "epoll"])
+def reactor(request, monkeypatch):
+    if request.param == "io_uring" and not processes.io_uring_is_allowed():
+        if os.environ.get("CI"):
+            pytest.fail("CI needs io_uring")
+        pytest.skip("this system refuses io_uring")
+    monkeypatch.setenv("SHARDFEED_IO", request.param)
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def small(tmp_path_factory):
+    """About 4 MB in uneven shards, one of them empty."""
+    return Shards(tmp_path_factory.mktemp("small"), [300, 0, 41, 500, 160], messy=True)
+
+
+@pytest.fixture(scope="session")
+def large(tmp_path_factory):
+    """About 100 MB of 30 kB samples."""
+    return Shards(tmp_path_factory.mktemp("large"), [400] * 8, sizes=(10_000, 45_000))
+
+
+@pytest.fixture
+def nginx():
+    with contextlib.ExitStack() as stack:
+        yield lambda root, **options: stack.enter_context(Nginx(root, **options))
+
+
+class FaultServer:
+    def __init__(self, root, *flags):
+        self.process = processes.start_python("tests/support/faultserver.py", root, *flags)
+        self.url = f"http://127.0.0.1:{int(self.process.stdout.readline())}"
+
+    def stats(self):
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with direct.open(f"{self.url}/_stats") as reply:
+            return json.load(reply)
+
+    def close(self):
+        self.process.kill()
+        self.process.wait()
+        self.process.stdout.close()
+
+
+@pytest.fixture
+def faulty():
+    with contextlib.ExitStack() as stack:
+        yield lambda root, flags="": stack.enter_context(
+            contextlib.closing(FaultServer(root, *flags.split()))
+        )

@@ -1,0 +1,164 @@
+import shutil
+import time
+
+import pytest
+
+import shardfeed
+from shardfeed import Dataset, Loader
+from tests.support.processes import reports, start_trainer, wait_until
+from tests.support.shards import Shards, keys_of
+
+
+def read_and_compare(shards, base, headers=None, **settings):
+    """Read from `base`, assert that it equals reading the files, and return the stats."""
+    with Loader(Dataset(shards.at(base), headers=headers), 32, **settings) as loader:
+        batches = list(loader)
+        stats = loader.stats()
+    shards.check(batches)
+    assert keys_of(batches) == keys_of(Loader(shards.at(), 32, **settings))
+    return stats
+
+
+@pytest.mark.parametrize("shuffle", [True, "shards", False])
+def test_plain_http_goes_straight_into_shared_memory(large, nginx, reactor, shuffle):
+    stats = read_and_compare(large, nginx(large.folder).url, shuffle=shuffle)
+    assert stats["io"] == reactor
+    assert stats["bytes_direct"] == stats["bytes_fetched"] >= large.total_bytes
+    assert stats["retries"] == 0
+
+
+def test_https(large, nginx, reactor, monkeypatch):
+    server = nginx(large.folder, tls=True)
+    monkeypatch.setenv("CURL_CA_BUNDLE", str(server.certificate))
+    stats = read_and_compare(large, server.url)
+    assert (stats["io"], stats["bytes_direct"], stats["retries"]) == (reactor, 0, 0)
+
+
+def test_certificates_are_verified_for_each_client(small, nginx, monkeypatch):
+    server = nginx(small.folder, tls=True)
+    with monkeypatch.context() as trusting:
+        trusting.setenv("CURL_CA_BUNDLE", str(server.certificate))
+        first = Loader(small.at(server.url), 32)
+        small.check(first)
+    with pytest.raises(shardfeed.Error, match=r"s-000\.tar.*certificate"):
+        list(Loader(small.at(server.url), 32))
+
+
+def test_connections_that_the_server_closes_cost_no_retries(small, nginx, reactor):
+    server = nginx(small.folder, keepalive_requests=2, directives="keepalive_timeout 20ms;")
+    with Loader(small.at(server.url), 32, memory="1MiB") as loader:
+        batches = []
+        for batch in loader:
+            batches.append(batch)
+            time.sleep(0.05 * (len(batches) % 8 == 0))
+        assert loader.stats()["retries"] == 0
+    small.check(batches)
+
+
+def test_a_name_with_spaces_and_accents(small, nginx, tmp_path):
+    shutil.copytree(small.folder, tmp_path / "my dátá")
+    base = nginx(tmp_path).url.replace("127.0.0.1", "localhost")
+    read_and_compare(small, f"{base}/my dátá")
+
+
+def test_four_trainers_share_one_bounded_pool_and_fetch_the_data_once(large, faulty, reactor):
+    server = faulty(large.folder, "--latency 20")
+    url = large.at(server.url)
+    # It keeps the reads alive, however far apart the trainers' starts are.
+    with Loader(url, 8, rank=0, world_size=4, max_requests=5):
+        trainers = [start_trainer(url, batch_size=8, rank=r, world_size=4) for r in range(4)]
+        assert sum(len(reports(trainer)[0]["steps"]) for trainer in trainers) == 400
+    assert server.stats()["peak_in_flight"] == 5
+    assert large.total_bytes <= server.stats()["body_bytes"] <= 1.10 * large.total_bytes
+
+
+def test_the_bound_covers_different_datasets_on_one_host(small, faulty):
+    server = faulty(small.folder, "--latency 10")
+    loaders = [Loader(small.at(server.url), 32, seed=seed, max_requests=3) for seed in range(3)]
+    assert len(list(zip(*loaders, strict=True))) == 32
+    assert server.stats()["peak_in_flight"] == 3
+
+
+@pytest.mark.parametrize("fields", [1, 2])
+def test_overlap_stays_under_a_tenth_with_the_smallest_pieces(tmp_path, nginx, fields):
+    shards = Shards(tmp_path, [500] * 4, sizes=(10_000, 30_000), with_class=fields == 2)
+    server = nginx(tmp_path)
+    shards.check(Loader(shards.at(server.url), 64))
+    assert sum(r.body_bytes for r in server.take_requests()) <= 1.10 * shards.total_bytes
+
+
+def test_read_ahead_crosses_the_end_of_the_epoch(large, faulty):
+    server = faulty(large.folder)
+    settings = {"lanes": 8, "memory": "48MiB", "piece_size": "1MiB", "retry_timeout": 0}
+    with Loader(large.at(server.url), 32, **settings) as loader:
+        large.check(loader)
+
+        def has_settled():
+            before = server.stats()
+            time.sleep(0.5)
+            return before["in_flight"] == 0 and server.stats() == before
+
+        wait_until(has_settled)
+        server.close()
+        assert len(next(iter(loader))["__key__"]) == 32
+
+
+@pytest.mark.parametrize("path", ["", "--chunked"], ids=["direct", "libcurl"])
+@pytest.mark.parametrize("fault", ["reset", "short", "error", "html", "stall"])
+def test_transient_faults_change_nothing(small, faulty, reactor, path, fault):
+    server = faulty(small.folder, f"--{fault}-rate 0.2 {path}")
+    stats = read_and_compare(small, server.url, stall_timeout=0.3 if fault == "stall" else 30)
+    assert server.stats()["faults"][fault] > 0
+    assert stats["retries"] > 0
+    assert (stats["bytes_direct"] > 0) == (path == "")
+
+
+@pytest.mark.parametrize("path", ["", "--chunked"], ids=["direct", "libcurl"])
+def test_a_broken_body_is_continued_not_repeated(large, faulty, path):
+    server = faulty(large.folder, f"--short-rate 0.5 {path}")
+    read_and_compare(large, server.url)
+    assert server.stats()["faults"]["short"] > 30
+    assert server.stats()["body_bytes"] <= 1.10 * large.total_bytes
+
+
+@pytest.mark.parametrize("limit", ["--max-concurrent 4 --latency 5", "--rate 40/1"])
+def test_a_throttled_host_gets_its_pause(small, faulty, reactor, limit):
+    server = faulty(small.folder, limit)
+    began = time.monotonic()
+    stats = read_and_compare(small, server.url, max_requests=8)
+    counts = server.stats()
+    assert stats["throttled"] == counts["by_status"]["429"] > 0
+    assert time.monotonic() - began >= 1
+    # Only what was on its way when a refusal came can arrive during the pause that it asks for.
+    assert counts["early_requests"] <= 8 * (time.monotonic() - began)
+
+
+def test_a_redirect_is_reused_until_it_expires_and_gets_no_credentials(small, faulty, reactor):
+    server = faulty(small.folder, "--redirect --token secret --expire 0.5 --latency 20")
+    read_and_compare(small, server.url, {"Authorization": "Bearer secret"}, max_requests=2)
+    counts = server.stats()
+    assert counts["by_status"]["403"] > 0
+    assert counts["by_status"]["302"] < counts["by_status"]["206"] / 2
+    assert counts["target_auth_headers"] == 0
+
+
+def test_headers_reach_the_origin_on_the_direct_path(small, faulty):
+    server = faulty(small.folder, "--token secret")
+    stats = read_and_compare(small, server.url, {"Authorization": "Bearer secret"})
+    assert stats["bytes_direct"] > 0
+
+
+@pytest.mark.parametrize("flags", ["--no-range", "--no-range --chunked --no-head"])
+def test_a_server_without_ranges_gives_the_same_order(small, faulty, caplog, flags):
+    read_and_compare(small, faulty(small.folder, flags).url)
+    assert "ignores Range" in caplog.text
+
+
+def test_a_proxy_is_used_unless_no_proxy_names_the_host(small, nginx, tmp_path, monkeypatch):
+    origin, proxy = nginx(small.folder), nginx(small.folder)
+    monkeypatch.setenv("http_proxy", proxy.url)
+    read_and_compare(small, origin.url)
+    assert proxy.take_requests() and not origin.take_requests()
+    monkeypatch.setenv("no_proxy", "example.org, 127.0.0.1")
+    assert read_and_compare(small, origin.url)["bytes_direct"] > 0
+    assert origin.take_requests() and not proxy.take_requests()

@@ -153,7 +153,7 @@ def main() -> None:
     )
     add = parser.add_argument
     add("--jobs", nargs="+", choices=JOBS, default=JOBS, help="what to measure")
-    add("--gigabytes", nargs="+", type=float, default=[10, 100], help="sizes of the dataset")
+    add("--gigabytes", nargs="+", type=float, default=[10, 60], help="sizes of the dataset")
     add("--peer-gigabytes", type=float, default=10, help="for webdataset")
     add("--repeats", type=int, default=3, help="runs behind each rate, of which the median counts")
     add("--folder", type=Path, default=Path("build/corpus"), help="for about 2 GB of shards")

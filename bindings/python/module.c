@@ -1,6 +1,7 @@
 /* shardfeed._native: shardfeed.h for the package. _native.pyi describes it. */
 #include "bindings/python/columns.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static PyObject *error_type;
@@ -268,10 +269,20 @@ static PyModuleDef definition = {
     .m_methods = module_methods,
 };
 
+/* glibc returns the heap's top to the system after each batch and faults it in again for the next,
+ * until the program first frees a large block. That is an eighth of the CPU time for large samples.
+ */
+static void let_malloc_keep_batches(void)
+{
+    void *volatile block = malloc((size_t)16 << 20);
+    free(block);
+}
+
 PyMODINIT_FUNC PyInit__native(void);
 
 PyMODINIT_FUNC PyInit__native(void)
 {
+    let_malloc_keep_batches();
     error_type = PyErr_NewExceptionWithDoc("shardfeed.Error", "The base of shardfeed's exceptions.",
                                            NULL, NULL);
     PyObject *feed_type = error_type ? PyType_FromSpec(&feed_spec) : NULL;

@@ -538,8 +538,9 @@ static int remove_dataset(void **state)
     DIR *listing = opendir(folder);
     if (!listing)
         return -1;
-    for (struct dirent *entry; (entry = readdir(listing));)
-        unlinkat(dirfd(listing), entry->d_name, 0);
+    int fd = dirfd(listing);
+    for (struct dirent *entry; fd >= 0 && (entry = readdir(listing));)
+        unlinkat(fd, entry->d_name, 0);
     closedir(listing);
     return rmdir(folder);
 }

@@ -19,6 +19,7 @@ from bench.corpus import LARGE, SMALL, Corpus, Shards
 from tests.support.nginx import Nginx
 
 MIB = 2**20
+LONG_RUN_BYTES = 50e9
 Row = tuple[str, str, str, str]
 Report = dict[str, Any]
 
@@ -31,6 +32,9 @@ class Bench:
 
     def shards(self, corpus: Corpus, gigabytes: float) -> Shards:
         return corpus.build(self.options.folder, gigabytes)
+
+    def all_sizes(self, corpus: Corpus) -> list[Shards]:
+        return [self.shards(corpus, gigabytes) for gigabytes in self.options.gigabytes]
 
     def run(self, *commands: list[Any], stdin: str = "") -> list[str]:
         """Run commands side by side, each time with a server that has yet to start."""
@@ -75,19 +79,17 @@ class Bench:
         received, seconds = output.split()
         return int(received) / float(seconds)
 
-    def medians(self, *measures: Callable[[], float]) -> list[float]:
-        """Taking turns, so that a slow spell of the machine hits all of them."""
-        rounds = [[measure() for measure in measures] for _ in range(self.options.repeats)]
+    def medians(self, shards: Shards, *measures: Callable[[Shards], float]) -> list[float]:
+        """Short runs are repeated. They take turns, so that a slow spell hits all of them."""
+        repeats = self.options.repeats if shards.total_bytes < LONG_RUN_BYTES else 1
+        rounds = [[measure(shards) for measure in measures] for _ in range(repeats)]
         return [statistics.median(values) for values in zip(*rounds, strict=True)]
 
     def into_python(self, label: str, corpus: Corpus, batch_size: int) -> Iterator[Row]:
-        sizes = [self.shards(corpus, gigabytes) for gigabytes in self.options.gigabytes]
         peer_shards = self.shards(corpus, self.options.peer_gigabytes)
-        peer = self.python_rate("webdataset", peer_shards, batch_size)  # once: it takes minutes
-        ours = self.medians(
-            *(lambda s=s: self.python_rate("shardfeed", s, batch_size) for s in sizes)
-        )
-        for shards, rate in zip(sizes, ours, strict=True):
+        peer = self.python_rate("webdataset", peer_shards, batch_size)
+        for shards in self.all_sizes(corpus):
+            (rate,) = self.medians(shards, lambda s: self.python_rate("shardfeed", s, batch_size))
             job = f"{label} samples into Python, batch {batch_size}, {size_of(shards)}"
             yield job, f"{rate:,.0f}/s", f"webdataset: {peer:,.0f}/s", f"{rate / peer:.1f}x"
 
@@ -98,16 +100,14 @@ class Bench:
         return self.into_python("1 kB", SMALL, 256)
 
     def wire(self) -> Iterator[Row]:
-        for shards in (self.shards(LARGE, gigabytes) for gigabytes in self.options.gigabytes):
-            ours, bare = self.medians(
-                lambda s=shards: self.command_rate(s), lambda s=shards: self.bare_rate(s)
-            )
+        for shards in self.all_sizes(LARGE):
+            ours, bare = self.medians(shards, self.command_rate, self.bare_rate)
             job = f"`shardfeed bench`, 105 kB samples, {size_of(shards)}"
             limit = f"bare loop: {bare / 1e9:.2f} GB/s"
             yield job, f"{ours / 1e9:.2f} GB/s", limit, f"{ours / bare:.0%}"
 
     def traffic(self) -> Iterator[Row]:
-        for shards in (self.shards(LARGE, gigabytes) for gigabytes in self.options.gigabytes):
+        for shards in self.all_sizes(LARGE):
             self.consume("shardfeed", shards, 64, *four_ranks())
             sent = sum(request.body_bytes for request in self.server.take_requests())
             job = f"bytes fetched in one epoch, four ranks, {size_of(shards)}"
@@ -119,7 +119,9 @@ class Bench:
         shards = self.shards(LARGE, min(self.options.gigabytes))
         refused = {}
         for limit in (32, 31):
-            with Nginx(self.options.folder, directives=f"limit_conn all {limit};") as strict:
+            # Unless it is slowed down, nginx is done with a request once the kernel has the reply.
+            directives = f"limit_conn all {limit}; limit_rate 30m;"
+            with Nginx(self.options.folder, directives=directives) as strict:
                 self.consume("shardfeed", shards, 64, *four_ranks(), base=strict.url)
                 refused[limit] = sum(r.status == 429 for r in strict.take_requests())
         job = f"requests that nginx refuses above 32 at once, four ranks, {size_of(shards)}"
@@ -153,9 +155,9 @@ def main() -> None:
     )
     add = parser.add_argument
     add("--jobs", nargs="+", choices=JOBS, default=JOBS, help="what to measure")
-    add("--gigabytes", nargs="+", type=float, default=[10, 60], help="sizes of the dataset")
+    add("--gigabytes", nargs="+", type=float, default=[10, 140], help="sizes of the dataset")
     add("--peer-gigabytes", type=float, default=10, help="for webdataset")
-    add("--repeats", type=int, default=3, help="runs behind each rate, of which the median counts")
+    add("--repeats", type=int, default=3, help="of a run under 50 GB; the median counts")
     add("--folder", type=Path, default=Path("build/corpus"), help="for about 2 GB of shards")
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)

@@ -156,7 +156,7 @@ sf_load *sf_load_start(const sf_load_plan *plan)
         return NULL;
     load->plan = *plan;
     load->part_count = part_count;
-    load->slack_bytes = sf_clamp(plan->bytes / 128, 2 * SF_KIB, 16 * SF_KIB);
+    load->slack_bytes = sf_clamp(plan->bytes / 128, SF_TAR_BLOCK, 16 * SF_KIB);
     if (plan->scan) {
         load->scan = sf_scan_open(plan->scan);
         load->scan_state = SF_SCAN_NEED;

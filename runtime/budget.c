@@ -69,15 +69,8 @@ static void update_peers(sf_stream *stream)
     budget->updated_ms = now_ms;
     budget->held_up = budget->pressed = false;
 
-    uint64_t started = 0;
-    uint64_t expected = 1;
-    SF_LIST_EACH(sf_server_feed, feed, &stream->feeds) {
-        started += feed->generation > 0;
-        expected = sf_max(expected, feed->spec.local_ranks);
+    SF_LIST_EACH(sf_server_feed, feed, &stream->feeds)
         pardon_if_caught_up(stream, feed);
-    }
-    budget->peers_resolved |= started >= expected;
-    budget->peers_missing = !budget->peers_resolved;
 }
 
 static void update_limits(sf_stream *stream)
@@ -139,7 +132,7 @@ bool sf_budget_keeps_orphans(const sf_stream *stream)
     if (budget->buffered_lanes < stream->order.lanes && stream->store.windows > 4096)
         return false;
     uint64_t dataset_bytes = stream->order.total_bytes + stream->order.total_bytes / 4;
-    return budget->peers_missing || dataset_bytes <= budget->window_bytes;
+    return sf_budget_misses_peers(budget) || dataset_bytes <= budget->window_bytes;
 }
 
 static bool lags(const sf_server_feed *feed, const sf_server_feed *leader)
@@ -152,7 +145,7 @@ static bool waits_for_others(sf_server_feed *leader)
 {
     sf_stream *stream = leader->stream;
     sf_budget *budget = &stream->budget;
-    bool others = budget->peers_missing;
+    bool others = sf_budget_misses_peers(budget);
     SF_LIST_EACH(sf_server_feed, feed, &stream->feeds)
         others |= lags(feed, leader);
     if (!others || !sf_ring_starved(leader->outbox.ring))
@@ -164,8 +157,7 @@ static bool waits_for_others(sf_server_feed *leader)
         sf_stream_wake(stream, budget->updated_ms + PATIENCE_MS - waited_ms);
         return true;
     }
-    budget->peers_missing = false;
-    budget->peers_resolved = true;
+    budget->peers_given_up = true;
     SF_LIST_EACH(sf_server_feed, feed, &stream->feeds)
         feed->straggler |= lags(feed, leader) && !sf_ring_starved(feed->outbox.ring);
     return false;

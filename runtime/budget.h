@@ -23,9 +23,9 @@ typedef struct {
     uint32_t buffered_lanes; /* lanes of later turns get no memory for windows */
     bool pressed;            /* something due found no memory in this pump */
 
-    bool peers_missing;  /* ranks that are expected on this machine have not started */
-    bool peers_resolved; /* they came, or were given up */
-    bool held_up;        /* a starved feed waits for the others */
+    uint32_t feeds_started, feeds_expected; /* ever, on this machine */
+    bool peers_given_up;
+    bool held_up; /* a starved feed waits for the others */
     uint64_t impatience, updated_ms;
 } sf_budget;
 
@@ -39,6 +39,12 @@ typedef enum {
 void sf_budget_init(sf_budget *budget, uint64_t memory_bytes);
 /** Call before planning, in each pump of a ready stream. */
 void sf_budget_update(struct sf_stream *stream);
+
+/** Whether ranks that are expected on this machine have yet to start. */
+static inline bool sf_budget_misses_peers(const sf_budget *budget)
+{
+    return budget->feeds_started < budget->feeds_expected && !budget->peers_given_up;
+}
 
 /** Whether windows that no feed holds are likely to be wanted again. */
 bool sf_budget_keeps_orphans(const struct sf_stream *stream);

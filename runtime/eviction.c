@@ -67,7 +67,7 @@ bool sf_evict_and_acquire(sf_stream *stream, uint64_t bytes, sf_arena_limits lim
                           uint32_t most_worth, uint64_t *offset)
 {
     sf_store *store = &stream->store;
-    bool spare_orphans = stream->budget.peers_missing && most_worth == SF_WORTH_NOTHING;
+    bool spare_orphans = sf_budget_misses_peers(&stream->budget) && most_worth == SF_WORTH_NOTHING;
     bool appraised = false;
     while (!sf_arena_acquire(store->arena, bytes, limits, offset)) {
         sf_link *orphan = spare_orphans ? NULL : sf_list_pop(&store->orphans);

@@ -64,6 +64,9 @@ void sf_server_feed_close(sf_server_feed *feed)
 
 void sf_server_feed_start(sf_server_feed *feed, sf_start *start)
 {
+    sf_budget *budget = &feed->stream->budget;
+    budget->feeds_started += feed->generation == 0;
+    budget->feeds_expected = (uint32_t)sf_max(budget->feeds_expected, feed->spec.local_ranks);
     stop(feed);
     sf_outbox_retract(&feed->outbox);
     free(feed->start);

@@ -60,8 +60,12 @@ static void on_signal(sf_op *op, int result)
 static void on_idle(sf_timer *timer)
 {
     server *self = SF_CONTAINER(timer, server, idle_timer);
-    if (self->leave_when_idle && sf_list_empty(&self->sessions.list))
+    if (!self->leave_when_idle || !sf_list_empty(&self->sessions.list))
+        return;
+    if (sf_list_empty(&self->sessions.streams))
         leave(self);
+    else /* one waits for more ranks */
+        sf_timer_start(self->sessions.reactor, timer, sf_now_ms() + LINGER_MS);
 }
 
 static void on_emptied(sf_sessions *sessions)

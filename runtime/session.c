@@ -58,6 +58,8 @@ void sf_sessions_close_all(sf_sessions *sessions)
 {
     for (sf_link *link; (link = sf_list_pop(&sessions->list));)
         close_session(SF_CONTAINER(link, session, link));
+    for (sf_link *link; (link = sf_list_pop(&sessions->streams));)
+        sf_stream_close(SF_CONTAINER(link, sf_stream, link));
 }
 
 static int answer(session *client, sf_message_type type, const int *fds, size_t fd_count,

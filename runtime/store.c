@@ -68,8 +68,9 @@ sf_window_shape sf_store_shape(const sf_store *store, const sf_piece *piece, uin
 
     /* What is read past the end is read twice. A guess too short costs another request instead. */
     uint64_t bytes = cut ? piece->end - piece->start : likely_bytes(store, &scan);
-    uint64_t overlap = (cut ? 2 : 1) * sf_store_sample_bytes(store);
-    overlap = sf_min(overlap, bytes / 16) + HEADER_BYTES;
+    uint64_t sample = sf_store_sample_bytes(store);
+    uint64_t overlap =
+        sf_min((cut ? 2 : 1) * sample, bytes / 16) + sf_min(sample / 2, HEADER_BYTES);
     uint64_t left = scan.shard_bytes - scan.start;
     return (sf_window_shape){
         .scan = scan,

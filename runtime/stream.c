@@ -28,8 +28,13 @@ static void pump(sf_timer *timer)
 {
     sf_stream *stream = SF_CONTAINER(timer, sf_stream, pump_timer);
     agree_on_requests(stream);
-    if (stream->store.saw_failure || stream->failure.cause)
+    if (stream->store.saw_failure || stream->failure.cause) {
         sf_link_remove(&stream->link); /* a new feed deserves a fresh look at the shards */
+        if (stream->holders == 0) {
+            sf_stream_close(stream);
+            return;
+        }
+    }
 
     SF_LIST_EACH(sf_server_feed, feed, &stream->feeds)
         sf_server_feed_refresh(feed);
@@ -121,11 +126,33 @@ int sf_stream_open(const sf_open *open, sf_reactor *reactor, sf_pool *pool, sf_s
     return 0;
 }
 
+static void on_lingered(sf_timer *timer)
+{
+    sf_stream *stream = SF_CONTAINER(timer, sf_stream, linger_timer);
+    if (stream->holders == 0)
+        sf_stream_close(stream);
+}
+
 void sf_stream_release(sf_stream *stream)
 {
+    /* On a small dataset, one rank can be done before the next has started. */
+    enum {
+        LINGER_MS = 3000
+    };
     if (!stream || --stream->holders > 0)
         return;
+    if (stream->ready && sf_link_listed(&stream->link) && sf_budget_misses_peers(&stream->budget)) {
+        stream->linger_timer.fire = on_lingered;
+        sf_timer_start(stream->reactor, &stream->linger_timer, sf_now_ms() + LINGER_MS);
+    } else {
+        sf_stream_close(stream);
+    }
+}
+
+void sf_stream_close(sf_stream *stream)
+{
     sf_link_remove(&stream->link);
+    sf_timer_stop(&stream->linger_timer);
     sf_timer_stop(&stream->pump_timer);
     sf_survey_stop(&stream->survey);
     sf_store_drop_orphans(&stream->store);

@@ -26,14 +26,17 @@ typedef struct sf_stream {
     sf_budget budget;
 
     sf_link feeds;
-    sf_timer pump_timer;
+    sf_timer pump_timer, linger_timer;
 } sf_stream;
 
 /** Start a stream with one holder. It copies `open`. */
 int sf_stream_open(const sf_open *open, sf_reactor *reactor, sf_pool *pool, sf_stream **out,
                    sf_failure *failure);
-/** The last holder's release closes it. Its feeds must be closed by then. */
+/** The last holder's release closes it; if ranks have yet to come, only after a few seconds in the
+ * server's list. Its feeds must be closed by then. Takes NULL. */
 void sf_stream_release(sf_stream *stream);
+/** Close a stream that has no holder, now. */
+void sf_stream_close(sf_stream *stream);
 
 /** Ask for a pump, at due_ms or earlier. 0 means in this turn of the reactor. */
 void sf_stream_wake(sf_stream *stream, uint64_t due_ms);

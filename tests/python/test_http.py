@@ -72,6 +72,14 @@ def test_four_trainers_share_one_bounded_pool_and_fetch_the_data_once(large, fau
     assert large.total_bytes <= server.stats()["body_bytes"] <= 1.10 * large.total_bytes
 
 
+def test_ranks_that_come_one_after_another_still_share_their_reads(large, nginx):
+    server = nginx(large.folder)
+    for rank in range(4):
+        with Loader(large.at(server.url), 8, rank=rank, world_size=4) as loader:
+            assert len(list(loader)) == 100
+    assert sum(r.body_bytes for r in server.take_requests()) <= 1.10 * large.total_bytes
+
+
 def test_the_bound_covers_different_datasets_on_one_host(small, faulty):
     server = faulty(small.folder, "--latency 10")
     loaders = [Loader(small.at(server.url), 32, seed=seed, max_requests=3) for seed in range(3)]
@@ -80,8 +88,9 @@ def test_the_bound_covers_different_datasets_on_one_host(small, faulty):
 
 
 @pytest.mark.parametrize("fields", [1, 2])
-def test_overlap_stays_under_a_tenth_with_the_smallest_pieces(tmp_path, nginx, fields):
-    shards = Shards(tmp_path, [500] * 4, sizes=(10_000, 30_000), with_class=fields == 2)
+@pytest.mark.parametrize("sizes", [(10, 500), (10_000, 30_000)], ids=str)
+def test_overlap_stays_under_a_tenth_with_the_smallest_pieces(tmp_path, nginx, fields, sizes):
+    shards = Shards(tmp_path, [500] * 8, sizes=sizes, with_class=fields == 2)
     server = nginx(tmp_path)
     shards.check(Loader(shards.at(server.url), 64))
     assert sum(r.body_bytes for r in server.take_requests()) <= 1.10 * shards.total_bytes

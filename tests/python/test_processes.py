@@ -58,6 +58,13 @@ def test_the_server_starts_by_itself_and_leaves_nothing_behind(small, server_soc
     assert list(server_socket.parent.iterdir()) == []
 
 
+def test_the_server_does_not_wait_for_ever_for_ranks_that_never_come(small):
+    with Loader(small.at(), 8, rank=0, world_size=4) as loader:
+        next(iter(loader))
+        pid = loader.stats()["server_pid"]
+    wait_until(lambda: not status(pid))
+
+
 def test_the_server_leaves_after_an_error_too(server_socket):
     loader = Loader("/no/such/shard.tar", 8)
     pid = loader.stats()["server_pid"]

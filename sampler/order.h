@@ -8,7 +8,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define SF_ORDER_VERSION 1
 #define SF_MAX_LANES 16384
 #define SF_HEAD_SAMPLES 16   /* of the first shard, to judge the size of a sample */
 #define SF_WINDOW_SAMPLES 32 /* that a window should hold at least */

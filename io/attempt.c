@@ -94,7 +94,7 @@ void sf_attempt_judge(sf_attempt *attempt)
                         explain_status(reply->status));
     }
     if (attempt->verdict == SF_VERDICT_BODY)
-        attempt->request->source->needs_curl = !sf_reply_is_plain_range(reply);
+        attempt->request->source->needs_curl |= !sf_reply_is_plain_range(reply);
 }
 
 void sf_attempt_stored(sf_attempt *attempt, uint64_t bytes)

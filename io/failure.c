@@ -1,5 +1,6 @@
 #include "io/failure.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -42,4 +43,14 @@ void sf_failure_prefix(sf_failure *failure, const char *format, ...)
     va_start(arguments, format);
     write_text(failure, format, arguments, inner.text);
     va_end(arguments);
+}
+
+int sf_check_range(const char *name, uint64_t value, uint64_t low, uint64_t high,
+                   sf_failure *failure)
+{
+    if (value >= low && value <= high)
+        return 0;
+    return sf_fail(failure, SF_CAUSE_SETTING,
+                   "%s must be from %" PRIu64 " to %" PRIu64 ", not %" PRIu64, name, low, high,
+                   value);
 }

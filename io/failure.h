@@ -25,6 +25,10 @@ SF_PRINTF(3) void sf_failure_set_errno(sf_failure *failure, int number, const ch
 /** Put a place in front of the text. */
 SF_PRINTF(2) void sf_failure_prefix(sf_failure *failure, const char *format, ...);
 
+/** Returns 0, or SF_CAUSE_SETTING with a failure that names the setting. */
+int sf_check_range(const char *name, uint64_t value, uint64_t low, uint64_t high,
+                   sf_failure *failure);
+
 /* Macros, so that compilers and analysers see that the result is negative. */
 #define sf_fail(failure, cause, ...) (sf_failure_set(failure, cause, __VA_ARGS__), (int)(cause))
 #define sf_fail_errno(failure, number, ...) \

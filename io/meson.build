@@ -4,6 +4,7 @@ io_formats_lib = static_library(
     files(
         'access.c',
         'failure.c',
+        'fields.c',
         'naming.c',
         'pattern.c',
         'reactor_kind.c',

@@ -1,5 +1,6 @@
 #include "io/scan.h"
 
+#include "io/fields.h"
 #include "io/naming.h"
 #include "io/vector.h"
 
@@ -34,6 +35,7 @@ struct sf_scan {
 
     uint64_t *fields; /* hashes of the current sample's field names */
     size_t field_count, field_capacity;
+    uint64_t required, met; /* parts of the requirement: all, and the current sample's */
     size_t key_bytes;
     char key[SF_TAR_MAX_NAME];
     sf_tar tar;
@@ -49,6 +51,7 @@ sf_scan *sf_scan_open(const sf_scan_plan *plan)
     scan->phase = from_cut ? FIND_FOOTING : READ_MEMBERS;
     scan->opening = from_cut ? BEFORE_FOOTING : PASSED;
     scan->search_at = plan->start;
+    scan->required = plan->requirement ? sf_requirement_parts(plan->requirement) : 0;
     scan->end_footing = scan->result.next_start = plan->shard_bytes;
     sf_tar_init(&scan->tar, plan->start, plan->shard_bytes, true);
     return scan;
@@ -123,8 +126,23 @@ static int check_end_cut(sf_scan *scan, const sf_view *view, sf_range *need, sf_
     return 0;
 }
 
+static void end_sample(sf_scan *scan)
+{
+    sf_scan_result *result = &scan->result;
+    if (scan->field_count == 0)
+        return;
+    result->sample_bytes += sf_span_range(result->spans[result->count - 1], 0).bytes;
+    if (scan->met != scan->required) {
+        result->count--;
+        result->skipped++;
+    }
+    scan->field_count = 0;
+    scan->met = 0;
+}
+
 static void end_members(sf_scan *scan)
 {
+    end_sample(scan);
     scan->phase = scan->plan.end ? CHECK_END_CUT : FINISHED;
     scan->search_at = scan->plan.end;
 }
@@ -177,12 +195,12 @@ static int add_field(sf_scan *scan, const sf_member *member, uint64_t field, boo
         return refuse(member, "ends more than 2 TiB after the start of its window", failure);
 
     if (new_sample) {
+        end_sample(scan);
         if (!sf_vector_reserve(&result->spans, &scan->span_capacity, (size_t)result->count + 1,
                                sizeof *result->spans))
             return sf_fail_memory(failure);
         uint64_t first = (member->start - scan->plan.start) / SF_TAR_BLOCK;
         result->spans[result->count++].first = (uint32_t)first;
-        scan->field_count = 0;
     }
     if (scan->field_count == SF_MAX_FIELDS)
         return refuse(member, "is past the limit of 16384 fields in one sample", failure);
@@ -200,7 +218,7 @@ static bool window_is_full(const sf_scan *scan, const sf_member *next)
 {
     if (scan->plan.end)
         return scan->closing == PASSED;
-    return scan->result.count >= scan->plan.min_samples &&
+    return scan->result.count + scan->result.skipped >= scan->plan.min_samples &&
            next->start - scan->plan.start >= scan->plan.min_bytes;
 }
 
@@ -235,7 +253,11 @@ static int accept_member(sf_scan *scan, const sf_member *member, sf_failure *fai
         end_members(scan);
         return 0;
     }
-    return add_field(scan, member, field, new_sample, failure);
+    int rc = add_field(scan, member, field, new_sample, failure);
+    if (scan->met != scan->required)
+        scan->met |= sf_requirement_met(scan->plan.requirement, member->name + key_bytes + 1,
+                                        member->name_bytes - key_bytes - 1);
+    return rc;
 }
 
 static int read_member(sf_scan *scan, const sf_view *view, sf_range *need, sf_failure *failure)

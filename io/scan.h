@@ -15,18 +15,21 @@ typedef struct {
 /** Which window. Either `end` is set, or min_bytes and min_samples. */
 typedef struct {
     uint64_t shard_bytes;
-    uint64_t start;       /* a cut if `end` is set, and otherwise a sample's first header */
-    uint64_t end;         /* the next cut */
-    uint64_t min_bytes;   /* end before the first sample that starts so far from `start` ... */
-    uint32_t min_samples; /* ... and has so many before it */
-    bool watch_nesting;   /* look at the start of each member's data for a tar header */
+    uint64_t start;          /* a cut if `end` is set, and otherwise a sample's first header */
+    uint64_t end;            /* the next cut */
+    uint64_t min_bytes;      /* end before the first sample that starts so far from `start` ... */
+    uint32_t min_samples;    /* ... and has so many before it */
+    const char *requirement; /* as in io/fields.h, or NULL; it must outlive the scan */
+    bool watch_nesting;      /* look at the start of each member's data for a tar header */
 } sf_scan_plan;
 
 typedef struct {
     sf_span *spans; /* from malloc */
     uint32_t count;
-    uint64_t next_start; /* of the first sample after the window, or shard_bytes */
-    bool nested;         /* a member is itself a tar */
+    uint32_t skipped;      /* samples that do not meet the requirement, and have no span */
+    uint64_t sample_bytes; /* of all samples, the skipped ones too */
+    uint64_t next_start;   /* of the first sample after the window, or shard_bytes */
+    bool nested;           /* a member is itself a tar */
 } sf_scan_result;
 
 typedef struct sf_scan sf_scan;

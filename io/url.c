@@ -129,6 +129,23 @@ static void decode_percents(char *text)
     *out = 0;
 }
 
+sf_url_label sf_url_file_name(const char *location)
+{
+    sf_url url;
+    bool remote = sf_url_split(location, &url);
+    const char *path = remote ? url.path : location;
+    const char *end = path + (remote ? strcspn(path, "?") : strlen(path));
+    const char *slash = memrchr(path, '/', (size_t)(end - path));
+    const char *name = slash ? slash + 1 : path;
+    sf_url_label label;
+    char whole[3 * sizeof label.text];
+    snprintf(whole, sizeof whole, "%.*s", (int)(end - name), name);
+    if (remote)
+        decode_percents(whole);
+    snprintf(label.text, sizeof label.text, "%.*s", (int)sizeof label.text - 1, whole);
+    return label;
+}
+
 static int normalize_file_url(const char *rest, char **location, sf_failure *failure)
 {
     if (strncasecmp(rest, "//localhost/", strlen("//localhost/")) == 0)

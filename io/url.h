@@ -24,6 +24,9 @@ typedef struct {
 
 sf_url_label sf_url_redact(const char *url);
 
+/** The last component of a location's path, which stays the same wherever the shard is moved. */
+sf_url_label sf_url_file_name(const char *location);
+
 /** Parts of an http(s) URL. The pointers lead into it. */
 typedef struct {
     bool secure, has_user;

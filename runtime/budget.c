@@ -11,7 +11,7 @@ enum {
     PATIENCE_MS = 2000,
     IMPATIENCE_PER_MS = 4,
     ABANDONED_AFTER_MS = 2000,
-    QUEUED_BATCHES = 3,
+    WAITING_BATCHES = 2,
     MACHINE_SHARE = 3,
 };
 #define LEAST_AUTOMATIC_BYTES (256 * SF_MIB)
@@ -73,6 +73,12 @@ static void update_peers(sf_stream *stream)
         pardon_if_caught_up(stream, feed);
 }
 
+/* What the feed's batches take: those that the client works on, and a few that wait for it. */
+static uint64_t queue_need_bytes(const sf_server_feed *feed)
+{
+    return (feed->spec.held_batches + WAITING_BATCHES) * feed->largest_batch_bytes;
+}
+
 static void update_limits(sf_stream *stream)
 {
     sf_budget *budget = &stream->budget;
@@ -81,7 +87,7 @@ static void update_limits(sf_stream *stream)
     uint64_t places = 1; /* in the order, at which feeds are reading */
     SF_LIST_EACH(sf_server_feed, feed, &stream->feeds) {
         feeds++;
-        batches_bytes += QUEUED_BATCHES * feed->largest_batch_bytes;
+        batches_bytes += queue_need_bytes(feed);
         if (feed->straggler && !sf_budget_is_abandoned(feed))
             places = 2;
     }
@@ -195,21 +201,14 @@ sf_room sf_budget_reserve_window(sf_server_feed *feed, uint64_t bytes, bool due,
     return SF_ROOM_NONE;
 }
 
-/* Whether the client waits for the very next batch to be planned. */
-static bool is_awaited(const sf_server_feed *feed)
-{
-    const sf_outbox *outbox = &feed->outbox;
-    return outbox->planned == outbox->ring->published && sf_ring_starved(outbox->ring);
-}
-
 bool sf_budget_allows_batch(const sf_server_feed *feed)
 {
     if (sf_budget_is_abandoned(feed)) /* its windows would only evict each other */
         return false;
     uint64_t batch = feed->largest_batch_bytes;
     uint64_t allowance =
-        sf_min(sf_max(MOST_QUEUE_BYTES, QUEUED_BATCHES * batch), feed->stream->budget.queue_bytes);
-    return feed->outbox.held_bytes + batch <= allowance || is_awaited(feed);
+        sf_min(sf_max(MOST_QUEUE_BYTES, queue_need_bytes(feed)), feed->stream->budget.queue_bytes);
+    return feed->outbox.held_bytes + batch <= allowance || sf_outbox_is_awaited(&feed->outbox);
 }
 
 static bool refuse_batch(sf_server_feed *feed, uint64_t bytes, const char *obstacle)
@@ -267,7 +266,7 @@ bool sf_budget_reserve_batch(sf_server_feed *feed, uint32_t count, uint64_t byte
 {
     sf_stream *stream = feed->stream;
     sf_budget *budget = &stream->budget;
-    bool awaited = is_awaited(feed);
+    bool awaited = sf_outbox_is_awaited(&feed->outbox);
     uint64_t borrowed = awaited ? feed->outbox.held_bytes : 0;
     if (bytes > feed->largest_batch_bytes) {
         feed->largest_batch_bytes = bytes;

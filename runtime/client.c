@@ -1,7 +1,6 @@
 #include "runtime/client.h"
 
 #include <assert.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,29 +8,12 @@ enum {
     MOST_SERVERS_LOST = 20
 };
 
-static uint32_t lanes_of(const sf_client *client)
+static const sf_order_settings *order_of(const sf_client *client)
 {
-    return client->open.stream.order.lanes;
+    return &client->open.stream.order;
 }
 
-static bool lanes_never_end(const sf_client *client)
-{
-    return client->open.stream.order.epoch_size != 0;
-}
-
-static void copy_place(const sf_client *client, sf_place *to, const sf_place *from)
-{
-    to->epoch = from->epoch;
-    to->position = from->position;
-    memcpy(to->marks, from->marks, lanes_of(client) * sizeof *to->marks);
-}
-
-static void forget_marks(const sf_client *client, sf_place *place)
-{
-    memset(place->marks, 0, lanes_of(client) * sizeof *place->marks);
-}
-
-static void disconnect(sf_client *client)
+void sf_client_disconnect(sf_client *client)
 {
     /* Borrowed batches keep the connection open, but nobody should wait for it any more. */
     const sf_connection *connection = client->connection;
@@ -46,7 +28,7 @@ int sf_client_connect(sf_client *client, sf_failure *failure)
 {
     /* A forked child continues from the same place, on a connection of its own. */
     if (client->connection && client->connection->owner != getpid())
-        disconnect(client);
+        sf_client_disconnect(client);
     if (client->connection)
         return 0;
     return sf_connection_open(&client->endpoint, client->program, &client->open,
@@ -57,11 +39,9 @@ int sf_client_open(sf_client *client, sf_open *open, const char *program, sf_fai
 {
     *client = (sf_client){.open = *open, .program = strdup(program)};
     *open = (sf_open){0};
-    client->place.marks = calloc(lanes_of(client), sizeof(sf_mark));
-    client->epoch_place.marks = calloc(lanes_of(client), sizeof(sf_mark));
-    int rc = client->program && client->place.marks && client->epoch_place.marks
-                 ? sf_endpoint_locate(&client->endpoint, NULL, failure)
-                 : sf_fail_memory(failure);
+    client->place = calloc(1, sf_place_bytes(order_of(client)));
+    int rc = client->program && client->place ? sf_endpoint_locate(&client->endpoint, NULL, failure)
+                                              : sf_fail_memory(failure);
     if (rc == 0)
         rc = sf_client_connect(client, failure);
     if (rc < 0)
@@ -71,24 +51,23 @@ int sf_client_open(sf_client *client, sf_open *open, const char *program, sf_fai
 
 void sf_client_close(sf_client *client)
 {
-    disconnect(client);
+    sf_client_disconnect(client);
     sf_open_free(&client->open);
-    free(client->place.marks);
-    free(client->epoch_place.marks);
+    free(client->place);
     free(client->program);
 }
 
 static int send_start(sf_client *client, sf_failure *failure)
 {
     assert(client->connection);
-    sf_start *start = malloc(sizeof *start + lanes_of(client) * sizeof(sf_mark));
+    sf_start *start = malloc(sizeof *start + order_of(client)->lanes * sizeof(sf_mark));
     if (!start)
         return sf_fail_memory(failure);
-    *start = (sf_start){++client->generation, client->place.epoch, client->place.position, 0};
+    *start = (sf_start){++client->generation, client->place->epoch, client->place->position, 0};
     sf_mark *marks = (void *)(start + 1);
-    for (uint32_t turn = 0; turn < lanes_of(client); turn++) {
-        if (client->place.marks[turn].samples > 0)
-            marks[start->mark_count++] = client->place.marks[turn];
+    for (uint32_t turn = 0; turn < order_of(client)->lanes; turn++) {
+        if (client->place->marks[turn].samples > 0)
+            marks[start->mark_count++] = client->place->marks[turn];
     }
     /* If the server is gone or stuck, the wait for the batch finds out. */
     sf_message_send(client->connection->fd, SF_MESSAGE_START, start,
@@ -98,66 +77,143 @@ static int send_start(sf_client *client, sf_failure *failure)
     return 0;
 }
 
-static void move_past(sf_client *client, sf_slot *slot)
-{
-    sf_place *place = &client->place;
-    const sf_mark *marks = sf_slot_marks(&client->connection->ring, slot);
-    for (uint32_t i = 0; i < slot->mark_count && i < lanes_of(client); i++) {
-        if (marks[i].turn < lanes_of(client))
-            place->marks[marks[i].turn] = marks[i];
-    }
-    place->position = slot->end_position;
-    client->servers_lost = 0;
-    if (!slot->last)
-        return;
-    place->epoch++;
-    place->position = 0;
-    if (lanes_never_end(client))
-        copy_place(client, &client->epoch_place, place);
-    else
-        forget_marks(client, place);
-}
-
 /* A new server pins the shards anew, so only the client can tell that they have changed. After an
  * error the user may have mended one, which is fine for an epoch that starts from nothing. */
-static int check_edition(sf_client *client, sf_failure *failure)
+static int adopt_findings(sf_client *client, sf_failure *failure)
 {
-    uint64_t edition = atomic_load(&client->connection->ring.control->edition);
-    bool afresh = client->failed && client->place.position == 0 &&
-                  (!lanes_never_end(client) || client->place.epoch == 0);
-    if (client->edition && edition != client->edition && !afresh)
+    const sf_findings *findings = &client->connection->ring.control->findings;
+    const sf_place *place = client->place;
+    bool afresh = client->failed && place->position == 0 &&
+                  (!order_of(client)->epoch_size || place->epoch == 0);
+    client->failed = false;
+    if (client->surveyed && findings->edition == client->findings.edition)
+        return 0;
+    if (client->surveyed && !afresh)
         return sf_fail(failure, SF_CAUSE_SOURCE,
                        "%s%s: changed during the run: a size, ETag or modification time is new",
-                       sf_url_redact(client->open.stream.locations[0]).text,
+                       sf_shard_label(&client->open.stream, 0).text,
                        client->open.stream.shards > 1 ? " or a later shard" : "");
-    client->edition = edition;
-    client->failed = false;
+    client->findings = *findings;
+    client->surveyed = true;
     return 0;
 }
 
-static int borrow(sf_client *client, sf_slot *slot, sf_borrowed *batch, sf_failure *failure)
+/* Returns 0 if another server is worth a try. */
+static int lose_server(sf_client *client, sf_failure *failure)
 {
-    sf_connection *connection = client->connection;
-    *batch = (sf_borrowed){.connection = connection, .sequence = connection->claimed - 1};
-    connection->holders++;
-    sf_unpacked *unpacked = &batch->unpacked;
-    uint32_t count = (uint32_t)sf_min(slot->count, connection->ring.batch_size);
-    int rc = sf_unpack(unpacked, &connection->arena, sf_slot_descriptors(slot), count, failure);
-    if (rc == SF_CAUSE_DATA) {
-        const sf_descriptor *place = &unpacked->samples[unpacked->sample_count].descriptor;
-        const char *shard =
-            client->open.stream.locations[place->shard % client->open.stream.shards];
-        sf_failure_prefix(failure, "%s, at byte %" PRIu64, sf_url_redact(shard).text,
-                          place->shard_offset);
+    sf_client_disconnect(client);
+    client->loss_unreported = true;
+    if (++client->servers_lost < MOST_SERVERS_LOST)
+        return 0;
+    client->servers_lost = 0;
+    return sf_fail(failure, SF_CAUSE_SYSTEM,
+                   "the server died %d times without delivering a batch; "
+                   "if the system kills it for memory, lower the memory setting",
+                   MOST_SERVERS_LOST);
+}
+
+/* The end of each call that waits for the server. */
+static int conclude(sf_client *client, int rc)
+{
+    if (rc < 0) {
+        client->failed = true;
+        sf_client_disconnect(client);
     }
-    if (rc == 0)
-        move_past(client, slot);
-    if (rc == 0 && count > 0) {
+    return rc;
+}
+
+int sf_client_survey(sf_client *client, uint32_t timeout_ms, sf_failure *failure)
+{
+    uint64_t deadline_ms = sf_now_ms() + timeout_ms;
+    int rc = 0;
+    while (rc == 0 && !client->surveyed) {
+        rc = sf_client_connect(client, failure);
+        if (rc == 0)
+            rc = sf_connection_await_survey(client->connection, deadline_ms, failure);
+        if (rc == 0)
+            rc = adopt_findings(client, failure);
+        else if (rc == SF_CLAIM_SERVER_GONE)
+            rc = lose_server(client, failure);
+    }
+    return rc > 0 ? SF_CLIENT_TIMEOUT : conclude(client, rc);
+}
+
+static int claim_any(sf_client *client, uint64_t deadline_ms, sf_slot **slot, sf_failure *failure)
+{
+    for (;;) {
+        int rc = sf_client_connect(client, failure);
+        if (rc == 0 && !client->started)
+            rc = send_start(client, failure);
+        if (rc == 0)
+            rc = sf_connection_claim(client->connection, deadline_ms, slot, failure);
+        if (rc != SF_CLAIM_SERVER_GONE)
+            return rc > 0 ? SF_CLIENT_TIMEOUT : rc;
+        if (lose_server(client, failure) < 0)
+            return SF_CAUSE_SYSTEM;
+    }
+}
+
+/* The sound slot that follows the client's place. */
+static int claim(sf_client *client, uint32_t timeout_ms, sf_slot **slot, sf_failure *failure)
+{
+    uint64_t deadline_ms = sf_now_ms() + timeout_ms;
+    int rc;
+    while ((rc = claim_any(client, deadline_ms, slot, failure)) == 0 &&
+           (*slot)->generation != client->generation)
+        sf_connection_return(client->connection, client->connection->claimed - 1);
+    if (rc != 0)
+        return rc;
+    if (!(*slot)->failed)
+        return adopt_findings(client, failure);
+    *failure = *sf_slot_failure(*slot);
+    return failure->cause < 0 ? failure->cause : SF_CAUSE_SYSTEM;
+}
+
+static int take(sf_client *client, uint32_t timeout_ms, bool unpack, sf_borrowed *batch,
+                sf_failure *failure)
+{
+    if (client->epoch_ended || client->place->epoch >= client->open.feed.end_epoch) {
+        client->epoch_ended = false;
+        return SF_CLIENT_END;
+    }
+    sf_slot *slot = NULL;
+    int rc = claim(client, timeout_ms, &slot, failure);
+    if (rc != 0)
+        return rc;
+    sf_connection *connection = client->connection;
+    connection->holders++;
+    *batch = (sf_borrowed){
+        .connection = connection,
+        .sequence = connection->claimed - 1,
+        .descriptors = sf_slot_descriptors(slot),
+        .count = (uint32_t)sf_min(slot->count, connection->ring.batch_size),
+    };
+    if (unpack)
+        rc = sf_unpack(&batch->unpacked, &client->open.stream, &connection->arena,
+                       batch->descriptors, batch->count, failure);
+    if (rc == 0) {
+        sf_place_advance(client->place, order_of(client), slot,
+                         sf_slot_marks(&connection->ring, slot));
+        client->skipped += slot->skipped;
+        client->servers_lost = 0;
+    }
+    if (rc == 0 && batch->count > 0) {
         client->epoch_ended = slot->last;
         return 0;
     }
     sf_borrowed_release(batch);
     return rc < 0 ? rc : SF_CLIENT_END;
+}
+
+int sf_client_next(sf_client *client, uint32_t timeout_ms, sf_borrowed *batch, sf_failure *failure)
+{
+    return conclude(client, take(client, timeout_ms, true, batch, failure));
+}
+
+int sf_client_borrow(sf_client *client, uint32_t timeout_ms, sf_borrowed *batch,
+                     sf_failure *failure)
+{
+    return conclude(client, take(client, timeout_ms, false, batch, failure));
 }
 
 void sf_borrowed_release(sf_borrowed *batch)
@@ -167,52 +223,10 @@ void sf_borrowed_release(sf_borrowed *batch)
     sf_connection_release(batch->connection);
 }
 
-static int claim(sf_client *client, uint64_t deadline_ms, sf_slot **slot, sf_failure *failure)
+bool sf_client_has_batch(sf_client *client)
 {
-    for (;;) {
-        int rc = sf_client_connect(client, failure);
-        if (rc == 0 && !client->started)
-            rc = send_start(client, failure);
-        if (rc == 0)
-            rc = sf_connection_claim(client->connection, deadline_ms, slot, failure);
-        if (rc == SF_CLAIM_SERVER_GONE) {
-            disconnect(client);
-            client->loss_unreported = true;
-            if (++client->servers_lost < MOST_SERVERS_LOST)
-                continue;
-            client->servers_lost = 0;
-            return sf_fail(failure, SF_CAUSE_SYSTEM,
-                           "the server died %d times without delivering a batch; "
-                           "if the system kills it for memory, lower the memory setting",
-                           MOST_SERVERS_LOST);
-        }
-        if (rc != 0)
-            return rc < 0 ? rc : SF_CLIENT_TIMEOUT;
-        if ((*slot)->generation == client->generation)
-            return 0;
-        sf_connection_return(client->connection, client->connection->claimed - 1);
-    }
-}
-
-int sf_client_next(sf_client *client, uint32_t timeout_ms, sf_borrowed *batch, sf_failure *failure)
-{
-    if (client->epoch_ended || client->place.epoch >= client->open.feed.end_epoch) {
-        client->epoch_ended = false;
-        return SF_CLIENT_END;
-    }
-    sf_slot *slot = NULL;
-    int rc = claim(client, sf_now_ms() + timeout_ms, &slot, failure);
-    if (rc == 0 && slot->failed) {
-        *failure = *sf_slot_failure(slot);
-        rc = failure->cause < 0 ? failure->cause : SF_CAUSE_SYSTEM;
-    } else if (rc == 0 && (rc = check_edition(client, failure)) == 0) {
-        rc = borrow(client, slot, batch, failure);
-    }
-    if (rc < 0) {
-        client->failed = true;
-        disconnect(client);
-    }
-    return rc;
+    sf_connection *connection = client->connection;
+    return connection && client->started && sf_ring_has(&connection->ring, connection->claimed);
 }
 
 const char *sf_client_warning(sf_client *client)
@@ -223,33 +237,58 @@ const char *sf_client_warning(sf_client *client)
     return "the server died; another takes over from the same place";
 }
 
-static bool is_before(uint64_t epoch, uint64_t position, const sf_place *place)
+static bool is_at(const sf_client *client, uint64_t epoch, uint64_t position)
 {
-    return epoch < place->epoch || (epoch == place->epoch && position < place->position);
+    return epoch == client->place->epoch && position == client->place->position;
 }
 
 int sf_client_seek(sf_client *client, uint64_t epoch, uint64_t position, sf_failure *failure)
 {
-    sf_place *place = &client->place;
-    if (sf_place_check(&client->open.stream.order, epoch, position, failure) < 0)
+    if (sf_place_check(order_of(client), epoch, position, failure) < 0)
         return SF_CAUSE_SETTING;
     client->epoch_ended = false;
-    if (epoch == place->epoch && position == place->position)
-        return 0;
-
-    /* Marks hold for every later place in the same lanes. */
-    if (!lanes_never_end(client)) {
-        if (epoch != place->epoch || position < place->position)
-            forget_marks(client, place);
-    } else if (is_before(epoch, position, place)) {
-        if (is_before(epoch, position, &client->epoch_place)) {
-            client->epoch_place.epoch = 0;
-            forget_marks(client, &client->epoch_place);
-        }
-        copy_place(client, place, &client->epoch_place);
-    }
-    place->epoch = epoch;
-    place->position = position;
-    client->started = false;
+    client->started &= is_at(client, epoch, position);
+    sf_place_move(client->place, order_of(client), epoch, position);
     return 0;
+}
+
+void sf_client_go(sf_client *client, const sf_place *place)
+{
+    client->epoch_ended = false;
+    /* Behind the same place may lie a recount, which new marks would save. */
+    if (client->started && memcmp(client->place, place, sf_place_bytes(order_of(client))) == 0)
+        return;
+    client->started = false;
+    memcpy(client->place, place, sf_place_bytes(order_of(client)));
+}
+
+/* Go to a position, and set *size if that shows how many samples an epoch has. */
+static int find_epoch_size(sf_client *client, uint64_t epoch, uint64_t position,
+                           uint32_t timeout_ms, uint64_t *size, sf_failure *failure)
+{
+    sf_slot *slot = NULL;
+    int rc = sf_client_seek(client, epoch, position, failure);
+    if (rc < 0 || position == 0)
+        return rc;
+    rc = conclude(client, claim(client, timeout_ms, &slot, failure));
+    if (rc == 0) {
+        client->connection->claimed--; /* it is still the next */
+        *size = slot->count == 0 ? slot->end_position : 0;
+    }
+    return rc;
+}
+
+int sf_client_seek_count(sf_client *client, uint64_t epoch, uint64_t samples, uint32_t timeout_ms,
+                         sf_failure *failure)
+{
+    const sf_split *split = &client->open.feed.split;
+    uint64_t size = order_of(client)->epoch_size;
+    int rc = size ? 0 : find_epoch_size(client, epoch, samples, timeout_ms, &size, failure);
+    if (rc != 0 || size == 0)
+        return rc;
+    uint64_t global = (uint64_t)split->batch_size * split->world_size;
+    if (split->tail == SF_SLICE_DROP && size >= global)
+        size -= size % global;
+    return sf_client_seek(client, epoch + sf_min(samples / size, SF_MAX_POSITION + 1),
+                          samples % size, failure);
 }

@@ -4,13 +4,8 @@
 #define SF_RUNTIME_CLIENT_H
 
 #include "runtime/connection.h"
+#include "runtime/place.h"
 #include "runtime/unpack.h"
-
-/** A place in the stream, and what is known of the lanes there. */
-typedef struct {
-    uint64_t epoch, position;
-    sf_mark *marks; /* by turn; one of all zeros is the lane's beginning */
-} sf_place;
 
 typedef struct {
     sf_open open;
@@ -21,25 +16,30 @@ typedef struct {
     uint64_t generation;
     bool started; /* the server knows the place */
     bool loss_unreported;
-    uint64_t edition;      /* of the shards that batches came from, or 0 */
+    bool surveyed;
+    sf_findings findings;  /* of the shards that batches and states are about */
     bool failed;           /* since the latest batch */
     uint32_t servers_lost; /* since the latest batch */
 
-    sf_place place;       /* after the batches handed over */
-    sf_place epoch_place; /* at or before the start of that epoch, where lanes never end */
-    bool epoch_ended;     /* and the caller has yet to hear of it */
+    sf_place *place;  /* after the batches handed over */
+    bool epoch_ended; /* and the caller has yet to hear of it */
+    uint64_t skipped; /* in those batches, as in sf_slot */
 } sf_client;
 
 /** A borrowed batch. */
 typedef struct {
     sf_connection *connection;
     uint64_t sequence;
+    const sf_descriptor *descriptors; /* in the ring */
+    uint32_t count;
     sf_unpacked unpacked;
 } sf_borrowed;
 
 /** Connect. Takes over `open`, on failure too, and copies `program`. */
 int sf_client_open(sf_client *client, sf_open *open, const char *program, sf_failure *failure);
 void sf_client_close(sf_client *client);
+/** Leave the server, until a call needs it again. Borrowed batches stay valid. */
+void sf_client_disconnect(sf_client *client);
 
 enum {
     SF_CLIENT_END = 1,
@@ -49,10 +49,27 @@ enum {
 /** Returns 0 with a batch, one of the above, or a negative cause. After a failure the place is
  * unchanged, and the next call tries again from it. */
 int sf_client_next(sf_client *client, uint32_t timeout_ms, sf_borrowed *batch, sf_failure *failure);
+/** The same without unpacking, for a caller that passes the descriptors on. */
+int sf_client_borrow(sf_client *client, uint32_t timeout_ms, sf_borrowed *batch,
+                     sf_failure *failure);
 void sf_borrowed_release(sf_borrowed *batch);
+
+/** Whether the next batch is there. The server does not take this for a client that waits, which
+ * it would serve at any cost, or fail for lack of memory. */
+bool sf_client_has_batch(sf_client *client);
+
+/** Make sure of client->findings. Returns 0, SF_CLIENT_TIMEOUT or a negative cause. */
+int sf_client_survey(sf_client *client, uint32_t timeout_ms, sf_failure *failure);
 
 /** Moving to the current place keeps all that was read ahead. */
 int sf_client_seek(sf_client *client, uint64_t epoch, uint64_t position, sf_failure *failure);
+
+/** The same with a copy of `place`. */
+void sf_client_go(sf_client *client, const sf_place *place);
+/** Move past `samples` that are delivered to all ranks from the start of `epoch` on, into later
+ * epochs too. Returns as sf_client_survey() does, since it may have to count an epoch first. */
+int sf_client_seek_count(sf_client *client, uint64_t epoch, uint64_t samples, uint32_t timeout_ms,
+                         sf_failure *failure);
 
 /** The next warning not taken yet, or NULL. */
 const char *sf_client_warning(sf_client *client);

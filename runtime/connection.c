@@ -93,6 +93,7 @@ int sf_connection_open(const sf_endpoint *endpoint, const char *program, const s
     *connection = (sf_connection){
         .holders = 1,
         .owner = getpid(),
+        .arena_fd = -1,
         .fd = -1,
         .patience_ms =
             (uint32_t)sf_clamp(open->stream.access.stall_timeout_ms, LEAST_PATIENCE_MS, INT_MAX),
@@ -112,6 +113,7 @@ void sf_connection_release(sf_connection *connection)
         return;
     /* Unmapped first, so that it falls to the server to free the pages. */
     sf_mapping_close(&connection->arena);
+    sf_fd_close(&connection->arena_fd);
     sf_ring_close(&connection->ring);
     if (connection->fd >= 0 && connection->owner == getpid())
         shutdown(connection->fd, SHUT_RDWR); /* forked children may hold copies */
@@ -127,9 +129,10 @@ static int map_arena(sf_connection *connection, sf_failure *failure)
     int rc = expect_answer(connection, SF_MESSAGE_ARENA, fds, failure);
     if (rc != 0)
         return rc == TRY_AGAIN ? SF_CLAIM_SERVER_GONE : rc;
-    rc = sf_mapping_open(&connection->arena, fds[0], false, failure);
+    connection->arena_fd = fds[0];
+    fds[0] = -1;
     close_fds(fds);
-    return rc;
+    return sf_mapping_open(&connection->arena, connection->arena_fd, false, failure);
 }
 
 /* A server that hangs up on purpose says why first. */
@@ -162,6 +165,34 @@ static int check_pulse(sf_connection *connection, uint64_t now_ms, sf_failure *f
                    connection->server_pid, connection->patience_ms / 1000);
 }
 
+/* Returns 0 if it is worth looking at the ring again. */
+static int wait_for_bell(sf_connection *connection, uint64_t deadline_ms, sf_failure *failure)
+{
+    uint64_t now_ms = sf_now_ms();
+    if (check_pulse(connection, now_ms, failure) < 0)
+        return SF_CAUSE_SYSTEM;
+    int wait_ms = deadline_ms > now_ms ? (int)sf_min(deadline_ms - now_ms, PING_MS) : 0;
+    int events = poll(&(struct pollfd){connection->ring.bell_fd, POLLIN, 0}, 1, wait_ms);
+    if (events > 0 && !sf_ring_hush(&connection->ring))
+        return explain_hang_up(connection, failure);
+    return events < 0 || (events == 0 && wait_ms < PING_MS) ? SF_CLAIM_TIMEOUT : 0;
+}
+
+int sf_connection_await_survey(sf_connection *connection, uint64_t deadline_ms, sf_failure *failure)
+{
+    const sf_ring_control *control = connection->ring.control;
+    /* Acquires what sf_ring_announce() wrote. */
+    while (!atomic_load(&control->surveyed)) {
+        int rc = wait_for_bell(connection, deadline_ms, failure);
+        if (rc != 0)
+            return rc;
+    }
+    if (control->survey_failure.cause >= 0)
+        return 0;
+    *failure = control->survey_failure;
+    return failure->cause;
+}
+
 int sf_connection_claim(sf_connection *connection, uint64_t deadline_ms, sf_slot **slot,
                         sf_failure *failure)
 {
@@ -171,15 +202,9 @@ int sf_connection_claim(sf_connection *connection, uint64_t deadline_ms, sf_slot
                        "a batch from %" PRIu32 " batches ago is still borrowed; release it first",
                        ring->slots);
     while (!sf_ring_await(ring, connection->claimed)) {
-        uint64_t now_ms = sf_now_ms();
-        if (check_pulse(connection, now_ms, failure) < 0)
-            return SF_CAUSE_SYSTEM;
-        int wait_ms = deadline_ms > now_ms ? (int)sf_min(deadline_ms - now_ms, PING_MS) : 0;
-        int events = poll(&(struct pollfd){ring->bell_fd, POLLIN, 0}, 1, wait_ms);
-        if (events > 0 && !sf_ring_hush(ring))
-            return explain_hang_up(connection, failure);
-        if (events < 0 || (events == 0 && wait_ms < PING_MS))
-            return SF_CLAIM_TIMEOUT;
+        int rc = wait_for_bell(connection, deadline_ms, failure);
+        if (rc != 0)
+            return rc;
     }
     int rc = connection->arena.data ? 0 : map_arena(connection, failure);
     if (rc == 0)

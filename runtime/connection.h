@@ -14,7 +14,8 @@ typedef struct {
     int64_t server_pid;
     sf_reactor_kind reactor;
     sf_ring ring;
-    sf_mapping arena; /* from the first batch on */
+    int arena_fd; /* both from the first batch on */
+    sf_mapping arena;
 
     uint64_t claimed; /* slots taken from the ring */
     bool *returned;   /* by slot: given back, but after one that is not */
@@ -32,6 +33,10 @@ enum {
     SF_CLAIM_TIMEOUT = 1,
     SF_CLAIM_SERVER_GONE
 };
+
+/** Wait until the ring has the survey's findings. Returns as sf_connection_claim() does. */
+int sf_connection_await_survey(sf_connection *connection, uint64_t deadline_ms,
+                               sf_failure *failure);
 
 /** Take the next slot, waiting until deadline_ms or a signal. Returns 0, one of the above or a
  * negative cause. The slot's number is connection->claimed - 1. */

@@ -13,6 +13,7 @@ enum {
     WARNED_RANGE = 2,
     WARNED_RECOUNT = 4,
     WARNED_NO_BATCH = 8,
+    WARNED_SKIPPING = 16,
 };
 
 static bool first_time(sf_server_feed *feed, unsigned warning)
@@ -120,10 +121,10 @@ static void warn_of_recount(sf_server_feed *feed)
 static void begin(sf_server_feed *feed, const sf_start *start)
 {
     sf_stream *stream = feed->stream;
-    atomic_store(&feed->outbox.ring->control->edition, stream->edition);
     feed->epoch = start->epoch;
     feed->weave = (sf_weave){0};
     feed->skip_to = epoch_start(feed) + start->position;
+    feed->pace = start->mark_count > 0 ? SF_PACE_FIRST_BATCH : SF_PACE_FULL;
     feed->due_round = 0;
     feed->active_ms = sf_reactor_now_ms(stream->reactor);
     if (start->generation == 0 || start->epoch >= feed->spec.end_epoch)
@@ -144,7 +145,12 @@ void sf_server_feed_refresh(sf_server_feed *feed)
         feed->active_ms = sf_reactor_now_ms(stream->reactor);
         feed->short_since_ms = 0;
     }
-    if (feed->start && (stream->ready || stream->failure.cause)) {
+    bool surveyed = stream->ready || stream->failure.cause;
+    if (surveyed)
+        sf_ring_announce(feed->outbox.ring, &stream->findings, &stream->failure);
+    if (feed->pace == SF_PACE_PAUSED && sf_outbox_is_awaited(&feed->outbox))
+        feed->pace = SF_PACE_FULL;
+    if (feed->start && surveyed) {
         if (stream->ready)
             begin(feed, feed->start);
         else
@@ -181,6 +187,7 @@ static bool skip(sf_server_feed *feed)
     sf_weave_result result =
         sf_weave_advance(&feed->weave, lanes->lengths, lanes->count, feed->skip_to);
     sf_lanes_pass(lanes, &feed->weave);
+    sf_lanes_take_skipped(lanes, &feed->spec.split, false); /* they lie before the start */
     if (result == SF_WEAVE_STALLED)
         stall(feed, &feed->weave);
     return result != SF_WEAVE_STALLED;
@@ -249,10 +256,23 @@ static bool gather(sf_server_feed *feed, uint32_t count, uint64_t *bytes)
     return complete;
 }
 
+/* Without this, lanes that never end would be read for ever. */
+static bool check_for_samples(sf_server_feed *feed)
+{
+    const char *requirement = feed->stream->store.requirement;
+    if (!*requirement || !sf_lanes_are_barren(feed->lanes))
+        return true;
+    sf_failure failure;
+    sf_failure_set(&failure, SF_CAUSE_DATA, "no sample has all of the required fields, %s",
+                   requirement);
+    sf_server_feed_fail(feed, &failure);
+    return false;
+}
+
 static bool plan_batch(sf_server_feed *feed, sf_slot *slot)
 {
     sf_step step;
-    if (!skip(feed))
+    if (!check_for_samples(feed) || !skip(feed))
         return false;
     if (!sf_slicer_step(&feed->slicer, &feed->weave, feed->lanes->lengths, epoch_end(feed),
                         &step)) {
@@ -280,6 +300,10 @@ static bool plan_batch(sf_server_feed *feed, sf_slot *slot)
     slot->generation = feed->generation;
     slot->end_position = step.end.position - epoch_start(feed);
     slot->last = step.last;
+    bool lanes_end = step.last && epoch_end(feed) == UINT64_MAX;
+    slot->skipped = sf_lanes_take_skipped(feed->lanes, &feed->spec.split, lanes_end);
+    if (feed->pace == SF_PACE_FIRST_BATCH)
+        feed->pace = SF_PACE_PAUSED;
     slot->mark_count = sf_lanes_take_marks(feed->lanes, sf_slot_marks(feed->outbox.ring, slot));
     if (step.last)
         begin_next_epoch(feed);
@@ -292,8 +316,8 @@ void sf_server_feed_plan(sf_server_feed *feed)
     feed->stalled_turn = SF_NO_TURN;
     sf_outbox_publish(outbox);
     for (sf_slot *slot; feed->lanes && (slot = sf_outbox_next_slot(outbox));) {
-        if (outbox->fetching >= MAX_FETCHING || !sf_budget_allows_batch(feed) ||
-            !plan_batch(feed, slot))
+        if (feed->pace == SF_PACE_PAUSED || outbox->fetching >= MAX_FETCHING ||
+            !sf_budget_allows_batch(feed) || !plan_batch(feed, slot))
             break;
         sf_outbox_publish(outbox);
     }
@@ -305,6 +329,9 @@ void sf_server_feed_plan(sf_server_feed *feed)
 
 static void pass_on_warnings(sf_server_feed *feed)
 {
+    enum {
+        ENOUGH_TO_JUDGE = 1000
+    };
     const sf_stream *stream = feed->stream;
     const sf_budget *budget = &stream->budget;
     if (stream->ready && budget->buffered_lanes < stream->order.lanes &&
@@ -314,6 +341,13 @@ static void pass_on_warnings(sf_server_feed *feed)
                      "fetched one by one. The order is the same; memory=\"%" PRIu64
                      "MiB\" would take far fewer requests",
                      budget->limit_bytes / SF_MIB, budget->ample_bytes / SF_MIB + 1);
+    const sf_store *store = &stream->store;
+    if (store->seen_samples > ENOUGH_TO_JUDGE &&
+        store->seen_skipped > store->seen_samples / 10 * 9 && first_time(feed, WARNED_SKIPPING))
+        sf_ring_warn(feed->outbox.ring,
+                     "%" PRIu64 " of the first %" PRIu64
+                     " samples lack one of the fields %s, and are skipped",
+                     store->seen_skipped, store->seen_samples - 1, store->requirement);
     if (stream->tenant.saw_range_ignored && first_time(feed, WARNED_RANGE))
         sf_ring_warn(feed->outbox.ring,
                      "the server ignores Range requests, so each piece is downloaded from the "
@@ -340,6 +374,7 @@ void sf_server_feed_report(sf_server_feed *feed)
 
     /* Sleep until half of the queue is used up, unless someone is short of memory. */
     uint64_t queued = ring->published - feed->outbox.freed;
+    queued -= sf_min(queued, feed->spec.held_batches - 1);
     uint64_t releases = stream->budget.pressed ? 1 : sf_max(queued / 2, 1);
     if (!sf_ring_wake_at(ring, feed->outbox.freed + releases))
         sf_stream_wake(stream, 0);

@@ -30,6 +30,13 @@ typedef struct sf_server_feed {
     /* For read-ahead and the budget. */
     uint64_t due_round;    /* the weave needs samples up to this one now */
     uint32_t stalled_turn; /* the lane that it waits for, or SF_NO_TURN */
+    /* A feed that starts in mid-stream reads one window a lane, and what its first batch needs,
+     * until the client waits for another batch. The first one then comes as soon as it can. */
+    enum {
+        SF_PACE_FULL,
+        SF_PACE_FIRST_BATCH,
+        SF_PACE_PAUSED
+    } pace;
     uint64_t largest_batch_bytes;
     uint64_t short_since_ms; /* of memory for a batch, or 0 */
     uint64_t active_ms;      /* when the client last released a batch */

@@ -50,6 +50,7 @@ static void end_first_visit(sf_lanes *lanes, sf_lane *lane)
     lane->first = visit->next;
     lane->visits--;
     lane->moved = true;
+    lane->skipped += visit->window->table.skipped;
     lanes->visits--;
     sf_window_release(visit->window);
     free(visit);
@@ -85,6 +86,7 @@ bool sf_lanes_append(sf_lanes *lanes, uint32_t turn, sf_window *window)
     if (!lane->uncounted)
         lane->uncounted = visit;
     lane->reach += visit->guess;
+    lane->visited = true;
     lane->visits++;
     lanes->visits++;
 
@@ -137,6 +139,32 @@ void sf_lanes_pass(sf_lanes *lanes, const sf_weave *weave)
                lane->first->base + sf_max(lane->first->window->table.count, 1) <= taken)
             end_first_visit(lanes, lane);
     }
+}
+
+uint64_t sf_lanes_take_skipped(sf_lanes *lanes, const sf_split *split, bool rest)
+{
+    uint64_t skipped = 0;
+    for (uint32_t turn = split->rank; turn < lanes->count; turn += split->world_size) {
+        sf_lane *lane = &lanes->lane[turn];
+        skipped += lane->skipped;
+        lane->skipped = 0;
+        for (const sf_visit *visit = lane->first; rest && visit != lane->uncounted;
+             visit = visit->next)
+            skipped += visit->window->table.skipped;
+    }
+    return skipped;
+}
+
+bool sf_lanes_are_barren(const sf_lanes *lanes)
+{
+    for (uint32_t turn = 0; turn < lanes->count; turn++) {
+        const sf_lane *lane = &lanes->lane[turn];
+        uint64_t nth = lane->uncounted ? lane->uncounted->nth : lane->nth;
+        if (lanes->lengths[turn].samples > 0 ||
+            nth * lanes->count + turn < lanes->store->order->pieces)
+            return false;
+    }
+    return true;
 }
 
 uint32_t sf_lanes_take_marks(sf_lanes *lanes, sf_mark *marks)

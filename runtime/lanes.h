@@ -5,7 +5,7 @@
 
 #include "runtime/ring.h"
 #include "runtime/store.h"
-#include "sampler/weave.h"
+#include "sampler/slice.h"
 
 typedef struct sf_visit {
     struct sf_visit *next;
@@ -20,8 +20,10 @@ typedef struct {
     sf_visit *first, *last;
     sf_visit *uncounted; /* the first whose samples are not in the lane's length yet */
     uint32_t visits;
-    uint64_t reach; /* samples up to the end of its visits, guesses included */
-    bool moved;     /* since its mark was last taken */
+    uint64_t reach;   /* samples up to the end of its visits, guesses included */
+    bool moved;       /* since its mark was last taken */
+    bool visited;     /* ever */
+    uint64_t skipped; /* samples of ended visits that lacked a field, not taken yet */
 
     /* The window after the last visit. */
     enum {
@@ -57,6 +59,13 @@ const sf_visit *sf_lanes_find(const sf_lanes *lanes, uint32_t turn, uint64_t ind
 
 /** End the visits whose samples all lie before `weave`. */
 void sf_lanes_pass(sf_lanes *lanes, const sf_weave *weave);
+
+/** The samples that lacked a field in the visits that ended since the last call, or with `rest` in
+ * all counted ones. Each rank gets those of its own turns, so the ranks' numbers add up. */
+uint64_t sf_lanes_take_skipped(sf_lanes *lanes, const sf_split *split, bool rest);
+
+/** Whether a whole pass has been counted without finding any sample. */
+bool sf_lanes_are_barren(const sf_lanes *lanes);
 
 /** Write the marks that moved since the last call, and return how many. */
 uint32_t sf_lanes_take_marks(sf_lanes *lanes, sf_mark *marks);

@@ -6,14 +6,16 @@ client_lib = static_library(
         'endpoint.c',
         'launch.c',
         'memfd.c',
+        'place.c',
         'protocol.c',
         'ring.c',
+        'state.c',
         'unpack.c',
     ),
-    dependencies: io_formats_dep,
+    dependencies: [io_formats_dep, jansson_dep],
     kwargs: module_options,
 )
-client_dep = declare_dependency(link_with: client_lib, dependencies: io_formats_dep)
+client_dep = declare_dependency(link_with: client_lib, dependencies: [io_formats_dep, jansson_dep])
 
 server_lib = static_library(
     'server',

@@ -61,6 +61,11 @@ sf_slot *sf_outbox_next_slot(const sf_outbox *outbox)
     return sf_ring_slot(outbox->ring, outbox->planned);
 }
 
+bool sf_outbox_is_awaited(const sf_outbox *outbox)
+{
+    return outbox->planned == outbox->ring->published && sf_ring_starved(outbox->ring);
+}
+
 static bool is_present(const sf_parcel *parcel)
 {
     return parcel->range.offset + parcel->range.bytes <=

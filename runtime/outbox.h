@@ -32,6 +32,9 @@ void sf_outbox_close(sf_outbox *outbox);
 /** The slot that the next batch goes to, or NULL if the ring is full. */
 sf_slot *sf_outbox_next_slot(const sf_outbox *outbox);
 
+/** Whether the client waits for the very next batch to be planned. */
+bool sf_outbox_is_awaited(const sf_outbox *outbox);
+
 /** How many of the parcels' bytes are not in the arena. */
 uint64_t sf_parcels_missing_bytes(const sf_parcel *parcels, uint32_t count);
 

@@ -11,13 +11,13 @@ enum {
     MAX_WORLD_SIZE = 1 << 20,
     MAX_REQUESTS = 1024,
     MAX_HEADERS = 256,
-    ACCESS_STRINGS = 5,
+    FIXED_STRINGS = 6,
 };
 #define MIN_MEMORY_BYTES SF_MIB
 #define MAX_SIZE_BYTES (1024 * SF_GIB)
-#define MAX_POSITION (UINT64_C(1) << 62)
 
-/* The start of an OPEN message. Strings follow: those of sf_access, then the locations. */
+/* The start of an OPEN message. Strings follow: proxies, certificates, the requirement, the headers
+ * and the locations. */
 typedef struct {
     sf_feed_spec feed;
     sf_order_settings order;
@@ -28,43 +28,34 @@ typedef struct {
 
 _Static_assert(sizeof(open_head) == 96, "no padding, since streams are compared byte by byte");
 
-static int check_range(const char *name, uint64_t value, uint64_t low, uint64_t high,
-                       sf_failure *failure)
-{
-    if (value >= low && value <= high)
-        return 0;
-    return sf_fail(failure, SF_CAUSE_SETTING,
-                   "%s must be from %" PRIu64 " to %" PRIu64 ", not %" PRIu64, name, low, high,
-                   value);
-}
-
 static int check_head(const open_head *head, sf_failure *failure)
 {
     const sf_split *split = &head->feed.split;
     const sf_order_settings *order = &head->order;
     if (head->shards == 0)
         return sf_fail(failure, SF_CAUSE_SETTING, "the dataset is empty: urls names no shard");
-    if (check_range("batch_size", split->batch_size, 1, MAX_BATCH_SIZE, failure) ||
-        check_range("world_size", split->world_size, 1, MAX_WORLD_SIZE, failure) ||
-        check_range("rank", split->rank, 0, split->world_size - 1, failure) ||
-        check_range("tail", split->tail, 0, SF_SLICE_EXACT, failure) ||
-        check_range("shuffle", order->mode, 0, SF_ORDER_STORAGE, failure) ||
-        check_range("lanes", order->lanes, 1, SF_MAX_LANES, failure) ||
-        check_range("epoch_size", order->epoch_size, 0, MAX_POSITION, failure) ||
-        check_range("max_requests", head->feed.max_requests, 1, MAX_REQUESTS, failure) ||
-        check_range("stall_timeout in ms", head->stall_timeout_ms, 1, UINT32_MAX, failure) ||
-        check_range("the number of headers", head->header_count, 0, MAX_HEADERS, failure) ||
-        check_range("the number of shards", head->shards, 1, SF_MAX_SHARDS, failure))
+    if (sf_check_range("batch_size", split->batch_size, 1, MAX_BATCH_SIZE, failure) ||
+        sf_check_range("world_size", split->world_size, 1, MAX_WORLD_SIZE, failure) ||
+        sf_check_range("rank", split->rank, 0, split->world_size - 1, failure) ||
+        sf_check_range("tail", split->tail, 0, SF_SLICE_EXACT, failure) ||
+        sf_check_range("shuffle", order->mode, 0, SF_ORDER_STORAGE, failure) ||
+        sf_check_range("lanes", order->lanes, 1, SF_MAX_LANES, failure) ||
+        sf_check_range("epoch_size", order->epoch_size, 0, SF_MAX_POSITION, failure) ||
+        sf_check_range("max_requests", head->feed.max_requests, 1, MAX_REQUESTS, failure) ||
+        sf_check_range("held_batches", head->feed.held_batches, 1, SF_RING_MIN_SLOTS, failure) ||
+        sf_check_range("stall_timeout in ms", head->stall_timeout_ms, 1, UINT32_MAX, failure) ||
+        sf_check_range("the number of headers", head->header_count, 0, MAX_HEADERS, failure) ||
+        sf_check_range("the number of shards", head->shards, 1, SF_MAX_SHARDS, failure))
         return SF_CAUSE_SETTING;
     if (order->lanes & (order->lanes - 1))
         return sf_fail(failure, SF_CAUSE_SETTING, "lanes must be a power of two, not %" PRIu32,
                        order->lanes);
     if (order->piece_bytes &&
-        check_range("piece_size in bytes", order->piece_bytes, 512, MAX_SIZE_BYTES, failure))
+        sf_check_range("piece_size in bytes", order->piece_bytes, 512, MAX_SIZE_BYTES, failure))
         return SF_CAUSE_SETTING;
     if (head->memory_bytes)
-        return check_range("memory in bytes", head->memory_bytes, MIN_MEMORY_BYTES, MAX_SIZE_BYTES,
-                           failure);
+        return sf_check_range("memory in bytes", head->memory_bytes, MIN_MEMORY_BYTES,
+                              MAX_SIZE_BYTES, failure);
     return 0;
 }
 
@@ -96,7 +87,7 @@ static int decode(sf_open *open, sf_failure *failure)
     if (check_head(&head, failure) < 0)
         return SF_CAUSE_SETTING;
 
-    size_t count = (size_t)ACCESS_STRINGS + head.header_count + head.shards;
+    size_t count = (size_t)FIXED_STRINGS + head.header_count + head.shards;
     const char **strings = open->strings = calloc(count, sizeof *strings);
     if (!strings)
         return sf_fail_memory(failure);
@@ -113,9 +104,10 @@ static int decode(sf_open *open, sf_failure *failure)
         .order = head.order,
         .memory_bytes = head.memory_bytes,
         .access = {strings[0], strings[1], strings[2], strings[3], strings[4],
-                   strings + ACCESS_STRINGS, head.header_count, head.stall_timeout_ms,
+                   strings + FIXED_STRINGS, head.header_count, head.stall_timeout_ms,
                    head.retry_timeout_ms},
-        .locations = strings + ACCESS_STRINGS + head.header_count,
+        .requirement = strings[5],
+        .locations = strings + FIXED_STRINGS + head.header_count,
         .shards = head.shards,
     };
     return check_strings(&open->stream, failure);
@@ -146,9 +138,10 @@ static size_t put_strings(uint8_t *message, size_t at, const char *const *string
 static size_t put_all_strings(uint8_t *message, const sf_stream_spec *stream)
 {
     const sf_access *access = &stream->access;
-    const char *fixed[ACCESS_STRINGS] = {access->http_proxy, access->https_proxy, access->no_proxy,
-                                         access->ca_file, access->ca_folder};
-    size_t at = put_strings(message, sizeof(open_head), fixed, ACCESS_STRINGS);
+    const char *fixed[FIXED_STRINGS] = {access->http_proxy, access->https_proxy,
+                                        access->no_proxy,   access->ca_file,
+                                        access->ca_folder,  stream->requirement};
+    size_t at = put_strings(message, sizeof(open_head), fixed, FIXED_STRINGS);
     at = put_strings(message, at, access->headers, access->header_count);
     return put_strings(message, at, stream->locations, stream->shards);
 }
@@ -166,7 +159,7 @@ int sf_open_encode(sf_open *open, const sf_feed_spec *feed, const sf_stream_spec
         .shards = stream->shards,
     };
     size_t bytes = put_all_strings(NULL, stream);
-    if (check_range("the bytes of urls and headers", bytes, 0, SF_MAX_MESSAGE_BYTES, failure))
+    if (sf_check_range("the bytes of urls and headers", bytes, 0, SF_MAX_MESSAGE_BYTES, failure))
         return SF_CAUSE_SETTING;
     uint8_t *message = malloc(bytes);
     if (!message)
@@ -188,16 +181,6 @@ bool sf_open_same_stream(const sf_open *a, const sf_open *b)
     size_t from = sizeof(sf_feed_spec);
     return a->bytes == b->bytes &&
            memcmp(a->message + from, b->message + from, a->bytes - from) == 0;
-}
-
-int sf_place_check(const sf_order_settings *order, uint64_t epoch, uint64_t position,
-                   sf_failure *failure)
-{
-    uint64_t size = order->epoch_size;
-    if (check_range("epoch", epoch, 0, MAX_POSITION / sf_max(size, 1), failure) ||
-        check_range("position", position, 0, size ? size : MAX_POSITION, failure))
-        return SF_CAUSE_SETTING;
-    return 0;
 }
 
 static int send_all(int fd, const void *data, size_t bytes)

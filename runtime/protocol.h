@@ -45,7 +45,8 @@ typedef struct {
     uint64_t end_epoch;   /* nothing is read from this epoch on */
     uint32_t local_ranks; /* how many feeds to expect on this machine */
     uint32_t max_requests;
-    uint64_t reactor; /* the sf_reactor_kind that the client wants */
+    uint32_t reactor;      /* the sf_reactor_kind that the client wants */
+    uint32_t held_batches; /* that the client borrows at once */
 } sf_feed_spec;
 
 /** Feeds that agree in all of this share their reads. */
@@ -53,9 +54,16 @@ typedef struct {
     sf_order_settings order;
     uint64_t memory_bytes; /* 0: automatic */
     sf_access access;
+    const char *requirement; /* as in io/fields.h; samples that do not meet it are skipped */
     const char *const *locations;
     uint32_t shards;
 } sf_stream_spec;
+
+/** A shard's name for a message. Any number will do, since it may come from shared memory. */
+static inline sf_url_label sf_shard_label(const sf_stream_spec *stream, uint32_t shard)
+{
+    return sf_url_redact(stream->locations[shard % stream->shards]);
+}
 
 /** An OPEN message, and the specs that point into it. */
 typedef struct {
@@ -81,10 +89,6 @@ int sf_open_decode(sf_open *open, uint8_t *message, size_t bytes, sf_failure *fa
 /** Does nothing to a zeroed one. */
 void sf_open_free(sf_open *open);
 bool sf_open_same_stream(const sf_open *a, const sf_open *b);
-
-/** Check that a place lies within what the order can count. */
-int sf_place_check(const sf_order_settings *order, uint64_t epoch, uint64_t position,
-                   sf_failure *failure);
 
 /** Send a message, waiting for room as long as the socket's time-out says. Returns 0 or -errno. */
 int sf_message_send(int fd, sf_message_type type, const void *body, size_t bytes);

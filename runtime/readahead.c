@@ -35,6 +35,13 @@ static bool lane_is_full(const sf_server_feed *feed, const sf_lane *lane, uint32
     return (feed->straggler || unbuffered) && lane->visits >= 2;
 }
 
+static bool pace_allows(const sf_server_feed *feed, const sf_lane *lane, bool due, purpose why)
+{
+    if (feed->pace == SF_PACE_FULL || why == FOLLOWING || !lane->visited)
+        return true;
+    return due && !lane->uncounted && feed->stalled_turn != SF_NO_TURN;
+}
+
 /* The lane that runs out first, or SF_NO_TURN. *end is where the last lane runs out, or
  * UINT64_MAX if some lane has windows left. */
 static uint32_t shortest_lane(const sf_server_feed *feed, const sf_lanes *lanes, purpose why,
@@ -51,7 +58,8 @@ static uint32_t shortest_lane(const sf_server_feed *feed, const sf_lanes *lanes,
         }
         *end = UINT64_MAX;
         bool due = lanes == feed->lanes && lane->reach <= feed->due_round;
-        if (lane->reach < best_reach && (due || !lane_is_full(feed, lane, turn, why))) {
+        if (lane->reach < best_reach && (due || !lane_is_full(feed, lane, turn, why)) &&
+            pace_allows(feed, lane, due, why)) {
             best = turn;
             best_reach = lane->reach;
         }
@@ -67,7 +75,8 @@ static bool past_last_epoch(const sf_server_feed *feed, uint64_t round)
 
 static sf_lanes *next_epoch_lanes(sf_server_feed *feed, purpose why)
 {
-    if (feed->epoch + 1 == feed->spec.end_epoch || feed->straggler)
+    if (feed->epoch + 1 == feed->spec.end_epoch || feed->straggler ||
+        (feed->pace != SF_PACE_FULL && why == LOADING))
         return NULL;
     if (!feed->next_lanes)
         feed->next_lanes = sf_lanes_open(&feed->stream->store, feed->epoch + 1, NULL, 0);

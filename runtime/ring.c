@@ -124,12 +124,17 @@ bool sf_ring_starved(const sf_ring *ring)
     return atomic_load(&ring->control->wanted) > ring->published;
 }
 
-bool sf_ring_await(sf_ring *ring, uint64_t sequence)
+bool sf_ring_has(sf_ring *ring, uint64_t sequence)
 {
     /* Acquires the slots' contents, released by sf_ring_publish(). */
     if (sequence >= ring->published)
         ring->published = atomic_load(&ring->control->published);
-    if (sequence < ring->published)
+    return sequence < ring->published;
+}
+
+bool sf_ring_await(sf_ring *ring, uint64_t sequence)
+{
+    if (sf_ring_has(ring, sequence))
         return true;
     bool news = atomic_exchange(&ring->control->wanted, sequence + 1) != sequence + 1;
     ring->published = atomic_load(&ring->control->published);
@@ -137,6 +142,17 @@ bool sf_ring_await(sf_ring *ring, uint64_t sequence)
     if (news && sequence >= ring->published)
         sf_ring_bell(ring);
     return sequence < ring->published;
+}
+
+void sf_ring_announce(sf_ring *ring, const sf_findings *findings, const sf_failure *failure)
+{
+    if (ring->announced)
+        return;
+    ring->announced = true;
+    ring->control->findings = *findings;
+    ring->control->survey_failure = *failure;
+    atomic_store(&ring->control->surveyed, 1);
+    sf_ring_bell(ring);
 }
 
 void sf_ring_warn(sf_ring *ring, const char *format, ...)

@@ -35,9 +35,17 @@ typedef struct {
 typedef struct {
     uint64_t generation; /* of the start message that it answers */
     uint64_t end_position;
+    uint64_t skipped; /* this rank's share of the samples that lacked a required field */
     uint32_t count, mark_count;
     uint32_t last, failed;
 } sf_slot;
+
+/** What the survey has found out about the shards. */
+typedef struct {
+    uint64_t edition; /* a hash of their sizes and versions */
+    uint64_t sizes_hash, total_bytes;
+    uint64_t piece_bytes; /* with the automatic value filled in */
+} sf_findings;
 
 typedef enum {
     SF_GAUGE_REQUESTS,
@@ -56,17 +64,20 @@ typedef struct {
     _Atomic uint64_t wake_at; /* ring the bell when `released` reaches this */
     _Atomic uint64_t heartbeat;
     _Atomic uint64_t warning_count;
-    _Atomic uint64_t edition; /* a hash of the shards' sizes and versions, before the first batch */
+    _Atomic uint64_t
+        surveyed; /* findings and survey_failure are final; set before the first slot */
     /* Written by the client. */
     _Alignas(64) _Atomic uint64_t released;
     _Atomic uint64_t wanted; /* ring the bell when `published` reaches this */
     /* Written by the server. */
     _Alignas(64) _Atomic uint64_t gauges[SF_GAUGE_COUNT];
     _Alignas(64) char warnings[SF_RING_WARNINGS][480];
+    sf_findings findings;
+    sf_failure survey_failure; /* if its cause is not 0 */
 } sf_ring_control;
 
-_Static_assert(sizeof(sf_descriptor) == 40 && sizeof(sf_mark) == 32 && sizeof(sf_slot) == 32 &&
-                   offsetof(sf_ring_control, released) == 64 && sizeof(sf_ring_control) == 4032,
+_Static_assert(sizeof(sf_descriptor) == 40 && sizeof(sf_mark) == 32 && sizeof(sf_slot) == 40 &&
+                   offsetof(sf_ring_control, released) == 64 && sizeof(sf_ring_control) == 5120,
                "a new layout needs a new SF_PROTOCOL_VERSION");
 
 /** One side's private view. */
@@ -78,6 +89,7 @@ typedef struct {
     size_t slot_bytes;
     uint64_t published, released; /* this side's own counter, and its latest sight of the other */
     uint64_t warnings;            /* written, or read */
+    bool announced;
 } sf_ring;
 
 enum {
@@ -131,12 +143,16 @@ uint64_t sf_ring_collect(sf_ring *ring);
 bool sf_ring_wake_at(sf_ring *ring, uint64_t count);
 /** Whether the client is waiting for a slot that is not published. */
 bool sf_ring_starved(const sf_ring *ring);
+/** Tell the client what the survey has found, or how it failed. Only the first call counts. */
+void sf_ring_announce(sf_ring *ring, const sf_findings *findings, const sf_failure *failure);
 /** Pass on a warning. Past SF_RING_WARNINGS they are dropped. */
 SF_PRINTF(2) void sf_ring_warn(sf_ring *ring, const char *format, ...);
 
 /* For the client. */
 
-/** Whether slot `sequence` is published. If not, the bell will ring when it is. */
+/** Whether slot `sequence` is published. */
+bool sf_ring_has(sf_ring *ring, uint64_t sequence);
+/** The same, but if it is not, the bell will ring when it is. */
 bool sf_ring_await(sf_ring *ring, uint64_t sequence);
 /** Give back all slots before `count`. */
 void sf_ring_release(sf_ring *ring, uint64_t count);

@@ -2,6 +2,7 @@
 
 #include "runtime/endpoint.h"
 #include "runtime/feed.h"
+#include "runtime/place.h"
 
 #include <errno.h>
 #include <poll.h>

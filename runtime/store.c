@@ -65,6 +65,7 @@ sf_window_shape sf_store_shape(const sf_store *store, const sf_piece *piece, uin
     sf_scan_plan scan = cut ? (sf_scan_plan){.end = piece->end} : whole_shard_rule(store);
     scan.shard_bytes = store->order->shard_bytes[piece->shard];
     scan.start = piece->start + offset;
+    scan.requirement = store->requirement;
 
     /* What is read past the end is read twice. A guess too short costs another request instead. */
     uint64_t bytes = cut ? piece->end - piece->start : likely_bytes(store, &scan);
@@ -101,13 +102,11 @@ static void keep_table(sf_window *window, const sf_scan_result *table)
 {
     window->scanned = true;
     window->table = *table;
-    if (table->count == 0) {
+    window->store->seen_bytes += table->sample_bytes;
+    window->store->seen_samples += table->count + table->skipped;
+    window->store->seen_skipped += table->skipped;
+    if (table->count == 0)
         free_room(window);
-        return;
-    }
-    uint64_t blocks = table->spans[table->count - 1].end - table->spans[0].first;
-    window->store->seen_bytes += blocks * SF_TAR_BLOCK;
-    window->store->seen_samples += table->count;
 }
 
 static void keep_failure(sf_window *window, const sf_failure *failure)

@@ -44,11 +44,13 @@ struct sf_store {
     sf_arena *arena;
     sf_source *sources;
     const sf_order *order;
+    const char *requirement;
     uint64_t storage_window_bytes; /* for storage order, where the size changes nothing */
     uint64_t hop_bytes;
     void (*changed)(sf_store *store);  /* a load has ended */
     uint64_t seen_bytes, seen_samples; /* both > 0; their ratio is the mean size of a sample */
 
+    uint64_t seen_skipped; /* of seen_samples */
     uint32_t windows, loading;
     bool saw_failure;
     sf_link held, orphans;

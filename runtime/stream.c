@@ -53,6 +53,21 @@ static void on_store_changed(sf_store *store)
     sf_stream_wake(SF_CONTAINER(store, sf_stream, store), 0);
 }
 
+static sf_findings sum_up(const sf_survey *survey)
+{
+    sf_findings findings = {
+        .total_bytes = survey->order->total_bytes,
+        .piece_bytes = survey->order->piece_bytes,
+    };
+    for (uint32_t i = 0; i < survey->shards; i++) {
+        const sf_source *source = &survey->sources[i];
+        findings.sizes_hash = sf_key_fold(findings.sizes_hash, source->bytes);
+        findings.edition =
+            sf_key_fold(sf_key_fold(findings.edition, source->bytes), source->version);
+    }
+    return findings;
+}
+
 static void on_surveyed(sf_survey *survey, const sf_failure *failure)
 {
     sf_stream *stream = SF_CONTAINER(survey, sf_stream, survey);
@@ -60,11 +75,7 @@ static void on_surveyed(sf_survey *survey, const sf_failure *failure)
         stream->failure = *failure;
     } else {
         stream->ready = true;
-        for (uint32_t i = 0; i < survey->shards; i++) {
-            const sf_source *source = &survey->sources[i];
-            stream->edition =
-                sf_key_fold(sf_key_fold(stream->edition, source->bytes), source->version);
-        }
+        stream->findings = sum_up(survey);
         stream->store.seen_bytes = survey->sample_bytes;
         stream->store.seen_samples = 1;
     }
@@ -89,6 +100,7 @@ static int start(sf_stream *stream, const sf_open *open, sf_failure *failure)
         return rc;
     stream->store.sources = stream->sources;
     stream->store.order = &stream->order;
+    stream->store.requirement = spec->requirement;
     stream->store.storage_window_bytes = sf_min(stream->budget.most_bytes / 8, 32 * SF_MIB);
     stream->store.changed = on_store_changed;
     stream->survey = (sf_survey){

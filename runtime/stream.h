@@ -20,7 +20,7 @@ typedef struct sf_stream {
 
     bool ready;         /* the survey has opened the order */
     sf_failure failure; /* the survey's, if its cause is not 0 */
-    uint64_t edition;   /* as in the ring */
+    sf_findings findings;
     sf_order order;
     sf_store store;
     sf_budget budget;

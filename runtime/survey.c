@@ -60,11 +60,8 @@ static void on_head(void *owner, const sf_load_result *result, const sf_failure 
             survey->done(survey, &own);
         return;
     }
-    uint64_t blocks = 0;
-    for (uint32_t i = 0; i < head->count; i++)
-        blocks += head->spans[i].end - head->spans[i].first;
     free(head->spans);
-    survey->sample_bytes = blocks * SF_TAR_BLOCK / head->count;
+    survey->sample_bytes = head->sample_bytes / head->count;
     survey->done(survey, open_order(survey, head->nested, &own) < 0 ? &own : NULL);
 }
 

@@ -1,7 +1,10 @@
 #include "runtime/unpack.h"
 
+#include "io/fields.h"
 #include "io/naming.h"
 #include "io/vector.h"
+
+#include <inttypes.h>
 
 static bool add_member(sf_unpacked *batch, sf_unpacked_sample *sample, const sf_member *member,
                        size_t key_bytes, const uint8_t *data)
@@ -50,12 +53,9 @@ static int unpack_sample(sf_unpacked *batch, sf_unpacked_sample *sample, const s
     return 0;
 }
 
-int sf_unpack(sf_unpacked *batch, const sf_mapping *arena, const sf_descriptor *descriptors,
-              uint32_t count, sf_failure *failure)
+int sf_unpack(sf_unpacked *batch, const sf_stream_spec *stream, const sf_mapping *arena,
+              const sf_descriptor *descriptors, uint32_t count, sf_failure *failure)
 {
-    enum {
-        PREFETCH_AHEAD = 2
-    };
     batch->sample_count = batch->field_count = batch->text_bytes = 0;
     if (!sf_vector_reserve(&batch->samples, &batch->sample_capacity, count, sizeof *batch->samples))
         return sf_fail_memory(failure);
@@ -65,6 +65,10 @@ int sf_unpack(sf_unpacked *batch, const sf_mapping *arena, const sf_descriptor *
         *sample =
             (sf_unpacked_sample){.descriptor = descriptors[i], .first_field = batch->field_count};
         int rc = unpack_sample(batch, sample, arena, &tar, failure);
+        if (rc == SF_CAUSE_DATA)
+            sf_failure_prefix(failure, "%s, at byte %" PRIu64,
+                              sf_shard_label(stream, sample->descriptor.shard).text,
+                              sample->descriptor.shard_offset);
         if (rc < 0)
             return rc;
         batch->sample_count++;
@@ -78,4 +82,24 @@ void sf_unpacked_free(sf_unpacked *batch)
     free(batch->fields);
     free(batch->text);
     *batch = (sf_unpacked){0};
+}
+
+const sf_unpacked_field *sf_unpacked_find(const sf_unpacked *batch,
+                                          const sf_unpacked_sample *sample,
+                                          const char *alternatives)
+{
+    const sf_unpacked_field *best = NULL;
+    int best_place = 0;
+    for (size_t i = 0; i < sample->field_count; i++) {
+        const sf_unpacked_field *field = &batch->fields[sample->first_field + i];
+        const char *name = batch->text + field->name;
+        int place = sf_field_choice(alternatives, name, strlen(name));
+        if (place == 0)
+            return field;
+        if (place > 0 && (!best || place < best_place)) {
+            best = field;
+            best_place = place;
+        }
+    }
+    return best;
 }

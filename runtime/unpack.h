@@ -3,7 +3,7 @@
 #ifndef SF_RUNTIME_UNPACK_H
 #define SF_RUNTIME_UNPACK_H
 
-#include "runtime/ring.h"
+#include "runtime/protocol.h"
 
 typedef struct {
     size_t name;         /* offset in `text` */
@@ -26,9 +26,14 @@ typedef struct {
     size_t sample_capacity, field_capacity, text_capacity;
 } sf_unpacked;
 
-/** On failure, samples[sample_count] is the one at fault, unless memory was short. */
-int sf_unpack(sf_unpacked *batch, const sf_mapping *arena, const sf_descriptor *descriptors,
-              uint32_t count, sf_failure *failure);
+/** Fill `batch` anew. A failure names its shard from `stream`. */
+int sf_unpack(sf_unpacked *batch, const sf_stream_spec *stream, const sf_mapping *arena,
+              const sf_descriptor *descriptors, uint32_t count, sf_failure *failure);
 void sf_unpacked_free(sf_unpacked *batch);
+
+/** The first of `alternatives`, such as "jpg;png", that the sample has; or NULL. */
+const sf_unpacked_field *sf_unpacked_find(const sf_unpacked *batch,
+                                          const sf_unpacked_sample *sample,
+                                          const char *alternatives);
 
 #endif

@@ -9,10 +9,6 @@
 enum {
     BLOCK_BYTES = 512
 };
-enum {
-    KEY_PIECES = 1,
-    KEY_WINDOW = 2
-};
 
 __extension__ typedef unsigned __int128 uint128;
 
@@ -88,7 +84,7 @@ void sf_order_close(sf_order *order)
     *order = (sf_order){0};
 }
 
-static uint64_t pass_key(const sf_order *order, uint64_t purpose, uint64_t pass)
+static uint64_t pass_key(const sf_order *order, sf_key_purpose purpose, uint64_t pass)
 {
     return sf_key_fold(sf_key_fold(sf_key_fold(0, purpose), order->settings.seed), pass);
 }
@@ -123,7 +119,7 @@ bool sf_order_piece(const sf_order *order, uint64_t epoch, uint32_t turn, uint64
     uint64_t pass = order->settings.epoch_size ? item / order->pieces : epoch;
     uint64_t id = item % order->pieces;
     if (order->settings.mode != SF_ORDER_STORAGE)
-        id = sf_permute(pass_key(order, KEY_PIECES, pass), order->pieces, id);
+        id = sf_permute(pass_key(order, SF_KEY_PIECES, pass), order->pieces, id);
 
     uint32_t shard = shard_of(order, id);
     uint64_t first = order->first_piece[shard];
@@ -139,7 +135,7 @@ bool sf_order_piece(const sf_order *order, uint64_t epoch, uint32_t turn, uint64
 
 uint64_t sf_order_window_key(const sf_order *order, const sf_piece *piece, uint64_t window_start)
 {
-    uint64_t key = pass_key(order, KEY_WINDOW, piece->pass);
+    uint64_t key = pass_key(order, SF_KEY_WINDOW, piece->pass);
     return sf_key_fold(sf_key_fold(key, piece->shard), window_start);
 }
 

@@ -9,6 +9,7 @@
 #include <stdint.h>
 
 #define SF_MAX_LANES 16384
+#define SF_MAX_POSITION (UINT64_C(1) << 62)
 #define SF_HEAD_SAMPLES 16   /* of the first shard, to judge the size of a sample */
 #define SF_WINDOW_SAMPLES 32 /* that a window should hold at least */
 #define SF_PIECE_BYTES (UINT64_C(4) << 20)

@@ -4,6 +4,14 @@
 
 #include <stdint.h>
 
+/** The first value of each key, which keeps their uses apart. */
+typedef enum {
+    SF_KEY_PIECES = 1,
+    SF_KEY_WINDOW,
+    SF_KEY_SAMPLE,
+    SF_KEY_BATCH,
+} sf_key_purpose;
+
 /** Hash one more value into a key. */
 static inline uint64_t sf_key_fold(uint64_t key, uint64_t value)
 {

@@ -33,22 +33,22 @@ size_t sf_batch_field_count(const sf_batch *batch, size_t sample)
     return sample_at(batch, sample)->field_count;
 }
 
+static sf_field publish(const sf_unpacked *unpacked, const sf_unpacked_field *field)
+{
+    return (sf_field){unpacked->text + field->name, field->data, field->bytes};
+}
+
 sf_field sf_batch_field(const sf_batch *batch, size_t sample, size_t index)
 {
     const sf_unpacked *unpacked = &batch->borrowed.unpacked;
-    const sf_unpacked_field *field =
-        &unpacked->fields[sample_at(batch, sample)->first_field + index];
-    return (sf_field){unpacked->text + field->name, field->data, field->bytes};
+    return publish(unpacked, &unpacked->fields[sample_at(batch, sample)->first_field + index]);
 }
 
 sf_field sf_batch_find(const sf_batch *batch, size_t sample, const char *name)
 {
-    for (size_t i = 0; i < sf_batch_field_count(batch, sample); i++) {
-        sf_field field = sf_batch_field(batch, sample, i);
-        if (strcmp(field.name, name) == 0)
-            return field;
-    }
-    return (sf_field){.name = name};
+    const sf_unpacked *unpacked = &batch->borrowed.unpacked;
+    const sf_unpacked_field *field = sf_unpacked_find(unpacked, sample_at(batch, sample), name);
+    return field ? publish(unpacked, field) : (sf_field){.name = name};
 }
 
 const void *sf_batch_tar(const sf_batch *batch, size_t sample, size_t *bytes)

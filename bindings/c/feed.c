@@ -1,11 +1,8 @@
 #include "bindings/c/internal.h"
+#include "runtime/state.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-struct sf_feed {
-    sf_client client;
-};
 
 static int open_feed(const sf_settings *given, sf_feed *feed, sf_failure *failure)
 {
@@ -38,6 +35,13 @@ void sf_feed_close(sf_feed *feed)
     free(feed);
 }
 
+static int report_wait(int rc, const sf_failure *failure, sf_error *err)
+{
+    if (rc > 0)
+        return rc == SF_CLIENT_END ? SF_END : SF_ETIMEOUT;
+    return sf_report(rc, failure, err);
+}
+
 int sf_feed_next(sf_feed *feed, uint32_t timeout_ms, sf_batch **out, sf_error *err)
 {
     sf_failure failure;
@@ -47,9 +51,7 @@ int sf_feed_next(sf_feed *feed, uint32_t timeout_ms, sf_batch **out, sf_error *e
     *out = rc == 0 ? batch : NULL;
     if (rc != 0)
         free(batch);
-    if (rc > 0)
-        return rc == SF_CLIENT_END ? SF_END : SF_ETIMEOUT;
-    return sf_report(rc, &failure, err);
+    return report_wait(rc, &failure, err);
 }
 
 int sf_feed_seek(sf_feed *feed, uint64_t epoch, uint64_t position, sf_error *err)
@@ -60,12 +62,38 @@ int sf_feed_seek(sf_feed *feed, uint64_t epoch, uint64_t position, sf_error *err
 
 uint64_t sf_feed_epoch(const sf_feed *feed)
 {
-    return feed->client.place.epoch;
+    return feed->client.place->epoch;
 }
 
 uint64_t sf_feed_position(const sf_feed *feed)
 {
-    return feed->client.place.position;
+    return feed->client.place->position;
+}
+
+int sf_feed_save_state(sf_feed *feed, uint32_t timeout_ms, char **json, sf_error *err)
+{
+    sf_client *client = &feed->client;
+    sf_failure failure;
+    *json = NULL;
+    int rc = sf_client_survey(client, timeout_ms, &failure);
+    if (rc == 0)
+        rc = sf_state_write(&client->open.stream, &client->findings, client->place, json, &failure);
+    return report_wait(rc, &failure, err);
+}
+
+int sf_feed_load_state(sf_feed *feed, const char *json, size_t bytes, uint32_t timeout_ms,
+                       sf_error *err)
+{
+    sf_client *client = &feed->client;
+    sf_failure failure;
+    sf_place *place = malloc(sf_place_bytes(&client->open.stream.order));
+    int rc = place ? sf_client_survey(client, timeout_ms, &failure) : sf_fail_memory(&failure);
+    if (rc == 0)
+        rc = sf_state_read(&client->open.stream, &client->findings, json, bytes, place, &failure);
+    if (rc == 0)
+        sf_client_go(client, place);
+    free(place);
+    return report_wait(rc, &failure, err);
 }
 
 const char *sf_feed_warning(sf_feed *feed)
@@ -92,6 +120,7 @@ int sf_feed_stats(sf_feed *feed, sf_stats *stats, sf_error *err)
         .bytes_direct = gauges[SF_GAUGE_DIRECT_BYTES],
         .memory_bytes = gauges[SF_GAUGE_MEMORY],
         .memory_limit_bytes = gauges[SF_GAUGE_MEMORY_LIMIT],
+        .skipped = feed->client.skipped,
     };
     memcpy(stats, &all, sf_min(stats->struct_size, sizeof all));
     return 0;

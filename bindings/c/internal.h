@@ -5,6 +5,10 @@
 #include "bindings/c/shardfeed.h"
 #include "runtime/client.h"
 
+struct sf_feed {
+    sf_client client;
+};
+
 struct sf_batch {
     sf_borrowed borrowed;
 };

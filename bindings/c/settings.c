@@ -1,4 +1,5 @@
 #include "bindings/c/internal.h"
+#include "io/fields.h"
 #include "io/pattern.h"
 
 enum {
@@ -25,8 +26,11 @@ int sf_settings_read(const sf_settings *given, sf_settings *settings, sf_failure
     }
     *settings = (sf_settings){0};
     memcpy(settings, given, sf_min(given->struct_size, sizeof *settings));
-    if ((settings->url_count && !settings->urls) || (settings->header_count && !settings->headers))
-        return sf_fail(failure, SF_CAUSE_SETTING, "urls or headers is NULL, but has a count");
+    if ((settings->url_count && !settings->urls) ||
+        (settings->header_count && !settings->headers) ||
+        (settings->required_field_count && !settings->required_fields))
+        return sf_fail(failure, SF_CAUSE_SETTING,
+                       "urls, headers or required_fields is NULL, but has a count");
     return 0;
 }
 
@@ -77,6 +81,7 @@ static int make_feed_spec(const sf_settings *settings, sf_feed_spec *feed, sf_fa
             (uint32_t)sf_min(or_default(ranks.local_ranks, UINT32_MAX), ranks.world_size),
         .max_requests = or_default(settings->max_requests, DEFAULT_MAX_REQUESTS),
         .reactor = reactor,
+        .held_batches = (uint32_t)sf_clamp(settings->held_batches, 1, UINT32_MAX),
     };
     return 0;
 }
@@ -114,7 +119,11 @@ int sf_settings_encode(const sf_settings *settings, sf_open *open, sf_failure *f
 
     sf_strings shards = {0};
     sf_strings paths = {0};
+    char *requirement = NULL;
     int rc = make_feed_spec(settings, &feed, failure);
+    if (rc == 0)
+        rc = sf_requirement_make(settings->required_fields, settings->required_field_count,
+                                 &requirement, failure);
     if (rc == 0)
         rc = locate_shards(settings, &shards, failure);
     if (rc == 0)
@@ -123,8 +132,10 @@ int sf_settings_encode(const sf_settings *settings, sf_open *open, sf_failure *f
         rc = make_absolute(&stream.access.ca_folder, &paths, failure);
     stream.locations = (const char *const *)shards.items;
     stream.shards = (uint32_t)shards.count;
+    stream.requirement = requirement;
     if (rc == 0)
         rc = sf_open_encode(open, &feed, &stream, failure);
+    free(requirement);
     sf_strings_free(&paths);
     sf_strings_free(&shards);
     return rc;

@@ -89,6 +89,13 @@ typedef struct {
     uint64_t end_epoch;        /* read nothing from this epoch on; default: no end */
 
     const char *server_program; /* to start if no server answers; default: shardfeed in PATH */
+
+    /* Each a field or alternatives, as in "jpg;png". A sample that lacks one is left out of the
+     * order. */
+    const char *const *required_fields;
+    size_t required_field_count;
+    size_t
+        held_batches; /* borrowed at once, for which memory is set aside; default 1, at most 64 */
 } sf_settings;
 
 typedef struct sf_feed sf_feed;
@@ -121,6 +128,17 @@ SF_API int sf_feed_seek(sf_feed *feed, uint64_t epoch, uint64_t position, sf_err
 SF_API uint64_t sf_feed_epoch(const sf_feed *feed);
 SF_API uint64_t sf_feed_position(const sf_feed *feed);
 
+/** Describe that place as JSON, in a string that the caller passes to free(). Before the first
+ * batch this waits for the shards to be examined, as sf_feed_next() does, and may return
+ * SF_ETIMEOUT or their error. Unless 0, *json is NULL. */
+SF_API int sf_feed_save_state(sf_feed *feed, uint32_t timeout_ms, char **json, sf_error *err);
+
+/** Continue from a state, which may come from any rank, world size and batch size, and from Python.
+ * Waits as sf_feed_save_state() does. A state that is damaged, or from other shards or order
+ * settings, gives SF_ESETTING. After any failure the feed keeps its place. */
+SF_API int sf_feed_load_state(sf_feed *feed, const char *json, size_t bytes, uint32_t timeout_ms,
+                              sf_error *err);
+
 /** The next warning not yet seen, or NULL. It is valid until the next call on the feed. */
 SF_API const char *sf_feed_warning(sf_feed *feed);
 
@@ -136,6 +154,7 @@ typedef struct {
     uint64_t bytes_direct;       /* of those, received straight into shared memory */
     uint64_t memory_bytes;       /* shared memory in use */
     uint64_t memory_limit_bytes; /* 0 until the shards have been examined */
+    uint64_t skipped;            /* this feed's share of the samples that lacked a required field */
 } sf_stats;
 
 SF_API int sf_feed_stats(sf_feed *feed, sf_stats *stats, sf_error *err);
@@ -159,7 +178,8 @@ SF_API uint64_t sf_batch_position(const sf_batch *batch, size_t sample);
 SF_API size_t sf_batch_field_count(const sf_batch *batch, size_t sample);
 /** Fields come in the tar's order. `index` must be below sf_batch_field_count(). */
 SF_API sf_field sf_batch_field(const sf_batch *batch, size_t sample, size_t index);
-/** The named field; its data is NULL if the sample has none. */
+/** The named field, or the first that the sample has of several, as in "jpg;png". Its data is NULL
+ * if there is none. */
 SF_API sf_field sf_batch_find(const sf_batch *batch, size_t sample, const char *name);
 /** The sample as it stands in its shard: whole tar members, with their headers and padding. */
 SF_API const void *sf_batch_tar(const sf_batch *batch, size_t sample, size_t *bytes);

@@ -2,10 +2,12 @@
 #ifndef SF_BINDINGS_CLI_COMMANDS_H
 #define SF_BINDINGS_CLI_COMMANDS_H
 
+#include "bindings/c/shardfeed.h"
 #include "io/failure.h"
 
 enum {
-    EXIT_USAGE = 2
+    EXIT_USAGE = 2,
+    WAIT_MS = 1000, /* for a feed, at a time */
 };
 
 int command_ls(int argc, char **argv);
@@ -15,5 +17,7 @@ int command_serve(int argc, char **argv);
 
 /** Print a line on stderr under the program's name, and return `status`. */
 SF_PRINTF(2) int complain(int status, const char *format, ...);
+/** The same for an error of the library, with the status that suits it. */
+int complain_of(const sf_error *err);
 
 #endif

@@ -30,6 +30,11 @@ int complain(int status, const char *format, ...)
     return status;
 }
 
+int complain_of(const sf_error *err)
+{
+    return complain(err->code == SF_ESETTING ? EXIT_USAGE : EXIT_FAILURE, "%s", err->message);
+}
+
 static int print_usage(FILE *out, int status)
 {
     fputs("usage: shardfeed COMMAND [FLAGS] ...\n\n", out);

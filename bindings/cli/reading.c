@@ -1,6 +1,7 @@
 #include "bindings/cli/reading.h"
 
 #include "bindings/cli/commands.h"
+#include "bindings/cli/state_file.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -10,8 +11,10 @@
 
 typedef struct {
     sf_settings settings;
-    sf_strings urls, headers;
+    sf_strings urls, headers, required;
     uint64_t epoch, epochs, limit;
+    state_file state;
+    const char *save_path;
 } request;
 
 static int parse(const reading *job, int argc, char **argv, request *r)
@@ -22,6 +25,8 @@ static int parse(const reading *job, int argc, char **argv, request *r)
         {"--epoch", FLAG_U64, &r->epoch, "N", "the first to read (0)", false},
         {"--epochs", FLAG_U64, &r->epochs, "N", "how many to read (1)", true},
         {"--limit", FLAG_U64, &r->limit, "N", "stop after so many samples", true},
+        {"--state", FLAG_TEXT, &r->state.path, "FILE", "continue from this state", false},
+        {"--save-state", FLAG_TEXT, &r->save_path, "FILE", "write the state at the end", false},
         {"--batch-size", FLAG_U32, &s->batch_size, "N", "samples for each rank and step", true},
         {"--rank", FLAG_U32, &s->rank, "N", "this process's (from torchrun or srun, or 0)", false},
         {"--world-size", FLAG_U32, &s->world_size, "N", "number of ranks (likewise, or 1)", true},
@@ -31,6 +36,8 @@ static int parse(const reading *job, int argc, char **argv, request *r)
         {"--piece-size", FLAG_SIZE, &s->piece_bytes, "SIZE", "of a piece (auto)", false},
         {"--epoch-size", FLAG_U64, &s->epoch_size, "N", "samples in an epoch (one pass)", true},
         {"--tail", FLAG_CHOICE, &s->tail, "pad|drop|exact", "for a short last batch (pad)", false},
+        {"--require", FLAG_TEXTS, &r->required, "'FIELD;OTHER'",
+         "skip samples without it; may repeat", false},
         {"--header", FLAG_TEXTS, &r->headers, "'NAME: VALUE'", "for each request; may repeat",
          false},
         {"--max-requests", FLAG_U32, &s->max_requests, "N", "in flight to one host (32)", true},
@@ -55,13 +62,14 @@ static int parse(const reading *job, int argc, char **argv, request *r)
     s->url_count = r->urls.count;
     s->headers = (const char *const *)r->headers.items;
     s->header_count = r->headers.count;
+    s->required_fields = (const char *const *)r->required.items;
+    s->required_field_count = r->required.count;
+    if (r->state.path && r->epoch)
+        return complain(EXIT_USAGE, "--state has an epoch of its own, so leave out --epoch");
+    if (r->state.path && (status = state_file_read(&r->state, &r->epoch)) != 0)
+        return status;
     s->end_epoch = r->epoch + sf_min(r->epochs, UINT64_MAX - r->epoch);
     return FLAGS_PARSED;
-}
-
-static int report(const sf_error *err)
-{
-    return complain(err->code == SF_ESETTING ? EXIT_USAGE : EXIT_FAILURE, "%s", err->message);
 }
 
 static int check_output(void)
@@ -72,9 +80,6 @@ static int check_output(void)
 
 static int read_batches(const reading *job, const request *r, sf_feed *feed)
 {
-    enum {
-        WAIT_MS = 1000
-    };
     int status = 0;
     for (uint64_t left = r->limit; status == 0 && left > 0;) {
         if (sf_feed_epoch(feed) >= r->settings.end_epoch)
@@ -87,9 +92,12 @@ static int read_batches(const reading *job, const request *r, sf_feed *feed)
         if (rc == SF_ETIMEOUT)
             fflush(stdout);
         else if (rc < 0)
-            return report(&err);
-        for (size_t i = 0; batch && i < sf_batch_size(batch) && status == 0 && left > 0;
-             i++, left--)
+            return complain_of(&err);
+        size_t count = batch ? sf_batch_size(batch) : 0;
+        if (!r->save_path) /* a state lies between batches */
+            count = sf_min(count, left);
+        left -= sf_min(left, count);
+        for (size_t i = 0; i < count && status == 0; i++)
             status = job->each(job->state, batch, i);
         sf_batch_release(batch);
         status = status ? status : check_output();
@@ -107,13 +115,20 @@ static int read_all(const reading *job, const request *r)
     sf_error err;
     int status =
         sf_feed_open(&settings, &feed, &err) < 0 || sf_feed_seek(feed, r->epoch, 0, &err) < 0
-            ? report(&err)
-            : read_batches(job, r, feed);
+            ? complain_of(&err)
+            : 0;
+    if (status == 0 && r->state.path)
+        status = state_file_load(&r->state, feed);
+    if (status == 0)
+        status = read_batches(job, r, feed);
     if (status == 0 && job->finish)
         status = job->finish(job->state, feed);
-    sf_feed_close(feed);
     fflush(stdout);
-    return status ? status : check_output();
+    status = status ? status : check_output();
+    if (status == 0 && r->save_path)
+        status = state_file_save(r->save_path, feed);
+    sf_feed_close(feed);
+    return status;
 }
 
 int reading_run(const reading *job, int argc, char **argv)
@@ -128,6 +143,8 @@ int reading_run(const reading *job, int argc, char **argv)
     int status = parse(job, argc, argv, &r);
     if (status == FLAGS_PARSED)
         status = read_all(job, &r);
+    free(r.state.json);
+    sf_strings_free(&r.required);
     sf_strings_free(&r.headers);
     sf_strings_free(&r.urls);
     return status;

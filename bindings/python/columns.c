@@ -1,4 +1,5 @@
-#include "bindings/python/columns.h"
+/* Whole batches as dicts of lists, for loaders that run no Python code on their samples. */
+#include "bindings/python/native.h"
 
 #include <string.h>
 
@@ -11,7 +12,7 @@ enum {
 };
 
 typedef struct {
-    PyObject *dict, *error;
+    PyObject *dict;
     Py_ssize_t samples;
     struct {
         const char *name;
@@ -20,15 +21,10 @@ typedef struct {
     size_t deferred_count;
     struct {
         char *to;
-        sf_field from;
+        const uint8_t *from;
+        size_t bytes;
     } deferred[MOST_DEFERRED];
 } table;
-
-/* Any name becomes a str, and os.fsencode() gives its bytes back. */
-static PyObject *decode_name(const char *name)
-{
-    return PyUnicode_DecodeUTF8(name, (Py_ssize_t)strlen(name), "surrogateescape");
-}
 
 /* Returns the dict's reference to a new list of None. */
 static PyObject *add_column(table *t, PyObject *name)
@@ -43,9 +39,9 @@ static PyObject *add_column(table *t, PyObject *name)
     return rc < 0 ? NULL : list;
 }
 
-static PyObject *named_column(table *t, const char *text)
+/* Takes over `name`. */
+static PyObject *named_column(table *t, PyObject *name)
 {
-    PyObject *name = decode_name(text);
     PyObject *list = name ? PyDict_GetItemWithError(t->dict, name) : NULL;
     if (!list && !PyErr_Occurred())
         list = add_column(t, name);
@@ -53,16 +49,15 @@ static PyObject *named_column(table *t, const char *text)
     return list;
 }
 
-static PyObject *field_column(table *t, const char *key, size_t index, const char *name)
+static PyObject *field_column(table *t, size_t index, const sf_py_field *field)
 {
+    if (field->name)
+        return named_column(t, Py_NewRef(field->name));
     size_t slot = index % REMEMBERED_COLUMNS;
-    if (t->remembered[slot].list && strcmp(t->remembered[slot].name, name) == 0)
+    if (t->remembered[slot].list && strcmp(t->remembered[slot].name, field->extension) == 0)
         return t->remembered[slot].list;
-    if (strcmp(name, "__key__") == 0 || strcmp(name, "__pad__") == 0)
-        return PyErr_Format(t->error, "sample '%s' has a field named %s, which is reserved", key,
-                            name);
-    t->remembered[slot].name = name;
-    return t->remembered[slot].list = named_column(t, name);
+    t->remembered[slot].name = field->extension;
+    return t->remembered[slot].list = named_column(t, sf_py_name(field->extension));
 }
 
 static void copy_deferred(table *t)
@@ -71,7 +66,7 @@ static void copy_deferred(table *t)
         return;
     PyThreadState *thread = PyEval_SaveThread();
     for (size_t i = 0; i < t->deferred_count; i++)
-        memcpy(t->deferred[i].to, t->deferred[i].from.data, t->deferred[i].from.bytes);
+        memcpy(t->deferred[i].to, t->deferred[i].from, t->deferred[i].bytes);
     PyEval_RestoreThread(thread);
     t->deferred_count = 0;
 }
@@ -81,42 +76,46 @@ static int put(PyObject *list, size_t sample, PyObject *value)
     return value ? PyList_SetItem(list, (Py_ssize_t)sample, value) : -1;
 }
 
-static int put_field(table *t, PyObject *list, size_t sample, sf_field field)
+static int put_field(table *t, PyObject *list, size_t sample, sf_py_field field)
 {
     /* Replacing an object would free memory that a deferred copy still writes to. */
     if (PyList_GetItem(list, (Py_ssize_t)sample) != Py_None) {
-        PyErr_Format(t->error, "a shard changed during the run: a sample has '%s' twice",
-                     field.name);
+        PyErr_Format(sf_py_error_type, "a shard changed during the run: a sample has '%s' twice",
+                     field.extension);
         return -1;
     }
     bool large = field.bytes >= LARGE_FIELD_BYTES;
-    PyObject *bytes = PyBytes_FromStringAndSize(large ? NULL : field.data, (Py_ssize_t)field.bytes);
+    PyObject *bytes =
+        PyBytes_FromStringAndSize(large ? NULL : (const char *)field.data, (Py_ssize_t)field.bytes);
     if (put(list, sample, bytes) < 0)
         return -1;
     if (large) {
         t->deferred[t->deferred_count].to = PyBytes_AsString(bytes);
-        t->deferred[t->deferred_count++].from = field;
+        t->deferred[t->deferred_count].from = field.data;
+        t->deferred[t->deferred_count++].bytes = field.bytes;
     }
     if (t->deferred_count == MOST_DEFERRED)
         copy_deferred(t);
     return 0;
 }
 
-static int fill(table *t, const sf_batch *batch)
+static int fill(table *t, const sf_py_selection *selection, const sf_unpacked *batch)
 {
-    PyObject *keys = named_column(t, "__key__");
-    PyObject *pads = keys ? named_column(t, "__pad__") : NULL;
+    PyObject *keys = named_column(t, sf_py_name("__key__"));
+    PyObject *pads = keys ? named_column(t, sf_py_name("__pad__")) : NULL;
     if (!pads)
         return -1;
-    for (size_t sample = 0; sample < (size_t)t->samples; sample++) {
-        const char *key = sf_batch_key(batch, sample);
-        if (put(keys, sample, decode_name(key)) < 0 ||
-            put(pads, sample, PyBool_FromLong(sf_batch_is_pad(batch, sample))) < 0)
+    for (size_t row = 0; row < batch->sample_count; row++) {
+        const sf_unpacked_sample *sample = &batch->samples[row];
+        if (put(keys, row, sf_py_name(batch->text + sample->key)) < 0 ||
+            put(pads, row, PyBool_FromLong(sample->descriptor.pad)) < 0)
             return -1;
-        for (size_t i = 0; i < sf_batch_field_count(batch, sample); i++) {
-            sf_field field = sf_batch_field(batch, sample, i);
-            PyObject *list = field_column(t, key, i, field.name);
-            if (!list || put_field(t, list, sample, field) < 0)
+        for (size_t i = 0, count = sf_py_field_count(selection, sample); i < count; i++) {
+            sf_py_field field;
+            PyObject *list = sf_py_field_at(selection, batch, sample, i, &field)
+                                 ? field_column(t, i, &field)
+                                 : NULL;
+            if (!list || put_field(t, list, row, field) < 0)
                 return -1;
         }
     }
@@ -124,10 +123,10 @@ static int fill(table *t, const sf_batch *batch)
     return 0;
 }
 
-PyObject *sf_columns_from_batch(const sf_batch *batch, PyObject *error)
+PyObject *sf_py_columns(const sf_py_selection *selection, const sf_unpacked *batch)
 {
-    table t = {.dict = PyDict_New(), .error = error, .samples = (Py_ssize_t)sf_batch_size(batch)};
-    if (t.dict && fill(&t, batch) < 0)
+    table t = {.dict = PyDict_New(), .samples = (Py_ssize_t)batch->sample_count};
+    if (t.dict && fill(&t, selection, batch) < 0)
         Py_CLEAR(t.dict);
     return t.dict;
 }

@@ -121,7 +121,7 @@ static unsigned check_sample(const sf_batch *batch, size_t sample)
     assert_int_equal((uintptr_t)field.data % 512, 0);
     assert_int_equal(field.bytes, sample_data(id, want));
     assert_true(memcmp(field.data, want, field.bytes) == 0);
-    field = sf_batch_find(batch, sample, "cls");
+    field = sf_batch_find(batch, sample, "id;cls;bin");
     assert_memory_equal(field.data, &id, sizeof id);
     assert_null(sf_batch_find(batch, sample, "jpg").data);
     size_t tar_bytes;
@@ -325,6 +325,39 @@ static void seeking_equals_reading_through_with_an_epoch_size(void **state)
     (void)state;
     for (sf_shuffle shuffle = SF_SHUFFLE_PIECES; shuffle <= SF_SHUFFLE_NONE; shuffle++)
         check_seeks(shuffle, 300);
+}
+
+static void a_state_continues_with_another_batch_size(void **state)
+{
+    (void)state;
+    sf_settings settings = settings_for(DATASET);
+    sf_feed *saver = open_feed(&settings);
+    epoch want = read_epoch(saver), got = {0};
+    assert_int_equal(sf_feed_seek(saver, 0, 0, NULL), 0);
+    for (int step = 0; step < 40; step++)
+        record_and_release(&got, next_batch(saver));
+    char *json;
+    assert_int_equal(sf_feed_save_state(saver, 0, &json, NULL), 0);
+
+    settings.batch_size = 3;
+    settings.memory_bytes = 64 * SF_MIB; /* a stream that has read nothing */
+    sf_feed *resumed = open_feed(&settings);
+    assert_int_equal(sf_feed_load_state(resumed, json, strlen(json), 60000, NULL), 0);
+    assert_int_equal(sf_feed_position(resumed), 40 * BATCH_SIZE);
+    for (sf_batch *batch; (batch = next_batch(resumed));)
+        record_and_release(&got, batch);
+    assert_memory_equal(&got, &want, sizeof want);
+
+    settings.seed = 9;
+    sf_feed *foreign = open_feed(&settings);
+    sf_error err;
+    assert_int_equal(sf_feed_load_state(foreign, json, strlen(json), 60000, &err), SF_ESETTING);
+    assert_contains(err.message, "seed is 0 in the state but 9 here");
+    assert_int_equal(sf_feed_position(foreign), 0);
+    free(json);
+    sf_feed_close(foreign);
+    sf_feed_close(resumed);
+    sf_feed_close(saver);
 }
 
 static void tiny_memory_gives_the_same_order_and_bytes(void **state)
@@ -562,6 +595,7 @@ int main(int argc, char **argv)
         SERVER_TEST(batches_stay_valid_after_their_feed_is_closed),
         SERVER_TEST(seeking_equals_reading_through),
         SERVER_TEST(seeking_equals_reading_through_with_an_epoch_size),
+        SERVER_TEST(a_state_continues_with_another_batch_size),
         SERVER_TEST(tiny_memory_gives_the_same_order_and_bytes),
         SERVER_TEST(a_missing_shard_is_named_and_can_be_supplied),
         SERVER_TEST(a_truncated_shard_fails_again_at_the_same_place),

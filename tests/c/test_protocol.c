@@ -1,3 +1,4 @@
+#include "runtime/place.h"
 #include "runtime/protocol.h"
 #include "tests/c/support.h"
 
@@ -6,11 +7,12 @@
 
 static const char *const headers[] = {"A: 1", "B: 2"};
 static const char *const locations[] = {"/d/a.tar", "https://data.test/b.tar"};
-static const sf_feed_spec feed = {{8, 1, 4, SF_SLICE_DROP}, 9, 2, 32, 1};
+static const sf_feed_spec feed = {{8, 1, 4, SF_SLICE_DROP}, 9, 2, 32, 1, 3};
 static const sf_stream_spec stream = {
     .order = {7, 4096, 1000, 64, SF_ORDER_SHARDS},
     .memory_bytes = SF_GIB,
     .access = {"plain", "secure", "", "/ca.pem", "/ca", headers, 2, 100, 200},
+    .requirement = "cls/jpg;png",
     .locations = locations,
     .shards = 2,
 };
@@ -43,6 +45,7 @@ static void an_open_message_carries_every_setting(void **state)
     assert_int_equal(access->stall_timeout_ms, 100);
     assert_int_equal(access->retry_timeout_ms, 200);
     assert_int_equal(access->header_count, 2);
+    assert_string_equal(got.stream.requirement, "cls/jpg;png");
     assert_int_equal(got.stream.shards, 2);
     for (size_t i = 0; i < 2; i++) {
         assert_string_equal(access->headers[i], headers[i]);
@@ -97,11 +100,13 @@ static bool shares_stream(const sf_feed_spec *its_feed, const sf_stream_spec *it
 static void feeds_share_a_stream_only_with_equal_order_and_access(void **state)
 {
     (void)state;
-    assert_true(shares_stream(&(sf_feed_spec){.split = {1, 0, 1, 0}, .max_requests = 1}, &stream));
-    sf_stream_spec others[] = {stream, stream, stream};
+    assert_true(shares_stream(
+        &(sf_feed_spec){.split = {1, 0, 1, 0}, .max_requests = 1, .held_batches = 1}, &stream));
+    sf_stream_spec others[] = {stream, stream, stream, stream};
     others[0].order.seed++;
     others[1].access.headers = (const char *const[]){"A: 1", "B: 3"};
     others[2].shards--;
+    others[3].requirement = "cls";
     for (size_t i = 0; i < SF_COUNT(others); i++)
         assert_false(shares_stream(&feed, &others[i]));
 }

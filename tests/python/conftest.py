@@ -84,3 +84,9 @@ def faulty():
         yield lambda root, flags="": stack.enter_context(
             contextlib.closing(FaultServer(root, *flags.split()))
         )
+
+
+@pytest.fixture(scope="session")
+def tidy(tmp_path_factory):
+    """203 samples that all have "bin" and "cls", whose class is the key's number."""
+    return Shards(tmp_path_factory.mktemp("tidy"), [90, 13, 100])

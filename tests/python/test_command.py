@@ -127,3 +127,39 @@ def test_serve_runs_in_the_foreground_until_it_is_told_to_stop(small, server_soc
             server.send_signal(signal.SIGINT)
     assert server.returncode == 0
     assert not server_socket.exists()
+
+
+def test_states_pass_between_the_command_and_python(small, tmp_path):
+    flags = ["--seed", 3, "--lanes", 4, "--batch-size", 8, "--require", "cls;id"]
+    dataset = shardfeed.Dataset(small.at(), fields=["id;cls"], on_missing_field="skip")
+    loader = Loader(dataset, 8, seed=3, lanes=4)
+    loader.set_epoch(2)
+    epochs = [flat(keys_of(loader)) for _ in range(2)]
+    state = tmp_path / "state.json"
+
+    def ls(*more):
+        return run("ls", small.at(), *flags, *more).decode().splitlines()
+
+    assert ls("--epoch", 2, "--limit", 20, "--save-state", state) == epochs[0][:24]
+    assert ls("--state", state, "--save-state", state, "--limit", 16) == epochs[0][24:40]
+    loader.load_state_dict(json.loads(state.read_text()))
+    assert next(iter(loader))["__key__"] == epochs[0][40:48]
+    text = json.dumps(loader.state_dict(), indent=2).replace("\n", "\r\n")
+    for encoding in ("utf-8", "utf-8-sig", "utf-16"):
+        state.write_text(text, encoding)
+        assert ls("--state", state, "--epochs", 2) == epochs[0][48:] + epochs[1]
+    assert os.listdir(tmp_path) == ["state.json"]
+
+
+def test_state_files_that_will_not_do_are_named_and_kept(small, tmp_path):
+    state = tmp_path / "state.json"
+    assert f"cannot read {state}: No such" in run("ls", small.at(), "--state", state, status=1)
+    state.write_text('{"epoch": ')
+    assert f"{state}: the state is not JSON" in run("ls", small.at(), "--state", state, status=2)
+    run("ls", small.at(), "--limit", 1, "--save-state", state)
+    saved = state.read_text()
+    both = ["ls", small.at(), "--state", state, "--save-state", state]
+    assert "seed is 0 in the state but 1 here" in run(*both, "--seed", 1, status=2)
+    assert "leave out --epoch" in run(*both, "--epoch", 1, status=2)
+    assert state.read_text() == saved
+    assert "cannot write" in run("ls", small.at(), "--save-state", tmp_path / "no/s", status=1)

@@ -7,7 +7,7 @@ import pytest
 from shardfeed import Loader
 from tests.support import reference
 from tests.support.processes import ROOT
-from tests.support.shards import Shards, flat, keys_of, tar_bytes
+from tests.support.shards import Shards, flat, golden_dataset, keys_of, tar_bytes
 
 PAGE = (ROOT / "docs/order.md").read_text()
 
@@ -40,13 +40,6 @@ def random_case(tmp_path, rng):
         "lanes": rng.choice([1, 2, 8, 256]),
         "piece_size": rng.choice(["auto", "auto", 512, 5_000, 60_000]),
     }
-
-
-def golden_dataset(folder):
-    paths = [folder / f"{i}.tar" for i in range(3)]
-    for path, ids in zip(paths, [range(40), range(40, 47), range(47, 72)], strict=True):
-        path.write_bytes(tar_bytes((f"{i}.bin", bytes(100 * (i % 13))) for i in ids))
-    return paths
 
 
 def test_the_reference_gives_the_golden_values():

@@ -97,9 +97,18 @@ class Shard:
 
 class Order:
     def __init__(
-        self, paths, *, seed=0, shuffle=True, lanes=256, piece_size="auto", epoch_size=None
+        self,
+        paths,
+        *,
+        seed=0,
+        shuffle=True,
+        lanes=256,
+        piece_size="auto",
+        epoch_size=None,
+        required=(),
     ):
         self.seed, self.shuffle, self.epoch_size = seed, shuffle, epoch_size
+        self.required = [set(field.split(";")) for field in required]
         shards = [Shard(path) for path in paths]
         if piece_size == "auto" and shuffle is True:
             head = next(shard.samples for shard in shards if shard.samples)[:16]
@@ -123,7 +132,8 @@ class Order:
             p = item // count if self.epoch_size else epoch
             i = permute(key(1, self.seed, p), count, item % count) if self.shuffle else item % count
             shard, windows = self.pieces[i]
-            for offset, samples in windows:
+            for offset, window in windows:
+                samples = [s for s in window if all(s.fields & names for names in self.required)]
                 k, c = key(2, self.seed, p, shard, offset), len(samples)
                 yield from (samples[permute(k, c, n) if self.shuffle else n] for n in range(c))
 

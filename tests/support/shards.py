@@ -70,9 +70,34 @@ CLUTTER = [
 ]
 
 
+def golden_dataset(folder):
+    """The one that docs/order.md describes."""
+    paths = [folder / f"{i}.tar" for i in range(3)]
+    for path, ids in zip(paths, [range(40), range(40, 47), range(47, 72)], strict=True):
+        path.write_bytes(tar_bytes((f"{i}.bin", bytes(100 * (i % 13))) for i in ids))
+    return paths
+
+
 def keys_of(batches):
     return [batch["__key__"] for batch in batches]
 
 
 def flat(lists):
     return [item for items in lists for item in items]
+
+
+def plain(value):
+    """A batch with lists for its tensors and arrays, so that == compares it."""
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def rows(batches):
+    """The samples of dict batches, each as a dict."""
+    columns = map(plain, batches)
+    return [
+        dict(zip(c, row, strict=True)) for c in columns for row in zip(*c.values(), strict=True)
+    ]

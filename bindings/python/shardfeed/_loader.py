@@ -1,28 +1,31 @@
-import logging
+import functools
+import json
 import os
-from collections.abc import Iterator
-from typing import Any, Literal
+import weakref
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, NoReturn
 
-from shardfeed import _settings
+from shardfeed import _images, _lightning, _settings
 from shardfeed._dataset import Dataset, Urls
+from shardfeed._decoders import Decoders
+from shardfeed._link import Link, Place
 from shardfeed._native import Error, Feed
-from shardfeed._ranks import refuse_dataloader_worker, resolve_rank
-from shardfeed._settings import choice, milliseconds, size, whole
+from shardfeed._optional import needed
+from shardfeed._pipeline import Pipeline, batches_ahead
+from shardfeed._ranks import has_process_group, refuse_dataloader_worker, resolve_rank
+from shardfeed._recipe import CollateFn, Recipe, Transform
+from shardfeed._session import Session
+from shardfeed._settings import choice, function, milliseconds, size, switch, whole
 
-Batch = dict[str, list[Any]]
-
-_log = logging.getLogger("shardfeed")
-
-# A signal that another thread receives does not end the wait, so Ctrl-C may take this long.
-_WAIT_MS = 200
 _TAILS = ("pad", "drop", "exact")
 
 
 class Loader:
     """One rank's batches of a globally shuffled dataset.
 
-    A batch maps "__key__" to a list of str, "__pad__" to a list of bool, and each field to a list
-    of bytes, with None where a sample lacks it. Batches own their memory.
+    Without decode, transform or collate_fn, a batch maps "__key__" to a list of str, "__pad__" to a
+    list of bool, and each field to a list of bytes, with None where a sample lacks it. Batches stay
+    valid for as long as they are referenced.
 
     Args:
         source: A Dataset, or the URLs for one.
@@ -37,6 +40,17 @@ class Loader:
         drop_last: The same as tail="drop".
         rank: The data-parallel rank. By default from torch.distributed, torchrun or srun.
         world_size: The number of data-parallel ranks, likewise.
+        decode: True decodes text, classes, JSON and arrays by their extensions. "pil", "rgb8",
+            "torchrgb8" and WebDataset's other names decode images too.
+        allow_pickle: Also decode formats that can run code: pickle and torch.load.
+        transform: Takes one sample's dict. It may return anything, or None to drop the sample. The
+            random generators of Python, NumPy and torch are seeded for each sample.
+        collate_fn: Takes the list of a batch's samples. By default as in torch.
+        num_workers: Processes for decode, transform and collate_fn. With 0 they run in this one.
+        pin_memory: Put the batch's tensors in pinned memory.
+        on_error: For a sample on which decode or transform raises. "skip" fills its slot with a
+            repeat that is marked in "__pad__".
+        worker_timeout: Seconds until a worker that stays at one sample is an error.
         max_requests: In flight to one host from this machine.
         memory: For shard bytes, shared by all ranks on this machine.
         stall_timeout: Seconds until a silent request is retried.
@@ -57,6 +71,14 @@ class Loader:
         drop_last: bool = False,
         rank: int | None = None,
         world_size: int | None = None,
+        decode: bool | str | None = None,
+        allow_pickle: bool = False,
+        transform: Transform | None = None,
+        collate_fn: CollateFn | None = None,
+        num_workers: int = 0,
+        pin_memory: bool = False,
+        on_error: Literal["raise", "skip"] = "raise",
+        worker_timeout: float = 600,
         max_requests: int = 32,
         memory: int | str = "auto",
         stall_timeout: float = 30,
@@ -69,19 +91,28 @@ class Loader:
             raise Error('drop_last=True contradicts tail="exact"')
         self._tail = "drop" if drop_last else _TAILS[tail_index]
         self._batch_size = whole("batch_size", batch_size, least=1)
-        self._rank, self._world_size = resolve_rank(rank, world_size)
         self._epoch_size = (
             0 if epoch_size is None else whole("epoch_size", epoch_size, least=1, bits=64)
         )
-        self._iteration = object()
-        self._feed = Feed(
+        seed = whole("seed", seed, least=0, bits=64)
+        num_workers = whole("num_workers", num_workers, least=0)
+        self._recipe = _recipe_for(seed, decode, allow_pickle, transform, collate_fn, on_error)
+        self._make_pipeline = functools.partial(
+            Pipeline,
+            num_workers=num_workers,
+            worker_timeout=milliseconds("worker_timeout", worker_timeout) / 1000,
+            pin_with=needed("torch", "pin_memory") if switch("pin_memory", pin_memory) else None,
+        )
+        self._make_feed = functools.partial(
+            Feed,
             urls=dataset._urls,
             headers=dataset._headers,
+            field_names=tuple(dataset._fields),
+            fields=tuple(dataset._fields.values()),
+            fields_required=dataset._skips,
             batch_size=self._batch_size,
-            rank=self._rank,
-            world_size=self._world_size,
             tail=_TAILS.index(self._tail),
-            seed=whole("seed", seed, least=0, bits=64),
+            seed=seed,
             shuffle=choice("shuffle", shuffle, (True, "shards", False)),
             lanes=whole("lanes", lanes, least=1),
             piece_bytes=size("piece_size", piece_size),
@@ -90,8 +121,37 @@ class Loader:
             max_requests=whole("max_requests", max_requests, least=1),
             stall_timeout_ms=milliseconds("stall_timeout", stall_timeout),
             retry_timeout_ms=milliseconds("retry_timeout", retry_timeout, may_be_zero=True),
+            held_batches=batches_ahead(num_workers) if self._recipe else 0,
             server_program=os.fsencode(_settings.PROGRAM),
         )
+        self._given_ranks = (rank, world_size)
+        self._awaits_process_group = None in self._given_ranks and not has_process_group()
+        self._open(resolve_rank(rank, world_size))
+
+        self._place = Place(*self._session.link.feed.place())  # after the batches handed over
+        self._place_before = self._place  # and before the latest of them
+        self._resuming = False  # the next iteration keeps the place
+        self._is_new = True  # nothing has moved the place
+        self._iteration = object()
+        self._skipped = 0
+        self._sampler = _Sampler()
+
+    def _open(self, ranks: tuple[int, int]) -> None:
+        link = Link(self._make_feed(rank=ranks[0], world_size=ranks[1]))
+        pipeline = self._make_pipeline(link, self._recipe) if self._recipe else None
+        self._session = Session(link, pipeline)
+        self._ranks = ranks
+        weakref.finalize(self, self._session.close).atexit = False
+
+    def _current_ranks(self) -> tuple[int, int]:
+        """Frameworks often start the process group after the program has made its loaders."""
+        if self._awaits_process_group and has_process_group():
+            ranks = resolve_rank(*self._given_ranks)
+            self._awaits_process_group = False
+            if ranks != self._ranks and not self._session.link.closed:
+                self._session.close()
+                self._open(ranks)
+        return self._ranks
 
     @property
     def batch_size(self) -> int:
@@ -99,63 +159,173 @@ class Loader:
 
     @property
     def rank(self) -> int:
-        return self._rank
+        return self._current_ranks()[0]
 
     @property
     def world_size(self) -> int:
-        return self._world_size
+        return self._current_ranks()[1]
 
     @property
     def epoch(self) -> int:
         """The current epoch. It advances when its last batch is handed over."""
-        return self._feed.epoch()
+        return self._place.epoch
+
+    @property
+    def sampler(self) -> "_Sampler":
+        """For code that calls loader.sampler.set_epoch(), as Lightning does."""
+        return self._sampler
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next iteration deliver `epoch`. Setting the current one does nothing."""
+        self._sampler.epoch = None
         if whole("epoch", epoch, least=0, bits=64) != self.epoch:
-            self._feed.seek(epoch, 0)
-            self._iteration = object()
+            self._jump(self._start_of(epoch), resuming=False)
 
-    def __iter__(self) -> Iterator[Batch]:
-        """Start the current epoch from its beginning. Earlier iterators must not be used again."""
-        refuse_dataloader_worker()
-        epoch = self.epoch
-        self._feed.seek(epoch, 0)
+    def seek(self, samples: int) -> None:
+        """Make the next iteration continue after `samples` of all ranks together, pads aside.
+
+        They count from the start of the current epoch, and on into later ones. What lies before
+        the place has to be read first, which load_state_dict() avoids.
+        """
+        samples = whole("samples", samples, least=0, bits=62)
+        self._current_ranks()
+        with self._session as link:
+            link.feed.go(self._place)
+            link.wait(link.feed.seek_count, self.epoch, samples)
+            self._jump(Place(*link.feed.place()), resuming=True)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The place after the batches handed over, fit for JSON. One rank's will do for all."""
+        place = self._place_before if _lightning.holds_a_batch() else self._place
+        state: dict[str, Any] = json.loads(self._session.surveyed_feed().write_state(place))
+        return state
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Make the next iteration continue from a state, of any world size and batch size."""
+        try:
+            text = json.dumps({**state_dict})
+        except (TypeError, ValueError) as error:
+            raise Error(f"a state must be the dict that state_dict() returned: {error}") from None
+        self._jump(Place(*self._session.surveyed_feed().read_state(text)), resuming=True)
+
+    def _start_of(self, epoch: int) -> Place:
+        return Place(*self._session.link.feed.moved(self._place, epoch))
+
+    def _jump(self, place: Place, *, resuming: bool) -> None:
+        self._place = self._place_before = place
+        self._resuming, self._is_new = resuming, False
+        self._sampler.epoch = None
         self._iteration = object()
-        return self._batches(epoch, self._iteration)
 
-    def _batches(self, epoch: int, iteration: object) -> Iterator[Batch]:
-        ended = False
-        while not ended:
-            if iteration is not self._iteration:
-                raise Error("this iterator was replaced by a later iter() or set_epoch()")
-            batch = self._feed.next(_WAIT_MS)
-            while warning := self._feed.warning():
-                _log.warning("%s", warning)
-            ended = self._feed.epoch() != epoch
-            if batch is not None:
-                yield batch
+    def __iter__(self) -> Iterator[Any]:
+        """Start the current epoch from its beginning, or from where load_state_dict() or seek()
+        has just put it. Earlier iterators must not be used again."""
+        refuse_dataloader_worker()
+        with self._session:
+            self._iteration = object()
+            self._go_to_start()
+        return _Batches(self)
+
+    def _go_to_start(self) -> None:
+        epoch, self._sampler.epoch = self._sampler.epoch, None
+        if epoch is None and self._is_new:
+            epoch = _lightning.current_epoch()
+        if epoch is not None and epoch != self.epoch:
+            self._resuming = False
+        if not self._resuming:
+            self._place = self._place_before = self._start_of(
+                self.epoch if epoch is None else epoch
+            )
+
+    def _next(self, batches: "_Batches") -> Any:
+        if batches.iteration is not self._iteration:
+            raise Error("this iterator was replaced by a later iter(), or the loader was moved")
+        if batches.epoch is None:
+            self._current_ranks()
+            self._awaits_process_group = False
+            self._go_to_start()
+            batches.epoch = self.epoch
+        step = self._session.next(self._place)
+        batches.ended = step.place.epoch != batches.epoch
+        self._skipped += step.skipped
+        self._resuming = self._is_new = False
+        self._place_before, self._place = self._place, step.place
+        if not step.has_batch:
+            raise StopIteration
+        return step.batch
 
     def __len__(self) -> int:
         """This rank's steps in an epoch."""
         if not self._epoch_size:
             raise TypeError("the number of batches is unknown; set epoch_size to fix it")
-        steps, rest = divmod(self._epoch_size, self._batch_size * self._world_size)
-        last_step = {"pad": rest > 0, "drop": False, "exact": rest > self._rank}[self._tail]
+        steps, rest = divmod(self._epoch_size, self._batch_size * self.world_size)
+        last_step = {"pad": rest > 0, "drop": False, "exact": rest > self.rank}[self._tail]
         return steps + last_step
 
     def __bool__(self) -> bool:
         return True
 
     def stats(self) -> dict[str, Any]:
-        """The server's pid and reactor, and counters of all loaders that share these reads."""
-        return self._feed.stats()
+        """The server's pid and reactor, counters of all loaders that share these reads, and this
+        loader's skipped samples and workers."""
+        return {**self._session.stats(), "skipped": self._skipped}
 
     def close(self) -> None:
-        self._feed.close()
+        self._session.close()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "a Loader cannot be pickled or copied; make it in the process that uses it, and save "
+            "its state_dict()"
+        )
 
     def __enter__(self) -> "Loader":
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+class _Sampler:
+    """As with torch's samplers, the epoch holds from the next iteration that begins."""
+
+    def __init__(self) -> None:
+        self.epoch: int | None = None
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = whole("epoch", epoch, least=0, bits=64)
+
+
+class _Batches(Iterator[Any]):
+    """Not a generator, which would pass for a finished epoch once it has raised."""
+
+    def __init__(self, loader: Loader) -> None:
+        self._loader = loader
+        self.iteration = loader._iteration
+        self.epoch: int | None = None
+        self.ended = False
+
+    def __next__(self) -> Any:
+        if self.ended:
+            raise StopIteration
+        return self._loader._next(self)
+
+
+def _recipe_for(
+    seed: int, decode: Any, allow_pickle: Any, transform: Any, collate_fn: Any, on_error: Any
+) -> Recipe | None:
+    """None if no Python code has to run on the samples."""
+    choice("decode", decode, (None, False, True, *_images.SPECS))
+    allow_pickle = switch("allow_pickle", allow_pickle)
+    skip_errors = bool(choice("on_error", on_error, ("raise", "skip")))
+    transform, collate_fn = function("transform", transform), function("collate_fn", collate_fn)
+    if not decode and transform is None and collate_fn is None:
+        return None
+    image_spec = decode if isinstance(decode, str) else None
+    return Recipe(
+        seed=seed,
+        decoders=Decoders(image_spec, allow_pickle=allow_pickle) if decode else None,
+        transform=transform,
+        collate_fn=collate_fn,
+        skip_errors=skip_errors,
+    )

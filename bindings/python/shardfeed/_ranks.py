@@ -6,9 +6,14 @@ from shardfeed._native import Error, detect_rank
 from shardfeed._settings import whole
 
 
-def _detect() -> tuple[int, int]:
+def has_process_group() -> bool:
     distributed = sys.modules.get("torch.distributed")
-    if distributed and distributed.is_available() and distributed.is_initialized():
+    return bool(distributed and distributed.is_available() and distributed.is_initialized())
+
+
+def _detect() -> tuple[int, int]:
+    if has_process_group():
+        distributed = sys.modules["torch.distributed"]
         return distributed.get_rank(), distributed.get_world_size()
     return detect_rank()
 

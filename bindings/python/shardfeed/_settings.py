@@ -60,3 +60,14 @@ def c_string(name: str, value: Any) -> bytes:
     if b"\0" in text:
         raise Error(f"{name} must not hold a NUL character")
     return text
+
+
+def function(name: str, value: Any) -> Any:
+    if value is not None and not callable(value):
+        raise Error(f"{name} must be a function or None, not {value!r}")
+    return value
+
+
+def switch(name: str, value: Any) -> bool:
+    """Strict, since a config file's "false" is true to Python."""
+    return bool(choice(name, value, (False, True)))

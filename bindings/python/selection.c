@@ -1,0 +1,61 @@
+/* Which of a sample's fields Python gets, and under what names. */
+#include "bindings/python/native.h"
+
+#include <stdio.h>
+#include <string.h>
+
+size_t sf_py_field_count(const sf_py_selection *selection, const sf_unpacked_sample *sample)
+{
+    size_t selected = (size_t)PyTuple_Size(selection->names);
+    return selected ? selected : sample->field_count;
+}
+
+static void describe_missing(const sf_unpacked *batch, const sf_unpacked_sample *sample,
+                             const char *alternatives, sf_failure *failure)
+{
+    char present[200] = "";
+    for (size_t i = 0, used = 0; i < sample->field_count && used < sizeof present; i++)
+        used += (size_t)snprintf(present + used, sizeof present - used, "%s%s", i ? ", " : "",
+                                 batch->text + batch->fields[sample->first_field + i].name);
+    sf_failure_set(failure, SF_CAUSE_DATA,
+                   "has no field '%.100s', only %s; on_missing_field=\"skip\" leaves such samples "
+                   "out",
+                   alternatives, present);
+}
+
+static bool is_reserved(const char *name)
+{
+    return name[0] == '_' && (strcmp(name, "__key__") == 0 || strcmp(name, "__pad__") == 0);
+}
+
+bool sf_py_field_at(const sf_py_selection *selection, const sf_unpacked *batch,
+                    const sf_unpacked_sample *sample, size_t index, sf_py_field *out)
+{
+    const sf_unpacked_field *field;
+    PyObject *name = NULL;
+    sf_failure failure;
+    if (PyTuple_Size(selection->names) > 0) {
+        const char *alternatives =
+            PyBytes_AsString(PyTuple_GetItem(selection->alternatives, (Py_ssize_t)index));
+        name = PyTuple_GetItem(selection->names, (Py_ssize_t)index);
+        field = sf_unpacked_find(batch, sample, alternatives);
+        if (!field)
+            describe_missing(batch, sample, alternatives, &failure);
+    } else {
+        field = &batch->fields[sample->first_field + index];
+        if (is_reserved(batch->text + field->name)) {
+            sf_failure_set(&failure, SF_CAUSE_DATA, "has a field named %s, which is reserved",
+                           batch->text + field->name);
+            field = NULL;
+        }
+    }
+    if (field) {
+        *out = (sf_py_field){name, batch->text + field->name, field->data, field->bytes};
+        return true;
+    }
+    sf_failure_prefix(&failure, "%s, sample '%.200s'",
+                      sf_shard_label(selection->stream, sample->descriptor.shard).text,
+                      batch->text + sample->key);
+    sf_py_raise(failure.text);
+    return false;
+}

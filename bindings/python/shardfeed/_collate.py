@@ -1,0 +1,99 @@
+"""The default collation: torch's rules, giving NumPy arrays where torch is not installed.
+
+Where torch would give up on a value's type, such as None or a PIL image, the values stay a list.
+"""
+
+import copy
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from typing import Any
+
+from shardfeed._native import Error
+from shardfeed._optional import installed
+
+
+def _check_alike(what: str, values: list[Any], path: str) -> None:
+    for value in values:
+        if value != values[0]:
+            raise Error(
+                f"{path} cannot be stacked, because its {what} differ: {values[0]} and {value}; "
+                "make them equal in the transform, or pass a collate_fn"
+            )
+
+
+class Collator:
+    def __init__(self) -> None:
+        self._numpy = installed("numpy")
+        self._torch = installed("torch")
+        # A worker puts a function here that stacks straight into shared memory.
+        self.stack_tensors: Callable[[list[Any]], Any] = stack_tensors
+
+    def __call__(self, values: Sequence[Any], path: str = "batch") -> Any:
+        def all_are(kind: Any) -> bool:
+            return all(isinstance(value, kind) for value in values)
+
+        first = values[0]
+        if isinstance(first, str | bytes | bytearray):
+            return values
+        if all_are(Mapping):
+            return self._mappings(values, path)
+        if all_are(Sequence):
+            return self._sequences(values, path)
+        numpy, torch = self._numpy, self._torch
+        if all_are((int, float, numpy.number, numpy.bool_) if numpy else (int, float)):
+            return self._numbers(values)
+        arrays = (numpy.ndarray if numpy else (), torch.Tensor if torch else ())
+        if all_are(arrays):
+            return self._arrays(values, path)
+        return values
+
+    def _mappings(self, values: Sequence[Any], path: str) -> Any:
+        keys = dict.fromkeys(key for value in values for key in value)
+        columns = {
+            key: self([value.get(key) for value in values], f"{path}[{key!r}]") for key in keys
+        }
+        if not isinstance(values[0], MutableMapping):
+            return columns
+        clone = copy.copy(values[0])
+        clone.update(columns)
+        return clone
+
+    def _sequences(self, values: Sequence[Any], path: str) -> Any:
+        _check_alike("lengths", [len(value) for value in values], path)
+        columns = [
+            self(column, f"{path}[{i}]") for i, column in enumerate(zip(*values, strict=True))
+        ]
+        is_named_tuple = isinstance(values[0], tuple) and hasattr(values[0], "_fields")
+        return type(values[0])(*columns) if is_named_tuple else columns
+
+    def _numbers(self, values: Sequence[Any]) -> Any:
+        # Hashes and ids in JSON often need more than 64 bits.
+        if any(isinstance(value, int) and not -(2**63) <= value < 2**63 for value in values):
+            return values
+        if self._torch:
+            has_float = any(isinstance(value, float) for value in values)
+            return self._torch.tensor(values, dtype=self._torch.float64 if has_float else None)
+        return self._numpy.array(values) if self._numpy else values
+
+    def _arrays(self, values: Sequence[Any], path: str) -> Any:
+        if any(getattr(value.dtype, "kind", "f") not in "biufc" for value in values):
+            return values
+        _check_alike("shapes", [tuple(value.shape) for value in values], path)
+        numpy, torch = self._numpy, self._torch
+        if not torch:
+            assert numpy
+            return numpy.stack(values)
+        if numpy:
+            values = [
+                torch.from_numpy(numpy.require(value, requirements="CW"))
+                if isinstance(value, numpy.ndarray)
+                else value
+                for value in values
+            ]
+        return self.stack_tensors(list(values))
+
+
+def stack_tensors(tensors: list[Any]) -> Any:
+    """Always contiguous, so that a model computes the same with and without workers."""
+    torch = installed("torch")
+    assert torch
+    return torch.stack(tensors).contiguous()

@@ -1,0 +1,52 @@
+"""The global random generators of Python, NumPy and torch, as transforms see them."""
+
+import contextlib
+import os
+import random
+import threading
+from collections.abc import Iterator
+
+from shardfeed._native import augmentation_seeds
+from shardfeed._optional import installed
+
+# Loaders without workers take turns, since all threads share the generators.
+_lock = threading.RLock()
+
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_renew_lock)
+
+
+class Generators:
+    def __init__(self, seed: int) -> None:
+        self._seed = seed
+        # Imported now: if a transform were the first to import one, it would find it unseeded.
+        self._numpy = installed("numpy.random")
+        torch = installed("torch")
+        # Not torch.manual_seed(), which would also seed the trainer's GPUs.
+        self._torch = torch.default_generator if torch else None
+
+    def seed(self, epoch: int, position: int, *, for_batch: bool = False) -> None:
+        for_python, for_numpy, for_torch = augmentation_seeds(
+            for_batch, self._seed, epoch, position
+        )
+        random.seed(for_python)
+        if self._numpy:
+            self._numpy.seed([for_numpy & 0xFFFFFFFF, for_numpy >> 32])
+        if self._torch:
+            self._torch.manual_seed(for_torch)
+
+    @contextlib.contextmanager
+    def borrowed(self) -> Iterator[None]:
+        """Leave the generators as they were."""
+        with _lock, contextlib.ExitStack() as restore:
+            restore.callback(random.setstate, random.getstate())
+            if self._numpy:
+                restore.callback(self._numpy.set_state, self._numpy.get_state(legacy=False))
+            if self._torch:
+                restore.callback(self._torch.set_state, self._torch.get_state())
+            yield

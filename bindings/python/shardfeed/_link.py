@@ -1,0 +1,88 @@
+"""A loader's link to the server: waiting for it, and reading from its arena."""
+
+import logging
+import os
+import weakref
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from shardfeed._native import Arena, Error, Feed
+
+log = logging.getLogger("shardfeed")
+
+# A signal that another thread receives does not end a wait, so Ctrl-C may take this long.
+WAIT_MS = 200
+
+_Result = TypeVar("_Result")
+_links: "weakref.WeakSet[Link]" = weakref.WeakSet()
+
+
+class Place(NamedTuple):
+    epoch: int
+    position: int
+    marks: bytes
+
+
+class Step(NamedTuple):
+    """What follows a place. At the end of an epoch there may be a step without a batch."""
+
+    batch: Any
+    has_batch: bool
+    place: Place
+    skipped: int
+
+
+class Sample(NamedTuple):
+    key: str
+    pad: bool
+    position: int
+    shard: int
+    fields: list[tuple[str, str, bytes]]  # name, extension, data
+
+
+class Link:
+    def __init__(self, feed: Feed) -> None:
+        self.feed = feed
+        self.closed = False
+        self._arena: Arena | None = None
+        self._arena_inode = 0
+        _links.add(self)
+
+    def attend(self) -> None:
+        """Call this between short waits."""
+        while warning := self.feed.warning():
+            log.warning("%s", warning)
+        if self.closed:
+            raise Error("the loader is closed")
+
+    def wait(self, call: Callable[..., _Result | Literal[False] | None], *args: Any) -> _Result:
+        """Repeat a call of the feed until it no longer times out."""
+        while True:
+            result = call(*args, WAIT_MS)
+            self.attend()
+            if result:
+                return result
+
+    def copy_batch(self, place: Place) -> Step:
+        batch, after, skipped = self.wait(self.feed.copy, place)
+        return Step(batch, batch is not None, Place(*after), skipped)
+
+    def use_arena(self, fd: int) -> None:
+        """Each server has its own. Only the link refers to it, so no traceback can keep it."""
+        inode = os.fstat(fd).st_ino
+        if self._arena is None or inode != self._arena_inode:
+            self._arena, self._arena_inode = Arena(self.feed, fd), inode
+
+    def copy_sample(self, descriptors: bytes, index: int) -> Sample:
+        assert self._arena
+        return Sample(*self._arena.sample(descriptors, index))
+
+    def disconnect(self) -> None:
+        self._arena = None
+        self.feed.disconnect()
+
+
+def disconnect_all() -> None:
+    """For a forked worker, which would keep the memory of other loaders after they are closed."""
+    for link in list(_links):
+        link.disconnect()

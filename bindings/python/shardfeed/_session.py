@@ -1,0 +1,53 @@
+"""All that a loader holds, for one thread at a time. Any thread may close it."""
+
+import threading
+from typing import Any
+
+from shardfeed._link import Link, Place, Step
+from shardfeed._native import Error, Feed
+from shardfeed._pipeline import Pipeline
+
+
+class Session:
+    def __init__(self, link: Link, pipeline: Pipeline | None) -> None:
+        self.link, self._pipeline = link, pipeline
+        self._in_use = threading.Lock()
+
+    def __enter__(self) -> Link:
+        if self.link.closed:
+            raise Error("the loader is closed")
+        if not self._in_use.acquire(blocking=False):
+            raise Error("the loader is in use by another thread")
+        return self.link
+
+    def __exit__(self, *exception: object) -> None:
+        self._in_use.release()
+        if self.link.closed:
+            self.close()
+
+    def next(self, place: Place) -> Step:
+        with self as link:
+            return self._pipeline.next(place) if self._pipeline else link.copy_batch(place)
+
+    def surveyed_feed(self) -> Feed:
+        """From the first batch on this waits for nothing, so a signal handler can save a state."""
+        if not self.link.feed.is_surveyed():
+            with self as link:
+                link.wait(link.feed.survey)
+        return self.link.feed
+
+    def stats(self) -> dict[str, Any]:
+        with self as link:
+            pids = self._pipeline.worker_pids() if self._pipeline else []
+            return {**link.feed.stats(), "worker_pids": pids}
+
+    def close(self) -> None:
+        """If another thread is waiting for a batch, that one finishes this."""
+        self.link.closed = True
+        if self._in_use.acquire(blocking=False):
+            try:
+                if self._pipeline:
+                    self._pipeline.stop()
+                self.link.disconnect()
+            finally:
+                self._in_use.release()

@@ -1,0 +1,132 @@
+"""A worker process. It keeps no state: each message brings a buffer with a task, and the arena."""
+
+import contextlib
+import gc
+import mmap
+import os
+import pickle
+import signal
+import socket
+import struct
+import sys
+import threading
+import time
+
+from shardfeed._link import Link, Sample, disconnect_all
+from shardfeed._packing import pack, stack_while_packing
+from shardfeed._recipe import Recipe, explain
+from shardfeed._tasks import Outcome, Samples, Task
+
+# To a worker: a task's number and its bytes. Back: the extent of the outcome, or two zeros.
+MESSAGE = struct.Struct("QQ")
+COLLATING = -1
+
+_ORPHAN_CHECK_SECONDS = 0.25
+
+
+class Progress:
+    """Shared with the trainer, which reads it when the worker dies or seems stuck."""
+
+    def __init__(self) -> None:
+        self._cells = memoryview(mmap.mmap(-1, 3 * 8)).cast("q")
+
+    def note(self, number: int, stage: int) -> None:
+        self._cells[0], self._cells[1] = number, stage
+
+    def read(self) -> tuple[int, int]:
+        """The task's number, or 0 between tasks; and a sample's index, or COLLATING."""
+        return self._cells[0], self._cells[1]
+
+    def cancel_through(self, number: int) -> None:
+        self._cells[2] = number
+
+    def is_cancelled(self, number: int) -> bool:
+        return number <= self._cells[2]
+
+
+class _Cancelled(BaseException):
+    pass
+
+
+class _WatchedSamples(Samples):
+    def __init__(
+        self, link: Link, task: Task, fd: int | None, progress: Progress, number: int
+    ) -> None:
+        super().__init__(link, task, fd)
+        self._progress, self._number = progress, number
+
+    def begin(self, index: int) -> Sample:
+        self._progress.note(self._number, index)
+        sample = self.read(index)
+        # Checked after the copy: the arena may hold other bytes as soon as a task is cancelled.
+        if self._progress.is_cancelled(self._number):
+            raise _Cancelled
+        return sample
+
+    def begin_collating(self) -> None:
+        self._progress.note(self._number, COLLATING)
+
+
+def _exit_with(trainer_pid: int) -> None:
+    """Not PR_SET_PDEATHSIG, which fires when the thread that forked ends."""
+    while os.getppid() == trainer_pid:
+        time.sleep(_ORPHAN_CHECK_SECONDS)
+    os._exit(1)
+
+
+def _leave_the_trainer_behind(trainer_pid: int) -> None:
+    gc.freeze()  # the trainer's garbage, GPU tensors for one, is not this process's to free
+    signal.set_wakeup_fd(-1)
+    for number in signal.valid_signals():
+        if callable(signal.getsignal(number)):  # Ctrl-C, or a handler that saves a checkpoint
+            signal.signal(number, lambda number, frame: None)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    disconnect_all()
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)  # its thread pool does not survive a fork
+    threading.Thread(target=_exit_with, args=(trainer_pid,), daemon=True).start()
+
+
+def _can_travel(error: BaseException | None) -> bool:
+    try:
+        pickle.loads(pickle.dumps(error))
+    except Exception:
+        return False
+    return True
+
+
+def _run(recipe: Recipe, task: Task, samples: Samples, buffer_fd: int) -> tuple[int, int]:
+    outcome = recipe.make(task, samples)
+    if not _can_travel(outcome.cause):
+        outcome.cause = None
+    try:
+        return pack(outcome, buffer_fd)
+    except Exception as error:
+        failure = explain(samples.describe_batch(), "sending it from a worker", error)
+        return pack(Outcome(failure=failure), buffer_fd)
+
+
+def serve(
+    channel: socket.socket, link: Link, recipe: Recipe, progress: Progress, trainer_pid: int
+) -> None:
+    _leave_the_trainer_behind(trainer_pid)
+    if recipe.collator:
+        recipe.collator.stack_tensors = stack_while_packing
+    with contextlib.suppress(ConnectionError):
+        while True:
+            message, fds, _, _ = socket.recv_fds(channel, MESSAGE.size, 2)
+            if not message:
+                return
+            number, task_bytes = MESSAGE.unpack(message)
+            task = pickle.loads(os.pread(fds[0], task_bytes, 0))
+            samples = _WatchedSamples(link, task, fds[1] if fds[1:] else None, progress, number)
+            try:
+                extent = _run(recipe, task, samples, fds[0])
+            except _Cancelled:
+                extent = (0, 0)
+            progress.note(0, 0)
+            for fd in fds:
+                os.close(fd)
+            with contextlib.suppress(AttributeError, OSError, ValueError):
+                sys.stdout.flush()  # the trainer's exit ends a worker without notice
+            channel.send(MESSAGE.pack(*extent), socket.MSG_NOSIGNAL)

@@ -1,0 +1,118 @@
+#include "runtime/state.h"
+#include "tests/c/support.h"
+
+enum {
+    LANES = 256
+};
+
+static const char *const locations[] = {"https://user:secret@data.test/d/%ff.tar?token=secret",
+                                        "/d/b.tar"};
+static const sf_stream_spec stream = {
+    .order = {.seed = UINT64_MAX, .epoch_size = UINT64_C(1) << 40, .lanes = LANES},
+    .requirement = "cls",
+    .locations = locations,
+    .shards = 2,
+};
+static const sf_findings findings = {1, 2, 200000 * SF_GIB, 4 * SF_MIB};
+
+static sf_place *new_place(void)
+{
+    sf_place *place = calloc(1, sf_place_bytes(&stream.order));
+    assert_non_null(place);
+    return place;
+}
+
+/* A thousand passes into 200 TB of small samples, in the middle of large shards. */
+static sf_place *far_place(void)
+{
+    sf_place *place = new_place();
+    place->epoch = 180;
+    place->position = stream.order.epoch_size - 1;
+    for (uint64_t turn = 0; turn < LANES; turn++)
+        place->marks[turn] = (sf_mark){turn, 190000000 + turn, 900 * SF_GIB, 780000000000 + turn};
+    return place;
+}
+
+static char *write_state(const sf_place *place)
+{
+    char *json;
+    sf_failure failure;
+    expect(sf_state_write(&stream, &findings, place, &json, &failure) == 0, "%s", failure.text);
+    return json;
+}
+
+static int read_state(const char *json, size_t bytes, sf_place *place)
+{
+    sf_failure failure;
+    char *copy = exact_copy(json, bytes);
+    int rc = sf_state_read(&stream, &findings, copy, bytes, place, &failure);
+    free(copy);
+    return rc;
+}
+
+static void a_far_place_comes_back_whole_from_under_16_kb_without_secrets(void **state)
+{
+    (void)state;
+    sf_place *place = far_place(), *read = new_place();
+    char *json = write_state(place);
+    assert_in_range(strlen(json), 1, 16000);
+    assert_null(strstr(json, "secret"));
+    assert_null(strstr(json, "data.test"));
+    assert_non_null(strstr(json, "%FF.tar"));
+    assert_int_equal(read_state(json, strlen(json), read), 0);
+    assert_memory_equal(read, place, sf_place_bytes(&stream.order));
+    free(json);
+    free(read);
+    free(place);
+}
+
+static void no_damage_gives_another_place(void **state)
+{
+    (void)state;
+    sf_place *place = far_place(), *read = new_place();
+    memset(place->marks + 3, 0, (LANES - 3) * sizeof(sf_mark));
+    char *json = write_state(place);
+    size_t bytes = strlen(json);
+    for (size_t at = 0; at < bytes; at++) {
+        assert_int_equal(read_state(json, at, read), SF_CAUSE_SETTING);
+        char original = json[at];
+        for (const char *other = "07: \"-x"; *other; other++) {
+            json[at] = *other;
+            if (read_state(json, bytes, read) < 0)
+                continue;
+            assert_true(read->epoch == place->epoch && read->position == place->position);
+            if (strstr(json, "\"cursors\""))
+                assert_memory_equal(read, place, sf_place_bytes(&stream.order));
+        }
+        json[at] = original;
+    }
+    free(json);
+    free(read);
+    free(place);
+}
+
+static void going_back_within_an_endless_epoch_keeps_the_marks_of_its_start(void **state)
+{
+    (void)state;
+    sf_place *place = far_place();
+    sf_mark at_start = {5, 6, 0, 7}, later = {5, 8, 0, 9};
+    sf_place_advance(place, &stream.order, &(sf_slot){.mark_count = 1, .last = true}, &at_start);
+    sf_place_advance(place, &stream.order, &(sf_slot){.mark_count = 1, .end_position = 64}, &later);
+    sf_place_move(place, &stream.order, 181, 100);
+    assert_memory_equal(&place->marks[5], &later, sizeof later);
+    sf_place_move(place, &stream.order, 181, 0);
+    assert_memory_equal(&place->marks[5], &at_start, sizeof at_start);
+    sf_place_move(place, &stream.order, 180, 0);
+    assert_int_equal(place->marks[5].samples, 0);
+    free(place);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_far_place_comes_back_whole_from_under_16_kb_without_secrets),
+        cmocka_unit_test(no_damage_gives_another_place),
+        cmocka_unit_test(going_back_within_an_endless_epoch_keeps_the_marks_of_its_start),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,148 @@
+import codecs
+import gzip
+import io
+import os
+import pickle
+import sys
+
+import cbor2
+import msgpack
+import numpy as np
+import PIL.Image
+import pytest
+import torch
+import webdataset
+
+from shardfeed import Error, Loader
+from tests.support.shards import plain, tar_bytes
+
+pytestmark = pytest.mark.release_only
+
+
+@pytest.fixture
+def decode(tmp_path):
+    def decode(fields, how=True, **settings):
+        path = tmp_path / f"{len(os.listdir(tmp_path))}.tar"
+        path.write_bytes(tar_bytes((f"k.{name}", data) for name, data in fields.items()))
+        ((sample,),) = Loader(path, 1, decode=how, collate_fn=list, **settings)
+        return {name: sample[name] for name in fields}
+
+    return decode
+
+
+def saved(write, *arguments, **options):
+    stream = io.BytesIO()
+    write(stream, *arguments, **options)
+    return stream.getvalue()
+
+
+def image_bytes(mode, form):
+    pixels = np.random.default_rng(0).integers(0, 256, (5, 7, 3), np.uint8)
+    return saved(PIL.Image.fromarray(pixels).convert(mode).save, form)
+
+
+def test_values_equal_webdatasets(decode):
+    array = np.arange(6, dtype=np.float32).reshape(2, 3)
+    fields = {name: "é\r\n".encode() for name in ["txt", "text", "transcript", "left.txt"]}
+    fields |= dict.fromkeys(["cls", "cls2", "index", "inx", "id"], b"-12\n")
+    fields |= dict.fromkeys(["json", "jsn"], b'{"a": [1, null]}')
+    fields |= {name: msgpack.packb({"a": [1, "b"]}) for name in ["mp", "msg"]}
+    fields |= {name: pickle.dumps({1, 2}) for name in ["pkl", "pickle", "pyd"]}
+    fields |= {
+        "npy": saved(np.save, array),
+        "npz": saved(np.savez, a=array, b=array.T),
+        "ten": bytes(webdataset.tenbin.encode_buffer([array, np.arange(70)])),
+        "tb": bytes(webdataset.tenbin.encode_buffer([array])),
+        "pth": saved(lambda stream: torch.save(torch.ones(2), stream)),
+        "json.gz": gzip.compress(b"[1]"),
+        "gz": gzip.compress(b"bytes"),
+        "jpg": b"left alone",
+        "unknown": b"left alone",
+    }
+    ours = decode(fields, allow_pickle=True)
+    theirs = webdataset.autodecode.Decoder([])(fields)
+    assert plain(ours) == plain(theirs)
+    assert list(map(type, ours.values())) == list(map(type, theirs.values()))
+    assert ours["npy"].flags.writeable and ours["ten"][0].flags.writeable
+
+
+def test_cbor(decode):
+    assert decode({"cbor": cbor2.dumps({"a": [1]})}) == {"cbor": {"a": [1]}}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_text_as_editors_save_it(decode, encoding):
+    fields = {"txt": "é", "cls": " 7\r\n", "json": '{"é": 1}\r\n'}
+    encoded = {name: codecs.encode(text, encoding) for name, text in fields.items()}
+    assert decode(encoded) == {"txt": "é", "cls": 7, "json": {"é": 1}}
+
+
+@pytest.mark.parametrize("spec", sorted(webdataset.autodecode.imagespecs))
+def test_images_equal_webdatasets(decode, spec):
+    fields = {
+        "jpg": image_bytes("RGB", "JPEG"),
+        "grey.jpeg": image_bytes("L", "JPEG"),
+        "cmyk.jpg": image_bytes("CMYK", "JPEG"),
+        "misnamed.jpg": image_bytes("RGBA", "PNG"),
+        "png": image_bytes("P", "PNG"),
+        "webp": image_bytes("RGB", "WEBP"),
+        "ppm.gz": gzip.compress(image_bytes("RGB", "PPM")),
+    }
+    ours = decode(fields, spec)
+    theirs = webdataset.autodecode.Decoder([webdataset.imagehandler(spec)])(fields)
+    for name in fields:
+        assert isinstance(ours[name], PIL.Image.Image if "pil" in spec else type(theirs[name]))
+        np.testing.assert_array_equal(np.asarray(ours[name]), np.asarray(theirs[name]), strict=True)
+
+
+class Touch:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return os.mkdir, (self.path,)
+
+
+@pytest.mark.parametrize("field", ["pkl", "pickle", "pyd", "pkl.gz", "pth", "npy", "npz"])
+def test_formats_that_run_code_need_the_opt_in(decode, tmp_path_factory, field):
+    trace = tmp_path_factory.mktemp("code") / "ran"
+    payload = Touch(str(trace))
+    data = {
+        "pkl.gz": gzip.compress(pickle.dumps(payload)),
+        "pth": saved(lambda stream: torch.save(payload, stream)),
+        "npy": saved(np.save, np.array([payload])),
+        "npz": saved(np.savez, a=np.array([payload])),
+    }.get(field, pickle.dumps(payload))
+    with pytest.raises(Error, match=rf"sample 'k': decoding '{field}'.*allow_pickle=True"):
+        decode({field: data}, on_error="skip")
+    assert not trace.exists()
+    decode({field: data}, allow_pickle=True)
+    assert trace.exists()
+
+
+@pytest.mark.parametrize(
+    ("field", "data", "cause"),
+    [
+        ("cls", b"cat", "ValueError"),
+        ("txt", b"caf\xe9", "UnicodeDecodeError"),
+        ("json", b"{", "JSONDecodeError"),
+        ("npy", pickle.dumps(1), "not a NumPy file"),
+        ("ten", b"~TenBin~" + b"\xff" * 8, "no whole tenbin chunk"),
+        ("txt.gz", gzip.compress(b"text")[:-3], "EOFError"),
+        ("jpg", image_bytes("RGB", "JPEG")[:-30], "truncated"),
+        ("jpg", image_bytes("RGB", "EPS"), "UnidentifiedImageError"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_damaged_fields_are_named(decode, field, data, cause):
+    with pytest.raises(Error, match=rf"0.tar, sample 'k': decoding '{field}' raised .*{cause}"):
+        decode({field: data}, "pil")
+
+
+def test_a_missing_package_is_named_and_never_skipped(decode, monkeypatch):
+    monkeypatch.setitem(sys.modules, "msgpack", None)
+    monkeypatch.setitem(sys.modules, "PIL.Image", None)
+    with pytest.raises(Error, match="pip install msgpack"):
+        decode({"mp": b"\x01"}, on_error="skip")
+    with pytest.raises(Error, match="pip install pillow"):
+        Loader("a.tar", 1, decode="rgb8")

@@ -3,8 +3,26 @@
 import io
 import random
 import tarfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+
+import numpy as np
+import PIL.Image
+
+
+def random_bytes(mean: int) -> Callable[[random.Random], bytes]:
+    return lambda rng: rng.randbytes(round(mean * rng.uniform(0.5, 1.5)))
+
+
+def random_jpeg(rng: random.Random) -> bytes:
+    """Blurred colours and grain, at ImageNet's typical 500 by 375 pixels and 105 kB."""
+    noise = np.random.default_rng(rng.getrandbits(64))
+    colours = PIL.Image.fromarray(noise.integers(0, 256, (15, 20, 3), np.uint8))
+    pixels = np.asarray(colours.resize((500, 375))) + noise.normal(0, 19, (375, 500, 1))
+    stream = io.BytesIO()
+    PIL.Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(stream, "JPEG", quality=90)
+    return stream.getvalue()
 
 
 @dataclass(frozen=True)
@@ -13,7 +31,7 @@ class Corpus:
 
     name: str
     field: str
-    mean_bytes: int
+    make_data: Callable[[random.Random], bytes]
     samples_per_shard: int
     distinct_shards: int = 8
 
@@ -38,8 +56,7 @@ class Corpus:
         partial = path.with_suffix(".partial")
         with tarfile.open(partial, "w", format=tarfile.PAX_FORMAT) as tar:
             for i in range(self.samples_per_shard):
-                size = round(self.mean_bytes * rng.uniform(0.5, 1.5))
-                fields = {"cls": b"%d" % rng.randrange(1000), self.field: rng.randbytes(size)}
+                fields = {"cls": b"%d" % rng.randrange(1000), self.field: self.make_data(rng)}
                 for field, data in fields.items():
                     member = tarfile.TarInfo(f"{number:03d}{i:06d}.{field}")
                     member.size = len(data)
@@ -62,5 +79,6 @@ class Shards:
         return f"{base}/{self.corpus.name}/{{00000..{self.count - 1:05d}}}.tar"
 
 
-LARGE = Corpus("large", "jpg", 105_000, samples_per_shard=1_250)
-SMALL = Corpus("small", "txt", 1_000, samples_per_shard=20_000)
+LARGE = Corpus("large", "jpg", random_bytes(105_000), samples_per_shard=1_250)
+SMALL = Corpus("small", "txt", random_bytes(1_000), samples_per_shard=20_000)
+IMAGES = Corpus("images", "jpg", random_jpeg, samples_per_shard=1_250)

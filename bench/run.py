@@ -4,6 +4,7 @@ Prints the table of docs/performance.md. Run it through scripts/bench, on an idl
 """
 
 import argparse
+import functools
 import json
 import os
 import statistics
@@ -15,7 +16,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from bench.corpus import LARGE, SMALL, Corpus, Shards
+from bench.corpus import IMAGES, LARGE, SMALL, Corpus, Shards
 from tests.support.nginx import Nginx
 
 MIB = 2**20
@@ -135,8 +136,44 @@ class Bench:
             job = f"server's peak resident memory, {size_of(shards)}"
             yield job, f"{peak:,.0f} MiB", "`memory`: 1,536 MiB", f"{peak - 1536:+.0f} MiB"
 
+    def augment(self, name: str, shards: Shards, batch_size: int, **settings: Any) -> Report:
+        url = shards.pattern(self.server.url)
+        if name == "alone":
+            url = str(self.options.folder / IMAGES.name / "00000.tar")
+        command = [sys.executable, "-m", "bench.images", name, url, batch_size]
+        (output,) = self.run([*command, json.dumps(settings)])
+        return json.loads(output)
 
-JOBS = ("large", "small", "wire", "traffic", "requests", "memory")
+    def image_rate(self, name: str, dtype: str, shards: Shards) -> float:
+        report = self.augment(name, shards, 64, dtype=dtype)
+        if name != "alone" and report["samples"] != shards.samples:
+            raise SystemExit(f"{name} did not deliver each of {shards.samples} samples once")
+        return report["samples"] / report["seconds"]
+
+    def images(self) -> Iterator[Row]:
+        shards = self.shards(IMAGES, 1)
+        for dtype in ("uint8", "float32"):
+            names = ("shardfeed", "webdataset", "alone")
+            measures = (functools.partial(self.image_rate, name, dtype) for name in names)
+            ours, peer, limit = self.medians(shards, *measures)
+            job = f"JPEG, random crop and flip to {dtype}, two workers"
+            yield job, f"{ours:.0f}/s", f"webdataset: {peer:.0f}/s", f"{ours / peer:.2f}x"
+            yield "the same", "", f"the transform alone: {limit:.0f}/s", f"{ours / limit:.0%}"
+
+    def endurance(self) -> Iterator[Row]:
+        report = self.augment("endure", self.shards(IMAGES, 1), 4, dtype="uint8", epochs=10)
+        early, late = report["readings"][1], report["readings"][-1]
+        for label, key, scale, unit in [
+            ("memory", "bytes", MIB, " MiB"),
+            ("open descriptors", "descriptors", 1, ""),
+        ]:
+            before, after = early[key] / scale, late[key] / scale
+            job = f"{label} of trainer, workers and server after {late['batches']:,} batches"
+            beside = f"after {early['batches']:,}: {before:,.0f}{unit}"
+            yield job, f"{after:,.0f}{unit}", beside, f"{after / before:.3f}x"
+
+
+JOBS = ("large", "small", "wire", "traffic", "requests", "memory", "images", "endurance")
 
 
 def size_of(shards: Shards) -> str:
@@ -158,7 +195,7 @@ def main() -> None:
     add("--gigabytes", nargs="+", type=float, default=[10, 140], help="sizes of the dataset")
     add("--peer-gigabytes", type=float, default=10, help="for webdataset")
     add("--repeats", type=int, default=3, help="of a run under 50 GB; the median counts")
-    add("--folder", type=Path, default=Path("build/corpus"), help="for about 2 GB of shards")
+    add("--folder", type=Path, default=Path("build/corpus"), help="for about 3 GB of shards")
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
 

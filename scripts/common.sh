@@ -1,7 +1,8 @@
 # Shared by the scripts beside it.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-export PATH="$PWD/.venv/bin:$PATH"
+export SHARDFEED_VENV=${venv:-.venv}
+export PATH="$PWD/$SHARDFEED_VENV/bin:$PATH"
 
 step() {
     printf '\n== %s\n' "$*" >&2
@@ -14,5 +15,5 @@ configure() {
 
 install_package() {
     pip install --quiet --disable-pip-version-check --no-build-isolation \
-        --config-settings=build-dir=build/python "$@" .
+        --config-settings=build-dir="${package_build:-build/python}" "$@" .
 }

@@ -1,32 +1,40 @@
-"""Two habits of Lightning's fit loop that would otherwise cost data without a word.
+"""What a loader has to know of Lightning's fit loop, which tells it none of this.
 
-It reads a loader without a length one batch ahead, and it begins to read before it sets the epoch.
-It tells the loader of neither, so the loader looks for the loop among its callers.
+The loop reads a loader without a length one batch ahead, begins to read before it sets the epoch,
+loads no state from the end of an epoch, and can miscount epochs after a resume. Each would cost
+data without a word, so the loader looks for the loop among its callers.
 """
 
 import sys
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 _LOOP_MODULES = ("lightning.pytorch.loops.fit_loop", "pytorch_lightning.loops.fit_loop")
 
 
-def _calling_loop() -> Any:
+class FitLoop(NamedTuple):
+    epoch: int
+    holds_a_batch: bool  # that it has read, but not trained on
+    runs_whole_epochs: bool
+    unloaded_state: Any
+
+
+def loop_that_trains_on(loader: object) -> FitLoop | None:
     frame: FrameType | None = sys._getframe()
-    while frame:
-        if frame.f_globals.get("__name__") in _LOOP_MODULES and "self" in frame.f_code.co_varnames:
-            return frame.f_locals["self"]
+    while frame and not (
+        frame.f_globals.get("__name__") in _LOOP_MODULES and "self" in frame.f_code.co_varnames
+    ):
         frame = frame.f_back
-    return None
-
-
-def holds_a_batch() -> bool:
-    """Whether a checkpoint is being saved with a batch that was read but not trained on."""
-    loop = _calling_loop()
-    return bool(loop and getattr(loop._data_fetcher, "batches", None))
-
-
-def current_epoch() -> int | None:
-    """The epoch that a calling loop is about to run."""
-    loop = _calling_loop()
-    return loop.epoch_progress.current.processed if loop else None
+    loop = frame.f_locals["self"] if frame else None
+    loaders = loop._combined_loader.flattened if loop and loop._combined_loader is not None else []
+    if not loop or not any(each is loader for each in loaders):
+        return None
+    limit = loop.trainer.limit_train_batches
+    stateful = [each for each in loaders if hasattr(each, "load_state_dict")]
+    states = zip(stateful, loop._combined_loader_states_to_load, strict=False)
+    return FitLoop(
+        epoch=loop.epoch_progress.current.processed,
+        holds_a_batch=bool(getattr(loop._data_fetcher, "batches", None)),
+        runs_whole_epochs=len(loaders) == 1 and isinstance(limit, float) and limit == 1,
+        unloaded_state=next((state for each, state in states if each is loader), None),
+    )

@@ -1,3 +1,4 @@
+import contextlib
 import functools
 import json
 import os
@@ -56,6 +57,8 @@ class Loader:
         stall_timeout: Seconds until a silent request is retried.
         retry_timeout: Seconds until a request that keeps failing is an error.
     """
+
+    batch_sampler = None  # Lightning reads this from anything that has a sampler
 
     def __init__(
         self,
@@ -131,7 +134,7 @@ class Loader:
         self._place = Place(*self._session.link.feed.place())  # after the batches handed over
         self._place_before = self._place  # and before the latest of them
         self._resuming = False  # the next iteration keeps the place
-        self._is_new = True  # nothing has moved the place
+        self._has_loaded_state = False
         self._iteration = object()
         self._skipped = 0
         self._sampler = _Sampler()
@@ -196,7 +199,7 @@ class Loader:
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the batches handed over, fit for JSON. One rank's will do for all."""
-        place = self._place_before if _lightning.holds_a_batch() else self._place
+        place = self._place_trained(_lightning.loop_that_trains_on(self))
         state: dict[str, Any] = json.loads(self._session.surveyed_feed().write_state(place))
         return state
 
@@ -207,13 +210,17 @@ class Loader:
         except (TypeError, ValueError) as error:
             raise Error(f"a state must be the dict that state_dict() returned: {error}") from None
         self._jump(Place(*self._session.surveyed_feed().read_state(text)), resuming=True)
+        self._has_loaded_state = True
+
+    def _place_trained(self, loop: _lightning.FitLoop | None) -> Place:
+        return self._place_before if loop and loop.holds_a_batch else self._place
 
     def _start_of(self, epoch: int) -> Place:
         return Place(*self._session.link.feed.moved(self._place, epoch))
 
     def _jump(self, place: Place, *, resuming: bool) -> None:
         self._place = self._place_before = place
-        self._resuming, self._is_new = resuming, False
+        self._resuming = resuming
         self._sampler.epoch = None
         self._iteration = object()
 
@@ -221,6 +228,10 @@ class Loader:
         """Start the current epoch from its beginning, or from where load_state_dict() or seek()
         has just put it. Earlier iterators must not be used again."""
         refuse_dataloader_worker()
+        loop = _lightning.loop_that_trains_on(self)
+        if loop and loop.unloaded_state and not self._has_loaded_state:
+            with contextlib.suppress(Error):  # only to save reading; the data may have changed
+                self.load_state_dict(loop.unloaded_state)
         with self._session:
             self._iteration = object()
             self._go_to_start()
@@ -228,8 +239,11 @@ class Loader:
 
     def _go_to_start(self) -> None:
         epoch, self._sampler.epoch = self._sampler.epoch, None
-        if epoch is None and self._is_new:
-            epoch = _lightning.current_epoch()
+        if loop := _lightning.loop_that_trains_on(self):
+            if self._has_loaded_state and loop.runs_whole_epochs:
+                self._place = self._place_before = self._place_trained(loop)
+                return
+            epoch = loop.epoch
         if epoch is not None and epoch != self.epoch:
             self._resuming = False
         if not self._resuming:
@@ -248,7 +262,7 @@ class Loader:
         step = self._session.next(self._place)
         batches.ended = step.place.epoch != batches.epoch
         self._skipped += step.skipped
-        self._resuming = self._is_new = False
+        self._resuming = False
         self._place_before, self._place = self._place, step.place
         if not step.has_batch:
             raise StopIteration

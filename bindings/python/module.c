@@ -3,6 +3,7 @@
 #include "io/fields.h"
 #include "sampler/seeding.h"
 
+#include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -79,10 +80,23 @@ static PyObject *augmentation_seeds(PyObject *module, PyObject *args)
     return Py_BuildValue("KKK", seeds[0], seeds[1], seeds[2]);
 }
 
+/* A worker frees a whole batch of samples at once, and would fault those pages in again. */
+static PyObject *keep_freed_memory(PyObject *module, PyObject *unused)
+{
+    (void)module;
+    (void)unused;
+#ifdef M_TRIM_THRESHOLD
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    mallopt(M_TRIM_THRESHOLD, 512 << 20);
+#endif
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef module_methods[] = {
     {"augmentation_seeds", augmentation_seeds, METH_VARARGS, NULL},
     {"check_field", check_field, METH_VARARGS, NULL},
     {"detect_rank", detect_rank, METH_NOARGS, NULL},
+    {"keep_freed_memory", keep_freed_memory, METH_NOARGS, NULL},
     {"parse_size", parse_size, METH_VARARGS, NULL},
     {0},
 };

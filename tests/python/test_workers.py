@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -160,6 +161,22 @@ def test_workers_take_no_more_batches_than_memory_holds(large):
     settings = {"memory": "2MiB", "collate_fn": lambda samples: [s["bin"] for s in samples]}
     loader = Loader(large.at(), 24, epoch_size=960, num_workers=4, **settings)
     assert list(loader) == [batch["bin"] for batch in Loader(large.at(), 24, epoch_size=960)]
+
+
+@pytest.mark.parametrize("num_workers", [0, 1])
+def test_samples_are_freed_with_their_batch_and_not_by_the_garbage_collector(tidy, num_workers):
+    alive = weakref.WeakValueDictionary()
+
+    def transform(sample):
+        tensor = alive[sample["__key__"]] = torch.zeros(50_000)
+        return tensor, len(alive)
+
+    gc.disable()
+    try:
+        loader = Loader(tidy.at(), 4, transform=transform, num_workers=num_workers)
+        assert max(counts.max() for _, counts in loader) == 4
+    finally:
+        gc.enable()
 
 
 def test_descriptors_and_memory_stay_flat(tidy):

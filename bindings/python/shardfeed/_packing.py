@@ -60,45 +60,50 @@ def write_at(fd: int, data: bytes | memoryview, offset: int) -> int:
     return offset
 
 
-class _Packer(pickle.Pickler):
-    def __init__(self, stream: io.BytesIO, fd: int) -> None:
-        super().__init__(stream, protocol=5, buffer_callback=self._store)
+class _Store:
+    """Apart from the pickler, so that no cycle keeps a batch until the next garbage collection."""
+
+    def __init__(self, fd: int) -> None:
         self._fd = fd
-        self._parts: list[Any] = []  # of the tensor whose stand-in is pickled next
+        self.parts: list[Any] = []  # of the tensor whose stand-in is pickled next
         self.end = 0
         self.extents: list[tuple[int, int]] = []
+
+    def add(self, buffer: pickle.PickleBuffer) -> None:
+        start = self.end = self.end + -self.end % _ALIGNMENT
+        for values in map(_values_of, self.parts) if self.parts else [buffer.raw()]:
+            self.end = write_at(self._fd, values, self.end)
+        self.parts = []
+        self.extents.append((start, self.end))
+
+
+class _Packer(pickle.Pickler):
+    def __init__(self, stream: io.BytesIO, store: _Store) -> None:
+        super().__init__(stream, protocol=5, buffer_callback=store.add)
+        self._store = store
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, _Stack):
             first = value.tensors[0]
-            self._parts = value.tensors
+            self._store.parts = value.tensors
             layout = first.dtype, (len(value.tensors), *first.shape), None
         elif _is_plain_tensor(value):
             # A layout such as channels_last stays as it is.
             order = sorted(range(value.dim()), key=value.stride, reverse=True)
             is_dense = value.permute(order).is_contiguous()
-            self._parts = [value.permute(order) if is_dense else value]
+            self._store.parts = [value.permute(order) if is_dense else value]
             layout = value.dtype, tuple(value.shape), value.stride() if is_dense else None
         else:
             return NotImplemented
         return _rebuild_tensor, (pickle.PickleBuffer(bytearray()), *layout)
 
-    def _store(self, buffer: pickle.PickleBuffer) -> None:
-        start = self.end = self.end + -self.end % _ALIGNMENT
-        for values in map(_values_of, self._parts) if self._parts else [buffer.raw()]:
-            self.end = write_at(self._fd, values, self.end)
-        self._parts = []
-        self.extents.append((start, self.end))
-
 
 def pack(value: Any, fd: int) -> tuple[int, int]:
     """Write from the start of the file. Returns the extent that unpack() begins with."""
-    stream = io.BytesIO()
-    packer = _Packer(stream, fd)
-    packer.dump(value)
-    start = packer.end
-    extents = pickle.dumps(packer.extents)
-    return start, write_at(fd, stream.getbuffer(), write_at(fd, extents, start))
+    stream, store = io.BytesIO(), _Store(fd)
+    _Packer(stream, store).dump(value)
+    end = write_at(fd, pickle.dumps(store.extents), store.end)
+    return store.end, write_at(fd, stream.getbuffer(), end)
 
 
 def unpack(memory: Any, start: int, end: int, lend: Callable[[], memoryview | None]) -> Any:

@@ -13,6 +13,7 @@ import threading
 import time
 
 from shardfeed._link import Link, Sample, disconnect_all
+from shardfeed._native import keep_freed_memory
 from shardfeed._packing import pack, stack_while_packing
 from shardfeed._recipe import Recipe, explain
 from shardfeed._tasks import Outcome, Samples, Task
@@ -110,6 +111,7 @@ def serve(
     channel: socket.socket, link: Link, recipe: Recipe, progress: Progress, trainer_pid: int
 ) -> None:
     _leave_the_trainer_behind(trainer_pid)
+    keep_freed_memory()
     if recipe.collator:
         recipe.collator.stack_tensors = stack_while_packing
     with contextlib.suppress(ConnectionError):

@@ -7,9 +7,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-import PIL.Image
-
 
 def random_bytes(mean: int) -> Callable[[random.Random], bytes]:
     return lambda rng: rng.randbytes(round(mean * rng.uniform(0.5, 1.5)))
@@ -17,6 +14,9 @@ def random_bytes(mean: int) -> Callable[[random.Random], bytes]:
 
 def random_jpeg(rng: random.Random) -> bytes:
     """Blurred colours and grain, at ImageNet's typical 500 by 375 pixels and 105 kB."""
+    import numpy as np  # here, since the demo uses this module without them
+    import PIL.Image
+
     noise = np.random.default_rng(rng.getrandbits(64))
     colours = PIL.Image.fromarray(noise.integers(0, 256, (15, 20, 3), np.uint8))
     pixels = np.asarray(colours.resize((500, 375))) + noise.normal(0, 19, (375, 500, 1))

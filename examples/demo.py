@@ -10,7 +10,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import shardfeed
-from bench.corpus import Corpus
+from bench.corpus import Corpus, random_bytes
 from tests.support.nginx import Nginx
 
 GLOBAL_BATCH = 64
@@ -47,7 +47,7 @@ def run_job(url: str, world_size: int) -> list[Steps]:
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         corpus = Corpus(
-            "demo", "jpg", mean_bytes=10_000, samples_per_shard=1_000, distinct_shards=16
+            "demo", "jpg", random_bytes(10_000), samples_per_shard=1_000, distinct_shards=16
         )
         shards = corpus.build(Path(folder), gigabytes=0.2)
         with Nginx(folder) as server:

@@ -9,8 +9,7 @@ import torch
 
 from examples.frameworks import toy
 from shardfeed import Loader
-from tests.support.nginx import free_port
-from tests.support.processes import ROOT
+from tests.support.processes import ROOT, TORCHRUN
 
 pytestmark = [pytest.mark.release_only, pytest.mark.timeout(300)]
 
@@ -43,7 +42,7 @@ def check_weights(data, tmp_path):
 @pytest.fixture
 def run(data, tmp_path):
     def run(example, ranks=None, *, most_batches=STEPS, killed=False):
-        launcher = f"-m torch.distributed.run --nproc-per-node {ranks} --master-port {free_port()}"
+        launcher = f"{TORCHRUN} {ranks}"
         script = ROOT / "examples/frameworks" / example
         variables = {
             "PYTHONPATH": str(ROOT / "tests/support/doomed"),

@@ -44,7 +44,7 @@ def random_case(tmp_path, rng):
 
 def test_the_reference_gives_the_golden_values():
     rows = re.findall(r"^\| `(.+)` \| `(.+)` \|$", PAGE, re.MULTILINE)
-    assert len(rows) == 5
+    assert len(rows) == 6
     for expression, value in rows:
         assert eval(expression, vars(reference)) == eval(value), expression
 
@@ -61,6 +61,7 @@ def test_the_loader_and_the_reference_give_the_golden_orders(tmp_path):
         assert reference.Order(paths, **settings).batches(epoch=int(epoch), **split) == got
 
 
+@pytest.mark.sanitized_only
 @pytest.mark.parametrize("case", range(40))
 def test_the_loader_agrees_with_the_reference(tmp_path, case):
     rng = random.Random(case)
@@ -84,6 +85,7 @@ def test_the_loader_agrees_with_the_reference(tmp_path, case):
                 assert len(loader) == len(got)
 
 
+@pytest.mark.sanitized_only
 @pytest.mark.parametrize("case", range(27))
 def test_ranks_together_equal_one_rank(tmp_path, case):
     rng = random.Random(1000 + case)

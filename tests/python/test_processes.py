@@ -28,7 +28,7 @@ def as_json(value):
 @pytest.mark.release_only
 def test_four_ranks_under_torchrun(large, nginx, reactor, tmp_path):
     url = large.at(nginx(large.folder).url)
-    launcher = "-m torch.distributed.run --standalone --local-addr 127.0.0.1 --nproc-per-node 4"
+    launcher = f"{processes.TORCHRUN} 4"
     settings = json.dumps({"batch_size": 21, "seed": 1337})
     job = start_python(
         *launcher.split(),
@@ -140,6 +140,7 @@ def test_a_killed_server_is_replaced_and_the_stream_goes_on(large, caplog, setti
 
 
 @pytest.mark.release_only
+@pytest.mark.sanitized_only
 def test_a_stopped_server_is_an_error_not_a_hang(small):
     loader = Loader(small.at(), 8, stall_timeout=1)
     pid = loader.stats()["server_pid"]

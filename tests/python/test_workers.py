@@ -75,7 +75,7 @@ def test_all_workers_work_at_once_and_ahead_of_the_trainer(tidy):
             is_early = made.value <= 3
         return barrier.wait(30) if is_early else None
 
-    loader = Loader(tidy.at(), 1, collate_fn=collate, num_workers=3)
+    loader = Loader(tidy.at(), 1, shuffle=False, collate_fn=collate, num_workers=3)
     next(iter(loader))
     wait_until(lambda: made.value == 1 + 6)
     assert loader.state_dict()["position"] == 1

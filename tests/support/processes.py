@@ -12,6 +12,7 @@ from pathlib import Path
 from shardfeed import _settings
 
 ROOT = Path(__file__).parents[2]
+TORCHRUN = "-m torch.distributed.run --standalone --local-addr 127.0.0.1 --nproc-per-node"
 TRAINER = ["-m", "tests.support.trainer"]
 
 

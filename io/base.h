@@ -17,6 +17,17 @@
 #define SF_CONTAINER(pointer, type, member) \
     ((type *)(void *)((char *)(pointer) - offsetof(type, member)))
 
+/** Whom to tell that something that was SF_PENDING may have moved on. */
+typedef struct {
+    void (*call)(void *owner);
+    void *owner;
+} sf_waker;
+
+static inline void sf_wake(sf_waker waker)
+{
+    waker.call(waker.owner);
+}
+
 static inline uint64_t sf_min(uint64_t a, uint64_t b)
 {
     return a < b ? a : b;
@@ -43,6 +54,14 @@ static inline uint64_t sf_round_up(uint64_t value, uint64_t unit)
 static inline uint64_t sf_hash_byte(uint64_t hash, uint8_t byte)
 {
     return (hash ^ byte) * 0x100000001b3U;
+}
+
+static inline uint64_t sf_hash_text(const char *text)
+{
+    uint64_t hash = SF_HASH_START;
+    for (; *text; text++)
+        hash = sf_hash_byte(hash, (uint8_t)*text);
+    return hash;
 }
 
 static inline uint64_t sf_now_ms(void)

@@ -12,6 +12,11 @@ typedef enum {
     SF_CAUSE_SYSTEM = -5,  /* this machine refused */
 } sf_cause;
 
+/** From functions that are called again and again: not yet, and a callback will say when to ask. */
+enum {
+    SF_PENDING = 1
+};
+
 typedef struct {
     int32_t cause;
     char text[1020];

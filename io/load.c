@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-/* Large stretches are split, so that a few lanes can still use many connections. */
-#define PART_BYTES (4 * SF_MIB)
 #define FIRST_HOP_BYTES (8 * SF_KIB)
 
 struct sf_load {
@@ -17,6 +15,7 @@ struct sf_load {
     uint64_t slack_bytes; /* to add to the next extension */
     sf_view hop;          /* the latest bytes from outside the buffer */
     uint8_t *hop_buffer;
+    uint64_t hop_capacity;
 
     size_t part_count, first_open, under_way;
     sf_request parts[]; /* the first serves for extensions and hops too */
@@ -106,12 +105,16 @@ static void extend(sf_load *load, uint64_t needed)
 static bool hop(sf_load *load)
 {
     /* Read more at a time while headers follow each other closely. */
-    bool near = load->need.offset < load->hop.offset + load->hop.bytes + FIRST_HOP_BYTES;
+    bool near = load->need.offset < load->hop.offset + load->hop.bytes +
+                                        sf_max(load->plan.bridge_bytes, FIRST_HOP_BYTES);
     uint64_t bytes =
         sf_clamp(near ? 4 * load->hop.bytes : 0, FIRST_HOP_BYTES, load->plan.hop_bytes);
     bytes = sf_clamp(bytes, load->need.bytes, load->plan.source->bytes - load->need.offset);
-    free(load->hop_buffer);
-    load->hop_buffer = malloc(bytes);
+    if (bytes > load->hop_capacity) {
+        free(load->hop_buffer);
+        load->hop_buffer = malloc(bytes);
+        load->hop_capacity = bytes;
+    }
     if (!load->hop_buffer)
         return false;
     load->hop = (sf_view){load->hop_buffer, load->need.offset, bytes};
@@ -150,7 +153,7 @@ static void on_part_done(sf_request *request, const sf_failure *failure)
 
 sf_load *sf_load_start(const sf_load_plan *plan)
 {
-    size_t part_count = sf_max((plan->bytes + PART_BYTES / 2) / PART_BYTES, 1);
+    size_t part_count = sf_max((plan->bytes + SF_LOAD_PART_BYTES / 2) / SF_LOAD_PART_BYTES, 1);
     sf_load *load = calloc(1, sizeof *load + part_count * sizeof *load->parts);
     if (!load)
         return NULL;
@@ -168,8 +171,8 @@ sf_load *sf_load_start(const sf_load_plan *plan)
         return NULL;
     }
     for (size_t i = 0; i < part_count && plan->bytes > 0; i++) {
-        uint64_t from = i * PART_BYTES;
-        uint64_t to = i + 1 == part_count ? plan->bytes : from + PART_BYTES;
+        uint64_t from = i * SF_LOAD_PART_BYTES;
+        uint64_t to = i + 1 == part_count ? plan->bytes : from + SF_LOAD_PART_BYTES;
         fetch(load, &load->parts[i], (sf_range){plan->start + from, to - from},
               plan->buffer + from);
     }

@@ -9,6 +9,9 @@
 #include "io/pool.h"
 #include "io/scan.h"
 
+/* Large stretches are split, so that a few lanes can still use many connections. */
+#define SF_LOAD_PART_BYTES (4 * SF_MIB)
+
 typedef struct sf_load sf_load;
 
 typedef struct {
@@ -23,6 +26,7 @@ typedef struct {
     uint8_t *buffer;
     uint64_t capacity, bytes; /* bytes <= capacity are fetched at once; both lie in the shard */
     uint64_t hop_bytes;       /* the most to fetch at a time outside the buffer */
+    uint64_t bridge_bytes;    /* member data up to this size is cheaper read than hopped over */
     uint64_t deadline_ms;
     /** Runs once, from the reactor, after the load has freed itself. One of the two is NULL. */
     void (*done)(void *owner, const sf_load_result *result, const sf_failure *failure);

@@ -5,6 +5,7 @@ io_formats_lib = static_library(
         'access.c',
         'failure.c',
         'fields.c',
+        'json.c',
         'naming.c',
         'pattern.c',
         'reactor_kind.c',
@@ -12,18 +13,28 @@ io_formats_lib = static_library(
         'tar.c',
         'url.c',
     ),
+    dependencies: jansson_dep,
     kwargs: module_options,
 )
-io_formats_dep = declare_dependency(link_with: io_formats_lib, include_directories: root)
+io_formats_dep = declare_dependency(
+    link_with: io_formats_lib,
+    include_directories: root,
+    dependencies: jansson_dep,
+)
 
 io_lib = static_library(
     'io',
     files(
         'attempt.c',
+        'counts.c',
         'curl_driver.c',
+        'disk.c',
         'file.c',
         'http_curl.c',
         'http_direct.c',
+        'index_file.c',
+        'index_table.c',
+        'indexer.c',
         'load.c',
         'pool.c',
         'probe.c',
@@ -34,7 +45,7 @@ io_lib = static_library(
         'retry.c',
         'throttle.c',
     ),
-    dependencies: [io_formats_dep, curl_dep, uring_dep, threads_dep],
+    dependencies: [io_formats_dep, curl_dep, uring_dep, threads_dep, zlib_dep],
     kwargs: module_options,
 )
 io_dep = declare_dependency(link_with: io_lib, dependencies: [io_formats_dep, curl_dep])

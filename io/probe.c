@@ -78,3 +78,8 @@ void sf_probe_close(sf_probe *probe)
         sf_request_cancel(&probe->requests[i]);
     free(probe);
 }
+
+uint32_t sf_probe_progress(const sf_probe *probe)
+{
+    return probe->next - probe->under_way;
+}

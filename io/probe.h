@@ -10,6 +10,8 @@ typedef struct sf_probe sf_probe;
  * NULL. It may close the probe. Needs count > 0. Returns NULL if memory is short. */
 sf_probe *sf_probe_open(sf_source *sources, uint32_t count,
                         void (*done)(void *owner, const sf_failure *failure), void *owner);
+/** How many shards have answered. */
+uint32_t sf_probe_progress(const sf_probe *probe);
 /** Cancels what is under way. */
 void sf_probe_close(sf_probe *probe);
 

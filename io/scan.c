@@ -120,7 +120,8 @@ static int check_end_cut(sf_scan *scan, const sf_view *view, sf_range *need, sf_
     if (found == FOUND)
         return sf_fail(failure, SF_CAUSE_DATA,
                        "a member holds a tar header at byte %" PRIu64
-                       ", so the shard cannot be entered in the middle; use shuffle=\"shards\"",
+                       ", so the shard cannot be entered in the middle; give it an index, or use "
+                       "shuffle=\"shards\"",
                        scan->search_at);
     scan->phase = FINISHED;
     return 0;
@@ -222,6 +223,12 @@ static bool window_is_full(const sf_scan *scan, const sf_member *next)
            next->start - scan->plan.start >= scan->plan.min_bytes;
 }
 
+static int report(const sf_scan *scan, const sf_member *member, sf_role role, sf_failure *failure)
+{
+    bool fine = !scan->plan.observe || scan->plan.observe(scan->plan.observer, member, role);
+    return fine ? 0 : sf_fail_memory(failure);
+}
+
 static int accept_member(sf_scan *scan, const sf_member *member, sf_failure *failure)
 {
     size_t key_bytes = sf_member_key_bytes(member);
@@ -244,7 +251,7 @@ static int accept_member(sf_scan *scan, const sf_member *member, sf_failure *fai
         scan->closing = follow(scan->closing, key_bytes > 0, new_key);
     }
     if (!key_bytes || scan->opening != PASSED)
-        return 0;
+        return report(scan, member, SF_ROLE_NONE, failure);
 
     uint64_t field = hash_field(member, key_bytes);
     bool new_sample = new_key || has_field(scan, field);
@@ -257,7 +264,8 @@ static int accept_member(sf_scan *scan, const sf_member *member, sf_failure *fai
     if (scan->met != scan->required)
         scan->met |= sf_requirement_met(scan->plan.requirement, member->name + key_bytes + 1,
                                         member->name_bytes - key_bytes - 1);
-    return rc;
+    sf_role role = new_key ? SF_ROLE_NEW_KEY : new_sample ? SF_ROLE_SAME_KEY : SF_ROLE_FIELD;
+    return rc < 0 ? rc : report(scan, member, role, failure);
 }
 
 static int read_member(sf_scan *scan, const sf_view *view, sf_range *need, sf_failure *failure)

@@ -12,6 +12,14 @@ typedef struct {
     uint32_t first, end;
 } sf_span;
 
+/** What a member is to the samples. */
+typedef enum {
+    SF_ROLE_NONE,
+    SF_ROLE_FIELD,    /* a further one of the current sample */
+    SF_ROLE_SAME_KEY, /* the first of a sample with the key of the one before */
+    SF_ROLE_NEW_KEY,
+} sf_role;
+
 /** Which window. Either `end` is set, or min_bytes and min_samples. */
 typedef struct {
     uint64_t shard_bytes;
@@ -21,6 +29,9 @@ typedef struct {
     uint32_t min_samples;    /* ... and has so many before it */
     const char *requirement; /* as in io/fields.h, or NULL; it must outlive the scan */
     bool watch_nesting;      /* look at the start of each member's data for a tar header */
+    /** Hears of each member, if it is set. Returns false if memory is short. */
+    bool (*observe)(void *observer, const sf_member *member, sf_role role);
+    void *observer;
 } sf_scan_plan;
 
 typedef struct {

@@ -5,6 +5,7 @@
 #include "runtime/machine.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 enum {
     /* A feed waits this long at a stretch for the others, and a fifth of the time in all. */
@@ -37,14 +38,19 @@ bool sf_budget_is_abandoned(const sf_server_feed *feed)
     return feed->straggler && is_idle(feed);
 }
 
+static uint64_t progress_of(const sf_server_feed *feed)
+{
+    return sf_server_feed_weaves(feed) ? feed->lanes[0]->weave.position : feed->position;
+}
+
 /* Whether `feed` is more than `samples` behind `other`. */
 static bool is_behind(const sf_server_feed *feed, const sf_server_feed *other, uint64_t samples)
 {
-    if (!feed->lanes || !other->lanes)
+    if (!feed->running || !other->running)
         return false;
     if (feed->epoch != other->epoch)
         return feed->epoch < other->epoch;
-    return feed->weave.position + samples < other->weave.position;
+    return progress_of(feed) + samples < progress_of(other);
 }
 
 static void pardon_if_caught_up(sf_stream *stream, sf_server_feed *feed)
@@ -79,6 +85,80 @@ static uint64_t queue_need_bytes(const sf_server_feed *feed)
     return (feed->spec.held_batches + WAITING_BATCHES) * feed->largest_batch_bytes;
 }
 
+bool sf_budget_wants_lane(const sf_part *part, const sf_split *splits, size_t count, uint32_t turn)
+{
+    bool used = !part->order.settings.epoch_size; /* to count it */
+    double share = 0;
+    for (size_t i = 0; i < count; i++) {
+        used |= sf_part_lane_is_used(part, &splits[i], turn);
+        share += sf_split_share(&splits[i], turn, part->order.lanes, 0);
+    }
+    return part->dataset->catalog ? share >= 0.5 : used;
+}
+
+static void choose_lanes(sf_stream *stream)
+{
+    enum {
+        MOST_RANKS = 256
+    };
+    sf_split splits[MOST_RANKS];
+    size_t count = 0;
+    SF_LIST_EACH(sf_server_feed, feed, &stream->feeds) {
+        size_t same = 0; /* peers with one rank take the same samples */
+        while (same < count && memcmp(&splits[same], &feed->spec.split, sizeof *splits) != 0)
+            same++;
+        if (same == count && count < MOST_RANKS)
+            splits[count++] = feed->spec.split;
+    }
+    for (sf_part *part = stream->parts; part < stream->parts + stream->part_count; part++) {
+        part->wanted_lanes = 0;
+        for (uint32_t turn = 0; !part->by_sample && turn < part->order.lanes; turn++)
+            part->wanted_lanes += part->wanted[turn] =
+                sf_budget_wants_lane(part, splits, count, turn);
+    }
+    stream->budget.knows_lanes = true;
+}
+
+/* A window of each wanted lane, and `more` of each part. */
+static uint64_t lanes_bytes(const sf_stream *stream, uint64_t more)
+{
+    uint64_t bytes = 0;
+    for (const sf_part *part = stream->parts; part < stream->parts + stream->part_count; part++) {
+        if (part->wanted_lanes)
+            bytes +=
+                sf_min(part->wanted_lanes + more, part->order.pieces) * sf_part_typical_bytes(part);
+    }
+    return bytes;
+}
+
+static void share_out(sf_stream *stream, uint64_t all_lanes)
+{
+    sf_budget *budget = &stream->budget;
+    budget->short_of_lanes = all_lanes > budget->window_bytes;
+    budget->all_buffered = true;
+    /* If not all lanes fit, leave those that do some room to read ahead. */
+    double fraction =
+        budget->short_of_lanes ? 0.8 * (double)budget->window_bytes / (double)all_lanes : 1;
+    for (sf_part *part = stream->parts; part < stream->parts + stream->part_count; part++) {
+        uint32_t left =
+            (uint32_t)(fraction * (double)sf_min(part->wanted_lanes, budget->short_of_lanes
+                                                                         ? part->order.pieces
+                                                                         : UINT32_MAX));
+        /* Without an index, a lane that is needed after all has to be read anyway. */
+        bool others_too = !budget->short_of_lanes && !part->dataset->catalog;
+        for (uint32_t turn = 0; !part->by_sample && turn < part->order.lanes; turn++) {
+            part->buffered[turn] = others_too || (part->wanted[turn] && left > 0);
+            left -= part->wanted[turn] && left > 0;
+            budget->all_buffered &= part->buffered[turn];
+        }
+    }
+}
+
+uint64_t sf_budget_ample_bytes(uint64_t lanes_bytes, uint64_t batches_bytes)
+{
+    return 2 * lanes_bytes + sf_max(2 * lanes_bytes / 7, batches_bytes);
+}
+
 static void update_limits(sf_stream *stream)
 {
     sf_budget *budget = &stream->budget;
@@ -91,10 +171,8 @@ static void update_limits(sf_stream *stream)
         if (feed->straggler && !sf_budget_is_abandoned(feed))
             places = 2;
     }
-    const sf_order *order = &stream->order;
-    uint64_t one_window = sf_store_typical_bytes(&stream->store);
-    uint64_t all_lanes = sf_min(order->lanes, order->pieces) * one_window;
-    budget->ample_bytes = 2 * all_lanes + sf_max(2 * all_lanes / 7, batches_bytes);
+    uint64_t all_lanes = lanes_bytes(stream, 0);
+    budget->ample_bytes = sf_budget_ample_bytes(all_lanes, batches_bytes);
     uint64_t wish = sf_max(places * budget->ample_bytes, LEAST_AUTOMATIC_BYTES);
     /* It never shrinks: the pages are warm by now. */
     budget->limit_bytes = budget->automatic
@@ -104,28 +182,26 @@ static void update_limits(sf_stream *stream)
     uint64_t reserve = sf_clamp(batches_bytes, budget->limit_bytes / 8, budget->limit_bytes / 2);
     budget->window_bytes = budget->limit_bytes - reserve;
     budget->queue_bytes = reserve / sf_max(feeds, 1);
-    /* If not all lanes fit, leave those that do some room to read ahead. */
-    budget->buffered_lanes = all_lanes <= budget->window_bytes
-                                 ? order->lanes
-                                 : (uint32_t)(budget->window_bytes / (one_window + one_window / 4));
+    share_out(stream, all_lanes);
 }
 
 /* What even the fastest trainer will need: a window of each lane, and those on their way. */
 static void warm_up(sf_stream *stream)
 {
-    uint64_t windows =
-        sf_min(stream->order.lanes + stream->tenant.max_requests, stream->order.pieces);
-    uint64_t bytes = windows * sf_store_typical_bytes(&stream->store);
+    const sf_budget *budget = &stream->budget;
+    uint64_t bytes = lanes_bytes(stream, stream->max_requests / stream->part_count);
     bool reading = false;
     SF_LIST_EACH(sf_server_feed, feed, &stream->feeds)
-        reading |= feed->lanes != NULL;
-    if (reading && stream->budget.buffered_lanes > 0)
-        sf_arena_warm_up(stream->store.arena, sf_min(bytes, stream->budget.window_bytes));
+        reading |= feed->running;
+    if (reading && bytes > 0)
+        sf_arena_warm_up(stream->store.arena, sf_min(bytes, budget->window_bytes));
 }
 
 void sf_budget_update(sf_stream *stream)
 {
     update_peers(stream);
+    if (!stream->budget.knows_lanes)
+        choose_lanes(stream);
     update_limits(stream);
     if (sf_arena_resident_bytes(stream->store.arena) == 0)
         warm_up(stream);
@@ -135,9 +211,9 @@ bool sf_budget_keeps_orphans(const sf_stream *stream)
 {
     /* Windows without bytes are not bounded by the arena. */
     const sf_budget *budget = &stream->budget;
-    if (budget->buffered_lanes < stream->order.lanes && stream->store.windows > 4096)
+    if (!budget->all_buffered && stream->store.windows > 4096)
         return false;
-    uint64_t dataset_bytes = stream->order.total_bytes + stream->order.total_bytes / 4;
+    uint64_t dataset_bytes = stream->findings.total_bytes + stream->findings.total_bytes / 4;
     return sf_budget_misses_peers(budget) || dataset_bytes <= budget->window_bytes;
 }
 
@@ -236,7 +312,8 @@ static bool wait_for_room(sf_server_feed *feed, uint64_t bytes)
     SF_LIST_EACH(sf_server_feed, other, &stream->feeds)
         latest_ms = sf_max(latest_ms, other->outbox.fetching ? now_ms : other->active_ms);
     feed->short_since_ms = stream->store.loading ? now_ms : latest_ms;
-    uint64_t deadline_ms = feed->short_since_ms + stream->open.stream.access.stall_timeout_ms;
+    uint64_t deadline_ms =
+        feed->short_since_ms + stream->open.stream.datasets->access.stall_timeout_ms;
     if (now_ms >= deadline_ms)
         return refuse_batch(feed, bytes, " beside the batches that other loaders hold");
     sf_stream_wake(stream, deadline_ms);

@@ -8,20 +8,22 @@
 #ifndef SF_RUNTIME_BUDGET_H
 #define SF_RUNTIME_BUDGET_H
 
-#include "io/tar.h"
+#include "runtime/part.h"
 
 struct sf_stream;
 struct sf_server_feed;
 
 typedef struct {
     bool automatic;
-    uint64_t most_bytes;     /* the setting, or a share of the machine */
-    uint64_t limit_bytes;    /* now */
-    uint64_t ample_bytes;    /* would hold two windows of every lane */
-    uint64_t window_bytes;   /* the limit less the reserve */
-    uint64_t queue_bytes;    /* for each feed's batches */
-    uint32_t buffered_lanes; /* lanes of later turns get no memory for windows */
-    bool pressed;            /* something due found no memory in this pump */
+    uint64_t most_bytes;   /* the setting, or a share of the machine */
+    uint64_t limit_bytes;  /* now */
+    uint64_t ample_bytes;  /* would hold two windows of every lane */
+    uint64_t window_bytes; /* the limit less the reserve */
+    uint64_t queue_bytes;  /* for each feed's batches */
+    bool knows_lanes;      /* the parts' `wanted` suit the feeds and indexes that there are */
+    bool short_of_lanes;   /* some that are wanted get no memory for windows */
+    bool all_buffered;
+    bool pressed; /* something due found no memory in this pump */
 
     uint32_t feeds_started, feeds_expected; /* ever, on this machine */
     bool peers_given_up;
@@ -39,6 +41,12 @@ typedef enum {
 void sf_budget_init(sf_budget *budget, uint64_t memory_bytes);
 /** Call before planning, in each pump of a ready stream. */
 void sf_budget_update(struct sf_stream *stream);
+
+/** Whether a machine with these ranks reads a lane whole. Of the others it fetches single samples,
+ * if any. */
+bool sf_budget_wants_lane(const sf_part *part, const sf_split *splits, size_t count, uint32_t turn);
+/** Enough for two windows of so many bytes of lanes, beside the batches. */
+uint64_t sf_budget_ample_bytes(uint64_t lanes_bytes, uint64_t batches_bytes);
 
 /** Whether ranks that are expected on this machine have yet to start. */
 static inline bool sf_budget_misses_peers(const sf_budget *budget)

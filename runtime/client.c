@@ -10,7 +10,7 @@ enum {
 
 static const sf_order_settings *order_of(const sf_client *client)
 {
-    return &client->open.stream.order;
+    return &client->open.stream.places;
 }
 
 void sf_client_disconnect(sf_client *client)
@@ -122,20 +122,43 @@ static int conclude(sf_client *client, int rc)
     return rc;
 }
 
-int sf_client_survey(sf_client *client, uint32_t timeout_ms, sf_failure *failure)
+static int await_news(sf_client *client, sf_news news, uint32_t timeout_ms, sf_failure *failure)
 {
     uint64_t deadline_ms = sf_now_ms() + timeout_ms;
-    int rc = 0;
-    while (rc == 0 && !client->surveyed) {
-        rc = sf_client_connect(client, failure);
+    for (;;) {
+        int rc = sf_client_connect(client, failure);
         if (rc == 0)
-            rc = sf_connection_await_survey(client->connection, deadline_ms, failure);
-        if (rc == 0)
-            rc = adopt_findings(client, failure);
-        else if (rc == SF_CLAIM_SERVER_GONE)
-            rc = lose_server(client, failure);
+            rc = sf_connection_await(client->connection, news, deadline_ms, failure);
+        if (rc != SF_CLAIM_SERVER_GONE)
+            return rc > 0 ? SF_CLIENT_TIMEOUT : rc;
+        if (lose_server(client, failure) < 0)
+            return SF_CAUSE_SYSTEM;
     }
-    return rc > 0 ? SF_CLIENT_TIMEOUT : conclude(client, rc);
+}
+
+int sf_client_survey(sf_client *client, uint32_t timeout_ms, sf_failure *failure)
+{
+    if (client->surveyed)
+        return 0;
+    int rc = await_news(client, SF_NEWS_SURVEY, timeout_ms, failure);
+    return conclude(client, rc == 0 ? adopt_findings(client, failure) : rc);
+}
+
+int sf_client_count(sf_client *client, uint32_t timeout_ms, sf_failure *failure)
+{
+    if (client->counted)
+        return 0;
+    int rc = sf_client_survey(client, timeout_ms, failure);
+    if (rc != 0)
+        return rc;
+    rc = await_news(client, SF_NEWS_COUNT, timeout_ms, failure);
+    if (rc == SF_CAUSE_SETTING)
+        return SF_CLIENT_UNCOUNTABLE;
+    if (rc == 0) {
+        client->epoch_samples = client->connection->ring.control->epoch_samples;
+        client->counted = true;
+    }
+    return conclude(client, rc);
 }
 
 static int claim_any(sf_client *client, uint64_t deadline_ms, sf_slot **slot, sf_failure *failure)
@@ -283,7 +306,12 @@ int sf_client_seek_count(sf_client *client, uint64_t epoch, uint64_t samples, ui
 {
     const sf_split *split = &client->open.feed.split;
     uint64_t size = order_of(client)->epoch_size;
-    int rc = size ? 0 : find_epoch_size(client, epoch, samples, timeout_ms, &size, failure);
+    /* Counting makes an index where that is cheap, and then nothing before the place is read. */
+    int rc = samples ? sf_client_count(client, timeout_ms, failure) : 0;
+    if (rc != 0 && rc != SF_CLIENT_UNCOUNTABLE)
+        return rc;
+    size = size ? size : client->epoch_samples;
+    rc = size ? 0 : find_epoch_size(client, epoch, samples, timeout_ms, &size, failure);
     if (rc != 0 || size == 0)
         return rc;
     uint64_t global = (uint64_t)split->batch_size * split->world_size;

@@ -16,7 +16,8 @@ typedef struct {
     uint64_t generation;
     bool started; /* the server knows the place */
     bool loss_unreported;
-    bool surveyed;
+    bool surveyed, counted;
+    uint64_t epoch_samples;
     sf_findings findings;  /* of the shards that batches and states are about */
     bool failed;           /* since the latest batch */
     uint32_t servers_lost; /* since the latest batch */
@@ -43,7 +44,8 @@ void sf_client_disconnect(sf_client *client);
 
 enum {
     SF_CLIENT_END = 1,
-    SF_CLIENT_TIMEOUT
+    SF_CLIENT_TIMEOUT,
+    SF_CLIENT_UNCOUNTABLE, /* with the reason in the failure */
 };
 
 /** Returns 0 with a batch, one of the above, or a negative cause. After a failure the place is
@@ -60,6 +62,9 @@ bool sf_client_has_batch(sf_client *client);
 
 /** Make sure of client->findings. Returns 0, SF_CLIENT_TIMEOUT or a negative cause. */
 int sf_client_survey(sf_client *client, uint32_t timeout_ms, sf_failure *failure);
+
+/** Make sure of client->epoch_samples. Returns likewise, or SF_CLIENT_UNCOUNTABLE. */
+int sf_client_count(sf_client *client, uint32_t timeout_ms, sf_failure *failure);
 
 /** Moving to the current place keeps all that was read ahead. */
 int sf_client_seek(sf_client *client, uint64_t epoch, uint64_t position, sf_failure *failure);

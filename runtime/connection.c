@@ -54,7 +54,7 @@ static int greet(sf_connection *connection, const sf_open *open, sf_failure *fai
     int rc = expect_answer(connection, SF_MESSAGE_WELCOME, fds, failure);
     if (rc != 0)
         return rc;
-    rc = sf_ring_attach(&connection->ring, open->feed.split.batch_size, open->stream.order.lanes,
+    rc = sf_ring_attach(&connection->ring, open->feed.split.batch_size, open->stream.places.lanes,
                         fds, failure);
     if (rc < 0)
         return rc;
@@ -95,8 +95,8 @@ int sf_connection_open(const sf_endpoint *endpoint, const char *program, const s
         .owner = getpid(),
         .arena_fd = -1,
         .fd = -1,
-        .patience_ms =
-            (uint32_t)sf_clamp(open->stream.access.stall_timeout_ms, LEAST_PATIENCE_MS, INT_MAX),
+        .patience_ms = (uint32_t)sf_clamp(open->stream.datasets->access.stall_timeout_ms,
+                                          LEAST_PATIENCE_MS, INT_MAX),
     };
     int rc = reach_server(connection, endpoint, program, open, failure);
     if (rc < 0) {
@@ -178,18 +178,22 @@ static int wait_for_bell(sf_connection *connection, uint64_t deadline_ms, sf_fai
     return events < 0 || (events == 0 && wait_ms < PING_MS) ? SF_CLAIM_TIMEOUT : 0;
 }
 
-int sf_connection_await_survey(sf_connection *connection, uint64_t deadline_ms, sf_failure *failure)
+int sf_connection_await(sf_connection *connection, sf_news news, uint64_t deadline_ms,
+                        sf_failure *failure)
 {
     const sf_ring_control *control = connection->ring.control;
-    /* Acquires what sf_ring_announce() wrote. */
-    while (!atomic_load(&control->surveyed)) {
+    if (news == SF_NEWS_COUNT && !connection->count_asked)
+        sf_message_send(connection->fd, SF_MESSAGE_COUNT, "", 1);
+    connection->count_asked |= news == SF_NEWS_COUNT;
+    /* Acquires what was written before sf_ring_announce(). */
+    while (!(atomic_load(&control->announced) >> news & 1)) {
         int rc = wait_for_bell(connection, deadline_ms, failure);
         if (rc != 0)
             return rc;
     }
-    if (control->survey_failure.cause >= 0)
+    if (control->failures[news].cause >= 0)
         return 0;
-    *failure = control->survey_failure;
+    *failure = control->failures[news];
     return failure->cause;
 }
 

@@ -17,6 +17,7 @@ typedef struct {
     int arena_fd; /* both from the first batch on */
     sf_mapping arena;
 
+    bool count_asked;
     uint64_t claimed; /* slots taken from the ring */
     bool *returned;   /* by slot: given back, but after one that is not */
 
@@ -34,9 +35,9 @@ enum {
     SF_CLAIM_SERVER_GONE
 };
 
-/** Wait until the ring has the survey's findings. Returns as sf_connection_claim() does. */
-int sf_connection_await_survey(sf_connection *connection, uint64_t deadline_ms,
-                               sf_failure *failure);
+/** Wait until the ring has the news. Returns as sf_connection_claim() does. */
+int sf_connection_await(sf_connection *connection, sf_news news, uint64_t deadline_ms,
+                        sf_failure *failure);
 
 /** Take the next slot, waiting until deadline_ms or a signal. Returns 0, one of the above or a
  * negative cause. The slot's number is connection->claimed - 1. */

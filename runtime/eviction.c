@@ -13,15 +13,15 @@ static uint32_t worth_ahead(const sf_server_feed *feed, uint32_t depth)
 static void appraise_lane(const sf_server_feed *feed, const sf_lanes *lanes, uint32_t turn)
 {
     const sf_lane *lane = &lanes->lane[turn];
-    bool current = lanes == feed->lanes;
+    bool current = lanes != feed->next_lanes;
     bool counted = true;
-    uint32_t depth = current ? 0 : feed->lanes->lane[turn].visits + 2;
-    uint64_t taken = sf_weave_taken(&feed->weave, lanes->lengths, turn);
+    uint32_t depth = current ? 0 : feed->lanes[0]->lane[turn].visits + 2;
+    uint64_t taken = sf_weave_taken(&lanes->weave, lanes->lengths, turn);
     for (const sf_visit *visit = lane->first; visit; visit = visit->next, depth++) {
         sf_window *window = visit->window;
         uint64_t worth = worth_ahead(feed, depth);
         counted &= visit != lane->uncounted;
-        if (current && counted && visit->base <= feed->due_round && window->table.count > 0) {
+        if (current && counted && visit->base <= lanes->due_round && window->table.count > 0) {
             uint64_t used = taken > visit->base ? taken - visit->base : 0;
             worth = SF_WORTH_ALL - SF_WORTH_ALL * used / window->table.count;
         }
@@ -34,12 +34,12 @@ static void appraise(sf_stream *stream)
     SF_LIST_EACH(sf_window, window, &stream->store.held)
         window->worth = SF_WORTH_NOTHING;
     SF_LIST_EACH(sf_server_feed, feed, &stream->feeds) {
-        if (!feed->lanes || sf_budget_is_abandoned(feed))
-            continue;
-        for (uint32_t turn = 0; turn < feed->lanes->count; turn++) {
-            appraise_lane(feed, feed->lanes, turn);
-            if (feed->next_lanes)
-                appraise_lane(feed, feed->next_lanes, turn);
+        for (uint32_t i = 0; i < stream->part_count && !sf_budget_is_abandoned(feed); i++) {
+            for (uint32_t turn = 0; feed->lanes[i] && turn < feed->lanes[i]->count; turn++) {
+                appraise_lane(feed, feed->lanes[i], turn);
+                if (feed->next_lanes)
+                    appraise_lane(feed, feed->next_lanes, turn);
+            }
         }
     }
 }

@@ -1,11 +1,13 @@
-/* One feed's way through the lanes: for each, the windows that it is reading or will read next.
- * A visit is a window at its place in a lane, and holds that window. */
+/* One feed's way through a part's lanes: for each, the windows that it is reading or will read
+ * next. A visit is a window at its place in a lane, and holds that window. */
 #ifndef SF_RUNTIME_LANES_H
 #define SF_RUNTIME_LANES_H
 
 #include "runtime/ring.h"
 #include "runtime/store.h"
-#include "sampler/slice.h"
+#include "sampler/mixer.h"
+
+#define SF_NO_TURN UINT32_MAX
 
 typedef struct sf_visit {
     struct sf_visit *next;
@@ -20,10 +22,14 @@ typedef struct {
     sf_visit *first, *last;
     sf_visit *uncounted; /* the first whose samples are not in the lane's length yet */
     uint32_t visits;
-    uint64_t reach;   /* samples up to the end of its visits, guesses included */
-    bool moved;       /* since its mark was last taken */
-    bool visited;     /* ever */
-    uint64_t skipped; /* samples of ended visits that lacked a field, not taken yet */
+    uint64_t reach; /* samples up to the end of its visits, guesses included */
+    bool moved;     /* since its mark was last taken */
+    /* The feed takes no samples from it. It is not read, but keeps up with other feeds that do, so
+     * that one rank's state has the marks of its whole machine. */
+    bool passive;
+    bool reports_skipped; /* one rank does, so that their numbers add up */
+    bool visited;         /* ever */
+    uint64_t skipped;     /* samples of ended visits that lacked a field, not taken yet */
 
     /* The window after the last visit. */
     enum {
@@ -37,15 +43,24 @@ typedef struct {
 
 typedef struct {
     sf_store *store;
+    sf_part *part;
     uint64_t epoch;
     uint32_t count, visits;
-    sf_lane *lane; /* both by turn */
+
+    sf_weave weave;        /* where the feed's next batch starts */
+    uint64_t due_round;    /* it needs samples up to this one now */
+    uint32_t stalled_turn; /* the lane that it waits for, or SF_NO_TURN */
+    bool turned_down;      /* in the current run of read-ahead */
+    bool skimming;         /* the index has yet to tell where the lanes stand */
+    bool has_hollow;       /* a first visit may lack bytes that it should have */
+    sf_lane *lane;         /* both by turn */
     sf_lane_length *lengths;
 } sf_lanes;
 
 /** Lanes start at their marks, and the others at their beginnings. Marks that fit no lane are
  * ignored. Returns NULL if memory is short. */
-sf_lanes *sf_lanes_open(sf_store *store, uint64_t epoch, const sf_mark *marks, size_t mark_count);
+sf_lanes *sf_lanes_open(sf_store *store, sf_part *part, const sf_split *split, uint64_t epoch,
+                        const sf_mark *marks, size_t mark_count);
 void sf_lanes_close(sf_lanes *lanes);
 
 /** Add a visit to the next window of a lane that is ready. Returns false if memory is short. */
@@ -53,19 +68,29 @@ bool sf_lanes_append(sf_lanes *lanes, uint32_t turn, sf_window *window);
 
 /** Take the windows that have been scanned since the last call into the lengths. */
 void sf_lanes_count(sf_lanes *lanes);
+void sf_lanes_count_one(sf_lanes *lanes, uint32_t turn);
 
 /** The visit that has sample `index` of a lane, or NULL if that lies before the lane's mark. */
 const sf_visit *sf_lanes_find(const sf_lanes *lanes, uint32_t turn, uint64_t index);
 
-/** End the visits whose samples all lie before `weave`. */
-void sf_lanes_pass(sf_lanes *lanes, const sf_weave *weave);
+/** End the visits whose samples all lie before lanes->weave. */
+void sf_lanes_pass(sf_lanes *lanes);
 
-/** The samples that lacked a field in the visits that ended since the last call, or with `rest` in
- * all counted ones. Each rank gets those of its own turns, so the ranks' numbers add up. */
-uint64_t sf_lanes_take_skipped(sf_lanes *lanes, const sf_split *split, bool rest);
+/** With an index, move lanes that have no visits over the windows that surely lie before `to`.
+ * Returns 0, a negative cause, or SF_PENDING, with a pump to follow. */
+int sf_lanes_skim(sf_lanes *lanes, sf_weave to, sf_failure *failure);
 
-/** Whether a whole pass has been counted without finding any sample. */
-bool sf_lanes_are_barren(const sf_lanes *lanes);
+/** Where lanes never end: the least counted lane that is not passive and is short of `to`, or
+ * SF_NO_TURN. */
+uint32_t sf_lanes_find_short(const sf_lanes *lanes, sf_weave to);
+
+/** This rank's share of the samples that lacked a field in the visits that ended since the last
+ * call, or with `rest` in all counted ones. */
+uint64_t sf_lanes_take_skipped(sf_lanes *lanes, bool rest);
+
+/** Whether a whole pass has been counted without finding any sample. If that holds for all but
+ * passive lanes, those are read from now on. */
+bool sf_lanes_are_barren(sf_lanes *lanes);
 
 /** Write the marks that moved since the last call, and return how many. */
 uint32_t sf_lanes_take_marks(sf_lanes *lanes, sf_mark *marks);

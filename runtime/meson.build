@@ -6,27 +6,35 @@ client_lib = static_library(
         'endpoint.c',
         'launch.c',
         'memfd.c',
+        'message.c',
         'place.c',
         'protocol.c',
         'ring.c',
         'state.c',
         'unpack.c',
     ),
-    dependencies: [io_formats_dep, jansson_dep],
+    dependencies: io_formats_dep,
     kwargs: module_options,
 )
-client_dep = declare_dependency(link_with: client_lib, dependencies: [io_formats_dep, jansson_dep])
+client_dep = declare_dependency(link_with: client_lib, dependencies: io_formats_dep)
 
 server_lib = static_library(
     'server',
     files(
         'arena.c',
         'budget.c',
+        'cache.c',
+        'catalog.c',
+        'dataset.c',
         'eviction.c',
         'feed.c',
+        'given_index.c',
         'lanes.c',
         'machine.c',
+        'notices.c',
         'outbox.c',
+        'part.c',
+        'planner.c',
         'readahead.c',
         'server.c',
         'session.c',

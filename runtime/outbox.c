@@ -68,8 +68,8 @@ bool sf_outbox_is_awaited(const sf_outbox *outbox)
 
 static bool is_present(const sf_parcel *parcel)
 {
-    return parcel->range.offset + parcel->range.bytes <=
-           parcel->window->start + parcel->window->filled;
+    const sf_window *window = parcel->window;
+    return window && parcel->range.offset + parcel->range.bytes <= window->origin + window->filled;
 }
 
 uint64_t sf_parcels_missing_bytes(const sf_parcel *parcels, uint32_t count)
@@ -99,7 +99,7 @@ static void on_fetched(sf_request *request, const sf_failure *failure)
     }
     if (failure || batch->fetching == 0) {
         end_fetches(batch);
-        outbox->store->changed(outbox->store);
+        sf_wake(outbox->store->waker);
     }
 }
 
@@ -108,7 +108,7 @@ static void add_fetch(sf_outgoing *batch, const sf_parcel *parcel, uint64_t aren
 {
     assert(batch->fetches);
     sf_store *store = batch->outbox->store;
-    sf_source *source = &store->sources[parcel->window->shard];
+    sf_source *source = &parcel->dataset->sources[parcel->shard];
     sf_request *latest = batch->fetch_count ? &batch->fetches[batch->fetch_count - 1] : NULL;
     if (latest && latest->source == source &&
         latest->offset + latest->bytes == parcel->range.offset) {
@@ -132,7 +132,7 @@ static void add_parcel(sf_outgoing *batch, const sf_parcel *parcel, uint64_t *sp
     const sf_window *window = parcel->window;
     sf_range place = {*spare_offset, parcel->range.bytes};
     if (is_present(parcel)) {
-        place.offset = window->room.offset + (parcel->range.offset - window->start);
+        place.offset = window->room.offset + (parcel->range.offset - window->origin);
         batch->bytes += sf_arena_retain(window->store->arena, place.offset, place.bytes);
         batch->holds[batch->hold_count++] = place;
     } else {
@@ -145,8 +145,9 @@ static void add_parcel(sf_outgoing *batch, const sf_parcel *parcel, uint64_t *sp
         .bytes = place.bytes,
         .shard_offset = parcel->range.offset,
         .position = parcel->position,
-        .shard = window->shard,
+        .shard = parcel->dataset->spec->first_shard + parcel->shard,
         .pad = parcel->pad,
+        .unscanned = !window || window->indexed,
     };
 }
 

@@ -6,10 +6,12 @@
 #include "runtime/ring.h"
 #include "runtime/store.h"
 
-/** A sample of a batch, and the window that it comes from. */
+/** A sample of a batch. */
 typedef struct {
-    const sf_window *window;
-    sf_range range; /* in the shard */
+    const sf_dataset *dataset;
+    const sf_window *window; /* that it comes from, or NULL */
+    uint32_t shard;          /* of the dataset */
+    sf_range range;          /* in the shard */
     uint64_t position;
     bool pad;
 } sf_parcel;

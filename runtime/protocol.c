@@ -1,55 +1,80 @@
+/* The OPEN message. message.c sends and receives. */
 #include "runtime/protocol.h"
 
 #include "io/pattern.h"
 
-#include <errno.h>
 #include <inttypes.h>
-#include <sys/socket.h>
 
 enum {
     MAX_BATCH_SIZE = 1 << 20,
     MAX_WORLD_SIZE = 1 << 20,
     MAX_REQUESTS = 1024,
     MAX_HEADERS = 256,
-    FIXED_STRINGS = 6,
+    DATASET_STRINGS = 6, /* before its headers */
 };
 #define MIN_MEMORY_BYTES SF_MIB
 #define MAX_SIZE_BYTES (1024 * SF_GIB)
 
-/* The start of an OPEN message. Strings follow: proxies, certificates, the requirement, the headers
- * and the locations. */
+/* An OPEN message is this head, those of the datasets and parts, the phases' starts and weights,
+ * the parts' ids, and then strings: the cache folder, the locations, and each dataset's own. */
 typedef struct {
     sf_feed_spec feed;
     sf_order_settings order;
     uint64_t memory_bytes;
-    uint32_t stall_timeout_ms, retry_timeout_ms;
-    uint32_t header_count, shards;
+    uint32_t shards, datasets, parts, phases;
 } open_head;
 
-_Static_assert(sizeof(open_head) == 96, "no padding, since streams are compared byte by byte");
+typedef struct {
+    uint64_t expected_samples;
+    uint32_t stall_timeout_ms, retry_timeout_ms;
+    uint32_t header_count, index_count;
+    uint64_t shards;
+} dataset_head;
+
+typedef struct {
+    uint64_t seed, id_count;
+    uint32_t dataset, lanes;
+} part_head;
+
+_Static_assert(sizeof(open_head) == 104 && sizeof(dataset_head) == 32 && sizeof(part_head) == 24,
+               "no padding, since streams are compared byte by byte");
+
+static int fail_malformed(sf_failure *failure)
+{
+    return sf_fail(failure, SF_CAUSE_SYSTEM, "malformed message from a client");
+}
+
+static int check_lanes(uint32_t lanes, sf_failure *failure)
+{
+    if (sf_check_range("lanes", lanes, 1, SF_MAX_LANES, failure))
+        return SF_CAUSE_SETTING;
+    if (lanes & (lanes - 1))
+        return sf_fail(failure, SF_CAUSE_SETTING, "lanes must be a power of two, not %" PRIu32,
+                       lanes);
+    return 0;
+}
 
 static int check_head(const open_head *head, sf_failure *failure)
 {
     const sf_split *split = &head->feed.split;
     const sf_order_settings *order = &head->order;
-    if (head->shards == 0)
-        return sf_fail(failure, SF_CAUSE_SETTING, "the dataset is empty: urls names no shard");
     if (sf_check_range("batch_size", split->batch_size, 1, MAX_BATCH_SIZE, failure) ||
         sf_check_range("world_size", split->world_size, 1, MAX_WORLD_SIZE, failure) ||
         sf_check_range("rank", split->rank, 0, split->world_size - 1, failure) ||
         sf_check_range("tail", split->tail, 0, SF_SLICE_EXACT, failure) ||
-        sf_check_range("shuffle", order->mode, 0, SF_ORDER_STORAGE, failure) ||
-        sf_check_range("lanes", order->lanes, 1, SF_MAX_LANES, failure) ||
+        sf_check_range("shuffle", order->mode, 0, SF_ORDER_LOOKUP, failure) ||
+        check_lanes(order->lanes, failure) ||
         sf_check_range("epoch_size", order->epoch_size, 0, SF_MAX_POSITION, failure) ||
         sf_check_range("max_requests", head->feed.max_requests, 1, MAX_REQUESTS, failure) ||
         sf_check_range("held_batches", head->feed.held_batches, 1, SF_RING_MIN_SLOTS, failure) ||
-        sf_check_range("stall_timeout in ms", head->stall_timeout_ms, 1, UINT32_MAX, failure) ||
-        sf_check_range("the number of headers", head->header_count, 0, MAX_HEADERS, failure) ||
+        sf_check_range("the number of sources", head->parts, 1, SF_MAX_SOURCES, failure) ||
+        sf_check_range("the number of datasets", head->datasets, 1, head->parts, failure) ||
+        sf_check_range("the number of steps in a schedule", head->phases, 1, SF_MAX_PHASES,
+                       failure) ||
         sf_check_range("the number of shards", head->shards, 1, SF_MAX_SHARDS, failure))
         return SF_CAUSE_SETTING;
-    if (order->lanes & (order->lanes - 1))
-        return sf_fail(failure, SF_CAUSE_SETTING, "lanes must be a power of two, not %" PRIu32,
-                       order->lanes);
+    if (head->parts > 1 && !order->epoch_size)
+        return fail_malformed(failure);
     if (order->piece_bytes &&
         sf_check_range("piece_size in bytes", order->piece_bytes, 512, MAX_SIZE_BYTES, failure))
         return SF_CAUSE_SETTING;
@@ -59,58 +84,163 @@ static int check_head(const open_head *head, sf_failure *failure)
     return 0;
 }
 
-static int fail_malformed(sf_failure *failure)
+/* What is left of a message. */
+typedef struct {
+    const uint8_t *at, *end;
+} reader;
+
+/* Returns NULL if the message is too short. All items are multiples of 8 bytes. */
+static const void *take(reader *rest, uint64_t count, size_t item_bytes)
 {
-    return sf_fail(failure, SF_CAUSE_SYSTEM, "malformed message from a client");
+    const uint8_t *items = rest->at;
+    if (count > (size_t)(rest->end - items) / item_bytes)
+        return NULL;
+    rest->at += count * item_bytes;
+    return items;
 }
 
-static int check_strings(const sf_stream_spec *stream, sf_failure *failure)
+static int take_strings(sf_open *open, reader *rest, uint64_t count, sf_failure *failure)
 {
-    for (uint32_t i = 0; i < stream->access.header_count; i++) {
-        if (sf_access_check_header(stream->access.headers[i], failure) < 0)
-            return SF_CAUSE_SETTING;
-    }
-    for (uint32_t i = 0; i < stream->shards; i++) {
-        sf_url url;
-        if (!sf_url_is_file(stream->locations[i]) && !sf_url_split(stream->locations[i], &url))
+    if (count > (size_t)(rest->end - rest->at))
+        return fail_malformed(failure);
+    open->strings = calloc(count, sizeof *open->strings);
+    if (!open->strings)
+        return sf_fail_memory(failure);
+    for (size_t i = 0; i < count; i++) {
+        open->strings[i] = (const char *)rest->at;
+        rest->at = memchr(rest->at, 0, (size_t)(rest->end - rest->at));
+        if (!rest->at++)
             return fail_malformed(failure);
     }
     return 0;
 }
 
+static bool are_locations(const char *const *strings, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        sf_url url;
+        if (!sf_url_is_file(strings[i]) && !sf_url_split(strings[i], &url))
+            return false;
+    }
+    return true;
+}
+
+static int decode_datasets(sf_open *open, const dataset_head *heads, reader *rest,
+                           sf_failure *failure)
+{
+    sf_stream_spec *stream = &open->stream;
+    uint64_t count = 1 + (uint64_t)stream->shards;
+    for (const dataset_head *head = heads; head < heads + stream->dataset_count; head++) {
+        if (sf_check_range("stall_timeout in ms", head->stall_timeout_ms, 1, UINT32_MAX, failure) ||
+            sf_check_range("the number of headers", head->header_count, 0, MAX_HEADERS, failure) ||
+            sf_check_range("the number of a dataset's shards", head->shards, 1, stream->shards,
+                           failure))
+            return SF_CAUSE_SETTING;
+        count += (uint64_t)DATASET_STRINGS + head->header_count + head->index_count;
+    }
+    int rc = take_strings(open, rest, count, failure);
+    if (rc < 0)
+        return rc;
+    stream->cache_folder = open->strings[0];
+    stream->locations = open->strings + 1;
+
+    const char *const *own = stream->locations + stream->shards;
+    uint64_t shards = 0;
+    for (uint32_t i = 0; i < stream->dataset_count; i++) {
+        const dataset_head *head = &heads[i];
+        const char *const *headers = own + DATASET_STRINGS;
+        open->datasets[i] = (sf_dataset_spec){
+            .access = {own[0], own[1], own[2], own[3], own[4], headers, head->header_count,
+                       head->stall_timeout_ms, head->retry_timeout_ms},
+            .requirement = own[5],
+            .index = headers + head->header_count,
+            .index_count = head->index_count,
+            .first_shard = (uint32_t)shards,
+            .shards = (uint32_t)head->shards,
+            .expected_samples = head->expected_samples,
+        };
+        for (uint32_t h = 0; h < head->header_count; h++) {
+            if (sf_access_check_header(headers[h], failure) < 0)
+                return SF_CAUSE_SETTING;
+        }
+        if (!are_locations(open->datasets[i].index, head->index_count))
+            return fail_malformed(failure);
+        own = headers + head->header_count + head->index_count;
+        shards += head->shards;
+    }
+    return shards == stream->shards && are_locations(stream->locations, shards)
+               ? 0
+               : fail_malformed(failure);
+}
+
+static int decode_parts(sf_open *open, const part_head *heads, reader *rest, sf_failure *failure)
+{
+    sf_stream_spec *stream = &open->stream;
+    bool has_windows[SF_MAX_SOURCES] = {0}; /* by dataset, whose index serves one order */
+    uint32_t marks = 0;
+    for (uint32_t i = 0; i < stream->weights.sources; i++) {
+        const part_head *head = &heads[i];
+        const uint64_t *ids = take(rest, head->id_count, sizeof *ids);
+        if (!ids || head->dataset >= stream->dataset_count || has_windows[head->dataset] ||
+            check_lanes(head->lanes, failure) < 0)
+            return fail_malformed(failure);
+        open->parts[i] =
+            (sf_part_spec){head->dataset,  head->lanes, head->seed, head->id_count ? ids : NULL,
+                           head->id_count, marks};
+        has_windows[head->dataset] = !sf_part_is_by_sample(stream, &open->parts[i]);
+        marks += has_windows[head->dataset] ? head->lanes : 0;
+    }
+    stream->places = stream->order;
+    stream->places.lanes = (uint32_t)sf_max(marks, 1);
+    return sf_check_range("the lanes of all sources together", marks, 0, SF_MAX_LANES, failure);
+}
+
+static bool are_sound(const sf_weights *weights)
+{
+    const uint64_t *weight = weights->weights;
+    for (uint32_t phase = 0; phase < weights->phases; phase++) {
+        uint64_t start = weights->starts[phase];
+        uint64_t most = 0;
+        for (uint32_t source = 0; source < weights->sources; source++)
+            most = sf_max(most, *weight++);
+        if (most == 0 || most > SF_FULL_WEIGHT || start > SF_MAX_POSITION ||
+            (phase == 0 ? start != 0 : start <= weights->starts[phase - 1]))
+            return false;
+    }
+    return true;
+}
+
 static int decode(sf_open *open, sf_failure *failure)
 {
-    open_head head;
-    if (open->bytes < sizeof head)
+    reader rest = {open->message, open->message + open->bytes};
+    const open_head *head = take(&rest, 1, sizeof *head);
+    if (!head)
         return fail_malformed(failure);
-    memcpy(&head, open->message, sizeof head);
-    if (check_head(&head, failure) < 0)
+    if (check_head(head, failure) < 0)
         return SF_CAUSE_SETTING;
-
-    size_t count = (size_t)FIXED_STRINGS + head.header_count + head.shards;
-    const char **strings = open->strings = calloc(count, sizeof *strings);
-    if (!strings)
+    open->datasets = calloc(head->datasets, sizeof *open->datasets);
+    open->parts = calloc(head->parts, sizeof *open->parts);
+    if (!open->datasets || !open->parts)
         return sf_fail_memory(failure);
-    const char *at = (const char *)open->message + sizeof head;
-    const char *end = (const char *)open->message + open->bytes;
-    for (size_t i = 0; i < count; i++) {
-        strings[i] = at;
-        at = memchr(at, 0, (size_t)(end - at));
-        if (!at++)
-            return fail_malformed(failure);
-    }
-    open->feed = head.feed;
+
+    const dataset_head *datasets = take(&rest, head->datasets, sizeof *datasets);
+    const part_head *parts = take(&rest, head->parts, sizeof *parts);
+    const uint64_t *starts = take(&rest, head->phases, sizeof *starts);
+    const uint64_t *weights = take(&rest, (uint64_t)head->phases * head->parts, sizeof *weights);
+    open->feed = head->feed;
     open->stream = (sf_stream_spec){
-        .order = head.order,
-        .memory_bytes = head.memory_bytes,
-        .access = {strings[0], strings[1], strings[2], strings[3], strings[4],
-                   strings + FIXED_STRINGS, head.header_count, head.stall_timeout_ms,
-                   head.retry_timeout_ms},
-        .requirement = strings[5],
-        .locations = strings + FIXED_STRINGS + head.header_count,
-        .shards = head.shards,
+        .order = head->order,
+        .memory_bytes = head->memory_bytes,
+        .datasets = open->datasets,
+        .shards = head->shards,
+        .dataset_count = head->datasets,
+        .parts = open->parts,
+        .weights = {head->parts, head->phases, starts, weights},
     };
-    return check_strings(&open->stream, failure);
+    if (!datasets || !parts || !starts || !weights || !are_sound(&open->stream.weights))
+        return fail_malformed(failure);
+    int rc = decode_parts(open, parts, &rest, failure);
+    return rc < 0 ? rc : decode_datasets(open, datasets, &rest, failure);
 }
 
 int sf_open_decode(sf_open *open, uint8_t *message, size_t bytes, sf_failure *failure)
@@ -123,54 +253,81 @@ int sf_open_decode(sf_open *open, uint8_t *message, size_t bytes, sf_failure *fa
     return rc;
 }
 
-/* Returns the end. With no message, only measures. */
-static size_t put_strings(uint8_t *message, size_t at, const char *const *strings, size_t count)
+/* With no message, it only measures. */
+typedef struct {
+    uint8_t *message;
+    size_t bytes;
+} writer;
+
+static void put(writer *out, const void *data, size_t bytes)
 {
-    for (size_t i = 0; i < count; i++) {
-        size_t bytes = strlen(strings[i]) + 1;
-        if (message)
-            memcpy(message + at, strings[i], bytes);
-        at += bytes;
-    }
-    return at;
+    if (out->message && bytes > 0)
+        memcpy(out->message + out->bytes, data, bytes);
+    out->bytes += bytes;
 }
 
-static size_t put_all_strings(uint8_t *message, const sf_stream_spec *stream)
+static void put_strings(writer *out, const char *const *strings, size_t count)
 {
-    const sf_access *access = &stream->access;
-    const char *fixed[FIXED_STRINGS] = {access->http_proxy, access->https_proxy,
-                                        access->no_proxy,   access->ca_file,
-                                        access->ca_folder,  stream->requirement};
-    size_t at = put_strings(message, sizeof(open_head), fixed, FIXED_STRINGS);
-    at = put_strings(message, at, access->headers, access->header_count);
-    return put_strings(message, at, stream->locations, stream->shards);
+    for (size_t i = 0; i < count; i++)
+        put(out, strings[i], strlen(strings[i]) + 1);
+}
+
+static void put_all(writer *out, const sf_feed_spec *feed, const sf_stream_spec *stream)
+{
+    const sf_weights *weights = &stream->weights;
+    const sf_dataset_spec *datasets_end = stream->datasets + stream->dataset_count;
+    const sf_part_spec *parts_end = stream->parts + weights->sources;
+    open_head head = {*feed,          stream->order,         stream->memory_bytes,
+                      stream->shards, stream->dataset_count, weights->sources,
+                      weights->phases};
+    put(out, &head, sizeof head);
+    for (const sf_dataset_spec *dataset = stream->datasets; dataset < datasets_end; dataset++) {
+        const sf_access *access = &dataset->access;
+        dataset_head own = {dataset->expected_samples, access->stall_timeout_ms,
+                            access->retry_timeout_ms,  access->header_count,
+                            dataset->index_count,      dataset->shards};
+        put(out, &own, sizeof own);
+    }
+    for (const sf_part_spec *part = stream->parts; part < parts_end; part++)
+        put(out, &(part_head){part->seed, part->id_count, part->dataset, part->lanes},
+            sizeof(part_head));
+    put(out, weights->starts, weights->phases * sizeof(uint64_t));
+    put(out, weights->weights, (size_t)weights->phases * weights->sources * sizeof(uint64_t));
+    for (const sf_part_spec *part = stream->parts; part < parts_end; part++)
+        put(out, part->ids, part->id_count * sizeof *part->ids);
+
+    put_strings(out, &stream->cache_folder, 1);
+    put_strings(out, stream->locations, stream->shards);
+    for (const sf_dataset_spec *dataset = stream->datasets; dataset < datasets_end; dataset++) {
+        const sf_access *access = &dataset->access;
+        const char *own[DATASET_STRINGS] = {access->http_proxy, access->https_proxy,
+                                            access->no_proxy,   access->ca_file,
+                                            access->ca_folder,  dataset->requirement};
+        put_strings(out, own, DATASET_STRINGS);
+        put_strings(out, access->headers, access->header_count);
+        put_strings(out, dataset->index, dataset->index_count);
+    }
 }
 
 int sf_open_encode(sf_open *open, const sf_feed_spec *feed, const sf_stream_spec *stream,
                    sf_failure *failure)
 {
-    open_head head = {
-        .feed = *feed,
-        .order = stream->order,
-        .memory_bytes = stream->memory_bytes,
-        .stall_timeout_ms = stream->access.stall_timeout_ms,
-        .retry_timeout_ms = stream->access.retry_timeout_ms,
-        .header_count = stream->access.header_count,
-        .shards = stream->shards,
-    };
-    size_t bytes = put_all_strings(NULL, stream);
-    if (sf_check_range("the bytes of urls and headers", bytes, 0, SF_MAX_MESSAGE_BYTES, failure))
+    writer measured = {0};
+    put_all(&measured, feed, stream);
+    if (sf_check_range("the bytes of urls, headers and ids", measured.bytes, 0,
+                       SF_MAX_MESSAGE_BYTES, failure))
         return SF_CAUSE_SETTING;
-    uint8_t *message = malloc(bytes);
-    if (!message)
+    writer out = {malloc(measured.bytes), 0};
+    if (!out.message)
         return sf_fail_memory(failure);
-    memcpy(message, &head, sizeof head);
-    put_all_strings(message, stream);
-    return sf_open_decode(open, message, bytes, failure);
+    put_all(&out, feed, stream);
+    return sf_open_decode(open, out.message, out.bytes, failure);
 }
 
 void sf_open_free(sf_open *open)
 {
+    free(open->parts);
+    free(open->datasets);
     free(open->strings);
     free(open->message);
     *open = (sf_open){0};
@@ -181,74 +338,4 @@ bool sf_open_same_stream(const sf_open *a, const sf_open *b)
     size_t from = sizeof(sf_feed_spec);
     return a->bytes == b->bytes &&
            memcmp(a->message + from, b->message + from, a->bytes - from) == 0;
-}
-
-static int send_all(int fd, const void *data, size_t bytes)
-{
-    for (size_t sent = 0; sent < bytes;) {
-        ssize_t count = send(fd, (const char *)data + sent, bytes - sent, MSG_NOSIGNAL);
-        if (count < 0 && errno != EINTR)
-            return -errno;
-        sent += count > 0 ? (size_t)count : 0;
-    }
-    return 0;
-}
-
-int sf_message_send(int fd, sf_message_type type, const void *body, size_t bytes)
-{
-    sf_frame frame = {SF_PROTOCOL_VERSION, (uint16_t)type, (uint32_t)bytes};
-    int rc = send_all(fd, &frame, sizeof frame);
-    return rc < 0 ? rc : send_all(fd, body, bytes);
-}
-
-typedef union {
-    char bytes[CMSG_SPACE(SF_RING_FDS * sizeof(int))];
-    size_t alignment;
-} fd_space;
-
-bool sf_answer_send(int fd, const sf_answer *answer, const int *fds, size_t fd_count)
-{
-    fd_space space = {{0}};
-    struct iovec body = {(void *)answer, sizeof *answer};
-    struct msghdr message = {.msg_iov = &body, .msg_iovlen = 1};
-    if (fd_count > 0) {
-        message.msg_control = space.bytes;
-        message.msg_controllen = CMSG_SPACE(fd_count * sizeof *fds);
-        struct cmsghdr *rights = message.msg_control;
-        rights->cmsg_level = SOL_SOCKET;
-        rights->cmsg_type = SCM_RIGHTS;
-        rights->cmsg_len = CMSG_LEN(fd_count * sizeof *fds);
-        memcpy(CMSG_DATA(rights), fds, fd_count * sizeof *fds);
-    }
-    return sendmsg(fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL) == sizeof *answer;
-}
-
-int sf_answer_receive(int fd, sf_answer *answer, int fds[SF_RING_FDS])
-{
-    fd_space space;
-    struct iovec body = {answer, sizeof *answer};
-    struct msghdr message = {
-        .msg_iov = &body,
-        .msg_iovlen = 1,
-        .msg_control = space.bytes,
-        .msg_controllen = sizeof space.bytes,
-    };
-    for (size_t i = 0; i < SF_RING_FDS; i++)
-        fds[i] = -1;
-    ssize_t bytes;
-    do
-        bytes = recvmsg(fd, &message, MSG_CMSG_CLOEXEC);
-    while (bytes < 0 && errno == EINTR);
-    if (bytes < 0)
-        return -errno;
-    struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
-    if (rights && rights->cmsg_type == SCM_RIGHTS)
-        memcpy(fds, CMSG_DATA(rights), rights->cmsg_len - CMSG_LEN(0));
-    if (bytes == sizeof *answer && !(message.msg_flags & MSG_CTRUNC)) {
-        answer->failure.text[sizeof answer->failure.text - 1] = 0;
-        return 0;
-    }
-    for (size_t i = 0; i < SF_RING_FDS; i++)
-        sf_fd_close(&fds[i]);
-    return message.msg_flags & MSG_CTRUNC ? -EMFILE : -ECONNRESET;
 }

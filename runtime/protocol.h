@@ -1,7 +1,7 @@
 /* What client and server say over their socket. Both run on one machine, so numbers and structs
  * travel as they lie in memory.
  *
- *   client: OPEN, then START whenever it wants another place in the stream
+ *   client: OPEN, then START whenever it wants another place in the stream, and COUNT once
  *   server: WELCOME with the ring, then ARENA; or REFUSAL, or LEAVING
  *
  * All that follows, errors too, goes through the ring. */
@@ -11,14 +11,16 @@
 #include "io/access.h"
 #include "runtime/ring.h"
 #include "sampler/order.h"
+#include "sampler/schedule.h"
 #include "sampler/slice.h"
 
 #define SF_PROTOCOL_VERSION 1
-#define SF_MAX_MESSAGE_BYTES (260 * SF_MIB)
+#define SF_MAX_MESSAGE_BYTES (2 * SF_GIB)
 
 typedef enum {
     SF_MESSAGE_OPEN = 1,
     SF_MESSAGE_START,
+    SF_MESSAGE_COUNT, /* of an epoch's samples, for which the server may have to make an index */
     SF_MESSAGE_WELCOME,
     SF_MESSAGE_ARENA,
     SF_MESSAGE_REFUSAL,
@@ -47,17 +49,46 @@ typedef struct {
     uint32_t max_requests;
     uint32_t reactor;      /* the sf_reactor_kind that the client wants */
     uint32_t held_batches; /* that the client borrows at once */
+    uint64_t machines;     /* in the job, or 0 if unknown */
 } sf_feed_spec;
+
+/** Some of a stream's shards, and how to reach them. */
+typedef struct {
+    sf_access access;
+    const char *requirement;  /* as in io/fields.h; samples that do not meet it are skipped */
+    const char *const *index; /* an index, or files with counts */
+    uint32_t index_count;
+    uint32_t first_shard, shards;
+    uint64_t expected_samples; /* or 0 */
+} sf_dataset_spec;
+
+/** A source of a mix, or all that a plain stream has: a dataset or a subset of one. */
+typedef struct {
+    uint32_t dataset, lanes;
+    uint64_t seed;
+    const uint64_t *ids; /* NULL: the whole dataset */
+    uint64_t id_count;
+    uint32_t first_mark; /* set by decoding */
+} sf_part_spec;
 
 /** Feeds that agree in all of this share their reads. */
 typedef struct {
     sf_order_settings order;
-    uint64_t memory_bytes; /* 0: automatic */
-    sf_access access;
-    const char *requirement; /* as in io/fields.h; samples that do not meet it are skipped */
+    uint64_t memory_bytes;    /* 0: automatic */
+    const char *cache_folder; /* may be empty */
     const char *const *locations;
-    uint32_t shards;
+    const sf_dataset_spec *datasets;
+    uint32_t shards, dataset_count;
+    const sf_part_spec *parts; /* one for each source of `weights` */
+    sf_weights weights;
+    sf_order_settings places; /* set by decoding: `order` with the lanes that have marks */
 } sf_stream_spec;
+
+/** Whether its pieces are single samples. Such a part has no windows and no marks. */
+static inline bool sf_part_is_by_sample(const sf_stream_spec *stream, const sf_part_spec *part)
+{
+    return part->ids || stream->order.mode >= SF_ORDER_SAMPLES;
+}
 
 /** A shard's name for a message. Any number will do, since it may come from shared memory. */
 static inline sf_url_label sf_shard_label(const sf_stream_spec *stream, uint32_t shard)
@@ -72,6 +103,8 @@ typedef struct {
     uint8_t *message;
     size_t bytes;
     const char **strings;
+    sf_dataset_spec *datasets;
+    sf_part_spec *parts;
 } sf_open;
 
 /** A START message. Its marks follow. All zero means stop. */

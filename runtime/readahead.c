@@ -4,7 +4,8 @@
 
 /* Requests for read-ahead let those go first that are needed within this time. */
 enum {
-    READAHEAD_DEADLINE_MS = 1000
+    READAHEAD_DEADLINE_MS = 1000,
+    HORIZON_BATCHES = 1024, /* a source of a mix is not read before it is so near */
 };
 
 /* A lane's next window. */
@@ -12,7 +13,7 @@ typedef struct {
     sf_server_feed *feed;
     sf_lanes *lanes;
     uint32_t turn;
-    uint64_t distance; /* in rounds of the weave; 0 if it is due */
+    uint64_t distance; /* in rounds of a weave that ends, or else in positions; 0 if it is due */
 } want;
 
 /* Following means taking windows that are there already. It costs no memory, and goes further
@@ -28,18 +29,19 @@ static uint32_t most_visits(const sf_lanes *lanes, purpose why)
 }
 
 /* Where the budget sets no bound, because the lane takes no memory or may lose it. */
-static bool lane_is_full(const sf_server_feed *feed, const sf_lane *lane, uint32_t turn,
+static bool lane_is_full(const sf_server_feed *feed, const sf_lanes *lanes, uint32_t turn,
                          purpose why)
 {
-    bool unbuffered = why == LOADING && turn >= feed->stream->budget.buffered_lanes;
-    return (feed->straggler || unbuffered) && lane->visits >= 2;
+    bool unbuffered = why == LOADING && !lanes->part->buffered[turn];
+    return (feed->straggler || unbuffered) && lanes->lane[turn].visits >= 2;
 }
 
-static bool pace_allows(const sf_server_feed *feed, const sf_lane *lane, bool due, purpose why)
+static bool pace_allows(const sf_server_feed *feed, const sf_lanes *lanes, const sf_lane *lane,
+                        bool due, purpose why)
 {
     if (feed->pace == SF_PACE_FULL || why == FOLLOWING || !lane->visited)
         return true;
-    return due && !lane->uncounted && feed->stalled_turn != SF_NO_TURN;
+    return due && !lane->uncounted && lanes->stalled_turn != SF_NO_TURN;
 }
 
 /* The lane that runs out first, or SF_NO_TURN. *end is where the last lane runs out, or
@@ -57,20 +59,16 @@ static uint32_t shortest_lane(const sf_server_feed *feed, const sf_lanes *lanes,
             continue;
         }
         *end = UINT64_MAX;
-        bool due = lanes == feed->lanes && lane->reach <= feed->due_round;
-        if (lane->reach < best_reach && (due || !lane_is_full(feed, lane, turn, why)) &&
-            pace_allows(feed, lane, due, why)) {
+        if (lane->reach >= best_reach || lane->passive)
+            continue;
+        bool due = lanes != feed->next_lanes && lane->reach <= lanes->due_round;
+        if ((due || !lane_is_full(feed, lanes, turn, why)) &&
+            pace_allows(feed, lanes, lane, due, why)) {
             best = turn;
             best_reach = lane->reach;
         }
     }
     return best;
-}
-
-static bool past_last_epoch(const sf_server_feed *feed, uint64_t round)
-{
-    uint64_t size = feed->stream->order.settings.epoch_size;
-    return size && round * feed->lanes->count / size >= feed->spec.end_epoch;
 }
 
 static sf_lanes *next_epoch_lanes(sf_server_feed *feed, purpose why)
@@ -79,40 +77,79 @@ static sf_lanes *next_epoch_lanes(sf_server_feed *feed, purpose why)
         (feed->pace != SF_PACE_FULL && why == LOADING))
         return NULL;
     if (!feed->next_lanes)
-        feed->next_lanes = sf_lanes_open(&feed->stream->store, feed->epoch + 1, NULL, 0);
+        feed->next_lanes = sf_lanes_open(&feed->stream->store, feed->stream->parts,
+                                         &feed->spec.split, feed->epoch + 1, NULL, 0);
     /* The trainer may stop here, so load only what its first steps would wait for. */
     sf_lanes *lanes = feed->next_lanes;
     return lanes && (why == FOLLOWING || lanes->visits < sf_max(lanes->count, 4)) ? lanes : NULL;
 }
 
-static bool next_want(sf_server_feed *feed, purpose why, want *out)
+/* Passing over a lane that waits for a scan would reserve memory out of delivery order. */
+static bool can_go_on(const sf_lanes *lanes, uint32_t turn)
 {
-    sf_lanes *lanes = feed->lanes;
-    if (!lanes || sf_budget_is_abandoned(feed))
-        return false;
+    return turn != SF_NO_TURN && lanes->lane[turn].state == SF_LANE_READY;
+}
+
+static bool want_of_weave(sf_server_feed *feed, sf_lanes *lanes, purpose why, want *out)
+{
+    uint64_t due_round = lanes->due_round;
     uint64_t end;
     uint64_t before = 0; /* rounds before those of `lanes` */
     uint32_t turn = shortest_lane(feed, lanes, why, &end);
     if (end != UINT64_MAX) {
-        before = sf_max(end, feed->due_round + 1);
+        before = sf_max(end, due_round + 1);
         lanes = next_epoch_lanes(feed, why);
         if (!lanes)
             return false;
         turn = shortest_lane(feed, lanes, why, &end);
     }
-    /* Passing over a lane that waits for a scan would reserve memory out of delivery order. */
-    if (turn == SF_NO_TURN || lanes->lane[turn].state != SF_LANE_READY)
+    if (!can_go_on(lanes, turn))
         return false;
     uint64_t round = before + lanes->lane[turn].reach;
-    *out = (want){feed, lanes, turn, round > feed->due_round ? round - feed->due_round : 0};
-    return out->distance == 0 ||
-           (lanes->visits < most_visits(lanes, why) && !past_last_epoch(feed, round));
+    *out = (want){feed, lanes, turn, round > due_round ? round - due_round : 0};
+    return true;
+}
+
+static bool want_of_source(sf_server_feed *feed, sf_lanes *lanes, purpose why, want *out)
+{
+    const sf_schedule *schedule = &feed->stream->schedule;
+    const sf_split *split = &feed->spec.split;
+    uint32_t source = lanes->part->source;
+    uint64_t horizon =
+        feed->position + (uint64_t)HORIZON_BATCHES * split->batch_size * split->world_size;
+    uint64_t end;
+    uint32_t turn = shortest_lane(feed, lanes, why, &end);
+    if (!can_go_on(lanes, turn))
+        return false;
+    uint64_t reach = lanes->lane[turn].reach;
+    bool stalled = lanes->stalled_turn != SF_NO_TURN;
+    bool due = reach <= lanes->due_round && stalled;
+    uint64_t position = sf_schedule_position(
+        schedule, source, sf_max(reach * lanes->count + turn, lanes->weave.position));
+    *out =
+        (want){feed, lanes, turn, due ? 0 : sf_max(position, feed->position + 1) - feed->position};
+    return due || (sf_schedule_position(schedule, source, lanes->weave.position) < horizon &&
+                   position / lanes->part->order.settings.epoch_size < feed->spec.end_epoch &&
+                   position != SF_NEVER);
+}
+
+static bool next_want(sf_server_feed *feed, sf_lanes *lanes, purpose why, want *out)
+{
+    if (!lanes || lanes->skimming || sf_budget_is_abandoned(feed))
+        return false;
+    bool found = sf_server_feed_weaves(feed) ? want_of_weave(feed, lanes, why, out)
+                                             : want_of_source(feed, lanes, why, out);
+    /* An index may yet move the lanes past what would be read ahead. */
+    bool may_skim = feed->arriving && lanes->part->dataset->catalog;
+    return found &&
+           (out->distance == 0 || (!may_skim && out->lanes->visits < most_visits(out->lanes, why)));
 }
 
 static sf_window *find_window(const want *wanted)
 {
-    const sf_lane *lane = &wanted->lanes->lane[wanted->turn];
-    return sf_store_find(wanted->lanes->store, lane->piece.shard, lane->piece.start + lane->offset);
+    const sf_lanes *lanes = wanted->lanes;
+    const sf_lane *lane = &lanes->lane[wanted->turn];
+    return sf_store_find(lanes->store, lanes->part, &lane->piece, lane->offset);
 }
 
 static bool visit(const want *wanted, sf_window *window)
@@ -121,51 +158,147 @@ static bool visit(const want *wanted, sf_window *window)
         sf_server_feed_fail_for_memory(wanted->feed);
         return false;
     }
-    if (window->scanned) /* no load will end to ask for the pump that counts it */
+    if (window->counted) { /* no load will end to ask for the pump that plans with it */
+        sf_lanes_count_one(wanted->lanes, wanted->turn);
         sf_stream_wake(wanted->feed->stream, 0);
+    }
     return true;
+}
+
+/* A weave on its way to its place needs only counts, which the index gives. */
+static bool lacks_bytes(const want *wanted, const sf_window *window)
+{
+    const sf_server_feed *feed = wanted->feed;
+    return sf_window_is_hollow(window) && wanted->lanes->part->buffered[wanted->turn] &&
+           !(feed->arriving && sf_server_feed_weaves(feed));
 }
 
 static void follow_all(sf_stream *stream)
 {
     SF_LIST_EACH(sf_server_feed, feed, &stream->feeds) {
-        want wanted;
-        sf_window *window;
-        while (next_want(feed, FOLLOWING, &wanted) && (window = find_window(&wanted)) &&
-               visit(&wanted, window)) {
+        for (uint32_t i = 0; i < stream->part_count; i++) {
+            want wanted;
+            sf_window *window;
+            while (next_want(feed, feed->lanes[i], FOLLOWING, &wanted) &&
+                   (window = find_window(&wanted)) && !lacks_bytes(&wanted, window) &&
+                   visit(&wanted, window)) {
+            }
         }
     }
 }
 
-/* Whether a weave stands still for this very window. */
+static void follow_passively(sf_server_feed *feed, uint32_t source)
+{
+    for (uint32_t turn = 0; feed->lanes[source] && turn < feed->lanes[source]->count; turn++) {
+        want wanted = {feed, feed->lanes[source], turn, 1};
+        const sf_lane *lane = &wanted.lanes->lane[turn];
+        sf_window *window;
+        while (lane->passive && lane->state == SF_LANE_READY &&
+               !lane_is_full(feed, wanted.lanes, turn, FOLLOWING) &&
+               wanted.lanes->visits < most_visits(wanted.lanes, FOLLOWING) &&
+               (window = find_window(&wanted)) && visit(&wanted, window)) {
+        }
+    }
+}
+
+/* Whether a feed stands still for this very window. */
 static bool is_awaited(const want *wanted)
 {
-    const sf_server_feed *feed = wanted->feed;
-    return wanted->lanes == feed->lanes && wanted->turn == feed->stalled_turn &&
-           !feed->lanes->lane[wanted->turn].uncounted;
+    const sf_lanes *lanes = wanted->lanes;
+    return wanted->turn == lanes->stalled_turn && !lanes->lane[wanted->turn].uncounted;
+}
+
+static bool may_start_load(const sf_stream *stream, const want *wanted)
+{
+    return stream->store.loading < sf_readahead_max_loads(stream) || is_awaited(wanted);
+}
+
+static uint64_t deadline_of(const sf_stream *stream, const want *wanted)
+{
+    return sf_reactor_now_ms(stream->reactor) + (wanted->distance ? READAHEAD_DEADLINE_MS : 0);
+}
+
+static bool scan(sf_stream *stream, const want *wanted)
+{
+    sf_part *part = wanted->lanes->part;
+    const sf_lane *lane = &wanted->lanes->lane[wanted->turn];
+    if (!may_start_load(stream, wanted))
+        return false;
+    sf_range room = {0};
+    if (part->buffered[wanted->turn]) {
+        uint64_t capacity = sf_part_shape(part, &lane->piece, lane->offset).capacity;
+        sf_room answer =
+            sf_budget_reserve_window(wanted->feed, capacity, wanted->distance == 0, &room.offset);
+        if (answer == SF_ROOM_LATER)
+            return false;
+        room.bytes = answer == SF_ROOM_GRANTED ? capacity : 0;
+    }
+    return visit(wanted, sf_store_scan(&stream->store, part, &lane->piece, lane->offset, room,
+                                       deadline_of(stream, wanted)));
+}
+
+/* Fetch a hollow window's bytes. Returns false if that has to wait. */
+static bool fill(sf_stream *stream, const want *wanted, sf_window *window)
+{
+    sf_failure failure;
+    int rc = sf_window_tabulate(window, &failure);
+    if (rc != 0 || !may_start_load(stream, wanted))
+        return rc < 0; /* the batch that needs it will report that */
+    sf_range room = {.bytes = sf_window_room_bytes(window)};
+    sf_window_hold(window); /* making room drops orphans */
+    sf_room answer =
+        sf_budget_reserve_window(wanted->feed, room.bytes, wanted->distance == 0, &room.offset);
+    sf_window_release(window);
+    if (answer == SF_ROOM_GRANTED)
+        sf_window_refill(window, room, deadline_of(stream, wanted));
+    return answer != SF_ROOM_LATER;
+}
+
+/* The lanes' next tables are asked for together, or they would come one round trip at a time. */
+static void ask_for_tables(const sf_lanes *lanes)
+{
+    for (const sf_lane *lane = lanes->lane; lane < lanes->lane + lanes->count; lane++) {
+        sf_scan_result table;
+        sf_failure ignored;
+        if (lane->state == SF_LANE_READY && !lane->passive && lane->visits < 2)
+            sf_part_look_up(lanes->part, &lane->piece, lane->offset, &table, NULL, &ignored);
+    }
 }
 
 static bool load(sf_stream *stream, const want *wanted)
 {
-    sf_store *store = &stream->store;
+    sf_lanes *lanes = wanted->lanes;
+    const sf_lane *lane = &lanes->lane[wanted->turn];
     sf_window *window = find_window(wanted);
-    if (window)
-        return visit(wanted, window);
-    if (store->loading >= sf_readahead_max_loads(stream) && !is_awaited(wanted))
-        return false;
-
-    const sf_lane *lane = &wanted->lanes->lane[wanted->turn];
-    sf_window_shape shape = sf_store_shape(store, &lane->piece, lane->offset);
-    bool due = wanted->distance == 0;
-    sf_range room = {0};
-    if (wanted->turn < stream->budget.buffered_lanes) {
-        sf_room answer = sf_budget_reserve_window(wanted->feed, shape.capacity, due, &room.offset);
-        if (answer == SF_ROOM_LATER)
-            return false;
-        room.bytes = answer == SF_ROOM_GRANTED ? shape.capacity : 0;
+    if (!window && !lanes->part->dataset->catalog)
+        return scan(stream, wanted);
+    sf_failure failure;
+    int rc = window ? 0
+                    : sf_store_look_up(&stream->store, lanes->part, &lane->piece, lane->offset,
+                                       &window, &failure);
+    if (rc == SF_PENDING)
+        ask_for_tables(lanes);
+    if (rc < 0 && is_awaited(wanted)) {
+        stream->store.saw_failure = true;
+        sf_server_feed_fail(wanted->feed, &failure);
     }
-    uint64_t deadline_ms = sf_reactor_now_ms(stream->reactor) + (due ? 0 : READAHEAD_DEADLINE_MS);
-    return visit(wanted, sf_store_load(store, lane->piece.shard, &shape, room, deadline_ms));
+    return rc == 0 && (!lacks_bytes(wanted, window) || fill(stream, wanted, window)) &&
+           visit(wanted, window);
+}
+
+/* Windows that were visited while the feed was arriving, or before a rank that uses them came. */
+static void fill_first_visits(sf_server_feed *feed, sf_lanes *lanes)
+{
+    if (!lanes || !lanes->has_hollow || feed->arriving || feed->pace != SF_PACE_FULL ||
+        feed->straggler)
+        return;
+    for (uint32_t turn = 0; turn < lanes->count; turn++) {
+        want wanted = {feed, lanes, turn, 1};
+        const sf_visit *first = lanes->lane[turn].first;
+        if (first && lacks_bytes(&wanted, first->window) &&
+            !fill(feed->stream, &wanted, first->window))
+            return;
+    }
 }
 
 /* The nearest want of the feeds that have not been turned down in this run. */
@@ -173,31 +306,45 @@ static bool nearest_want(sf_stream *stream, uint64_t most_distance, want *out)
 {
     bool found = false;
     SF_LIST_EACH(sf_server_feed, feed, &stream->feeds) {
-        want wanted;
-        if (!feed->turned_down && next_want(feed, LOADING, &wanted) &&
-            wanted.distance <= most_distance && (!found || wanted.distance < out->distance)) {
-            *out = wanted;
-            found = true;
+        for (uint32_t i = 0; i < stream->part_count; i++) {
+            want wanted;
+            if (feed->lanes[i] && !feed->lanes[i]->turned_down &&
+                next_want(feed, feed->lanes[i], LOADING, &wanted) &&
+                wanted.distance <= most_distance && (!found || wanted.distance < out->distance)) {
+                *out = wanted;
+                found = true;
+            }
         }
     }
     return found;
 }
 
+static void tidy_up(sf_stream *stream)
+{
+    SF_LIST_EACH(sf_server_feed, feed, &stream->feeds) {
+        for (uint32_t i = 0; i < stream->part_count; i++) {
+            follow_passively(feed, i);
+            fill_first_visits(feed, feed->lanes[i]);
+            if (feed->lanes[i])
+                feed->lanes[i]->turned_down = false;
+        }
+    }
+    if (!sf_budget_keeps_orphans(stream))
+        sf_store_drop_orphans(&stream->store);
+}
+
 void sf_readahead_run(sf_stream *stream)
 {
     follow_all(stream);
-    if (!sf_budget_keeps_orphans(stream))
-        sf_store_drop_orphans(&stream->store);
-
-    SF_LIST_EACH(sf_server_feed, feed, &stream->feeds)
-        feed->turned_down = false;
+    tidy_up(stream);
     /* Once a want is turned down, none that is further off may pass it. */
     uint64_t most_distance = UINT64_MAX;
     for (want wanted = {0}; nearest_want(stream, most_distance, &wanted);) {
+        uint32_t source = wanted.lanes->part->source;
         if (load(stream, &wanted)) {
             follow_all(stream);
-        } else {
-            wanted.feed->turned_down = true;
+        } else if (wanted.feed->running) {
+            wanted.feed->lanes[source]->turned_down = true;
             most_distance = 0;
         }
     }

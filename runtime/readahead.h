@@ -9,7 +9,7 @@
  * cold pages where warm ones are about to come free. */
 static inline uint32_t sf_readahead_max_loads(const sf_stream *stream)
 {
-    return stream->tenant.max_requests + stream->tenant.max_requests / 4 + 1;
+    return stream->max_requests + stream->max_requests / 4 + 1;
 }
 
 void sf_readahead_run(sf_stream *stream);

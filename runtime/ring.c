@@ -144,14 +144,12 @@ bool sf_ring_await(sf_ring *ring, uint64_t sequence)
     return sequence < ring->published;
 }
 
-void sf_ring_announce(sf_ring *ring, const sf_findings *findings, const sf_failure *failure)
+void sf_ring_announce(sf_ring *ring, sf_news news, const sf_failure *failure)
 {
-    if (ring->announced)
-        return;
-    ring->announced = true;
-    ring->control->findings = *findings;
-    ring->control->survey_failure = *failure;
-    atomic_store(&ring->control->surveyed, 1);
+    if (failure)
+        ring->control->failures[news] = *failure;
+    ring->announced |= 1U << news;
+    atomic_store(&ring->control->announced, ring->announced);
     sf_ring_bell(ring);
 }
 

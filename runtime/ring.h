@@ -20,7 +20,8 @@ typedef struct {
     uint64_t shard_offset;
     uint64_t position; /* in the epoch */
     uint32_t shard;
-    uint32_t pad;
+    uint16_t pad;
+    uint16_t unscanned; /* its place comes from an index, so nobody has checked its headers yet */
 } sf_descriptor;
 
 /** Where a lane can be picked up without reading what came before. */
@@ -48,6 +49,12 @@ typedef struct {
 } sf_findings;
 
 typedef enum {
+    SF_NEWS_SURVEY, /* `findings`; comes before the first slot */
+    SF_NEWS_COUNT,  /* `epoch_samples`; comes if it is asked for */
+    SF_NEWS_KINDS,
+} sf_news;
+
+typedef enum {
     SF_GAUGE_REQUESTS,
     SF_GAUGE_RETRIES,
     SF_GAUGE_THROTTLED,
@@ -64,8 +71,7 @@ typedef struct {
     _Atomic uint64_t wake_at; /* ring the bell when `released` reaches this */
     _Atomic uint64_t heartbeat;
     _Atomic uint64_t warning_count;
-    _Atomic uint64_t
-        surveyed; /* findings and survey_failure are final; set before the first slot */
+    _Atomic uint64_t announced; /* a bit for each sf_news that is final */
     /* Written by the client. */
     _Alignas(64) _Atomic uint64_t released;
     _Atomic uint64_t wanted; /* ring the bell when `published` reaches this */
@@ -73,11 +79,12 @@ typedef struct {
     _Alignas(64) _Atomic uint64_t gauges[SF_GAUGE_COUNT];
     _Alignas(64) char warnings[SF_RING_WARNINGS][480];
     sf_findings findings;
-    sf_failure survey_failure; /* if its cause is not 0 */
+    uint64_t epoch_samples;
+    sf_failure failures[SF_NEWS_KINDS]; /* where the cause is not 0 */
 } sf_ring_control;
 
 _Static_assert(sizeof(sf_descriptor) == 40 && sizeof(sf_mark) == 32 && sizeof(sf_slot) == 40 &&
-                   offsetof(sf_ring_control, released) == 64 && sizeof(sf_ring_control) == 5120,
+                   offsetof(sf_ring_control, released) == 64 && sizeof(sf_ring_control) == 6144,
                "a new layout needs a new SF_PROTOCOL_VERSION");
 
 /** One side's private view. */
@@ -89,7 +96,7 @@ typedef struct {
     size_t slot_bytes;
     uint64_t published, released; /* this side's own counter, and its latest sight of the other */
     uint64_t warnings;            /* written, or read */
-    bool announced;
+    uint64_t announced;
 } sf_ring;
 
 enum {
@@ -143,8 +150,15 @@ uint64_t sf_ring_collect(sf_ring *ring);
 bool sf_ring_wake_at(sf_ring *ring, uint64_t count);
 /** Whether the client is waiting for a slot that is not published. */
 bool sf_ring_starved(const sf_ring *ring);
-/** Tell the client what the survey has found, or how it failed. Only the first call counts. */
-void sf_ring_announce(sf_ring *ring, const sf_findings *findings, const sf_failure *failure);
+/** Say once that news in ring->control is final, or how getting it has failed. `failure` may be
+ * NULL. */
+void sf_ring_announce(sf_ring *ring, sf_news news, const sf_failure *failure);
+
+static inline bool sf_ring_has_announced(const sf_ring *ring, sf_news news)
+{
+    return ring->announced >> news & 1;
+}
+
 /** Pass on a warning. Past SF_RING_WARNINGS they are dropped. */
 SF_PRINTF(2) void sf_ring_warn(sf_ring *ring, const char *format, ...);
 

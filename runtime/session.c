@@ -30,8 +30,10 @@ typedef struct {
     sf_ring ring;
     sf_stream *stream;
     sf_probe *recheck;
+    uint32_t rechecked; /* datasets */
     sf_server_feed *feed;
     sf_start *early_start; /* that came before the feed existed */
+    bool count_asked;
 } session;
 
 static void close_session(session *client)
@@ -94,10 +96,26 @@ static int open_feed(session *client, sf_failure *failure)
     if (client->early_start)
         sf_server_feed_start(client->feed, client->early_start);
     client->early_start = NULL;
+    client->feed->count_asked = client->count_asked;
     return answer(client, SF_MESSAGE_ARENA, &arena_fd, 1, failure);
 }
 
 static int join_stream(session *client, sf_failure *failure);
+
+static void on_rechecked(void *owner, const sf_failure *changed);
+
+/* The shards may have been written anew while an old loader was still open. */
+static int recheck_next(session *client, sf_failure *failure)
+{
+    if (client->rechecked == client->open.stream.dataset_count)
+        return open_feed(client, failure);
+    const sf_dataset *dataset = &client->stream->datasets[client->rechecked++];
+    uint32_t shards = dataset->spec->shards;
+    if (!sf_url_is_file(dataset->sources->location))
+        shards = (uint32_t)sf_min(shards, RECHECKED_SHARDS);
+    client->recheck = sf_probe_open(dataset->sources, shards, on_rechecked, client);
+    return client->recheck ? 0 : sf_fail_memory(failure);
+}
 
 static void on_rechecked(void *owner, const sf_failure *changed)
 {
@@ -110,7 +128,7 @@ static void on_rechecked(void *owner, const sf_failure *changed)
         client->stream = NULL;
     }
     sf_failure failure;
-    if ((changed ? join_stream(client, &failure) : open_feed(client, &failure)) < 0)
+    if ((changed ? join_stream(client, &failure) : recheck_next(client, &failure)) < 0)
         refuse(client, &failure);
 }
 
@@ -124,12 +142,8 @@ static int join_stream(session *client, sf_failure *failure)
         stream->holders++;
         if (!stream->ready)
             return open_feed(client, failure);
-        /* The shards may have been written anew while an old loader was still open. */
-        uint32_t shards = stream->order.shards;
-        if (!sf_url_is_file(stream->sources[0].location))
-            shards = (uint32_t)sf_min(shards, RECHECKED_SHARDS);
-        client->recheck = sf_probe_open(stream->sources, shards, on_rechecked, client);
-        return client->recheck ? 0 : sf_fail_memory(failure);
+        client->rechecked = 0;
+        return recheck_next(client, failure);
     }
     int rc =
         sf_stream_open(&client->open, sessions->reactor, sessions->pool, &client->stream, failure);
@@ -161,7 +175,7 @@ static int welcome(session *client, sf_failure *failure)
         return answer(client, SF_MESSAGE_LEAVING, NULL, 0, failure);
 
     int fds[SF_RING_FDS];
-    client->order = client->open.stream.order;
+    client->order = client->open.stream.places;
     int rc = sf_ring_create(&client->ring, client->open.feed.split.batch_size, client->order.lanes,
                             fds, failure);
     if (rc < 0)
@@ -210,6 +224,15 @@ static int accept_message(session *client, sf_failure *failure)
     client->received = 0;
     if (client->frame.type == SF_MESSAGE_START)
         return accept_start(client, body, client->frame.bytes, failure);
+    if (client->frame.type == SF_MESSAGE_COUNT) {
+        free(body);
+        client->count_asked = true;
+        if (client->feed) {
+            client->feed->count_asked = true;
+            sf_stream_wake(client->stream, 0);
+        }
+        return 0;
+    }
     int rc = sf_open_decode(&client->open, body, client->frame.bytes, failure);
     return rc < 0 ? rc : welcome(client, failure);
 }
@@ -220,7 +243,8 @@ static int accept_frame(session *client, sf_failure *failure)
     bool opened = client->ring.control || client->open.message;
     if (frame->version != SF_PROTOCOL_VERSION || frame->bytes == 0 ||
         frame->bytes > SF_MAX_MESSAGE_BYTES ||
-        frame->type != (opened ? SF_MESSAGE_START : SF_MESSAGE_OPEN))
+        (opened ? frame->type != SF_MESSAGE_START && frame->type != SF_MESSAGE_COUNT
+                : frame->type != SF_MESSAGE_OPEN))
         return fail_protocol(failure);
     client->body = malloc(frame->bytes);
     client->received = 0;

@@ -1,11 +1,9 @@
 #include "runtime/state.h"
 
+#include "io/json.h"
 #include "sampler/permutation.h"
 
-#include <ctype.h>
-#include <errno.h>
 #include <inttypes.h>
-#include <jansson.h>
 #include <string.h>
 
 #define VERSION_KEY "shardfeed_state"
@@ -45,19 +43,62 @@ static json_t *from_name(const char *name)
 static uint64_t hash_names(const sf_stream_spec *stream)
 {
     uint64_t key = 0;
-    for (uint32_t i = 0; i < stream->shards; i++) {
-        sf_url_label name = sf_url_file_name(stream->locations[i]);
-        uint64_t hash = SF_HASH_START;
-        for (const char *c = name.text; *c; c++)
-            hash = sf_hash_byte(hash, (uint8_t)*c);
-        key = sf_key_fold(key, hash);
-    }
+    for (uint32_t i = 0; i < stream->shards; i++)
+        key = sf_key_fold(key, sf_hash_text(sf_url_file_name(stream->locations[i]).text));
     return key;
+}
+
+static uint64_t fold_all(uint64_t key, const uint64_t *values, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        key = sf_key_fold(key, values[i]);
+    return key;
+}
+
+static uint64_t hash_sources(const sf_stream_spec *stream)
+{
+    const sf_weights *weights = &stream->weights;
+    uint64_t key = 0;
+    for (const sf_part_spec *part = stream->parts; part < stream->parts + weights->sources;
+         part++) {
+        const sf_dataset_spec *dataset = &stream->datasets[part->dataset];
+        const uint64_t numbers[] = {dataset->shards, sf_hash_text(dataset->requirement),
+                                    part->id_count};
+        key = fold_all(fold_all(key, numbers, SF_COUNT(numbers)), part->ids, part->id_count);
+    }
+    key = fold_all(key, weights->starts, weights->phases);
+    return fold_all(key, weights->weights, (size_t)weights->phases * weights->sources);
+}
+
+static json_t *from_subsets(const sf_stream_spec *stream)
+{
+    uint64_t ids = 0;
+    for (uint32_t i = 0; i < stream->weights.sources; i++)
+        ids += stream->parts[i].id_count;
+    return ids ? from_number(ids) : json_null();
+}
+
+/* In whole percent, and of the first few sources only: the hash decides, and this explains. */
+static json_t *from_first_shares(const sf_weights *weights)
+{
+    enum {
+        SHOWN = 16
+    };
+    uint64_t total = 0;
+    for (uint32_t i = 0; i < weights->sources; i++)
+        total += weights->weights[i];
+    char text[SHOWN * sizeof " 100%"] = "";
+    for (uint32_t i = 0; i < weights->sources && i < SHOWN && total > 0; i++)
+        sprintf(text + strlen(text), "%s%u%%", i ? " " : "",
+                (unsigned)((weights->weights[i] * 100 + total / 2) / total));
+    return json_string(text);
 }
 
 static json_t *from_shuffle(uint32_t mode)
 {
-    return mode == SF_ORDER_SHARDS ? json_string("shards") : json_boolean(mode == SF_ORDER_PIECES);
+    if (mode == SF_ORDER_SHARDS || mode == SF_ORDER_SAMPLES)
+        return json_string(mode == SF_ORDER_SHARDS ? "shards" : "samples");
+    return json_boolean(mode == SF_ORDER_PIECES);
 }
 
 /* All that must be the same wherever the state is loaded. */
@@ -80,7 +121,11 @@ static json_t *describe(const sf_stream_spec *stream, const sf_findings *finding
         {"lanes", from_number(order->lanes)},
         {"piece_size", from_number(findings->piece_bytes)},
         {"epoch_size", order->epoch_size ? from_number(order->epoch_size) : json_null()},
-        {"required_fields", from_name(stream->requirement)},
+        {"required_fields", from_name(stream->datasets->requirement)},
+        {"subset_size", from_subsets(stream)},
+        {"sources", from_number(stream->weights.sources)},
+        {"first_shares", from_first_shares(&stream->weights)},
+        {"sources_hash", from_hash(hash_sources(stream))},
     };
     json_t *object = json_object();
     bool whole = true;
@@ -116,8 +161,8 @@ static uint64_t checksum(const sf_place *place, uint32_t lanes)
     uint64_t key = sf_key_fold(sf_key_fold(0, place->epoch), place->position);
     for (const sf_mark *mark = place->marks; mark < place->marks + lanes; mark++) {
         const uint64_t numbers[] = {mark->turn, mark->nth, mark->offset, mark->samples};
-        for (size_t i = 0; mark->samples > 0 && i < CURSOR_NUMBERS; i++)
-            key = sf_key_fold(key, numbers[i]);
+        if (mark->samples > 0)
+            key = fold_all(key, numbers, CURSOR_NUMBERS);
     }
     return key;
 }
@@ -125,7 +170,7 @@ static uint64_t checksum(const sf_place *place, uint32_t lanes)
 int sf_state_write(const sf_stream_spec *stream, const sf_findings *findings, const sf_place *place,
                    char **json, sf_failure *failure)
 {
-    uint32_t lanes = stream->order.lanes;
+    uint32_t lanes = stream->places.lanes;
     json_t *state = describe(stream, findings);
     bool whole = json_object_set_new(state, "epoch", from_number(place->epoch)) == 0 &&
                  json_object_set_new(state, "position", from_number(place->position)) == 0 &&
@@ -142,30 +187,6 @@ int sf_state_write(const sf_stream_spec *stream, const sf_findings *findings, co
     return *json ? 0 : sf_fail_memory(failure);
 }
 
-/* Moves *at past the number. */
-static bool scan_number(const char **at, uint64_t *value)
-{
-    char *end;
-    errno = 0;
-    *value = strtoull(*at, &end, 10);
-    bool valid = isdigit((uint8_t)**at) && errno == 0;
-    *at = end;
-    return valid;
-}
-
-/* A state that went through another language may have come back with 3.0 for 3. */
-static bool to_number(const json_t *json, uint64_t *value)
-{
-    const char *text = json_string_value(json);
-    if (text)
-        return scan_number(&text, value) && !*text;
-    double number = json_number_value(json);
-    if (!json_is_number(json) || number < 0 || number >= 0x1p53)
-        return false;
-    *value = (uint64_t)number;
-    return (double)*value == number;
-}
-
 static int fail_damaged(const char *key, sf_failure *failure)
 {
     return sf_fail(failure, SF_CAUSE_SETTING,
@@ -174,39 +195,45 @@ static int fail_damaged(const char *key, sf_failure *failure)
 
 static int read_number(const json_t *state, const char *key, uint64_t *value, sf_failure *failure)
 {
-    return to_number(json_object_get(state, key), value) ? 0 : fail_damaged(key, failure);
+    return sf_json_number(json_object_get(state, key), value) ? 0 : fail_damaged(key, failure);
 }
 
-/* Returns NULL on failure. */
+/* Returns a list of states, or NULL. */
 static json_t *parse(const char *json, size_t bytes, sf_failure *failure)
 {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
-    size_t skip = bytes >= 3 && memcmp(json, byte_order_mark, 3) == 0 ? 3 : 0;
     json_error_t error;
-    json_t *state = json_loadb(json + skip, bytes - skip, JSON_REJECT_DUPLICATES, &error);
-    uint64_t version;
-    if (!state)
-        sf_failure_set(failure, SF_CAUSE_SETTING, "the state is not JSON in UTF-8: %s, in line %d",
+    json_t *parsed = sf_json_parse(json, bytes, &error);
+    if (!parsed)
+        sf_failure_set(failure, SF_CAUSE_SETTING, "the state is not JSON: %s, in line %d",
                        error.text, error.line);
-    else if (!to_number(json_object_get(state, VERSION_KEY), &version))
-        sf_failure_set(failure, SF_CAUSE_SETTING,
+    if (!parsed || json_array_size(parsed) > 0)
+        return parsed;
+    json_t *list = json_pack("[o]", parsed);
+    if (!list)
+        sf_failure_set(failure, SF_CAUSE_SETTING, "out of memory");
+    return list;
+}
+
+static int check_version(const json_t *state, sf_failure *failure)
+{
+    uint64_t version;
+    if (!sf_json_number(json_object_get(state, VERSION_KEY), &version))
+        return sf_fail(failure, SF_CAUSE_SETTING,
                        "this is not a shardfeed state: it has no \"" VERSION_KEY "\" version");
-    else if (version != STATE_VERSION)
-        sf_failure_set(failure, SF_CAUSE_SETTING,
+    if (version != STATE_VERSION)
+        return sf_fail(failure, SF_CAUSE_SETTING,
                        "the state has version %" PRIu64 ", and shardfeed " SF_VERSION
                        " reads version %d; upgrade shardfeed",
                        version, STATE_VERSION);
-    else
-        return state;
-    json_decref(state);
-    return NULL;
+    return 0;
 }
 
 static bool is_same(const json_t *saved, const json_t *own)
 {
     uint64_t a;
     uint64_t b;
-    return json_equal(saved, own) || (to_number(saved, &a) && to_number(own, &b) && a == b);
+    return json_equal(saved, own) ||
+           (sf_json_number(saved, &a) && sf_json_number(own, &b) && a == b);
 }
 
 typedef struct {
@@ -248,7 +275,7 @@ static bool scan_marks(const char *at, sf_place *place, uint32_t lanes)
     while (*at) {
         uint64_t numbers[CURSOR_NUMBERS];
         for (size_t i = 0; i < CURSOR_NUMBERS; i++) {
-            if ((i > 0 && *at++ != ':') || !scan_number(&at, &numbers[i]))
+            if ((i > 0 && *at++ != ':') || !sf_scan_number(&at, &numbers[i]))
                 return false;
         }
         if (numbers[0] >= lanes)
@@ -281,30 +308,55 @@ static int read_place(const json_t *state, const sf_order_settings *order, sf_pl
         return sf_fail(failure, SF_CAUSE_SETTING,
                        "the state is damaged: its checksum does not fit its epoch, position and "
                        "cursors; without \"cursors\" it would load, and read up to its position");
-    if (place->position == 0)
-        sf_place_anchor(place, order);
+    return 0;
+}
+
+static int merge(sf_place *place, const sf_place *other, uint32_t lanes, sf_failure *failure)
+{
+    if (place->epoch != other->epoch || place->position != other->position)
+        return sf_fail(failure, SF_CAUSE_SETTING,
+                       "the states are from different steps: one is at position %" PRIu64
+                       " of epoch %" PRIu64 ", and another at position %" PRIu64
+                       " of epoch %" PRIu64,
+                       place->position, place->epoch, other->position, other->epoch);
+    for (uint32_t i = 0; i < lanes; i++) {
+        if (other->marks[i].samples > place->marks[i].samples)
+            place->marks[i] = other->marks[i];
+    }
     return 0;
 }
 
 int sf_state_read(const sf_stream_spec *stream, const sf_findings *findings, const char *json,
                   size_t bytes, sf_place *place, sf_failure *failure)
 {
-    json_t *state = parse(json, bytes, failure);
-    if (!state)
+    json_t *states = parse(json, bytes, failure);
+    if (!states)
         return SF_CAUSE_SETTING;
     json_t *own = describe(stream, findings);
-    int rc = own ? compare(state, own, failure) : sf_fail_memory(failure);
-    if (rc == 0)
-        rc = read_place(state, &stream->order, place, failure);
+    sf_place *other = malloc(sf_place_bytes(&stream->places));
+    int rc = own && other ? 0 : sf_fail_memory(failure);
+    for (size_t i = 0; rc == 0 && i < json_array_size(states); i++) {
+        const json_t *state = json_array_get(states, i);
+        if (check_version(state, failure) < 0 || compare(state, own, failure) < 0 ||
+            read_place(state, &stream->places, i ? other : place, failure) < 0 ||
+            (i > 0 && merge(place, other, stream->places.lanes, failure) < 0))
+            rc = SF_CAUSE_SETTING;
+        else if (place->position == 0)
+            sf_place_anchor(place, &stream->places);
+    }
+    free(other);
     json_decref(own);
-    json_decref(state);
+    json_decref(states);
     return rc;
 }
 
 int sf_state_epoch(const char *json, size_t bytes, uint64_t *epoch, sf_failure *failure)
 {
-    json_t *state = parse(json, bytes, failure);
-    int rc = state ? read_number(state, "epoch", epoch, failure) : SF_CAUSE_SETTING;
-    json_decref(state);
+    json_t *states = parse(json, bytes, failure);
+    const json_t *first = json_array_get(states, 0);
+    int rc = states ? check_version(first, failure) : SF_CAUSE_SETTING;
+    if (rc == 0)
+        rc = read_number(first, "epoch", epoch, failure);
+    json_decref(states);
     return rc;
 }

@@ -11,7 +11,7 @@ int sf_state_write(const sf_stream_spec *stream, const sf_findings *findings, co
                    char **json, sf_failure *failure);
 
 /** Fill `place`, which has sf_place_bytes(), if the state is sound and from such a stream.
- * Otherwise the place is undefined. */
+ * Otherwise the place is undefined. A list of states gives the furthest cursor of each lane. */
 int sf_state_read(const sf_stream_spec *stream, const sf_findings *findings, const char *json,
                   size_t bytes, sf_place *place, sf_failure *failure);
 

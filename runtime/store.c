@@ -5,9 +5,6 @@
 #include <assert.h>
 #include <stdlib.h>
 
-/* Enough for the pax header and header that show where the next sample starts. */
-#define HEADER_BYTES (2 * SF_KIB)
-
 void sf_store_init(sf_store *store)
 {
     sf_list_init(&store->held);
@@ -16,78 +13,23 @@ void sf_store_init(sf_store *store)
         sf_list_init(&store->buckets[i]);
 }
 
-static sf_link *bucket(sf_store *store, uint32_t shard, uint64_t start)
+static sf_link *bucket(sf_store *store, const sf_part *part, uint32_t shard, uint64_t start)
 {
-    return &store->buckets[sf_key_fold(sf_key_fold(0, shard), start) % SF_STORE_BUCKETS];
+    uint64_t key = sf_key_fold(sf_key_fold(part->source, shard), start);
+    return &store->buckets[key % SF_STORE_BUCKETS];
 }
 
-sf_window *sf_store_find(sf_store *store, uint32_t shard, uint64_t start)
+sf_window *sf_store_find(sf_store *store, const sf_part *part, const sf_piece *piece,
+                         uint64_t offset)
 {
-    sf_link *list = bucket(store, shard, start);
+    uint64_t start = piece->start + offset;
+    sf_link *list = bucket(store, part, piece->shard, start);
     for (sf_link *link = list->next; link != list; link = link->next) {
         sf_window *window = SF_CONTAINER(link, sf_window, bucket_link);
-        if (window->shard == shard && window->start == start)
+        if (window->part == part && window->piece.shard == piece->shard && window->start == start)
             return window;
     }
     return NULL;
-}
-
-/* Room for the samples that reach past a window's nominal end. */
-static uint64_t with_headroom(uint64_t bytes)
-{
-    return bytes + bytes / 8 + 4 * HEADER_BYTES;
-}
-
-/* Pieces of nearly the same length get the same room, so each fits where another was. Otherwise
- * warm holes that are a little too small go unused, and nearly twice the memory is touched. */
-static uint64_t piece_capacity(const sf_store *store, uint64_t bytes)
-{
-    uint64_t longest = store->order->longest_piece_bytes;
-    return with_headroom(bytes >= longest - longest / 8 ? longest : bytes);
-}
-
-static sf_scan_plan whole_shard_rule(const sf_store *store)
-{
-    if (store->order->settings.mode == SF_ORDER_STORAGE)
-        return (sf_scan_plan){.min_bytes = store->storage_window_bytes, .min_samples = 1};
-    return (sf_scan_plan){.min_bytes = store->order->window_bytes,
-                          .min_samples = SF_WINDOW_SAMPLES};
-}
-
-static uint64_t likely_bytes(const sf_store *store, const sf_scan_plan *rule)
-{
-    return sf_max(rule->min_bytes, rule->min_samples * sf_store_sample_bytes(store));
-}
-
-sf_window_shape sf_store_shape(const sf_store *store, const sf_piece *piece, uint64_t offset)
-{
-    bool cut = store->order->settings.mode == SF_ORDER_PIECES;
-    sf_scan_plan scan = cut ? (sf_scan_plan){.end = piece->end} : whole_shard_rule(store);
-    scan.shard_bytes = store->order->shard_bytes[piece->shard];
-    scan.start = piece->start + offset;
-    scan.requirement = store->requirement;
-
-    /* What is read past the end is read twice. A guess too short costs another request instead. */
-    uint64_t bytes = cut ? piece->end - piece->start : likely_bytes(store, &scan);
-    uint64_t sample = sf_store_sample_bytes(store);
-    uint64_t overlap =
-        sf_min((cut ? 2 : 1) * sample, bytes / 16) + sf_min(sample / 2, HEADER_BYTES);
-    uint64_t left = scan.shard_bytes - scan.start;
-    return (sf_window_shape){
-        .scan = scan,
-        .bytes = sf_min(bytes + overlap, left),
-        .capacity = cut ? piece_capacity(store, bytes) : sf_min(with_headroom(bytes), left),
-    };
-}
-
-uint64_t sf_store_typical_bytes(const sf_store *store)
-{
-    const sf_order *order = store->order;
-    uint64_t piece_bytes = order->total_bytes / order->pieces;
-    if (order->settings.mode == SF_ORDER_PIECES)
-        return piece_capacity(store, piece_bytes);
-    sf_scan_plan rule = whole_shard_rule(store);
-    return sf_min(with_headroom(likely_bytes(store, &rule)), piece_bytes);
 }
 
 static void free_room(sf_window *window)
@@ -100,11 +42,11 @@ static void free_room(sf_window *window)
 
 static void keep_table(sf_window *window, const sf_scan_result *table)
 {
-    window->scanned = true;
+    window->counted = true;
     window->table = *table;
-    window->store->seen_bytes += table->sample_bytes;
-    window->store->seen_samples += table->count + table->skipped;
-    window->store->seen_skipped += table->skipped;
+    window->part->seen_bytes += table->sample_bytes;
+    window->part->seen_samples += table->count + table->skipped;
+    window->part->seen_skipped += table->skipped;
     if (table->count == 0)
         free_room(window);
 }
@@ -126,27 +68,28 @@ static void on_loaded(void *owner, const sf_load_result *result, const sf_failur
     if (failure) {
         /* After a failed refill the samples are fetched singly, and fail in their own batch. */
         free_room(window);
-        if (!window->scanned)
+        if (!window->counted)
             keep_failure(window, failure);
     } else {
         window->filled = result->bytes;
-        if (!window->scanned)
+        if (!window->counted)
             keep_table(window, &result->scan);
     }
-    window->store->changed(window->store);
+    sf_wake(window->store->waker);
 }
 
 static bool start_load(sf_window *window, const sf_scan_plan *scan, sf_range room, uint64_t bytes,
                        uint64_t deadline_ms)
 {
     sf_store *store = window->store;
+    sf_source *source = &window->part->dataset->sources[window->piece.shard];
     window->room = room;
     window->load = sf_load_start(&(sf_load_plan){
-        .source = &store->sources[window->shard],
+        .source = source,
         .scan = scan,
-        .start = window->start,
+        .start = window->origin,
         .buffer = sf_arena_at(store->arena, room.offset),
-        .capacity = sf_min(room.bytes, store->order->shard_bytes[window->shard] - window->start),
+        .capacity = sf_min(room.bytes, source->bytes - window->origin),
         .bytes = sf_min(bytes, room.bytes),
         .hop_bytes = store->hop_bytes,
         .deadline_ms = deadline_ms,
@@ -161,23 +104,60 @@ static bool start_load(sf_window *window, const sf_scan_plan *scan, sf_range roo
     return true;
 }
 
-sf_window *sf_store_load(sf_store *store, uint32_t shard, const sf_window_shape *shape,
-                         sf_range room, uint64_t deadline_ms)
+static sf_window *new_window(sf_store *store, sf_part *part, const sf_piece *piece, uint64_t offset)
 {
     sf_window *window = malloc(sizeof *window);
+    if (!window)
+        return NULL;
+    uint64_t start = piece->start + offset;
+    *window =
+        (sf_window){.store = store, .part = part, .piece = *piece, .start = start, .origin = start};
+    sf_list_append(&store->orphans, &window->link);
+    sf_list_append(bucket(store, part, piece->shard, start), &window->bucket_link);
+    store->windows++;
+    return window;
+}
+
+sf_window *sf_store_scan(sf_store *store, sf_part *part, const sf_piece *piece, uint64_t offset,
+                         sf_range room, uint64_t deadline_ms)
+{
+    sf_window *window = new_window(store, part, piece, offset);
     if (!window) {
         free_room(&(sf_window){.store = store, .room = room});
         return NULL;
     }
-    *window = (sf_window){.store = store, .shard = shard, .start = shape->scan.start};
-    if (!start_load(window, &shape->scan, room, shape->bytes, deadline_ms)) {
-        free(window);
-        return NULL;
-    }
-    sf_list_append(&store->orphans, &window->link);
-    sf_list_append(bucket(store, shard, window->start), &window->bucket_link);
-    store->windows++;
-    return window;
+    sf_window_shape shape = sf_part_shape(part, piece, offset);
+    if (start_load(window, &shape.scan, room, shape.bytes, deadline_ms))
+        return window;
+    sf_window_drop(window);
+    return NULL;
+}
+
+int sf_store_look_up(sf_store *store, sf_part *part, const sf_piece *piece, uint64_t offset,
+                     sf_window **out, sf_failure *failure)
+{
+    sf_scan_result table;
+    int rc = sf_part_look_up(part, piece, offset, &table, NULL, failure);
+    if (rc != 0)
+        return rc;
+    sf_window *window = *out = new_window(store, part, piece, offset);
+    if (!window)
+        return sf_fail_memory(failure);
+    window->table = table;
+    window->counted = window->indexed = window->evicted = true;
+    return 0;
+}
+
+int sf_window_tabulate(sf_window *window, sf_failure *failure)
+{
+    if (window->table.spans || window->table.count == 0)
+        return 0;
+    sf_scan_result table;
+    int rc = sf_part_look_up(window->part, &window->piece, window->start - window->piece.start,
+                             &table, &window->origin, failure);
+    if (rc == 0)
+        window->table = table;
+    return rc;
 }
 
 void sf_window_hold(sf_window *window)
@@ -223,13 +203,23 @@ void sf_window_evict(sf_window *window)
     window->evicted = true;
 }
 
-uint64_t sf_window_extent(const sf_window *window)
+static uint64_t extent_of(const sf_window *window)
 {
     return window->table.spans[window->table.count - 1].end * SF_TAR_BLOCK;
+}
+
+uint64_t sf_window_room_bytes(const sf_window *window)
+{
+    /* Rooms of one size fit where others were. */
+    uint64_t usual =
+        sf_part_shape(window->part, &window->piece, window->start - window->piece.start).capacity;
+    uint64_t extent = extent_of(window);
+    return extent <= usual && extent > usual / 2 ? usual : extent;
 }
 
 void sf_window_refill(sf_window *window, sf_range room, uint64_t deadline_ms)
 {
     window->evicted = false;
-    start_load(window, NULL, room, room.bytes, deadline_ms);
+    window->filled_once = true;
+    start_load(window, NULL, room, extent_of(window), deadline_ms);
 }

@@ -6,7 +6,7 @@
 
 #include "io/load.h"
 #include "runtime/arena.h"
-#include "sampler/order.h"
+#include "runtime/part.h"
 
 #define SF_STORE_BUCKETS 4096
 
@@ -16,41 +16,32 @@ typedef struct sf_window {
     sf_link link;        /* in the store's list of held windows, or of orphans */
     sf_link bucket_link; /* unless it failed */
     sf_store *store;
-    uint32_t shard;
-    uint64_t start;
+    sf_part *part;
+    sf_piece piece;
+    uint64_t start;  /* in the shard: its cut, or its first sample's header */
+    uint64_t origin; /* of its spans and its room */
     uint32_t holders;
 
-    bool scanned;
+    bool counted; /* table.count is known */
+    bool indexed; /* its table is from the catalog, and has spans only once they are needed */
     sf_scan_result table;
     bool failed;
     sf_failure *failure; /* NULL if memory was short for it too */
 
     sf_load *load;
-    sf_range room;   /* in the arena, which starts with the byte at `start` */
+    sf_range room;   /* in the arena, which starts with the byte at `origin` */
     uint64_t filled; /* of the room */
-    bool evicted;    /* and not fetched again since */
-    uint32_t worth;  /* for the budget, while it chooses what to evict */
+    bool evicted;    /* or indexed, and not fetched since */
+    bool filled_once;
+    uint32_t worth; /* for the budget, while it chooses what to evict */
 } sf_window;
-
-/** How to read a window. */
-typedef struct {
-    sf_scan_plan scan;
-    uint64_t bytes;    /* to ask for at first */
-    uint64_t capacity; /* to reserve */
-} sf_window_shape;
 
 /** Set the first group, then call sf_store_init(). */
 struct sf_store {
     sf_arena *arena;
-    sf_source *sources;
-    const sf_order *order;
-    const char *requirement;
-    uint64_t storage_window_bytes; /* for storage order, where the size changes nothing */
     uint64_t hop_bytes;
-    void (*changed)(sf_store *store);  /* a load has ended */
-    uint64_t seen_bytes, seen_samples; /* both > 0; their ratio is the mean size of a sample */
+    sf_waker waker; /* when a load has ended */
 
-    uint64_t seen_skipped; /* of seen_samples */
     uint32_t windows, loading;
     bool saw_failure;
     sf_link held, orphans;
@@ -61,23 +52,29 @@ void sf_store_init(sf_store *store);
 /** Free the windows that nobody holds. */
 void sf_store_drop_orphans(sf_store *store);
 
-static inline uint64_t sf_store_sample_bytes(const sf_store *store)
-{
-    return store->seen_bytes / store->seen_samples;
-}
-
-/** The window at `offset` in a piece. */
-sf_window_shape sf_store_shape(const sf_store *store, const sf_piece *piece, uint64_t offset);
-/** The capacity of a typical window. */
-uint64_t sf_store_typical_bytes(const sf_store *store);
+/* A window is named by a piece and an offset in it. */
 
 /** Returns the window without holding it, or NULL. */
-sf_window *sf_store_find(sf_store *store, uint32_t shard, uint64_t start);
+sf_window *sf_store_find(sf_store *store, const sf_part *part, const sf_piece *piece,
+                         uint64_t offset);
 
-/** Start loading a new window, which takes over `room`. With an empty room it only gets its table.
+/** Start scanning a new window, which takes over `room`. With an empty room it only gets its table.
  * Returns it as an orphan, or NULL if memory is short. */
-sf_window *sf_store_load(sf_store *store, uint32_t shard, const sf_window_shape *shape,
+sf_window *sf_store_scan(sf_store *store, sf_part *part, const sf_piece *piece, uint64_t offset,
                          sf_range room, uint64_t deadline_ms);
+
+/** Make a new window from the catalog, as an orphan without bytes. Returns 0, SF_PENDING or a
+ * negative cause. */
+int sf_store_look_up(sf_store *store, sf_part *part, const sf_piece *piece, uint64_t offset,
+                     sf_window **out, sf_failure *failure);
+/** Make sure that a counted window has its spans. Returns likewise. */
+int sf_window_tabulate(sf_window *window, sf_failure *failure);
+
+/** Whether it is indexed, has samples, and has never had their bytes. */
+static inline bool sf_window_is_hollow(const sf_window *window)
+{
+    return window->indexed && !window->filled_once && window->table.count > 0;
+}
 
 void sf_window_hold(sf_window *window);
 /** Without holders a window becomes an orphan, and can still be found. */
@@ -87,8 +84,8 @@ void sf_window_drop(sf_window *window);
 
 /** Give up the bytes of a window that is not loading. */
 void sf_window_evict(sf_window *window);
-/** The size of the room that sf_window_refill() needs. */
-uint64_t sf_window_extent(const sf_window *window);
+/** The size of the room for sf_window_refill(). It needs the spans. */
+uint64_t sf_window_room_bytes(const sf_window *window);
 /** Fetch an evicted window's bytes again, into `room`, which it takes over. */
 void sf_window_refill(sf_window *window, sf_range room, uint64_t deadline_ms);
 

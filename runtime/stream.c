@@ -1,6 +1,7 @@
 #include "runtime/stream.h"
 
 #include "runtime/feed.h"
+#include "runtime/planner.h"
 #include "runtime/readahead.h"
 #include "sampler/permutation.h"
 
@@ -18,18 +19,98 @@ static void agree_on_requests(sf_stream *stream)
     SF_LIST_EACH(sf_server_feed, feed, &stream->feeds)
         lowest = sf_min(lowest, feed->spec.max_requests);
     if (lowest != UINT32_MAX)
-        stream->tenant.max_requests = (uint32_t)lowest;
+        stream->max_requests = (uint32_t)lowest;
+    for (uint32_t i = 0; i < stream->open.stream.dataset_count; i++)
+        stream->datasets[i].tenant.max_requests = stream->datasets[i].stranger.max_requests =
+            stream->max_requests;
     /* Scans without a buffer read into the heap, which `memory` does not cover. */
     stream->store.hop_bytes =
         sf_clamp(16 * SF_MIB / sf_readahead_max_loads(stream), 8 * SF_KIB, 256 * SF_KIB);
+}
+
+static sf_findings sum_up(const sf_stream *stream)
+{
+    sf_findings findings = {0};
+    for (uint32_t i = 0; i < stream->open.stream.dataset_count; i++) {
+        const sf_survey *survey = &stream->datasets[i].survey;
+        findings.total_bytes += survey->total_bytes;
+        for (const sf_source *source = survey->sources; source < survey->sources + survey->shards;
+             source++) {
+            findings.sizes_hash = sf_key_fold(findings.sizes_hash, source->bytes);
+            findings.edition =
+                sf_key_fold(sf_key_fold(findings.edition, source->bytes), source->version);
+        }
+    }
+    for (uint32_t i = 0; i < stream->part_count; i++)
+        findings.piece_bytes = sf_max(findings.piece_bytes, stream->parts[i].order.piece_bytes);
+    return findings;
+}
+
+static void prepare(sf_stream *stream)
+{
+    bool pending = false;
+    for (uint32_t i = 0; i < stream->part_count; i++) {
+        sf_failure failure;
+        int rc = sf_dataset_survey(stream->parts[i].dataset, &failure);
+        if (rc == 0)
+            rc = sf_part_prepare(&stream->parts[i], &failure);
+        if (rc < 0) {
+            stream->failure = failure;
+            return;
+        }
+        pending |= rc == SF_PENDING;
+    }
+    stream->ready = !pending;
+    if (stream->ready)
+        stream->findings = sum_up(stream);
+}
+
+int sf_stream_count(sf_stream *stream, uint64_t *samples, sf_failure *failure)
+{
+    uint64_t epoch_size = stream->open.stream.order.epoch_size;
+    *samples = epoch_size ? epoch_size : stream->parts->order.pieces;
+    if (!epoch_size)
+        return stream->parts->by_sample ? 0 : sf_dataset_count(stream->datasets, samples, failure);
+    int rc = 0;
+    for (uint32_t i = 0; i < stream->open.stream.dataset_count && rc >= 0; i++) {
+        sf_dataset *dataset = &stream->datasets[i];
+        int own = sf_dataset_can_be_indexed(dataset) ? sf_dataset_index(dataset, "", failure) : 0;
+        rc = own ? own : rc;
+    }
+    return rc;
+}
+
+sf_traffic sf_stream_traffic(const sf_stream *stream)
+{
+    sf_traffic sum = {0};
+    for (uint32_t i = 0; i < 2 * stream->open.stream.dataset_count; i++) {
+        const sf_dataset *dataset = &stream->datasets[i / 2];
+        const sf_traffic *own = i % 2 ? &dataset->stranger.traffic : &dataset->tenant.traffic;
+        sum.requests += own->requests;
+        sum.retries += own->retries;
+        sum.throttled += own->throttled;
+        sum.bytes += own->bytes;
+        sum.direct_bytes += own->direct_bytes;
+    }
+    return sum;
+}
+
+/* A new feed deserves a fresh look at the shards. */
+static void retire(sf_stream *stream)
+{
+    sf_link_remove(&stream->link);
+    for (uint32_t i = 0; i < stream->open.stream.dataset_count; i++)
+        sf_survey_distrust_cache(&stream->datasets[i].survey);
 }
 
 static void pump(sf_timer *timer)
 {
     sf_stream *stream = SF_CONTAINER(timer, sf_stream, pump_timer);
     agree_on_requests(stream);
+    if (!stream->ready && !stream->failure.cause)
+        prepare(stream);
     if (stream->store.saw_failure || stream->failure.cause) {
-        sf_link_remove(&stream->link); /* a new feed deserves a fresh look at the shards */
+        retire(stream);
         if (stream->holders == 0) {
             sf_stream_close(stream);
             return;
@@ -41,76 +122,51 @@ static void pump(sf_timer *timer)
     if (stream->ready)
         sf_budget_update(stream);
     SF_LIST_EACH(sf_server_feed, feed, &stream->feeds)
-        sf_server_feed_plan(feed);
+        sf_planner_run(feed);
     if (stream->ready)
         sf_readahead_run(stream);
     SF_LIST_EACH(sf_server_feed, feed, &stream->feeds)
         sf_server_feed_report(feed);
+    if (stream->store.saw_failure) /* before a client that has heard of it comes back */
+        retire(stream);
 }
 
-static void on_store_changed(sf_store *store)
+static void wake(void *stream)
 {
-    sf_stream_wake(SF_CONTAINER(store, sf_stream, store), 0);
-}
-
-static sf_findings sum_up(const sf_survey *survey)
-{
-    sf_findings findings = {
-        .total_bytes = survey->order->total_bytes,
-        .piece_bytes = survey->order->piece_bytes,
-    };
-    for (uint32_t i = 0; i < survey->shards; i++) {
-        const sf_source *source = &survey->sources[i];
-        findings.sizes_hash = sf_key_fold(findings.sizes_hash, source->bytes);
-        findings.edition =
-            sf_key_fold(sf_key_fold(findings.edition, source->bytes), source->version);
-    }
-    return findings;
-}
-
-static void on_surveyed(sf_survey *survey, const sf_failure *failure)
-{
-    sf_stream *stream = SF_CONTAINER(survey, sf_stream, survey);
-    if (failure) {
-        stream->failure = *failure;
-    } else {
-        stream->ready = true;
-        stream->findings = sum_up(survey);
-        stream->store.seen_bytes = survey->sample_bytes;
-        stream->store.seen_samples = 1;
-    }
     sf_stream_wake(stream, 0);
 }
 
-static int start(sf_stream *stream, const sf_open *open, sf_failure *failure)
+static int start(sf_stream *stream, const sf_open *open, sf_pool *pool, sf_failure *failure)
 {
     const sf_stream_spec *spec = &stream->open.stream;
     int rc = sf_open_encode(&stream->open, &open->feed, &open->stream, failure);
     if (rc < 0)
         return rc;
-    stream->sources = calloc(spec->shards, sizeof *stream->sources);
-    if (!stream->sources)
+    stream->store.waker = (sf_waker){wake, stream};
+    stream->datasets = calloc(spec->dataset_count, sizeof *stream->datasets);
+    stream->parts = calloc(spec->weights.sources, sizeof *stream->parts);
+    bool opened =
+        stream->datasets && stream->parts && sf_schedule_open(&stream->schedule, &spec->weights);
+    for (uint32_t i = 0; opened && i < spec->dataset_count; i++)
+        opened = sf_dataset_open(&stream->datasets[i], spec, i, pool, stream->max_requests,
+                                 stream->store.waker);
+    if (!opened)
         return sf_fail_memory(failure);
-    for (uint32_t i = 0; i < spec->shards; i++)
-        stream->sources[i] = (sf_source){.tenant = &stream->tenant, .location = spec->locations[i]};
 
     sf_budget_init(&stream->budget, spec->memory_bytes);
-    rc = sf_arena_open(stream->budget.most_bytes, &stream->store.arena, failure);
-    if (rc < 0)
-        return rc;
-    stream->store.sources = stream->sources;
-    stream->store.order = &stream->order;
-    stream->store.requirement = spec->requirement;
-    stream->store.storage_window_bytes = sf_min(stream->budget.most_bytes / 8, 32 * SF_MIB);
-    stream->store.changed = on_store_changed;
-    stream->survey = (sf_survey){
-        .sources = stream->sources,
-        .shards = spec->shards,
-        .settings = &spec->order,
-        .order = &stream->order,
-        .done = on_surveyed,
-    };
-    return sf_survey_start(&stream->survey, failure);
+    stream->part_count = spec->weights.sources;
+    for (uint32_t i = 0; i < stream->part_count; i++)
+        stream->parts[i] = (sf_part){
+            .stream = spec,
+            .spec = &spec->parts[i],
+            .dataset = &stream->datasets[spec->parts[i].dataset],
+            .source = i,
+            .by_sample = sf_part_is_by_sample(spec, &spec->parts[i]),
+            .storage_window_bytes =
+                sf_min(stream->budget.most_bytes / 8, 32 * SF_MIB) / stream->part_count,
+        };
+    sf_stream_wake(stream, 0);
+    return sf_arena_open(stream->budget.most_bytes, &stream->store.arena, failure);
 }
 
 int sf_stream_open(const sf_open *open, sf_reactor *reactor, sf_pool *pool, sf_stream **out,
@@ -121,15 +177,11 @@ int sf_stream_open(const sf_open *open, sf_reactor *reactor, sf_pool *pool, sf_s
         return sf_fail_memory(failure);
     stream->holders = 1;
     stream->reactor = reactor;
-    stream->tenant = (sf_tenant){
-        .pool = pool,
-        .access = &stream->open.stream.access,
-        .max_requests = open->feed.max_requests,
-    };
+    stream->max_requests = open->feed.max_requests;
     stream->pump_timer.fire = pump;
     sf_list_init(&stream->feeds);
     sf_store_init(&stream->store);
-    int rc = start(stream, open, failure);
+    int rc = start(stream, open, pool, failure);
     if (rc < 0) {
         sf_stream_release(stream);
         return rc;
@@ -166,14 +218,15 @@ void sf_stream_close(sf_stream *stream)
     sf_link_remove(&stream->link);
     sf_timer_stop(&stream->linger_timer);
     sf_timer_stop(&stream->pump_timer);
-    sf_survey_stop(&stream->survey);
     sf_store_drop_orphans(&stream->store);
-    sf_tenant_leave(&stream->tenant);
     sf_arena_close(stream->store.arena);
-    sf_order_close(&stream->order);
-    for (uint32_t i = 0; stream->sources && i < stream->open.stream.shards; i++)
-        sf_source_clear(&stream->sources[i]);
-    free(stream->sources);
+    for (uint32_t i = 0; stream->datasets && i < stream->open.stream.dataset_count; i++)
+        sf_dataset_close(&stream->datasets[i]);
+    for (uint32_t i = 0; i < stream->part_count; i++)
+        sf_part_close(&stream->parts[i]);
+    sf_schedule_close(&stream->schedule);
+    free(stream->parts);
+    free(stream->datasets);
     sf_open_free(&stream->open);
     free(stream);
 }

@@ -1,27 +1,28 @@
-/* One dataset in one order on this machine, and the feeds that share its reads. Everything here
- * runs on the reactor's thread. An event only asks for a pump, which then does all that can be
- * done: feed.c plans batches, readahead.c picks windows, and budget.c finds them memory. */
+/* One dataset, or mix of them, in one order on this machine, and the feeds that share its reads.
+ * Everything here runs on the reactor's thread. An event only asks for a pump, which then does all
+ * that can be done: planner.c plans batches, readahead.c picks windows, and budget.c finds them
+ * memory. */
 #ifndef SF_RUNTIME_STREAM_H
 #define SF_RUNTIME_STREAM_H
 
 #include "runtime/budget.h"
 #include "runtime/protocol.h"
 #include "runtime/store.h"
-#include "runtime/survey.h"
 
 typedef struct sf_stream {
     sf_link link; /* in the server's list, while new feeds may join */
     uint32_t holders;
     sf_reactor *reactor;
     sf_open open;
-    sf_tenant tenant;
-    sf_source *sources;
-    sf_survey survey;
+    uint32_t max_requests; /* the lowest of its feeds' */
+    sf_dataset *datasets;
+    sf_part *parts;
+    uint32_t part_count;
+    sf_schedule schedule;
 
-    bool ready;         /* the survey has opened the order */
-    sf_failure failure; /* the survey's, if its cause is not 0 */
+    bool ready;         /* all orders are open */
+    sf_failure failure; /* that kept it from being ready, if its cause is not 0 */
     sf_findings findings;
-    sf_order order;
     sf_store store;
     sf_budget budget;
 
@@ -37,6 +38,13 @@ int sf_stream_open(const sf_open *open, sf_reactor *reactor, sf_pool *pool, sf_s
 void sf_stream_release(sf_stream *stream);
 /** Close a stream that has no holder, now. */
 void sf_stream_close(sf_stream *stream);
+
+/** The samples of an epoch of a ready stream, indexing what can be. Returns 0, SF_PENDING or a
+ * negative cause; SF_CAUSE_SETTING if they cannot be counted. */
+int sf_stream_count(sf_stream *stream, uint64_t *samples, sf_failure *failure);
+
+/** Of all its datasets. */
+sf_traffic sf_stream_traffic(const sf_stream *stream);
 
 /** Ask for a pump, at due_ms or earlier. 0 means in this turn of the reactor. */
 void sf_stream_wake(sf_stream *stream, uint64_t due_ms);

@@ -1,35 +1,126 @@
 #include "runtime/survey.h"
 
+#include "runtime/cache.h"
+#include "sampler/order.h"
+
 #include <stdlib.h>
 
-static int open_order(sf_survey *survey, bool nested, sf_failure *failure)
+enum {
+    LEAST_CACHED_SHARDS = 4096, /* fewer are asked in a few seconds */
+    RECHECKED_SHARDS = 16,
+};
+
+static bool caches_sizes(const sf_survey *survey)
 {
-    uint64_t *sizes = calloc(survey->shards, sizeof *sizes);
-    for (uint32_t i = 0; sizes && i < survey->shards; i++)
-        sizes[i] = survey->sources[i].bytes;
-    bool opened = sizes && sf_order_open(survey->order, survey->settings, sizes, survey->shards,
-                                         survey->sample_bytes);
-    free(sizes);
-    if (!opened)
-        return sf_fail_memory(failure);
-    if (nested && survey->order->pieces > survey->shards)
-        return sf_fail(failure, SF_CAUSE_DATA,
-                       "%s: its members are tar files themselves, so it cannot be entered in the "
-                       "middle; use shuffle=\"shards\"",
-                       sf_url_redact(survey->sources[survey->head_shard].location).text);
-    return 0;
+    return survey->shards >= LEAST_CACHED_SHARDS && !sf_url_is_file(survey->sources->location);
 }
 
-static void on_head(void *owner, const sf_load_result *result, const sf_failure *failure);
-
-static int read_head(sf_survey *survey, sf_failure *failure)
+static int status(const sf_survey *survey, bool done, sf_failure *failure)
 {
+    if (!survey->failure.cause)
+        return done ? 0 : SF_PENDING;
+    *failure = survey->failure;
+    return failure->cause;
+}
+
+static void add_up_sizes(sf_survey *survey)
+{
+    /* With the limits on shards and lanes, this keeps the order's sums within 64 bits. */
+    const uint64_t most_bytes = 8192 * SF_GIB;
+    uint64_t total = 0;
+    for (const sf_source *source = survey->sources; source < survey->sources + survey->shards;
+         source++) {
+        if (source->bytes == 0 || source->bytes > most_bytes) {
+            sf_failure_set(&survey->failure, SF_CAUSE_DATA, "%s: %s",
+                           sf_url_redact(source->location).text,
+                           source->bytes ? "larger than the limit of 8 TiB for a shard"
+                                         : "not a tar file: it is empty (0 bytes)");
+            return;
+        }
+        total += source->bytes;
+    }
+    survey->total_bytes = total;
+    if (caches_sizes(survey) && !survey->sizes_from_cache)
+        sf_cache_store_sizes(survey->cache_folder, survey->sources, survey->shards);
+}
+
+static void on_sizes(void *owner, const sf_failure *failure);
+
+static void probe(sf_survey *survey, uint32_t shards)
+{
+    survey->probe = sf_probe_open(survey->sources, shards, on_sizes, survey);
+    if (!survey->probe)
+        sf_failure_set(&survey->failure, SF_CAUSE_SYSTEM, "out of memory");
+}
+
+static void on_sizes(void *owner, const sf_failure *failure)
+{
+    sf_survey *survey = owner;
+    sf_survey_stop(survey);
+    if (!failure) {
+        add_up_sizes(survey);
+    } else if (survey->sizes_from_cache) {
+        sf_survey_distrust_cache(survey);
+        for (uint32_t i = 0; i < survey->shards; i++)
+            survey->sources[i].pinned = false;
+        probe(survey, survey->shards);
+    } else {
+        survey->failure = *failure;
+    }
+    sf_wake(survey->waker);
+}
+
+int sf_survey_sizes(sf_survey *survey, sf_failure *failure)
+{
+    if (survey->total_bytes)
+        return 0;
+    if (!survey->probe && !survey->failure.cause) {
+        survey->sizes_from_cache =
+            caches_sizes(survey) &&
+            sf_cache_load_sizes(survey->cache_folder, survey->sources, survey->shards);
+        probe(survey, survey->sizes_from_cache ? RECHECKED_SHARDS : survey->shards);
+    }
+    return status(survey, false, failure);
+}
+
+void sf_survey_distrust_cache(sf_survey *survey)
+{
+    if (survey->sizes_from_cache)
+        sf_cache_drop_sizes(survey->cache_folder, survey->sources, survey->shards);
+    survey->sizes_from_cache = false;
+}
+
+int sf_survey_fail_empty(const sf_survey *survey, sf_failure *failure)
+{
+    return sf_fail(failure, SF_CAUSE_DATA,
+                   "the dataset is empty: no sample in %s%s; a sample's files need an "
+                   "extension, as in 0001.jpg",
+                   sf_url_redact(survey->sources[0].location).text,
+                   survey->shards > 1 ? " or any other shard" : "");
+}
+
+static void on_head(void *owner, const sf_load_result *result, const sf_failure *failure)
+{
+    sf_survey *survey = owner;
+    survey->load = NULL;
+    if (failure) {
+        survey->failure = *failure;
+    } else if (result->scan.count == 0) {
+        survey->head_shard++;
+    } else {
+        free(result->scan.spans);
+        survey->sample_bytes = result->scan.sample_bytes / result->scan.count;
+        survey->nested = result->scan.nested;
+    }
+    sf_wake(survey->waker);
+}
+
+int sf_survey_head(sf_survey *survey, sf_failure *failure)
+{
+    if (survey->sample_bytes || survey->load || survey->failure.cause)
+        return status(survey, survey->sample_bytes > 0, failure);
     if (survey->head_shard == survey->shards)
-        return sf_fail(failure, SF_CAUSE_DATA,
-                       "the dataset is empty: no sample in %s%s; a sample's files need an "
-                       "extension, as in 0001.jpg",
-                       sf_url_redact(survey->sources[0].location).text,
-                       survey->shards > 1 ? " or any other shard" : "");
+        return sf_survey_fail_empty(survey, failure);
     sf_source *source = &survey->sources[survey->head_shard];
     survey->load = sf_load_start(&(sf_load_plan){
         .source = source,
@@ -41,59 +132,7 @@ static int read_head(sf_survey *survey, sf_failure *failure)
         .done = on_head,
         .owner = survey,
     });
-    return survey->load ? 0 : sf_fail_memory(failure);
-}
-
-static void on_head(void *owner, const sf_load_result *result, const sf_failure *failure)
-{
-    sf_survey *survey = owner;
-    survey->load = NULL;
-    if (failure) {
-        survey->done(survey, failure);
-        return;
-    }
-    const sf_scan_result *head = &result->scan;
-    sf_failure own;
-    if (head->count == 0) {
-        survey->head_shard++;
-        if (read_head(survey, &own) < 0)
-            survey->done(survey, &own);
-        return;
-    }
-    free(head->spans);
-    survey->sample_bytes = head->sample_bytes / head->count;
-    survey->done(survey, open_order(survey, head->nested, &own) < 0 ? &own : NULL);
-}
-
-static int check_sizes(const sf_survey *survey, sf_failure *failure)
-{
-    /* With the limits on shards and lanes, this keeps the order's sums within 64 bits. */
-    const uint64_t most_bytes = 8192 * SF_GIB;
-    for (uint32_t i = 0; i < survey->shards; i++) {
-        const sf_source *source = &survey->sources[i];
-        if (source->bytes == 0 || source->bytes > most_bytes)
-            return sf_fail(failure, SF_CAUSE_DATA, "%s: %s", sf_url_redact(source->location).text,
-                           source->bytes ? "larger than the limit of 8 TiB for a shard"
-                                         : "not a tar file: it is empty (0 bytes)");
-    }
-    return 0;
-}
-
-static void on_sizes(void *owner, const sf_failure *failure)
-{
-    sf_survey *survey = owner;
-    sf_survey_stop(survey);
-    sf_failure own;
-    if (failure)
-        survey->done(survey, failure);
-    else if (check_sizes(survey, &own) < 0 || read_head(survey, &own) < 0)
-        survey->done(survey, &own);
-}
-
-int sf_survey_start(sf_survey *survey, sf_failure *failure)
-{
-    survey->probe = sf_probe_open(survey->sources, survey->shards, on_sizes, survey);
-    return survey->probe ? 0 : sf_fail_memory(failure);
+    return survey->load ? SF_PENDING : sf_fail_memory(failure);
 }
 
 void sf_survey_stop(sf_survey *survey)

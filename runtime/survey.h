@@ -1,29 +1,37 @@
-/* What must be known of a dataset before its order is: each shard's size, and how large the first
+/* What is read of a dataset before its order is known: each shard's size, and how large the first
  * samples are. */
 #ifndef SF_RUNTIME_SURVEY_H
 #define SF_RUNTIME_SURVEY_H
 
 #include "io/load.h"
 #include "io/probe.h"
-#include "sampler/order.h"
 
 /** Set the first group, and zero the rest. */
-typedef struct sf_survey {
+typedef struct {
     sf_source *sources;
     uint32_t shards;
-    const sf_order_settings *settings;
-    sf_order *order; /* opened on success */
-    /** Runs once, from the reactor. failure is NULL on success. */
-    void (*done)(struct sf_survey *survey, const sf_failure *failure);
+    const char *cache_folder; /* may be empty */
+    sf_waker waker;
 
-    uint64_t sample_bytes; /* the mean over the dataset's head */
+    uint64_t total_bytes;  /* once the sizes are known */
+    uint64_t sample_bytes; /* the mean over the dataset's head, once that is read */
+    bool nested;           /* a member of the head is a tar */
 
+    sf_failure failure;
     sf_probe *probe;
+    bool sizes_from_cache;
     sf_load *load;
     uint32_t head_shard;
 } sf_survey;
 
-int sf_survey_start(sf_survey *survey, sf_failure *failure);
+/* Each returns 0, SF_PENDING or a negative cause. The head needs the sizes. */
+int sf_survey_sizes(sf_survey *survey, sf_failure *failure);
+int sf_survey_head(sf_survey *survey, sf_failure *failure);
+
+/** The failure of a dataset without samples. */
+int sf_survey_fail_empty(const sf_survey *survey, sf_failure *failure);
+/** After a shard has failed, which may have changed: make the next survey ask the shards. */
+void sf_survey_distrust_cache(sf_survey *survey);
 /** Cancels what is under way. */
 void sf_survey_stop(sf_survey *survey);
 

@@ -30,6 +30,15 @@ static bool add_member(sf_unpacked *batch, sf_unpacked_sample *sample, const sf_
     return true;
 }
 
+static bool continues_sample(const sf_unpacked *batch, const sf_unpacked_sample *sample,
+                             const sf_member *member, size_t key_bytes)
+{
+    if (member->type != SF_MEMBER_FILE || sample->field_count == 0)
+        return member->type == SF_MEMBER_FILE && member->start == sample->descriptor.shard_offset;
+    const char *key = batch->text + sample->key;
+    return strlen(key) == key_bytes && memcmp(key, member->name, key_bytes) == 0;
+}
+
 static int unpack_sample(sf_unpacked *batch, sf_unpacked_sample *sample, const sf_mapping *arena,
                          sf_tar *tar, sf_failure *failure)
 {
@@ -37,20 +46,24 @@ static int unpack_sample(sf_unpacked *batch, sf_unpacked_sample *sample, const s
     if (place->bytes > arena->bytes || place->arena_offset > arena->bytes - place->bytes)
         return sf_fail(failure, SF_CAUSE_SYSTEM, "the ring is corrupt");
     sf_view view = {arena->data + place->arena_offset, place->shard_offset, place->bytes};
-    /* The server's scan has verified the checksums. */
-    sf_tar_init(tar, view.offset, view.offset + view.bytes, false);
-    sf_member member;
+    sf_tar_init(tar, view.offset, view.offset + view.bytes, place->unscanned);
+    sf_member member = {0};
+    bool sound = true;
     int rc;
     while ((rc = sf_tar_next(tar, &view, &member, failure)) == SF_TAR_MEMBER) {
         size_t key_bytes = sf_member_key_bytes(&member);
         const uint8_t *data = view.data + (member.header + SF_TAR_BLOCK - view.offset);
+        if (key_bytes && place->unscanned)
+            sound &= continues_sample(batch, sample, &member, key_bytes);
         if (key_bytes && !add_member(batch, sample, &member, key_bytes, data))
             return sf_fail_memory(failure);
     }
-    if (rc < 0 || sample->field_count == 0)
-        return sf_fail(failure, SF_CAUSE_DATA,
-                       "changed during the run: a sample is no longer there");
-    return 0;
+    if (rc >= 0 && sound && sample->field_count > 0 && member.end == tar->end)
+        return 0;
+    return sf_fail(failure, SF_CAUSE_DATA, "%s",
+                   place->unscanned ? "the index has a sample here, but the shard has not: the "
+                                      "index is stale, or the shard is damaged"
+                                    : "changed during the run: a sample is no longer there");
 }
 
 int sf_unpack(sf_unpacked *batch, const sf_stream_spec *stream, const sf_mapping *arena,

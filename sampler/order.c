@@ -29,9 +29,14 @@ static uint64_t choose_piece_bytes(const sf_order *order, uint64_t sample_bytes)
     return most > least ? most : least;
 }
 
+static bool is_shuffled(const sf_order *order)
+{
+    return order->settings.mode != SF_ORDER_STORAGE && order->settings.mode != SF_ORDER_LOOKUP;
+}
+
 static uint32_t choose_lanes(const sf_order *order)
 {
-    uint32_t lanes = order->settings.mode == SF_ORDER_STORAGE ? 1 : order->settings.lanes;
+    uint32_t lanes = is_shuffled(order) ? order->settings.lanes : 1;
     if (order->settings.epoch_size) {
         while (lanes > order->pieces)
             lanes /= 2;
@@ -78,6 +83,13 @@ bool sf_order_open(sf_order *order, const sf_order_settings *settings, const uin
     return true;
 }
 
+void sf_order_open_samples(sf_order *order, const sf_order_settings *settings, uint64_t count)
+{
+    assert(count > 0);
+    *order = (sf_order){.settings = *settings, .pieces = count};
+    order->lanes = choose_lanes(order);
+}
+
 void sf_order_close(sf_order *order)
 {
     free(order->shard_bytes);
@@ -103,11 +115,26 @@ static uint32_t shard_of(const sf_order *order, uint64_t piece)
     return low;
 }
 
-static uint64_t cut_at(uint64_t shard_bytes, uint64_t pieces, uint64_t nth)
+uint64_t sf_order_cut(const sf_order *order, uint32_t shard, uint64_t nth)
 {
+    uint64_t bytes = order->shard_bytes[shard];
+    uint64_t pieces = sf_order_pieces_of(order, shard);
     if (nth == pieces)
-        return shard_bytes;
-    return (uint64_t)((uint128)nth * divide_up(shard_bytes, BLOCK_BYTES) / pieces) * BLOCK_BYTES;
+        return bytes;
+    return (uint64_t)((uint128)nth * divide_up(bytes, BLOCK_BYTES) / pieces) * BLOCK_BYTES;
+}
+
+static uint64_t pass_of(const sf_order *order, uint64_t epoch, uint64_t item)
+{
+    return order->settings.epoch_size ? item / order->pieces : epoch;
+}
+
+uint64_t sf_order_item(const sf_order *order, uint64_t epoch, uint64_t item)
+{
+    if (!is_shuffled(order))
+        return item % order->pieces;
+    uint64_t key = pass_key(order, SF_KEY_PIECES, pass_of(order, epoch, item));
+    return sf_permute(key, order->pieces, item % order->pieces);
 }
 
 bool sf_order_piece(const sf_order *order, uint64_t epoch, uint32_t turn, uint64_t nth,
@@ -116,19 +143,15 @@ bool sf_order_piece(const sf_order *order, uint64_t epoch, uint32_t turn, uint64
     uint64_t item = nth * order->lanes + turn;
     if (!order->settings.epoch_size && item >= order->pieces)
         return false;
-    uint64_t pass = order->settings.epoch_size ? item / order->pieces : epoch;
-    uint64_t id = item % order->pieces;
-    if (order->settings.mode != SF_ORDER_STORAGE)
-        id = sf_permute(pass_key(order, SF_KEY_PIECES, pass), order->pieces, id);
-
+    uint64_t id = sf_order_item(order, epoch, item);
     uint32_t shard = shard_of(order, id);
-    uint64_t first = order->first_piece[shard];
-    uint64_t count = order->first_piece[shard + 1] - first;
+    uint64_t in_shard = id - order->first_piece[shard];
     *piece = (sf_piece){
-        .pass = pass,
+        .pass = pass_of(order, epoch, item),
         .shard = shard,
-        .start = cut_at(order->shard_bytes[shard], count, id - first),
-        .end = cut_at(order->shard_bytes[shard], count, id - first + 1),
+        .nth = in_shard,
+        .start = sf_order_cut(order, shard, in_shard),
+        .end = sf_order_cut(order, shard, in_shard + 1),
     };
     return true;
 }

@@ -18,6 +18,8 @@ typedef enum {
     SF_ORDER_PIECES,
     SF_ORDER_SHARDS,
     SF_ORDER_STORAGE,
+    SF_ORDER_SAMPLES,
+    SF_ORDER_LOOKUP, /* storage order, a sample at a time */
 } sf_order_mode;
 
 typedef struct {
@@ -31,6 +33,7 @@ typedef struct {
 typedef struct {
     uint64_t pass;
     uint32_t shard;
+    uint64_t nth;        /* of the shard's pieces */
     uint64_t start, end; /* its cuts, in bytes */
 } sf_piece;
 
@@ -52,7 +55,20 @@ typedef struct {
  * Copies shard_bytes. Returns false if memory is short, leaving nothing to close. */
 bool sf_order_open(sf_order *order, const sf_order_settings *settings, const uint64_t *shard_bytes,
                    uint32_t shards, uint64_t sample_bytes);
+/** The order of `count` > 0 pieces of one sample each. It knows nothing of shards. */
+void sf_order_open_samples(sf_order *order, const sf_order_settings *settings, uint64_t count);
 void sf_order_close(sf_order *order);
+
+/** Which piece is `item` of the lanes' items. With an epoch_size, `epoch` is ignored. */
+uint64_t sf_order_item(const sf_order *order, uint64_t epoch, uint64_t item);
+
+static inline uint64_t sf_order_pieces_of(const sf_order *order, uint32_t shard)
+{
+    return order->first_piece[shard + 1] - order->first_piece[shard];
+}
+
+/** Where a shard's `nth` piece is cut. One past the last gives the shard's size. */
+uint64_t sf_order_cut(const sf_order *order, uint32_t shard, uint64_t nth);
 
 /** The piece that the lane at `turn` reads as its `nth` in `epoch`; false past the lane's end.
  * With an epoch_size, lanes never end and `epoch` is ignored. */

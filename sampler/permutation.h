@@ -10,6 +10,7 @@ typedef enum {
     SF_KEY_WINDOW,
     SF_KEY_SAMPLE,
     SF_KEY_BATCH,
+    SF_KEY_SOURCE,
 } sf_key_purpose;
 
 /** Hash one more value into a key. */

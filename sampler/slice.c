@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-static uint32_t reverse_bits(uint32_t value, uint32_t lanes)
+uint32_t sf_lane_reverse(uint32_t value, uint32_t lanes)
 {
     uint32_t reversed = 0;
     for (uint32_t bit = 1; bit < lanes; bit *= 2)
@@ -25,7 +25,7 @@ bool sf_slicer_open(sf_slicer *slicer, const sf_split *split, uint32_t lanes)
         return false;
     }
     for (uint32_t lane = 0; lane < lanes; lane++)
-        slicer->by_lane[lane] = reverse_bits(lane, lanes);
+        slicer->by_lane[lane] = sf_lane_reverse(lane, lanes);
     return true;
 }
 
@@ -70,55 +70,72 @@ static void pick_run(sf_slicer *slicer, const sf_weave *from, const sf_weave *to
     }
 }
 
-/* The fewest samples that make a step for this rank. */
-static uint64_t least_for_a_step(const sf_split *split)
+uint64_t sf_split_least(const sf_split *split)
 {
     if (split->tail == SF_SLICE_DROP)
         return (uint64_t)split->batch_size * split->world_size;
     return split->tail == SF_SLICE_EXACT ? (uint64_t)split->rank + 1 : 1;
 }
 
-static bool advance_within_epoch(sf_weave *weave, const sf_lane_length *lengths, uint32_t lanes,
-                                 uint64_t samples, uint64_t epoch_end)
+sf_run sf_split_run(const sf_split *split, uint64_t samples)
 {
-    uint64_t left = epoch_end - weave->position;
-    uint64_t position = weave->position + (samples < left ? samples : left);
-    return sf_weave_advance(weave, lengths, lanes, position) != SF_WEAVE_STALLED;
+    if (samples < sf_split_least(split))
+        return (sf_run){0};
+    uint32_t share = (uint32_t)(samples / split->world_size);
+    uint64_t longer_runs = samples % split->world_size;
+    bool longer = split->rank < longer_runs;
+    if (share + longer == 0)
+        return (sf_run){.first = samples - 1, .picked = 1, .count = 1, .all_pad = true};
+    return (sf_run){
+        .first = (uint64_t)share * split->rank + (longer ? split->rank : longer_runs),
+        .picked = share + longer,
+        .count = share + (longer || (split->tail == SF_SLICE_PAD && longer_runs > 0)),
+    };
+}
+
+void sf_run_pad(const sf_run *run, sf_pick *picks)
+{
+    if (run->count > run->picked || run->all_pad) {
+        picks[run->count - 1] = picks[0];
+        picks[run->count - 1].pad = true;
+    }
+}
+
+double sf_split_share(const sf_split *split, uint32_t turn, uint32_t lanes, uint32_t margin)
+{
+    double lane = sf_lane_reverse(turn, lanes);
+    double from = (double)split->rank * lanes / split->world_size - margin;
+    double to = ((double)split->rank + 1) * lanes / split->world_size + margin;
+    double overlap = (to < lane + 1 ? to : lane + 1) - (from > lane ? from : lane);
+    return overlap > 0 ? overlap : 0;
+}
+
+static bool advance(sf_weave *weave, const sf_lane_length *lengths, uint32_t lanes,
+                    uint64_t samples)
+{
+    return sf_weave_advance(weave, lengths, lanes, weave->position + samples) != SF_WEAVE_STALLED;
 }
 
 bool sf_slicer_step(sf_slicer *slicer, const sf_weave *from, const sf_lane_length *lengths,
-                    uint64_t epoch_end, sf_step *step)
+                    sf_step *step)
 {
     const sf_split *split = &slicer->split;
-    uint64_t global = (uint64_t)split->batch_size * split->world_size;
-    uint64_t least = least_for_a_step(split);
-
+    uint64_t least = sf_split_least(split);
     *step = (sf_step){.end = *from};
-    if (!advance_within_epoch(&step->end, lengths, slicer->lanes, global, epoch_end))
+    if (!advance(&step->end, lengths, slicer->lanes,
+                 (uint64_t)split->batch_size * split->world_size))
         return false;
     sf_weave beyond = step->end;
-    if (!advance_within_epoch(&beyond, lengths, slicer->lanes, least, epoch_end)) {
+    if (!advance(&beyond, lengths, slicer->lanes, least)) {
         step->end = beyond;
         return false;
     }
     step->last = beyond.position - step->end.position < least;
 
-    uint64_t samples = step->end.position - from->position;
-    if (samples < least)
-        return true;
-    uint64_t share = samples / split->world_size;
-    uint64_t longer_runs = samples % split->world_size;
-    bool longer = split->rank < longer_runs;
-    uint64_t first = share * split->rank + (longer ? split->rank : longer_runs);
-    step->count = (uint32_t)(share + longer);
-
-    if (step->count > 0)
-        pick_run(slicer, from, &step->end, lengths, first, step->count);
-    else
-        pick_run(slicer, from, &step->end, lengths, samples - 1, 1);
-    if (split->tail == SF_SLICE_PAD && longer_runs > 0 && !longer) {
-        slicer->picks[step->count] = slicer->picks[0];
-        slicer->picks[step->count++].pad = true;
-    }
+    sf_run run = sf_split_run(split, step->end.position - from->position);
+    step->count = run.count;
+    if (run.count > 0)
+        pick_run(slicer, from, &step->end, lengths, run.first, run.picked);
+    sf_run_pad(&run, slicer->picks);
     return true;
 }

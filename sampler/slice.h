@@ -22,6 +22,7 @@ typedef struct {
     uint64_t index;
     uint64_t position;
     uint32_t turn;
+    uint32_t source; /* of a mix */
     bool pad;
 } sf_pick;
 
@@ -30,6 +31,26 @@ typedef struct {
     uint32_t count; /* picks; 0 only if the rank has no step left in the epoch */
     bool last;      /* the rank has no further step in the epoch */
 } sf_step;
+
+/** A rank's run of a sorted global batch: `picked` samples from `first` on, padded to `count`. */
+typedef struct {
+    uint64_t first;
+    uint32_t picked, count;
+    bool all_pad; /* the run is empty, and its pad repeats the batch's last sample */
+} sf_run;
+
+/** The fewest samples that make a step for this rank. */
+uint64_t sf_split_least(const sf_split *split);
+/** Cut a global batch of so many samples. */
+sf_run sf_split_run(const sf_split *split, uint64_t samples);
+/** Add the run's pad, if it has one, to its picks. */
+void sf_run_pad(const sf_run *run, sf_pick *picks);
+
+/** A lane's number from its turn, or its turn from its number. */
+uint32_t sf_lane_reverse(uint32_t value, uint32_t lanes);
+/** How much of a lane goes to this rank in the long run, from 0 to 1, if the rank's stretch of
+ * lane numbers is `margin` lanes longer at each end. */
+double sf_split_share(const sf_split *split, uint32_t turn, uint32_t lanes, uint32_t margin);
 
 typedef struct {
     sf_split split;
@@ -44,9 +65,9 @@ typedef struct {
 bool sf_slicer_open(sf_slicer *slicer, const sf_split *split, uint32_t lanes);
 void sf_slicer_close(sf_slicer *slicer);
 
-/** Slice the global batch that starts at `from` into slicer->picks. The epoch ends at position
- * epoch_end, or with the lanes. Returns false, with only step->end set, if the weave stalls. */
+/** Slice the global batch that starts at `from` into slicer->picks. The epoch ends with the
+ * lanes. Returns false, with only step->end set, if the weave stalls. */
 bool sf_slicer_step(sf_slicer *slicer, const sf_weave *from, const sf_lane_length *lengths,
-                    uint64_t epoch_end, sf_step *step);
+                    sf_step *step);
 
 #endif

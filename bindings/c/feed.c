@@ -86,7 +86,7 @@ int sf_feed_load_state(sf_feed *feed, const char *json, size_t bytes, uint32_t t
 {
     sf_client *client = &feed->client;
     sf_failure failure;
-    sf_place *place = malloc(sf_place_bytes(&client->open.stream.order));
+    sf_place *place = malloc(sf_place_bytes(&client->open.stream.places));
     int rc = place ? sf_client_survey(client, timeout_ms, &failure) : sf_fail_memory(&failure);
     if (rc == 0)
         rc = sf_state_read(&client->open.stream, &client->findings, json, bytes, place, &failure);
@@ -94,6 +94,27 @@ int sf_feed_load_state(sf_feed *feed, const char *json, size_t bytes, uint32_t t
         sf_client_go(client, place);
     free(place);
     return report_wait(rc, &failure, err);
+}
+
+int sf_feed_count(sf_feed *feed, uint32_t timeout_ms, uint64_t *samples, sf_error *err)
+{
+    sf_client *client = &feed->client;
+    sf_failure failure;
+    uint64_t epoch_size = client->open.stream.order.epoch_size;
+    int rc = epoch_size ? 0 : sf_client_count(client, timeout_ms, &failure);
+    if (rc == 0)
+        *samples = epoch_size ? epoch_size : client->epoch_samples;
+    return report_wait(rc == SF_CLIENT_UNCOUNTABLE ? SF_CAUSE_SETTING : rc, &failure, err);
+}
+
+double sf_feed_share(const sf_feed *feed, size_t step, size_t dataset)
+{
+    const sf_weights *weights = &feed->client.open.stream.weights;
+    const uint64_t *row = weights->weights + step * weights->sources;
+    uint64_t total = 0;
+    for (uint32_t i = 0; i < weights->sources; i++)
+        total += row[i];
+    return (double)row[dataset] / (double)total;
 }
 
 const char *sf_feed_warning(sf_feed *feed)

@@ -3,6 +3,7 @@
 #define SF_BINDINGS_C_INTERNAL_H
 
 #include "bindings/c/shardfeed.h"
+#include "io/vector.h"
 #include "runtime/client.h"
 
 struct sf_feed {
@@ -21,9 +22,24 @@ int sf_settings_read(const sf_settings *given, sf_settings *settings, sf_failure
 /** Apply defaults and the environment, expand the patterns and check everything. */
 int sf_settings_encode(const sf_settings *settings, sf_open *open, sf_failure *failure);
 
+/** A stream's spec while it is put together, and the memory behind it. */
+typedef struct {
+    sf_stream_spec stream;
+    sf_dataset_spec *datasets;
+    sf_strings shards;
+    sf_strings owned; /* any blocks from malloc */
+} sf_draft;
+
+/** Zeroed memory that lasts as long as the draft, or NULL. */
+void *sf_draft_allocate(sf_draft *draft, size_t count, size_t item_bytes);
+/** Set the parts and weights of a draft that has its datasets, which `settings` describe. */
+int sf_draft_sources(sf_draft *draft, const sf_settings *settings, const sf_settings *datasets,
+                     sf_failure *failure);
+
 typedef struct {
     uint32_t rank, world_size;
     uint32_t local_ranks; /* on this machine; 0 if unknown */
+    uint32_t machines;    /* likewise */
 } sf_ranks;
 
 int sf_ranks_from_environment(sf_ranks *ranks, sf_failure *failure);

@@ -1,4 +1,12 @@
-api_sources = files('batch.c', 'error.c', 'feed.c', 'ranks.c', 'settings.c', 'size.c')
+api_sources = files(
+    'batch.c',
+    'error.c',
+    'feed.c',
+    'ranks.c',
+    'settings.c',
+    'size.c',
+    'sources.c',
+)
 
 # The command and the Python extension link this, so they need no shared library.
 api_lib = static_library('api', api_sources, dependencies: client_dep, kwargs: module_options)

@@ -52,6 +52,9 @@ int sf_ranks_from_environment(sf_ranks *ranks, sf_failure *failure)
     if (ranks->rank >= ranks->world_size)
         return sf_fail(failure, SF_CAUSE_SETTING, "the variable %s must be less than %s", rank,
                        world_size);
+    if (ranks->local_ranks)
+        ranks->machines =
+            (uint32_t)(((uint64_t)ranks->world_size + ranks->local_ranks - 1) / ranks->local_ranks);
     return 0;
 }
 

@@ -2,6 +2,8 @@
 #include "io/fields.h"
 #include "io/pattern.h"
 
+#include <stdio.h>
+
 enum {
     DEFAULT_LANES = 256,
     DEFAULT_MAX_REQUESTS = 32,
@@ -11,8 +13,10 @@ enum {
 
 _Static_assert(SF_SHUFFLE_PIECES == (int)SF_ORDER_PIECES &&
                    SF_SHUFFLE_SHARDS == (int)SF_ORDER_SHARDS &&
-                   SF_SHUFFLE_NONE == (int)SF_ORDER_STORAGE && SF_TAIL_PAD == (int)SF_SLICE_PAD &&
-                   SF_TAIL_DROP == (int)SF_SLICE_DROP && SF_TAIL_EXACT == (int)SF_SLICE_EXACT,
+                   SF_SHUFFLE_NONE == (int)SF_ORDER_STORAGE &&
+                   SF_SHUFFLE_SAMPLES == (int)SF_ORDER_SAMPLES &&
+                   SF_TAIL_PAD == (int)SF_SLICE_PAD && SF_TAIL_DROP == (int)SF_SLICE_DROP &&
+                   SF_TAIL_EXACT == (int)SF_SLICE_EXACT,
                "the public values are passed on as they are");
 
 int sf_settings_read(const sf_settings *given, sf_settings *settings, sf_failure *failure)
@@ -26,11 +30,26 @@ int sf_settings_read(const sf_settings *given, sf_settings *settings, sf_failure
     }
     *settings = (sf_settings){0};
     memcpy(settings, given, sf_min(given->struct_size, sizeof *settings));
-    if ((settings->url_count && !settings->urls) ||
-        (settings->header_count && !settings->headers) ||
-        (settings->required_field_count && !settings->required_fields))
-        return sf_fail(failure, SF_CAUSE_SETTING,
-                       "urls, headers or required_fields is NULL, but has a count");
+    const struct {
+        const char *name;
+        const void *items;
+        size_t count;
+    } lists[] = {
+        {"urls", settings->urls, settings->url_count},
+        {"headers", settings->headers, settings->header_count},
+        {"required_fields", settings->required_fields, settings->required_field_count},
+        {"subset", settings->subset, settings->subset_count},
+        {"mix", settings->mix, settings->mix_count},
+        {"mix_steps", settings->mix_steps, settings->mix_step_count},
+        {"difficulty", settings->difficulty, settings->difficulty_count},
+        {"curriculum", settings->curriculum, settings->curriculum_step_count},
+    };
+    for (size_t i = 0; i < SF_COUNT(lists); i++) {
+        if (lists[i].count && !lists[i].items)
+            return sf_fail(failure, SF_CAUSE_SETTING, "%s is NULL, but has a count", lists[i].name);
+    }
+    if (settings->subset && !settings->subset_count)
+        return sf_fail(failure, SF_CAUSE_SETTING, "the subset is empty");
     return 0;
 }
 
@@ -39,22 +58,24 @@ static uint32_t or_default(uint32_t value, uint32_t fallback)
     return value ? value : fallback;
 }
 
-static int locate_shards(const sf_settings *settings, sf_strings *shards, sf_failure *failure)
+/* Append the locations that patterns stand for. */
+static int locate(const char *const *patterns, size_t count, sf_strings *found, sf_failure *failure)
 {
-    for (size_t i = 0; i < settings->url_count; i++) {
-        int rc = sf_pattern_expand(settings->urls[i], shards, failure);
+    size_t first = found->count;
+    for (size_t i = 0; i < count; i++) {
+        int rc = sf_pattern_expand(patterns[i], found, failure);
         if (rc < 0) {
-            sf_failure_prefix(failure, "%s", sf_url_redact(settings->urls[i]).text);
+            sf_failure_prefix(failure, "%s", sf_url_redact(patterns[i]).text);
             return rc;
         }
     }
-    for (size_t i = 0; i < shards->count; i++) {
+    for (size_t i = first; i < found->count; i++) {
         char *location;
-        int rc = sf_url_normalize(shards->items[i], &location, failure);
+        int rc = sf_url_normalize(found->items[i], &location, failure);
         if (rc < 0)
             return rc;
-        free(shards->items[i]);
-        shards->items[i] = location;
+        free(found->items[i]);
+        found->items[i] = location;
     }
     return 0;
 }
@@ -81,6 +102,7 @@ static int make_feed_spec(const sf_settings *settings, sf_feed_spec *feed, sf_fa
             (uint32_t)sf_min(or_default(ranks.local_ranks, UINT32_MAX), ranks.world_size),
         .max_requests = or_default(settings->max_requests, DEFAULT_MAX_REQUESTS),
         .reactor = reactor,
+        .machines = ranks.world_size > 1 ? ranks.machines : 1,
         .held_batches = (uint32_t)sf_clamp(settings->held_batches, 1, UINT32_MAX),
     };
     return 0;
@@ -101,42 +123,117 @@ static int make_absolute(const char **path, sf_strings *owned, sf_failure *failu
     return 0;
 }
 
+static int find_cache_folder(sf_draft *draft, sf_failure *failure)
+{
+    static const struct {
+        const char *variable, *below;
+    } places[] = {
+        {"SHARDFEED_CACHE", ""}, {"XDG_CACHE_HOME", "/shardfeed"}, {"HOME", "/.cache/shardfeed"}};
+    draft->stream.cache_folder = "";
+    for (size_t i = 0; i < SF_COUNT(places); i++) {
+        const char *base = getenv(places[i].variable);
+        char *folder;
+        if (!base || !*base)
+            continue;
+        if (asprintf(&folder, "%s%s", base, places[i].below) < 0 ||
+            !sf_strings_adopt(&draft->owned, folder))
+            return sf_fail_memory(failure);
+        draft->stream.cache_folder = folder;
+        break;
+    }
+    return make_absolute(&draft->stream.cache_folder, &draft->owned, failure);
+}
+
+void *sf_draft_allocate(sf_draft *draft, size_t count, size_t item_bytes)
+{
+    void *block = calloc(sf_max(count, 1), item_bytes);
+    return sf_strings_adopt(&draft->owned, block) ? block : NULL;
+}
+
+static int locate_index(sf_draft *draft, const char *pattern, sf_dataset_spec *dataset,
+                        sf_failure *failure)
+{
+    size_t first = draft->owned.count;
+    int rc = pattern ? locate(&pattern, 1, &draft->owned, failure) : 0;
+    if (rc < 0) {
+        sf_failure_prefix(failure, "index");
+        return rc;
+    }
+    dataset->index_count = (uint32_t)(draft->owned.count - first);
+    const char **files = sf_draft_allocate(draft, dataset->index_count, sizeof *files);
+    for (uint32_t i = 0; files && i < dataset->index_count; i++)
+        files[i] = draft->owned.items[first + i];
+    dataset->index = files;
+    return files ? 0 : sf_fail_memory(failure);
+}
+
+static int add_dataset(sf_draft *draft, const sf_settings *settings, const sf_access *access,
+                       sf_failure *failure)
+{
+    sf_dataset_spec *dataset = &draft->datasets[draft->stream.dataset_count++];
+    *dataset = (sf_dataset_spec){.access = *access, .first_shard = (uint32_t)draft->shards.count};
+    dataset->access.headers = settings->headers;
+    dataset->access.header_count = (uint32_t)settings->header_count;
+    char *requirement;
+    int rc = sf_requirement_make(settings->required_fields, settings->required_field_count,
+                                 &requirement, failure);
+    if (rc < 0)
+        return rc;
+    if (!sf_strings_adopt(&draft->owned, requirement))
+        return sf_fail_memory(failure);
+    dataset->requirement = requirement;
+    rc = locate(settings->urls, settings->url_count, &draft->shards, failure);
+    dataset->shards = (uint32_t)draft->shards.count - dataset->first_shard;
+    if (rc == 0 && dataset->shards == 0)
+        return sf_fail(failure, SF_CAUSE_SETTING, "the dataset is empty: urls names no shard");
+    return rc < 0 ? rc : locate_index(draft, settings->index, dataset, failure);
+}
+
+static int add_datasets(sf_draft *draft, const sf_settings *settings, sf_failure *failure)
+{
+    sf_access access = {
+        .stall_timeout_ms = or_default(settings->stall_timeout_ms, DEFAULT_STALL_TIMEOUT_MS),
+        .retry_timeout_ms = or_default(settings->retry_timeout_ms, DEFAULT_RETRY_TIMEOUT_MS),
+    };
+    sf_access_read_environment(&access);
+    size_t count = sf_max(settings->mix_count, 1);
+    if (sf_check_range("the number of datasets in a mix", count, 1, SF_MAX_SOURCES, failure))
+        return SF_CAUSE_SETTING;
+    sf_settings *each = sf_draft_allocate(draft, count, sizeof *each);
+    draft->stream.datasets = draft->datasets =
+        sf_draft_allocate(draft, count, sizeof *draft->datasets);
+    if (!each || !draft->datasets)
+        return sf_fail_memory(failure);
+    int rc = make_absolute(&access.ca_file, &draft->owned, failure);
+    if (rc == 0)
+        rc = make_absolute(&access.ca_folder, &draft->owned, failure);
+    for (size_t i = 0; rc == 0 && i < count; i++) {
+        each[i] = *settings;
+        rc = settings->mix_count ? sf_settings_read(settings->mix[i], &each[i], failure) : 0;
+        if (rc == 0)
+            rc = add_dataset(draft, &each[i], &access, failure);
+    }
+    draft->stream.locations = (const char *const *)draft->shards.items;
+    draft->stream.shards = (uint32_t)draft->shards.count;
+    return rc < 0 ? rc : sf_draft_sources(draft, settings, each, failure);
+}
+
 int sf_settings_encode(const sf_settings *settings, sf_open *open, sf_failure *failure)
 {
     sf_feed_spec feed;
-    sf_stream_spec stream = {
-        .order = {settings->seed, settings->piece_bytes, settings->epoch_size,
-                  or_default(settings->lanes, DEFAULT_LANES), settings->shuffle},
-        .memory_bytes = settings->memory_bytes,
-        .access = {.headers = settings->headers,
-                   .header_count = (uint32_t)settings->header_count,
-                   .stall_timeout_ms =
-                       or_default(settings->stall_timeout_ms, DEFAULT_STALL_TIMEOUT_MS),
-                   .retry_timeout_ms =
-                       or_default(settings->retry_timeout_ms, DEFAULT_RETRY_TIMEOUT_MS)},
+    sf_draft draft = {
+        .stream.order = {settings->seed, settings->piece_bytes, settings->epoch_size,
+                         or_default(settings->lanes, DEFAULT_LANES), settings->shuffle},
+        .stream.memory_bytes = settings->memory_bytes,
     };
-    sf_access_read_environment(&stream.access);
-
-    sf_strings shards = {0};
-    sf_strings paths = {0};
-    char *requirement = NULL;
     int rc = make_feed_spec(settings, &feed, failure);
     if (rc == 0)
-        rc = sf_requirement_make(settings->required_fields, settings->required_field_count,
-                                 &requirement, failure);
+        rc = find_cache_folder(&draft, failure);
     if (rc == 0)
-        rc = locate_shards(settings, &shards, failure);
+        rc = add_datasets(&draft, settings, failure);
     if (rc == 0)
-        rc = make_absolute(&stream.access.ca_file, &paths, failure);
-    if (rc == 0)
-        rc = make_absolute(&stream.access.ca_folder, &paths, failure);
-    stream.locations = (const char *const *)shards.items;
-    stream.shards = (uint32_t)shards.count;
-    stream.requirement = requirement;
-    if (rc == 0)
-        rc = sf_open_encode(open, &feed, &stream, failure);
-    free(requirement);
-    sf_strings_free(&paths);
-    sf_strings_free(&shards);
+        rc = sf_open_encode(open, &feed, &draft.stream, failure);
+    sf_strings_free(&draft.owned);
+    sf_strings_free(&draft.shards);
     return rc;
 }

@@ -49,9 +49,10 @@ typedef struct {
 } sf_error;
 
 typedef enum {
-    SF_SHUFFLE_PIECES, /* byte ranges of all shards, and the samples within each */
-    SF_SHUFFLE_SHARDS, /* whole shards, and the samples within windows of them */
-    SF_SHUFFLE_NONE,   /* storage order */
+    SF_SHUFFLE_PIECES,  /* byte ranges of all shards, and the samples within each */
+    SF_SHUFFLE_SHARDS,  /* whole shards, and the samples within windows of them */
+    SF_SHUFFLE_NONE,    /* storage order */
+    SF_SHUFFLE_SAMPLES, /* all samples uniformly, each with a request of its own; needs an index */
 } sf_shuffle;
 
 /** What to do when the last global batch of an epoch is short. */
@@ -61,8 +62,25 @@ typedef enum {
     SF_TAIL_EXACT, /* no repeats, so some ranks may take one step fewer */
 } sf_tail;
 
-/** Zero means the default. New members are only ever added at the end. */
+typedef enum {
+    SF_WEIGHT_PER_DATASET, /* a weight is a share of the samples */
+    SF_WEIGHT_PER_SHARD,   /* it is multiplied by the dataset's number of shards, as in open_clip */
+} sf_weighting;
+
+/** From so many samples since the start of epoch 0 on, a mix has these weights. */
 typedef struct {
+    uint64_t from_sample;
+    const double *weights; /* one for each dataset; only their ratios count */
+} sf_mix_step;
+
+/** From so many samples on, a curriculum admits the samples up to this difficulty. */
+typedef struct {
+    uint64_t from_sample;
+    double highest_difficulty;
+} sf_curriculum_step;
+
+/** Zero means the default. New members are only ever added at the end. */
+typedef struct sf_settings {
     size_t struct_size; /* sizeof(sf_settings) */
 
     const char *const *urls; /* each a URL, a path or a brace pattern */
@@ -96,6 +114,27 @@ typedef struct {
     size_t required_field_count;
     size_t
         held_batches; /* borrowed at once, for which memory is set aside; default 1, at most 64 */
+    /* From shardfeed index, or files with counts: a URL, path or pattern. Where an index is needed
+     * and not given, local shards and remote ones under 1 GiB are indexed on demand. */
+    const char *index;
+    /* Only these samples, by their places in storage order. Needs an index. */
+    const uint64_t *subset;
+    size_t subset_count;
+
+    /* A mix takes the place of `urls`, and needs epoch_size. Of each of its datasets only urls,
+     * headers, required_fields, index and subset count. Steps rise from sample 0. */
+    const struct sf_settings *const *mix;
+    size_t mix_count;
+    const sf_mix_step *mix_steps;
+    size_t mix_step_count;
+    sf_weighting weighting;
+
+    /* A curriculum: a difficulty for each sample of the dataset, or of the subset, and steps that
+     * rise from sample 0. Needs an index. epoch_size defaults to difficulty_count. */
+    const double *difficulty;
+    size_t difficulty_count;
+    const sf_curriculum_step *curriculum;
+    size_t curriculum_step_count;
 } sf_settings;
 
 typedef struct sf_feed sf_feed;
@@ -121,7 +160,8 @@ SF_API void sf_feed_close(sf_feed *feed);
 SF_API int sf_feed_next(sf_feed *feed, uint32_t timeout_ms, sf_batch **out, sf_error *err);
 
 /** Continue after `position` samples, of all ranks together, of `epoch`. Moving to the current
- * place is free. Moving into an epoch may have to read the samples before the place. */
+ * place is free. Without an index, moving into an epoch may have to read the samples before the
+ * place. */
 SF_API int sf_feed_seek(sf_feed *feed, uint64_t epoch, uint64_t position, sf_error *err);
 
 /** The place after the batches handed over so far. The epoch advances with its last batch. */
@@ -134,10 +174,18 @@ SF_API uint64_t sf_feed_position(const sf_feed *feed);
 SF_API int sf_feed_save_state(sf_feed *feed, uint32_t timeout_ms, char **json, sf_error *err);
 
 /** Continue from a state, which may come from any rank, world size and batch size, and from Python.
+ * A JSON list of the states of several ranks at one step gives each lane its best cursor.
  * Waits as sf_feed_save_state() does. A state that is damaged, or from other shards or order
  * settings, gives SF_ESETTING. After any failure the feed keeps its place. */
 SF_API int sf_feed_load_state(sf_feed *feed, const char *json, size_t bytes, uint32_t timeout_ms,
                               sf_error *err);
+
+/** The samples of an epoch, of all ranks together. Waits as sf_feed_save_state() does, also while
+ * an index is made on demand. Gives SF_ESETTING if that would take an index that cannot be had. */
+SF_API int sf_feed_count(sf_feed *feed, uint32_t timeout_ms, uint64_t *samples, sf_error *err);
+
+/** The share, from 0 to 1, of a mix's dataset in one of its steps. Both must exist. */
+SF_API double sf_feed_share(const sf_feed *feed, size_t step, size_t dataset);
 
 /** The next warning not yet seen, or NULL. It is valid until the next call on the feed. */
 SF_API const char *sf_feed_warning(sf_feed *feed);

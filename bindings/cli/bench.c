@@ -68,7 +68,8 @@ int command_bench(int argc, char **argv)
             {"bench [FLAGS] URLS...",
              "Borrow every batch and drop it, and report the rate, start-up included. The batch "
              "size is 64 unless set.",
-             "bench 'http://host/train-{0000..1023}.tar' --max-requests 64", flags, NULL},
+             "bench 'http://host/train-{0000..1023}.tar' --max-requests 64",
+             {flags}},
         .batch_size = 64,
         .each = count_sample,
         .finish = print_result,

@@ -44,7 +44,8 @@ int command_cat(int argc, char **argv)
             {"cat [FLAGS] URLS...",
              "Write the samples as one tar, as a loader would deliver them. The batch size is 1 "
              "unless set.",
-             "cat 'train-{0000..0009}.tar' --limit 100 | tar xv", flags, NULL},
+             "cat 'train-{0000..0009}.tar' --limit 100 | tar xv",
+             {flags}},
         .batch_size = 1,
         .each = write_sample,
         .finish = end_archive,

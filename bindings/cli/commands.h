@@ -13,11 +13,14 @@ enum {
 int command_ls(int argc, char **argv);
 int command_cat(int argc, char **argv);
 int command_bench(int argc, char **argv);
+int command_index(int argc, char **argv);
+int command_plan(int argc, char **argv);
 int command_serve(int argc, char **argv);
 
 /** Print a line on stderr under the program's name, and return `status`. */
 SF_PRINTF(2) int complain(int status, const char *format, ...);
 /** The same for an error of the library, with the status that suits it. */
 int complain_of(const sf_error *err);
+int complain_of_failure(const sf_failure *failure);
 
 #endif

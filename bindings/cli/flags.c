@@ -22,8 +22,8 @@ static void print_flags(const flag *flags)
 static int print_help(const command_line *line)
 {
     printf("usage: shardfeed %s\n\n%s\n\n", line->usage, line->about);
-    print_flags(line->flags);
-    print_flags(line->more_flags);
+    for (size_t i = 0; i < SF_COUNT(line->tables); i++)
+        print_flags(line->tables[i]);
     printf("\nexample: shardfeed %s\n", line->example);
     return EXIT_SUCCESS;
 }
@@ -114,9 +114,9 @@ static int take_flag(const command_line *line, char **argv, int *at)
 {
     const char *word = argv[*at];
     int bytes = (int)strcspn(word, "=");
-    const flag *f = find_flag(line->flags, word, (size_t)bytes);
-    if (!f)
-        f = find_flag(line->more_flags, word, (size_t)bytes);
+    const flag *f = NULL;
+    for (size_t i = 0; i < SF_COUNT(line->tables) && !f; i++)
+        f = find_flag(line->tables[i], word, (size_t)bytes);
     if (!f)
         return complain(EXIT_USAGE, "unknown flag %.*s; see 'shardfeed %s --help'", bytes, word,
                         argv[0]);

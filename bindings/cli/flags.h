@@ -28,7 +28,7 @@ typedef struct {
 
 typedef struct {
     const char *usage, *about, *example;
-    const flag *flags, *more_flags; /* the second may be NULL */
+    const flag *tables[3]; /* any may be NULL */
 } command_line;
 
 enum {

@@ -80,8 +80,8 @@ int command_ls(int argc, char **argv)
         .line = {"ls [FLAGS] URLS...",
                  "Print one key a line, as a loader would deliver them. The batch size is 1 unless "
                  "set.",
-                 "ls 'http://host/train-{0000..1023}.tar' --seed 1337 --batch-size 64", flags,
-                 NULL},
+                 "ls 'http://host/train-{0000..1023}.tar' --seed 1337 --batch-size 64",
+                 {flags}},
         .batch_size = 1,
         .each = print_sample,
         .state = &list,

@@ -16,6 +16,8 @@ static const struct {
     {"ls", command_ls, "print the samples' keys in delivery order"},
     {"cat", command_cat, "write the samples in delivery order, as one tar"},
     {"bench", command_bench, "measure how fast the samples arrive"},
+    {"index", command_index, "note where the samples lie, for len(), subsets and many machines"},
+    {"plan", command_plan, "show what a job would fetch, without reading the data"},
     {"serve", command_serve, "run this machine's server, which loaders otherwise start"},
 };
 
@@ -33,6 +35,12 @@ int complain(int status, const char *format, ...)
 int complain_of(const sf_error *err)
 {
     return complain(err->code == SF_ESETTING ? EXIT_USAGE : EXIT_FAILURE, "%s", err->message);
+}
+
+int complain_of_failure(const sf_failure *failure)
+{
+    return complain(failure->cause == SF_CAUSE_SETTING ? EXIT_USAGE : EXIT_FAILURE, "%s",
+                    failure->text);
 }
 
 static int print_usage(FILE *out, int status)

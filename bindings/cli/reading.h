@@ -1,4 +1,4 @@
-/* What ls, cat and bench share: the loader's settings as flags, and the loop over batches. */
+/* What ls, cat and bench share: flags for epochs and states, and the loop over batches. */
 #ifndef SF_BINDINGS_CLI_READING_H
 #define SF_BINDINGS_CLI_READING_H
 

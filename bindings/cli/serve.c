@@ -77,7 +77,8 @@ int command_serve(int argc, char **argv)
         "serve [FLAGS]",
         "Do the I/O of this user's loaders on this machine. The first loader "
         "starts a server by itself.",
-        "serve --socket /tmp/sweep.sock", flags, NULL};
+        "serve --socket /tmp/sweep.sock",
+        {flags}};
     int status = flags_parse(&line, argc, argv, NULL);
     if (status != FLAGS_PARSED)
         return status;

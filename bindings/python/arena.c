@@ -40,11 +40,12 @@ static void arena_dealloc(PyObject *object)
 
 static PyObject *copy_fields(const sf_py_selection *selection, const sf_unpacked *batch)
 {
-    size_t count = sf_py_field_count(selection, batch->samples);
+    const sf_py_fields *fields = sf_py_fields_of(selection, batch->samples);
+    size_t count = sf_py_field_count(fields, batch->samples);
     PyObject *list = PyList_New((Py_ssize_t)count);
     for (size_t i = 0; list && i < count; i++) {
         sf_py_field field;
-        PyObject *extension = sf_py_field_at(selection, batch, batch->samples, i, &field)
+        PyObject *extension = sf_py_field_at(selection, fields, batch, batch->samples, i, &field)
                                   ? sf_py_name(field.extension)
                                   : NULL;
         PyObject *item = extension ? Py_BuildValue("OOy#", field.name ? field.name : extension,

@@ -110,9 +110,10 @@ static int fill(table *t, const sf_py_selection *selection, const sf_unpacked *b
         if (put(keys, row, sf_py_name(batch->text + sample->key)) < 0 ||
             put(pads, row, PyBool_FromLong(sample->descriptor.pad)) < 0)
             return -1;
-        for (size_t i = 0, count = sf_py_field_count(selection, sample); i < count; i++) {
+        const sf_py_fields *fields = sf_py_fields_of(selection, sample);
+        for (size_t i = 0; i < sf_py_field_count(fields, sample); i++) {
             sf_py_field field;
-            PyObject *list = sf_py_field_at(selection, batch, sample, i, &field)
+            PyObject *list = sf_py_field_at(selection, fields, batch, sample, i, &field)
                                  ? field_column(t, i, &field)
                                  : NULL;
             if (!list || put_field(t, list, row, field) < 0)

@@ -14,6 +14,8 @@ typedef struct {
     PyObject ob_base;
     sf_feed *feed;
     sf_client *client;
+    PyObject *datasets; /* the argument, into which `settings` points */
+    sf_py_settings settings;
     sf_py_selection selection;
     sf_place *scratch; /* used only with the GIL */
     size_t marks_bytes;
@@ -26,23 +28,6 @@ const sf_py_selection *sf_py_feed_selection(PyObject *feed)
     return &((feed_object *)feed)->selection;
 }
 
-/* The strings of a tuple of bytes, in an array from PyMem_Malloc. */
-static const char **borrow_strings(PyObject *tuple, size_t *count)
-{
-    *count = (size_t)PyTuple_Size(tuple);
-    const char **strings = PyMem_Malloc((*count + 1) * sizeof *strings);
-    if (!strings)
-        PyErr_NoMemory();
-    for (size_t i = 0; strings && i < *count; i++) {
-        strings[i] = PyBytes_AsString(PyTuple_GetItem(tuple, (Py_ssize_t)i));
-        if (!strings[i]) {
-            PyMem_Free(strings);
-            return NULL;
-        }
-    }
-    return strings;
-}
-
 static bool open_feed(feed_object *self, const sf_settings *settings)
 {
     sf_error err;
@@ -53,53 +38,22 @@ static bool open_feed(feed_object *self, const sf_settings *settings)
         return sf_py_raise(err.message) != NULL;
     self->client = &self->feed->client;
     self->selection.stream = &self->client->open.stream;
-    self->marks_bytes = sf_place_bytes(&self->selection.stream->order) - MARKS_OFFSET;
+    self->marks_bytes = sf_place_bytes(&self->selection.stream->places) - MARKS_OFFSET;
     self->scratch = malloc(MARKS_OFFSET + self->marks_bytes);
     return self->scratch || PyErr_NoMemory();
 }
 
 static PyObject *feed_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
 {
-    static char *names[] = {
-        "urls",         "headers",          "field_names",
-        "fields",       "fields_required",  "batch_size",
-        "rank",         "world_size",       "tail",
-        "seed",         "shuffle",          "lanes",
-        "piece_bytes",  "epoch_size",       "memory_bytes",
-        "max_requests", "stall_timeout_ms", "retry_timeout_ms",
-        "held_batches", "server_program",   NULL,
-    };
-    sf_settings s = {.struct_size = sizeof s};
-    PyObject *url_tuple;
-    PyObject *header_tuple;
-    sf_py_selection selection;
-    int required;
-    if (!PyArg_ParseTupleAndKeywords(
-            args, keywords, "O!O!O!O!pIIIIKIIKKKIIIny", names, &PyTuple_Type, &url_tuple,
-            &PyTuple_Type, &header_tuple, &PyTuple_Type, &selection.names, &PyTuple_Type,
-            &selection.alternatives, &required, &s.batch_size, &s.rank, &s.world_size, &s.tail,
-            &s.seed, &s.shuffle, &s.lanes, &s.piece_bytes, &s.epoch_size, &s.memory_bytes,
-            &s.max_requests, &s.stall_timeout_ms, &s.retry_timeout_ms, &s.held_batches,
-            &s.server_program))
+    feed_object *self = (feed_object *)PyType_GenericAlloc(type, 0);
+    if (!self)
         return NULL;
-    const char **urls = borrow_strings(url_tuple, &s.url_count);
-    const char **headers = urls ? borrow_strings(header_tuple, &s.header_count) : NULL;
-    const char **fields =
-        headers ? borrow_strings(selection.alternatives, &s.required_field_count) : NULL;
-    feed_object *self = fields ? (feed_object *)PyType_GenericAlloc(type, 0) : NULL;
-    if (self) {
-        s.urls = urls;
-        s.headers = headers;
-        s.required_fields = fields;
-        s.required_field_count = required ? s.required_field_count : 0;
-        self->selection.names = Py_NewRef(selection.names);
-        self->selection.alternatives = Py_NewRef(selection.alternatives);
-        if (!open_feed(self, &s))
-            Py_CLEAR(self);
-    }
-    PyMem_Free(fields);
-    PyMem_Free(headers);
-    PyMem_Free(urls);
+    bool read = sf_py_settings_read(&self->settings, args, keywords);
+    self->datasets =
+        read && keywords ? Py_XNewRef(PyDict_GetItemString(keywords, "datasets")) : NULL;
+    self->selection.fields = self->settings.fields;
+    if (!read || !open_feed(self, &self->settings.settings))
+        Py_CLEAR(self);
     return (PyObject *)self;
 }
 
@@ -116,8 +70,8 @@ static void feed_dealloc(PyObject *object)
     return_batches(self, UINT64_MAX);
     sf_feed_close(self->feed);
     free(self->scratch);
-    Py_DECREF(self->selection.names);
-    Py_DECREF(self->selection.alternatives);
+    sf_py_settings_free(&self->settings);
+    Py_XDECREF(self->datasets);
     PyObject_Free(object);
     Py_DECREF(type);
 }
@@ -173,7 +127,7 @@ static PyObject *feed_place(PyObject *object, PyObject *unused)
 static PyObject *feed_moved(PyObject *object, PyObject *args)
 {
     feed_object *self = (feed_object *)object;
-    const sf_order_settings *order = &self->selection.stream->order;
+    const sf_order_settings *order = &self->selection.stream->places;
     PyObject *place;
     unsigned long long epoch;
     if (!PyArg_ParseTuple(args, "O!K", &PyTuple_Type, &place, &epoch) || !read_place(self, place))
@@ -296,6 +250,37 @@ static PyObject *feed_survey(PyObject *object, PyObject *args)
     return report_wait(rc, &failure);
 }
 
+static PyObject *feed_count(PyObject *object, PyObject *args)
+{
+    uint32_t timeout_ms;
+    if (!PyArg_ParseTuple(args, "I", &timeout_ms))
+        return NULL;
+    uint64_t samples;
+    sf_error err;
+    PyThreadState *thread = PyEval_SaveThread();
+    feed_object *self = (feed_object *)object;
+    int rc = sf_feed_count(self->feed, timeout_ms, &samples, &err);
+    PyEval_RestoreThread(thread);
+    if (rc == SF_ETIMEOUT)
+        Py_RETURN_NONE;
+    if (rc == SF_ESETTING && self->client->surveyed)
+        return Py_BuildValue("ON", Py_None, sf_py_message(err.message));
+    return rc < 0 ? sf_py_raise(err.message) : Py_BuildValue("Ks", (unsigned long long)samples, "");
+}
+
+static PyObject *feed_share(PyObject *object, PyObject *args)
+{
+    const sf_feed *feed = ((feed_object *)object)->feed;
+    const sf_weights *weights = &feed->client.open.stream.weights;
+    uint32_t step;
+    uint32_t dataset;
+    if (!PyArg_ParseTuple(args, "II", &step, &dataset))
+        return NULL;
+    if (step >= weights->phases || dataset >= weights->sources)
+        return PyErr_Format(PyExc_IndexError, "the mix has no such step or dataset");
+    return PyFloat_FromDouble(sf_feed_share(feed, step, dataset));
+}
+
 static PyObject *feed_is_surveyed(PyObject *object, PyObject *unused)
 {
     (void)unused;
@@ -364,6 +349,7 @@ static PyObject *feed_stats(PyObject *object, PyObject *unused)
 static PyMethodDef feed_methods[] = {
     {"borrow", feed_borrow, METH_VARARGS, NULL},
     {"copy", feed_copy, METH_VARARGS, NULL},
+    {"count", feed_count, METH_VARARGS, NULL},
     {"disconnect", feed_disconnect, METH_NOARGS, NULL},
     {"go", feed_go, METH_O, NULL},
     {"has_batch", feed_has_batch, METH_NOARGS, NULL},
@@ -374,6 +360,7 @@ static PyMethodDef feed_methods[] = {
     {"release", feed_release, METH_VARARGS, NULL},
     {"seek_count", feed_seek_count, METH_VARARGS, NULL},
     {"shard", feed_shard, METH_VARARGS, NULL},
+    {"share", feed_share, METH_VARARGS, NULL},
     {"stats", feed_stats, METH_NOARGS, NULL},
     {"survey", feed_survey, METH_VARARGS, NULL},
     {"warning", feed_warning, METH_NOARGS, NULL},

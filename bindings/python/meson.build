@@ -1,6 +1,6 @@
 python.extension_module(
     '_native',
-    files('arena.c', 'columns.c', 'feed.c', 'module.c', 'selection.c'),
+    files('arena.c', 'columns.c', 'feed.c', 'module.c', 'selection.c', 'settings.c'),
     dependencies: api_dep,
     limited_api: '3.10',
     # Python's tables of slots hold functions in data pointers, which ISO C does not allow.
@@ -14,6 +14,7 @@ python.install_sources(
         'shardfeed/__main__.py',
         'shardfeed/_buffers.py',
         'shardfeed/_collate.py',
+        'shardfeed/_curriculum.py',
         'shardfeed/_dataset.py',
         'shardfeed/_decoders.py',
         'shardfeed/_drops.py',
@@ -22,6 +23,7 @@ python.install_sources(
         'shardfeed/_lightning.py',
         'shardfeed/_link.py',
         'shardfeed/_loader.py',
+        'shardfeed/_mix.py',
         'shardfeed/_native.pyi',
         'shardfeed/_optional.py',
         'shardfeed/_packing.py',

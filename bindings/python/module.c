@@ -64,6 +64,22 @@ static PyObject *check_field(PyObject *module, PyObject *args)
                                                       : Py_NewRef(Py_None);
 }
 
+static PyObject *check_settings(PyObject *module, PyObject *args, PyObject *keywords)
+{
+    (void)module;
+    sf_py_settings given;
+    sf_open open = {0};
+    sf_failure failure;
+    PyObject *result = NULL;
+    if (sf_py_settings_read(&given, args, keywords))
+        result = sf_settings_encode(&given.settings, &open, &failure) < 0
+                     ? sf_py_raise(failure.text)
+                     : Py_NewRef(Py_None);
+    sf_open_free(&open);
+    sf_py_settings_free(&given);
+    return result;
+}
+
 static PyObject *augmentation_seeds(PyObject *module, PyObject *args)
 {
     (void)module;
@@ -95,6 +111,8 @@ static PyObject *keep_freed_memory(PyObject *module, PyObject *unused)
 static PyMethodDef module_methods[] = {
     {"augmentation_seeds", augmentation_seeds, METH_VARARGS, NULL},
     {"check_field", check_field, METH_VARARGS, NULL},
+    {"check_settings", (PyCFunction)(void (*)(void))check_settings, METH_VARARGS | METH_KEYWORDS,
+     NULL},
     {"detect_rank", detect_rank, METH_NOARGS, NULL},
     {"keep_freed_memory", keep_freed_memory, METH_NOARGS, NULL},
     {"parse_size", parse_size, METH_VARARGS, NULL},
@@ -136,6 +154,7 @@ PyMODINIT_FUNC PyInit__native(void)
     if (module && (PyModule_AddObjectRef(module, "Error", sf_py_error_type) < 0 ||
                    !add_type(module, &sf_py_feed_spec) || !add_type(module, &sf_py_arena_spec) ||
                    PyModule_AddIntConstant(module, "MOST_BORROWED", SF_RING_MIN_SLOTS) < 0 ||
+                   PyModule_AddIntConstant(module, "SHUFFLE_LOOKUP", SF_ORDER_LOOKUP) < 0 ||
                    PyModule_AddStringConstant(module, "VERSION", sf_version()) < 0))
         Py_CLEAR(module);
     return module;

@@ -17,12 +17,29 @@ PyObject *sf_py_raise(const char *text);
 /** Any name becomes a str, and os.fsencode() gives its bytes back. */
 PyObject *sf_py_name(const char *name);
 
+/** The fields that are selected of one dataset. With a count of 0 it is all of them. */
+typedef struct {
+    size_t count;
+    PyObject *names; /* a tuple */
+    const char *const *alternatives;
+} sf_py_fields;
+
 /** How samples become Python objects. */
 typedef struct {
     const sf_stream_spec *stream;
-    /* Two tuples: the names (str) and alternatives (bytes) of the fields; both empty for all. */
-    PyObject *names, *alternatives;
+    const sf_py_fields *fields; /* by dataset */
 } sf_py_selection;
+
+/** The keyword arguments of Feed() as settings. They point into those, and into `owned`. */
+typedef struct {
+    sf_settings settings;
+    sf_py_fields *fields;
+    sf_draft owned;
+} sf_py_settings;
+
+/** Returns false with an exception set. Free it in any case. */
+bool sf_py_settings_read(sf_py_settings *out, PyObject *args, PyObject *keywords);
+void sf_py_settings_free(sf_py_settings *settings);
 
 typedef struct {
     PyObject *name; /* borrowed; NULL if it is the field's own */
@@ -31,10 +48,19 @@ typedef struct {
     size_t bytes;
 } sf_py_field;
 
-size_t sf_py_field_count(const sf_py_selection *selection, const sf_unpacked_sample *sample);
+/** Those of the dataset that the sample is from. */
+const sf_py_fields *sf_py_fields_of(const sf_py_selection *selection,
+                                    const sf_unpacked_sample *sample);
+
+static inline size_t sf_py_field_count(const sf_py_fields *fields, const sf_unpacked_sample *sample)
+{
+    return fields->count ? fields->count : sample->field_count;
+}
+
 /** Returns false, with an exception set, if the field is missing or has a reserved name. */
-bool sf_py_field_at(const sf_py_selection *selection, const sf_unpacked *batch,
-                    const sf_unpacked_sample *sample, size_t index, sf_py_field *out);
+bool sf_py_field_at(const sf_py_selection *selection, const sf_py_fields *fields,
+                    const sf_unpacked *batch, const sf_unpacked_sample *sample, size_t index,
+                    sf_py_field *out);
 
 /** Copy a batch into a dict of lists: "__key__", "__pad__" and one for each field, with None where
  * a sample lacks it. */

@@ -4,10 +4,13 @@
 #include <stdio.h>
 #include <string.h>
 
-size_t sf_py_field_count(const sf_py_selection *selection, const sf_unpacked_sample *sample)
+const sf_py_fields *sf_py_fields_of(const sf_py_selection *selection,
+                                    const sf_unpacked_sample *sample)
 {
-    size_t selected = (size_t)PyTuple_Size(selection->names);
-    return selected ? selected : sample->field_count;
+    uint32_t dataset = selection->stream->dataset_count - 1;
+    while (selection->stream->datasets[dataset].first_shard > sample->descriptor.shard)
+        dataset--;
+    return &selection->fields[dataset];
 }
 
 static void describe_missing(const sf_unpacked *batch, const sf_unpacked_sample *sample,
@@ -28,16 +31,16 @@ static bool is_reserved(const char *name)
     return name[0] == '_' && (strcmp(name, "__key__") == 0 || strcmp(name, "__pad__") == 0);
 }
 
-bool sf_py_field_at(const sf_py_selection *selection, const sf_unpacked *batch,
-                    const sf_unpacked_sample *sample, size_t index, sf_py_field *out)
+bool sf_py_field_at(const sf_py_selection *selection, const sf_py_fields *fields,
+                    const sf_unpacked *batch, const sf_unpacked_sample *sample, size_t index,
+                    sf_py_field *out)
 {
     const sf_unpacked_field *field;
     PyObject *name = NULL;
     sf_failure failure;
-    if (PyTuple_Size(selection->names) > 0) {
-        const char *alternatives =
-            PyBytes_AsString(PyTuple_GetItem(selection->alternatives, (Py_ssize_t)index));
-        name = PyTuple_GetItem(selection->names, (Py_ssize_t)index);
+    if (fields->count > 0) {
+        const char *alternatives = fields->alternatives[index];
+        name = PyTuple_GetItem(fields->names, (Py_ssize_t)index);
         field = sf_unpacked_find(batch, sample, alternatives);
         if (!field)
             describe_missing(batch, sample, alternatives, &failure);

@@ -28,7 +28,7 @@ static inline void lanes_make(lane_set *lanes, rng *random)
         for (uint32_t turn = 0; turn < lanes->count; turn++) {
             if (round >= lanes->lengths[turn].samples)
                 continue;
-            lanes->woven[lanes->samples] = (sf_pick){round, lanes->samples, turn, false};
+            lanes->woven[lanes->samples] = (sf_pick){round, lanes->samples, turn, 0, false};
             lanes->samples++;
         }
     }

@@ -470,7 +470,7 @@ static void impossible_settings_are_named(void **state)
     assert_refused(batch_size, 0, "batch_size must be from 1");
     assert_refused(rank, 1, "rank must be from 0 to 0, not 1");
     assert_refused(tail, 3, "tail must be");
-    assert_refused(shuffle, 3, "shuffle must be");
+    assert_refused(shuffle, 9, "shuffle must be");
     assert_refused(lanes, 48, "power of two, not 48");
     assert_refused(piece_bytes, 511, "piece_size");
     assert_refused(memory_bytes, SF_MIB - 1, "memory");

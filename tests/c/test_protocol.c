@@ -7,12 +7,28 @@
 
 static const char *const headers[] = {"A: 1", "B: 2"};
 static const char *const locations[] = {"/d/a.tar", "https://data.test/b.tar"};
-static const sf_feed_spec feed = {{8, 1, 4, SF_SLICE_DROP}, 9, 2, 32, 1, 3};
+static const sf_feed_spec feed = {{8, 1, 4, SF_SLICE_DROP}, 9, 2, 32, 1, 3, 2};
+static const char *const index_files[] = {"/d/index"};
+static const sf_dataset_spec datasets[] = {
+    {{"plain", "secure", "", "/ca.pem", "/ca", headers, 2, 100, 200},
+     "cls/jpg;png",
+     NULL,
+     0,
+     0,
+     1,
+     0},
+    {{"", "", "", "", "", NULL, 0, 1, 1}, "", index_files, 1, 1, 1, 77},
+};
+static const uint64_t ids[] = {5, 3}, starts[] = {0, 50}, weights[] = {1, 0, 2, 3};
+static const sf_part_spec parts[] = {{0, 32, 11, NULL, 0, 0}, {1, 4, 12, ids, 2, 0}};
 static const sf_stream_spec stream = {
     .order = {7, 4096, 1000, 64, SF_ORDER_SHARDS},
     .memory_bytes = SF_GIB,
-    .access = {"plain", "secure", "", "/ca.pem", "/ca", headers, 2, 100, 200},
-    .requirement = "cls/jpg;png",
+    .cache_folder = "/cache",
+    .datasets = datasets,
+    .dataset_count = 2,
+    .parts = parts,
+    .weights = {2, 2, starts, weights},
     .locations = locations,
     .shards = 2,
 };
@@ -36,7 +52,7 @@ static void an_open_message_carries_every_setting(void **state)
     assert_memory_equal(&got.feed, &feed, sizeof feed);
     assert_memory_equal(&got.stream.order, &stream.order, sizeof stream.order);
     assert_int_equal(got.stream.memory_bytes, SF_GIB);
-    const sf_access *access = &got.stream.access;
+    const sf_access *access = &got.stream.datasets->access;
     assert_string_equal(access->http_proxy, "plain");
     assert_string_equal(access->https_proxy, "secure");
     assert_string_equal(access->no_proxy, "");
@@ -45,8 +61,18 @@ static void an_open_message_carries_every_setting(void **state)
     assert_int_equal(access->stall_timeout_ms, 100);
     assert_int_equal(access->retry_timeout_ms, 200);
     assert_int_equal(access->header_count, 2);
-    assert_string_equal(got.stream.requirement, "cls/jpg;png");
+    assert_string_equal(got.stream.datasets->requirement, "cls/jpg;png");
     assert_int_equal(got.stream.shards, 2);
+    assert_string_equal(got.stream.cache_folder, "/cache");
+    assert_string_equal(got.stream.datasets[1].index[0], "/d/index");
+    assert_int_equal(got.stream.datasets[1].first_shard, 1);
+    assert_int_equal(got.stream.datasets[1].expected_samples, 77);
+    assert_null(got.stream.parts[0].ids);
+    assert_memory_equal(got.stream.parts[1].ids, ids, sizeof ids);
+    assert_int_equal(got.stream.parts[1].seed, 12);
+    assert_int_equal(got.stream.places.lanes, 32);
+    assert_memory_equal(got.stream.weights.starts, starts, sizeof starts);
+    assert_memory_equal(got.stream.weights.weights, weights, sizeof weights);
     for (size_t i = 0; i < 2; i++) {
         assert_string_equal(access->headers[i], headers[i]);
         assert_string_equal(got.stream.locations[i], locations[i]);
@@ -104,9 +130,11 @@ static void feeds_share_a_stream_only_with_equal_order_and_access(void **state)
         &(sf_feed_spec){.split = {1, 0, 1, 0}, .max_requests = 1, .held_batches = 1}, &stream));
     sf_stream_spec others[] = {stream, stream, stream, stream};
     others[0].order.seed++;
-    others[1].access.headers = (const char *const[]){"A: 1", "B: 3"};
-    others[2].shards--;
-    others[3].requirement = "cls";
+    sf_dataset_spec other_headers[] = {datasets[0], datasets[1]};
+    other_headers->access.headers = (const char *const[]){"A: 1", "B: 3"};
+    others[1].datasets = other_headers;
+    others[2].locations = (const char *const[]){"/d/a.tar", "/d/b.tar"};
+    others[3].weights.starts = (const uint64_t[]){0, 51};
     for (size_t i = 0; i < SF_COUNT(others); i++)
         assert_false(shares_stream(&feed, &others[i]));
 }

@@ -18,7 +18,6 @@ typedef struct {
     rng random;
     lane_set lanes;
     sf_split split;
-    uint64_t epoch_end;
     reader whole, ranks[MOST_RANKS];
     unsigned delivered[MOST_SAMPLES];
 } epoch;
@@ -26,7 +25,7 @@ typedef struct {
 static void take_step(epoch *run, reader *rank)
 {
     sf_weave from = rank->step.end;
-    while (!sf_slicer_step(&rank->slicer, &from, rank->known, run->epoch_end, &rank->step))
+    while (!sf_slicer_step(&rank->slicer, &from, rank->known, &rank->step))
         lanes_reveal(&run->lanes, rank->known, &rank->step.end, &run->random);
     /* A step comes if and only if the one before was not the last. */
     if (from.position > 0)
@@ -102,7 +101,7 @@ static void check_epoch(epoch *run)
         check_ranks(run);
     } while (run->whole.step.count > 0);
 
-    uint64_t samples = sf_min(run->lanes.samples, run->epoch_end);
+    uint64_t samples = run->lanes.samples;
     uint64_t tail = split.tail == SF_SLICE_DROP ? 0 : samples % global;
     for (uint64_t position = 0; position < MOST_SAMPLES; position++)
         assert_int_equal(run->delivered[position], position < samples / global * global + tail);
@@ -121,7 +120,6 @@ static void check_random_epochs(sf_slice_tail tail)
                      .split = {.world_size = 1 + seed % MOST_RANKS, .tail = tail}};
         lanes_make(&run.lanes, &run.random);
         run.split.batch_size = 1 + (uint32_t)rng_below(&run.random, MOST_BATCH);
-        run.epoch_end = seed % 4 ? UINT64_MAX : 1 + rng_below(&run.random, run.lanes.samples + 1);
         check_epoch(&run);
     }
 }
@@ -151,7 +149,6 @@ static void ranks_may_outnumber_the_samples(void **state)
         epoch run = {
             .lanes = {2, {{1, true}, {1, true}}, 2, {{0, 0, 0, false}, {0, 1, 1, false}}},
             .split = {.batch_size = 3, .world_size = MOST_RANKS, .tail = tail},
-            .epoch_end = UINT64_MAX,
         };
         check_epoch(&run);
     }

@@ -7,9 +7,15 @@ enum {
 
 static const char *const locations[] = {"https://user:secret@data.test/d/%ff.tar?token=secret",
                                         "/d/b.tar"};
+static const sf_dataset_spec dataset = {.requirement = "cls", .shards = 2};
+static const sf_part_spec part = {.lanes = LANES};
+static const uint64_t start = 0, weight = SF_FULL_WEIGHT;
 static const sf_stream_spec stream = {
     .order = {.seed = UINT64_MAX, .epoch_size = UINT64_C(1) << 40, .lanes = LANES},
-    .requirement = "cls",
+    .places = {.epoch_size = UINT64_C(1) << 40, .lanes = LANES},
+    .datasets = &dataset,
+    .parts = &part,
+    .weights = {1, 1, &start, &weight},
     .locations = locations,
     .shards = 2,
 };

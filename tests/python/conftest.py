@@ -2,13 +2,14 @@ import contextlib
 import json
 import os
 import signal
+import tarfile
 import urllib.request
 
 import pytest
 
 from tests.support import processes
 from tests.support.nginx import Nginx
-from tests.support.shards import Shards
+from tests.support.shards import Shards, tar_bytes
 
 processes.use_test_server()
 
@@ -22,6 +23,7 @@ def server_socket(tmp_path_factory, monkeypatch, caplog, request):
         if launcher or name.lower().endswith("_proxy") or name.startswith("SHARDFEED_"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("SHARDFEED_SERVER", str(folder / "socket"))
+    monkeypatch.setenv("SHARDFEED_CACHE", str(folder / "cache"))
     monkeypatch.setenv("ASAN_OPTIONS", f"log_path={folder}/report:handle_abort=1")
     monkeypatch.setenv("UBSAN_OPTIONS", f"log_path={folder}/report:print_stacktrace=1")
     yield folder / "socket"
@@ -90,3 +92,24 @@ def faulty():
 def tidy(tmp_path_factory):
     """203 samples that all have "bin" and "cls", whose class is the key's number."""
     return Shards(tmp_path_factory.mktemp("tidy"), [90, 13, 100])
+
+
+@pytest.fixture
+def index_of(tmp_path_factory):
+    def index_of(url):
+        path = tmp_path_factory.mktemp("index") / "shards.index"
+        processes.run("index", url, "-o", path)
+        return path
+
+    return index_of
+
+
+@pytest.fixture
+def huge(tmp_path, nginx):
+    """The URL of a remote shard of over 1 GiB, which is all but a hole."""
+    member = tarfile.TarInfo("hole.bin")
+    member.size = 2**30
+    with open(tmp_path / "huge.tar", "wb") as file:
+        file.write(tar_bytes((f"{i}.bin", b"") for i in range(20))[:-1024] + member.tobuf())
+        file.truncate(file.tell() + member.size + 1024)
+    return f"{nginx(tmp_path).url}/huge.tar"

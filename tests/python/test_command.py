@@ -4,23 +4,14 @@ import os
 import shlex
 import signal
 import subprocess
-import sys
 import tarfile
-from pathlib import Path
 
 import pytest
 
 import shardfeed
 from shardfeed import Loader
+from tests.support.processes import COMMAND, run
 from tests.support.shards import flat, keys_of, tar_bytes
-
-COMMAND = os.environ.get("TEST_SERVER_PROGRAM") or str(Path(sys.executable).with_name("shardfeed"))
-
-
-def run(*arguments, status=0):
-    result = subprocess.run([COMMAND, *map(str, arguments)], capture_output=True, cwd="/")
-    assert result.returncode == status, result.stderr
-    return result.stdout if status == 0 else result.stderr.decode()
 
 
 def test_ls_prints_the_loaders_order(small, nginx):

@@ -7,14 +7,14 @@ import pytest
 import shardfeed
 from shardfeed import Dataset, Loader
 from tests.support.nginx import free_port
-from tests.support.shards import Shards, flat, keys_of, tar_bytes
+from tests.support.shards import Shards, epoch_of, flat, keys_of, tar_bytes
 
 SHUFFLES = [True, "shards", False]
 
 
 def error_of(source, batch_size=8, **settings):
     with pytest.raises(shardfeed.Error) as caught, Loader(source, batch_size, **settings) as loader:
-        list(loader)
+        epoch_of(loader)
     return str(caught.value)
 
 
@@ -164,7 +164,7 @@ def test_a_damaged_header_stops_the_loader_until_it_is_mended(tmp_path, shuffle)
     shards.paths[1].write_bytes(good[:at] + b"X" + good[at + 1 :])
     loader = Loader(shards.at(), 8, shuffle=shuffle)
     with pytest.raises(shardfeed.Error, match=f"s-001.tar: damaged.* byte {at} fails its checksum"):
-        list(loader)
+        epoch_of(loader)
     shards.paths[1].write_bytes(good)
     shards.check(loader)
 
@@ -186,14 +186,15 @@ def test_a_link_is_not_dropped_silently(tmp_path):
     assert "'b.jpg' at byte 1024 is a link" in error_of(tmp_path / "a.tar")
 
 
-@pytest.mark.parametrize("plain_samples", [0, 40])
-def test_members_that_are_tars_name_the_setting_that_works(tmp_path, plain_samples):
+def test_later_members_that_are_tars_name_what_works(tmp_path, index_of):
     inner = tar_bytes([(f"inner{i}.txt", b"x") for i in range(20)])
-    members = [(f"{i}.tar", b"" if i < plain_samples else inner) for i in range(100)]
+    members = [(f"{i}.tar", b"" if i < 40 else inner) for i in range(100)]
     (tmp_path / "a.tar").write_bytes(tar_bytes(members))
-    assert 'shuffle="shards"' in error_of(tmp_path / "a.tar")
-    keys = flat(keys_of(Loader(tmp_path / "a.tar", 8, shuffle="shards")))
-    assert sorted(map(int, keys)) == list(range(100))
+    path = tmp_path / "a.tar"
+    assert 'an index, or use shuffle="shards"' in error_of(path)
+    indexed = shardfeed.Dataset(path, index=index_of(path))
+    for loader in (Loader(path, 8, shuffle="shards"), Loader(indexed, 8)):
+        assert sorted(map(int, flat(keys_of(loader)))) == list(range(100))
 
 
 def test_a_batch_that_cannot_fit_names_a_memory_that_works(large):

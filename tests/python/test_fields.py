@@ -4,7 +4,7 @@ import pytest
 
 from shardfeed import Dataset, Error, Loader
 from tests.support import reference
-from tests.support.shards import Shards, flat, keys_of, rows, tar_bytes
+from tests.support.shards import Shards, epoch_of, flat, keys_of, rows, tar_bytes
 
 THROUGH = [{}, {"collate_fn": lambda samples: {k: [s[k] for s in samples] for k in samples[0]}}]
 both_paths = pytest.mark.parametrize("through", THROUGH, ids=["raw", "python"])
@@ -20,7 +20,7 @@ def mixed(tmp_path):
 @both_paths
 def test_the_first_alternative_counts_and_the_rest_is_left_out(mixed, through):
     dataset = Dataset(mixed, fields={"image": "jpg;PNG", "again": "png;jpg"})
-    assert list(Loader(dataset, 4, shuffle=False, **through)) == [
+    assert epoch_of(Loader(dataset, 4, shuffle=False, **through)) == [
         {
             "__key__": ["a", "b", "c", "d"],
             "__pad__": [False] * 4,

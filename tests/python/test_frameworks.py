@@ -7,12 +7,26 @@ import torch.distributed as dist
 import transformers
 from lightning.pytorch.callbacks import ModelCheckpoint
 
-from shardfeed import Error, Loader
+import shardfeed
+from shardfeed import Error
 from shardfeed.huggingface import TrainerMixin
 from tests.support.shards import Shards, keys_of
 
 pytestmark = [pytest.mark.release_only, pytest.mark.filterwarnings("ignore")]
 with_and_without_a_length = pytest.mark.parametrize("epoch_size", [None, 28])
+
+
+class Loader(shardfeed.Loader):
+    """Has no length without an epoch_size, as on a large remote dataset."""
+
+    def __init__(self, *arguments, **settings):
+        super().__init__(*arguments, **settings)
+        self.has_length = settings.get("epoch_size")
+
+    def __len__(self):
+        if not self.has_length:
+            raise TypeError
+        return super().__len__()
 
 
 @pytest.fixture(scope="module")

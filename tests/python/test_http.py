@@ -6,13 +6,13 @@ import pytest
 import shardfeed
 from shardfeed import Dataset, Loader
 from tests.support.processes import reports, start_trainer, wait_until
-from tests.support.shards import Shards, keys_of
+from tests.support.shards import Shards, epoch_of, keys_of
 
 
 def read_and_compare(shards, base, headers=None, **settings):
     """Read from `base`, assert that it equals reading the files, and return the stats."""
     with Loader(Dataset(shards.at(base), headers=headers), 32, **settings) as loader:
-        batches = list(loader)
+        batches = epoch_of(loader)
         stats = loader.stats()
     shards.check(batches)
     assert keys_of(batches) == keys_of(Loader(shards.at(), 32, **settings))
@@ -41,7 +41,7 @@ def test_certificates_are_verified_for_each_client(small, nginx, monkeypatch):
         first = Loader(small.at(server.url), 32)
         small.check(first)
     with pytest.raises(shardfeed.Error, match=r"s-000\.tar.*certificate"):
-        list(Loader(small.at(server.url), 32))
+        epoch_of(Loader(small.at(server.url), 32))
 
 
 def test_connections_that_the_server_closes_cost_no_retries(small, nginx, reactor):
@@ -76,7 +76,7 @@ def test_ranks_that_come_one_after_another_still_share_their_reads(large, nginx)
     server = nginx(large.folder)
     for rank in range(4):
         with Loader(large.at(server.url), 8, rank=rank, world_size=4) as loader:
-            assert len(list(loader)) == 100
+            assert len(epoch_of(loader)) == 100
     assert sum(r.body_bytes for r in server.take_requests()) <= 1.10 * large.total_bytes
 
 

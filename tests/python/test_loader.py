@@ -10,7 +10,7 @@ import webdataset
 import shardfeed
 from shardfeed import Dataset, Loader
 from tests.support.processes import reports, start_trainer
-from tests.support.shards import flat, keys_of, tar_bytes
+from tests.support.shards import epoch_of, flat, keys_of, tar_bytes
 
 
 def test_a_batch_has_keys_pads_and_bytes(tmp_path):
@@ -23,7 +23,7 @@ def test_a_batch_has_keys_pads_and_bytes(tmp_path):
         (os.fsdecode(b"caf\xe9.txt.gz"), gzip.compress(b"raw", mtime=0)),
     ]
     (tmp_path / "a.tar").write_bytes(tar_bytes(members))
-    assert list(Loader(tmp_path / "a.tar", 8, shuffle=False)) == [
+    assert epoch_of(Loader(tmp_path / "a.tar", 8, shuffle=False)) == [
         {
             "__key__": ["d.v1/a", "./b", "./b", "caf\udce9"],
             "__pad__": [False] * 4,
@@ -54,7 +54,7 @@ def test_shards_from_webdatasets_writer_read_as_with_its_reader(tmp_path):
 
 def test_batches_outlive_their_loader(small):
     with Loader(small.at(), 50, memory="1MiB") as loader:
-        batches = list(loader)
+        batches = epoch_of(loader)
     small.check(pickle.loads(pickle.dumps(batches)))
 
 
@@ -98,13 +98,6 @@ def test_epoch_size_cuts_one_endless_stream(small):
     assert flat(keys_of(halves) + keys_of(halves)) == flat(
         keys_of(Loader(small.at(), 1, epoch_size=1800))
     )
-
-
-def test_len_needs_an_epoch_size_and_bool_does_not(small):
-    loader = Loader(small.at(), 32)
-    assert loader
-    with pytest.raises(TypeError, match="epoch_size"):
-        len(loader)
 
 
 def test_a_new_loader_sees_rewritten_shards_while_an_old_one_is_open(tmp_path):

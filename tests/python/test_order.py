@@ -6,40 +6,11 @@ import pytest
 
 from shardfeed import Loader
 from tests.support import reference
+from tests.support.orders import joined, random_case, steps_of, steps_of_ranks
 from tests.support.processes import ROOT
-from tests.support.shards import Shards, flat, golden_dataset, keys_of, tar_bytes
+from tests.support.shards import Shards, epoch_of, flat, golden_dataset, keys_of, tar_bytes
 
 PAGE = (ROOT / "docs/order.md").read_text()
-
-
-def steps_of(source, batch_size, *, epoch=0, **settings):
-    with Loader(source, batch_size, **settings) as loader:
-        loader.set_epoch(epoch)
-        return [list(zip(batch["__key__"], batch["__pad__"], strict=True)) for batch in loader]
-
-
-def steps_of_ranks(source, batch_size, world_size, **settings):
-    return [
-        steps_of(source, batch_size, rank=rank, world_size=world_size, **settings)
-        for rank in range(world_size)
-    ]
-
-
-def joined(ranks):
-    steps = itertools.zip_longest(*ranks, fillvalue=[])
-    return [[pick for pick in flat(step) if not pick[1]] for step in steps]
-
-
-def random_case(tmp_path, rng):
-    counts = [rng.choice([0, 1, 5, 40, 150, 300]) for _ in range(rng.randint(0, 6))]
-    counts.insert(rng.randint(0, len(counts)), rng.randint(1, 200))
-    shards = Shards(tmp_path, counts, seed=rng.random(), messy=True)
-    return shards, {
-        "seed": rng.getrandbits(rng.choice([1, 64])),
-        "shuffle": rng.choice([True, True, True, "shards", False]),
-        "lanes": rng.choice([1, 2, 8, 256]),
-        "piece_size": rng.choice(["auto", "auto", 512, 5_000, 60_000]),
-    }
 
 
 def test_the_reference_gives_the_golden_values():
@@ -143,7 +114,7 @@ def test_a_batch_mixes_all_shards_and_seeds_and_epochs_differ(large):
 def test_memory_changes_neither_order_nor_bytes(large, shuffle, memory):
     expected = reference.Order(large.paths, shuffle=shuffle).batches(16)
     with Loader(large.at(), 16, shuffle=shuffle, memory=memory) as loader:
-        batches = list(loader)
+        batches = epoch_of(loader)
         assert loader.stats()["memory_bytes"] <= int(memory[:-3]) * 2**20
     large.check(batches)
     assert keys_of(batches) == [[key for key, _ in batch] for batch in expected]

@@ -15,7 +15,7 @@ import shardfeed
 from shardfeed import Loader
 from tests.support import processes, reference
 from tests.support.processes import reports, start_python, start_trainer, status, wait_until
-from tests.support.shards import Shards, flat, keys_of
+from tests.support.shards import Shards, epoch_of, flat, keys_of
 
 # Windows of 8 lanes fit twice, and the dataset does not fit.
 TIGHT = {"lanes": 8, "piece_size": "1MiB", "memory": "24MiB"}
@@ -69,7 +69,7 @@ def test_the_server_leaves_after_an_error_too(server_socket):
     loader = Loader("/no/such/shard.tar", 8)
     pid = loader.stats()["server_pid"]
     with pytest.raises(shardfeed.Error):
-        list(loader)
+        epoch_of(loader)
     wait_until(lambda: not status(pid))
 
 
@@ -147,7 +147,7 @@ def test_a_stopped_server_is_an_error_not_a_hang(small):
     os.kill(pid, signal.SIGSTOP)
     try:
         with pytest.raises(shardfeed.Error, match="has not responded"):
-            list(loader)
+            epoch_of(loader)
     finally:
         os.kill(pid, signal.SIGCONT)
 
@@ -265,10 +265,10 @@ import os, sys, shardfeed
 loader = shardfeed.Loader(sys.argv[1], 100)
 expected = list(shardfeed.Loader(sys.argv[1], 100))
 if os.fork() == 0:
-    same = list(loader) == expected
+    same = epoch_of(loader) == expected
     loader.close()
     os._exit(not same)
-assert os.wait()[1] == 0 and list(loader) == expected
+assert os.wait()[1] == 0 and epoch_of(loader) == expected
 print(loader.stats()["server_pid"], flush=True)
 if os.fork() == 0:
     sys.stdin.read()  # holds copies of the parent's sockets

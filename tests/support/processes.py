@@ -77,3 +77,12 @@ def reports(process):
     output, _ = process.communicate()
     assert process.returncode == 0
     return [json.loads(line) for line in output.splitlines()]
+
+
+COMMAND = os.environ.get("TEST_SERVER_PROGRAM") or str(Path(sys.executable).with_name("shardfeed"))
+
+
+def run(*arguments, status=0, env=None):
+    result = subprocess.run([COMMAND, *map(str, arguments)], capture_output=True, cwd="/", env=env)
+    assert result.returncode == status, result.stderr
+    return result.stdout if status == 0 else result.stderr.decode()

@@ -1,6 +1,7 @@
 """docs/order.md in plain Python, on tarfile. It shares nothing with the C code."""
 
 import bisect
+import collections
 import functools
 import itertools
 import os
@@ -95,7 +96,26 @@ class Shard:
         return windows
 
 
-class Order:
+class Batching:
+    """For a class with an epoch() that gives (lane, position, key) of each sample."""
+
+    def batches(self, batch_size, *, epoch=0, rank=0, world_size=1, tail="pad"):
+        """Each batch as a list of (key, is a pad)."""
+        samples, size = self.epoch(epoch), batch_size * world_size
+        batches = []
+        for first in range(0, len(samples), size):
+            keys = [name for _, _, name in sorted(samples[first : first + size])]
+            share, longer = divmod(len(keys), world_size)
+            start = share * rank + min(rank, longer)
+            run = [(name, False) for name in keys[start : start + share + (rank < longer)]]
+            if tail == "pad" and 0 < longer <= rank:
+                run.append((run[0][0] if run else keys[-1], True))
+            if run and not (tail == "drop" and len(keys) < size):
+                batches.append(run)
+        return batches
+
+
+class Order(Batching):
     def __init__(
         self,
         paths,
@@ -106,10 +126,19 @@ class Order:
         piece_size="auto",
         epoch_size=None,
         required=(),
+        ids=None,
     ):
         self.seed, self.shuffle, self.epoch_size = seed, shuffle, epoch_size
         self.required = [set(field.split(";")) for field in required]
         shards = [Shard(path) for path in paths]
+        if ids is not None or shuffle == "samples":
+            stored = [sample for shard in shards for sample in shard.samples]
+            chosen = stored if ids is None else [stored[i] for i in ids]
+            self.pieces = [(0, [(0, [sample])]) for sample in chosen if self._keeps(sample)]
+            self.lanes = lanes if shuffle else 1
+            while epoch_size and self.lanes > len(self.pieces):
+                self.lanes //= 2
+            return
         if piece_size == "auto" and shuffle is True:
             head = next(shard.samples for shard in shards if shard.samples)[:16]
             mean = sum(s.end - s.start for s in head) // len(head)
@@ -126,6 +155,9 @@ class Order:
         by_shard = cut or [[shard.windows(window_bytes)] for shard in shards]
         self.pieces = [(i, piece) for i, pieces in enumerate(by_shard) for piece in pieces]
 
+    def _keeps(self, sample):
+        return all(sample.fields & names for names in self.required)
+
     def _lane(self, turn, epoch):
         count = len(self.pieces)
         for item in range(turn, 2**62 if self.epoch_size else count, self.lanes):
@@ -133,7 +165,7 @@ class Order:
             i = permute(key(1, self.seed, p), count, item % count) if self.shuffle else item % count
             shard, windows = self.pieces[i]
             for offset, window in windows:
-                samples = [s for s in window if all(s.fields & names for names in self.required)]
+                samples = list(filter(self._keeps, window))
                 k, c = key(2, self.seed, p, shard, offset), len(samples)
                 yield from (samples[permute(k, c, n) if self.shuffle else n] for n in range(c))
 
@@ -152,17 +184,41 @@ class Order:
             weave = itertools.islice(weave, epoch * n, (epoch + 1) * n)
         return [(lane, position, name) for position, (lane, name) in enumerate(weave)]
 
-    def batches(self, batch_size, *, epoch=0, rank=0, world_size=1, tail="pad"):
-        """Each batch as a list of (key, is a pad)."""
-        samples, size = self.epoch(epoch), batch_size * world_size
-        batches = []
-        for first in range(0, len(samples), size):
-            keys = [name for _, _, name in sorted(samples[first : first + size])]
-            share, longer = divmod(len(keys), world_size)
-            start = share * rank + min(rank, longer)
-            run = [(name, False) for name in keys[start : start + share + (rank < longer)]]
-            if tail == "pad" and 0 < longer <= rank:
-                run.append((run[0][0] if run else keys[-1], True))
-            if run and not (tail == "drop" and len(keys) < size):
-                batches.append(run)
-        return batches
+
+def deal(n, weights):
+    """How many of n positions each source gets."""
+    if len(weights) == 1 or n == 0:
+        return [n] + [0] * (len(weights) - 1)
+    half, total = len(weights) // 2, sum(weights)
+    left = (n * sum(weights[:half]) + total // 2) // total
+    return deal(left, weights[:half]) + deal(n - left, weights[half:])
+
+
+def whole_weights(row):
+    return [max((int(w / max(row) * 2**33) + 1) // 2, int(w > 0)) for w in row]
+
+
+class Mix(Batching):
+    """`sources` are keyword arguments for Order, and `schedule` maps positions to weights."""
+
+    def __init__(self, sources, schedule, *, epoch_size, seed=0, lanes=256, **settings):
+        self.epoch_size = epoch_size
+        self.schedule = {at: whole_weights(row) for at, row in schedule.items()}
+        self.orders = []
+        for i, source in enumerate(sources):
+            own = min(lanes, 4)
+            while any(own * sum(row) < lanes * row[i] for row in self.schedule.values()):
+                own *= 2
+            own_settings = {"seed": key(5, seed, i), "lanes": own, "epoch_size": epoch_size}
+            self.orders.append(Order(**source, **own_settings, **settings))
+
+    def epoch(self, epoch):
+        weaves = [order._weave(0) for order in self.orders]
+        samples = collections.deque(maxlen=self.epoch_size)
+        for position in range((epoch + 1) * self.epoch_size):
+            start = max(at for at in self.schedule if at <= position)
+            before, after = (deal(position - start + i, self.schedule[start]) for i in (0, 1))
+            (source,) = (i for i in range(len(weaves)) if after[i] != before[i])
+            lane, name = next(weaves[source])
+            samples.append(((lane / self.orders[source].lanes, source), position, name))
+        return list(samples)

@@ -22,7 +22,9 @@ def tar_bytes(members, form=tarfile.USTAR_FORMAT):
 class Shards:
     """Tars with counts[i] samples each. `samples` maps each key to its fields, in storage order."""
 
-    def __init__(self, folder, counts, *, sizes=(0, 3000), seed=0, messy=False, with_class=True):
+    def __init__(
+        self, folder, counts, *, sizes=(0, 3000), seed=0, messy=False, with_class=True, prefix=""
+    ):
         rng = random.Random(seed)
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
@@ -31,7 +33,7 @@ class Shards:
         for path, count in zip(self.paths, counts, strict=True):
             members = []
             for _ in range(count):
-                key = f"{len(self.samples):06d}"
+                key = f"{prefix}{len(self.samples):06d}"
                 if messy:
                     key = rng.choice(["", "./", "d.v1/", "é" * 60 + "/"]) + key
                 fields = {"bin": rng.randbytes(rng.randint(*sizes))}
@@ -76,6 +78,11 @@ def golden_dataset(folder):
     for path, ids in zip(paths, [range(40), range(40, 47), range(47, 72)], strict=True):
         path.write_bytes(tar_bytes((f"{i}.bin", bytes(100 * (i % 13))) for i in ids))
     return paths
+
+
+def epoch_of(loader):
+    """list() would ask for the length, and so have the shards indexed instead of scanned."""
+    return list(iter(loader))
 
 
 def keys_of(batches):

@@ -1,9 +1,11 @@
 """Stream WebDataset tar shards into training, in one order on any number of ranks."""
 
+from shardfeed._curriculum import Curriculum
 from shardfeed._dataset import Dataset
 from shardfeed._loader import Loader
+from shardfeed._mix import Mix
 from shardfeed._native import VERSION as _VERSION
 from shardfeed._native import Error
 
-__all__ = ["Dataset", "Error", "Loader"]
+__all__ = ["Curriculum", "Dataset", "Error", "Loader", "Mix"]
 __version__ = _VERSION

@@ -1,9 +1,13 @@
+import copy
 import os
+import threading
 from collections.abc import Iterable, Mapping, Set
-from typing import Literal
+from typing import Any, Literal
 
-from shardfeed._native import Error, check_field
-from shardfeed._settings import c_string, choice
+from shardfeed import _settings
+from shardfeed._link import Link, Place
+from shardfeed._native import SHUFFLE_LOOKUP, Error, Feed, check_field
+from shardfeed._settings import c_string, choice, packed, whole
 
 Url = str | os.PathLike[str]
 Urls = Url | Iterable[Url]
@@ -15,6 +19,8 @@ class Dataset:
 
     Args:
         urls: A URL, a path or a brace pattern, or a list of them. Their order matters.
+        index: A path or URL: the file from `shardfeed index`, or a JSON file with counts. Without
+            one, local shards and remote ones under 1 GiB are indexed when that is needed.
         fields: Selects and renames fields, as in {"image": "jpg;png"}, where the first alternative
             that a sample has counts. A list only selects. By default a sample has all its fields.
         on_missing_field: For a sample that lacks one of them. "skip" leaves it out of the order.
@@ -25,6 +31,7 @@ class Dataset:
         self,
         urls: Urls,
         *,
+        index: Url | None = None,
         fields: Fields | None = None,
         on_missing_field: Literal["raise", "skip"] = "raise",
         headers: Mapping[str, str] | None = None,
@@ -39,6 +46,84 @@ class Dataset:
         self._skips = bool(choice("on_missing_field", on_missing_field, ("raise", "skip")))
         if self._skips and not self._fields:
             raise Error('on_missing_field="skip" needs fields, to know what a sample must have')
+        self._index = None if index is None else c_string("index", index)
+        self._ids: bytes | None = None
+        self._stored_samples: int | None = None
+        self._lookup: _Lookup | None = None
+
+    def subset(self, ids: Iterable[int]) -> "Dataset":
+        """These samples alone. An id is a sample's place in storage order, among all samples.
+
+        With shuffle=False they come in the order of `ids`, and otherwise shuffled uniformly.
+        """
+        chosen = memoryview(packed("ids", ids, "Q")).cast("Q")
+        if not chosen:
+            raise Error("the subset is empty")
+        self._check_id(max(chosen))
+        if self._ids and (others := set(chosen) - set(memoryview(self._ids).cast("Q"))):
+            raise Error(f"the id {min(others)} is not in this subset; ids count all samples")
+        subset = copy.copy(self)
+        subset._ids = chosen.tobytes()
+        return subset
+
+    def sample(self, id: int) -> dict[str, Any]:
+        """The sample with that id: "__key__", and the bytes of its fields."""
+        id = whole("id", id, least=0, bits=62)
+        if self._lookup is None or self._lookup.owner != os.getpid():
+            self._lookup = _Lookup(self)
+        self._stored_samples = self._lookup.samples
+        self._check_id(id)
+        return self._lookup.sample(id)
+
+    def _count_stored(self) -> int:
+        if self._stored_samples is None:
+            self._stored_samples = _Lookup(self).samples
+        return self._stored_samples
+
+    def _check_id(self, id: int) -> None:
+        if id >= self._count_stored():
+            raise Error(
+                f"the id {id} is out of range: the dataset has {self._count_stored()} samples"
+            )
+
+    def _described(self, *, whole_dataset: bool = False) -> Any:
+        """As Feed() takes it."""
+        narrowing = (
+            (False, self._index, None) if whole_dataset else (self._skips, self._index, self._ids)
+        )
+        return (
+            self._urls,
+            self._headers,
+            tuple(self._fields),
+            tuple(self._fields.values()),
+            *narrowing,
+        )
+
+    def _feed_settings(self) -> dict[str, Any]:
+        return {"datasets": (self._described(),)}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_lookup": None}
+
+
+class _Lookup:
+    """A feed that stays open for single samples."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self.owner = os.getpid()
+        self._lock = threading.Lock()
+        feed = Feed(
+            datasets=(dataset._described(whole_dataset=True),),
+            shuffle=SHUFFLE_LOOKUP,
+            server_program=os.fsencode(_settings.PROGRAM),
+        )
+        self._link, self._start = Link(feed), Place(*feed.place())
+        self.samples: int = self._link.wait(feed.count)[0] or 0
+
+    def sample(self, id: int) -> dict[str, Any]:
+        with self._lock:
+            batch = self._link.copy_batch(self._start._replace(position=id)).batch
+        return {name: values[0] for name, values in batch.items() if name != "__pad__"}
 
 
 def _selection(fields: Fields) -> dict[str, bytes]:

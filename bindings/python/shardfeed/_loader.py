@@ -3,17 +3,19 @@ import functools
 import json
 import os
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, NoReturn
 
 from shardfeed import _images, _lightning, _settings
+from shardfeed._curriculum import Curriculum
 from shardfeed._dataset import Dataset, Urls
 from shardfeed._decoders import Decoders
 from shardfeed._link import Link, Place
+from shardfeed._mix import Mix
 from shardfeed._native import Error, Feed
 from shardfeed._optional import needed
 from shardfeed._pipeline import Pipeline, batches_ahead
-from shardfeed._ranks import has_process_group, refuse_dataloader_worker, resolve_rank
+from shardfeed._ranks import gathered, has_process_group, refuse_dataloader_worker, resolve_rank
 from shardfeed._recipe import CollateFn, Recipe, Transform
 from shardfeed._session import Session
 from shardfeed._settings import choice, function, milliseconds, size, switch, whole
@@ -29,10 +31,11 @@ class Loader:
     valid for as long as they are referenced.
 
     Args:
-        source: A Dataset, or the URLs for one.
+        source: A Dataset or the URLs for one, a Mix, or a Curriculum.
         batch_size: Samples for this rank in each step.
         seed: Of the shuffle. All ranks need the same.
-        shuffle: True mixes pieces of all shards, "shards" whole shards; False is storage order.
+        shuffle: True mixes pieces of all shards, "shards" whole shards, and "samples" single
+            samples, which needs an index. False is storage order.
         lanes: How many pieces are mixed at once; a power of two.
         piece_size: Bytes in a piece.
         epoch_size: Samples of all ranks in an epoch. By default an epoch is one pass.
@@ -62,11 +65,11 @@ class Loader:
 
     def __init__(
         self,
-        source: Dataset | Urls,
+        source: Dataset | Mix | Curriculum | Urls,
         batch_size: int,
         *,
         seed: int = 0,
-        shuffle: bool | Literal["shards"] = True,
+        shuffle: bool | Literal["shards", "samples"] = True,
         lanes: int = 256,
         piece_size: int | str = "auto",
         epoch_size: int | None = None,
@@ -88,15 +91,13 @@ class Loader:
         retry_timeout: float = 600,
     ) -> None:
         refuse_dataloader_worker()
-        dataset = source if isinstance(source, Dataset) else Dataset(source)
+        if not isinstance(source, Dataset | Mix | Curriculum):
+            source = Dataset(source)
         tail_index = choice("tail", tail, _TAILS)
         if drop_last and tail == "exact":
             raise Error('drop_last=True contradicts tail="exact"')
         self._tail = "drop" if drop_last else _TAILS[tail_index]
         self._batch_size = whole("batch_size", batch_size, least=1)
-        self._epoch_size = (
-            0 if epoch_size is None else whole("epoch_size", epoch_size, least=1, bits=64)
-        )
         seed = whole("seed", seed, least=0, bits=64)
         num_workers = whole("num_workers", num_workers, least=0)
         self._recipe = _recipe_for(seed, decode, allow_pickle, transform, collate_fn, on_error)
@@ -108,18 +109,16 @@ class Loader:
         )
         self._make_feed = functools.partial(
             Feed,
-            urls=dataset._urls,
-            headers=dataset._headers,
-            field_names=tuple(dataset._fields),
-            fields=tuple(dataset._fields.values()),
-            fields_required=dataset._skips,
+            **source._feed_settings(),
             batch_size=self._batch_size,
             tail=_TAILS.index(self._tail),
             seed=seed,
-            shuffle=choice("shuffle", shuffle, (True, "shards", False)),
+            shuffle=choice("shuffle", shuffle, (True, "shards", False, "samples")),
             lanes=whole("lanes", lanes, least=1),
             piece_bytes=size("piece_size", piece_size),
-            epoch_size=self._epoch_size,
+            epoch_size=0
+            if epoch_size is None
+            else whole("epoch_size", epoch_size, least=1, bits=64),
             memory_bytes=size("memory", memory),
             max_requests=whole("max_requests", max_requests, least=1),
             stall_timeout_ms=milliseconds("stall_timeout", stall_timeout),
@@ -130,6 +129,8 @@ class Loader:
         self._given_ranks = (rank, world_size)
         self._awaits_process_group = None in self._given_ranks and not has_process_group()
         self._open(resolve_rank(rank, world_size))
+        if isinstance(source, Mix):
+            source._log_shares(self._session.link.feed)
 
         self._place = Place(*self._session.link.feed.place())  # after the batches handed over
         self._place_before = self._place  # and before the latest of them
@@ -187,8 +188,8 @@ class Loader:
     def seek(self, samples: int) -> None:
         """Make the next iteration continue after `samples` of all ranks together, pads aside.
 
-        They count from the start of the current epoch, and on into later ones. What lies before
-        the place has to be read first, which load_state_dict() avoids.
+        They count from the start of the current epoch, and on into later ones. Without an index,
+        what lies before the place has to be read first, which load_state_dict() avoids.
         """
         samples = whole("samples", samples, least=0, bits=62)
         self._current_ranks()
@@ -197,16 +198,26 @@ class Loader:
             link.wait(link.feed.seek_count, self.epoch, samples)
             self._jump(Place(*link.feed.place()), resuming=True)
 
-    def state_dict(self) -> dict[str, Any]:
-        """The place after the batches handed over, fit for JSON. One rank's will do for all."""
-        place = self._place_trained(_lightning.loop_that_trains_on(self))
-        state: dict[str, Any] = json.loads(self._session.surveyed_feed().write_state(place))
+    def state_dict(self, gather: bool = False) -> dict[str, Any]:
+        """The place after the batches handed over, fit for JSON. One rank's is right for all.
+
+        With epoch_size on several machines, it knows only this machine's lanes, and the others have
+        to be read again unless there is an index. `gather` collects them through torch.distributed;
+        every process must then make this call, at the same step.
+        """
+        feed = self._session.surveyed_feed()
+        text = feed.write_state(self._place_trained(_lightning.loop_that_trains_on(self)))
+        if gather:
+            text = feed.write_state(feed.read_state(f"[{','.join(gathered(text))}]"))
+        state: dict[str, Any] = json.loads(text)
         return state
 
-    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Make the next iteration continue from a state, of any world size and batch size."""
+    def load_state_dict(self, state_dict: Mapping[str, Any] | Sequence[Mapping[str, Any]]) -> None:
+        """Make the next iteration continue from a state, of any world size and batch size, or from
+        a list of several ranks' states."""
+        states = state_dict if isinstance(state_dict, Sequence) else [state_dict]
         try:
-            text = json.dumps({**state_dict})
+            text = json.dumps([{**state} for state in states])
         except (TypeError, ValueError) as error:
             raise Error(f"a state must be the dict that state_dict() returned: {error}") from None
         self._jump(Place(*self._session.surveyed_feed().read_state(text)), resuming=True)
@@ -269,10 +280,9 @@ class Loader:
         return step.batch
 
     def __len__(self) -> int:
-        """This rank's steps in an epoch."""
-        if not self._epoch_size:
-            raise TypeError("the number of batches is unknown; set epoch_size to fix it")
-        steps, rest = divmod(self._epoch_size, self._batch_size * self.world_size)
+        """This rank's steps in an epoch. This may index the shards first."""
+        global_batch = self._batch_size * self.world_size
+        steps, rest = divmod(self._session.epoch_samples(), global_batch)
         last_step = {"pad": rest > 0, "drop": False, "exact": rest > self.rank}[self._tail]
         return steps + last_step
 

@@ -2,9 +2,22 @@ from typing import Any
 
 VERSION: str
 MOST_BORROWED: int
+SHUFFLE_LOOKUP: int  # storage order, in which a seek fetches one sample
 
 # The epoch, the position in it, and the lanes' marks.
 _Place = tuple[int, int, bytes]
+
+# URLs, headers, the names and alternatives of fields, whether those are required, the index, and
+# the packed ids of a subset.
+_Dataset = tuple[
+    tuple[bytes, ...],
+    tuple[bytes, ...],
+    tuple[str, ...],
+    tuple[bytes, ...],
+    bool,
+    bytes | None,
+    bytes | None,
+]
 
 class Error(Exception): ...
 
@@ -13,26 +26,26 @@ class Feed:
     def __init__(
         self,
         *,
-        urls: tuple[bytes, ...],
-        headers: tuple[bytes, ...],
-        field_names: tuple[str, ...],
-        fields: tuple[bytes, ...],
-        fields_required: bool,
-        batch_size: int,
-        rank: int,
-        world_size: int,
-        tail: int,
-        seed: int,
-        shuffle: int,
-        lanes: int,
-        piece_bytes: int,
-        epoch_size: int,
-        memory_bytes: int,
-        max_requests: int,
-        stall_timeout_ms: int,
-        retry_timeout_ms: int,
-        held_batches: int,
-        server_program: bytes,
+        datasets: tuple[_Dataset, ...],
+        mix_steps: tuple[tuple[int, bytes], ...] = ...,  # samples, and packed weights
+        weighting: int = ...,
+        difficulty: bytes = ...,
+        curriculum: bytes = ...,  # packed sf_curriculum_step
+        batch_size: int = ...,
+        rank: int = ...,
+        world_size: int = ...,
+        tail: int = ...,
+        seed: int = ...,
+        shuffle: int = ...,
+        lanes: int = ...,
+        piece_bytes: int = ...,
+        epoch_size: int = ...,
+        memory_bytes: int = ...,
+        max_requests: int = ...,
+        stall_timeout_ms: int = ...,
+        retry_timeout_ms: int = ...,
+        held_batches: int = ...,
+        server_program: bytes = ...,
     ) -> None: ...
     # The batch after `place`, or None if the epoch has no more; the place after it; and how many
     # samples were skipped for lack of a field.
@@ -48,6 +61,8 @@ class Feed:
     def go(self, place: _Place, /) -> None: ...
     def seek_count(self, epoch: int, samples: int, timeout_ms: int, /) -> bool: ...
     def survey(self, timeout_ms: int, /) -> bool: ...
+    # The samples of an epoch; or None, and why they cannot be counted.
+    def count(self, timeout_ms: int, /) -> tuple[int | None, str] | None: ...
     def place(self) -> _Place: ...
     def warning(self) -> str | None: ...
     def stats(self) -> dict[str, Any]: ...
@@ -57,6 +72,7 @@ class Feed:
     def moved(self, place: _Place, to_start_of_epoch: int, /) -> _Place: ...
     def write_state(self, place: _Place, /) -> str: ...
     def read_state(self, json: str, /) -> _Place: ...
+    def share(self, step: int, dataset: int, /) -> float: ...
     def shard(self, index: int, /) -> str: ...
 
 class Arena:
@@ -70,6 +86,7 @@ def augmentation_seeds(
     for_batch: bool, seed: int, epoch: int, position: int, /
 ) -> tuple[int, int, int]: ...
 def check_field(alternatives: bytes, /) -> None: ...
+def check_settings(**as_for_feed: Any) -> None: ...
 def detect_rank() -> tuple[int, int]: ...
 def keep_freed_memory() -> None: ...
 def parse_size(text: str, /) -> int: ...

@@ -1,6 +1,7 @@
 """Where this process stands in its job. torch is asked only if the program has imported it."""
 
 import sys
+from typing import Any
 
 from shardfeed._native import Error, detect_rank
 from shardfeed._settings import whole
@@ -38,3 +39,13 @@ def refuse_dataloader_worker() -> None:
             "a Loader cannot be used inside a DataLoader worker, where each worker would deliver "
             "the same batches; iterate over the Loader itself"
         )
+
+
+def gathered(value: Any) -> list[Any]:
+    """Every process's value. Without a process group, that is this one's alone."""
+    if not has_process_group():
+        return [value]
+    distributed = sys.modules["torch.distributed"]
+    values = [None] * distributed.get_world_size()
+    distributed.all_gather_object(values, value)
+    return values

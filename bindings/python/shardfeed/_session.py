@@ -12,6 +12,7 @@ class Session:
     def __init__(self, link: Link, pipeline: Pipeline | None) -> None:
         self.link, self._pipeline = link, pipeline
         self._in_use = threading.Lock()
+        self._epoch_samples: int | None = None
 
     def __enter__(self) -> Link:
         if self.link.closed:
@@ -35,6 +36,14 @@ class Session:
             with self as link:
                 link.wait(link.feed.survey)
         return self.link.feed
+
+    def epoch_samples(self) -> int:
+        if self._epoch_samples is None:
+            with self as link:
+                self._epoch_samples, obstacle = link.wait(link.feed.count)
+            if self._epoch_samples is None:
+                raise TypeError(f"{obstacle}; or set epoch_size")
+        return self._epoch_samples
 
     def stats(self) -> dict[str, Any]:
         with self as link:

@@ -1,10 +1,11 @@
 """Python values as the C core takes them. The core checks the limits that are its own."""
 
+import array
 import numbers
 import operator
 import os
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence, Set
+from typing import Any, Literal
 
 from shardfeed._native import Error, parse_size
 
@@ -71,3 +72,19 @@ def function(name: str, value: Any) -> Any:
 def switch(name: str, value: Any) -> bool:
     """Strict, since a config file's "false" is true to Python."""
     return bool(choice(name, value, (False, True)))
+
+
+def packed(name: str, values: Any, code: Literal["Q", "d"]) -> bytes:
+    """Numbers from a list, an array or a tensor, as a C array of uint64_t or double."""
+    if isinstance(values, Set | Mapping | str | bytes) or not isinstance(values, Iterable):
+        raise Error(f"{name} must be a sequence of numbers, not a {type(values).__name__}")
+    items = values.tolist() if hasattr(values, "tolist") else list(values)
+    if code == "Q" and items and isinstance(items[0], bool):
+        raise Error(f"{name} must be the numbers of samples, not a mask")
+    try:
+        return array.array(code, items).tobytes()
+    except OverflowError:
+        raise Error(f"{name} are out of range: from {min(items)} to {max(items)}") from None
+    except TypeError as error:
+        kind = "whole numbers" if code == "Q" else "numbers"
+        raise Error(f"{name} must be a flat sequence of {kind}: {error}") from None

@@ -91,8 +91,10 @@ class TrainerMixin:
 
     def _save_rng_state(self, output_dir: str) -> None:
         self._trainer()._save_rng_state(output_dir)
-        if isinstance(self.train_dataset, Loader) and self.args.should_save:
-            Path(output_dir, _STATE_FILE).write_text(json.dumps(self.train_dataset.state_dict()))
+        if isinstance(self.train_dataset, Loader):
+            state = self.train_dataset.state_dict(gather=True)
+            if self.args.should_save:
+                Path(output_dir, _STATE_FILE).write_text(json.dumps(state))
 
     def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:
         self._trainer()._load_optimizer_and_scheduler(checkpoint)

@@ -1,0 +1,72 @@
+#include "bindings/cli/direct.h"
+
+#include "bindings/c/internal.h"
+#include "bindings/cli/commands.h"
+
+#include <inttypes.h>
+#include <signal.h>
+
+enum {
+    TICK_MS = 200,
+    LOG_EVERY_MS = 60000,
+    BAR_WIDTH = 30,
+};
+
+static void do_nothing(sf_timer *timer)
+{
+    (void)timer;
+}
+
+int direct_open(direct *io, const sf_settings *settings, sf_failure *failure)
+{
+    *io = (direct){.tick.fire = do_nothing, .shown_ms = sf_now_ms()};
+    signal(SIGPIPE, SIG_IGN); /* a connection may break */
+    int rc = sf_settings_encode(settings, &io->open, failure);
+    if (rc == 0)
+        rc = sf_reactor_open(io->open.feed.reactor, &io->reactor, failure);
+    return rc < 0 ? rc : sf_pool_open(io->reactor, &io->pool, failure);
+}
+
+void direct_close(direct *io)
+{
+    sf_timer_stop(&io->tick);
+    sf_pool_close(io->pool);
+    sf_reactor_close(io->reactor);
+    sf_open_free(&io->open);
+    signal(SIGPIPE, SIG_DFL);
+}
+
+void direct_wait(direct *io, const char *activity, uint64_t done, uint64_t total, const char *unit)
+{
+    uint64_t now_ms = sf_now_ms();
+    bool terminal = isatty(STDERR_FILENO);
+    if (terminal && (!io->bar_is_open || now_ms - io->shown_ms >= TICK_MS)) {
+        char bar[BAR_WIDTH + 1] = {0};
+        memset(bar, '#', sf_min(done, total) * BAR_WIDTH / sf_max(total, 1));
+        fprintf(stderr, "\r%s [%-*s] %" PRIu64 " of %" PRIu64 " %s\033[K", activity, BAR_WIDTH, bar,
+                done, total, unit);
+        io->bar_is_open = true;
+        io->shown_ms = now_ms;
+    } else if (!terminal && now_ms - io->shown_ms >= LOG_EVERY_MS) {
+        complain(0, "%s: %" PRIu64 " of %" PRIu64 " %s", activity, done, total, unit);
+        io->shown_ms = now_ms;
+    }
+    if (!sf_timer_running(&io->tick))
+        sf_timer_start(io->reactor, &io->tick, now_ms + TICK_MS);
+    sf_reactor_turn(io->reactor);
+}
+
+void direct_wait_for_survey(direct *io, const sf_dataset *dataset)
+{
+    const sf_survey *survey = &dataset->survey;
+    uint32_t done = survey->total_bytes ? survey->shards : 0;
+    direct_wait(io, "sizing", survey->probe ? sf_probe_progress(survey->probe) : done,
+                survey->shards, "shards");
+}
+
+void direct_end_progress(direct *io)
+{
+    if (io->bar_is_open)
+        fputs("\r\033[K", stderr);
+    io->bar_is_open = false;
+}

@@ -1,0 +1,29 @@
+/* For the commands that do their own I/O, without a server. */
+#ifndef SF_BINDINGS_CLI_DIRECT_H
+#define SF_BINDINGS_CLI_DIRECT_H
+
+#include "bindings/c/shardfeed.h"
+#include "runtime/dataset.h"
+
+typedef struct {
+    sf_open open;
+    sf_reactor *reactor;
+    sf_pool *pool;
+    sf_timer tick; /* ends a turn now and then, so that progress can be shown */
+    uint64_t shown_ms;
+    bool bar_is_open;
+} direct;
+
+/** Close it in any case. */
+int direct_open(direct *io, const sf_settings *settings, sf_failure *failure);
+void direct_close(direct *io);
+
+/** Wait for one turn of the reactor. On a terminal this draws a bar on stderr; in a log it writes
+ * a line now and then. */
+void direct_wait(direct *io, const char *activity, uint64_t done, uint64_t total, const char *unit);
+/** The same while a dataset is surveyed. */
+void direct_wait_for_survey(direct *io, const sf_dataset *dataset);
+/** Clear the bar. */
+void direct_end_progress(direct *io);
+
+#endif

@@ -1,0 +1,84 @@
+#include "io/disk.h"
+
+#include "io/vector.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+
+uint8_t *sf_disk_read(const char *path, size_t most_bytes, size_t *bytes)
+{
+    FILE *stream = fopen(path, "rbe");
+    if (!stream)
+        return NULL;
+    uint8_t *data = NULL;
+    size_t capacity = 0;
+    int number = 0;
+    *bytes = 0;
+    do {
+        if (!sf_vector_reserve(&data, &capacity, *bytes + 4 * SF_KIB, 1)) {
+            number = ENOMEM;
+            break;
+        }
+        *bytes += fread(data + *bytes, 1, sf_min(capacity, most_bytes) - *bytes, stream);
+        number = ferror(stream) ? errno : 0;
+    } while (!feof(stream) && !ferror(stream) && *bytes < most_bytes);
+    fclose(stream);
+    if (number == 0)
+        return data;
+    free(data);
+    errno = number;
+    return NULL;
+}
+
+static bool write_file(const char *path, const char *mode, sf_disk_writer *write,
+                       const void *content)
+{
+    FILE *stream = fopen(path, mode);
+    if (!stream)
+        return false;
+    bool written = write(stream, content) && fflush(stream) == 0 &&
+                   (fsync(fileno(stream)) == 0 || errno == EINVAL);
+    int number = errno;
+    if (fclose(stream) != 0)
+        return false;
+    errno = number;
+    return written;
+}
+
+int sf_disk_replace(const char *path, sf_disk_writer *write, const void *content,
+                    sf_failure *failure)
+{
+    struct stat info;
+    if (lstat(path, &info) == 0 && !S_ISREG(info.st_mode))
+        return write_file(path, "we", write, content)
+                   ? 0
+                   : sf_fail_errno(failure, errno, "cannot write %s", path);
+    /* Writers on other machines may have the same process id. */
+    uint64_t tag;
+    if (getrandom(&tag, sizeof tag, 0) != sizeof tag)
+        tag = (uint64_t)getpid();
+    char *partial;
+    if (asprintf(&partial, "%s.%" PRIx64 ".partial", path, tag) < 0)
+        return sf_fail_memory(failure);
+    int rc = 0;
+    if (!write_file(partial, "wxe", write, content) || rename(partial, path) < 0) {
+        rc = sf_fail_errno(failure, errno, "cannot write %s", path);
+        unlink(partial);
+    }
+    free(partial);
+    return rc;
+}
+
+bool sf_disk_make_folder(const char *path)
+{
+    char *copy = strdup(path);
+    for (char *slash = copy; slash && *slash && (slash = strchr(slash + 1, '/'));) {
+        *slash = 0;
+        mkdir(copy, 0700);
+        *slash = '/';
+    }
+    free(copy);
+    return mkdir(path, 0700) == 0 || errno == EEXIST;
+}

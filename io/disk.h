@@ -1,0 +1,24 @@
+/* Whole local files that shardfeed itself writes: states, indexes and its cache. */
+#ifndef SF_IO_DISK_H
+#define SF_IO_DISK_H
+
+#include "io/base.h"
+#include "io/failure.h"
+
+#include <stdio.h>
+
+/** Read at most most_bytes. Returns NULL with errno set. The caller frees the result. */
+uint8_t *sf_disk_read(const char *path, size_t most_bytes, size_t *bytes);
+
+/** Writes a file's content. Returns false with errno set. */
+typedef bool sf_disk_writer(FILE *stream, const void *content);
+
+/** Replace a file in one step, so that nobody sees a part of it and a failure leaves the old one.
+ * A link or a device, such as /dev/stdout, is written in place. */
+int sf_disk_replace(const char *path, sf_disk_writer *write, const void *content,
+                    sf_failure *failure);
+
+/** Make a folder and its parents, for this user alone. Returns false with errno set. */
+bool sf_disk_make_folder(const char *path);
+
+#endif

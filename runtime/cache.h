@@ -1,0 +1,22 @@
+/* Files in the cache folder. A missing or damaged one, or one that cannot be written, costs only
+ * time. */
+#ifndef SF_RUNTIME_CACHE_H
+#define SF_RUNTIME_CACHE_H
+
+#include "io/disk.h"
+#include "io/index_file.h"
+
+/** Pin the sources to the sizes and versions that were stored for their locations, if any. */
+bool sf_cache_load_sizes(const char *folder, sf_source *sources, uint32_t count);
+void sf_cache_store_sizes(const char *folder, const sf_source *sources, uint32_t count);
+void sf_cache_drop_sizes(const char *folder, const sf_source *sources, uint32_t count);
+
+/** Fill the entries and tables of `index`, if one was stored for just these versions of its shards.
+ */
+bool sf_cache_load_index(const char *folder, sf_index *index);
+void sf_cache_store_index(const char *folder, const sf_index *index);
+
+/** Fill the entries and tables of `index` from a file, if it is a sound index of its shards. */
+bool sf_index_load(const char *path, sf_index *index);
+
+#endif

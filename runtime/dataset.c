@@ -1,0 +1,156 @@
+#include "runtime/dataset.h"
+
+#include "runtime/cache.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define MOST_REMOTE_BYTES SF_GIB /* to read for an index that nobody has given */
+
+static bool is_same_origin(const char *a, const char *b)
+{
+    sf_url first;
+    sf_url second;
+    return sf_url_split(a, &first) && sf_url_split(b, &second) &&
+           strcmp(first.origin, second.origin) == 0;
+}
+
+bool sf_dataset_open(sf_dataset *dataset, const sf_stream_spec *stream, uint32_t nth, sf_pool *pool,
+                     uint32_t max_requests, sf_waker waker)
+{
+    const sf_dataset_spec *spec = &stream->datasets[nth];
+    *dataset = (sf_dataset){
+        .spec = spec,
+        .waker = waker,
+        .tenant = {pool, &spec->access, max_requests},
+        .stranger = {pool, &dataset->stranger_access, max_requests},
+        .stranger_access = spec->access,
+        .sources = calloc((size_t)spec->shards + spec->index_count, sizeof(sf_source)),
+    };
+    dataset->stranger_access.header_count = 0;
+    sf_source *sources = dataset->sources;
+    if (!sources)
+        return false;
+    for (uint32_t i = 0; i < spec->shards; i++)
+        sources[i] = (sf_source){.tenant = &dataset->tenant,
+                                 .location = stream->locations[spec->first_shard + i]};
+    sf_source *files = sources + spec->shards;
+    for (uint32_t i = 0; i < spec->index_count; i++) {
+        bool is_beside = is_same_origin(spec->index[i], sources->location);
+        files[i] = (sf_source){.tenant = is_beside ? &dataset->tenant : &dataset->stranger,
+                               .location = spec->index[i]};
+    }
+    dataset->survey = (sf_survey){.sources = sources,
+                                  .shards = spec->shards,
+                                  .cache_folder = stream->cache_folder,
+                                  .waker = waker};
+    dataset->given = (sf_given_index){.files = files,
+                                      .file_count = spec->index_count,
+                                      .shards = sources,
+                                      .shard_count = spec->shards,
+                                      .waker = waker};
+    return true;
+}
+
+void sf_dataset_close(sf_dataset *dataset)
+{
+    if (!dataset->sources)
+        return;
+    sf_catalog_close(dataset->catalog);
+    sf_indexer_close(dataset->indexer);
+    sf_index_free(&dataset->made);
+    sf_given_index_close(&dataset->given);
+    sf_survey_stop(&dataset->survey);
+    sf_tenant_leave(&dataset->tenant);
+    sf_tenant_leave(&dataset->stranger);
+    for (size_t i = 0; i < (size_t)dataset->spec->shards + dataset->spec->index_count; i++)
+        sf_source_clear(&dataset->sources[i]);
+    free(dataset->sources);
+}
+
+static int adopt(sf_dataset *dataset, sf_index *index, sf_source *file, sf_failure *failure)
+{
+    dataset->catalog = sf_catalog_open(index, file, dataset->spec->requirement, dataset->waker);
+    return dataset->catalog ? 0 : sf_fail_memory(failure);
+}
+
+int sf_dataset_survey(sf_dataset *dataset, sf_failure *failure)
+{
+    sf_given_index *given = &dataset->given;
+    int rc = sf_survey_sizes(&dataset->survey, failure);
+    if (rc == 0 && given->file_count > 0)
+        rc = sf_given_index_read(given, failure);
+    return rc == 0 && given->index.entries ? adopt(dataset, &given->index, given->files, failure)
+                                           : rc;
+}
+
+bool sf_dataset_can_be_indexed(const sf_dataset *dataset)
+{
+    uint64_t remote_bytes = 0;
+    for (uint32_t i = 0; !dataset->catalog && i < dataset->spec->shards; i++)
+        remote_bytes +=
+            sf_url_is_file(dataset->sources[i].location) ? 0 : dataset->sources[i].bytes;
+    return remote_bytes < MOST_REMOTE_BYTES;
+}
+
+static int keep_table(void *owner, uint32_t shard, const sf_index_entry *entry, uint8_t *table,
+                      sf_failure *failure)
+{
+    (void)failure;
+    sf_dataset *dataset = owner;
+    dataset->made.entries[shard] = *entry;
+    dataset->made.tables[shard] = table;
+    return 0;
+}
+
+static int start_indexing(sf_dataset *dataset, const char *purpose, sf_failure *failure)
+{
+    if (!sf_dataset_can_be_indexed(dataset))
+        return sf_fail(failure, SF_CAUSE_SETTING,
+                       "%s needs an index, and %s is remote and too large to be indexed on demand; "
+                       "run 'shardfeed index URLS -o FILE' once, and pass index=FILE",
+                       purpose, sf_url_redact(dataset->sources->location).text);
+    sf_index_free(&dataset->made);
+    if (!sf_index_init(&dataset->made, dataset->sources, dataset->spec->shards))
+        return sf_fail_memory(failure);
+    if (sf_cache_load_index(dataset->survey.cache_folder, &dataset->made))
+        return adopt(dataset, &dataset->made, NULL, failure);
+    dataset->indexer = sf_indexer_start(&(sf_indexer_plan){
+        .shards = dataset->sources,
+        .count = dataset->spec->shards,
+        .made = keep_table,
+        .owner = dataset,
+        .ended = dataset->waker,
+    });
+    return dataset->indexer ? sf_indexer_status(dataset->indexer, failure)
+                            : sf_fail_memory(failure);
+}
+
+int sf_dataset_index(sf_dataset *dataset, const char *purpose, sf_failure *failure)
+{
+    if (dataset->catalog)
+        return 0;
+    if (!dataset->indexer)
+        return start_indexing(dataset, purpose, failure);
+    int rc = sf_indexer_status(dataset->indexer, failure);
+    if (rc != 0)
+        return rc;
+    sf_indexer_close(dataset->indexer);
+    dataset->indexer = NULL;
+    sf_cache_store_index(dataset->survey.cache_folder, &dataset->made);
+    return adopt(dataset, &dataset->made, NULL, failure);
+}
+
+uint64_t sf_dataset_stated_samples(const sf_dataset *dataset)
+{
+    return *dataset->spec->requirement ? 0 : dataset->given.stated_samples;
+}
+
+int sf_dataset_count(sf_dataset *dataset, uint64_t *samples, sf_failure *failure)
+{
+    *samples = sf_dataset_stated_samples(dataset);
+    if (*samples)
+        return 0;
+    int rc = sf_dataset_index(dataset, "counting the samples", failure);
+    return rc != 0 ? rc : sf_catalog_count_kept(dataset->catalog, samples, failure);
+}

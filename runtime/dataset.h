@@ -1,0 +1,47 @@
+/* A stream's shards, and what is known of them. Functions that return int give 0, SF_PENDING or a
+ * negative cause. */
+#ifndef SF_RUNTIME_DATASET_H
+#define SF_RUNTIME_DATASET_H
+
+#include "io/indexer.h"
+#include "runtime/catalog.h"
+#include "runtime/given_index.h"
+#include "runtime/protocol.h"
+#include "runtime/survey.h"
+
+typedef struct {
+    const sf_dataset_spec *spec;
+    sf_waker waker;
+    sf_tenant tenant;
+    sf_tenant stranger; /* for an index on another host, which gets no headers */
+    sf_access stranger_access;
+    sf_source *sources; /* the shards, then the files of the given index */
+
+    sf_survey survey;
+    sf_given_index given;
+    sf_indexer *indexer;
+    sf_index made;
+    sf_catalog *catalog; /* if there is an index; it may come at any time */
+} sf_dataset;
+
+/** Must not be moved afterwards. Returns false if memory is short; close it in any case. */
+bool sf_dataset_open(sf_dataset *dataset, const sf_stream_spec *stream, uint32_t nth, sf_pool *pool,
+                     uint32_t max_requests, sf_waker waker);
+/** Does nothing to a zeroed one. */
+void sf_dataset_close(sf_dataset *dataset);
+
+/** Find the sizes, and read the index that was given. This comes before all else. */
+int sf_dataset_survey(sf_dataset *dataset, sf_failure *failure);
+
+/** Whether it has an index, or is local or small enough to be given one. */
+bool sf_dataset_can_be_indexed(const sf_dataset *dataset);
+/** Make sure of the catalog. If that cannot be, a failure of SF_CAUSE_SETTING names the `purpose`.
+ */
+int sf_dataset_index(sf_dataset *dataset, const char *purpose, sf_failure *failure);
+
+/** What files with counts say that a pass delivers, or 0. */
+uint64_t sf_dataset_stated_samples(const sf_dataset *dataset);
+/** The samples of a pass. Fails as sf_dataset_index() does. */
+int sf_dataset_count(sf_dataset *dataset, uint64_t *samples, sf_failure *failure);
+
+#endif

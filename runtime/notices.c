@@ -1,0 +1,170 @@
+#include "runtime/notices.h"
+
+#include <inttypes.h>
+
+enum {
+    WARNED_MEMORY = 1,
+    WARNED_RANGE = 2,
+    WARNED_RECOUNT = 4,
+    WARNED_NO_BATCH = 8,
+    WARNED_SKIPPING = 16,
+    WARNED_MACHINES = 32,
+};
+
+enum {
+    LEAST_LANES_A_MACHINE = 4,
+    SAMPLES_TO_JUDGE = 1000,
+};
+
+static bool first_time(sf_server_feed *feed, unsigned warning)
+{
+    bool first = !(feed->warned & warning);
+    feed->warned |= warning;
+    return first;
+}
+
+void sf_notices_of_machines(const sf_stream *stream, const sf_split *split, uint64_t machines,
+                            void (*tell)(void *listener, const char *text), void *listener)
+{
+    uint64_t epoch_size = stream->open.stream.order.epoch_size;
+    uint64_t global = (uint64_t)split->batch_size * split->world_size;
+    uint64_t lanes = 0; /* that are read without an index */
+    for (const sf_part *part = stream->parts; part < stream->parts + stream->part_count; part++)
+        lanes += part->dataset->catalog ? 0 : part->order.lanes;
+    char text[400];
+    if (machines < 2 || lanes == 0)
+        return;
+    if (!epoch_size) {
+        snprintf(text, sizeof text,
+                 "each of the %" PRIu64
+                 " machines reads the whole dataset, to know where the epoch ends. With an index "
+                 "(shardfeed index) or with epoch_size, each reads only its share",
+                 machines);
+        tell(listener, text);
+        return;
+    }
+    if (lanes < LEAST_LANES_A_MACHINE * machines) {
+        snprintf(text, sizeof text,
+                 "%" PRIu64 " lanes are few for %" PRIu64
+                 " machines, since each machine reads whole lanes and shares some with its "
+                 "neighbours. Use an index, or more lanes: at least %d a machine",
+                 lanes, machines, LEAST_LANES_A_MACHINE);
+        tell(listener, text);
+    }
+    if (epoch_size % global && epoch_size % global < lanes && split->tail != SF_SLICE_DROP) {
+        snprintf(text, sizeof text,
+                 "an epoch's last batch has only %" PRIu64
+                 " samples, which may lie in other machines' lanes; those then have to be read up "
+                 "to that place. Make epoch_size a multiple of %" PRIu64,
+                 epoch_size % global, global);
+        tell(listener, text);
+    }
+}
+
+static void tell_client(void *ring, const char *text)
+{
+    sf_ring_warn(ring, "%s", text);
+}
+
+/* The bytes that lie between the marks and the feed's position, beyond a window a lane. */
+static double recount_bytes(const sf_lanes *lanes, uint64_t count)
+{
+    const sf_part *part = lanes->part;
+    sf_weave weave = sf_even_weave(count, lanes->count);
+    double samples = 0;
+    double anyway = 0;
+    for (uint32_t turn = 0; turn < lanes->count; turn++) {
+        if (lanes->lane[turn].passive)
+            continue;
+        samples += (double)sf_even_taken(weave, turn) - (double)lanes->lengths[turn].samples;
+        anyway += (double)sf_part_typical_bytes(part);
+    }
+    return samples * (double)sf_part_sample_bytes(part) - anyway;
+}
+
+void sf_notices_of_start(sf_server_feed *feed, bool has_marks)
+{
+    const sf_stream *stream = feed->stream;
+    if (first_time(feed, WARNED_MACHINES))
+        sf_notices_of_machines(stream, &feed->spec.split, feed->spec.machines, tell_client,
+                               feed->outbox.ring);
+
+    uint64_t counts[SF_MAX_SOURCES];
+    sf_schedule_counts(&stream->schedule, feed->position, counts);
+    double bytes = 0;
+    for (uint32_t i = 0; i < stream->part_count; i++) {
+        if (feed->lanes[i] && !stream->parts[i].dataset->catalog)
+            bytes += recount_bytes(feed->lanes[i], counts[i]);
+    }
+    if (bytes > (double)(has_marks ? 0 : SF_GIB) && first_time(feed, WARNED_RECOUNT))
+        sf_ring_warn(feed->outbox.ring,
+                     "to find this place in the stream, about %.0f MiB before it are being read "
+                     "first. An index would save that, and so would %s",
+                     bytes / (double)SF_MIB + 1,
+                     has_marks ? "a state with all ranks' cursors, from state_dict(gather=True)"
+                               : "a state");
+}
+
+void sf_notices_of_no_batch(sf_server_feed *feed, uint64_t samples)
+{
+    if (first_time(feed, WARNED_NO_BATCH))
+        sf_ring_warn(feed->outbox.ring,
+                     "tail=\"drop\" leaves no batch: an epoch has only %" PRIu64 " samples",
+                     samples);
+}
+
+static void tell_progress(sf_server_feed *feed, const sf_dataset *dataset)
+{
+    /* A ring takes only a few warnings. */
+    static const uint64_t after_ms[] = {5000, 30000, 180000};
+    uint64_t now_ms = sf_reactor_now_ms(feed->stream->reactor);
+    if (feed->progress_reports == SF_COUNT(after_ms))
+        return;
+    if (!feed->waiting_since_ms)
+        feed->waiting_since_ms = now_ms;
+    uint64_t due_ms = feed->waiting_since_ms + after_ms[feed->progress_reports];
+    sf_stream_wake(feed->stream, due_ms);
+    if (now_ms < due_ms)
+        return;
+    feed->progress_reports++;
+    if (dataset->survey.probe)
+        sf_ring_warn(feed->outbox.ring,
+                     "asking the shards for their sizes: %" PRIu32 " of %" PRIu32 " have answered",
+                     sf_probe_progress(dataset->survey.probe), dataset->spec->shards);
+    else
+        sf_ring_warn(
+            feed->outbox.ring, "indexing the shards: %" PRIu64 " of %" PRIu64 " MiB are done",
+            sf_indexer_progress(dataset->indexer) / SF_MIB, dataset->survey.total_bytes / SF_MIB);
+}
+
+static void tell_of_part(sf_server_feed *feed, const sf_part *part)
+{
+    const sf_dataset *dataset = part->dataset;
+    bool is_waiting = feed->count_asked || (!feed->stream->ready && !feed->stream->failure.cause);
+    if (is_waiting && (dataset->survey.probe || dataset->indexer))
+        tell_progress(feed, dataset);
+    if (part->seen_samples > SAMPLES_TO_JUDGE && part->seen_skipped > part->seen_samples / 10 * 9 &&
+        first_time(feed, WARNED_SKIPPING))
+        sf_ring_warn(feed->outbox.ring,
+                     "%" PRIu64 " of the first %" PRIu64
+                     " samples lack one of the fields %s, and are skipped",
+                     part->seen_skipped, part->seen_samples - 1, dataset->spec->requirement);
+    if (dataset->tenant.saw_range_ignored && first_time(feed, WARNED_RANGE))
+        sf_ring_warn(feed->outbox.ring,
+                     "the server ignores Range requests, so each piece is downloaded from the "
+                     "start of its shard; use a server that honours them, or shuffle=\"shards\"");
+}
+
+void sf_notices_pass_on(sf_server_feed *feed)
+{
+    const sf_stream *stream = feed->stream;
+    const sf_budget *budget = &stream->budget;
+    if (budget->short_of_lanes && first_time(feed, WARNED_MEMORY))
+        sf_ring_warn(feed->outbox.ring,
+                     "memory (%" PRIu64 " MiB) cannot hold a window of every lane, so samples are "
+                     "fetched one by one. The order is the same; memory=\"%" PRIu64
+                     "MiB\" would take far fewer requests",
+                     budget->limit_bytes / SF_MIB, budget->ample_bytes / SF_MIB + 1);
+    for (uint32_t i = 0; i < stream->part_count; i++)
+        tell_of_part(feed, &stream->parts[i]);
+}

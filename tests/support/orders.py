@@ -1,0 +1,36 @@
+"""Reading whole epochs, to compare them with the reference and between ranks."""
+
+import itertools
+
+from shardfeed import Loader
+from tests.support.shards import Shards, flat
+
+
+def steps_of(source, batch_size, *, epoch=0, **settings):
+    with Loader(source, batch_size, **settings) as loader:
+        loader.set_epoch(epoch)
+        return [list(zip(batch["__key__"], batch["__pad__"], strict=True)) for batch in loader]
+
+
+def steps_of_ranks(source, batch_size, world_size, **settings):
+    return [
+        steps_of(source, batch_size, rank=rank, world_size=world_size, **settings)
+        for rank in range(world_size)
+    ]
+
+
+def joined(ranks):
+    steps = itertools.zip_longest(*ranks, fillvalue=[])
+    return [[pick for pick in flat(step) if not pick[1]] for step in steps]
+
+
+def random_case(tmp_path, rng):
+    counts = [rng.choice([0, 1, 5, 40, 150, 300]) for _ in range(rng.randint(0, 6))]
+    counts.insert(rng.randint(0, len(counts)), rng.randint(1, 200))
+    shards = Shards(tmp_path, counts, seed=rng.random(), messy=True)
+    return shards, {
+        "seed": rng.getrandbits(rng.choice([1, 64])),
+        "shuffle": rng.choice([True, True, True, "shards", False]),
+        "lanes": rng.choice([1, 2, 8, 256]),
+        "piece_size": rng.choice(["auto", "auto", 512, 5_000, 60_000]),
+    }

@@ -425,7 +425,7 @@ int sf_catalog_window(sf_catalog *catalog, const sf_order *order, const sf_piece
         int rc = need_table(catalog, piece->shard, count_will_do ? BRIEFLY : WHOLE, &t, failure);
         if (rc != 0)
             return rc;
-        if (cut_into_pieces(t) < 0)
+        if (cut_into_pieces(t) < 0 || (plan->end && !record->first_samples))
             return sf_fail_memory(failure);
     }
     uint64_t first = plan->end ? record->first_samples[piece->nth] : stop_before(t, plan->start);

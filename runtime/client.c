@@ -155,6 +155,7 @@ int sf_client_count(sf_client *client, uint32_t timeout_ms, sf_failure *failure)
     if (rc == SF_CAUSE_SETTING)
         return SF_CLIENT_UNCOUNTABLE;
     if (rc == 0) {
+        assert(client->connection);
         client->epoch_samples = client->connection->ring.control->epoch_samples;
         client->counted = true;
     }

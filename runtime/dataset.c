@@ -22,8 +22,10 @@ bool sf_dataset_open(sf_dataset *dataset, const sf_stream_spec *stream, uint32_t
     *dataset = (sf_dataset){
         .spec = spec,
         .waker = waker,
-        .tenant = {pool, &spec->access, max_requests},
-        .stranger = {pool, &dataset->stranger_access, max_requests},
+        .tenant = {.pool = pool, .access = &spec->access, .max_requests = max_requests},
+        .stranger = {.pool = pool,
+                     .access = &dataset->stranger_access,
+                     .max_requests = max_requests},
         .stranger_access = spec->access,
         .sources = calloc((size_t)spec->shards + spec->index_count, sizeof(sf_source)),
     };

@@ -10,12 +10,13 @@ static uint32_t worth_ahead(const sf_server_feed *feed, uint32_t depth)
     return SF_WORTH_LITTLE - (uint32_t)sf_min(depth, 100);
 }
 
-static void appraise_lane(const sf_server_feed *feed, const sf_lanes *lanes, uint32_t turn)
+static void appraise_lane(const sf_server_feed *feed, const sf_lanes *lanes, uint32_t turn,
+                          uint32_t depth)
 {
     const sf_lane *lane = &lanes->lane[turn];
     bool current = lanes != feed->next_lanes;
     bool counted = true;
-    uint32_t depth = current ? 0 : feed->lanes[0]->lane[turn].visits + 2;
+
     uint64_t taken = sf_weave_taken(&lanes->weave, lanes->lengths, turn);
     for (const sf_visit *visit = lane->first; visit; visit = visit->next, depth++) {
         sf_window *window = visit->window;
@@ -36,9 +37,10 @@ static void appraise(sf_stream *stream)
     SF_LIST_EACH(sf_server_feed, feed, &stream->feeds) {
         for (uint32_t i = 0; i < stream->part_count && !sf_budget_is_abandoned(feed); i++) {
             for (uint32_t turn = 0; feed->lanes[i] && turn < feed->lanes[i]->count; turn++) {
-                appraise_lane(feed, feed->lanes[i], turn);
+                appraise_lane(feed, feed->lanes[i], turn, 0);
                 if (feed->next_lanes)
-                    appraise_lane(feed, feed->next_lanes, turn);
+                    appraise_lane(feed, feed->next_lanes, turn,
+                                  feed->lanes[i]->lane[turn].visits + 2);
             }
         }
     }

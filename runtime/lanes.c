@@ -53,6 +53,7 @@ sf_lanes *sf_lanes_open(sf_store *store, sf_part *part, const sf_split *split, u
     for (uint32_t turn = 0; turn < count; turn++) {
         sf_lane *lane = &lanes->lane[turn];
         lane->passive = part->order.settings.epoch_size && !sf_part_lane_is_used(part, split, turn);
+        lane->own = sf_split_share(split, turn, count, 0) > 0;
         lane->reports_skipped =
             (uint64_t)sf_lane_reverse(turn, count) * split->world_size / count == split->rank;
         aim(lanes, turn, 0, 0);

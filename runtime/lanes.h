@@ -27,6 +27,7 @@ typedef struct {
     /* The feed takes no samples from it. It is not read, but keeps up with other feeds that do, so
      * that one rank's state has the marks of its whole machine. */
     bool passive;
+    bool own;             /* it lies in the rank's stretch of a sorted batch, wholly or in part */
     bool reports_skipped; /* one rank does, so that their numbers add up */
     bool visited;         /* ever */
     uint64_t skipped;     /* samples of ended visits that lacked a field, not taken yet */
@@ -62,6 +63,13 @@ typedef struct {
 sf_lanes *sf_lanes_open(sf_store *store, sf_part *part, const sf_split *split, uint64_t epoch,
                         const sf_mark *marks, size_t mark_count);
 void sf_lanes_close(sf_lanes *lanes);
+
+/** Whether the feed should have the bytes of a lane's windows fetched. With an index, a peer that
+ * is elsewhere in the stream would gain nothing if it did so for that peer's lanes. */
+static inline bool sf_lanes_take_bytes(const sf_lanes *lanes, uint32_t turn)
+{
+    return lanes->part->buffered[turn] && (lanes->lane[turn].own || !lanes->part->dataset->catalog);
+}
 
 /** Add a visit to the next window of a lane that is ready. Returns false if memory is short. */
 bool sf_lanes_append(sf_lanes *lanes, uint32_t turn, sf_window *window);

@@ -25,7 +25,7 @@ static int check_ids(const sf_part *part, sf_failure *failure)
         return sf_fail(failure, SF_CAUSE_SETTING,
                        "difficulty has %" PRIu64 " values, but the dataset has %" PRIu64 " samples",
                        expected, samples);
-    for (uint64_t i = 0; i < part->spec->id_count; i++) {
+    for (uint64_t i = 0; part->spec->ids && i < part->spec->id_count; i++) {
         if (part->spec->ids[i] >= samples)
             return sf_fail(failure, SF_CAUSE_SETTING,
                            "the id %" PRIu64 " is out of range: the dataset has %" PRIu64

@@ -160,7 +160,7 @@ static int locate_in_window(sf_server_feed *feed, const sf_pick *pick, sf_parcel
     if (rc != 0)
         return rc;
     uint64_t nth = pick->index - visit->base;
-    if (window->evicted && lanes->part->buffered[pick->turn])
+    if (window->evicted && sf_lanes_take_bytes(lanes, pick->turn))
         consider_refill(feed, window, nth);
     uint64_t slot = sf_order_window_slot(&lanes->part->order, visit->key, window->table.count, nth);
     parcel->window = window;

@@ -32,7 +32,7 @@ static uint32_t most_visits(const sf_lanes *lanes, purpose why)
 static bool lane_is_full(const sf_server_feed *feed, const sf_lanes *lanes, uint32_t turn,
                          purpose why)
 {
-    bool unbuffered = why == LOADING && !lanes->part->buffered[turn];
+    bool unbuffered = why == LOADING && !sf_lanes_take_bytes(lanes, turn);
     return (feed->straggler || unbuffered) && lanes->lane[turn].visits >= 2;
 }
 
@@ -169,7 +169,7 @@ static bool visit(const want *wanted, sf_window *window)
 static bool lacks_bytes(const want *wanted, const sf_window *window)
 {
     const sf_server_feed *feed = wanted->feed;
-    return sf_window_is_hollow(window) && wanted->lanes->part->buffered[wanted->turn] &&
+    return sf_window_is_hollow(window) && sf_lanes_take_bytes(wanted->lanes, wanted->turn) &&
            !(feed->arriving && sf_server_feed_weaves(feed));
 }
 

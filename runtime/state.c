@@ -275,7 +275,9 @@ static bool scan_marks(const char *at, sf_place *place, uint32_t lanes)
     while (*at) {
         uint64_t numbers[CURSOR_NUMBERS];
         for (size_t i = 0; i < CURSOR_NUMBERS; i++) {
-            if ((i > 0 && *at++ != ':') || !sf_scan_number(&at, &numbers[i]))
+            if (i > 0 && *at++ != ':')
+                return false;
+            if (!sf_scan_number(&at, &numbers[i]))
                 return false;
         }
         if (numbers[0] >= lanes)

@@ -147,7 +147,7 @@ static void ranks_may_outnumber_the_samples(void **state)
     (void)state;
     for (uint32_t tail = SF_SLICE_PAD; tail <= SF_SLICE_EXACT; tail++) {
         epoch run = {
-            .lanes = {2, {{1, true}, {1, true}}, 2, {{0, 0, 0, false}, {0, 1, 1, false}}},
+            .lanes = {2, {{1, true}, {1, true}}, 2, {{0, 0, 0, 0, false}, {0, 1, 1, 0, false}}},
             .split = {.batch_size = 3, .world_size = MOST_RANKS, .tail = tail},
         };
         check_epoch(&run);

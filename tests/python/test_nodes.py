@@ -91,7 +91,8 @@ def test_each_node_fetches_only_its_share(
 
     shape = ["--nodes", nodes, "--ranks-per-node", ranks_each, "--json"]
     plan = json.loads(processes.run("plan", many.at(), *flags, *shape))
-    assert plan["bytes_of_all_nodes"] == pytest.approx(fetched, rel=0.08)
+    # A plan does not count on a node finding a piece of the pass before still in its memory.
+    assert 0.98 * fetched < plan["bytes_of_all_nodes"] < 1.2 * fetched
     assert plan["samples"] == len(got)
 
 

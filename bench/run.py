@@ -16,11 +16,13 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from bench import scale
 from bench.corpus import IMAGES, LARGE, SMALL, Corpus, Shards
 from tests.support.nginx import Nginx
 
 MIB = 2**20
 LONG_RUN_BYTES = 50e9
+SETTLE_SECONDS = 0.5
 Row = tuple[str, str, str, str]
 Report = dict[str, Any]
 
@@ -30,6 +32,7 @@ class Bench:
         self.options, self.server = options, server
         self.socket = scratch / "socket"
         os.environ["SHARDFEED_SERVER"] = str(self.socket)
+        os.environ["SHARDFEED_CACHE"] = str(scratch / "cache")
 
     def shards(self, corpus: Corpus, gigabytes: float) -> Shards:
         return corpus.build(self.options.folder, gigabytes)
@@ -37,12 +40,15 @@ class Bench:
     def all_sizes(self, corpus: Corpus) -> list[Shards]:
         return [self.shards(corpus, gigabytes) for gigabytes in self.options.gigabytes]
 
-    def run(self, *commands: list[Any], stdin: str = "") -> list[str]:
-        """Run commands side by side, each time with a server that has yet to start."""
+    def await_new_server(self) -> None:
         deadline = time.monotonic() + 30
         while self.socket.exists() and time.monotonic() < deadline:
             time.sleep(0.05)
-        time.sleep(0.5)
+        time.sleep(SETTLE_SECONDS)
+
+    def run(self, *commands: list[Any], stdin: str = "") -> list[str]:
+        """Run commands side by side, each time with a server that has yet to start."""
+        self.await_new_server()
         self.server.take_requests()
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         running = [subprocess.Popen(list(map(str, command)), **pipes) for command in commands]
@@ -172,8 +178,62 @@ class Bench:
             beside = f"after {early['batches']:,}: {before:,.0f}{unit}"
             yield job, f"{after:,.0f}{unit}", beside, f"{after / before:.3f}x"
 
+    def make_index(self, shards: Shards) -> Path:
+        path = self.socket.with_name(f"{shards.corpus.name}.index")
+        self.run(["shardfeed", "index", shards.pattern(self.server.url), "-o", path])
+        return path
 
-JOBS = ("large", "small", "wire", "traffic", "requests", "memory", "images", "endurance")
+    def index_rate(self, shards: Shards) -> float:
+        self.await_new_server()
+        began = time.monotonic()
+        self.make_index(shards)
+        return shards.total_bytes / (time.monotonic() - began - SETTLE_SECONDS)
+
+    def index(self) -> Iterator[Row]:
+        for label, corpus in (("105 kB", LARGE), ("1 kB", SMALL)):
+            shards = self.shards(corpus, min(self.options.gigabytes))
+            ours, streaming = self.medians(shards, self.index_rate, self.command_rate)
+            each = self.make_index(shards).stat().st_size / shards.samples
+            job = (
+                f"`shardfeed index`, {label} samples, {size_of(shards)}: {each:.1f} bytes a sample"
+            )
+            beside = f"`shardfeed bench`: {streaming / 1e9:.2f} GB/s"
+            yield job, f"{ours / 1e9:.2f} GB/s", beside, f"{ours / streaming:.0%}"
+
+    def nodes(self) -> Iterator[Row]:
+        """The command knows its last epoch, so it reads nothing ahead past it."""
+        shards = self.shards(LARGE, 3 * min(self.options.gigabytes))
+        for label, flags in [
+            ("an index", ["--index", self.make_index(shards)]),
+            ("`epoch_size`", ["--epoch-size", shards.samples - shards.samples % (6 * 64)]),
+        ]:
+            command = ["shardfeed", "bench", shards.pattern(self.server.url), *flags]
+            launcher = ["env", "WORLD_SIZE=6", "LOCAL_WORLD_SIZE=2"]
+            own = [[f"RANK={r}", f"SHARDFEED_SERVER={self.socket}{r // 2}"] for r in range(6)]
+            self.run(*([*launcher, *variables, *command] for variables in own))
+            sent = sum(request.body_bytes for request in self.server.take_requests())
+            job = f"bytes fetched by three nodes of two ranks, with {label}, {size_of(shards)}"
+            dataset = f"dataset: {shards.total_bytes / 1e9:.2f} GB"
+            yield job, f"{sent / 1e9:.2f} GB", dataset, f"{sent / shards.total_bytes:.3f}x"
+
+    def scale(self) -> Iterator[Row]:
+        for job, figure in scale.measure(self.options.folder / "scale", self.await_new_server):
+            yield f"200 TB: {job}", figure, "", ""
+
+
+JOBS = (
+    "large",
+    "small",
+    "wire",
+    "traffic",
+    "requests",
+    "memory",
+    "images",
+    "endurance",
+    "index",
+    "nodes",
+    "scale",
+)
 
 
 def size_of(shards: Shards) -> str:

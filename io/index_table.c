@@ -17,7 +17,7 @@ enum {
 /* No number of a sound table has more bits, so sums of them cannot overflow. */
 #define MOST_BITS 42
 
-static bool get_number(const uint8_t *table, size_t bytes, size_t *at, uint64_t *value)
+static inline bool get_number(const uint8_t *table, size_t bytes, size_t *at, uint64_t *value)
 {
     *value = 0;
     for (unsigned shift = 0; *at < bytes && shift < MOST_BITS; shift += 7) {

@@ -21,6 +21,7 @@ typedef struct {
     uint8_t *data;
     sf_table_cursor *stops; /* before every STOP_SAMPLES-th sample; set once the table is checked */
     bool *kept_sets;
+    size_t set_capacity;
     bool stays, awaited;
 } table;
 
@@ -146,36 +147,81 @@ static int fail_damaged(const table *t)
         sf_url_file_name(catalog->index.shards[t->shard].location).text);
 }
 
-/* After this, reading the table cannot fail. */
-static int check(table *t)
+/* Follows the rule for pieces of docs/order.md through a table instead of the headers. */
+typedef struct {
+    const sf_order *order;
+    uint32_t shard;
+    uint32_t *first_samples; /* NULL if there is nothing to do */
+    uint64_t pieces, piece, cut, reach;
+} cutter;
+
+static int start_cutting(const table *t, cutter *c)
+{
+    sf_catalog *catalog = t->catalog;
+    shard_record *record = &catalog->shards[t->shard];
+    *c = (cutter){.order = catalog->order, .shard = t->shard, .piece = 1};
+    if (!c->order || record->first_samples)
+        return 0;
+    c->pieces = sf_order_pieces_of(c->order, t->shard);
+    c->cut = sf_order_cut(c->order, t->shard, 1);
+    c->first_samples = record->first_samples = calloc(c->pieces + 1, sizeof *c->first_samples);
+    if (!c->first_samples)
+        return sf_fail_memory(&catalog->failure);
+    for (uint64_t piece = 1; piece <= c->pieces; piece++)
+        c->first_samples[piece] = (uint32_t)entry_of(t)->samples;
+    return 0;
+}
+
+static void cut_before(cutter *c, uint64_t nth, const sf_table_sample *sample)
+{
+    while (c->piece < c->pieces && c->reach > c->cut && !sample->same_key) {
+        c->first_samples[c->piece++] = (uint32_t)nth;
+        c->cut = sf_order_cut(c->order, c->shard, c->piece);
+    }
+    c->reach = sample->reach;
+}
+
+/* One pass does all, since every machine of a job makes it over every table. After it, reading the
+ * table cannot fail. */
+static int go_through(table *t)
 {
     sf_catalog *catalog = t->catalog;
     const sf_index_entry *entry = entry_of(t);
-    if (sf_index_checksum(t->data, entry->table_bytes) != entry->table_checksum)
-        return fail_damaged(t);
-    t->stops = calloc(entry->samples / STOP_SAMPLES + 1, sizeof *t->stops);
-    if (!t->stops)
-        return sf_fail_memory(&catalog->failure);
+    uint64_t most_end = sf_min(entry->shard_bytes, UINT32_MAX * SF_TAR_BLOCK);
     sf_table_cursor cursor = {0};
-    size_t set_capacity = 0;
     uint64_t kept = 0;
+    cutter c;
+    if (start_cutting(t, &c) < 0)
+        return catalog->failure.cause;
     for (uint64_t nth = 0; nth < entry->samples; nth++) {
         sf_table_sample sample;
         if (nth % STOP_SAMPLES == 0)
             t->stops[nth / STOP_SAMPLES] = cursor;
-        if (!sf_table_next(&cursor, t->data, entry->table_bytes, &sample) ||
-            sample.end > sf_min(entry->shard_bytes, UINT32_MAX * SF_TAR_BLOCK))
+        if (!sf_table_next(&cursor, t->data, entry->table_bytes, &sample) || sample.end > most_end)
             return fail_damaged(t);
-        if (!sf_vector_reserve(&t->kept_sets, &set_capacity, cursor.field_sets, sizeof(bool)))
+        if (!sf_vector_reserve(&t->kept_sets, &t->set_capacity, cursor.field_sets, sizeof(bool)))
             return sf_fail_memory(&catalog->failure);
         if (sample.fields)
             t->kept_sets[sample.field_set] =
                 meets(catalog->requirement, sample.fields, sample.fields_bytes);
         kept += t->kept_sets[sample.field_set];
+        cut_before(&c, nth, &sample);
     }
     catalog->shards[t->shard].kept = kept;
     catalog->shards[t->shard].checked = true;
     return 0;
+}
+
+static void take_in(table *t)
+{
+    const sf_index_entry *entry = entry_of(t);
+    t->stops = calloc(entry->samples / STOP_SAMPLES + 1, sizeof *t->stops);
+    if (!t->stops)
+        sf_failure_set(&t->catalog->failure, SF_CAUSE_SYSTEM, "out of memory");
+    else if (sf_index_checksum(t->data, entry->table_bytes) != entry->table_checksum)
+        fail_damaged(t);
+    else if (go_through(t) == 0)
+        mark_used(t);
 }
 
 static sf_table_sample next_sample(const table *t, sf_table_cursor *cursor)
@@ -183,41 +229,6 @@ static sf_table_sample next_sample(const table *t, sf_table_cursor *cursor)
     sf_table_sample sample;
     sf_table_next(cursor, t->data, entry_of(t)->table_bytes, &sample);
     return sample;
-}
-
-/* The rule of docs/order.md, from the table instead of the headers. */
-static int cut_into_pieces(const table *t)
-{
-    sf_catalog *catalog = t->catalog;
-    shard_record *record = &catalog->shards[t->shard];
-    if (!catalog->order || record->first_samples)
-        return 0;
-    uint64_t pieces = sf_order_pieces_of(catalog->order, t->shard);
-    uint32_t *firsts = record->first_samples = calloc(pieces + 1, sizeof *firsts);
-    if (!firsts)
-        return sf_fail_memory(&catalog->failure);
-    uint32_t samples = (uint32_t)entry_of(t)->samples;
-    sf_table_cursor cursor = {0};
-    uint64_t reach = 0;
-    uint64_t piece = 1;
-    uint64_t cut = sf_order_cut(catalog->order, t->shard, piece);
-    for (uint32_t nth = 0; nth < samples; nth++) {
-        sf_table_sample sample = next_sample(t, &cursor);
-        while (!sample.same_key && piece < pieces && reach > cut) {
-            firsts[piece++] = nth;
-            cut = sf_order_cut(catalog->order, t->shard, piece);
-        }
-        reach = sample.reach;
-    }
-    while (piece <= pieces)
-        firsts[piece++] = samples;
-    return 0;
-}
-
-static void take_in(table *t)
-{
-    if (check(t) == 0 && cut_into_pieces(t) == 0)
-        mark_used(t);
 }
 
 static void on_fetched(sf_request *request, const sf_failure *failure)
@@ -266,16 +277,20 @@ typedef enum {
     FOR_GOOD,
 } use;
 
+static int fail_again(const sf_catalog *catalog, sf_failure *failure)
+{
+    *failure = catalog->failure;
+    return failure->cause < 0 ? failure->cause : SF_CAUSE_SYSTEM;
+}
+
 static int need_table(sf_catalog *catalog, uint32_t shard, use how, table **out,
                       sf_failure *failure)
 {
     if (!catalog->failure.cause && !catalog->shards[shard].table)
         start_table(catalog, shard);
     table *t = *out = catalog->shards[shard].table;
-    if (catalog->failure.cause || !t) {
-        *failure = catalog->failure;
-        return failure->cause < 0 ? failure->cause : SF_CAUSE_SYSTEM;
-    }
+    if (catalog->failure.cause || !t)
+        return fail_again(catalog, failure);
     t->stays |= how == FOR_GOOD;
     if (!t->stops) {
         t->awaited |= how == WHOLE;
@@ -425,9 +440,11 @@ int sf_catalog_window(sf_catalog *catalog, const sf_order *order, const sf_piece
         int rc = need_table(catalog, piece->shard, count_will_do ? BRIEFLY : WHOLE, &t, failure);
         if (rc != 0)
             return rc;
-        if (cut_into_pieces(t) < 0 || (plan->end && !record->first_samples))
-            return sf_fail_memory(failure);
+        if (plan->end && !record->first_samples) /* it came before the order was known */
+            go_through(t);
     }
+    if (catalog->failure.cause || (plan->end && !record->first_samples))
+        return fail_again(catalog, failure);
     uint64_t first = plan->end ? record->first_samples[piece->nth] : stop_before(t, plan->start);
     uint64_t end = plan->end ? record->first_samples[piece->nth + 1] : entry_of(t)->samples;
     if (count_will_do) {

@@ -197,8 +197,7 @@ int sf_lanes_skim(sf_lanes *lanes, sf_weave to, sf_failure *failure)
         int own = lanes->lane[turn].passive
                       ? 0
                       : skim_lane(lanes, turn, sf_even_taken(to, turn), &allowance, failure);
-        if (allowance == 0)
-            sf_wake(lanes->store->waker);
+        lanes->has_more_to_skim |= allowance == 0;
         rc = own ? own : rc;
     }
     lanes->skimming = rc == SF_PENDING;

@@ -52,6 +52,7 @@ typedef struct {
     uint64_t due_round;    /* it needs samples up to this one now */
     uint32_t stalled_turn; /* the lane that it waits for, or SF_NO_TURN */
     bool turned_down;      /* in the current run of read-ahead */
+    bool has_more_to_skim; /* and only stopped to let others have their turn */
     bool skimming;         /* the index has yet to tell where the lanes stand */
     bool has_hollow;       /* a first visit may lack bytes that it should have */
     sf_lane *lane;         /* both by turn */
@@ -85,7 +86,7 @@ const sf_visit *sf_lanes_find(const sf_lanes *lanes, uint32_t turn, uint64_t ind
 void sf_lanes_pass(sf_lanes *lanes);
 
 /** With an index, move lanes that have no visits over the windows that surely lie before `to`.
- * Returns 0, a negative cause, or SF_PENDING, with a pump to follow. */
+ * Returns 0, a negative cause, or SF_PENDING. */
 int sf_lanes_skim(sf_lanes *lanes, sf_weave to, sf_failure *failure);
 
 /** Where lanes never end: the least counted lane that is not passive and is short of `to`, or

@@ -34,13 +34,22 @@ static int check_for_samples(sf_lanes *lanes, sf_failure *failure)
                    requirement);
 }
 
+static int skim(const sf_server_feed *feed, sf_lanes *lanes, sf_weave to, sf_failure *failure)
+{
+    lanes->has_more_to_skim = false;
+    int rc = sf_lanes_skim(lanes, to, failure);
+    if (lanes->has_more_to_skim) /* in a later turn of the reactor, so that I/O goes on */
+        sf_stream_wake(feed->stream, sf_now_ms() + 1);
+    return rc;
+}
+
 /* Move the weave to the position that the feed was started at. */
 static int arrive(sf_server_feed *feed, sf_lanes *lanes, sf_failure *failure)
 {
     /* No lane gives less than this, unless it ends. */
     sf_weave least = {.round = lanes->weave.round +
                                (feed->position - lanes->weave.position) / lanes->count};
-    int rc = sf_lanes_skim(lanes, least, failure);
+    int rc = skim(feed, lanes, least, failure);
     if (rc != 0)
         return rc;
     sf_weave_result result =
@@ -101,7 +110,7 @@ static int cover(const sf_server_feed *feed, sf_lanes *lanes, uint64_t from, uin
         sf_lanes_pass(lanes);
         int rc = check_for_samples(lanes, failure);
         if (rc == 0)
-            rc = sf_lanes_skim(lanes, lanes->weave, failure);
+            rc = skim(feed, lanes, lanes->weave, failure);
         if (rc != 0)
             return rc;
         turn = sf_lanes_find_short(lanes, end);

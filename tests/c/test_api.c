@@ -360,6 +360,68 @@ static void a_state_continues_with_another_batch_size(void **state)
     sf_feed_close(saver);
 }
 
+/* The next batch's ids, added up. */
+static unsigned sum_of_next(sf_feed *feed)
+{
+    sf_batch *batch = next_batch(feed);
+    unsigned sum = 0;
+    for (size_t i = 0; i < sf_batch_size(batch); i++)
+        sum += check_sample(batch, i);
+    sf_batch_release(batch);
+    return sum;
+}
+
+static void a_mix_of_subsets_follows_its_steps(void **state)
+{
+    (void)state;
+    sf_settings ones = settings_for(DATASET), hundreds = ones, settings = ones;
+    ones.subset = (const uint64_t[]){1};
+    hundreds.subset = (const uint64_t[]){100};
+    ones.subset_count = hundreds.subset_count = 1;
+    settings.url_count = 0;
+    settings.mix = (const sf_settings *const[]){&ones, &hundreds};
+    settings.mix_steps =
+        (const sf_mix_step[]){{0, (const double[]){3, 1}}, {BATCH_SIZE, (const double[]){0, 1}}};
+    settings.mix_count = settings.mix_step_count = 2;
+    settings.epoch_size = 1000;
+    sf_feed *feed = open_feed(&settings);
+    assert_true(sf_feed_share(feed, 0, 1) > 0.2499 && sf_feed_share(feed, 0, 1) < 0.2501);
+    assert_int_equal(sum_of_next(feed), 206);
+    assert_int_equal(sum_of_next(feed), 800);
+    sf_feed_close(feed);
+}
+
+static void a_curriculum_needs_a_difficulty_for_each_counted_sample(void **state)
+{
+    (void)state;
+    sf_settings settings = settings_for(DATASET);
+    sf_feed *feed = open_feed(&settings);
+    uint64_t samples = 0;
+    assert_int_equal(sf_feed_count(feed, 60000, &samples, NULL), 0);
+    assert_int_equal(samples, SAMPLES);
+    sf_feed_close(feed);
+
+    double difficulty[SAMPLES];
+    for (unsigned id = 0; id < SAMPLES; id++)
+        difficulty[id] = id;
+    settings.difficulty = difficulty;
+    settings.difficulty_count = SAMPLES;
+    settings.curriculum = (const sf_curriculum_step[]){{0, 3}, {BATCH_SIZE, 7}};
+    settings.curriculum_step_count = 2;
+    feed = open_feed(&settings);
+    assert_int_equal(sum_of_next(feed), 2 * (1 + 2 + 3));
+    assert_int_equal(sum_of_next(feed), 7 * 8 / 2);
+    sf_feed_close(feed);
+
+    settings.difficulty_count--;
+    feed = open_feed(&settings);
+    sf_batch *batch;
+    sf_error err;
+    assert_int_equal(try_next(feed, &batch, &err), SF_ESETTING);
+    assert_contains(err.message, "499 values, but the dataset has 500");
+    sf_feed_close(feed);
+}
+
 static void tiny_memory_gives_the_same_order_and_bytes(void **state)
 {
     (void)state;
@@ -560,6 +622,7 @@ static int make_dataset(void **state)
     /* A detached server then becomes this process's child. */
     assert_int_equal(prctl(PR_SET_CHILD_SUBREAPER, 1), 0);
     assert_non_null(mkdtemp(folder));
+    setenv("SHARDFEED_CACHE", folder, 1);
     for (char name[] = "0.tar"; name[0] < '0' + SHARDS; name[0]++)
         write_shard(name, (unsigned)(name[0] - '0'), 0);
     return 0;
@@ -596,6 +659,8 @@ int main(int argc, char **argv)
         SERVER_TEST(seeking_equals_reading_through),
         SERVER_TEST(seeking_equals_reading_through_with_an_epoch_size),
         SERVER_TEST(a_state_continues_with_another_batch_size),
+        SERVER_TEST(a_mix_of_subsets_follows_its_steps),
+        SERVER_TEST(a_curriculum_needs_a_difficulty_for_each_counted_sample),
         SERVER_TEST(tiny_memory_gives_the_same_order_and_bytes),
         SERVER_TEST(a_missing_shard_is_named_and_can_be_supplied),
         SERVER_TEST(a_truncated_shard_fails_again_at_the_same_place),

@@ -61,7 +61,7 @@ def test_the_generators_of_gpus_are_not_seeded(tidy, monkeypatch):
 def test_seeds_follow_the_documented_formula(tidy, seed):
     def expected(purpose, position):
         a, b, c = (reference.key(purpose, seed, 3, position, i) for i in range(3))
-        numpy = np.random.RandomState([b % 2**32, b >> 32])
+        numpy = np.random.RandomState(b % 2**32)
         generator = torch.Generator().manual_seed(c)
         return [
             random.Random(a).random(),

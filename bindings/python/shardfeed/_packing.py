@@ -41,9 +41,11 @@ def stack_while_packing(tensors: list[Any]) -> Any:
 
 
 def _values_of(tensor: Any) -> memoryview:
-    dense = tensor.resolve_conj().resolve_neg().contiguous()
-    flat = dense.as_strided((dense.numel(),), (1,))
-    return memoryview(flat.view(sys.modules["torch"].uint8).numpy())
+    # NumPy copies a transposed image three times as fast as torch, but knows fewer types.
+    torch, numpy = sys.modules["torch"], sys.modules["numpy"]
+    like = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64, 16: torch.complex128}
+    values = tensor.resolve_conj().resolve_neg().view(like[tensor.element_size()]).numpy()
+    return memoryview(numpy.ascontiguousarray(values).reshape(-1).view("uint8"))
 
 
 def _rebuild_tensor(values: Any, dtype: Any, shape: tuple[int, ...], strides: Any) -> Any:

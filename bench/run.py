@@ -169,11 +169,11 @@ class Bench:
     def endurance(self) -> Iterator[Row]:
         report = self.augment("endure", self.shards(IMAGES, 1), 4, dtype="uint8", epochs=10)
         early, late = report["readings"][1], report["readings"][-1]
-        for label, key, scale, unit in [
+        for label, key, divisor, unit in [
             ("memory", "bytes", MIB, " MiB"),
             ("open descriptors", "descriptors", 1, ""),
         ]:
-            before, after = early[key] / scale, late[key] / scale
+            before, after = early[key] / divisor, late[key] / divisor
             job = f"{label} of trainer, workers and server after {late['batches']:,} batches"
             beside = f"after {early['batches']:,}: {before:,.0f}{unit}"
             yield job, f"{after:,.0f}{unit}", beside, f"{after / before:.3f}x"

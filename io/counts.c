@@ -71,8 +71,9 @@ static int add_splits(json_t *counts, json_t *splits, sf_failure *failure)
 static int add_stats(json_t *counts, const char *location, const json_t *successes,
                      sf_failure *failure)
 {
-    sf_url_label name = sf_url_file_name(location);
-    char *ending = strstr(name.text, "_stats.json");
+    sf_url_label name = sf_url_redact(location);
+    char *slash = strrchr(name.text, '/');
+    char *ending = slash ? strstr(slash, "_stats.json") : NULL;
     if (!ending)
         return sf_fail(failure, SF_CAUSE_DATA,
                        "img2dataset's file must be named after its shard, as in 00012_stats.json");

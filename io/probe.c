@@ -8,7 +8,7 @@ enum {
 
 struct sf_probe {
     sf_source *sources;
-    uint32_t count, next, under_way;
+    uint32_t count, next, under_way, delay_ms;
     void (*done)(void *owner, const sf_failure *failure);
     void *owner;
     sf_failure failure;
@@ -23,7 +23,7 @@ static void start_next(sf_probe *probe, sf_request *request)
         return;
     *request = (sf_request){
         .source = &probe->sources[probe->next++],
-        .deadline_ms = sf_now_ms(),
+        .deadline_ms = sf_now_ms() + probe->delay_ms,
         .owner = probe,
         .done = on_probed,
     };
@@ -57,7 +57,7 @@ static void on_probed(sf_request *request, const sf_failure *failure)
     }
 }
 
-sf_probe *sf_probe_open(sf_source *sources, uint32_t count,
+sf_probe *sf_probe_open(sf_source *sources, uint32_t count, uint32_t delay_ms,
                         void (*done)(void *owner, const sf_failure *failure), void *owner)
 {
     sf_probe *probe = calloc(1, sizeof *probe);
@@ -65,6 +65,7 @@ sf_probe *sf_probe_open(sf_source *sources, uint32_t count,
         return NULL;
     probe->sources = sources;
     probe->count = count;
+    probe->delay_ms = delay_ms;
     probe->done = done;
     probe->owner = owner;
     for (size_t i = 0; i < AT_ONCE; i++)

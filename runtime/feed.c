@@ -158,7 +158,7 @@ void sf_server_feed_refresh(sf_server_feed *feed)
     if (feed->pace == SF_PACE_PAUSED && sf_outbox_is_awaited(&feed->outbox))
         feed->pace = is_lookup(feed) ? SF_PACE_FIRST_BATCH : SF_PACE_FULL;
     if (feed->start) {
-        if (stream->ready)
+        if (!stream->failure.cause)
             begin(feed, feed->start);
         else
             sf_server_feed_fail(feed, &stream->failure);

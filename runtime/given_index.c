@@ -48,6 +48,8 @@ static int read_index(sf_given_index *given, download *file, sf_source *source, 
         rc = need(file, source, head_bytes, failure);
     if (rc != 0)
         return rc;
+    /* Tables have their own checksums, so a job outlasts the same index being written again. */
+    source->version = 0;
     if (!sf_index_init(&given->index, given->shards, given->shard_count))
         return sf_fail_memory(failure);
     return sf_index_read_head(file->data, head_bytes, given->shards, given->shard_count,
@@ -120,7 +122,7 @@ int sf_given_index_read(sf_given_index *given, sf_failure *failure)
         given->downloading = given->file_count;
         given->downloads = calloc(given->file_count, sizeof *given->downloads);
         if (given->downloads)
-            given->probe = sf_probe_open(given->files, given->file_count, on_sized, given);
+            given->probe = sf_probe_open(given->files, given->file_count, 0, on_sized, given);
         if (!given->probe)
             sf_failure_set(&given->failure, SF_CAUSE_SYSTEM, "out of memory");
     }

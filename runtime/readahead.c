@@ -2,10 +2,13 @@
 
 #include "runtime/feed.h"
 
+#include <stdlib.h>
+
 /* Requests for read-ahead let those go first that are needed within this time. */
 enum {
     READAHEAD_DEADLINE_MS = 1000,
-    HORIZON_BATCHES = 1024, /* a source of a mix is not read before it is so near */
+    MOST_VISITS_A_RUN = 8192, /* empty windows bring a lane no further, and could go on for ever */
+    HORIZON_BATCHES = 1024,   /* a source of a mix is not read before it is so near */
 };
 
 /* A lane's next window. */
@@ -59,7 +62,11 @@ static uint32_t shortest_lane(const sf_server_feed *feed, const sf_lanes *lanes,
             continue;
         }
         *end = UINT64_MAX;
-        if (lane->reach >= best_reach || lane->passive)
+        /* Lanes of empty windows take turns, so that each gets through its first pass. */
+        bool is_shorter =
+            best == SF_NO_TURN || lane->reach < best_reach ||
+            (lane->reach == best_reach && lane->nth < lanes->lane[best].nth && best_reach == 0);
+        if (!is_shorter || lane->passive)
             continue;
         bool due = lanes != feed->next_lanes && lane->reach <= lanes->due_round;
         if ((due || !lane_is_full(feed, lanes, turn, why)) &&
@@ -135,7 +142,8 @@ static bool want_of_source(sf_server_feed *feed, sf_lanes *lanes, purpose why, w
 
 static bool next_want(sf_server_feed *feed, sf_lanes *lanes, purpose why, want *out)
 {
-    if (!lanes || lanes->skimming || sf_budget_is_abandoned(feed))
+    if (!lanes || lanes->skimming || feed->stream->visits_in_run >= MOST_VISITS_A_RUN ||
+        sf_budget_is_abandoned(feed))
         return false;
     bool found = sf_server_feed_weaves(feed) ? want_of_weave(feed, lanes, why, out)
                                              : want_of_source(feed, lanes, why, out);
@@ -158,6 +166,7 @@ static bool visit(const want *wanted, sf_window *window)
         sf_server_feed_fail_for_memory(wanted->feed);
         return false;
     }
+    wanted->feed->stream->visits_in_run++;
     if (window->counted) { /* no load will end to ask for the pump that plans with it */
         sf_lanes_count_one(wanted->lanes, wanted->turn);
         sf_stream_wake(wanted->feed->stream, 0);
@@ -237,11 +246,28 @@ static bool scan(sf_stream *stream, const want *wanted)
                                        deadline_of(stream, wanted)));
 }
 
+/* The lanes' next tables are asked for together, or they would come one round trip at a time. */
+static void ask_for_tables(const sf_lanes *lanes)
+{
+    for (uint32_t turn = 0; turn < lanes->count; turn++) {
+        const sf_lane *lane = &lanes->lane[turn];
+        sf_scan_result table;
+        sf_failure ignored;
+        uint64_t origin;
+        if (lane->state == SF_LANE_READY && !lane->passive &&
+            sf_part_look_up(lanes->part, &lane->piece, lane->offset, &table,
+                            sf_lanes_take_bytes(lanes, turn) ? &origin : NULL, &ignored) == 0)
+            free(table.spans);
+    }
+}
+
 /* Fetch a hollow window's bytes. Returns false if that has to wait. */
 static bool fill(sf_stream *stream, const want *wanted, sf_window *window)
 {
     sf_failure failure;
     int rc = sf_window_tabulate(window, &failure);
+    if (rc == SF_PENDING)
+        ask_for_tables(wanted->lanes);
     if (rc != 0 || !may_start_load(stream, wanted))
         return rc < 0; /* the batch that needs it will report that */
     sf_range room = {.bytes = sf_window_room_bytes(window)};
@@ -252,17 +278,6 @@ static bool fill(sf_stream *stream, const want *wanted, sf_window *window)
     if (answer == SF_ROOM_GRANTED)
         sf_window_refill(window, room, deadline_of(stream, wanted));
     return answer != SF_ROOM_LATER;
-}
-
-/* The lanes' next tables are asked for together, or they would come one round trip at a time. */
-static void ask_for_tables(const sf_lanes *lanes)
-{
-    for (const sf_lane *lane = lanes->lane; lane < lanes->lane + lanes->count; lane++) {
-        sf_scan_result table;
-        sf_failure ignored;
-        if (lane->state == SF_LANE_READY && !lane->passive && lane->visits < 2)
-            sf_part_look_up(lanes->part, &lane->piece, lane->offset, &table, NULL, &ignored);
-    }
 }
 
 static bool load(sf_stream *stream, const want *wanted)
@@ -278,7 +293,7 @@ static bool load(sf_stream *stream, const want *wanted)
                                        &window, &failure);
     if (rc == SF_PENDING)
         ask_for_tables(lanes);
-    if (rc < 0 && is_awaited(wanted)) {
+    if (rc < 0 && wanted->distance == 0) {
         stream->store.saw_failure = true;
         sf_server_feed_fail(wanted->feed, &failure);
     }
@@ -335,6 +350,7 @@ static void tidy_up(sf_stream *stream)
 
 void sf_readahead_run(sf_stream *stream)
 {
+    stream->visits_in_run = 0;
     follow_all(stream);
     tidy_up(stream);
     /* Once a want is turned down, none that is further off may pass it. */

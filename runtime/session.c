@@ -113,7 +113,7 @@ static int recheck_next(session *client, sf_failure *failure)
     uint32_t shards = dataset->spec->shards;
     if (!sf_url_is_file(dataset->sources->location))
         shards = (uint32_t)sf_min(shards, RECHECKED_SHARDS);
-    client->recheck = sf_probe_open(dataset->sources, shards, on_rechecked, client);
+    client->recheck = sf_probe_open(dataset->sources, shards, 0, on_rechecked, client);
     return client->recheck ? 0 : sf_fail_memory(failure);
 }
 

@@ -103,12 +103,25 @@ static void retire(sf_stream *stream)
         sf_survey_distrust_cache(&stream->datasets[i].survey);
 }
 
+static void fail_if_sizes_were_wrong(sf_stream *stream)
+{
+    for (uint32_t i = 0; i < stream->open.stream.dataset_count && !stream->failure.cause; i++)
+        if (stream->datasets[i].survey.failure.cause)
+            stream->failure = stream->datasets[i].survey.failure;
+    SF_LIST_EACH(sf_server_feed, feed, &stream->feeds) {
+        if (stream->failure.cause && feed->running)
+            sf_server_feed_fail(feed, &stream->failure);
+    }
+}
+
 static void pump(sf_timer *timer)
 {
     sf_stream *stream = SF_CONTAINER(timer, sf_stream, pump_timer);
     agree_on_requests(stream);
     if (!stream->ready && !stream->failure.cause)
         prepare(stream);
+    else if (stream->ready)
+        fail_if_sizes_were_wrong(stream);
     if (stream->store.saw_failure || stream->failure.cause) {
         retire(stream);
         if (stream->holders == 0) {

@@ -21,11 +21,12 @@ typedef struct sf_stream {
     sf_schedule schedule;
 
     bool ready;         /* all orders are open */
-    sf_failure failure; /* that kept it from being ready, if its cause is not 0 */
+    sf_failure failure; /* of the survey, if its cause is not 0 */
     sf_findings findings;
     sf_store store;
     sf_budget budget;
 
+    uint32_t visits_in_run; /* of read-ahead */
     sf_link feeds;
     sf_timer pump_timer, linger_timer;
 } sf_stream;

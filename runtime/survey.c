@@ -8,6 +8,7 @@
 enum {
     LEAST_CACHED_SHARDS = 4096, /* fewer are asked in a few seconds */
     RECHECKED_SHARDS = 16,
+    RECHECK_DELAY_MS = 5000,
 };
 
 static bool caches_sizes(const sf_survey *survey)
@@ -21,6 +22,15 @@ static int status(const sf_survey *survey, bool done, sf_failure *failure)
         return done ? 0 : SF_PENDING;
     *failure = survey->failure;
     return failure->cause;
+}
+
+/* One wrong size would give this machine another order than the others. */
+static void on_rechecked(void *owner, const sf_failure *failure)
+{
+    sf_survey *survey = owner;
+    if (failure)
+        survey->failure = *failure;
+    sf_wake(survey->waker);
 }
 
 static void add_up_sizes(sf_survey *survey)
@@ -40,7 +50,10 @@ static void add_up_sizes(sf_survey *survey)
         total += source->bytes;
     }
     survey->total_bytes = total;
-    if (caches_sizes(survey) && !survey->sizes_from_cache)
+    if (survey->sizes_from_cache)
+        survey->recheck =
+            sf_probe_open(survey->sources, survey->shards, RECHECK_DELAY_MS, on_rechecked, survey);
+    else if (caches_sizes(survey))
         sf_cache_store_sizes(survey->cache_folder, survey->sources, survey->shards);
 }
 
@@ -48,7 +61,7 @@ static void on_sizes(void *owner, const sf_failure *failure);
 
 static void probe(sf_survey *survey, uint32_t shards)
 {
-    survey->probe = sf_probe_open(survey->sources, shards, on_sizes, survey);
+    survey->probe = sf_probe_open(survey->sources, shards, 0, on_sizes, survey);
     if (!survey->probe)
         sf_failure_set(&survey->failure, SF_CAUSE_SYSTEM, "out of memory");
 }
@@ -138,7 +151,8 @@ int sf_survey_head(sf_survey *survey, sf_failure *failure)
 void sf_survey_stop(sf_survey *survey)
 {
     sf_probe_close(survey->probe);
+    sf_probe_close(survey->recheck);
     sf_load_cancel(survey->load);
-    survey->probe = NULL;
+    survey->probe = survey->recheck = NULL;
     survey->load = NULL;
 }

@@ -17,8 +17,9 @@ typedef struct {
     uint64_t sample_bytes; /* the mean over the dataset's head, once that is read */
     bool nested;           /* a member of the head is a tar */
 
-    sf_failure failure;
-    sf_probe *probe;
+    sf_failure
+        failure; /* may come late, since sizes from the cache are checked in the background */
+    sf_probe *probe, *recheck;
     bool sizes_from_cache;
     sf_load *load;
     uint32_t head_shard;

@@ -1,80 +1,112 @@
 #include "sampler/mixer.h"
 
-#include "sampler/order.h"
-
 #include <stdlib.h>
+#include <string.h>
 
-typedef struct sf_mixed_lane {
-    uint32_t fraction; /* its number over its source's lanes, in units of 1 / SF_MAX_LANES */
-    uint32_t source, turn, lanes;
-} mixed_lane;
-
-static int compare_lanes(const void *left, const void *right)
-{
-    const mixed_lane *a = left;
-    const mixed_lane *b = right;
-    return a->fraction != b->fraction ? (int)a->fraction - (int)b->fraction
-                                      : (int)a->source - (int)b->source;
-}
+/* A batch is sorted by its samples' numbers in their sources, read from the lowest bit up. The low
+ * bits are the turn, so that is the order of the lanes' numbers. In a mix the higher bits count
+ * too, which spreads a source over all ranks however few lanes it has. */
+typedef struct sf_mixed {
+    uint64_t nth;
+    uint32_t source;
+} mixed;
 
 bool sf_mixer_open(sf_mixer *mixer, const sf_split *split, const sf_schedule *schedule,
                    const uint32_t *lanes)
 {
-    uint32_t sources = schedule->given.sources;
-    *mixer = (sf_mixer){.split = *split, .schedule = schedule, .lane_count = lanes[0]};
-    for (uint32_t source = 1; source < sources; source++)
-        mixer->lane_count += lanes[source];
-    mixer->lanes = calloc(mixer->lane_count, sizeof *mixer->lanes);
-    mixer->picks = calloc(split->batch_size, sizeof *mixer->picks);
-    mixer->from = calloc(2 * (size_t)sources, sizeof *mixer->from);
-    if (!mixer->lanes || !mixer->picks || !mixer->from) {
+    size_t sources = schedule->given.sources;
+    *mixer = (sf_mixer){
+        .split = *split,
+        .schedule = schedule,
+        .lanes = calloc(sources, sizeof *mixer->lanes),
+        .rivals = calloc(sources, sizeof *mixer->rivals),
+        .picks = calloc(split->batch_size, sizeof *mixer->picks),
+        .from = calloc(2 * sources, sizeof *mixer->from),
+    };
+    if (!mixer->lanes || !mixer->rivals || !mixer->picks || !mixer->from) {
         sf_mixer_close(mixer);
         return false;
     }
     mixer->to = mixer->from + sources;
-    mixed_lane *lane = mixer->lanes;
-    for (uint32_t source = 0; source < sources; source++) {
-        uint32_t count = lanes[source];
-        for (uint32_t number = 0; number < count; number++)
-            *lane++ = (mixed_lane){number * (SF_MAX_LANES / count), source,
-                                   sf_lane_reverse(number, count), count};
-    }
-    qsort(mixer->lanes, mixer->lane_count, sizeof *mixer->lanes, compare_lanes);
+    memcpy(mixer->lanes, lanes, sources * sizeof *lanes);
     return true;
 }
 
 void sf_mixer_close(sf_mixer *mixer)
 {
     free(mixer->lanes);
+    free(mixer->rivals);
     free(mixer->picks);
     free(mixer->from);
     *mixer = (sf_mixer){0};
 }
 
-/* sf_even_taken() without its division, which would be most of the cost of a small batch. */
-static uint64_t taken(const mixed_lane *lane, uint64_t count)
+static int compare_mixed(const void *left, const void *right)
 {
-    return (count + lane->lanes - 1 - lane->turn) >> __builtin_ctz(lane->lanes);
+    const mixed *a = left;
+    const mixed *b = right;
+    uint64_t differing = a->nth ^ b->nth;
+    if (!differing)
+        return (int)a->source - (int)b->source;
+    return a->nth & differing & -differing ? 1 : -1;
 }
 
-static void pick_run(sf_mixer *mixer, const sf_run *run)
+typedef struct {
+    sf_mixer *mixer;
+    uint64_t to_pass;
+    uint32_t picked, wanted;
+} picking;
+
+static void meet(picking *run, mixed sample)
 {
-    uint64_t to_pass = run->first;
-    uint32_t picked = 0;
-    for (const mixed_lane *lane = mixer->lanes; picked < run->picked; lane++) {
-        uint64_t index = taken(lane, mixer->from[lane->source]);
-        uint64_t end = taken(lane, mixer->to[lane->source]);
-        uint64_t passed = to_pass < end - index ? to_pass : end - index;
-        to_pass -= passed;
-        for (index += passed; index < end && picked < run->picked; index++) {
-            uint64_t nth = index * lane->lanes + lane->turn;
-            mixer->picks[picked++] = (sf_pick){
-                .index = index,
-                .position = sf_schedule_position(mixer->schedule, lane->source, nth),
-                .turn = lane->turn,
-                .source = lane->source,
-            };
-        }
+    if (run->to_pass > 0) {
+        run->to_pass--;
+    } else if (run->picked < run->wanted) {
+        uint32_t lanes = run->mixer->lanes[sample.source];
+        run->mixer->picks[run->picked++] = (sf_pick){
+            .index = sample.nth / lanes,
+            .position = sf_schedule_position(run->mixer->schedule, sample.source, sample.nth),
+            .turn = (uint32_t)(sample.nth % lanes),
+            .source = sample.source,
+        };
+    }
+}
+
+/* How many numbers below `count` have `low` in their lowest `bits`. */
+static uint64_t count_ending_in(uint64_t count, uint64_t low, unsigned bits)
+{
+    return (count + (UINT64_C(1) << bits) - 1 - low) >> bits;
+}
+
+/* Go through the samples whose numbers end so, in sorted order. */
+static void pick_ending_in(picking *run, uint64_t low, unsigned bits)
+{
+    sf_mixer *mixer = run->mixer;
+    uint32_t sources = mixer->schedule->given.sources;
+    uint64_t total = 0;
+    uint32_t rivals = 0;
+    for (uint32_t source = 0; source < sources; source++) {
+        uint64_t before = count_ending_in(mixer->from[source], low, bits);
+        uint64_t own = count_ending_in(mixer->to[source], low, bits) - before;
+        total += own;
+        if (own > 0)
+            mixer->rivals[rivals++] = (mixed){before << bits | low, source};
+    }
+    if (total <= run->to_pass) {
+        run->to_pass -= total;
+    } else if (total == rivals) {
+        qsort(mixer->rivals, rivals, sizeof *mixer->rivals, compare_mixed);
+        for (uint32_t i = 0; i < rivals; i++)
+            meet(run, mixer->rivals[i]);
+    } else if (sources == 1 && UINT64_C(1) << bits == *mixer->lanes) {
+        uint64_t passed = run->to_pass;
+        run->to_pass = 0;
+        for (uint64_t i = passed; i < total && run->picked < run->wanted; i++)
+            meet(run, (mixed){mixer->rivals->nth + (i << bits), 0});
+    } else {
+        pick_ending_in(run, low, bits + 1);
+        if (run->picked < run->wanted)
+            pick_ending_in(run, low | UINT64_C(1) << bits, bits + 1);
     }
 }
 
@@ -89,6 +121,7 @@ void sf_mixer_step(sf_mixer *mixer, uint64_t position, uint64_t epoch_end, sf_st
         .end.position = end, .count = run.count, .last = epoch_end - end < sf_split_least(split)};
     sf_schedule_counts(mixer->schedule, position, mixer->from);
     sf_schedule_counts(mixer->schedule, end, mixer->to);
-    pick_run(mixer, &run);
+    if (run.picked > 0)
+        pick_ending_in(&(picking){mixer, run.first, 0, run.picked}, 0, 0);
     sf_run_pad(&run, mixer->picks);
 }

@@ -10,8 +10,8 @@
 typedef struct {
     sf_split split;
     const sf_schedule *schedule;
-    struct sf_mixed_lane *lanes; /* of all sources, in the order of a sorted batch */
-    uint32_t lane_count;
+    uint32_t *lanes;         /* by source */
+    struct sf_mixed *rivals; /* room for one sample of each source */
 
     /* Of the latest step. */
     sf_pick *picks;

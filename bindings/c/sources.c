@@ -176,6 +176,10 @@ static int fill_bands(sf_draft *draft, const sf_settings *settings, band *bands,
 static int find_bands(sf_draft *draft, const sf_settings *settings, band **out, size_t *count,
                       sf_failure *failure)
 {
+    if (settings->required_field_count) /* the bands' weights would count the skipped ones */
+        return sf_fail(failure, SF_CAUSE_SETTING,
+                       "a curriculum cannot skip samples that lack a field; give those an infinite "
+                       "difficulty instead");
     if (settings->subset && settings->difficulty_count != settings->subset_count)
         return sf_fail(failure, SF_CAUSE_SETTING,
                        "difficulty has %zu values, but the subset has %zu samples",

@@ -350,12 +350,14 @@ def test_the_sizes_of_many_shards_are_cached_until_one_changes(tmp_path, nginx):
         (tmp_path / f"{i}.tar").symlink_to("one")
     server, memories = nginx(tmp_path), itertools.count(2**26)
     assert total_bytes_and_requests() == (3 * 4096, 4097)
-    assert total_bytes_and_requests() == (3 * 4096, 17)
+
     write("3.tar", 2)
     assert total_bytes_and_requests()[0] == 3 * 4096 + 1
     write("3000.tar", 2)
-    with pytest.raises(Error, match=r"3000.tar.*changed"):
-        epoch_of(Loader(f"{server.url}/{{0..4095}}.tar", 64))
+    with Loader(f"{server.url}/{{0..4095}}.tar", 1, shuffle=False) as loader:
+        assert loader.state_dict()["total_bytes"] // 512 == 3 * 4096 + 1  # from the cache
+        with pytest.raises(Error, match=r"3000.tar.*changed"):
+            wait_until(lambda: not list(itertools.islice(loader, 2)))  # it never reads that one
     assert total_bytes_and_requests()[0] == 3 * 4096 + 2
 
 
@@ -364,3 +366,30 @@ def test_a_long_wait_for_sizes_reports_its_progress(tidy, faulty, caplog):
     server = faulty(tidy.folder, "--latency 600")
     Loader([f"{server.url}/s-001.tar"] * 9, 1, max_requests=1).state_dict()
     assert "asking the shards for their sizes: " in caplog.text and " of 9 have" in caplog.text
+
+
+def test_writing_the_same_index_again_does_no_harm_to_a_running_job(tidy, index_of):
+    index = index_of(tidy.at())
+    dataset = Dataset(tidy.at(), index=index)
+    assert dataset.sample(0)["cls"] == b"0"
+    run("index", tidy.at(), "-o", index)
+    assert dataset.sample(202)["cls"] == b"202"
+
+
+def test_counts_of_shards_with_one_name_in_several_folders(tmp_path):
+    for folder, count in [("p", 5), ("q", 9)]:
+        Shards(tmp_path / folder, [count])
+        (tmp_path / folder / "s-000_stats.json").write_text(json.dumps({"successes": count}))
+    base = f"{tmp_path}/{{p,q}}/s-000"
+    assert len(Loader(Dataset(f"{base}.tar", index=f"{base}_stats.json"), 1)) == 14
+
+
+@pytest.mark.parametrize("indexed", [False, True])
+@pytest.mark.parametrize("shuffle", [True, "shards"])
+def test_a_field_that_no_sample_has_is_an_error_on_all_ranks(small, index_of, indexed, shuffle):
+    index = index_of(small.at()) if indexed else None
+    dataset = Dataset(small.at(), index=index, fields="jgp", on_missing_field="skip")
+    settings = {"epoch_size": 64, "world_size": 2, "shuffle": shuffle}
+    for loader in [Loader(dataset, 4, rank=rank, **settings) for rank in range(2)]:
+        with pytest.raises(Error, match="no sample has all of the required fields"):
+            next(iter(loader))

@@ -66,6 +66,15 @@ def test_every_rank_sees_the_same_shares_and_together_one_order(three):
         assert abs(tally(key for key, _ in flat(steps))["a"] - 350) <= 10
 
 
+@pytest.mark.parametrize(("weights", "world_size"), [([99, 1], 8), ([9, 1], 64), ([1, 1], 512)])
+def test_a_source_with_fewer_lanes_than_ranks_reaches_every_rank(three, weights, world_size):
+    mix = Mix([three[0].at(), three[1].at()], weights)
+    for rank in (0, 1, world_size - 1):
+        split = {"rank": rank, "world_size": world_size, "epoch_size": 1600 * world_size}
+        got = tally(flat(keys_of(Loader(mix, 32, shuffle="samples", **split))))
+        assert got["b"] == pytest.approx(1600 * weights[1] / sum(weights), rel=0.2)
+
+
 def test_each_dataset_keeps_its_own_fields_and_headers(three, nginx):
     servers = [
         nginx(shards.folder, directives=f'if ($http_x_key != "{i}") {{ return 403; }}')
@@ -219,6 +228,7 @@ def test_impossible_curricula_and_endless_mixes_are_errors_at_construction(three
         (Dataset(url).subset([1]), [1] * 7, {0: 1}, "7 values, but the subset has 1"),
         (url, [1] * 7, {0: 0.5, 9: 1}, "admits nothing from sample 0 on"),
         (url, [1] * 7, {0: 1, 9: 0}, "admits nothing from sample 9 on"),
+        (Dataset(url, fields="cls", on_missing_field="skip"), [1] * 7, {0: 1}, "cannot skip"),
         (url, [1] * 7, {3: 1}, "must start at 0"),
         (url, [1] * 7, {}, "schedule must map"),
         (url, [1] * 6 + [math.nan], {0: 1}, "sample 6 is not a number"),

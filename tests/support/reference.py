@@ -213,12 +213,13 @@ class Mix(Batching):
             self.orders.append(Order(**source, **own_settings, **settings))
 
     def epoch(self, epoch):
-        weaves = [order._weave(0) for order in self.orders]
+        weaves = [enumerate(order._weave(0)) for order in self.orders]
         samples = collections.deque(maxlen=self.epoch_size)
         for position in range((epoch + 1) * self.epoch_size):
             start = max(at for at in self.schedule if at <= position)
             before, after = (deal(position - start + i, self.schedule[start]) for i in (0, 1))
             (source,) = (i for i in range(len(weaves)) if after[i] != before[i])
-            lane, name = next(weaves[source])
-            samples.append(((lane / self.orders[source].lanes, source), position, name))
+            nth, (lane, name) = next(weaves[source])
+            place = (f"{nth:064b}"[::-1], source) if len(weaves) > 1 else lane
+            samples.append((place, position, name))
         return list(samples)

@@ -118,9 +118,12 @@ static void mark_used(table *t)
     unlist(t);
     if (t->stays || t->awaited)
         return;
-    for (sf_link *oldest; catalog->cached_bytes > MOST_CACHED_BYTES &&
-                          (oldest = catalog->droppable.next) != &catalog->droppable;)
-        drop(SF_CONTAINER(oldest, table, link));
+    for (sf_link *link;
+         catalog->cached_bytes > MOST_CACHED_BYTES && (link = sf_list_pop(&catalog->droppable));) {
+        table *oldest = SF_CONTAINER(link, table, link);
+        catalog->cached_bytes -= weight_of(oldest);
+        drop(oldest);
+    }
     sf_list_append(&catalog->droppable, &t->link);
     catalog->cached_bytes += weight_of(t);
 }

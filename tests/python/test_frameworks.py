@@ -103,6 +103,45 @@ def test_lightning_resumes_an_endless_stream_without_reading_earlier_epochs(larg
     assert loader.stats()["bytes_fetched"] < 0.8 * large.total_bytes
 
 
+@with_and_without_a_length
+def test_lightning_rolls_one_loader_back_to_any_checkpoint(url, tmp_path, epoch_size):
+    expected, loader = (
+        three_epochs(url, epoch_size=epoch_size),
+        Loader(url, 10, epoch_size=epoch_size),
+    )
+    fit(loader, saver=ModelCheckpoint(tmp_path, "{step}", save_top_k=-1), max_epochs=3)
+    for step in (6, 3):
+        assert fit(loader, None, tmp_path / f"step={step}.ckpt", max_epochs=3) == expected[step:]
+
+
+@pytest.mark.parametrize("steps", [2, 3, 4])
+def test_lightning_saves_exactly_after_fit(url, tmp_path, steps):
+    class Keeper(lightning.Callback):
+        def on_fit_end(self, trainer, module):
+            self.trainer = trainer
+
+    keeper = Keeper()
+    fit(Loader(url, 10), saver=keeper, max_steps=steps, default_root_dir=tmp_path)
+    keeper.trainer.save_checkpoint(tmp_path / "after.ckpt")
+    assert (
+        fit(Loader(url, 10), None, tmp_path / "after.ckpt", max_steps=9)
+        == three_epochs(url)[steps:]
+    )
+
+
+def test_lightning_keeps_the_place_of_a_seek(url):
+    loader = Loader(url, 10)
+    loader.seek(38)
+    assert fit(loader, max_steps=4) == three_epochs(url)[4:8]
+
+
+def test_lightning_miscounting_epochs_draws_a_warning(url, tmp_path, caplog):
+    saver = ModelCheckpoint(tmp_path, "{step}", every_n_train_steps=2)
+    fit(Loader(url, 5, epoch_size=30), saver=saver, max_steps=2)
+    fit(Loader(url, 10, epoch_size=30), None, tmp_path / "step=2.ckpt", max_epochs=3)
+    assert "max_epochs will end the run early" in caplog.text
+
+
 def test_the_sampler_sets_the_epoch_of_the_next_iteration(url):
     expected = three_epochs(url)
     loader = Loader(url, 10)
@@ -116,6 +155,7 @@ def test_the_sampler_sets_the_epoch_of_the_next_iteration(url):
 def test_a_loader_follows_a_process_group_that_starts_after_it(url, monkeypatch):
     loader, alone = Loader(url, 10, epoch_size=28), Loader(url, 10, world_size=1)
     expected = keys_of(Loader(url, 10, epoch_size=28, rank=1, world_size=2))
+    next(iter(loader))  # to look at the shapes
     for name, value in [("is_initialized", True), ("get_rank", 1), ("get_world_size", 2)]:
         monkeypatch.setattr(dist, name, lambda value=value: value)
     assert (len(loader), keys_of(loader), loader.rank) == (2, expected, 1)

@@ -1,4 +1,5 @@
 import gc
+import itertools
 import multiprocessing
 import os
 import pickle
@@ -293,6 +294,25 @@ def test_workers_end_with_the_last_reference_and_keep_no_other_loaders_memory(ti
     assert Path(f"/proc/{pid}/maps").read_text().count("shardfeed-arena") == 1
     del loader
     assert not status(pid)
+
+
+def test_workers_end_with_an_owner_that_the_transform_refers_to(tidy):
+    owner = {}
+    owner["loader"] = Loader(tidy.at(), 8, collate_fn=lambda samples, own=owner: 0, num_workers=1)
+    next(iter(owner["loader"]))
+    (pid,) = owner["loader"].stats()["worker_pids"]
+    del owner
+    gc.collect()
+    assert not status(pid)
+
+
+def test_seek_while_batches_are_under_way_on_a_dataset_without_a_count(huge):
+    loader = Loader(
+        huge, 1, shuffle=False, memory="64MiB", collate_fn=lambda s: s[0]["__key__"], num_workers=2
+    )
+    assert list(itertools.islice(loader, 5)) == list("01234")
+    loader.seek(2)
+    assert next(iter(loader)) == "2"
 
 
 TRAINER = """

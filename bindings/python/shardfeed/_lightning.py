@@ -12,9 +12,16 @@ from typing import Any, NamedTuple
 _LOOP_MODULES = ("lightning.pytorch.loops.fit_loop", "pytorch_lightning.loops.fit_loop")
 
 
+MISCOUNT = (
+    "Lightning is in epoch %d but the data is in epoch %d, as after a resume with a larger global "
+    "batch, so max_epochs will end the run early; use max_steps"
+)
+
+
 class FitLoop(NamedTuple):
     epoch: int
-    holds_a_batch: bool  # that it has read, but not trained on
+    reads_ahead: bool
+    limits_epochs: bool
     runs_whole_epochs: bool
     unloaded_state: Any
 
@@ -34,7 +41,8 @@ def loop_that_trains_on(loader: object) -> FitLoop | None:
     states = zip(stateful, loop._combined_loader_states_to_load, strict=False)
     return FitLoop(
         epoch=loop.epoch_progress.current.processed,
-        holds_a_batch=bool(getattr(loop._data_fetcher, "batches", None)),
+        reads_ahead=hasattr(loop._data_fetcher, "batches") and loop._data_fetcher.length is None,
+        limits_epochs=loop.max_epochs not in (None, -1),
         runs_whole_epochs=len(loaders) == 1 and isinstance(limit, float) and limit == 1,
         unloaded_state=next((state for each, state in states if each is loader), None),
     )

@@ -2,7 +2,7 @@ import contextlib
 import functools
 import json
 import os
-import weakref
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, NoReturn
 
@@ -10,7 +10,7 @@ from shardfeed import _images, _lightning, _settings
 from shardfeed._curriculum import Curriculum
 from shardfeed._dataset import Dataset, Urls
 from shardfeed._decoders import Decoders
-from shardfeed._link import Link, Place
+from shardfeed._link import Link, Place, log
 from shardfeed._mix import Mix
 from shardfeed._native import Error, Feed
 from shardfeed._optional import needed
@@ -135,7 +135,10 @@ class Loader:
         self._place = Place(*self._session.link.feed.place())  # after the batches handed over
         self._place_before = self._place  # and before the latest of them
         self._resuming = False  # the next iteration keeps the place
-        self._has_loaded_state = False
+        self._was_placed = False  # by a state or seek(), at any time
+        # Under Lightning.
+        self._latest_is_untrained = self._warned_of_epochs = False
+        self._adopted_state: object = None
         self._iteration = object()
         self._skipped = 0
         self._sampler = _Sampler()
@@ -145,7 +148,6 @@ class Loader:
         pipeline = self._make_pipeline(link, self._recipe) if self._recipe else None
         self._session = Session(link, pipeline)
         self._ranks = ranks
-        weakref.finalize(self, self._session.close).atexit = False
 
     def _current_ranks(self) -> tuple[int, int]:
         """Frameworks often start the process group after the program has made its loaders."""
@@ -194,6 +196,7 @@ class Loader:
         samples = whole("samples", samples, least=0, bits=62)
         self._current_ranks()
         with self._session as link:
+            self._session.return_batches()
             link.feed.go(self._place)
             link.wait(link.feed.seek_count, self.epoch, samples)
             self._jump(Place(*link.feed.place()), resuming=True)
@@ -221,10 +224,9 @@ class Loader:
         except (TypeError, ValueError) as error:
             raise Error(f"a state must be the dict that state_dict() returned: {error}") from None
         self._jump(Place(*self._session.surveyed_feed().read_state(text)), resuming=True)
-        self._has_loaded_state = True
 
     def _place_trained(self, loop: _lightning.FitLoop | None) -> Place:
-        return self._place_before if loop and loop.holds_a_batch else self._place
+        return self._place_before if loop and self._latest_is_untrained else self._place
 
     def _start_of(self, epoch: int) -> Place:
         return Place(*self._session.link.feed.moved(self._place, epoch))
@@ -232,6 +234,7 @@ class Loader:
     def _jump(self, place: Place, *, resuming: bool) -> None:
         self._place = self._place_before = place
         self._resuming = resuming
+        self._was_placed |= resuming
         self._sampler.epoch = None
         self._iteration = object()
 
@@ -240,19 +243,23 @@ class Loader:
         has just put it. Earlier iterators must not be used again."""
         refuse_dataloader_worker()
         loop = _lightning.loop_that_trains_on(self)
-        if loop and loop.unloaded_state and not self._has_loaded_state:
+        if loop and loop.unloaded_state and loop.unloaded_state is not self._adopted_state:
+            self._adopted_state, self._was_placed = loop.unloaded_state, False
             with contextlib.suppress(Error):  # only to save reading; the data may have changed
                 self.load_state_dict(loop.unloaded_state)
         with self._session:
             self._iteration = object()
-            self._go_to_start()
+            self._go_to_start(loop)
         return _Batches(self)
 
-    def _go_to_start(self) -> None:
+    def _go_to_start(self, loop: _lightning.FitLoop | None) -> None:
         epoch, self._sampler.epoch = self._sampler.epoch, None
-        if loop := _lightning.loop_that_trains_on(self):
-            if self._has_loaded_state and loop.runs_whole_epochs:
+        if loop:
+            if self._was_placed and loop.runs_whole_epochs:
                 self._place = self._place_before = self._place_trained(loop)
+                if loop.limits_epochs and loop.epoch > self.epoch and not self._warned_of_epochs:
+                    self._warned_of_epochs = True
+                    log.warning(_lightning.MISCOUNT, loop.epoch, self.epoch)
                 return
             epoch = loop.epoch
         if epoch is not None and epoch != self.epoch:
@@ -267,14 +274,16 @@ class Loader:
             raise Error("this iterator was replaced by a later iter(), or the loader was moved")
         if batches.epoch is None:
             self._current_ranks()
-            self._awaits_process_group = False
-            self._go_to_start()
+            loop = _lightning.loop_that_trains_on(self)
+            self._go_to_start(loop)
             batches.epoch = self.epoch
+            batches.is_read_ahead = bool(loop and loop.reads_ahead)
         step = self._session.next(self._place)
         batches.ended = step.place.epoch != batches.epoch
         self._skipped += step.skipped
         self._resuming = False
         self._place_before, self._place = self._place, step.place
+        self._latest_is_untrained = batches.is_read_ahead and step.has_batch
         if not step.has_batch:
             raise StopIteration
         return step.batch
@@ -296,6 +305,11 @@ class Loader:
 
     def close(self) -> None:
         self._session.close()
+
+    def __del__(self) -> None:
+        # Not weakref.finalize(), which would keep alive a transform that refers to this loader.
+        if hasattr(self, "_session") and not sys.is_finalizing():
+            self._session.close()
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(
@@ -327,10 +341,11 @@ class _Batches(Iterator[Any]):
         self._loader = loader
         self.iteration = loader._iteration
         self.epoch: int | None = None
-        self.ended = False
+        self.ended = self.is_read_ahead = False
 
     def __next__(self) -> Any:
         if self.ended:
+            self._loader._latest_is_untrained = False
             raise StopIteration
         return self._loader._next(self)
 

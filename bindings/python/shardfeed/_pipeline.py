@@ -69,7 +69,7 @@ class Pipeline:
             if self._runner is None:
                 self._start()
             if place != self._due:
-                self._forget()
+                self.forget()
                 self._due = place
             return self._hand_over()
         except BaseException:
@@ -86,7 +86,7 @@ class Pipeline:
             runner.stop()
         if pinner and self._owner == os.getpid():
             pinner.stop()
-        self._forget()
+        self.forget()
         self._owner = os.getpid()
 
     def _start(self) -> None:
@@ -99,8 +99,9 @@ class Pipeline:
             self._runner = NoWorkers(link, recipe)
         self._pinner = Pinner(self._pin_with) if self._pin_with else None
 
-    def _forget(self) -> None:
-        if self._runner:
+    def forget(self) -> None:
+        """Return all batches that are under way."""
+        if self._runner and self._owner == os.getpid():
             self._runner.cancel()
         self._done.clear()
         self._running.clear()

@@ -30,6 +30,10 @@ class Session:
         with self as link:
             return self._pipeline.next(place) if self._pipeline else link.copy_batch(place)
 
+    def return_batches(self) -> None:
+        if self._pipeline:
+            self._pipeline.forget()
+
     def surveyed_feed(self) -> Feed:
         """From the first batch on this waits for nothing, so a signal handler can save a state."""
         if not self.link.feed.is_surveyed():

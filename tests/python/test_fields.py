@@ -55,7 +55,6 @@ def test_decoding_goes_by_the_extension_and_not_the_new_name(tmp_path):
     assert [sample["json"] for sample in samples] == [7, "7"]
 
 
-@pytest.mark.sanitized_only
 @pytest.mark.parametrize("case", range(12))
 def test_skipping_acts_before_the_weave(small, case):
     rng = random.Random(case)

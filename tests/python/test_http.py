@@ -131,7 +131,6 @@ def test_a_broken_body_is_continued_not_repeated(large, faulty, path):
 
 
 @pytest.mark.parametrize("limit", ["--max-concurrent 4 --latency 20", "--rate 20/1"])
-@pytest.mark.sanitized_only
 def test_a_throttled_host_gets_its_pause(small, faulty, reactor, limit):
     server = faulty(small.folder, limit)
     began = time.monotonic()

@@ -32,7 +32,6 @@ def test_the_loader_and_the_reference_give_the_golden_orders(tmp_path):
         assert reference.Order(paths, **settings).batches(epoch=int(epoch), **split) == got
 
 
-@pytest.mark.sanitized_only
 @pytest.mark.parametrize("case", range(40))
 def test_the_loader_agrees_with_the_reference(tmp_path, case):
     rng = random.Random(case)
@@ -56,7 +55,6 @@ def test_the_loader_agrees_with_the_reference(tmp_path, case):
                 assert len(loader) == len(got)
 
 
-@pytest.mark.sanitized_only
 @pytest.mark.parametrize("case", range(27))
 def test_ranks_together_equal_one_rank(tmp_path, case):
     rng = random.Random(1000 + case)

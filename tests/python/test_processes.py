@@ -140,7 +140,6 @@ def test_a_killed_server_is_replaced_and_the_stream_goes_on(large, caplog, setti
 
 
 @pytest.mark.release_only
-@pytest.mark.sanitized_only
 def test_a_stopped_server_is_an_error_not_a_hang(small):
     loader = Loader(small.at(), 8, stall_timeout=1)
     pid = loader.stats()["server_pid"]

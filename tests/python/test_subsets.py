@@ -13,7 +13,6 @@ from tests.support.orders import random_case, steps_of
 from tests.support.shards import epoch_of, flat, keys_of
 
 
-@pytest.mark.sanitized_only
 @pytest.mark.parametrize("case", range(16))
 def test_the_order_agrees_with_the_reference(tmp_path, case):
     rng = random.Random(3000 + case)

@@ -17,7 +17,7 @@ TRAINER = ["-m", "tests.support.trainer"]
 
 
 def use_test_server():
-    """scripts/test also runs the tests against a server built with sanitizers."""
+    """scripts/test runs most tests against a server built with sanitizers."""
     _settings.PROGRAM = os.environ.get("TEST_SERVER_PROGRAM", _settings.PROGRAM)
 
 

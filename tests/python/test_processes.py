@@ -264,10 +264,10 @@ import os, sys, shardfeed
 loader = shardfeed.Loader(sys.argv[1], 100)
 expected = list(shardfeed.Loader(sys.argv[1], 100))
 if os.fork() == 0:
-    same = epoch_of(loader) == expected
+    same = list(iter(loader)) == expected
     loader.close()
     os._exit(not same)
-assert os.wait()[1] == 0 and epoch_of(loader) == expected
+assert os.wait()[1] == 0 and list(iter(loader)) == expected
 print(loader.stats()["server_pid"], flush=True)
 if os.fork() == 0:
     sys.stdin.read()  # holds copies of the parent's sockets

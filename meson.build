@@ -18,14 +18,22 @@ root = include_directories('.')
 module_options = {'include_directories': root, 'gnu_symbol_visibility': 'hidden', 'pic': true}
 
 threads_dep = dependency('threads')
-curl_dep = dependency('libcurl', version: '>=7.68', required: false)
-uring_dep = dependency('liburing', version: '>=2.1', required: false)
 jansson_dep = dependency('jansson', required: false)
-zlib_dep = dependency('zlib', required: false)
-assert(curl_dep.found(), 'libcurl is missing: install libcurl4-openssl-dev and pkg-config')
-assert(uring_dep.found(), 'liburing is missing: install liburing-dev')
-assert(jansson_dep.found(), 'jansson is missing: install libjansson-dev')
-assert(zlib_dep.found(), 'zlib is missing: install zlib1g-dev')
+assert(jansson_dep.found(), 'jansson is missing: install libjansson-dev and pkg-config')
+server_libraries = []
+foreach library : [
+    ['libcurl', '>=7.68', 'libcurl4-openssl-dev'],
+    ['liburing', '>=2.1', 'liburing-dev'],
+    ['libzstd', '>=1.4', 'libzstd-dev'],
+    ['libisal', '>=2.28', 'libisal-dev'],
+    ['libarchive', '>=3.4', 'libarchive-dev'],
+    ['libcrypto', '>=1.1', 'libssl-dev'],
+    ['expat', '>=2.2', 'libexpat1-dev'],
+]
+    found = dependency(library[0], version: library[1], required: false)
+    assert(found.found(), '@0@ is missing: install @1@'.format(library[0], library[2]))
+    server_libraries += found
+endforeach
 
 subdir('sampler')
 subdir('io')

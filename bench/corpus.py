@@ -1,7 +1,10 @@
 """Datasets for the benchmark: a few real shards, and links that make them many."""
 
+import functools
 import io
+import itertools
 import random
+import subprocess
 import tarfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,6 +13,22 @@ from pathlib import Path
 
 def random_bytes(mean: int) -> Callable[[random.Random], bytes]:
     return lambda rng: rng.randbytes(round(mean * rng.uniform(0.5, 1.5)))
+
+
+@functools.cache
+def vocabulary() -> tuple[list[bytes], list[float]]:
+    rng = random.Random(0)
+    letters = b"eeeetttaaooiinnsshhrrdlcumwfgypbvk"
+    words = [
+        bytes(rng.choices(letters, k=rng.randint(2, 5 + min(i // 50, 5)))) for i in range(20_000)
+    ]
+    return words, list(itertools.accumulate(1 / rank for rank in range(1, len(words) + 1)))
+
+
+def random_text(rng: random.Random) -> bytes:
+    """About 20 kB of words whose frequencies follow Zipf's law, as a language's do."""
+    words, weights = vocabulary()
+    return b" ".join(rng.choices(words, cum_weights=weights, k=rng.randint(1_700, 5_000)))
 
 
 def random_jpeg(rng: random.Random) -> bytes:
@@ -78,7 +97,22 @@ class Shards:
     def pattern(self, base: str) -> str:
         return f"{base}/{self.corpus.name}/{{00000..{self.count - 1:05d}}}.tar"
 
+    def compress(self, folder: Path, tool: str, ending: str) -> list[Path]:
+        """At the tool's default level, beside the plain shards."""
+        paths = [folder / self.corpus.name / f"{i:05d}.tar{ending}" for i in range(self.count)]
+        for i, path in enumerate(paths):
+            if not path.exists() and i < self.corpus.distinct_shards:
+                with open(path.with_suffix(".partial"), "wb") as partial:
+                    subprocess.run([tool, "-c", path.with_suffix("")], stdout=partial, check=True)
+                path.with_suffix(".partial").rename(path)
+            elif not path.exists():
+                path.hardlink_to(
+                    paths[i % self.corpus.distinct_shards]
+                )  # zstd skips symbolic links
+        return paths
+
 
 LARGE = Corpus("large", "jpg", random_bytes(105_000), samples_per_shard=1_250)
 SMALL = Corpus("small", "txt", random_bytes(1_000), samples_per_shard=20_000)
 IMAGES = Corpus("images", "jpg", random_jpeg, samples_per_shard=1_250)
+TEXT = Corpus("text", "txt", random_text, samples_per_shard=4_000, distinct_shards=4)

@@ -1,1 +1,1 @@
-executable('bare_receive', 'bare_receive.c', dependencies: uring_dep)
+executable('bare_receive', 'bare_receive.c', dependencies: dependency('liburing'))

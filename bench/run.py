@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from bench import scale
-from bench.corpus import IMAGES, LARGE, SMALL, Corpus, Shards
+from bench.corpus import IMAGES, LARGE, SMALL, TEXT, Corpus, Shards
 from tests.support.nginx import Nginx
 
 MIB = 2**20
@@ -73,15 +73,16 @@ class Bench:
         (report,) = self.consume(name, shards, batch_size)
         return report["samples"] / report["seconds"]
 
-    def command_rate(self, shards: Shards) -> float:
-        """Bytes of the dataset a second. What is fetched twice counts once."""
-        (output,) = self.run(["shardfeed", "bench", "--json", shards.pattern(self.server.url)])
+    def command_rate(self, shards: Shards, base: str = "", ending: str = "", *flags: str) -> float:
+        """Bytes of the dataset's tars a second. What is fetched twice counts once."""
+        url = shards.pattern(base or self.server.url) + ending
+        (output,) = self.run(["shardfeed", "bench", "--json", url, *flags])
         return shards.total_bytes / json.loads(output)["seconds"]
 
-    def bare_rate(self, shards: Shards) -> float:
+    def bare_rate(self, shards: Shards, base: str = "") -> float:
         paths = [f"{shards.corpus.name}/{i:05d}.tar" for i in range(shards.count)]
         lines = "".join(f"/{p} {(self.options.folder / p).stat().st_size}\n" for p in paths)
-        port = self.server.url.rsplit(":", 1)[1]
+        port = (base or self.server.url).rsplit(":", 1)[1]
         (output,) = self.run(["build/bench/bench/bare_receive", port, 32], stdin=lines)
         received, seconds = output.split()
         return int(received) / float(seconds)
@@ -216,6 +217,66 @@ class Bench:
             dataset = f"dataset: {shards.total_bytes / 1e9:.2f} GB"
             yield job, f"{sent / 1e9:.2f} GB", dataset, f"{sent / shards.total_bytes:.3f}x"
 
+    def alone_rate(self, program: str, paths: list[Path], shards: Shards) -> float:
+        cores = len(os.sched_getaffinity(0))
+        self.await_new_server()
+        began = time.monotonic()
+        self.run(*([program, "-q", "-t", *paths[core::cores]] for core in range(cores)))
+        return shards.total_bytes / (time.monotonic() - began - SETTLE_SECONDS)
+
+    def compression(self) -> Iterator[Row]:
+        folder = self.options.folder
+        for label, corpus in (("text", TEXT), ("JPEGs", IMAGES)):
+            shards = self.shards(corpus, 4 * min(self.options.gigabytes))
+            for tool, ending, program in (("zstd", ".zst", "zstd"), ("gzip", ".gz", "igzip")):
+                paths = shards.compress(folder, tool, ending)
+                ratio = shards.total_bytes / sum(path.stat().st_size for path in paths)
+                alone, *ours = self.medians(
+                    shards,
+                    functools.partial(self.alone_rate, program, paths),
+                    lambda s, ending=ending: self.command_rate(s, str(folder), ending),
+                    lambda s, ending=ending: self.command_rate(s, "", ending),
+                )
+                job = f"{tool} shards of {label}, {ratio:.1f} to 1, {size_of(shards)}, local files"
+                limit = f"`{program} -t` on each core: {alone / 1e9:.2f} GB/s"
+                for name, rate in zip((job, "the same over HTTP"), ours, strict=True):
+                    yield name, f"{rate / 1e9:.2f} GB/s", limit, f"{rate / alone:.0%}"
+
+    def latency(self) -> Iterator[Row]:
+        shards = self.shards(LARGE, min(self.options.gigabytes))
+        command = [sys.executable, "-m", "bench.far_origin", self.options.folder, "0.05", "20e6"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as origin:
+            try:
+                base = f"http://127.0.0.1:{int(origin.stdout.readline())}"
+                bare, *ours = self.medians(
+                    shards,
+                    lambda s: self.bare_rate(s, base),
+                    lambda s: self.command_rate(s, base),
+                    lambda s: self.command_rate(s, base, "", "--piece-size=16MiB", "--lanes=64"),
+                )
+            finally:
+                origin.kill()
+        job = f"50 ms of latency and 20 MB/s a connection, {size_of(shards)}"
+        for name, rate in zip((job, "the same with 64 lanes of 16 MiB"), ours, strict=True):
+            yield (
+                name,
+                f"{rate / 1e6:.0f} MB/s",
+                f"bare loop: {bare / 1e6:.0f} MB/s",
+                f"{rate / bare:.0%}",
+            )
+            yield "the same", "", "32 connections, never idle: 640 MB/s", f"{rate / 640e6:.0%}"
+
+    def https(self) -> Iterator[Row]:
+        shards = self.shards(LARGE, 2 * min(self.options.gigabytes))
+        with Nginx(self.options.folder, tls=True) as secure:
+            os.environ["CURL_CA_BUNDLE"] = str(secure.certificate)
+            ours, plain = self.medians(
+                shards, lambda s: self.command_rate(s, secure.url), self.command_rate
+            )
+            del os.environ["CURL_CA_BUNDLE"]
+        job = f"`shardfeed bench` over HTTPS, 105 kB samples, {size_of(shards)}"
+        yield job, f"{ours / 1e9:.2f} GB/s", f"HTTP: {plain / 1e9:.2f} GB/s", f"{ours / plain:.0%}"
+
     def scale(self) -> Iterator[Row]:
         for job, figure in scale.measure(self.options.folder / "scale", self.await_new_server):
             yield f"200 TB: {job}", figure, "", ""
@@ -232,6 +293,9 @@ JOBS = (
     "endurance",
     "index",
     "nodes",
+    "compression",
+    "latency",
+    "https",
     "scale",
 )
 
@@ -255,7 +319,7 @@ def main() -> None:
     add("--gigabytes", nargs="+", type=float, default=[10, 140], help="sizes of the dataset")
     add("--peer-gigabytes", type=float, default=10, help="for webdataset")
     add("--repeats", type=int, default=3, help="of a run under 50 GB; the median counts")
-    add("--folder", type=Path, default=Path("build/corpus"), help="for about 3 GB of shards")
+    add("--folder", type=Path, default=Path("build/corpus"), help="for about 6 GB of shards")
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
 

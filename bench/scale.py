@@ -38,10 +38,10 @@ def write_shard(path: Path) -> None:
 def repeat_index(one: bytes, names: list[str]) -> bytes:
     """By the format in docs/index.md."""
     (table_start,) = struct.unpack_from("<Q", one, 16)
-    size, samples, _, table_bytes, checksum = struct.unpack_from("<QQQQI", one, 32)
-    head_bytes = 32 + sum(38 + len(name) for name in names) + 4
+    size, _, samples, _, table_bytes, checksum = struct.unpack_from("<QQQQQI", one, 32)
+    head_bytes = 32 + sum(46 + len(name) for name in names) + 4
     head = one[:12] + struct.pack("<IQQ", len(names), head_bytes, head_bytes + table_bytes)
-    entry = struct.pack("<QQQQI", size, samples, head_bytes, table_bytes, checksum)
+    entry = struct.pack("<QQQQQI", size, 0, samples, head_bytes, table_bytes, checksum)
     head += b"".join(entry + struct.pack("<H", len(name)) + name.encode() for name in names)
     return head + struct.pack("<I", zlib.crc32(head)) + one[table_start:]
 

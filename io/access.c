@@ -5,7 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
-static const char *first_set(const char *const *names)
+const char *sf_first_set(const char *const *names)
 {
     for (; *names; names++) {
         const char *value = getenv(*names);
@@ -15,16 +15,14 @@ static const char *first_set(const char *const *names)
     return "";
 }
 
-#define FIRST_SET(...) first_set((const char *const[]){__VA_ARGS__, NULL})
-
 void sf_access_read_environment(sf_access *access)
 {
     /* As in curl, HTTP_PROXY does not count: under CGI a request header can set it. */
-    access->http_proxy = FIRST_SET("http_proxy", "all_proxy", "ALL_PROXY");
-    access->https_proxy = FIRST_SET("https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY");
-    access->no_proxy = FIRST_SET("no_proxy", "NO_PROXY");
-    access->ca_file = FIRST_SET("CURL_CA_BUNDLE", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE");
-    access->ca_folder = FIRST_SET("SSL_CERT_DIR");
+    access->http_proxy = SF_FIRST_SET("http_proxy", "all_proxy", "ALL_PROXY");
+    access->https_proxy = SF_FIRST_SET("https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY");
+    access->no_proxy = SF_FIRST_SET("no_proxy", "NO_PROXY");
+    access->ca_file = SF_FIRST_SET("CURL_CA_BUNDLE", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE");
+    access->ca_folder = SF_FIRST_SET("SSL_CERT_DIR");
 }
 
 int sf_access_check_header(const char *header, sf_failure *failure)
@@ -50,6 +48,14 @@ int sf_access_check_header(const char *header, sf_failure *failure)
                            reserved[i]);
     }
     return 0;
+}
+
+bool sf_access_is_region(const char *text)
+{
+    size_t bytes = 0;
+    while (isalnum((uint8_t)text[bytes]) || text[bytes] == '-' || text[bytes] == '_')
+        bytes++;
+    return bytes > 0 && bytes < SF_REGION_BYTES && !text[bytes];
 }
 
 const char *sf_access_proxy(const sf_access *access, const sf_url *url)

@@ -6,20 +6,48 @@
 #include "io/failure.h"
 #include "io/url.h"
 
-/** Borrows its strings. An unset one is empty, never NULL. */
+#define SF_ACCESS_TEXTS 19
+
+/** Borrows its strings. Once it has been through an OPEN message, an unset one is empty, never
+ * NULL. */
 typedef struct {
-    const char *http_proxy, *https_proxy, *no_proxy;
-    const char *ca_file, *ca_folder;
-    const char *const *headers; /* each "Name: value" */
-    uint32_t header_count;
+    union {
+        struct {
+            const char *http_proxy, *https_proxy, *no_proxy;
+            const char *ca_file, *ca_folder;
+            /* The rest is set only where a location needs it. */
+            const char *hub_endpoint, *hub_token;
+            const char *s3_endpoint, *s3_region;
+            /* S3's keys are given, or lie in a section of a file, or come from a command. */
+            const char *s3_key_id, *s3_secret, *s3_token;
+            const char *s3_key_file, *s3_section, *s3_command;
+            const char *gs_endpoint, *gs_token, *gs_command;
+            const char *folder; /* in which commands run */
+        };
+        const char *texts[SF_ACCESS_TEXTS];
+    };
+    const char *const *headers;     /* each "Name: value" */
+    const char *const *environment; /* of commands */
+    uint32_t header_count, environment_count;
     uint32_t stall_timeout_ms, retry_timeout_ms;
 } sf_access;
+
+_Static_assert(offsetof(sf_access, folder) == offsetof(sf_access, texts[SF_ACCESS_TEXTS - 1]),
+               "texts covers them all");
+
+/** The value of the first of these variables that is set and not empty, or "". */
+const char *sf_first_set(const char *const *names);
+#define SF_FIRST_SET(...) sf_first_set((const char *const[]){__VA_ARGS__, NULL})
 
 /** Fill in the proxies and certificates from the usual variables. */
 void sf_access_read_environment(sf_access *access);
 
 /** Refuse a header that could split or bend a request. The message never holds its value. */
 int sf_access_check_header(const char *header, sf_failure *failure);
+
+/** Whether a text can be a region of S3, and so a part of a host's name. */
+bool sf_access_is_region(const char *text);
+#define SF_REGION_BYTES 48
 
 /** The proxy for a URL, or "". no_proxy is left to libcurl. */
 const char *sf_access_proxy(const sf_access *access, const sf_url *url);

@@ -4,39 +4,30 @@
 
 bool sf_attempt_pin(sf_attempt *attempt, uint64_t bytes, uint64_t version)
 {
-    sf_source *source = attempt->request->source;
+    sf_request *request = attempt->request;
+    sf_source *source = request->source;
+    if (request->kind == SF_REQUEST_QUERY) {
+        request->bytes = bytes;
+        return true;
+    }
     if (!source->pinned) {
         source->pinned = bytes != SF_UNKNOWN;
-        source->bytes = bytes;
+        source->bytes = source->pinned ? bytes : 0;
         source->version = version;
+        source->modified = attempt->reply.modified;
     } else if (bytes != SF_UNKNOWN && bytes != source->bytes) {
         sf_attempt_fail(attempt, SF_VERDICT_FATAL,
                         "changed during the run: it had %" PRIu64 " bytes, and now has %" PRIu64,
                         source->bytes, bytes);
         return false;
-    } else if (version && source->version && version != source->version) {
+    } else if (version && source->version && version != source->version && !source->is_fixed) {
         sf_attempt_fail(attempt, SF_VERDICT_FATAL, "changed during the run: its %s is new",
                         sf_url_is_file(source->location) ? "modification time" : "ETag");
         return false;
     }
+    if (source->pinned && request->kind != SF_REQUEST_RANGE)
+        request->bytes = sf_min(request->bytes, source->bytes);
     return true;
-}
-
-static const char *explain_status(int status)
-{
-    switch (status) {
-    case 401:
-        return " (unauthorized); pass credentials in headers";
-    case 403:
-        return " (forbidden); check the credentials and their permissions";
-    case 404:
-    case 410:
-        return " (not found); check the URL and the pattern's range";
-    case 429:
-        return " (too many requests)";
-    default:
-        return "";
-    }
 }
 
 static sf_verdict verdict_of_status(int status)
@@ -57,53 +48,85 @@ static void judge_range(sf_attempt *attempt)
     if (reply->range_first != attempt->offset || bytes > attempt->bytes ||
         (reply->content_bytes != SF_UNKNOWN && reply->content_bytes != bytes))
         sf_attempt_fail(attempt, SF_VERDICT_RETRY, "the server sent another range than asked");
-    else if (reply->range_total == SF_UNKNOWN && !attempt->request->source->pinned)
-        sf_attempt_fail(attempt, SF_VERDICT_FATAL, "the server does not tell its size");
     else if (sf_attempt_pin(attempt, reply->range_total, reply->version))
         attempt->body_bytes = bytes;
 }
 
-/* The server ignored Range, and sends everything. */
+/* The server sends everything. */
 static void judge_whole(sf_attempt *attempt)
 {
     const sf_reply *reply = &attempt->reply;
+    sf_request *request = attempt->request;
+    sf_source *source = request->source;
     if (reply->html) {
-        sf_attempt_fail(attempt, SF_VERDICT_PAGE, "not a tar file: the server sent an HTML page");
+        sf_attempt_fail(attempt, SF_VERDICT_PAGE, "%sthe server sent an HTML page",
+                        request->kind == SF_REQUEST_QUERY ? "" : "not a tar file: ");
+    } else if (attempt->resolves) { /* a mirror, or a small file: ask again, with the range */
+        source->is_not_redirected = true;
+        attempt->verdict = SF_VERDICT_AGAIN;
     } else if (sf_attempt_pin(attempt, reply->content_bytes, reply->version)) {
         attempt->skip_bytes = attempt->offset;
-        attempt->body_bytes = attempt->bytes;
-        attempt->request->source->tenant->saw_range_ignored |= attempt->offset > 0;
+        attempt->body_bytes = request->bytes - request->received;
+        if (!request->sink && reply->content_bytes != attempt->body_bytes)
+            source->ignores_range = source->tenant->saw_range_ignored = true;
     }
 }
 
 void sf_attempt_judge(sf_attempt *attempt)
 {
     const sf_reply *reply = &attempt->reply;
+    sf_request *request = attempt->request;
     attempt->verdict = SF_VERDICT_BODY;
+    request->status = reply->status;
     if (reply->status == 206) {
+        request->source->ignores_range = false;
         judge_range(attempt);
     } else if (reply->status == 200) {
         judge_whole(attempt);
     } else if (reply->status == 416) {
         /* No range fits an empty file. Otherwise the shard has shrunk. */
         uint64_t bytes = attempt->offset == 0 ? 0 : reply->range_total;
-        if (sf_attempt_pin(attempt, bytes, 0) && attempt->request->bytes > 0)
+        if (sf_attempt_pin(attempt, bytes, 0) && request->bytes > request->received)
             sf_attempt_fail(attempt, SF_VERDICT_FATAL, "changed during the run: HTTP 416");
     } else {
-        sf_attempt_fail(attempt, verdict_of_status(reply->status), "HTTP %d%s", reply->status,
-                        explain_status(reply->status));
+        sf_attempt_fail(attempt, verdict_of_status(reply->status), "HTTP %d", reply->status);
     }
     if (attempt->verdict == SF_VERDICT_BODY)
-        attempt->request->source->needs_curl |= !sf_reply_is_plain_range(reply);
+        request->source->needs_curl |= !sf_reply_is_plain_range(reply);
 }
 
 void sf_attempt_stored(sf_attempt *attempt, uint64_t bytes)
 {
-    sf_request *request = attempt->request;
     attempt->active_ms = sf_reactor_now_ms(attempt->reactor);
     attempt->body_bytes -= bytes;
-    request->received += bytes;
-    request->source->tenant->traffic.bytes += bytes;
-    if (request->progress && bytes > 0)
-        request->progress(request);
+    attempt->request->source->tenant->traffic.bytes += bytes;
+    sf_request_advance(attempt->request, bytes);
+}
+
+size_t sf_attempt_take(sf_attempt *attempt, const uint8_t *data, size_t bytes)
+{
+    sf_request *request = attempt->request;
+    uint64_t skipped = sf_min(bytes, attempt->skip_bytes);
+    uint64_t stored = sf_min(bytes - skipped, attempt->body_bytes);
+    attempt->skip_bytes -= skipped;
+    if (!request->sink) {
+        memcpy(sf_attempt_space(attempt), data + skipped, stored);
+    } else if (request->sink(request, data + skipped, stored, &attempt->failure) < 0) {
+        attempt->verdict = SF_VERDICT_FATAL;
+        return 0;
+    }
+    sf_attempt_stored(attempt, stored);
+    return skipped + stored;
+}
+
+void sf_attempt_reached_end(sf_attempt *attempt)
+{
+    sf_request *request = attempt->request;
+    bool is_sized = request->source->pinned || attempt->reply.status == 206;
+    if (request->kind == SF_REQUEST_RANGE || is_sized || attempt->skip_bytes > 0)
+        sf_attempt_fail(attempt, SF_VERDICT_RETRY, "the reply ended early");
+    else if (sf_url_is_pipe(attempt->location))
+        request->bytes = request->received;
+    else
+        sf_attempt_pin(attempt, request->received, attempt->reply.version);
 }

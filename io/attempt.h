@@ -4,6 +4,7 @@
 
 #include "io/pool.h"
 #include "io/reply.h"
+#include "io/vector.h"
 
 #define SF_USER_AGENT "shardfeed/" SF_VERSION
 
@@ -16,7 +17,7 @@ typedef enum {
     SF_VERDICT_REFUSED,   /* lasting, unless the URL was a redirect's and has expired */
     SF_VERDICT_FATAL,
     SF_VERDICT_USE_CURL, /* no fault, but not for the direct path */
-    SF_VERDICT_AGAIN,    /* no fault: the server had closed an idle connection */
+    SF_VERDICT_AGAIN,    /* no fault: an idle connection had been closed, or something was learnt */
 } sf_verdict;
 
 typedef struct sf_attempt {
@@ -24,11 +25,16 @@ typedef struct sf_attempt {
     sf_link link;
     sf_reactor *reactor;
     sf_request *request;
-    uint64_t offset, bytes; /* to ask for */
-    char *location;
-    sf_url url;       /* if it is no file */
-    bool own_origin;  /* the caller's headers may go there */
-    uint32_t episode; /* of the host's throttle */
+    uint64_t offset, bytes; /* to ask for; bytes is SF_UNKNOWN for all that is left */
+    char *location;         /* an http(s) URL, a path or a pipe */
+    sf_url url;             /* if it is the first */
+    sf_strings headers;     /* the caller's and the service's, if they may go there */
+    bool own_origin;        /* they may */
+    bool is_redirected;
+    bool resolves;                /* it asks the Hub for a target, and so names no range */
+    char region[SF_REGION_BYTES]; /* that it is signed for */
+    uint32_t keys_edition;        /* of the credentials in `headers` */
+    uint32_t episode;             /* of the host's throttle */
     uint64_t active_ms;
     void (*ended)(struct sf_attempt *attempt);
 
@@ -48,8 +54,18 @@ typedef struct sf_attempt {
      sf_failure_set(&(attempt)->failure, SF_CAUSE_SOURCE, __VA_ARGS__))
 
 /** Pin the source's size and version, or check them against the pin. Returns false, with the
- * verdict set, if they differ. `bytes` may be SF_UNKNOWN. */
+ * verdict set, if they differ. `bytes` may be SF_UNKNOWN. A request for more than there is gets
+ * cut to it. */
 bool sf_attempt_pin(sf_attempt *attempt, uint64_t bytes, uint64_t version);
+
+/** Whether to send a Range header. */
+static inline bool sf_attempt_names_range(const sf_attempt *attempt)
+{
+    const sf_request *request = attempt->request;
+    bool is_whole = request->sink && attempt->offset == 0 &&
+                    (request->kind == SF_REQUEST_QUERY || !request->source->pinned);
+    return !attempt->resolves && !is_whole;
+}
 
 /** Set the verdict from attempt->reply. With SF_VERDICT_BODY, skip_bytes and body_bytes are set. */
 void sf_attempt_judge(sf_attempt *attempt);
@@ -62,5 +78,13 @@ static inline uint8_t *sf_attempt_space(const sf_attempt *attempt)
 
 /** So many bytes were stored there. */
 void sf_attempt_stored(sf_attempt *attempt, uint64_t bytes);
+
+/** Pass over, store or sink the body's next bytes, and return how many of them were wanted. If the
+ * sink fails, the verdict is set. */
+size_t sf_attempt_take(sf_attempt *attempt, const uint8_t *data, size_t bytes);
+
+/** The body has ended as it should, before all that was asked for. That tells an unknown size, and
+ * is otherwise a fault. Sets the verdict. */
+void sf_attempt_reached_end(sf_attempt *attempt);
 
 #endif

@@ -3,6 +3,7 @@
 #include "io/vector.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <sys/random.h>
 #include <sys/stat.h>
@@ -81,4 +82,39 @@ bool sf_disk_make_folder(const char *path)
     }
     free(copy);
     return mkdir(path, 0700) == 0 || errno == EEXIST;
+}
+
+int sf_disk_open_nameless(const char *folder)
+{
+    sf_disk_make_folder(folder);
+    int fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    char *path = fd < 0 ? sf_printed("%s/spool-XXXXXX", folder) : NULL; /* NFS has no O_TMPFILE */
+    if (path && (fd = mkostemp(path, O_CLOEXEC)) >= 0)
+        unlink(path);
+    free(path);
+    return fd;
+}
+
+bool sf_disk_read_at(int fd, void *data, uint64_t bytes, uint64_t offset)
+{
+    for (uint64_t done = 0; done < bytes;) {
+        ssize_t count = pread(fd, (char *)data + done, bytes - done, (off_t)(offset + done));
+        if (count == 0)
+            errno = EIO;
+        if (count <= 0 && errno != EINTR)
+            return false;
+        done += count > 0 ? (uint64_t)count : 0;
+    }
+    return true;
+}
+
+bool sf_disk_write_at(int fd, const void *data, uint64_t bytes, uint64_t offset)
+{
+    for (uint64_t done = 0; done < bytes;) {
+        ssize_t count = pwrite(fd, (const char *)data + done, bytes - done, (off_t)(offset + done));
+        if (count < 0 && errno != EINTR)
+            return false;
+        done += count > 0 ? (uint64_t)count : 0;
+    }
+    return true;
 }

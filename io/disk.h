@@ -1,4 +1,4 @@
-/* Whole local files that shardfeed itself writes: states, indexes and its cache. */
+/* Local files that shardfeed itself writes: states, indexes, spools and its cache. */
 #ifndef SF_IO_DISK_H
 #define SF_IO_DISK_H
 
@@ -20,5 +20,13 @@ int sf_disk_replace(const char *path, sf_disk_writer *write, const void *content
 
 /** Make a folder and its parents, for this user alone. Returns false with errno set. */
 bool sf_disk_make_folder(const char *path);
+
+/** A file that is gone once it is closed, in a folder that is made if need be. Returns -1 with
+ * errno set. */
+int sf_disk_open_nameless(const char *folder);
+
+/* All of the bytes. They return false with errno set; EIO if the file is too short. */
+bool sf_disk_read_at(int fd, void *data, uint64_t bytes, uint64_t offset);
+bool sf_disk_write_at(int fd, const void *data, uint64_t bytes, uint64_t offset);
 
 #endif

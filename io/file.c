@@ -36,9 +36,8 @@ static bool check_file(sf_attempt *attempt, int fd)
     }
     if (!S_ISREG(info.st_mode)) {
         sf_attempt_fail(attempt, SF_VERDICT_FATAL, "%s",
-                        S_ISDIR(info.st_mode)
-                            ? "is a folder; name its shards, as in train-{0000..0099}.tar"
-                            : "is not a regular file");
+                        S_ISDIR(info.st_mode) ? "is a folder, although it is named like a shard"
+                                              : "is not a regular file; read streams with pipe:");
         return false;
     }
     uint64_t modified = (uint64_t)info.st_mtim.tv_sec * 1000000000 + (uint64_t)info.st_mtim.tv_nsec;
@@ -83,7 +82,7 @@ bool sf_file_start(sf_attempt *attempt)
             *reading = (file_read){.op.done = on_read, .attempt = attempt, .fd = fd};
             attempt->transfer = reading;
             attempt->abort = file_abort;
-            attempt->body_bytes = attempt->bytes;
+            attempt->body_bytes = attempt->request->bytes - attempt->request->received;
             read_more(reading);
             return true;
         }

@@ -14,8 +14,8 @@ typedef struct {
     sf_attempt *attempt;
     CURL *easy;
     struct curl_slist *headers;
-    bool judged, cut_short;
-    uint64_t body_seen, drained;
+    bool judged;
+    uint64_t drained;
     char error[CURL_ERROR_SIZE];
 } transfer;
 
@@ -41,6 +41,8 @@ static size_t on_header(char *line, size_t one, size_t bytes, void *user)
         return bytes;
     if (line[0] != '\r' && line[0] != '\n') {
         sf_reply_parse_line(&attempt->reply, line, bytes, time(NULL));
+        if (attempt->request->header)
+            attempt->request->header(attempt->request, line, bytes);
     } else if (attempt->reply.status >= 200) {
         job->judged = true;
         sf_attempt_judge(attempt);
@@ -48,33 +50,19 @@ static size_t on_header(char *line, size_t one, size_t bytes, void *user)
     return bytes;
 }
 
-/* Without a length, the only way to a shard's size is to read it. */
-static bool counts_bytes(const sf_attempt *attempt)
-{
-    return attempt->verdict == SF_VERDICT_BODY && !attempt->request->source->pinned;
-}
-
 static size_t on_body(char *data, size_t one, size_t bytes, void *user)
 {
     (void)one;
     transfer *job = user;
     sf_attempt *attempt = job->attempt;
-    uint64_t skipped = 0;
-    uint64_t stored = 0;
-    job->body_seen += bytes;
+    size_t wanted = 0;
     attempt->active_ms = sf_reactor_now_ms(attempt->reactor);
-    if (counts_bytes(attempt))
-        return bytes;
-    if (attempt->verdict == SF_VERDICT_BODY && attempt->request->bytes > 0) {
-        skipped = sf_min(bytes, attempt->skip_bytes);
-        stored = sf_min(bytes - skipped, attempt->body_bytes);
-        attempt->skip_bytes -= skipped;
-        memcpy(sf_attempt_space(attempt), data + skipped, stored);
-        sf_attempt_stored(attempt, stored);
-    }
-    job->drained += bytes - skipped - stored;
-    job->cut_short = job->drained > MAX_DRAIN_BYTES;
-    return job->cut_short ? 0 : bytes;
+    if (attempt->verdict == SF_VERDICT_BODY)
+        wanted = sf_attempt_take(attempt, (const uint8_t *)data, bytes);
+    else if (attempt->reply.status >= 400)
+        sf_reply_find_code(&attempt->reply, data, bytes);
+    job->drained += bytes - wanted;
+    return job->drained > MAX_DRAIN_BYTES ? 0 : bytes;
 }
 
 static bool is_lasting(CURLcode code)
@@ -86,16 +74,13 @@ static bool is_lasting(CURLcode code)
 static void conclude(transfer *job, CURLcode code)
 {
     sf_attempt *attempt = job->attempt;
-    if (attempt->verdict != SF_VERDICT_BODY)
-        return;
-    bool complete = attempt->request->bytes > 0 ? attempt->body_bytes == 0 : !counts_bytes(attempt);
-    if (job->judged && complete)
+    if (attempt->verdict != SF_VERDICT_BODY || (job->judged && attempt->body_bytes == 0))
         return;
     if (code != CURLE_OK)
         sf_attempt_fail(attempt, is_lasting(code) ? SF_VERDICT_FATAL : SF_VERDICT_RETRY, "%s",
                         *job->error ? job->error : curl_easy_strerror(code));
-    else if (job->judged && counts_bytes(attempt))
-        sf_attempt_pin(attempt, job->body_seen, attempt->reply.version);
+    else if (job->judged)
+        sf_attempt_reached_end(attempt);
     else
         sf_attempt_fail(attempt, SF_VERDICT_RETRY, "the reply ended early");
 }
@@ -120,10 +105,11 @@ void sf_http_curl_finished(CURL *easy, CURLcode code)
     free(redirect);
 }
 
-static bool add_headers(transfer *job, const sf_access *access)
+static bool add_headers(transfer *job)
 {
-    for (uint32_t i = 0; job->attempt->own_origin && i < access->header_count; i++) {
-        struct curl_slist *longer = curl_slist_append(job->headers, access->headers[i]);
+    const sf_strings *headers = &job->attempt->headers;
+    for (size_t i = 0; i < headers->count; i++) {
+        struct curl_slist *longer = curl_slist_append(job->headers, headers->items[i]);
         if (!longer)
             return false;
         job->headers = longer;
@@ -136,13 +122,15 @@ static bool configure(transfer *job)
     const sf_attempt *attempt = job->attempt;
     const sf_access *access = attempt->request->source->tenant->access;
     char range[48];
-    snprintf(range, sizeof range, "%" PRIu64 "-%" PRIu64, attempt->offset,
-             attempt->offset + attempt->bytes - 1);
+    int bytes = snprintf(range, sizeof range, "%" PRIu64 "-", attempt->offset);
+    if (attempt->bytes != SF_UNKNOWN)
+        snprintf(range + bytes, sizeof range - (size_t)bytes, "%" PRIu64,
+                 attempt->offset + attempt->bytes - 1);
 
-    bool ok = add_headers(job, access);
+    bool ok = add_headers(job);
 #define SET(option, value) (ok &= curl_easy_setopt(job->easy, CURLOPT_##option, value) == CURLE_OK)
     SET(URL, attempt->location);
-    SET(RANGE, range);
+    SET(RANGE, sf_attempt_names_range(attempt) ? range : NULL);
     SET(PATH_AS_IS, 1L);
     SET(HTTPHEADER, job->headers);
     SET(USERAGENT, SF_USER_AGENT);

@@ -238,17 +238,17 @@ SF_PRINTF(2) static void append(connection *peer, const char *format, ...)
 static bool write_request(connection *peer, const sf_attempt *attempt)
 {
     const sf_url *url = &attempt->url;
-    const sf_access *access = attempt->request->source->tenant->access;
+    char *const *headers = attempt->headers.items;
     bool has_host = false;
     bool has_agent = false;
     peer->used = peer->sent = 0;
     append(peer, "GET %s%.*s HTTP/1.1\r\nRange: bytes=%" PRIu64 "-%" PRIu64 "\r\n",
            *url->path == '/' ? "" : "/", (int)strcspn(url->path, "#"), url->path, attempt->offset,
            attempt->offset + attempt->bytes - 1);
-    for (uint32_t i = 0; attempt->own_origin && i < access->header_count; i++) {
-        has_host |= strncasecmp(access->headers[i], "Host:", strlen("Host:")) == 0;
-        has_agent |= strncasecmp(access->headers[i], "User-Agent:", strlen("User-Agent:")) == 0;
-        append(peer, "%s\r\n", access->headers[i]);
+    for (size_t i = 0; i < attempt->headers.count; i++) {
+        has_host |= strncasecmp(headers[i], "Host:", strlen("Host:")) == 0;
+        has_agent |= strncasecmp(headers[i], "User-Agent:", strlen("User-Agent:")) == 0;
+        append(peer, "%s\r\n", headers[i]);
     }
     if (!has_host)
         append(peer, "Host: %.*s\r\n", (int)url->authority_bytes, url->authority);

@@ -4,9 +4,9 @@
 #include "io/url.h"
 
 #include <inttypes.h>
+#include <isa-l/crc.h>
 #include <stdlib.h>
 #include <string.h>
-#include <zlib.h>
 
 #define MOST_HEAD_BYTES (512 * SF_MIB)
 #define REMEDY "; make it again with shardfeed index"
@@ -15,7 +15,7 @@ static const uint8_t magic[8] = {0x89, 'S', 'F', 'I', 'N', 'D', 'E', 'X'};
 
 enum {
     VERSION = 1,
-    ENTRY_BYTES = 38, /* before the name */
+    ENTRY_BYTES = 46, /* before the name */
     CHECKSUM_BYTES = 4,
 };
 
@@ -36,7 +36,7 @@ static void put(uint8_t **at, unsigned bytes, uint64_t value)
 
 uint32_t sf_index_checksum(const uint8_t *data, size_t bytes)
 {
-    return (uint32_t)crc32_z(0, data, bytes);
+    return crc32_gzip_refl(0, data, bytes);
 }
 
 bool sf_index_is_meant(const uint8_t *start, size_t bytes)
@@ -80,6 +80,7 @@ static int read_entry(const uint8_t **at, const uint8_t *end, uint64_t file_byte
     if (end - *at < ENTRY_BYTES)
         return fail_damaged(failure);
     entry->shard_bytes = get(at, 8);
+    entry->tar_bytes = get(at, 8);
     entry->samples = get(at, 8);
     entry->table_offset = get(at, 8);
     entry->table_bytes = get(at, 8);
@@ -87,8 +88,8 @@ static int read_entry(const uint8_t **at, const uint8_t *end, uint64_t file_byte
     size_t name_bytes = get(at, 2);
     const char *name = (const char *)*at;
     if ((size_t)(end - *at) < name_bytes || entry->table_offset > file_bytes ||
-        entry->table_bytes > file_bytes - entry->table_offset ||
-        entry->samples > sf_min(entry->table_bytes, entry->shard_bytes / SF_TAR_BLOCK))
+        entry->table_bytes > file_bytes - entry->table_offset || entry->tar_bytes > SF_UNSIZED ||
+        entry->samples > sf_min(entry->table_bytes, sf_index_entry_end(entry) / SF_TAR_BLOCK))
         return fail_damaged(failure);
     *at += name_bytes;
 
@@ -162,6 +163,7 @@ bool sf_index_write_head(FILE *stream, const sf_source *shards, uint32_t count,
     for (uint32_t i = 0; i < count; i++) {
         sf_url_label name = sf_url_file_name(shards[i].location);
         put(&at, 8, entries[i].shard_bytes);
+        put(&at, 8, entries[i].tar_bytes);
         put(&at, 8, entries[i].samples);
         put(&at, 8, offset);
         put(&at, 8, entries[i].table_bytes);

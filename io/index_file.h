@@ -9,10 +9,17 @@
 #define SF_INDEX_PREAMBLE_BYTES 32
 
 typedef struct {
-    uint64_t shard_bytes, samples;
+    uint64_t shard_bytes; /* as it is stored; 0 for a pipe */
+    uint64_t tar_bytes;   /* of a pipe or a compressed shard; otherwise 0 */
+    uint64_t samples;
     uint64_t table_offset, table_bytes;
     uint32_t table_checksum;
 } sf_index_entry;
+
+static inline uint64_t sf_index_entry_end(const sf_index_entry *entry)
+{
+    return entry->tar_bytes ? entry->tar_bytes : entry->shard_bytes;
+}
 
 uint32_t sf_index_checksum(const uint8_t *data, size_t bytes);
 

@@ -19,6 +19,7 @@ typedef struct {
     uint32_t shard;
     sf_load *load;
     sf_table_writer writer;
+    sf_strays strays;
 } job;
 
 struct sf_indexer {
@@ -43,8 +44,8 @@ static int start_next(sf_indexer *indexer, job *free_job)
     bool local = sf_url_is_file(source->location);
     free_job->load = sf_load_start(&(sf_load_plan){
         .source = source,
-        .scan = &(sf_scan_plan){.shard_bytes = source->bytes,
-                                .min_bytes = UINT64_MAX,
+        .scan = &(sf_scan_plan){.min_bytes = UINT64_MAX,
+                                .strays = &free_job->strays,
                                 .observe = sf_table_observe,
                                 .observer = &free_job->writer},
         .hop_bytes = local ? LOCAL_HOP_BYTES : REMOTE_HOP_BYTES,
@@ -63,6 +64,7 @@ static void stop_all(sf_indexer *indexer)
         sf_load_cancel(each->load);
         each->load = NULL;
         sf_table_writer_free(&each->writer);
+        sf_strays_free(&each->strays);
     }
     indexer->running = 0;
 }
@@ -72,8 +74,11 @@ static int hand_over(sf_indexer *indexer, job *done)
     sf_table_writer *writer = &done->writer;
     if (!sf_table_finish(writer))
         return sf_fail_memory(&indexer->failure);
+    const sf_source *shard = &indexer->plan.shards[done->shard];
+    sf_strays_free(&done->strays);
     sf_index_entry entry = {
-        .shard_bytes = indexer->plan.shards[done->shard].bytes,
+        .shard_bytes = shard->bytes,
+        .tar_bytes = shard->tar_bytes,
         .samples = writer->samples,
         .table_bytes = writer->bytes,
         .table_checksum = sf_index_checksum(writer->table, writer->bytes),
@@ -126,7 +131,8 @@ uint64_t sf_indexer_progress(const sf_indexer *indexer)
 {
     uint64_t bytes = indexer->done_bytes;
     for (size_t i = 0; i < MOST_AT_ONCE; i++)
-        bytes += indexer->jobs[i].writer.latest_header;
+        bytes += sf_min(indexer->jobs[i].writer.latest_header,
+                        indexer->plan.shards[indexer->jobs[i].shard].bytes);
     return bytes;
 }
 

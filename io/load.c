@@ -1,11 +1,18 @@
 #include "io/load.h"
 
+#include "io/decoder.h"
+
 #include <stdlib.h>
 
 #define FIRST_HOP_BYTES (8 * SF_KIB)
+/* The next window has to find its first header in the decoder's history. */
+#define MOST_OVERSHOOT_BYTES (SF_DECODER_HISTORY_BYTES / 2)
 
 struct sf_load {
     sf_load_plan plan;
+    sf_scan_plan rule;
+    uint64_t shard_bytes; /* as far as the scan knows */
+    sf_spool *spool;
     sf_scan *scan;
     int scan_state;
     sf_range need;
@@ -17,7 +24,7 @@ struct sf_load {
     uint8_t *hop_buffer;
     uint64_t hop_capacity;
 
-    size_t part_count, first_open, under_way;
+    size_t part_count, parts_in_use, first_open, under_way;
     sf_request parts[]; /* the first serves for extensions and hops too */
 };
 
@@ -27,6 +34,8 @@ void sf_load_cancel(sf_load *load)
         return;
     for (size_t i = 0; i < load->part_count; i++)
         sf_request_cancel(&load->parts[i]);
+    sf_spool_disown(&load->spool);
+    sf_source_release(load->plan.source);
     sf_scan_close(load->scan);
     free(load->hop_buffer);
     free(load);
@@ -43,7 +52,8 @@ static void fail(sf_load *load, const sf_failure *cause)
 static void succeed(sf_load *load)
 {
     sf_load_plan plan = load->plan;
-    sf_load_result result = {.bytes = load->filled};
+    sf_load_result result = {.bytes = load->filled, .spool = load->spool};
+    load->spool = NULL;
     if (load->scan)
         result.scan = sf_scan_take(load->scan);
     sf_load_cancel(load);
@@ -56,7 +66,7 @@ static void scan_what_is_here(sf_load *load)
     while (load->scan_state == SF_SCAN_NEED) {
         const sf_view *view =
             sf_view_holds(&buffered, load->need.offset, load->need.bytes) ? &buffered : &load->hop;
-        if (!sf_view_holds(view, load->need.offset, load->need.bytes))
+        if (load->need.bytes > 0 && !sf_view_holds(view, load->need.offset, load->need.bytes))
             return;
         load->scan_state = sf_scan_run(load->scan, view, &load->need, &load->failure);
     }
@@ -69,7 +79,7 @@ static void on_progress(sf_request *request)
     for (;; load->first_open++) {
         const sf_request *part = &load->parts[load->first_open];
         load->filled = part->offset + part->received - load->plan.start;
-        if (part->received < part->bytes || load->filled >= load->plan.bytes)
+        if (part->received < part->bytes || load->first_open + 1 >= load->parts_in_use)
             break;
     }
     scan_what_is_here(load);
@@ -79,6 +89,7 @@ static void on_part_done(sf_request *request, const sf_failure *failure);
 
 static void fetch(sf_load *load, sf_request *part, sf_range range, uint8_t *buffer)
 {
+    uint64_t likely_end = load->plan.start + load->plan.bytes;
     *part = (sf_request){
         .source = load->plan.source,
         .offset = range.offset,
@@ -87,29 +98,57 @@ static void fetch(sf_load *load, sf_request *part, sf_range range, uint8_t *buff
         .owner = load,
         .progress = buffer == load->hop_buffer ? NULL : on_progress,
         .done = on_part_done,
+        .spool = load->spool ? load->spool : load->plan.spool,
+        .likely_bytes = likely_end - sf_min(likely_end, range.offset),
     };
     part->buffer = buffer;
     load->under_way++;
-    sf_request_submit(part);
+    sf_shard_read(part);
+}
+
+/* Where a read that has to reach `end` may stop at the latest. */
+static uint64_t farthest_end(const sf_load *load, uint64_t end)
+{
+    if (!sf_source_is_compressed(load->plan.source) || !load->plan.keeps_bytes)
+        return load->shard_bytes;
+    uint64_t surely = load->plan.start + sf_min(load->rule.min_bytes, SF_UNSIZED);
+    return sf_min(sf_max(end, surely) + MOST_OVERSHOOT_BYTES, load->shard_bytes);
 }
 
 static void extend(sf_load *load, uint64_t needed)
 {
-    uint64_t end = sf_min(needed + load->slack_bytes, load->plan.capacity);
-    load->slack_bytes *= 2;
+    uint64_t start = load->plan.start;
+    uint64_t end = sf_min(sf_min(needed + load->slack_bytes, load->plan.capacity),
+                          farthest_end(load, start + needed) - start);
+    load->slack_bytes = sf_min(2 * load->slack_bytes, SF_GIB);
     load->first_open = 0;
+    load->parts_in_use = 1;
     fetch(load, load->parts, (sf_range){load->plan.start + load->filled, end - load->filled},
           load->plan.buffer + load->filled);
 }
 
+static bool start_spooling(sf_load *load)
+{
+    const sf_load_plan *plan = &load->plan;
+    load->spool = sf_spool_open_decoded(plan->source, plan->start,
+                                        plan->start + sf_min(load->rule.min_bytes, SF_UNSIZED));
+    if (load->spool)
+        sf_spool_seed(load->spool, plan->buffer, load->filled);
+    return load->spool != NULL;
+}
+
 static bool hop(sf_load *load)
 {
+    if (sf_source_is_compressed(load->plan.source) && load->plan.keeps_bytes && !load->spool &&
+        !start_spooling(load))
+        return false;
     /* Read more at a time while headers follow each other closely. */
     bool near = load->need.offset < load->hop.offset + load->hop.bytes +
                                         sf_max(load->plan.bridge_bytes, FIRST_HOP_BYTES);
     uint64_t bytes =
         sf_clamp(near ? 4 * load->hop.bytes : 0, FIRST_HOP_BYTES, load->plan.hop_bytes);
-    bytes = sf_clamp(bytes, load->need.bytes, load->plan.source->bytes - load->need.offset);
+    bytes = sf_clamp(bytes, load->need.bytes,
+                     farthest_end(load, load->need.offset + load->need.bytes) - load->need.offset);
     if (bytes > load->hop_capacity) {
         free(load->hop_buffer);
         load->hop_buffer = malloc(bytes);
@@ -140,13 +179,89 @@ static void on_part_done(sf_request *request, const sf_failure *failure)
     }
     if (--load->under_way > 0 && load->scan_state >= 0)
         return;
+    if (request->buffer == load->hop_buffer)
+        load->hop.bytes = request->received;
     scan_what_is_here(load);
+    uint64_t tar_bytes = sf_source_tar_bytes(load->plan.source);
+    if (load->scan_state == SF_SCAN_NEED && tar_bytes < load->shard_bytes) {
+        load->shard_bytes = tar_bytes;
+        load->scan_state = sf_scan_end_at(load->scan, tar_bytes, &load->need, &load->failure);
+        scan_what_is_here(load);
+    }
     if (load->scan_state == SF_SCAN_NEED && !fetch_needed(load))
         load->scan_state = sf_fail_memory(&load->failure);
     if (load->scan_state == SF_SCAN_DONE) {
         succeed(load);
     } else if (load->scan_state < 0) {
         sf_failure_prefix(&load->failure, "%s", sf_url_redact(load->plan.source->location).text);
+        fail(load, &load->failure);
+    }
+}
+
+static void fetch_first(sf_load *load)
+{
+    const sf_load_plan *plan = &load->plan;
+    uint64_t bytes = plan->bytes;
+    size_t parts = sf_source_is_compressed(plan->source) ? 1 : load->part_count;
+    if (load->scan)
+        bytes = sf_min(bytes, farthest_end(load, plan->start) - plan->start);
+    for (uint64_t i = 0, from = 0; from < bytes; i++) {
+        uint64_t to = i + 1 == parts ? bytes : sf_min(from + SF_LOAD_PART_BYTES, bytes);
+        fetch(load, &load->parts[i], (sf_range){plan->start + from, to - from},
+              plan->buffer + from);
+        load->parts_in_use++;
+        from = to;
+    }
+}
+
+/* Once the shard's format is known. Returns false if memory is short. */
+static bool begin(sf_load *load)
+{
+    sf_load_plan *plan = &load->plan;
+    load->shard_bytes = load->rule.shard_bytes = sf_source_tar_bytes(plan->source);
+    uint64_t left = load->shard_bytes - sf_min(plan->start, load->shard_bytes);
+    plan->capacity = sf_min(plan->capacity, left);
+    plan->bytes = sf_min(plan->bytes, left);
+    if (plan->scan) {
+        load->scan = sf_scan_open(&load->rule);
+        load->scan_state = SF_SCAN_NEED;
+        load->need = (sf_range){plan->start, sf_min(SF_TAR_BLOCK, left)};
+    }
+    if (plan->scan && !load->scan)
+        return false;
+    if (left == 0) /* a mark that does not fit; the scan says so */
+        fetch(load, load->parts, (sf_range){0}, plan->buffer);
+    else if (plan->bytes == 0)
+        return fetch_needed(load);
+    else
+        fetch_first(load);
+    return true;
+}
+
+static bool is_cut_but_compressed(const sf_load *load)
+{
+    return load->rule.end && sf_source_is_compressed(load->plan.source);
+}
+
+static void on_format(sf_request *request, const sf_failure *failure)
+{
+    sf_load *load = request->owner;
+    if (failure) {
+        fail(load, failure);
+        return;
+    }
+    /* Such a shard cannot be entered at a cut, so its first piece has all its samples. */
+    if (is_cut_but_compressed(load)) {
+        load->plan.source->tenant->saw_cut_compressed = true;
+        if (load->plan.start > 0) {
+            succeed(load);
+            return;
+        }
+        load->rule.end = 0;
+        load->rule.min_bytes = UINT64_MAX;
+    }
+    if (!begin(load)) {
+        sf_failure_set(&load->failure, SF_CAUSE_SYSTEM, "out of memory");
         fail(load, &load->failure);
     }
 }
@@ -158,23 +273,23 @@ sf_load *sf_load_start(const sf_load_plan *plan)
     if (!load)
         return NULL;
     load->plan = *plan;
+    load->rule = plan->scan ? *plan->scan : (sf_scan_plan){0};
     load->part_count = part_count;
-    load->slack_bytes = sf_clamp(plan->bytes / 128, SF_TAR_BLOCK, 16 * SF_KIB);
-    if (plan->scan) {
-        load->scan = sf_scan_open(plan->scan);
-        load->scan_state = SF_SCAN_NEED;
-        load->need =
-            (sf_range){plan->start, sf_min(SF_TAR_BLOCK, plan->source->bytes - plan->start)};
-    }
-    if ((plan->scan && !load->scan) || (plan->bytes == 0 && !fetch_needed(load))) {
+    /* In whole blocks, which is what the disk cache keeps. */
+    load->slack_bytes = sf_round_up(sf_clamp(plan->bytes / 128, 1, 16 * SF_KIB), SF_TAR_BLOCK);
+    load->plan.capacity -= plan->capacity % SF_TAR_BLOCK;
+    load->plan.bytes = sf_min(sf_round_up(plan->bytes, SF_TAR_BLOCK), load->plan.capacity);
+    load->plan.hop_bytes -= plan->hop_bytes % SF_TAR_BLOCK;
+    sf_source_hold(plan->source);
+    if (plan->source->format != SF_FORMAT_TAR) {
+        *load->parts = (sf_request){.source = plan->source,
+                                    .deadline_ms = plan->deadline_ms,
+                                    .owner = load,
+                                    .done = on_format};
+        sf_shard_read(load->parts);
+    } else if (!begin(load)) {
         sf_load_cancel(load);
         return NULL;
-    }
-    for (size_t i = 0; i < part_count && plan->bytes > 0; i++) {
-        uint64_t from = i * SF_LOAD_PART_BYTES;
-        uint64_t to = i + 1 == part_count ? plan->bytes : from + SF_LOAD_PART_BYTES;
-        fetch(load, &load->parts[i], (sf_range){plan->start + from, to - from},
-              plan->buffer + from);
     }
     return load;
 }

@@ -2,12 +2,14 @@
  *
  * A window's end is not known beforehand. The load fetches a guess, then extends it while the
  * buffer has room. Past that it only hops from header to header, so a scan finishes with any
- * buffer, or none. */
+ * buffer, or none. A compressed shard cannot be read twice at a small cost, so there a load goes
+ * only a little past the window's end, and can spool what does not fit. */
 #ifndef SF_IO_LOAD_H
 #define SF_IO_LOAD_H
 
-#include "io/pool.h"
 #include "io/scan.h"
+#include "io/shard.h"
+#include "io/spool.h"
 
 /* Large stretches are split, so that a few lanes can still use many connections. */
 #define SF_LOAD_PART_BYTES (4 * SF_MIB)
@@ -17,16 +19,19 @@ typedef struct sf_load sf_load;
 typedef struct {
     sf_scan_result scan; /* the receiver frees its spans */
     uint64_t bytes;      /* of the buffer that are filled */
+    sf_spool *spool;     /* of the tar from the load's start on, or NULL; the receiver owns it */
 } sf_load_result;
 
 typedef struct {
     sf_source *source;
-    const sf_scan_plan *scan; /* NULL: only fetch */
+    const sf_scan_plan *scan; /* NULL: only fetch; the load sets its shard_bytes */
     uint64_t start;
     uint8_t *buffer;
-    uint64_t capacity, bytes; /* bytes <= capacity are fetched at once; both lie in the shard */
+    uint64_t capacity, bytes; /* bytes <= capacity are fetched at once */
     uint64_t hop_bytes;       /* the most to fetch at a time outside the buffer */
     uint64_t bridge_bytes;    /* member data up to this size is cheaper read than hopped over */
+    bool keeps_bytes;         /* outside the buffer too, since they will be needed */
+    sf_spool *spool;          /* to fetch from, or NULL */
     uint64_t deadline_ms;
     /** Runs once, from the reactor, after the load has freed itself. One of the two is NULL. */
     void (*done)(void *owner, const sf_load_result *result, const sf_failure *failure);

@@ -125,12 +125,19 @@ static int expand_choices(expansion *state, size_t used, const char *at, const c
     return rc;
 }
 
+int sf_pattern_check_total(uint64_t shards, uint64_t bytes, sf_failure *failure)
+{
+    if (shards <= SF_MAX_SHARDS && bytes <= SF_MAX_LIST_BYTES)
+        return 0;
+    return sf_fail(failure, SF_CAUSE_SETTING,
+                   "a dataset may have at most %d shards, with 256 MiB of URLs", SF_MAX_SHARDS);
+}
+
 static int emit(expansion *state, size_t used)
 {
     state->total_bytes += used;
-    if (state->names->count == SF_MAX_SHARDS || state->total_bytes > SF_MAX_LIST_BYTES)
-        return sf_fail(state->failure, SF_CAUSE_SETTING,
-                       "a dataset may have at most %d shards, with 256 MiB of URLs", SF_MAX_SHARDS);
+    if (sf_pattern_check_total(state->names->count + 1, state->total_bytes, state->failure) < 0)
+        return SF_CAUSE_SETTING;
     if (!sf_strings_adopt(state->names, strndup(state->name, used)))
         return sf_fail_memory(state->failure);
     return 0;
@@ -240,4 +247,10 @@ int sf_pattern_expand(const char *pattern, sf_strings *names, sf_failure *failur
     }
     free(whole);
     return rc;
+}
+
+int sf_pattern_expand_braces(const char *pattern, sf_strings *names, sf_failure *failure)
+{
+    expansion state = {.names = names, .failure = failure};
+    return expand(&state, 0, (text){pattern, pattern + strlen(pattern), NULL});
 }

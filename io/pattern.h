@@ -14,4 +14,10 @@
  * On failure `names` may have grown. */
 int sf_pattern_expand(const char *pattern, sf_strings *names, sf_failure *failure);
 
+/** The same for braces and escapes alone, where the text is not the caller's own. */
+int sf_pattern_expand_braces(const char *pattern, sf_strings *names, sf_failure *failure);
+
+/** Refuse too many shards, or too many bytes of their URLs. */
+int sf_pattern_check_total(uint64_t shards, uint64_t bytes, sf_failure *failure);
+
 #endif

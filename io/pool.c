@@ -2,18 +2,29 @@
 
 #include "io/file.h"
 #include "io/http_curl.h"
+#include "io/pipe.h"
+#include "io/quota.h"
 #include "io/retry.h"
+#include "io/service.h"
 #include "io/throttle.h"
 #include "io/vector.h"
 
+#include <errno.h>
 #include <inttypes.h>
 
 enum {
     MAX_REDIRECTS = 10,
-    STALL_CHECK_MS = 100
+    STALL_CHECK_MS = 100,
+    ASK_AGAIN_MS =
+        20, /* whether the target or the credentials that a request waits for have come */
+    DISK_THREADS = 8,
 };
 
-/* An origin, or the local file system. */
+typedef struct {
+    char text[sizeof((sf_url *)0)->origin + sizeof "/api"];
+} host_name;
+
+/* An origin, the Hub's API, the local file system, or all commands. */
 typedef struct sf_host {
     sf_link link;
     sf_pool *pool;
@@ -21,16 +32,18 @@ typedef struct sf_host {
     uint32_t in_flight;
     bool answered;
     sf_throttle throttle;
+    sf_quota quota;
     sf_direct direct;
     sf_timer dispatch_timer;
     const sf_tenant **tenants;
     size_t tenant_count, tenant_capacity;
-    char origin[sizeof((sf_url *)0)->origin];
+    host_name name;
 } sf_host;
 
 struct sf_pool {
     sf_reactor *reactor;
     sf_curl curl;
+    sf_crew *cpu_crew, *disk_crew;
     sf_link hosts;
     sf_link attempts;
     sf_timer stall_timer;
@@ -42,9 +55,16 @@ static sf_pool *pool_of(const sf_request *request)
     return request->source->tenant->pool;
 }
 
-static const char *current_location(const sf_source *source)
+static host_name name_host(const sf_request *request, const char *location)
 {
-    return source->target ? source->target : source->location;
+    host_name name;
+    sf_url url;
+    if (sf_url_split(location, &url))
+        snprintf(name.text, sizeof name.text, "%s%s", url.origin,
+                 sf_service_is_api(request, location) ? "/api" : "");
+    else
+        snprintf(name.text, sizeof name.text, "%s", sf_url_is_pipe(location) ? "pipe:" : "");
+    return name;
 }
 
 static uint32_t host_bound(const sf_host *host)
@@ -63,10 +83,10 @@ static void dispatch_soon(sf_host *host)
         sf_timer_start(host->pool->reactor, &host->dispatch_timer, 0);
 }
 
-static sf_host *find_host(sf_pool *pool, const char *origin)
+static sf_host *find_host(sf_pool *pool, host_name name)
 {
     SF_LIST_EACH(sf_host, host, &pool->hosts) {
-        if (strcmp(host->origin, origin) == 0)
+        if (strcmp(host->name.text, name.text) == 0)
             return host;
     }
     sf_host *host = calloc(1, sizeof *host);
@@ -74,7 +94,7 @@ static sf_host *find_host(sf_pool *pool, const char *origin)
         return NULL;
     host->pool = pool;
     host->dispatch_timer.fire = dispatch;
-    memcpy(host->origin, origin, strlen(origin) + 1);
+    host->name = name;
     sf_list_init(&host->queue);
     sf_direct_init(&host->direct);
     sf_list_append(&pool->hosts, &host->link);
@@ -103,15 +123,22 @@ static bool admit_tenant(sf_host *host, const sf_tenant *tenant)
     return true;
 }
 
+static void stop_resolving(const sf_request *request)
+{
+    if (request->source->resolver == request)
+        request->source->resolver = NULL;
+}
+
 static void fail_request(sf_request *request, sf_failure *failure)
 {
     sf_url_label shard = sf_url_redact(request->source->location);
-    if (request->bytes > 0)
-        sf_failure_prefix(failure, "%s, at byte %" PRIu64, shard.text,
-                          request->offset + request->received);
+    uint64_t offset = request->offset + request->received;
+    if (request->kind == SF_REQUEST_RANGE || (request->kind == SF_REQUEST_ALL && offset > 0))
+        sf_failure_prefix(failure, "%s, at byte %" PRIu64, shard.text, offset);
     else
         sf_failure_prefix(failure, "%s", shard.text);
-    request->done(request, failure);
+    stop_resolving(request);
+    sf_request_finish(request, failure);
 }
 
 static void fail_for_memory(sf_request *request)
@@ -121,11 +148,30 @@ static void fail_for_memory(sf_request *request)
     fail_request(request, &failure);
 }
 
+static void on_retry_timer(sf_timer *timer);
+
+static void wait_ms(sf_request *request, uint64_t delay_ms)
+{
+    request->retry_timer.fire = on_retry_timer;
+    sf_timer_start(pool_of(request)->reactor, &request->retry_timer, sf_now_ms() + delay_ms + 1);
+}
+
 static bool enqueue(sf_request *request)
 {
-    sf_url url;
-    bool remote = sf_url_split(current_location(request->source), &url);
-    sf_host *host = find_host(pool_of(request), remote ? url.origin : "");
+    char *location = sf_service_locate(request);
+    if (!location)
+        return false;
+    host_name name = name_host(request, location);
+    bool resolves = sf_service_resolves(request, location);
+    free(location);
+    stop_resolving(request);
+    if (resolves && request->source->resolver) { /* one target serves all */
+        wait_ms(request, ASK_AGAIN_MS);
+        return true;
+    }
+    if (resolves)
+        request->source->resolver = request;
+    sf_host *host = find_host(pool_of(request), name);
     if (!host || !admit_tenant(host, request->source->tenant))
         return false;
     sf_link *place = host->queue.prev;
@@ -147,10 +193,8 @@ static void on_retry_timer(sf_timer *timer)
 
 static void enqueue_after(sf_request *request, uint64_t delay_ms)
 {
-    request->retry_timer.fire = on_retry_timer;
     if (delay_ms > 0 || !enqueue(request))
-        sf_timer_start(pool_of(request)->reactor, &request->retry_timer,
-                       sf_now_ms() + delay_ms + 1);
+        wait_ms(request, delay_ms);
 }
 
 static void detach(sf_attempt *attempt)
@@ -164,6 +208,7 @@ static void detach(sf_attempt *attempt)
 
 static void free_attempt(sf_attempt *attempt)
 {
+    sf_strings_free(&attempt->headers);
     free(attempt->location);
     free(attempt);
 }
@@ -185,16 +230,13 @@ static uint64_t follow_redirect(sf_attempt *attempt)
     return 0;
 }
 
-static bool was_redirected(const sf_attempt *attempt)
-{
-    return strcmp(attempt->location, attempt->request->source->location) != 0;
-}
-
 static void forget_target(const sf_attempt *attempt)
 {
     sf_source *source = attempt->request->source;
-    if (source->target && strcmp(source->target, attempt->location) == 0)
-        sf_source_clear(source);
+    if (source->target && strcmp(source->target, attempt->location) == 0) {
+        free(source->target);
+        source->target = NULL;
+    }
 }
 
 /* A signed target may have expired, so ask the origin for another. If fresh ones keep being
@@ -204,7 +246,7 @@ static uint64_t resolve_again(sf_attempt *attempt)
     enum {
         FRESH_TARGETS = 3
     };
-    if (!was_redirected(attempt) || attempt->request->redirects >= FRESH_TARGETS)
+    if (!attempt->is_redirected || attempt->request->redirects >= FRESH_TARGETS)
         return SF_RETRY_NEVER;
     forget_target(attempt);
     return 0;
@@ -244,9 +286,9 @@ static uint64_t delay_after(sf_attempt *attempt)
     case SF_VERDICT_THROTTLED:
         return retry(attempt);
     case SF_VERDICT_REDIRECT:
-        return follow_redirect(attempt);
+        return sf_service_learn(attempt) ? 0 : follow_redirect(attempt);
     case SF_VERDICT_REFUSED:
-        return resolve_again(attempt);
+        return sf_service_learn(attempt) ? 0 : resolve_again(attempt);
     case SF_VERDICT_FATAL:
         return SF_RETRY_NEVER;
     case SF_VERDICT_USE_CURL:
@@ -264,15 +306,27 @@ static void on_attempt_ended(sf_attempt *attempt)
     sf_request *request = attempt->request;
     sf_host *host = request->host;
     host->answered |= attempt->reply.status != 0;
-    if (request->offset + request->received > attempt->offset)
-        request->redirects = 0;
-    detach(attempt);
-
     bool good = attempt->verdict == SF_VERDICT_BODY;
+    if (request->kind == SF_REQUEST_QUERY && request->received != request->bytes) {
+        request->received = 0;
+        if (good) /* a range that nobody asked for */
+            sf_attempt_fail(attempt, SF_VERDICT_RETRY, "the reply ended early");
+        good = false;
+    }
+    if (request->offset + request->received > attempt->offset) {
+        request->redirects = 0;
+        request->has_renewed = false;
+    }
+    detach(attempt);
+    sf_service_explain(attempt);
+    if (attempt->reply.status && attempt->reply.quota_left != SF_UNKNOWN)
+        sf_quota_told(&host->quota, attempt->reply.quota_left, attempt->reply.quota_ms,
+                      host->in_flight, sf_now_ms());
     if (good)
         sf_throttle_succeeded(&host->throttle, host_bound(host), attempt->episode, sf_now_ms());
     if (good && request->received == request->bytes) {
-        request->done(request, NULL);
+        stop_resolving(request);
+        sf_request_finish(request, NULL);
     } else {
         uint64_t delay_ms = delay_after(attempt);
         if (delay_ms == SF_RETRY_NEVER)
@@ -312,48 +366,61 @@ static void check_stalls(sf_timer *timer)
 static bool start_transport(sf_host *host, sf_attempt *attempt)
 {
     const sf_request *request = attempt->request;
-    if (!*host->origin)
+    if (sf_url_is_file(attempt->location))
         return sf_file_start(attempt);
-    sf_url own;
-    attempt->own_origin =
-        sf_url_split(request->source->location, &own) && strcmp(own.origin, host->origin) == 0;
-    if (request->bytes > 0 && !request->needs_curl && !request->source->needs_curl &&
-        host->direct.address_bytes && sf_direct_suits(attempt))
+    if (sf_url_is_pipe(attempt->location))
+        return sf_pipe_start(attempt);
+    if (request->kind == SF_REQUEST_RANGE && !attempt->resolves && !request->needs_curl &&
+        !request->source->needs_curl && host->direct.address_bytes && sf_direct_suits(attempt))
         return sf_direct_start(&host->direct, attempt);
     return sf_http_curl_start(&host->pool->curl, &host->direct, attempt);
+}
+
+static sf_attempt *new_attempt(const sf_host *host, sf_request *request)
+{
+    sf_attempt *attempt = calloc(1, sizeof *attempt);
+    if (!attempt || !(attempt->location = sf_service_locate(request))) {
+        free(attempt);
+        return NULL;
+    }
+    if (request->sink)
+        request->bytes = request->source->pinned ? request->source->bytes : SF_UNKNOWN;
+    attempt->reactor = host->pool->reactor;
+    attempt->request = request;
+    attempt->offset = request->offset + request->received;
+    attempt->bytes = request->sink ? SF_UNKNOWN : request->bytes - request->received;
+    attempt->episode = host->throttle.episode;
+    attempt->active_ms = sf_reactor_now_ms(attempt->reactor);
+    attempt->ended = on_attempt_ended;
+    return attempt;
 }
 
 static void start_attempt(sf_host *host, sf_request *request)
 {
     sf_pool *pool = host->pool;
-    sf_attempt *attempt = calloc(1, sizeof *attempt);
-    if (!attempt || !(attempt->location = strdup(current_location(request->source)))) {
-        free(attempt);
+    sf_attempt *attempt = new_attempt(host, request);
+    if (!attempt) {
         fail_for_memory(request);
         return;
     }
-    if (sf_url_split(attempt->location, &attempt->url) &&
-        strcmp(attempt->url.origin, host->origin) != 0) {
-        free_attempt(attempt); /* the shard's target changed while this request waited */
-        enqueue_after(request, 0);
+    /* The shard's target may have changed while this request waited. */
+    bool has_moved = strcmp(name_host(request, attempt->location).text, host->name.text) != 0;
+    int rc = !has_moved && sf_url_split(attempt->location, &attempt->url)
+                 ? sf_service_prepare(attempt)
+                 : 0;
+    if (has_moved || rc == SF_PENDING) {
+        free_attempt(attempt);
+        enqueue_after(request, has_moved ? 0 : ASK_AGAIN_MS);
         return;
     }
-    attempt->reactor = pool->reactor;
-    attempt->request = request;
-    attempt->offset = request->offset + request->received;
-    /* A probe is a ranged GET, because presigned URLs refuse HEAD. */
-    attempt->bytes = request->bytes ? request->bytes - request->received : 1;
-    attempt->episode = host->throttle.episode;
-    attempt->active_ms = sf_reactor_now_ms(pool->reactor);
-    attempt->ended = on_attempt_ended;
-
     request->attempt = attempt;
     request->source->tenant->traffic.requests++;
     host->in_flight++;
+    sf_quota_spend(&host->quota, sf_now_ms());
     sf_list_append(&pool->attempts, &attempt->link);
     if (!sf_timer_running(&pool->stall_timer))
         sf_timer_start(pool->reactor, &pool->stall_timer, attempt->active_ms + STALL_CHECK_MS);
-    if (!start_transport(host, attempt))
+    if (rc < 0 || !start_transport(host, attempt))
         on_attempt_ended(attempt);
 }
 
@@ -365,7 +432,12 @@ static void dispatch(sf_timer *timer)
     uint64_t now_ms = sf_now_ms();
     if (sf_list_empty(&host->queue))
         return;
-    if (host->in_flight < sf_throttle_allowance(&host->throttle, host_bound(host), now_ms)) {
+    uint32_t bound = host_bound(host);
+    uint64_t rationed_ms = sf_quota_next_ms(&host->quota, bound);
+    if (now_ms < rationed_ms) {
+        SF_CONTAINER(host->queue.next, sf_request, link)->source->tenant->saw_quota_low = true;
+        sf_timer_start(host->pool->reactor, timer, rationed_ms);
+    } else if (host->in_flight < sf_throttle_allowance(&host->throttle, bound, now_ms)) {
         sf_request *request = SF_CONTAINER(sf_list_pop(&host->queue), sf_request, link);
         dispatch_soon(host);
         start_attempt(host, request);
@@ -374,19 +446,12 @@ static void dispatch(sf_timer *timer)
     }
 }
 
-void sf_request_submit(sf_request *request)
-{
-    request->received = 0;
-    request->failures = request->redirects = request->pages = 0;
-    request->needs_curl = false;
-    enqueue_after(request, 0);
-}
-
-void sf_request_cancel(sf_request *request)
+static void cancel(sf_request *request)
 {
     sf_attempt *attempt = request->attempt;
     sf_timer_stop(&request->retry_timer);
     sf_link_remove(&request->link);
+    stop_resolving(request);
     if (attempt) {
         attempt->abort(attempt);
         detach(attempt);
@@ -394,8 +459,18 @@ void sf_request_cancel(sf_request *request)
     }
 }
 
+void sf_request_submit(sf_request *request)
+{
+    request->received = 0;
+    request->failures = request->redirects = request->pages = 0;
+    request->needs_curl = request->has_renewed = false;
+    request->cancel = cancel;
+    enqueue_after(request, 0);
+}
+
 void sf_tenant_leave(sf_tenant *tenant)
 {
+    sf_service_forget(tenant);
     SF_LIST_EACH(sf_host, host, &tenant->pool->hosts) {
         size_t kept = 0;
         for (size_t i = 0; i < host->tenant_count; i++) {
@@ -403,18 +478,28 @@ void sf_tenant_leave(sf_tenant *tenant)
                 host->tenants[kept++] = host->tenants[i];
         }
         host->tenant_count = kept;
-        /* A host that asked for a pause is remembered, for whoever comes next. */
-        if (kept == 0 && sf_now_ms() >= host->throttle.paused_until_ms)
+        /* A host's pause and quota are remembered, for whoever comes next. */
+        if (kept == 0 &&
+            sf_now_ms() >= sf_max(host->throttle.paused_until_ms, host->quota.renewal_ms))
             close_host(host);
         else
             dispatch_soon(host);
     }
 }
 
-void sf_source_clear(sf_source *source)
+sf_reactor *sf_pool_reactor(const sf_pool *pool)
 {
-    free(source->target);
-    source->target = NULL;
+    return pool->reactor;
+}
+
+sf_crew *sf_pool_cpu_crew(const sf_pool *pool)
+{
+    return pool->cpu_crew;
+}
+
+sf_crew *sf_pool_disk_crew(const sf_pool *pool)
+{
+    return pool->disk_crew;
 }
 
 int sf_pool_open(sf_reactor *reactor, sf_pool **out, sf_failure *failure)
@@ -432,6 +517,13 @@ int sf_pool_open(sf_reactor *reactor, sf_pool **out, sf_failure *failure)
     pool->jitter_seed = (unsigned)(sf_now_ms() ^ (uint64_t)getpid() << 12);
     sf_list_init(&pool->hosts);
     sf_list_init(&pool->attempts);
+    pool->cpu_crew = sf_crew_open(reactor, sf_usable_cpus());
+    pool->disk_crew = sf_crew_open(reactor, DISK_THREADS);
+    if (!pool->cpu_crew || !pool->disk_crew) {
+        rc = sf_fail_errno(failure, errno, "prepare threads");
+        sf_pool_close(pool);
+        return rc;
+    }
     *out = pool;
     return 0;
 }
@@ -443,6 +535,8 @@ void sf_pool_close(sf_pool *pool)
     for (sf_link *link; (link = sf_list_pop(&pool->hosts));)
         close_host(SF_CONTAINER(link, sf_host, link));
     sf_timer_stop(&pool->stall_timer);
+    sf_crew_close(pool->cpu_crew);
+    sf_crew_close(pool->disk_crew);
     sf_curl_close(&pool->curl);
     free(pool);
 }

@@ -6,11 +6,18 @@
 
 typedef struct sf_probe sf_probe;
 
+/** Pipes are never asked. */
+typedef enum {
+    SF_PROBE_UNPINNED,
+    SF_PROBE_CHANGEABLE, /* all but those that a commit fixes */
+} sf_probe_choice;
+
 /** `done` runs once, from the reactor, with the failure of the earliest shard that has one, or
  * NULL. It may close the probe. Needs count > 0. Requests that are due within delay_ms go first.
  * Returns NULL if memory is short. */
-sf_probe *sf_probe_open(sf_source *sources, uint32_t count, uint32_t delay_ms,
-                        void (*done)(void *owner, const sf_failure *failure), void *owner);
+sf_probe *sf_probe_open(sf_source *sources, uint32_t count, sf_probe_choice choice,
+                        uint32_t delay_ms, void (*done)(void *owner, const sf_failure *failure),
+                        void *owner);
 /** How many shards have answered. */
 uint32_t sf_probe_progress(const sf_probe *probe);
 /** Cancels what is under way. */

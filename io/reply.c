@@ -62,26 +62,60 @@ static void parse_retry_after(sf_reply *reply, const char *value, time_t now)
     ask_to_wait(reply, seconds);
 }
 
-/* "name";r=REMAINING;t=SECONDS */
-static void parse_rate_limit(sf_reply *reply, const char *value)
+/* `name` includes its "=". */
+static uint64_t parameter(const char *at, const char *end, const char *name)
 {
-    const char *spent = strstr(value, "r=0");
-    const char *reset = spent ? strstr(spent, "t=") : NULL;
-    if (reset) {
-        reset += 2;
-        ask_to_wait(reply, take_number(&reset));
+    while ((at = memchr(at, ';', (size_t)(end - at)))) {
+        at += 1 + strspn(at + 1, " ");
+        if (sf_starts_with(at, name)) {
+            at += strlen(name);
+            return take_number(&at);
+        }
+    }
+    return SF_UNKNOWN;
+}
+
+/* A list of "name";r=REMAINING;t=SECONDS, of which the scarcest counts. */
+static void parse_rate_limit(sf_reply *reply, const char *at)
+{
+    for (const char *end; *at; at = end + (*end == ',')) {
+        end = at + strcspn(at, ",");
+        uint64_t left = parameter(at, end, "r=");
+        uint64_t seconds = parameter(at, end, "t=");
+        if (left == 0)
+            ask_to_wait(reply, seconds);
+        if (left < reply->quota_left && seconds != SF_UNKNOWN) {
+            reply->quota_left = left;
+            reply->quota_ms = sf_min(seconds, MAX_WAIT_SECONDS) * 1000;
+        }
     }
 }
 
-static uint64_t hash_etag(const char *value)
+uint64_t sf_etag_version(const char *etag)
 {
-    /* A proxy may weaken a tag, and the bytes are still the same. */
-    if (strncmp(value, "W/", 2) == 0)
-        value += 2;
+    /* A proxy may weaken a tag, and a listing may leave out its quotes. */
+    if (sf_starts_with(etag, "W/"))
+        etag += 2;
     uint64_t hash = SF_HASH_START;
-    for (; *value; value++)
-        hash = sf_hash_byte(hash, (uint8_t)*value);
+    for (; *etag; etag++)
+        hash = *etag == '"' ? hash : sf_hash_byte(hash, (uint8_t)*etag);
     return hash | 1;
+}
+
+/* Letters only: the rest of an error may repeat the request's credentials. */
+static void take_code(sf_reply *reply, const char *at, const char *end)
+{
+    size_t bytes = 0;
+    for (; at < end && isalpha((uint8_t)*at) && bytes + 1 < sizeof reply->code; at++)
+        reply->code[bytes++] = *at;
+    reply->code[bytes] = 0;
+}
+
+void sf_reply_find_code(sf_reply *reply, const char *body, size_t bytes)
+{
+    const char *tag = memmem(body, bytes, "<Code>", strlen("<Code>"));
+    if (tag)
+        take_code(reply, tag + strlen("<Code>"), body + bytes);
 }
 
 static void parse_header(sf_reply *reply, const char *name, const char *value, time_t now)
@@ -97,7 +131,13 @@ static void parse_header(sf_reply *reply, const char *name, const char *value, t
     else if (strcasecmp(name, "Connection") == 0)
         reply->closes |= strcasestr(value, "close") != NULL;
     else if (strcasecmp(name, "ETag") == 0)
-        reply->version = hash_etag(value);
+        reply->version = sf_etag_version(value);
+    else if (strcasecmp(name, "Last-Modified") == 0)
+        reply->modified = (uint32_t)sf_hash_text(value) | 1;
+    else if (strcasecmp(name, "X-Amz-Bucket-Region") == 0 && sf_access_is_region(value))
+        memcpy(reply->region, value, strlen(value) + 1);
+    else if (strcasecmp(name, "X-Error-Code") == 0)
+        take_code(reply, value, value + strlen(value));
     else if (strcasecmp(name, "Retry-After") == 0)
         parse_retry_after(reply, value, now);
     else if (strcasecmp(name, "RateLimit") == 0)
@@ -117,6 +157,7 @@ static bool parse_status(sf_reply *reply, const char *line)
         .range_last = SF_UNKNOWN,
         .range_total = SF_UNKNOWN,
         .wait_ms = SF_UNKNOWN,
+        .quota_left = SF_UNKNOWN,
     };
     return reply->status != 0;
 }

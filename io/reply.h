@@ -2,7 +2,7 @@
 #ifndef SF_IO_REPLY_H
 #define SF_IO_REPLY_H
 
-#include "io/base.h"
+#include "io/access.h"
 
 #define SF_UNKNOWN UINT64_MAX
 
@@ -14,8 +14,12 @@ typedef struct {
     /* Each of these may be SF_UNKNOWN. */
     uint64_t content_bytes;
     uint64_t range_first, range_last, range_total;
-    uint64_t wait_ms; /* from Retry-After or RateLimit */
-    uint64_t version; /* a hash of the ETag, or 0 */
+    uint64_t wait_ms;              /* from Retry-After or RateLimit */
+    uint64_t quota_left, quota_ms; /* from RateLimit: requests, and until there are more */
+    uint64_t version;              /* a hash of the ETag, or 0 */
+    uint32_t modified;             /* a hash of Last-Modified, or 0 */
+    char region[SF_REGION_BYTES];  /* of an S3 bucket, or "" */
+    char code[48];                 /* a service's name for an error, or "" */
 } sf_reply;
 
 /** Whether the body is a range, sent as it is. */
@@ -23,6 +27,12 @@ static inline bool sf_reply_is_plain_range(const sf_reply *reply)
 {
     return reply->status == 206 && !reply->framed && reply->content_bytes != SF_UNKNOWN;
 }
+
+/** What sf_reply's `version` is for an ETag. */
+uint64_t sf_etag_version(const char *etag);
+
+/** Look for an error's code in a stretch of the XML that S3 and GCS send as its body. */
+void sf_reply_find_code(sf_reply *reply, const char *body, size_t bytes);
 
 /** Take one line of a head, with or without its line end. A status line starts the reply afresh.
  * Returns false if the line is neither a status line nor a header. */

@@ -36,6 +36,7 @@ struct sf_scan {
     uint64_t *fields; /* hashes of the current sample's field names */
     size_t field_count, field_capacity;
     uint64_t required, met; /* parts of the requirement: all, and the current sample's */
+    uint64_t field_bits;    /* of the samples with the current key, for the strays */
     size_t key_bytes;
     char key[SF_TAR_MAX_NAME];
     sf_tar tar;
@@ -127,6 +128,27 @@ static int check_end_cut(sf_scan *scan, const sf_view *view, sf_range *need, sf_
     return 0;
 }
 
+/* Call it while scan->key is still that of the sample. */
+static int check_adjacency(sf_scan *scan, sf_failure *failure)
+{
+    uint64_t field_bits = scan->field_bits;
+    scan->field_bits = 0;
+    if (!field_bits || !scan->plan.strays)
+        return 0;
+    uint64_t hash = SF_HASH_START ^ (uint64_t)scan->plan.shard << 32;
+    for (size_t i = 0; i < scan->key_bytes; i++)
+        hash = sf_hash_byte(hash, (uint8_t)scan->key[i]);
+    if (sf_strays_note(scan->plan.strays, hash, field_bits))
+        return 0;
+    return sf_fail(
+        failure, SF_CAUSE_DATA,
+        "the members of sample '%.*s' are not adjacent: some lie at byte %" PRIu64
+        ", and others elsewhere; make the shard with tar --sort=name, or from a sorted "
+        "list of files",
+        (int)sf_min(scan->key_bytes, 200), scan->key,
+        sf_span_range(scan->result.spans[scan->result.count - 1], scan->plan.start).offset);
+}
+
 static void end_sample(sf_scan *scan)
 {
     sf_scan_result *result = &scan->result;
@@ -209,6 +231,7 @@ static int add_field(sf_scan *scan, const sf_member *member, uint64_t field, boo
                            sizeof field))
         return sf_fail_memory(failure);
     scan->fields[scan->field_count++] = field;
+    scan->field_bits |= sf_strays_field_bits(field);
     result->spans[result->count - 1].end = (uint32_t)end;
     if (scan->plan.watch_nesting && member->data_bytes >= SF_TAR_BLOCK)
         scan->peek_at = member->header + SF_TAR_BLOCK;
@@ -235,6 +258,8 @@ static int accept_member(sf_scan *scan, const sf_member *member, sf_failure *fai
     bool new_key = key_bytes && (key_bytes != scan->key_bytes ||
                                  memcmp(member->name, scan->key, key_bytes) != 0);
     if (new_key) {
+        if (check_adjacency(scan, failure) < 0)
+            return SF_CAUSE_DATA;
         memcpy(scan->key, member->name, key_bytes);
         scan->key_bytes = key_bytes;
     }
@@ -257,6 +282,7 @@ static int accept_member(sf_scan *scan, const sf_member *member, sf_failure *fai
     bool new_sample = new_key || has_field(scan, field);
     if (new_sample && window_is_full(scan, member)) {
         scan->result.next_start = member->start;
+        scan->result.piece_goes_on = !scan->plan.end;
         end_members(scan);
         return 0;
     }
@@ -291,8 +317,21 @@ static int read_member(sf_scan *scan, const sf_view *view, sf_range *need, sf_fa
         return sf_fail(failure, SF_CAUSE_DATA,
                        "truncated: it ends at byte %" PRIu64 " without tar's end-of-archive blocks",
                        scan->plan.shard_bytes);
+    rc = check_adjacency(scan, failure);
     end_members(scan);
-    return 0;
+    return rc;
+}
+
+int sf_scan_end_at(sf_scan *scan, uint64_t shard_bytes, sf_range *need, sf_failure *failure)
+{
+    scan->plan.shard_bytes = scan->tar.end = scan->result.next_start = shard_bytes;
+    if (scan->tar.offset > shard_bytes)
+        return sf_fail(failure, SF_CAUSE_DATA,
+                       "truncated: it ends at byte %" PRIu64
+                       ", but its last member runs to byte %" PRIu64,
+                       shard_bytes, scan->tar.offset);
+    need->bytes = sf_min(need->bytes, shard_bytes - need->offset);
+    return SF_SCAN_NEED;
 }
 
 int sf_scan_run(sf_scan *scan, const sf_view *view, sf_range *need, sf_failure *failure)

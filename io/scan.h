@@ -3,6 +3,7 @@
 #ifndef SF_IO_SCAN_H
 #define SF_IO_SCAN_H
 
+#include "io/strays.h"
 #include "io/tar.h"
 
 #define SF_MAX_FIELDS 16384
@@ -32,6 +33,8 @@ typedef struct {
     /** Hears of each member, if it is set. Returns false if memory is short. */
     bool (*observe)(void *observer, const sf_member *member, sf_role role);
     void *observer;
+    sf_strays *strays; /* may be NULL; it must outlive the scan */
+    uint32_t shard;    /* whose keys are apart from those of others there */
 } sf_scan_plan;
 
 typedef struct {
@@ -40,6 +43,7 @@ typedef struct {
     uint32_t skipped;      /* samples that do not meet the requirement, and have no span */
     uint64_t sample_bytes; /* of all samples, the skipped ones too */
     uint64_t next_start;   /* of the first sample after the window, or shard_bytes */
+    bool piece_goes_on;    /* with a further window of a whole shard */
     bool nested;           /* a member is itself a tar */
 } sf_scan_result;
 
@@ -57,6 +61,10 @@ void sf_scan_close(sf_scan *scan);
 /** Go on as far as `view` allows. Returns SF_SCAN_DONE, a negative cause, or SF_SCAN_NEED: call
  * again with a view that holds at least *need, which lies within the shard. */
 int sf_scan_run(sf_scan *scan, const sf_view *view, sf_range *need, sf_failure *failure);
+
+/** The shard has turned out to end before the plan's shard_bytes. Returns SF_SCAN_NEED, with *need
+ * cut to the shard, or a negative cause. */
+int sf_scan_end_at(sf_scan *scan, uint64_t shard_bytes, sf_range *need, sf_failure *failure);
 
 /** After SF_SCAN_DONE, hand over the result. The caller frees its spans. */
 sf_scan_result sf_scan_take(sf_scan *scan);

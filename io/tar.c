@@ -1,5 +1,7 @@
 #include "io/tar.h"
 
+#include "io/format.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -254,30 +256,19 @@ static int read_member(sf_tar *tar, const uint8_t *block, uint64_t size, sf_memb
 static int fail_bad_header(const sf_tar *tar, const uint8_t *block, size_t bytes,
                            sf_failure *failure)
 {
-    static const struct {
-        const char *magic, *what;
-    } known[] = {
-        {"\x1f\x8b", "compressed with gzip"},
-        {"\x28\xb5\x2f\xfd", "compressed with zstd"},
-        {"BZh", "compressed with bzip2"},
-        {"\3757zXZ", "compressed with xz"},
-        {"\x04\x22\x4d\x18", "compressed with lz4"},
-        {"PK\x03\x04", "a zip file"},
-        {"PAR1", "a Parquet file"},
-        {"version https://git-lfs", "a Git LFS pointer"},
-        {"<", "an HTML or XML page"},
-    };
     if (tar->offset > 0 && bytes < SF_TAR_BLOCK)
         return fail_in_header(tar, failure);
     if (tar->offset > 0)
         return sf_fail(failure, SF_CAUSE_DATA,
                        "damaged: the tar header at byte %" PRIu64 " fails its checksum",
                        tar->offset);
-    const char *text = (const char *)block;
-    for (size_t i = 0; i < SF_COUNT(known); i++) {
-        if (skip_prefix(text, text + bytes, known[i].magic))
-            return sf_fail(failure, SF_CAUSE_DATA, "not a plain tar file: it is %s", known[i].what);
-    }
+    /* What was inside a compressed file, since others have been refused before. */
+    sf_format format = sf_format_of(block, bytes);
+    if (sf_format_is_compressed(format))
+        return sf_fail(failure, SF_CAUSE_DATA, "not a tar file: it is compressed again, with %s",
+                       sf_format_name(format));
+    if (sf_format_check(format, false, failure) < 0)
+        return SF_CAUSE_DATA;
     return sf_fail(failure, SF_CAUSE_DATA, "not a tar file: there is no valid header at byte 0");
 }
 

@@ -1,5 +1,8 @@
 #include "io/url.h"
 
+#include "io/format.h"
+#include "io/hub.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
@@ -61,9 +64,86 @@ bool sf_url_split(const char *text, sf_url *url)
     return true;
 }
 
+static bool is_in_bucket(const char *location)
+{
+    if (!sf_starts_with(location, "s3://") && !sf_starts_with(location, "gs://"))
+        return false;
+    const char *end = location + SF_BUCKET_AT;
+    while (isalnum((uint8_t)*end) || (*end && strchr("-._", *end)))
+        end++;
+    return end > location + SF_BUCKET_AT && *end == '/';
+}
+
+sf_scheme sf_url_scheme(const char *location)
+{
+    sf_url url;
+    if (sf_url_is_file(location))
+        return SF_SCHEME_FILE;
+    if (sf_url_is_pipe(location))
+        return SF_SCHEME_PIPE;
+    if (is_in_bucket(location))
+        return location[0] == 's' ? SF_SCHEME_S3 : SF_SCHEME_GS;
+    return sf_url_split(location, &url) ? SF_SCHEME_HTTP : SF_SCHEME_NONE;
+}
+
+const char *sf_url_key(const char *location)
+{
+    return strchr(location + SF_BUCKET_AT, '/') + 1;
+}
+
+bool sf_url_same_host(const char *a, const char *b)
+{
+    sf_url first;
+    sf_url second;
+    if (is_in_bucket(a))
+        return strncmp(a, b, (size_t)(sf_url_key(a) - a)) == 0;
+    return sf_url_split(a, &first) && sf_url_split(b, &second) &&
+           strcmp(first.origin, second.origin) == 0;
+}
+
+static int name_bytes(const char *text, const char *others)
+{
+    int bytes = 0;
+    while (isalnum((uint8_t)text[bytes]) || (text[bytes] && strchr(others, text[bytes])))
+        bytes++;
+    return bytes;
+}
+
+/* The first word of a command that is named like a shard, or "". */
+static sf_url_label shard_in_command(const char *command)
+{
+    sf_url_label word = {""};
+    for (const char *at = command; *at && !sf_name_is_shard(word.text);) {
+        int bytes = name_bytes(at, "-._");
+        snprintf(word.text, sizeof word.text, "%.*s", bytes < 200 ? bytes : 0, at);
+        at += bytes ? bytes : 1;
+    }
+    return sf_name_is_shard(word.text) ? word : (sf_url_label){""};
+}
+
+/* A command line may hold credentials anywhere, even in a first word that sets a variable. */
+static sf_url_label redact_command(const char *command)
+{
+    const char *program = command + strspn(command, " ");
+    int bytes = name_bytes(program, "-._/");
+    sf_url_label shard = shard_in_command(command);
+    sf_url_label label;
+    snprintf(label.text, sizeof label.text, "pipe:%.*s ...%s%.200s", bytes < 100 ? bytes : 0,
+             program, *shard.text ? " " : "", shard.text);
+    return label;
+}
+
 sf_url_label sf_url_redact(const char *url)
 {
-    const char *slashes = sf_url_is_file(url) ? NULL : strstr(url, "://");
+    const char *command = sf_url_is_file(url) ? NULL : strstr(url, "pipe:");
+    if (command && (command == url || command[-1] == ':'))
+        return redact_command(command + strlen("pipe:"));
+    bool is_literal = sf_url_is_file(url) || is_in_bucket(url);
+    /* What is wrong with the bucket may well be a key and a secret, which can hold slashes. */
+    if (!is_literal && (sf_starts_with(url, "s3://") || sf_starts_with(url, "gs://")) &&
+        strchr(url, '@'))
+        url = url[0] == 's' ? "s3://..." : "gs://...";
+    const char *slashes = is_literal ? NULL : strstr(url, "://");
     size_t scheme_bytes = slashes ? (size_t)(slashes + 3 - url) : 0;
     const char *rest = slashes ? skip_user(slashes + 3) : url;
     size_t bytes = slashes ? strcspn(rest, "?#") : strlen(rest);
@@ -114,7 +194,22 @@ int sf_path_absolute(const char *path, char **location, sf_failure *failure)
     return bytes < 0 ? sf_fail_memory(failure) : 0;
 }
 
-static void decode_percents(char *text)
+char *sf_url_encode(const char *text, const char *kept)
+{
+    char *out = malloc(3 * strlen(text) + 1);
+    if (!out)
+        return NULL;
+    char *at = out;
+    for (; *text; text++) {
+        bool stays = (!needs_escape(*text) && isalnum((uint8_t)*text)) || strchr("-._~", *text) ||
+                     strchr(kept, *text);
+        at += sprintf(at, stays ? "%c" : "%%%02X", (uint8_t)*text);
+    }
+    *at = 0;
+    return out;
+}
+
+void sf_url_decode(char *text)
 {
     char *out = text;
     for (; *text; text++) {
@@ -131,6 +226,8 @@ static void decode_percents(char *text)
 
 sf_url_label sf_url_file_name(const char *location)
 {
+    if (sf_url_is_pipe(location))
+        return shard_in_command(location);
     sf_url url;
     bool remote = sf_url_split(location, &url);
     const char *path = remote ? url.path : location;
@@ -141,7 +238,7 @@ sf_url_label sf_url_file_name(const char *location)
     char whole[3 * sizeof label.text];
     snprintf(whole, sizeof whole, "%.*s", (int)(end - name), name);
     if (remote)
-        decode_percents(whole);
+        sf_url_decode(whole);
     snprintf(label.text, sizeof label.text, "%.*s", (int)sizeof label.text - 1, whole);
     return label;
 }
@@ -157,7 +254,7 @@ static int normalize_file_url(const char *rest, char **location, sf_failure *fai
     char *path = strdup(rest);
     if (!path)
         return sf_fail_memory(failure);
-    decode_percents(path);
+    sf_url_decode(path);
     int rc = sf_path_absolute(path, location, failure);
     free(path);
     return rc;
@@ -168,21 +265,50 @@ static bool has_scheme(const char *text, const char *scheme)
     return strncasecmp(text, scheme, strlen(scheme)) == 0;
 }
 
+static int normalize_bucket(const char *text, char **location, sf_failure *failure)
+{
+    const char *rest = text + SF_BUCKET_AT;
+    char *out;
+    if (asprintf(&out, "%c%c://%s%s", tolower((uint8_t)text[0]), tolower((uint8_t)text[1]), rest,
+                 strchr(rest, '/') ? "" : "/") < 0)
+        return sf_fail_memory(failure);
+    if (!is_in_bucket(out)) {
+        free(out);
+        return sf_fail(failure, SF_CAUSE_SETTING,
+                       "the bucket's name is malformed; credentials come from the environment");
+    }
+    *location = out;
+    return 0;
+}
+
+bool sf_url_has_scheme(const char *text)
+{
+    return has_scheme(text, "http:") || has_scheme(text, "https:") || has_scheme(text, "file:") ||
+           has_scheme(text, "pipe:") || sf_starts_with(text + strcspn(text, ":/"), "://");
+}
+
 int sf_url_normalize(const char *text, char **location, sf_failure *failure)
 {
     if (!*text)
         return sf_fail(failure, SF_CAUSE_SETTING, "a shard's URL is empty");
     int rc;
-    if (has_scheme(text, "http:") || has_scheme(text, "https:"))
+    if (!sf_url_has_scheme(text))
+        rc = sf_path_absolute(text, location, failure);
+    else if (has_scheme(text, "http:") || has_scheme(text, "https:"))
         rc = normalize_http(text, location, failure);
     else if (has_scheme(text, "file:"))
         rc = normalize_file_url(text + strlen("file:"), location, failure);
-    else if (has_scheme(text, "pipe:") || strncmp(text + strcspn(text, ":/"), "://", 3) == 0)
-        rc = sf_fail(failure, SF_CAUSE_SETTING,
-                     "unsupported URL scheme; use http://, https://, file:// or a path");
+    else if (has_scheme(text, "s3://") || has_scheme(text, "gs://"))
+        rc = normalize_bucket(text, location, failure);
+    else if (has_scheme(text, "hf://"))
+        rc = sf_hub_normalize(text + strlen("hf://"), location, failure);
+    else if (sf_url_is_pipe(text))
+        rc = (*location = strdup(text)) ? 0 : sf_fail_memory(failure);
     else
-        rc = sf_path_absolute(text, location, failure);
-    if (rc < 0) /* a command line may hold credentials anywhere */
+        rc = sf_fail(failure, SF_CAUSE_SETTING,
+                     "unsupported URL scheme; use http://, https://, hf://, s3://, gs://, file://, "
+                     "pipe: or a path");
+    if (rc < 0)
         sf_failure_prefix(failure, "%s",
                           has_scheme(text, "pipe:") ? "pipe:" : sf_url_redact(text).text);
     return rc;

@@ -4,6 +4,8 @@
 
 #include "io/base.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -25,6 +27,17 @@ static inline bool sf_vector_reserve(void *pointer_address, size_t *capacity, si
     return true;
 }
 
+/** A string from malloc, or NULL if memory is short. */
+__attribute__((format(printf, 1, 2))) static inline char *sf_printed(const char *format, ...)
+{
+    char *text;
+    va_list arguments;
+    va_start(arguments, format);
+    int bytes = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    return bytes < 0 ? NULL : text;
+}
+
 /** A list that owns its strings. All zero is empty. */
 typedef struct {
     char **items;
@@ -40,6 +53,12 @@ static inline bool sf_strings_adopt(sf_strings *list, char *text)
     }
     list->items[list->count++] = text;
     return true;
+}
+
+/** For qsort() and bsearch(): by bytes, so that no locale has a say. */
+static inline int sf_strings_compare(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
 static inline void sf_strings_free(sf_strings *list)

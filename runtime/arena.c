@@ -200,6 +200,14 @@ bool sf_arena_acquire(sf_arena *arena, uint64_t bytes, sf_arena_limits limits, u
     return true;
 }
 
+uint64_t sf_arena_shrink(sf_arena *arena, uint64_t offset, uint64_t bytes, uint64_t kept_bytes)
+{
+    uint64_t kept = sf_min(pages_for(arena, kept_bytes) << arena->page_shift, bytes);
+    if (kept < bytes)
+        sf_arena_release(arena, offset + kept, bytes - kept);
+    return kept;
+}
+
 uint64_t sf_arena_retain(sf_arena *arena, uint64_t offset, uint64_t bytes)
 {
     uint64_t end = pages_for(arena, offset + bytes);

@@ -35,6 +35,10 @@ void sf_arena_warm_up(sf_arena *arena, uint64_t bytes);
  * The caller holds the range until sf_arena_release(). Returns false if the limits forbid it. */
 bool sf_arena_acquire(sf_arena *arena, uint64_t bytes, sf_arena_limits limits, uint64_t *offset);
 
+/** Release the end of a range from sf_arena_acquire(), and return how much is still held:
+ * kept_bytes, or up to a page more. */
+uint64_t sf_arena_shrink(sf_arena *arena, uint64_t offset, uint64_t bytes, uint64_t kept_bytes);
+
 /** Hold a range that lies within a held one, and return the bytes of its pages.
  * Pair it with sf_arena_release(). */
 uint64_t sf_arena_retain(sf_arena *arena, uint64_t offset, uint64_t bytes);

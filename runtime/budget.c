@@ -193,6 +193,9 @@ static void warm_up(sf_stream *stream)
     bool reading = false;
     SF_LIST_EACH(sf_server_feed, feed, &stream->feeds)
         reading |= feed->running;
+    /* With pipes, the sizes may be far too high. */
+    for (uint32_t i = 0; i < stream->part_count; i++)
+        reading &= !stream->parts[i].dataset->survey.has_pipes;
     if (reading && bytes > 0)
         sf_arena_warm_up(stream->store.arena, sf_min(bytes, budget->window_bytes));
 }
@@ -213,8 +216,10 @@ bool sf_budget_keeps_orphans(const sf_stream *stream)
     const sf_budget *budget = &stream->budget;
     if (!budget->all_buffered && stream->store.windows > 4096)
         return false;
-    uint64_t dataset_bytes = stream->findings.total_bytes + stream->findings.total_bytes / 4;
-    return sf_budget_misses_peers(budget) || dataset_bytes <= budget->window_bytes;
+    double dataset_bytes = 0;
+    for (uint32_t i = 0; i < stream->part_count; i++)
+        dataset_bytes += 1.25 * (double)stream->parts[i].likely_bytes;
+    return sf_budget_misses_peers(budget) || dataset_bytes <= (double)budget->window_bytes;
 }
 
 static bool lags(const sf_server_feed *feed, const sf_server_feed *leader)

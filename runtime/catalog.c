@@ -172,6 +172,8 @@ static int start_cutting(const table *t, cutter *c)
         return sf_fail_memory(&catalog->failure);
     for (uint64_t piece = 1; piece <= c->pieces; piece++)
         c->first_samples[piece] = (uint32_t)entry_of(t)->samples;
+    if (entry_of(t)->tar_bytes) /* it is compressed, so its first piece has all */
+        c->piece = c->pieces;
     return 0;
 }
 
@@ -190,7 +192,7 @@ static int go_through(table *t)
 {
     sf_catalog *catalog = t->catalog;
     const sf_index_entry *entry = entry_of(t);
-    uint64_t most_end = sf_min(entry->shard_bytes, UINT32_MAX * SF_TAR_BLOCK);
+    uint64_t most_end = sf_min(sf_index_entry_end(entry), UINT32_MAX * SF_TAR_BLOCK);
     sf_table_cursor cursor = {0};
     uint64_t kept = 0;
     cutter c;
@@ -409,6 +411,7 @@ static bool list_window(const table *t, uint64_t nth, uint64_t end, const sf_sca
         if (!plan->end && result->count + result->skipped >= plan->min_samples &&
             sample.start - plan->start >= plan->min_bytes) {
             result->next_start = sample.start;
+            result->piece_goes_on = true;
             break;
         }
         if (!t->kept_sets[sample.field_set]) {

@@ -1,5 +1,6 @@
 #include "runtime/connection.h"
 
+#include "io/disk.h"
 #include "runtime/launch.h"
 
 #include <errno.h>
@@ -15,7 +16,8 @@ enum {
 };
 
 enum {
-    TRY_AGAIN = 1
+    TRY_AGAIN = 1,
+    BUSY,
 };
 
 static void close_fds(int fds[SF_RING_FDS])
@@ -34,6 +36,8 @@ static int expect_answer(sf_connection *connection, sf_message_type type, int fd
         return TRY_AGAIN;
     if (rc < 0)
         return sf_fail_errno(failure, rc == -EAGAIN ? ETIMEDOUT : -rc, "hear from the server");
+    if (answer.type == SF_MESSAGE_BUSY && type == SF_MESSAGE_FINDING)
+        return BUSY;
     if (answer.type == type) {
         connection->server_pid = answer.pid;
         connection->reactor = answer.reactor;
@@ -46,10 +50,13 @@ static int expect_answer(sf_connection *connection, sf_message_type type, int fd
     return answer.failure.cause < 0 ? answer.failure.cause : SF_CAUSE_SYSTEM;
 }
 
-static int greet(sf_connection *connection, const sf_open *open, sf_failure *failure)
+static int greet(sf_connection *connection, sf_message_type type, const sf_open *open,
+                 sf_failure *failure)
 {
     /* If this fails, the answer or its absence says why. */
-    sf_message_send(connection->fd, SF_MESSAGE_OPEN, open->message, open->bytes);
+    sf_message_send(connection->fd, type, open->message, open->bytes);
+    if (type != SF_MESSAGE_OPEN)
+        return 0;
     int fds[SF_RING_FDS];
     int rc = expect_answer(connection, SF_MESSAGE_WELCOME, fds, failure);
     if (rc != 0)
@@ -64,13 +71,13 @@ static int greet(sf_connection *connection, const sf_open *open, sf_failure *fai
 
 /* Ranks start at once, and servers leave when idle, so any step may have to be repeated. */
 static int reach_server(sf_connection *connection, const sf_endpoint *endpoint, const char *program,
-                        const sf_open *open, sf_failure *failure)
+                        sf_message_type type, const sf_open *open, sf_failure *failure)
 {
     uint32_t patience_ms = connection->patience_ms;
     uint64_t deadline_ms = sf_now_ms() + patience_ms;
     for (uint64_t pause_ms = 0; sf_now_ms() < deadline_ms; pause_ms = 2 * pause_ms + 1) {
         int rc = sf_endpoint_connect(endpoint, patience_ms, &connection->fd, failure);
-        if (rc == 0 && (rc = greet(connection, open, failure)) == 0)
+        if (rc == 0 && (rc = greet(connection, type, open, failure)) == 0)
             return 0;
         if (rc == SF_ENDPOINT_SILENT)
             rc = sf_launch_server(program, endpoint, patience_ms, failure);
@@ -84,8 +91,8 @@ static int reach_server(sf_connection *connection, const sf_endpoint *endpoint, 
                    endpoint->path, patience_ms / 1000);
 }
 
-int sf_connection_open(const sf_endpoint *endpoint, const char *program, const sf_open *open,
-                       sf_connection **out, sf_failure *failure)
+static int connect_for(sf_message_type type, const sf_endpoint *endpoint, const char *program,
+                       const sf_open *open, sf_connection **out, sf_failure *failure)
 {
     sf_connection *connection = malloc(sizeof *connection);
     if (!connection)
@@ -98,13 +105,63 @@ int sf_connection_open(const sf_endpoint *endpoint, const char *program, const s
         .patience_ms = (uint32_t)sf_clamp(open->stream.datasets->access.stall_timeout_ms,
                                           LEAST_PATIENCE_MS, INT_MAX),
     };
-    int rc = reach_server(connection, endpoint, program, open, failure);
+    int rc = reach_server(connection, endpoint, program, type, open, failure);
     if (rc < 0) {
         sf_connection_release(connection);
         return rc;
     }
     *out = connection;
     return 0;
+}
+
+int sf_connection_open(const sf_endpoint *endpoint, const char *program, const sf_open *open,
+                       sf_connection **out, sf_failure *failure)
+{
+    return connect_for(SF_MESSAGE_OPEN, endpoint, program, open, out, failure);
+}
+
+static int read_finding(int fd, char **finding, size_t *bytes, sf_failure *failure)
+{
+    *bytes = (size_t)sf_min((uint64_t)lseek(fd, 0, SEEK_END), SF_MAX_MESSAGE_BYTES);
+    *finding = malloc(*bytes + 1);
+    if (*finding && sf_disk_read_at(fd, *finding, *bytes, 0))
+        return 0;
+    int rc = sf_fail_errno(failure, errno, "read the server's listing");
+    free(*finding);
+    *finding = NULL;
+    return rc;
+}
+
+int sf_connection_ask(const sf_question *question, char **finding, size_t *bytes,
+                      sf_failure *failure)
+{
+    enum {
+        MOST_SERVERS = 20
+    };
+    sf_endpoint endpoint;
+    int rc = sf_endpoint_locate(&endpoint, NULL, failure);
+    for (int servers = 0; rc >= 0 && servers < MOST_SERVERS; servers++) {
+        sf_connection *connection;
+        int fds[SF_RING_FDS];
+        rc = connect_for(question->type, &endpoint, question->program, question->open, &connection,
+                         failure);
+        if (rc < 0)
+            return rc;
+        while ((rc = expect_answer(connection, SF_MESSAGE_FINDING, fds, failure)) == BUSY &&
+               !(question->is_interrupted && question->is_interrupted())) {
+        }
+        sf_connection_release(connection);
+        if (rc == BUSY)
+            return sf_fail(failure, SF_CAUSE_SYSTEM, "interrupted");
+        if (rc == 0) {
+            rc = read_finding(fds[0], finding, bytes, failure);
+            close_fds(fds);
+            return rc;
+        }
+    }
+    return rc < 0 ? rc
+                  : sf_fail(failure, SF_CAUSE_SYSTEM,
+                            "the server died %d times while it listed the shards", MOST_SERVERS);
 }
 
 void sf_connection_release(sf_connection *connection)

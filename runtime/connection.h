@@ -30,6 +30,18 @@ int sf_connection_open(const sf_endpoint *endpoint, const char *program, const s
                        sf_connection **out, sf_failure *failure);
 void sf_connection_release(sf_connection *connection);
 
+/** A LIST or FETCH message. */
+typedef struct {
+    sf_message_type type;
+    const sf_open *open;
+    const char *program;
+    bool (*is_interrupted)(void); /* called each second; may be NULL */
+} sf_question;
+
+/** Ask on a connection of its own, and wait. The caller frees *finding. */
+int sf_connection_ask(const sf_question *question, char **finding, size_t *bytes,
+                      sf_failure *failure);
+
 enum {
     SF_CLAIM_TIMEOUT = 1,
     SF_CLAIM_SERVER_GONE

@@ -1,19 +1,13 @@
 #include "runtime/dataset.h"
 
+#include "io/disk_cache.h"
 #include "runtime/cache.h"
 
 #include <stdlib.h>
 #include <string.h>
 
+#define LEAST_IDLE_BYTES SF_GIB  /* of spools, so that a small dataset is not downloaded again */
 #define MOST_REMOTE_BYTES SF_GIB /* to read for an index that nobody has given */
-
-static bool is_same_origin(const char *a, const char *b)
-{
-    sf_url first;
-    sf_url second;
-    return sf_url_split(a, &first) && sf_url_split(b, &second) &&
-           strcmp(first.origin, second.origin) == 0;
-}
 
 bool sf_dataset_open(sf_dataset *dataset, const sf_stream_spec *stream, uint32_t nth, sf_pool *pool,
                      uint32_t max_requests, sf_waker waker)
@@ -22,29 +16,41 @@ bool sf_dataset_open(sf_dataset *dataset, const sf_stream_spec *stream, uint32_t
     *dataset = (sf_dataset){
         .spec = spec,
         .waker = waker,
-        .tenant = {.pool = pool, .access = &spec->access, .max_requests = max_requests},
-        .stranger = {.pool = pool,
-                     .access = &dataset->stranger_access,
-                     .max_requests = max_requests},
-        .stranger_access = spec->access,
+        .cache_bytes = stream->cache_bytes,
+        .tenant = {.pool = pool,
+                   .access = &spec->access,
+                   .max_requests = max_requests,
+                   .spool_folder = stream->cache_folder,
+                   .most_idle_bytes = UINT64_MAX},
         .sources = calloc((size_t)spec->shards + spec->index_count, sizeof(sf_source)),
     };
-    dataset->stranger_access.header_count = 0;
+    sf_tenant_make_stranger(&dataset->stranger, &dataset->stranger_access, &dataset->tenant);
     sf_source *sources = dataset->sources;
     if (!sources)
         return false;
-    for (uint32_t i = 0; i < spec->shards; i++)
-        sources[i] = (sf_source){.tenant = &dataset->tenant,
-                                 .location = stream->locations[spec->first_shard + i]};
+    for (uint32_t i = 0; i < spec->shards; i++) {
+        const sf_hint *hint = &stream->hints[spec->first_shard + i];
+        const char *location = stream->locations[spec->first_shard + i];
+        bool is_listed = hint->bytes > 0 && !sf_url_is_pipe(location);
+        sources[i] = (sf_source){.tenant = hint->is_foreign ? &dataset->stranger : &dataset->tenant,
+                                 .location = location,
+                                 .bytes = is_listed ? hint->bytes : 0,
+                                 .version = hint->version,
+                                 .pinned = is_listed,
+                                 .is_fixed = hint->is_fixed};
+    }
     sf_source *files = sources + spec->shards;
     for (uint32_t i = 0; i < spec->index_count; i++) {
-        bool is_beside = is_same_origin(spec->index[i], sources->location);
-        files[i] = (sf_source){.tenant = is_beside ? &dataset->tenant : &dataset->stranger,
+        bool is_beside = sf_url_same_host(spec->index[i], sources->location);
+        files[i] = (sf_source){.tenant = spec->index_is_own ? &dataset->tenant
+                                         : is_beside        ? sources->tenant
+                                                            : &dataset->stranger,
                                .location = spec->index[i]};
     }
     dataset->survey = (sf_survey){.sources = sources,
                                   .shards = spec->shards,
                                   .cache_folder = stream->cache_folder,
+                                  .strays = &dataset->strays,
                                   .waker = waker};
     dataset->given = (sf_given_index){.files = files,
                                       .file_count = spec->index_count,
@@ -63,15 +69,22 @@ void sf_dataset_close(sf_dataset *dataset)
     sf_index_free(&dataset->made);
     sf_given_index_close(&dataset->given);
     sf_survey_stop(&dataset->survey);
-    sf_tenant_leave(&dataset->tenant);
-    sf_tenant_leave(&dataset->stranger);
     for (size_t i = 0; i < (size_t)dataset->spec->shards + dataset->spec->index_count; i++)
         sf_source_clear(&dataset->sources[i]);
+    sf_disk_cache_close(dataset->tenant.cache);
+    sf_tenant_leave(&dataset->tenant);
+    sf_tenant_leave(&dataset->stranger);
+    sf_strays_free(&dataset->strays);
     free(dataset->sources);
 }
 
 static int adopt(sf_dataset *dataset, sf_index *index, sf_source *file, sf_failure *failure)
 {
+    for (uint32_t i = 0; i < index->count; i++) {
+        uint64_t tar_bytes = index->entries[i].tar_bytes;
+        if (tar_bytes && sf_source_found_end(&dataset->sources[i], tar_bytes, failure) < 0)
+            return SF_CAUSE_SOURCE;
+    }
     dataset->catalog = sf_catalog_open(index, file, dataset->spec->requirement, dataset->waker);
     return dataset->catalog ? 0 : sf_fail_memory(failure);
 }
@@ -80,10 +93,20 @@ int sf_dataset_survey(sf_dataset *dataset, sf_failure *failure)
 {
     sf_given_index *given = &dataset->given;
     int rc = sf_survey_sizes(&dataset->survey, failure);
+    if (rc == 0 && dataset->cache_bytes && !dataset->tenant.cache)
+        dataset->tenant.cache = dataset->stranger.cache =
+            sf_disk_cache_open(dataset->survey.cache_folder, dataset->cache_bytes, dataset->sources,
+                               dataset->spec->shards);
     if (rc == 0 && given->file_count > 0)
         rc = sf_given_index_read(given, failure);
     return rc == 0 && given->index.entries ? adopt(dataset, &given->index, given->files, failure)
                                            : rc;
+}
+
+void sf_dataset_expect_whole_shards(sf_dataset *dataset)
+{
+    dataset->tenant.most_idle_bytes = dataset->stranger.most_idle_bytes =
+        sf_max(LEAST_IDLE_BYTES, dataset->survey.has_pipes ? dataset->cache_bytes : 0);
 }
 
 bool sf_dataset_can_be_indexed(const sf_dataset *dataset)
@@ -92,7 +115,7 @@ bool sf_dataset_can_be_indexed(const sf_dataset *dataset)
     for (uint32_t i = 0; !dataset->catalog && i < dataset->spec->shards; i++)
         remote_bytes +=
             sf_url_is_file(dataset->sources[i].location) ? 0 : dataset->sources[i].bytes;
-    return remote_bytes < MOST_REMOTE_BYTES;
+    return dataset->catalog || (remote_bytes < MOST_REMOTE_BYTES && !dataset->survey.has_pipes);
 }
 
 static int keep_table(void *owner, uint32_t shard, const sf_index_entry *entry, uint8_t *table,
@@ -109,9 +132,11 @@ static int start_indexing(sf_dataset *dataset, const char *purpose, sf_failure *
 {
     if (!sf_dataset_can_be_indexed(dataset))
         return sf_fail(failure, SF_CAUSE_SETTING,
-                       "%s needs an index, and %s is remote and too large to be indexed on demand; "
+                       "%s needs an index, and %s is %s to be indexed on demand; "
                        "run 'shardfeed index URLS -o FILE' once, and pass index=FILE",
-                       purpose, sf_url_redact(dataset->sources->location).text);
+                       purpose, sf_url_redact(dataset->sources->location).text,
+                       dataset->survey.has_pipes ? "of unknown size, so it is not"
+                                                 : "remote and too large");
     sf_index_free(&dataset->made);
     if (!sf_index_init(&dataset->made, dataset->sources, dataset->spec->shards))
         return sf_fail_memory(failure);

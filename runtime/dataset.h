@@ -13,9 +13,12 @@ typedef struct {
     const sf_dataset_spec *spec;
     sf_waker waker;
     sf_tenant tenant;
-    sf_tenant stranger; /* for an index on another host, which gets no headers */
+    sf_tenant stranger; /* for hosts that the caller did not name, which get no headers */
     sf_access stranger_access;
     sf_source *sources; /* the shards, then the files of the given index */
+
+    uint64_t cache_bytes;
+    sf_strays strays;
 
     sf_survey survey;
     sf_given_index given;
@@ -32,6 +35,9 @@ void sf_dataset_close(sf_dataset *dataset);
 
 /** Find the sizes, and read the index that was given. This comes before all else. */
 int sf_dataset_survey(sf_dataset *dataset, sf_failure *failure);
+
+/** Each shard will be read through once a pass, so few of their spools are worth keeping. */
+void sf_dataset_expect_whole_shards(sf_dataset *dataset);
 
 /** Whether it has an index, or is local or small enough to be given one. */
 bool sf_dataset_can_be_indexed(const sf_dataset *dataset);

@@ -186,6 +186,7 @@ void sf_server_feed_report(sf_server_feed *feed)
         [SF_GAUGE_THROTTLED] = traffic.throttled,
         [SF_GAUGE_BYTES] = traffic.bytes,
         [SF_GAUGE_DIRECT_BYTES] = traffic.direct_bytes,
+        [SF_GAUGE_CACHED_BYTES] = traffic.cached_bytes,
         [SF_GAUGE_MEMORY] = sf_arena_resident_bytes(stream->store.arena),
         [SF_GAUGE_MEMORY_LIMIT] = stream->budget.limit_bytes,
     };

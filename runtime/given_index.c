@@ -122,7 +122,8 @@ int sf_given_index_read(sf_given_index *given, sf_failure *failure)
         given->downloading = given->file_count;
         given->downloads = calloc(given->file_count, sizeof *given->downloads);
         if (given->downloads)
-            given->probe = sf_probe_open(given->files, given->file_count, 0, on_sized, given);
+            given->probe = sf_probe_open(given->files, given->file_count, SF_PROBE_UNPINNED, 0,
+                                         on_sized, given);
         if (!given->probe)
             sf_failure_set(&given->failure, SF_CAUSE_SYSTEM, "out of memory");
     }

@@ -7,6 +7,12 @@ static void aim(sf_lanes *lanes, uint32_t turn, uint64_t nth, uint64_t offset)
 {
     sf_lane *lane = &lanes->lane[turn];
     bool exists = sf_order_piece(&lanes->part->order, lanes->epoch, turn, nth, &lane->piece);
+    sf_source *earlier = lane->source;
+    lane->source = exists ? &lanes->part->dataset->sources[lane->piece.shard] : NULL;
+    if (exists)
+        sf_source_hold(lane->source);
+    if (earlier)
+        sf_source_release(earlier);
     lane->state = exists ? SF_LANE_READY : SF_LANE_EXHAUSTED;
     lane->nth = nth;
     lane->offset = offset;
@@ -15,7 +21,7 @@ static void aim(sf_lanes *lanes, uint32_t turn, uint64_t nth, uint64_t offset)
 static void aim_past(sf_lanes *lanes, uint32_t turn, const sf_scan_result *window)
 {
     const sf_lane *lane = &lanes->lane[turn];
-    bool more = window->next_start < lane->piece.end;
+    bool more = window->piece_goes_on;
     aim(lanes, turn, lane->nth + !more, more ? window->next_start : 0);
 }
 
@@ -30,7 +36,7 @@ static void apply_mark(sf_lanes *lanes, const sf_mark *mark)
     if (mark->offset > 0 &&
         (order->settings.mode == SF_ORDER_PIECES || mark->offset % SF_TAR_BLOCK ||
          !sf_order_piece(order, lanes->epoch, turn, mark->nth, &piece) ||
-         mark->offset >= piece.end))
+         mark->offset >= sf_source_tar_bytes(&lanes->part->dataset->sources[piece.shard])))
         return;
     aim(lanes, turn, mark->nth, mark->offset);
     lanes->lane[turn].reach = lanes->lengths[turn].samples = mark->samples;
@@ -80,6 +86,8 @@ void sf_lanes_close(sf_lanes *lanes)
     for (uint32_t turn = 0; lanes && turn < lanes->count; turn++) {
         while (lanes->lane[turn].first)
             end_first_visit(lanes, &lanes->lane[turn]);
+        if (lanes->lane[turn].source)
+            sf_source_release(lanes->lane[turn].source);
     }
     free(lanes);
 }

@@ -39,6 +39,7 @@ typedef struct {
         SF_LANE_EXHAUSTED
     } state;
     sf_piece piece;
+    sf_source *source; /* its shard, held so that a decoder keeps its place; or NULL */
     uint64_t nth, offset;
 } sf_lane;
 

@@ -9,6 +9,9 @@ enum {
     WARNED_NO_BATCH = 8,
     WARNED_SKIPPING = 16,
     WARNED_MACHINES = 32,
+    WARNED_QUOTA = 64,
+    WARNED_DECODING = 128,
+    WARNED_CUT = 256,
 };
 
 enum {
@@ -137,6 +140,34 @@ static void tell_progress(sf_server_feed *feed, const sf_dataset *dataset)
             sf_indexer_progress(dataset->indexer) / SF_MIB, dataset->survey.total_bytes / SF_MIB);
 }
 
+static void tell_of_tenant(sf_server_feed *feed, const sf_tenant *tenant)
+{
+    const struct {
+        bool applies;
+        unsigned warning;
+        const char *text;
+    } notices[] = {
+        {tenant->saw_range_ignored, WARNED_RANGE,
+         "the server ignores Range requests, so its shards are downloaded whole, and kept in the "
+         "cache folder while they are needed. The order is the same; a server that honours Range "
+         "would start sooner and need no disk"},
+        {tenant->saw_quota_low, WARNED_QUOTA,
+         "the host's quota of requests is nearly used up, so they are being spread out until it is "
+         "renewed. On the Hugging Face Hub, HF_TOKEN gives a larger one"},
+        {tenant->saw_decoding_to_disk, WARNED_DECODING,
+         "single samples of compressed shards are needed, so those shards are unpacked whole into "
+         "the cache folder. Plain tars would save that"},
+        {tenant->saw_cut_compressed, WARNED_CUT,
+         "a compressed shard among plain ones is not named so. It cannot be cut into pieces, and "
+         "is "
+         "poorly mixed with the rest; name it .tar.gz or the like, or use shuffle=\"shards\""},
+    };
+    for (size_t i = 0; i < SF_COUNT(notices); i++) {
+        if (notices[i].applies && first_time(feed, notices[i].warning))
+            sf_ring_warn(feed->outbox.ring, "%s", notices[i].text);
+    }
+}
+
 static void tell_of_part(sf_server_feed *feed, const sf_part *part)
 {
     const sf_dataset *dataset = part->dataset;
@@ -149,10 +180,8 @@ static void tell_of_part(sf_server_feed *feed, const sf_part *part)
                      "%" PRIu64 " of the first %" PRIu64
                      " samples lack one of the fields %s, and are skipped",
                      part->seen_skipped, part->seen_samples - 1, dataset->spec->requirement);
-    if (dataset->tenant.saw_range_ignored && first_time(feed, WARNED_RANGE))
-        sf_ring_warn(feed->outbox.ring,
-                     "the server ignores Range requests, so each piece is downloaded from the "
-                     "start of its shard; use a server that honours them, or shuffle=\"shards\"");
+    tell_of_tenant(feed, &dataset->tenant);
+    tell_of_tenant(feed, &dataset->stranger);
 }
 
 void sf_notices_pass_on(sf_server_feed *feed)

@@ -93,6 +93,13 @@ static void on_fetched(sf_request *request, const sf_failure *failure)
     sf_outbox *outbox = batch->outbox;
     batch->fetching--;
     outbox->fetching--;
+    sf_failure shorter;
+    if (!failure && request->received < request->bytes) {
+        sf_failure_set(&shorter, SF_CAUSE_DATA,
+                       "%s: changed during the run: it ends before a sample that it had",
+                       sf_url_redact(request->source->location).text);
+        failure = &shorter;
+    }
     if (failure) {
         write_failure(outbox, batch, failure);
         outbox->store->saw_failure = true;
@@ -110,7 +117,8 @@ static void add_fetch(sf_outgoing *batch, const sf_parcel *parcel, uint64_t aren
     sf_store *store = batch->outbox->store;
     sf_source *source = &parcel->dataset->sources[parcel->shard];
     sf_request *latest = batch->fetch_count ? &batch->fetches[batch->fetch_count - 1] : NULL;
-    if (latest && latest->source == source &&
+    sf_spool *spool = parcel->window ? sf_window_spool(parcel->window) : NULL;
+    if (latest && latest->source == source && latest->spool == spool &&
         latest->offset + latest->bytes == parcel->range.offset) {
         latest->bytes += parcel->range.bytes;
         return;
@@ -123,6 +131,8 @@ static void add_fetch(sf_outgoing *batch, const sf_parcel *parcel, uint64_t aren
         .deadline_ms = sf_now_ms(),
         .owner = batch,
         .done = on_fetched,
+        .spool = spool,
+        .is_scattered = true,
     };
 }
 
@@ -178,7 +188,7 @@ bool sf_outbox_add(sf_outbox *outbox, const sf_parcel *parcels, uint32_t count, 
     outbox->held_bytes += queued->bytes;
     outbox->fetching += queued->fetching = queued->fetch_count;
     for (uint32_t i = 0; i < queued->fetch_count; i++)
-        sf_request_submit(&queued->fetches[i]);
+        sf_shard_read(&queued->fetches[i]);
     return true;
 }
 

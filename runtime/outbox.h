@@ -9,9 +9,9 @@
 /** A sample of a batch. */
 typedef struct {
     const sf_dataset *dataset;
-    const sf_window *window; /* that it comes from, or NULL */
-    uint32_t shard;          /* of the dataset */
-    sf_range range;          /* in the shard */
+    sf_window *window; /* that it comes from, or NULL */
+    uint32_t shard;    /* of the dataset */
+    sf_range range;    /* in the shard */
     uint64_t position;
     bool pad;
 } sf_parcel;

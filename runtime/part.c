@@ -14,6 +14,23 @@ static sf_order_settings settings_of(const sf_part *part)
     return settings;
 }
 
+/* What a shard's tar is unlikely to exceed. */
+static uint64_t ample_bytes(const sf_source *source)
+{
+    uint64_t likely = sf_source_likely_bytes(source);
+    bool is_sure = likely == sf_source_tar_bytes(source) ||
+                   (source->format == SF_FORMAT_UNSEEN && likely == source->bytes);
+    return is_sure ? likely : sf_min(2 * likely + 64 * SF_KIB, SF_UNSIZED);
+}
+
+static uint64_t add_up(const sf_dataset *dataset, uint64_t (*bytes_of)(const sf_source *))
+{
+    uint64_t total = 0;
+    for (uint32_t i = 0; i < dataset->spec->shards; i++)
+        total += bytes_of(&dataset->sources[i]);
+    return total;
+}
+
 static int check_ids(const sf_part *part, sf_failure *failure)
 {
     const sf_dataset *dataset = part->dataset;
@@ -78,7 +95,8 @@ static int prepare_samples(sf_part *part, sf_failure *failure)
         return rc;
     sf_order_settings settings = settings_of(part);
     sf_order_open_samples(&part->order, &settings, count);
-    part->seen_bytes = part->dataset->survey.total_bytes;
+    part->seen_bytes = part->likely_bytes = part->ample_bytes =
+        add_up(part->dataset, sf_source_likely_bytes);
     part->seen_samples = sf_catalog_samples(part->dataset->catalog);
     return 0;
 }
@@ -106,6 +124,12 @@ static int prepare_windows(sf_part *part, sf_failure *failure)
     for (uint32_t i = 0; sizes && i < shards; i++)
         sizes[i] = dataset->sources[i].bytes;
     sf_order_settings settings = settings_of(part);
+    if (settings.mode == SF_ORDER_PIECES && sf_survey_needs_whole_shards(&dataset->survey))
+        settings.mode = SF_ORDER_SHARDS;
+    if (settings.mode != SF_ORDER_PIECES)
+        sf_dataset_expect_whole_shards(dataset);
+    part->likely_bytes = add_up(dataset, sf_source_likely_bytes);
+    part->ample_bytes = add_up(dataset, ample_bytes);
     bool opened = sizes && sf_order_open(&part->order, &settings, sizes, shards, part->seen_bytes);
     free(sizes);
     part->wanted = opened ? calloc(2 * (size_t)part->order.lanes, sizeof(bool)) : NULL;
@@ -165,7 +189,7 @@ static sf_scan_plan whole_shard_rule(const sf_part *part)
     return (sf_scan_plan){.min_bytes = part->order.window_bytes, .min_samples = SF_WINDOW_SAMPLES};
 }
 
-static uint64_t likely_bytes(const sf_part *part, const sf_scan_plan *rule)
+static uint64_t window_bytes_by(const sf_part *part, const sf_scan_plan *rule)
 {
     return sf_max(rule->min_bytes, rule->min_samples * sf_part_sample_bytes(part));
 }
@@ -182,12 +206,16 @@ sf_window_shape sf_part_shape(const sf_part *part, const sf_piece *piece, uint64
 {
     bool cut = part->order.settings.mode == SF_ORDER_PIECES;
     sf_scan_plan scan = cut ? (sf_scan_plan){.end = piece->end} : whole_shard_rule(part);
-    scan.shard_bytes = part->order.shard_bytes[piece->shard];
+    const sf_source *source = &part->dataset->sources[piece->shard];
+    scan.shard_bytes = cut ? source->bytes : sf_source_tar_bytes(source);
+    scan.strays = &part->dataset->strays;
+    scan.shard = piece->shard;
     scan.start = piece->start + offset;
     scan.requirement = part->dataset->spec->requirement;
 
-    uint64_t bytes = cut ? piece->end - piece->start : likely_bytes(part, &scan);
-    uint64_t left = scan.shard_bytes - scan.start;
+    uint64_t bytes = cut ? piece->end - piece->start : window_bytes_by(part, &scan);
+    uint64_t end = cut ? source->bytes : ample_bytes(source);
+    uint64_t left = end > scan.start ? end - scan.start : SF_UNSIZED;
     return (sf_window_shape){
         .scan = scan,
         .bytes = sf_min(bytes + sf_part_overlap_bytes(part, bytes), left),
@@ -198,11 +226,19 @@ sf_window_shape sf_part_shape(const sf_part *part, const sf_piece *piece, uint64
 uint64_t sf_part_typical_bytes(const sf_part *part)
 {
     const sf_order *order = &part->order;
-    uint64_t piece_bytes = order->total_bytes / order->pieces;
     if (order->settings.mode == SF_ORDER_PIECES)
-        return piece_capacity(part, piece_bytes);
+        return piece_capacity(part, order->total_bytes / order->pieces);
     sf_scan_plan rule = whole_shard_rule(part);
-    return sf_min(with_headroom(likely_bytes(part, &rule)), piece_bytes);
+    return sf_min(with_headroom(window_bytes_by(part, &rule)), part->ample_bytes / order->pieces);
+}
+
+uint64_t sf_part_mean_bytes(const sf_part *part)
+{
+    const sf_order *order = &part->order;
+    if (order->settings.mode == SF_ORDER_PIECES)
+        return order->total_bytes / order->pieces;
+    sf_scan_plan rule = whole_shard_rule(part);
+    return sf_min(window_bytes_by(part, &rule), part->likely_bytes / order->pieces);
 }
 
 int sf_part_look_up(const sf_part *part, const sf_piece *piece, uint64_t offset,

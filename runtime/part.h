@@ -18,6 +18,8 @@ typedef struct {
     const uint64_t *ids; /* of its pieces, if by_sample; NULL: all */
     uint64_t *kept_ids;
 
+    uint64_t likely_bytes,
+        ample_bytes; /* of all its dataset's tars; exact unless those are unsized */
     uint64_t seen_bytes, seen_samples; /* both > 0; their ratio is the mean size of a sample */
     uint64_t seen_skipped;             /* of seen_samples */
 
@@ -53,6 +55,8 @@ sf_window_shape sf_part_shape(const sf_part *part, const sf_piece *piece, uint64
 uint64_t sf_part_overlap_bytes(const sf_part *part, uint64_t window_bytes);
 /** The capacity of a typical window. */
 uint64_t sf_part_typical_bytes(const sf_part *part);
+/** What it has of its own. */
+uint64_t sf_part_mean_bytes(const sf_part *part);
 
 /** sf_catalog_window() for that window. The dataset must have a catalog. */
 int sf_part_look_up(const sf_part *part, const sf_piece *piece, uint64_t offset,

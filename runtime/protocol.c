@@ -10,24 +10,25 @@ enum {
     MAX_WORLD_SIZE = 1 << 20,
     MAX_REQUESTS = 1024,
     MAX_HEADERS = 256,
-    DATASET_STRINGS = 6, /* before its headers */
+    DATASET_STRINGS = SF_ACCESS_TEXTS + 1, /* before its headers; the last is its requirement */
 };
 #define MIN_MEMORY_BYTES SF_MIB
 #define MAX_SIZE_BYTES (1024 * SF_GIB)
 
 /* An OPEN message is this head, those of the datasets and parts, the phases' starts and weights,
- * the parts' ids, and then strings: the cache folder, the locations, and each dataset's own. */
+ * the hints, the parts' ids, and then strings: the cache folder, the locations, and each dataset's
+ * own. */
 typedef struct {
     sf_feed_spec feed;
     sf_order_settings order;
-    uint64_t memory_bytes;
+    uint64_t memory_bytes, cache_bytes;
     uint32_t shards, datasets, parts, phases;
 } open_head;
 
 typedef struct {
     uint64_t expected_samples;
     uint32_t stall_timeout_ms, retry_timeout_ms;
-    uint32_t header_count, index_count;
+    uint32_t header_count, index_count, environment_count, index_is_own;
     uint64_t shards;
 } dataset_head;
 
@@ -36,7 +37,8 @@ typedef struct {
     uint32_t dataset, lanes;
 } part_head;
 
-_Static_assert(sizeof(open_head) == 104 && sizeof(dataset_head) == 32 && sizeof(part_head) == 24,
+_Static_assert(sizeof(open_head) == 112 && sizeof(dataset_head) == 40 && sizeof(sf_hint) == 24 &&
+                   sizeof(part_head) == 24,
                "no padding, since streams are compared byte by byte");
 
 static int fail_malformed(sf_failure *failure)
@@ -118,8 +120,7 @@ static int take_strings(sf_open *open, reader *rest, uint64_t count, sf_failure 
 static bool are_locations(const char *const *strings, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        sf_url url;
-        if (!sf_url_is_file(strings[i]) && !sf_url_split(strings[i], &url))
+        if (sf_url_scheme(strings[i]) == SF_SCHEME_NONE)
             return false;
     }
     return true;
@@ -136,7 +137,8 @@ static int decode_datasets(sf_open *open, const dataset_head *heads, reader *res
             sf_check_range("the number of a dataset's shards", head->shards, 1, stream->shards,
                            failure))
             return SF_CAUSE_SETTING;
-        count += (uint64_t)DATASET_STRINGS + head->header_count + head->index_count;
+        count += (uint64_t)DATASET_STRINGS + head->header_count + head->index_count +
+                 head->environment_count;
     }
     int rc = take_strings(open, rest, count, failure);
     if (rc < 0)
@@ -150,22 +152,29 @@ static int decode_datasets(sf_open *open, const dataset_head *heads, reader *res
         const dataset_head *head = &heads[i];
         const char *const *headers = own + DATASET_STRINGS;
         open->datasets[i] = (sf_dataset_spec){
-            .access = {own[0], own[1], own[2], own[3], own[4], headers, head->header_count,
-                       head->stall_timeout_ms, head->retry_timeout_ms},
-            .requirement = own[5],
+            .access = {.headers = headers,
+                       .header_count = head->header_count,
+                       .environment = headers + head->header_count + head->index_count,
+                       .environment_count = head->environment_count,
+                       .stall_timeout_ms = head->stall_timeout_ms,
+                       .retry_timeout_ms = head->retry_timeout_ms},
+            .requirement = own[SF_ACCESS_TEXTS],
+            .index_is_own = head->index_is_own,
             .index = headers + head->header_count,
             .index_count = head->index_count,
             .first_shard = (uint32_t)shards,
             .shards = (uint32_t)head->shards,
             .expected_samples = head->expected_samples,
         };
+        for (size_t text = 0; text < SF_ACCESS_TEXTS; text++)
+            open->datasets[i].access.texts[text] = own[text];
         for (uint32_t h = 0; h < head->header_count; h++) {
             if (sf_access_check_header(headers[h], failure) < 0)
                 return SF_CAUSE_SETTING;
         }
         if (!are_locations(open->datasets[i].index, head->index_count))
             return fail_malformed(failure);
-        own = headers + head->header_count + head->index_count;
+        own = headers + head->header_count + head->index_count + head->environment_count;
         shards += head->shards;
     }
     return shards == stream->shards && are_locations(stream->locations, shards)
@@ -227,17 +236,20 @@ static int decode(sf_open *open, sf_failure *failure)
     const part_head *parts = take(&rest, head->parts, sizeof *parts);
     const uint64_t *starts = take(&rest, head->phases, sizeof *starts);
     const uint64_t *weights = take(&rest, (uint64_t)head->phases * head->parts, sizeof *weights);
+    const sf_hint *hints = take(&rest, head->shards, sizeof *hints);
     open->feed = head->feed;
     open->stream = (sf_stream_spec){
         .order = head->order,
         .memory_bytes = head->memory_bytes,
+        .cache_bytes = head->cache_bytes,
+        .hints = hints,
         .datasets = open->datasets,
         .shards = head->shards,
         .dataset_count = head->datasets,
         .parts = open->parts,
         .weights = {head->parts, head->phases, starts, weights},
     };
-    if (!datasets || !parts || !starts || !weights || !are_sound(&open->stream.weights))
+    if (!datasets || !parts || !starts || !weights || !hints || !are_sound(&open->stream.weights))
         return fail_malformed(failure);
     int rc = decode_parts(open, parts, &rest, failure);
     return rc < 0 ? rc : decode_datasets(open, datasets, &rest, failure);
@@ -268,8 +280,10 @@ static void put(writer *out, const void *data, size_t bytes)
 
 static void put_strings(writer *out, const char *const *strings, size_t count)
 {
-    for (size_t i = 0; i < count; i++)
-        put(out, strings[i], strlen(strings[i]) + 1);
+    for (size_t i = 0; i < count; i++) {
+        const char *text = strings[i] ? strings[i] : "";
+        put(out, text, strlen(text) + 1);
+    }
 }
 
 static void put_all(writer *out, const sf_feed_spec *feed, const sf_stream_spec *stream)
@@ -277,15 +291,16 @@ static void put_all(writer *out, const sf_feed_spec *feed, const sf_stream_spec 
     const sf_weights *weights = &stream->weights;
     const sf_dataset_spec *datasets_end = stream->datasets + stream->dataset_count;
     const sf_part_spec *parts_end = stream->parts + weights->sources;
-    open_head head = {*feed,          stream->order,         stream->memory_bytes,
-                      stream->shards, stream->dataset_count, weights->sources,
-                      weights->phases};
+    open_head head = {
+        *feed,          stream->order,         stream->memory_bytes, stream->cache_bytes,
+        stream->shards, stream->dataset_count, weights->sources,     weights->phases};
     put(out, &head, sizeof head);
     for (const sf_dataset_spec *dataset = stream->datasets; dataset < datasets_end; dataset++) {
         const sf_access *access = &dataset->access;
         dataset_head own = {dataset->expected_samples, access->stall_timeout_ms,
                             access->retry_timeout_ms,  access->header_count,
-                            dataset->index_count,      dataset->shards};
+                            dataset->index_count,      access->environment_count,
+                            dataset->index_is_own,     dataset->shards};
         put(out, &own, sizeof own);
     }
     for (const sf_part_spec *part = stream->parts; part < parts_end; part++)
@@ -293,6 +308,7 @@ static void put_all(writer *out, const sf_feed_spec *feed, const sf_stream_spec 
             sizeof(part_head));
     put(out, weights->starts, weights->phases * sizeof(uint64_t));
     put(out, weights->weights, (size_t)weights->phases * weights->sources * sizeof(uint64_t));
+    put(out, stream->hints, stream->shards * sizeof(sf_hint));
     for (const sf_part_spec *part = stream->parts; part < parts_end; part++)
         put(out, part->ids, part->id_count * sizeof *part->ids);
 
@@ -300,12 +316,11 @@ static void put_all(writer *out, const sf_feed_spec *feed, const sf_stream_spec 
     put_strings(out, stream->locations, stream->shards);
     for (const sf_dataset_spec *dataset = stream->datasets; dataset < datasets_end; dataset++) {
         const sf_access *access = &dataset->access;
-        const char *own[DATASET_STRINGS] = {access->http_proxy, access->https_proxy,
-                                            access->no_proxy,   access->ca_file,
-                                            access->ca_folder,  dataset->requirement};
-        put_strings(out, own, DATASET_STRINGS);
+        put_strings(out, access->texts, SF_ACCESS_TEXTS);
+        put_strings(out, &dataset->requirement, 1);
         put_strings(out, access->headers, access->header_count);
         put_strings(out, dataset->index, dataset->index_count);
+        put_strings(out, access->environment, access->environment_count);
     }
 }
 

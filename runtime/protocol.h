@@ -4,11 +4,16 @@
  *   client: OPEN, then START whenever it wants another place in the stream, and COUNT once
  *   server: WELCOME with the ring, then ARENA; or REFUSAL, or LEAVING
  *
- * All that follows, errors too, goes through the ring. */
+ * All that follows, errors too, goes through the ring. Before that, on a connection of its own, a
+ * client may need to know what its URLs stand for:
+ *
+ *   client: LIST or FETCH, in the form of an OPEN with one dataset
+ *   server: BUSY each second, then FINDING with a memfd; or REFUSAL */
 #ifndef SF_RUNTIME_PROTOCOL_H
 #define SF_RUNTIME_PROTOCOL_H
 
 #include "io/access.h"
+#include "io/shard_list.h"
 #include "runtime/ring.h"
 #include "sampler/order.h"
 #include "sampler/schedule.h"
@@ -25,6 +30,10 @@ typedef enum {
     SF_MESSAGE_ARENA,
     SF_MESSAGE_REFUSAL,
     SF_MESSAGE_LEAVING, /* to make way for a server with the reactor that the client wants */
+    SF_MESSAGE_LIST,    /* the shards that the locations stand for, as a packed sf_shard_list */
+    SF_MESSAGE_FETCH,   /* the bytes of the first location */
+    SF_MESSAGE_BUSY,
+    SF_MESSAGE_FINDING,
 } sf_message_type;
 
 /** Goes before each of the client's messages. */
@@ -60,6 +69,7 @@ typedef struct {
     uint32_t index_count;
     uint32_t first_shard, shards;
     uint64_t expected_samples; /* or 0 */
+    bool index_is_own;         /* it gets the headers wherever it lies */
 } sf_dataset_spec;
 
 /** A source of a mix, or all that a plain stream has: a dataset or a subset of one. */
@@ -74,9 +84,11 @@ typedef struct {
 /** Feeds that agree in all of this share their reads. */
 typedef struct {
     sf_order_settings order;
-    uint64_t memory_bytes;    /* 0: automatic */
+    uint64_t memory_bytes; /* 0: automatic */
+    uint64_t cache_bytes;
     const char *cache_folder; /* may be empty */
     const char *const *locations;
+    const sf_hint *hints; /* for each of them */
     const sf_dataset_spec *datasets;
     uint32_t shards, dataset_count;
     const sf_part_spec *parts; /* one for each source of `weights` */

@@ -91,6 +91,7 @@ static int take_over_process(sf_failure *failure)
         setrlimit(RLIMIT_NOFILE, &files);
     }
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN); /* under ulimit -f, a write to the cache has only to fail */
     sigset_t stops;
     sigemptyset(&stops);
     sigaddset(&stops, SIGINT);
@@ -106,6 +107,7 @@ static void serve(server *self, int signal_fd)
     sf_reactor *reactor = self->sessions.reactor;
     sf_list_init(&self->sessions.list);
     sf_list_init(&self->sessions.streams);
+    sf_list_init(&self->sessions.inquiries);
     sf_reactor_poll(reactor, &self->signal_op, signal_fd, POLLIN);
     sf_timer_start(reactor, &self->idle_timer, sf_now_ms() + FIRST_CLIENT_MS);
     await_clients(&self->accept_timer);

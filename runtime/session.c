@@ -1,5 +1,6 @@
 #include "runtime/session.h"
 
+#include "runtime/desk.h"
 #include "runtime/endpoint.h"
 #include "runtime/feed.h"
 #include "runtime/place.h"
@@ -9,11 +10,6 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
-
-/* Of a remote dataset, before a feed joins a stream that has read some of it. */
-enum {
-    RECHECKED_SHARDS = 16
-};
 
 typedef struct {
     sf_link link;
@@ -34,6 +30,7 @@ typedef struct {
     sf_server_feed *feed;
     sf_start *early_start; /* that came before the feed existed */
     bool count_asked;
+    sf_asker asker; /* of a client that only has a question */
 } session;
 
 static void close_session(session *client)
@@ -44,6 +41,7 @@ static void close_session(session *client)
     sf_reactor_cancel(sessions->reactor, &client->bell_op);
     sf_fd_close(&client->fd);
     sf_fd_close(&client->pid_fd);
+    sf_link_remove(&client->asker.link);
     sf_probe_close(client->recheck);
     sf_server_feed_close(client->feed);
     sf_ring_close(&client->ring);
@@ -63,6 +61,7 @@ void sf_sessions_close_all(sf_sessions *sessions)
         close_session(SF_CONTAINER(link, session, link));
     for (sf_link *link; (link = sf_list_pop(&sessions->streams));)
         sf_stream_close(SF_CONTAINER(link, sf_stream, link));
+    sf_desk_close(&sessions->inquiries);
 }
 
 static int answer(session *client, sf_message_type type, const int *fds, size_t fd_count,
@@ -112,8 +111,9 @@ static int recheck_next(session *client, sf_failure *failure)
     const sf_dataset *dataset = &client->stream->datasets[client->rechecked++];
     uint32_t shards = dataset->spec->shards;
     if (!sf_url_is_file(dataset->sources->location))
-        shards = (uint32_t)sf_min(shards, RECHECKED_SHARDS);
-    client->recheck = sf_probe_open(dataset->sources, shards, 0, on_rechecked, client);
+        shards = (uint32_t)sf_min(shards, SF_RECHECKED_SHARDS);
+    client->recheck =
+        sf_probe_open(dataset->sources, shards, SF_PROBE_CHANGEABLE, 0, on_rechecked, client);
     return client->recheck ? 0 : sf_fail_memory(failure);
 }
 
@@ -217,6 +217,11 @@ static int accept_start(session *client, sf_start *start, size_t bytes, sf_failu
     return rc;
 }
 
+static void on_served(sf_asker *asker)
+{
+    close_session(SF_CONTAINER(asker, session, asker));
+}
+
 static int accept_message(session *client, sf_failure *failure)
 {
     void *body = client->body;
@@ -234,7 +239,11 @@ static int accept_message(session *client, sf_failure *failure)
         return 0;
     }
     int rc = sf_open_decode(&client->open, body, client->frame.bytes, failure);
-    return rc < 0 ? rc : welcome(client, failure);
+    if (rc < 0 || client->frame.type == SF_MESSAGE_OPEN)
+        return rc < 0 ? rc : welcome(client, failure);
+    client->asker = (sf_asker){.fd = client->fd, .served = on_served};
+    return sf_desk_ask(&client->sessions->inquiries, client->sessions->pool, &client->asker,
+                       client->frame.type, &client->open, failure);
 }
 
 static int accept_frame(session *client, sf_failure *failure)
@@ -244,7 +253,8 @@ static int accept_frame(session *client, sf_failure *failure)
     if (frame->version != SF_PROTOCOL_VERSION || frame->bytes == 0 ||
         frame->bytes > SF_MAX_MESSAGE_BYTES ||
         (opened ? frame->type != SF_MESSAGE_START && frame->type != SF_MESSAGE_COUNT
-                : frame->type != SF_MESSAGE_OPEN))
+                : frame->type != SF_MESSAGE_OPEN && frame->type != SF_MESSAGE_LIST &&
+                      frame->type != SF_MESSAGE_FETCH))
         return fail_protocol(failure);
     client->body = malloc(frame->bytes);
     client->received = 0;

@@ -10,6 +10,7 @@ typedef struct sf_sessions {
     sf_pool *pool;
     sf_link list;
     sf_link streams; /* that new feeds may join */
+    sf_link inquiries;
     /** The last session has ended. */
     void (*emptied)(struct sf_sessions *sessions);
     /** The only client wants another kind of reactor. Returns whether the server is leaving. */

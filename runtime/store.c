@@ -32,6 +32,16 @@ sf_window *sf_store_find(sf_store *store, const sf_part *part, const sf_piece *p
     return NULL;
 }
 
+static sf_source *source_of(const sf_window *window)
+{
+    return &window->part->dataset->sources[window->piece.shard];
+}
+
+static uint64_t extent_of(const sf_window *window)
+{
+    return window->table.spans[window->table.count - 1].end * SF_TAR_BLOCK;
+}
+
 static void free_room(sf_window *window)
 {
     if (window->room.bytes)
@@ -60,6 +70,21 @@ static void keep_failure(sf_window *window, const sf_failure *failure)
     sf_link_remove(&window->bucket_link); /* whoever asks next tries anew */
 }
 
+/* Where the shard's size was a guess, the room may be far too large or too small. */
+static void fit_room(sf_window *window)
+{
+    if (!window->room.bytes)
+        return;
+    uint64_t needed = extent_of(window);
+    if (window->spool && needed > window->filled + window->filled / 4) {
+        sf_window_evict(window);
+    } else if (source_of(window)->tar_bytes && needed < window->room.bytes / 4 * 3) {
+        window->room.bytes =
+            sf_arena_shrink(window->store->arena, window->room.offset, window->room.bytes, needed);
+        window->filled = sf_min(window->filled, window->room.bytes);
+    }
+}
+
 static void on_loaded(void *owner, const sf_load_result *result, const sf_failure *failure)
 {
     sf_window *window = owner;
@@ -72,8 +97,11 @@ static void on_loaded(void *owner, const sf_load_result *result, const sf_failur
             keep_failure(window, failure);
     } else {
         window->filled = result->bytes;
-        if (!window->counted)
+        if (!window->counted) {
+            window->spool = result->spool;
             keep_table(window, &result->scan);
+            fit_room(window);
+        }
     }
     sf_wake(window->store->waker);
 }
@@ -82,16 +110,17 @@ static bool start_load(sf_window *window, const sf_scan_plan *scan, sf_range roo
                        uint64_t deadline_ms)
 {
     sf_store *store = window->store;
-    sf_source *source = &window->part->dataset->sources[window->piece.shard];
     window->room = room;
     window->load = sf_load_start(&(sf_load_plan){
-        .source = source,
+        .source = source_of(window),
         .scan = scan,
         .start = window->origin,
         .buffer = sf_arena_at(store->arena, room.offset),
-        .capacity = sf_min(room.bytes, source->bytes - window->origin),
+        .capacity = room.bytes,
         .bytes = sf_min(bytes, room.bytes),
         .hop_bytes = store->hop_bytes,
+        .keeps_bytes = true,
+        .spool = window->spool,
         .deadline_ms = deadline_ms,
         .done = on_loaded,
         .owner = window,
@@ -115,6 +144,7 @@ static sf_window *new_window(sf_store *store, sf_part *part, const sf_piece *pie
     sf_list_append(&store->orphans, &window->link);
     sf_list_append(bucket(store, part, piece->shard, start), &window->bucket_link);
     store->windows++;
+    sf_source_hold(source_of(window));
     return window;
 }
 
@@ -182,6 +212,8 @@ void sf_window_drop(sf_window *window)
     window->store->windows--;
     window->store->loading -= window->load != NULL;
     sf_load_cancel(window->load);
+    sf_spool_disown(&window->spool);
+    sf_source_release(source_of(window));
     free_room(window);
     sf_link_remove(&window->link);
     sf_link_remove(&window->bucket_link);
@@ -196,16 +228,25 @@ void sf_store_drop_orphans(sf_store *store)
         sf_window_drop(SF_CONTAINER(link, sf_window, link));
 }
 
+sf_spool *sf_window_spool(sf_window *window)
+{
+    sf_source *source = source_of(window);
+    if (!window->spool && source->format != SF_FORMAT_TAR) {
+        window->spool =
+            sf_spool_open_decoded(source, window->origin, window->origin + extent_of(window));
+        if (window->spool)
+            sf_spool_seed(window->spool, sf_arena_at(window->store->arena, window->room.offset),
+                          window->filled);
+    }
+    return window->spool;
+}
+
 void sf_window_evict(sf_window *window)
 {
     assert(!window->load);
+    sf_window_spool(window);
     free_room(window);
     window->evicted = true;
-}
-
-static uint64_t extent_of(const sf_window *window)
-{
-    return window->table.spans[window->table.count - 1].end * SF_TAR_BLOCK;
 }
 
 uint64_t sf_window_room_bytes(const sf_window *window)

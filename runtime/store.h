@@ -31,6 +31,7 @@ typedef struct sf_window {
     sf_load *load;
     sf_range room;   /* in the arena, which starts with the byte at `origin` */
     uint64_t filled; /* of the room */
+    sf_spool *spool; /* of a compressed shard, for the bytes that the room lacks */
     bool evicted;    /* or indexed, and not fetched since */
     bool filled_once;
     uint32_t worth; /* for the budget, while it chooses what to evict */
@@ -81,6 +82,10 @@ void sf_window_hold(sf_window *window);
 void sf_window_release(sf_window *window);
 /** Free an orphan. */
 void sf_window_drop(sf_window *window);
+
+/** What to read a window's bytes through, if they are not in its room. It needs the spans. NULL for
+ * a plain shard, or if memory is short. */
+sf_spool *sf_window_spool(sf_window *window);
 
 /** Give up the bytes of a window that is not loading. */
 void sf_window_evict(sf_window *window);

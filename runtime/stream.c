@@ -91,6 +91,7 @@ sf_traffic sf_stream_traffic(const sf_stream *stream)
         sum.throttled += own->throttled;
         sum.bytes += own->bytes;
         sum.direct_bytes += own->direct_bytes;
+        sum.cached_bytes += own->cached_bytes;
     }
     return sum;
 }

@@ -7,13 +7,13 @@
 
 enum {
     LEAST_CACHED_SHARDS = 4096, /* fewer are asked in a few seconds */
-    RECHECKED_SHARDS = 16,
     RECHECK_DELAY_MS = 5000,
 };
 
 static bool caches_sizes(const sf_survey *survey)
 {
-    return survey->shards >= LEAST_CACHED_SHARDS && !sf_url_is_file(survey->sources->location);
+    return survey->shards >= LEAST_CACHED_SHARDS && !sf_url_is_file(survey->sources->location) &&
+           !survey->has_pipes && !survey->is_listed;
 }
 
 static int status(const sf_survey *survey, bool done, sf_failure *failure)
@@ -35,24 +35,25 @@ static void on_rechecked(void *owner, const sf_failure *failure)
 
 static void add_up_sizes(sf_survey *survey)
 {
-    /* With the limits on shards and lanes, this keeps the order's sums within 64 bits. */
-    const uint64_t most_bytes = 8192 * SF_GIB;
     uint64_t total = 0;
     for (const sf_source *source = survey->sources; source < survey->sources + survey->shards;
          source++) {
-        if (source->bytes == 0 || source->bytes > most_bytes) {
-            sf_failure_set(&survey->failure, SF_CAUSE_DATA, "%s: %s",
-                           sf_url_redact(source->location).text,
-                           source->bytes ? "larger than the limit of 8 TiB for a shard"
-                                         : "not a tar file: it is empty (0 bytes)");
+        if (sf_source_check_format(source, &survey->failure) < 0)
+            return;
+        /* With the limits on shards and lanes, this keeps the order's sums within 64 bits. */
+        if (source->bytes > SF_UNSIZED) {
+            sf_failure_set(&survey->failure, SF_CAUSE_DATA,
+                           "%s: larger than the limit of 8 TiB for a shard",
+                           sf_url_redact(source->location).text);
             return;
         }
         total += source->bytes;
     }
     survey->total_bytes = total;
+    survey->has_sizes = true;
     if (survey->sizes_from_cache)
-        survey->recheck =
-            sf_probe_open(survey->sources, survey->shards, RECHECK_DELAY_MS, on_rechecked, survey);
+        survey->recheck = sf_probe_open(survey->sources, survey->shards, SF_PROBE_CHANGEABLE,
+                                        RECHECK_DELAY_MS, on_rechecked, survey);
     else if (caches_sizes(survey))
         sf_cache_store_sizes(survey->cache_folder, survey->sources, survey->shards);
 }
@@ -61,7 +62,9 @@ static void on_sizes(void *owner, const sf_failure *failure);
 
 static void probe(sf_survey *survey, uint32_t shards)
 {
-    survey->probe = sf_probe_open(survey->sources, shards, 0, on_sizes, survey);
+    survey->probe = sf_probe_open(
+        survey->sources, shards, survey->sizes_from_cache ? SF_PROBE_CHANGEABLE : SF_PROBE_UNPINNED,
+        0, on_sizes, survey);
     if (!survey->probe)
         sf_failure_set(&survey->failure, SF_CAUSE_SYSTEM, "out of memory");
 }
@@ -83,15 +86,34 @@ static void on_sizes(void *owner, const sf_failure *failure)
     sf_wake(survey->waker);
 }
 
+static void look_at_names(sf_survey *survey)
+{
+    for (const sf_source *source = survey->sources; source < survey->sources + survey->shards;
+         source++) {
+        const char *location = source->location;
+        survey->has_pipes |= sf_url_is_pipe(location);
+        survey->is_listed |= source->pinned;
+        survey->has_compressed_names |= sf_name_is_compressed(
+            sf_url_is_file(location) ? location : sf_url_file_name(location).text);
+    }
+}
+
+bool sf_survey_needs_whole_shards(const sf_survey *survey)
+{
+    return survey->has_pipes || survey->has_compressed_names ||
+           sf_source_is_compressed(survey->sources) || survey->sources->tar_bytes;
+}
+
 int sf_survey_sizes(sf_survey *survey, sf_failure *failure)
 {
-    if (survey->total_bytes)
+    if (survey->has_sizes)
         return 0;
     if (!survey->probe && !survey->failure.cause) {
+        look_at_names(survey);
         survey->sizes_from_cache =
             caches_sizes(survey) &&
             sf_cache_load_sizes(survey->cache_folder, survey->sources, survey->shards);
-        probe(survey, survey->sizes_from_cache ? RECHECKED_SHARDS : survey->shards);
+        probe(survey, survey->sizes_from_cache ? SF_RECHECKED_SHARDS : survey->shards);
     }
     return status(survey, false, failure);
 }
@@ -135,12 +157,18 @@ int sf_survey_head(sf_survey *survey, sf_failure *failure)
     if (survey->head_shard == survey->shards)
         return sf_survey_fail_empty(survey, failure);
     sf_source *source = &survey->sources[survey->head_shard];
+    /* The order of whole shards owes nothing to the head, so it may be longer. That shows how well
+     * they are compressed. */
+    uint64_t more_bytes = sf_survey_needs_whole_shards(survey) ? 512 * SF_KIB : 0;
     survey->load = sf_load_start(&(sf_load_plan){
         .source = source,
-        .scan = &(sf_scan_plan){.shard_bytes = source->bytes,
+        .scan = &(sf_scan_plan){.min_bytes = more_bytes,
                                 .min_samples = SF_HEAD_SAMPLES,
-                                .watch_nesting = true},
-        .hop_bytes = 16 * SF_KIB,
+                                .watch_nesting = true,
+                                .strays = survey->strays,
+                                .shard = survey->head_shard},
+        .hop_bytes = sf_max(16 * SF_KIB, more_bytes / 2),
+        .bridge_bytes = more_bytes,
         .deadline_ms = sf_now_ms(),
         .done = on_head,
         .owner = survey,

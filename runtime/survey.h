@@ -6,21 +6,27 @@
 #include "io/load.h"
 #include "io/probe.h"
 
+/* Of remote shards, before sizes that were found earlier are used again. */
+#define SF_RECHECKED_SHARDS 16
+
 /** Set the first group, and zero the rest. */
 typedef struct {
     sf_source *sources;
     uint32_t shards;
     const char *cache_folder; /* may be empty */
+    sf_strays *strays;
     sf_waker waker;
 
-    uint64_t total_bytes;  /* once the sizes are known */
+    bool has_pipes, has_compressed_names;
+    bool has_sizes;
+    uint64_t total_bytes;  /* as they are stored; a pipe has none */
     uint64_t sample_bytes; /* the mean over the dataset's head, once that is read */
     bool nested;           /* a member of the head is a tar */
 
     sf_failure
         failure; /* may come late, since sizes from the cache are checked in the background */
     sf_probe *probe, *recheck;
-    bool sizes_from_cache;
+    bool is_listed, sizes_from_cache;
     sf_load *load;
     uint32_t head_shard;
 } sf_survey;
@@ -28,6 +34,10 @@ typedef struct {
 /* Each returns 0, SF_PENDING or a negative cause. The head needs the sizes. */
 int sf_survey_sizes(sf_survey *survey, sf_failure *failure);
 int sf_survey_head(sf_survey *survey, sf_failure *failure);
+
+/** Whether shards cannot be cut into pieces, by the rule in docs/order.md. It needs the head, or an
+ * index. */
+bool sf_survey_needs_whole_shards(const sf_survey *survey);
 
 /** The failure of a dataset without samples. */
 int sf_survey_fail_empty(const sf_survey *survey, sf_failure *failure);

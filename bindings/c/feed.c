@@ -4,24 +4,46 @@
 #include <stdlib.h>
 #include <string.h>
 
-static int open_feed(const sf_settings *given, sf_feed *feed, sf_failure *failure)
+typedef struct {
+    sf_informant informant;
+    sf_question question;
+} server_informant;
+
+static int ask_server(sf_informant *self, sf_message_type type, const sf_open *open, char **finding,
+                      size_t *bytes, sf_failure *failure)
+{
+    sf_question question = SF_CONTAINER(self, server_informant, informant)->question;
+    question.type = type;
+    question.open = open;
+    return sf_connection_ask(&question, finding, bytes, failure);
+}
+
+static int open_feed(const sf_settings *given, bool (*is_interrupted)(void), sf_feed *feed,
+                     sf_failure *failure)
 {
     sf_settings settings;
     sf_open open;
     int rc = sf_settings_read(given, &settings, failure);
-    if (rc == 0)
-        rc = sf_settings_encode(&settings, &open, failure);
     if (rc != 0)
         return rc;
     const char *program = settings.server_program ? settings.server_program : "shardfeed";
-    return sf_client_open(&feed->client, &open, program, failure);
+    server_informant server = {{ask_server},
+                               {.program = program, .is_interrupted = is_interrupted}};
+    rc = sf_settings_encode(&settings, &server.informant, &open, failure);
+    return rc != 0 ? rc : sf_client_open(&feed->client, &open, program, failure);
 }
 
 int sf_feed_open(const sf_settings *settings, sf_feed **out, sf_error *err)
 {
+    return sf_feed_open_unless(settings, NULL, out, err);
+}
+
+int sf_feed_open_unless(const sf_settings *settings, bool (*is_interrupted)(void), sf_feed **out,
+                        sf_error *err)
+{
     sf_failure failure;
     sf_feed *feed = malloc(sizeof *feed);
-    int rc = feed ? open_feed(settings, feed, &failure) : sf_fail_memory(&failure);
+    int rc = feed ? open_feed(settings, is_interrupted, feed, &failure) : sf_fail_memory(&failure);
     if (rc < 0)
         free(feed);
     *out = rc < 0 ? NULL : feed;
@@ -142,6 +164,7 @@ int sf_feed_stats(sf_feed *feed, sf_stats *stats, sf_error *err)
         .memory_bytes = gauges[SF_GAUGE_MEMORY],
         .memory_limit_bytes = gauges[SF_GAUGE_MEMORY_LIMIT],
         .skipped = feed->client.skipped,
+        .bytes_from_cache = gauges[SF_GAUGE_CACHED_BYTES],
     };
     memcpy(stats, &all, sf_min(stats->struct_size, sizeof all));
     return 0;

@@ -19,19 +19,37 @@ int sf_report(int rc, const sf_failure *failure, sf_error *err);
 
 /** Copy a caller's settings, which may be those of an older or newer header. */
 int sf_settings_read(const sf_settings *given, sf_settings *settings, sf_failure *failure);
-/** Apply defaults and the environment, expand the patterns and check everything. */
-int sf_settings_encode(const sf_settings *settings, sf_open *open, sf_failure *failure);
+/** Who answers a LIST or FETCH message. The caller frees *finding. */
+typedef struct sf_informant {
+    int (*ask)(struct sf_informant *self, sf_message_type type, const sf_open *question,
+               char **finding, size_t *bytes, sf_failure *failure);
+} sf_informant;
+
+/** Apply defaults and the environment, find the shards and check everything. Without an informant
+ * it does no I/O, and takes globs, folders and lists for shards. */
+int sf_settings_encode(const sf_settings *settings, sf_informant *informant, sf_open *open,
+                       sf_failure *failure);
+
+/** sf_feed_open(), which gives up if is_interrupted says so while it waits. That may be NULL. */
+int sf_feed_open_unless(const sf_settings *settings, bool (*is_interrupted)(void), sf_feed **out,
+                        sf_error *err);
 
 /** A stream's spec while it is put together, and the memory behind it. */
 typedef struct {
     sf_stream_spec stream;
     sf_dataset_spec *datasets;
-    sf_strings shards;
+    sf_shard_list shards;
+    sf_feed_spec feed;
+    sf_informant *informant;
+    const char *aws_command;
     sf_strings owned; /* any blocks from malloc */
 } sf_draft;
 
 /** Zeroed memory that lasts as long as the draft, or NULL. */
 void *sf_draft_allocate(sf_draft *draft, size_t count, size_t item_bytes);
+/** Append the shards that a dataset's urls stand for, and fill in its index and its accounts. */
+int sf_draft_shards(sf_draft *draft, const sf_settings *settings, sf_dataset_spec *dataset,
+                    sf_failure *failure);
 /** Set the parts and weights of a draft that has its datasets, which `settings` describe. */
 int sf_draft_sources(sf_draft *draft, const sf_settings *settings, const sf_settings *datasets,
                      sf_failure *failure);

@@ -4,6 +4,7 @@ api_sources = files(
     'feed.c',
     'ranks.c',
     'settings.c',
+    'shards.c',
     'size.c',
     'sources.c',
 )

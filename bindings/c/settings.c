@@ -1,6 +1,5 @@
 #include "bindings/c/internal.h"
 #include "io/fields.h"
-#include "io/pattern.h"
 
 #include <stdio.h>
 
@@ -56,28 +55,6 @@ int sf_settings_read(const sf_settings *given, sf_settings *settings, sf_failure
 static uint32_t or_default(uint32_t value, uint32_t fallback)
 {
     return value ? value : fallback;
-}
-
-/* Append the locations that patterns stand for. */
-static int locate(const char *const *patterns, size_t count, sf_strings *found, sf_failure *failure)
-{
-    size_t first = found->count;
-    for (size_t i = 0; i < count; i++) {
-        int rc = sf_pattern_expand(patterns[i], found, failure);
-        if (rc < 0) {
-            sf_failure_prefix(failure, "%s", sf_url_redact(patterns[i]).text);
-            return rc;
-        }
-    }
-    for (size_t i = first; i < found->count; i++) {
-        char *location;
-        int rc = sf_url_normalize(found->items[i], &location, failure);
-        if (rc < 0)
-            return rc;
-        free(found->items[i]);
-        found->items[i] = location;
-    }
-    return 0;
 }
 
 static int make_feed_spec(const sf_settings *settings, sf_feed_spec *feed, sf_failure *failure)
@@ -150,28 +127,12 @@ void *sf_draft_allocate(sf_draft *draft, size_t count, size_t item_bytes)
     return sf_strings_adopt(&draft->owned, block) ? block : NULL;
 }
 
-static int locate_index(sf_draft *draft, const char *pattern, sf_dataset_spec *dataset,
-                        sf_failure *failure)
-{
-    size_t first = draft->owned.count;
-    int rc = pattern ? locate(&pattern, 1, &draft->owned, failure) : 0;
-    if (rc < 0) {
-        sf_failure_prefix(failure, "index");
-        return rc;
-    }
-    dataset->index_count = (uint32_t)(draft->owned.count - first);
-    const char **files = sf_draft_allocate(draft, dataset->index_count, sizeof *files);
-    for (uint32_t i = 0; files && i < dataset->index_count; i++)
-        files[i] = draft->owned.items[first + i];
-    dataset->index = files;
-    return files ? 0 : sf_fail_memory(failure);
-}
-
 static int add_dataset(sf_draft *draft, const sf_settings *settings, const sf_access *access,
                        sf_failure *failure)
 {
     sf_dataset_spec *dataset = &draft->datasets[draft->stream.dataset_count++];
-    *dataset = (sf_dataset_spec){.access = *access, .first_shard = (uint32_t)draft->shards.count};
+    *dataset = (sf_dataset_spec){.access = *access,
+                                 .first_shard = (uint32_t)draft->shards.locations.count};
     dataset->access.headers = settings->headers;
     dataset->access.header_count = (uint32_t)settings->header_count;
     char *requirement;
@@ -182,11 +143,7 @@ static int add_dataset(sf_draft *draft, const sf_settings *settings, const sf_ac
     if (!sf_strings_adopt(&draft->owned, requirement))
         return sf_fail_memory(failure);
     dataset->requirement = requirement;
-    rc = locate(settings->urls, settings->url_count, &draft->shards, failure);
-    dataset->shards = (uint32_t)draft->shards.count - dataset->first_shard;
-    if (rc == 0 && dataset->shards == 0)
-        return sf_fail(failure, SF_CAUSE_SETTING, "the dataset is empty: urls names no shard");
-    return rc < 0 ? rc : locate_index(draft, settings->index, dataset, failure);
+    return sf_draft_shards(draft, settings, dataset, failure);
 }
 
 static int add_datasets(sf_draft *draft, const sf_settings *settings, sf_failure *failure)
@@ -213,27 +170,35 @@ static int add_datasets(sf_draft *draft, const sf_settings *settings, sf_failure
         if (rc == 0)
             rc = add_dataset(draft, &each[i], &access, failure);
     }
-    draft->stream.locations = (const char *const *)draft->shards.items;
-    draft->stream.shards = (uint32_t)draft->shards.count;
+    draft->stream.locations = (const char *const *)draft->shards.locations.items;
+    draft->stream.hints = draft->shards.hints;
+    draft->stream.shards = (uint32_t)draft->shards.locations.count;
     return rc < 0 ? rc : sf_draft_sources(draft, settings, each, failure);
 }
 
-int sf_settings_encode(const sf_settings *settings, sf_open *open, sf_failure *failure)
+int sf_settings_encode(const sf_settings *settings, sf_informant *informant, sf_open *open,
+                       sf_failure *failure)
 {
-    sf_feed_spec feed;
     sf_draft draft = {
         .stream.order = {settings->seed, settings->piece_bytes, settings->epoch_size,
                          or_default(settings->lanes, DEFAULT_LANES), settings->shuffle},
         .stream.memory_bytes = settings->memory_bytes,
+        .stream.cache_bytes = settings->cache_bytes,
+        .informant = informant,
+        .aws_command = settings->aws_key_command ? settings->aws_key_command
+                                                 : SF_FIRST_SET("SHARDFEED_AWS_KEY_COMMAND"),
     };
-    int rc = make_feed_spec(settings, &feed, failure);
+    int rc = make_feed_spec(settings, &draft.feed, failure);
     if (rc == 0)
         rc = find_cache_folder(&draft, failure);
+    if (rc == 0 && settings->cache_bytes && !*draft.stream.cache_folder)
+        rc = sf_fail(failure, SF_CAUSE_SETTING,
+                     "cache_size needs a folder: set SHARDFEED_CACHE or HOME");
     if (rc == 0)
         rc = add_datasets(&draft, settings, failure);
     if (rc == 0)
-        rc = sf_open_encode(open, &feed, &draft.stream, failure);
+        rc = sf_open_encode(open, &draft.feed, &draft.stream, failure);
     sf_strings_free(&draft.owned);
-    sf_strings_free(&draft.shards);
+    sf_shard_list_free(&draft.shards);
     return rc;
 }

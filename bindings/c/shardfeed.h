@@ -83,7 +83,7 @@ typedef struct {
 typedef struct sf_settings {
     size_t struct_size; /* sizeof(sf_settings) */
 
-    const char *const *urls; /* each a URL, a path or a brace pattern */
+    const char *const *urls; /* each a URL, path, pattern, folder or list; see docs/sources.md */
     size_t url_count;
     const char *const *headers; /* each "Name: value"; sent to the shards' own origins only */
     size_t header_count;
@@ -135,14 +135,20 @@ typedef struct sf_settings {
     size_t difficulty_count;
     const sf_curriculum_step *curriculum;
     size_t curriculum_step_count;
+
+    uint64_t cache_bytes; /* of shards on the local disk, for all jobs together; default: none */
+    /* A shell command that prints S3's keys as a credential_process does, for when neither the
+     * environment nor the profile has any. Default: SHARDFEED_AWS_KEY_COMMAND. */
+    const char *aws_key_command;
 } sf_settings;
 
 typedef struct sf_feed sf_feed;
 typedef struct sf_batch sf_batch;
 
 /** Check the settings and connect to this machine's server, starting it if need be. Nothing in
- * `settings` is used afterwards. Shards are examined in the background, so their errors come from
- * sf_feed_next(). Returns 0 or a negative code; unless 0, *out is NULL. */
+ * `settings` is used afterwards. It waits while remote lists and listings are read. Shards are
+ * examined in the background, so their errors come from sf_feed_next(). Returns 0 or a negative
+ * code; unless 0, *out is NULL. */
 SF_API int sf_feed_open(const sf_settings *settings, sf_feed **out, sf_error *err);
 
 /** Batches that are still borrowed stay valid. Takes NULL. */
@@ -203,6 +209,7 @@ typedef struct {
     uint64_t memory_bytes;       /* shared memory in use */
     uint64_t memory_limit_bytes; /* 0 until the shards have been examined */
     uint64_t skipped;            /* this feed's share of the samples that lacked a required field */
+    uint64_t bytes_from_cache;   /* read from the disk cache, and so not fetched */
 } sf_stats;
 
 SF_API int sf_feed_stats(sf_feed *feed, sf_stats *stats, sf_error *err);

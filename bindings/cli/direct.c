@@ -1,7 +1,7 @@
 #include "bindings/cli/direct.h"
 
-#include "bindings/c/internal.h"
 #include "bindings/cli/commands.h"
+#include "runtime/inquiry.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -17,14 +17,42 @@ static void do_nothing(sf_timer *timer)
     (void)timer;
 }
 
+void direct_keep_turning(void *owner)
+{
+    (void)owner;
+}
+
+static int inquire(sf_informant *self, sf_message_type type, const sf_open *question,
+                   char **finding, size_t *bytes, sf_failure *failure)
+{
+    direct *io = SF_CONTAINER(self, direct, informant);
+    sf_inquiry inquiry;
+    int rc = sf_inquiry_start(&inquiry, type, question, io->pool,
+                              (sf_waker){direct_keep_turning, NULL}, failure);
+    while (rc == 0 && !inquiry.has_ended)
+        sf_reactor_turn(io->reactor);
+    if (rc == 0 && (rc = inquiry.failure.cause) < 0) {
+        *failure = inquiry.failure;
+    } else if (rc == 0) {
+        *finding = inquiry.finding;
+        *bytes = inquiry.bytes;
+        inquiry.finding = NULL;
+    }
+    sf_inquiry_close(&inquiry);
+    return rc;
+}
+
 int direct_open(direct *io, const sf_settings *settings, sf_failure *failure)
 {
-    *io = (direct){.tick.fire = do_nothing, .shown_ms = sf_now_ms()};
+    *io = (direct){.informant = {inquire}, .tick.fire = do_nothing, .shown_ms = sf_now_ms()};
     signal(SIGPIPE, SIG_IGN); /* a connection may break */
-    int rc = sf_settings_encode(settings, &io->open, failure);
+    sf_reactor_kind kind;
+    int rc = sf_reactor_kind_from_environment(&kind, failure);
     if (rc == 0)
-        rc = sf_reactor_open(io->open.feed.reactor, &io->reactor, failure);
-    return rc < 0 ? rc : sf_pool_open(io->reactor, &io->pool, failure);
+        rc = sf_reactor_open(kind, &io->reactor, failure);
+    if (rc == 0)
+        rc = sf_pool_open(io->reactor, &io->pool, failure);
+    return rc < 0 ? rc : sf_settings_encode(settings, &io->informant, &io->open, failure);
 }
 
 void direct_close(direct *io)
@@ -59,7 +87,7 @@ void direct_wait(direct *io, const char *activity, uint64_t done, uint64_t total
 void direct_wait_for_survey(direct *io, const sf_dataset *dataset)
 {
     const sf_survey *survey = &dataset->survey;
-    uint32_t done = survey->total_bytes ? survey->shards : 0;
+    uint32_t done = survey->has_sizes ? survey->shards : 0;
     direct_wait(io, "sizing", survey->probe ? sf_probe_progress(survey->probe) : done,
                 survey->shards, "shards");
 }

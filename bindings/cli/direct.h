@@ -2,10 +2,11 @@
 #ifndef SF_BINDINGS_CLI_DIRECT_H
 #define SF_BINDINGS_CLI_DIRECT_H
 
-#include "bindings/c/shardfeed.h"
+#include "bindings/c/internal.h"
 #include "runtime/dataset.h"
 
 typedef struct {
+    sf_informant informant;
     sf_open open;
     sf_reactor *reactor;
     sf_pool *pool;
@@ -17,6 +18,9 @@ typedef struct {
 /** Close it in any case. */
 int direct_open(direct *io, const sf_settings *settings, sf_failure *failure);
 void direct_close(direct *io);
+
+/** A waker's call, for those who look again after each turn anyway. */
+void direct_keep_turning(void *owner);
 
 /** Wait for one turn of the reactor. On a terminal this draws a bar on stderr; in a log it writes
  * a line now and then. */

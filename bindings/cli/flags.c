@@ -55,7 +55,9 @@ static bool read_size(const flag *f, const char *text)
 {
     uint64_t *bytes = f->value;
     *bytes = 0;
-    return strcmp(text, "auto") == 0 || (sf_size_parse(text, bytes, NULL) == 0 && *bytes > 0);
+    if (strcmp(text, "auto") == 0)
+        return f->positive;
+    return sf_size_parse(text, bytes, NULL) == 0 && (*bytes > 0 || !f->positive);
 }
 
 static bool read_seconds(const flag *f, const char *text)
@@ -100,7 +102,9 @@ static const char *read_value(const flag *f, const char *text)
             return NULL;
         return f->positive ? "a positive whole number" : "a whole number";
     case FLAG_SIZE:
-        return read_size(f, text) ? NULL : "a size such as 512MiB, or auto";
+        if (read_size(f, text))
+            return NULL;
+        return f->positive ? "a size such as 512MiB, or auto" : "a size such as 512MiB, or 0";
     case FLAG_SECONDS:
         return read_seconds(f, text) ? NULL : "a positive number of seconds";
     case FLAG_CHOICE:

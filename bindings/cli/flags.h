@@ -11,7 +11,7 @@ typedef enum {
     FLAG_TEXTS,   /* sf_strings: the flag may repeat */
     FLAG_U32,     /* uint32_t */
     FLAG_U64,     /* uint64_t */
-    FLAG_SIZE,    /* uint64_t, with "auto" as 0 */
+    FLAG_SIZE,    /* uint64_t, with "auto" as 0 if it is `positive` */
     FLAG_SECONDS, /* uint32_t, in milliseconds */
     FLAG_CHOICE,  /* an enum, counting the words in `argument` */
 } flag_type;

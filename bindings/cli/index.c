@@ -30,7 +30,9 @@ typedef struct {
 static part_path path_of(const indexing *job, uint32_t shard)
 {
     const sf_source *source = &job->dataset.sources[shard];
-    uint64_t key = sf_key_fold(sf_hash_text(sf_url_redact(source->location).text), source->version);
+    sf_url_label label = sf_url_redact(source->location); /* a signature may be new in each run */
+    const char *name = sf_url_is_pipe(source->location) ? source->location : label.text;
+    uint64_t key = sf_key_fold(sf_hash_text(name), source->version);
     part_path path;
     snprintf(path.text, sizeof path.text, "%s/%" PRIu32 "-%016" PRIx64, job->folder, shard, key);
     return path;
@@ -65,11 +67,6 @@ static int save_part(void *owner, uint32_t shard, const sf_index_entry *entry, u
     return rc;
 }
 
-static void keep_turning(void *owner)
-{
-    (void)owner;
-}
-
 static int scan_share(indexing *job, sf_failure *failure)
 {
     const sf_split *split = &job->io.open.feed.split;
@@ -78,7 +75,7 @@ static int scan_share(indexing *job, sf_failure *failure)
     for (uint32_t shard = split->rank; shard < shards; shard += split->world_size) {
         sf_index_entry entry;
         job->to_scan[shard] = !load_part(job, shard, &entry, NULL);
-        bytes += job->to_scan[shard] ? job->dataset.sources[shard].bytes : 0;
+        bytes += job->to_scan[shard] ? sf_max(job->dataset.sources[shard].bytes, 1) : 0;
     }
     if (bytes > 0 && mkdir(job->folder, 0777) < 0 && errno != EEXIST)
         return sf_fail_errno(failure, errno, "cannot make the folder %s", job->folder);
@@ -165,7 +162,7 @@ static int run(indexing *job, sf_failure *failure)
     job->entries = calloc(open->stream.shards, sizeof *job->entries);
     if (!job->to_scan || !job->entries ||
         !sf_dataset_open(&job->dataset, &open->stream, 0, job->io.pool, requests,
-                         (sf_waker){keep_turning, NULL}))
+                         (sf_waker){direct_keep_turning, NULL}))
         return sf_fail_memory(failure);
     job->dataset.survey.cache_folder = ""; /* an index has to be of the shards as they are now */
     int rc;

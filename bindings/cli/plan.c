@@ -51,17 +51,12 @@ static machine_load load_of(const sf_part *part, const sf_split *splits, uint32_
     if (load.lanes == 0)
         return load;
 
-    sf_piece piece;
-    sf_order_piece(order, 0, 0, 0, &piece);
-    sf_window_shape shape = sf_part_shape(part, &piece, 0);
-    uint64_t own_bytes = shape.scan.end
-                             ? order->total_bytes / order->pieces
-                             : sf_min(sf_max(shape.scan.min_bytes,
-                                             shape.scan.min_samples * sf_part_sample_bytes(part)),
-                                      order->total_bytes / order->pieces);
-    double windows = plan->epoch_bytes * load.lanes / lanes / (double)own_bytes;
-    uint64_t overlap = part->dataset->catalog ? 0 : sf_part_overlap_bytes(part, own_bytes);
-    load.bytes += windows * (double)(own_bytes + overlap);
+    uint64_t own_bytes = sf_max(sf_part_mean_bytes(part), 1);
+    double stored_share = (double)order->total_bytes / (double)part->likely_bytes;
+    double windows = plan->epoch_bytes / stored_share * load.lanes / lanes / (double)own_bytes;
+    bool overlaps = !part->dataset->catalog && part->likely_bytes == order->total_bytes;
+    uint64_t overlap = overlaps ? sf_part_overlap_bytes(part, own_bytes) : 0;
+    load.bytes += windows * (double)(own_bytes + overlap) * stored_share;
     load.requests +=
         windows * (double)sf_max((own_bytes + SF_LOAD_PART_BYTES / 2) / SF_LOAD_PART_BYTES, 1);
     return load;
@@ -75,7 +70,7 @@ static void count_samples(const sf_stream *stream, const sf_split *split, foreca
     uint64_t epoch_size = stream->open.stream.order.epoch_size;
     plan->estimated = !epoch_size && (!stored || *dataset->spec->requirement);
     if (!stored)
-        stored = sf_max(dataset->survey.total_bytes / sf_part_sample_bytes(stream->parts), 1);
+        stored = sf_max(stream->parts->likely_bytes / sf_part_sample_bytes(stream->parts), 1);
     plan->samples = epoch_size ? epoch_size : stored;
     plan->epoch_bytes =
         (double)dataset->survey.total_bytes * (double)plan->samples / (double)stored;
@@ -194,6 +189,9 @@ static int show(direct *io, const job_shape *shape, sf_failure *failure)
     forecast plan = {.warnings = json_array()};
     *failure = stream->failure;
     rc = stream->failure.cause;
+    if (rc == 0 && stream->datasets->survey.has_pipes)
+        rc = sf_fail(failure, SF_CAUSE_SETTING,
+                     "a plan needs the shards' sizes, and a pipe has none");
     if (rc == 0 && !predict(stream, shape, &plan))
         rc = sf_fail_memory(failure);
     if (rc == 0)

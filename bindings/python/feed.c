@@ -28,14 +28,23 @@ const sf_py_selection *sf_py_feed_selection(PyObject *feed)
     return &((feed_object *)feed)->selection;
 }
 
+/* A handler's exception stays set, for open_feed() to pass on. */
+static bool is_interrupted(void)
+{
+    PyGILState_STATE state = PyGILState_Ensure();
+    bool raised = PyErr_CheckSignals() < 0;
+    PyGILState_Release(state);
+    return raised;
+}
+
 static bool open_feed(feed_object *self, const sf_settings *settings)
 {
     sf_error err;
     PyThreadState *thread = PyEval_SaveThread();
-    int rc = sf_feed_open(settings, &self->feed, &err);
+    int rc = sf_feed_open_unless(settings, is_interrupted, &self->feed, &err);
     PyEval_RestoreThread(thread);
     if (rc < 0)
-        return sf_py_raise(err.message) != NULL;
+        return !PyErr_Occurred() && sf_py_raise(err.message) != NULL;
     self->client = &self->feed->client;
     self->selection.stream = &self->client->open.stream;
     self->marks_bytes = sf_place_bytes(&self->selection.stream->places) - MARKS_OFFSET;
@@ -339,10 +348,10 @@ static PyObject *feed_stats(PyObject *object, PyObject *unused)
     if (sf_feed_stats(((feed_object *)object)->feed, &stats, &err) < 0)
         return sf_py_raise(err.message);
 #define COUNTER(name) #name, (unsigned long long)stats.name
-    return Py_BuildValue("{sKsssKsKsKsKsKsKsK}", COUNTER(server_pid), "io", stats.io,
+    return Py_BuildValue("{sKsssKsKsKsKsKsKsKsK}", COUNTER(server_pid), "io", stats.io,
                          COUNTER(requests), COUNTER(retries), COUNTER(throttled),
-                         COUNTER(bytes_fetched), COUNTER(bytes_direct), COUNTER(memory_bytes),
-                         COUNTER(memory_limit_bytes));
+                         COUNTER(bytes_fetched), COUNTER(bytes_direct), COUNTER(bytes_from_cache),
+                         COUNTER(memory_bytes), COUNTER(memory_limit_bytes));
 #undef COUNTER
 }
 

@@ -12,6 +12,7 @@ python.install_sources(
     files(
         'shardfeed/__init__.py',
         'shardfeed/__main__.py',
+        'shardfeed/_aws_keys.py',
         'shardfeed/_buffers.py',
         'shardfeed/_collate.py',
         'shardfeed/_curriculum.py',

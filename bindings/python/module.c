@@ -72,7 +72,7 @@ static PyObject *check_settings(PyObject *module, PyObject *args, PyObject *keyw
     sf_failure failure;
     PyObject *result = NULL;
     if (sf_py_settings_read(&given, args, keywords))
-        result = sf_settings_encode(&given.settings, &open, &failure) < 0
+        result = sf_settings_encode(&given.settings, NULL, &open, &failure) < 0
                      ? sf_py_raise(failure.text)
                      : Py_NewRef(Py_None);
     sf_open_free(&open);

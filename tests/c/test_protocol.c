@@ -6,18 +6,27 @@
 #include <sys/socket.h>
 
 static const char *const headers[] = {"A: 1", "B: 2"};
+static const char *const variables[] = {"PATH=/bin"};
+static const sf_hint hints[] = {{0}, {10240, 5, true, false}};
 static const char *const locations[] = {"/d/a.tar", "https://data.test/b.tar"};
 static const sf_feed_spec feed = {{8, 1, 4, SF_SLICE_DROP}, 9, 2, 32, 1, 3, 2};
 static const char *const index_files[] = {"/d/index"};
 static const sf_dataset_spec datasets[] = {
-    {{"plain", "secure", "", "/ca.pem", "/ca", headers, 2, 100, 200},
+    {{{{"plain", "secure", "", "/ca.pem", "/ca", .folder = "/work"}},
+      headers,
+      variables,
+      2,
+      1,
+      100,
+      200},
      "cls/jpg;png",
      NULL,
      0,
      0,
      1,
-     0},
-    {{"", "", "", "", "", NULL, 0, 1, 1}, "", index_files, 1, 1, 1, 77},
+     0,
+     false},
+    {{.stall_timeout_ms = 1}, "", index_files, 1, 1, 1, 77, true},
 };
 static const uint64_t ids[] = {5, 3}, starts[] = {0, 50}, weights[] = {1, 0, 2, 3};
 static const sf_part_spec parts[] = {{0, 32, 11, NULL, 0, 0}, {1, 4, 12, ids, 2, 0}};
@@ -30,6 +39,7 @@ static const sf_stream_spec stream = {
     .parts = parts,
     .weights = {2, 2, starts, weights},
     .locations = locations,
+    .hints = hints,
     .shards = 2,
 };
 

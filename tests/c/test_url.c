@@ -31,8 +31,12 @@ static void bad_urls_are_refused_without_their_secrets(void **state)
         const char *text, *message;
     } cases[] = {
         {"", "empty"},
-        {"s3://bucket/a?secret", "unsupported URL scheme"},
-        {"pipe:fetch --token secret", "unsupported URL scheme"},
+        {"ftp://host/a?secret", "unsupported URL scheme"},
+        {"PIPE:fetch --token secret", "unsupported URL scheme"},
+        {"s3://id:a/secret@bucket/a", "bucket's name is malformed"},
+        {"gs://", "bucket's name is malformed"},
+        {"hf://datasets/", "the form is"},
+        {"hf://datasets/a/b@/c.tar", "the form is"},
         {"file://host/a", "no host"},
         {"http://u:secret@h/a\r\nb", "control character"},
         {"http://u:secret@/a", "host or port"},

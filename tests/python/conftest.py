@@ -13,6 +13,19 @@ from tests.support.shards import Shards, tar_bytes
 
 processes.use_test_server()
 
+OWN_AND_ACCOUNTS = (
+    "SHARDFEED_",
+    "AWS_",
+    "S3_",
+    "HF_TOKEN",
+    "HF_ENDPOINT",
+    "HUGGING_",
+    "GCS_",
+    "GOOGLE_",
+    "CLOUDSDK_",
+    "STORAGE_",
+)
+
 
 @pytest.fixture(autouse=True)
 def server_socket(tmp_path_factory, monkeypatch, caplog, request):
@@ -20,8 +33,12 @@ def server_socket(tmp_path_factory, monkeypatch, caplog, request):
     folder = tmp_path_factory.mktemp("server")
     for name in list(os.environ):
         launcher = name in ("RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE") or name.startswith("SLURM_")
-        if launcher or name.lower().endswith("_proxy") or name.startswith("SHARDFEED_"):
+        if launcher or name.lower().endswith("_proxy") or name.startswith(OWN_AND_ACCOUNTS):
             monkeypatch.delenv(name)
+    # No test may find the user's accounts, or ask a cloud's metadata address for one.
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    for name in ["AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG", "HF_HOME"]:
+        monkeypatch.setenv(name, str(folder / name.lower()))
     monkeypatch.setenv("SHARDFEED_SERVER", str(folder / "socket"))
     monkeypatch.setenv("SHARDFEED_CACHE", str(folder / "cache"))
     monkeypatch.setenv("ASAN_OPTIONS", f"log_path={folder}/report:handle_abort=1")
@@ -113,3 +130,9 @@ def huge(tmp_path, nginx):
         file.write(tar_bytes((f"{i}.bin", b"") for i in range(20))[:-1024] + member.tobuf())
         file.truncate(file.tell() + member.size + 1024)
     return f"{nginx(tmp_path).url}/huge.tar"
+
+
+@pytest.fixture
+def stand_in():
+    with contextlib.ExitStack() as stack:
+        yield lambda server: stack.enter_context(contextlib.closing(server))

@@ -7,15 +7,10 @@ import pytest
 import shardfeed
 from shardfeed import Dataset, Loader
 from tests.support.nginx import free_port
+from tests.support.orders import error_of
 from tests.support.shards import Shards, epoch_of, flat, keys_of, tar_bytes
 
 SHUFFLES = [True, "shards", False]
-
-
-def error_of(source, batch_size=8, **settings):
-    with pytest.raises(shardfeed.Error) as caught, Loader(source, batch_size, **settings) as loader:
-        epoch_of(loader)
-    return str(caught.value)
 
 
 @pytest.mark.parametrize(
@@ -61,7 +56,7 @@ def test_an_impossible_setting_is_named_at_once(small, settings, message):
         ("{0..9999999999}.tar", "at most 1000000 shards"),
         ("${NOWHERE}/a.tar", "WDS_NOWHERE is not set"),
         ("/no/such/shard.tar", "/no/such/shard.tar: No such file"),
-        ("/usr", "/usr: is a folder"),
+        ("/usr", "/usr: the folder has no shard"),
     ],
 )
 def test_a_wrong_url(urls, message):
@@ -126,10 +121,12 @@ def test_a_redirect_loop_and_a_redirect_to_a_file(small, nginx):
         (b"", "empty (0 bytes)"),
         (b"hello\n", "not a tar file"),
         (bytes(range(1, 256)) * 2000, "not a tar file"),
-        (gzip.compress(tar_bytes([("a.txt", b"")])), "compressed with gzip"),
+        (gzip.compress(b"PAR1" + bytes(range(1, 256)) * 9), "a Parquet file"),
+        (b"PAR1" + bytes(9000), "a Parquet file; convert"),
+        (b"PK\3\4" + bytes(9000), "a zip file; unpack"),
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
     ],
-    ids=["empty", "text", "binary", "gzip", "lfs"],
+    ids=["empty", "text", "binary", "compressed-parquet", "parquet", "zip", "lfs"],
 )
 def test_a_file_that_is_no_tar(tmp_path, nginx, shuffle, content, cause):
     shards = Shards(tmp_path, [50, 50, 50])

@@ -1,11 +1,14 @@
+import json
+import re
 import shutil
+import subprocess
 import time
 
 import pytest
 
 import shardfeed
 from shardfeed import Dataset, Loader
-from tests.support.processes import reports, start_trainer, wait_until
+from tests.support.processes import reports, run, start_python, start_trainer, wait_until
 from tests.support.shards import Shards, epoch_of, keys_of
 
 
@@ -23,7 +26,8 @@ def read_and_compare(shards, base, headers=None, **settings):
 def test_plain_http_goes_straight_into_shared_memory(large, nginx, reactor, shuffle):
     stats = read_and_compare(large, nginx(large.folder).url, shuffle=shuffle)
     assert stats["io"] == reactor
-    assert stats["bytes_direct"] == stats["bytes_fetched"] >= large.total_bytes
+    probes = 512 * len(large.paths)
+    assert stats["bytes_direct"] == stats["bytes_fetched"] - probes >= large.total_bytes
     assert stats["retries"] == 0
 
 
@@ -173,3 +177,22 @@ def test_a_proxy_is_used_unless_no_proxy_names_the_host(small, nginx, monkeypatc
     monkeypatch.setenv("no_proxy", "example.org, 127.0.0.1")
     assert read_and_compare(small, origin.url)["bytes_direct"] > 0
     assert origin.take_requests() and not unused.take_requests()
+
+
+@pytest.mark.parametrize("flags", ["--no-range", "--no-range --chunked --no-head"])
+@pytest.mark.parametrize("shuffle", ["true", "shards"])
+def test_without_range_each_shard_is_downloaded_once(large, faulty, flags, shuffle):
+    url = large.at(faulty(large.folder, flags).url)
+    flags = ["--json", "--memory=16MiB", "--lanes=8", "--piece-size=512KiB", "--epochs=2"]
+    result = json.loads(run("bench", url, *flags, f"--shuffle={shuffle}"))
+    assert result["samples"] == 2 * len(large.samples)
+    assert result["bytes_fetched"] < 1.01 * large.total_bytes
+
+
+def test_pythons_own_server(small, reactor):
+    command = ["-u", "-m", "http.server", "-b", "127.0.0.1", "-d", small.folder, "0"]
+    with start_python(*command, stderr=subprocess.DEVNULL) as server:
+        try:
+            read_and_compare(small, re.search(r"http://[\d.:]+", server.stdout.readline())[0])
+        finally:
+            server.kill()

@@ -57,7 +57,10 @@ def test_the_order_is_the_same_with_an_index_and_without(tmp_path, index_of, cas
 @pytest.mark.parametrize("piece_size", [512, 1536, 4000])
 def test_pieces_agree_where_keys_repeat(tmp_path, index_of, piece_size):
     rng = random.Random(piece_size)
-    names = [f"{rng.choice('aab')}.{rng.choice('xyz')}" if i % 7 else "junk" for i in range(300)]
+    samples = [(rng.choice("aab"), rng.choice(["x", "xy", "xzy", "xyy"])) for _ in range(150)]
+    names = [f"{key}.{field}" for key, fields in samples for field in fields]
+    for _ in range(40):
+        names.insert(rng.randrange(len(names)), "junk")
     path = tmp_path / "a.tar"
     path.write_bytes(tar_bytes((name, rng.randbytes(rng.choice([0, 1, 900]))) for name in names))
     expected = epoch_of(Loader(path, 9, piece_size=piece_size))
@@ -78,7 +81,7 @@ def test_it_is_small_and_serves_any_copy_from_anywhere(large, tmp_path, nginx, i
     )
     loader = Loader(dataset, 64)
     assert len(loader) == 50
-    assert shard_bytes(data) == 8  # the sizes
+    assert shard_bytes(data) == 8 * 512  # the sizes and formats
     assert len(elsewhere.take_requests()) == 3  # its size, its head, and one of eight tables
     large.check(loader)
     assert shard_bytes(data) <= large.total_bytes

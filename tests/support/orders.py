@@ -2,8 +2,10 @@
 
 import itertools
 
-from shardfeed import Loader
-from tests.support.shards import Shards, flat
+import pytest
+
+from shardfeed import Error, Loader
+from tests.support.shards import Shards, epoch_of, flat
 
 
 def steps_of(source, batch_size, *, epoch=0, **settings):
@@ -34,3 +36,15 @@ def random_case(tmp_path, rng):
         "lanes": rng.choice([1, 2, 8, 256]),
         "piece_size": rng.choice(["auto", "auto", 512, 5_000, 60_000]),
     }
+
+
+def all_of(source, batch_size=16, **settings):
+    """An epoch's batches with their bytes."""
+    with Loader(source, batch_size, **settings) as loader:
+        return epoch_of(loader)
+
+
+def error_of(source, batch_size=8, **settings):
+    with pytest.raises(Error) as caught:
+        all_of(source, batch_size, **settings)
+    return str(caught.value)

@@ -53,7 +53,9 @@ def split_name(member):
     """(key, field), or None if the member belongs to no sample."""
     match = re.fullmatch(r"((?:.*/)?[^./]+)\.([^/]*)", member.name, re.DOTALL)
     meta = re.match(r"(\./)*__[^/]*__(/|$)", member.name) or "__MACOSX" in member.name.split("/")
-    return (match[1], match[2].lower()) if match and member.isfile() and not meta else None
+    readme = re.search(r"(^|/)readme\.(md|txt|rst)$", member.name, re.IGNORECASE)
+    is_field = match and member.isfile() and not meta and not readme
+    return (match[1], match[2].lower()) if is_field else None
 
 
 class Shard:

@@ -64,6 +64,7 @@ class Shards:
 
 CLUTTER = [
     ("README", b"no dot"),
+    ("d/README.md", b"# about"),
     ("folder.d", None),
     (".DS_Store", b"x" * 700),
     ("d/._a.jpg", b"fork"),

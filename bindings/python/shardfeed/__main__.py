@@ -3,10 +3,11 @@
 import os
 import sys
 
-from shardfeed._settings import PROGRAM
+from shardfeed._settings import KEY_COMMAND_VARIABLE, PROGRAM, aws_key_command
 
 
 def main() -> None:
+    os.environ[KEY_COMMAND_VARIABLE] = aws_key_command()
     os.execv(PROGRAM, ["shardfeed", *sys.argv[1:]])
 
 

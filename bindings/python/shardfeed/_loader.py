@@ -1,7 +1,6 @@
 import contextlib
 import functools
 import json
-import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, NoReturn
@@ -57,6 +56,7 @@ class Loader:
         worker_timeout: Seconds until a worker that stays at one sample is an error.
         max_requests: In flight to one host from this machine.
         memory: For shard bytes, shared by all ranks on this machine.
+        cache_size: For shard bytes on the local disk, shared by all jobs on this machine.
         stall_timeout: Seconds until a silent request is retried.
         retry_timeout: Seconds until a request that keeps failing is an error.
     """
@@ -87,6 +87,7 @@ class Loader:
         worker_timeout: float = 600,
         max_requests: int = 32,
         memory: int | str = "auto",
+        cache_size: int | str = 0,
         stall_timeout: float = 30,
         retry_timeout: float = 600,
     ) -> None:
@@ -124,7 +125,8 @@ class Loader:
             stall_timeout_ms=milliseconds("stall_timeout", stall_timeout),
             retry_timeout_ms=milliseconds("retry_timeout", retry_timeout, may_be_zero=True),
             held_batches=batches_ahead(num_workers) if self._recipe else 0,
-            server_program=os.fsencode(_settings.PROGRAM),
+            cache_bytes=size("cache_size", cache_size, least=0),
+            **_settings.programs(),
         )
         self._given_ranks = (rank, world_size)
         self._awaits_process_group = None in self._given_ranks and not has_process_group()

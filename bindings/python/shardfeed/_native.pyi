@@ -46,6 +46,8 @@ class Feed:
         retry_timeout_ms: int = ...,
         held_batches: int = ...,
         server_program: bytes = ...,
+        cache_bytes: int = ...,
+        aws_key_command: bytes = ...,
     ) -> None: ...
     # The batch after `place`, or None if the epoch has no more; the place after it; and how many
     # samples were skipped for lack of a field.

@@ -1,15 +1,36 @@
 """Python values as the C core takes them. The core checks the limits that are its own."""
 
 import array
+import importlib.util
 import numbers
 import operator
 import os
+import shlex
+import sys
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any, Literal
 
 from shardfeed._native import Error, parse_size
 
-PROGRAM = os.path.join(os.path.dirname(os.path.abspath(__file__)), "bin", "shardfeed")
+_PACKAGE = os.path.dirname(os.path.abspath(__file__))
+PROGRAM = os.path.join(_PACKAGE, "bin", "shardfeed")
+KEY_COMMAND_VARIABLE = "SHARDFEED_AWS_KEY_COMMAND"
+
+
+def aws_key_command() -> str:
+    if given := os.environ.get(KEY_COMMAND_VARIABLE):
+        return given
+    if "botocore" not in sys.modules and importlib.util.find_spec("botocore") is None:
+        return ""
+    return shlex.join([sys.executable, os.path.join(_PACKAGE, "_aws_keys.py")])
+
+
+def programs() -> dict[str, Any]:
+    """As Feed() takes them."""
+    return {
+        "server_program": os.fsencode(PROGRAM),
+        "aws_key_command": os.fsencode(aws_key_command()),
+    }
 
 
 def whole(name: str, value: Any, *, least: int, bits: int = 32) -> int:
@@ -23,9 +44,9 @@ def whole(name: str, value: Any, *, least: int, bits: int = 32) -> int:
     return number
 
 
-def size(name: str, value: Any) -> int:
+def size(name: str, value: Any, *, least: int = 1) -> int:
     """Bytes, or 0 for "auto"."""
-    if value == "auto":
+    if value == "auto" and least > 0:
         return 0
     if isinstance(value, str):
         try:
@@ -34,7 +55,7 @@ def size(name: str, value: Any) -> int:
             raise Error(f"{name}: {error}") from None
     elif isinstance(value, float) and value.is_integer():
         value = int(value)
-    return whole(name, value, least=1, bits=64)
+    return whole(name, value, least=least, bits=64)
 
 
 def milliseconds(name: str, seconds: Any, *, may_be_zero: bool = False) -> int:

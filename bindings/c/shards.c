@@ -1,0 +1,221 @@
+/* Turns a dataset's urls into its shards, in three steps: patterns, lists, and then globs and
+ * folders. Only the first can give a pipe. */
+#include "bindings/c/internal.h"
+#include "io/accounts.h"
+#include "io/disk.h"
+#include "io/format.h"
+#include "io/glob.h"
+#include "io/list_file.h"
+#include "io/pattern.h"
+
+#include <errno.h>
+
+typedef struct {
+    sf_draft *draft;
+    sf_dataset_spec *dataset;
+    sf_failure *failure;
+    bool list_has_counts;
+} search;
+
+static int expand_patterns(const char *const *patterns, size_t count, sf_shard_list *found,
+                           sf_failure *failure)
+{
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < count; i++) {
+        sf_strings names = {0};
+        rc = sf_pattern_expand(patterns[i], &names, failure);
+        if (rc < 0)
+            sf_failure_prefix(failure, "%s", sf_url_redact(patterns[i]).text);
+        for (size_t n = 0; rc == 0 && n < names.count; n++) {
+            char *location;
+            rc = sf_url_normalize(names.items[n], &location, failure);
+            if (rc == 0)
+                rc = sf_shard_list_add(found, location, (sf_hint){0}, failure);
+        }
+        sf_strings_free(&names);
+    }
+    return rc;
+}
+
+static int read_accounts(const search *s, sf_access *access, char *const *locations, size_t count)
+{
+    if (!s->draft->informant)
+        return 0;
+    return sf_accounts_read(access, (const char *const *)locations, count, s->draft->aws_command,
+                            &s->draft->owned, s->failure);
+}
+
+static int ask(const search *s, sf_message_type type, const sf_access *access,
+               char *const *locations, const sf_hint *hints, size_t count, char **finding,
+               size_t *bytes)
+{
+    static const uint64_t start = 0;
+    static const uint64_t weight = 1;
+    const sf_stream_spec stream = {
+        .order.lanes = 1,
+        .locations = (const char *const *)locations,
+        .hints = hints,
+        .shards = (uint32_t)count,
+        .datasets = &(sf_dataset_spec){.access = *access, .shards = (uint32_t)count},
+        .dataset_count = 1,
+        .parts = &(sf_part_spec){.lanes = 1},
+        .weights = {1, 1, &start, &weight},
+    };
+    sf_informant *informant = s->draft->informant;
+    sf_open question;
+    int rc = sf_open_encode(&question, &s->draft->feed, &stream, s->failure);
+    if (rc < 0)
+        return rc;
+    rc = informant->ask(informant, type, &question, finding, bytes, s->failure);
+    sf_open_free(&question);
+    return rc;
+}
+
+static int read_list(const search *s, char *location, char **text, size_t *bytes)
+{
+    if (!sf_url_is_file(location)) {
+        sf_access access = s->dataset->access;
+        int rc = read_accounts(s, &access, &location, 1);
+        return rc < 0 ? rc
+                      : ask(s, SF_MESSAGE_FETCH, &access, &location, &(sf_hint){0}, 1, text, bytes);
+    }
+    *text = (char *)sf_disk_read(location, SF_MAX_LIST_BYTES + 1, bytes);
+    if (*text && *bytes <= SF_MAX_LIST_BYTES)
+        return 0;
+    return sf_fail(s->failure, SF_CAUSE_SOURCE, "%s: %s", sf_url_redact(location).text,
+                   *text ? "larger than the limit of 256 MiB for a list" : strerror(errno));
+}
+
+static bool is_list(const char *location)
+{
+    if (sf_url_is_file(location))
+        return sf_name_is_list(location) &&
+               (!sf_glob_is_wild(location) || access(location, F_OK) == 0);
+    return !sf_url_is_pipe(location) && sf_name_is_list(sf_url_file_name(location).text);
+}
+
+/* Moves a location on, and leaves NULL in its place. */
+static int pass_on(sf_shard_list *from, size_t nth, sf_shard_list *to, sf_failure *failure)
+{
+    char *location = from->locations.items[nth];
+    from->locations.items[nth] = NULL;
+    return sf_shard_list_add(to, location, from->hints[nth], failure);
+}
+
+static int expand_lists(search *s, sf_shard_list *named, sf_shard_list *found)
+{
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < named->locations.count; i++) {
+        char *location = named->locations.items[i];
+        if (!s->draft->informant || !is_list(location)) {
+            rc = pass_on(named, i, found, s->failure);
+            continue;
+        }
+        char *text = NULL;
+        size_t bytes;
+        rc = read_list(s, location, &text, &bytes);
+        if (rc == 0)
+            rc = sf_list_file_parse(location, text, bytes, found, &s->list_has_counts, s->failure);
+        free(text);
+    }
+    return rc;
+}
+
+static int expand_local(const search *s, sf_shard_list *named, sf_shard_list *found)
+{
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < named->locations.count; i++) {
+        const char *location = named->locations.items[i];
+        if (!s->draft->informant || !sf_url_is_file(location)) {
+            rc = pass_on(named, i, found, s->failure);
+            continue;
+        }
+        sf_strings paths = {0};
+        rc = sf_glob_local(location, &paths, s->failure);
+        for (size_t n = 0; rc == 0 && n < paths.count; n++) {
+            rc = sf_shard_list_add(found, paths.items[n], (sf_hint){0}, s->failure);
+            paths.items[n] = NULL;
+        }
+        sf_strings_free(&paths);
+    }
+    return rc;
+}
+
+static bool has_stores(const sf_access *access)
+{
+    return access->hub_endpoint || access->s3_region || access->gs_endpoint;
+}
+
+static int expand_remote(const search *s, sf_shard_list *named, sf_shard_list *found)
+{
+    sf_access *access = &s->dataset->access;
+    int rc = read_accounts(s, access, named->locations.items, named->locations.count);
+    if (rc == 0 && has_stores(access)) {
+        char *finding = NULL;
+        size_t bytes;
+        rc = ask(s, SF_MESSAGE_LIST, access, named->locations.items, named->hints,
+                 named->locations.count, &finding, &bytes);
+        if (rc == 0)
+            rc = sf_shard_list_unpack(found, finding, bytes, s->failure);
+        free(finding);
+        return rc;
+    }
+    for (size_t i = 0; rc == 0 && i < named->locations.count; i++)
+        rc = pass_on(named, i, found, s->failure);
+    return rc;
+}
+
+static int keep_index(const search *s, sf_strings *files)
+{
+    const char **kept = sf_draft_allocate(s->draft, files->count, sizeof *kept);
+    int rc = kept ? read_accounts(s, &s->dataset->access, files->items, files->count)
+                  : sf_fail_memory(s->failure);
+    s->dataset->index = kept;
+    s->dataset->index_count = (uint32_t)files->count;
+    for (size_t i = 0; rc == 0 && i < files->count; i++) {
+        kept[i] = files->items[i];
+        if (sf_url_is_pipe(kept[i]))
+            return sf_fail(s->failure, SF_CAUSE_SETTING,
+                           "a pipe: cannot serve, since parts are read as needed");
+        files->items[i] = NULL;
+        rc = sf_strings_adopt(&s->draft->owned, (char *)kept[i]) ? 0 : sf_fail_memory(s->failure);
+    }
+    return rc;
+}
+
+static int locate_index(const search *s, const char *pattern)
+{
+    sf_shard_list files = {0};
+    int rc = expand_patterns(&pattern, 1, &files, s->failure);
+    if (rc == 0)
+        rc = keep_index(s, &files.locations);
+    if (rc < 0)
+        sf_failure_prefix(s->failure, "index");
+    sf_shard_list_free(&files);
+    return rc;
+}
+
+int sf_draft_shards(sf_draft *draft, const sf_settings *settings, sf_dataset_spec *dataset,
+                    sf_failure *failure)
+{
+    search s = {draft, dataset, failure, false};
+    sf_shard_list steps[3] = {0};
+    int rc = expand_patterns(settings->urls, settings->url_count, &steps[0], failure);
+    if (rc == 0 && steps[0].locations.count == 0)
+        rc = sf_fail(failure, SF_CAUSE_SETTING, "the dataset is empty: urls names no shard");
+    if (rc == 0)
+        rc = expand_lists(&s, &steps[0], &steps[1]);
+    if (rc == 0)
+        rc = expand_local(&s, &steps[1], &steps[2]);
+    if (rc == 0)
+        rc = expand_remote(&s, &steps[2], &draft->shards);
+    dataset->shards = (uint32_t)draft->shards.locations.count - dataset->first_shard;
+    dataset->index_is_own = !settings->index && s.list_has_counts && steps[0].locations.count == 1;
+    if (rc == 0 && settings->index)
+        rc = locate_index(&s, settings->index);
+    else if (rc == 0 && dataset->index_is_own)
+        rc = keep_index(&s, &steps[0].locations);
+    for (size_t i = 0; i < SF_COUNT(steps); i++)
+        sf_shard_list_free(&steps[i]);
+    return rc;
+}

@@ -1,0 +1,99 @@
+#include "runtime/desk.h"
+
+#include "io/disk.h"
+
+#include <errno.h>
+
+enum {
+    TICK_MS = 1000,
+    LINGER_MS = 3000, /* for the other ranks; any longer, and a listing might be stale */
+};
+
+typedef struct {
+    sf_inquiry inquiry;
+    sf_link askers;
+    sf_timer timer;
+    uint64_t ended_ms;
+} matter;
+
+static void close_matter(matter *own)
+{
+    sf_timer_stop(&own->timer);
+    sf_inquiry_close(&own->inquiry);
+    free(own);
+}
+
+void sf_desk_close(sf_link *inquiries)
+{
+    for (sf_link *link; (link = sf_list_pop(inquiries));)
+        close_matter(SF_CONTAINER(link, matter, inquiry.link));
+}
+
+static void send_finding(const sf_inquiry *inquiry, int client_fd)
+{
+    sf_answer answer = {.type = SF_MESSAGE_REFUSAL, .pid = getpid(), .failure = inquiry->failure};
+    int fd = answer.failure.cause
+                 ? -1
+                 : sf_memfd_create("shardfeed-finding", inquiry->bytes, &answer.failure);
+    if (fd >= 0 && sf_disk_write_at(fd, inquiry->finding, inquiry->bytes, 0))
+        answer.type = SF_MESSAGE_FINDING;
+    else if (fd >= 0)
+        sf_failure_set_errno(&answer.failure, errno, "hand over a listing");
+    sf_answer_send(client_fd, &answer, &fd, answer.type == SF_MESSAGE_FINDING);
+    sf_fd_close(&fd);
+}
+
+static void attend(sf_timer *timer)
+{
+    matter *own = SF_CONTAINER(timer, matter, timer);
+    const sf_inquiry *inquiry = &own->inquiry;
+    uint64_t now_ms = sf_now_ms();
+    SF_LIST_EACH(sf_asker, asker, &own->askers) {
+        if (!inquiry->has_ended) {
+            sf_answer_send(asker->fd, &(sf_answer){.type = SF_MESSAGE_BUSY, .pid = getpid()}, NULL,
+                           0);
+            continue;
+        }
+        sf_link_remove(&asker->link);
+        send_finding(inquiry, asker->fd);
+        asker->served(asker);
+    }
+    own->ended_ms = inquiry->has_ended && !own->ended_ms ? now_ms : own->ended_ms;
+    if (inquiry->has_ended ? inquiry->failure.cause || now_ms >= own->ended_ms + LINGER_MS
+                           : sf_list_empty(&own->askers))
+        close_matter(own);
+    else
+        sf_timer_start(sf_pool_reactor(inquiry->tenant.pool), timer, now_ms + TICK_MS);
+}
+
+static void attend_soon(void *owner)
+{
+    matter *own = owner;
+    sf_timer_start(sf_pool_reactor(own->inquiry.tenant.pool), &own->timer, 0);
+}
+
+int sf_desk_ask(sf_link *inquiries, sf_pool *pool, sf_asker *asker, sf_message_type type,
+                const sf_open *open, sf_failure *failure)
+{
+    matter *own = NULL;
+    SF_LIST_EACH(sf_inquiry, inquiry, inquiries) {
+        if (inquiry->type == type && sf_open_same_stream(&inquiry->open, open))
+            own = SF_CONTAINER(inquiry, matter, inquiry);
+    }
+    if (!own) {
+        if (!(own = calloc(1, sizeof *own)))
+            return sf_fail_memory(failure);
+        own->timer.fire = attend;
+        sf_list_init(&own->askers);
+        int rc = sf_inquiry_start(&own->inquiry, type, open, pool, (sf_waker){attend_soon, own},
+                                  failure);
+        if (rc < 0) {
+            close_matter(own);
+            return rc;
+        }
+        sf_list_append(inquiries, &own->inquiry.link);
+    }
+    sf_list_append(&own->askers, &asker->link);
+    attend_soon(own);
+    return 0;
+}

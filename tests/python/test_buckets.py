@@ -1,0 +1,238 @@
+"""S3, against a real server, and GCS."""
+
+import contextlib
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from shardfeed import Dataset, Loader, _settings
+from tests.support import minio
+from tests.support.orders import all_of, error_of
+from tests.support.processes import run, wait_until
+from tests.support.shards import Shards, epoch_of
+from tests.support.stand_ins import Gcs, Server, files_of
+
+ODD = "a b+c/é日本 (1)&%41=~#"
+SLOW = {"lanes": 2, "piece_size": "256KiB", "memory": "2MiB"}
+VARIABLES = {
+    "AccessKeyId": "aws_access_key_id",
+    "SecretAccessKey": "aws_secret_access_key",
+    "SessionToken": "aws_session_token",
+}
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory, small, tidy):
+    if not minio.PROGRAM:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(
+            "minio is missing: see scripts/setup"
+        )
+    with contextlib.closing(minio.Minio(tmp_path_factory.mktemp("minio"))) as server:
+        client = server.client()
+        client.create_bucket(Bucket="data")
+        extra = {f"{ODD}/": b"", f"{ODD}/old/x.tar": b"x", "tidy/all.txt": b"s-00{0..2}.tar"}
+        for key, data in (
+            files_of(small.folder, f"{ODD}/") | files_of(tidy.folder, "tidy/") | extra
+        ).items():
+            client.put_object(Bucket="data", Key=key, Body=data)
+        yield server
+
+
+@pytest.fixture
+def s3(server, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", server.url)
+    monkeypatch.setenv("AWS_REGION", server.region)
+    return server
+
+
+@pytest.fixture
+def keys(s3, monkeypatch):
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", s3.key_id)
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", s3.secret)
+
+
+@pytest.fixture
+def without_botocore(monkeypatch):
+    monkeypatch.setattr(_settings, "aws_key_command", lambda: "")
+
+
+def save_profile(keys, name="default", variable="AWS_SHARED_CREDENTIALS_FILE"):
+    lines = ["# mine", "[other]", "aws_access_key_id = no", f"[{name}]"]
+    lines += [f"{VARIABLES[field]} = {value}" for field, value in keys.items()]
+    Path(os.environ[variable]).write_text("\r\n".join(lines), encoding="utf-8-sig")
+
+
+@pytest.mark.parametrize("name", ["/s-{000..004}.tar", "/*.tar", "/s-00[0-4].tar", "/", ""])
+def test_odd_keys(small, keys, reactor, name):
+    with Loader(f"s3://data/{ODD}{name}", 16) as loader:
+        assert epoch_of(loader) == all_of(small.at())
+        assert loader.stats()["bytes_direct"] > 0
+
+
+def test_lists_indexes_and_the_command(tidy, keys, s3, index_of):
+    index = index_of("s3://data/t*/s-00[0-2].tar")
+    s3.client().put_object(Bucket="data", Key="set.index", Body=index.read_bytes())
+    assert all_of(Dataset("s3://data/tidy/all.txt", index="s3://data/set.index")) == all_of(
+        tidy.at()
+    )
+    assert run("ls", "s3://data/tidy") == run("ls", tidy.at())
+
+
+@pytest.mark.release_only
+def test_a_listing_of_several_pages_gives_the_sizes(keys, s3, tmp_path):
+    shards, client = Shards(tmp_path, [1] * 1010, sizes=(0, 9)), s3.client()
+    for path in shards.paths:
+        client.put_object(Bucket="data", Key=f"many/{path.name}", Body=path.read_bytes())
+    for url in ["s3://data/many/*.tar", shards.at("s3://data/many")]:
+        with Loader(url, 64) as loader:
+            assert loader.state_dict()["shards"] == 1010 and loader.stats()["requests"] < 5
+            shards.check(epoch_of(loader))
+
+
+def test_session_tokens_and_signed_headers(tidy, s3, monkeypatch):
+    for field, value in s3.temporary_keys().items():
+        monkeypatch.setenv(VARIABLES[field].upper(), value)
+    headers = {"X-Amz-Request-Payer": " requester ", "x-amz-date-hint": "a  b", "X-Other": "1"}
+    tidy.check(all_of(Dataset("s3://data/tidy/", headers=headers)))
+
+
+def test_a_wrong_region_is_corrected(tidy, keys, monkeypatch):
+    monkeypatch.setenv("AWS_REGION", "ap-south-1")
+    tidy.check(all_of("s3://data/tidy/"))
+
+
+def test_named_shards_need_no_right_to_list(small, s3, monkeypatch):
+    statement = {"Effect": "Allow", "Action": ["s3:GetObject"], "Resource": ["arn:aws:s3:::data/*"]}
+    save_profile(s3.temporary_keys(json.dumps({"Version": "2012-10-17", "Statement": [statement]})))
+    assert all_of([small.at(f"s3://data/{ODD}")] * 2) == all_of([small.at()] * 2)
+    assert "cannot list s3://data/tidy/*.tar" in error_of("s3://data/tidy/*.tar")
+
+
+def test_a_profile_gives_keys_region_and_endpoint(tidy, server, monkeypatch, without_botocore):
+    save_profile(server.temporary_keys(), "work")
+    config = f"""
+[default]
+endpoint_url = http://127.0.0.1:1
+[profile  work]
+services = mine
+region = {server.region}
+[services mine]
+s3 =
+  endpoint_url = {server.url}
+"""
+    Path(os.environ["AWS_CONFIG_FILE"]).write_text(config)
+    monkeypatch.setenv("AWS_PROFILE", "work")
+    tidy.check(all_of("s3://data/tidy/"))
+    monkeypatch.setenv("AWS_PROFILE", "play")
+    assert "the AWS profile 'play' is neither in" in error_of("s3://data/tidy/")
+
+
+def test_a_wrong_key(tidy, s3, without_botocore):
+    save_profile({"AccessKeyId": s3.key_id, "SecretAccessKey": "hunter2"})
+    message = error_of("s3://data/tidy/s-000.tar")
+    assert "HTTP 403 (forbidden, SignatureDoesNotMatch)" in message and "hunter2" not in message
+
+
+def test_no_keys(tidy, s3, without_botocore):
+    assert "no credentials were found" in error_of("s3://data/tidy/")
+    Path(os.environ["AWS_CONFIG_FILE"]).write_text("[default]\nrole_arn = arn:aws:iam::1:role/r")
+    assert "pip install botocore" in error_of("s3://data/tidy/")
+
+
+def test_a_public_bucket_needs_none(tidy, s3):
+    client = s3.client()
+    statement = {
+        "Effect": "Allow",
+        "Principal": "*",
+        "Action": "s3:*",
+        "Resource": "arn:aws:s3:::open*",
+    }
+    client.create_bucket(Bucket="open")
+    client.put_bucket_policy(
+        Bucket="open", Policy=json.dumps({"Version": "2012-10-17", "Statement": [statement]})
+    )
+    client.put_object(Bucket="open", Key="a.tar", Body=tidy.paths[0].read_bytes())
+    assert all_of("s3://open") == all_of(tidy.paths[0])
+
+
+def test_missing_things(keys):
+    assert "s3://data/no.tar: HTTP 404 (not found, NoSuchKey)" in error_of("s3://data/no.tar")
+    assert "NoSuchBucket" in error_of("s3://nowhere/*.tar")
+    assert "no file matches" in error_of("s3://data/*.tar")
+    assert "the folder has no shard" in error_of("s3://data")
+
+
+def test_botocores_chain(tidy, s3, stand_in, monkeypatch):
+    """A container's credentials, which shardfeed itself knows nothing of."""
+    keys = s3.temporary_keys()
+    reply = keys | {"Token": keys["SessionToken"], "Expiration": "2100-01-01T00:00:00Z"}
+    agent = stand_in(Server(lambda *request: (200, {}, json.dumps(reply).encode())))
+    monkeypatch.setenv("AWS_CONTAINER_CREDENTIALS_FULL_URI", f"{agent.url}/keys")
+    tidy.check(all_of("s3://data/tidy/"))
+    assert agent.statuses[200] > 0
+
+
+def test_a_credential_process_runs_again_before_its_keys_expire(small, s3, tmp_path):
+    keys, runs = s3.temporary_keys(), tmp_path / "runs"
+    text = json.dumps(keys | {"Version": 1, "Expiration": "%s"})
+    (tmp_path / "keys.sh").write_text(f"echo >>{runs}; printf '{text}' $(date -Iseconds -d +5sec)")
+    Path(os.environ["AWS_CONFIG_FILE"]).write_text(
+        f"[default]\ncredential_process = sh {tmp_path}/keys.sh"
+    )
+    with Loader(small.at(f"s3://data/{ODD}"), 16, **SLOW) as loader:
+        wait_until(lambda: small.check(epoch_of(loader)) or len(runs.read_text()) >= 2)
+        assert loader.stats()["retries"] == 0
+
+
+def test_a_credential_process_that_fails(s3):
+    for command, cause in [
+        ("echo log in again >&2; false", "log in again"),
+        ("echo hunter2", "no JSON"),
+    ]:
+        Path(os.environ["AWS_CONFIG_FILE"]).write_text(f"[default]\ncredential_process = {command}")
+        message = error_of("s3://data/tidy/")
+        assert "cannot get credentials" in message and cause in message and "hunter2" not in message
+
+
+def test_presigned_urls(tidy, server, tmp_path):
+    def sign(seconds):
+        return [
+            server.client().generate_presigned_url(
+                "get_object", {"Bucket": "data", "Key": f"tidy/{path.name}"}, seconds
+            )
+            for path in tidy.paths
+        ]
+
+    (tmp_path / "urls.txt").write_text("\n".join(sign(600)))
+    assert all_of(sign(600)) == all_of(tmp_path / "urls.txt") == all_of(tidy.at())
+    assert Loader(sign(600), 4).state_dict() == Loader(tidy.at(), 4).state_dict()
+    message = error_of(sign(600)[0].replace("Expires=600", "Expires=601"))
+    assert "presigned" in message and "Signature=" not in message
+
+
+@pytest.mark.parametrize("name", ["s-{000..004}.tar", "*.tar", ""])
+def test_gcs_with_a_token(small, stand_in, monkeypatch, name):
+    gcs = stand_in(Gcs(files_of(small.folder, "a b+é/"), "t0ken"))
+    monkeypatch.setenv("STORAGE_EMULATOR_HOST", gcs.url.removeprefix("http://"))
+    url = f"gs://bucket/a b+é/{name}"
+    assert "set GCS_OAUTH_TOKEN" in error_of(url)
+    small.check(all_of(Dataset(url, headers={"Authorization": "Bearer t0ken"})))
+    monkeypatch.setenv("GCS_OAUTH_TOKEN", "t0ken\n")
+    assert all_of(url) == all_of(small.at())
+
+
+def test_a_token_that_is_refused_in_mid_run_is_got_again(small, stand_in, tmp_path, monkeypatch):
+    gcs = stand_in(Gcs(files_of(small.folder), "first"))
+    monkeypatch.setenv("STORAGE_EMULATOR_HOST", gcs.url)
+    monkeypatch.setenv("SHARDFEED_GS_TOKEN_COMMAND", f"cat {tmp_path}/token")
+    (tmp_path / "token").write_text("first\n")
+    with Loader("gs://bucket", 16, **SLOW) as loader:
+        batches = iter(loader)
+        first = next(batches)
+        (tmp_path / "next").write_text("second\n")
+        (tmp_path / "next").replace(tmp_path / "token")
+        gcs.token = "second"
+        small.check([first, *batches])
+    assert gcs.statuses[401] > 0

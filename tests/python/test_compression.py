@@ -1,0 +1,210 @@
+import gzip
+import itertools
+import json
+import os
+import random
+import signal
+import subprocess
+
+import pytest
+
+from shardfeed import Dataset, Loader, Mix
+from tests.support.orders import all_of, error_of, joined, steps_of, steps_of_ranks
+from tests.support.processes import run
+from tests.support.shards import Shards, epoch_of, flat, keys_of, tar_bytes
+
+ENDINGS = {"gzip": "gz", "zstd": "zst", "bzip2": "bz2", "xz": "xz", "lz4": "lz4"}
+SMALL_WINDOWS = {"lanes": 4, "piece_size": 20_000}
+
+
+def pack(tool, data):
+    return subprocess.run([*tool.split(), "-c"], input=data, capture_output=True, check=True).stdout
+
+
+def packed(shards, folder, tool, *, ending=None, pack=pack):
+    ending = f".{ENDINGS[tool.split()[0]]}" if ending is None else ending
+    for path in shards.paths:
+        (folder / f"{path.name}{ending}").write_bytes(pack(tool, path.read_bytes()))
+    return shards.at(folder) + ending
+
+
+@pytest.fixture(scope="module")
+def large_zstd(large, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("zstd")
+    packed(large, folder, "zstd")
+    return folder
+
+
+@pytest.mark.parametrize("tool", ENDINGS)
+@pytest.mark.parametrize("ending", [None, ""], ids=["named", "unnamed"])
+def test_the_order_is_that_of_whole_plain_shards(small, tmp_path, nginx, tool, ending):
+    url = packed(small, tmp_path, tool, ending=ending)
+    url = url.replace(str(tmp_path), nginx(tmp_path).url)
+    assert all_of(url, **SMALL_WINDOWS) == all_of(small.at(), shuffle="shards", **SMALL_WINDOWS)
+    assert all_of(url) == all_of(small.at(), shuffle="shards")
+    assert all_of(url, shuffle=False) == all_of(small.at(), shuffle=False)
+
+
+@pytest.mark.parametrize("tool", ENDINGS)
+def test_several_frames_and_padding_after_them(tidy, tmp_path, tool):
+    def in_frames(tool, data):
+        cuts = [0, 1, 700, len(data) // 2, len(data)]
+        return b"".join(pack(tool, data[a:b]) for a, b in itertools.pairwise(cuts)) + bytes(4096)
+
+    url = packed(tidy, tmp_path, tool, pack=in_frames)
+    assert all_of(url, shuffle=False) == all_of(tidy.at(), shuffle=False)
+
+
+def test_other_makers_of_the_same_formats(tidy, tmp_path):
+    data = tidy.paths[0].read_bytes()
+    with gzip.open(tmp_path / "named.gz", "wb") as file:  # its header has the file's name
+        file.write(data)
+    (tmp_path / "parallel").write_bytes(pack("pzstd -q", data))
+    (tmp_path / "legacy").write_bytes(pack("lz4 -l", data))
+    (tmp_path / "long").write_bytes(pack("zstd --long", data))
+    for option in ["--gzip", "--zstd", "--xz", "--bzip2", "--lz4"]:
+        command = ["bsdtar", option, "-cf", "-", f"@{tidy.paths[0]}"]
+        (tmp_path / option).write_bytes(
+            subprocess.run(command, capture_output=True, check=True).stdout
+        )
+    expected = all_of(tidy.paths[0], shuffle=False)
+    for path in tmp_path.iterdir():
+        assert all_of(path, shuffle=False) == expected, path.name
+
+
+@pytest.mark.parametrize("tool", ENDINGS)
+def test_truncation_and_damage_are_errors(tidy, tmp_path, tool):
+    data, path = pack(tool, tidy.paths[0].read_bytes()), tmp_path / "a.tar"
+    for end in [len(data) // 2, len(data) - 1]:
+        path.write_bytes(data[:end])
+        assert error_of(path).startswith(str(path)) and "truncated" in error_of(path)
+    path.write_bytes(data[:-9000] + bytes([data[-9000] ^ 1]) + data[-8999:])
+    assert error_of(path).startswith(str(path)) and "damaged" in error_of(path)
+
+
+@pytest.mark.parametrize("tool", ENDINGS)
+def test_a_damaged_second_frame_is_not_taken_for_the_end(tidy, tmp_path, tool):
+    first, second = (pack(tool, path.read_bytes()) for path in tidy.paths[:2])
+    (tmp_path / "a.tar").write_bytes(first + second)
+    assert all_of(tmp_path / "a.tar", shuffle=False) == all_of(tidy.paths[:2], shuffle=False)
+    (tmp_path / "a.tar").write_bytes(first + b"?" + second[1:])
+    assert "damaged" in error_of(tmp_path / "a.tar")
+
+
+def test_gzips_crc_is_checked(tidy, tmp_path):
+    data = gzip.compress(tidy.paths[0].read_bytes())
+    (tmp_path / "a.tgz").write_bytes(data[:-8] + bytes([data[-8] ^ 1]) + data[-7:])
+    assert "damaged gzip data: it fails its CRC" in error_of(tmp_path / "a.tgz")
+
+
+@pytest.mark.parametrize("end", [100, 512, 1100, 1536, 2000, 2560, 3072 + 100, 0])
+def test_a_sound_frame_around_a_cut_tar(tmp_path, end):
+    data = tar_bytes([("a.x", bytes(1000)), ("b.x", b"1"), ("c" * 150 + ".x", b"2")], form=2)
+    (tmp_path / "a.tgz").write_bytes(gzip.compress(data[:end]))
+    message = error_of(tmp_path / "a.tgz")
+    assert "a.tgz: " in message and ("truncated" in message or "not a tar" in message)
+
+
+def test_a_window_past_the_limit(tidy, tmp_path):
+    (tmp_path / "a.tzst").write_bytes(pack("zstd --long=31", tidy.paths[0].read_bytes()))
+    assert "limit of 128 MiB" in error_of(tmp_path / "a.tzst")
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"lanes": 4, "piece_size": 500_000},
+        {"lanes": 4, "piece_size": 500_000, "epoch_size": 3200},
+        {"lanes": 8, "piece_size": "1MiB", "memory": "4MiB"},
+        {"lanes": 256, "memory": "16MiB"},
+        {"shuffle": False},
+    ],
+    ids=str,
+)
+def test_each_byte_is_fetched_once_whatever_the_memory(large, large_zstd, nginx, reactor, settings):
+    url = large.at(nginx(large_zstd).url) + ".zst"
+    with Loader(url, 16, **settings) as loader:
+        batches, stats = epoch_of(loader), loader.stats()
+    assert batches == all_of(large.at(), **{"shuffle": "shards", **settings})
+    command = [
+        f"--{name.replace('_', '-')}={str(value).lower().replace('mib', 'MiB')}"
+        for name, value in settings.items()
+    ]
+    fetched = json.loads(run("bench", url, "--json", "--batch-size=16", *command))["bytes_fetched"]
+    assert fetched < (1.02 if "epoch_size" not in settings else 1.5) * large.total_bytes
+    assert stats["retries"] == 0
+
+
+def test_samples_that_outgrow_their_room(tmp_path):
+    rng = random.Random(0)
+    sizes = [100] * 400 + [rng.choice([100, 300_000]) for _ in range(200)]
+    (tmp_path / "a.tar").write_bytes(
+        tar_bytes((f"{i}.x", bytes([i % 256]) * n) for i, n in enumerate(sizes))
+    )
+    (tmp_path / "a.tgz").write_bytes(gzip.compress((tmp_path / "a.tar").read_bytes(), 1))
+    for settings in [{}, {"lanes": 1, "piece_size": 512}]:
+        assert all_of(tmp_path / "a.tgz", **settings) == all_of(
+            tmp_path / "a.tar", shuffle="shards", **settings
+        )
+
+
+def test_ranks_resume_and_an_index(small, tmp_path, index_of):
+    url = packed(small, tmp_path, "gzip")
+    whole = steps_of(small.at(), 12, shuffle="shards", **SMALL_WINDOWS)
+    for source in [url, Dataset(url, index=index_of(url))]:
+        assert joined(steps_of_ranks(source, 4, 3, **SMALL_WINDOWS)) == whole
+        with Loader(source, 12, **SMALL_WINDOWS) as loader:
+            first = list(itertools.islice(loader, 37))
+            state = loader.state_dict()
+        with Loader(source, 12, **SMALL_WINDOWS) as loader:
+            loader.load_state_dict(state)
+            assert keys_of(first + epoch_of(loader)) == [[key for key, _ in step] for step in whole]
+            assert len(loader) == len(whole)
+
+
+def test_single_samples(small, tmp_path, caplog):
+    url = packed(small, tmp_path, "zstd")
+    assert all_of(url, shuffle="samples") == all_of(small.at(), shuffle="samples")
+    assert "unpacked whole" in caplog.text
+    assert Dataset(url).sample(777) == Dataset(small.at()).sample(777)
+
+
+def test_a_mix_decides_for_each_dataset(small, tidy, tmp_path):
+    mix = Mix([Dataset(small.at()), Dataset(packed(tidy, tmp_path, "zstd"))], [1, 1])
+    keys = flat(keys_of(all_of(mix, epoch_size=400)))
+    assert len(keys) == 400 and len(set(keys) & set(tidy.samples)) > 100
+
+
+def test_a_compressed_shard_that_hides_among_plain_ones(tmp_path, index_of, caplog):
+    shards = Shards(tmp_path, [200, 200, 200])
+    shards.paths[1].write_bytes(gzip.compress(shards.paths[1].read_bytes(), 0))  # headers show
+    batches = all_of(shards.at(), **SMALL_WINDOWS)
+    shards.check(batches)
+    assert "is not named so" in caplog.text
+    assert all_of(Dataset(shards.at(), index=index_of(shards.at())), **SMALL_WINDOWS) == batches
+
+
+@pytest.mark.kills_server
+def test_faults_and_a_dead_server_change_nothing(small, tmp_path, faulty):
+    packed(small, tmp_path, "xz")
+    url = small.at(faulty(tmp_path, "--reset-rate .2 --error-rate .2").url) + ".xz"
+    batches = []
+    with Loader(url, 4, **SMALL_WINDOWS, memory="1MiB") as loader:
+        for batch in loader:
+            batches.append(batch)
+            if len(batches) == 50:
+                os.kill(loader.stats()["server_pid"], signal.SIGKILL)
+    assert batches == all_of(small.at(), 4, shuffle="shards", **SMALL_WINDOWS)
+
+
+@pytest.mark.parametrize("tool", ["zstd", "bzip2"])
+def test_closing_and_seeking_while_it_decodes(small, tmp_path, tool):
+    url = packed(small, tmp_path, tool)
+    with (
+        Loader(url, 8, **SMALL_WINDOWS) as loader,
+        Loader(small.at(), 8, shuffle="shards", **SMALL_WINDOWS) as plain,
+    ):
+        for epoch in range(8):
+            loader.set_epoch(epoch)
+            plain.set_epoch(epoch)
+            assert next(iter(loader)) == next(iter(plain))

@@ -206,7 +206,7 @@ static void fetch_first(sf_load *load)
     if (load->scan)
         bytes = sf_min(bytes, farthest_end(load, plan->start) - plan->start);
     for (uint64_t i = 0, from = 0; from < bytes; i++) {
-        uint64_t to = i + 1 == parts ? bytes : sf_min(from + SF_LOAD_PART_BYTES, bytes);
+        uint64_t to = i + 1 == parts ? bytes : sf_min(from + plan->part_bytes, bytes);
         fetch(load, &load->parts[i], (sf_range){plan->start + from, to - from},
               plan->buffer + from);
         load->parts_in_use++;
@@ -268,7 +268,7 @@ static void on_format(sf_request *request, const sf_failure *failure)
 
 sf_load *sf_load_start(const sf_load_plan *plan)
 {
-    size_t part_count = sf_max((plan->bytes + SF_LOAD_PART_BYTES / 2) / SF_LOAD_PART_BYTES, 1);
+    size_t part_count = sf_load_part_count(plan->bytes, plan->part_bytes);
     sf_load *load = calloc(1, sizeof *load + part_count * sizeof *load->parts);
     if (!load)
         return NULL;

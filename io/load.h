@@ -11,9 +11,6 @@
 #include "io/shard.h"
 #include "io/spool.h"
 
-/* Large stretches are split, so that a few lanes can still use many connections. */
-#define SF_LOAD_PART_BYTES (4 * SF_MIB)
-
 typedef struct sf_load sf_load;
 
 typedef struct {
@@ -28,6 +25,7 @@ typedef struct {
     uint64_t start;
     uint8_t *buffer;
     uint64_t capacity, bytes; /* bytes <= capacity are fetched at once */
+    uint64_t part_bytes;      /* about so many of them by each request; 0: all */
     uint64_t hop_bytes;       /* the most to fetch at a time outside the buffer */
     uint64_t bridge_bytes;    /* member data up to this size is cheaper read than hopped over */
     bool keeps_bytes;         /* outside the buffer too, since they will be needed */
@@ -37,6 +35,11 @@ typedef struct {
     void (*done)(void *owner, const sf_load_result *result, const sf_failure *failure);
     void *owner;
 } sf_load_plan;
+
+static inline uint64_t sf_load_part_count(uint64_t bytes, uint64_t part_bytes)
+{
+    return part_bytes ? sf_max((bytes + part_bytes / 2) / part_bytes, 1) : 1;
+}
 
 /** Returns NULL if memory is short. */
 sf_load *sf_load_start(const sf_load_plan *plan);

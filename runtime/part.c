@@ -232,6 +232,13 @@ uint64_t sf_part_typical_bytes(const sf_part *part)
     return sf_min(with_headroom(window_bytes_by(part, &rule)), part->ample_bytes / order->pieces);
 }
 
+/* A few lanes need many requests to use all connections. Otherwise each is a round trip lost. */
+uint64_t sf_part_request_bytes(const sf_part *part)
+{
+    uint64_t lanes = sf_min(part->order.lanes, part->order.pieces);
+    return lanes >= part->dataset->tenant.max_requests ? 16 * SF_MIB : 4 * SF_MIB;
+}
+
 uint64_t sf_part_mean_bytes(const sf_part *part)
 {
     const sf_order *order = &part->order;

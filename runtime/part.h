@@ -55,7 +55,9 @@ sf_window_shape sf_part_shape(const sf_part *part, const sf_piece *piece, uint64
 uint64_t sf_part_overlap_bytes(const sf_part *part, uint64_t window_bytes);
 /** The capacity of a typical window. */
 uint64_t sf_part_typical_bytes(const sf_part *part);
-/** What it has of its own. */
+/** Into requests of about what size a large window is split. */
+uint64_t sf_part_request_bytes(const sf_part *part);
+/** The bytes that a window has of its own, on average. */
 uint64_t sf_part_mean_bytes(const sf_part *part);
 
 /** sf_catalog_window() for that window. The dataset must have a catalog. */

@@ -118,6 +118,7 @@ static bool start_load(sf_window *window, const sf_scan_plan *scan, sf_range roo
         .buffer = sf_arena_at(store->arena, room.offset),
         .capacity = room.bytes,
         .bytes = sf_min(bytes, room.bytes),
+        .part_bytes = sf_part_request_bytes(window->part),
         .hop_bytes = store->hop_bytes,
         .keeps_bytes = true,
         .spool = window->spool,

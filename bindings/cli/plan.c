@@ -57,8 +57,7 @@ static machine_load load_of(const sf_part *part, const sf_split *splits, uint32_
     bool overlaps = !part->dataset->catalog && part->likely_bytes == order->total_bytes;
     uint64_t overlap = overlaps ? sf_part_overlap_bytes(part, own_bytes) : 0;
     load.bytes += windows * (double)(own_bytes + overlap) * stored_share;
-    load.requests +=
-        windows * (double)sf_max((own_bytes + SF_LOAD_PART_BYTES / 2) / SF_LOAD_PART_BYTES, 1);
+    load.requests += windows * (double)sf_load_part_count(own_bytes, sf_part_request_bytes(part));
     return load;
 }
 

@@ -50,7 +50,12 @@ def test_nothing_matches(tree):
     assert "add /**/*.tar" in error_of(tree)
 
 
-LINES = "# my shards\n\n  train/s-000.tar  \n./train/s-{001..001}.tar # the second\n\t\n../my [set] é/train/s-002.tar"
+LINES = """# my shards
+
+  train/s-000.tar\t
+./train/s-{001..001}.tar # the second
+\t
+../my [set] é/train/s-002.tar"""
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -18,8 +18,8 @@ class Dataset:
     """WebDataset tar shards, and how to reach them.
 
     Args:
-        urls: A URL (http, https, hf, s3, gs, file or pipe), a path, a pattern, a glob, a folder or a
-            file that lists shards; or a list of those. Their order matters.
+        urls: A URL (http, https, hf, s3, gs, file or pipe), a path, a pattern, a glob, a folder
+            or a file that lists shards; or a list of those. Their order matters.
         index: A path or URL: the file from `shardfeed index`, or a JSON file with counts. Without
             one, local shards and remote ones under 1 GiB are indexed when that is needed.
         fields: Selects and renames fields, as in {"image": "jpg;png"}, where the first alternative

@@ -1,0 +1,143 @@
+#include "io/codec.h"
+#include "tests/c/support.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+
+enum {
+    PLAIN_BYTES = 150000,
+    ROOM = 2 * PLAIN_BYTES
+};
+
+static const struct {
+    sf_format format;
+    int (*add_filter)(struct archive *);
+} formats[] = {
+    {SF_FORMAT_GZIP, archive_write_add_filter_gzip},
+    {SF_FORMAT_ZSTD, archive_write_add_filter_zstd},
+    {SF_FORMAT_BZIP2, archive_write_add_filter_bzip2},
+    {SF_FORMAT_XZ, archive_write_add_filter_xz},
+    {SF_FORMAT_LZ4, archive_write_add_filter_lz4},
+};
+
+static uint8_t plain[PLAIN_BYTES], packed[ROOM], unpacked[ROOM];
+
+static size_t add_frame(size_t nth, size_t at, const uint8_t *data, size_t bytes)
+{
+    struct archive *writer = archive_write_new();
+    struct archive_entry *entry = archive_entry_new();
+    size_t used;
+    archive_entry_set_filetype(entry, AE_IFREG);
+    assert_int_equal(formats[nth].add_filter(writer), ARCHIVE_OK);
+    archive_write_set_format_raw(writer);
+    archive_write_set_bytes_in_last_block(writer, 1);
+    archive_write_open_memory(writer, packed + at, ROOM - at, &used);
+    archive_write_header(writer, entry);
+    assert_int_equal(archive_write_data(writer, data, bytes), bytes);
+    archive_write_free(writer);
+    archive_entry_free(entry);
+    return at + used;
+}
+
+static size_t pack(size_t nth, rng *random)
+{
+    for (size_t i = 0; i < PLAIN_BYTES; i++)
+        plain[i] =
+            i > 900 && !rng_one_in(random, 9) ? plain[i - 900] : (uint8_t)rng_below(random, 256);
+    size_t first = add_frame(nth, 0, plain, 777);
+    return add_frame(nth, first, plain + 777, PLAIN_BYTES - 777);
+}
+
+/* Each input is a copy that is freed at once, as the codecs must allow. */
+static int unpack(sf_format format, size_t bytes, size_t most_step, rng *random, size_t *made)
+{
+    sf_codec *codec = sf_codec_open(format);
+    sf_failure failure;
+    int rc = 0;
+    *made = 0;
+    for (size_t taken = 0; rc == 0 && *made < ROOM;) {
+        size_t given = sf_min(1 + rng_below(random, most_step), bytes - taken);
+        uint8_t *copy = exact_copy(packed + taken, given);
+        sf_codec_io io = {copy, given, given == 0, unpacked + *made,
+                          sf_min(1 + rng_below(random, 4 * most_step), ROOM - *made)};
+        rc = codec->run(codec, &io, &failure);
+        taken += given - io.in_bytes;
+        *made = (size_t)(io.out - unpacked);
+        free(copy);
+    }
+    codec->close(codec);
+    return rc;
+}
+
+static void any_split_of_input_and_output_gives_the_same_bytes(void **state)
+{
+    (void)state;
+    rng random = {1};
+    for (size_t nth = 0; nth < SF_COUNT(formats); nth++) {
+        size_t bytes = pack(nth, &random), made;
+        assert_int_equal(sf_format_of(packed, SF_FORMAT_HEAD_BYTES), formats[nth].format);
+        for (size_t step = nth < 2 ? 1 : 40; step < ROOM; step *= 9) {
+            int rc = unpack(formats[nth].format, bytes, step, &random, &made);
+            expect(rc == SF_CODEC_END && made == PLAIN_BYTES, "format %zu, step %zu", nth, step);
+            assert_memory_equal(unpacked, plain, PLAIN_BYTES);
+        }
+    }
+}
+
+static void a_cut_in_the_last_frame_is_an_error(void **state)
+{
+    (void)state;
+    rng random = {2};
+    for (size_t nth = 0; nth < SF_COUNT(formats); nth++) {
+        size_t bytes = pack(nth, &random), made;
+        for (size_t less = 1; less < 9000; less += less < 14 ? 1 : 2000)
+            expect(unpack(formats[nth].format, bytes - less, 9000, &random, &made) == SF_CAUSE_DATA,
+                   "format %zu, %zu bytes less", nth, less);
+    }
+}
+
+static void a_gzip_header_may_be_split_anywhere(void **state)
+{
+    (void)state;
+    /* With an extra field, a name and a comment; it holds "a". */
+    static const uint8_t member[] = {0x1f, 0x8b, 8,    0x1c, 0,    0, 0,   0, 0,    3,
+                                     2,    0,    'x',  'y',  'n',  0, 'c', 0, 0x4b, 4,
+                                     0,    0x43, 0xbe, 0xb7, 0xe8, 1, 0,   0, 0};
+    rng random = {3};
+    size_t made;
+    memcpy(mempcpy(packed, member, sizeof member), member, sizeof member);
+    for (size_t step = 1; step < 30; step++) {
+        assert_int_equal(unpack(SF_FORMAT_GZIP, 2 * sizeof member, step, &random, &made),
+                         SF_CODEC_END);
+        assert_true(made == 2 && memcmp(unpacked, "aa", 2) == 0);
+    }
+}
+
+static void a_codec_can_be_closed_at_any_point(void **state)
+{
+    (void)state;
+    rng random = {4};
+    for (size_t nth = 0; nth < SF_COUNT(formats); nth++) {
+        size_t bytes = pack(nth, &random);
+        for (size_t given = 0; given < bytes; given = 30 * given + 3) {
+            sf_codec *codec = sf_codec_open(formats[nth].format);
+            sf_failure failure;
+            if (given > 0)
+                assert_int_equal(
+                    codec->run(codec, &(sf_codec_io){packed, given, false, unpacked, 10}, &failure),
+                    0);
+            codec->close(codec);
+        }
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(any_split_of_input_and_output_gives_the_same_bytes),
+        cmocka_unit_test(a_cut_in_the_last_frame_is_an_error),
+        cmocka_unit_test(a_gzip_header_may_be_split_anywhere),
+        cmocka_unit_test(a_codec_can_be_closed_at_any_point),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

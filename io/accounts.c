@@ -61,21 +61,21 @@ static int check_endpoint(keeper *k, const char **endpoint, const char *name, sf
 }
 
 typedef struct {
+    const char *path, *section;
+} place;
+
+typedef struct {
     const char *name;
-    struct {
-        const char *path, *section;
-    } places[2]; /* the credentials file, then the config file */
+    place places[3]; /* the credentials file, then the config file, in both ways to name it */
 } profile;
 
-/* With `place` it tells where the setting was found. */
-static const char *setting(keeper *k, const profile *p, const char *name, size_t *place)
+/* With `found` it tells where. */
+static const char *setting(keeper *k, const profile *p, const char *name, const place **found)
 {
     for (size_t i = 0; i < SF_COUNT(p->places); i++) {
         char *value = sf_aws_setting(p->places[i].path, p->places[i].section, name);
-        if (!value && i == 1 && strcmp(p->name, "default") == 0)
-            value = sf_aws_setting(p->places[i].path, "profile default", name);
-        if (value && place)
-            *place = i;
+        if (value && found)
+            *found = &p->places[i];
         if (value)
             return keep(k, value);
     }
@@ -106,12 +106,12 @@ static int find_s3_keys(sf_access *access, keeper *k, const profile *p, const ch
                        "the AWS profile '%.100s' assumes a role, which takes botocore; pip install "
                        "botocore, or set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
                        p->name);
-    size_t place = 0;
+    const place *found = p->places;
     if (needs_botocore) {
         access->s3_command = aws_command;
-    } else if (*setting(k, p, "aws_access_key_id", &place)) {
-        access->s3_key_file = p->places[place].path;
-        access->s3_section = p->places[place].section;
+    } else if (*setting(k, p, "aws_access_key_id", &found)) {
+        access->s3_key_file = found->path;
+        access->s3_section = found->section;
     } else {
         access->s3_command = either(setting(k, p, "credential_process", NULL), aws_command);
     }
@@ -133,14 +133,16 @@ static int read_s3(sf_access *access, keeper *k, const char *aws_command, sf_fai
     const char *named = VARIABLE(k, "AWS_PROFILE", "AWS_DEFAULT_PROFILE");
     const char *name = either(named, "default");
     bool is_default = strcmp(name, "default") == 0;
+    const char *config = path_or(k, SF_FIRST_SET("AWS_CONFIG_FILE"), "~/.aws/config");
+    const char *section = KEEP_PRINTED(k, "profile %s", name);
     const profile p = {
         name,
         {{path_or(k, SF_FIRST_SET("AWS_SHARED_CREDENTIALS_FILE"), "~/.aws/credentials"), name},
-         {path_or(k, SF_FIRST_SET("AWS_CONFIG_FILE"), "~/.aws/config"),
-          is_default ? name : KEEP_PRINTED(k, "profile %s", name)}}};
-    size_t place = SIZE_MAX;
-    setting(k, &p, "", &place);
-    if (!is_default && place == SIZE_MAX)
+         {config, is_default ? name : section},
+         {config, section}}};
+    const place *found = NULL;
+    setting(k, &p, "", &found);
+    if (!is_default && !found)
         return sf_fail(failure, SF_CAUSE_SETTING,
                        "the AWS profile '%.100s' is neither in %.300s nor in %.300s", name,
                        p.places[0].path, p.places[1].path);

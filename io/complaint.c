@@ -5,9 +5,10 @@
 
 #include <stdio.h>
 
-/* Shorter ones are more likely plain words that happen to be in the command too. */
 enum {
-    LEAST_SECRET_BYTES = 6
+    /* Shorter ones are more likely plain words that happen to be in the command too. */
+    LEAST_SECRET_BYTES = 6,
+    WORD_BYTES = 2 * sizeof(sf_url_label),
 };
 
 static const char separators[] = " \t\"'`=,;:()<>[]&?@";
@@ -23,9 +24,11 @@ static bool is_secret_variable(const char *variable)
     return false;
 }
 
-static bool is_secret(const char *word, const char *command, const char *const *environment,
+static bool is_secret(const char *whole, const char *command, const char *const *environment,
                       size_t variables)
 {
+    char word[WORD_BYTES];
+    snprintf(word, sizeof word, "%s", whole);
     if (strlen(word) < LEAST_SECRET_BYTES)
         return false;
     for (size_t i = 0; i < variables; i++) {
@@ -34,6 +37,9 @@ static bool is_secret(const char *word, const char *command, const char *const *
             (strstr(value, word) || strstr(word, value + 1)))
             return true;
     }
+    size_t bytes = strlen(word);
+    while (bytes > LEAST_SECRET_BYTES && strchr(".!", word[bytes - 1])) /* a sentence's end */
+        word[--bytes] = 0;
     const char *found = strstr(command, word);
     return found && found != command + strlen("pipe:") && !sf_name_is_shard(word);
 }
@@ -58,7 +64,7 @@ void sf_complaint_redact(const char *text, const char *command, const char *cons
     size_t used = 0;
     *line = 0;
     for (const char *at = last_line(text, &end); at < end && used < capacity;) {
-        char word[2 * sizeof(sf_url_label)];
+        char word[WORD_BYTES];
         size_t bytes = sf_clamp(strcspn(at, separators), 1, (size_t)(end - at));
         bool is_url = sf_starts_with(at + bytes, "://");
         if (is_url)

@@ -21,10 +21,19 @@ static void keep_header(sf_request *request, const char *line, size_t bytes)
 {
     sf_fetch *fetch = request->owner;
     size_t name_bytes = strlen(fetch->header_name);
-    if (bytes > name_bytes && line[name_bytes] == ':' &&
-        strncasecmp(line, fetch->header_name, name_bytes) == 0) {
+    bool is_named = bytes > name_bytes && line[name_bytes] == ':' &&
+                    strncasecmp(line, fetch->header_name, name_bytes) == 0;
+    bool is_status = bytes > strlen("HTTP/") && memcmp(line, "HTTP/", strlen("HTTP/")) == 0;
+    /* Of a head alone, a redirect's header counts too. Otherwise the last reply's lines add up. */
+    if (request->sink ? is_status : is_named) {
         free(fetch->header_value);
-        fetch->header_value = strndup(line + name_bytes + 1, bytes - name_bytes - 1);
+        fetch->header_value = NULL;
+    }
+    char *earlier = fetch->header_value;
+    if (is_named) {
+        fetch->header_value = sf_printed("%s%s%.*s", earlier ? earlier : "", earlier ? "," : "",
+                                         (int)(bytes - name_bytes - 1), line + name_bytes + 1);
+        free(earlier);
     }
 }
 

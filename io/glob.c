@@ -52,13 +52,33 @@ int sf_glob_fail_empty(const char *location, bool is_folder, sf_failure *failure
                              : "no file matches");
 }
 
+/* The folders that "**" has gone through, since links may form a loop. */
+typedef struct trail {
+    dev_t device;
+    ino_t inode;
+    const struct trail *outer;
+} trail;
+
 typedef struct {
     sf_strings *found;
     sf_failure *failure;
+    const trail *trail;
     char path[PATH_MAX]; /* ends in a slash wherever a folder is meant */
 } walk;
 
 static int follow(walk *w, size_t bytes, const char *glob);
+
+static bool is_absent(int number)
+{
+    return number == ENOENT || number == ENOTDIR;
+}
+
+/* What cannot be looked at would silently be missing from the shards. */
+static int fail_to_list(const walk *w, size_t bytes, int number)
+{
+    return sf_fail(w->failure, SF_CAUSE_SOURCE, "cannot list %.*s: %s", (int)sf_min(bytes, 400),
+                   w->path, strerror(number));
+}
 
 static int follow_name(walk *w, size_t bytes, const char *name, int name_bytes, const char *rest)
 {
@@ -71,7 +91,9 @@ static int follow_name(walk *w, size_t bytes, const char *name, int name_bytes, 
     if (rest)
         return follow(w, bytes + added, rest);
     /* A broken link stays, to be reported as the missing shard that it is. */
-    if (lstat(w->path, &info) < 0 || (stat(w->path, &info) == 0 && S_ISDIR(info.st_mode)))
+    if (lstat(w->path, &info) < 0)
+        return is_absent(errno) ? 0 : fail_to_list(w, bytes + added, errno);
+    if (stat(w->path, &info) == 0 && S_ISDIR(info.st_mode))
         return 0;
     if (sf_pattern_check_total(w->found->count + 1, 0, w->failure) < 0)
         return SF_CAUSE_SETTING;
@@ -86,14 +108,56 @@ static int follow_entry(walk *w, size_t bytes, DIR *folder, const char *name, co
     struct stat info;
     if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
         return 0;
-    if (glob && is_any_depth(glob)) { /* not through links, which may form a loop */
-        bool descends = *name != '.' &&
-                        fstatat(dirfd(folder), name, &info, AT_SYMLINK_NOFOLLOW) == 0 &&
-                        S_ISDIR(info.st_mode);
-        return descends ? follow_name(w, bytes, name, name_bytes, glob) : 0;
+    if (glob && is_any_depth(glob)) {
+        if (*name == '.')
+            return 0;
+        if (fstatat(dirfd(folder), name, &info, 0) < 0)
+            return is_absent(errno) || errno == ELOOP ? 0 : fail_to_list(w, bytes, errno);
+        return S_ISDIR(info.st_mode) ? follow_name(w, bytes, name, name_bytes, glob) : 0;
     }
     bool matches = glob ? component_matches(glob, name) : sf_glob_is_folders_shard(name);
     return matches ? follow_name(w, bytes, name, name_bytes, slash ? slash + 1 : NULL) : 0;
+}
+
+static int follow_entries(walk *w, size_t bytes, const char *glob)
+{
+    w->path[bytes] = 0;
+    DIR *folder = opendir(w->path);
+    if (!folder)
+        return is_absent(errno) ? 0 : fail_to_list(w, bytes, errno);
+    int rc = 0;
+    while (rc == 0) {
+        errno = 0;
+        const struct dirent *entry = readdir(folder);
+        if (!entry) {
+            rc = errno ? fail_to_list(w, bytes, errno) : 0;
+            break;
+        }
+        rc = follow_entry(w, bytes, folder, entry->d_name, glob);
+    }
+    closedir(folder);
+    return rc;
+}
+
+static int follow_any_depth(walk *w, size_t bytes, const char *glob)
+{
+    struct stat info;
+    w->path[bytes] = 0;
+    if (stat(w->path, &info) < 0)
+        return is_absent(errno) ? 0 : fail_to_list(w, bytes, errno);
+    for (const trail *each = w->trail; each; each = each->outer) {
+        if (each->device == info.st_dev && each->inode == info.st_ino)
+            return 0;
+    }
+    while (glob[2] && is_any_depth(glob + strlen("**/")))
+        glob += strlen("**/");
+    const trail here = {info.st_dev, info.st_ino, w->trail};
+    w->trail = &here;
+    int rc = follow(w, bytes, glob[2] ? glob + strlen("**/") : "*");
+    if (rc == 0)
+        rc = follow_entries(w, bytes, glob);
+    w->trail = here.outer;
+    return rc;
 }
 
 /* Go on from the folder that the first `bytes` of w->path name. */
@@ -105,41 +169,57 @@ static int follow(walk *w, size_t bytes, const char *glob)
         return follow(w, bytes, NULL);
     if (glob && sf_glob_literal_bytes(glob) >= own_bytes)
         return follow_name(w, bytes, glob, (int)own_bytes, slash ? slash + 1 : NULL);
-    int rc = glob && is_any_depth(glob) ? follow(w, bytes, slash ? slash + 1 : "*") : 0;
-    w->path[bytes] = 0;
-    DIR *folder = rc == 0 ? opendir(w->path) : NULL;
-    if (rc < 0 || (!folder && (errno == ENOENT || errno == ENOTDIR)))
-        return rc;
-    /* A folder that cannot be read in full would silently lack shards. */
-    for (const struct dirent *entry; folder && rc == 0 && (errno = 0, entry = readdir(folder));)
-        rc = follow_entry(w, bytes, folder, entry->d_name, glob);
-    if (rc == 0 && errno)
-        rc = sf_fail(w->failure, SF_CAUSE_SOURCE, "cannot list %.*s: %s", (int)sf_min(bytes, 400),
-                     w->path, strerror(errno));
-    if (folder)
-        closedir(folder);
-    return rc;
+    return (glob && is_any_depth(glob) ? follow_any_depth : follow_entries)(w, bytes, glob);
+}
+
+size_t sf_glob_local_literal_bytes(const char *path)
+{
+    char start[PATH_MAX];
+    size_t bytes = sf_glob_literal_bytes(path);
+    while (path[bytes]) {
+        size_t end = bytes + strcspn(path + bytes, "/");
+        snprintf(start, sizeof start, "%.*s", (int)end, path);
+        if (access(start, F_OK) < 0)
+            break;
+        bytes = end + sf_glob_literal_bytes(path + end);
+    }
+    return bytes;
+}
+
+/* Several "**" can reach one file in several ways. */
+static void sort_without_repeats(sf_strings *found, size_t first)
+{
+    qsort((void *)(found->items + first), found->count - first, sizeof(char *), sf_strings_compare);
+    size_t kept = first + 1;
+    for (size_t i = kept; i < found->count; i++) {
+        if (strcmp(found->items[i], found->items[kept - 1]) == 0)
+            free(found->items[i]);
+        else
+            found->items[kept++] = found->items[i];
+    }
+    found->count = kept;
 }
 
 int sf_glob_local(const char *path, sf_strings *found, sf_failure *failure)
 {
     struct stat info;
-    bool is_wild = sf_glob_is_wild(path);
+    size_t bytes = sf_glob_local_literal_bytes(path);
+    bool is_wild = path[bytes] != 0;
     /* Most paths are plainly shards, and there may be a million. */
-    bool exists = (is_wild || !sf_name_is_shard(path)) && stat(path, &info) == 0;
-    if (exists ? !S_ISDIR(info.st_mode) : !is_wild)
+    if (!is_wild && (sf_name_is_shard(path) || stat(path, &info) < 0 || !S_ISDIR(info.st_mode)))
         return sf_strings_adopt(found, strdup(path)) ? 0 : sf_fail_memory(failure);
 
-    walk w = {.found = found, .failure = failure, .path = "/"};
-    size_t first = found->count;
-    size_t bytes = strlen(path);
+    while (is_wild && path[bytes - 1] != '/')
+        bytes--;
+    const char *glob = path + bytes;
     while (bytes > 0 && path[bytes - 1] == '/')
         bytes--;
-    int rc = exists ? follow_name(&w, 0, path, (int)bytes, "") : follow(&w, 1, path + 1);
+    walk w = {.found = found, .failure = failure};
+    size_t first = found->count;
+    int rc = follow_name(&w, 0, path, (int)bytes, glob);
     if (rc == 0 && found->count == first)
-        return sf_glob_fail_empty(path, exists, failure);
+        return sf_glob_fail_empty(path, !is_wild, failure);
     if (rc == 0)
-        qsort((void *)(found->items + first), found->count - first, sizeof(char *),
-              sf_strings_compare);
+        sort_without_repeats(found, first);
     return rc;
 }

@@ -26,6 +26,10 @@ bool sf_glob_is_folders_shard(const char *rest);
 /** The failure of a glob or a folder, named by its location, that stands for no shard. */
 int sf_glob_fail_empty(const char *location, bool is_folder, sf_failure *failure);
 
+/** sf_glob_literal_bytes() of an absolute path, in which a file or folder that has exactly a
+ * component's name is no wildcard. */
+size_t sf_glob_local_literal_bytes(const char *path);
+
 /** Append the files that an absolute path stands for, sorted by their bytes: itself, a folder's
  * shards, or a glob's matches. */
 int sf_glob_local(const char *path, sf_strings *found, sf_failure *failure);

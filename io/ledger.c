@@ -89,6 +89,8 @@ static bool lock(sf_ledger *ledger)
 {
     sf_disk_make_folder(ledger->folder);
     ledger->folder_fd = open(ledger->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (ledger->folder_fd < 0)
+        return false;
     ledger->lock_fd = openat(ledger->folder_fd, "lock", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     uint64_t deadline_ms = sf_now_ms() + LOCK_PATIENCE_MS;
     for (; ledger->lock_fd >= 0 && sf_now_ms() < deadline_ms; poll(NULL, 0, 1)) {

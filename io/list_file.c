@@ -1,6 +1,7 @@
 #include "io/list_file.h"
 
 #include "io/format.h"
+#include "io/hub.h"
 #include "io/json.h"
 #include "io/pattern.h"
 #include "io/text.h"
@@ -34,6 +35,21 @@ static char *join(const char *base, const char *name)
                         : sf_printed("%.*s/%s", (int)bytes, base, name);
 }
 
+/* Beside a list on the Hub a name is a file's, and may be a glob. Elsewhere it is a piece of a URL.
+ */
+static char *join_name(const char *base, const char *name)
+{
+    sf_hub_file file;
+    char *endpoint = sf_hub_endpoint();
+    char *piece = !endpoint                             ? NULL
+                  : sf_hub_split(base, endpoint, &file) ? sf_url_encode(name, "/*")
+                                                        : strdup(name);
+    char *whole = piece ? join(base, piece) : NULL;
+    free(piece);
+    free(endpoint);
+    return whole;
+}
+
 typedef struct {
     const char *location; /* of the list */
     const char *base;     /* that names are relative to */
@@ -47,7 +63,7 @@ static int locate(const reading *r, const char *name, char **location)
         return sf_fail(r->failure, SF_CAUSE_SETTING,
                        "a list may not name a pipe:, since that runs a command; pass such URLs "
                        "to shardfeed directly");
-    char *whole = sf_url_has_scheme(name) ? strdup(name) : join(r->base, name);
+    char *whole = sf_url_has_scheme(name) ? strdup(name) : join_name(r->base, name);
     int rc = whole ? sf_url_normalize(whole, location, r->failure) : sf_fail_memory(r->failure);
     free(whole);
     if (rc < 0 || sf_url_is_file(r->location) || !sf_url_is_file(*location))

@@ -12,12 +12,15 @@ enum {
      * millions of other files, so it has to save this many requests a page. */
     SHARDS_A_PAGE = 8,
     MOST_PAGES = 20000,
+    /* Folders are listed apart, since what lies between them may be vast. Further ones share. */
+    MOST_FOLDERS = 16,
 };
 
-/* A bucket, or a revision of a repository, and what is wanted of it. */
+/* A folder of a bucket or of a repository's revision, and what is wanted of it. */
 typedef struct {
     char *root;   /* of its locations, up to their paths */
     char *pinned; /* on the Hub, the same with the commit */
+    char *folder;
     bool on_hub, is_foreign;
     uint32_t first, names;
     char *prefix; /* that all wanted paths start with */
@@ -35,6 +38,7 @@ struct sf_lister {
 
     store *stores;
     size_t store_count, store_capacity, current;
+    uint32_t *store_of; /* for each location; from 1, or 0 if it is in none */
     enum {
         ASKING_REVISION,
         RESOLVING_ONE,
@@ -60,22 +64,19 @@ static size_t root_bytes(const sf_lister *lister, const char *location)
     return sf_hub_split(location, hub_endpoint(lister), &file) ? (size_t)(file.path - location) : 0;
 }
 
-static store *find_store(const sf_lister *lister, const char *location, size_t bytes)
+static bool is_on_hub(const char *location)
 {
-    for (size_t i = lister->store_count; i > 0; i--) {
-        store *each = &lister->stores[i - 1];
-        if (strncmp(each->root, location, bytes) == 0 && !each->root[bytes])
-            return each;
-    }
-    return NULL;
+    return *location != 's' && *location != 'g';
 }
 
-/* As a listing has it, from malloc. */
-static char *path_in(const store *place, const char *location)
+/* As a listing has it, from malloc, with room for one more character. */
+static char *path_of(const char *location, size_t root)
 {
-    const char *rest = location + strlen(place->root);
-    char *path = strndup(rest, place->on_hub ? strcspn(rest, "?") : strlen(rest));
-    if (path && place->on_hub)
+    const char *rest = location + root;
+    char *path = sf_printed("%s/", rest);
+    if (path)
+        path[is_on_hub(location) ? strcspn(rest, "?") : strlen(rest)] = 0;
+    if (path && is_on_hub(location))
         sf_url_decode(path);
     return path;
 }
@@ -85,52 +86,72 @@ static bool is_folder(const char *path)
     return !*path || path[strlen(path) - 1] == '/';
 }
 
-static int want(store *place, const char *location, sf_failure *failure)
+/* Returns NULL if memory is short. */
+static store *find_store(sf_lister *lister, uint32_t nth, size_t root, const char *path)
 {
-    char *path = path_in(place, location);
-    if (!path || (!place->prefix && !(place->prefix = strdup(path)))) {
-        free(path);
-        return sf_fail_memory(failure);
+    const char *location = lister->locations[nth];
+    const char *slash = memrchr(path, '/', sf_glob_literal_bytes(path));
+    size_t folder = slash ? (size_t)(slash - path) : 0;
+    for (size_t i = 0, folders = 0; i < lister->store_count; i++) {
+        store *each = &lister->stores[i];
+        if (strncmp(each->root, location, root) == 0 && !each->root[root] &&
+            (++folders == MOST_FOLDERS ||
+             (strncmp(each->folder, path, folder) == 0 && !each->folder[folder])))
+            return each;
     }
+    store added = {.root = strndup(location, root),
+                   .folder = strndup(path, folder),
+                   .prefix = strdup(path),
+                   .on_hub = is_on_hub(location),
+                   .first = nth};
+    if (added.root && added.folder && added.prefix &&
+        sf_vector_reserve(&lister->stores, &lister->store_capacity, lister->store_count + 1,
+                          sizeof added)) {
+        lister->stores[lister->store_count] = added;
+        return &lister->stores[lister->store_count++];
+    }
+    free(added.prefix);
+    free(added.folder);
+    free(added.root);
+    return NULL;
+}
+
+static bool want(sf_lister *lister, uint32_t nth, size_t root, char *path)
+{
+    bool is_named = !is_folder(path) && !sf_glob_is_wild(path);
+    bool may_be_folder = is_named && !sf_name_is_shard(path);
+    if (may_be_folder && lister->count <= SHARDS_A_PAGE) /* cheaper than all that starts like it */
+        memcpy(path + strlen(path), "/", sizeof "/");
+    store *place = find_store(lister, nth, root, path);
+    if (!place)
+        return false;
     size_t literal = sf_glob_literal_bytes(path);
     size_t common = 0;
     while (common < literal && place->prefix[common] == path[common])
         common++;
-    const char *slash = strrchr(path, '/');
-    bool may_be_folder = !is_folder(path) && !path[literal] && !sf_name_is_shard(path);
-    place->is_deep |= may_be_folder || strchr(place->prefix + common, '/') ||
-                      (slash && slash >= path + common) || strstr(path, "**");
+    bool may_end_in_folder =
+        !is_folder(path) && !sf_name_is_shard(path) && (is_named || strchr(path, '['));
+    place->is_deep |= may_end_in_folder || strchr(place->prefix + common, '/') ||
+                      strchr(path + common, '/') || strstr(path, "**");
     place->may_have_folder |= may_be_folder;
-    place->needs_listing |= path[literal] || is_folder(path);
+    place->needs_listing |= !is_named;
+    place->is_foreign |= lister->hints[nth].is_foreign != 0;
     place->prefix[common] = 0;
     place->names++;
-    free(path);
-    return 0;
+    lister->store_of[nth] = (uint32_t)(place - lister->stores) + 1;
+    return true;
 }
 
 static int find_stores(sf_lister *lister)
 {
-    int rc = 0;
-    for (uint32_t i = 0; rc == 0 && i < lister->count; i++) {
-        const char *location = lister->locations[i];
-        size_t bytes = root_bytes(lister, location);
-        store *place = bytes ? find_store(lister, location, bytes) : NULL;
-        if (bytes && !place) {
-            char *root = strndup(location, bytes);
-            if (!root || !sf_vector_reserve(&lister->stores, &lister->store_capacity,
-                                            lister->store_count + 1, sizeof *place)) {
-                free(root);
-                return sf_fail_memory(&lister->failure);
-            }
-            place = &lister->stores[lister->store_count++];
-            *place = (store){.root = root, .on_hub = *root != 's' && *root != 'g', .first = i};
-        }
-        if (place) {
-            place->is_foreign |= lister->hints[i].is_foreign != 0;
-            rc = want(place, location, &lister->failure);
-        }
+    bool fine = (lister->store_of = calloc(lister->count, sizeof *lister->store_of)) != NULL;
+    for (uint32_t i = 0; fine && i < lister->count; i++) {
+        size_t root = root_bytes(lister, lister->locations[i]);
+        char *path = root ? path_of(lister->locations[i], root) : NULL;
+        fine = !root || (path && want(lister, i, root, path));
+        free(path);
     }
-    return rc;
+    return fine ? 0 : sf_fail_memory(&lister->failure);
 }
 
 static int fetch(sf_lister *lister, char *location, char *query)
@@ -216,7 +237,12 @@ static int pin(const sf_lister *lister, store *place, const char *commit, sf_fai
 
 static int begin_store(sf_lister *lister)
 {
-    const store *place = &lister->stores[lister->current];
+    store *place = &lister->stores[lister->current];
+    for (const store *earlier = lister->stores; earlier < place && !place->pinned; earlier++) {
+        if (earlier->pinned && strcmp(earlier->root, place->root) == 0 &&
+            !(place->pinned = strdup(earlier->pinned)))
+            return sf_fail_memory(&lister->failure);
+    }
     if (!place->on_hub && !place->needs_listing && !place->may_have_folder &&
         place->names <= SHARDS_A_PAGE)
         return 0;
@@ -345,11 +371,21 @@ static int add_shard(const store *place, const char *path, sf_hint hint, sf_shar
                              hint.bytes ? hint : (sf_hint){.is_foreign = hint.is_foreign}, failure);
 }
 
+static bool is_in_matching_folder(const char *glob, const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    char folders[2][2048];
+    snprintf(folders[0], sizeof folders[0], "%.*s", (int)strlen(glob) - 1, glob);
+    snprintf(folders[1], sizeof folders[1], "%.*s", slash ? (int)(slash - path) : 0, path);
+    return slash && sf_glob_is_folders_shard(slash + 1) && sf_glob_matches(folders[0], folders[1]);
+}
+
 static bool stands_for(const char *wanted, const char *path)
 {
-    const char *rest = path + strlen(wanted);
     if (sf_glob_is_wild(wanted) && !sf_starts_with(path, wanted))
-        return !is_folder(path) && sf_glob_matches(wanted, path);
+        return is_folder(wanted) ? is_in_matching_folder(wanted, path)
+                                 : !is_folder(path) && sf_glob_matches(wanted, path);
+    const char *rest = path + strlen(wanted);
     return is_folder(wanted) ? sf_glob_is_folders_shard(rest)
                              : *rest == '/' && sf_glob_is_folders_shard(rest + 1);
 }
@@ -386,9 +422,8 @@ int sf_lister_result(const sf_lister *lister, sf_shard_list *shards, sf_failure 
         *failure = lister->failure;
     for (uint32_t i = 0; rc == 0 && i < lister->count; i++) {
         const char *location = lister->locations[i];
-        size_t bytes = root_bytes(lister, location);
-        const store *place = bytes ? find_store(lister, location, bytes) : NULL;
-        char *wanted = place ? path_in(place, location) : NULL;
+        const store *place = lister->store_of[i] ? &lister->stores[lister->store_of[i] - 1] : NULL;
+        char *wanted = place ? path_of(location, strlen(place->root)) : NULL;
         rc = wanted ? add_matches(place, location, wanted, shards, failure)
                     : sf_shard_list_add(shards, place ? NULL : strdup(location), lister->hints[i],
                                         failure);
@@ -407,9 +442,11 @@ void sf_lister_close(sf_lister *lister)
         store *place = &lister->stores[i];
         sf_listing_free(&place->pages);
         free(place->prefix);
+        free(place->folder);
         free(place->pinned);
         free(place->root);
     }
+    free(lister->store_of);
     free(lister->stores);
     free(lister);
 }

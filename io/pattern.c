@@ -1,5 +1,7 @@
 #include "io/pattern.h"
 
+#include "io/url.h"
+
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -215,10 +217,16 @@ static int substitute_variables(const char *pattern, FILE *out, sf_failure *fail
     return 0;
 }
 
+/* A command may have "::" for its own ends, as rsync's has, and its rest must not become a name. */
+static bool is_joint(const char *at, bool in_command)
+{
+    return sf_starts_with(at, "::") && (!in_command || at[2] == '/' || sf_url_has_scheme(at + 2));
+}
+
 /* The next "::", except in the brackets of an IPv6 address, or the end. */
 static const char *find_joint(const char *at)
 {
-    for (; *at && strncmp(at, "::", 2) != 0; at++) {
+    for (bool in_command = sf_url_is_pipe(at); *at && !is_joint(at, in_command); at++) {
         size_t address = *at == '[' ? strspn(at + 1, "0123456789abcdefABCDEF:.") : 0;
         if (address && (at[address + 1] == ']' || at[address + 1] == '%'))
             at += address;

@@ -25,7 +25,7 @@ uint64_t sf_strays_field_bits(uint64_t field_hash)
 {
     uint64_t hash = spread(field_hash);
     uint64_t bits = 0;
-    for (unsigned group = 0; group < GROUPS; group++, hash /= GROUP_BITS)
+    for (uint64_t group = 0; group < GROUPS; group++, hash /= GROUP_BITS)
         bits |= UINT64_C(1) << (group * GROUP_BITS + hash % GROUP_BITS);
     return bits;
 }

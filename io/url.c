@@ -136,14 +136,18 @@ static sf_url_label redact_command(const char *command)
 sf_url_label sf_url_redact(const char *url)
 {
     const char *command = sf_url_is_file(url) ? NULL : strstr(url, "pipe:");
-    if (command && (command == url || command[-1] == ':'))
+    if (command && (command == url || strchr(": \t\n", command[-1])))
         return redact_command(command + strlen("pipe:"));
     bool is_literal = sf_url_is_file(url) || is_in_bucket(url);
-    /* What is wrong with the bucket may well be a key and a secret, which can hold slashes. */
-    if (!is_literal && (sf_starts_with(url, "s3://") || sf_starts_with(url, "gs://")) &&
-        strchr(url, '@'))
-        url = url[0] == 's' ? "s3://..." : "gs://...";
     const char *slashes = is_literal ? NULL : strstr(url, "://");
+    sf_url_label label;
+    sf_url parts;
+    /* What makes it malformed may well be a password or a secret key, which can hold slashes. */
+    if (slashes && strchr(slashes, '@') && !sf_starts_with(url, "hf://") &&
+        !sf_url_split(url, &parts)) {
+        snprintf(label.text, sizeof label.text, "%.*s://...", (int)sf_min(slashes - url, 32), url);
+        return label;
+    }
     size_t scheme_bytes = slashes ? (size_t)(slashes + 3 - url) : 0;
     const char *rest = slashes ? skip_user(slashes + 3) : url;
     size_t bytes = slashes ? strcspn(rest, "?#") : strlen(rest);
@@ -154,7 +158,6 @@ sf_url_label sf_url_redact(const char *url)
         TAIL_BYTES = 250
     };
     size_t tail = bytes > HEAD_BYTES + TAIL_BYTES ? TAIL_BYTES : 0;
-    sf_url_label label;
     snprintf(label.text, sizeof label.text, "%.*s%.*s%s%.*s", (int)sf_min(scheme_bytes, 32), url,
              tail ? HEAD_BYTES : (int)bytes, rest, tail ? "..." : "", (int)tail,
              rest + bytes - tail);
@@ -292,6 +295,8 @@ int sf_url_normalize(const char *text, char **location, sf_failure *failure)
     if (!*text)
         return sf_fail(failure, SF_CAUSE_SETTING, "a shard's URL is empty");
     int rc;
+    if (isspace((uint8_t)*text) && sf_url_has_scheme(text + strspn(text, " \t\r\n")))
+        return sf_fail(failure, SF_CAUSE_SETTING, "a shard's URL starts with white space");
     if (!sf_url_has_scheme(text))
         rc = sf_path_absolute(text, location, failure);
     else if (has_scheme(text, "http:") || has_scheme(text, "https:"))

@@ -14,6 +14,7 @@ typedef struct {
     sf_link askers;
     sf_timer timer;
     uint64_t ended_ms;
+    uint64_t ranks; /* a bit for each that has asked, modulo 64 */
 } matter;
 
 static void close_matter(matter *own)
@@ -76,9 +77,12 @@ int sf_desk_ask(sf_link *inquiries, sf_pool *pool, sf_asker *asker, sf_message_t
                 const sf_open *open, sf_failure *failure)
 {
     matter *own = NULL;
+    uint64_t rank_bit = UINT64_C(1) << open->feed.split.rank % 64;
     SF_LIST_EACH(sf_inquiry, inquiry, inquiries) {
+        matter *each = SF_CONTAINER(inquiry, matter, inquiry);
+        /* A rank that asks again may have changed the store meanwhile. */
         if (inquiry->type == type && sf_open_same_stream(&inquiry->open, open))
-            own = SF_CONTAINER(inquiry, matter, inquiry);
+            own = inquiry->has_ended && each->ranks & rank_bit ? NULL : each;
     }
     if (!own) {
         if (!(own = calloc(1, sizeof *own)))
@@ -93,6 +97,7 @@ int sf_desk_ask(sf_link *inquiries, sf_pool *pool, sf_asker *asker, sf_message_t
         }
         sf_list_append(inquiries, &own->inquiry.link);
     }
+    own->ranks |= rank_bit;
     sf_list_append(&own->askers, &asker->link);
     attend_soon(own);
     return 0;

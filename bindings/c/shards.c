@@ -5,6 +5,7 @@
 #include "io/disk.h"
 #include "io/format.h"
 #include "io/glob.h"
+#include "io/hub.h"
 #include "io/list_file.h"
 #include "io/pattern.h"
 
@@ -89,8 +90,7 @@ static int read_list(const search *s, char *location, char **text, size_t *bytes
 static bool is_list(const char *location)
 {
     if (sf_url_is_file(location))
-        return sf_name_is_list(location) &&
-               (!sf_glob_is_wild(location) || access(location, F_OK) == 0);
+        return sf_name_is_list(location) && !location[sf_glob_local_literal_bytes(location)];
     return !sf_url_is_pipe(location) && sf_name_is_list(sf_url_file_name(location).text);
 }
 
@@ -165,7 +165,7 @@ static int expand_remote(const search *s, sf_shard_list *named, sf_shard_list *f
     return rc;
 }
 
-static int keep_index(const search *s, sf_strings *files)
+static int keep_index_files(const search *s, sf_strings *files)
 {
     const char **kept = sf_draft_allocate(s->draft, files->count, sizeof *kept);
     int rc = kept ? read_accounts(s, &s->dataset->access, files->items, files->count)
@@ -183,12 +183,27 @@ static int keep_index(const search *s, sf_strings *files)
     return rc;
 }
 
+/* On the Hub it is pinned to a commit as the shards are, since its parts are read as needed. */
+static int keep_index(const search *s, sf_shard_list *files)
+{
+    const char *endpoint = s->dataset->access.hub_endpoint;
+    sf_hub_file file;
+    if (!endpoint || !sf_hub_split(files->locations.items[0], endpoint, &file))
+        return keep_index_files(s, &files->locations);
+    sf_shard_list pinned = {0};
+    int rc = expand_remote(s, files, &pinned);
+    if (rc == 0)
+        rc = keep_index_files(s, &pinned.locations);
+    sf_shard_list_free(&pinned);
+    return rc;
+}
+
 static int locate_index(const search *s, const char *pattern)
 {
     sf_shard_list files = {0};
     int rc = expand_patterns(&pattern, 1, &files, s->failure);
     if (rc == 0)
-        rc = keep_index(s, &files.locations);
+        rc = keep_index(s, &files);
     if (rc < 0)
         sf_failure_prefix(s->failure, "index");
     sf_shard_list_free(&files);
@@ -214,7 +229,7 @@ int sf_draft_shards(sf_draft *draft, const sf_settings *settings, sf_dataset_spe
     if (rc == 0 && settings->index)
         rc = locate_index(&s, settings->index);
     else if (rc == 0 && dataset->index_is_own)
-        rc = keep_index(&s, &steps[0].locations);
+        rc = keep_index(&s, &steps[0]);
     for (size_t i = 0; i < SF_COUNT(steps); i++)
         sf_shard_list_free(&steps[i]);
     return rc;

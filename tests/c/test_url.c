@@ -44,6 +44,8 @@ static void bad_urls_are_refused_without_their_secrets(void **state)
         {"http://h:65536/", "host or port"},
         {"http://h:+80/", "host or port"},
         {"http:/h/a", "host or port"},
+        {"https://u:secret/secret@h/a", "host or port"},
+        {" pipe:fetch --token secret", "white space"},
     };
     for (size_t i = 0; i < SF_COUNT(cases); i++) {
         char *location;

@@ -129,6 +129,16 @@ s3 =
     assert "the AWS profile 'play' is neither in" in error_of("s3://data/tidy/")
 
 
+def test_keys_in_the_config_files_default_profile(tidy, s3, without_botocore):
+    save_profile(s3.temporary_keys(), "profile default", "AWS_CONFIG_FILE")
+    tidy.check(all_of("s3://data/tidy/"))
+
+
+def test_a_folder_that_is_named_like_a_glob(tidy, keys, s3):
+    s3.client().put_object(Bucket="data", Key="run[1]/a.tar", Body=tidy.paths[0].read_bytes())
+    assert all_of("s3://data/run[1]") == all_of(tidy.paths[0])
+
+
 def test_a_wrong_key(tidy, s3, without_botocore):
     save_profile({"AccessKeyId": s3.key_id, "SecretAccessKey": "hunter2"})
     message = error_of("s3://data/tidy/s-000.tar")

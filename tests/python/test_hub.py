@@ -31,6 +31,7 @@ def hub(stand_in, monkeypatch):
         f"{SET}@refs/pr/7/**/s-00?.tar",
         f"{SET}@fix%2Fit/a b+é",
         f"{SET}/a b+é/",
+        f"{SET}/a*/",
         "ENDPOINT/datasets/me/set/resolve/main/a%20b+é/s-{000..004}.tar?download=true",
     ],
 )
@@ -117,12 +118,31 @@ def test_a_mirror_that_serves_files_itself(small, hub):
     assert server.origin.statuses[206] > 5
 
 
+@pytest.mark.kills_server
 def test_an_index_and_a_list_on_the_hub(tidy, hub, index_of):
-    listed = {"shards.txt": b"s-{000..002}.tar", "set.index": index_of(tidy.at()).read_bytes()}
-    hub(files_of(tidy.folder) | listed)
+    listed = {"shards.txt": b"s-00[0-2].tar", "set.index": index_of(tidy.at()).read_bytes()}
+    server = hub(files_of(tidy.folder) | listed)
     dataset = Dataset(f"{SET}/shards.txt", index=f"{SET}/set.index")
     assert all_of(dataset) == all_of(tidy.at())
     assert index_of(SET).read_bytes() == listed["set.index"]
+    with Loader(dataset, 16) as loader:
+        server.commit({})
+        os.kill(loader.stats()["server_pid"], signal.SIGKILL)
+        assert list(loader) == all_of(tidy.at())
+
+
+def test_folders_are_listed_without_what_lies_between_them(tidy, hub):
+    between = {f"b/{i}.jpg": b"x" for i in range(100)}
+    server = hub(files_of(tidy.folder, "a/") | between | files_of(tidy.folder, "c/"), page=5)
+    assert all_of([f"{SET}/a/*.tar", f"{SET}/c"]) == all_of([tidy.at()] * 2)
+    assert server.api_calls == 3
+
+
+def test_a_new_loader_sees_a_new_commit(tidy, small, hub):
+    server = hub(files_of(tidy.folder))
+    with Loader(SET, 4):
+        server.commit(files_of(small.folder))
+        small.check(all_of(SET))
 
 
 @pytest.mark.release_only

@@ -45,6 +45,25 @@ def test_a_folder_as_a_path_and_as_a_url(tidy, tree):
     assert run("ls", tree / "train") == run("ls", tidy.at())
 
 
+def test_a_folder_that_is_named_like_a_glob_is_itself(tidy, tmp_path, monkeypatch):
+    shutil.copytree(tidy.folder, tmp_path / "run[1]")
+    (tmp_path / "run1").mkdir()
+    for name in ["s-003.tar", "list.txt"]:
+        shutil.copy(tidy.paths[0], tmp_path / "run1" / name)
+    monkeypatch.chdir(tmp_path / "run[1]")
+    assert all_of("*.tar") == all_of(tidy.at())
+    assert "run[1]/s-003.tar: No such file" in error_of("s-003.tar")
+    assert "run[1]/list.txt: No such file" in error_of("list.txt")
+
+
+def test_any_depth_goes_through_links_and_finds_each_shard_once(tidy, tmp_path):
+    (tmp_path / "a/a").mkdir(parents=True)
+    (tmp_path / "a/a/data").symlink_to(tidy.folder)
+    (tmp_path / "a/loop").symlink_to(tmp_path)
+    for glob in ["**/*.tar", "**/**/data/", "**/a/**/*.tar"]:
+        assert all_of(f"{tmp_path}/{glob}") == all_of(tidy.at())
+
+
 def test_nothing_matches(tree):
     assert "*.tgz: no file matches" in error_of(tree / "train/*.tgz")
     assert "add /**/*.tar" in error_of(tree)

@@ -111,3 +111,10 @@ def test_a_commands_credentials_stay_out_of_errors_states_and_indexes(tidy, inde
     url = f"pipe:KEY=hunter2 cat {tidy.at()} # ?sig=hunter2"
     assert "hunter2" not in str(Loader(url, 4).state_dict())
     assert b"hunter2" not in index_of(url).read_bytes()
+
+
+def test_a_command_keeps_its_own_double_colons_and_its_secrets(tidy):
+    first, second, third = (f"pipe:cat {path}" for path in tidy.paths)
+    tidy.check(all_of(f"{first} # host::module::{second}::{third}"))
+    message = error_of("pipe:f() { echo bad token $1. >&2; exit 1; }; f hunter2")
+    assert "bad token" in message and "hunter2" not in message

@@ -27,6 +27,7 @@ foreach library : [
     ['libzstd', '>=1.4', 'libzstd-dev'],
     ['libisal', '>=2.28', 'libisal-dev'],
     ['libarchive', '>=3.4', 'libarchive-dev'],
+    ['liblzma', '>=5.0', 'liblzma-dev'],
     ['libcrypto', '>=1.1', 'libssl-dev'],
     ['expat', '>=2.2', 'libexpat1-dev'],
 ]

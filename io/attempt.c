@@ -2,6 +2,13 @@
 
 #include <inttypes.h>
 
+/* A file speaks for itself, and so does a range with a new ETag. Other replies may be a proxy's. */
+static sf_verdict verdict_of_change(const sf_attempt *attempt, bool has_new_version)
+{
+    int status = attempt->reply.status;
+    return status == 0 || (status == 206 && has_new_version) ? SF_VERDICT_FATAL : SF_VERDICT_ODD;
+}
+
 bool sf_attempt_pin(sf_attempt *attempt, uint64_t bytes, uint64_t version)
 {
     sf_request *request = attempt->request;
@@ -10,18 +17,22 @@ bool sf_attempt_pin(sf_attempt *attempt, uint64_t bytes, uint64_t version)
         request->bytes = bytes;
         return true;
     }
+    bool has_new_version =
+        version && source->version && version != source->version && !source->is_fixed;
     if (!source->pinned) {
         source->pinned = bytes != SF_UNKNOWN;
         source->bytes = source->pinned ? bytes : 0;
         source->version = version;
         source->modified = attempt->reply.modified;
     } else if (bytes != SF_UNKNOWN && bytes != source->bytes) {
-        sf_attempt_fail(attempt, SF_VERDICT_FATAL,
-                        "changed during the run: it had %" PRIu64 " bytes, and now has %" PRIu64,
+        sf_attempt_fail(attempt, verdict_of_change(attempt, has_new_version),
+                        "changed during the run: it had %" PRIu64 " bytes, and now has %" PRIu64
+                        "; " SF_CHANGE_REMEDY,
                         source->bytes, bytes);
         return false;
-    } else if (version && source->version && version != source->version && !source->is_fixed) {
-        sf_attempt_fail(attempt, SF_VERDICT_FATAL, "changed during the run: its %s is new",
+    } else if (has_new_version) {
+        sf_attempt_fail(attempt, verdict_of_change(attempt, true),
+                        "changed during the run: its %s is new; " SF_CHANGE_REMEDY,
                         sf_url_is_file(source->location) ? "modification time" : "ETag");
         return false;
     }
@@ -66,7 +77,7 @@ static void judge_whole(sf_attempt *attempt)
         attempt->verdict = SF_VERDICT_AGAIN;
     } else if (sf_attempt_pin(attempt, reply->content_bytes, reply->version)) {
         attempt->skip_bytes = attempt->offset;
-        attempt->body_bytes = request->bytes - request->received;
+        attempt->body_bytes = request->bytes - attempt->position;
         if (!request->sink && reply->content_bytes != attempt->body_bytes)
             source->ignores_range = source->tenant->saw_range_ignored = true;
     }
@@ -87,7 +98,8 @@ void sf_attempt_judge(sf_attempt *attempt)
         /* No range fits an empty file. Otherwise the shard has shrunk. */
         uint64_t bytes = attempt->offset == 0 ? 0 : reply->range_total;
         if (sf_attempt_pin(attempt, bytes, 0) && request->bytes > request->received)
-            sf_attempt_fail(attempt, SF_VERDICT_FATAL, "changed during the run: HTTP 416");
+            sf_attempt_fail(attempt, SF_VERDICT_ODD,
+                            "changed during the run: HTTP 416; " SF_CHANGE_REMEDY);
     } else {
         sf_attempt_fail(attempt, verdict_of_status(reply->status), "HTTP %d", reply->status);
     }
@@ -95,12 +107,23 @@ void sf_attempt_judge(sf_attempt *attempt)
         request->source->needs_curl |= !sf_reply_is_plain_range(reply);
 }
 
+static void note_activity(sf_attempt *attempt, uint64_t bytes)
+{
+    attempt->quiet_bytes += bytes;
+    if (attempt->quiet_bytes >= SF_LEAST_PROGRESS_BYTES || !attempt->reply.status) {
+        attempt->active_ms = sf_reactor_now_ms(attempt->reactor);
+        attempt->quiet_bytes = 0;
+    }
+}
+
 void sf_attempt_stored(sf_attempt *attempt, uint64_t bytes)
 {
-    attempt->active_ms = sf_reactor_now_ms(attempt->reactor);
+    sf_request *request = attempt->request;
+    note_activity(attempt, bytes);
     attempt->body_bytes -= bytes;
-    attempt->request->source->tenant->traffic.bytes += bytes;
-    sf_request_advance(attempt->request, bytes);
+    attempt->position += bytes;
+    request->source->tenant->traffic.bytes += bytes;
+    sf_request_advance(request, attempt->position - sf_min(attempt->position, request->received));
 }
 
 size_t sf_attempt_take(sf_attempt *attempt, const uint8_t *data, size_t bytes)
@@ -109,6 +132,7 @@ size_t sf_attempt_take(sf_attempt *attempt, const uint8_t *data, size_t bytes)
     uint64_t skipped = sf_min(bytes, attempt->skip_bytes);
     uint64_t stored = sf_min(bytes - skipped, attempt->body_bytes);
     attempt->skip_bytes -= skipped;
+    note_activity(attempt, skipped);
     if (!request->sink) {
         memcpy(sf_attempt_space(attempt), data + skipped, stored);
     } else if (request->sink(request, data + skipped, stored, &attempt->failure) < 0) {

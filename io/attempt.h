@@ -7,11 +7,14 @@
 #include "io/vector.h"
 
 #define SF_USER_AGENT "shardfeed/" SF_VERSION
+/* A reply that brings less than this in a stall_timeout is a trickle, and counts as stalled. */
+#define SF_LEAST_PROGRESS_BYTES (16 * SF_KIB)
 
 typedef enum {
     SF_VERDICT_BODY,      /* so far so good */
     SF_VERDICT_RETRY,     /* a transient fault */
     SF_VERDICT_PAGE,      /* an HTML page in place of the shard, which may be transient */
+    SF_VERDICT_ODD,       /* the shard seems to have changed, but the reply may be at fault */
     SF_VERDICT_THROTTLED, /* 429 or 503 */
     SF_VERDICT_REDIRECT,  /* to `redirect` */
     SF_VERDICT_REFUSED,   /* lasting, unless the URL was a redirect's and has expired */
@@ -35,12 +38,16 @@ typedef struct sf_attempt {
     char region[SF_REGION_BYTES]; /* that it is signed for */
     uint32_t keys_edition;        /* of the credentials in `headers` */
     uint32_t episode;             /* of the host's throttle */
-    uint64_t active_ms;
+    uint64_t started_ms, active_ms;
+    uint64_t quiet_bytes; /* that have come since active_ms */
+    uint64_t position;    /* of its next byte in the request; a rival may be further */
+    bool has_stalled;
     void (*ended)(struct sf_attempt *attempt);
 
     /* From the transport, which calls `ended` last of all, and never from its start function. */
     void *transfer;
     void (*abort)(struct sf_attempt *attempt); /* end the transfer without calling `ended` */
+    bool was_sent;
     sf_reply reply;
     uint64_t skip_bytes, body_bytes; /* of the body: to pass over, and still to store */
     const char *redirect;            /* valid during `ended` */
@@ -73,7 +80,13 @@ void sf_attempt_judge(sf_attempt *attempt);
 /** Where the body's next byte belongs. */
 static inline uint8_t *sf_attempt_space(const sf_attempt *attempt)
 {
-    return attempt->request->buffer + attempt->request->received;
+    return attempt->request->buffer + attempt->position;
+}
+
+/** How many bytes the attempt has stored. */
+static inline uint64_t sf_attempt_progress(const sf_attempt *attempt)
+{
+    return attempt->request->offset + attempt->position - attempt->offset;
 }
 
 /** So many bytes were stored there. */

@@ -28,12 +28,19 @@ typedef struct sf_codec {
 /* Each returns NULL if the system refuses. */
 sf_codec *sf_codec_open_gzip(void);
 sf_codec *sf_codec_open_zstd(void);
+sf_codec *sf_codec_open_xz(void);
 sf_codec *sf_codec_open_libarchive(sf_format format);
+/** Takes over `inner`, which may be NULL. Where that meets damage, this one gives the same bytes
+ * however its input and output are divided, and ends them as a tar that is cut short. The run that
+ * returns SF_CODEC_END then sets a failure with SF_TRAIT_DAMAGE. */
+sf_codec *sf_codec_open_steady(sf_codec *inner);
 
 static inline sf_codec *sf_codec_open(sf_format format)
 {
     if (format == SF_FORMAT_GZIP)
         return sf_codec_open_gzip();
+    if (format == SF_FORMAT_XZ)
+        return sf_codec_open_xz();
     return format == SF_FORMAT_ZSTD ? sf_codec_open_zstd() : sf_codec_open_libarchive(format);
 }
 
@@ -53,13 +60,13 @@ static inline void sf_codec_skip_zeros(sf_codec_io *io)
 
 static inline int sf_codec_fail_truncated(sf_format format, sf_failure *failure)
 {
-    return sf_fail(failure, SF_CAUSE_DATA, "truncated: it ends in the middle of its %s data",
-                   sf_format_name(format));
+    return sf_fail_damage(failure, "truncated: it ends in the middle of its %s data",
+                          sf_format_name(format));
 }
 
 static inline int sf_codec_fail_damaged(sf_format format, const char *how, sf_failure *failure)
 {
-    return sf_fail(failure, SF_CAUSE_DATA, "damaged %s data: %s", sf_format_name(format), how);
+    return sf_fail_damage(failure, "damaged %s data: %s", sf_format_name(format), how);
 }
 
 #endif

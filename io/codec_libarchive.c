@@ -1,4 +1,4 @@
-/* bzip2, xz and lz4. libarchive pulls its input, so each codec has a thread that serves as its
+/* bzip2 and lz4. libarchive pulls its input, so each codec has a thread that serves as its
  * stack. That thread runs only while the caller of run() waits for it. */
 #include "io/codec.h"
 
@@ -84,10 +84,10 @@ static int check_rest(pulling_codec *self, struct archive *archive)
 
 static int decode(pulling_codec *self, struct archive *archive)
 {
-    int (*support)(struct archive *) =
-        self->format == SF_FORMAT_BZIP2 ? archive_read_support_filter_bzip2
-        : self->format == SF_FORMAT_XZ  ? archive_read_support_filter_xz
-                                        : archive_read_support_filter_lz4;
+    int (*support)(struct archive *) = self->format == SF_FORMAT_BZIP2
+                                           ? archive_read_support_filter_bzip2
+
+                                           : archive_read_support_filter_lz4;
     /* A warning means that it would run another program. */
     if (support(archive) != ARCHIVE_OK || archive_read_support_format_raw(archive) != ARCHIVE_OK)
         return sf_fail(&self->failure, SF_CAUSE_SYSTEM, "this libarchive was built without %s",

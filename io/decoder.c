@@ -93,10 +93,14 @@ static uint64_t collect(sf_decoder *decoder)
     source->tenant->encoded_bytes += taken;
     source->tenant->decoded_bytes += made;
     sf_intake_take(&decoder->intake, taken);
-    if (decoder->result < 0)
+    if (decoder->result != 0 && decoder->failure.cause)
         sf_failure_prefix(&decoder->failure, "%s, near byte %" PRIu64,
                           sf_url_redact(source->location).text, decoder->intake.taken);
-    else if (decoder->result == SF_CODEC_END && decoder->position == 0)
+    if (decoder->result == SF_CODEC_END && decoder->failure.cause) {
+        sf_source_note_damage(source, &decoder->failure);
+        decoder->failure.cause = 0;
+    }
+    if (decoder->result == SF_CODEC_END && decoder->position == 0)
         sf_failure_set(&decoder->failure, SF_CAUSE_DATA,
                        "%s: not a tar file: it unpacks to 0 bytes",
                        sf_url_redact(source->location).text);
@@ -242,6 +246,8 @@ static sf_decoder *open_decoder(sf_source *source)
     close_idle(source, MOST_IDLE_DECODERS);
     sf_decoder *decoder = malloc(sizeof *decoder);
     sf_codec *codec = decoder ? sf_codec_open(source->format) : NULL;
+    if (source->tenant->damages)
+        codec = sf_codec_open_steady(codec);
     if (!codec) {
         free(decoder);
         return NULL;

@@ -8,9 +8,28 @@
 #include <sys/random.h>
 #include <sys/stat.h>
 
-uint8_t *sf_disk_read(const char *path, size_t most_bytes, size_t *bytes)
+int sf_disk_open_own(int folder_fd, const char *path, int flags)
 {
-    FILE *stream = fopen(path, "rbe");
+    int fd = openat(folder_fd, path, flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0600);
+    struct stat info;
+    if (fd >= 0 && (fstat(fd, &info) < 0 || info.st_uid != geteuid() || !S_ISREG(info.st_mode))) {
+        sf_fd_close(&fd);
+        errno = EACCES;
+    }
+    return fd;
+}
+
+static FILE *stream_of(int fd, const char *mode)
+{
+    FILE *stream = fd < 0 ? NULL : fdopen(fd, mode);
+    if (!stream)
+        sf_fd_close(&fd);
+    return stream;
+}
+
+/* Takes over the stream, which may be NULL. */
+static uint8_t *read_stream(FILE *stream, size_t most_bytes, size_t *bytes)
+{
     if (!stream)
         return NULL;
     uint8_t *data = NULL;
@@ -33,10 +52,20 @@ uint8_t *sf_disk_read(const char *path, size_t most_bytes, size_t *bytes)
     return NULL;
 }
 
-static bool write_file(const char *path, const char *mode, sf_disk_writer *write,
-                       const void *content)
+uint8_t *sf_disk_read(const char *path, size_t most_bytes, size_t *bytes)
 {
-    FILE *stream = fopen(path, mode);
+    return read_stream(fopen(path, "rbe"), most_bytes, bytes);
+}
+
+uint8_t *sf_disk_read_own(const char *path, size_t most_bytes, size_t *bytes)
+{
+    return read_stream(stream_of(sf_disk_open_own(AT_FDCWD, path, O_RDONLY), "rb"), most_bytes,
+                       bytes);
+}
+
+/* Takes over the stream, which may be NULL. */
+static bool write_stream(FILE *stream, sf_disk_writer *write, const void *content)
+{
     if (!stream)
         return false;
     bool written = write(stream, content) && fflush(stream) == 0 &&
@@ -48,14 +77,9 @@ static bool write_file(const char *path, const char *mode, sf_disk_writer *write
     return written;
 }
 
-int sf_disk_replace(const char *path, sf_disk_writer *write, const void *content,
-                    sf_failure *failure)
+static int replace(const char *path, mode_t mode, sf_disk_writer *write, const void *content,
+                   sf_failure *failure)
 {
-    struct stat info;
-    if (lstat(path, &info) == 0 && !S_ISREG(info.st_mode))
-        return write_file(path, "we", write, content)
-                   ? 0
-                   : sf_fail_errno(failure, errno, "cannot write %s", path);
     /* Writers on other machines may have the same process id. */
     uint64_t tag;
     if (getrandom(&tag, sizeof tag, 0) != sizeof tag)
@@ -64,12 +88,30 @@ int sf_disk_replace(const char *path, sf_disk_writer *write, const void *content
     if (asprintf(&partial, "%s.%" PRIx64 ".partial", path, tag) < 0)
         return sf_fail_memory(failure);
     int rc = 0;
-    if (!write_file(partial, "wxe", write, content) || rename(partial, path) < 0) {
+    int fd = open(partial, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    if (!write_stream(stream_of(fd, "w"), write, content) || rename(partial, path) < 0) {
         rc = sf_fail_errno(failure, errno, "cannot write %s", path);
         unlink(partial);
     }
     free(partial);
     return rc;
+}
+
+int sf_disk_replace(const char *path, sf_disk_writer *write, const void *content,
+                    sf_failure *failure)
+{
+    struct stat info;
+    if (lstat(path, &info) < 0 || S_ISREG(info.st_mode))
+        return replace(path, 0666, write, content, failure);
+    return write_stream(fopen(path, "we"), write, content)
+               ? 0
+               : sf_fail_errno(failure, errno, "cannot write %s", path);
+}
+
+int sf_disk_replace_own(const char *path, sf_disk_writer *write, const void *content,
+                        sf_failure *failure)
+{
+    return replace(path, 0600, write, content, failure);
 }
 
 bool sf_disk_make_folder(const char *path)

@@ -18,6 +18,16 @@ typedef bool sf_disk_writer(FILE *stream, const void *content);
 int sf_disk_replace(const char *path, sf_disk_writer *write, const void *content,
                     sf_failure *failure);
 
+/** The same for a file that only this user may read. Whatever is there is replaced. */
+int sf_disk_replace_own(const char *path, sf_disk_writer *write, const void *content,
+                        sf_failure *failure);
+
+/** As openat(), for the cache, whose folder others may be able to write. Refuses a link, and a file
+ * of another user; a new file is for this user alone. */
+int sf_disk_open_own(int folder_fd, const char *path, int flags);
+/** sf_disk_read() of such a file. */
+uint8_t *sf_disk_read_own(const char *path, size_t most_bytes, size_t *bytes);
+
 /** Make a folder and its parents, for this user alone. Returns false with errno set. */
 bool sf_disk_make_folder(const char *path);
 

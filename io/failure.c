@@ -1,5 +1,7 @@
 #include "io/failure.h"
 
+#include "io/text.h"
+
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -12,10 +14,7 @@ static void write_text(sf_failure *failure, const char *format, va_list argument
     size_t used = strlen(failure->text);
     if (tail)
         snprintf(failure->text + used, sizeof failure->text - used, ": %s", tail);
-    for (char *c = failure->text; *c; c++) {
-        if ((unsigned char)*c < ' ' || *c == 0x7f)
-            *c = '?';
-    }
+    sf_text_defuse(failure->text);
 }
 
 void sf_failure_set(sf_failure *failure, sf_cause cause, const char *format, ...)
@@ -23,6 +22,7 @@ void sf_failure_set(sf_failure *failure, sf_cause cause, const char *format, ...
     va_list arguments;
     va_start(arguments, format);
     failure->cause = cause;
+    failure->trait = SF_TRAIT_NONE;
     write_text(failure, format, arguments, NULL);
     va_end(arguments);
 }
@@ -32,6 +32,7 @@ void sf_failure_set_errno(sf_failure *failure, int number, const char *format, .
     va_list arguments;
     va_start(arguments, format);
     failure->cause = SF_CAUSE_SYSTEM;
+    failure->trait = SF_TRAIT_NONE;
     write_text(failure, format, arguments, strerror(number));
     va_end(arguments);
 }
@@ -43,6 +44,12 @@ void sf_failure_prefix(sf_failure *failure, const char *format, ...)
     va_start(arguments, format);
     write_text(failure, format, arguments, inner.text);
     va_end(arguments);
+}
+
+void sf_failure_advise(sf_failure *failure, const char *remedy)
+{
+    size_t used = strlen(failure->text);
+    snprintf(failure->text + used, sizeof failure->text - used, "; %s", remedy);
 }
 
 int sf_check_range(const char *name, uint64_t value, uint64_t low, uint64_t high,

@@ -17,9 +17,16 @@ enum {
     SF_PENDING = 1
 };
 
+typedef enum {
+    SF_TRAIT_NONE,
+    SF_TRAIT_DAMAGE, /* of a shard's bytes, which on_error="skip" can pass over */
+    SF_TRAIT_OUTAGE, /* a host failed for all of retry_timeout, and may be back by now */
+} sf_trait;
+
 typedef struct {
     int32_t cause;
-    char text[1020];
+    uint32_t trait;
+    char text[1016];
 } sf_failure;
 
 #define SF_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
@@ -29,6 +36,10 @@ SF_PRINTF(3) void sf_failure_set(sf_failure *failure, sf_cause cause, const char
 SF_PRINTF(3) void sf_failure_set_errno(sf_failure *failure, int number, const char *format, ...);
 /** Put a place in front of the text. */
 SF_PRINTF(2) void sf_failure_prefix(sf_failure *failure, const char *format, ...);
+/** Put a remedy after the text. */
+void sf_failure_advise(sf_failure *failure, const char *remedy);
+
+#define SF_CHANGE_REMEDY "put the earlier version back, or start over on the new one"
 
 /** Returns 0, or SF_CAUSE_SETTING with a failure that names the setting. */
 int sf_check_range(const char *name, uint64_t value, uint64_t low, uint64_t high,
@@ -38,6 +49,9 @@ int sf_check_range(const char *name, uint64_t value, uint64_t low, uint64_t high
 #define sf_fail(failure, cause, ...) (sf_failure_set(failure, cause, __VA_ARGS__), (int)(cause))
 #define sf_fail_errno(failure, number, ...) \
     (sf_failure_set_errno(failure, number, __VA_ARGS__), (int)SF_CAUSE_SYSTEM)
+#define sf_fail_damage(failure, ...)                                                          \
+    (sf_failure_set(failure, SF_CAUSE_DATA, __VA_ARGS__), (failure)->trait = SF_TRAIT_DAMAGE, \
+     (int)SF_CAUSE_DATA)
 #define sf_fail_memory(failure) sf_fail(failure, SF_CAUSE_SYSTEM, "out of memory")
 
 #endif

@@ -64,9 +64,11 @@ int sf_format_check(sf_format format, bool from_pipe, sf_failure *failure)
 {
     if (format < SF_FORMAT_EMPTY)
         return 0;
+    if (format == SF_FORMAT_EMPTY && from_pipe)
+        return sf_fail(failure, SF_CAUSE_DATA,
+                       "not a tar file: the command wrote nothing to stdout");
     if (format == SF_FORMAT_EMPTY)
-        return sf_fail(failure, SF_CAUSE_DATA, "not a tar file: %s",
-                       from_pipe ? "the command wrote nothing to stdout" : "it is empty (0 bytes)");
+        return sf_fail_damage(failure, "not a tar file: it is empty (0 bytes)");
     if (format == SF_FORMAT_TEXT && from_pipe)
         return sf_fail(failure, SF_CAUSE_DATA,
                        "not a tar file: the command writes text ahead of the tar's bytes; silence "

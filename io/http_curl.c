@@ -7,6 +7,7 @@
 
 /* Reading this much of an unwanted body is cheaper than a new connection. */
 #define MAX_DRAIN_BYTES (64 * SF_KIB)
+#define MAX_HEAD_BYTES (256 * SF_KIB)
 
 typedef struct {
     sf_curl *curl;
@@ -14,13 +15,18 @@ typedef struct {
     sf_attempt *attempt;
     CURL *easy;
     struct curl_slist *headers;
-    bool judged;
-    uint64_t drained;
+    bool has_head, judged;
+    uint64_t head_bytes, drained;
     char error[CURL_ERROR_SIZE];
 } transfer;
 
 static void release(transfer *job)
 {
+    long sent = 0;
+    curl_easy_getinfo(job->easy, CURLINFO_REQUEST_SIZE, &sent);
+    long tunnel_status = 0; /* of a proxy, which is all that has answered if it is no success */
+    curl_easy_getinfo(job->easy, CURLINFO_HTTP_CONNECTCODE, &tunnel_status);
+    job->attempt->was_sent = sent > 0 && tunnel_status < 300;
     curl_multi_remove_handle(job->curl->multi, job->easy);
     curl_easy_cleanup(job->easy);
     curl_slist_free_all(job->headers);
@@ -32,20 +38,31 @@ static void curl_abort(sf_attempt *attempt)
     release(attempt->transfer);
 }
 
+static void judge(transfer *job)
+{
+    job->judged = true;
+    sf_attempt_judge(job->attempt);
+}
+
 static size_t on_header(char *line, size_t one, size_t bytes, void *user)
 {
     (void)one;
     transfer *job = user;
     sf_attempt *attempt = job->attempt;
-    if (job->judged) /* a trailer */
+    if ((job->head_bytes += bytes) > MAX_HEAD_BYTES) {
+        sf_attempt_fail(attempt, SF_VERDICT_FATAL, "the reply's headers pass the limit of 256 KiB");
+        return 0;
+    }
+    if (job->has_head) /* a trailer */
         return bytes;
     if (line[0] != '\r' && line[0] != '\n') {
         sf_reply_parse_line(&attempt->reply, line, bytes, time(NULL));
         if (attempt->request->header)
             attempt->request->header(attempt->request, line, bytes);
     } else if (attempt->reply.status >= 200) {
-        job->judged = true;
-        sf_attempt_judge(attempt);
+        job->has_head = true;
+        if (attempt->reply.status != 200) /* which its first bytes may show to be a web page */
+            judge(job);
     }
     return bytes;
 }
@@ -56,7 +73,10 @@ static size_t on_body(char *data, size_t one, size_t bytes, void *user)
     transfer *job = user;
     sf_attempt *attempt = job->attempt;
     size_t wanted = 0;
-    attempt->active_ms = sf_reactor_now_ms(attempt->reactor);
+    if (!job->judged) {
+        attempt->reply.html |= sf_reply_is_page(data, bytes);
+        judge(job);
+    }
     if (attempt->verdict == SF_VERDICT_BODY)
         wanted = sf_attempt_take(attempt, (const uint8_t *)data, bytes);
     else if (attempt->reply.status >= 400)
@@ -68,15 +88,21 @@ static size_t on_body(char *data, size_t one, size_t bytes, void *user)
 static bool is_lasting(CURLcode code)
 {
     return code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE ||
+
            code == CURLE_URL_MALFORMAT || code == CURLE_UNSUPPORTED_PROTOCOL;
 }
 
 static void conclude(transfer *job, CURLcode code)
 {
     sf_attempt *attempt = job->attempt;
+    if (job->has_head && !job->judged && code == CURLE_OK)
+        judge(job);
     if (attempt->verdict != SF_VERDICT_BODY || (job->judged && attempt->body_bytes == 0))
         return;
-    if (code != CURLE_OK)
+    if (code == CURLE_OUT_OF_MEMORY && attempt->reply.status) /* which is how libcurl says it */
+        sf_attempt_fail(attempt, SF_VERDICT_FATAL,
+                        "a header of the reply passes the limit of 100 KiB");
+    else if (code != CURLE_OK)
         sf_attempt_fail(attempt, is_lasting(code) ? SF_VERDICT_FATAL : SF_VERDICT_RETRY, "%s",
                         *job->error ? job->error : curl_easy_strerror(code));
     else if (job->judged)

@@ -114,7 +114,8 @@ static void on_body(sf_op *op, int result)
 static void judge_head(sf_attempt *attempt, size_t early_bytes)
 {
     const sf_reply *reply = &attempt->reply;
-    sf_attempt_judge(attempt);
+    if (reply->status != 200 || reply->html)
+        sf_attempt_judge(attempt);
     bool odd_body = attempt->verdict == SF_VERDICT_BODY &&
                     (!sf_reply_is_plain_range(reply) || early_bytes > attempt->body_bytes);
     if (odd_body || attempt->verdict == SF_VERDICT_REDIRECT || reply->status < 200)

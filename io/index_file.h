@@ -14,6 +14,7 @@ typedef struct {
     uint64_t samples;
     uint64_t table_offset, table_bytes;
     uint32_t table_checksum;
+    bool is_damaged, starts_damaged; /* as in sf_scan_result; such an index is never stored */
 } sf_index_entry;
 
 static inline uint64_t sf_index_entry_end(const sf_index_entry *entry)

@@ -105,6 +105,9 @@ bool sf_table_finish(sf_table_writer *writer)
     sf_table_cursor *written = &writer->written;
     if (sample->end == 0)
         return true;
+    if (writer->is_damaged) /* a name with a key and a dot has made room for this */
+        memcpy(writer->fields, SF_TABLE_DAMAGED, writer->fields_bytes = sizeof SF_TABLE_DAMAGED);
+    writer->is_damaged = false;
     size_t text_bytes = writer->fields_bytes - 1;
     writer->fields[text_bytes] = 0;
     size_t set = find_field_set(writer);
@@ -141,6 +144,10 @@ bool sf_table_finish(sf_table_writer *writer)
 bool sf_table_observe(void *observer, const sf_member *member, sf_role role)
 {
     sf_table_writer *writer = observer;
+    if (role == SF_ROLE_DAMAGE) {
+        writer->is_damaged = writer->current.end != 0;
+        return true;
+    }
     uint64_t reach = writer->latest_header;
     writer->latest_header = member->header + 1;
     if (role == SF_ROLE_NONE)

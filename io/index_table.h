@@ -17,6 +17,9 @@ typedef struct {
     size_t fields_bytes;
 } sf_table_sample;
 
+/* The fields of a sample beside damage, which no other can have. Such tables are never stored. */
+#define SF_TABLE_DAMAGED "/"
+
 /** All zero is the start of a table. */
 typedef struct {
     size_t at;
@@ -36,6 +39,7 @@ typedef struct {
 
     sf_table_cursor written;
     sf_table_sample current; /* if its end is not 0 */
+    bool is_damaged;         /* the current sample */
     uint64_t latest_header;  /* plus 1 */
     char *fields;
     size_t fields_bytes, fields_capacity;

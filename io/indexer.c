@@ -58,18 +58,22 @@ static int start_next(sf_indexer *indexer, job *free_job)
     return free_job->load ? 0 : sf_fail_memory(&indexer->failure);
 }
 
+static void clear_job(job *own)
+{
+    sf_load_cancel(own->load);
+    own->load = NULL;
+    sf_table_writer_free(&own->writer);
+    sf_strays_free(&own->strays);
+}
+
 static void stop_all(sf_indexer *indexer)
 {
-    for (job *each = indexer->jobs; each < indexer->jobs + MOST_AT_ONCE; each++) {
-        sf_load_cancel(each->load);
-        each->load = NULL;
-        sf_table_writer_free(&each->writer);
-        sf_strays_free(&each->strays);
-    }
+    for (job *each = indexer->jobs; each < indexer->jobs + MOST_AT_ONCE; each++)
+        clear_job(each);
     indexer->running = 0;
 }
 
-static int hand_over(sf_indexer *indexer, job *done)
+static int hand_over(sf_indexer *indexer, job *done, const sf_load_result *result)
 {
     sf_table_writer *writer = &done->writer;
     if (!sf_table_finish(writer))
@@ -82,6 +86,8 @@ static int hand_over(sf_indexer *indexer, job *done)
         .samples = writer->samples,
         .table_bytes = writer->bytes,
         .table_checksum = sf_index_checksum(writer->table, writer->bytes),
+        .is_damaged = result->is_damaged,
+        .starts_damaged = result->scan.starts_damaged,
     };
     uint8_t *table = writer->table;
     writer->table = NULL;
@@ -96,11 +102,16 @@ static void on_scanned(void *owner, const sf_load_result *result, const sf_failu
     sf_indexer *indexer = done->indexer;
     done->load = NULL;
     indexer->running--;
-    if (failure)
-        indexer->failure = *failure;
-    else
+    if (!failure) {
         free(result->scan.spans);
-    if (failure || hand_over(indexer, done) < 0 || start_next(indexer, done) < 0)
+        hand_over(indexer, done, result);
+    } else if (indexer->plan.failed) {
+        clear_job(done);
+        indexer->plan.failed(indexer->plan.owner, done->shard, failure);
+    } else {
+        indexer->failure = *failure;
+    }
+    if (indexer->failure.cause || start_next(indexer, done) < 0)
         stop_all(indexer);
     if (indexer->running == 0)
         sf_wake(indexer->plan.ended);

@@ -7,7 +7,7 @@
 typedef struct sf_indexer sf_indexer;
 
 typedef struct {
-    sf_source *shards; /* with their sizes */
+    sf_source *shards;
     uint32_t count;
     /** Whether to scan a shard. NULL: all. */
     bool (*wanted)(void *owner, uint32_t shard);
@@ -16,6 +16,8 @@ typedef struct {
                 sf_failure *failure);
     void *owner;
     sf_waker ended;
+    /** Hears of a shard that cannot be scanned, and the others go on. NULL: that stops them. */
+    void (*failed)(void *owner, uint32_t shard, const sf_failure *failure);
 } sf_indexer_plan;
 
 /** Returns NULL if memory is short. */

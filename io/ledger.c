@@ -57,7 +57,7 @@ static file_name name_of(uint64_t key, const char *ending)
 static int open_in(const char *folder, const char *name)
 {
     char *path = sf_printed("%s/%s", folder, name);
-    int fd = path ? open(path, O_RDWR | O_CLOEXEC) : -1;
+    int fd = path ? sf_disk_open_own(AT_FDCWD, path, O_RDWR) : -1;
     free(path);
     return fd;
 }
@@ -91,7 +91,7 @@ static bool lock(sf_ledger *ledger)
     ledger->folder_fd = open(ledger->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (ledger->folder_fd < 0)
         return false;
-    ledger->lock_fd = openat(ledger->folder_fd, "lock", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    ledger->lock_fd = sf_disk_open_own(ledger->folder_fd, "lock", O_RDWR | O_CREAT);
     uint64_t deadline_ms = sf_now_ms() + LOCK_PATIENCE_MS;
     for (; ledger->lock_fd >= 0 && sf_now_ms() < deadline_ms; poll(NULL, 0, 1)) {
         if (flock(ledger->lock_fd, LOCK_EX | LOCK_NB) < 0)
@@ -123,7 +123,7 @@ static int compare_for_eviction(const void *left, const void *right)
 /* Returns the room that it takes. */
 static uint64_t heed_claim(sf_ledger *ledger, const char *name)
 {
-    int fd = openat(ledger->folder_fd, name, O_RDWR | O_CLOEXEC);
+    int fd = sf_disk_open_own(ledger->folder_fd, name, O_RDWR);
     struct stat info;
     bool is_live = fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) < 0 && fstat(fd, &info) == 0;
     bool is_others = is_live && strcmp(name, name_of(ledger->claim_key, CLAIM).text) != 0;
@@ -263,9 +263,7 @@ static void grow(sf_ledger *ledger, uint64_t key, uint64_t bytes, bool is_stale)
     more = sf_min(more, room / SF_LEDGER_UNIT * SF_LEDGER_UNIT);
     ledger->total_bytes += more;
     write_total(ledger); /* first, so that a crash counts too much and never too little */
-    int fd = had + more > 0
-                 ? openat(ledger->folder_fd, name.text, O_RDWR | O_CREAT | O_CLOEXEC, 0600)
-                 : -1;
+    int fd = had + more > 0 ? sf_disk_open_own(ledger->folder_fd, name.text, O_RDWR | O_CREAT) : -1;
     if (fd >= 0 && ftruncate(fd, (off_t)(had + more)) < 0)
         ledger->is_full = true;
     sf_fd_close(&fd);

@@ -56,6 +56,12 @@ static void succeed(sf_load *load)
     load->spool = NULL;
     if (load->scan)
         result.scan = sf_scan_take(load->scan);
+    if (load->scan && sf_scan_damage(load->scan)) {
+        load->failure = *sf_scan_damage(load->scan);
+        sf_failure_prefix(&load->failure, "%s", sf_url_redact(plan.source->location).text);
+        sf_source_note_damage(plan.source, &load->failure);
+        result.is_damaged = true;
+    }
     sf_load_cancel(load);
     plan.done(plan.owner, &result, NULL);
 }
@@ -274,6 +280,7 @@ sf_load *sf_load_start(const sf_load_plan *plan)
         return NULL;
     load->plan = *plan;
     load->rule = plan->scan ? *plan->scan : (sf_scan_plan){0};
+    load->rule.skips_damage = plan->source->tenant->damages != NULL;
     load->part_count = part_count;
     /* In whole blocks, which is what the disk cache keeps. */
     load->slack_bytes = sf_round_up(sf_clamp(plan->bytes / 128, 1, 16 * SF_KIB), SF_TAR_BLOCK);

@@ -17,11 +17,12 @@ typedef struct {
     sf_scan_result scan; /* the receiver frees its spans */
     uint64_t bytes;      /* of the buffer that are filled */
     sf_spool *spool;     /* of the tar from the load's start on, or NULL; the receiver owns it */
+    bool is_damaged;     /* and the tenant passes over that */
 } sf_load_result;
 
 typedef struct {
     sf_source *source;
-    const sf_scan_plan *scan; /* NULL: only fetch; the load sets its shard_bytes */
+    const sf_scan_plan *scan; /* NULL: only fetch; the load sets shard_bytes and skips_damage */
     uint64_t start;
     uint8_t *buffer;
     uint64_t capacity, bytes; /* bytes <= capacity are fetched at once */

@@ -1,52 +1,30 @@
 #include "io/pool.h"
 
 #include "io/file.h"
+#include "io/host.h"
 #include "io/http_curl.h"
 #include "io/pipe.h"
-#include "io/quota.h"
+
 #include "io/retry.h"
 #include "io/service.h"
-#include "io/throttle.h"
-#include "io/vector.h"
 
 #include <errno.h>
 #include <inttypes.h>
 
 enum {
     MAX_REDIRECTS = 10,
-    STALL_CHECK_MS = 100,
-    ASK_AGAIN_MS =
-        20, /* whether the target or the credentials that a request waits for have come */
+    WATCH_MS = 100,
+    ASK_AGAIN_MS = 20, /* whether the target or credentials that a request waits for have come */
     DISK_THREADS = 8,
+    PLACES_PER_RIVAL = 8, /* of a host's bound */
 };
-
-typedef struct {
-    char text[sizeof((sf_url *)0)->origin + sizeof "/api"];
-} host_name;
-
-/* An origin, the Hub's API, the local file system, or all commands. */
-typedef struct sf_host {
-    sf_link link;
-    sf_pool *pool;
-    sf_link queue; /* requests, nearest deadline first */
-    uint32_t in_flight;
-    bool answered;
-    sf_throttle throttle;
-    sf_quota quota;
-    sf_direct direct;
-    sf_timer dispatch_timer;
-    const sf_tenant **tenants;
-    size_t tenant_count, tenant_capacity;
-    host_name name;
-} sf_host;
 
 struct sf_pool {
     sf_reactor *reactor;
     sf_curl curl;
     sf_crew *cpu_crew, *disk_crew;
     sf_link hosts;
-    sf_link attempts;
-    sf_timer stall_timer;
+    sf_link requests; /* by pool_link, oldest first */
     unsigned jitter_seed;
 };
 
@@ -55,78 +33,57 @@ static sf_pool *pool_of(const sf_request *request)
     return request->source->tenant->pool;
 }
 
-static host_name name_host(const sf_request *request, const char *location)
-{
-    host_name name;
-    sf_url url;
-    if (sf_url_split(location, &url))
-        snprintf(name.text, sizeof name.text, "%s%s", url.origin,
-                 sf_service_is_api(request, location) ? "/api" : "");
-    else
-        snprintf(name.text, sizeof name.text, "%s", sf_url_is_pipe(location) ? "pipe:" : "");
-    return name;
-}
-
-static uint32_t host_bound(const sf_host *host)
-{
-    uint64_t bound = UINT32_MAX;
-    for (size_t i = 0; i < host->tenant_count; i++)
-        bound = sf_min(bound, host->tenants[i]->max_requests);
-    return (uint32_t)bound;
-}
-
 static void dispatch(sf_timer *timer);
+static void watch(sf_timer *timer);
 
 static void dispatch_soon(sf_host *host)
 {
-    if (!sf_list_empty(&host->queue))
+    if (!sf_list_empty(&host->queue) || host->has_overdue)
         sf_timer_start(host->pool->reactor, &host->dispatch_timer, 0);
 }
 
-static sf_host *find_host(sf_pool *pool, host_name name)
+static void detach(sf_attempt *attempt)
 {
-    SF_LIST_EACH(sf_host, host, &pool->hosts) {
-        if (strcmp(host->name.text, name.text) == 0)
-            return host;
-    }
-    sf_host *host = calloc(1, sizeof *host);
-    if (!host)
-        return NULL;
-    host->pool = pool;
-    host->dispatch_timer.fire = dispatch;
-    host->name = name;
-    sf_list_init(&host->queue);
-    sf_direct_init(&host->direct);
-    sf_list_append(&pool->hosts, &host->link);
-    return host;
+    sf_request *request = attempt->request;
+    sf_host *host = request->host;
+    sf_link_remove(&attempt->link);
+    host->in_flight--;
+    host->rivals -= request->rival != NULL;
+    request->attempt = attempt == request->attempt ? request->rival : request->attempt;
+    request->rival = NULL;
+    dispatch_soon(host);
 }
 
-static void close_host(sf_host *host)
+static void free_attempt(sf_attempt *attempt)
 {
-    sf_link_remove(&host->link);
-    sf_timer_stop(&host->dispatch_timer);
-    sf_direct_clear(&host->direct);
-    free(host->tenants);
-    free(host);
+    sf_strings_free(&attempt->headers);
+    free(attempt->location);
+    free(attempt);
 }
 
-static bool admit_tenant(sf_host *host, const sf_tenant *tenant)
+static void abandon(sf_attempt *attempt)
 {
-    for (size_t i = 0; i < host->tenant_count; i++) {
-        if (host->tenants[i] == tenant)
-            return true;
-    }
-    if (!sf_vector_reserve(&host->tenants, &host->tenant_capacity, host->tenant_count + 1,
-                           sizeof(const sf_tenant *)))
-        return false;
-    host->tenants[host->tenant_count++] = tenant;
-    return true;
+    attempt->abort(attempt);
+    detach(attempt);
+    free_attempt(attempt);
 }
 
 static void stop_resolving(const sf_request *request)
 {
     if (request->source->resolver == request)
         request->source->resolver = NULL;
+}
+
+static void withdraw(sf_request *request)
+{
+    sf_timer_stop(&request->retry_timer);
+    sf_link_remove(&request->link);
+    sf_link_remove(&request->pool_link);
+    stop_resolving(request);
+    if (request->rival)
+        abandon(request->rival);
+    if (request->attempt)
+        abandon(request->attempt);
 }
 
 static void fail_request(sf_request *request, sf_failure *failure)
@@ -137,7 +94,7 @@ static void fail_request(sf_request *request, sf_failure *failure)
         sf_failure_prefix(failure, "%s, at byte %" PRIu64, shard.text, offset);
     else
         sf_failure_prefix(failure, "%s", shard.text);
-    stop_resolving(request);
+    withdraw(request);
     sf_request_finish(request, failure);
 }
 
@@ -161,7 +118,7 @@ static bool enqueue(sf_request *request)
     char *location = sf_service_locate(request);
     if (!location)
         return false;
-    host_name name = name_host(request, location);
+    sf_host_name name = sf_host_name_of(request, location);
     bool resolves = sf_service_resolves(request, location);
     free(location);
     stop_resolving(request);
@@ -171,15 +128,15 @@ static bool enqueue(sf_request *request)
     }
     if (resolves)
         request->source->resolver = request;
-    sf_host *host = find_host(pool_of(request), name);
-    if (!host || !admit_tenant(host, request->source->tenant))
+    sf_host *host = sf_host_find(&pool_of(request)->hosts, name);
+    if (!host)
         return false;
-    sf_link *place = host->queue.prev;
-    while (place != &host->queue &&
-           SF_CONTAINER(place, sf_request, link)->deadline_ms > request->deadline_ms)
-        place = place->prev;
-    sf_link_insert_after(place, &request->link);
-    request->host = host;
+    host->pool = pool_of(request);
+    host->dispatch_timer.fire = dispatch;
+    host->watch_timer.fire = watch;
+    if (!sf_host_admit(host, request->source->tenant))
+        return false;
+    sf_host_enqueue(host, request);
     dispatch_soon(host);
     return true;
 }
@@ -197,22 +154,6 @@ static void enqueue_after(sf_request *request, uint64_t delay_ms)
         wait_ms(request, delay_ms);
 }
 
-static void detach(sf_attempt *attempt)
-{
-    sf_request *request = attempt->request;
-    sf_link_remove(&attempt->link);
-    request->attempt = NULL;
-    request->host->in_flight--;
-    dispatch_soon(request->host);
-}
-
-static void free_attempt(sf_attempt *attempt)
-{
-    sf_strings_free(&attempt->headers);
-    free(attempt->location);
-    free(attempt);
-}
-
 static uint64_t follow_redirect(sf_attempt *attempt)
 {
     sf_url url;
@@ -227,6 +168,7 @@ static uint64_t follow_redirect(sf_attempt *attempt)
     }
     free(source->target);
     source->target = strdup(attempt->redirect);
+    source->target_ms = sf_now_ms();
     return 0;
 }
 
@@ -239,14 +181,27 @@ static void forget_target(const sf_attempt *attempt)
     }
 }
 
+static uint64_t count_failure(sf_attempt *attempt)
+{
+    const sf_host *host = attempt->request->host;
+    attempt->request->redirects = 0;
+    return sf_retry_delay_ms(attempt, host->answered, sf_now_ms(),
+                             (uint32_t)rand_r(&host->pool->jitter_seed));
+}
+
 /* A signed target may have expired, so ask the origin for another. If fresh ones keep being
- * refused, the refusal is meant. */
+ * refused, the refusal is meant. One that was held up in a queue is not fresh. */
 static uint64_t resolve_again(sf_attempt *attempt)
 {
     enum {
-        FRESH_TARGETS = 3
+        FRESH_TARGETS = 3,
+        FRESH_MS = 250,
     };
-    if (!attempt->is_redirected || attempt->request->redirects >= FRESH_TARGETS)
+    if (!attempt->is_redirected)
+        return SF_RETRY_NEVER;
+    if (attempt->request->redirects >= FRESH_TARGETS &&
+        (attempt->started_ms < attempt->request->source->target_ms + FRESH_MS ||
+         count_failure(attempt) == SF_RETRY_NEVER))
         return SF_RETRY_NEVER;
     forget_target(attempt);
     return 0;
@@ -254,28 +209,20 @@ static uint64_t resolve_again(sf_attempt *attempt)
 
 static uint64_t retry(sf_attempt *attempt)
 {
+    enum {
+        FAILURES_PER_TARGET = 4
+    };
     sf_request *request = attempt->request;
-    sf_host *host = request->host;
-    sf_traffic *traffic = &request->source->tenant->traffic;
-    uint64_t now_ms = sf_now_ms();
-    uint64_t delay_ms = sf_retry_delay_ms(attempt, host->answered, now_ms,
-                                          (uint32_t)rand_r(&host->pool->jitter_seed));
-    if (delay_ms == SF_RETRY_NEVER)
-        return delay_ms;
-    traffic->retries++;
-    request->redirects = 0;
+    uint64_t delay_ms = count_failure(attempt);
+    request->source->tenant->traffic.retries += delay_ms != SF_RETRY_NEVER;
     if (attempt->verdict != SF_VERDICT_THROTTLED) {
-        enum {
-            FAILURES_PER_TARGET = 4
-        };
         if (request->failures % FAILURES_PER_TARGET == FAILURES_PER_TARGET - 1)
             forget_target(attempt);
         return delay_ms;
     }
-    traffic->throttled++;
-    sf_throttle_refused(&host->throttle, host_bound(host), attempt->episode,
-                        attempt->reply.status == 429, delay_ms + 1, now_ms);
-    return 0; /* the whole host waits, and this request keeps its place in the queue */
+    sf_host_pause(request->host, attempt, delay_ms == SF_RETRY_NEVER ? 0 : delay_ms, sf_now_ms());
+    /* The whole host waits, and this request keeps its place in the queue. */
+    return delay_ms == SF_RETRY_NEVER ? delay_ms : 0;
 }
 
 static uint64_t delay_after(sf_attempt *attempt)
@@ -283,6 +230,7 @@ static uint64_t delay_after(sf_attempt *attempt)
     switch (attempt->verdict) {
     case SF_VERDICT_RETRY:
     case SF_VERDICT_PAGE:
+    case SF_VERDICT_ODD:
     case SF_VERDICT_THROTTLED:
         return retry(attempt);
     case SF_VERDICT_REDIRECT:
@@ -304,14 +252,10 @@ static uint64_t delay_after(sf_attempt *attempt)
 static void on_attempt_ended(sf_attempt *attempt)
 {
     sf_request *request = attempt->request;
-    sf_host *host = request->host;
-    host->answered |= attempt->reply.status != 0;
-    bool good = attempt->verdict == SF_VERDICT_BODY;
     if (request->kind == SF_REQUEST_QUERY && request->received != request->bytes) {
         request->received = 0;
-        if (good) /* a range that nobody asked for */
+        if (attempt->verdict == SF_VERDICT_BODY) /* a range that nobody asked for */
             sf_attempt_fail(attempt, SF_VERDICT_RETRY, "the reply ended early");
-        good = false;
     }
     if (request->offset + request->received > attempt->offset) {
         request->redirects = 0;
@@ -319,14 +263,15 @@ static void on_attempt_ended(sf_attempt *attempt)
     }
     detach(attempt);
     sf_service_explain(attempt);
-    if (attempt->reply.status && attempt->reply.quota_left != SF_UNKNOWN)
-        sf_quota_told(&host->quota, attempt->reply.quota_left, attempt->reply.quota_ms,
-                      host->in_flight, sf_now_ms());
-    if (good)
-        sf_throttle_succeeded(&host->throttle, host_bound(host), attempt->episode, sf_now_ms());
-    if (good && request->received == request->bytes) {
-        stop_resolving(request);
+    sf_host_learn(request->host, attempt, sf_now_ms());
+    if (attempt->verdict == SF_VERDICT_BODY && request->received == request->bytes) {
+        withdraw(request);
         sf_request_finish(request, NULL);
+    } else if (request->attempt && attempt->verdict != SF_VERDICT_FATAL) { /* the other goes on */
+        if (attempt->verdict == SF_VERDICT_THROTTLED)
+            sf_host_pause(request->host, attempt, 0, sf_now_ms());
+        else if (attempt->verdict == SF_VERDICT_REFUSED)
+            forget_target(attempt);
     } else {
         uint64_t delay_ms = delay_after(attempt);
         if (delay_ms == SF_RETRY_NEVER)
@@ -337,30 +282,35 @@ static void on_attempt_ended(sf_attempt *attempt)
     free_attempt(attempt);
 }
 
-static sf_attempt *find_stalled(sf_pool *pool, uint64_t now_ms)
+/* Ends at most one attempt and comes back, since its request's owner may close even this host. */
+static void watch(sf_timer *timer)
 {
-    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): an attempt is unlisted before it is freed */
-    SF_LIST_EACH(sf_attempt, attempt, &pool->attempts) {
-        if (now_ms - attempt->active_ms >=
-            attempt->request->source->tenant->access->stall_timeout_ms)
-            return attempt;
+    sf_host *host = SF_CONTAINER(timer, sf_host, watch_timer);
+    uint64_t now_ms = sf_reactor_now_ms(host->pool->reactor);
+    sf_attempt *attempt = sf_host_find_stalled(host, now_ms);
+    sf_request *unraced = attempt ? NULL : sf_host_find_overdue(host, 2, now_ms);
+    /* With no place for a rival, a body that crawls makes way. It is continued, so little is lost.
+     */
+    if (unraced && !unraced->rival && unraced->attempt->reply.status == 206)
+        attempt = unraced->attempt;
+    if (host->in_flight > 0)
+        sf_timer_start(host->pool->reactor, timer, attempt ? 0 : now_ms + WATCH_MS);
+    if (!attempt) {
+        host->has_overdue = sf_host_find_overdue(host, 1, now_ms) != NULL;
+        dispatch_soon(host);
+        return;
     }
-    return NULL;
-}
-
-static void check_stalls(sf_timer *timer)
-{
-    sf_pool *pool = SF_CONTAINER(timer, sf_pool, stall_timer);
-    uint64_t now_ms = sf_reactor_now_ms(pool->reactor);
-    /* Each search starts over, since a request's owner may cancel others. */
-    for (sf_attempt *attempt; (attempt = find_stalled(pool, now_ms));) {
-        attempt->abort(attempt);
-        sf_attempt_fail(attempt, SF_VERDICT_RETRY, "nothing arrived for %.1f s (stall_timeout)",
+    attempt->abort(attempt);
+    if (unraced) {
+        unraced->races++;
+        attempt->verdict = SF_VERDICT_AGAIN;
+    } else if (attempt->verdict == SF_VERDICT_BODY) { /* otherwise it was an error's body */
+        attempt->has_stalled = true;
+        sf_attempt_fail(attempt, SF_VERDICT_RETRY, "%s arrived for %.1f s (stall_timeout)",
+                        attempt->quiet_bytes ? "next to nothing" : "nothing",
                         (double)(now_ms - attempt->active_ms) / 1000);
-        on_attempt_ended(attempt);
     }
-    if (!sf_list_empty(&pool->attempts))
-        sf_timer_start(pool->reactor, timer, now_ms + STALL_CHECK_MS);
+    on_attempt_ended(attempt);
 }
 
 static bool start_transport(sf_host *host, sf_attempt *attempt)
@@ -389,39 +339,57 @@ static sf_attempt *new_attempt(const sf_host *host, sf_request *request)
     attempt->request = request;
     attempt->offset = request->offset + request->received;
     attempt->bytes = request->sink ? SF_UNKNOWN : request->bytes - request->received;
+    attempt->position = request->received;
     attempt->episode = host->throttle.episode;
-    attempt->active_ms = sf_reactor_now_ms(attempt->reactor);
+    attempt->started_ms = attempt->active_ms = sf_reactor_now_ms(attempt->reactor);
     attempt->ended = on_attempt_ended;
     return attempt;
 }
 
+/* A request that has an attempt gets a rival, or else stays as it is. */
 static void start_attempt(sf_host *host, sf_request *request)
 {
-    sf_pool *pool = host->pool;
     sf_attempt *attempt = new_attempt(host, request);
     if (!attempt) {
-        fail_for_memory(request);
+        if (!request->attempt)
+            fail_for_memory(request);
         return;
     }
     /* The shard's target may have changed while this request waited. */
-    bool has_moved = strcmp(name_host(request, attempt->location).text, host->name.text) != 0;
+    bool has_moved = strcmp(sf_host_name_of(request, attempt->location).text, host->name.text) != 0;
     int rc = !has_moved && sf_url_split(attempt->location, &attempt->url)
                  ? sf_service_prepare(attempt)
                  : 0;
-    if (has_moved || rc == SF_PENDING) {
+    if (has_moved || rc == SF_PENDING || (request->attempt && attempt->resolves)) {
         free_attempt(attempt);
-        enqueue_after(request, has_moved ? 0 : ASK_AGAIN_MS);
+        if (!request->attempt)
+            enqueue_after(request, has_moved ? 0 : ASK_AGAIN_MS);
         return;
     }
-    request->attempt = attempt;
+    host->rivals += request->attempt != NULL;
+    *(request->attempt ? &request->rival : &request->attempt) = attempt;
     request->source->tenant->traffic.requests++;
     host->in_flight++;
     sf_quota_spend(&host->quota, sf_now_ms());
-    sf_list_append(&pool->attempts, &attempt->link);
-    if (!sf_timer_running(&pool->stall_timer))
-        sf_timer_start(pool->reactor, &pool->stall_timer, attempt->active_ms + STALL_CHECK_MS);
+    sf_list_append(&host->attempts, &attempt->link);
+    if (!sf_timer_running(&host->watch_timer))
+        sf_timer_start(host->pool->reactor, &host->watch_timer, attempt->active_ms + WATCH_MS);
     if (rc < 0 || !start_transport(host, attempt))
         on_attempt_ended(attempt);
+}
+
+/* The first attempt stays, since the host may need its time. A rival that is slow too is replaced.
+ */
+static sf_request *choose_for_race(sf_host *host, uint64_t now_ms)
+{
+    sf_request *request = host->has_overdue ? sf_host_find_overdue(host, 1, now_ms) : NULL;
+    if (request && request->rival)
+        abandon(request->rival);
+    host->has_overdue = request && host->rivals * PLACES_PER_RIVAL < sf_host_bound(host);
+    if (!host->has_overdue)
+        return NULL;
+    request->races++;
+    return request;
 }
 
 /* Starts one request and comes back for the next, since one that ends at once runs its owner's
@@ -430,58 +398,67 @@ static void dispatch(sf_timer *timer)
 {
     sf_host *host = SF_CONTAINER(timer, sf_host, dispatch_timer);
     uint64_t now_ms = sf_now_ms();
-    if (sf_list_empty(&host->queue))
-        return;
-    uint32_t bound = host_bound(host);
+    uint32_t bound = sf_host_bound(host);
     uint64_t rationed_ms = sf_quota_next_ms(&host->quota, bound);
-    if (now_ms < rationed_ms) {
-        SF_CONTAINER(host->queue.next, sf_request, link)->source->tenant->saw_quota_low = true;
+    bool is_paused = now_ms < host->throttle.paused_until_ms;
+    sf_request *request = is_paused ? sf_host_find_impatient(host, now_ms) : NULL;
+    if (request) {
+        sf_failure failure = host->fault;
+        sf_retry_refuse_wait(&failure, host->throttle.paused_until_ms - now_ms);
+        dispatch_soon(host);
+        fail_request(request, &failure);
+    } else if (is_paused) {
+        sf_timer_start(host->pool->reactor, timer, host->throttle.paused_until_ms);
+    } else if (now_ms < rationed_ms) {
+        if (!sf_list_empty(&host->queue))
+            SF_CONTAINER(host->queue.next, sf_request, link)->source->tenant->saw_quota_low = true;
         sf_timer_start(host->pool->reactor, timer, rationed_ms);
     } else if (host->in_flight < sf_throttle_allowance(&host->throttle, bound, now_ms)) {
-        sf_request *request = SF_CONTAINER(sf_list_pop(&host->queue), sf_request, link);
+        request = choose_for_race(host, now_ms);
+        if (!request && !sf_list_empty(&host->queue))
+            request = SF_CONTAINER(sf_list_pop(&host->queue), sf_request, link);
         dispatch_soon(host);
-        start_attempt(host, request);
-    } else if (now_ms < host->throttle.paused_until_ms) {
-        sf_timer_start(host->pool->reactor, timer, host->throttle.paused_until_ms);
-    }
-}
-
-static void cancel(sf_request *request)
-{
-    sf_attempt *attempt = request->attempt;
-    sf_timer_stop(&request->retry_timer);
-    sf_link_remove(&request->link);
-    stop_resolving(request);
-    if (attempt) {
-        attempt->abort(attempt);
-        detach(attempt);
-        free_attempt(attempt);
+        if (request)
+            start_attempt(host, request);
     }
 }
 
 void sf_request_submit(sf_request *request)
 {
     request->received = 0;
-    request->failures = request->redirects = request->pages = 0;
+    request->failures = request->redirects = request->races = request->oddities = 0;
     request->needs_curl = request->has_renewed = false;
-    request->cancel = cancel;
+    request->host = NULL;
+    request->submitted_ms = sf_now_ms();
+    request->cancel = withdraw;
+    sf_list_append(&pool_of(request)->requests, &request->pool_link);
     enqueue_after(request, 0);
+}
+
+bool sf_tenant_describe_wait(const sf_tenant *tenant, sf_failure *words)
+{
+    const sf_link *requests = &tenant->pool->requests;
+    const sf_request *first = NULL;
+    for (sf_link *link = requests->next; link != requests; link = link->next) {
+        const sf_request *request = SF_CONTAINER(link, sf_request, pool_link);
+        if (request->source->tenant == tenant && request->host &&
+            (!first || request->deadline_ms < first->deadline_ms))
+            first = request;
+    }
+    if (first)
+        sf_host_describe_wait(first->host, first, sf_now_ms(), words);
+    return first != NULL;
 }
 
 void sf_tenant_leave(sf_tenant *tenant)
 {
     sf_service_forget(tenant);
     SF_LIST_EACH(sf_host, host, &tenant->pool->hosts) {
-        size_t kept = 0;
-        for (size_t i = 0; i < host->tenant_count; i++) {
-            if (host->tenants[i] != tenant)
-                host->tenants[kept++] = host->tenants[i];
-        }
-        host->tenant_count = kept;
+        sf_host_dismiss(host, tenant);
         /* A host's pause and quota are remembered, for whoever comes next. */
-        if (kept == 0 &&
+        if (host->tenant_count == 0 &&
             sf_now_ms() >= sf_max(host->throttle.paused_until_ms, host->quota.renewal_ms))
-            close_host(host);
+            sf_host_close(host);
         else
             dispatch_soon(host);
     }
@@ -513,10 +490,10 @@ int sf_pool_open(sf_reactor *reactor, sf_pool **out, sf_failure *failure)
         return rc;
     }
     pool->reactor = reactor;
-    pool->stall_timer.fire = check_stalls;
+
     pool->jitter_seed = (unsigned)(sf_now_ms() ^ (uint64_t)getpid() << 12);
     sf_list_init(&pool->hosts);
-    sf_list_init(&pool->attempts);
+    sf_list_init(&pool->requests);
     pool->cpu_crew = sf_crew_open(reactor, sf_usable_cpus());
     pool->disk_crew = sf_crew_open(reactor, DISK_THREADS);
     if (!pool->cpu_crew || !pool->disk_crew) {
@@ -533,8 +510,7 @@ void sf_pool_close(sf_pool *pool)
     if (!pool)
         return;
     for (sf_link *link; (link = sf_list_pop(&pool->hosts));)
-        close_host(SF_CONTAINER(link, sf_host, link));
-    sf_timer_stop(&pool->stall_timer);
+        sf_host_close(SF_CONTAINER(link, sf_host, link));
     sf_crew_close(pool->cpu_crew);
     sf_crew_close(pool->disk_crew);
     sf_curl_close(&pool->curl);

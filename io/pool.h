@@ -1,6 +1,6 @@
 /* The machine's one pool of requests. It bounds them per host, sends the nearest deadline first,
- * follows redirects, retries transient faults and continues broken bodies. A request ends with
- * all its bytes, or with an error. Runs on the reactor's thread. */
+ * follows redirects, retries transient faults, continues broken bodies and races slow ones. A
+ * request ends with all its bytes, or with an error. Runs on the reactor's thread. */
 #ifndef SF_IO_POOL_H
 #define SF_IO_POOL_H
 
@@ -22,6 +22,9 @@ sf_crew *sf_pool_disk_crew(const sf_pool *pool);
 /** Queue a request for a source's bytes as they are stored. Its callbacks run later, from the
  * reactor. */
 void sf_request_submit(sf_request *request);
+
+/** Say what the tenant's most urgent request is waiting for. Returns false if it has none. */
+bool sf_tenant_describe_wait(const sf_tenant *tenant, sf_failure *words);
 
 /** Stop counting the tenant's max_requests. It must have no requests left. */
 void sf_tenant_leave(sf_tenant *tenant);

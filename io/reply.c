@@ -44,22 +44,32 @@ static void parse_content_range(sf_reply *reply, const char *at)
     }
 }
 
-static void ask_to_wait(sf_reply *reply, uint64_t seconds)
+static uint64_t longer_wait_ms(uint64_t wait_ms, uint64_t seconds)
 {
     if (seconds == SF_UNKNOWN)
-        return;
-    uint64_t wait_ms = sf_min(seconds, MAX_WAIT_SECONDS) * 1000;
-    if (reply->wait_ms == SF_UNKNOWN || wait_ms > reply->wait_ms)
-        reply->wait_ms = wait_ms;
+        return wait_ms;
+    return sf_max(wait_ms == SF_UNKNOWN ? 0 : wait_ms, sf_min(seconds, MAX_WAIT_SECONDS) * 1000);
 }
 
-static void parse_retry_after(sf_reply *reply, const char *value, time_t now)
+static void ask_to_wait(sf_reply *reply, uint64_t seconds)
+{
+    reply->least_wait_ms = longer_wait_ms(reply->least_wait_ms, seconds);
+}
+
+static void parse_retry_after(sf_reply *reply, const char *value)
 {
     uint64_t seconds = whole_number(value);
-    time_t date = seconds == SF_UNKNOWN ? curl_getdate(value, NULL) : -1;
-    if (date >= 0)
-        seconds = date > now ? (uint64_t)(date - now) : 0;
+    if (seconds == SF_UNKNOWN)
+        reply->retry_date = curl_getdate(value, NULL);
     ask_to_wait(reply, seconds);
+}
+
+static void sum_up_wait(sf_reply *reply, time_t now)
+{
+    int64_t seconds = reply->retry_date - (reply->date > 0 ? reply->date : now);
+    reply->wait_ms = longer_wait_ms(reply->least_wait_ms, reply->retry_date <= 0 ? SF_UNKNOWN
+                                                          : seconds > 0          ? (uint64_t)seconds
+                                                                                 : 0);
 }
 
 /* `name` includes its "=". */
@@ -111,6 +121,18 @@ static void take_code(sf_reply *reply, const char *at, const char *end)
     reply->code[bytes] = 0;
 }
 
+bool sf_reply_is_page(const char *body, size_t bytes)
+{
+    static const char *const starts[] = {"<!doctype html", "<html"};
+    for (; bytes > 0 && *body && strchr(" \t\r\n\xef\xbb\xbf", *body); body++)
+        bytes--;
+    for (size_t i = 0; i < SF_COUNT(starts); i++) {
+        if (bytes >= strlen(starts[i]) && strncasecmp(body, starts[i], strlen(starts[i])) == 0)
+            return true;
+    }
+    return false;
+}
+
 void sf_reply_find_code(sf_reply *reply, const char *body, size_t bytes)
 {
     const char *tag = memmem(body, bytes, "<Code>", strlen("<Code>"));
@@ -118,7 +140,7 @@ void sf_reply_find_code(sf_reply *reply, const char *body, size_t bytes)
         take_code(reply, tag + strlen("<Code>"), body + bytes);
 }
 
-static void parse_header(sf_reply *reply, const char *name, const char *value, time_t now)
+static void parse_header(sf_reply *reply, const char *name, const char *value)
 {
     if (strcasecmp(name, "Content-Length") == 0)
         reply->content_bytes = whole_number(value);
@@ -139,7 +161,9 @@ static void parse_header(sf_reply *reply, const char *name, const char *value, t
     else if (strcasecmp(name, "X-Error-Code") == 0)
         take_code(reply, value, value + strlen(value));
     else if (strcasecmp(name, "Retry-After") == 0)
-        parse_retry_after(reply, value, now);
+        parse_retry_after(reply, value);
+    else if (strcasecmp(name, "Date") == 0 && reply->status >= 400)
+        reply->date = curl_getdate(value, NULL);
     else if (strcasecmp(name, "RateLimit") == 0)
         parse_rate_limit(reply, value);
 }
@@ -157,6 +181,7 @@ static bool parse_status(sf_reply *reply, const char *line)
         .range_last = SF_UNKNOWN,
         .range_total = SF_UNKNOWN,
         .wait_ms = SF_UNKNOWN,
+        .least_wait_ms = SF_UNKNOWN,
         .quota_left = SF_UNKNOWN,
     };
     return reply->status != 0;
@@ -178,7 +203,8 @@ bool sf_reply_parse_line(sf_reply *reply, const char *line, size_t bytes, time_t
     if (!colon || reply->status == 0)
         return false;
     *colon++ = 0;
-    parse_header(reply, text, colon + strspn(colon, " \t"), now);
+    parse_header(reply, text, colon + strspn(colon, " \t"));
+    sum_up_wait(reply, now);
     return true;
 }
 

@@ -15,6 +15,8 @@ typedef struct {
     uint64_t content_bytes;
     uint64_t range_first, range_last, range_total;
     uint64_t wait_ms;              /* from Retry-After or RateLimit */
+    uint64_t least_wait_ms;        /* the same without retry_date */
+    int64_t date, retry_date;      /* by the server's clock, which may be wrong; or 0 */
     uint64_t quota_left, quota_ms; /* from RateLimit: requests, and until there are more */
     uint64_t version;              /* a hash of the ETag, or 0 */
     uint32_t modified;             /* a hash of Last-Modified, or 0 */
@@ -30,6 +32,9 @@ static inline bool sf_reply_is_plain_range(const sf_reply *reply)
 
 /** What sf_reply's `version` is for an ETag. */
 uint64_t sf_etag_version(const char *etag);
+
+/** Whether a body starts like a web page, whatever its head says. */
+bool sf_reply_is_page(const char *body, size_t bytes);
 
 /** Look for an error's code in a stretch of the XML that S3 and GCS send as its body. */
 void sf_reply_find_code(sf_reply *reply, const char *body, size_t bytes);

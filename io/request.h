@@ -6,6 +6,7 @@
 #include "io/access.h"
 #include "io/format.h"
 #include "io/reactor.h"
+#include "io/vector.h"
 
 /* Stands for the size of a shard whose end has not been seen, and is the limit for any. */
 #define SF_UNSIZED (8192 * SF_GIB)
@@ -27,6 +28,9 @@ typedef struct {
     const char *spool_folder; /* may be NULL or empty */
     uint64_t most_idle_bytes; /* of spools to keep while nobody holds their shards */
     struct sf_disk_cache *cache;
+    bool knows_hosts; /* they have served the caller before, so they are no typos */
+    sf_strings
+        *damages; /* if it is set, damage is passed over, and described here for each shard */
 
     sf_traffic traffic;
     bool saw_range_ignored, saw_quota_low, saw_decoding_to_disk, saw_cut_compressed;
@@ -63,10 +67,12 @@ typedef struct {
     bool ignores_range;          /* by its latest reply */
     bool is_not_redirected;      /* although it is on the Hub */
     char *target;                /* where a redirect led, used until it is refused */
+    uint64_t target_ms;          /* when it was got */
     struct sf_request *resolver; /* the one that asks the Hub for a target */
 
     /* For reading it as a tar. */
     sf_format format;
+    bool is_damaged;
     uint32_t holders;
     uint64_t tar_bytes; /* of a pipe or compressed shard, once its end has been seen; or 0 */
     struct sf_spool *spool, *decoded;
@@ -113,10 +119,12 @@ typedef struct sf_request {
 
     /* The pool's. */
     sf_timer retry_timer;
+    sf_link pool_link;
     struct sf_host *host;
-    struct sf_attempt *attempt;
-    uint64_t failing_since_ms;
-    uint32_t failures, redirects, pages;
+    struct sf_attempt *attempt, *rival; /* a rival races an attempt that is very slow */
+    uint64_t submitted_ms, failing_since_ms;
+    uint32_t failures, redirects, races;
+    uint32_t oddities; /* such replies in a row */
     bool needs_curl, has_renewed;
 } sf_request;
 

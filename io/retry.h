@@ -12,4 +12,7 @@
 uint64_t sf_retry_delay_ms(sf_attempt *attempt, bool host_answered, uint64_t now_ms,
                            uint32_t random);
 
+/** Put in front of a failure that its host asks for too long a pause. */
+void sf_retry_refuse_wait(sf_failure *failure, uint64_t wait_ms);
+
 #endif

@@ -17,6 +17,7 @@ typedef enum {
 typedef enum {
     FIND_FOOTING,
     FIND_HEADER,
+    CROSS_DAMAGE,
     READ_MEMBERS,
     CHECK_END_CUT,
     FINISHED,
@@ -30,6 +31,14 @@ struct sf_scan {
     uint64_t peek_at;     /* data to test for a nested tar, or 0 */
     boundary opening, closing;
 
+    /* Damage may take members of the sample before it, and the long name of the member after it.
+     * So the samples up to where a piece would start, if it were cut there, are left out. */
+    boundary recovery;
+    bool is_tainted, key_is_tainted; /* the current sample, and any with its key */
+    uint64_t empty_footing_end;      /* or 0 */
+
+    sf_failure damage, first_damage;
+
     sf_scan_result result;
     size_t span_capacity;
 
@@ -41,6 +50,12 @@ struct sf_scan {
     char key[SF_TAR_MAX_NAME];
     sf_tar tar;
 };
+
+static void enter_tar(sf_scan *scan, uint64_t offset)
+{
+    sf_tar_init(&scan->tar, offset, scan->plan.shard_bytes, true);
+    scan->tar.admits_cut = scan->plan.skips_damage;
+}
 
 sf_scan *sf_scan_open(const sf_scan_plan *plan)
 {
@@ -54,7 +69,8 @@ sf_scan *sf_scan_open(const sf_scan_plan *plan)
     scan->search_at = plan->start;
     scan->required = plan->requirement ? sf_requirement_parts(plan->requirement) : 0;
     scan->end_footing = scan->result.next_start = plan->shard_bytes;
-    sf_tar_init(&scan->tar, plan->start, plan->shard_bytes, true);
+    scan->recovery = PASSED;
+    enter_tar(scan, plan->start);
     return scan;
 }
 
@@ -75,6 +91,11 @@ sf_scan_result sf_scan_take(sf_scan *scan)
     if (fitted)
         result.spans = fitted;
     return result;
+}
+
+const sf_failure *sf_scan_damage(const sf_scan *scan)
+{
+    return scan->first_damage.cause ? &scan->first_damage : NULL;
 }
 
 typedef enum {
@@ -107,7 +128,7 @@ static int find_start(sf_scan *scan, const sf_view *view, sf_range *need)
     if (found == STARVED)
         return SF_SCAN_NEED;
     scan->phase = found == FOUND ? READ_MEMBERS : FINISHED;
-    sf_tar_init(&scan->tar, scan->search_at, scan->plan.shard_bytes, true);
+    enter_tar(scan, scan->search_at);
     return 0;
 }
 
@@ -132,8 +153,10 @@ static int check_end_cut(sf_scan *scan, const sf_view *view, sf_range *need, sf_
 static int check_adjacency(sf_scan *scan, sf_failure *failure)
 {
     uint64_t field_bits = scan->field_bits;
+    bool is_whole = !scan->key_is_tainted;
     scan->field_bits = 0;
-    if (!field_bits || !scan->plan.strays)
+    scan->key_is_tainted = false;
+    if (!field_bits || !is_whole || !scan->plan.strays)
         return 0;
     uint64_t hash = SF_HASH_START ^ (uint64_t)scan->plan.shard << 32;
     for (size_t i = 0; i < scan->key_bytes; i++)
@@ -155,12 +178,13 @@ static void end_sample(sf_scan *scan)
     if (scan->field_count == 0)
         return;
     result->sample_bytes += sf_span_range(result->spans[result->count - 1], 0).bytes;
-    if (scan->met != scan->required) {
+    if (scan->met != scan->required || scan->is_tainted) {
         result->count--;
         result->skipped++;
     }
     scan->field_count = 0;
     scan->met = 0;
+    scan->is_tainted = false;
 }
 
 static void end_members(sf_scan *scan)
@@ -233,7 +257,7 @@ static int add_field(sf_scan *scan, const sf_member *member, uint64_t field, boo
     scan->fields[scan->field_count++] = field;
     scan->field_bits |= sf_strays_field_bits(field);
     result->spans[result->count - 1].end = (uint32_t)end;
-    if (scan->plan.watch_nesting && member->data_bytes >= SF_TAR_BLOCK)
+    if (scan->plan.is_head && member->data_bytes >= SF_TAR_BLOCK)
         scan->peek_at = member->header + SF_TAR_BLOCK;
     return 0;
 }
@@ -242,6 +266,8 @@ static bool window_is_full(const sf_scan *scan, const sf_member *next)
 {
     if (scan->plan.end)
         return scan->closing == PASSED;
+    if (scan->is_tainted && !scan->plan.is_head) /* the next window would not know of the damage */
+        return false;
     return scan->result.count + scan->result.skipped >= scan->plan.min_samples &&
            next->start - scan->plan.start >= scan->plan.min_bytes;
 }
@@ -250,6 +276,45 @@ static int report(const sf_scan *scan, const sf_member *member, sf_role role, sf
 {
     bool fine = !scan->plan.observe || scan->plan.observe(scan->plan.observer, member, role);
     return fine ? 0 : sf_fail_memory(failure);
+}
+
+static int taint(sf_scan *scan, sf_failure *failure)
+{
+    scan->is_tainted = scan->key_is_tainted = scan->field_count > 0;
+    scan->result.starts_damaged |= scan->plan.start == 0 && scan->field_count == 0;
+    return report(scan, NULL, SF_ROLE_DAMAGE, failure);
+}
+
+/* Returns `rc`, or 0 if it is damage to pass over. */
+static int meet_fault(sf_scan *scan, int rc, const sf_failure *failure)
+{
+    if (!scan->plan.skips_damage || failure->trait != SF_TRAIT_DAMAGE)
+        return rc;
+    scan->damage = *failure;
+
+    scan->search_at = scan->tar.offset + SF_TAR_BLOCK;
+    scan->phase = CROSS_DAMAGE;
+    return 0;
+}
+
+static int cross_damage(sf_scan *scan, const sf_view *view, sf_range *need, sf_failure *failure)
+{
+    search_result found = search(scan, view, scan->plan.shard_bytes, sf_tar_is_header, need);
+    if (found == STARVED)
+        return SF_SCAN_NEED;
+    scan->phase = READ_MEMBERS;
+    enter_tar(scan, scan->search_at);
+    if (scan->empty_footing_end && scan->search_at - scan->empty_footing_end >= 8 * SF_GIB) {
+        scan->phase = found == FOUND ? READ_MEMBERS : FINISHED; /* it was the footing's own data */
+        return 0;
+    }
+    if (!scan->first_damage.cause)
+        scan->first_damage = scan->damage;
+    scan->recovery = BEFORE_FOOTING;
+    int rc = taint(scan, failure);
+    if (found == NOT_FOUND)
+        end_members(scan);
+    return rc;
 }
 
 static int accept_member(sf_scan *scan, const sf_member *member, sf_failure *failure)
@@ -265,10 +330,15 @@ static int accept_member(sf_scan *scan, const sf_member *member, sf_failure *fai
     }
     /* A member over 8 GiB claims to be empty, and the pax header that says otherwise may lie
      * before the cut. */
-    if (scan->opening == BEFORE_FOOTING && member->data_bytes == 0) {
+    bool may_be_huge = scan->opening == BEFORE_FOOTING && member->data_bytes == 0;
+    scan->empty_footing_end = may_be_huge ? member->end : 0;
+    if (may_be_huge && !scan->plan.skips_damage) {
         scan->phase = FIND_HEADER;
         scan->search_at = member->end;
     }
+    if (scan->recovery == BEFORE_FOOTING && member->start < member->header)
+        scan->recovery = BEFORE_ANCHOR; /* it has its extension, so its name is right */
+    scan->recovery = follow(scan->recovery, key_bytes > 0, new_key);
     scan->opening = follow(scan->opening, key_bytes > 0, new_key);
     if (scan->plan.end && member->header >= scan->plan.end) {
         if (scan->closing == BEFORE_FOOTING)
@@ -291,12 +361,26 @@ static int accept_member(sf_scan *scan, const sf_member *member, sf_failure *fai
         scan->met |= sf_requirement_met(scan->plan.requirement, member->name + key_bytes + 1,
                                         member->name_bytes - key_bytes - 1);
     sf_role role = new_key ? SF_ROLE_NEW_KEY : new_sample ? SF_ROLE_SAME_KEY : SF_ROLE_FIELD;
-    return rc < 0 ? rc : report(scan, member, role, failure);
+    if (rc == 0)
+        rc = report(scan, member, role, failure);
+    return rc == 0 && scan->recovery != PASSED ? taint(scan, failure) : rc;
+}
+
+static int fail_truncated(const sf_scan *scan, sf_failure *failure)
+{
+    if (scan->tar.offset > scan->plan.shard_bytes)
+        return sf_fail_damage(failure,
+                              "truncated: it ends at byte %" PRIu64
+                              ", but its last member runs to byte %" PRIu64,
+                              scan->plan.shard_bytes, scan->tar.offset);
+    return sf_fail_damage(
+        failure, "truncated: it ends at byte %" PRIu64 " without tar's end-of-archive blocks",
+        scan->plan.shard_bytes);
 }
 
 static int read_member(sf_scan *scan, const sf_view *view, sf_range *need, sf_failure *failure)
 {
-    if (scan->peek_at) {
+    if (scan->peek_at && scan->peek_at + SF_TAR_BLOCK <= scan->plan.shard_bytes) {
         *need = (sf_range){scan->peek_at, SF_TAR_BLOCK};
         if (!sf_view_holds(view, need->offset, need->bytes))
             return SF_SCAN_NEED;
@@ -306,7 +390,7 @@ static int read_member(sf_scan *scan, const sf_view *view, sf_range *need, sf_fa
     sf_member member;
     int rc = sf_tar_next(&scan->tar, view, &member, failure);
     if (rc < 0)
-        return rc;
+        return meet_fault(scan, rc, failure);
     if (rc == SF_TAR_MEMBER)
         return accept_member(scan, &member, failure);
     if (rc == SF_TAR_NEED) {
@@ -314,9 +398,7 @@ static int read_member(sf_scan *scan, const sf_view *view, sf_range *need, sf_fa
         return SF_SCAN_NEED;
     }
     if (!scan->tar.closed)
-        return sf_fail(failure, SF_CAUSE_DATA,
-                       "truncated: it ends at byte %" PRIu64 " without tar's end-of-archive blocks",
-                       scan->plan.shard_bytes);
+        return meet_fault(scan, fail_truncated(scan, failure), failure);
     rc = check_adjacency(scan, failure);
     end_members(scan);
     return rc;
@@ -325,12 +407,10 @@ static int read_member(sf_scan *scan, const sf_view *view, sf_range *need, sf_fa
 int sf_scan_end_at(sf_scan *scan, uint64_t shard_bytes, sf_range *need, sf_failure *failure)
 {
     scan->plan.shard_bytes = scan->tar.end = scan->result.next_start = shard_bytes;
-    if (scan->tar.offset > shard_bytes)
-        return sf_fail(failure, SF_CAUSE_DATA,
-                       "truncated: it ends at byte %" PRIu64
-                       ", but its last member runs to byte %" PRIu64,
-                       shard_bytes, scan->tar.offset);
-    need->bytes = sf_min(need->bytes, shard_bytes - need->offset);
+    if (scan->tar.offset > shard_bytes && !scan->plan.skips_damage)
+        return fail_truncated(scan, failure);
+    /* With no bytes needed, the scan goes on to find what is missing. */
+    need->bytes = need->offset + need->bytes <= shard_bytes ? need->bytes : 0;
     return SF_SCAN_NEED;
 }
 
@@ -342,6 +422,8 @@ int sf_scan_run(sf_scan *scan, const sf_view *view, sf_range *need, sf_failure *
             rc = read_member(scan, view, need, failure);
         else if (scan->phase == CHECK_END_CUT)
             rc = check_end_cut(scan, view, need, failure);
+        else if (scan->phase == CROSS_DAMAGE)
+            rc = cross_damage(scan, view, need, failure);
         else
             rc = find_start(scan, view, need);
     }

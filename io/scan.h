@@ -19,6 +19,7 @@ typedef enum {
     SF_ROLE_FIELD,    /* a further one of the current sample */
     SF_ROLE_SAME_KEY, /* the first of a sample with the key of the one before */
     SF_ROLE_NEW_KEY,
+    SF_ROLE_DAMAGE, /* no member: the current sample, if there is one, may lack something */
 } sf_role;
 
 /** Which window. Either `end` is set, or min_bytes and min_samples. */
@@ -29,7 +30,8 @@ typedef struct {
     uint64_t min_bytes;      /* end before the first sample that starts so far from `start` ... */
     uint32_t min_samples;    /* ... and has so many before it */
     const char *requirement; /* as in io/fields.h, or NULL; it must outlive the scan */
-    bool watch_nesting;      /* look at the start of each member's data for a tar header */
+    bool is_head;            /* look for members that are tars, and end even beside damage */
+    bool skips_damage;
     /** Hears of each member, if it is set. Returns false if memory is short. */
     bool (*observe)(void *observer, const sf_member *member, sf_role role);
     void *observer;
@@ -40,11 +42,12 @@ typedef struct {
 typedef struct {
     sf_span *spans; /* from malloc */
     uint32_t count;
-    uint32_t skipped;      /* samples that do not meet the requirement, and have no span */
+    uint32_t skipped;      /* samples that lack a required field or lie beside damage; no spans */
     uint64_t sample_bytes; /* of all samples, the skipped ones too */
     uint64_t next_start;   /* of the first sample after the window, or shard_bytes */
     bool piece_goes_on;    /* with a further window of a whole shard */
     bool nested;           /* a member is itself a tar */
+    bool starts_damaged;   /* the shard does, before any sample; which counts as losing one */
 } sf_scan_result;
 
 typedef struct sf_scan sf_scan;
@@ -65,6 +68,14 @@ int sf_scan_run(sf_scan *scan, const sf_view *view, sf_range *need, sf_failure *
 /** The shard has turned out to end before the plan's shard_bytes. Returns SF_SCAN_NEED, with *need
  * cut to the shard, or a negative cause. */
 int sf_scan_end_at(sf_scan *scan, uint64_t shard_bytes, sf_range *need, sf_failure *failure);
+
+/** The first damage that was passed over, or NULL. */
+const sf_failure *sf_scan_damage(const sf_scan *scan);
+
+static inline uint64_t sf_scan_lost_samples(const sf_scan_result *result)
+{
+    return (uint64_t)result->skipped + result->starts_damaged;
+}
 
 /** After SF_SCAN_DONE, hand over the result. The caller frees its spans. */
 sf_scan_result sf_scan_take(sf_scan *scan);

@@ -29,10 +29,16 @@ int sf_source_found_end(sf_source *source, uint64_t tar_bytes, sf_failure *failu
     if (source->tar_bytes && source->tar_bytes != tar_bytes)
         return sf_fail(failure, SF_CAUSE_SOURCE,
                        "%s: changed during the run, or since it was indexed: its tar had %" PRIu64
-                       " bytes, and now has %" PRIu64,
+                       " bytes, and now has %" PRIu64 "; " SF_CHANGE_REMEDY,
                        sf_url_redact(source->location).text, source->tar_bytes, tar_bytes);
     source->tar_bytes = tar_bytes;
     return 0;
+}
+
+void sf_source_note_damage(sf_source *source, const sf_failure *damage)
+{
+    if (!source->is_damaged)
+        source->is_damaged = sf_strings_adopt(source->tenant->damages, strdup(damage->text));
 }
 
 void sf_source_release(sf_source *source)
@@ -124,6 +130,12 @@ static void on_looked(sf_request *own, const sf_failure *cause)
     sf_source *source = own->source;
     if (!cause && !at->awaits_end)
         source->format = sf_format_of(at->head, own->received);
+    sf_failure damage;
+    if (source->format == SF_FORMAT_EMPTY && source->pinned && source->tenant->damages) {
+        sf_source_check_format(source, &damage);
+        sf_source_note_damage(source, &damage);
+        source->format = SF_FORMAT_TAR;
+    }
     if (!cause && !source->pinned && !sf_url_is_pipe(source->location)) {
         /* Without a length, the only way to a file's size is to read it. */
         at->awaits_end = true;
@@ -152,7 +164,7 @@ static void start_look(sf_request *asker, bool then_read)
         return;
     }
     /* A probe is a ranged GET, because presigned URLs refuse HEAD. */
-    bool probes = !then_read && !sf_url_is_pipe(source->location);
+    bool probes = (!then_read || !source->pinned) && !sf_url_is_pipe(source->location);
     *at = (look){.asker = asker, .then_read = then_read};
     at->own = (sf_request){
         .source = source,

@@ -50,6 +50,9 @@ void sf_origin_read(sf_request *request);
 /** For a layer that cannot take a request. Its callback runs later, as always. */
 void sf_request_fail_for_memory(sf_request *request);
 
+/** For a tenant that passes over damage. Only a shard's first is described. */
+void sf_source_note_damage(sf_source *source, const sf_failure *damage);
+
 /** Note where the tar of a pipe or a compressed shard ends. */
 int sf_source_found_end(sf_source *source, uint64_t tar_bytes, sf_failure *failure);
 

@@ -153,7 +153,7 @@ static int read_pax(sf_tar *tar, const char *at, const char *end, sf_failure *fa
         at += length;
     }
     if (at < end && *at)
-        return sf_fail(failure, SF_CAUSE_DATA, "damaged pax header at byte %" PRIu64, tar->offset);
+        return sf_fail_damage(failure, "damaged pax header at byte %" PRIu64, tar->offset);
     return 0;
 }
 
@@ -165,8 +165,7 @@ static int need(sf_tar *tar, uint64_t bytes)
 
 static int fail_in_header(const sf_tar *tar, sf_failure *failure)
 {
-    return sf_fail(failure, SF_CAUSE_DATA, "truncated: it ends at byte %" PRIu64 ", in a header",
-                   tar->end);
+    return sf_fail_damage(failure, "truncated: it ends at byte %" PRIu64 ", in a header", tar->end);
 }
 
 static int read_extension(sf_tar *tar, const sf_view *view, const uint8_t *block, uint64_t size,
@@ -189,12 +188,14 @@ static int read_extension(sf_tar *tar, const sf_view *view, const uint8_t *block
         rc = read_pax(tar, text, text + size, failure);
     else if (block[TYPE_AT] == 'L')
         rc = set_long_name(tar, text, size, failure);
+    if (rc < 0)
+        return rc;
     if (block[TYPE_AT] != 'g' && !tar->extension.present) {
         tar->extension.present = true;
         tar->extension.start = tar->offset;
     }
     tar->offset += whole;
-    return rc;
+    return 0;
 }
 
 static void read_name(sf_tar *tar, const uint8_t *block, sf_member *member)
@@ -242,11 +243,11 @@ static int read_member(sf_tar *tar, const uint8_t *block, uint64_t size, sf_memb
     member->header = tar->offset;
     member->data_bytes = size;
     member->end = tar->offset + SF_TAR_BLOCK + sf_round_up(size, SF_TAR_BLOCK);
-    if (member->end > tar->end)
-        return sf_fail(failure, SF_CAUSE_DATA,
-                       "truncated: it ends at byte %" PRIu64
-                       ", but member '%.*s' runs to byte %" PRIu64,
-                       tar->end, (int)sf_min(member->name_bytes, 200), member->name, member->end);
+    if (member->end > tar->end && !tar->admits_cut)
+        return sf_fail_damage(
+            failure,
+            "truncated: it ends at byte %" PRIu64 ", but member '%.*s' runs to byte %" PRIu64,
+            tar->end, (int)sf_min(member->name_bytes, 200), member->name, member->end);
     memset(&tar->extension, 0, sizeof tar->extension);
     tar->offset = member->end;
     tar->closed = false;
@@ -259,9 +260,8 @@ static int fail_bad_header(const sf_tar *tar, const uint8_t *block, size_t bytes
     if (tar->offset > 0 && bytes < SF_TAR_BLOCK)
         return fail_in_header(tar, failure);
     if (tar->offset > 0)
-        return sf_fail(failure, SF_CAUSE_DATA,
-                       "damaged: the tar header at byte %" PRIu64 " fails its checksum",
-                       tar->offset);
+        return sf_fail_damage(
+            failure, "damaged: the tar header at byte %" PRIu64 " fails its checksum", tar->offset);
     /* What was inside a compressed file, since others have been refused before. */
     sf_format format = sf_format_of(block, bytes);
     if (sf_format_is_compressed(format))
@@ -269,7 +269,7 @@ static int fail_bad_header(const sf_tar *tar, const uint8_t *block, size_t bytes
                        sf_format_name(format));
     if (sf_format_check(format, false, failure) < 0)
         return SF_CAUSE_DATA;
-    return sf_fail(failure, SF_CAUSE_DATA, "not a tar file: there is no valid header at byte 0");
+    return sf_fail_damage(failure, "not a tar file: there is no valid header at byte 0");
 }
 
 int sf_tar_next(sf_tar *tar, const sf_view *view, sf_member *member, sf_failure *failure)

@@ -46,6 +46,7 @@ typedef struct {
     uint64_t offset; /* of the next header */
     uint64_t end;    /* of the shard */
     bool verify;     /* check header checksums */
+    bool admits_cut; /* a member may run past the end */
     bool closed;     /* zero blocks followed the latest member */
     sf_range need;   /* set with SF_TAR_NEED */
 
@@ -67,7 +68,8 @@ enum {
 void sf_tar_init(sf_tar *tar, uint64_t offset, uint64_t end, bool verify);
 
 /** Read the next member. Returns SF_TAR_MEMBER, SF_TAR_NEED (call again with a view that holds
- * tar->need), SF_TAR_END or a negative cause. Zero blocks are skipped. */
+ * tar->need), SF_TAR_END or a negative cause. Zero blocks are skipped. After damage,
+ * tar->offset is that of the header at fault. */
 int sf_tar_next(sf_tar *tar, const sf_view *view, sf_member *member, sf_failure *failure);
 
 /** Whether a block is a header with a correct checksum. */

@@ -81,3 +81,21 @@ char *sf_text_trim(char *text)
     text[bytes] = 0;
     return text;
 }
+
+bool sf_text_is_control(const char *text, size_t at)
+{
+    const uint8_t *bytes = (const uint8_t *)text;
+    if (bytes[at] == 0xc2) /* U+0080 to U+009F */
+        return bytes[at + 1] >> 5 == 4;
+    if (bytes[at] >> 5 == 4) /* the same, also in an 8-bit encoding */
+        return at == 0 || bytes[at - 1] < 0x80 || bytes[at - 1] == 0xc2;
+    return bytes[at] < ' ' || bytes[at] == 0x7f;
+}
+
+void sf_text_defuse(char *text)
+{
+    for (size_t at = 0; text[at]; at++) {
+        if (sf_text_is_control(text, at))
+            text[at] = '?';
+    }
+}

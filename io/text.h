@@ -18,4 +18,9 @@ char *sf_text_next_line(char **rest);
 /** Cut off the white space at both ends. */
 char *sf_text_trim(char *text);
 
+/** Whether a byte of a text belongs to a control character, which could command a terminal. */
+bool sf_text_is_control(const char *text, size_t at);
+/** Replace those by question marks. */
+void sf_text_defuse(char *text);
+
 #endif

@@ -5,6 +5,7 @@ enum {
     MAX_BACKOFF_MS = 10000,
     FIRST_WARY_MS = 10000,
     MAX_WARY_MS = 300000,
+    WARY_PER_PAUSE = 30, /* so that trying again costs about 3% */
 };
 
 static uint32_t current_limit(const sf_throttle *throttle, uint32_t bound)
@@ -17,22 +18,37 @@ uint32_t sf_throttle_allowance(const sf_throttle *throttle, uint32_t bound, uint
     return now_ms < throttle->paused_until_ms ? 0 : current_limit(throttle, bound);
 }
 
+static void count_turned_away(sf_throttle *throttle)
+{
+    /* Where nearly all are refused, other machines or a quota are the likelier cause. */
+    uint32_t fitting = throttle->crowd - ++throttle->turned_away;
+    if (fitting == 0)
+        throttle->wary_until_ms = throttle->crowd = 0;
+    if (fitting == 0 || fitting < throttle->crowd / 8)
+        return;
+    throttle->refused_at = fitting + 1;
+    throttle->limit = (uint32_t)sf_min(throttle->limit, fitting);
+}
+
 void sf_throttle_refused(sf_throttle *throttle, uint32_t bound, uint32_t episode, bool too_many,
                          uint64_t pause_ms, uint64_t now_ms)
 {
     throttle->paused_until_ms = sf_max(throttle->paused_until_ms, now_ms + pause_ms);
-    if (episode != throttle->episode)
-        return;
-    uint32_t limit = current_limit(throttle, bound);
-    if (too_many) {
-        bool again = limit == throttle->refused_at;
-        throttle->wary_ms = again ? sf_min(2 * throttle->wary_ms, MAX_WARY_MS) : FIRST_WARY_MS;
-        throttle->wary_until_ms = now_ms + throttle->wary_ms;
-        throttle->refused_at = limit;
+    if (episode == throttle->episode) {
+        uint32_t limit = current_limit(throttle, bound);
+        uint64_t again_ms = limit == throttle->refused_at ? 2 * throttle->wary_ms : 0;
+        if (too_many) {
+            throttle->wary_ms =
+                sf_clamp(sf_max(again_ms, WARY_PER_PAUSE * pause_ms), FIRST_WARY_MS, MAX_WARY_MS);
+            throttle->wary_until_ms = now_ms + throttle->wary_ms;
+        }
+        throttle->crowd = too_many ? limit : 0;
+        throttle->turned_away = throttle->successes = 0;
+        throttle->limit = (uint32_t)sf_max(limit / 2, 1);
+        throttle->episode++;
     }
-    throttle->limit = (uint32_t)sf_max(limit / 2, 1);
-    throttle->successes = 0;
-    throttle->episode++;
+    if (too_many && throttle->crowd && episode + 1 == throttle->episode)
+        count_turned_away(throttle);
 }
 
 void sf_throttle_succeeded(sf_throttle *throttle, uint32_t bound, uint32_t episode, uint64_t now_ms)

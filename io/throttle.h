@@ -7,11 +7,12 @@
 
 /** All zero is a host that never refused. */
 typedef struct {
-    uint32_t limit;      /* 0: the callers' own bound applies */
-    uint32_t successes;  /* since the limit last changed */
-    uint32_t episode;    /* requests sent in an earlier one do not move the limit */
-    uint32_t refused_at; /* the limit that last drew a 429 */
-    uint64_t wary_ms;    /* how long to stay below it; doubles each time it is tried in vain */
+    uint32_t limit;              /* 0: the callers' own bound applies */
+    uint32_t successes;          /* since the limit last changed */
+    uint32_t episode;            /* requests sent in an earlier one do not move the limit */
+    uint32_t refused_at;         /* the least number in flight that is known to draw a 429 */
+    uint32_t crowd, turned_away; /* the limit of the episode before, and its 429s for crowding */
+    uint64_t wary_ms; /* how long to stay below it; doubles each time it is tried in vain */
     uint64_t wary_until_ms;
     uint64_t paused_until_ms;
 } sf_throttle;
@@ -19,7 +20,8 @@ typedef struct {
 /** How many requests may be in flight now, where callers allow `bound`. */
 uint32_t sf_throttle_allowance(const sf_throttle *throttle, uint32_t bound, uint64_t now_ms);
 
-/** A request sent in `episode` got a 429 (too_many) or a 503: pause the host, halve the limit. */
+/** A request sent in `episode` got a 429 or a 503: pause the host, and halve the limit. too_many
+ * says that the number in flight may be why. Each such refusal shows that one fewer fits. */
 void sf_throttle_refused(sf_throttle *throttle, uint32_t bound, uint32_t episode, bool too_many,
                          uint64_t pause_ms, uint64_t now_ms);
 

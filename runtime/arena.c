@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 enum {
     SPACE_PER_BUDGET = 4,
@@ -50,7 +51,7 @@ static int open_memory(sf_arena *arena, sf_failure *failure)
     char path[40];
     snprintf(path, sizeof path, "/proc/self/fd/%d", arena->fd);
     arena->reader_fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (arena->reader_fd < 0)
+    if (arena->reader_fd < 0 || fchmod(arena->fd, 0400) < 0) /* so no client reopens it to write */
         return sf_fail_errno(failure, errno, "reopen the arena through /proc");
     return sf_mapping_open(&arena->mapping, arena->fd, true, failure);
 }

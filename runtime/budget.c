@@ -292,7 +292,7 @@ bool sf_budget_allows_batch(const sf_server_feed *feed)
     return feed->outbox.held_bytes + batch <= allowance || sf_outbox_is_awaited(&feed->outbox);
 }
 
-static bool refuse_batch(sf_server_feed *feed, uint64_t bytes, const char *obstacle)
+static bool refuse_batch(sf_server_feed *feed, uint32_t count, uint64_t bytes, const char *obstacle)
 {
     const sf_budget *budget = &feed->stream->budget;
     uint64_t enough = 2 * feed->outbox.held_bytes;
@@ -304,12 +304,18 @@ static bool refuse_batch(sf_server_feed *feed, uint64_t bytes, const char *obsta
                    "set memory=\"%" PRIu64 "MiB\" or more, or lower batch_size",
                    (double)budget->limit_bytes / SF_MIB, (double)bytes / SF_MIB, obstacle,
                    sf_max(enough, 2 * budget->limit_bytes) / SF_MIB + 1);
+    for (const sf_parcel *parcel = feed->parcels; parcel < feed->parcels + count; parcel++) {
+        if (parcel->range.bytes > bytes / 2)
+            sf_failure_prefix(&failure, "%s, at byte %" PRIu64 ": a sample has %.2f MiB",
+                              sf_url_redact(parcel->dataset->sources[parcel->shard].location).text,
+                              parcel->range.offset, (double)parcel->range.bytes / SF_MIB);
+    }
     sf_server_feed_fail(feed, &failure);
     return false;
 }
 
 /* Wait for loads to end or for other clients to release batches, but not for ever. */
-static bool wait_for_room(sf_server_feed *feed, uint64_t bytes)
+static bool wait_for_room(sf_server_feed *feed, uint32_t count, uint64_t bytes)
 {
     sf_stream *stream = feed->stream;
     uint64_t now_ms = sf_reactor_now_ms(stream->reactor);
@@ -320,7 +326,7 @@ static bool wait_for_room(sf_server_feed *feed, uint64_t bytes)
     uint64_t deadline_ms =
         feed->short_since_ms + stream->open.stream.datasets->access.stall_timeout_ms;
     if (now_ms >= deadline_ms)
-        return refuse_batch(feed, bytes, " beside the batches that other loaders hold");
+        return refuse_batch(feed, count, bytes, " beside the batches that other loaders hold");
     sf_stream_wake(stream, deadline_ms);
     return false;
 }
@@ -355,7 +361,7 @@ bool sf_budget_reserve_batch(sf_server_feed *feed, uint32_t count, uint64_t byte
         update_limits(stream);
     }
     if (bytes > budget->limit_bytes)
-        return refuse_batch(feed, bytes, "");
+        return refuse_batch(feed, count, bytes, "");
     /* The client may have released what looks borrowed, and asked for more, since the pump began.
      */
     if (borrowed && sf_ring_collect(feed->outbox.ring) > feed->outbox.freed) {
@@ -365,7 +371,7 @@ bool sf_budget_reserve_batch(sf_server_feed *feed, uint32_t count, uint64_t byte
     static const char beside_its_own[] = " beside those that this loader has not released";
     bool shared = stream->feeds.next != stream->feeds.prev;
     if (borrowed && borrowed + bytes > budget->limit_bytes / (shared ? 2 : 1))
-        return refuse_batch(feed, bytes, beside_its_own);
+        return refuse_batch(feed, count, bytes, beside_its_own);
 
     if (acquire_missing(feed, count, awaited ? SF_WORTH_ALL : SF_WORTH_NOTHING, room)) {
         feed->short_since_ms = 0;
@@ -373,6 +379,6 @@ bool sf_budget_reserve_batch(sf_server_feed *feed, uint32_t count, uint64_t byte
     }
     budget->pressed = true;
     if (awaited && !shared && !stream->store.loading) /* nothing will ever come free */
-        return refuse_batch(feed, bytes, borrowed ? beside_its_own : "");
-    return awaited && wait_for_room(feed, bytes);
+        return refuse_batch(feed, count, bytes, borrowed ? beside_its_own : "");
+    return awaited && wait_for_room(feed, count, bytes);
 }

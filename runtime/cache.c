@@ -32,7 +32,7 @@ static void store(const char *folder, const char *path, sf_disk_writer *write, c
 {
     sf_failure ignored;
     if (*path && sf_disk_make_folder(folder))
-        sf_disk_replace(path, write, content, &ignored);
+        sf_disk_replace_own(path, write, content, &ignored);
 }
 
 /* Each shard's size and version, then their checksum, as they lie in this machine's memory. */
@@ -51,7 +51,8 @@ bool sf_cache_load_sizes(const char *folder, sf_source *sources, uint32_t count)
     size_t numbers = 2 * (size_t)count;
     size_t wanted = (numbers + 1) * sizeof(uint64_t);
     size_t bytes;
-    uint64_t *file = (void *)sf_disk_read(sizes_path(folder, sources, count).text, wanted, &bytes);
+    uint64_t *file =
+        (void *)sf_disk_read_own(sizes_path(folder, sources, count).text, wanted, &bytes);
     bool sound = file && bytes == wanted;
     uint64_t key = 0;
     for (size_t i = 0; sound && i < numbers; i += 2)
@@ -99,11 +100,10 @@ static cache_path index_path(const char *folder, const sf_index *index)
     return path_for(folder, "index", index->shards, index->count, true);
 }
 
-bool sf_index_load(const char *path, sf_index *index)
+/* Takes over `file`, which may be NULL. */
+static bool take_index(uint8_t *file, size_t bytes, sf_index *index)
 {
-    size_t bytes;
     sf_failure ignored;
-    uint8_t *file = sf_disk_read(path, SIZE_MAX, &bytes);
     bool sound = file && sf_index_read(file, bytes, index->shards, index->count, index->entries,
                                        &ignored) == 0;
     uint32_t copied = 0;
@@ -122,9 +122,18 @@ bool sf_index_load(const char *path, sf_index *index)
     return sound;
 }
 
+bool sf_index_load(const char *path, sf_index *index)
+{
+    size_t bytes = 0;
+    uint8_t *file = sf_disk_read(path, SIZE_MAX, &bytes);
+    return take_index(file, bytes, index);
+}
+
 bool sf_cache_load_index(const char *folder, sf_index *index)
 {
-    return sf_index_load(index_path(folder, index).text, index);
+    size_t bytes = 0;
+    uint8_t *file = sf_disk_read_own(index_path(folder, index).text, SIZE_MAX, &bytes);
+    return take_index(file, bytes, index);
 }
 
 void sf_cache_store_index(const char *folder, const sf_index *index)

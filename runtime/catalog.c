@@ -12,6 +12,13 @@ enum {
     MOST_FETCHING = 256, /* while counting */
 };
 
+/* What becomes of the samples with a set of fields. */
+enum {
+    LACKING,
+    KEPT,
+    DAMAGED,
+};
+
 /* A shard's table in memory. */
 typedef struct {
     sf_link link; /* in the catalog's list, by last use, if it may be dropped */
@@ -20,7 +27,7 @@ typedef struct {
     sf_request request;
     uint8_t *data;
     sf_table_cursor *stops; /* before every STOP_SAMPLES-th sample; set once the table is checked */
-    bool *kept_sets;
+    uint8_t *fates;         /* by set of fields */
     size_t set_capacity;
     bool stays, awaited;
 } table;
@@ -37,6 +44,7 @@ struct sf_catalog {
     sf_index index;
     sf_source *file;
     const char *requirement;
+    bool keeps_all;
     sf_waker waker;
     const sf_order *order; /* once pieces have been asked for */
     sf_failure failure;
@@ -64,9 +72,12 @@ sf_catalog *sf_catalog_open(sf_index *index, sf_source *file, const char *requir
         (sf_catalog){.index = *index, .file = file, .requirement = requirement, .waker = waker};
     *index = (sf_index){0};
     sf_list_init(&catalog->droppable);
-    for (uint32_t i = 0; i < catalog->index.count; i++)
-        catalog->shards[i + 1].first_id =
-            catalog->shards[i].first_id + catalog->index.entries[i].samples;
+    catalog->keeps_all = !*requirement;
+    for (uint32_t i = 0; i < catalog->index.count; i++) {
+        const sf_index_entry *entry = &catalog->index.entries[i];
+        catalog->shards[i + 1].first_id = catalog->shards[i].first_id + entry->samples;
+        catalog->keeps_all &= !entry->is_damaged;
+    }
     return catalog;
 }
 
@@ -95,7 +106,7 @@ static void drop(table *t)
     sf_request_cancel(&t->request);
     free(t->data);
     free(t->stops);
-    free(t->kept_sets);
+    free(t->fates);
     free(t);
 }
 
@@ -128,15 +139,18 @@ static void mark_used(table *t)
     catalog->cached_bytes += weight_of(t);
 }
 
-static bool meets(const char *requirement, const char *fields, size_t bytes)
+static uint8_t fate_of(const table *t, const char *fields, size_t bytes)
 {
+    const char *requirement = t->catalog->requirement;
+    if (entry_of(t)->is_damaged && bytes == 1 && *fields == *SF_TABLE_DAMAGED)
+        return DAMAGED;
     uint64_t met = 0;
     for (const char *end = fields + bytes, *slash; fields <= end; fields = slash + 1) {
         slash = memchr(fields, '/', (size_t)(end - fields));
         slash = slash ? slash : end;
         met |= sf_requirement_met(requirement, fields, (size_t)(slash - fields));
     }
-    return met == sf_requirement_parts(requirement);
+    return met == sf_requirement_parts(requirement) ? KEPT : LACKING;
 }
 
 static int fail_damaged(const table *t)
@@ -192,7 +206,8 @@ static int go_through(table *t)
 {
     sf_catalog *catalog = t->catalog;
     const sf_index_entry *entry = entry_of(t);
-    uint64_t most_end = sf_min(sf_index_entry_end(entry), UINT32_MAX * SF_TAR_BLOCK);
+    uint64_t most_end = sf_min(entry->is_damaged ? UINT64_MAX : sf_index_entry_end(entry),
+                               UINT32_MAX * SF_TAR_BLOCK);
     sf_table_cursor cursor = {0};
     uint64_t kept = 0;
     cutter c;
@@ -204,12 +219,11 @@ static int go_through(table *t)
             t->stops[nth / STOP_SAMPLES] = cursor;
         if (!sf_table_next(&cursor, t->data, entry->table_bytes, &sample) || sample.end > most_end)
             return fail_damaged(t);
-        if (!sf_vector_reserve(&t->kept_sets, &t->set_capacity, cursor.field_sets, sizeof(bool)))
+        if (!sf_vector_reserve(&t->fates, &t->set_capacity, cursor.field_sets, 1))
             return sf_fail_memory(&catalog->failure);
         if (sample.fields)
-            t->kept_sets[sample.field_set] =
-                meets(catalog->requirement, sample.fields, sample.fields_bytes);
-        kept += t->kept_sets[sample.field_set];
+            t->fates[sample.field_set] = fate_of(t, sample.fields, sample.fields_bytes);
+        kept += t->fates[sample.field_set] == KEPT;
         cut_before(&c, nth, &sample);
     }
     catalog->shards[t->shard].kept = kept;
@@ -314,7 +328,7 @@ uint64_t sf_catalog_samples(const sf_catalog *catalog)
 int sf_catalog_count_kept(sf_catalog *catalog, uint64_t *samples, sf_failure *failure)
 {
     *samples = sf_catalog_samples(catalog);
-    if (!*catalog->requirement)
+    if (catalog->keeps_all)
         return 0;
     uint32_t count = catalog->index.count;
     for (uint32_t i = catalog->counted_shards; i < count && catalog->fetching < MOST_FETCHING;
@@ -366,7 +380,7 @@ int sf_catalog_sample(sf_catalog *catalog, uint64_t id, sf_listing *listing, sf_
     catalog->latest.nth = nth + 1;
     sf_table_sample sample = next_sample(t, &catalog->latest.cursor);
     *listing = (sf_listing){
-        shard, {sample.start, sample.end - sample.start}, t->kept_sets[sample.field_set]};
+        shard, {sample.start, sample.end - sample.start}, t->fates[sample.field_set] == KEPT};
     return 0;
 }
 
@@ -403,18 +417,19 @@ static bool list_window(const table *t, uint64_t nth, uint64_t end, const sf_sca
                         sf_scan_result *result, uint64_t *origin)
 {
     size_t capacity = 0;
+    uint8_t fate = KEPT; /* of the sample before */
     for (sf_table_cursor cursor = nth < end ? cursor_at(t, nth) : (sf_table_cursor){0}; nth < end;
          nth++) {
         sf_table_sample sample = next_sample(t, &cursor);
         if (sample.start < plan->start)
             continue;
-        if (!plan->end && result->count + result->skipped >= plan->min_samples &&
+        if (!plan->end && fate != DAMAGED && result->count + result->skipped >= plan->min_samples &&
             sample.start - plan->start >= plan->min_bytes) {
             result->next_start = sample.start;
             result->piece_goes_on = true;
             break;
         }
-        if (!t->kept_sets[sample.field_set]) {
+        if ((fate = t->fates[sample.field_set]) != KEPT) {
             result->skipped++;
             continue;
         }
@@ -437,8 +452,10 @@ int sf_catalog_window(sf_catalog *catalog, const sf_order *order, const sf_piece
                       sf_failure *failure)
 {
     const shard_record *record = &catalog->shards[piece->shard];
-    bool count_will_do = plan->end && !origin && !*catalog->requirement;
-    *result = (sf_scan_result){.next_start = plan->shard_bytes};
+    bool count_will_do = plan->end && !origin && catalog->keeps_all;
+    *result = (sf_scan_result){
+        .next_start = plan->shard_bytes,
+        .starts_damaged = plan->start == 0 && catalog->index.entries[piece->shard].starts_damaged};
     if (plan->end)
         catalog->order = order;
     table *t = NULL;

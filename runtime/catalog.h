@@ -18,7 +18,7 @@ void sf_catalog_close(sf_catalog *catalog);
 
 /** All samples, whatever fields they have. Ids count them in storage order. */
 uint64_t sf_catalog_samples(const sf_catalog *catalog);
-/** Those that meet the requirement. If there is one, this reads every table. */
+/** Those that meet the requirement and lie beside no damage. This may read every table. */
 int sf_catalog_count_kept(sf_catalog *catalog, uint64_t *samples, sf_failure *failure);
 
 typedef struct {

@@ -19,6 +19,8 @@ void sf_client_disconnect(sf_client *client)
     const sf_connection *connection = client->connection;
     if (connection && connection->holders > 1 && connection->owner == getpid())
         sf_message_send(connection->fd, SF_MESSAGE_START, &(sf_start){0}, sizeof(sf_start));
+    if (connection && connection->owner == getpid())
+        sf_endpoint_tidy(&client->endpoint);
     sf_connection_release(client->connection);
     client->connection = NULL;
     client->started = false;
@@ -77,6 +79,21 @@ static int send_start(sf_client *client, sf_failure *failure)
     return 0;
 }
 
+static int fail_changed(const sf_client *client, const sf_findings *now, sf_failure *failure)
+{
+    const sf_stream_spec *stream = &client->open.stream;
+    uint64_t change = now->edition - client->findings.edition;
+    uint64_t weighted = now->weighted_edition - client->findings.weighted_edition;
+    uint32_t shard = 0;
+    while (shard < stream->shards && change * (shard + 1) != weighted)
+        shard++;
+    return sf_fail(
+        failure, SF_CAUSE_SOURCE,
+        "%s%s: changed during the run: a size, ETag or modification time is new; " SF_CHANGE_REMEDY,
+        shard < stream->shards ? "" : "several of the shards from ",
+        sf_shard_label(stream, shard).text);
+}
+
 /* A new server pins the shards anew, so only the client can tell that they have changed. After an
  * error the user may have mended one, which is fine for an epoch that starts from nothing. */
 static int adopt_findings(sf_client *client, sf_failure *failure)
@@ -89,11 +106,9 @@ static int adopt_findings(sf_client *client, sf_failure *failure)
     if (client->surveyed && findings->edition == client->findings.edition)
         return 0;
     if (client->surveyed && !afresh)
-        return sf_fail(failure, SF_CAUSE_SOURCE,
-                       "%s%s: changed during the run: a size, ETag or modification time is new",
-                       sf_shard_label(&client->open.stream, 0).text,
-                       client->open.stream.shards > 1 ? " or a later shard" : "");
+        return fail_changed(client, findings, failure);
     client->findings = *findings;
+    sf_open_note_served(&client->open);
     client->surveyed = true;
     return 0;
 }
@@ -113,9 +128,15 @@ static int lose_server(sf_client *client, sf_failure *failure)
 }
 
 /* The end of each call that waits for the server. */
-static int conclude(sf_client *client, int rc)
+static int conclude(sf_client *client, int rc, sf_failure *failure)
 {
     if (rc < 0) {
+        if (failure->trait == SF_TRAIT_DAMAGE)
+            sf_failure_advise(failure, client->open.stream.skips_damage
+                                           ? "replace the shard, or leave out the index"
+                                           : "replace the shard, or pass on_error=\"skip\"; "
+                                             "shardfeed verify lists all damaged shards");
+        client->waiting_since_ms = 0;
         client->failed = true;
         sf_client_disconnect(client);
     }
@@ -141,7 +162,7 @@ int sf_client_survey(sf_client *client, uint32_t timeout_ms, sf_failure *failure
     if (client->surveyed)
         return 0;
     int rc = await_news(client, SF_NEWS_SURVEY, timeout_ms, failure);
-    return conclude(client, rc == 0 ? adopt_findings(client, failure) : rc);
+    return conclude(client, rc == 0 ? adopt_findings(client, failure) : rc, failure);
 }
 
 int sf_client_count(sf_client *client, uint32_t timeout_ms, sf_failure *failure)
@@ -159,7 +180,7 @@ int sf_client_count(sf_client *client, uint32_t timeout_ms, sf_failure *failure)
         client->epoch_samples = client->connection->ring.control->epoch_samples;
         client->counted = true;
     }
-    return conclude(client, rc);
+    return conclude(client, rc, failure);
 }
 
 static int claim_any(sf_client *client, uint64_t deadline_ms, sf_slot **slot, sf_failure *failure)
@@ -177,20 +198,69 @@ static int claim_any(sf_client *client, uint64_t deadline_ms, sf_slot **slot, sf
     }
 }
 
+/* Reading ahead may have given up on a host long ago, while the trainer was busy with other things.
+ */
+static bool is_worth_asking_again(sf_client *client, const sf_failure *failure)
+{
+    uint64_t waited_ms = sf_now_ms() - client->waiting_since_ms;
+    if (failure->trait != SF_TRAIT_OUTAGE || client->has_asked_again ||
+        waited_ms >= client->open.stream.datasets->access.retry_timeout_ms / 2)
+        return false;
+    sf_client_disconnect(client);
+    return client->has_asked_again = true;
+}
+
 /* The sound slot that follows the client's place. */
 static int claim(sf_client *client, uint32_t timeout_ms, sf_slot **slot, sf_failure *failure)
 {
-    uint64_t deadline_ms = sf_now_ms() + timeout_ms;
-    int rc;
-    while ((rc = claim_any(client, deadline_ms, slot, failure)) == 0 &&
-           (*slot)->generation != client->generation)
-        sf_connection_return(client->connection, client->connection->claimed - 1);
-    if (rc != 0)
-        return rc;
-    if (!(*slot)->failed)
-        return adopt_findings(client, failure);
-    *failure = *sf_slot_failure(*slot);
+    uint64_t now_ms = sf_now_ms();
+    if (!client->waiting_since_ms) {
+        client->waiting_since_ms = now_ms;
+        client->has_asked_again = false;
+    }
+    do {
+        int rc;
+        while ((rc = claim_any(client, now_ms + timeout_ms, slot, failure)) == 0 &&
+               (*slot)->generation != client->generation)
+            sf_connection_return(client->connection, client->connection->claimed - 1);
+        if (rc != 0)
+            return rc;
+        if (!(*slot)->failed) {
+            client->waiting_since_ms = 0;
+            return adopt_findings(client, failure);
+        }
+        *failure = *sf_slot_failure(*slot);
+    } while (is_worth_asking_again(client, failure));
     return failure->cause < 0 ? failure->cause : SF_CAUSE_SYSTEM;
+}
+
+/* Headers that an index has led to are first checked here, after slicing. A sample with damaged
+ * ones keeps its slot, which gets a repeat of the batch's first sound sample. */
+static int mend(sf_client *client, sf_borrowed *batch, sf_descriptor *descriptors,
+                sf_failure *failure)
+{
+    const sf_stream_spec *stream = &client->open.stream;
+    const sf_mapping *arena = &batch->connection->arena;
+    const sf_descriptor *sound = descriptors;
+    int rc;
+    while ((rc = sf_unpack(&batch->unpacked, stream, arena, sound, 1, failure)) < 0) {
+        if (failure->trait != SF_TRAIT_DAMAGE || ++sound == descriptors + batch->count)
+            return rc;
+    }
+    for (sf_descriptor *each = descriptors; each < descriptors + batch->count; each++) {
+        rc = sf_unpack(&batch->unpacked, stream, arena, each, 1, failure);
+        if (rc == 0)
+            continue;
+        if (failure->trait != SF_TRAIT_DAMAGE)
+            return rc;
+        if (each->shard + 1 != client->mended_shard)
+            client->mended = *failure;
+        client->mended_shard = each->shard + 1;
+        client->skipped += !each->pad;
+        *each = *sound;
+        each->pad = true;
+    }
+    return sf_unpack(&batch->unpacked, stream, arena, descriptors, batch->count, failure);
 }
 
 static int take(sf_client *client, uint32_t timeout_ms, bool unpack, sf_borrowed *batch,
@@ -212,9 +282,14 @@ static int take(sf_client *client, uint32_t timeout_ms, bool unpack, sf_borrowed
         .descriptors = sf_slot_descriptors(slot),
         .count = (uint32_t)sf_min(slot->count, connection->ring.batch_size),
     };
-    if (unpack)
+    bool may_mend = false;
+    for (uint32_t i = 0; client->open.stream.skips_damage && i < batch->count; i++)
+        may_mend |= batch->descriptors[i].unscanned;
+    if (unpack || may_mend)
         rc = sf_unpack(&batch->unpacked, &client->open.stream, &connection->arena,
                        batch->descriptors, batch->count, failure);
+    if (rc < 0 && may_mend)
+        rc = mend(client, batch, sf_slot_descriptors(slot), failure);
     if (rc == 0) {
         sf_place_advance(client->place, order_of(client), slot,
                          sf_slot_marks(&connection->ring, slot));
@@ -231,13 +306,13 @@ static int take(sf_client *client, uint32_t timeout_ms, bool unpack, sf_borrowed
 
 int sf_client_next(sf_client *client, uint32_t timeout_ms, sf_borrowed *batch, sf_failure *failure)
 {
-    return conclude(client, take(client, timeout_ms, true, batch, failure));
+    return conclude(client, take(client, timeout_ms, true, batch, failure), failure);
 }
 
 int sf_client_borrow(sf_client *client, uint32_t timeout_ms, sf_borrowed *batch,
                      sf_failure *failure)
 {
-    return conclude(client, take(client, timeout_ms, false, batch, failure));
+    return conclude(client, take(client, timeout_ms, false, batch, failure), failure);
 }
 
 void sf_borrowed_release(sf_borrowed *batch)
@@ -255,6 +330,11 @@ bool sf_client_has_batch(sf_client *client)
 
 const char *sf_client_warning(sf_client *client)
 {
+    if (client->mended.cause) {
+        client->mended.cause = 0;
+        sf_failure_prefix(&client->mended, "skipping a damaged sample");
+        return client->mended.text;
+    }
     if (!client->loss_unreported)
         return client->connection ? sf_ring_next_warning(&client->connection->ring) : NULL;
     client->loss_unreported = false;
@@ -294,7 +374,7 @@ static int find_epoch_size(sf_client *client, uint64_t epoch, uint64_t position,
     int rc = sf_client_seek(client, epoch, position, failure);
     if (rc < 0 || position == 0)
         return rc;
-    rc = conclude(client, claim(client, timeout_ms, &slot, failure));
+    rc = conclude(client, claim(client, timeout_ms, &slot, failure), failure);
     if (rc == 0) {
         client->connection->claimed--; /* it is still the next */
         *size = slot->count == 0 ? slot->end_position : 0;

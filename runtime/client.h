@@ -18,9 +18,13 @@ typedef struct {
     bool loss_unreported;
     bool surveyed, counted;
     uint64_t epoch_samples;
-    sf_findings findings;  /* of the shards that batches and states are about */
-    bool failed;           /* since the latest batch */
-    uint32_t servers_lost; /* since the latest batch */
+    sf_findings findings;      /* of the shards that batches and states are about */
+    bool failed;               /* since the latest batch */
+    uint32_t servers_lost;     /* since the latest batch */
+    uint64_t waiting_since_ms; /* for the next batch; or 0 */
+    bool has_asked_again;
+    sf_failure mended;     /* damage that has been passed over, to warn of, if its cause is not 0 */
+    uint32_t mended_shard; /* the latest, plus 1 */
 
     sf_place *place;  /* after the batches handed over */
     bool epoch_ended; /* and the caller has yet to hear of it */

@@ -13,6 +13,7 @@ enum {
     LEAST_PATIENCE_MS = 10000,
     PING_MS = 1000,
     MOST_PAUSE_MS = 200,
+    MOST_LAUNCHES = 10,
 };
 
 enum {
@@ -36,8 +37,10 @@ static int expect_answer(sf_connection *connection, sf_message_type type, int fd
         return TRY_AGAIN;
     if (rc < 0)
         return sf_fail_errno(failure, rc == -EAGAIN ? ETIMEDOUT : -rc, "hear from the server");
-    if (answer.type == SF_MESSAGE_BUSY && type == SF_MESSAGE_FINDING)
+    if (answer.type == SF_MESSAGE_BUSY && type == SF_MESSAGE_FINDING) {
+        *failure = answer.failure;
         return BUSY;
+    }
     if (answer.type == type) {
         connection->server_pid = answer.pid;
         connection->reactor = answer.reactor;
@@ -75,12 +78,15 @@ static int reach_server(sf_connection *connection, const sf_endpoint *endpoint, 
 {
     uint32_t patience_ms = connection->patience_ms;
     uint64_t deadline_ms = sf_now_ms() + patience_ms;
+    unsigned stillborn = 0;
     for (uint64_t pause_ms = 0; sf_now_ms() < deadline_ms; pause_ms = 2 * pause_ms + 1) {
         int rc = sf_endpoint_connect(endpoint, patience_ms, &connection->fd, failure);
         if (rc == 0 && (rc = greet(connection, type, open, failure)) == 0)
             return 0;
-        if (rc == SF_ENDPOINT_SILENT)
-            rc = sf_launch_server(program, endpoint, patience_ms, failure);
+        if (rc == SF_ENDPOINT_SILENT &&
+            (rc = sf_launch_server(program, endpoint, patience_ms, failure)) == SF_LAUNCH_KILLED &&
+            ++stillborn == MOST_LAUNCHES)
+            return SF_CAUSE_SYSTEM;
         if (rc < 0)
             return rc;
         sf_fd_close(&connection->fd);
@@ -148,7 +154,7 @@ int sf_connection_ask(const sf_question *question, char **finding, size_t *bytes
         if (rc < 0)
             return rc;
         while ((rc = expect_answer(connection, SF_MESSAGE_FINDING, fds, failure)) == BUSY &&
-               !(question->is_interrupted && question->is_interrupted())) {
+               (!question->attend || question->attend(failure->cause ? failure->text : NULL))) {
         }
         sf_connection_release(connection);
         if (rc == BUSY)
@@ -206,8 +212,11 @@ static int explain_hang_up(sf_connection *connection, sf_failure *failure)
  * itself running counts, so that suspending a whole job does no harm. */
 static int check_pulse(sf_connection *connection, uint64_t now_ms, sf_failure *failure)
 {
+    if (!connection->waiting_since_ms)
+        connection->waiting_since_ms = now_ms;
     if (now_ms - connection->checked_ms < PING_MS)
         return 0;
+    atomic_store(&connection->ring.control->waited_ms, now_ms - connection->waiting_since_ms);
     uint64_t heartbeat = atomic_load(&connection->ring.control->heartbeat);
     connection->silent_ms =
         heartbeat == connection->heartbeat ? connection->silent_ms + PING_MS : 0;
@@ -248,6 +257,7 @@ int sf_connection_await(sf_connection *connection, sf_news news, uint64_t deadli
         if (rc != 0)
             return rc;
     }
+    connection->waiting_since_ms = 0;
     if (control->failures[news].cause >= 0)
         return 0;
     *failure = control->failures[news];
@@ -267,6 +277,7 @@ int sf_connection_claim(sf_connection *connection, uint64_t deadline_ms, sf_slot
         if (rc != 0)
             return rc;
     }
+    connection->waiting_since_ms = 0;
     int rc = connection->arena.data ? 0 : map_arena(connection, failure);
     if (rc == 0)
         *slot = sf_ring_slot(ring, connection->claimed++);

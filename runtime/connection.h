@@ -23,6 +23,7 @@ typedef struct {
 
     uint32_t patience_ms; /* with a server that does not answer */
     uint64_t heartbeat, silent_ms, checked_ms;
+    uint64_t waiting_since_ms; /* or 0 */
 } sf_connection;
 
 /** Connect, starting `program` as the server if none answers. The caller is the one holder. */
@@ -30,12 +31,15 @@ int sf_connection_open(const sf_endpoint *endpoint, const char *program, const s
                        sf_connection **out, sf_failure *failure);
 void sf_connection_release(sf_connection *connection);
 
+/** Called each second of a wait, with a warning or NULL. Returns whether to go on waiting. */
+typedef bool sf_attendant(const char *warning);
+
 /** A LIST or FETCH message. */
 typedef struct {
     sf_message_type type;
     const sf_open *open;
     const char *program;
-    bool (*is_interrupted)(void); /* called each second; may be NULL */
+    sf_attendant *attend; /* may be NULL */
 } sf_question;
 
 /** Ask on a connection of its own, and wait. The caller frees *finding. */

@@ -9,21 +9,20 @@
 #define LEAST_IDLE_BYTES SF_GIB  /* of spools, so that a small dataset is not downloaded again */
 #define MOST_REMOTE_BYTES SF_GIB /* to read for an index that nobody has given */
 
-bool sf_dataset_open(sf_dataset *dataset, const sf_stream_spec *stream, uint32_t nth, sf_pool *pool,
-                     uint32_t max_requests, sf_waker waker)
+bool sf_dataset_open(sf_dataset *dataset, const sf_stream_spec *stream, uint32_t nth,
+                     sf_tenant tenant, sf_waker waker)
 {
     const sf_dataset_spec *spec = &stream->datasets[nth];
     *dataset = (sf_dataset){
         .spec = spec,
         .waker = waker,
         .cache_bytes = stream->cache_bytes,
-        .tenant = {.pool = pool,
-                   .access = &spec->access,
-                   .max_requests = max_requests,
-                   .spool_folder = stream->cache_folder,
-                   .most_idle_bytes = UINT64_MAX},
+        .tenant = tenant,
         .sources = calloc((size_t)spec->shards + spec->index_count, sizeof(sf_source)),
     };
+    dataset->tenant.access = &spec->access;
+    dataset->tenant.spool_folder = stream->cache_folder;
+    dataset->tenant.most_idle_bytes = UINT64_MAX;
     sf_tenant_make_stranger(&dataset->stranger, &dataset->stranger_access, &dataset->tenant);
     sf_source *sources = dataset->sources;
     if (!sources)
@@ -164,7 +163,11 @@ int sf_dataset_index(sf_dataset *dataset, const char *purpose, sf_failure *failu
         return rc;
     sf_indexer_close(dataset->indexer);
     dataset->indexer = NULL;
-    sf_cache_store_index(dataset->survey.cache_folder, &dataset->made);
+    bool is_sound = true;
+    for (uint32_t i = 0; i < dataset->made.count; i++)
+        is_sound &= !dataset->made.entries[i].is_damaged;
+    if (is_sound)
+        sf_cache_store_index(dataset->survey.cache_folder, &dataset->made);
     return adopt(dataset, &dataset->made, NULL, failure);
 }
 

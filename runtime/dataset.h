@@ -27,14 +27,21 @@ typedef struct {
     sf_catalog *catalog; /* if there is an index; it may come at any time */
 } sf_dataset;
 
-/** Must not be moved afterwards. Returns false if memory is short; close it in any case. */
-bool sf_dataset_open(sf_dataset *dataset, const sf_stream_spec *stream, uint32_t nth, sf_pool *pool,
-                     uint32_t max_requests, sf_waker waker);
+/** `tenant` gets its access and spool folder from the stream. The dataset must not be moved
+ * afterwards. Returns false if memory is short; close it in any case. */
+bool sf_dataset_open(sf_dataset *dataset, const sf_stream_spec *stream, uint32_t nth,
+                     sf_tenant tenant, sf_waker waker);
 /** Does nothing to a zeroed one. */
 void sf_dataset_close(sf_dataset *dataset);
 
 /** Find the sizes, and read the index that was given. This comes before all else. */
 int sf_dataset_survey(sf_dataset *dataset, sf_failure *failure);
+
+/** Whether samples may be left out before the weave. */
+static inline bool sf_dataset_may_skip(const sf_dataset *dataset)
+{
+    return *dataset->spec->requirement || dataset->tenant.damages;
+}
 
 /** Each shard will be read through once a pass, so few of their spools are worth keeping. */
 void sf_dataset_expect_whole_shards(sf_dataset *dataset);

@@ -1,6 +1,7 @@
 #include "runtime/desk.h"
 
 #include "io/disk.h"
+#include "runtime/notices.h"
 
 #include <errno.h>
 
@@ -13,7 +14,7 @@ typedef struct {
     sf_inquiry inquiry;
     sf_link askers;
     sf_timer timer;
-    uint64_t ended_ms;
+    uint64_t began_ms, told_wait_ms, ended_ms;
     uint64_t ranks; /* a bit for each that has asked, modulo 64 */
 } matter;
 
@@ -49,10 +50,14 @@ static void attend(sf_timer *timer)
     matter *own = SF_CONTAINER(timer, matter, timer);
     const sf_inquiry *inquiry = &own->inquiry;
     uint64_t now_ms = sf_now_ms();
+    sf_answer busy = {.type = SF_MESSAGE_BUSY, .pid = getpid()};
+    if (sf_notices_wait_is_long(now_ms - own->began_ms, &own->told_wait_ms) &&
+        (sf_tenant_describe_wait(&inquiry->tenant, &busy.failure) ||
+         sf_tenant_describe_wait(&inquiry->stranger, &busy.failure)))
+        sf_failure_prefix(&busy.failure, "waiting for the list of shards");
     SF_LIST_EACH(sf_asker, asker, &own->askers) {
         if (!inquiry->has_ended) {
-            sf_answer_send(asker->fd, &(sf_answer){.type = SF_MESSAGE_BUSY, .pid = getpid()}, NULL,
-                           0);
+            sf_answer_send(asker->fd, &busy, NULL, 0);
             continue;
         }
         sf_link_remove(&asker->link);
@@ -88,6 +93,7 @@ int sf_desk_ask(sf_link *inquiries, sf_pool *pool, sf_asker *asker, sf_message_t
         if (!(own = calloc(1, sizeof *own)))
             return sf_fail_memory(failure);
         own->timer.fire = attend;
+        own->began_ms = sf_now_ms();
         sf_list_init(&own->askers);
         int rc = sf_inquiry_start(&own->inquiry, type, open, pool, (sf_waker){attend_soon, own},
                                   failure);

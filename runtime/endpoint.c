@@ -155,6 +155,20 @@ void sf_endpoint_withdraw(sf_endpoint *endpoint)
     sf_fd_close(&endpoint->lock_fd);
 }
 
+void sf_endpoint_tidy(const sf_endpoint *endpoint)
+{
+    lock_path path = lock_path_of(endpoint);
+    int fd = open(path.text, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
+    struct stat info;
+    if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0 && fstat(fd, &info) == 0 &&
+        info.st_nlink > 0) {
+        if (lstat(endpoint->path, &info) == 0 && S_ISSOCK(info.st_mode))
+            unlink(endpoint->path);
+        unlink(path.text);
+    }
+    sf_fd_close(&fd);
+}
+
 bool sf_peer_is_trusted(int fd, pid_t *pid)
 {
     struct ucred peer;

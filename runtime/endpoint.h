@@ -25,6 +25,8 @@ enum {
 int sf_endpoint_listen(sf_endpoint *endpoint, sf_failure *failure);
 /** After sf_endpoint_listen() returned 0: remove the socket and the lock. */
 void sf_endpoint_withdraw(sf_endpoint *endpoint);
+/** Remove the socket and the lock if a killed server has left them. */
+void sf_endpoint_tidy(const sf_endpoint *endpoint);
 
 /** Returns SF_ENDPOINT_SILENT if no server listens. Sends and receives on *fd wait at most
  * timeout_ms. */

@@ -152,6 +152,7 @@ void sf_server_feed_refresh(sf_server_feed *feed)
         feed->active_ms = sf_reactor_now_ms(stream->reactor);
         feed->short_since_ms = 0;
     }
+    sf_notices_of_damage(feed);
     if (!stream->ready && !stream->failure.cause)
         return;
     announce(feed);

@@ -15,9 +15,8 @@ typedef struct sf_server_feed {
     uint64_t generation;
     sf_failure failure; /* to be queued, if its cause is not 0 */
     bool count_asked;
-    unsigned warned; /* these three are for notices.c */
-    unsigned progress_reports;
-    uint64_t waiting_since_ms;
+    unsigned warned; /* these two are for notices.c */
+    size_t damages_told;
 
     /* Where the next batch starts. */
     bool running;

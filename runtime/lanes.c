@@ -75,7 +75,7 @@ static void end_first_visit(sf_lanes *lanes, sf_lane *lane)
     lane->first = visit->next;
     lane->visits--;
     lane->moved = true;
-    lane->skipped += visit->window->table.skipped;
+    lane->skipped += sf_scan_lost_samples(&visit->window->table);
     lanes->visits--;
     sf_window_release(visit->window);
     free(visit);
@@ -227,7 +227,7 @@ uint32_t sf_lanes_find_short(const sf_lanes *lanes, sf_weave to)
 uint64_t sf_lanes_take_skipped(sf_lanes *lanes, bool rest)
 {
     uint64_t skipped = 0;
-    for (uint32_t turn = 0; *lanes->part->dataset->spec->requirement && turn < lanes->count;
+    for (uint32_t turn = 0; sf_dataset_may_skip(lanes->part->dataset) && turn < lanes->count;
          turn++) {
         sf_lane *lane = &lanes->lane[turn];
         if (!lane->reports_skipped)
@@ -236,7 +236,7 @@ uint64_t sf_lanes_take_skipped(sf_lanes *lanes, bool rest)
         lane->skipped = 0;
         for (const sf_visit *visit = lane->first; rest && visit != lane->uncounted;
              visit = visit->next)
-            skipped += visit->window->table.skipped;
+            skipped += sf_scan_lost_samples(&visit->window->table);
     }
     return skipped;
 }

@@ -30,7 +30,7 @@ typedef struct {
     bool own;             /* it lies in the rank's stretch of a sorted batch, wholly or in part */
     bool reports_skipped; /* one rank does, so that their numbers add up */
     bool visited;         /* ever */
-    uint64_t skipped;     /* samples of ended visits that lacked a field, not taken yet */
+    uint64_t skipped;     /* samples that ended visits have left out, not taken yet */
 
     /* The window after the last visit. */
     enum {
@@ -94,7 +94,7 @@ int sf_lanes_skim(sf_lanes *lanes, sf_weave to, sf_failure *failure);
  * SF_NO_TURN. */
 uint32_t sf_lanes_find_short(const sf_lanes *lanes, sf_weave to);
 
-/** This rank's share of the samples that lacked a field in the visits that ended since the last
+/** This rank's share of the samples that were left out of the visits that ended since the last
  * call, or with `rest` in all counted ones. */
 uint64_t sf_lanes_take_skipped(sf_lanes *lanes, bool rest);
 

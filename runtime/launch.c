@@ -74,8 +74,9 @@ int sf_launch_server(const char *program, const sf_endpoint *endpoint, uint32_t 
     char *line_end = strrchr(text, '\n');
     if (line_end)
         *line_end = 0;
-    return sf_fail(failure, SF_CAUSE_SYSTEM, "the server %s did not start: %s", program,
+    sf_failure_set(failure, SF_CAUSE_SYSTEM, "the server %s did not start: %s", program,
                    !in_time ? "it took too long"
                    : *text  ? text
                             : "it ended without a word");
+    return in_time && !*text ? SF_LAUNCH_KILLED : SF_CAUSE_SYSTEM;
 }

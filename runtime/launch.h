@@ -4,8 +4,13 @@
 
 #include "runtime/endpoint.h"
 
+enum {
+    SF_LAUNCH_KILLED = 1
+};
+
 /** Run `program serve --detach`, and wait until a server listens or another holds the lock.
- * A name without a slash is looked up in PATH. */
+ * A name without a slash is looked up in PATH. SF_LAUNCH_KILLED comes with a failure too, but
+ * another try may work. */
 int sf_launch_server(const char *program, const sf_endpoint *endpoint, uint32_t timeout_ms,
                      sf_failure *failure);
 

@@ -13,7 +13,7 @@ int sf_memfd_create(const char *name, uint64_t bytes, sf_failure *failure)
         return sf_fail_errno(failure, errno, "create %s", name);
 
     /* Shrinking it would SIGBUS everyone who has it mapped. */
-    if (ftruncate(fd, (off_t)bytes) < 0 ||
+    if (fchmod(fd, 0600) < 0 || ftruncate(fd, (off_t)bytes) < 0 ||
         fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0) {
         int rc = sf_fail_errno(failure, errno, "fix %s at %" PRIu64 " bytes", name, bytes);
         close(fd);

@@ -17,6 +17,8 @@ enum {
 enum {
     LEAST_LANES_A_MACHINE = 4,
     SAMPLES_TO_JUDGE = 1000,
+    FIRST_WAIT_MS = 10000,
+    MOST_SILENCE_MS = 300000,
 };
 
 static bool first_time(sf_server_feed *feed, unsigned warning)
@@ -116,28 +118,57 @@ void sf_notices_of_no_batch(sf_server_feed *feed, uint64_t samples)
                      samples);
 }
 
-static void tell_progress(sf_server_feed *feed, const sf_dataset *dataset)
+void sf_notices_of_damage(sf_server_feed *feed)
 {
-    /* A ring takes only a few warnings. */
-    static const uint64_t after_ms[] = {5000, 30000, 180000};
-    uint64_t now_ms = sf_reactor_now_ms(feed->stream->reactor);
-    if (feed->progress_reports == SF_COUNT(after_ms))
-        return;
-    if (!feed->waiting_since_ms)
-        feed->waiting_since_ms = now_ms;
-    uint64_t due_ms = feed->waiting_since_ms + after_ms[feed->progress_reports];
-    sf_stream_wake(feed->stream, due_ms);
-    if (now_ms < due_ms)
-        return;
-    feed->progress_reports++;
-    if (dataset->survey.probe)
-        sf_ring_warn(feed->outbox.ring,
-                     "asking the shards for their sizes: %" PRIu32 " of %" PRIu32 " have answered",
+    const sf_strings *damages = &feed->stream->damages;
+    while (feed->damages_told < damages->count && sf_ring_takes_warning(feed->outbox.ring))
+        sf_ring_warn(feed->outbox.ring, "skipping the samples at damage in %s",
+                     damages->items[feed->damages_told++]);
+}
+
+bool sf_notices_wait_is_long(uint64_t waited_ms, uint64_t *told_ms)
+{
+    if (waited_ms < *told_ms) /* another wait */
+        *told_ms = 0;
+    if (waited_ms - *told_ms < sf_clamp(*told_ms, FIRST_WAIT_MS, MOST_SILENCE_MS))
+        return false;
+    *told_ms = waited_ms;
+    return true;
+}
+
+static void describe_stage(const sf_stream *stream, const sf_server_feed *feed, char *text,
+                           size_t capacity)
+{
+    snprintf(text, capacity, "%s",
+             !feed || !stream->ready                          ? "a first look at the shards"
+             : feed->short_since_ms || stream->budget.held_up ? "memory that other loaders hold"
+             : feed->arriving ? "the samples before its place to be counted"
+                              : "data");
+    for (uint32_t i = 0; i < stream->open.stream.dataset_count; i++) {
+        const sf_dataset *dataset = &stream->datasets[i];
+        if (dataset->survey.probe)
+            snprintf(text, capacity, "the shards' sizes (%" PRIu32 " of %" PRIu32 " have answered)",
                      sf_probe_progress(dataset->survey.probe), dataset->spec->shards);
-    else
-        sf_ring_warn(
-            feed->outbox.ring, "indexing the shards: %" PRIu64 " of %" PRIu64 " MiB are done",
-            sf_indexer_progress(dataset->indexer) / SF_MIB, dataset->survey.total_bytes / SF_MIB);
+        else if (dataset->indexer && (!stream->ready || (feed && feed->count_asked)))
+            snprintf(text, capacity, "an index (%" PRIu64 " of %" PRIu64 " MiB are done)",
+                     sf_indexer_progress(dataset->indexer) / SF_MIB,
+                     dataset->survey.total_bytes / SF_MIB);
+    }
+}
+
+void sf_notices_of_wait(const sf_stream *stream, const sf_server_feed *feed, sf_ring *ring,
+                        uint64_t waited_ms)
+{
+    char stage[100];
+    sf_failure request = {0};
+    describe_stage(stream, feed, stage, sizeof stage);
+    for (uint32_t i = 0; i < stream->open.stream.dataset_count && !request.cause; i++) {
+        if (!sf_tenant_describe_wait(&stream->datasets[i].tenant, &request))
+            sf_tenant_describe_wait(&stream->datasets[i].stranger, &request);
+    }
+    if (sf_ring_takes_warning(ring))
+        sf_ring_warn(ring, "waiting for %s, for %" PRIu64 " s now%s%s", stage, waited_ms / 1000,
+                     request.cause ? ": " : "", request.text);
 }
 
 static void tell_of_tenant(sf_server_feed *feed, const sf_tenant *tenant)
@@ -171,11 +202,8 @@ static void tell_of_tenant(sf_server_feed *feed, const sf_tenant *tenant)
 static void tell_of_part(sf_server_feed *feed, const sf_part *part)
 {
     const sf_dataset *dataset = part->dataset;
-    bool is_waiting = feed->count_asked || (!feed->stream->ready && !feed->stream->failure.cause);
-    if (is_waiting && (dataset->survey.probe || dataset->indexer))
-        tell_progress(feed, dataset);
-    if (part->seen_samples > SAMPLES_TO_JUDGE && part->seen_skipped > part->seen_samples / 10 * 9 &&
-        first_time(feed, WARNED_SKIPPING))
+    if (*dataset->spec->requirement && part->seen_samples > SAMPLES_TO_JUDGE &&
+        part->seen_skipped > part->seen_samples / 10 * 9 && first_time(feed, WARNED_SKIPPING))
         sf_ring_warn(feed->outbox.ring,
                      "%" PRIu64 " of the first %" PRIu64
                      " samples lack one of the fields %s, and are skipped",

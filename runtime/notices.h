@@ -1,4 +1,4 @@
-/* The warnings that a feed passes to its client, each at most once. */
+/* The warnings that a feed passes to its client. */
 #ifndef SF_RUNTIME_NOTICES_H
 #define SF_RUNTIME_NOTICES_H
 
@@ -8,8 +8,17 @@
 void sf_notices_of_start(sf_server_feed *feed, bool has_marks);
 /** Of an epoch that is too short for a single batch. */
 void sf_notices_of_no_batch(sf_server_feed *feed, uint64_t samples);
-/** Of what the stream has met, and of long waits. Call it in each pump. */
+/** Of each damaged shard. Call it before planning, so that no client is done before it hears. */
+void sf_notices_of_damage(sf_server_feed *feed);
+/** Of what else the stream has met. Call it in each pump. */
 void sf_notices_pass_on(sf_server_feed *feed);
+
+/** Whether a wait is to be explained now: after 10 s, and then ever more seldom. *told_ms starts as
+ * 0, and is how long it had lasted the last time. */
+bool sf_notices_wait_is_long(uint64_t waited_ms, uint64_t *told_ms);
+/** Of what a client waits for. `feed` is NULL while it has none yet. */
+void sf_notices_of_wait(const sf_stream *stream, const sf_server_feed *feed, sf_ring *ring,
+                        uint64_t waited_ms);
 
 /** Tell of each setting of a ready stream that is wasteful on so many machines. */
 void sf_notices_of_machines(const sf_stream *stream, const sf_split *split, uint64_t machines,

@@ -95,9 +95,10 @@ static void on_fetched(sf_request *request, const sf_failure *failure)
     outbox->fetching--;
     sf_failure shorter;
     if (!failure && request->received < request->bytes) {
-        sf_failure_set(&shorter, SF_CAUSE_DATA,
-                       "%s: changed during the run: it ends before a sample that it had",
-                       sf_url_redact(request->source->location).text);
+        sf_failure_set(
+            &shorter, SF_CAUSE_DATA,
+            "%s: changed during the run: it ends before a sample that it had; " SF_CHANGE_REMEDY,
+            sf_url_redact(request->source->location).text);
         failure = &shorter;
     }
     if (failure) {

@@ -52,6 +52,17 @@ static int check_ids(const sf_part *part, sf_failure *failure)
     return 0;
 }
 
+int sf_part_fail_barren(const sf_part *part, sf_failure *failure)
+{
+    const char *requirement = part->dataset->spec->requirement;
+    const char *of_what = part->spec->ids ? " of a subset" : "";
+    if (!*requirement)
+        return sf_fail(failure, SF_CAUSE_DATA,
+                       "no sample%s is clear of damage; see shardfeed verify", of_what);
+    return sf_fail(failure, SF_CAUSE_DATA, "no sample%s has all of the required fields, %s",
+                   of_what, requirement);
+}
+
 /* Leave out the ids that lack a field. Every table that is missing is asked for in one pass. */
 static int keep_ids(sf_part *part, uint64_t *count, sf_failure *failure)
 {
@@ -72,11 +83,9 @@ static int keep_ids(sf_part *part, uint64_t *count, sf_failure *failure)
             part->kept_ids[kept++] = id;
     }
     part->ids = part->kept_ids;
+    part->skipped_ids = *count - kept;
     *count = kept;
-    if (rc == 0 && kept == 0)
-        return sf_fail(failure, SF_CAUSE_DATA, "no sample%s has all of the required fields, %s",
-                       part->spec->ids ? " of a subset" : "", part->dataset->spec->requirement);
-    return rc;
+    return rc == 0 && kept == 0 ? sf_part_fail_barren(part, failure) : rc;
 }
 
 static int prepare_samples(sf_part *part, sf_failure *failure)

@@ -16,7 +16,7 @@ typedef struct {
 
     sf_order order;      /* open once order.lanes is set */
     const uint64_t *ids; /* of its pieces, if by_sample; NULL: all */
-    uint64_t *kept_ids;
+    uint64_t *kept_ids, skipped_ids;
 
     uint64_t likely_bytes,
         ample_bytes; /* of all its dataset's tars; exact unless those are unsized */
@@ -32,6 +32,8 @@ typedef struct {
 /** Open the order of a surveyed dataset's part. Returns 0, SF_PENDING or a negative cause. */
 int sf_part_prepare(sf_part *part, sf_failure *failure);
 void sf_part_close(sf_part *part);
+/** The failure of a part whose samples are all left out. */
+int sf_part_fail_barren(const sf_part *part, sf_failure *failure);
 
 /** Where a pick of a part by sample lies. Returns likewise. */
 int sf_part_locate(sf_part *part, uint64_t epoch, const sf_pick *pick, sf_listing *listing,

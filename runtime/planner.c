@@ -27,11 +27,9 @@ static int stall(sf_lanes *lanes, uint64_t round, uint32_t turn, sf_failure *fai
 /* Without this, lanes that never end would be read for ever. */
 static int check_for_samples(sf_lanes *lanes, sf_failure *failure)
 {
-    const char *requirement = lanes->part->dataset->spec->requirement;
-    if (!*requirement || !sf_lanes_are_barren(lanes))
+    if (!sf_dataset_may_skip(lanes->part->dataset) || !sf_lanes_are_barren(lanes))
         return 0;
-    return sf_fail(failure, SF_CAUSE_DATA, "no sample has all of the required fields, %s",
-                   requirement);
+    return sf_part_fail_barren(lanes->part, failure);
 }
 
 static int skim(const sf_server_feed *feed, sf_lanes *lanes, sf_weave to, sf_failure *failure)
@@ -76,7 +74,7 @@ static int check_stated_samples(const sf_server_feed *feed, const sf_step *step,
     uint64_t found = 0;
     for (uint32_t turn = 0; turn < lanes->count; turn++)
         found += lanes->lengths[turn].samples;
-    if (found == stated)
+    if (found == stated || (found < stated && feed->stream->damages.count > 0))
         return 0;
     return sf_fail(failure, SF_CAUSE_DATA,
                    "%s: the counts are stale, or follow other rules: they add up to %" PRIu64
@@ -209,6 +207,17 @@ static int gather(sf_server_feed *feed, const sf_pick *picks, uint32_t count, ui
     return rc;
 }
 
+/* A part by sample has left them out beforehand. They count as each of its passes begins. */
+static uint64_t skipped_of_passes(const sf_server_feed *feed, uint32_t source)
+{
+    const sf_part *part = &feed->stream->parts[source];
+    uint64_t pass = part->order.pieces;
+    uint64_t begun =
+        (sf_round_up(feed->mixer.to[source], pass) - sf_round_up(feed->mixer.from[source], pass)) /
+        pass;
+    return feed->spec.split.rank == 0 ? begun * part->skipped_ids : 0;
+}
+
 static void move_past(sf_server_feed *feed, const sf_step *step, sf_slot *slot)
 {
     bool weaves = sf_server_feed_weaves(feed);
@@ -217,8 +226,10 @@ static void move_past(sf_server_feed *feed, const sf_step *step, sf_slot *slot)
     uint64_t skipped = 0;
     for (uint32_t i = 0; i < feed->stream->part_count; i++) {
         sf_lanes *lanes = feed->lanes[i];
-        if (!lanes)
+        if (!lanes) {
+            skipped += skipped_of_passes(feed, i);
             continue;
+        }
         lanes->weave = weaves ? step->end : sf_even_weave(feed->mixer.to[i], lanes->count);
         sf_lanes_pass(lanes);
         mark_count += sf_lanes_take_marks(lanes, marks + mark_count);

@@ -21,7 +21,7 @@ enum {
 typedef struct {
     sf_feed_spec feed;
     sf_order_settings order;
-    uint64_t memory_bytes, cache_bytes;
+    uint64_t memory_bytes, cache_bytes, skips_damage;
     uint32_t shards, datasets, parts, phases;
 } open_head;
 
@@ -37,7 +37,7 @@ typedef struct {
     uint32_t dataset, lanes;
 } part_head;
 
-_Static_assert(sizeof(open_head) == 112 && sizeof(dataset_head) == 40 && sizeof(sf_hint) == 24 &&
+_Static_assert(sizeof(open_head) == 120 && sizeof(dataset_head) == 40 && sizeof(sf_hint) == 24 &&
                    sizeof(part_head) == 24,
                "no padding, since streams are compared byte by byte");
 
@@ -242,6 +242,7 @@ static int decode(sf_open *open, sf_failure *failure)
         .order = head->order,
         .memory_bytes = head->memory_bytes,
         .cache_bytes = head->cache_bytes,
+        .skips_damage = head->skips_damage,
         .hints = hints,
         .datasets = open->datasets,
         .shards = head->shards,
@@ -291,9 +292,15 @@ static void put_all(writer *out, const sf_feed_spec *feed, const sf_stream_spec 
     const sf_weights *weights = &stream->weights;
     const sf_dataset_spec *datasets_end = stream->datasets + stream->dataset_count;
     const sf_part_spec *parts_end = stream->parts + weights->sources;
-    open_head head = {
-        *feed,          stream->order,         stream->memory_bytes, stream->cache_bytes,
-        stream->shards, stream->dataset_count, weights->sources,     weights->phases};
+    open_head head = {*feed,
+                      stream->order,
+                      stream->memory_bytes,
+                      stream->cache_bytes,
+                      stream->skips_damage,
+                      stream->shards,
+                      stream->dataset_count,
+                      weights->sources,
+                      weights->phases};
     put(out, &head, sizeof head);
     for (const sf_dataset_spec *dataset = stream->datasets; dataset < datasets_end; dataset++) {
         const sf_access *access = &dataset->access;
@@ -353,4 +360,10 @@ bool sf_open_same_stream(const sf_open *a, const sf_open *b)
     size_t from = sizeof(sf_feed_spec);
     return a->bytes == b->bytes &&
            memcmp(a->message + from, b->message + from, a->bytes - from) == 0;
+}
+
+void sf_open_note_served(sf_open *open)
+{
+    open->feed.was_served = true;
+    memcpy(open->message, &open->feed, sizeof open->feed);
 }

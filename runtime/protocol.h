@@ -8,7 +8,8 @@
  * client may need to know what its URLs stand for:
  *
  *   client: LIST or FETCH, in the form of an OPEN with one dataset
- *   server: BUSY each second, then FINDING with a memfd; or REFUSAL */
+ *   server: BUSY each second, now and then with a notice as its failure; then FINDING with a memfd;
+ * or REFUSAL */
 #ifndef SF_RUNTIME_PROTOCOL_H
 #define SF_RUNTIME_PROTOCOL_H
 
@@ -58,7 +59,8 @@ typedef struct {
     uint32_t max_requests;
     uint32_t reactor;      /* the sf_reactor_kind that the client wants */
     uint32_t held_batches; /* that the client borrows at once */
-    uint64_t machines;     /* in the job, or 0 if unknown */
+    uint32_t machines;     /* in the job, or 0 if unknown */
+    uint32_t was_served;   /* by an earlier server or stream, so its URLs are no typos */
 } sf_feed_spec;
 
 /** Some of a stream's shards, and how to reach them. */
@@ -86,6 +88,7 @@ typedef struct {
     sf_order_settings order;
     uint64_t memory_bytes; /* 0: automatic */
     uint64_t cache_bytes;
+    bool skips_damage;
     const char *cache_folder; /* may be empty */
     const char *const *locations;
     const sf_hint *hints; /* for each of them */
@@ -134,6 +137,8 @@ int sf_open_decode(sf_open *open, uint8_t *message, size_t bytes, sf_failure *fa
 /** Does nothing to a zeroed one. */
 void sf_open_free(sf_open *open);
 bool sf_open_same_stream(const sf_open *a, const sf_open *b);
+/** Set was_served, in the message too. */
+void sf_open_note_served(sf_open *open);
 
 /** Send a message, waiting for room as long as the socket's time-out says. Returns 0 or -errno. */
 int sf_message_send(int fd, sf_message_type type, const void *body, size_t bytes);

@@ -153,21 +153,33 @@ void sf_ring_announce(sf_ring *ring, sf_news news, const sf_failure *failure)
     sf_ring_bell(ring);
 }
 
+static uint64_t unread_warnings(const sf_ring *ring)
+{
+    return ring->warnings - sf_min(atomic_load(&ring->control->warnings_read), ring->warnings);
+}
+
+bool sf_ring_takes_warning(const sf_ring *ring)
+{
+    return unread_warnings(ring) < SF_RING_WARNINGS / 2;
+}
+
 void sf_ring_warn(sf_ring *ring, const char *format, ...)
 {
-    if (ring->warnings == SF_RING_WARNINGS)
+    if (unread_warnings(ring) >= SF_RING_WARNINGS)
         return;
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(ring->control->warnings[ring->warnings], sizeof *ring->control->warnings, format,
-              arguments);
+    vsnprintf(ring->control->warnings[ring->warnings % SF_RING_WARNINGS],
+              sizeof *ring->control->warnings, format, arguments);
     va_end(arguments);
     atomic_store(&ring->control->warning_count, ++ring->warnings);
 }
 
 const char *sf_ring_next_warning(sf_ring *ring)
 {
-    if (ring->warnings >= sf_min(atomic_load(&ring->control->warning_count), SF_RING_WARNINGS))
+    if (atomic_load(&ring->control->warnings_read) != ring->warnings)
+        atomic_store(&ring->control->warnings_read, ring->warnings);
+    if (ring->warnings >= atomic_load(&ring->control->warning_count))
         return NULL;
-    return ring->control->warnings[ring->warnings++];
+    return ring->control->warnings[ring->warnings++ % SF_RING_WARNINGS];
 }

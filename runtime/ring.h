@@ -2,7 +2,7 @@
  * client releases them in order. Neither spins: each sleeps on its end of a socket pair, the bell,
  * which the other rings only when asked to.
  *
- * The client can write all of this memory, so the server reads nothing from it but two counters,
+ * The client can write all of this memory, so the server reads nothing from it but a few counters,
  * and bounds those. */
 #ifndef SF_RUNTIME_RING_H
 #define SF_RUNTIME_RING_H
@@ -12,7 +12,7 @@
 #include <stdatomic.h>
 
 #define SF_RING_MIN_SLOTS 64
-#define SF_RING_WARNINGS 8
+#define SF_RING_WARNINGS 32
 
 /** A sample: its tar members, headers and all, as they stand in the shard. */
 typedef struct {
@@ -36,14 +36,16 @@ typedef struct {
 typedef struct {
     uint64_t generation; /* of the start message that it answers */
     uint64_t end_position;
-    uint64_t skipped; /* this rank's share of the samples that lacked a required field */
+    uint64_t skipped; /* this rank's share of the samples that were left out */
     uint32_t count, mark_count;
     uint32_t last, failed;
 } sf_slot;
 
 /** What the survey has found out about the shards. */
 typedef struct {
-    uint64_t edition; /* a hash of their sizes and versions */
+    /* Sums of a hash of each one's size and version. In the second it counts as often as the
+     * shard's number, so that the two differences tell which shard has changed. */
+    uint64_t edition, weighted_edition;
     uint64_t sizes_hash, total_bytes;
     uint64_t piece_bytes; /* with the automatic value filled in */
 } sf_findings;
@@ -76,16 +78,18 @@ typedef struct {
     /* Written by the client. */
     _Alignas(64) _Atomic uint64_t released;
     _Atomic uint64_t wanted; /* ring the bell when `published` reaches this */
+    _Atomic uint64_t warnings_read;
+    _Atomic uint64_t waited_ms; /* for what it wants now, as of its latest ring of the bell */
     /* Written by the server. */
     _Alignas(64) _Atomic uint64_t gauges[SF_GAUGE_COUNT];
-    _Alignas(64) char warnings[SF_RING_WARNINGS][480];
+    _Alignas(64) char warnings[SF_RING_WARNINGS][768];
     sf_findings findings;
     uint64_t epoch_samples;
     sf_failure failures[SF_NEWS_KINDS]; /* where the cause is not 0 */
 } sf_ring_control;
 
 _Static_assert(sizeof(sf_descriptor) == 40 && sizeof(sf_mark) == 32 && sizeof(sf_slot) == 40 &&
-                   offsetof(sf_ring_control, released) == 64 && sizeof(sf_ring_control) == 6144,
+                   offsetof(sf_ring_control, released) == 64 && sizeof(sf_ring_control) == 26880,
                "a new layout needs a new SF_PROTOCOL_VERSION");
 
 /** One side's private view. */
@@ -160,7 +164,10 @@ static inline bool sf_ring_has_announced(const sf_ring *ring, sf_news news)
     return ring->announced >> news & 1;
 }
 
-/** Pass on a warning. Past SF_RING_WARNINGS they are dropped. */
+/** Whether there is room for a warning of a kind that can come again and again. The rest is kept
+ * for the others. */
+bool sf_ring_takes_warning(const sf_ring *ring);
+/** Pass on a warning. It is dropped if SF_RING_WARNINGS are unread. */
 SF_PRINTF(2) void sf_ring_warn(sf_ring *ring, const char *format, ...);
 
 /* For the client. */
@@ -171,7 +178,7 @@ bool sf_ring_has(sf_ring *ring, uint64_t sequence);
 bool sf_ring_await(sf_ring *ring, uint64_t sequence);
 /** Give back all slots before `count`. */
 void sf_ring_release(sf_ring *ring, uint64_t count);
-/** The next warning not read yet, or NULL. */
+/** The next warning not read yet, or NULL. It is valid until the next call. */
 const char *sf_ring_next_warning(sf_ring *ring);
 
 #endif

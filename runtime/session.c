@@ -3,6 +3,7 @@
 #include "runtime/desk.h"
 #include "runtime/endpoint.h"
 #include "runtime/feed.h"
+#include "runtime/notices.h"
 #include "runtime/place.h"
 
 #include <errno.h>
@@ -30,6 +31,7 @@ typedef struct {
     sf_server_feed *feed;
     sf_start *early_start; /* that came before the feed existed */
     bool count_asked;
+    uint64_t told_wait_ms;
     sf_asker asker; /* of a client that only has a question */
 } session;
 
@@ -161,6 +163,9 @@ static void on_bell(sf_op *op, int result)
         return;
     }
     atomic_fetch_add_explicit(&client->ring.control->heartbeat, 1, memory_order_relaxed);
+    uint64_t waited_ms = atomic_load(&client->ring.control->waited_ms);
+    if (client->stream && sf_notices_wait_is_long(waited_ms, &client->told_wait_ms))
+        sf_notices_of_wait(client->stream, client->feed, &client->ring, waited_ms);
     if (client->feed)
         sf_stream_wake(client->stream, 0);
     sf_reactor_poll(client->sessions->reactor, op, client->ring.bell_fd, POLLIN);

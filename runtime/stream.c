@@ -31,14 +31,16 @@ static void agree_on_requests(sf_stream *stream)
 static sf_findings sum_up(const sf_stream *stream)
 {
     sf_findings findings = {0};
+    uint64_t number = 0;
     for (uint32_t i = 0; i < stream->open.stream.dataset_count; i++) {
         const sf_survey *survey = &stream->datasets[i].survey;
         findings.total_bytes += survey->total_bytes;
         for (const sf_source *source = survey->sources; source < survey->sources + survey->shards;
              source++) {
             findings.sizes_hash = sf_key_fold(findings.sizes_hash, source->bytes);
-            findings.edition =
-                sf_key_fold(sf_key_fold(findings.edition, source->bytes), source->version);
+            uint64_t own = sf_key_fold(sf_key_fold(++number, source->bytes), source->version);
+            findings.edition += own;
+            findings.weighted_edition += own * number;
         }
     }
     for (uint32_t i = 0; i < stream->part_count; i++)
@@ -161,9 +163,12 @@ static int start(sf_stream *stream, const sf_open *open, sf_pool *pool, sf_failu
     stream->parts = calloc(spec->weights.sources, sizeof *stream->parts);
     bool opened =
         stream->datasets && stream->parts && sf_schedule_open(&stream->schedule, &spec->weights);
+    const sf_tenant tenant = {.pool = pool,
+                              .max_requests = stream->max_requests,
+                              .knows_hosts = open->feed.was_served,
+                              .damages = spec->skips_damage ? &stream->damages : NULL};
     for (uint32_t i = 0; opened && i < spec->dataset_count; i++)
-        opened = sf_dataset_open(&stream->datasets[i], spec, i, pool, stream->max_requests,
-                                 stream->store.waker);
+        opened = sf_dataset_open(&stream->datasets[i], spec, i, tenant, stream->store.waker);
     if (!opened)
         return sf_fail_memory(failure);
 
@@ -239,6 +244,7 @@ void sf_stream_close(sf_stream *stream)
     for (uint32_t i = 0; i < stream->part_count; i++)
         sf_part_close(&stream->parts[i]);
     sf_schedule_close(&stream->schedule);
+    sf_strings_free(&stream->damages);
     free(stream->parts);
     free(stream->datasets);
     sf_open_free(&stream->open);

@@ -23,6 +23,7 @@ typedef struct sf_stream {
     bool ready;         /* all orders are open */
     sf_failure failure; /* of the survey, if its cause is not 0 */
     sf_findings findings;
+    sf_strings damages; /* that have been passed over, one for each shard */
     sf_store store;
     sf_budget budget;
 

@@ -129,9 +129,10 @@ int sf_survey_fail_empty(const sf_survey *survey, sf_failure *failure)
 {
     return sf_fail(failure, SF_CAUSE_DATA,
                    "the dataset is empty: no sample in %s%s; a sample's files need an "
-                   "extension, as in 0001.jpg",
+                   "extension, as in 0001.jpg%s",
                    sf_url_redact(survey->sources[0].location).text,
-                   survey->shards > 1 ? " or any other shard" : "");
+                   survey->shards > 1 ? " or any other shard" : "",
+                   survey->sources->is_damaged ? "; but it is damaged: see shardfeed verify" : "");
 }
 
 static void on_head(void *owner, const sf_load_result *result, const sf_failure *failure)
@@ -140,11 +141,12 @@ static void on_head(void *owner, const sf_load_result *result, const sf_failure 
     survey->load = NULL;
     if (failure) {
         survey->failure = *failure;
-    } else if (result->scan.count == 0) {
+    } else if (result->scan.sample_bytes == 0) {
         survey->head_shard++;
     } else {
         free(result->scan.spans);
-        survey->sample_bytes = result->scan.sample_bytes / result->scan.count;
+        survey->sample_bytes =
+            result->scan.sample_bytes / (result->scan.count + result->scan.skipped);
         survey->nested = result->scan.nested;
     }
     sf_wake(survey->waker);
@@ -164,7 +166,7 @@ int sf_survey_head(sf_survey *survey, sf_failure *failure)
         .source = source,
         .scan = &(sf_scan_plan){.min_bytes = more_bytes,
                                 .min_samples = SF_HEAD_SAMPLES,
-                                .watch_nesting = true,
+                                .is_head = true,
                                 .strays = survey->strays,
                                 .shard = survey->head_shard},
         .hop_bytes = sf_max(16 * SF_KIB, more_bytes / 2),

@@ -60,10 +60,11 @@ static int unpack_sample(sf_unpacked *batch, sf_unpacked_sample *sample, const s
     }
     if (rc >= 0 && sound && sample->field_count > 0 && member.end == tar->end)
         return 0;
-    return sf_fail(failure, SF_CAUSE_DATA, "%s",
-                   place->unscanned ? "the index has a sample here, but the shard has not: the "
-                                      "index is stale, or the shard is damaged"
-                                    : "changed during the run: a sample is no longer there");
+    if (!place->unscanned)
+        return sf_fail(failure, SF_CAUSE_DATA,
+                       "changed during the run: a sample is no longer there; " SF_CHANGE_REMEDY);
+    return sf_fail_damage(failure, "the index has a sample here, but the shard has not: the "
+                                   "index is stale, or the shard is damaged");
 }
 
 int sf_unpack(sf_unpacked *batch, const sf_stream_spec *stream, const sf_mapping *arena,

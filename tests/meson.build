@@ -7,6 +7,12 @@ tars_dep = declare_dependency(
     dependencies: libarchive_dep,
 )
 
+allocators = ['asprintf', 'calloc', 'malloc', 'realloc', 'reallocarray', 'strdup', 'strndup', 'vasprintf']
+scarcity_dep = declare_dependency(
+    sources: files('c/scarcity.c'),
+    link_args: '-Wl,--wrap=' + ',--wrap='.join(allocators),
+)
+
 # Each test links only the module that it is about.
 modules = {
     'permutation': sampler_dep,
@@ -55,6 +61,8 @@ foreach name, module : modules
         test(name, program, timeout: 120)
     endif
 endforeach
+
+subdir('simulation')
 
 static_library(
     'header_alone',

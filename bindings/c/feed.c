@@ -18,7 +18,7 @@ static int ask_server(sf_informant *self, sf_message_type type, const sf_open *o
     return sf_connection_ask(&question, finding, bytes, failure);
 }
 
-static int open_feed(const sf_settings *given, bool (*is_interrupted)(void), sf_feed *feed,
+static int open_feed(const sf_settings *given, sf_attendant *attend, sf_feed *feed,
                      sf_failure *failure)
 {
     sf_settings settings;
@@ -27,23 +27,22 @@ static int open_feed(const sf_settings *given, bool (*is_interrupted)(void), sf_
     if (rc != 0)
         return rc;
     const char *program = settings.server_program ? settings.server_program : "shardfeed";
-    server_informant server = {{ask_server},
-                               {.program = program, .is_interrupted = is_interrupted}};
+    server_informant server = {{ask_server}, {.program = program, .attend = attend}};
     rc = sf_settings_encode(&settings, &server.informant, &open, failure);
     return rc != 0 ? rc : sf_client_open(&feed->client, &open, program, failure);
 }
 
 int sf_feed_open(const sf_settings *settings, sf_feed **out, sf_error *err)
 {
-    return sf_feed_open_unless(settings, NULL, out, err);
+    return sf_feed_open_attended(settings, NULL, out, err);
 }
 
-int sf_feed_open_unless(const sf_settings *settings, bool (*is_interrupted)(void), sf_feed **out,
-                        sf_error *err)
+int sf_feed_open_attended(const sf_settings *settings, sf_attendant *attend, sf_feed **out,
+                          sf_error *err)
 {
     sf_failure failure;
     sf_feed *feed = malloc(sizeof *feed);
-    int rc = feed ? open_feed(settings, is_interrupted, feed, &failure) : sf_fail_memory(&failure);
+    int rc = feed ? open_feed(settings, attend, feed, &failure) : sf_fail_memory(&failure);
     if (rc < 0)
         free(feed);
     *out = rc < 0 ? NULL : feed;

@@ -30,9 +30,9 @@ typedef struct sf_informant {
 int sf_settings_encode(const sf_settings *settings, sf_informant *informant, sf_open *open,
                        sf_failure *failure);
 
-/** sf_feed_open(), which gives up if is_interrupted says so while it waits. That may be NULL. */
-int sf_feed_open_unless(const sf_settings *settings, bool (*is_interrupted)(void), sf_feed **out,
-                        sf_error *err);
+/** sf_feed_open(), which calls `attend` while it waits. That may be NULL. */
+int sf_feed_open_attended(const sf_settings *settings, sf_attendant *attend, sf_feed **out,
+                          sf_error *err);
 
 /** A stream's spec while it is put together, and the memory behind it. */
 typedef struct {

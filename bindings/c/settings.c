@@ -184,11 +184,14 @@ int sf_settings_encode(const sf_settings *settings, sf_informant *informant, sf_
                          or_default(settings->lanes, DEFAULT_LANES), settings->shuffle},
         .stream.memory_bytes = settings->memory_bytes,
         .stream.cache_bytes = settings->cache_bytes,
+        .stream.skips_damage = settings->on_error == SF_ON_ERROR_SKIP,
         .informant = informant,
         .aws_command = settings->aws_key_command ? settings->aws_key_command
                                                  : SF_FIRST_SET("SHARDFEED_AWS_KEY_COMMAND"),
     };
     int rc = make_feed_spec(settings, &draft.feed, failure);
+    if (rc == 0)
+        rc = sf_check_range("on_error", settings->on_error, 0, SF_ON_ERROR_SKIP, failure);
     if (rc == 0)
         rc = find_cache_folder(&draft, failure);
     if (rc == 0 && settings->cache_bytes && !*draft.stream.cache_folder)

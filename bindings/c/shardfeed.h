@@ -62,6 +62,12 @@ typedef enum {
     SF_TAIL_EXACT, /* no repeats, so some ranks may take one step fewer */
 } sf_tail;
 
+/** What to do about damage in a shard. Any other fault is retried, or is an error. */
+typedef enum {
+    SF_ON_ERROR_RAISE,
+    SF_ON_ERROR_SKIP, /* leave out the samples at it, the same ones on each rank and in each run */
+} sf_on_error;
+
 typedef enum {
     SF_WEIGHT_PER_DATASET, /* a weight is a share of the samples */
     SF_WEIGHT_PER_SHARD,   /* it is multiplied by the dataset's number of shards, as in open_clip */
@@ -140,6 +146,7 @@ typedef struct sf_settings {
     /* A shell command that prints S3's keys as a credential_process does, for when neither the
      * environment nor the profile has any. Default: SHARDFEED_AWS_KEY_COMMAND. */
     const char *aws_key_command;
+    sf_on_error on_error;
 } sf_settings;
 
 typedef struct sf_feed sf_feed;
@@ -208,8 +215,8 @@ typedef struct {
     uint64_t bytes_direct;       /* of those, received straight into shared memory */
     uint64_t memory_bytes;       /* shared memory in use */
     uint64_t memory_limit_bytes; /* 0 until the shards have been examined */
-    uint64_t skipped;            /* this feed's share of the samples that lacked a required field */
-    uint64_t bytes_from_cache;   /* read from the disk cache, and so not fetched */
+    uint64_t skipped;          /* this feed's share of the samples left out for fields or damage */
+    uint64_t bytes_from_cache; /* read from the disk cache, and so not fetched */
 } sf_stats;
 
 SF_API int sf_feed_stats(sf_feed *feed, sf_stats *stats, sf_error *err);
@@ -226,7 +233,7 @@ typedef struct {
 SF_API size_t sf_batch_size(const sf_batch *batch);
 /** The bytes that the tar has, usually UTF-8. */
 SF_API const char *sf_batch_key(const sf_batch *batch, size_t sample);
-/** Whether the sample is a repeat that evens out an epoch's last batch. */
+/** Whether the sample is a repeat, which evens out a last batch or stands in for a damaged one. */
 SF_API bool sf_batch_is_pad(const sf_batch *batch, size_t sample);
 /** The sample's place in its epoch, the same on any number of ranks. */
 SF_API uint64_t sf_batch_position(const sf_batch *batch, size_t sample);

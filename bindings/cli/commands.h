@@ -16,6 +16,7 @@ int command_bench(int argc, char **argv);
 int command_index(int argc, char **argv);
 int command_plan(int argc, char **argv);
 int command_serve(int argc, char **argv);
+int command_verify(int argc, char **argv);
 
 /** Print a line on stderr under the program's name, and return `status`. */
 SF_PRINTF(2) int complain(int status, const char *format, ...);

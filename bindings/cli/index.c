@@ -80,7 +80,7 @@ static int scan_share(indexing *job, sf_failure *failure)
     if (bytes > 0 && mkdir(job->folder, 0777) < 0 && errno != EEXIST)
         return sf_fail_errno(failure, errno, "cannot make the folder %s", job->folder);
     sf_indexer *indexer = sf_indexer_start(&(sf_indexer_plan){
-        job->dataset.sources, shards, is_to_scan, save_part, job, job->dataset.waker});
+        job->dataset.sources, shards, is_to_scan, save_part, job, job->dataset.waker, NULL});
     if (!indexer)
         return sf_fail_memory(failure);
     int rc;
@@ -161,7 +161,8 @@ static int run(indexing *job, sf_failure *failure)
     job->to_scan = calloc(open->stream.shards, sizeof *job->to_scan);
     job->entries = calloc(open->stream.shards, sizeof *job->entries);
     if (!job->to_scan || !job->entries ||
-        !sf_dataset_open(&job->dataset, &open->stream, 0, job->io.pool, requests,
+        !sf_dataset_open(&job->dataset, &open->stream, 0,
+                         (sf_tenant){.pool = job->io.pool, .max_requests = requests},
                          (sf_waker){direct_keep_turning, NULL}))
         return sf_fail_memory(failure);
     job->dataset.survey.cache_folder = ""; /* an index has to be of the shards as they are now */

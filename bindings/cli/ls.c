@@ -1,7 +1,8 @@
 #include "bindings/cli/commands.h"
+#include "bindings/cli/json_text.h"
 #include "bindings/cli/reading.h"
+#include "io/text.h"
 
-#include <jansson.h>
 #include <stdio.h>
 
 typedef struct {
@@ -12,49 +13,34 @@ typedef struct {
 /* A line break in a key would pass for two keys, and other controls could command a terminal. */
 static void print_key(const char *key, bool terminal)
 {
-    for (; *key; key++) {
-        uint8_t c = (uint8_t)*key;
-        if (c == '\n' || (terminal && (c < ' ' || c == 0x7f)))
-            printf("\\x%02x", c);
+    for (size_t at = 0; key[at]; at++) {
+        if (key[at] == '\n' || (terminal && sf_text_is_control(key, at)))
+            printf("\\x%02x", (uint8_t)key[at]);
         else
-            putchar_unlocked(c);
+            putchar_unlocked(key[at]);
     }
     putchar_unlocked('\n');
 }
 
-/* JSON is Unicode, so the high bytes of a name that is not UTF-8 are written as \xNN. */
-static json_t *json_name(const char *name)
-{
-    json_t *string = json_string(name);
-    char *escaped = string ? NULL : malloc(4 * strlen(name) + 1);
-    if (!escaped)
-        return string;
-    for (char *out = escaped; *name; name++)
-        out += sprintf(out, (uint8_t)*name < 0x80 ? "%c" : "\\x%02x", (uint8_t)*name);
-    string = json_string(escaped);
-    free(escaped);
-    return string;
-}
-
-static int print_json(const sf_batch *batch, size_t sample)
+static int print_json(const sf_batch *batch, size_t sample, bool terminal)
 {
     json_t *fields = json_object();
     bool whole = true;
     for (size_t i = 0; i < sf_batch_field_count(batch, sample); i++) {
         sf_field field = sf_batch_field(batch, sample, i);
-        json_t *name = json_name(field.name);
+        json_t *name = json_text(field.name);
         whole &= json_object_set_new(fields, json_string_value(name),
                                      json_integer((json_int_t)field.bytes)) == 0;
         json_decref(name);
     }
-    json_t *line = json_pack("{s:o, s:I, s:b, s:o}", "key", json_name(sf_batch_key(batch, sample)),
+    json_t *line = json_pack("{s:o, s:I, s:b, s:o}", "key", json_text(sf_batch_key(batch, sample)),
                              "position", (json_int_t)sf_batch_position(batch, sample), "pad",
                              sf_batch_is_pad(batch, sample), "fields", fields);
     if (!line || !whole) {
         json_decref(line);
         return complain(EXIT_FAILURE, "out of memory");
     }
-    json_dumpf(line, stdout, 0);
+    json_dumpf(line, stdout, terminal ? JSON_ENSURE_ASCII : 0);
     putchar('\n');
     json_decref(line);
     return 0;
@@ -64,7 +50,7 @@ static int print_sample(void *state, const sf_batch *batch, size_t sample)
 {
     const listing *list = state;
     if (list->json)
-        return print_json(batch, sample);
+        return print_json(batch, sample, list->terminal);
     print_key(sf_batch_key(batch, sample), list->terminal);
     return 0;
 }

@@ -17,6 +17,7 @@ static const struct {
     {"cat", command_cat, "write the samples in delivery order, as one tar"},
     {"bench", command_bench, "measure how fast the samples arrive"},
     {"index", command_index, "note where the samples lie, for len(), subsets and many machines"},
+    {"verify", command_verify, "read the shards, and list those that are damaged or missing"},
     {"plan", command_plan, "show what a job would fetch, without reading the data"},
     {"serve", command_serve, "run this machine's server, which loaders otherwise start"},
 };
@@ -39,8 +40,11 @@ int complain_of(const sf_error *err)
 
 int complain_of_failure(const sf_failure *failure)
 {
-    return complain(failure->cause == SF_CAUSE_SETTING ? EXIT_USAGE : EXIT_FAILURE, "%s",
-                    failure->text);
+    return complain(failure->cause == SF_CAUSE_SETTING ? EXIT_USAGE : EXIT_FAILURE, "%s%s",
+                    failure->text,
+                    failure->trait == SF_TRAIT_DAMAGE
+                        ? "; replace the shard; shardfeed verify lists all damaged ones"
+                        : "");
 }
 
 static int print_usage(FILE *out, int status)

@@ -1,10 +1,12 @@
 #include "bindings/cli/reading.h"
 
+#include "bindings/c/internal.h"
 #include "bindings/cli/commands.h"
 #include "bindings/cli/request.h"
 #include "bindings/cli/state_file.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 
@@ -45,6 +47,13 @@ static int check_output(void)
                           : 0;
 }
 
+static bool warn(const char *warning)
+{
+    if (warning)
+        complain(0, "warning: %s", warning);
+    return true;
+}
+
 static int read_batches(const reading *job, const task *r, sf_feed *feed)
 {
     int status = 0;
@@ -55,7 +64,7 @@ static int read_batches(const reading *job, const task *r, sf_feed *feed)
         sf_error err;
         int rc = sf_feed_next(feed, WAIT_MS, &batch, &err);
         for (const char *warning; (warning = sf_feed_warning(feed));)
-            complain(0, "warning: %s", warning);
+            warn(warning);
         if (rc == SF_ETIMEOUT)
             fflush(stdout);
         else if (rc < 0)
@@ -80,14 +89,17 @@ static int read_all(const reading *job, const task *r)
         settings.server_program = program;
     sf_feed *feed;
     sf_error err;
-    int status =
-        sf_feed_open(&settings, &feed, &err) < 0 || sf_feed_seek(feed, r->epoch, 0, &err) < 0
-            ? complain_of(&err)
-            : 0;
+    int status = sf_feed_open_attended(&settings, warn, &feed, &err) < 0 ||
+                         sf_feed_seek(feed, r->epoch, 0, &err) < 0
+                     ? complain_of(&err)
+                     : 0;
     if (status == 0 && r->state.path)
         status = state_file_load(&r->state, feed);
     if (status == 0)
         status = read_batches(job, r, feed);
+    sf_stats stats = {.struct_size = sizeof stats};
+    if (status == 0 && settings.on_error && sf_feed_stats(feed, &stats, NULL) == 0 && stats.skipped)
+        complain(0, "skipped %" PRIu64 " samples", stats.skipped);
     if (status == 0 && job->finish)
         status = job->finish(job->state, feed);
     fflush(stdout);

@@ -29,19 +29,19 @@ const sf_py_selection *sf_py_feed_selection(PyObject *feed)
 }
 
 /* A handler's exception stays set, for open_feed() to pass on. */
-static bool is_interrupted(void)
+static bool attend(const char *warning)
 {
     PyGILState_STATE state = PyGILState_Ensure();
-    bool raised = PyErr_CheckSignals() < 0;
+    bool goes_on = PyErr_CheckSignals() == 0 && (!warning || sf_py_warn(warning));
     PyGILState_Release(state);
-    return raised;
+    return goes_on;
 }
 
 static bool open_feed(feed_object *self, const sf_settings *settings)
 {
     sf_error err;
     PyThreadState *thread = PyEval_SaveThread();
-    int rc = sf_feed_open_unless(settings, is_interrupted, &self->feed, &err);
+    int rc = sf_feed_open_attended(settings, attend, &self->feed, &err);
     PyEval_RestoreThread(thread);
     if (rc < 0)
         return !PyErr_Occurred() && sf_py_raise(err.message) != NULL;

@@ -4,6 +4,8 @@
 #include "sampler/seeding.h"
 
 #include <malloc.h>
+#include <poll.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -21,6 +23,19 @@ PyObject *sf_py_raise(const char *text)
         PyErr_SetObject(sf_py_error_type, message);
     Py_XDECREF(message);
     return NULL;
+}
+
+bool sf_py_warn(const char *text)
+{
+    PyObject *logging = PyImport_ImportModule("logging");
+    PyObject *log = logging ? PyObject_CallMethod(logging, "getLogger", "s", "shardfeed") : NULL;
+    PyObject *result =
+        log ? PyObject_CallMethod(log, "warning", "sN", "%s", sf_py_message(text)) : NULL;
+    bool logged = result != NULL;
+    Py_XDECREF(result);
+    Py_XDECREF(log);
+    Py_XDECREF(logging);
+    return logged;
 }
 
 PyObject *sf_py_name(const char *name)
@@ -108,12 +123,33 @@ static PyObject *keep_freed_memory(PyObject *module, PyObject *unused)
     Py_RETURN_NONE;
 }
 
+static void *watch_parent(void *parent)
+{
+    while (getppid() == *(const pid_t *)parent)
+        poll(NULL, 0, 250);
+    _exit(1);
+}
+
+/* A thread that needs no GIL, since a worker may be stuck with that. Not PR_SET_PDEATHSIG, which
+ * fires when the thread that forked ends. */
+static PyObject *exit_with(PyObject *module, PyObject *args)
+{
+    (void)module;
+    static pid_t parent;
+    pthread_t thread;
+    if (!PyArg_ParseTuple(args, "i", &parent))
+        return NULL;
+    errno = pthread_create(&thread, NULL, watch_parent, &parent);
+    return errno ? PyErr_SetFromErrno(PyExc_OSError) : Py_NewRef(Py_None);
+}
+
 static PyMethodDef module_methods[] = {
     {"augmentation_seeds", augmentation_seeds, METH_VARARGS, NULL},
     {"check_field", check_field, METH_VARARGS, NULL},
     {"check_settings", (PyCFunction)(void (*)(void))check_settings, METH_VARARGS | METH_KEYWORDS,
      NULL},
     {"detect_rank", detect_rank, METH_NOARGS, NULL},
+    {"exit_with", exit_with, METH_VARARGS, NULL},
     {"keep_freed_memory", keep_freed_memory, METH_NOARGS, NULL},
     {"parse_size", parse_size, METH_VARARGS, NULL},
     {0},

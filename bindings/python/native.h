@@ -14,6 +14,8 @@ extern PyObject *sf_py_error_type;
 PyObject *sf_py_message(const char *text);
 /** Raise shardfeed.Error, and return NULL. */
 PyObject *sf_py_raise(const char *text);
+/** Log a warning. Returns false with an exception set. */
+bool sf_py_warn(const char *text);
 /** Any name becomes a str, and os.fsencode() gives its bytes back. */
 PyObject *sf_py_name(const char *name);
 

@@ -94,6 +94,7 @@ bool sf_py_settings_read(sf_py_settings *out, PyObject *args, PyObject *keywords
         "server_program",
         "cache_bytes",
         "aws_key_command",
+        "on_error",
         NULL,
     };
     *out = (sf_py_settings){
@@ -104,12 +105,12 @@ bool sf_py_settings_read(sf_py_settings *out, PyObject *args, PyObject *keywords
     Py_ssize_t difficulty_bytes = 0;
     Py_ssize_t curriculum_bytes = 0;
     if (!PyArg_ParseTupleAndKeywords(
-            args, keywords, "O!|O!Iy#y#IIIIKIIKKKIIInyKy", names, &PyTuple_Type, &datasets,
+            args, keywords, "O!|O!Iy#y#IIIIKIIKKKIIInyKyI", names, &PyTuple_Type, &datasets,
             &PyTuple_Type, &steps, &s->weighting, &s->difficulty, &difficulty_bytes, &s->curriculum,
             &curriculum_bytes, &s->batch_size, &s->rank, &s->world_size, &s->tail, &s->seed,
             &s->shuffle, &s->lanes, &s->piece_bytes, &s->epoch_size, &s->memory_bytes,
             &s->max_requests, &s->stall_timeout_ms, &s->retry_timeout_ms, &s->held_batches,
-            &s->server_program, &s->cache_bytes, &s->aws_key_command))
+            &s->server_program, &s->cache_bytes, &s->aws_key_command, &s->on_error))
         return false;
     s->difficulty_count = (size_t)difficulty_bytes / sizeof *s->difficulty;
     s->curriculum_step_count = (size_t)curriculum_bytes / sizeof *s->curriculum;

@@ -49,9 +49,8 @@ static size_t pack(size_t nth, rng *random)
 }
 
 /* Each input is a copy that is freed at once, as the codecs must allow. */
-static int unpack(sf_format format, size_t bytes, size_t most_step, rng *random, size_t *made)
+static int drain(sf_codec *codec, size_t bytes, size_t most_step, rng *random, size_t *made)
 {
-    sf_codec *codec = sf_codec_open(format);
     sf_failure failure;
     int rc = 0;
     *made = 0;
@@ -67,6 +66,35 @@ static int unpack(sf_format format, size_t bytes, size_t most_step, rng *random,
     }
     codec->close(codec);
     return rc;
+}
+
+static int unpack(sf_format format, size_t bytes, size_t most_step, rng *random, size_t *made)
+{
+    return drain(sf_codec_open(format), bytes, most_step, random, made);
+}
+
+static void a_steady_codec_ends_at_damage_alike_under_any_split(void **state)
+{
+    (void)state;
+    static uint8_t first[ROOM];
+    rng random = {5};
+    for (size_t round = 0; round < 8 * SF_COUNT(formats); round++) {
+        size_t nth = round / 8, bytes = pack(nth, &random), first_made = 0, made;
+        size_t at = bytes / 2 + rng_below(&random, bytes / 2);
+        bytes = round % 2 ? at : bytes;
+        packed[at] ^= round % 8 ? 0x55 : 0;
+        for (size_t step = ROOM; step > 100; step /= 12) {
+            sf_codec *codec = sf_codec_open_steady(sf_codec_open(formats[nth].format));
+            assert_int_equal(drain(codec, bytes, step, &random, &made), SF_CODEC_END);
+            if (!first_made)
+                memcpy(first, unpacked, first_made = made);
+            expect(made == first_made && memcmp(first, unpacked, made) == 0, "round %zu", round);
+        }
+        if (round % 8 == 0)
+            assert_true(made == PLAIN_BYTES && memcmp(first, plain, made) == 0);
+        if (round % 2)
+            assert_int_equal(made % 512, 1);
+    }
 }
 
 static void any_split_of_input_and_output_gives_the_same_bytes(void **state)
@@ -135,6 +163,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_split_of_input_and_output_gives_the_same_bytes),
+        cmocka_unit_test(a_steady_codec_ends_at_damage_alike_under_any_split),
         cmocka_unit_test(a_cut_in_the_last_frame_is_an_error),
         cmocka_unit_test(a_gzip_header_may_be_split_anywhere),
         cmocka_unit_test(a_codec_can_be_closed_at_any_point),

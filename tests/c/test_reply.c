@@ -82,6 +82,7 @@ static void the_longest_wait_that_is_asked_for_counts(void **state)
         {"Retry-After: 999999999999999999", 1000000000},
         {"Retry-After: Wed, 21 Oct 2015 07:28:30 GMT", 30000},
         {"Retry-After: Wed, 21 Oct 2015 07:00:00 GMT", 0},
+        {"Retry-After: Wed, 21 Oct 2015 07:00:09 GMT\r\nDate: Wed, 21 Oct 2015 07:00:00 GMT", 9000},
         {"Retry-After: soon", SF_UNKNOWN},
         {"Retry-After: -1", SF_UNKNOWN},
         {"Retry-After:", SF_UNKNOWN},

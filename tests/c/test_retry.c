@@ -70,7 +70,7 @@ static void progress_resets_backoff_and_clock(void **state)
     for (uint64_t want_ms = 10; want_ms <= 80; want_ms *= 2)
         assert_int_equal(sf_retry_delay_ms(&f.attempt, true, START_MS, 0), want_ms);
     uint64_t late_ms = f.attempt.active_ms = START_MS + 2 * TIMEOUT_MS;
-    f.request.received = 1;
+    f.attempt.position = 1;
     assert_int_equal(sf_retry_delay_ms(&f.attempt, true, late_ms, 0), 0);
     f.attempt.offset = 1;
     assert_int_equal(sf_retry_delay_ms(&f.attempt, true, late_ms, 0), 10);
@@ -91,10 +91,37 @@ static void a_url_that_only_ever_gave_web_pages_is_given_up_early(void **state)
     }
 }
 
+static void a_trickle_is_no_progress(void **state)
+{
+    (void)state;
+    failing f;
+    set_up(&f, true);
+    f.attempt.has_stalled = true;
+    f.attempt.position = SF_LEAST_PROGRESS_BYTES;
+    assert_int_equal(sf_retry_delay_ms(&f.attempt, true, START_MS + TIMEOUT_MS, 0), 0);
+    f.attempt.position--;
+    assert_int_equal(sf_retry_delay_ms(&f.attempt, true, START_MS + TIMEOUT_MS, 0), SF_RETRY_NEVER);
+    assert_int_equal(f.attempt.failure.trait, SF_TRAIT_OUTAGE);
+}
+
+static void only_odd_replies_in_a_row_mean_a_change(void **state)
+{
+    (void)state;
+    failing f;
+    set_up(&f, true);
+    for (int reply = 1; reply <= 16; reply++) {
+        f.attempt.verdict = reply == 8 ? SF_VERDICT_RETRY : SF_VERDICT_ODD;
+        assert_int_equal(sf_retry_delay_ms(&f.attempt, true, START_MS, 0) == SF_RETRY_NEVER,
+                         reply == 16);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_delay_follows_host_and_time_spent),
+        cmocka_unit_test(a_trickle_is_no_progress),
+        cmocka_unit_test(only_odd_replies_in_a_row_mean_a_change),
         cmocka_unit_test(progress_resets_backoff_and_clock),
         cmocka_unit_test(a_url_that_only_ever_gave_web_pages_is_given_up_early),
     };

@@ -161,11 +161,15 @@ static void warnings_come_once_and_are_bounded(void **state)
     pair rings;
     open_pair(&rings);
     assert_null(sf_ring_next_warning(&rings.client));
-    for (int i = 0; i < SF_RING_WARNINGS + 2; i++)
-        sf_ring_warn(&rings.server, "%d", i);
-    for (char want[] = "0"; want[0] < '0' + SF_RING_WARNINGS; want[0]++)
-        assert_string_equal(sf_ring_next_warning(&rings.client), want);
-    assert_null(sf_ring_next_warning(&rings.client));
+    for (int round = 0; round < 3; round++) {
+        assert_true(sf_ring_takes_warning(&rings.server));
+        for (int i = 0; i < SF_RING_WARNINGS + 2; i++)
+            sf_ring_warn(&rings.server, "%c", '0' + i);
+        assert_false(sf_ring_takes_warning(&rings.server));
+        for (char want[] = "0"; want[0] < '0' + SF_RING_WARNINGS; want[0]++)
+            assert_string_equal(sf_ring_next_warning(&rings.client), want);
+        assert_null(sf_ring_next_warning(&rings.client));
+    }
     close_pair(&rings);
 }
 

@@ -142,7 +142,7 @@ static unsigned scan_random_pieces(shard *s)
 static int scan_whole(shard *s)
 {
     s->found.count = 0;
-    return scan_window(s, (sf_scan_plan){.min_bytes = UINT64_MAX, .watch_nesting = true});
+    return scan_window(s, (sf_scan_plan){.min_bytes = UINT64_MAX, .is_head = true});
 }
 
 /* Few keys and fields, so that both repeat. Names of members outside of samples hold "skip". */

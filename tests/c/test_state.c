@@ -19,7 +19,7 @@ static const sf_stream_spec stream = {
     .locations = locations,
     .shards = 2,
 };
-static const sf_findings findings = {1, 2, 200000 * SF_GIB, 4 * SF_MIB};
+static const sf_findings findings = {1, 1, 2, 200000 * SF_GIB, 4 * SF_MIB};
 
 static sf_place *new_place(void)
 {

@@ -1,3 +1,4 @@
+#include "io/pace.h"
 #include "io/throttle.h"
 #include "tests/c/support.h"
 
@@ -63,6 +64,42 @@ static void a_limit_that_drew_429_is_shunned_ever_longer(void **state)
     }
 }
 
+static void the_number_refused_tells_how_many_fit(void **state)
+{
+    (void)state;
+    sf_throttle throttle = {0};
+    for (int refused = 0; refused < BOUND - 8; refused++)
+        sf_throttle_refused(&throttle, BOUND, 0, true, 1000, 0);
+    assert_int_equal(allowance_after(&throttle, 0, 1000), 8);
+    assert_int_equal(allowance_after(&throttle, 1000, 29999), 8);
+    assert_int_equal(allowance_after(&throttle, 8, 30000), 9);
+}
+
+static void a_spell_in_which_all_are_refused_leaves_no_lasting_limit(void **state)
+{
+    (void)state;
+    sf_throttle throttle = {0};
+    for (uint32_t episode = 0; episode < 20; episode++) {
+        for (uint32_t sent = allowance_after(&throttle, 0, 0); sent > 0; sent--)
+            sf_throttle_refused(&throttle, BOUND, episode, true, 0, 0);
+    }
+    assert_int_equal(allowance_after(&throttle, 1000, 0), BOUND);
+}
+
+static void patience_follows_the_median_of_requests_of_that_size(void **state)
+{
+    (void)state;
+    sf_pace pace = {0};
+    for (int i = 0; i < 200; i++) {
+        sf_pace_note(&pace, 512, 10);
+        sf_pace_note(&pace, 4 * SF_MIB, i % 5 ? 1000 : 60000);
+    }
+    assert_int_equal(sf_pace_patience_ms(&pace, 100, 0), 2000);
+    assert_int_equal(sf_pace_patience_ms(&pace, 100, 2), 8000);
+    assert_int_equal(sf_pace_patience_ms(&pace, SF_MIB, 0), UINT32_MAX);
+    assert_in_range(sf_pace_patience_ms(&pace, 5 * SF_MIB, 0), 4000, 10000);
+}
+
 static void backoff_doubles_with_jitter_up_to_a_cap(void **state)
 {
     (void)state;
@@ -84,6 +121,9 @@ int main(void)
         cmocka_unit_test(requests_of_an_earlier_episode_only_extend_the_pause),
         cmocka_unit_test(the_limit_grows_by_one_for_each_full_round),
         cmocka_unit_test(a_limit_that_drew_429_is_shunned_ever_longer),
+        cmocka_unit_test(the_number_refused_tells_how_many_fit),
+        cmocka_unit_test(a_spell_in_which_all_are_refused_leaves_no_lasting_limit),
+        cmocka_unit_test(patience_follows_the_median_of_requests_of_that_size),
         cmocka_unit_test(backoff_doubles_with_jitter_up_to_a_cap),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

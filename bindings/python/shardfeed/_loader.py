@@ -51,8 +51,8 @@ class Loader:
         collate_fn: Takes the list of a batch's samples. By default as in torch.
         num_workers: Processes for decode, transform and collate_fn. With 0 they run in this one.
         pin_memory: Put the batch's tensors in pinned memory.
-        on_error: For a sample on which decode or transform raises. "skip" fills its slot with a
-            repeat that is marked in "__pad__".
+        on_error: "skip" leaves out the samples at damage in a shard. A sample on which decode or
+            transform raises gives its slot to a repeat that is marked in "__pad__".
         worker_timeout: Seconds until a worker that stays at one sample is an error.
         max_requests: In flight to one host from this machine.
         memory: For shard bytes, shared by all ranks on this machine.
@@ -101,7 +101,8 @@ class Loader:
         self._batch_size = whole("batch_size", batch_size, least=1)
         seed = whole("seed", seed, least=0, bits=64)
         num_workers = whole("num_workers", num_workers, least=0)
-        self._recipe = _recipe_for(seed, decode, allow_pickle, transform, collate_fn, on_error)
+        skips = bool(choice("on_error", on_error, ("raise", "skip")))
+        self._recipe = _recipe_for(seed, decode, allow_pickle, transform, collate_fn, skips)
         self._make_pipeline = functools.partial(
             Pipeline,
             num_workers=num_workers,
@@ -126,6 +127,7 @@ class Loader:
             retry_timeout_ms=milliseconds("retry_timeout", retry_timeout, may_be_zero=True),
             held_batches=batches_ahead(num_workers) if self._recipe else 0,
             cache_bytes=size("cache_size", cache_size, least=0),
+            on_error=skips,
             **_settings.programs(),
         )
         self._given_ranks = (rank, world_size)
@@ -353,12 +355,11 @@ class _Batches(Iterator[Any]):
 
 
 def _recipe_for(
-    seed: int, decode: Any, allow_pickle: Any, transform: Any, collate_fn: Any, on_error: Any
+    seed: int, decode: Any, allow_pickle: Any, transform: Any, collate_fn: Any, skip_errors: bool
 ) -> Recipe | None:
     """None if no Python code has to run on the samples."""
     choice("decode", decode, (None, False, True, *_images.SPECS))
     allow_pickle = switch("allow_pickle", allow_pickle)
-    skip_errors = bool(choice("on_error", on_error, ("raise", "skip")))
     transform, collate_fn = function("transform", transform), function("collate_fn", collate_fn)
     if not decode and transform is None and collate_fn is None:
         return None

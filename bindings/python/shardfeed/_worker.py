@@ -9,11 +9,9 @@ import signal
 import socket
 import struct
 import sys
-import threading
-import time
 
 from shardfeed._link import Link, Sample, disconnect_all
-from shardfeed._native import keep_freed_memory
+from shardfeed._native import exit_with, keep_freed_memory
 from shardfeed._packing import pack, stack_while_packing
 from shardfeed._recipe import Recipe, explain
 from shardfeed._tasks import Outcome, Samples, Task
@@ -21,8 +19,6 @@ from shardfeed._tasks import Outcome, Samples, Task
 # To a worker: a task's number and its bytes. Back: the extent of the outcome, or two zeros.
 MESSAGE = struct.Struct("QQ")
 COLLATING = -1
-
-_ORPHAN_CHECK_SECONDS = 0.25
 
 
 class Progress:
@@ -68,13 +64,6 @@ class _WatchedSamples(Samples):
         self._progress.note(self._number, COLLATING)
 
 
-def _exit_with(trainer_pid: int) -> None:
-    """Not PR_SET_PDEATHSIG, which fires when the thread that forked ends."""
-    while os.getppid() == trainer_pid:
-        time.sleep(_ORPHAN_CHECK_SECONDS)
-    os._exit(1)
-
-
 def _leave_the_trainer_behind(trainer_pid: int) -> None:
     gc.freeze()  # the trainer's garbage, GPU tensors for one, is not this process's to free
     signal.set_wakeup_fd(-1)
@@ -85,7 +74,7 @@ def _leave_the_trainer_behind(trainer_pid: int) -> None:
     disconnect_all()
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(1)  # its thread pool does not survive a fork
-    threading.Thread(target=_exit_with, args=(trainer_pid,), daemon=True).start()
+    exit_with(trainer_pid)
 
 
 def _can_travel(error: BaseException | None) -> bool:

@@ -22,6 +22,7 @@ from shardfeed._worker import COLLATING, MESSAGE, Progress, serve
 _KEPT_BATCHES = 16  # that a trainer can hold without a copy, as for gradient accumulation
 _MOST_DEATHS_WITHOUT_A_BATCH = 20
 _SECONDS_TO_END = 1
+_LONG_WAIT_SECONDS = 10
 
 
 @dataclass
@@ -38,6 +39,7 @@ class _Worker:
         self.progress = Progress()
         self.deaths_before = 0  # of the workers that it replaces, since their last batch
         self._seen_at, self._waited_seconds = self.progress.read(), 0.0
+        self.told_seconds = 0.0
         self.channel, its_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with its_end:
             for end in (self.channel, its_end):
@@ -76,6 +78,7 @@ class _Worker:
         at = self.progress.read()
         moved = at != self._seen_at or not self.queue
         self._seen_at = at
+        self.told_seconds *= not moved
         self._waited_seconds = 0 if moved else self._waited_seconds + waited_seconds
         return self._waited_seconds
 
@@ -127,9 +130,18 @@ class Workers:
                 alive = self._collect(worker)
             else:  # a child of a dead worker may hold its socket open
                 alive = timeout_ms == 0 or worker.process.is_alive()
-            stuck = worker.seconds_stuck(waited_seconds) > self._timeout_seconds
-            if stuck or not alive:
+            seconds = worker.seconds_stuck(waited_seconds)
+            if seconds > self._timeout_seconds or not alive:
                 self._replace(index, stuck=alive)
+            elif seconds >= max(2 * worker.told_seconds, _LONG_WAIT_SECONDS):
+                self._tell_of_wait(worker, seconds)
+
+    def _tell_of_wait(self, worker: _Worker, seconds: float) -> None:
+        worker.told_seconds = seconds
+        number, stage = worker.progress.read()
+        job = worker.queue[0].job if worker.queue[0].number == number else None
+        what = self._describe(job, stage) if job else "no sample"
+        log.warning("waiting for worker %s, for %d s now at %s", worker.process.pid, seconds, what)
 
     def _collect(self, worker: _Worker) -> bool:
         """Returns False if the worker has hung up."""

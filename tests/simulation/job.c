@@ -1,0 +1,257 @@
+#include "tests/simulation/job.h"
+
+#include "runtime/feed.h"
+#include "runtime/place.h"
+#include "sampler/permutation.h"
+#include "tests/c/scarcity.h"
+#include "tests/simulation/origin.h"
+#include "tests/simulation/world.h"
+
+typedef struct {
+    sf_timer step_timer, bell_timer; /* the client's next act, and the server's hearing it */
+    uint32_t rank;
+    bool is_waiting;
+    sf_open open;
+    sf_place *place;
+    sf_stream *stream;
+    sf_server_feed *feed;
+    sf_ring served, ring; /* the server's end, and the client's */
+    uint64_t claimed;
+} trainer;
+
+static struct {
+    const job_settings *settings;
+    job_result result;
+    sf_pool *pool;
+    sf_link streams;
+    trainer ranks[MOST_RANKS];
+    uint32_t running;
+} job;
+
+static bool happens(uint64_t odds)
+{
+    return odds && world_below(odds) == 0;
+}
+
+static void on_bell(int fd)
+{
+    for (trainer *each = job.ranks; each < job.ranks + MOST_RANKS; each++) {
+        if (each->ring.control && fd == each->ring.bell_fd && !sf_timer_running(&each->bell_timer))
+            world_after(&each->bell_timer, world_below(2));
+        if (each->ring.control && fd == each->served.bell_fd && each->is_waiting) {
+            each->is_waiting = false;
+            world_after(&each->step_timer, world_below(2));
+        }
+    }
+}
+
+static void hear_bell(sf_timer *timer)
+{
+    sf_stream_wake(SF_CONTAINER(timer, trainer, bell_timer)->stream, 0);
+}
+
+static void disconnect(trainer *self)
+{
+    sf_timer_stop(&self->bell_timer);
+    sf_server_feed_close(self->feed);
+    sf_ring_close(&self->served);
+    sf_ring_close(&self->ring);
+    sf_stream_release(self->stream);
+    self->feed = NULL;
+    self->stream = NULL;
+    self->claimed = 0;
+    self->is_waiting = false;
+}
+
+static bool start(trainer *self)
+{
+    uint32_t lanes = self->open.stream.places.lanes;
+    sf_start *message = malloc(sizeof *message + lanes * sizeof(sf_mark));
+    if (!message)
+        return false;
+    *message = (sf_start){1, self->place->epoch, self->place->position, 0};
+    for (uint32_t turn = 0; turn < lanes; turn++) {
+        if (self->place->marks[turn].samples > 0)
+            ((sf_mark *)(void *)(message + 1))[message->mark_count++] = self->place->marks[turn];
+    }
+    sf_server_feed_start(self->feed, message);
+    return true;
+}
+
+static bool connect_to_server(trainer *self)
+{
+    uint32_t batch_size = self->open.feed.split.batch_size;
+    uint32_t lanes = self->open.stream.places.lanes;
+    sf_failure failure;
+    int fds[SF_RING_FDS];
+    if (!sf_list_empty(&job.streams)) {
+        self->stream = SF_CONTAINER(job.streams.next, sf_stream, link);
+        self->stream->holders++;
+    } else if (sf_stream_open(&self->open, &world.reactor, job.pool, &self->stream, &failure) ==
+               0) {
+        sf_list_append(&job.streams, &self->stream->link);
+    } else {
+        return false;
+    }
+    require(sf_ring_create(&self->served, batch_size, lanes, fds, &failure) == 0, failure.text);
+    require(sf_ring_attach(&self->ring, batch_size, lanes, fds, &failure) == 0, failure.text);
+    self->feed = sf_server_feed_open(self->stream, &self->open.feed, &self->served);
+    return self->feed && start(self);
+}
+
+static void kill_server(void)
+{
+    for (trainer *each = job.ranks; each < job.ranks + MOST_RANKS; each++) {
+        if (each->is_waiting)
+            world_after(&each->step_timer, world_below(50));
+        disconnect(each);
+    }
+    for (sf_link *link; (link = sf_list_pop(&job.streams));)
+        sf_stream_close(SF_CONTAINER(link, sf_stream, link));
+    sf_pool_close(job.pool);
+    job.pool = NULL;
+    origin_forget_pauses();
+}
+
+static void check_bytes(const trainer *self, uint64_t sequence)
+{
+    sf_slot *slot = sf_ring_slot(&self->ring, sequence);
+    const sf_arena *arena = self->stream->store.arena;
+    require(sf_arena_resident_bytes(arena) <= job.settings->memory_bytes, "above memory");
+    for (uint32_t i = 0; i < slot->count; i++) {
+        const sf_descriptor *sample = &sf_slot_descriptors(slot)[i];
+        const uint8_t *tar = job.settings->data->shards[sample->shard].tar.data;
+        require(memcmp(sf_arena_at(arena, sample->arena_offset), tar + sample->shard_offset,
+                       sample->bytes) == 0,
+                "wrong bytes");
+    }
+}
+
+static void take(trainer *self, sf_slot *slot)
+{
+    uint64_t *hash = &job.result.hashes[self->rank];
+    check_bytes(self, self->claimed++);
+    for (uint32_t i = 0; i < slot->count; i++) {
+        const sf_descriptor *sample = &sf_slot_descriptors(slot)[i];
+        const uint64_t facts[] = {self->place->epoch, sample->position, sample->pad,
+                                  sample->shard,      sample->bytes,    sample->shard_offset};
+        for (size_t n = 0; n < SF_COUNT(facts); n++)
+            *hash = sf_key_fold(*hash, facts[n]);
+        job.result.samples += !sample->pad;
+    }
+    sf_place_advance(self->place, &self->open.stream.places, slot,
+                     sf_slot_marks(&self->ring, slot));
+}
+
+static void have_mishaps(trainer *self)
+{
+    const job_settings *settings = job.settings;
+    if (happens(settings->index_odds) && !sf_ring_has_announced(&self->served, SF_NEWS_COUNT)) {
+        self->feed->count_asked = true;
+        sf_stream_wake(self->stream, 0);
+    }
+    if (happens(settings->server_death_odds))
+        kill_server();
+    else if (happens(settings->rank_death_odds))
+        disconnect(self);
+}
+
+static void start_again(trainer *self, const char *why)
+{
+    require(scarcity_has_struck() && strstr(why, "memory"), why);
+    disconnect(self);
+    world_after(&self->step_timer, 1);
+}
+
+static void step(sf_timer *timer)
+{
+    trainer *self = SF_CONTAINER(timer, trainer, step_timer);
+    const job_settings *settings = job.settings;
+    sf_failure failure;
+    if (self->place->epoch == settings->epochs) {
+        disconnect(self);
+        job.running--;
+        return;
+    }
+    if ((!job.pool && sf_pool_open(&world.reactor, &job.pool, &failure) < 0) ||
+        (!self->feed && !connect_to_server(self))) {
+        start_again(self, "no memory to connect");
+        return;
+    }
+    while (self->claimed - self->ring.released >= settings->held_batches) {
+        check_bytes(self, self->ring.released);
+        sf_ring_release(&self->ring, self->ring.released + 1);
+    }
+    self->is_waiting = !sf_ring_await(&self->ring, self->claimed);
+    sf_slot *slot = sf_ring_slot(&self->ring, self->claimed);
+    if (self->is_waiting)
+        return;
+    if (slot->failed) {
+        start_again(self, sf_slot_failure(slot)->text);
+        return;
+    }
+    take(self, slot);
+    have_mishaps(self);
+    world_after(
+        timer,
+        world_below(happens(settings->nap_odds) ? 90000 : settings->most_step_ms[self->rank]));
+}
+
+static bool make_trainer(trainer *self, uint32_t rank)
+{
+    static const char *const locations[] = {ORIGIN_URL "0", ORIGIN_URL "1", ORIGIN_URL "2",
+                                            ORIGIN_URL "3", ORIGIN_URL "4"};
+    static const sf_hint hints[CORPUS_SHARDS];
+    const job_settings *settings = job.settings;
+    const sf_stream_spec stream = {
+        .order = settings->order,
+        .memory_bytes = settings->memory_bytes,
+        .skips_damage = settings->data->is_damaged,
+        .locations = locations,
+        .hints = hints,
+        .shards = CORPUS_SHARDS,
+        .datasets = &(sf_dataset_spec){.access = {.stall_timeout_ms = settings->stall_timeout_ms,
+                                                  .retry_timeout_ms = 3600000},
+                                       .shards = CORPUS_SHARDS},
+        .dataset_count = 1,
+        .parts = &(sf_part_spec){.lanes = settings->order.lanes, .seed = settings->order.seed},
+        .weights = {1, 1, &(uint64_t){0}, &(uint64_t){1}},
+    };
+    sf_feed_spec feed = {.split = settings->split,
+                         .end_epoch = settings->epochs,
+                         .local_ranks = settings->split.world_size,
+                         .max_requests = settings->max_requests,
+                         .held_batches = settings->held_batches,
+                         .was_served = true};
+    sf_failure failure;
+    feed.split.rank = rank;
+    sf_open_free(&self->open);
+    *self = (trainer){.step_timer.fire = step, .bell_timer.fire = hear_bell, .rank = rank};
+    return sf_open_encode(&self->open, &feed, &stream, &failure) == 0 &&
+           (self->place = calloc(1, sf_place_bytes(&self->open.stream.places)));
+}
+
+job_result job_run(const job_settings *settings)
+{
+    memset(&job, 0, sizeof job);
+    job.settings = settings;
+    sf_list_init(&job.streams);
+    world.on_bell = on_bell;
+    uint64_t began_ms = world.now_ms;
+    for (; job.running < settings->split.world_size; job.running++) {
+        while (!make_trainer(&job.ranks[job.running], job.running))
+            require(scarcity_has_struck(), "the settings are refused");
+        world_after(&job.ranks[job.running].step_timer,
+                    world_below(settings->most_step_ms[job.running]));
+    }
+    while (job.running > 0)
+        world_turn();
+    job.result.took_ms = world.now_ms - began_ms;
+    kill_server();
+    require(sf_list_empty(&world.reactor.timers), "a timer was left running");
+    for (trainer *each = job.ranks; each < job.ranks + MOST_RANKS; each++) {
+        sf_open_free(&each->open);
+        free(each->place);
+    }
+    return job.result;
+}

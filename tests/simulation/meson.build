@@ -1,0 +1,10 @@
+stand_ins = ['clock_gettime', 'getpid', 'send', 'sf_crew_cancel', 'sf_crew_submit']
+stand_ins += ['sf_http_curl_start', 'sf_warmer_start']
+simulation = executable(
+    'test_simulation',
+    files('corpus.c', 'job.c', 'origin.c', 'test_simulation.c', 'world.c'),
+    dependencies: [support_dep, server_dep, tars_dep, scarcity_dep],
+    link_args: '-Wl,--wrap=' + ',--wrap='.join(stand_ins),
+)
+seeds = get_option('b_sanitize') == 'none' ? '2500' : '300'
+test('simulation', simulation, args: seeds, timeout: 120, priority: 1)

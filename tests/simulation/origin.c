@@ -1,0 +1,187 @@
+#include "tests/simulation/origin.h"
+
+#include "io/http_curl.h"
+#include "tests/simulation/world.h"
+
+typedef enum {
+    NO_FAULT,
+    THROTTLE,
+    ERROR,
+    PAGE,
+    WRONG_RANGE,
+    BREAK,
+    STALL,
+    TRICKLE,
+    SILENCE,
+    FAULT_KINDS,
+} fault;
+
+typedef struct {
+    uint32_t in_flight;
+    uint64_t paused_until_ms;
+} host;
+
+typedef struct {
+    sf_timer timer;
+    sf_attempt *attempt; /* NULL while it is free */
+    host *at;
+    fault fault;
+    bool is_crowded;
+    const uint8_t *body;
+    uint64_t sound_bytes; /* of the body, before its fault */
+} transfer;
+
+static origin_settings settings;
+static origin_counts counts;
+static host hosts[2]; /* the origin, and where it redirects to */
+static transfer transfers[128];
+
+void origin_begin(const origin_settings *given)
+{
+    require(hosts[0].in_flight + hosts[1].in_flight == 0, "a request was left open");
+    settings = *given;
+    counts = (origin_counts){0};
+    origin_forget_pauses();
+}
+
+origin_counts origin_so_far(void)
+{
+    return counts;
+}
+
+void origin_forget_pauses(void)
+{
+    hosts[0].paused_until_ms = hosts[1].paused_until_ms = 0;
+}
+
+static void abort_transfer(sf_attempt *attempt)
+{
+    transfer *own = attempt->transfer;
+    sf_timer_stop(&own->timer);
+    own->at->in_flight--;
+    own->attempt = NULL;
+}
+
+static void end(transfer *own)
+{
+    sf_attempt *attempt = own->attempt;
+    abort_transfer(attempt);
+    attempt->ended(attempt);
+}
+
+static bool breaks_down(transfer *own, bool anyway)
+{
+    if (!anyway && (world.now_ms < settings.down_from_ms || world.now_ms >= settings.down_until_ms))
+        return false;
+    sf_attempt_fail(own->attempt, SF_VERDICT_RETRY, "the connection broke");
+    end(own);
+    return true;
+}
+
+static void send_body(sf_timer *timer)
+{
+    transfer *own = SF_CONTAINER(timer, transfer, timer);
+    sf_attempt *attempt = own->attempt;
+    if (breaks_down(own, own->sound_bytes == 0 && own->fault == BREAK) ||
+        (own->sound_bytes == 0 && own->fault == STALL))
+        return;
+    uint64_t bytes = own->sound_bytes ? sf_min(1 + world_below(200000), own->sound_bytes) : 1;
+    uint64_t delay_ms = own->sound_bytes ? bytes / settings.bytes_per_ms : 900;
+    own->sound_bytes -= sf_min(bytes, own->sound_bytes);
+    own->body += sf_attempt_take(attempt, own->body, bytes);
+    if (attempt->body_bytes == 0 || attempt->verdict != SF_VERDICT_BODY)
+        end(own);
+    else
+        world_after(timer, delay_ms);
+}
+
+static void write_refusal(transfer *own, char *head, size_t room)
+{
+    uint64_t seconds = own->is_crowded ? 1 : world_below(4);
+    bool is_quota = !own->is_crowded && world_below(3) == 0;
+    snprintf(head, room, "HTTP/1.1 %d\r\n%s%" PRIu64 "\r\n",
+             own->is_crowded || world_below(3) ? 429 : 503,
+             is_quota ? "RateLimit: \"a\";r=0;t=" : "Retry-After: ", seconds);
+    own->at->paused_until_ms = sf_max(own->at->paused_until_ms, world.now_ms + 1000 * seconds);
+    counts.refused++;
+}
+
+static void write_success(transfer *own, size_t shard, char *head, size_t room)
+{
+    const sf_attempt *attempt = own->attempt;
+    uint64_t size = settings.data->shards[shard].stored_bytes;
+    bool is_whole = settings.ignores_range || !sf_attempt_names_range(attempt) || size == 0;
+    uint64_t first = is_whole ? 0 : attempt->offset;
+    uint64_t bytes = is_whole ? size : sf_min(attempt->bytes, size - first);
+    uint64_t shift = own->fault == WRONG_RANGE;
+    require(first + bytes <= size, "a request past the end");
+    int used = snprintf(head, room, "HTTP/1.1 %d\r\nETag: a\r\nContent-Length: %" PRIu64 "\r\n",
+                        is_whole ? 200 : 206, bytes);
+    if (!is_whole)
+        snprintf(head + used, room - (size_t)used,
+                 "Content-Range: bytes %" PRIu64 "-%" PRIu64 "/%" PRIu64 "\r\n", first + shift,
+                 first + shift + bytes - 1, size);
+    own->body = settings.data->shards[shard].stored + first;
+    own->sound_bytes = own->fault >= BREAK && bytes > 0 ? world_below(bytes) : bytes;
+}
+
+static void send_head(sf_timer *timer)
+{
+    static char target[64];
+    transfer *own = SF_CONTAINER(timer, transfer, timer);
+    sf_attempt *attempt = own->attempt;
+    const char *path = attempt->url.path;
+    char head[300];
+    if (breaks_down(own, false) || own->fault == SILENCE)
+        return;
+    if (own->fault == THROTTLE || own->is_crowded) {
+        write_refusal(own, head, sizeof head);
+    } else if (own->fault == ERROR) {
+        snprintf(head, sizeof head, "HTTP/1.1 %d\r\n",
+                 (int)ONE_OF(&world.random, 408, 500, 502, 504));
+    } else if (own->fault == PAGE) {
+        strcpy(head, "HTTP/1.1 200\r\nContent-Type: text/html\r\n");
+    } else if (settings.signature_ms && own->at == hosts) {
+        strcpy(head, "HTTP/1.1 302\r\n");
+        snprintf(target, sizeof target, "http://cdn/%c?%" PRIu64, path[1],
+                 world.now_ms + settings.signature_ms);
+        attempt->redirect = target;
+    } else if (own->at != hosts && strtoull(path + 3, NULL, 10) < attempt->started_ms) {
+        strcpy(head, "HTTP/1.1 403\r\n");
+    } else {
+        write_success(own, (size_t)(path[1] - '0'), head, sizeof head);
+    }
+    require(sf_reply_parse(&attempt->reply, head, strlen(head), 0) == 0, head);
+    sf_attempt_judge(attempt);
+    timer->fire = send_body;
+    if (attempt->verdict == SF_VERDICT_BODY && attempt->body_bytes > 0)
+        world_after(timer, 0);
+    else
+        end(own);
+}
+
+bool __wrap_sf_http_curl_start(sf_curl *curl, sf_direct *direct, sf_attempt *attempt);
+
+bool __wrap_sf_http_curl_start(sf_curl *curl, sf_direct *direct, sf_attempt *attempt)
+{
+    (void)curl;
+    (void)direct;
+    host *at = &hosts[!sf_starts_with(attempt->location, ORIGIN_URL)];
+    require(++at->in_flight <= settings.bound, "more requests than max_requests");
+    require(world.now_ms >= at->paused_until_ms, "a request during a pause");
+    transfer *own = transfers;
+    while (own->attempt)
+        own++;
+    *own = (transfer){.timer.fire = send_head,
+                      .attempt = attempt,
+                      .at = at,
+                      .is_crowded = settings.capacity && at->in_flight > settings.capacity};
+    if (++counts.requests == settings.stalled_request)
+        own->fault = STALL;
+    else if (world_below(100) < settings.fault_percent)
+        own->fault = (fault)(1 + world_below(FAULT_KINDS - 1));
+    attempt->transfer = own;
+    attempt->abort = abort_transfer;
+    world_after(&own->timer, 1 + world_below(settings.most_latency_ms));
+    return true;
+}

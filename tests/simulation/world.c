@@ -1,0 +1,126 @@
+#include "tests/simulation/world.h"
+
+#include "io/crew.h"
+#include "runtime/warmer.h"
+
+enum {
+    START_MS = 1000,
+    MOST_MS = 6 * 3600 * 1000,
+    MOST_TURNS_AT_ONE_TIME = 100000,
+    MOST_JOBS = 8192,
+};
+
+world_state world;
+static unsigned turns_at_this_time;
+
+static struct timed_job {
+    sf_timer timer;
+    sf_job *job;
+} jobs[MOST_JOBS];
+
+static void ignore(sf_reactor *reactor, sf_op *op)
+{
+    (void)reactor;
+    (void)op;
+}
+
+static void pass_time(sf_reactor *reactor, int timeout_ms)
+{
+    (void)reactor;
+    require(timeout_ms >= 0, "deadlock");
+    turns_at_this_time = timeout_ms ? 0 : turns_at_this_time + 1;
+    world.now_ms += (uint64_t)timeout_ms;
+    require(turns_at_this_time < MOST_TURNS_AT_ONE_TIME && world.now_ms < MOST_MS, "livelock");
+}
+
+void world_begin(uint64_t seed)
+{
+    world = (world_state){
+        .seed = seed,
+        .now_ms = START_MS,
+        .random = {seed},
+        .reactor = {.submit = ignore, .withdraw = ignore, .wait = pass_time, .now_ms = START_MS},
+    };
+    sf_list_init(&world.reactor.completed);
+    sf_list_init(&world.reactor.timers);
+}
+
+void world_turn(void)
+{
+    sf_reactor_turn(&world.reactor);
+}
+
+int __wrap_clock_gettime(clockid_t clock, struct timespec *now);
+pid_t __wrap_getpid(void);
+ssize_t __wrap_send(int fd, const void *data, size_t bytes, int flags);
+sf_warmer *__wrap_sf_warmer_start(const uint8_t *data, size_t bytes);
+void __wrap_sf_crew_submit(sf_crew *crew, sf_job *job);
+void __wrap_sf_crew_cancel(sf_crew *crew, sf_job *job);
+
+int __wrap_clock_gettime(clockid_t clock, struct timespec *now)
+{
+    (void)clock;
+    *now = (struct timespec){(time_t)(world.now_ms / 1000), (long)(world.now_ms % 1000 * 1000000)};
+    return 0;
+}
+
+pid_t __wrap_getpid(void)
+{
+    return (pid_t)(world.seed % 30000);
+}
+
+ssize_t __wrap_send(int fd, const void *data, size_t bytes, int flags)
+{
+    (void)data;
+    (void)flags;
+    world.on_bell(fd);
+    return (ssize_t)bytes;
+}
+
+sf_warmer *__wrap_sf_warmer_start(const uint8_t *data, size_t bytes)
+{
+    (void)data;
+    (void)bytes;
+    return NULL;
+}
+
+static void run_job(sf_timer *timer)
+{
+    struct timed_job *slot = SF_CONTAINER(timer, struct timed_job, timer);
+    sf_job *job = slot->job;
+    slot->job = NULL;
+    job->queued = false;
+    job->run(job);
+    job->done(job);
+}
+
+static struct timed_job *slot_of(const sf_job *job)
+{
+    struct timed_job *slot = jobs;
+    while (slot < jobs + MOST_JOBS - 1 && slot->job != job)
+        slot++;
+    require(slot->job == job, "too many jobs");
+    return slot;
+}
+
+void __wrap_sf_crew_submit(sf_crew *crew, sf_job *job)
+{
+    (void)crew;
+    struct timed_job *slot = slot_of(NULL);
+    *slot = (struct timed_job){{.fire = run_job}, job};
+    job->queued = true;
+    world_after(&slot->timer, world_below(4));
+}
+
+void __wrap_sf_crew_cancel(sf_crew *crew, sf_job *job)
+{
+    (void)crew;
+    if (!job->queued)
+        return;
+    struct timed_job *slot = slot_of(job);
+    sf_timer_stop(&slot->timer);
+    slot->job = NULL;
+    job->queued = false;
+    if (world_below(2)) /* it may have begun */
+        job->run(job);
+}

@@ -1,0 +1,39 @@
+/* Stands in for the clock, the reactor's backend, threads and the rings' bells, so that a run is a
+ * function of its seed and takes no real time. The linker puts it in their place. */
+#ifndef SF_TESTS_SIMULATION_WORLD_H
+#define SF_TESTS_SIMULATION_WORLD_H
+
+#include "io/reactor_backend.h"
+#include "tests/c/support.h"
+
+typedef struct {
+    uint64_t seed, now_ms;
+    rng random;
+    sf_reactor reactor;
+    void (*on_bell)(int fd); /* the descriptor that was written */
+} world_state;
+
+extern world_state world;
+
+void world_begin(uint64_t seed);
+/** One turn of the reactor. Fails the test if nothing can ever happen again. */
+void world_turn(void);
+
+static inline uint64_t world_below(uint64_t limit)
+{
+    return rng_below(&world.random, limit);
+}
+
+static inline void world_after(sf_timer *timer, uint64_t delay_ms)
+{
+    sf_timer_start(&world.reactor, timer, world.now_ms + delay_ms);
+}
+
+#define require(condition, what) \
+    expect(condition, "seed %" PRIu64 ", at %" PRIu64 " ms: %s", world.seed, world.now_ms, what)
+
+#define ONE_OF(random, ...) \
+    ((const uint64_t[]){    \
+        __VA_ARGS__})[rng_below(random, SF_COUNT(((const uint64_t[]){__VA_ARGS__})))]
+
+#endif

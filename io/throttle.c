@@ -43,11 +43,15 @@ void sf_throttle_refused(sf_throttle *throttle, uint32_t bound, uint32_t episode
             throttle->wary_until_ms = now_ms + throttle->wary_ms;
         }
         throttle->crowd = too_many ? limit : 0;
+        throttle->crowd_had_crept = throttle->has_crept;
+        throttle->has_crept = false;
         throttle->turned_away = throttle->successes = 0;
         throttle->limit = (uint32_t)sf_max(limit / 2, 1);
         throttle->episode++;
     }
-    if (too_many && throttle->crowd && episode + 1 == throttle->episode)
+    /* A limit that has crept up is only one too high, however many refusals that draws. */
+    if (too_many && throttle->crowd && episode + 1 == throttle->episode &&
+        !(throttle->crowd_had_crept && throttle->turned_away))
         count_turned_away(throttle);
 }
 
@@ -59,6 +63,7 @@ void sf_throttle_succeeded(sf_throttle *throttle, uint32_t bound, uint32_t episo
         return;
     if (++throttle->successes >= throttle->limit) {
         throttle->limit++;
+        throttle->has_crept = true;
         throttle->successes = 0;
     }
 }

@@ -6,7 +6,7 @@
 
 enum {
     PLAIN_BYTES = 150000,
-    ROOM = 2 * PLAIN_BYTES
+    ROOM = 8 * PLAIN_BYTES /* damage can make the output longer */
 };
 
 static const struct {
@@ -85,7 +85,8 @@ static void a_steady_codec_ends_at_damage_alike_under_any_split(void **state)
         packed[at] ^= round % 8 ? 0x55 : 0;
         for (size_t step = ROOM; step > 100; step /= 12) {
             sf_codec *codec = sf_codec_open_steady(sf_codec_open(formats[nth].format));
-            assert_int_equal(drain(codec, bytes, step, &random, &made), SF_CODEC_END);
+            int rc = drain(codec, bytes, step, &random, &made);
+ expect(rc == SF_CODEC_END, "round %zu, %zu bytes", round, made);
             if (!first_made)
                 memcpy(first, unpacked, first_made = made);
             expect(made == first_made && memcmp(first, unpacked, made) == 0, "round %zu", round);

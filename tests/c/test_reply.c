@@ -20,7 +20,7 @@ static int parse(sf_reply *reply, const char *data, size_t bytes)
 static sf_reply reply_with(const char *headers)
 {
     char head[1000];
-    int bytes = snprintf(head, sizeof head, "HTTP/1.1 200 OK\r\n%s\r\n\r\nbody", headers);
+    int bytes = snprintf(head, sizeof head, "HTTP/1.1 429 No\r\n%s\r\n\r\nbody", headers);
     sf_reply reply;
     assert_int_equal(parse(&reply, head, (size_t)bytes), bytes - 4);
     return reply;

@@ -3,7 +3,8 @@
 #include <zstd.h>
 
 enum {
-    MOST_FIELD_BYTES = 12000
+    MOST_FIELD_BYTES = 12000,
+ TYPE_AT = 156, /* in a header */
 };
 
 static void fill_shard(corpus *data, tar_buffer *tar, size_t bytes, rng *random)
@@ -32,6 +33,8 @@ static void damage(tar_buffer *tar, rng *random)
 {
     for (size_t left = tar->bytes / 20000; left > 0; left--) {
         size_t at = rng_below(random, tar->bytes / 512) * 512 + 3;
+        if (at > 512 && tar->data[at - 3 - 512 + TYPE_AT] == 'L')
+            continue; /* a GNU long name has no checksum, so it would pass for another key */
         memset(tar->data + at, 0xee, rng_one_in(random, 6) ? sf_min(3000, tar->bytes - at) : 1);
     }
 }

@@ -130,6 +130,7 @@ static void check_bytes(const trainer *self, uint64_t sequence)
 static void take(trainer *self, sf_slot *slot)
 {
     uint64_t *hash = &job.result.hashes[self->rank];
+    world.batch_ms = world.now_ms;
     check_bytes(self, self->claimed++);
     for (uint32_t i = 0; i < slot->count; i++) {
         const sf_descriptor *sample = &sf_slot_descriptors(slot)[i];

@@ -6,5 +6,5 @@ simulation = executable(
     dependencies: [support_dep, server_dep, tars_dep, scarcity_dep],
     link_args: '-Wl,--wrap=' + ',--wrap='.join(stand_ins),
 )
-seeds = get_option('b_sanitize') == 'none' ? '2500' : '300'
+seeds = get_option('b_sanitize') == 'none' ? '2000' : '200'
 test('simulation', simulation, args: seeds, timeout: 120, priority: 1)

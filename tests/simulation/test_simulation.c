@@ -119,8 +119,8 @@ static void any_allocation_may_fail(void **state)
         uint64_t epoch_size, signature_ms;
     } cases[] = {
         {SF_ORDER_PIECES, true, false, true, false, 0, 1000},
-        {SF_ORDER_SHARDS, true, true, false, false, 8, 0},
-        {SF_ORDER_SAMPLES, false, true, false, true, 0, 0},
+        {SF_ORDER_SHARDS, true, true, false, false, 0, 0},
+        {SF_ORDER_SAMPLES, false, true, false, true, 8, 0},
     };
     for (size_t i = 0; i < SF_COUNT(cases); i++) {
         corpus data;

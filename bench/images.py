@@ -19,6 +19,7 @@ import webdataset
 from torchvision import transforms
 
 import shardfeed
+from bench.usage import usage
 
 WORKERS = 2
 Augment = Callable[[PIL.Image.Image], torch.Tensor]
@@ -80,22 +81,13 @@ def time_alone(shard: str, augment: Augment) -> dict[str, Any]:
     return {"samples": WORKERS * len(jpegs), "seconds": time.monotonic() - began}
 
 
-def usage(loader: shardfeed.Loader) -> dict[str, int]:
-    """Of the trainer, its workers and the server together. Shared pages count once."""
-    stats = loader.stats()
-    total = {"bytes": 0, "descriptors": 0}
-    for pid in [os.getpid(), stats["server_pid"], *stats["worker_pids"]]:
-        with open(f"/proc/{pid}/smaps_rollup") as lines:
-            total["bytes"] += 1024 * next(int(x.split()[1]) for x in lines if x.startswith("Pss:"))
-        total["descriptors"] += len(os.listdir(f"/proc/{pid}/fd"))
-    return total
-
-
 def endure(loader: shardfeed.Loader, epochs: int) -> dict[str, Any]:
     batches, readings = 0, []
     for _ in range(epochs):
         batches += sum(1 for _ in loader)
-        readings.append({"batches": batches, **usage(loader)})
+        stats = loader.stats()
+        pids = [os.getpid(), stats["server_pid"], *stats["worker_pids"]]
+        readings.append({"batches": batches, **usage(pids)})
     return {"readings": readings}
 
 

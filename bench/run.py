@@ -4,6 +4,7 @@ Prints the table of docs/performance.md. Run it through scripts/bench, on an idl
 """
 
 import argparse
+import contextlib
 import functools
 import json
 import os
@@ -16,8 +17,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from bench import scale
+from bench import scale, soak
 from bench.corpus import IMAGES, LARGE, SMALL, TEXT, Corpus, Shards
+from tests.support.faulty import FaultServer
 from tests.support.nginx import Nginx
 
 MIB = 2**20
@@ -277,6 +279,24 @@ class Bench:
         job = f"`shardfeed bench` over HTTPS, 105 kB samples, {size_of(shards)}"
         yield job, f"{ours / 1e9:.2f} GB/s", f"HTTP: {plain / 1e9:.2f} GB/s", f"{ours / plain:.0%}"
 
+    def throttling(self) -> Iterator[Row]:
+        shards = self.shards(LARGE, min(self.options.gigabytes) / 2)
+        flags = ["--max-concurrent", 8, "--latency", 20, "--bandwidth", 10]
+        rates, counts = {}, {}
+        for bound in (32, 8):
+            with contextlib.closing(FaultServer(self.options.folder, *flags)) as origin:
+                rates[bound] = self.command_rate(shards, origin.url, "", f"--max-requests={bound}")
+                counts[bound] = origin.stats()
+        job = f"a host that allows 8 requests at once, with `max_requests=32`, {size_of(shards)}"
+        told = f"with 8: {rates[8] / 1e6:.0f} MB/s"
+        yield job, f"{rates[32] / 1e6:.0f} MB/s", told, f"{rates[32] / rates[8]:.0%}"
+        refused, asked = counts[32]["by_status"].get("429", 0), counts[32]["requests"]
+        job = "requests that it refuses, the first burst included"
+        yield job, f"{refused}", f"all: {asked:,}", f"{refused / asked:.1%}"
+
+    def soak(self) -> Iterator[Row]:
+        return soak.measure(self.options.folder, self.shards(TEXT, 0.3), self.options.soak_minutes)
+
     def scale(self) -> Iterator[Row]:
         for job, figure in scale.measure(self.options.folder / "scale", self.await_new_server):
             yield f"200 TB: {job}", figure, "", ""
@@ -296,6 +316,8 @@ JOBS = (
     "compression",
     "latency",
     "https",
+    "throttling",
+    "soak",
     "scale",
 )
 
@@ -319,6 +341,7 @@ def main() -> None:
     add("--gigabytes", nargs="+", type=float, default=[10, 140], help="sizes of the dataset")
     add("--peer-gigabytes", type=float, default=10, help="for webdataset")
     add("--repeats", type=int, default=3, help="of a run under 50 GB; the median counts")
+    add("--soak-minutes", type=float, default=15, help="of the run with all faults")
     add("--folder", type=Path, default=Path("build/corpus"), help="for about 6 GB of shards")
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)

@@ -320,6 +320,14 @@ static int need_table(sf_catalog *catalog, uint32_t shard, use how, table **out,
     return 0;
 }
 
+uint32_t sf_catalog_damaged_starts(const sf_catalog *catalog)
+{
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < catalog->index.count; i++)
+        count += catalog->index.entries[i].starts_damaged;
+    return count;
+}
+
 uint64_t sf_catalog_samples(const sf_catalog *catalog)
 {
     return catalog->shards[catalog->index.count].first_id;

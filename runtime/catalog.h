@@ -20,6 +20,8 @@ void sf_catalog_close(sf_catalog *catalog);
 uint64_t sf_catalog_samples(const sf_catalog *catalog);
 /** Those that meet the requirement and lie beside no damage. This may read every table. */
 int sf_catalog_count_kept(sf_catalog *catalog, uint64_t *samples, sf_failure *failure);
+/** The shards that start with damage, each of which counts as losing a sample. */
+uint32_t sf_catalog_damaged_starts(const sf_catalog *catalog);
 
 typedef struct {
     uint32_t shard;

@@ -69,6 +69,7 @@ static int keep_ids(sf_part *part, uint64_t *count, sf_failure *failure)
     sf_catalog *catalog = part->dataset->catalog;
     uint64_t kept;
     int rc = sf_catalog_count_kept(catalog, &kept, failure);
+    part->skipped_ids = part->spec->ids ? 0 : sf_catalog_damaged_starts(catalog);
     if (rc != 0 || kept == sf_catalog_samples(catalog))
         return rc;
     if (!part->kept_ids && !(part->kept_ids = calloc(*count, sizeof *part->kept_ids)))
@@ -83,7 +84,7 @@ static int keep_ids(sf_part *part, uint64_t *count, sf_failure *failure)
             part->kept_ids[kept++] = id;
     }
     part->ids = part->kept_ids;
-    part->skipped_ids = *count - kept;
+    part->skipped_ids += *count - kept;
     *count = kept;
     return rc == 0 && kept == 0 ? sf_part_fail_barren(part, failure) : rc;
 }

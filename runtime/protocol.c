@@ -225,8 +225,9 @@ static int decode(sf_open *open, sf_failure *failure)
     const open_head *head = take(&rest, 1, sizeof *head);
     if (!head)
         return fail_malformed(failure);
-    if (check_head(head, failure) < 0)
-        return SF_CAUSE_SETTING;
+    int rc = check_head(head, failure);
+    if (rc < 0)
+        return rc;
     open->datasets = calloc(head->datasets, sizeof *open->datasets);
     open->parts = calloc(head->parts, sizeof *open->parts);
     if (!open->datasets || !open->parts)
@@ -252,7 +253,7 @@ static int decode(sf_open *open, sf_failure *failure)
     };
     if (!datasets || !parts || !starts || !weights || !hints || !are_sound(&open->stream.weights))
         return fail_malformed(failure);
-    int rc = decode_parts(open, parts, &rest, failure);
+    rc = decode_parts(open, parts, &rest, failure);
     return rc < 0 ? rc : decode_datasets(open, datasets, &rest, failure);
 }
 

@@ -17,3 +17,12 @@ install_package() {
     pip install --quiet --disable-pip-version-check --no-build-isolation \
         --config-settings=build-dir="${package_build:-build/python}" "$@" .
 }
+
+# Older sanitizer runtimes crash under the address randomisation of newer kernels.
+without_randomisation() {
+    if setarch --addr-no-randomize true 2>/dev/null; then
+        setarch --addr-no-randomize "$@"
+    else
+        "$@"
+    fi
+}

@@ -62,6 +62,7 @@ foreach name, module : modules
     endif
 endforeach
 
+subdir('fuzz')
 subdir('simulation')
 
 static_library(

@@ -2,6 +2,7 @@
 
 #include <stdint.h>
 #include <string.h>
+#include <unistd.h>
 
 json_t *json_text(const char *text)
 {
@@ -14,4 +15,21 @@ json_t *json_text(const char *text)
     string = json_string(escaped);
     free(escaped);
     return string;
+}
+
+bool json_print_line(json_t *value)
+{
+    static int is_terminal = -1;
+    if (is_terminal < 0)
+        is_terminal = isatty(STDOUT_FILENO);
+    char *text = json_dumps(value, is_terminal ? JSON_ENSURE_ASCII : 0);
+    json_decref(value);
+    if (!text)
+        return false;
+    const char *at = text;
+    for (const char *rubout; (rubout = strchr(at, 0x7f)); at = rubout + 1)
+        printf("%.*s\\u007F", (int)(rubout - at), at);
+    puts(at);
+    free(text);
+    return true;
 }

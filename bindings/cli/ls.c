@@ -22,7 +22,7 @@ static void print_key(const char *key, bool terminal)
     putchar_unlocked('\n');
 }
 
-static int print_json(const sf_batch *batch, size_t sample, bool terminal)
+static int print_json(const sf_batch *batch, size_t sample)
 {
     json_t *fields = json_object();
     bool whole = true;
@@ -40,17 +40,14 @@ static int print_json(const sf_batch *batch, size_t sample, bool terminal)
         json_decref(line);
         return complain(EXIT_FAILURE, "out of memory");
     }
-    json_dumpf(line, stdout, terminal ? JSON_ENSURE_ASCII : 0);
-    putchar('\n');
-    json_decref(line);
-    return 0;
+    return json_print_line(line) ? 0 : complain(EXIT_FAILURE, "out of memory");
 }
 
 static int print_sample(void *state, const sf_batch *batch, size_t sample)
 {
     const listing *list = state;
     if (list->json)
-        return print_json(batch, sample, list->terminal);
+        return print_json(batch, sample);
     print_key(sf_batch_key(batch, sample), list->terminal);
     return 0;
 }

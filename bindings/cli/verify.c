@@ -23,16 +23,11 @@ typedef struct {
 static void print_failure(verifying *job, uint32_t shard, const sf_failure *failure)
 {
     direct_end_progress(&job->io);
-    json_t *line =
-        json_pack("{s:o, s:b, s:o}", "shard",
-                  json_text(sf_url_redact(job->dataset.sources[shard].location).text), "damaged",
-                  failure->trait == SF_TRAIT_DAMAGE, "message", json_text(failure->text));
-    if (job->json && line)
-        json_dumpf(line, stdout, 0);
-    else
-        fputs(failure->text, stdout);
-    json_decref(line);
-    putchar('\n');
+    sf_url_label name = sf_url_redact(job->dataset.sources[shard].location);
+    if (!job->json || !json_print_line(json_pack("{s:o, s:b, s:o}", "shard", json_text(name.text),
+                                                 "damaged", failure->trait == SF_TRAIT_DAMAGE,
+                                                 "message", json_text(failure->text))))
+        puts(failure->text);
     fflush(stdout);
 }
 

@@ -1,13 +1,12 @@
 import contextlib
-import json
 import os
 import signal
 import tarfile
-import urllib.request
 
 import pytest
 
 from tests.support import processes
+from tests.support.faulty import FaultServer
 from tests.support.nginx import Nginx
 from tests.support.shards import Shards, tar_bytes
 
@@ -79,22 +78,6 @@ def large(tmp_path_factory):
 def nginx():
     with contextlib.ExitStack() as stack:
         yield lambda root, **options: stack.enter_context(Nginx(root, **options))
-
-
-class FaultServer:
-    def __init__(self, root, *flags):
-        self.process = processes.start_python("tests/support/faultserver.py", root, *flags)
-        self.url = f"http://127.0.0.1:{int(self.process.stdout.readline())}"
-
-    def stats(self):
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with direct.open(f"{self.url}/_stats") as reply:
-            return json.load(reply)
-
-    def close(self):
-        self.process.kill()
-        self.process.wait()
-        self.process.stdout.close()
 
 
 @pytest.fixture

@@ -7,19 +7,10 @@ import time
 import pytest
 
 import shardfeed
-from shardfeed import Dataset, Loader
+from shardfeed import Loader
+from tests.support.orders import read_and_compare
 from tests.support.processes import reports, run, start_python, start_trainer, wait_until
-from tests.support.shards import Shards, epoch_of, keys_of
-
-
-def read_and_compare(shards, base, headers=None, **settings):
-    """Read from `base`, assert that it equals reading the files, and return the stats."""
-    with Loader(Dataset(shards.at(base), headers=headers), 32, **settings) as loader:
-        batches = epoch_of(loader)
-        stats = loader.stats()
-    shards.check(batches)
-    assert keys_of(batches) == keys_of(Loader(shards.at(), 32, **settings))
-    return stats
+from tests.support.shards import Shards, epoch_of
 
 
 @pytest.mark.parametrize("shuffle", [True, "shards", False])
@@ -114,36 +105,6 @@ def test_read_ahead_crosses_the_end_of_the_epoch(large, faulty):
         wait_until(has_settled)
         server.close()
         assert len(next(iter(loader))["__key__"]) == 32
-
-
-@pytest.mark.parametrize("path", ["", "--chunked"], ids=["direct", "libcurl"])
-@pytest.mark.parametrize("fault", ["reset", "short", "error", "html", "stall"])
-def test_transient_faults_change_nothing(small, faulty, reactor, path, fault):
-    server = faulty(small.folder, f"--{fault}-rate 0.2 {path}")
-    stats = read_and_compare(small, server.url, stall_timeout=0.3 if fault == "stall" else 30)
-    assert server.stats()["faults"][fault] > 0
-    assert stats["retries"] > 0
-    assert (stats["bytes_direct"] > 0) == (path == "")
-
-
-@pytest.mark.parametrize("path", ["", "--chunked"], ids=["direct", "libcurl"])
-def test_a_broken_body_is_continued_not_repeated(large, faulty, path):
-    server = faulty(large.folder, f"--short-rate 0.5 {path}")
-    read_and_compare(large, server.url)
-    assert server.stats()["faults"]["short"] > 30
-    assert server.stats()["body_bytes"] <= 1.10 * large.total_bytes
-
-
-@pytest.mark.parametrize("limit", ["--max-concurrent 4 --latency 20", "--rate 20/1"])
-def test_a_throttled_host_gets_its_pause(small, faulty, reactor, limit):
-    server = faulty(small.folder, limit)
-    began = time.monotonic()
-    stats = read_and_compare(small, server.url, max_requests=8)
-    counts = server.stats()
-    assert stats["throttled"] == counts["by_status"]["429"] > 0
-    assert time.monotonic() - began >= 1
-    # Only what was on its way when a refusal came can arrive during the pause that it asks for.
-    assert counts["early_requests"] <= 8 * (time.monotonic() - began)
 
 
 def test_a_redirect_is_reused_until_it_expires_and_gets_no_credentials(small, faulty, reactor):

@@ -15,7 +15,7 @@ import shardfeed
 from shardfeed import Loader
 from tests.support import processes, reference
 from tests.support.processes import reports, start_python, start_trainer, status, wait_until
-from tests.support.shards import Shards, epoch_of, flat, keys_of
+from tests.support.shards import epoch_of, flat
 
 # Windows of 8 lanes fit twice, and the dataset does not fit.
 TIGHT = {"lanes": 8, "piece_size": "1MiB", "memory": "24MiB"}
@@ -122,23 +122,6 @@ def test_epoll_takes_over_where_io_uring_is_blocked(small, nginx):
     assert len(flat(report["steps"])) == len(small.samples)
 
 
-@pytest.mark.kills_server
-@pytest.mark.parametrize("settings", [{}, {"shuffle": "shards"}, {"epoch_size": 3000}], ids=str)
-def test_a_killed_server_is_replaced_and_the_stream_goes_on(large, caplog, settings):
-    settings = {**settings, **TIGHT}
-    expected = keys_of(Loader(large.at(), 16, **settings))
-    got, pids = [], set()
-    with Loader(large.at(), 16, **settings) as loader:
-        for step, batch in enumerate(loader):
-            got.append(batch["__key__"])
-            if step % 30 == 0 and (pid := loader.stats()["server_pid"]) not in pids:
-                pids.add(pid)
-                os.kill(pid, signal.SIGKILL)
-    assert got == expected
-    assert len(pids) > 2
-    assert "server died" in caplog.text
-
-
 @pytest.mark.release_only
 def test_a_stopped_server_is_an_error_not_a_hang(small):
     loader = Loader(small.at(), 8, stall_timeout=1)
@@ -198,19 +181,6 @@ def test_a_loader_left_open_further_on_gives_up_its_memory(large):
     before = ahead.stats()["requests"]
     large.check(behind)
     assert behind.stats()["requests"] - before < len(large.samples) / 2
-
-
-@pytest.mark.kills_server
-def test_a_shard_replaced_while_the_server_was_dead_is_noticed(tmp_path):
-    loader = Loader(Shards(tmp_path, [1000]).at(), 8, memory="1MiB")
-    batches = iter(loader)
-    next(batches)
-    pid = loader.stats()["server_pid"]
-    os.kill(pid, signal.SIGKILL)
-    wait_until(lambda: not status(pid))
-    Shards(tmp_path, [1100])
-    with pytest.raises(shardfeed.Error, match=r"s-000\.tar: changed during the run"):
-        list(batches)
 
 
 @pytest.mark.release_only

@@ -7,6 +7,10 @@
 #include "tests/simulation/origin.h"
 #include "tests/simulation/world.h"
 
+enum {
+    CLIENTS = MOST_RANKS + 1
+};
+
 typedef struct {
     sf_timer step_timer, bell_timer; /* the client's next act, and the server's hearing it */
     uint32_t rank;
@@ -24,7 +28,7 @@ static struct {
     job_result result;
     sf_pool *pool;
     sf_link streams;
-    trainer ranks[MOST_RANKS];
+    trainer ranks[CLIENTS]; /* the last is the vandal */
     uint32_t running;
 } job;
 
@@ -35,7 +39,7 @@ static bool happens(uint64_t odds)
 
 static void on_bell(int fd)
 {
-    for (trainer *each = job.ranks; each < job.ranks + MOST_RANKS; each++) {
+    for (trainer *each = job.ranks; each < job.ranks + CLIENTS; each++) {
         if (each->ring.control && fd == each->ring.bell_fd && !sf_timer_running(&each->bell_timer))
             world_after(&each->bell_timer, world_below(2));
         if (each->ring.control && fd == each->served.bell_fd && each->is_waiting) {
@@ -101,7 +105,7 @@ static bool connect_to_server(trainer *self)
 
 static void kill_server(void)
 {
-    for (trainer *each = job.ranks; each < job.ranks + MOST_RANKS; each++) {
+    for (trainer *each = job.ranks; each < job.ranks + CLIENTS; each++) {
         if (each->is_waiting)
             world_after(&each->step_timer, world_below(50));
         disconnect(each);
@@ -198,6 +202,41 @@ static void step(sf_timer *timer)
         world_below(happens(settings->nap_odds) ? 90000 : settings->most_step_ms[self->rank]));
 }
 
+static uint64_t any_number(void)
+{
+    return world_below(ONE_OF(&world.random, 2, 70, 1000, UINT64_MAX));
+}
+
+static void start_anywhere(trainer *self)
+{
+    sf_failure failure;
+    struct {
+        sf_start start;
+        sf_mark marks[2];
+    } message = {{any_number(), any_number(), any_number(), 2}, {{0}}};
+    for (size_t i = 0; i < 2; i++)
+        message.marks[i] = (sf_mark){any_number(), any_number(), 512 * any_number(), any_number()};
+    /* As a session does. */
+    if (sf_place_check(&self->open.stream.places, message.start.epoch, message.start.position,
+                       &failure) == 0 &&
+        (!self->open.stream.order.epoch_size || message.start.epoch < 3)) /* or it reads for long */
+        sf_server_feed_start(self->feed, exact_copy(&message, sizeof message));
+}
+
+static void vandalise(sf_timer *timer)
+{
+    trainer *self = SF_CONTAINER(timer, trainer, step_timer);
+    world_after(timer, world_below(5000));
+    if (!job.pool || (!self->feed && !connect_to_server(self)))
+        return;
+    uint64_t *words = (void *)self->ring.mapping.data;
+    for (int i = 0; i < 200; i++)
+        words[world_below(i % 8 ? self->ring.mapping.bytes / 8 : 16)] = any_number();
+    if (happens(3))
+        start_anywhere(self);
+    sf_ring_bell(&self->ring);
+}
+
 static bool make_trainer(trainer *self, uint32_t rank)
 {
     static const char *const locations[] = {ORIGIN_URL "0", ORIGIN_URL "1", ORIGIN_URL "2",
@@ -245,12 +284,18 @@ job_result job_run(const job_settings *settings)
         world_after(&job.ranks[job.running].step_timer,
                     world_below(settings->most_step_ms[job.running]));
     }
+    trainer *vandal = &job.ranks[MOST_RANKS];
+    if (settings->has_vandal && make_trainer(vandal, 0)) {
+        vandal->step_timer.fire = vandalise;
+        world_after(&vandal->step_timer, world_below(10));
+    }
     while (job.running > 0)
         world_turn();
+    sf_timer_stop(&vandal->step_timer);
     job.result.took_ms = world.now_ms - began_ms;
     kill_server();
     require(sf_list_empty(&world.reactor.timers), "a timer was left running");
-    for (trainer *each = job.ranks; each < job.ranks + MOST_RANKS; each++) {
+    for (trainer *each = job.ranks; each < job.ranks + CLIENTS; each++) {
         sf_open_free(&each->open);
         free(each->place);
     }

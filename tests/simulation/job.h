@@ -21,6 +21,7 @@ typedef struct {
     uint64_t memory_bytes;
     uint32_t max_requests, stall_timeout_ms, held_batches;
     uint64_t most_step_ms[MOST_RANKS];
+    bool has_vandal; /* a further client, which writes all over its ring and starts anywhere */
     /* For each batch, the chance is one in so many; 0: never. */
     uint64_t nap_odds, index_odds, rank_death_odds, server_death_odds;
 } job_settings;

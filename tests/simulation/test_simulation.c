@@ -71,6 +71,7 @@ static job_result run_roughly(uint64_t seed, job_settings job)
     job.index_odds = ONE_OF(&random, 0, 0, 1, 50);
     job.rank_death_odds = ONE_OF(&random, 0, 0, 60);
     job.server_death_odds = ONE_OF(&random, 0, 0, 150);
+    job.has_vandal = seed % 4 == 3;
     origin_settings origin = calm_origin(&job);
     origin.most_latency_ms = ONE_OF(&random, 1, 30, 400);
     origin.bytes_per_ms = ONE_OF(&random, 200, 20000, SF_MIB);

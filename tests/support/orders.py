@@ -4,8 +4,8 @@ import itertools
 
 import pytest
 
-from shardfeed import Error, Loader
-from tests.support.shards import Shards, epoch_of, flat
+from shardfeed import Dataset, Error, Loader
+from tests.support.shards import Shards, epoch_of, flat, keys_of
 
 
 def steps_of(source, batch_size, *, epoch=0, **settings):
@@ -48,3 +48,13 @@ def error_of(source, batch_size=8, **settings):
     with pytest.raises(Error) as caught:
         all_of(source, batch_size, **settings)
     return str(caught.value)
+
+
+def read_and_compare(shards, base, headers=None, **settings):
+    """Read from `base`, assert that it equals reading the files, and return the stats."""
+    with Loader(Dataset(shards.at(base), headers=headers), 32, **settings) as loader:
+        batches = epoch_of(loader)
+        stats = loader.stats()
+    shards.check(batches)
+    assert keys_of(batches) == keys_of(Loader(shards.at(), 32, **settings))
+    return stats

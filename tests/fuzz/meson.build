@@ -1,0 +1,8 @@
+foreach name : ['index', 'pattern', 'protocol', 'reply', 'state', 'tar']
+    uses = [support_dep, tars_dep, client_dep, io_dep]
+    replay = executable(f'replay_@name@', f'@name@.c', 'replay.c', dependencies: [uses, scarcity_dep])
+    test(f'fuzz_@name@', replay, args: meson.current_source_dir() / 'cases' / name, timeout: 120)
+    if get_option('fuzz')
+        executable(f'fuzz_@name@', f'@name@.c', dependencies: uses, link_args: '-fsanitize=fuzzer')
+    endif
+endforeach

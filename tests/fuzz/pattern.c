@@ -1,0 +1,62 @@
+/* The input names shards: as a pattern, a URL, a text file or a wids file. */
+#include "io/pattern.h"
+#include "io/list_file.h"
+#include "io/url.h"
+#include "tests/fuzz/target.h"
+
+static void read_as_pattern(const char *text)
+{
+    sf_strings names = {0};
+    sf_failure failure;
+    if (went_well(sf_pattern_expand(text, &names, &failure), &failure))
+        insist(names.count <= SF_MAX_SHARDS);
+    for (size_t i = 0; i < names.count; i++)
+        insist(strlen(names.items[i]) <= SF_MAX_URL_BYTES);
+    sf_strings_free(&names);
+}
+
+static void read_as_url(const char *text)
+{
+    sf_url url;
+    insist(!sf_url_split(text, &url) || !strpbrk(text, "\r\n "));
+    insist(strlen(sf_url_redact(text).text) + strlen(sf_url_file_name(text).text) <
+           2 * sizeof(sf_url_label));
+}
+
+static void read_as_list(const char *location, const char *text, size_t bytes)
+{
+    sf_shard_list list = {0};
+    sf_failure failure;
+    bool has_counts;
+    went_well(sf_list_file_parse(location, text, bytes, &list, &has_counts, &failure), &failure);
+    for (size_t i = 0; i < list.locations.count; i++)
+        insist(!sf_url_is_pipe(list.locations.items[i]) &&
+               !sf_url_is_file(list.locations.items[i]));
+    sf_shard_list_free(&list);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
+{
+    char *text = strndup((const char *)data, bytes);
+    if (text) {
+        read_as_pattern(text);
+        read_as_url(text);
+    }
+    free(text);
+    read_as_list("https://data.test/d/shards.txt", (const char *)data, bytes);
+    read_as_list("s3://bucket/d/shards.json", (const char *)data, bytes);
+    return 0;
+}
+
+void make_seeds(seed_taker *take)
+{
+    static const char *const seeds[] = {
+        "http://u:p@[::1]:80/{a,b{1..0}}-{08..11..3}\\{{c..a}.tar?q#f::${X}/{1}",
+        "pipe:cat {0..1}.tar::file:///b.tar",
+        "\xef\xbb\xbf# note\r\n../a-{0..1}.tar # more\r\n\r\nhf://datasets/o/n@r/*.tar\ngs://b/k\n",
+        ("{\"wids_version\": 1, \"base\": \"https://data.test/\", \"shardlist\": "
+         "[{\"url\": \"a.tar\", \"nsamples\": 1, \"filesize\": 10240}]}"),
+    };
+    take_texts(take, seeds, SF_COUNT(seeds));
+    take("\xff\xfe/\0.\0t\0a\0r\0", 12);
+}

@@ -1,0 +1,51 @@
+/* The input is a client's OPEN, LIST or FETCH message, or the server's list of shards. */
+#include "tests/fuzz/specs.h"
+#include "tests/fuzz/target.h"
+
+static void read_as_open(const uint8_t *data, size_t bytes)
+{
+    sf_failure failure;
+    sf_open open, again;
+    uint8_t *message = malloc(bytes ? bytes : 1);
+    if (!message ||
+        !went_well(sf_open_decode(&open, memcpy(message, data, bytes), bytes, &failure), &failure))
+        return;
+    /* Encoding reads all that the specs point to. */
+    if (went_well(sf_open_encode(&again, &open.feed, &open.stream, &failure), &failure)) {
+        insist(again.bytes <= open.bytes && again.stream.places.lanes == open.stream.places.lanes);
+        insist(sf_open_same_stream(&again, &again));
+        sf_open_same_stream(&open, &again);
+        sf_open_free(&again);
+    } else {
+        insist(strcmp(failure.text, "out of memory") == 0);
+    }
+    sf_open_free(&open);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
+{
+    sf_failure failure;
+    sf_shard_list list = {0};
+    read_as_open(data, bytes);
+    went_well(sf_shard_list_unpack(&list, (const char *)data, bytes, &failure), &failure);
+    sf_shard_list_free(&list);
+    return 0;
+}
+
+void make_seeds(seed_taker *take)
+{
+    sf_failure failure;
+    for (uint32_t sources = 1; sources <= 2; sources++) {
+        sf_open open;
+        insist(encode_example(&open, sources, &failure) == 0);
+        take(open.message, open.bytes);
+        sf_open_free(&open);
+    }
+    sf_shard_list list = {0};
+    size_t bytes;
+    insist(sf_shard_list_add(&list, strdup("/d/a.tar"), (sf_hint){.bytes = 9}, &failure) == 0);
+    char *block = sf_shard_list_pack(&list, &bytes);
+    take(block, bytes);
+    free(block);
+    sf_shard_list_free(&list);
+}

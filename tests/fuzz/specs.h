@@ -1,0 +1,43 @@
+/* A mix that has something in each part of an OPEN message and of a state. */
+#ifndef SF_TESTS_FUZZ_SPECS_H
+#define SF_TESTS_FUZZ_SPECS_H
+
+#include "runtime/protocol.h"
+
+static inline int encode_example(sf_open *open, uint32_t sources, sf_failure *failure)
+{
+    static const char *const headers[] = {"A: 1"};
+    static const char *const index[] = {"/d/index"};
+    static const char *const locations[] = {"/d/a.tar", "https://data.test/b.tar"};
+    static const sf_hint hints[] = {{0}, {10240, 5, true, false}};
+    static const uint64_t ids[] = {5, 3};
+    static const uint64_t starts[] = {0, 50};
+    static const uint64_t weights[] = {1, 2, 2, 3};
+    static const sf_part_spec parts[] = {{0, 4, 11, NULL, 0, 0}, {1, 4, 12, ids, 2, 0}};
+    static const sf_dataset_spec datasets[] = {
+        {.access = {.headers = headers, .header_count = 1, .stall_timeout_ms = 1},
+         .requirement = "cls/jpg;png",
+         .shards = 1},
+        {.access.stall_timeout_ms = 1,
+         .index = index,
+         .index_count = 1,
+         .first_shard = 1,
+         .shards = 1},
+    };
+    const sf_feed_spec feed = {
+        .split = {8, 1, 4, SF_SLICE_DROP}, .max_requests = 1, .held_batches = 1};
+    const sf_stream_spec stream = {
+        .order = {7, 4096, sources > 1 ? 1000 : 0, 4, SF_ORDER_SHARDS},
+        .cache_folder = "/cache",
+        .datasets = datasets,
+        .dataset_count = sources,
+        .parts = parts,
+        .weights = {sources, sources, starts, weights},
+        .locations = locations,
+        .hints = hints,
+        .shards = sources,
+    };
+    return sf_open_encode(open, &feed, &stream, failure);
+}
+
+#endif

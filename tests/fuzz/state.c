@@ -1,0 +1,58 @@
+/* The input is a state, for a plain stream or for a mix. */
+#include "runtime/state.h"
+#include "tests/fuzz/specs.h"
+#include "tests/fuzz/target.h"
+
+static const sf_findings findings = {1, 1, 2, SF_GIB, 4096};
+
+static void read_for(const sf_stream_spec *stream, const char *json, size_t bytes)
+{
+    sf_failure failure;
+    sf_place *place = malloc(sf_place_bytes(&stream->places));
+    char *again = NULL;
+    if (place &&
+        went_well(sf_state_read(stream, &findings, json, bytes, place, &failure), &failure)) {
+        insist(sf_place_check(&stream->places, place->epoch, place->position, &failure) == 0);
+        went_well(sf_state_write(stream, &findings, place, &again, &failure), &failure);
+    }
+    free(again);
+    free(place);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
+{
+    sf_failure failure;
+    uint64_t epoch;
+    went_well(sf_state_epoch((const char *)data, bytes, &epoch, &failure), &failure);
+    for (uint32_t sources = 1; sources <= 2; sources++) {
+        sf_open open;
+        if (!went_well(encode_example(&open, sources, &failure), &failure))
+            continue;
+        read_for(&open.stream, (const char *)data, bytes);
+        sf_open_free(&open);
+    }
+    return 0;
+}
+
+void make_seeds(seed_taker *take)
+{
+    for (uint32_t sources = 1; sources <= 2; sources++) {
+        sf_failure failure;
+        sf_open open;
+        char *json, *list;
+        insist(encode_example(&open, sources, &failure) == 0);
+        sf_place *place = calloc(1, sf_place_bytes(&open.stream.places));
+        insist(place);
+        place->epoch = 3;
+        place->position = 64;
+        place->marks[1] = (sf_mark){1, 2, 1024, 9};
+        insist(sf_state_write(&open.stream, &findings, place, &json, &failure) == 0);
+        insist(asprintf(&list, "[%s,%s]", json, json) > 0);
+        take(json, strlen(json));
+        take(list, strlen(list));
+        free(list);
+        free(json);
+        free(place);
+        sf_open_free(&open);
+    }
+}

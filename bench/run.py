@@ -12,6 +12,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -282,16 +283,17 @@ class Bench:
     def throttling(self) -> Iterator[Row]:
         shards = self.shards(LARGE, min(self.options.gigabytes) / 2)
         flags = ["--max-concurrent", 8, "--latency", 20, "--bandwidth", 10]
-        rates, counts = {}, {}
-        for bound in (32, 8):
-            with contextlib.closing(FaultServer(self.options.folder, *flags)) as origin:
-                rates[bound] = self.command_rate(shards, origin.url, "", f"--max-requests={bound}")
-                counts[bound] = origin.stats()
+        with contextlib.closing(FaultServer(self.options.folder, *flags)) as origin:
+            counts = []
+            threading.Timer(10, lambda: counts.append(origin.stats())).start()
+            rate = self.command_rate(shards, origin.url)
+            counts.append(origin.stats())
+            told = self.command_rate(shards, origin.url, "", "--max-requests=8")
         job = f"a host that allows 8 requests at once, with `max_requests=32`, {size_of(shards)}"
-        told = f"with 8: {rates[8] / 1e6:.0f} MB/s"
-        yield job, f"{rates[32] / 1e6:.0f} MB/s", told, f"{rates[32] / rates[8]:.0%}"
-        refused, asked = counts[32]["by_status"].get("429", 0), counts[32]["requests"]
-        job = "requests that it refuses, the first burst included"
+        yield job, f"{rate / 1e6:.0f} MB/s", f"with 8: {told / 1e6:.0f} MB/s", f"{rate / told:.0%}"
+        early, late = ((c["by_status"].get("429", 0), c["requests"]) for c in counts)
+        refused, asked = late[0] - early[0], late[1] - early[1]
+        job = f"requests that it refuses after the first 10 s, in which it refused {early[0]}"
         yield job, f"{refused}", f"all: {asked:,}", f"{refused / asked:.1%}"
 
     def soak(self) -> Iterator[Row]:

@@ -18,16 +18,15 @@ uint32_t sf_throttle_allowance(const sf_throttle *throttle, uint32_t bound, uint
     return now_ms < throttle->paused_until_ms ? 0 : current_limit(throttle, bound);
 }
 
+/* Refusals can draw further ones, so their count is only good for a fresh start. */
 static void count_turned_away(sf_throttle *throttle)
 {
     /* Where nearly all are refused, other machines or a quota are the likelier cause. */
     uint32_t fitting = throttle->crowd - ++throttle->turned_away;
     if (fitting == 0)
         throttle->wary_until_ms = throttle->crowd = 0;
-    if (fitting == 0 || fitting < throttle->crowd / 8)
-        return;
-    throttle->refused_at = fitting + 1;
-    throttle->limit = (uint32_t)sf_min(throttle->limit, fitting);
+    else if (fitting >= throttle->crowd / 8)
+        throttle->limit = (uint32_t)sf_min(throttle->limit, fitting);
 }
 
 void sf_throttle_refused(sf_throttle *throttle, uint32_t bound, uint32_t episode, bool too_many,
@@ -41,17 +40,14 @@ void sf_throttle_refused(sf_throttle *throttle, uint32_t bound, uint32_t episode
             throttle->wary_ms =
                 sf_clamp(sf_max(again_ms, WARY_PER_PAUSE * pause_ms), FIRST_WARY_MS, MAX_WARY_MS);
             throttle->wary_until_ms = now_ms + throttle->wary_ms;
+            throttle->refused_at = limit;
         }
         throttle->crowd = too_many ? limit : 0;
-        throttle->crowd_had_crept = throttle->has_crept;
-        throttle->has_crept = false;
         throttle->turned_away = throttle->successes = 0;
         throttle->limit = (uint32_t)sf_max(limit / 2, 1);
         throttle->episode++;
     }
-    /* A limit that has crept up is only one too high, however many refusals that draws. */
-    if (too_many && throttle->crowd && episode + 1 == throttle->episode &&
-        !(throttle->crowd_had_crept && throttle->turned_away))
+    if (too_many && throttle->crowd && episode + 1 == throttle->episode)
         count_turned_away(throttle);
 }
 
@@ -63,7 +59,6 @@ void sf_throttle_succeeded(sf_throttle *throttle, uint32_t bound, uint32_t episo
         return;
     if (++throttle->successes >= throttle->limit) {
         throttle->limit++;
-        throttle->has_crept = true;
         throttle->successes = 0;
     }
 }

@@ -12,8 +12,7 @@ typedef struct {
     uint32_t episode;            /* requests sent in an earlier one do not move the limit */
     uint32_t refused_at;         /* the least number in flight that is known to draw a 429 */
     uint32_t crowd, turned_away; /* the limit of the episode before, and its 429s for crowding */
-    bool has_crept, crowd_had_crept; /* the limit rose in this episode, and in the one before */
- uint64_t wary_ms; /* how long to stay below it; doubles each time it is tried in vain */
+    uint64_t wary_ms; /* how long to stay below it; doubles each time it is tried in vain */
     uint64_t wary_until_ms;
     uint64_t paused_until_ms;
 } sf_throttle;

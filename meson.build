@@ -18,10 +18,13 @@ root = include_directories('.')
 module_options = {'include_directories': root, 'gnu_symbol_visibility': 'hidden', 'pic': true}
 
 threads_dep = dependency('threads')
-jansson_dep = dependency('jansson', required: false)
-assert(jansson_dep.found(), 'jansson is missing: install libjansson-dev and pkg-config')
-server_libraries = []
+libraries = {}
 foreach library : [
+    ['jansson', '>=2.10', 'libjansson-dev'],
+    ['libjpeg', '>=2.0', 'libjpeg-dev'],
+    ['libpng', '>=1.6', 'libpng-dev'],
+    ['libwebpdemux', '>=0.6', 'libwebp-dev'],
+    ['libwebp', '>=0.6', 'libwebp-dev'],
     ['libcurl', '>=7.68', 'libcurl4-openssl-dev'],
     ['liburing', '>=2.1', 'liburing-dev'],
     ['libzstd', '>=1.4', 'libzstd-dev'],
@@ -32,8 +35,22 @@ foreach library : [
     ['expat', '>=2.2', 'libexpat1-dev'],
 ]
     found = dependency(library[0], version: library[1], required: false)
-    assert(found.found(), '@0@ is missing: install @1@'.format(library[0], library[2]))
-    server_libraries += found
+    assert(found.found(), '@0@ is missing: install @1@ and pkg-config'.format(library[0], library[2]))
+    libraries += {library[0]: found}
+endforeach
+assert(
+    cc.has_function('jpeg_crop_scanline', dependencies: libraries['libjpeg']),
+    'this libjpeg is not libjpeg-turbo: install libjpeg-dev',
+)
+
+jansson_dep = libraries['jansson']
+image_libraries = [cc.find_library('m')]
+foreach name : ['libjpeg', 'libpng', 'libwebpdemux', 'libwebp']
+    image_libraries += libraries[name]
+endforeach
+server_libraries = []
+foreach name : ['libcurl', 'liburing', 'libzstd', 'libisal', 'libarchive', 'liblzma', 'libcrypto', 'expat']
+    server_libraries += libraries[name]
 endforeach
 
 subdir('sampler')

@@ -1,3 +1,5 @@
+subdir('image')
+
 client_lib = static_library(
     'client',
     files(

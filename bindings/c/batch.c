@@ -60,7 +60,9 @@ const void *sf_batch_tar(const sf_batch *batch, size_t sample, size_t *bytes)
 
 void sf_batch_release(sf_batch *batch)
 {
-    if (batch)
-        sf_borrowed_release(&batch->borrowed);
+    if (!batch)
+        return;
+    sf_batch_abandon_images(batch);
+    sf_borrowed_release(&batch->borrowed);
     free(batch);
 }

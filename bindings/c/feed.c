@@ -24,6 +24,8 @@ static int open_feed(const sf_settings *given, sf_attendant *attend, sf_feed *fe
     sf_settings settings;
     sf_open open;
     int rc = sf_settings_read(given, &settings, failure);
+    if (rc == 0)
+        rc = sf_feed_open_images(feed, settings.image, failure);
     if (rc != 0)
         return rc;
     const char *program = settings.server_program ? settings.server_program : "shardfeed";
@@ -41,18 +43,22 @@ int sf_feed_open_attended(const sf_settings *settings, sf_attendant *attend, sf_
                           sf_error *err)
 {
     sf_failure failure;
-    sf_feed *feed = malloc(sizeof *feed);
+    sf_feed *feed = calloc(1, sizeof *feed);
     int rc = feed ? open_feed(settings, attend, feed, &failure) : sf_fail_memory(&failure);
-    if (rc < 0)
+    if (rc < 0 && feed) {
+        sf_feed_close_images(feed);
         free(feed);
+    }
     *out = rc < 0 ? NULL : feed;
     return sf_report(rc, &failure, err);
 }
 
 void sf_feed_close(sf_feed *feed)
 {
-    if (feed)
-        sf_client_close(&feed->client);
+    if (!feed)
+        return;
+    sf_feed_close_images(feed);
+    sf_client_close(&feed->client);
     free(feed);
 }
 
@@ -66,7 +72,9 @@ static int report_wait(int rc, const sf_failure *failure, sf_error *err)
 int sf_feed_next(sf_feed *feed, uint32_t timeout_ms, sf_batch **out, sf_error *err)
 {
     sf_failure failure;
-    sf_batch *batch = malloc(sizeof *batch);
+    sf_batch *batch = calloc(1, sizeof *batch);
+    if (batch)
+        batch->epoch = sf_feed_epoch(feed);
     int rc = batch ? sf_client_next(&feed->client, timeout_ms, &batch->borrowed, &failure)
                    : sf_fail_memory(&failure);
     *out = rc == 0 ? batch : NULL;

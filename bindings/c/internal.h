@@ -5,14 +5,38 @@
 #include "bindings/c/shardfeed.h"
 #include "io/vector.h"
 #include "runtime/client.h"
+#include "runtime/image/studio.h"
 
 struct sf_feed {
     sf_client client;
+    char *image_field; /* NULL without image settings */
+    sf_image_spec image_spec;
+    uint32_t image_threads;
+    sf_studio *studio; /* from the first use in this process on */
+    sf_link decoding;  /* batches whose images have not been awaited */
 };
 
 struct sf_batch {
     sf_borrowed borrowed;
+    uint64_t epoch;
+    /* While it is in its feed's `decoding`. */
+    sf_link link;
+    sf_studio *studio;
+    sf_commission *commission;
 };
+
+/** Check image settings, which may be those of an older or newer header, and apply defaults. */
+int sf_image_settings_read(const sf_image_settings *given, sf_image_settings *settings,
+                           sf_image_spec *spec, sf_failure *failure);
+/** `given` may be NULL. On failure, too, the feed needs sf_feed_close_images(). */
+int sf_feed_open_images(sf_feed *feed, const sf_image_settings *given, sf_failure *failure);
+void sf_feed_close_images(sf_feed *feed);
+/** Does nothing unless they are under way. */
+void sf_batch_abandon_images(sf_batch *batch);
+
+/** Copy a caller's struct that starts with its struct_size. Members that it lacks are zero. */
+int sf_struct_read(const void *given, size_t least_bytes, void *own, size_t own_bytes,
+                   const char *type, sf_failure *failure);
 
 /** Returns rc. If it is negative, `failure` is copied to `err`. */
 int sf_report(int rc, const sf_failure *failure, sf_error *err);

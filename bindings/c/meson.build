@@ -2,23 +2,26 @@ api_sources = files(
     'batch.c',
     'error.c',
     'feed.c',
+    'image_settings.c',
+    'images.c',
     'ranks.c',
     'settings.c',
     'shards.c',
     'size.c',
     'sources.c',
 )
+api_uses = [client_dep, image_dep]
 
 # The command and the Python extension link this, so they need no shared library.
-api_lib = static_library('api', api_sources, dependencies: client_dep, kwargs: module_options)
-api_dep = declare_dependency(link_with: api_lib, dependencies: client_dep)
+api_lib = static_library('api', api_sources, dependencies: api_uses, kwargs: module_options)
+api_dep = declare_dependency(link_with: api_lib, dependencies: api_uses)
 
 if not get_option('python')
     shardfeed_lib = shared_library(
         'shardfeed',
         api_sources,
         c_args: '-DSF_BUILDING_SHARED',
-        dependencies: client_dep,
+        dependencies: api_uses,
         gnu_symbol_visibility: 'hidden',
         version: meson.project_version(),
         install: true,

@@ -18,17 +18,26 @@ _Static_assert(SF_SHUFFLE_PIECES == (int)SF_ORDER_PIECES &&
                    SF_TAIL_EXACT == (int)SF_SLICE_EXACT,
                "the public values are passed on as they are");
 
-int sf_settings_read(const sf_settings *given, sf_settings *settings, sf_failure *failure)
+int sf_struct_read(const void *given, size_t least_bytes, void *own, size_t own_bytes,
+                   const char *type, sf_failure *failure)
 {
-    if (!given || given->struct_size < offsetof(sf_settings, tail))
-        return sf_fail(failure, SF_CAUSE_SETTING, "struct_size must be sizeof(sf_settings)");
-    for (size_t i = sizeof *settings; i < given->struct_size; i++) {
+    size_t bytes = given ? *(const size_t *)given : 0;
+    if (!given || bytes < least_bytes)
+        return sf_fail(failure, SF_CAUSE_SETTING, "struct_size must be sizeof(%s)", type);
+    for (size_t i = own_bytes; i < bytes; i++) {
         if (((const uint8_t *)given)[i])
             return sf_fail(failure, SF_CAUSE_SETTING,
                            "a setting is newer than this library, version " SF_VERSION);
     }
-    *settings = (sf_settings){0};
-    memcpy(settings, given, sf_min(given->struct_size, sizeof *settings));
+    memcpy(memset(own, 0, own_bytes), given, sf_min(bytes, own_bytes));
+    return 0;
+}
+
+int sf_settings_read(const sf_settings *given, sf_settings *settings, sf_failure *failure)
+{
+    if (sf_struct_read(given, offsetof(sf_settings, tail), settings, sizeof *settings,
+                       "sf_settings", failure) < 0)
+        return SF_CAUSE_SETTING;
     const struct {
         const char *name;
         const void *items;

@@ -62,7 +62,7 @@ typedef enum {
     SF_TAIL_EXACT, /* no repeats, so some ranks may take one step fewer */
 } sf_tail;
 
-/** What to do about damage in a shard. Any other fault is retried, or is an error. */
+/** What to do about damage in a shard or an image. Any other fault is retried, or is an error. */
 typedef enum {
     SF_ON_ERROR_RAISE,
     SF_ON_ERROR_SKIP, /* leave out the samples at it, the same ones on each rank and in each run */
@@ -84,6 +84,35 @@ typedef struct {
     uint64_t from_sample;
     double highest_difficulty;
 } sf_curriculum_step;
+
+typedef enum {
+    SF_CROP_RANDOM, /* as torchvision's RandomResizedCrop */
+    SF_CROP_CENTER, /* as its Resize and CenterCrop */
+} sf_crop_kind;
+
+typedef enum {
+    SF_LAYOUT_NCHW,
+    SF_LAYOUT_NHWC,
+} sf_layout;
+
+/** How to turn a JPEG, PNG or WebP field into RGB; see docs/images.md. Zero means the default. */
+typedef struct {
+    size_t struct_size; /* sizeof(sf_image_settings) */
+    const char *field;  /* or alternatives, as in "jpg;png"; required */
+    uint32_t height;    /* required */
+    uint32_t width;     /* default: the height */
+    sf_crop_kind crop;
+    sf_layout layout;
+    double scale[2]; /* the least and most of the area in a random crop; default 0.08 and 1 */
+    double ratio[2]; /* likewise of its width to its height; default 3/4 and 4/3 */
+    uint32_t
+        resize; /* the shorter side before a centre crop; default: 8/7 of the output's longer */
+    uint32_t threads;      /* default: none, so sf_feed_await_images() does the work */
+    float mean[3], std[3]; /* with std the values are floats, (v / 255 - mean) / std; else bytes */
+    uint64_t max_pixels;   /* a larger image counts as damaged; default 178,956,970 */
+    bool no_flip;          /* by default half of the images are mirrored */
+    bool full_scale;       /* never decode a JPEG at a reduced scale */
+} sf_image_settings;
 
 /** Zero means the default. New members are only ever added at the end. */
 typedef struct sf_settings {
@@ -147,6 +176,7 @@ typedef struct sf_settings {
      * environment nor the profile has any. Default: SHARDFEED_AWS_KEY_COMMAND. */
     const char *aws_key_command;
     sf_on_error on_error;
+    const sf_image_settings *image; /* for sf_feed_decode_images() */
 } sf_settings;
 
 typedef struct sf_feed sf_feed;
@@ -246,7 +276,21 @@ SF_API sf_field sf_batch_find(const sf_batch *batch, size_t sample, const char *
 /** The sample as it stands in its shard: whole tar members, with their headers and padding. */
 SF_API const void *sf_batch_tar(const sf_batch *batch, size_t sample, size_t *bytes);
 
-/** Takes NULL. */
+/** The bytes of one decoded image, or 0 if the feed has no image settings. */
+SF_API size_t sf_feed_image_bytes(const sf_feed *feed);
+
+/** Have the feed's threads decode a batch's images into `pixels`, which has room for
+ * sf_batch_size() of them, aligned for floats, and stays until they have been awaited or the batch
+ * is released. It does not wait, so later batches can be under way while one is trained on. A
+ * sample without the field gives SF_EDATA. */
+SF_API int sf_feed_decode_images(sf_feed *feed, sf_batch *batch, void *pixels, sf_error *err);
+
+/** Wait for those images. Returns 0, SF_ETIMEOUT (call again) or another negative code.
+ * With SF_ON_ERROR_SKIP, a sample whose image is damaged becomes a pad that repeats a sound one of
+ * the batch, in all its fields. If there is none, all are pads with values of 0. */
+SF_API int sf_feed_await_images(sf_feed *feed, sf_batch *batch, uint32_t timeout_ms, sf_error *err);
+
+/** Gives up images that are not decoded yet. Takes NULL. */
 SF_API void sf_batch_release(sf_batch *batch);
 
 /** The rank and world size that torchrun or srun gave this process, or else 0 and 1. */

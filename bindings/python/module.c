@@ -189,6 +189,7 @@ PyMODINIT_FUNC PyInit__native(void)
     PyObject *module = sf_py_error_type ? PyModule_Create(&definition) : NULL;
     if (module && (PyModule_AddObjectRef(module, "Error", sf_py_error_type) < 0 ||
                    !add_type(module, &sf_py_feed_spec) || !add_type(module, &sf_py_arena_spec) ||
+                   !add_type(module, &sf_py_studio_spec) ||
                    PyModule_AddIntConstant(module, "MOST_BORROWED", SF_RING_MIN_SLOTS) < 0 ||
                    PyModule_AddIntConstant(module, "SHUFFLE_LOOKUP", SF_ORDER_LOOKUP) < 0 ||
                    PyModule_AddStringConstant(module, "VERSION", sf_version()) < 0))

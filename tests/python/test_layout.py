@@ -11,7 +11,7 @@ from tests.support.processes import ROOT
     [("sampler", {"sampler"}), ("io", {"io"}), ("runtime", {"runtime", "io", "sampler"})],
 )
 def test_modules_include_only_what_lies_below_them(module, allowed):
-    sources = "".join(path.read_text() for path in (ROOT / module).glob("*.[ch]"))
+    sources = "".join(path.read_text() for path in (ROOT / module).rglob("*.[ch]"))
     assert set(re.findall(r'#include "(\w+)', sources)) == allowed
 
 

@@ -2,10 +2,11 @@
 
 from shardfeed._curriculum import Curriculum
 from shardfeed._dataset import Dataset
+from shardfeed._image import Image
 from shardfeed._loader import Loader
 from shardfeed._mix import Mix
 from shardfeed._native import VERSION as _VERSION
 from shardfeed._native import Error
 
-__all__ = ["Curriculum", "Dataset", "Error", "Loader", "Mix"]
+__all__ = ["Curriculum", "Dataset", "Error", "Image", "Loader", "Mix"]
 __version__ = _VERSION

@@ -13,7 +13,7 @@ import struct
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from shardfeed import _images
+from shardfeed import _pillow
 from shardfeed._native import Error
 from shardfeed._optional import needed
 
@@ -100,7 +100,7 @@ class Decoders:
         }
         self._table = {name: decoder for names, decoder in groups.items() for name in names.split()}
         if image_spec:
-            self._table |= dict.fromkeys(_images.EXTENSIONS, _images.ImageDecoder(image_spec))
+            self._table |= dict.fromkeys(_pillow.EXTENSIONS, _pillow.ImageDecoder(image_spec))
 
     def decode(self, extension: str, data: bytes) -> Any:
         rest, _, last = extension.rpartition(".")

@@ -5,10 +5,12 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, NoReturn
 
-from shardfeed import _images, _lightning, _settings
+from shardfeed import _lightning, _pillow, _settings
 from shardfeed._curriculum import Curriculum
 from shardfeed._dataset import Dataset, Urls
 from shardfeed._decoders import Decoders
+from shardfeed._image import Image
+from shardfeed._image_stage import ImageStage
 from shardfeed._link import Link, Place, log
 from shardfeed._mix import Mix
 from shardfeed._native import Error, Feed
@@ -25,9 +27,9 @@ _TAILS = ("pad", "drop", "exact")
 class Loader:
     """One rank's batches of a globally shuffled dataset.
 
-    Without decode, transform or collate_fn, a batch maps "__key__" to a list of str, "__pad__" to a
-    list of bool, and each field to a list of bytes, with None where a sample lacks it. Batches stay
-    valid for as long as they are referenced.
+    Without decode, image, transform or collate_fn, a batch maps "__key__" to a list of str,
+    "__pad__" to a list of bool, and each field to a list of bytes, with None where a sample lacks
+    it. Batches stay valid for as long as they are referenced.
 
     Args:
         source: A Dataset or the URLs for one, a Mix, or a Curriculum.
@@ -46,10 +48,12 @@ class Loader:
         decode: True decodes text, classes, JSON and arrays by their extensions. "pil", "rgb8",
             "torchrgb8" and WebDataset's other names decode images too.
         allow_pickle: Also decode formats that can run code: pickle and torch.load.
+        image: An Image, to decode, crop and resize one field natively.
         transform: Takes one sample's dict. It may return anything, or None to drop the sample. The
             random generators of Python, NumPy and torch are seeded for each sample.
         collate_fn: Takes the list of a batch's samples. By default as in torch.
         num_workers: Processes for decode, transform and collate_fn. With 0 they run in this one.
+            With an image and neither function, they are threads.
         pin_memory: Put the batch's tensors in pinned memory.
         on_error: "skip" leaves out the samples at damage in a shard. A sample on which decode or
             transform raises gives its slot to a repeat that is marked in "__pad__".
@@ -79,6 +83,7 @@ class Loader:
         world_size: int | None = None,
         decode: bool | str | None = None,
         allow_pickle: bool = False,
+        image: Image | None = None,
         transform: Transform | None = None,
         collate_fn: CollateFn | None = None,
         num_workers: int = 0,
@@ -102,7 +107,7 @@ class Loader:
         seed = whole("seed", seed, least=0, bits=64)
         num_workers = whole("num_workers", num_workers, least=0)
         skips = bool(choice("on_error", on_error, ("raise", "skip")))
-        self._recipe = _recipe_for(seed, decode, allow_pickle, transform, collate_fn, skips)
+        self._recipe = _recipe_for(seed, decode, allow_pickle, image, transform, collate_fn, skips)
         self._make_pipeline = functools.partial(
             Pipeline,
             num_workers=num_workers,
@@ -125,7 +130,7 @@ class Loader:
             max_requests=whole("max_requests", max_requests, least=1),
             stall_timeout_ms=milliseconds("stall_timeout", stall_timeout),
             retry_timeout_ms=milliseconds("retry_timeout", retry_timeout, may_be_zero=True),
-            held_batches=batches_ahead(num_workers) if self._recipe else 0,
+            held_batches=batches_ahead(self._recipe, num_workers) if self._recipe else 0,
             cache_bytes=size("cache_size", cache_size, least=0),
             on_error=skips,
             **_settings.programs(),
@@ -355,18 +360,27 @@ class _Batches(Iterator[Any]):
 
 
 def _recipe_for(
-    seed: int, decode: Any, allow_pickle: Any, transform: Any, collate_fn: Any, skip_errors: bool
+    seed: int,
+    decode: Any,
+    allow_pickle: Any,
+    image: Any,
+    transform: Any,
+    collate_fn: Any,
+    skip_errors: bool,
 ) -> Recipe | None:
     """None if no Python code has to run on the samples."""
-    choice("decode", decode, (None, False, True, *_images.SPECS))
+    choice("decode", decode, (None, False, True, *_pillow.SPECS))
     allow_pickle = switch("allow_pickle", allow_pickle)
     transform, collate_fn = function("transform", transform), function("collate_fn", collate_fn)
-    if not decode and transform is None and collate_fn is None:
+    if not isinstance(image, Image | None):
+        raise Error(f"image must be a shardfeed.Image or None, not {image!r}")
+    if not decode and image is None and transform is None and collate_fn is None:
         return None
     image_spec = decode if isinstance(decode, str) else None
     return Recipe(
         seed=seed,
         decoders=Decoders(image_spec, allow_pickle=allow_pickle) if decode else None,
+        images=ImageStage(image, seed) if image else None,
         transform=transform,
         collate_fn=collate_fn,
         skip_errors=skip_errors,

@@ -85,6 +85,29 @@ class Arena:
         self, descriptors: bytes, index: int, /
     ) -> tuple[str, bool, int, int, list[tuple[str, str, bytes]]]: ...
 
+class Studio:
+    def __init__(
+        self,
+        height: int,
+        width: int,
+        crop: int,
+        layout: int,
+        scale: tuple[float, ...],
+        ratio: tuple[float, ...],
+        resize: int,
+        mean: tuple[float, ...],
+        std: tuple[float, ...],
+        max_pixels: int,
+        flip: bool,
+        full_scale: bool,
+        threads: int,
+        /,
+    ) -> None: ...
+    # Each image is its data and its position. Returns why each has failed, or "".
+    def render(
+        self, images: tuple[tuple[bytes, int], ...], seed: int, epoch: int, address: int, /
+    ) -> list[str]: ...
+
 def augmentation_seeds(
     for_batch: bool, seed: int, epoch: int, position: int, /
 ) -> tuple[int, int, int]: ...

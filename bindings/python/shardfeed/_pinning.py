@@ -5,7 +5,7 @@ non_blocking copy.
 """
 
 import copy
-from collections.abc import Mapping, MutableMapping
+from collections.abc import Callable, Mapping, MutableMapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from types import ModuleType
 from typing import Any
@@ -33,6 +33,7 @@ class Pinner:
         devices = [api for api in (torch.cuda, getattr(torch, "xpu", None)) if api]
         api = next((api for api in devices if api.is_available()), None)
         self._thread = None
+        self.prepare_thread: Callable[[], None] | None = None  # for any thread that pins
         if api is None:
             log.warning("pin_memory=True has no effect, because torch finds no GPU")
             return
@@ -42,6 +43,7 @@ class Pinner:
             api.set_device(device)
             torch.set_num_threads(1)  # for this thread alone
 
+        self.prepare_thread = prepare
         self._thread = ThreadPoolExecutor(1, "shardfeed-pinning", initializer=prepare)
 
     def start(self, batch: Any) -> "Future[Any] | None":

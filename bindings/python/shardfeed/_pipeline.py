@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import Any
 
 from shardfeed._drops import ADVICE, DropLog
+from shardfeed._image_threads import BATCHES_AHEAD, ImageThreads
 from shardfeed._link import WAIT_MS, Link, Place, Step
 from shardfeed._native import MOST_BORROWED, Error
 from shardfeed._pinning import Pinner
@@ -24,7 +25,9 @@ _DONOR_SEARCH_SAMPLES = 1024
 _HOPELESS_SAMPLES = 16384
 
 
-def batches_ahead(num_workers: int) -> int:
+def batches_ahead(recipe: Recipe, num_workers: int) -> int:
+    if recipe.runs_in_threads and num_workers:
+        return BATCHES_AHEAD
     return min(_BATCHES_PER_WORKER * num_workers, MOST_BORROWED)
 
 
@@ -48,13 +51,13 @@ class Pipeline:
         pin_with: ModuleType | None,
     ) -> None:
         self._link, self._recipe = link, recipe
-        self._ahead = batches_ahead(num_workers)
-        self._num_workers = min(num_workers, self._ahead)
+        self._ahead = batches_ahead(recipe, num_workers)
+        self._num_workers = num_workers
         self._worker_timeout, self._pin_with = worker_timeout, pin_with
         self._drops = DropLog()
 
         self._owner = os.getpid()
-        self._runner: Workers | NoWorkers | None = None
+        self._runner: ImageThreads | Workers | NoWorkers | None = None
         self._pinner: Pinner | None = None
         self._due: Place | None = None  # the place before all entries
         # Then come entries that wait for a donor, and last those that are still borrowed.
@@ -91,13 +94,13 @@ class Pipeline:
 
     def _start(self) -> None:
         link, recipe = self._link, self._recipe
-        if self._num_workers:
-            self._runner = Workers(
-                link, recipe, self._num_workers, self._ahead, self._worker_timeout
-            )
+        self._pinner = Pinner(self._pin_with) if self._pin_with else None
+        if recipe.runs_in_threads:
+            self._runner = ImageThreads(link, recipe, self._num_workers, self._pinner)
+        elif count := min(self._num_workers, self._ahead):
+            self._runner = Workers(link, recipe, count, self._ahead, self._worker_timeout)
         else:
             self._runner = NoWorkers(link, recipe)
-        self._pinner = Pinner(self._pin_with) if self._pin_with else None
 
     def forget(self) -> None:
         """Return all batches that are under way."""

@@ -11,6 +11,7 @@ from typing import Any
 from shardfeed._collate import Collator
 from shardfeed._decoders import Decoders
 from shardfeed._generators import Generators
+from shardfeed._image_stage import ImageError, ImageStage
 from shardfeed._link import Sample
 from shardfeed._native import Error
 from shardfeed._tasks import Outcome, Samples, Task
@@ -25,7 +26,7 @@ def _summary(error: BaseException) -> str:
 
 def explain(where: str, stage: str, error: BaseException) -> str:
     """The traceback is part of the text, since it cannot leave a worker otherwise."""
-    if isinstance(error, Error):
+    if isinstance(error, Error | ImageError):
         return f"{where}: {stage}: {error}"
     trace = "".join(traceback.format_exception(error))
     return f"{where}: {stage} raised {_summary(error)}\n\n{trace}"
@@ -37,15 +38,18 @@ class Recipe:
         *,
         seed: int,
         decoders: Decoders | None,
+        images: ImageStage | None,
         transform: Transform | None,
         collate_fn: CollateFn | None,
         skip_errors: bool,
     ) -> None:
         self._decoders = decoders
+        self.images = images
         self._transform = transform
         self._collate_fn = collate_fn
         self._skip_errors = skip_errors
         self._generators = None if transform is None and collate_fn is None else Generators(seed)
+        self.runs_in_threads = images is not None and self._generators is None
         self.collator = Collator() if collate_fn is None else None
         self.may_drop = transform is not None or skip_errors
 
@@ -72,7 +76,7 @@ class Recipe:
             sample = samples.begin(index)
             if index == 0:
                 outcome.position = sample.position
-            value, reason = self._process(sample, task.epoch, samples)
+            value, reason = self._process(sample, index, task.epoch, samples)
             values.append(_marked(value, sample.pad))
             if value is None and not sample.pad:
                 outcome.drops.append(reason)
@@ -89,17 +93,22 @@ class Recipe:
         """The transform runs again, so that one which returns a tuple can pass the mark on."""
         sample = samples.begin(index)
         for pad in (True, False):  # the slot must be filled even if the transform drops all pads
-            value, reason = self._process(sample._replace(pad=pad), epoch, samples)
+            value, reason = self._process(sample._replace(pad=pad), index, epoch, samples)
             if value is not None:
                 return _marked(value, True)
         raise Error(f"{reason}, though the same sample passed before; a batch needs it as a pad")
 
-    def _process(self, sample: Sample, epoch: int, samples: Samples) -> tuple[Any, str]:
+    def _process(self, sample: Sample, index: int, epoch: int, samples: Samples) -> tuple[Any, str]:
         """The sample as collation takes it; or None, and why it is dropped."""
         value: Any = {"__key__": sample.key, "__pad__": sample.pad}
         decoding = None
         try:
-            for name, decoding, data in sample.fields:
+            fields = sample.fields
+            if self.images:
+                decoding = self.images.name
+                encoded, fields = self.images.split(sample)
+                value[decoding] = self._image(encoded, sample, index, epoch, samples)
+            for name, decoding, data in fields:
                 value[name] = self._decoders.decode(decoding, data) if self._decoders else data
             decoding = None
             if self._transform is not None and self._generators:
@@ -115,9 +124,31 @@ class Recipe:
             return None, f"{samples.describe(sample)}: the transform returned None"
         return value, ""
 
+    def _image(
+        self, data: bytes | None, sample: Sample, index: int, epoch: int, samples: Samples
+    ) -> Any:
+        """Its pixels; or its row, if the batch's are decoded already."""
+        assert self.images
+        if data is None:
+            raise Error(
+                f"the sample has only {', '.join(name for name, _, _ in sample.fields)}; "
+                'Dataset(fields=..., on_missing_field="skip") leaves such samples out'
+            )
+        if not samples.rendered:
+            return self.images.render_one(data, epoch, sample.position)
+        if reason := samples.rendered.reasons[index]:
+            raise ImageError(reason)
+        return index
+
     def _collate(self, values: list[Any], samples: Samples, epoch: int, position: int) -> Any:
         samples.begin_collating()
         try:
+            if self.collator and self.images and samples.rendered:
+                pixels, name = samples.rendered.pixels, self.images.name
+                for row, value in enumerate(values):
+                    if value[name] != row:
+                        pixels[row] = pixels[value[name]]
+                return self.collator(values) | {name: pixels}
             if self.collator:
                 return self.collator(values)
             assert self._collate_fn is not None and self._generators

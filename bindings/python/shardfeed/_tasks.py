@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from shardfeed._image_stage import Rendered
 from shardfeed._link import Link, Sample
 
 
@@ -46,6 +47,8 @@ class Job:
 
 class Samples:
     """A task's raw samples. A worker overrides the begin methods to tell how far it is."""
+
+    rendered: Rendered | None = None  # their images, if those are decoded already
 
     def __init__(self, link: Link, task: Task, arena_fd: int | None) -> None:
         self._link, self._task = link, task

@@ -1,0 +1,68 @@
+#include "bindings/c/internal.h"
+
+#include <math.h>
+
+enum {
+    MAX_SIDE = 16384,
+    DEFAULT_MAX_PIXELS = 178956970, /* where Pillow refuses too */
+};
+
+static int read_interval(const char *name, const double given[2], double least, double most,
+                         double out[2], sf_failure *failure)
+{
+    bool is_given = given[0] != 0 || given[1] != 0;
+    out[0] = is_given ? given[0] : least;
+    out[1] = is_given ? given[1] : most;
+    if (out[0] > 0 && out[0] <= out[1] && isfinite(out[1]))
+        return 0;
+    return sf_fail(failure, SF_CAUSE_SETTING,
+                   "%s must be two positive numbers, the lower first, not %g and %g", name, out[0],
+                   out[1]);
+}
+
+static int read_levels(const sf_image_settings *settings, sf_image_spec *spec, sf_failure *failure)
+{
+    for (size_t channel = 0; channel < 3; channel++)
+        spec->is_float |= settings->mean[channel] != 0 || settings->std[channel] != 0;
+    for (size_t channel = 0; spec->is_float && channel < 3; channel++) {
+        float mean = settings->mean[channel];
+        float std = settings->std[channel];
+        if (!isfinite(mean) || !isfinite(std) || std <= 0)
+            return sf_fail(failure, SF_CAUSE_SETTING,
+                           "mean must be finite and std positive, not %g and %g", mean, std);
+        for (int value = 0; value < 256; value++)
+            spec->levels[channel][value] = ((float)value / 255 - mean) / std;
+    }
+    return 0;
+}
+
+int sf_image_settings_read(const sf_image_settings *given, sf_image_settings *settings,
+                           sf_image_spec *spec, sf_failure *failure)
+{
+    if (sf_struct_read(given, offsetof(sf_image_settings, width), settings, sizeof *settings,
+                       "sf_image_settings", failure) < 0)
+        return SF_CAUSE_SETTING;
+    uint32_t width = settings->width ? settings->width : settings->height;
+    uint64_t longer = sf_max(width, settings->height);
+    uint64_t resize = settings->resize ? settings->resize : longer * 8 / 7;
+    *spec = (sf_image_spec){
+        .size = {width, settings->height},
+        .centre_resize = settings->crop == SF_CROP_CENTER ? (uint32_t)resize : 0,
+        .flips = !settings->no_flip,
+        .reduces = !settings->full_scale,
+        .is_interleaved = settings->layout == SF_LAYOUT_NHWC,
+        .most_pixels = settings->max_pixels ? settings->max_pixels : DEFAULT_MAX_PIXELS,
+    };
+    if (sf_check_range("an image's height", settings->height, 1, MAX_SIDE, failure) ||
+        sf_check_range("an image's width", width, 1, MAX_SIDE, failure) ||
+        sf_check_range("crop", settings->crop, 0, SF_CROP_CENTER, failure) ||
+        sf_check_range("layout", settings->layout, 0, SF_LAYOUT_NHWC, failure) ||
+        sf_check_range("resize", resize, longer, 2 * (uint64_t)MAX_SIDE, failure) ||
+        sf_check_range("threads", settings->threads, 0, SF_MAX_IMAGE_THREADS, failure) ||
+        read_interval("scale", settings->scale, 0.08, 1, spec->scale, failure) ||
+        read_interval("ratio", settings->ratio, 3.0 / 4, 4.0 / 3, spec->ratio, failure))
+        return SF_CAUSE_SETTING;
+    if (settings->resize && settings->crop != SF_CROP_CENTER)
+        return sf_fail(failure, SF_CAUSE_SETTING, "resize is for a centre crop");
+    return read_levels(settings, spec, failure);
+}

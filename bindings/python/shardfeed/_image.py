@@ -1,0 +1,86 @@
+import numbers
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal
+
+from shardfeed._native import Error, Studio
+from shardfeed._settings import choice, switch, whole
+
+
+class Image:
+    """Native decoding of a JPEG, PNG or WebP field into one RGB tensor for each batch.
+
+    Args:
+        field: Its name in the batch, or alternatives such as "jpg;png".
+        size: Of the output: one number, or the height and the width.
+        crop: "random" as torchvision's RandomResizedCrop, or "center" as its Resize and CenterCrop.
+        flip: Mirror half of the images.
+        scale: The least and the most of an image's area in a random crop.
+        ratio: Likewise of the crop's width to its height.
+        resize: The shorter side before a centre crop. By default 8/7 of size: 256 for 224.
+        mean: One number, or one for each channel. With this or std the values are float32,
+            (v / 255 - mean) / std, and otherwise uint8.
+        std: Likewise.
+        layout: "NHWC" puts the channels last.
+        full_scale: Never decode a JPEG at a reduced scale, which is faster but differs from Pillow.
+        max_pixels: A larger image counts as damaged.
+    """
+
+    def __init__(
+        self,
+        field: str,
+        size: int | Sequence[int],
+        *,
+        crop: Literal["random", "center"] = "random",
+        flip: bool = True,
+        scale: Sequence[float] = (0.08, 1.0),
+        ratio: Sequence[float] = (3 / 4, 4 / 3),
+        resize: int | None = None,
+        mean: float | Sequence[float] | None = None,
+        std: float | Sequence[float] | None = None,
+        layout: Literal["NCHW", "NHWC"] = "NCHW",
+        full_scale: bool = False,
+        max_pixels: int = 178_956_970,
+    ) -> None:
+        if not isinstance(field, str) or field in ("", "__key__", "__pad__"):
+            raise Error(f"an image's field must be a name such as 'jpg', not {field!r}")
+        self._field = field
+        height, width = (whole("size", side, least=1) for side in _several("size", size, 2))
+        layout_index = choice("layout", layout, ("NCHW", "NHWC"))
+        self._shape = (height, width, 3) if layout_index else (3, height, width)
+        self._is_float = mean is not None or std is not None
+        self._settings = (
+            height,
+            width,
+            choice("crop", crop, ("random", "center")),
+            layout_index,
+            _reals("scale", scale, 2, positive=True),
+            _reals("ratio", ratio, 2, positive=True),
+            0 if resize is None else whole("resize", resize, least=1),
+            _reals("mean", 0 if mean is None else mean, 3),
+            (float(self._is_float),) * 3 if std is None else _reals("std", std, 3, positive=True),
+            whole("max_pixels", max_pixels, least=1, bits=64),
+            switch("flip", flip),
+            switch("full_scale", full_scale),
+        )
+        self._studio(0)  # which checks the rest
+
+    def _studio(self, threads: int) -> Studio:
+        return Studio(*self._settings, threads)
+
+
+def _several(name: str, value: Any, count: int) -> list[Any]:
+    """One stands for all."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    items = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    if len(items) not in (1, count):
+        raise Error(f"{name} must be one number or {count}, not {value!r}")
+    return items * (count // len(items))
+
+
+def _reals(name: str, value: Any, count: int, *, positive: bool = False) -> tuple[float, ...]:
+    items = _several(name, value, count)
+    if not all(
+        isinstance(item, numbers.Real) and (not positive or float(item) > 0) for item in items
+    ):
+        raise Error(f"{name} must be {'positive ' * positive}numbers, not {value!r}")
+    return tuple(map(float, items))

@@ -1,0 +1,54 @@
+"""The image field of samples: finding it, and having it decoded."""
+
+import os
+from typing import Any, NamedTuple
+
+from shardfeed._image import Image
+from shardfeed._link import Sample
+from shardfeed._native import Studio
+from shardfeed._pixels import Pixels
+
+
+class ImageError(ValueError):
+    """The image is at fault, so on_error applies."""
+
+
+class Rendered(NamedTuple):
+    pixels: Any  # of a whole batch
+    reasons: list[str]  # why each row has failed, or ""
+
+
+class ImageStage:
+    def __init__(self, image: Image, seed: int) -> None:
+        self.name = image._field
+        self._image, self._seed = image, seed
+        self._alternatives = self.name.lower().split(";")
+        self._pixels = Pixels(image._shape, is_float=image._is_float)
+        self._alone, self._owner = image._studio(0), os.getpid()
+
+    def studio(self, threads: int) -> Studio:
+        return self._image._studio(threads)
+
+    def split(self, sample: Sample) -> tuple[bytes | None, list[tuple[str, str, bytes]]]:
+        """The image's data, and the other fields."""
+        for wanted in (self.name, *self._alternatives):
+            for at, (name, _, data) in enumerate(sample.fields):
+                if name == wanted:
+                    return data, sample.fields[:at] + sample.fields[at + 1 :]
+        return None, sample.fields
+
+    def render_batch(
+        self, studio: Studio, samples: list[Sample], epoch: int, *, pinned: bool
+    ) -> Rendered:
+        images = tuple((self.split(sample)[0] or b"", sample.position) for sample in samples)
+        pixels, address = self._pixels.for_batch(len(samples), pinned=pinned)
+        return Rendered(pixels, studio.render(images, self._seed, epoch, address))
+
+    def render_one(self, data: bytes, epoch: int, position: int) -> Any:
+        if self._owner != os.getpid():
+            self._alone, self._owner = self.studio(0), os.getpid()
+        image, address = self._pixels.for_one()
+        (reason,) = self._alone.render(((data, position),), self._seed, epoch, address)
+        if reason:
+            raise ImageError(reason)
+        return image

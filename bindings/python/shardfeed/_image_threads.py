@@ -1,0 +1,74 @@
+"""Runs jobs whose images go straight into the batch's tensor. Native threads decode them, and
+Python threads see to the other fields, so the trainer has only to take the batch."""
+
+import os
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+
+from shardfeed._link import Link, Sample
+from shardfeed._native import Error
+from shardfeed._pinning import Pinner
+from shardfeed._recipe import Recipe
+from shardfeed._tasks import Job, Outcome, Samples, Task
+
+BATCHES_AHEAD = 3
+_PYTHON_THREADS = 2  # so that a batch waits in the studio while another is finished
+
+
+class _CopiedSamples(Samples):
+    """They need the arena no longer, so a job can be dropped at any time."""
+
+    def __init__(self, link: Link, job: Job) -> None:
+        super().__init__(link, job.task, job.arena_fd)
+        self.all = list(map(super().read, range(job.task.count)))
+
+    def read(self, index: int) -> Sample:
+        return self.all[index]
+
+
+class ImageThreads:
+    def __init__(self, link: Link, recipe: Recipe, count: int, pinner: Pinner | None) -> None:
+        assert recipe.images
+        self._link, self._recipe, self._images = link, recipe, recipe.images
+        self._studio = self._images.studio(count)
+        self._pins = bool(pinner and pinner.prepare_thread)
+        self._owner = os.getpid()
+        self._running: dict[Future[Outcome], Job] = {}
+        self._threads = None
+        if count:
+            prepare = pinner.prepare_thread if pinner else None
+            self._threads = ThreadPoolExecutor(_PYTHON_THREADS, "shardfeed-batch", prepare)
+
+    def submit(self, job: Job) -> None:
+        try:
+            samples = _CopiedSamples(self._link, job)
+        except Error as error:
+            job.outcome = Outcome(failure=str(error))
+            return
+        if self._threads:
+            self._running[self._threads.submit(self._make, job.task, samples)] = job
+        else:
+            job.outcome = self._make(job.task, samples)
+
+    def _make(self, task: Task, samples: _CopiedSamples) -> Outcome:
+        if not task.donor:
+            samples.rendered = self._images.render_batch(
+                self._studio, samples.all, task.epoch, pinned=self._pins
+            )
+        return self._recipe.make(task, samples)
+
+    def poll(self, timeout_ms: int) -> None:
+        if timeout_ms and self._running:
+            wait(self._running, timeout_ms / 1000, FIRST_COMPLETED)
+        for future in [future for future in self._running if future.done()]:
+            self._running.pop(future).outcome = future.result()
+
+    def cancel(self) -> None:
+        while self._running:
+            self._running.popitem()[0].cancel()
+
+    def pids(self) -> list[int]:
+        return []
+
+    def stop(self) -> None:
+        if self._threads and self._owner == os.getpid():
+            self._threads.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,117 @@
+/* The Studio type: threads that decode images. Any thread may use it. */
+#include "bindings/python/native.h"
+#include "runtime/image/crop.h"
+
+typedef struct {
+    PyObject ob_base;
+    sf_studio *studio;
+} studio_object;
+
+static PyObject *studio_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
+{
+    (void)keywords;
+    sf_image_settings given = {.struct_size = sizeof given};
+    int flips;
+    int is_full_scale;
+    if (!PyArg_ParseTuple(args, "IIII(dd)(dd)I(fff)(fff)KppI", &given.height, &given.width,
+                          &given.crop, &given.layout, &given.scale[0], &given.scale[1],
+                          &given.ratio[0], &given.ratio[1], &given.resize, &given.mean[0],
+                          &given.mean[1], &given.mean[2], &given.std[0], &given.std[1],
+                          &given.std[2], &given.max_pixels, &flips, &is_full_scale, &given.threads))
+        return NULL;
+    given.no_flip = !flips;
+    given.full_scale = is_full_scale;
+    sf_image_settings settings;
+    sf_image_spec spec;
+    sf_failure failure;
+    studio_object *self = (studio_object *)PyType_GenericAlloc(type, 0);
+    if (self && (sf_image_settings_read(&given, &settings, &spec, &failure) < 0 ||
+                 sf_studio_open(&spec, settings.threads, &self->studio, &failure) < 0)) {
+        Py_DECREF(self);
+        return sf_py_raise(failure.text);
+    }
+    return (PyObject *)self;
+}
+
+static void studio_dealloc(PyObject *object)
+{
+    PyTypeObject *type = Py_TYPE(object);
+    sf_studio_close(((studio_object *)object)->studio);
+    PyObject_Free(object);
+    Py_DECREF(type);
+}
+
+static bool read_pictures(sf_commission *commission, PyObject *images, uint64_t seed,
+                          uint64_t epoch)
+{
+    for (size_t i = 0; i < commission->count; i++) {
+        sf_picture *picture = &commission->pictures[i];
+        Py_ssize_t bytes;
+        unsigned long long position;
+        if (!PyArg_ParseTuple(PyTuple_GetItem(images, (Py_ssize_t)i), "y#K", &picture->data, &bytes,
+                              &position))
+            return false;
+        picture->bytes = (size_t)bytes;
+        picture->seed = sf_crop_seed(seed, epoch, position);
+    }
+    return true;
+}
+
+static PyObject *list_reasons(const sf_commission *commission)
+{
+    PyObject *reasons = PyList_New((Py_ssize_t)commission->count);
+    for (size_t i = 0; reasons && i < commission->count; i++) {
+        const sf_picture *picture = &commission->pictures[i];
+        PyObject *reason =
+            picture->cause == SF_CAUSE_SYSTEM ? PyErr_NoMemory() : sf_py_message(picture->reason);
+        if (!reason || PyList_SetItem(reasons, (Py_ssize_t)i, reason) < 0)
+            Py_CLEAR(reasons);
+    }
+    return reasons;
+}
+
+static PyObject *studio_render(PyObject *object, PyObject *args)
+{
+    sf_studio *studio = ((studio_object *)object)->studio;
+    PyObject *images;
+    PyObject *address;
+    unsigned long long seed;
+    unsigned long long epoch;
+    if (!PyArg_ParseTuple(args, "O!KKO!", &PyTuple_Type, &images, &seed, &epoch, &PyLong_Type,
+                          &address))
+        return NULL;
+    sf_commission *commission =
+        sf_commission_new((size_t)PyTuple_Size(images), PyLong_AsVoidPtr(address));
+    if (!commission)
+        return PyErr_NoMemory();
+    PyObject *reasons = NULL;
+    if (read_pictures(commission, images, seed, epoch)) {
+        PyThreadState *thread = PyEval_SaveThread();
+        sf_studio_submit(studio, commission);
+        while (!sf_studio_wait(studio, commission, UINT32_MAX)) {
+        }
+        PyEval_RestoreThread(thread);
+        reasons = list_reasons(commission);
+    }
+    free(commission);
+    return reasons;
+}
+
+static PyMethodDef studio_methods[] = {
+    {"render", studio_render, METH_VARARGS, NULL},
+    {0},
+};
+
+static PyType_Slot studio_slots[] = {
+    {Py_tp_new, studio_new},
+    {Py_tp_dealloc, studio_dealloc},
+    {Py_tp_methods, studio_methods},
+    {0},
+};
+
+PyType_Spec sf_py_studio_spec = {
+    .name = "shardfeed._native.Studio",
+    .basicsize = sizeof(studio_object),
+    .flags = Py_TPFLAGS_DEFAULT,
+    .slots = studio_slots,
+};

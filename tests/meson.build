@@ -13,6 +13,9 @@ scarcity_dep = declare_dependency(
     link_args: '-Wl,--wrap=' + ',--wrap='.join(allocators),
 )
 
+neon_args = host_machine.cpu_family() == 'aarch64' ? [] : ['-DSF_NEON_HEADER="tests/c/neon.h"']
+neon_dep = declare_dependency(sources: files('../runtime/image/filter_neon.c'), compile_args: neon_args)
+
 # Each test links only the module that it is about.
 modules = {
     'permutation': sampler_dep,
@@ -42,8 +45,9 @@ modules = {
     'protocol': client_dep,
     'state': client_dep,
     'ring': [client_dep, threads_dep],
+    'image': [image_dep, neon_dep, scarcity_dep],
     'size': shardfeed_dep,
-    'api': [shardfeed_dep, tars_dep],
+    'api': [shardfeed_dep, tars_dep, libraries['libjpeg']],
 }
 
 example = executable('count_samples', '../examples/count_samples.c', dependencies: shardfeed_dep)

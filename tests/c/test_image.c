@@ -1,0 +1,186 @@
+#include "runtime/image/canvas.h"
+#include "runtime/image/studio.h"
+#include "tests/c/jpegs.h"
+#include "tests/c/scarcity.h"
+
+enum {
+    SIDE = 21,
+    IMAGE_BYTES = 3 * SIDE * SIDE,
+};
+
+static const sf_image_spec spec = {.size = {SIDE, SIDE},
+                                   .scale = {0.01, 1},
+                                   .ratio = {0.5, 2},
+                                   .flips = true,
+                                   .reduces = true,
+                                   .most_pixels = 1000000};
+
+/* With no byte to spare but those that a kernel is promised. */
+static uint8_t *random_rows(rng *random, size_t bytes)
+{
+    uint8_t *rows = malloc(bytes);
+    assert_non_null(rows);
+    rng_fill(random, rows, bytes);
+    if (rng_one_in(random, 5))
+        memset(rows, 255, bytes);
+    return rows;
+}
+
+static void compare_with_plain(const sf_filter_kernels *kernels)
+{
+    static uint8_t got[4096], want[4096];
+    rng random = {1};
+    sf_taps taps = {0};
+    for (int round = 0; round < 400; round++) {
+        uint32_t outputs = 1 + (uint32_t)rng_below(&random, 70);
+        uint32_t inputs = 1 + (uint32_t)rng_below(&random, round % 4 ? 100 : 2000);
+        assert_true(sf_taps_make(&taps, &(sf_crop_axis){0, (double)inputs / outputs, 0, inputs},
+                                 outputs, round % 2));
+        uint8_t *row =
+            random_rows(&random, (size_t)(taps.high - taps.low + taps.stride) * SF_PIXEL_BYTES);
+        sf_filter_plain.across(want, row, &taps);
+        kernels->across(got, row, &taps);
+        assert_memory_equal(got, want, (size_t)outputs * SF_PIXEL_BYTES);
+        free(row);
+
+        size_t bytes = 1 + rng_below(&random, 200);
+        uint8_t *rows = random_rows(&random, bytes * taps.runs->count + SF_ROW_SLACK_BYTES);
+        sf_filter_plain.down(want, rows, bytes, bytes, taps.weights, taps.runs->count);
+        kernels->down(got, rows, bytes, bytes, taps.weights, taps.runs->count);
+        assert_memory_equal(got, want, bytes);
+        free(rows);
+    }
+    sf_taps_free(&taps);
+}
+
+static void this_cpus_kernels_give_the_bytes_of_the_plain_ones(void **state)
+{
+    (void)state;
+    compare_with_plain(sf_filter_fastest());
+}
+
+static void the_neon_kernels_give_the_bytes_of_the_plain_ones(void **state)
+{
+    (void)state;
+    compare_with_plain(&sf_filter_neon);
+}
+
+static void taps_stay_inside_any_image_and_add_up(void **state)
+{
+    (void)state;
+    rng random = {2};
+    sf_taps taps = {0};
+    for (uint64_t seed = 0; seed < 3000; seed++) {
+        sf_image_spec own = spec;
+        own.centre_resize = seed % 2 ? SIDE + (uint32_t)rng_below(&random, 9) : 0;
+        uint32_t width = 1 + (uint32_t)rng_below(&random, 1U << rng_below(&random, 14));
+        uint32_t height = 1 + (uint32_t)rng_below(&random, 1U << rng_below(&random, 14));
+        sf_crop crop = sf_crop_choose(&own, width, height, seed);
+        uint32_t factor = sf_crop_reduce(&crop);
+        assert_true(sf_taps_make(&taps, &crop.axes[SF_IMAGE_X], SIDE, crop.is_flipped));
+        assert_in_range(taps.high, taps.low + 1, (width + factor - 1) / factor);
+        for (size_t x = 0; x < SIDE; x++) {
+            int sum = 0;
+            for (size_t i = 0; i < taps.stride; i++)
+                sum += taps.weights[x * taps.stride + i];
+            assert_int_equal(sum, 1 << SF_WEIGHT_BITS);
+            assert_in_range(taps.runs[x].count, 1,
+                            sf_min(taps.stride, taps.high - taps.low - taps.runs[x].first));
+        }
+    }
+    sf_taps_free(&taps);
+}
+
+static int render(const uint8_t *data, size_t bytes, uint64_t seed)
+{
+    static uint8_t out[IMAGE_BYTES];
+    sf_canvas canvas = {.spec = &spec};
+    sf_failure failure;
+    int rc = sf_canvas_render(&canvas, data, bytes, seed, out, &failure);
+    sf_canvas_clear(&canvas);
+    return rc;
+}
+
+static void a_cut_jpeg_fails_whatever_the_crop_and_a_damaged_one_does_no_harm(void **state)
+{
+    (void)state;
+    rng random = {3};
+    for (uint8_t shade = 0; shade < 8; shade++) {
+        size_t bytes;
+        uint8_t *jpeg = make_jpeg(10 + 40U * shade, 170, shade, 200, &bytes);
+        for (uint64_t seed = 0; seed < 60; seed++) {
+            size_t cut = rng_below(&random, bytes - 4);
+            uint8_t *copy = exact_copy(jpeg, cut);
+            assert_int_equal(render(copy, cut, seed), SF_CAUSE_DATA);
+            free(copy);
+            copy = exact_copy(jpeg, bytes);
+            assert_int_equal(render(copy, bytes, seed), 0);
+            rng_fill(&random, copy + rng_below(&random, seed % 2 ? 200 : bytes), 1);
+            int rc = render(copy, bytes, seed);
+            assert_true(rc == 0 || rc == SF_CAUSE_DATA);
+            free(copy);
+        }
+        free(jpeg);
+    }
+}
+
+static void any_allocation_may_fail(void **state)
+{
+    (void)state;
+    size_t bytes;
+    uint8_t *jpeg = make_jpeg(50, 50, 0, 0, &bytes);
+    for (uint64_t sound = 0, has_struck = true; has_struck; sound++) {
+        scarcity_begin(sound, 1);
+        int rc = render(jpeg, bytes, 0);
+        has_struck = scarcity_end();
+        assert_int_equal(rc, has_struck ? SF_CAUSE_SYSTEM : 0);
+    }
+    free(jpeg);
+}
+
+static void threads_change_nothing_and_work_can_be_withdrawn(void **state)
+{
+    (void)state;
+    enum {
+        COUNT = 30
+    };
+    static uint8_t want[COUNT * IMAGE_BYTES], got[2][COUNT * IMAGE_BYTES];
+    size_t bytes;
+    uint8_t *jpeg = make_jpeg(90, 70, 0, 200, &bytes);
+    for (uint32_t threads = 0; threads < 5; threads++) {
+        sf_studio *studio;
+        sf_failure failure;
+        sf_commission *both[2];
+        assert_int_equal(sf_studio_open(&spec, threads, &studio, &failure), 0);
+        for (size_t n = 0; n < 2; n++) {
+            both[n] = sf_commission_new(COUNT, memset(got[n], 0, sizeof want));
+            for (size_t i = 0; i < COUNT; i++)
+                both[n]->pictures[i] =
+                    (sf_picture){.data = jpeg, .bytes = i ? bytes : 9, .seed = i};
+            sf_studio_submit(studio, both[n]);
+        }
+        sf_studio_withdraw(studio, both[0]);
+        free(both[0]);
+        while (!sf_studio_wait(studio, both[1], 0)) {
+        }
+        assert_contains(both[1]->pictures[0].reason, "truncated");
+        assert_memory_equal(got[1], threads ? want : memcpy(want, got[1], sizeof want),
+                            sizeof want);
+        free(both[1]);
+        sf_studio_close(studio);
+    }
+    free(jpeg);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(this_cpus_kernels_give_the_bytes_of_the_plain_ones),
+        cmocka_unit_test(the_neon_kernels_give_the_bytes_of_the_plain_ones),
+        cmocka_unit_test(taps_stay_inside_any_image_and_add_up),
+        cmocka_unit_test(a_cut_jpeg_fails_whatever_the_crop_and_a_damaged_one_does_no_harm),
+        cmocka_unit_test(any_allocation_may_fail),
+        cmocka_unit_test(threads_change_nothing_and_work_can_be_withdrawn),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -19,7 +19,8 @@ def with_shardfeed(url: str, batch_size: int, settings: dict[str, Any]) -> dict[
         stats = loader.stats()
         with open(f"/proc/{stats['server_pid']}/status") as status:
             peak = next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
-    return {"samples": samples, "seconds": seconds, "server_peak_bytes": peak * 1024, **stats}
+    times = {"began": began, "seconds": seconds}
+    return {"samples": samples, "server_peak_bytes": peak * 1024, **times, **stats}
 
 
 def with_webdataset(url: str, batch_size: int, settings: dict[str, Any]) -> dict[str, Any]:
@@ -31,7 +32,7 @@ def with_webdataset(url: str, batch_size: int, settings: dict[str, Any]) -> dict
     dataset = (
         webdataset.WebDataset(url, shardshuffle=100)
         .shuffle(1000)
-        .to_tuple("__key__", "cls", "jpg;txt")
+        .to_tuple("__key__", "cls", "jpg;bin")
         .batched(batch_size)
     )
     loader = torch.utils.data.DataLoader(dataset, batch_size=None, num_workers=2)

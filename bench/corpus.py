@@ -113,6 +113,6 @@ class Shards:
 
 
 LARGE = Corpus("large", "jpg", random_bytes(105_000), samples_per_shard=1_250)
-SMALL = Corpus("small", "txt", random_bytes(1_000), samples_per_shard=20_000)
+SMALL = Corpus("small", "bin", random_bytes(1_000), samples_per_shard=20_000)
 IMAGES = Corpus("images", "jpg", random_jpeg, samples_per_shard=1_250)
 TEXT = Corpus("text", "txt", random_text, samples_per_shard=4_000, distinct_shards=4)

@@ -1,6 +1,6 @@
-"""Measure shardfeed beside webdataset and a bare receive loop, against nginx on loopback.
+"""Measure shardfeed beside its peers and the bare limits, against nginx on loopback.
 
-Prints the table of docs/performance.md. Run it through scripts/bench, on an idle machine.
+Prints the tables of docs/performance.md. Run it through scripts/bench, on an idle machine.
 """
 
 import argparse
@@ -8,94 +8,22 @@ import contextlib
 import functools
 import json
 import os
-import statistics
-import subprocess
 import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from bench import scale, soak
+from bench import peers, quality, scale, soak
 from bench.corpus import IMAGES, LARGE, SMALL, TEXT, Corpus, Shards
+from bench.harness import MIB, SETTLE_SECONDS, Harness, Report, Row, four_ranks, size_of
 from tests.support.faulty import FaultServer
 from tests.support.nginx import Nginx
 
-MIB = 2**20
-LONG_RUN_BYTES = 50e9
-SETTLE_SECONDS = 0.5
-Row = tuple[str, str, str, str]
-Report = dict[str, Any]
 
-
-class Bench:
-    def __init__(self, options: argparse.Namespace, server: Nginx, scratch: Path) -> None:
-        self.options, self.server = options, server
-        self.socket = scratch / "socket"
-        os.environ["SHARDFEED_SERVER"] = str(self.socket)
-        os.environ["SHARDFEED_CACHE"] = str(scratch / "cache")
-
-    def shards(self, corpus: Corpus, gigabytes: float) -> Shards:
-        return corpus.build(self.options.folder, gigabytes)
-
-    def all_sizes(self, corpus: Corpus) -> list[Shards]:
-        return [self.shards(corpus, gigabytes) for gigabytes in self.options.gigabytes]
-
-    def await_new_server(self) -> None:
-        deadline = time.monotonic() + 30
-        while self.socket.exists() and time.monotonic() < deadline:
-            time.sleep(0.05)
-        time.sleep(SETTLE_SECONDS)
-
-    def run(self, *commands: list[Any], stdin: str = "") -> list[str]:
-        """Run commands side by side, each time with a server that has yet to start."""
-        self.await_new_server()
-        self.server.take_requests()
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        running = [subprocess.Popen(list(map(str, command)), **pipes) for command in commands]
-        outputs = [process.communicate(stdin)[0] for process in running]
-        if any(process.returncode for process in running):
-            raise SystemExit(f"failed: {commands}")
-        return outputs
-
-    def consume(
-        self, name: str, shards: Shards, batch_size: int, *ranks: dict[str, Any], base: str = ""
-    ) -> list[Report]:
-        command = [sys.executable, "-m", "bench.consume", name]
-        command += [shards.pattern(base or self.server.url), str(batch_size)]
-        outputs = self.run(*([*command, json.dumps(settings)] for settings in ranks or [{}]))
-        reports = [json.loads(output) for output in outputs]
-        pads = sum(report["samples"] for report in reports) - shards.samples
-        if not 0 <= pads < len(reports):
-            raise SystemExit(f"{name} did not deliver each of {shards.samples} samples once")
-        return reports
-
-    def python_rate(self, name: str, shards: Shards, batch_size: int) -> float:
-        (report,) = self.consume(name, shards, batch_size)
-        return report["samples"] / report["seconds"]
-
-    def command_rate(self, shards: Shards, base: str = "", ending: str = "", *flags: str) -> float:
-        """Bytes of the dataset's tars a second. What is fetched twice counts once."""
-        url = shards.pattern(base or self.server.url) + ending
-        (output,) = self.run(["shardfeed", "bench", "--json", url, *flags])
-        return shards.total_bytes / json.loads(output)["seconds"]
-
-    def bare_rate(self, shards: Shards, base: str = "") -> float:
-        paths = [f"{shards.corpus.name}/{i:05d}.tar" for i in range(shards.count)]
-        lines = "".join(f"/{p} {(self.options.folder / p).stat().st_size}\n" for p in paths)
-        port = (base or self.server.url).rsplit(":", 1)[1]
-        (output,) = self.run(["build/bench/bench/bare_receive", port, 32], stdin=lines)
-        received, seconds = output.split()
-        return int(received) / float(seconds)
-
-    def medians(self, shards: Shards, *measures: Callable[[Shards], float]) -> list[float]:
-        """Short runs are repeated. They take turns, so that a slow spell hits all of them."""
-        repeats = self.options.repeats if shards.total_bytes < LONG_RUN_BYTES else 1
-        rounds = [[measure(shards) for measure in measures] for _ in range(repeats)]
-        return [statistics.median(values) for values in zip(*rounds, strict=True)]
-
+class Bench(Harness):
     def into_python(self, label: str, corpus: Corpus, batch_size: int) -> Iterator[Row]:
         peer_shards = self.shards(corpus, self.options.peer_gigabytes)
         peer = self.python_rate("webdataset", peer_shards, batch_size)
@@ -109,6 +37,42 @@ class Bench:
 
     def small(self) -> Iterator[Row]:
         return self.into_python("1 kB", SMALL, 256)
+
+    def joint_rate(self, shards: Shards, batch_size: int) -> float:
+        reports = self.consume("shardfeed", shards, batch_size, *four_ranks())
+        ended = max(report["began"] + report["seconds"] for report in reports)
+        return shards.samples / (ended - min(report["began"] for report in reports))
+
+    def trainers(self) -> Iterator[Row]:
+        for label, corpus, batch_size in (("105 kB", LARGE, 64), ("1 kB", SMALL, 256)):
+            shards = self.shards(corpus, 4 * min(self.options.gigabytes))
+            four, one = self.medians(
+                shards,
+                functools.partial(self.joint_rate, batch_size=batch_size),
+                functools.partial(self.python_rate, "shardfeed", batch_size=batch_size),
+            )
+            job = f"four trainers together, {label} samples, {size_of(shards)}"
+            yield job, f"{four:,.0f}/s", f"one: {one:,.0f}/s", f"{four / one:.0%}"
+
+    def waiting(self) -> Iterator[Row]:
+        """The dataset is larger than the default memory, so each epoch fetches it."""
+        shards = self.shards(IMAGES, 3.5)
+        for label, settings in [
+            ("batches of 32 decoded JPEGs", {"batch_size": 32, "size": 224, "num_workers": 2}),
+            ("batches of 32 samples of 105 kB", {"batch_size": 32}),
+        ]:
+            with self.far_origin(0.03, 100e6) as base:
+                command = [sys.executable, "-m", "bench.waiting", shards.pattern(base)]
+                (output,) = self.run([*command, json.dumps(settings)])
+            waited, seconds = json.loads(output)
+            job = f"time in `next()` with 50 ms a step and 30 ms of latency, {label}"
+            yield job, f"{waited:.2f} s", f"in all: {seconds:.0f} s", f"{waited / seconds:.2%}"
+
+    def quality(self) -> Iterator[Row]:
+        return quality.measure(self.options.folder / "sorted")
+
+    def peers(self) -> Iterator[Row]:
+        return peers.compare(self)
 
     def wire(self) -> Iterator[Row]:
         for shards in self.all_sizes(LARGE):
@@ -247,18 +211,13 @@ class Bench:
 
     def latency(self) -> Iterator[Row]:
         shards = self.shards(LARGE, min(self.options.gigabytes))
-        command = [sys.executable, "-m", "bench.far_origin", self.options.folder, "0.05", "20e6"]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as origin:
-            try:
-                base = f"http://127.0.0.1:{int(origin.stdout.readline())}"
-                bare, *ours = self.medians(
-                    shards,
-                    lambda s: self.bare_rate(s, base),
-                    lambda s: self.command_rate(s, base),
-                    lambda s: self.command_rate(s, base, "", "--piece-size=16MiB", "--lanes=64"),
-                )
-            finally:
-                origin.kill()
+        with self.far_origin(0.05, 20e6) as base:
+            bare, *ours = self.medians(
+                shards,
+                lambda s: self.bare_rate(s, base),
+                lambda s: self.command_rate(s, base),
+                lambda s: self.command_rate(s, base, "", "--piece-size=16MiB", "--lanes=64"),
+            )
         job = f"50 ms of latency and 20 MB/s a connection, {size_of(shards)}"
         for name, rate in zip((job, "the same with 64 lanes of 16 MiB"), ours, strict=True):
             yield (
@@ -321,15 +280,11 @@ JOBS = (
     "throttling",
     "soak",
     "scale",
+    "trainers",
+    "waiting",
+    "quality",
+    "peers",
 )
-
-
-def size_of(shards: Shards) -> str:
-    return f"{shards.total_bytes / 1e9:.0f} GB"
-
-
-def four_ranks() -> list[dict[str, Any]]:
-    return [{"rank": rank, "world_size": 4} for rank in range(4)]
 
 
 def main() -> None:
@@ -342,9 +297,10 @@ def main() -> None:
     add("--jobs", nargs="+", choices=JOBS, default=JOBS, help="what to measure")
     add("--gigabytes", nargs="+", type=float, default=[10, 140], help="sizes of the dataset")
     add("--peer-gigabytes", type=float, default=10, help="for webdataset")
+    add("--chart", type=Path, default=Path("build/peers.svg"), help="where to draw the peers")
     add("--repeats", type=int, default=3, help="of a run under 50 GB; the median counts")
     add("--soak-minutes", type=float, default=15, help="of the run with all faults")
-    add("--folder", type=Path, default=Path("build/corpus"), help="for about 6 GB of shards")
+    add("--folder", type=Path, default=Path("build/corpus"), help="for about 12 GB of shards")
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
 

@@ -71,9 +71,11 @@ def measure(folder: Path, shards: Shards, minutes: float) -> Iterator[tuple[str,
         ("memory", "bytes", 2**20, " MiB"),
         ("open descriptors", "descriptors", 1, ""),
     ]:
-        early, late = (
-            statistics.median(reading[key] for reading in part) / divisor
-            for part in (readings[fifth : 2 * fifth], readings[-fifth:])
-        )
-        job = f"{label} of those ranks and their server, in the last fifth"
-        yield job, f"{late:.0f}{unit}", f"in the second: {early:.0f}{unit}", f"{late / early:.3f}x"
+        medians = [
+            statistics.median(reading[key] for reading in readings[n * fifth :][:fifth]) / divisor
+            for n in range(5)
+        ]
+        job = f"{label} of those ranks and their server, in the last fifth of the time"
+        before = ", ".join(f"{median:.0f}" for median in medians[:4])
+        ratio = medians[4] / statistics.mean(medians[:4])
+        yield job, f"{medians[4]:.0f}{unit}", f"in the others: {before}", f"{ratio:.2f}x"

@@ -20,6 +20,7 @@ typedef struct {
     sf_strings *names;
     sf_failure *failure;
     uint64_t total_bytes;
+    uint64_t searched_bytes; /* for closing braces, which is done again for each name */
     unsigned groups;
     char name[SF_MAX_URL_BYTES];
 } expansion;
@@ -157,6 +158,9 @@ static int expand_group(expansion *state, size_t used, text rest)
     if (close == rest.end)
         return sf_fail(state->failure, SF_CAUSE_SETTING,
                        "a '{' is never closed; write \\{ for the character itself");
+    if ((state->searched_bytes += (uint64_t)(close - inside)) > UINT64_C(256) * SF_MAX_SHARDS)
+        return sf_fail(state->failure, SF_CAUSE_SETTING,
+                       "the pattern's braces are too intricate; list the shards in a file");
     sequence range;
     bool is_sequence = parse_sequence(inside, close, &range);
     if (!is_sequence && find_outer(inside, close, ',') == close)

@@ -5,7 +5,9 @@
 #include "io/failure.h"
 #include "io/vector.h"
 
+#ifndef SF_MAX_SHARDS /* lowered for fuzzing, which would spend its time at the limit */
 #define SF_MAX_SHARDS 1000000
+#endif
 #define SF_MAX_URL_BYTES 16384
 #define SF_MAX_LIST_BYTES (256 * SF_MIB)
 

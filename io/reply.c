@@ -38,10 +38,9 @@ static void parse_content_range(sf_reply *reply, const char *at)
     if (*at != '/')
         return;
     reply->range_total = whole_number(at + 1);
-    if (last != SF_UNKNOWN && first <= last && last < reply->range_total) {
-        reply->range_first = first;
-        reply->range_last = last;
-    }
+    bool is_sound = last != SF_UNKNOWN && first <= last && last < reply->range_total;
+    reply->range_first = is_sound ? first : SF_UNKNOWN;
+    reply->range_last = is_sound ? last : SF_UNKNOWN;
 }
 
 static uint64_t longer_wait_ms(uint64_t wait_ms, uint64_t seconds)

@@ -111,8 +111,9 @@ static int take_strings(sf_open *open, reader *rest, uint64_t count, sf_failure 
     for (size_t i = 0; i < count; i++) {
         open->strings[i] = (const char *)rest->at;
         rest->at = memchr(rest->at, 0, (size_t)(rest->end - rest->at));
-        if (!rest->at++)
+        if (!rest->at)
             return fail_malformed(failure);
+        rest->at++;
     }
     return 0;
 }

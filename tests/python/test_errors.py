@@ -54,6 +54,7 @@ def test_an_impossible_setting_is_named_at_once(small, settings, message):
         ("http://127.0.0.1/a.tar\r\nX: y", "control character"),
         ("a-{000..009.tar", "never closed"),
         ("{0..9999999999}.tar", "at most 1000000 shards"),
+        pytest.param("{0..99}" + "{" * 8000 + "}" * 8000, "too intricate", id="nested"),
         ("${NOWHERE}/a.tar", "WDS_NOWHERE is not set"),
         ("/no/such/shard.tar", "/no/such/shard.tar: No such file"),
         ("/usr", "/usr: the folder has no shard"),

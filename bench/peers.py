@@ -158,7 +158,8 @@ def draw(results: list[list[Report]], path: Path) -> None:
 
 def compare(harness: Harness) -> Iterator[Row]:
     print(
-        "\n| Loader | Reads | Samples/s | Samples | CPU s | Peak MiB | First batch, s | GB sent | Requests |"
+        "\n| Loader | Reads | Samples/s | Samples | CPU s | Peak MiB | First batch, s | GB sent "
+        "| Requests |"
     )
     print("|---|---|" + "--:|" * 7)
     results = []

@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from bench import peers, quality, scale, soak
+from bench import fidelity, peers, quality, scale, soak
 from bench.corpus import IMAGES, LARGE, SMALL, TEXT, Corpus, Shards
 from bench.harness import MIB, SETTLE_SECONDS, Harness, Report, Row, four_ranks, size_of
 from tests.support.faulty import FaultServer
@@ -67,6 +67,10 @@ class Bench(Harness):
             waited, seconds = json.loads(output)
             job = f"time in `next()` with 50 ms a step and 30 ms of latency, {label}"
             yield job, f"{waited:.2f} s", f"in all: {seconds:.0f} s", f"{waited / seconds:.2%}"
+
+    def fidelity(self) -> Iterator[Row]:
+        self.shards(IMAGES, 1)
+        return fidelity.measure(self.options.folder / IMAGES.name / "00000.tar")
 
     def quality(self) -> Iterator[Row]:
         return quality.measure(self.options.folder / "sorted")
@@ -282,6 +286,7 @@ JOBS = (
     "scale",
     "trainers",
     "waiting",
+    "fidelity",
     "quality",
     "peers",
 )

@@ -86,7 +86,7 @@ static void a_steady_codec_ends_at_damage_alike_under_any_split(void **state)
         for (size_t step = ROOM; step > 100; step /= 12) {
             sf_codec *codec = sf_codec_open_steady(sf_codec_open(formats[nth].format));
             int rc = drain(codec, bytes, step, &random, &made);
- expect(rc == SF_CODEC_END, "round %zu, %zu bytes", round, made);
+            expect(rc == SF_CODEC_END, "round %zu, %zu bytes", round, made);
             if (!first_made)
                 memcpy(first, unpacked, first_made = made);
             expect(made == first_made && memcmp(first, unpacked, made) == 0, "round %zu", round);

@@ -4,7 +4,7 @@
 
 enum {
     MOST_FIELD_BYTES = 12000,
- TYPE_AT = 156, /* in a header */
+    TYPE_AT = 156, /* in a header */
 };
 
 static void fill_shard(corpus *data, tar_buffer *tar, size_t bytes, rng *random)

@@ -30,7 +30,9 @@ static void pass_time(sf_reactor *reactor, int timeout_ms)
     require(timeout_ms >= 0, "deadlock");
     turns_at_this_time = timeout_ms ? 0 : turns_at_this_time + 1;
     world.now_ms += (uint64_t)timeout_ms;
-    require(turns_at_this_time < MOST_TURNS_AT_ONE_TIME && world.now_ms < world.batch_ms + MOST_MS_WITHOUT_A_BATCH, "livelock");
+    require(turns_at_this_time < MOST_TURNS_AT_ONE_TIME &&
+                world.now_ms < world.batch_ms + MOST_MS_WITHOUT_A_BATCH,
+            "livelock");
 }
 
 void world_begin(uint64_t seed)

@@ -8,7 +8,7 @@
 
 typedef struct {
     uint64_t seed, now_ms;
- uint64_t batch_ms; /* when a rank last got one */
+    uint64_t batch_ms; /* when a rank last got one */
     rng random;
     sf_reactor reactor;
     void (*on_bell)(int fd); /* the descriptor that was written */

@@ -15,11 +15,20 @@ _PYTHON_THREADS = 2  # so that a batch waits in the studio while another is fini
 
 
 class _CopiedSamples(Samples):
-    """They need the arena no longer, so a job can be dropped at any time."""
+    """They are copied in another thread. If the job is cancelled meanwhile, the arena may hold
+    other bytes, but then nobody looks at the outcome."""
 
     def __init__(self, link: Link, job: Job) -> None:
         super().__init__(link, job.task, job.arena_fd)
-        self.all = list(map(super().read, range(job.task.count)))
+        self._arena = link.arena
+        self.all: list[Sample] = []
+
+    def copy(self) -> None:
+        arena, self._arena, task = self._arena, None, self._task
+        if task.donor:
+            self.all = [task.donor.sample]
+        elif arena:
+            self.all = [Sample(*arena.sample(task.descriptors, i)) for i in range(task.count)]
 
     def read(self, index: int) -> Sample:
         return self.all[index]
@@ -39,17 +48,17 @@ class ImageThreads:
             self._threads = ThreadPoolExecutor(_PYTHON_THREADS, "shardfeed-batch", prepare)
 
     def submit(self, job: Job) -> None:
-        try:
-            samples = _CopiedSamples(self._link, job)
-        except Error as error:
-            job.outcome = Outcome(failure=str(error))
-            return
+        samples = _CopiedSamples(self._link, job)
         if self._threads:
             self._running[self._threads.submit(self._make, job.task, samples)] = job
         else:
             job.outcome = self._make(job.task, samples)
 
     def _make(self, task: Task, samples: _CopiedSamples) -> Outcome:
+        try:
+            samples.copy()
+        except Error as error:
+            return Outcome(failure=str(error))
         if not task.donor:
             samples.rendered = self._images.render_batch(
                 self._studio, samples.all, task.epoch, pinned=self._pins

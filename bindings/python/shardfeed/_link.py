@@ -44,7 +44,7 @@ class Link:
     def __init__(self, feed: Feed) -> None:
         self.feed = feed
         self.closed = False
-        self._arena: Arena | None = None
+        self.arena: Arena | None = None
         self._arena_inode = 0
         _links.add(self)
 
@@ -70,15 +70,15 @@ class Link:
     def use_arena(self, fd: int) -> None:
         """Each server has its own. Only the link refers to it, so no traceback can keep it."""
         inode = os.fstat(fd).st_ino
-        if self._arena is None or inode != self._arena_inode:
-            self._arena, self._arena_inode = Arena(self.feed, fd), inode
+        if self.arena is None or inode != self._arena_inode:
+            self.arena, self._arena_inode = Arena(self.feed, fd), inode
 
     def copy_sample(self, descriptors: bytes, index: int) -> Sample:
-        assert self._arena
-        return Sample(*self._arena.sample(descriptors, index))
+        assert self.arena
+        return Sample(*self.arena.sample(descriptors, index))
 
     def disconnect(self) -> None:
-        self._arena = None
+        self.arena = None
         self.feed.disconnect()
 
 

@@ -34,7 +34,7 @@ def read(sizes: Iterator[int], report: Any) -> None:
 def memory_of_all() -> int:
     total = 0
     for process in [psutil.Process(), *psutil.Process().children(recursive=True)]:
-        with contextlib.suppress(OSError, StopIteration):
+        with contextlib.suppress(OSError):
             total += usage([process.pid])["bytes"]
     return total
 

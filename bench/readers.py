@@ -65,10 +65,12 @@ def through_torch(work: Work, make: Callable[[], Any], kind: Any = None) -> Iter
             persistent_workers=workers > 0,
         )
         left = work.samples
-        while left > 0:  # a converted copy is read for several epochs
+        while True:  # a converted copy is read for several epochs
             for _, labels in loader:
                 left -= len(labels)
                 yield len(labels)
+                if left <= 0:
+                    return
 
     return sizes()
 

@@ -1,6 +1,8 @@
 #include "io/access.h"
 
 #include <ctype.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -15,6 +17,24 @@ const char *sf_first_set(const char *const *names)
     return "";
 }
 
+const char *sf_access_system_certificates(const char *root)
+{
+    static const char *const bundles[] = {
+        "/etc/ssl/certs/ca-certificates.crt",                /* Debian, Ubuntu, Arch */
+        "/etc/pki/tls/certs/ca-bundle.crt",                  /* RHEL, Amazon Linux */
+        "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", /* Fedora */
+        "/etc/ssl/ca-bundle.pem",                            /* SUSE */
+        "/etc/ssl/cert.pem",
+    };
+    for (size_t i = 0; i < SF_COUNT(bundles); i++) {
+        char path[PATH_MAX];
+        snprintf(path, sizeof path, "%s%s", root, bundles[i]);
+        if (access(path, R_OK) == 0)
+            return bundles[i];
+    }
+    return "";
+}
+
 void sf_access_read_environment(sf_access *access)
 {
     /* As in curl, HTTP_PROXY does not count: under CGI a request header can set it. */
@@ -23,6 +43,8 @@ void sf_access_read_environment(sf_access *access)
     access->no_proxy = SF_FIRST_SET("no_proxy", "NO_PROXY");
     access->ca_file = SF_FIRST_SET("CURL_CA_BUNDLE", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE");
     access->ca_folder = SF_FIRST_SET("SSL_CERT_DIR");
+    if (!*access->ca_file && !*access->ca_folder)
+        access->ca_file = sf_access_system_certificates("");
 }
 
 int sf_access_check_header(const char *header, sf_failure *failure)

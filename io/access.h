@@ -55,4 +55,8 @@ const char *sf_access_proxy(const sf_access *access, const sf_url *url);
 /** True only if a request for `url` surely goes past the proxy. */
 bool sf_access_skips_proxy(const sf_access *access, const sf_url *url);
 
+/** The first bundle of certificates that is found below `root`, or "". The libcurl in a wheel knows
+ * only the place of the system that it was built on. */
+const char *sf_access_system_certificates(const char *root);
+
 #endif

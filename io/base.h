@@ -70,11 +70,16 @@ static inline uint64_t sf_hash_text(const char *text)
     return hash;
 }
 
-static inline uint64_t sf_now_ms(void)
+static inline uint64_t sf_now_us(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+}
+
+static inline uint64_t sf_now_ms(void)
+{
+    return sf_now_us() / 1000;
 }
 
 static inline unsigned sf_usable_cpus(void)

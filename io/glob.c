@@ -111,7 +111,8 @@ static int follow_entry(walk *w, size_t bytes, DIR *folder, const char *name, co
     if (glob && is_any_depth(glob)) {
         if (*name == '.')
             return 0;
-        if (fstatat(dirfd(folder), name, &info, 0) < 0)
+        int fd = dirfd(folder);
+        if (fd < 0 || fstatat(fd, name, &info, 0) < 0)
             return is_absent(errno) || errno == ELOOP ? 0 : fail_to_list(w, bytes, errno);
         return S_ISDIR(info.st_mode) ? follow_name(w, bytes, name, name_bytes, glob) : 0;
     }

@@ -43,12 +43,19 @@ void sf_host_close(sf_host *host)
     free(host);
 }
 
-bool sf_host_admit(sf_host *host, const sf_tenant *tenant)
+bool sf_host_has_tenant(const sf_host *host, const sf_tenant *tenant)
 {
     for (size_t i = 0; i < host->tenant_count; i++) {
         if (host->tenants[i] == tenant)
             return true;
     }
+    return false;
+}
+
+bool sf_host_admit(sf_host *host, const sf_tenant *tenant)
+{
+    if (sf_host_has_tenant(host, tenant))
+        return true;
     if (!sf_vector_reserve(&host->tenants, &host->tenant_capacity, host->tenant_count + 1,
                            sizeof(const sf_tenant *)))
         return false;

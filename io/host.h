@@ -38,6 +38,7 @@ sf_host_name sf_host_name_of(const sf_request *request, const char *location);
 sf_host *sf_host_find(sf_link *hosts, sf_host_name name);
 void sf_host_close(sf_host *host);
 
+bool sf_host_has_tenant(const sf_host *host, const sf_tenant *tenant);
 /** Returns false if memory is short. */
 bool sf_host_admit(sf_host *host, const sf_tenant *tenant);
 void sf_host_dismiss(sf_host *host, const sf_tenant *tenant);

@@ -34,3 +34,16 @@ bool sf_json_number(const json_t *json, uint64_t *value)
     *value = (uint64_t)number;
     return (double)*value == number;
 }
+
+json_t *sf_json_text(const char *text)
+{
+    json_t *string = json_string(text);
+    char *escaped = string ? NULL : malloc(4 * strlen(text) + 1);
+    if (!escaped)
+        return string;
+    for (char *out = escaped; *text; text++)
+        out += sprintf(out, (uint8_t)*text < 0x80 ? "%c" : "\\x%02x", (uint8_t)*text);
+    string = json_string(escaped);
+    free(escaped);
+    return string;
+}

@@ -75,6 +75,7 @@ io_lib = static_library(
         'shard.c',
         'sigv4.c',
         'spool.c',
+        'tar_stream.c',
         'throttle.c',
     ),
     dependencies: [io_formats_dep, threads_dep, server_libraries],

@@ -450,6 +450,22 @@ bool sf_tenant_describe_wait(const sf_tenant *tenant, sf_failure *words)
     return first != NULL;
 }
 
+bool sf_pool_load(const sf_pool *pool, const sf_tenant *tenant, size_t nth, sf_host_load *load)
+{
+    for (const sf_link *link = pool->hosts.next; link != &pool->hosts; link = link->next) {
+        const sf_host *host = SF_CONTAINER(link, sf_host, link);
+        if ((tenant ? sf_host_has_tenant(host, tenant) : host->tenant_count > 0) && nth-- == 0) {
+            uint64_t now_ms = sf_now_ms();
+            *load =
+                (sf_host_load){host->name.text, host->in_flight,
+                               sf_throttle_allowance(&host->throttle, sf_host_bound(host), now_ms),
+                               sf_max(host->throttle.paused_until_ms, now_ms) - now_ms};
+            return true;
+        }
+    }
+    return false;
+}
+
 void sf_tenant_leave(sf_tenant *tenant)
 {
     sf_service_forget(tenant);

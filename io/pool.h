@@ -26,6 +26,16 @@ void sf_request_submit(sf_request *request);
 /** Say what the tenant's most urgent request is waiting for. Returns false if it has none. */
 bool sf_tenant_describe_wait(const sf_tenant *tenant, sf_failure *words);
 
+typedef struct {
+    const char *name;          /* an origin, "pipe:", or "" for files */
+    uint32_t in_flight, limit; /* the limit is 0 during a pause */
+    uint64_t paused_ms;
+} sf_host_load;
+
+/** Describe the nth host that the tenant uses, or with NULL that anyone does. Returns false if
+ * there is none. */
+bool sf_pool_load(const sf_pool *pool, const sf_tenant *tenant, size_t nth, sf_host_load *load);
+
 /** Stop counting the tenant's max_requests. It must have no requests left. */
 void sf_tenant_leave(sf_tenant *tenant);
 

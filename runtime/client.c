@@ -210,6 +210,24 @@ static bool is_worth_asking_again(sf_client *client, const sf_failure *failure)
     return client->has_asked_again = true;
 }
 
+static void show_meter(sf_client *client)
+{
+    if (client->connection && client->connection->owner == getpid())
+        client->connection->ring.control->meter = client->meter;
+}
+
+void sf_client_note_doing(sf_client *client, sf_doing doing)
+{
+    sf_meter_switch(&client->meter, doing, sf_now_us());
+    show_meter(client);
+}
+
+void sf_client_note_batch(sf_client *client, uint64_t samples, uint64_t epoch, uint64_t position)
+{
+    sf_meter_hand_over(&client->meter, samples, epoch, position, sf_now_us());
+    show_meter(client);
+}
+
 /* The sound slot that follows the client's place. */
 static int claim(sf_client *client, uint32_t timeout_ms, sf_slot **slot, sf_failure *failure)
 {
@@ -271,7 +289,10 @@ static int take(sf_client *client, uint32_t timeout_ms, bool unpack, sf_borrowed
         return SF_CLIENT_END;
     }
     sf_slot *slot = NULL;
+    sf_doing doing = (sf_doing)client->meter.doing;
+    sf_client_note_doing(client, SF_DOING_NETWORK);
     int rc = claim(client, timeout_ms, &slot, failure);
+    sf_client_note_doing(client, doing);
     if (rc != 0)
         return rc;
     sf_connection *connection = client->connection;

@@ -29,6 +29,7 @@ typedef struct {
     sf_place *place;  /* after the batches handed over */
     bool epoch_ended; /* and the caller has yet to hear of it */
     uint64_t skipped; /* in those batches, as in sf_slot */
+    sf_meter meter;   /* the caller's to keep, except for the waits in here */
 } sf_client;
 
 /** A borrowed batch. */
@@ -79,6 +80,10 @@ void sf_client_go(sf_client *client, const sf_place *place);
  * epochs too. Returns as sf_client_survey() does, since it may have to count an epoch first. */
 int sf_client_seek_count(sf_client *client, uint64_t epoch, uint64_t samples, uint32_t timeout_ms,
                          sf_failure *failure);
+
+/** As sf_meter_switch() and sf_meter_hand_over(), and show it to the server. */
+void sf_client_note_doing(sf_client *client, sf_doing doing);
+void sf_client_note_batch(sf_client *client, uint64_t samples, uint64_t epoch, uint64_t position);
 
 /** The next warning not taken yet, or NULL. */
 const char *sf_client_warning(sf_client *client);

@@ -132,7 +132,7 @@ static int read_finding(int fd, char **finding, size_t *bytes, sf_failure *failu
     *finding = malloc(*bytes + 1);
     if (*finding && sf_disk_read_at(fd, *finding, *bytes, 0))
         return 0;
-    int rc = sf_fail_errno(failure, errno, "read the server's listing");
+    int rc = sf_fail_errno(failure, errno, "read the server's answer");
     free(*finding);
     *finding = NULL;
     return rc;
@@ -168,6 +168,24 @@ int sf_connection_ask(const sf_question *question, char **finding, size_t *bytes
     return rc < 0 ? rc
                   : sf_fail(failure, SF_CAUSE_SYSTEM,
                             "the server died %d times while it listed the shards", MOST_SERVERS);
+}
+
+int sf_connection_watch(const sf_endpoint *endpoint, char **overview, size_t *bytes,
+                        sf_failure *failure)
+{
+    sf_connection connection = {.fd = -1};
+    int fds[SF_RING_FDS];
+    int rc = sf_endpoint_connect(endpoint, LEAST_PATIENCE_MS, &connection.fd, failure);
+    if (rc == 0) {
+        sf_message_send(connection.fd, SF_MESSAGE_WATCH, "", 1);
+        rc = expect_answer(&connection, SF_MESSAGE_FINDING, fds, failure);
+    }
+    if (rc == 0) {
+        rc = read_finding(fds[0], overview, bytes, failure);
+        close_fds(fds);
+    }
+    sf_fd_close(&connection.fd);
+    return rc > 0 ? SF_ENDPOINT_SILENT : rc;
 }
 
 void sf_connection_release(sf_connection *connection)

@@ -46,6 +46,11 @@ typedef struct {
 int sf_connection_ask(const sf_question *question, char **finding, size_t *bytes,
                       sf_failure *failure);
 
+/** Ask a running server for its overview, which the caller frees. Returns SF_ENDPOINT_SILENT if
+ * there is none. */
+int sf_connection_watch(const sf_endpoint *endpoint, char **overview, size_t *bytes,
+                        sf_failure *failure);
+
 enum {
     SF_CLAIM_TIMEOUT = 1,
     SF_CLAIM_SERVER_GONE

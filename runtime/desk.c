@@ -31,16 +31,14 @@ void sf_desk_close(sf_link *inquiries)
         close_matter(SF_CONTAINER(link, matter, inquiry.link));
 }
 
-static void send_finding(const sf_inquiry *inquiry, int client_fd)
+void sf_desk_send(int client_fd, const char *finding, size_t bytes, const sf_failure *failure)
 {
-    sf_answer answer = {.type = SF_MESSAGE_REFUSAL, .pid = getpid(), .failure = inquiry->failure};
-    int fd = answer.failure.cause
-                 ? -1
-                 : sf_memfd_create("shardfeed-finding", inquiry->bytes, &answer.failure);
-    if (fd >= 0 && sf_disk_write_at(fd, inquiry->finding, inquiry->bytes, 0))
+    sf_answer answer = {.type = SF_MESSAGE_REFUSAL, .pid = getpid(), .failure = *failure};
+    int fd = failure->cause ? -1 : sf_memfd_create("shardfeed-finding", bytes, &answer.failure);
+    if (fd >= 0 && sf_disk_write_at(fd, finding, bytes, 0))
         answer.type = SF_MESSAGE_FINDING;
     else if (fd >= 0)
-        sf_failure_set_errno(&answer.failure, errno, "hand over a listing");
+        sf_failure_set_errno(&answer.failure, errno, "hand over an answer");
     sf_answer_send(client_fd, &answer, &fd, answer.type == SF_MESSAGE_FINDING);
     sf_fd_close(&fd);
 }
@@ -61,7 +59,7 @@ static void attend(sf_timer *timer)
             continue;
         }
         sf_link_remove(&asker->link);
-        send_finding(inquiry, asker->fd);
+        sf_desk_send(asker->fd, inquiry->finding, inquiry->bytes, &inquiry->failure);
         asker->served(asker);
     }
     own->ended_ms = inquiry->has_ended && !own->ended_ms ? now_ms : own->ended_ms;

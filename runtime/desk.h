@@ -17,4 +17,7 @@ int sf_desk_ask(sf_link *inquiries, sf_pool *pool, sf_asker *asker, sf_message_t
 /** No client may be waiting. */
 void sf_desk_close(sf_link *inquiries);
 
+/** Answer with the finding, or with the failure if its cause is not 0. */
+void sf_desk_send(int client_fd, const char *finding, size_t bytes, const sf_failure *failure);
+
 #endif

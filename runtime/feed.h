@@ -10,6 +10,8 @@ typedef struct sf_server_feed {
     sf_link link;
     sf_stream *stream;
     sf_feed_spec spec;
+    uint32_t id; /* this and the pid, which may be 0, are only shown */
+    pid_t client_pid;
     sf_outbox outbox;
     sf_start *start; /* asked for, and not yet acted on */
     uint64_t generation;

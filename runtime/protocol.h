@@ -8,8 +8,9 @@
  * client may need to know what its URLs stand for:
  *
  *   client: LIST or FETCH, in the form of an OPEN with one dataset
- *   server: BUSY each second, now and then with a notice as its failure; then FINDING with a memfd;
- * or REFUSAL */
+ *   server: BUSY each second, at times with a notice; then FINDING with a memfd, or REFUSAL
+ *
+ * WATCH is answered likewise. */
 #ifndef SF_RUNTIME_PROTOCOL_H
 #define SF_RUNTIME_PROTOCOL_H
 
@@ -35,6 +36,7 @@ typedef enum {
     SF_MESSAGE_FETCH,   /* the bytes of the first location */
     SF_MESSAGE_BUSY,
     SF_MESSAGE_FINDING,
+    SF_MESSAGE_WATCH, /* for an overview of the server, as JSON */
 } sf_message_type;
 
 /** Goes before each of the client's messages. */
@@ -108,7 +110,7 @@ static inline bool sf_part_is_by_sample(const sf_stream_spec *stream, const sf_p
 /** A shard's name for a message. Any number will do, since it may come from shared memory. */
 static inline sf_url_label sf_shard_label(const sf_stream_spec *stream, uint32_t shard)
 {
-    return sf_url_redact(stream->locations[shard % stream->shards]);
+    return sf_url_redact(stream->locations[shard < stream->shards ? shard : 0]);
 }
 
 /** An OPEN message, and the specs that point into it. */

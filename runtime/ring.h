@@ -8,6 +8,7 @@
 #define SF_RUNTIME_RING_H
 
 #include "runtime/memfd.h"
+#include "runtime/meter.h"
 
 #include <stdatomic.h>
 
@@ -65,6 +66,8 @@ typedef enum {
     SF_GAUGE_CACHED_BYTES,
     SF_GAUGE_MEMORY,
     SF_GAUGE_MEMORY_LIMIT,
+    SF_GAUGE_IN_FLIGHT,
+    SF_GAUGE_REQUEST_LIMIT,
     SF_GAUGE_COUNT,
 } sf_gauge;
 
@@ -80,8 +83,10 @@ typedef struct {
     _Atomic uint64_t wanted; /* ring the bell when `published` reaches this */
     _Atomic uint64_t warnings_read;
     _Atomic uint64_t waited_ms; /* for what it wants now, as of its latest ring of the bell */
+    sf_meter meter;             /* only to be shown, so a torn reading does no harm */
     /* Written by the server. */
     _Alignas(64) _Atomic uint64_t gauges[SF_GAUGE_COUNT];
+    sf_rate byte_rate; /* likewise */
     _Alignas(64) char warnings[SF_RING_WARNINGS][768];
     sf_findings findings;
     uint64_t epoch_samples;
@@ -89,7 +94,7 @@ typedef struct {
 } sf_ring_control;
 
 _Static_assert(sizeof(sf_descriptor) == 40 && sizeof(sf_mark) == 32 && sizeof(sf_slot) == 40 &&
-                   offsetof(sf_ring_control, released) == 64 && sizeof(sf_ring_control) == 26880,
+                   offsetof(sf_ring_control, released) == 64 && sizeof(sf_ring_control) == 27008,
                "a new layout needs a new SF_PROTOCOL_VERSION");
 
 /** One side's private view. */

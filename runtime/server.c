@@ -11,7 +11,8 @@
 
 enum {
     FIRST_CLIENT_MS = 5000,
-    LINGER_MS = 1000, /* so that a loader which is reopened finds it still there */
+    LINGER_MS = 1000,        /* so that a loader which is reopened finds it still there */
+    SERVICE_KEEP_MS = 60000, /* a dataset that fits in memory, for the next job of a sweep */
     ACCEPT_RETRY_MS = 100,
 };
 
@@ -68,10 +69,11 @@ static void on_idle(sf_timer *timer)
         sf_timer_start(self->sessions.reactor, timer, sf_now_ms() + LINGER_MS);
 }
 
-static void on_emptied(sf_sessions *sessions)
+static void on_emptied(sf_sessions *sessions, bool only_watched)
 {
     server *self = SF_CONTAINER(sessions, server, sessions);
-    sf_timer_start(sessions->reactor, &self->idle_timer, sf_now_ms() + LINGER_MS);
+    if (!only_watched || !sf_timer_running(&self->idle_timer)) /* watching keeps no server alive */
+        sf_timer_start(sessions->reactor, &self->idle_timer, sf_now_ms() + LINGER_MS);
 }
 
 static bool make_way(sf_sessions *sessions)
@@ -122,7 +124,9 @@ int sf_server_run(sf_endpoint *endpoint, bool leave_when_idle, void (*ready)(voi
                   sf_failure *failure)
 {
     server self = {
-        .sessions = {.emptied = on_emptied, .make_way = make_way},
+        .sessions = {.emptied = on_emptied,
+                     .make_way = make_way,
+                     .keep_ms = leave_when_idle ? 0 : SERVICE_KEEP_MS},
         .endpoint = endpoint,
         .leave_when_idle = leave_when_idle,
         .accept_op.done = on_client,

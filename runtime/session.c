@@ -4,6 +4,7 @@
 #include "runtime/endpoint.h"
 #include "runtime/feed.h"
 #include "runtime/notices.h"
+#include "runtime/overview.h"
 #include "runtime/place.h"
 
 #include <errno.h>
@@ -16,6 +17,7 @@ typedef struct {
     sf_link link;
     sf_sessions *sessions;
     int fd, pid_fd;
+    pid_t pid;
     sf_op socket_op, pid_op, bell_op;
 
     sf_frame frame; /* of the message that is arriving */
@@ -52,9 +54,10 @@ static void close_session(session *client)
     free(client->early_start);
     free(client->body);
     sf_link_remove(&client->link);
+    bool only_watched = client->frame.type == SF_MESSAGE_WATCH;
     free(client);
     if (sf_list_empty(&sessions->list))
-        sessions->emptied(sessions);
+        sessions->emptied(sessions, only_watched);
 }
 
 void sf_sessions_close_all(sf_sessions *sessions)
@@ -93,6 +96,8 @@ static int open_feed(session *client, sf_failure *failure)
     client->feed = sf_server_feed_open(client->stream, &client->open.feed, &client->ring);
     if (!client->feed)
         return sf_fail_memory(failure);
+    client->feed->id = ++client->sessions->feeds_opened;
+    client->feed->client_pid = client->pid;
     sf_open_free(&client->open);
     if (client->early_start)
         sf_server_feed_start(client->feed, client->early_start);
@@ -147,10 +152,16 @@ static int join_stream(session *client, sf_failure *failure)
         client->rechecked = 0;
         return recheck_next(client, failure);
     }
+    SF_LIST_EACH(sf_stream, stream, &sessions->streams) {
+        if (stream->holders == 0 && !sf_budget_misses_peers(&stream->budget))
+            sf_stream_close(stream); /* kept ones must not pile up */
+    }
     int rc =
         sf_stream_open(&client->open, sessions->reactor, sessions->pool, &client->stream, failure);
     if (rc < 0)
         return rc;
+    client->stream->id = ++sessions->streams_opened;
+    client->stream->keep_ms = sessions->keep_ms;
     sf_list_append(&sessions->streams, &client->stream->link);
     return open_feed(client, failure);
 }
@@ -227,6 +238,35 @@ static void on_served(sf_asker *asker)
     close_session(SF_CONTAINER(asker, session, asker));
 }
 
+/* Streams that take no new feeds are known only to their sessions. */
+static int show_overview(session *asker, sf_failure *failure)
+{
+    sf_sessions *sessions = asker->sessions;
+    size_t most = 0;
+    SF_LIST_EACH(session, client, &sessions->list)
+        most++;
+    SF_LIST_EACH(sf_stream, stream, &sessions->streams)
+        most++;
+    sf_stream **streams = calloc(sf_max(most, 1), sizeof(sf_stream *));
+    if (!streams)
+        return sf_fail_memory(failure);
+    size_t count = 0;
+    SF_LIST_EACH(sf_stream, stream, &sessions->streams)
+        streams[count++] = stream;
+    SF_LIST_EACH(session, client, &sessions->list) {
+        if (client->feed && !sf_link_listed(&client->stream->link) &&
+            client->stream->feeds.next == &client->feed->link)
+            streams[count++] = client->stream;
+    }
+    char *text = sf_overview(sessions->pool, streams, count);
+    free(streams);
+    if (!text)
+        return sf_fail_memory(failure);
+    sf_desk_send(asker->fd, text, strlen(text), &(sf_failure){0});
+    free(text);
+    return 0;
+}
+
 static int accept_message(session *client, sf_failure *failure)
 {
     void *body = client->body;
@@ -234,6 +274,10 @@ static int accept_message(session *client, sf_failure *failure)
     client->received = 0;
     if (client->frame.type == SF_MESSAGE_START)
         return accept_start(client, body, client->frame.bytes, failure);
+    if (client->frame.type == SF_MESSAGE_WATCH) {
+        free(body);
+        return show_overview(client, failure);
+    }
     if (client->frame.type == SF_MESSAGE_COUNT) {
         free(body);
         client->count_asked = true;
@@ -259,7 +303,7 @@ static int accept_frame(session *client, sf_failure *failure)
         frame->bytes > SF_MAX_MESSAGE_BYTES ||
         (opened ? frame->type != SF_MESSAGE_START && frame->type != SF_MESSAGE_COUNT
                 : frame->type != SF_MESSAGE_OPEN && frame->type != SF_MESSAGE_LIST &&
-                      frame->type != SF_MESSAGE_FETCH))
+                      frame->type != SF_MESSAGE_FETCH && frame->type != SF_MESSAGE_WATCH))
         return fail_protocol(failure);
     client->body = malloc(frame->bytes);
     client->received = 0;
@@ -311,6 +355,7 @@ void sf_session_open(sf_sessions *sessions, int fd)
     *client = (session){
         .sessions = sessions,
         .fd = fd,
+        .pid = pid,
         /* Children that the client forked keep its socket open after its death. */
         .pid_fd = (int)syscall(SYS_pidfd_open, pid, 0),
         .socket_op.done = on_received,

@@ -224,9 +224,12 @@ void sf_stream_release(sf_stream *stream)
     };
     if (!stream || --stream->holders > 0)
         return;
-    if (stream->ready && sf_link_listed(&stream->link) && sf_budget_misses_peers(&stream->budget)) {
+    uint64_t linger_ms =
+        sf_max(sf_budget_misses_peers(&stream->budget) ? LINGER_MS : 0,
+               stream->ready && sf_budget_keeps_orphans(stream) ? stream->keep_ms : 0);
+    if (stream->ready && sf_link_listed(&stream->link) && linger_ms) {
         stream->linger_timer.fire = on_lingered;
-        sf_timer_start(stream->reactor, &stream->linger_timer, sf_now_ms() + LINGER_MS);
+        sf_timer_start(stream->reactor, &stream->linger_timer, sf_now_ms() + linger_ms);
     } else {
         sf_stream_close(stream);
     }

@@ -11,6 +11,7 @@
 
 typedef struct sf_stream {
     sf_link link; /* in the server's list, while new feeds may join */
+    uint32_t id;  /* to be shown */
     uint32_t holders;
     sf_reactor *reactor;
     sf_open open;
@@ -26,6 +27,8 @@ typedef struct sf_stream {
     sf_strings damages; /* that have been passed over, one for each shard */
     sf_store store;
     sf_budget budget;
+    sf_rate byte_rate;
+    uint32_t keep_ms; /* after its last holder, for a later job */
 
     uint32_t visits_in_run; /* of read-ahead */
     sf_link feeds;
@@ -35,8 +38,8 @@ typedef struct sf_stream {
 /** Start a stream with one holder. It copies `open`. */
 int sf_stream_open(const sf_open *open, sf_reactor *reactor, sf_pool *pool, sf_stream **out,
                    sf_failure *failure);
-/** The last holder's release closes it; if ranks have yet to come, only after a few seconds in the
- * server's list. Its feeds must be closed by then. Takes NULL. */
+/** The last holder's release closes it; if ranks have yet to come, or with keep_ms, only after a
+ * while in the server's list. Its feeds must be closed by then. Takes NULL. */
 void sf_stream_release(sf_stream *stream);
 /** Close a stream that has no holder, now. */
 void sf_stream_close(sf_stream *stream);

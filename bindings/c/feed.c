@@ -80,6 +80,9 @@ int sf_feed_next(sf_feed *feed, uint32_t timeout_ms, sf_batch **out, sf_error *e
     *out = rc == 0 ? batch : NULL;
     if (rc != 0)
         free(batch);
+    else
+        sf_client_note_batch(&feed->client, sf_batch_size(batch), sf_feed_epoch(feed),
+                             sf_feed_position(feed));
     return report_wait(rc, &failure, err);
 }
 
@@ -159,6 +162,8 @@ int sf_feed_stats(sf_feed *feed, sf_stats *stats, sf_error *err)
         return sf_report(rc, &failure, err);
     const sf_connection *connection = feed->client.connection;
     _Atomic uint64_t *gauges = connection->ring.control->gauges;
+    sf_rate byte_rate = connection->ring.control->byte_rate;
+    sf_reading reading = sf_meter_read(feed->client.meter, sf_now_us());
     sf_stats all = {
         .struct_size = stats->struct_size,
         .server_pid = connection->server_pid,
@@ -172,6 +177,17 @@ int sf_feed_stats(sf_feed *feed, sf_stats *stats, sf_error *err)
         .memory_limit_bytes = gauges[SF_GAUGE_MEMORY_LIMIT],
         .skipped = feed->client.skipped,
         .bytes_from_cache = gauges[SF_GAUGE_CACHED_BYTES],
+        .requests_in_flight = gauges[SF_GAUGE_IN_FLIGHT],
+        .request_limit = gauges[SF_GAUGE_REQUEST_LIMIT],
+        .bytes_per_second = sf_rate_update(&byte_rate, byte_rate.amount.total, sf_now_us()),
+        .samples = reading.samples,
+        .samples_per_second = reading.samples_per_second,
+        .network_seconds = reading.seconds[SF_DOING_NETWORK],
+        .worker_seconds = reading.seconds[SF_DOING_WORK],
+        .trainer_seconds = reading.seconds[SF_DOING_TRAINING],
+        .waiting_share = reading.waiting_share,
+        .bottleneck = reading.bottleneck,
+        .verdict = reading.verdict,
     };
     memcpy(stats, &all, sf_min(stats->struct_size, sizeof all));
     return 0;

@@ -133,13 +133,21 @@ static int deal_with_failures(sf_feed *feed, sf_batch *batch, sf_failure *failur
     return 0;
 }
 
+static bool await(sf_feed *feed, sf_batch *batch, uint32_t timeout_ms)
+{
+    sf_client_note_doing(&feed->client, SF_DOING_WORK);
+    bool is_done = sf_studio_wait(batch->studio, batch->commission, timeout_ms);
+    sf_client_note_doing(&feed->client, SF_DOING_TRAINING);
+    return is_done;
+}
+
 int sf_feed_await_images(sf_feed *feed, sf_batch *batch, uint32_t timeout_ms, sf_error *err)
 {
     sf_failure failure;
     int rc;
     if (!batch->commission || !sf_studio_is_own(batch->studio))
         rc = sf_fail(&failure, SF_CAUSE_SETTING, "the batch's images are not being decoded");
-    else if (!sf_studio_wait(batch->studio, batch->commission, timeout_ms))
+    else if (!await(feed, batch, timeout_ms))
         return SF_ETIMEOUT;
     else
         rc = deal_with_failures(feed, batch, &failure);

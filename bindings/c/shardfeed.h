@@ -247,6 +247,18 @@ typedef struct {
     uint64_t memory_limit_bytes; /* 0 until the shards have been examined */
     uint64_t skipped;          /* this feed's share of the samples left out for fields or damage */
     uint64_t bytes_from_cache; /* read from the disk cache, and so not fetched */
+    uint64_t requests_in_flight, request_limit; /* of the busiest host; the limit is 0 in a pause */
+    double bytes_per_second; /* this, the other rate and the share are of the last seconds */
+
+    /* This feed's own, from its first batch on. */
+    uint64_t samples;
+    double samples_per_second;
+    double network_seconds; /* waiting in sf_feed_next() */
+    double worker_seconds;  /* waiting in sf_feed_await_images() */
+    double trainer_seconds; /* the rest */
+    double waiting_share;
+    const char *bottleneck; /* "network", "workers" or "trainer" */
+    const char *verdict;    /* the same as a sentence, with the remedy */
 } sf_stats;
 
 SF_API int sf_feed_stats(sf_feed *feed, sf_stats *stats, sf_error *err);

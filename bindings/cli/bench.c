@@ -12,9 +12,7 @@ typedef struct {
 
 static double now_s(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+    return (double)sf_now_us() / 1e6;
 }
 
 static int count_sample(void *state, const sf_batch *batch, size_t sample)
@@ -71,6 +69,7 @@ int command_bench(int argc, char **argv)
              "bench 'http://host/train-{0000..1023}.tar' --max-requests 64",
              {flags}},
         .batch_size = 64,
+        .is_silent = true,
         .each = count_sample,
         .finish = print_result,
         .state = &m,

@@ -14,6 +14,8 @@ int command_ls(int argc, char **argv);
 int command_cat(int argc, char **argv);
 int command_bench(int argc, char **argv);
 int command_index(int argc, char **argv);
+int command_pack(int argc, char **argv);
+int command_stats(int argc, char **argv);
 int command_plan(int argc, char **argv);
 int command_serve(int argc, char **argv);
 int command_verify(int argc, char **argv);

@@ -1,16 +1,9 @@
 #include "bindings/cli/direct.h"
 
-#include "bindings/cli/commands.h"
+#include "bindings/cli/progress.h"
 #include "runtime/inquiry.h"
 
-#include <inttypes.h>
 #include <signal.h>
-
-enum {
-    TICK_MS = 200,
-    LOG_EVERY_MS = 60000,
-    BAR_WIDTH = 30,
-};
 
 static void do_nothing(sf_timer *timer)
 {
@@ -44,7 +37,7 @@ static int inquire(sf_informant *self, sf_message_type type, const sf_open *ques
 
 int direct_open(direct *io, const sf_settings *settings, sf_failure *failure)
 {
-    *io = (direct){.informant = {inquire}, .tick.fire = do_nothing, .shown_ms = sf_now_ms()};
+    *io = (direct){.informant = {inquire}, .tick.fire = do_nothing};
     signal(SIGPIPE, SIG_IGN); /* a connection may break */
     sf_reactor_kind kind;
     int rc = sf_reactor_kind_from_environment(&kind, failure);
@@ -57,6 +50,7 @@ int direct_open(direct *io, const sf_settings *settings, sf_failure *failure)
 
 void direct_close(direct *io)
 {
+    progress_clear();
     sf_timer_stop(&io->tick);
     sf_pool_close(io->pool);
     sf_reactor_close(io->reactor);
@@ -66,21 +60,9 @@ void direct_close(direct *io)
 
 void direct_wait(direct *io, const char *activity, uint64_t done, uint64_t total, const char *unit)
 {
-    uint64_t now_ms = sf_now_ms();
-    bool terminal = isatty(STDERR_FILENO);
-    if (terminal && (!io->bar_is_open || now_ms - io->shown_ms >= TICK_MS)) {
-        char bar[BAR_WIDTH + 1] = {0};
-        memset(bar, '#', sf_min(done, total) * BAR_WIDTH / sf_max(total, 1));
-        fprintf(stderr, "\r%s [%-*s] %" PRIu64 " of %" PRIu64 " %s\033[K", activity, BAR_WIDTH, bar,
-                done, total, unit);
-        io->bar_is_open = true;
-        io->shown_ms = now_ms;
-    } else if (!terminal && now_ms - io->shown_ms >= LOG_EVERY_MS) {
-        complain(0, "%s: %" PRIu64 " of %" PRIu64 " %s", activity, done, total, unit);
-        io->shown_ms = now_ms;
-    }
+    progress_show(activity, done, total, unit);
     if (!sf_timer_running(&io->tick))
-        sf_timer_start(io->reactor, &io->tick, now_ms + TICK_MS);
+        sf_timer_start(io->reactor, &io->tick, sf_now_ms() + PROGRESS_MS);
     sf_reactor_turn(io->reactor);
 }
 
@@ -90,11 +72,4 @@ void direct_wait_for_survey(direct *io, const sf_dataset *dataset)
     uint32_t done = survey->has_sizes ? survey->shards : 0;
     direct_wait(io, "sizing", survey->probe ? sf_probe_progress(survey->probe) : done,
                 survey->shards, "shards");
-}
-
-void direct_end_progress(direct *io)
-{
-    if (io->bar_is_open)
-        fputs("\r\033[K", stderr);
-    io->bar_is_open = false;
 }

@@ -11,8 +11,6 @@ typedef struct {
     sf_reactor *reactor;
     sf_pool *pool;
     sf_timer tick; /* ends a turn now and then, so that progress can be shown */
-    uint64_t shown_ms;
-    bool bar_is_open;
 } direct;
 
 /** Close it in any case. */
@@ -22,12 +20,9 @@ void direct_close(direct *io);
 /** A waker's call, for those who look again after each turn anyway. */
 void direct_keep_turning(void *owner);
 
-/** Wait for one turn of the reactor. On a terminal this draws a bar on stderr; in a log it writes
- * a line now and then. */
+/** Show progress, and wait for one turn of the reactor. */
 void direct_wait(direct *io, const char *activity, uint64_t done, uint64_t total, const char *unit);
 /** The same while a dataset is surveyed. */
 void direct_wait_for_survey(direct *io, const sf_dataset *dataset);
-/** Clear the bar. */
-void direct_end_progress(direct *io);
 
 #endif

@@ -37,6 +37,55 @@ static const flag *find_flag(const flag *flags, const char *name, size_t bytes)
     return NULL;
 }
 
+enum {
+    LONGEST_NAME = 32
+};
+
+/* Insertions, deletions, changes and swaps of neighbours. */
+static size_t edits_between(const char *a, size_t a_bytes, const char *b, size_t b_bytes)
+{
+    size_t edits[LONGEST_NAME + 1][LONGEST_NAME + 1];
+    for (size_t i = 0; i <= a_bytes; i++) {
+        for (size_t j = 0; j <= b_bytes; j++) {
+            size_t least = i + j;
+            if (i && j)
+                least = sf_min(sf_min(edits[i - 1][j], edits[i][j - 1]) + 1,
+                               edits[i - 1][j - 1] + (a[i - 1] != b[j - 1]));
+            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+                least = sf_min(least, edits[i - 2][j - 2] + 1);
+            edits[i][j] = least;
+        }
+    }
+    return edits[a_bytes][b_bytes];
+}
+
+void nearest_consider(nearest *search, const char *name)
+{
+    size_t bytes = sf_min(strlen(name), LONGEST_NAME);
+    size_t distance =
+        edits_between(search->typed, sf_min(search->bytes, LONGEST_NAME), name, bytes);
+    bool is_abbreviation = search->bytes > 3 && strncmp(search->typed, name, search->bytes) == 0;
+    if ((distance <= sf_max(bytes / 3, 1) || is_abbreviation) &&
+        (!search->name || distance < search->distance)) {
+        search->name = name;
+        search->distance = distance;
+    }
+}
+
+static int refuse_flag(const command_line *line, const char *command, const char *word, int bytes)
+{
+    nearest guess = {.typed = word, .bytes = (size_t)bytes};
+    for (size_t i = 0; i < SF_COUNT(line->tables); i++) {
+        for (const flag *f = line->tables[i]; f && f->name; f++)
+            nearest_consider(&guess, f->name);
+    }
+    nearest_consider(&guess, "--help");
+    if (guess.name)
+        return complain(EXIT_USAGE, "unknown flag %.*s; did you mean %s?", bytes, word, guess.name);
+    return complain(EXIT_USAGE, "unknown flag %.*s; see 'shardfeed %s --help'", bytes, word,
+                    command);
+}
+
 static bool read_number(const flag *f, const char *text)
 {
     char *end;
@@ -122,8 +171,7 @@ static int take_flag(const command_line *line, char **argv, int *at)
     for (size_t i = 0; i < SF_COUNT(line->tables) && !f; i++)
         f = find_flag(line->tables[i], word, (size_t)bytes);
     if (!f)
-        return complain(EXIT_USAGE, "unknown flag %.*s; see 'shardfeed %s --help'", bytes, word,
-                        argv[0]);
+        return refuse_flag(line, argv[0], word, bytes);
     const char *text = word[bytes] ? word + bytes + 1 : NULL;
     if (!text && f->type != FLAG_SWITCH) {
         text = argv[++*at];
@@ -142,7 +190,7 @@ int flags_parse(const command_line *line, int argc, char **argv, sf_strings *ope
     bool flags_ended = false;
     for (int at = 1; at < argc && status == FLAGS_PARSED; at++) {
         const char *word = argv[at];
-        if (flags_ended || word[0] != '-') {
+        if (flags_ended || word[0] != '-' || !word[1]) {
             if (!operands)
                 status = complain(EXIT_USAGE, "%s takes no argument '%s'", argv[0], word);
             else if (!sf_strings_adopt(operands, strdup(word)))

@@ -39,4 +39,14 @@ enum {
  * `operands` may be NULL if there must be none. */
 int flags_parse(const command_line *line, int argc, char **argv, sf_strings *operands);
 
+/** The search for the name that a typo stands for. Zero it and set the first two. */
+typedef struct {
+    const char *typed;
+    size_t bytes;
+    const char *name; /* NULL while none is near */
+    size_t distance;
+} nearest;
+
+void nearest_consider(nearest *search, const char *name);
+
 #endif

@@ -1,5 +1,5 @@
 #include "bindings/cli/commands.h"
-#include "bindings/cli/json_text.h"
+#include "bindings/cli/json_line.h"
 #include "bindings/cli/reading.h"
 #include "io/text.h"
 
@@ -28,14 +28,15 @@ static int print_json(const sf_batch *batch, size_t sample)
     bool whole = true;
     for (size_t i = 0; i < sf_batch_field_count(batch, sample); i++) {
         sf_field field = sf_batch_field(batch, sample, i);
-        json_t *name = json_text(field.name);
+        json_t *name = sf_json_text(field.name);
         whole &= json_object_set_new(fields, json_string_value(name),
                                      json_integer((json_int_t)field.bytes)) == 0;
         json_decref(name);
     }
-    json_t *line = json_pack("{s:o, s:I, s:b, s:o}", "key", json_text(sf_batch_key(batch, sample)),
-                             "position", (json_int_t)sf_batch_position(batch, sample), "pad",
-                             sf_batch_is_pad(batch, sample), "fields", fields);
+    json_t *line =
+        json_pack("{s:o, s:I, s:b, s:o}", "key", sf_json_text(sf_batch_key(batch, sample)),
+                  "position", (json_int_t)sf_batch_position(batch, sample), "pad",
+                  sf_batch_is_pad(batch, sample), "fields", fields);
     if (!line || !whole) {
         json_decref(line);
         return complain(EXIT_FAILURE, "out of memory");

@@ -1,5 +1,7 @@
 #include "bindings/c/shardfeed.h"
 #include "bindings/cli/commands.h"
+#include "bindings/cli/flags.h"
+#include "bindings/cli/progress.h"
 #include "io/base.h"
 
 #include <signal.h>
@@ -19,12 +21,15 @@ static const struct {
     {"index", command_index, "note where the samples lie, for len(), subsets and many machines"},
     {"verify", command_verify, "read the shards, and list those that are damaged or missing"},
     {"plan", command_plan, "show what a job would fetch, without reading the data"},
+    {"pack", command_pack, "make shards and their index from a folder, or from unsorted tars"},
+    {"stats", command_stats, "show what this machine's loaders are doing, and what holds them up"},
     {"serve", command_serve, "run this machine's server, which loaders otherwise start"},
 };
 
 int complain(int status, const char *format, ...)
 {
     va_list arguments;
+    progress_clear();
     va_start(arguments, format);
     fputs("shardfeed: ", stderr);
     vfprintf(stderr, format, arguments);
@@ -52,7 +57,9 @@ static int print_usage(FILE *out, int status)
     fputs("usage: shardfeed COMMAND [FLAGS] ...\n\n", out);
     for (size_t i = 0; i < SF_COUNT(commands); i++)
         fprintf(out, "  %-7s%s\n", commands[i].name, commands[i].summary);
-    fputs("\nSee 'shardfeed COMMAND --help'.\n", out);
+    fputs("\nSee 'shardfeed COMMAND --help'.\n\nexample: shardfeed ls 'train-{0000..0099}.tar' | "
+          "head\n",
+          out);
     return status;
 }
 
@@ -70,6 +77,12 @@ int main(int argc, char **argv)
         if (strcmp(argv[1], commands[i].name) == 0)
             return commands[i].run(argc - 1, argv + 1);
     }
+    nearest guess = {.typed = argv[1], .bytes = strlen(argv[1])};
+    for (size_t i = 0; i < SF_COUNT(commands); i++)
+        nearest_consider(&guess, commands[i].name);
+    if (guess.name)
+        return complain(EXIT_USAGE, "there is no command '%s'; did you mean %s?", argv[1],
+                        guess.name);
     complain(EXIT_USAGE, "there is no command '%s'", argv[1]);
     return print_usage(stderr, EXIT_USAGE);
 }

@@ -2,6 +2,7 @@
  * server's own rules which lanes each machine would read. */
 #include "bindings/cli/commands.h"
 #include "bindings/cli/direct.h"
+#include "bindings/cli/progress.h"
 #include "bindings/cli/request.h"
 #include "runtime/notices.h"
 
@@ -184,7 +185,7 @@ static int show(direct *io, const job_shape *shape, sf_failure *failure)
         return rc;
     while (!stream->ready && !stream->failure.cause)
         direct_wait_for_survey(io, stream->datasets);
-    direct_end_progress(io);
+    progress_clear();
     forecast plan = {.warnings = json_array()};
     *failure = stream->failure;
     rc = stream->failure.cause;
@@ -215,7 +216,7 @@ int command_plan(int argc, char **argv)
                                "plan 'http://host/train-{0000..1023}.tar' --nodes 16 "
                                "--ranks-per-node 8 --index train.index",
                                {flags}};
-    request r = {.settings.batch_size = 64};
+    cli_request r = {.settings.batch_size = 64};
     int status = request_parse(&r, line, REQUEST_ACCESS | REQUEST_ORDER, argc, argv);
     if (status == FLAGS_PARSED) {
         r.settings.world_size =

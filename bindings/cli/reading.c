@@ -2,6 +2,7 @@
 
 #include "bindings/c/internal.h"
 #include "bindings/cli/commands.h"
+#include "bindings/cli/progress.h"
 #include "bindings/cli/request.h"
 #include "bindings/cli/state_file.h"
 
@@ -9,9 +10,10 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 typedef struct {
-    request request;
+    cli_request request;
     uint64_t epoch, epochs, limit;
     state_file state;
     const char *save_path;
@@ -56,8 +58,15 @@ static bool warn(const char *warning)
 
 static int read_batches(const reading *job, const task *r, sf_feed *feed)
 {
+    /* The bar would mix with output on the terminal, also where that goes through head. */
+    struct stat out;
+    bool shows_progress = job->is_silent || (fstat(STDOUT_FILENO, &out) == 0 &&
+                                             !isatty(STDOUT_FILENO) && !S_ISFIFO(out.st_mode));
     int status = 0;
     for (uint64_t left = r->limit; status == 0 && left > 0;) {
+        if (shows_progress)
+            progress_show("reading", r->limit - left, r->limit == UINT64_MAX ? 0 : r->limit,
+                          "samples");
         if (sf_feed_epoch(feed) >= r->request.settings.end_epoch)
             break;
         sf_batch *batch;
@@ -97,6 +106,7 @@ static int read_all(const reading *job, const task *r)
         status = state_file_load(&r->state, feed);
     if (status == 0)
         status = read_batches(job, r, feed);
+    progress_clear();
     sf_stats stats = {.struct_size = sizeof stats};
     if (status == 0 && settings.on_error && sf_feed_stats(feed, &stats, NULL) == 0 && stats.skipped)
         complain(0, "skipped %" PRIu64 " samples", stats.skipped);

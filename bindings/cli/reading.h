@@ -9,6 +9,7 @@
 typedef struct {
     command_line line; /* with the command's own flags */
     uint32_t batch_size;
+    bool is_silent; /* until it finishes */
     int (*each)(void *state, const sf_batch *batch, size_t sample);
     int (*finish)(void *state, sf_feed *feed); /* may be NULL */
     void *state;

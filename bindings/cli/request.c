@@ -4,7 +4,7 @@
 
 #define UNSET UINT32_MAX
 
-static int complete(request *r, const command_line *line)
+static int complete(cli_request *r, const command_line *line)
 {
     sf_settings *s = &r->settings;
     if (r->urls.count == 0)
@@ -22,7 +22,7 @@ static int complete(request *r, const command_line *line)
     return FLAGS_PARSED;
 }
 
-int request_parse(request *r, command_line line, unsigned groups, int argc, char **argv)
+int request_parse(cli_request *r, command_line line, unsigned groups, int argc, char **argv)
 {
     sf_settings *s = &r->settings;
     const struct {
@@ -86,7 +86,7 @@ int request_parse(request *r, command_line line, unsigned groups, int argc, char
     return status == FLAGS_PARSED ? complete(r, &line) : status;
 }
 
-void request_free(request *r)
+void request_free(cli_request *r)
 {
     sf_strings_free(&r->required);
     sf_strings_free(&r->headers);

@@ -8,7 +8,7 @@
 typedef struct {
     sf_settings settings;
     sf_strings urls, headers, required;
-} request;
+} cli_request;
 
 typedef enum {
     REQUEST_ACCESS = 1, /* how the shards are reached */
@@ -18,7 +18,7 @@ typedef enum {
 
 /** Parse `line` with those groups of flags added. Settings that are already set are defaults.
  * Returns as flags_parse() does. Free the request in any case. */
-int request_parse(request *r, command_line line, unsigned groups, int argc, char **argv);
-void request_free(request *r);
+int request_parse(cli_request *r, command_line line, unsigned groups, int argc, char **argv);
+void request_free(cli_request *r);
 
 #endif

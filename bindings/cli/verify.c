@@ -1,7 +1,8 @@
 /* shardfeed verify. It scans as for an index, but goes on past a shard that fails. */
 #include "bindings/cli/commands.h"
 #include "bindings/cli/direct.h"
-#include "bindings/cli/json_text.h"
+#include "bindings/cli/json_line.h"
+#include "bindings/cli/progress.h"
 #include "bindings/cli/request.h"
 
 #include <inttypes.h>
@@ -22,11 +23,12 @@ typedef struct {
 
 static void print_failure(verifying *job, uint32_t shard, const sf_failure *failure)
 {
-    direct_end_progress(&job->io);
+    progress_clear();
     sf_url_label name = sf_url_redact(job->dataset.sources[shard].location);
-    if (!job->json || !json_print_line(json_pack("{s:o, s:b, s:o}", "shard", json_text(name.text),
-                                                 "damaged", failure->trait == SF_TRAIT_DAMAGE,
-                                                 "message", json_text(failure->text))))
+    if (!job->json ||
+        !json_print_line(json_pack("{s:o, s:b, s:o}", "shard", sf_json_text(name.text), "damaged",
+                                   failure->trait == SF_TRAIT_DAMAGE, "message",
+                                   sf_json_text(failure->text))))
         puts(failure->text);
     fflush(stdout);
 }
@@ -87,7 +89,6 @@ static int run(verifying *job, sf_failure *failure)
     while ((rc = sf_indexer_status(indexer, failure)) == SF_PENDING)
         direct_wait(&job->io, "verifying", job->done, shards, "shards");
     sf_indexer_close(indexer);
-    direct_end_progress(&job->io);
     for (uint32_t shard = 0; shard < shards; shard++)
         free(job->verdicts[shard].failure);
     return rc;
@@ -117,7 +118,7 @@ int command_verify(int argc, char **argv)
         "one. The status is 1 if any has.",
         "verify 'http://host/train-{0000..1023}.tar'",
         {flags}};
-    request r = {.settings.batch_size = 1};
+    cli_request r = {.settings.batch_size = 1};
     int status = request_parse(&r, line, REQUEST_ACCESS, argc, argv);
     if (status == FLAGS_PARSED) {
         sf_failure failure;

@@ -348,11 +348,37 @@ static PyObject *feed_stats(PyObject *object, PyObject *unused)
     if (sf_feed_stats(((feed_object *)object)->feed, &stats, &err) < 0)
         return sf_py_raise(err.message);
 #define COUNTER(name) #name, (unsigned long long)stats.name
-    return Py_BuildValue("{sKsssKsKsKsKsKsKsKsK}", COUNTER(server_pid), "io", stats.io,
-                         COUNTER(requests), COUNTER(retries), COUNTER(throttled),
-                         COUNTER(bytes_fetched), COUNTER(bytes_direct), COUNTER(bytes_from_cache),
-                         COUNTER(memory_bytes), COUNTER(memory_limit_bytes));
+#define PLAIN(name) #name, stats.name
+    return Py_BuildValue("{sKsssKsKsKsKsKsKsdsKsKsKsKsKsdsdsdsdsdssss}", COUNTER(server_pid),
+                         PLAIN(io), COUNTER(requests), COUNTER(retries), COUNTER(throttled),
+                         COUNTER(requests_in_flight), COUNTER(request_limit),
+                         COUNTER(bytes_fetched), PLAIN(bytes_per_second), COUNTER(bytes_direct),
+                         COUNTER(bytes_from_cache), COUNTER(memory_bytes),
+                         COUNTER(memory_limit_bytes), COUNTER(samples), PLAIN(samples_per_second),
+                         PLAIN(network_seconds), PLAIN(worker_seconds), PLAIN(trainer_seconds),
+                         PLAIN(waiting_share), PLAIN(bottleneck), PLAIN(verdict));
+#undef PLAIN
 #undef COUNTER
+}
+
+static PyObject *feed_note_doing(PyObject *object, PyObject *args)
+{
+    unsigned doing;
+    if (!PyArg_ParseTuple(args, "I", &doing))
+        return NULL;
+    sf_client_note_doing(((feed_object *)object)->client, (sf_doing)(doing % SF_DOINGS));
+    Py_RETURN_NONE;
+}
+
+static PyObject *feed_note_batch(PyObject *object, PyObject *args)
+{
+    unsigned long long samples;
+    unsigned long long epoch;
+    unsigned long long position;
+    if (!PyArg_ParseTuple(args, "KKK", &samples, &epoch, &position))
+        return NULL;
+    sf_client_note_batch(((feed_object *)object)->client, samples, epoch, position);
+    Py_RETURN_NONE;
 }
 
 static PyMethodDef feed_methods[] = {
@@ -364,6 +390,8 @@ static PyMethodDef feed_methods[] = {
     {"has_batch", feed_has_batch, METH_NOARGS, NULL},
     {"is_surveyed", feed_is_surveyed, METH_NOARGS, NULL},
     {"moved", feed_moved, METH_VARARGS, NULL},
+    {"note_batch", feed_note_batch, METH_VARARGS, NULL},
+    {"note_doing", feed_note_doing, METH_VARARGS, NULL},
     {"place", feed_place, METH_NOARGS, NULL},
     {"read_state", feed_read_state, METH_VARARGS, NULL},
     {"release", feed_release, METH_VARARGS, NULL},

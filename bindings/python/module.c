@@ -1,6 +1,7 @@
 /* shardfeed._native: the module, and its functions. */
 #include "bindings/python/native.h"
 #include "io/fields.h"
+#include "io/naming.h"
 #include "sampler/seeding.h"
 
 #include <malloc.h>
@@ -79,6 +80,17 @@ static PyObject *check_field(PyObject *module, PyObject *args)
                                                       : Py_NewRef(Py_None);
 }
 
+static PyObject *is_field_of(PyObject *module, PyObject *args)
+{
+    (void)module;
+    const char *key;
+    sf_member member = {.type = SF_MEMBER_FILE};
+    if (!PyArg_ParseTuple(args, "yy", &key, &member.name))
+        return NULL;
+    member.name_bytes = strlen(member.name);
+    return PyBool_FromLong(*key && sf_member_key_bytes(&member) == strlen(key));
+}
+
 static PyObject *check_settings(PyObject *module, PyObject *args, PyObject *keywords)
 {
     (void)module;
@@ -150,6 +162,7 @@ static PyMethodDef module_methods[] = {
      NULL},
     {"detect_rank", detect_rank, METH_NOARGS, NULL},
     {"exit_with", exit_with, METH_VARARGS, NULL},
+    {"is_field_of", is_field_of, METH_VARARGS, NULL},
     {"keep_freed_memory", keep_freed_memory, METH_NOARGS, NULL},
     {"parse_size", parse_size, METH_VARARGS, NULL},
     {0},

@@ -12,9 +12,9 @@ enum {
 
 /* Each use has its own number, so turning one off leaves the others as they are. */
 enum {
-    DRAW_FLIP,
-    DRAW_PLACE,                              /* one for each axis */
-    DRAW_SHAPE = DRAW_PLACE + SF_IMAGE_AXES, /* two for each attempt */
+    DRAW_FLIP = 0,
+    DRAW_PLACE = 1, /* one for each axis */
+    DRAW_SHAPE = 3, /* two for each attempt */
 };
 
 uint64_t sf_crop_seed(uint64_t seed, uint64_t epoch, uint64_t position)

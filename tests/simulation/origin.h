@@ -23,7 +23,7 @@ typedef struct {
     uint64_t requests, refused;
 } origin_counts;
 
-void origin_begin(const origin_settings *settings);
+void origin_begin(const origin_settings *given);
 origin_counts origin_so_far(void);
 /** A new server cannot know what the old one was told. */
 void origin_forget_pauses(void);

@@ -7,6 +7,7 @@ from shardfeed._loader import Loader
 from shardfeed._mix import Mix
 from shardfeed._native import VERSION as _VERSION
 from shardfeed._native import Error
+from shardfeed._write import write
 
-__all__ = ["Curriculum", "Dataset", "Error", "Image", "Loader", "Mix"]
+__all__ = ["Curriculum", "Dataset", "Error", "Image", "Loader", "Mix", "write"]
 __version__ = _VERSION

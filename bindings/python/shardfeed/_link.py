@@ -13,6 +13,9 @@ log = logging.getLogger("shardfeed")
 # A signal that another thread receives does not end a wait, so Ctrl-C may take this long.
 WAIT_MS = 200
 
+# What a trainer is doing, as sf_doing counts.
+TRAINING, WAITING_FOR_NETWORK, WAITING_FOR_WORK = range(3)
+
 _Result = TypeVar("_Result")
 _links: "weakref.WeakSet[Link]" = weakref.WeakSet()
 
@@ -27,7 +30,7 @@ class Step(NamedTuple):
     """What follows a place. At the end of an epoch there may be a step without a batch."""
 
     batch: Any
-    has_batch: bool
+    samples: int
     place: Place
     skipped: int
 
@@ -65,7 +68,7 @@ class Link:
 
     def copy_batch(self, place: Place) -> Step:
         batch, after, skipped = self.wait(self.feed.copy, place)
-        return Step(batch, batch is not None, Place(*after), skipped)
+        return Step(batch, len(batch["__key__"]) if batch else 0, Place(*after), skipped)
 
     def use_arena(self, fd: int) -> None:
         """Each server has its own. Only the link refers to it, so no traceback can keep it."""

@@ -292,8 +292,8 @@ class Loader:
         self._skipped += step.skipped
         self._resuming = False
         self._place_before, self._place = self._place, step.place
-        self._latest_is_untrained = batches.is_read_ahead and step.has_batch
-        if not step.has_batch:
+        self._latest_is_untrained = batches.is_read_ahead and step.samples > 0
+        if not step.samples:
             raise StopIteration
         return step.batch
 
@@ -308,9 +308,10 @@ class Loader:
         return True
 
     def stats(self) -> dict[str, Any]:
-        """The server's pid and reactor, counters of all loaders that share these reads, and this
-        loader's skipped samples and workers."""
-        return {**self._session.stats(), "skipped": self._skipped}
+        """Rates, traffic, memory, this rank's place and waiting times, and as "bottleneck" and
+        "verdict" whether the network, the workers or the trainer limits the job."""
+        own = {"rank": self.rank, "epoch": self.epoch, "position": self._place.position}
+        return {**self._session.stats(), **own, "skipped": self._skipped}
 
     def close(self) -> None:
         self._session.close()

@@ -1,4 +1,4 @@
-"""Decoding images with Pillow, under WebDataset's names for the results."""
+"""Images through Pillow: decoding, under WebDataset's names for the results, and encoding."""
 
 import io
 from typing import Any
@@ -60,3 +60,16 @@ class ImageDecoder:
         if self._floats:
             array /= 255
         return self._torch.from_numpy(array) if self._torch else array
+
+
+def encode(extension: str, image: Any) -> bytes:
+    """A PIL image, or an array of uint8 whose last axis has the channels."""
+    pil = needed("PIL.Image", f"writing .{extension}", "pillow")
+    if not isinstance(image, pil.Image):
+        if not hasattr(image, "__array__"):
+            raise TypeError(f"it takes an image, an array or bytes, not {type(image).__name__}")
+        image = pil.fromarray(image.__array__())
+    name = next(name for name, names in _FORMATS.items() if extension in names.split())
+    stream = io.BytesIO()
+    image.save(stream, name, quality=95)
+    return stream.getvalue()

@@ -9,7 +9,7 @@ from typing import Any
 
 from shardfeed._drops import ADVICE, DropLog
 from shardfeed._image_threads import BATCHES_AHEAD, ImageThreads
-from shardfeed._link import WAIT_MS, Link, Place, Step
+from shardfeed._link import WAIT_MS, WAITING_FOR_NETWORK, WAITING_FOR_WORK, Link, Place, Step
 from shardfeed._native import MOST_BORROWED, Error
 from shardfeed._pinning import Pinner
 from shardfeed._recipe import Recipe
@@ -131,7 +131,7 @@ class Pipeline:
         batch = entry.pinning.result() if entry.pinning else outcome.batch
         self._done.popleft()
         self._due = entry.after
-        return Step(batch, task.count > 0, entry.after, skipped)
+        return Step(batch, task.count, entry.after, skipped)
 
     def _find_donor(self) -> Donor:
         head = self._done[0].job
@@ -168,6 +168,8 @@ class Pipeline:
         self._runner.poll(0)
         while entry.job.outcome is None:
             self._top_up()
+            is_starved = 2 * len(self._running) < self._ahead  # so workers are idle
+            self._link.feed.note_doing(WAITING_FOR_NETWORK if is_starved else WAITING_FOR_WORK)
             self._runner.poll(WAIT_MS if len(self._running) >= self._ahead else _TOP_UP_MS)
             self._link.attend()
         for later in self._running if self._pinner else ():

@@ -3,7 +3,7 @@
 import threading
 from typing import Any
 
-from shardfeed._link import Link, Place, Step
+from shardfeed._link import TRAINING, WAITING_FOR_WORK, Link, Place, Step
 from shardfeed._native import Error, Feed
 from shardfeed._pipeline import Pipeline
 
@@ -28,7 +28,14 @@ class Session:
 
     def next(self, place: Place) -> Step:
         with self as link:
-            return self._pipeline.next(place) if self._pipeline else link.copy_batch(place)
+            link.feed.note_doing(WAITING_FOR_WORK)
+            try:
+                step = self._pipeline.next(place) if self._pipeline else link.copy_batch(place)
+            except BaseException:
+                link.feed.note_doing(TRAINING)
+                raise
+            link.feed.note_batch(step.samples, step.place.epoch, step.place.position)
+            return step
 
     def return_batches(self) -> None:
         if self._pipeline:

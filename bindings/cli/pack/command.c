@@ -1,0 +1,119 @@
+#include "bindings/cli/commands.h"
+#include "bindings/cli/flags.h"
+#include "bindings/cli/json_line.h"
+#include "bindings/cli/pack/sources.h"
+
+#include <inttypes.h>
+#include <signal.h>
+
+#define NO_SEED UINT64_MAX
+
+typedef struct {
+    sf_strings inputs;
+    const char *pattern;
+    uint64_t seed, left_out;
+    bool adds_classes, overwrites, json;
+    pack_output output;
+    pack_writer writer;
+} packing;
+
+static bool reads_stdin(const packing *job)
+{
+    return strcmp(job->inputs.items[0], "-") == 0;
+}
+
+static int write_shards(packing *job, sf_failure *failure)
+{
+    /* Without SA_RESTART, so that a wait for input ends too. */
+    const struct sigaction action = {.sa_handler = pack_interrupt};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+    signal(SIGXFSZ, SIG_IGN);
+    const pack_order order = {job->seed == NO_SEED ? NULL : &job->seed, job->adds_classes};
+    int rc = reads_stdin(job)
+                 ? pack_streamed(&job->writer, STDIN_FILENO, &job->left_out, failure)
+                 : pack_gathered(&job->writer, &job->inputs, order, &job->left_out, failure);
+    sf_failure later;
+    int ending = pack_writer_finish(&job->writer, rc < 0 ? &later : failure);
+    if (pack_check_interrupt(failure) < 0)
+        return SF_CAUSE_SYSTEM;
+    if (rc == 0 && job->writer.samples == 0)
+        return sf_fail(failure, SF_CAUSE_DATA,
+                       "there is no sample; its files need names such as 001.jpg");
+    return rc < 0 ? rc : ending;
+}
+
+static int report(const packing *job)
+{
+    const pack_writer *writer = &job->writer;
+    pack_path index = pack_output_index(&job->output, PACK_FINAL);
+    char *urls = pack_output_urls(&job->output, PACK_FINAL, writer->shards);
+    if (!urls)
+        return complain(EXIT_FAILURE, "out of memory");
+    if (job->left_out)
+        complain(0,
+                 "warning: %" PRIu64
+                 " files belong to no sample, such as READMEs and names without an extension",
+                 job->left_out);
+    complain(0, "%" PRIu64 " samples in %" PRIu32 " shards, with the index %s", writer->samples,
+             writer->shards, index.text);
+    if (!job->json || !json_print_line(json_pack(
+                          "{so so sI sI sI}", "urls", sf_json_text(urls), "index",
+                          sf_json_text(index.text), "shards", (json_int_t)writer->shards, "samples",
+                          (json_int_t)writer->samples, "left_out", (json_int_t)job->left_out)))
+        puts(urls);
+    free(urls);
+    return 0;
+}
+
+static int run(packing *job)
+{
+    if (job->inputs.count == 0 || !job->pattern)
+        return complain(EXIT_USAGE, "name what to pack, and the shards with -o 'train-%%06d.tar'");
+    if (reads_stdin(job) && (job->inputs.count > 1 || job->seed != NO_SEED || job->adds_classes))
+        return complain(EXIT_USAGE,
+                        "- is packed as it comes: alone, and without --seed or --classes");
+    sf_failure failure;
+    if (pack_output_open(&job->output, job->pattern, job->overwrites, &failure) < 0)
+        return complain_of_failure(&failure);
+    int rc = write_shards(job, &failure);
+    if (rc == 0)
+        rc = pack_output_publish(&job->output, job->writer.shards, job->writer.samples, &failure);
+    pack_output_close(&job->output);
+    failure.trait = SF_TRAIT_NONE; /* the remedies for damage are a loader's */
+    return rc < 0 ? complain_of_failure(&failure) : report(job);
+}
+
+int command_pack(int argc, char **argv)
+{
+    packing job = {.seed = NO_SEED, .writer = {.output = &job.output, .most_samples = UINT64_MAX}};
+    const flag flags[] = {
+        {"-o", FLAG_TEXT, &job.pattern, "PATTERN", "such as train-%06d.tar; .tar.zst compresses",
+         false},
+        {"--output", FLAG_TEXT, &job.pattern, "PATTERN", "the same", false},
+        {"--shard-size", FLAG_SIZE, &job.writer.most_bytes, "SIZE",
+         "a shard ends past this, before compression (256MiB)", true},
+        {"--shard-samples", FLAG_U64, &job.writer.most_samples, "N", "or after so many samples",
+         true},
+        {"--seed", FLAG_U64, &job.seed, "N", "store the samples shuffled, not sorted by key",
+         false},
+        {"--classes", FLAG_SWITCH, &job.adds_classes, NULL,
+         "add a field cls: the number of the sample's top folder", false},
+        {"--overwrite", FLAG_SWITCH, &job.overwrites, NULL,
+         "replace all earlier shards of that pattern", false},
+        {"--json", FLAG_SWITCH, &job.json, NULL, "print one JSON object", false},
+        {0},
+    };
+    const command_line line = {
+        "pack [FLAGS] FOLDERS|TARS|-... -o PATTERN",
+        "Gather files into samples by their names, and write shards and their index. - is a tar on "
+        "stdin whose samples are whole. Prints the pattern for a loader.",
+        "pack photos --classes -o 'shards/train-%06d.tar'",
+        {flags}};
+    int status = flags_parse(&line, argc, argv, &job.inputs);
+    job.writer.most_bytes = job.writer.most_bytes ? job.writer.most_bytes : 256 * SF_MIB;
+    if (status == FLAGS_PARSED)
+        status = run(&job);
+    sf_strings_free(&job.inputs);
+    return status;
+}

@@ -1,0 +1,196 @@
+#include "bindings/cli/pack/inputs.h"
+
+#include "bindings/cli/pack/writer.h"
+#include "bindings/cli/progress.h"
+#include "io/codec.h"
+#include "io/disk.h"
+#include "io/naming.h"
+#include "io/tar_stream.h"
+#include "io/vector.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+
+/* A folder that is being listed, and those that it lies in. */
+typedef struct trail {
+    struct stat info;
+    const struct trail *outer;
+} trail;
+
+static int add_file(pack_inputs *inputs, const sf_member *member, pack_file file,
+                    sf_failure *failure)
+{
+    file.key_bytes = (uint32_t)sf_member_key_bytes(member);
+    if (file.key_bytes == 0) {
+        inputs->left_out++;
+        return 0;
+    }
+    size_t dots = 0;
+    while (file.key_bytes > dots + 2 && memcmp(member->name + dots, "./", 2) == 0)
+        dots += 2; /* so that a tar of "." gives what its folder would */
+    file.key_bytes -= (uint32_t)dots;
+    file.bytes = member->data_bytes;
+    if (!sf_vector_reserve(&inputs->files, &inputs->capacity, inputs->count + 1, sizeof file) ||
+        !(file.name = strndup(member->name + dots, member->name_bytes - dots)))
+        return sf_fail_memory(failure);
+    inputs->files[inputs->count++] = file;
+    progress_show("listing", inputs->count, 0, "files");
+    return pack_check_interrupt(failure);
+}
+
+static bool is_same(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+static int add_folder(pack_inputs *inputs, uint32_t input, const char *path, const trail *here,
+                      sf_failure *failure);
+
+static int add_entry(pack_inputs *inputs, uint32_t input, const char *path, const trail *outer,
+                     sf_failure *failure)
+{
+    trail here = {.outer = outer};
+    const char *name = path + strlen(inputs->paths[input]) + 1;
+    if (stat(path, &here.info) < 0)
+        return sf_fail_errno(failure, errno, "%s", path);
+    if (S_ISDIR(here.info.st_mode))
+        return add_folder(inputs, input, path, &here, failure);
+    sf_member member = {S_ISREG(here.info.st_mode) ? SF_MEMBER_FILE : SF_MEMBER_OTHER, name,
+                        strlen(name), .data_bytes = (uint64_t)here.info.st_size};
+    return add_file(inputs, &member, (pack_file){.input = input, .place = PACK_IN_FOLDER}, failure);
+}
+
+static int add_folder(pack_inputs *inputs, uint32_t input, const char *path, const trail *here,
+                      sf_failure *failure)
+{
+    for (const trail *outer = here->outer; outer; outer = outer->outer) {
+        if (is_same(&outer->info, &here->info))
+            return sf_fail(failure, SF_CAUSE_DATA, "%s is a link to a folder that it lies in",
+                           path);
+    }
+    DIR *listing = opendir(path);
+    if (!listing)
+        return sf_fail_errno(failure, errno, "cannot list %s", path);
+    bool is_output = is_same(&here->info, &inputs->output->folder_info);
+    int rc = 0;
+    for (struct dirent *entry; rc == 0 && (entry = readdir(listing));) {
+        const char *name = entry->d_name;
+        if (*name == '.' || (is_output && pack_output_owns(inputs->output, name))) /* .git too */
+            continue;
+        char *inner = sf_printed("%s/%s", path, name);
+        rc = inner ? add_entry(inputs, input, inner, here, failure) : sf_fail_memory(failure);
+        free(inner);
+    }
+    closedir(listing);
+    return rc;
+}
+
+static int add_members(pack_inputs *inputs, int fd, pack_file common, sf_failure *failure)
+{
+    sf_tar_stream stream = {.fd = fd};
+    sf_member member;
+    int rc;
+    while ((rc = sf_tar_stream_next(&stream, &member, &inputs->left_out, failure)) ==
+           SF_TAR_MEMBER) {
+        pack_file file = common;
+        file.offset += member.header + SF_TAR_BLOCK;
+        if ((rc = add_file(inputs, &member, file, failure)) < 0)
+            break;
+    }
+    sf_tar_stream_clear(&stream);
+    return rc < 0 ? rc : 0;
+}
+
+static int unpack(sf_codec *codec, int from_fd, int to_fd, uint64_t at, sf_failure *failure)
+{
+    static uint8_t in[SF_MIB];
+    static uint8_t out[SF_MIB];
+    sf_codec_io io = {0};
+    int rc = 0;
+    while (rc == 0 && (rc = pack_check_interrupt(failure)) == 0) {
+        if (io.in_bytes == 0) {
+            ssize_t got = read(from_fd, in, sizeof in);
+            if (got < 0)
+                return sf_fail_errno(failure, errno, "cannot be read");
+            io = (sf_codec_io){.in = in, .in_bytes = (size_t)got, .is_last = got == 0};
+        }
+        io.out = out;
+        io.out_bytes = sizeof out;
+        rc = codec->run(codec, &io, failure);
+        if (!sf_disk_write_at(to_fd, out, sizeof out - io.out_bytes, at))
+            return sf_fail_errno(failure, errno, "cannot be unpacked beside the output");
+        at += sizeof out - io.out_bytes;
+        progress_show("unpacking", at / SF_MIB, 0, "MiB");
+    }
+    return rc < 0 ? rc : 0;
+}
+
+static int add_tar(pack_inputs *inputs, uint32_t input, int fd, sf_failure *failure)
+{
+    uint8_t head[SF_FORMAT_HEAD_BYTES];
+    ssize_t bytes = pread(fd, head, sizeof head, 0);
+    if (bytes < 0)
+        return sf_fail_errno(failure, errno, "cannot be read");
+    sf_format format = sf_format_of(head, (size_t)bytes);
+    int rc = sf_format_check(format, false, failure);
+    if (rc < 0 || !sf_format_is_compressed(format))
+        return rc < 0 ? rc
+                      : add_members(inputs, fd, (pack_file){.input = input, .place = PACK_IN_TAR},
+                                    failure);
+    if (inputs->spool_fd <= 0 &&
+        (inputs->spool_fd = sf_disk_open_nameless(pack_output_stage(inputs->output).text)) < 0)
+        return sf_fail_errno(failure, errno, "cannot be unpacked beside the output");
+    uint64_t start = (uint64_t)lseek(inputs->spool_fd, 0, SEEK_END);
+    sf_codec *codec = sf_codec_open(format);
+    if (!codec)
+        return sf_fail_memory(failure);
+    rc = unpack(codec, fd, inputs->spool_fd, start, failure);
+    codec->close(codec);
+    const pack_file common = {.offset = start, .input = input, .place = PACK_IN_SPOOL};
+    return rc < 0 ? rc : add_members(inputs, inputs->spool_fd, common, failure);
+}
+
+int pack_inputs_add(pack_inputs *inputs, uint32_t input, sf_failure *failure)
+{
+    const char *path = inputs->paths[input];
+    trail top = {0};
+    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    int rc = fd < 0 || fstat(fd, &top.info) < 0 ? sf_fail_errno(failure, errno, "%s", path) : 0;
+    if (rc == 0 && S_ISDIR(top.info.st_mode))
+        rc = add_folder(inputs, input, path, &top, failure);
+    else if (rc == 0 && (rc = add_tar(inputs, input, fd, failure)) < 0)
+        sf_failure_prefix(failure, "%s", path);
+    sf_fd_close(&fd);
+    return rc;
+}
+
+int pack_inputs_open(const pack_inputs *inputs, const pack_file *file, sf_failure *failure)
+{
+    bool is_own = file->place == PACK_IN_FOLDER;
+    char *path = sf_printed("%s%s%s", inputs->paths[file->input], is_own ? "/" : "",
+                            is_own ? file->name : "");
+    if (!path)
+        return sf_fail_memory(failure);
+    int fd =
+        file->place == PACK_IN_SPOOL ? dup(inputs->spool_fd) : open(path, O_RDONLY | O_CLOEXEC);
+    struct stat info;
+    int rc = fd;
+    if (fd < 0 || fstat(fd, &info) < 0 || lseek(fd, (off_t)file->offset, SEEK_SET) < 0)
+        rc = sf_fail_errno(failure, errno, "%s", path);
+    else if (is_own && (uint64_t)info.st_size != file->bytes)
+        rc = sf_fail(failure, SF_CAUSE_SOURCE, "%s has changed since it was listed", path);
+    if (rc < 0)
+        sf_fd_close(&fd);
+    free(path);
+    return rc;
+}
+
+void pack_inputs_clear(pack_inputs *inputs)
+{
+    for (size_t i = 0; i < inputs->count; i++)
+        free(inputs->files[i].name);
+    free(inputs->files);
+    if (inputs->spool_fd > 0)
+        close(inputs->spool_fd);
+}

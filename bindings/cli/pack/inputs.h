@@ -1,0 +1,37 @@
+/* Finds the files to pack, in folders and tars. */
+#ifndef SF_BINDINGS_CLI_PACK_INPUTS_H
+#define SF_BINDINGS_CLI_PACK_INPUTS_H
+
+#include "bindings/cli/pack/output.h"
+
+typedef struct {
+    char *name;
+    uint64_t bytes;
+    uint64_t offset; /* in its tar, or in the spool */
+    uint32_t input;
+    uint32_t key_bytes;
+    enum {
+        PACK_IN_FOLDER,
+        PACK_IN_TAR,
+        PACK_IN_SPOOL,
+    } place;
+} pack_file;
+
+/** Zero it and set the first group. */
+typedef struct {
+    char *const *paths;
+    const pack_output *output;
+
+    pack_file *files;
+    size_t count, capacity;
+    uint64_t left_out; /* files that belong to no sample */
+    int spool_fd;      /* compressed tars, unpacked; or 0 */
+} pack_inputs;
+
+int pack_inputs_add(pack_inputs *inputs, uint32_t input, sf_failure *failure);
+void pack_inputs_clear(pack_inputs *inputs);
+
+/** Open a file's data, and return the descriptor, which is at its start; or a negative cause. */
+int pack_inputs_open(const pack_inputs *inputs, const pack_file *file, sf_failure *failure);
+
+#endif

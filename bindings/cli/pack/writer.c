@@ -1,0 +1,119 @@
+#include "bindings/cli/pack/writer.h"
+
+#include "io/pattern.h"
+#include "io/tar_stream.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+
+enum {
+    STEP_BYTES = 256 * 1024
+};
+
+static volatile sig_atomic_t is_interrupted;
+
+void pack_interrupt(int signal_number)
+{
+    (void)signal_number;
+    is_interrupted = true;
+}
+
+int pack_check_interrupt(sf_failure *failure)
+{
+    return is_interrupted ? sf_fail(failure, SF_CAUSE_SYSTEM, "interrupted") : 0;
+}
+
+int pack_read_stream(void *source, void *data, size_t bytes, sf_failure *failure)
+{
+    return sf_tar_stream_read(source, data, bytes, failure);
+}
+
+static int fail_writing(const pack_writer *writer, sf_failure *failure)
+{
+    int number = archive_errno(writer->archive);
+    const char *how = number > 0 ? strerror(number) : archive_error_string(writer->archive);
+    return sf_fail(failure, SF_CAUSE_SYSTEM, "cannot write %s: %s",
+                   pack_output_shard(writer->output, PACK_FINAL, writer->shards - 1).text,
+                   how ? how : "libarchive refuses");
+}
+
+/* GNU's form takes any name as its bytes, whatever the locale, and any size. */
+static int begin_shard(pack_writer *writer, sf_failure *failure)
+{
+    if (sf_pattern_check_total(writer->shards + 1, 0, failure) < 0)
+        return SF_CAUSE_SETTING;
+    pack_path path = pack_output_shard(writer->output, PACK_STAGED, writer->shards++);
+    writer->shard_samples = 0;
+    writer->fd = open(path.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (writer->fd < 0)
+        return sf_fail_errno(failure, errno, "cannot make %s", path.text);
+    struct archive *archive = writer->archive = archive_write_new();
+    if (!archive) {
+        sf_fd_close(&writer->fd);
+        return sf_fail_memory(failure);
+    }
+    if (archive_write_set_format_gnutar(archive) != ARCHIVE_OK ||
+        (writer->output->is_zstd && archive_write_add_filter_zstd(archive) != ARCHIVE_OK) ||
+        archive_write_set_bytes_per_block(archive, STEP_BYTES) != ARCHIVE_OK ||
+        archive_write_set_bytes_in_last_block(archive, 1) != ARCHIVE_OK ||
+        archive_write_open_fd(archive, writer->fd) != ARCHIVE_OK)
+        return fail_writing(writer, failure);
+    return 0;
+}
+
+int pack_writer_finish(pack_writer *writer, sf_failure *failure)
+{
+    if (!writer->archive)
+        return 0;
+    int rc = archive_write_close(writer->archive) == ARCHIVE_OK ? 0 : fail_writing(writer, failure);
+    if (rc == 0 && fsync(writer->fd) < 0)
+        rc = sf_fail_errno(failure, errno, "cannot write a shard");
+    archive_write_free(writer->archive);
+    writer->archive = NULL;
+    sf_fd_close(&writer->fd);
+    return rc;
+}
+
+int pack_writer_begin_sample(pack_writer *writer, sf_failure *failure)
+{
+    int rc = 0;
+    if (writer->archive &&
+        (writer->shard_samples == writer->most_samples ||
+         (uint64_t)archive_filter_bytes(writer->archive, 0) >= writer->most_bytes))
+        rc = pack_writer_finish(writer, failure);
+    if (rc == 0 && !writer->archive)
+        rc = begin_shard(writer, failure);
+    writer->shard_samples++;
+    writer->samples++;
+    return rc;
+}
+
+int pack_writer_add(pack_writer *writer, const char *name, uint64_t bytes, pack_reader *read,
+                    void *source, sf_failure *failure)
+{
+    static uint8_t step[STEP_BYTES];
+    struct archive_entry *entry = archive_entry_new();
+    if (!entry)
+        return sf_fail_memory(failure);
+    archive_entry_copy_pathname(entry, name);
+    archive_entry_set_mode(entry, AE_IFREG | 0644);
+    archive_entry_set_size(entry, (la_int64_t)bytes);
+    int rc = archive_write_header(writer->archive, entry) == ARCHIVE_OK
+                 ? pack_check_interrupt(failure)
+                 : fail_writing(writer, failure);
+    archive_entry_free(entry);
+    while (rc == 0 && bytes > 0) {
+        size_t count = sf_min(bytes, sizeof step);
+        bytes -= count;
+        if ((rc = read(source, step, count, failure)) == 0)
+            rc = archive_write_data(writer->archive, step, count) == (la_ssize_t)count
+                     ? pack_check_interrupt(failure)
+                     : fail_writing(writer, failure);
+    }
+    return rc == 0 && archive_write_finish_entry(writer->archive) != ARCHIVE_OK
+               ? fail_writing(writer, failure)
+               : rc;
+}

@@ -1,0 +1,119 @@
+"""Writing shards. The samples are piped to `shardfeed pack`, which does the rest."""
+
+import contextlib
+import json
+import os
+import subprocess
+import tarfile
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from shardfeed import _settings
+from shardfeed._encoders import encode
+from shardfeed._native import Error, is_field_of
+from shardfeed._settings import c_string, size, switch, whole
+
+
+def write(
+    samples: Iterable[Mapping[str, Any]],
+    pattern: str | os.PathLike[str],
+    *,
+    shard_size: int | str = "256MiB",
+    shard_samples: int | None = None,
+    overwrite: bool = False,
+) -> list[str]:
+    """Write shards and their index, one sample at a time, and return the shards' paths.
+
+    Nothing appears until all is written, and the same samples give the same bytes.
+
+    Args:
+        samples: Dicts from fields, such as "jpg" and "cls", to values. Bytes are stored as they
+            are, None is left out, and the rest is encoded by the field's extension. "__key__" is
+            by default the sample's number.
+        pattern: Such as "data/train-%06d.tar", whose index is data/train.index. With ".tar.zst" the
+            shards are compressed.
+        shard_size: A shard ends with the sample that takes it past this, before compression.
+        shard_samples: Or after so many samples.
+        overwrite: Replace all earlier shards of that pattern.
+    """
+    name = os.fsdecode(c_string("pattern", pattern))
+    command = [_settings.PROGRAM, "pack", "-", "--json", f"--output={name}"]
+    command.append(f"--shard-size={size('shard_size', shard_size) or 'auto'}")
+    if shard_samples is not None:
+        command.append(f"--shard-samples={whole('shard_samples', shard_samples, least=1)}")
+    command += ["--overwrite"] * switch("overwrite", overwrite)
+    shards = json.loads(_run(command, _tar_of(samples)))["shards"]
+    folder, file = os.path.split(name)
+    # The width is always filled with zeros.
+    return [os.path.join(folder, file.replace("%", "%0") % number) for number in range(shards)]
+
+
+def _run(command: list[str], chunks: Iterator[bytes]) -> bytes:
+    pipe = subprocess.PIPE
+    with tempfile.TemporaryFile() as messages:
+        packer = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=messages)
+        assert packer.stdin
+        try:
+            for chunk in chunks:
+                with contextlib.suppress(BrokenPipeError):
+                    packer.stdin.write(chunk)
+                    continue
+                break  # its messages say why
+        except BaseException:
+            packer.terminate()  # upon which it removes what it has written
+            raise
+        finally:
+            output, _ = packer.communicate()
+        if packer.returncode:
+            messages.seek(0)
+            lines = messages.read().decode(errors="replace").splitlines()
+            why = lines[-1] if lines else f"the packer ended with status {packer.returncode}"
+            raise Error(why.removeprefix("shardfeed: "))
+    return output
+
+
+def _tar_of(samples: Iterable[Mapping[str, Any]]) -> Iterator[bytes]:
+    """It ends properly only if the samples do."""
+    before: dict[bytes, bytes] = {}
+    for number, sample in enumerate(samples):
+        members = _members_of(number, sample)
+        # After a sample with the same key, only a field that it has too can begin another.
+        order = sorted(members, key=lambda name: name not in before)
+        if order[0] not in before and _key_of(order[0]) in map(_key_of, before):
+            raise Error(f"sample {number} has the key of the one before, and none of its fields")
+        for name in order:
+            header = tarfile.TarInfo(os.fsdecode(name))
+            header.size = len(members[name])
+            yield from (header.tobuf(tarfile.GNU_FORMAT), members[name], bytes(-header.size % 512))
+        before = members
+    yield bytes(1024)
+
+
+def _key_of(name: bytes) -> bytes:
+    return name[: name.index(b".", name.rfind(b"/") + 1)]
+
+
+def _members_of(number: int, sample: Any) -> dict[bytes, bytes]:
+    if not isinstance(sample, Mapping):
+        raise Error(f"sample {number} must be a dict, not a {type(sample).__name__}")
+    given = sample.get("__key__", f"{number:09d}")
+    key = c_string("keys", str(given) if hasattr(given, "__index__") else given)
+    members = {}
+    for field, value in sample.items():
+        if value is None or (isinstance(field, str) and field[:2] == field[-2:] == "__"):
+            continue
+        where = f"sample {number}, key {given!r}, field {field!r}"
+        name = key + b"." + c_string("fields", field).lower()
+        if not field or not is_field_of(key, name) or name in members:
+            raise Error(
+                f"{where}: a loader would not find it under these; a key has no dot after its "
+                "last slash, and fields have no slash and differ in more than case"
+            )
+        try:
+            members[name] = encode(field, value)
+        except (TypeError, ValueError, OSError) as error:
+            raise Error(f"{where}: it cannot be encoded: {error}") from error
+    if not members:
+        raise Error(f"sample {number} has no field")
+    return members

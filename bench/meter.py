@@ -20,7 +20,7 @@ from bench import readers
 from bench.usage import usage
 
 PR_SET_CHILD_SUBREAPER = 36
-SECONDS_A_READING = 0.5
+MOST_SECONDS_A_READING = 2  # one of large mappings takes tens of milliseconds
 
 
 def read(sizes: Iterator[int], report: Any) -> None:
@@ -46,8 +46,9 @@ def main(name: str, work: readers.Work) -> dict[str, Any]:
     inbox, outbox = multiprocessing.Pipe(duplex=False)
     child = multiprocessing.get_context("fork").Process(target=read, args=(sizes, outbox))
     child.start()
-    peak = 0
-    while not inbox.poll(SECONDS_A_READING):
+    peak, seconds = 0, 0.25
+    while not inbox.poll(seconds):
+        seconds = min(2 * seconds, MOST_SECONDS_A_READING)
         if not child.is_alive():
             raise SystemExit(f"{name} has failed")
         peak = max(peak, memory_of_all())

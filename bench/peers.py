@@ -20,6 +20,8 @@ class Entrant:
     reader: str
     source: str  # "HTTP", "local", "converted" or "memory"
     gigabytes: float  # slower ones read less, so that each run takes about as long
+    workers: int = 2
+    with_pillow: bool = False
 
 
 @dataclass(frozen=True)
@@ -30,12 +32,14 @@ class Job:
     entrants: list[Entrant]
 
 
-def python_peers(gigabytes: float, converted_gigabytes: float) -> list[Entrant]:
+def python_peers(
+    litdata: float, mosaic: float, others: float, litdata_workers: int
+) -> list[Entrant]:
     return [
-        Entrant("LitData", "litdata", "converted", converted_gigabytes),
-        Entrant("Mosaic streaming", "mosaic", "converted", converted_gigabytes),
-        Entrant("webdataset", "webdataset", "HTTP", gigabytes),
-        Entrant("Hugging Face datasets", "datasets", "HTTP", gigabytes),
+        Entrant("LitData", "litdata", "converted", litdata, litdata_workers),
+        Entrant("Mosaic streaming", "mosaic", "converted", mosaic),
+        Entrant("webdataset", "webdataset", "HTTP", others),
+        Entrant("Hugging Face datasets", "datasets", "HTTP", others),
     ]
 
 
@@ -45,10 +49,11 @@ JOBS = [
         IMAGES,
         64,
         [
-            Entrant("shardfeed", "shardfeed", "HTTP", 3),
-            Entrant("DALI", "dali", "local", 1),
-            *python_peers(1, 1),
-            Entrant("limit: decoding alone", "decoding_alone", "memory", 1),
+            Entrant("shardfeed", "shardfeed", "HTTP", 4),
+            Entrant("DALI", "dali", "local", 0.5),
+            *python_peers(0.5, 0.5, 0.5, 2),
+            Entrant("webdataset with Pillow", "webdataset", "HTTP", 0.4, with_pillow=True),
+            Entrant("limit: decoding alone", "decoding_alone", "memory", 0.5),
         ],
     ),
     Job(
@@ -56,10 +61,10 @@ JOBS = [
         LARGE,
         64,
         [
-            Entrant("`shardfeed bench`", "shardfeed_bench", "local", 60),
-            Entrant("shardfeed", "shardfeed", "HTTP", 30),
-            Entrant("DALI", "dali", "local", 60),
-            *python_peers(3, 10),
+            Entrant("`shardfeed bench`", "shardfeed_bench", "local", 40),
+            Entrant("shardfeed", "shardfeed", "HTTP", 20),
+            Entrant("DALI", "dali", "local", 40),
+            *python_peers(5, 2, 1, 0),
         ],
     ),
     Job(
@@ -67,9 +72,9 @@ JOBS = [
         SMALL,
         256,
         [
-            Entrant("shardfeed", "shardfeed", "HTTP", 20),
+            Entrant("shardfeed", "shardfeed", "HTTP", 25),
             Entrant("DALI", "dali", "local", 5),
-            *python_peers(0.35, 1.5),
+            *python_peers(2.5, 0.25, 0.15, 0),
         ],
     ),
 ]
@@ -93,10 +98,29 @@ def places_of(harness: Harness, entrant: Entrant, shards: Shards) -> list[str]:
     return [f"{base}/{i:05d}.tar" for i in range(shards.count)]
 
 
+def bring_into_page_cache(folder: Path, entrant: Entrant) -> None:
+    """Some systems drop pages that have not been used for a while."""
+    is_converted = entrant.source == "converted"
+    for path in (folder / entrant.reader).iterdir() if is_converted else folder.glob("*.tar"):
+        if not path.is_symlink():
+            with open(path, "rb", buffering=0) as file:
+                while file.read(MIB):
+                    pass
+
+
 def run_once(harness: Harness, job: Job, entrant: Entrant) -> Report:
     shards = harness.shards(job.corpus, entrant.gigabytes)
     places = places_of(harness, entrant, shards)
-    work = Work(places, job.corpus.field, job.batch_size, job.corpus is IMAGES, shards.samples)
+    work = Work(
+        places,
+        job.corpus.field,
+        job.batch_size,
+        job.corpus is IMAGES,
+        shards.samples,
+        entrant.workers,
+        entrant.with_pillow,
+    )
+    bring_into_page_cache(harness.options.folder / job.corpus.name, entrant)
     command = [sys.executable, "-m", "bench.meter", entrant.reader]
     (output,) = harness.run(command, stdin=json.dumps(dataclasses.asdict(work)))
     report, requests = json.loads(output.splitlines()[-1]), harness.server.take_requests()
@@ -111,7 +135,7 @@ def run_once(harness: Harness, job: Job, entrant: Entrant) -> Report:
 
 def medians_of(harness: Harness, job: Job) -> list[Report]:
     """The entrants take turns, so that a slow spell hits all of them."""
-    harness.shards(job.corpus, max(entrant.gigabytes for entrant in job.entrants))
+    harness.shards(job.corpus, 2)  # all distinct shards, before any is converted
     rounds = [
         [run_once(harness, job, entrant) for entrant in job.entrants]
         for _ in range(harness.options.repeats)

@@ -3,13 +3,14 @@
 A reader imports what it needs, which is not timed, and returns a generator of its batches' sizes.
 """
 
+import io
 import os
 import tarfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-WORKERS = 2
+THREADS = 2
 SIZE = 224
 
 
@@ -20,15 +21,22 @@ class Work:
     batch_size: int
     decodes: bool
     samples: int
+    workers: int
+    with_pillow: bool
 
 
-def augmentation() -> Callable[[bytes], Any]:
-    """torchvision's own decoder and tensor transforms, which beat Pillow's."""
+def augmentation(with_pillow: bool) -> Callable[[bytes], Any]:
+    """Pillow is the usual way, and torchvision's own decoder and tensor transforms the fastest."""
+    import PIL.Image
     import torch
     from torchvision.io import ImageReadMode, decode_jpeg
     from torchvision.transforms import v2
 
     crop = v2.Compose([v2.RandomResizedCrop(SIZE), v2.RandomHorizontalFlip()])
+    if with_pillow:
+        return lambda data: v2.functional.pil_to_tensor(
+            crop(PIL.Image.open(io.BytesIO(data)).convert("RGB"))
+        )
     return lambda data: crop(
         decode_jpeg(torch.frombuffer(bytearray(data), dtype=torch.uint8), ImageReadMode.RGB)
     )
@@ -37,7 +45,7 @@ def augmentation() -> Callable[[bytes], Any]:
 def collation(work: Work) -> Callable[[list[dict[str, Any]]], tuple[Any, list[int]]]:
     import torch
 
-    augment = augmentation()
+    augment = augmentation(work.with_pillow)
 
     def collate(samples: list[dict[str, Any]]) -> tuple[Any, list[int]]:
         data = [sample[work.field] for sample in samples]
@@ -55,14 +63,12 @@ def through_torch(work: Work, make: Callable[[], Any], kind: Any = None) -> Iter
     collate = collation(work)
 
     def sizes() -> Iterator[int]:
-        # Without decoding, a worker's pipe costs large samples more than the worker saves.
-        workers = int(os.environ.get("BENCH_WORKERS", WORKERS))
         loader = (kind or torch.utils.data.DataLoader)(
             make(),
             batch_size=work.batch_size,
-            num_workers=workers,
+            num_workers=work.workers,
             collate_fn=collate,
-            persistent_workers=workers > 0,
+            persistent_workers=work.workers > 0,
         )
         left = work.samples
         while True:  # a converted copy is read for several epochs
@@ -85,7 +91,7 @@ def shardfeed(work: Work) -> Iterator[int]:
         image = shardfeed.Image(work.field, SIZE)
 
     def sizes() -> Iterator[int]:
-        settings = {"image": image, "decode": work.decodes, "num_workers": WORKERS}
+        settings = {"image": image, "decode": work.decodes, "num_workers": THREADS}
         with shardfeed.Loader(work.places, work.batch_size, **settings) as loader:
             yield from (len(batch["__key__"]) for batch in loader)
 
@@ -138,7 +144,7 @@ def litdata(work: Work) -> Iterator[int]:
 def dali(work: Work) -> Iterator[int]:
     from nvidia.dali import fn, pipeline_def
 
-    @pipeline_def(batch_size=work.batch_size, num_threads=WORKERS, device_id=None)
+    @pipeline_def(batch_size=work.batch_size, num_threads=THREADS, device_id=None)
     def pipeline() -> Any:
         data, label = fn.readers.webdataset(
             paths=work.places,
@@ -173,7 +179,7 @@ def decoding_alone(work: Work) -> Iterator[int]:
     pixels = numpy.ones((len(jpegs), 3, SIZE, SIZE), numpy.uint8)
 
     def sizes() -> Iterator[int]:
-        studio = shardfeed.Image(work.field, SIZE)._studio(WORKERS)
+        studio = shardfeed.Image(work.field, SIZE)._studio(THREADS)
         for epoch in range(work.samples // len(jpegs)):
             yield studio.render(images, 0, epoch, pixels.ctypes.data).count("")
 

@@ -67,6 +67,22 @@ static int unpack_sample(sf_unpacked *batch, sf_unpacked_sample *sample, const s
                                    "index is stale, or the shard is damaged");
 }
 
+/* Each header says where the next one is, so they would miss the cache one after another. Small
+ * samples are mostly headers, of which the name, the size and the magic word are read. */
+static void prefetch_headers(const sf_mapping *arena, const sf_descriptor *sample)
+{
+    uint64_t bytes = sf_min(sample->bytes, 12 * SF_TAR_BLOCK);
+    for (uint64_t at = 0; at < bytes && sample->arena_offset + bytes <= arena->bytes;
+         at += SF_TAR_BLOCK) {
+        const uint8_t *block = arena->data + sample->arena_offset + at;
+        __builtin_prefetch(block);
+        __builtin_prefetch(block + 64);
+        __builtin_prefetch(block + 128);
+        __builtin_prefetch(block + 256);
+        __builtin_prefetch(block + 320);
+    }
+}
+
 int sf_unpack(sf_unpacked *batch, const sf_stream_spec *stream, const sf_mapping *arena,
               const sf_descriptor *descriptors, uint32_t count, sf_failure *failure)
 {
@@ -75,6 +91,8 @@ int sf_unpack(sf_unpacked *batch, const sf_stream_spec *stream, const sf_mapping
         return sf_fail_memory(failure);
     sf_tar tar;
     for (uint32_t i = 0; i < count; i++) {
+        if (i + 1 < count)
+            prefetch_headers(arena, &descriptors[i + 1]);
         sf_unpacked_sample *sample = &batch->samples[i];
         *sample =
             (sf_unpacked_sample){.descriptor = descriptors[i], .first_field = batch->field_count};

@@ -34,7 +34,7 @@ foreach library : [
     ['libcrypto', '>=1.1', 'libssl-dev'],
     ['expat', '>=2.2', 'libexpat1-dev'],
 ]
-    found = dependency(library[0], version: library[1], required: false)
+    found = dependency(library[0], version: library[1], method: 'pkg-config', required: false)
     assert(found.found(), '@0@ is missing: install @1@ and pkg-config'.format(library[0], library[2]))
     libraries += {library[0]: found}
 endforeach

@@ -1,8 +1,8 @@
 # Shared by the scripts beside it.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-export SHARDFEED_VENV=${venv:-.venv}
-export PATH="$PWD/$SHARDFEED_VENV/bin:$PATH"
+SHARDFEED_VENV=$(realpath -ms "${venv:-${SHARDFEED_VENV:-.venv}}")
+export SHARDFEED_VENV PATH="$SHARDFEED_VENV/bin:$PATH"
 
 step() {
     printf '\n== %s\n' "$*" >&2

@@ -42,6 +42,7 @@ modules = {
     'retry': io_dep,
     'reactor': io_dep,
     'arena': server_dep,
+    'meter': client_dep,
     'protocol': client_dep,
     'state': client_dep,
     'ring': [client_dep, threads_dep],
@@ -50,7 +51,7 @@ modules = {
     'api': [shardfeed_dep, tars_dep, libraries['libjpeg']],
 }
 
-example = executable('count_samples', '../examples/count_samples.c', dependencies: shardfeed_dep)
+example = executable('trainer', '../examples/trainer.c', dependencies: shardfeed_dep)
 
 foreach name, module : modules
     program = executable(f'test_@name@', f'c/test_@name@.c', dependencies: [support_dep, module])

@@ -1,6 +1,9 @@
 #include "io/access.h"
 #include "tests/c/support.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+
 static void headers_that_could_bend_a_request_are_refused(void **state)
 {
     (void)state;
@@ -73,10 +76,30 @@ static void the_environment_is_read_as_curl_reads_it(void **state)
     assert_string_equal(access.ca_folder, "");
 }
 
+static void another_distributions_certificates_are_found(void **state)
+{
+    (void)state;
+    static const char *const parts[] = {"etc", "etc/ssl", "etc/ssl/ca-bundle.pem"};
+    char root[] = "/tmp/shardfeed-test-XXXXXX";
+    assert_non_null(mkdtemp(root));
+    assert_string_equal(sf_access_system_certificates(root), "");
+    int fd = open(root, O_DIRECTORY);
+    if (fd < 0)
+        abort();
+    for (size_t i = 0; i < SF_COUNT(parts); i++)
+        assert_int_equal(mkdirat(fd, parts[i], 0700), 0);
+    assert_string_equal(sf_access_system_certificates(root), "/etc/ssl/ca-bundle.pem");
+    for (size_t i = SF_COUNT(parts); i > 0; i--)
+        unlinkat(fd, parts[i - 1], AT_REMOVEDIR);
+    close(fd);
+    rmdir(root);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(headers_that_could_bend_a_request_are_refused),
+        cmocka_unit_test(another_distributions_certificates_are_found),
         cmocka_unit_test(only_a_sure_match_skips_the_proxy),
         cmocka_unit_test(the_environment_is_read_as_curl_reads_it),
     };

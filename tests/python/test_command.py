@@ -75,7 +75,11 @@ def test_bench_counts_what_it_read(large, nginx, reactor):
         ("", 2, "usage:"),
         ("list", 2, "no command 'list'"),
         ("ls", 2, "no shards are named"),
-        ("ls a.tar --sed 1", 2, "unknown flag --sed"),
+        ("ls a.tar --sed 1", 2, "unknown flag --sed; did you mean --seed?"),
+        ("ls a.tar --batch_size=1", 2, "did you mean --batch-size?"),
+        ("ls a.tar --cache 1GB", 2, "did you mean --cache-size?"),
+        ("ls a.tar --colour", 2, "see 'shardfeed ls --help'"),
+        ("stast", 2, "did you mean stats?"),
         ("ls a.tar --seed", 2, "--seed needs a value"),
         ("ls a.tar --seed -1", 2, "--seed takes a whole number"),
         ("ls a.tar --batch-size 0", 2, "--batch-size takes a positive"),
@@ -91,7 +95,7 @@ def test_bad_input_exits_with_the_cause(arguments, status, message):
 
 
 def test_help_and_version():
-    for command in ("ls", "cat", "bench", "serve"):
+    for command in ("ls", "cat", "bench", "index", "verify", "plan", "pack", "stats", "serve"):
         assert f"example: shardfeed {command}".encode() in run(command, "--help")
     assert run("--version").decode() == f"shardfeed {shardfeed.__version__}\n"
 

@@ -1,13 +1,22 @@
+"""The docs' examples run, and their links lead somewhere."""
+
 import io
+import os
 import re
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import PIL.Image
 import pytest
 import torch
 
+import shardfeed
+from tests.support.pictures import encoded, picture
 from tests.support.processes import ROOT
 from tests.support.shards import tar_bytes
+from tests.support.stand_ins import Gcs, Hub, files_of
 
 pytestmark = pytest.mark.release_only
 
@@ -37,3 +46,92 @@ def test_both_pipelines_of_the_webdataset_page_give_the_same_samples(tmp_path):
         results.append({int(y): x.tolist() for b in batches for x, y in zip(*b, strict=True)})
     theirs, ours = results
     assert ours == theirs and len(ours) == 150
+
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# What these blocks show is too slow or too large to repeat here.
+RUN_ELSEWHERE = {
+    "scripts/demo": ".ci/run",
+    "sudo apt install": "test_install.py",
+    "scripts/wheel": "test_install.py",
+    "meson setup": "test_install.py",
+    "torchrun --n": "test_examples.py and test_nodes.py",
+    "TrainerMixin": "test_examples.py",
+}
+
+
+def examples_of(page):
+    blocks = re.findall(r"```(python|sh)\n(.*?)```", page.read_text(), re.S)
+    return [block for block in blocks if not any(words in block[1] for words in RUN_ELSEWHERE)]
+
+
+@pytest.fixture
+def workplace(tmp_path, monkeypatch, nginx, stand_in):
+    """A folder with all that the examples name. Returns the server that stands for "host"."""
+    monkeypatch.chdir(tmp_path)
+    jpeg = encoded(picture(12, 9))
+    samples = [{"jpg": jpeg, "cls": i} for i in range(1100)]
+    shardfeed.write(samples, "train-%04d.tar", shard_samples=550)
+    files = {name: data for name, data in files_of(tmp_path).items() if name.endswith(".tar")}
+    hub = stand_in(Hub({f"imagenet1k-{name}": data for name, data in files.items()}))
+    bucket = stand_in(Gcs({f"train/{name}": data for name, data in files.items()}))
+    monkeypatch.setenv("HF_ENDPOINT", hub.url)
+    for variable in ("STORAGE_EMULATOR_HOST", "AWS_ENDPOINT_URL"):
+        monkeypatch.setenv(variable, bucket.url)
+    Path("photos/cat").mkdir(parents=True)
+    Path("photos/cat/1.jpg").write_bytes(jpeg)
+    for name, member in [("unsorted-1.tar", "a.jpg"), ("unsorted-2.tar.gz", "a.cls")]:
+        Path(name).write_bytes(tar_bytes([(member, b"1")]))
+    for name, script in [("gcloud", "echo token"), ("srun", 'shift 2; exec "$@"')]:
+        Path(name).write_text(f"#!/bin/sh\n{script}\n")
+        Path(name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{Path(sys.executable).parent}:{os.environ['PATH']}")
+    return nginx(tmp_path).url
+
+
+def to_scale(code, host):
+    for pattern, ours in [
+        (r"https?://host", host),
+        (r"\{0+\.\.\d+\}\.tar", "{0000..0001}.tar"),
+        (r"timm/imagenet-1k-wds", "me/set"),
+        (r"\b90\b", "1"),
+    ]:
+        code = re.sub(pattern, ours, code)
+    return code
+
+
+@pytest.mark.parametrize("page", list(filter(examples_of, PAGES)), ids=lambda page: page.name)
+def test_the_examples_run(page, workplace):
+    urls = f"{workplace}/train-{{0000..0001}}.tar"
+    dataset, loader = shardfeed.Dataset(urls), shardfeed.Loader(urls, 64)
+    given = {
+        **dict.fromkeys(["dataset", "web", "books"], dataset),
+        "shardfeed": shardfeed,
+        "torch": torch,
+        "urls": urls,
+        "loader": loader,
+        "augment": lambda image: torch.from_numpy(np.array(image)),
+        "train": lambda images, labels: images[len(labels) - 1],
+        "model": torch.nn.Linear(1, 1),
+        "path": "checkpoint.pt",
+        "lengths": range(1100),
+        "texts": ["a", "b"],
+    }
+    for language, code in examples_of(page):
+        code = to_scale(code, workplace)
+        if language == "sh":
+            result = subprocess.run(["bash", "-ec", code], capture_output=True)
+            assert result.returncode == 0, (code, result.stderr)
+            continue
+        names = dict(given)
+        exec(f"loader = {code}" if code.startswith("shardfeed.Loader") else code, names)
+        assert len(next(iter(names["loader"]))) > 0, code
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        headings = re.findall(r"^#+ (.*)", path.read_text(), re.M) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]

@@ -3,7 +3,6 @@
 import contextlib
 import lzma
 import os
-import pty
 import socket
 import subprocess
 import tarfile
@@ -17,6 +16,7 @@ from shardfeed import Error, Loader
 from tests.support import processes
 from tests.support.orders import all_of, error_of
 from tests.support.shards import epoch_of, tar_bytes
+from tests.support.terminal import on_terminal
 
 
 def header(name, size, kind=tarfile.REGTYPE):
@@ -153,11 +153,5 @@ with socket.socket(socket.AF_UNIX) as client:
 @pytest.mark.parametrize("flags", [[], ["--json"]])
 def test_control_characters_in_keys_do_not_reach_a_terminal(tmp_path, flags):
     (tmp_path / "a.tar").write_bytes(tar_bytes([("a\x1b[2J\x9b\x7fé.txt", b"1")]))
-    terminal, its_end = pty.openpty()
-    subprocess.run(
-        [processes.COMMAND, "ls", tmp_path / "a.tar", *flags], stdout=its_end, check=True
-    )
-    shown = os.read(terminal, 999).decode().strip()
-    os.close(terminal)
-    os.close(its_end)
+    shown = on_terminal("ls", tmp_path / "a.tar", *flags).strip()
     assert shown.isprintable() and "[2J" in shown

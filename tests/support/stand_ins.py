@@ -156,7 +156,7 @@ class Hub:
 class Gcs(Server):
     """One bucket, "bucket", through the XML API."""
 
-    def __init__(self, files, token, page=2):
+    def __init__(self, files, token=None, page=2):
         self.files, self.token, self.page = files, token, page
         super().__init__(self._answer)
 
@@ -165,7 +165,7 @@ class Gcs(Server):
 
     def _answer(self, path, query, headers):
         key = unquote(path).removeprefix("/bucket/")
-        if headers["Authorization"] != f"Bearer {self.token}":
+        if self.token and headers["Authorization"] != f"Bearer {self.token}":
             return 401, {}, b"<Error><Code>AuthenticationRequired</Code></Error>"
         if key in self.files:
             return ranged(self.files[key], headers, ETag=self._etag(key))

@@ -1,7 +1,7 @@
 /* The smallest trainer: it reads its rank's share of one epoch, and counts it.
  *
- *     cc count_samples.c $(pkg-config --cflags --libs shardfeed) -o count_samples
- *     ./count_samples 'train-{0000..0015}.tar'
+ *     cc trainer.c $(pkg-config --cflags --libs shardfeed) -o trainer
+ *     ./trainer 'train-{0000..0015}.tar'
  */
 #include <inttypes.h>
 #include <shardfeed.h>

@@ -2,6 +2,7 @@
 
 #include "io/fields.h"
 #include "io/index_table.h"
+#include "sampler/search.h"
 
 #include <inttypes.h>
 
@@ -367,12 +368,8 @@ static sf_table_cursor cursor_at(const table *t, uint64_t nth)
 
 static uint32_t shard_with(const sf_catalog *catalog, uint64_t id)
 {
-    uint32_t low = 0;
-    for (uint32_t high = catalog->index.count; high - low > 1;) {
-        uint32_t middle = low + (high - low) / 2;
-        *(catalog->shards[middle].first_id <= id ? &low : &high) = middle;
-    }
-    return low;
+    return sf_last_up_to(&catalog->shards->first_id, sizeof *catalog->shards, catalog->index.count,
+                         id);
 }
 
 int sf_catalog_sample(sf_catalog *catalog, uint64_t id, sf_listing *listing, sf_failure *failure)

@@ -1,6 +1,7 @@
 #include "sampler/order.h"
 
 #include "sampler/permutation.h"
+#include "sampler/search.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -103,16 +104,7 @@ static uint64_t pass_key(const sf_order *order, sf_key_purpose purpose, uint64_t
 
 static uint32_t shard_of(const sf_order *order, uint64_t piece)
 {
-    uint32_t low = 0;
-    uint32_t high = order->shards;
-    while (high - low > 1) {
-        uint32_t middle = low + (high - low) / 2;
-        if (order->first_piece[middle] <= piece)
-            low = middle;
-        else
-            high = middle;
-    }
-    return low;
+    return sf_last_up_to(order->first_piece, sizeof(uint64_t), order->shards, piece);
 }
 
 uint64_t sf_order_cut(const sf_order *order, uint32_t shard, uint64_t nth)

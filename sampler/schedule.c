@@ -1,5 +1,7 @@
 #include "sampler/schedule.h"
 
+#include "sampler/search.h"
+
 #include <stdlib.h>
 
 __extension__ typedef unsigned __int128 uint128;
@@ -62,25 +64,12 @@ void sf_schedule_close(sf_schedule *schedule)
     *schedule = (sf_schedule){0};
 }
 
-/* The last of `count` rising values, `stride` apart, that is at most `value`. */
-static uint32_t last_up_to(const uint64_t *values, size_t stride, uint32_t count, uint64_t value)
-{
-    uint32_t low = 0;
-    while (count - low > 1) {
-        uint32_t middle = low + (count - low) / 2;
-        if (values[middle * stride] <= value)
-            low = middle;
-        else
-            count = middle;
-    }
-    return low;
-}
-
 void sf_schedule_counts(const sf_schedule *schedule, uint64_t position, uint64_t *counts)
 {
     const sf_weights *given = &schedule->given;
-    count_in_phase(schedule, last_up_to(given->starts, 1, given->phases, position), position,
-                   counts);
+    count_in_phase(schedule,
+                   sf_last_up_to(given->starts, sizeof(uint64_t), given->phases, position),
+                   position, counts);
 }
 
 /* The fewest positions for [low, high) that give `source` so many. It undoes deal(). */
@@ -102,7 +91,8 @@ static uint128 positions_for(const uint64_t *sums, uint32_t low, uint32_t high, 
 uint64_t sf_schedule_position(const sf_schedule *schedule, uint32_t source, uint64_t nth)
 {
     const sf_weights *given = &schedule->given;
-    uint32_t phase = last_up_to(schedule->before + source, given->sources, given->phases, nth);
+    uint32_t phase = sf_last_up_to(schedule->before + source, given->sources * sizeof(uint64_t),
+                                   given->phases, nth);
     const uint64_t *sums = sums_of(schedule, phase);
     if (sums[source + 1] == sums[source])
         return SF_NEVER;

@@ -69,7 +69,7 @@ def test_the_wheel_that_is_made_from_the_sdist_needs_no_system_library(
     programs = installed(tmp_path / "venv", wheel, "--no-index")
     server = nginx(tidy.folder, tls=True)
     mapped = check_package_and_command(
-        programs, tidy.at(server.url), SSL_CERT_FILE=str(server.certificate)
+        programs, tidy.at(server.url), CURL_CA_BUNDLE=str(server.certificate)
     )
     for library in ("curl", "uring", "archive", "jpeg", "jansson", "isal"):
         (path,) = (path for path in mapped if f"/lib{library}" in path)

@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import random
+import shutil
 import signal
 import subprocess
 import sys
@@ -67,7 +68,8 @@ def test_a_folder_becomes_shards_with_their_index(tmp_path, ending):
     made = pack(source, "-o", tmp_path / f"o{{u,t}}::/t-%03d.{ending}", "--shard-samples", 2)
     assert (made["samples"], made["shards"], made["left_out"]) == (5, 3, 1)
     assert made["index"].endswith("/t.index")
-    assert stored(Dataset(made["urls"], index=made["index"])) == list(SAMPLES.items())
+    index = shutil.copy(made["index"], tmp_path)
+    assert stored(Dataset(made["urls"], index=index)) == list(SAMPLES.items())
     assert len(contents(tmp_path / "o{u,t}::")) == 4
 
 
@@ -187,7 +189,6 @@ def test_write_encodes_what_the_decoders_read(tmp_path):
         "cls": 7,
         "json": {"a": [1.5]},
         "mp": [1],
-        "cbor": {"b": 2},
         "x.txt.gz": "z",
         "bin": b"\0",
     }

@@ -24,11 +24,6 @@ static bool reads_stdin(const packing *job)
 
 static int write_shards(packing *job, sf_failure *failure)
 {
-    /* Without SA_RESTART, so that a wait for input ends too. */
-    const struct sigaction action = {.sa_handler = pack_interrupt};
-    sigaction(SIGINT, &action, NULL);
-    sigaction(SIGTERM, &action, NULL);
-    signal(SIGXFSZ, SIG_IGN);
     const pack_order order = {job->seed == NO_SEED ? NULL : &job->seed, job->adds_classes};
     int rc = reads_stdin(job)
                  ? pack_streamed(&job->writer, STDIN_FILENO, &job->left_out, failure)
@@ -73,12 +68,20 @@ static int run(packing *job)
     if (reads_stdin(job) && (job->inputs.count > 1 || job->seed != NO_SEED || job->adds_classes))
         return complain(EXIT_USAGE,
                         "- is packed as it comes: alone, and without --seed or --classes");
+    /* Without SA_RESTART, so that a wait for input ends too. */
+    const struct sigaction action = {.sa_handler = pack_interrupt};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+    signal(SIGXFSZ, SIG_IGN);
     sf_failure failure;
     if (pack_output_open(&job->output, job->pattern, job->overwrites, &failure) < 0)
         return complain_of_failure(&failure);
     int rc = write_shards(job, &failure);
     if (rc == 0)
-        rc = pack_output_publish(&job->output, job->writer.shards, job->writer.samples, &failure);
+        rc =
+            pack_output_make_index(&job->output, job->writer.shards, job->writer.samples, &failure);
+    if (rc == 0 && (rc = pack_check_interrupt(&failure)) == 0)
+        rc = pack_output_publish(&job->output, job->writer.shards, &failure);
     pack_output_close(&job->output);
     failure.trait = SF_TRAIT_NONE; /* the remedies for damage are a loader's */
     return rc < 0 ? complain_of_failure(&failure) : report(job);

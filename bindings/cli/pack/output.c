@@ -184,9 +184,8 @@ int pack_output_open(pack_output *output, const char *pattern, bool overwrites, 
     return rc;
 }
 
-/* This also reads back all that was written. */
-static int make_index(const pack_output *output, uint32_t shards, uint64_t samples,
-                      sf_failure *failure)
+int pack_output_make_index(const pack_output *output, uint32_t shards, uint64_t samples,
+                           sf_failure *failure)
 {
     char *urls = pack_output_urls(output, PACK_STAGED, shards);
     if (!urls)
@@ -212,12 +211,10 @@ static int move(pack_path from, pack_path to, sf_failure *failure)
 }
 
 /* The index goes first and comes last, so that shards with an index are a whole set. */
-int pack_output_publish(pack_output *output, uint32_t shards, uint64_t samples, sf_failure *failure)
+int pack_output_publish(const pack_output *output, uint32_t shards, sf_failure *failure)
 {
     sf_strings earlier = {0};
-    int rc = make_index(output, shards, samples, failure);
-    if (rc == 0)
-        rc = list_own_files(output, &earlier, failure);
+    int rc = list_own_files(output, &earlier, failure);
     if (rc == 0)
         unlink(pack_output_index(output, PACK_FINAL).text);
     for (size_t i = 0; rc == 0 && i < earlier.count; i++)

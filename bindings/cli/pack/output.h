@@ -31,9 +31,11 @@ typedef struct {
 /** `pattern` is like "data/train-%06d.tar". Unless `overwrites`, none of its files may exist. */
 int pack_output_open(pack_output *output, const char *pattern, bool overwrites,
                      sf_failure *failure);
-/** Index the staged shards, which must have so many samples, and move all into place. */
-int pack_output_publish(pack_output *output, uint32_t shards, uint64_t samples,
-                        sf_failure *failure);
+/** This reads back the staged shards, which must have so many samples. */
+int pack_output_make_index(const pack_output *output, uint32_t shards, uint64_t samples,
+                           sf_failure *failure);
+/** Move them and their index into place. */
+int pack_output_publish(const pack_output *output, uint32_t shards, sf_failure *failure);
 /** After a successful open. Removes what is still staged. */
 void pack_output_close(pack_output *output);
 

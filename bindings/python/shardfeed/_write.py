@@ -60,10 +60,7 @@ def _run(command: list[str], chunks: Iterator[bytes]) -> bytes:
                     packer.stdin.write(chunk)
                     continue
                 break  # its messages say why
-        except BaseException:
-            packer.terminate()  # upon which it removes what it has written
-            raise
-        finally:
+        finally:  # of a tar that is cut short it keeps nothing
             output, _ = packer.communicate()
         if packer.returncode:
             messages.seek(0)

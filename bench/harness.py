@@ -8,7 +8,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,15 @@ def four_ranks() -> list[dict[str, Any]]:
     return [{"rank": rank, "world_size": 4} for rank in range(4)]
 
 
+def bring_into_page_cache(paths: Iterable[Path]) -> None:
+    """Some systems drop pages that have not been used for a while."""
+    for path in paths:
+        if not path.is_symlink():
+            with open(path, "rb", buffering=0) as file:
+                while file.read(MIB):
+                    pass
+
+
 class Harness:
     def __init__(self, options: argparse.Namespace, server: Nginx, scratch: Path) -> None:
         self.options, self.server = options, server
@@ -38,7 +47,9 @@ class Harness:
         os.environ["SHARDFEED_CACHE"] = str(scratch / "cache")
 
     def shards(self, corpus: Corpus, gigabytes: float) -> Shards:
-        return corpus.build(self.options.folder, gigabytes)
+        shards = corpus.build(self.options.folder, gigabytes)
+        bring_into_page_cache((self.options.folder / corpus.name).glob("*.tar"))
+        return shards
 
     def all_sizes(self, corpus: Corpus) -> list[Shards]:
         return [self.shards(corpus, gigabytes) for gigabytes in self.options.gigabytes]

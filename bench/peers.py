@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench.corpus import IMAGES, LARGE, SMALL, Corpus, Shards
-from bench.harness import MIB, Harness, Report, Row
+from bench.harness import MIB, Harness, Report, Row, bring_into_page_cache
 from bench.readers import Work
 
 
@@ -98,16 +98,6 @@ def places_of(harness: Harness, entrant: Entrant, shards: Shards) -> list[str]:
     return [f"{base}/{i:05d}.tar" for i in range(shards.count)]
 
 
-def bring_into_page_cache(folder: Path, entrant: Entrant) -> None:
-    """Some systems drop pages that have not been used for a while."""
-    is_converted = entrant.source == "converted"
-    for path in (folder / entrant.reader).iterdir() if is_converted else folder.glob("*.tar"):
-        if not path.is_symlink():
-            with open(path, "rb", buffering=0) as file:
-                while file.read(MIB):
-                    pass
-
-
 def run_once(harness: Harness, job: Job, entrant: Entrant) -> Report:
     shards = harness.shards(job.corpus, entrant.gigabytes)
     places = places_of(harness, entrant, shards)
@@ -120,7 +110,8 @@ def run_once(harness: Harness, job: Job, entrant: Entrant) -> Report:
         entrant.workers,
         entrant.with_pillow,
     )
-    bring_into_page_cache(harness.options.folder / job.corpus.name, entrant)
+    if entrant.source == "converted":
+        bring_into_page_cache(Path(places[0]).iterdir())
     command = [sys.executable, "-m", "bench.meter", entrant.reader]
     (output,) = harness.run(command, stdin=json.dumps(dataclasses.asdict(work)))
     report, requests = json.loads(output.splitlines()[-1]), harness.server.take_requests()

@@ -64,9 +64,13 @@ class Bench(Harness):
             with self.far_origin(0.03, 100e6) as base:
                 command = [sys.executable, "-m", "bench.waiting", shards.pattern(base)]
                 (output,) = self.run([*command, json.dumps(settings)])
-            waited, seconds = json.loads(output)
-            job = f"time in `next()` with 50 ms a step and 30 ms of latency, {label}"
-            yield job, f"{waited:.2f} s", f"in all: {seconds:.0f} s", f"{waited / seconds:.2%}"
+            *waits, seconds = json.loads(output)
+            jobs = [
+                f"waiting for data, at 50 ms a step and 30 ms of latency, {label}",
+                "the same with all other time in `next()`",
+            ]
+            for job, waited in zip(jobs, waits, strict=True):
+                yield job, f"{waited:.2f} s", f"in all: {seconds:.0f} s", f"{waited / seconds:.1%}"
 
     def fidelity(self) -> Iterator[Row]:
         self.shards(IMAGES, 1)

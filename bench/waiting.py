@@ -1,5 +1,5 @@
-"""A trainer whose steps take 50 ms. Prints, as JSON, its seconds in next() after the first batch,
-and its seconds in all.
+"""A trainer whose steps take 50 ms. Prints, as JSON, its seconds after the first batch:
+waiting for the server, in next(), and in all.
 
 usage: python -m bench.waiting URL SETTINGS_JSON
 """
@@ -16,7 +16,7 @@ STEP_SECONDS = 0.05
 STEPS_OF_THE_SECOND_EPOCH = 200
 
 
-def main(url: str, settings: dict[str, Any]) -> tuple[float, float]:
+def main(url: str, settings: dict[str, Any]) -> tuple[float, float, float]:
     size = settings.pop("size", None)
     with shardfeed.Loader(url, image=size and shardfeed.Image("jpg", size), **settings) as loader:
         first = iter(loader)
@@ -29,7 +29,7 @@ def main(url: str, settings: dict[str, Any]) -> tuple[float, float]:
             waited += time.monotonic() - asked
             time.sleep(STEP_SECONDS)
             asked = time.monotonic()
-        return waited, time.monotonic() - began
+        return loader.stats()["network_seconds"], waited, time.monotonic() - began
 
 
 if __name__ == "__main__":

@@ -8,7 +8,9 @@
 #include <string.h>
 
 enum {
-    BLOCK_BYTES = 512
+    BLOCK_BYTES = 512,
+    /* With one, the same places would be mixed all through an epoch. */
+    LEAST_PIECES_A_LANE = 16,
 };
 
 __extension__ typedef unsigned __int128 uint128;
@@ -24,8 +26,8 @@ static uint64_t choose_piece_bytes(const sf_order *order, uint64_t sample_bytes)
         return order->settings.piece_bytes;
     if (order->settings.mode != SF_ORDER_PIECES)
         return SF_PIECE_BYTES;
-    uint64_t per_lane = order->total_bytes / order->settings.lanes;
-    uint64_t most = per_lane < SF_PIECE_BYTES ? per_lane : SF_PIECE_BYTES;
+    uint64_t share = order->total_bytes / order->settings.lanes / LEAST_PIECES_A_LANE;
+    uint64_t most = share < SF_PIECE_BYTES ? share : SF_PIECE_BYTES;
     uint64_t least = SF_WINDOW_SAMPLES * sample_bytes;
     return most > least ? most : least;
 }

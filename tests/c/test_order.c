@@ -130,7 +130,7 @@ static void the_automatic_piece_size_follows_dataset_and_samples(void **state)
         uint64_t total_bytes, sample_bytes, want;
     } cases[] = {
         {SF_ORDER_PIECES, 100 * SF_GIB, 1024, 4 * SF_MIB},
-        {SF_ORDER_PIECES, 256 * SF_MIB, 1024, SF_MIB},
+        {SF_ORDER_PIECES, 4 * SF_GIB, 1024, SF_MIB},
         {SF_ORDER_PIECES, SF_MIB, 1024, 32 * SF_KIB},
         {SF_ORDER_PIECES, 100 * SF_GIB, SF_MIB, 32 * SF_MIB},
         {SF_ORDER_SHARDS, SF_MIB, SF_MIB, 4 * SF_MIB},

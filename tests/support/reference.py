@@ -144,7 +144,7 @@ class Order(Batching):
         if piece_size == "auto" and shuffle is True:
             head = next(shard.samples for shard in shards if shard.samples)[:16]
             mean = sum(s.end - s.start for s in head) // len(head)
-            piece_size = max(min(4 * MIB, sum(s.size for s in shards) // lanes), 32 * mean)
+            piece_size = max(min(4 * MIB, sum(s.size for s in shards) // (16 * lanes)), 32 * mean)
         elif piece_size == "auto":
             piece_size = 4 * MIB
 

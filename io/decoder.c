@@ -246,7 +246,7 @@ static sf_decoder *open_decoder(sf_source *source)
     close_idle(source, MOST_IDLE_DECODERS);
     sf_decoder *decoder = malloc(sizeof *decoder);
     sf_codec *codec = decoder ? sf_codec_open(source->format) : NULL;
-    if (source->tenant->damages)
+    if (codec && source->tenant->damages)
         codec = sf_codec_open_steady(codec);
     if (!codec) {
         free(decoder);

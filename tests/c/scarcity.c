@@ -4,8 +4,8 @@
 #include <stdarg.h>
 #include <stddef.h>
 
-static uint64_t sound_left, failing_left;
-static bool has_struck;
+static _Thread_local uint64_t sound_left, failing_left;
+static _Thread_local bool has_struck;
 
 void scarcity_begin(uint64_t sound, uint64_t failing)
 {

@@ -366,8 +366,8 @@ def test_the_sizes_of_many_shards_are_cached_until_one_changes(tmp_path, nginx):
 @pytest.mark.release_only
 def test_a_long_wait_for_sizes_reports_its_progress(tidy, faulty, caplog):
     server = faulty(tidy.folder, "--latency 600")
-    Loader([f"{server.url}/s-001.tar"] * 9, 1, max_requests=1).state_dict()
-    assert "asking the shards for their sizes: " in caplog.text and " of 9 have" in caplog.text
+    Loader([f"{server.url}/s-001.tar"] * 21, 1, max_requests=1).state_dict()
+    assert "waiting for the shards' sizes (" in caplog.text and " of 21 have" in caplog.text
 
 
 def test_writing_the_same_index_again_does_no_harm_to_a_running_job(tidy, index_of):

@@ -10,6 +10,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from shardfeed import Loader
+from tests.support.orders import all_of
 from tests.support.processes import COMMAND, reports, run, start_python, status, wait_until
 from tests.support.terminal import on_terminal
 
@@ -101,14 +102,14 @@ def test_progress_is_for_terminals(small, command):
     assert b"\r" not in logged and logged.count(b"\n") <= 1
 
 
+# Each line of its input is a step of 64 samples.
 JOB = """
 import json, sys, shardfeed
 with shardfeed.Loader(sys.argv[1], int(sys.argv[2]), seed=7, **json.loads(sys.argv[3])) as loader:
-    batches = iter(loader)
-    samples = len(next(batches)["__key__"])
-    print("ready", flush=True)
-    sys.stdin.read()
-    print(samples + sum(len(batch["__key__"]) for batch in batches))
+    keys = (key for batch in loader for key in batch["__key__"])
+    print(flush=True)
+    for _ in sys.stdin:
+        print(hash(tuple(sorted(int(key) for _, key in zip(range(64), keys)))), flush=True)
 """
 
 
@@ -121,28 +122,31 @@ def service():
     assert server.returncode == 0
 
 
-def start_job(url, batch_size, **settings):
-    job = start_python("-c", JOB, url, batch_size, json.dumps(settings), stdin=subprocess.PIPE)
-    assert job.stdout.readline() == "ready\n"
-    return job
-
-
 def test_a_sweep_of_four_jobs_fetches_the_data_about_once(large, nginx, service):
     server = nginx(large.folder)
+    arguments = (
+        large.at(server.url),
+        json.dumps({"lanes": 4, "piece_size": "1MiB", "memory": "20MiB"}),
+    )
     jobs = [
-        start_job(large.at(server.url), size, lanes=8, memory="96MiB") for size in (8, 16, 32, 64)
+        start_python("-c", JOB, arguments[0], size, arguments[1], stdin=subprocess.PIPE)
+        for size in (8, 16, 32, 64)
     ]
-    for job in jobs:
-        job.stdin.close()
-        job.stdin = None
-    assert [reports(job) for job in jobs] == [[len(large.samples)]] * 4
-    assert sum(r.body_bytes for r in server.take_requests()) < 1.5 * large.total_bytes
+    steps = set()
+    for step in range(len(large.samples) // 64 + 1):
+        for job in jobs * (step > 0):
+            print(file=job.stdin, flush=True)
+        (same,) = {job.stdout.readline() for job in jobs}
+        steps.add(same)
+    assert len(steps) == 51 and [reports(job) for job in jobs] == [[]] * 4
+    # Pieces overlap, and what is read ahead of the next epoch has to fit in memory.
+    assert sum(r.body_bytes for r in server.take_requests()) < 1.1 * large.total_bytes + 20 * 2**20
 
 
 def test_a_service_keeps_a_small_dataset_for_the_next_job(small, nginx, service):
     server = nginx(small.folder)
     for batch_size in (8, 16, 32, 64):
-        assert reports(start_job(small.at(server.url), batch_size)) == [len(small.samples)]
+        small.check(all_of(small.at(server.url), batch_size))
     assert sum(r.body_bytes for r in server.take_requests()) < 1.3 * small.total_bytes
     with Loader(small.at(), 8):
         assert len(overview()["streams"]) == 1

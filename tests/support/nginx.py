@@ -99,10 +99,15 @@ class Nginx:
 
     def take_requests(self):
         """The requests that ended since the last call."""
+        # nginx logs a request after its reply, but before it turns to another.
+        with socket.create_connection(("127.0.0.1", int(self.url.rsplit(":", 1)[1]))) as barrier:
+            barrier.sendall(b"GET /_barrier HTTP/1.0\r\n\r\n")
+            barrier.recv(9999)
         log = self._folder / "access.log"
         lines = [line.split(" ", 2) for line in log.read_text(errors="replace").splitlines()]
         log.write_text("")
-        return [Request(int(status), int(size), path) for status, size, path in lines]
+        requests = [Request(int(status), int(size), path) for status, size, path in lines]
+        return [request for request in requests if request.path != "/_barrier"]
 
     def close(self):
         self._process.terminate()

@@ -10,7 +10,7 @@
 enum {
     BLOCK_BYTES = 512,
     /* With one, the same places would be mixed all through an epoch. */
-    LEAST_PIECES_A_LANE = 16,
+    PIECES_A_LANE = 16,
 };
 
 __extension__ typedef unsigned __int128 uint128;
@@ -20,16 +20,27 @@ static uint64_t divide_up(uint64_t a, uint64_t b)
     return a / b + (a % b != 0);
 }
 
+static uint64_t smaller(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static uint64_t larger(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
 static uint64_t choose_piece_bytes(const sf_order *order, uint64_t sample_bytes)
 {
     if (order->settings.piece_bytes)
         return order->settings.piece_bytes;
     if (order->settings.mode != SF_ORDER_PIECES)
         return SF_PIECE_BYTES;
-    uint64_t share = order->total_bytes / order->settings.lanes / LEAST_PIECES_A_LANE;
-    uint64_t most = share < SF_PIECE_BYTES ? share : SF_PIECE_BYTES;
+    uint64_t per_lane = order->total_bytes / order->settings.lanes;
     uint64_t least = SF_WINDOW_SAMPLES * sample_bytes;
-    return most > least ? most : least;
+    /* Pieces overlap by about two samples, so better mixing is not bought with the smallest. */
+    uint64_t mixing = larger(per_lane / PIECES_A_LANE, 2 * least);
+    return larger(smaller(smaller(SF_PIECE_BYTES, per_lane), mixing), least);
 }
 
 static bool is_shuffled(const sf_order *order)

@@ -131,6 +131,9 @@ static void the_automatic_piece_size_follows_dataset_and_samples(void **state)
     } cases[] = {
         {SF_ORDER_PIECES, 100 * SF_GIB, 1024, 4 * SF_MIB},
         {SF_ORDER_PIECES, 4 * SF_GIB, 1024, SF_MIB},
+        {SF_ORDER_PIECES, 4 * SF_GIB, 100 * SF_KIB, 4 * SF_MIB},
+        {SF_ORDER_PIECES, 32 * SF_MIB, 1024, 64 * SF_KIB},
+        {SF_ORDER_PIECES, 10 * SF_MIB, 1024, 40 * SF_KIB},
         {SF_ORDER_PIECES, SF_MIB, 1024, 32 * SF_KIB},
         {SF_ORDER_PIECES, 100 * SF_GIB, SF_MIB, 32 * SF_MIB},
         {SF_ORDER_SHARDS, SF_MIB, SF_MIB, 4 * SF_MIB},

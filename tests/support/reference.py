@@ -144,7 +144,8 @@ class Order(Batching):
         if piece_size == "auto" and shuffle is True:
             head = next(shard.samples for shard in shards if shard.samples)[:16]
             mean = sum(s.end - s.start for s in head) // len(head)
-            piece_size = max(min(4 * MIB, sum(s.size for s in shards) // (16 * lanes)), 32 * mean)
+            per_lane = sum(s.size for s in shards) // lanes
+            piece_size = max(min(4 * MIB, per_lane, max(per_lane // 16, 64 * mean)), 32 * mean)
         elif piece_size == "auto":
             piece_size = 4 * MIB
 

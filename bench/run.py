@@ -305,7 +305,7 @@ def main() -> None:
     add = parser.add_argument
     add("--jobs", nargs="+", choices=JOBS, default=JOBS, help="what to measure")
     add("--gigabytes", nargs="+", type=float, default=[10, 140], help="sizes of the dataset")
-    add("--peer-gigabytes", type=float, default=10, help="for webdataset")
+    add("--peer-gigabytes", type=float, default=0.5, help="for webdataset")
     add("--chart", type=Path, default=Path("build/peers.svg"), help="where to draw the peers")
     add("--repeats", type=int, default=3, help="of a run under 50 GB; the median counts")
     add("--soak-minutes", type=float, default=15, help="of the run with all faults")

@@ -94,7 +94,7 @@ def test_a_host_that_never_answered_fails_long_before_retry_timeout():
 
 def test_a_host_that_keeps_failing(small, faulty):
     message = error_of(small.at(faulty(small.folder, "--error-rate 1").url), retry_timeout=0.5)
-    assert "s-000.tar" in message and "retry_timeout" in message and "HTTP 50" in message
+    assert "s-000.tar" in message and "(retry_timeout): HTTP " in message
 
 
 def test_a_web_page_in_place_of_a_shard(small, faulty):

@@ -13,7 +13,7 @@ import shardfeed
 from shardfeed import Loader
 from tests.support.orders import all_of
 from tests.support.processes import servers_at, start_python, status, wait_until
-from tests.support.shards import Shards, keys_of
+from tests.support.shards import Shards, epoch_of, keys_of
 
 TIGHT = {"lanes": 8, "piece_size": "1MiB", "memory": "24MiB"}
 
@@ -80,6 +80,8 @@ def test_the_server_may_be_killed_at_any_moment(small, faulty, reactor, server_s
                 assert got[start:] == expected
             done.set()
             killer.join()
+            loader.set_epoch(0)
+            assert epoch_of(loader) == expected  # so the last server leaves by itself
     finally:
         done.set()
     wait_until(lambda: not servers_at(server_socket.parent))

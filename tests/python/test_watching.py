@@ -33,17 +33,18 @@ def test_the_bottleneck_is_named(small, faulty, culprit, num_workers):
     url = small.at(faulty(small.folder, f"--latency {150 * (culprit == 'network')}").url)
     settings = {"transform": dawdle if culprit == "workers" else dict, "num_workers": num_workers}
     settings |= TIGHT | {"max_requests": 1} if culprit == "network" else {}
+    seconds = f"{culprit.rstrip('s')}_seconds"
     with Loader(url, 8, collate_fn=list, **settings) as loader:
         for step, _ in enumerate(loader, 1):
             time.sleep(0.4 * (culprit == "trainer"))
             stats = loader.stats()
-            if step >= 6 and stats["bottleneck"] == culprit:
+            if step >= 6 and stats["bottleneck"] == culprit and stats[seconds] > 0.1:
                 break
         (rank,) = overview()["streams"][0]["ranks"]
     assert stats["bottleneck"] == culprit and culprit in stats["verdict"]
     assert stats["samples"] == stats["position"] == rank["position"] == 8 * step
     assert stats["samples_per_second"] > 0 and stats["bytes_per_second"] > 0
-    assert rank[f"{culprit.rstrip('s')}_seconds"] > 0.05
+    assert rank[seconds] > 0.1
 
 
 def test_requests_in_flight_and_their_limit_are_live(small, faulty):

@@ -16,6 +16,8 @@ scarcity_dep = declare_dependency(
 neon_args = host_machine.cpu_family() == 'aarch64' ? [] : ['-DSF_NEON_HEADER="tests/c/neon.h"']
 neon_dep = declare_dependency(sources: files('../runtime/image/filter_neon.c'), compile_args: neon_args)
 
+served_dep = declare_dependency(sources: files('c/served.c'), dependencies: [shardfeed_dep, tars_dep])
+
 # Each test links only the module that it is about.
 modules = {
     'permutation': sampler_dep,
@@ -48,7 +50,8 @@ modules = {
     'ring': [client_dep, threads_dep],
     'image': [image_dep, neon_dep, scarcity_dep],
     'size': shardfeed_dep,
-    'api': [shardfeed_dep, tars_dep, libraries['libjpeg']],
+    'api': served_dep,
+    'api_images': [served_dep, libraries['libjpeg']],
 }
 
 example = executable('trainer', '../examples/trainer.c', dependencies: shardfeed_dep)
@@ -59,7 +62,7 @@ foreach name, module : modules
         foreach kind : ['epoll', 'io_uring']
             test(f'reactor_@kind@', program, env: {'SHARDFEED_IO': kind})
         endforeach
-    elif name == 'api'
+    elif name.startswith('api')
         paths = [command.full_path(), example.full_path()]
         test(name, program, args: paths, depends: [command, example], timeout: 120)
     else

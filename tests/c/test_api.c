@@ -1,120 +1,12 @@
-/* The shared library and a real server, on tars in a temporary folder.
+/* Feeds, through the shared library.
  * The arguments are the paths of the command and of the example trainer. */
-#include "shardfeed.h"
-#include "tests/c/jpegs.h"
-#include "tests/c/tars.h"
+#include "tests/c/served.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 
-enum {
-    SHARDS = 3,
-    SAMPLES = 500,
-    LARGEST_BYTES = 16000,
-    BATCH_SIZE = 8,
-    EPOCHS = 3,
-};
-
-static const char *command, *example;
-static char folder[] = "/tmp/shardfeed-test-XXXXXX";
-static sf_feed *keeper; /* keeps the server from leaving between a test's feeds */
-static pid_t server_pid;
-
-/* Valid until the next call. */
-static const char *path_of(const char *name)
-{
-    static char path[100];
-    snprintf(path, sizeof path, "%s/%s", folder, name);
-    return path;
-}
-
-static size_t sample_data(unsigned id, uint8_t data[LARGEST_BYTES])
-{
-    size_t bytes = id * 7919 % LARGEST_BYTES;
-    for (size_t i = 0; i < bytes; i++)
-        data[i] = (uint8_t)(id + i / 3);
-    return bytes;
-}
-
-static void save_tar(tar_buffer *tar, const char *name, size_t missing_bytes)
-{
-    tar_end(tar);
-    int fd = open(path_of(name), O_WRONLY | O_CREAT | O_TRUNC, 0600);
-    assert_int_equal(write(fd, tar->data, tar->bytes - missing_bytes), tar->bytes - missing_bytes);
-    close(fd);
-    tar_free(tar);
-}
-
-static void write_shard(const char *name, unsigned shard, size_t missing_bytes)
-{
-    tar_buffer tar = {0};
-    tar_begin(&tar, (tar_format)(shard % TAR_FORMATS));
-    for (unsigned id = shard * SAMPLES / SHARDS; id < (shard + 1) * SAMPLES / SHARDS; id++) {
-        uint8_t data[LARGEST_BYTES];
-        char member[30];
-        snprintf(member, sizeof member, "%u.BIN", id);
-        tar_add_file(&tar, member, data, sample_data(id, data));
-        snprintf(member, sizeof member, "%u.cls", id);
-        tar_add_file(&tar, member, &id, sizeof id);
-    }
-    save_tar(&tar, name, missing_bytes);
-}
-
-/* Its URL is valid until the next call. */
-static sf_settings settings_for(const char *name)
-{
-    static char url[100];
-    static const char *const urls[] = {url};
-    strcpy(url, path_of(name));
-    return (sf_settings){
-        .struct_size = sizeof(sf_settings),
-        .urls = urls,
-        .url_count = 1,
-        .batch_size = BATCH_SIZE,
-        .world_size = 1,
-        .lanes = 16,
-        .piece_bytes = 128 * SF_KIB,
-        .server_program = command,
-    };
-}
-
-#define DATASET "{0..2}.tar"
-
-static sf_feed *open_feed(const sf_settings *settings)
-{
-    sf_feed *feed;
-    sf_error err;
-    expect(sf_feed_open(settings, &feed, &err) == 0, "%s", err.message);
-    return feed;
-}
-
-static sf_stats stats_of(sf_feed *feed)
-{
-    sf_stats stats = {.struct_size = sizeof stats};
-    assert_int_equal(sf_feed_stats(feed, &stats, NULL), 0);
-    return stats;
-}
-
-static int try_next(sf_feed *feed, sf_batch **batch, sf_error *err)
-{
-    int rc;
-    while ((rc = sf_feed_next(feed, 1000, batch, err)) == SF_ETIMEOUT)
-        assert_null(*batch);
-    assert_int_equal(*batch != NULL, rc == 0);
-    return rc;
-}
-
-/* NULL at the end of an epoch. */
-static sf_batch *next_batch(sf_feed *feed)
-{
-    sf_batch *batch;
-    sf_error err;
-    expect(try_next(feed, &batch, &err) >= 0, "%s", err.message);
-    return batch;
-}
+static const char *example;
 
 /* Check all of a sample's bytes, and return its id. */
 static unsigned check_sample(const sf_batch *batch, size_t sample)
@@ -214,7 +106,8 @@ static void ranks_together_read_what_one_would(void **state)
     sf_settings settings = settings_for(DATASET);
     epoch want = first_epoch(&settings), got = {0};
     sf_feed *feeds[3];
-    for (settings.world_size = 3; settings.rank < 3; settings.rank++)
+    settings.world_size = 3;
+    for (settings.rank = 0; settings.rank < 3; settings.rank++)
         feeds[settings.rank] = open_feed(&settings);
     size_t turn = 0;
     for (sf_batch *batch; (batch = next_batch(feeds[turn % 3])); turn++)
@@ -598,118 +491,6 @@ static void the_example_counts_the_dataset(void **state)
     assert_string_equal(got, want);
 }
 
-/* Sample n has the shade 10 n, and sample 9 is cut short. */
-static sf_settings image_settings(const sf_image_settings *image)
-{
-    tar_buffer tar = {0};
-    tar_begin(&tar, TAR_USTAR);
-    for (unsigned id = 0; id < 2 * BATCH_SIZE; id++) {
-        char name[30];
-        size_t bytes;
-        uint8_t *jpeg = make_jpeg(40, 30, (uint8_t)(10 * id), 0, &bytes);
-        snprintf(name, sizeof name, "%u.jpg", id);
-        tar_add_file(&tar, name, jpeg, id == 9 ? 200 : bytes);
-        free(jpeg);
-    }
-    save_tar(&tar, "images.tar", 0);
-    sf_settings settings = settings_for("images.tar");
-    settings.shuffle = SF_SHUFFLE_NONE;
-    settings.held_batches = 2;
-    settings.image = image;
-    return settings;
-}
-
-static void images_of_several_batches_are_decoded_at_once(void **state)
-{
-    (void)state;
-    for (uint32_t round = 0; round < 4; round++) {
-        static uint8_t pixels[2][BATCH_SIZE][3][4][5];
-        sf_image_settings image = {sizeof image, "png;jpg", 4, 5, .threads = round / 2 * 3};
-        sf_settings settings = image_settings(&image);
-        settings.on_error = round % 2 ? SF_ON_ERROR_SKIP : SF_ON_ERROR_RAISE;
-        sf_feed *feed = open_feed(&settings);
-        sf_batch *batches[2];
-        sf_error err;
-        assert_int_equal(sf_feed_image_bytes(feed), sizeof pixels[0][0]);
-        for (size_t n = 0; n < 2; n++)
-            assert_int_equal(
-                sf_feed_decode_images(feed, batches[n] = next_batch(feed), pixels[n], NULL), 0);
-        for (size_t n = 0; n < 2; n++) {
-            int rc = sf_feed_await_images(feed, batches[n], 60000, &err);
-            assert_int_equal(rc, n == 1 && round % 2 == 0 ? SF_EDATA : 0);
-            for (size_t i = 0; rc == 0 && i < BATCH_SIZE; i++) {
-                size_t id = n * BATCH_SIZE + i,
-                       shown = strtoul(sf_batch_key(batches[n], i), NULL, 10);
-                assert_true(shown == (id == 9 ? 8 : id) &&
-                            sf_batch_is_pad(batches[n], i) == (id == 9));
-                assert_in_range(pixels[n][i][0][3][4] + 2, 10 * shown, 10 * shown + 4);
-            }
-        }
-        assert_contains(round % 2 ? sf_feed_warning(feed) : err.message,
-                        "images.tar, sample '9': the JPEG is truncated");
-        assert_int_equal(stats_of(feed).skipped, round % 2);
-        assert_int_equal(sf_feed_await_images(feed, batches[0], 0, NULL), SF_ESETTING);
-
-        /* Work that is under way ends with its batch, or with its feed. */
-        for (size_t n = 0; n < 2; n++)
-            assert_int_equal(sf_feed_decode_images(feed, batches[n], pixels[n], NULL), 0);
-        sf_batch_release(batches[0]);
-        sf_feed_close(feed);
-        sf_batch_release(batches[1]);
-    }
-}
-
-static int start_server(void **state)
-{
-    (void)state;
-    setenv("SHARDFEED_SERVER", path_of("server.sock"), 1);
-    sf_settings settings = settings_for("0.tar");
-    keeper = open_feed(&settings);
-    server_pid = (pid_t)stats_of(keeper).server_pid;
-    return 0;
-}
-
-/* Feeds hide a server's death and nobody reads its stderr, so only its status tells of a crash
- * or a sanitizer's finding. */
-static int stop_server(void **state)
-{
-    (void)state;
-    int status;
-    assert_true(server_pid > 0);
-    assert_int_equal(kill(server_pid, SIGTERM), 0);
-    assert_int_equal(waitpid(server_pid, &status, 0), server_pid);
-    sf_feed_close(keeper);
-    assert_int_equal(status, 0);
-    return 0;
-}
-
-static int make_dataset(void **state)
-{
-    (void)state;
-    /* A detached server then becomes this process's child. */
-    assert_int_equal(prctl(PR_SET_CHILD_SUBREAPER, 1), 0);
-    assert_non_null(mkdtemp(folder));
-    setenv("SHARDFEED_CACHE", folder, 1);
-    for (char name[] = "0.tar"; name[0] < '0' + SHARDS; name[0]++)
-        write_shard(name, (unsigned)(name[0] - '0'), 0);
-    return 0;
-}
-
-static int remove_dataset(void **state)
-{
-    (void)state;
-    DIR *listing = opendir(folder);
-    if (!listing)
-        return -1;
-    int fd = dirfd(listing);
-    for (struct dirent *entry; fd >= 0 && (entry = readdir(listing));)
-        unlinkat(fd, entry->d_name, 0);
-    closedir(listing);
-    return rmdir(folder);
-}
-
-#define SERVER_TEST(name) cmocka_unit_test_setup_teardown(name, start_server, stop_server)
-
 int main(int argc, char **argv)
 {
     if (argc != 3)
@@ -736,7 +517,6 @@ int main(int argc, char **argv)
         SERVER_TEST(impossible_settings_are_named),
         SERVER_TEST(a_missing_server_program_is_named),
         SERVER_TEST(older_and_newer_callers_are_understood),
-        SERVER_TEST(images_of_several_batches_are_decoded_at_once),
         SERVER_TEST(the_example_counts_the_dataset),
     };
     return cmocka_run_group_tests(tests, make_dataset, remove_dataset);

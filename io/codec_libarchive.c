@@ -86,7 +86,6 @@ static int decode(pulling_codec *self, struct archive *archive)
 {
     int (*support)(struct archive *) = self->format == SF_FORMAT_BZIP2
                                            ? archive_read_support_filter_bzip2
-
                                            : archive_read_support_filter_lz4;
     /* A warning means that it would run another program. */
     if (support(archive) != ARCHIVE_OK || archive_read_support_format_raw(archive) != ARCHIVE_OK)

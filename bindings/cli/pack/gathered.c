@@ -24,10 +24,15 @@ static int compare_numbers(uint64_t a, uint64_t b)
     return (a > b) - (a < b);
 }
 
+static int compare_starts(const char *a, size_t a_bytes, const char *b, size_t b_bytes)
+{
+    int order = memcmp(a, b, sf_min(a_bytes, b_bytes));
+    return order ? order : compare_numbers(a_bytes, b_bytes);
+}
+
 static int compare_keys(const pack_file *a, const pack_file *b)
 {
-    int order = memcmp(a->name, b->name, sf_min(a->key_bytes, b->key_bytes));
-    return order ? order : compare_numbers(a->key_bytes, b->key_bytes);
+    return compare_starts(a->name, a->key_bytes, b->name, b->key_bytes);
 }
 
 static int compare_fields(const pack_file *a, const pack_file *b)
@@ -97,10 +102,7 @@ static int compare_folders(const void *a, const void *b)
 {
     const char *first = (*(const sample *const *)a)->files->name;
     const char *second = (*(const sample *const *)b)->files->name;
-    size_t first_bytes = strcspn(first, "/");
-    size_t second_bytes = strcspn(second, "/");
-    int order = memcmp(first, second, sf_min(first_bytes, second_bytes));
-    return order ? order : compare_numbers(first_bytes, second_bytes);
+    return compare_starts(first, strcspn(first, "/"), second, strcspn(second, "/"));
 }
 
 /* As torchvision's ImageFolder: "a" comes before "a-b", although "a/" comes after it. */

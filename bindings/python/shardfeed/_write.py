@@ -72,26 +72,24 @@ def _run(command: list[str], chunks: Iterator[bytes]) -> bytes:
 
 def _tar_of(samples: Iterable[Mapping[str, Any]]) -> Iterator[bytes]:
     """It ends properly only if the samples do."""
+    key_before = None
     before: dict[bytes, bytes] = {}
     for number, sample in enumerate(samples):
-        members = _members_of(number, sample)
+        key, members = _members_of(number, sample)
         # After a sample with the same key, only a field that it has too can begin another.
         order = sorted(members, key=lambda name: name not in before)
-        if order[0] not in before and _key_of(order[0]) in map(_key_of, before):
+        if key == key_before and order[0] not in before:
             raise Error(f"sample {number} has the key of the one before, and none of its fields")
         for name in order:
             header = tarfile.TarInfo(os.fsdecode(name))
             header.size = len(members[name])
             yield from (header.tobuf(tarfile.GNU_FORMAT), members[name], bytes(-header.size % 512))
-        before = members
+        key_before, before = key, members
     yield bytes(1024)
 
 
-def _key_of(name: bytes) -> bytes:
-    return name[: name.index(b".", name.rfind(b"/") + 1)]
-
-
-def _members_of(number: int, sample: Any) -> dict[bytes, bytes]:
+def _members_of(number: int, sample: Any) -> tuple[bytes, dict[bytes, bytes]]:
+    """Its key, and the data by member names."""
     if not isinstance(sample, Mapping):
         raise Error(f"sample {number} must be a dict, not a {type(sample).__name__}")
     given = sample.get("__key__", f"{number:09d}")
@@ -113,4 +111,4 @@ def _members_of(number: int, sample: Any) -> dict[bytes, bytes]:
             raise Error(f"{where}: it cannot be encoded: {error}") from error
     if not members:
         raise Error(f"sample {number} has no field")
-    return members
+    return key, members

@@ -39,10 +39,11 @@ static int print_result(void *state, sf_feed *feed)
         printf("{\"samples\": %" PRIu64 ", \"bytes\": %" PRIu64 ", \"seconds\": %.6f, "
                "\"samples_per_second\": %.1f, \"bytes_per_second\": %.0f, "
                "\"first_batch_seconds\": %.6f, \"bytes_fetched\": %" PRIu64
-               ", \"requests\": %" PRIu64 ", \"retries\": %" PRIu64 ", \"memory_bytes\": %" PRIu64
-               ", \"io\": \"%s\"}\n",
+               ", \"bytes_from_cache\": %" PRIu64 ", \"requests\": %" PRIu64
+               ", \"retries\": %" PRIu64 ", \"memory_bytes\": %" PRIu64 ", \"io\": \"%s\"}\n",
                m->samples, m->bytes, seconds, samples_per_s, bytes_per_s, m->first_batch_s,
-               stats.bytes_fetched, stats.requests, stats.retries, stats.memory_bytes, stats.io);
+               stats.bytes_fetched, stats.bytes_from_cache, stats.requests, stats.retries,
+               stats.memory_bytes, stats.io);
         return 0;
     }
     printf("%" PRIu64 " samples in %.2f s: %.0f samples/s, %.1f MB/s of fields\n", m->samples,

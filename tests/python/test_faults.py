@@ -110,16 +110,17 @@ def remove(server, shard):
     return lambda: aside.rename(shard)
 
 
-def replace(server, shard):
-    put_back, data = remove(server, shard), shard.with_suffix(".aside").read_bytes()
-    shard.write_bytes(data)
-    return put_back
+def replace(server, shard, length=None):
+    """In one step, or a request in between would find no shard."""
+    earlier, later = shard.with_suffix(".earlier"), shard.with_suffix(".later")
+    os.link(shard, earlier)
+    later.write_bytes(shard.read_bytes()[:length])
+    later.replace(shard)
+    return lambda: earlier.replace(shard)
 
 
 def cut_short(server, shard):
-    put_back = replace(server, shard)
-    os.truncate(shard, 512)
-    return put_back
+    return replace(server, shard, 512)
 
 
 @pytest.mark.parametrize(

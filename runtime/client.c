@@ -13,14 +13,20 @@ static const sf_order_settings *order_of(const sf_client *client)
     return &client->open.stream.places;
 }
 
+bool sf_client_is_connected(const sf_client *client)
+{
+    return client->connection && client->connection->owner == getpid();
+}
+
 void sf_client_disconnect(sf_client *client)
 {
     /* Borrowed batches keep the connection open, but nobody should wait for it any more. */
-    const sf_connection *connection = client->connection;
-    if (connection && connection->holders > 1 && connection->owner == getpid())
-        sf_message_send(connection->fd, SF_MESSAGE_START, &(sf_start){0}, sizeof(sf_start));
-    if (connection && connection->owner == getpid())
+    if (sf_client_is_connected(client)) {
+        if (client->connection->holders > 1)
+            sf_message_send(client->connection->fd, SF_MESSAGE_START, &(sf_start){0},
+                            sizeof(sf_start));
         sf_endpoint_tidy(&client->endpoint);
+    }
     sf_connection_release(client->connection);
     client->connection = NULL;
     client->started = false;
@@ -28,11 +34,10 @@ void sf_client_disconnect(sf_client *client)
 
 int sf_client_connect(sf_client *client, sf_failure *failure)
 {
-    /* A forked child continues from the same place, on a connection of its own. */
-    if (client->connection && client->connection->owner != getpid())
-        sf_client_disconnect(client);
-    if (client->connection)
+    if (sf_client_is_connected(client))
         return 0;
+    /* A forked child continues from the same place, on a connection of its own. */
+    sf_client_disconnect(client);
     return sf_connection_open(&client->endpoint, client->program, &client->open,
                               &client->connection, failure);
 }
@@ -212,7 +217,7 @@ static bool is_worth_asking_again(sf_client *client, const sf_failure *failure)
 
 static void show_meter(sf_client *client)
 {
-    if (client->connection && client->connection->owner == getpid())
+    if (sf_client_is_connected(client))
         client->connection->ring.control->meter = client->meter;
 }
 

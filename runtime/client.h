@@ -88,7 +88,9 @@ void sf_client_note_batch(sf_client *client, uint64_t samples, uint64_t epoch, u
 /** The next warning not taken yet, or NULL. */
 const char *sf_client_warning(sf_client *client);
 
-/** Make sure that client->connection is set. */
+/** Whether client->connection is set, and is not the parent's of a forked child. */
+bool sf_client_is_connected(const sf_client *client);
+/** Make sure of that. */
 int sf_client_connect(sf_client *client, sf_failure *failure);
 
 #endif

@@ -1,6 +1,16 @@
 python.extension_module(
     '_native',
-    files('arena.c', 'columns.c', 'feed.c', 'module.c', 'selection.c', 'settings.c', 'studio.c'),
+    files(
+        'arena.c',
+        'columns.c',
+        'feed.c',
+        'feed_places.c',
+        'feed_reports.c',
+        'module.c',
+        'selection.c',
+        'settings.c',
+        'studio.c',
+    ),
     dependencies: api_dep,
     limited_api: '3.10',
     # Python's tables of slots hold functions in data pointers, which ISO C does not allow.
@@ -13,6 +23,7 @@ python.install_sources(
         'shardfeed/__init__.py',
         'shardfeed/__main__.py',
         'shardfeed/_aws_keys.py',
+        'shardfeed/_bookmark.py',
         'shardfeed/_buffers.py',
         'shardfeed/_collate.py',
         'shardfeed/_curriculum.py',

@@ -5,6 +5,7 @@ import json
 import shutil
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -63,6 +64,25 @@ def test_requests_in_flight_and_their_limit_are_live(small, faulty):
     ) as loader:
         wait_until(lambda: loader.stats()["throttled"] and loader.stats()["request_limit"] == 0)
         assert b"has asked for a pause" in run("stats")
+
+
+def test_another_thread_sees_what_a_waiting_trainer_waits_for(small, faulty):
+    url = small.at(faulty(small.folder, "--latency 100000").url)
+    with ThreadPoolExecutor() as trainer, Loader(url, 8, max_requests=3) as loader:
+        waiting = trainer.submit(next, iter(loader))
+        wait_until(lambda: loader.stats()["network_seconds"] > 0.5)
+        wait_until(lambda: loader.stats()["requests_in_flight"] == 3)
+        assert loader.stats()["bottleneck"] == "network" and not waiting.done()
+
+
+@pytest.mark.parametrize("settings", [{}, {"transform": dict, "collate_fn": list}], ids=str)
+def test_a_thread_that_watches_does_not_disturb_the_trainer(small, settings):
+    with ThreadPoolExecutor() as trainer, Loader(small.at(), 8, **TIGHT, **settings) as loader:
+        steps = trainer.submit(lambda: sum(1 for _ in loader))
+        seen = [loader.stats()["samples"]]
+        while not steps.done():
+            seen.append(loader.stats()["samples"])
+        assert steps.result() == len(loader) and seen == sorted(seen)
 
 
 def test_all_forms_show_each_rank_and_no_credentials(small, nginx, tmp_path):

@@ -55,6 +55,9 @@ class Link:
         """Call this between short waits."""
         while warning := self.feed.warning():
             log.warning("%s", warning)
+        self.check_open()
+
+    def check_open(self) -> None:
         if self.closed:
             raise Error("the loader is closed")
 

@@ -5,13 +5,15 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, NoReturn
 
-from shardfeed import _lightning, _pillow, _settings
+from shardfeed import _pillow, _settings
+from shardfeed._bookmark import Bookmark, Sampler
 from shardfeed._curriculum import Curriculum
 from shardfeed._dataset import Dataset, Urls
 from shardfeed._decoders import Decoders
 from shardfeed._image import Image
 from shardfeed._image_stage import ImageStage
-from shardfeed._link import Link, Place, log
+from shardfeed._lightning import loop_that_trains_on
+from shardfeed._link import Link, Place
 from shardfeed._mix import Mix
 from shardfeed._native import Error, Feed
 from shardfeed._optional import needed
@@ -140,17 +142,8 @@ class Loader:
         self._open(resolve_rank(rank, world_size))
         if isinstance(source, Mix):
             source._log_shares(self._session.link.feed)
-
-        self._place = Place(*self._session.link.feed.place())  # after the batches handed over
-        self._place_before = self._place  # and before the latest of them
-        self._resuming = False  # the next iteration keeps the place
-        self._was_placed = False  # by a state or seek(), at any time
-        # Under Lightning.
-        self._latest_is_untrained = self._warned_of_epochs = False
-        self._adopted_state: object = None
-        self._iteration = object()
+        self._bookmark = Bookmark(Place(*self._session.link.feed.place()))
         self._skipped = 0
-        self._sampler = _Sampler()
 
     def _open(self, ranks: tuple[int, int]) -> None:
         link = Link(self._make_feed(rank=ranks[0], world_size=ranks[1]))
@@ -183,18 +176,16 @@ class Loader:
     @property
     def epoch(self) -> int:
         """The current epoch. It advances when its last batch is handed over."""
-        return self._place.epoch
+        return self._bookmark.place.epoch
 
     @property
-    def sampler(self) -> "_Sampler":
+    def sampler(self) -> Sampler:
         """For code that calls loader.sampler.set_epoch(), as Lightning does."""
-        return self._sampler
+        return self._bookmark.sampler
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next iteration deliver `epoch`. Setting the current one does nothing."""
-        self._sampler.epoch = None
-        if whole("epoch", epoch, least=0, bits=64) != self.epoch:
-            self._jump(self._start_of(epoch), resuming=False)
+        self._bookmark.set_epoch(self._session.link.feed, whole("epoch", epoch, least=0, bits=64))
 
     def seek(self, samples: int) -> None:
         """Make the next iteration continue after `samples` of all ranks together, pads aside.
@@ -206,9 +197,9 @@ class Loader:
         self._current_ranks()
         with self._session as link:
             self._session.return_batches()
-            link.feed.go(self._place)
+            link.feed.go(self._bookmark.place)
             link.wait(link.feed.seek_count, self.epoch, samples)
-            self._jump(Place(*link.feed.place()), resuming=True)
+            self._bookmark.jump(Place(*link.feed.place()), resuming=True)
 
     def state_dict(self, gather: bool = False) -> dict[str, Any]:
         """The place after the batches handed over, fit for JSON. One rank's is right for all.
@@ -218,7 +209,7 @@ class Loader:
         every process must then make this call, at the same step.
         """
         feed = self._session.surveyed_feed()
-        text = feed.write_state(self._place_trained(_lightning.loop_that_trains_on(self)))
+        text = feed.write_state(self._bookmark.place_trained(loop_that_trains_on(self)))
         if gather:
             text = feed.write_state(feed.read_state(f"[{','.join(gathered(text))}]"))
         state: dict[str, Any] = json.loads(text)
@@ -232,67 +223,35 @@ class Loader:
             text = json.dumps([{**state} for state in states])
         except (TypeError, ValueError) as error:
             raise Error(f"a state must be the dict that state_dict() returned: {error}") from None
-        self._jump(Place(*self._session.surveyed_feed().read_state(text)), resuming=True)
-
-    def _place_trained(self, loop: _lightning.FitLoop | None) -> Place:
-        return self._place_before if loop and self._latest_is_untrained else self._place
-
-    def _start_of(self, epoch: int) -> Place:
-        return Place(*self._session.link.feed.moved(self._place, epoch))
-
-    def _jump(self, place: Place, *, resuming: bool) -> None:
-        self._place = self._place_before = place
-        self._resuming = resuming
-        self._was_placed |= resuming
-        self._sampler.epoch = None
-        self._iteration = object()
+        self._bookmark.jump(Place(*self._session.surveyed_feed().read_state(text)), resuming=True)
 
     def __iter__(self) -> Iterator[Any]:
         """Start the current epoch from its beginning, or from where load_state_dict() or seek()
         has just put it. Earlier iterators must not be used again."""
         refuse_dataloader_worker()
-        loop = _lightning.loop_that_trains_on(self)
-        if loop and loop.unloaded_state and loop.unloaded_state is not self._adopted_state:
-            self._adopted_state, self._was_placed = loop.unloaded_state, False
+        loop = loop_that_trains_on(self)
+        if loop and self._bookmark.adopts_state_of(loop):
             with contextlib.suppress(Error):  # only to save reading; the data may have changed
                 self.load_state_dict(loop.unloaded_state)
-        with self._session:
-            self._iteration = object()
-            self._go_to_start(loop)
+        with self._session as link:
+            self._bookmark.iteration = object()
+            self._bookmark.go_to_start(link.feed, loop)
         return _Batches(self)
 
-    def _go_to_start(self, loop: _lightning.FitLoop | None) -> None:
-        epoch, self._sampler.epoch = self._sampler.epoch, None
-        if loop:
-            if self._was_placed and loop.runs_whole_epochs:
-                self._place = self._place_before = self._place_trained(loop)
-                if loop.limits_epochs and loop.epoch > self.epoch and not self._warned_of_epochs:
-                    self._warned_of_epochs = True
-                    log.warning(_lightning.MISCOUNT, loop.epoch, self.epoch)
-                return
-            epoch = loop.epoch
-        if epoch is not None and epoch != self.epoch:
-            self._resuming = False
-        if not self._resuming:
-            self._place = self._place_before = self._start_of(
-                self.epoch if epoch is None else epoch
-            )
-
     def _next(self, batches: "_Batches") -> Any:
-        if batches.iteration is not self._iteration:
+        bookmark = self._bookmark
+        if batches.iteration is not bookmark.iteration:
             raise Error("this iterator was replaced by a later iter(), or the loader was moved")
         if batches.epoch is None:
             self._current_ranks()
-            loop = _lightning.loop_that_trains_on(self)
-            self._go_to_start(loop)
+            loop = loop_that_trains_on(self)
+            bookmark.go_to_start(self._session.link.feed, loop)
             batches.epoch = self.epoch
             batches.is_read_ahead = bool(loop and loop.reads_ahead)
-        step = self._session.next(self._place)
+        step = self._session.next(bookmark.place)
         batches.ended = step.place.epoch != batches.epoch
         self._skipped += step.skipped
-        self._resuming = False
-        self._place_before, self._place = self._place, step.place
-        self._latest_is_untrained = batches.is_read_ahead and step.samples > 0
+        bookmark.advance(step, is_read_ahead=batches.is_read_ahead)
         if not step.samples:
             raise StopIteration
         return step.batch
@@ -309,8 +268,10 @@ class Loader:
 
     def stats(self) -> dict[str, Any]:
         """Rates, traffic, memory, this rank's place and waiting times, and as "bottleneck" and
-        "verdict" whether the network, the workers or the trainer limits the job."""
-        own = {"rank": self.rank, "epoch": self.epoch, "position": self._place.position}
+        "verdict" whether the network, the workers or the trainer limits the job. Any thread may
+        call this."""
+        place = self._bookmark.place
+        own = {"rank": self._ranks[0], "epoch": place.epoch, "position": place.position}
         return {**self._session.stats(), **own, "skipped": self._skipped}
 
     def close(self) -> None:
@@ -334,28 +295,18 @@ class Loader:
         self.close()
 
 
-class _Sampler:
-    """As with torch's samplers, the epoch holds from the next iteration that begins."""
-
-    def __init__(self) -> None:
-        self.epoch: int | None = None
-
-    def set_epoch(self, epoch: int) -> None:
-        self.epoch = whole("epoch", epoch, least=0, bits=64)
-
-
 class _Batches(Iterator[Any]):
     """Not a generator, which would pass for a finished epoch once it has raised."""
 
     def __init__(self, loader: Loader) -> None:
         self._loader = loader
-        self.iteration = loader._iteration
+        self.iteration = loader._bookmark.iteration
         self.epoch: int | None = None
         self.ended = self.is_read_ahead = False
 
     def __next__(self) -> Any:
         if self.ended:
-            self._loader._latest_is_untrained = False
+            self._loader._bookmark.latest_is_untrained = False
             raise StopIteration
         return self._loader._next(self)
 

@@ -80,7 +80,8 @@ class Pipeline:
             raise
 
     def worker_pids(self) -> list[int]:
-        return self._runner.pids() if self._runner and self._owner == os.getpid() else []
+        runner = self._runner  # another thread may be stopping it
+        return runner.pids() if runner and self._owner == os.getpid() else []
 
     def stop(self) -> None:
         """End the workers and return all batches. The next call starts anew."""

@@ -15,8 +15,7 @@ class Session:
         self._epoch_samples: int | None = None
 
     def __enter__(self) -> Link:
-        if self.link.closed:
-            raise Error("the loader is closed")
+        self.link.check_open()
         if not self._in_use.acquire(blocking=False):
             raise Error("the loader is in use by another thread")
         return self.link
@@ -57,9 +56,10 @@ class Session:
         return self._epoch_samples
 
     def stats(self) -> dict[str, Any]:
-        with self as link:
-            pids = self._pipeline.worker_pids() if self._pipeline else []
-            return {**link.feed.stats(), "worker_pids": pids}
+        """Without entering the session, so that a watching thread cannot make the trainer fail."""
+        self.link.check_open()
+        pids = self._pipeline.worker_pids() if self._pipeline else []
+        return {**self.link.feed.stats(), "worker_pids": pids}
 
     def close(self) -> None:
         """If another thread is waiting for a batch, that one finishes this."""

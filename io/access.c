@@ -72,6 +72,15 @@ int sf_access_check_header(const char *header, sf_failure *failure)
     return 0;
 }
 
+bool sf_headers_have(const sf_strings *headers, const char *name)
+{
+    for (size_t i = 0; i < headers->count; i++) {
+        if (sf_starts_in_any_case(headers->items[i], name))
+            return true;
+    }
+    return false;
+}
+
 bool sf_access_is_region(const char *text)
 {
     size_t bytes = 0;

@@ -5,6 +5,7 @@
 
 #include "io/failure.h"
 #include "io/url.h"
+#include "io/vector.h"
 
 #define SF_ACCESS_TEXTS 19
 
@@ -44,6 +45,9 @@ void sf_access_read_environment(sf_access *access);
 
 /** Refuse a header that could split or bend a request. The message never holds its value. */
 int sf_access_check_header(const char *header, sf_failure *failure);
+
+/** `name` includes its colon. */
+bool sf_headers_have(const sf_strings *headers, const char *name);
 
 /** Whether a text can be a region of S3, and so a part of a host's name. */
 bool sf_access_is_region(const char *text);

@@ -2,6 +2,7 @@
 
 #include "io/aws_profile.h"
 #include "io/hub.h"
+#include "io/location.h"
 #include "io/text.h"
 
 #include <errno.h>

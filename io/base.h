@@ -7,6 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+#include <strings.h>
+#include <sys/random.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -54,6 +56,11 @@ static inline bool sf_starts_with(const char *text, const char *start)
     return strncmp(text, start, strlen(start)) == 0;
 }
 
+static inline bool sf_starts_in_any_case(const char *text, const char *start)
+{
+    return strncasecmp(text, start, strlen(start)) == 0;
+}
+
 /** FNV-1a, for telling a few short names apart. */
 #define SF_HASH_START UINT64_C(0xcbf29ce484222325)
 
@@ -80,6 +87,15 @@ static inline uint64_t sf_now_us(void)
 static inline uint64_t sf_now_ms(void)
 {
     return sf_now_us() / 1000;
+}
+
+/** A number that no other process, here or on another machine, is likely to have. */
+static inline uint64_t sf_unique_number(void)
+{
+    uint64_t number;
+    if (getrandom(&number, sizeof number, 0) != sizeof number)
+        number = (uint64_t)getpid() << 32 ^ sf_now_us();
+    return number;
 }
 
 static inline unsigned sf_usable_cpus(void)

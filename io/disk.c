@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 
 int sf_disk_open_own(int folder_fd, const char *path, int flags)
@@ -80,12 +79,8 @@ static bool write_stream(FILE *stream, sf_disk_writer *write, const void *conten
 static int replace(const char *path, mode_t mode, sf_disk_writer *write, const void *content,
                    sf_failure *failure)
 {
-    /* Writers on other machines may have the same process id. */
-    uint64_t tag;
-    if (getrandom(&tag, sizeof tag, 0) != sizeof tag)
-        tag = (uint64_t)getpid();
     char *partial;
-    if (asprintf(&partial, "%s.%" PRIx64 ".partial", path, tag) < 0)
+    if (asprintf(&partial, "%s.%" PRIx64 ".partial", path, sf_unique_number()) < 0)
         return sf_fail_memory(failure);
     int rc = 0;
     int fd = open(partial, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);

@@ -8,7 +8,6 @@
 #include <isa-l/crc.h>
 #include <openssl/sha.h>
 #include <pthread.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 
 /* Blocks are as small as tar's, so that no request has to be widened to whole ones. An entry is a
@@ -52,8 +51,7 @@ sf_disk_cache *sf_disk_cache_open(const char *folder, uint64_t limit_bytes, cons
     }
     *cache = (sf_disk_cache){
         .folder = own, .limit_bytes = limit_bytes, .shards = shards, .count = count};
-    if (getrandom(&cache->run, sizeof cache->run, 0) < 0)
-        cache->run = (uint64_t)getpid() << 32 ^ sf_now_ms();
+    cache->run = sf_unique_number();
     pthread_mutex_init(&cache->lock, NULL);
     return cache;
 }

@@ -40,11 +40,6 @@ int sf_field_check(const char *alternatives, sf_failure *failure)
     }
 }
 
-static int compare_strings(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 /* Sorts the strings, drops repeats and frees the list. Returns NULL if memory is short. */
 static char *join_as_set(sf_strings *list, char separator)
 {
@@ -52,7 +47,7 @@ static char *join_as_set(sf_strings *list, char separator)
     for (size_t i = 0; i < list->count; i++)
         bytes += strlen(list->items[i]) + 1;
     if (list->count > 1)
-        qsort(list->items, list->count, sizeof *list->items, compare_strings);
+        qsort(list->items, list->count, sizeof *list->items, sf_strings_compare);
     char *text = calloc(bytes, 1);
     char *end = text;
     for (size_t i = 0; text && i < list->count; i++) {

@@ -12,8 +12,9 @@ static const struct {
     [SF_FORMAT_BZIP2] = {"BZh", "bzip2"},
     [SF_FORMAT_XZ] = {"\3757zXZ", "xz"},
     [SF_FORMAT_LZ4] = {"\x04\x22\x4d\x18", "lz4"},
-    [SF_FORMAT_ZIP] = {"PK\x03\x04", "a zip file; unpack it, and make tars of its files"},
-    [SF_FORMAT_PARQUET] = {"PAR1", "a Parquet file; convert it to WebDataset shards first"},
+    [SF_FORMAT_ZIP] = {"PK\x03\x04", "a zip file; unpack it, and run shardfeed pack on the folder"},
+    [SF_FORMAT_PARQUET] = {"PAR1",
+                           "a Parquet file; convert it to shards first, as with shardfeed.write"},
     [SF_FORMAT_LFS_POINTER] = {"version https://git-lfs",
                                "a Git LFS pointer; run git lfs pull, or name the shard by its "
                                "hf:// or resolve URL"},

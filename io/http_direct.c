@@ -239,21 +239,18 @@ SF_PRINTF(2) static void append(connection *peer, const char *format, ...)
 static bool write_request(connection *peer, const sf_attempt *attempt)
 {
     const sf_url *url = &attempt->url;
-    char *const *headers = attempt->headers.items;
-    bool has_host = false;
-    bool has_agent = false;
+    const sf_strings *headers = &attempt->headers;
     peer->used = peer->sent = 0;
     append(peer, "GET %s%.*s HTTP/1.1\r\nRange: bytes=%" PRIu64 "-%" PRIu64 "\r\n",
            *url->path == '/' ? "" : "/", (int)strcspn(url->path, "#"), url->path, attempt->offset,
            attempt->offset + attempt->bytes - 1);
-    for (size_t i = 0; i < attempt->headers.count; i++) {
-        has_host |= strncasecmp(headers[i], "Host:", strlen("Host:")) == 0;
-        has_agent |= strncasecmp(headers[i], "User-Agent:", strlen("User-Agent:")) == 0;
-        append(peer, "%s\r\n", headers[i]);
-    }
-    if (!has_host)
+    for (size_t i = 0; i < headers->count; i++)
+        append(peer, "%s\r\n", headers->items[i]);
+    if (!sf_headers_have(headers, "Host:"))
         append(peer, "Host: %.*s\r\n", (int)url->authority_bytes, url->authority);
-    append(peer, "%s\r\n", has_agent ? "" : "User-Agent: " SF_USER_AGENT "\r\n");
+    if (!sf_headers_have(headers, "User-Agent:"))
+        append(peer, "User-Agent: " SF_USER_AGENT "\r\n");
+    append(peer, "\r\n");
     return peer->used < sizeof peer->text;
 }
 

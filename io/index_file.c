@@ -1,5 +1,6 @@
 #include "io/index_file.h"
 
+#include "io/disk.h"
 #include "io/tar.h"
 #include "io/url.h"
 
@@ -192,6 +193,34 @@ void sf_index_free(sf_index *index)
     free(index->tables);
     free(index->entries);
     *index = (sf_index){0};
+}
+
+bool sf_index_take(uint8_t *file, size_t bytes, sf_index *index)
+{
+    sf_failure ignored;
+    bool sound = file && sf_index_read(file, bytes, index->shards, index->count, index->entries,
+                                       &ignored) == 0;
+    uint32_t copied = 0;
+    for (; sound && copied < index->count; copied++) {
+        const sf_index_entry *entry = &index->entries[copied];
+        index->tables[copied] = malloc(entry->table_bytes + 1);
+        sound = index->tables[copied] != NULL;
+        if (sound)
+            memcpy(index->tables[copied], file + entry->table_offset, entry->table_bytes);
+    }
+    for (uint32_t i = 0; !sound && i < copied; i++) {
+        free(index->tables[i]);
+        index->tables[i] = NULL;
+    }
+    free(file);
+    return sound;
+}
+
+bool sf_index_load(const char *path, sf_index *index)
+{
+    size_t bytes = 0;
+    uint8_t *file = sf_disk_read(path, SIZE_MAX, &bytes);
+    return sf_index_take(file, bytes, index);
 }
 
 bool sf_index_write(FILE *stream, const void *content)

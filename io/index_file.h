@@ -54,6 +54,11 @@ bool sf_index_init(sf_index *index, const sf_source *shards, uint32_t count);
 /** Does nothing to a zeroed one. */
 void sf_index_free(sf_index *index);
 
+/** Fill the entries and tables of `index` from a file, if it is a sound index of its shards. */
+bool sf_index_load(const char *path, sf_index *index);
+/** The same from a file's bytes. Takes over `file`, which may be NULL. */
+bool sf_index_take(uint8_t *file, size_t bytes, sf_index *index);
+
 /** An sf_disk_writer for an sf_index. */
 bool sf_index_write(FILE *stream, const void *index);
 

@@ -8,7 +8,6 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <sys/file.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 
 #define ENTRY ".shard"
@@ -198,8 +197,7 @@ static void evict_for(sf_ledger *ledger, uint64_t bytes, bool own_too)
 
 static void claim(sf_ledger *ledger)
 {
-    if (getrandom(&ledger->claim_key, sizeof ledger->claim_key, 0) < 0)
-        ledger->claim_key = (uint64_t)getpid() << 32 ^ sf_now_ms();
+    ledger->claim_key = sf_unique_number();
     ledger->claim_fd = openat(ledger->folder_fd, name_of(ledger->claim_key, CLAIM).text,
                               O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (ledger->claim_fd >= 0 && flock(ledger->claim_fd, LOCK_EX | LOCK_NB) == 0)

@@ -3,6 +3,7 @@
 #include "io/format.h"
 #include "io/hub.h"
 #include "io/json.h"
+#include "io/location.h"
 #include "io/pattern.h"
 #include "io/text.h"
 #include "io/url.h"
@@ -59,7 +60,7 @@ typedef struct {
 
 static int locate(const reading *r, const char *name, char **location)
 {
-    if (strncasecmp(name, "pipe:", strlen("pipe:")) == 0)
+    if (sf_starts_in_any_case(name, "pipe:"))
         return sf_fail(r->failure, SF_CAUSE_SETTING,
                        "a list may not name a pipe:, since that runs a command; pass such URLs "
                        "to shardfeed directly");

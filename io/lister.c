@@ -59,14 +59,9 @@ static const char *hub_endpoint(const sf_lister *lister)
 static size_t root_bytes(const sf_lister *lister, const char *location)
 {
     sf_hub_file file;
-    if (*location == 's' || *location == 'g')
+    if (sf_url_is_in_bucket(location))
         return (size_t)(sf_url_key(location) - location);
     return sf_hub_split(location, hub_endpoint(lister), &file) ? (size_t)(file.path - location) : 0;
-}
-
-static bool is_on_hub(const char *location)
-{
-    return *location != 's' && *location != 'g';
 }
 
 /* As a listing has it, from malloc, with room for one more character. */
@@ -75,8 +70,8 @@ static char *path_of(const char *location, size_t root)
     const char *rest = location + root;
     char *path = sf_printed("%s/", rest);
     if (path)
-        path[is_on_hub(location) ? strcspn(rest, "?") : strlen(rest)] = 0;
-    if (path && is_on_hub(location))
+        path[!sf_url_is_in_bucket(location) ? strcspn(rest, "?") : strlen(rest)] = 0;
+    if (path && !sf_url_is_in_bucket(location))
         sf_url_decode(path);
     return path;
 }
@@ -102,7 +97,7 @@ static store *find_store(sf_lister *lister, uint32_t nth, size_t root, const cha
     store added = {.root = strndup(location, root),
                    .folder = strndup(path, folder),
                    .prefix = strdup(path),
-                   .on_hub = is_on_hub(location),
+                   .on_hub = !sf_url_is_in_bucket(location),
                    .first = nth};
     if (added.root && added.folder && added.prefix &&
         sf_vector_reserve(&lister->stores, &lister->store_capacity, lister->store_count + 1,

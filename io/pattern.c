@@ -1,5 +1,6 @@
 #include "io/pattern.h"
 
+#include "io/location.h"
 #include "io/url.h"
 
 #include <ctype.h>

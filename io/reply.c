@@ -29,7 +29,7 @@ static uint64_t whole_number(const char *text)
 /* "bytes 0-99/1234", where "*" may stand for either side of the slash. */
 static void parse_content_range(sf_reply *reply, const char *at)
 {
-    if (strncasecmp(at, "bytes ", strlen("bytes ")) != 0)
+    if (!sf_starts_in_any_case(at, "bytes "))
         return;
     at += strlen("bytes ");
     uint64_t first = take_number(&at);
@@ -146,7 +146,7 @@ static void parse_header(sf_reply *reply, const char *name, const char *value)
     else if (strcasecmp(name, "Content-Range") == 0)
         parse_content_range(reply, value);
     else if (strcasecmp(name, "Content-Type") == 0)
-        reply->html = strncasecmp(value, "text/html", strlen("text/html")) == 0;
+        reply->html = sf_starts_in_any_case(value, "text/html");
     else if (strcasecmp(name, "Transfer-Encoding") == 0)
         reply->framed = true;
     else if (strcasecmp(name, "Connection") == 0)

@@ -166,8 +166,7 @@ static int check_adjacency(sf_scan *scan, sf_failure *failure)
     return sf_fail(
         failure, SF_CAUSE_DATA,
         "the members of sample '%.*s' are not adjacent: some lie at byte %" PRIu64
-        ", and others elsewhere; make the shard with tar --sort=name, or from a sorted "
-        "list of files",
+        ", and others elsewhere; sort it with shardfeed pack, or make it with tar --sort=name",
         (int)sf_min(scan->key_bytes, 200), scan->key,
         sf_span_range(scan->result.spans[scan->result.count - 1], scan->plan.start).offset);
 }

@@ -51,7 +51,8 @@ static char *locate_bucket(const sf_source *source)
     const sf_access *access = source->tenant->access;
     const char *bucket = source->location + SF_BUCKET_AT;
     int bytes = bucket_bytes(source->location);
-    const char *endpoint = *source->location == 's' ? access->s3_endpoint : access->gs_endpoint;
+    const char *endpoint =
+        sf_url_is_s3(source->location) ? access->s3_endpoint : access->gs_endpoint;
     if (*endpoint)
         return sf_printed("%s/%.*s/", endpoint, bytes, bucket);
     const char *region = region_of(source);
@@ -62,15 +63,10 @@ static char *locate_bucket(const sf_source *source)
     return sf_printed("https://s3.%s.%s/%.*s/", region, domain, bytes, bucket);
 }
 
-static bool is_in_bucket(const sf_source *source)
-{
-    return *source->location == 's' || *source->location == 'g';
-}
-
 static char *locate_origin(const sf_request *request)
 {
     const sf_source *source = request->source;
-    if (!is_in_bucket(source))
+    if (!sf_url_is_in_bucket(source->location))
         return strdup(source->location);
     char *bucket = locate_bucket(source);
     char *key = sf_url_encode(sf_url_key(source->location), "/");
@@ -114,7 +110,7 @@ static sf_credentials *credentials_of(const sf_source *source)
                                         .gs = {.tenant = tenant, .scheme = SF_SCHEME_GS}};
     if (!tenant->account)
         return NULL;
-    return *source->location == 's' ? &tenant->account->s3 : &tenant->account->gs;
+    return sf_url_is_s3(source->location) ? &tenant->account->s3 : &tenant->account->gs;
 }
 
 static int fail_for_memory(sf_attempt *attempt)
@@ -150,15 +146,6 @@ static int add_keys(sf_attempt *attempt)
                : fail_for_memory(attempt);
 }
 
-static bool has_authorization(const sf_strings *headers)
-{
-    for (size_t i = 0; i < headers->count; i++) {
-        if (strncasecmp(headers->items[i], "Authorization:", strlen("Authorization:")) == 0)
-            return true;
-    }
-    return false;
-}
-
 static int add_headers(sf_attempt *attempt)
 {
     const sf_source *source = attempt->request->source;
@@ -168,9 +155,9 @@ static int add_headers(sf_attempt *attempt)
             return fail_for_memory(attempt);
     }
     int rc = 0;
-    if (has_authorization(&attempt->headers))
+    if (sf_headers_have(&attempt->headers, "Authorization:"))
         return rc;
-    if (is_in_bucket(source))
+    if (sf_url_is_in_bucket(source->location))
         rc = add_keys(attempt);
     else if (sf_hub_is_under(source->location, access->hub_endpoint))
         rc = add_bearer(attempt, access->hub_token);
@@ -190,7 +177,7 @@ int sf_service_prepare(sf_attempt *attempt)
     attempt->is_redirected = request->source->target != NULL;
     attempt->resolves = sf_service_resolves(request, attempt->location);
     attempt->own_origin = true;
-    if (*request->source->location == 's')
+    if (sf_url_is_s3(request->source->location))
         snprintf(attempt->region, sizeof attempt->region, "%s", region_of(request->source));
     if (attempt->is_redirected) {
         char *origin = locate_origin(request);
@@ -205,7 +192,7 @@ static bool learn_region(const sf_attempt *attempt)
     const sf_source *source = attempt->request->source;
     const char *told = attempt->reply.region;
     sf_account *account = credentials_of(source) ? source->tenant->account : NULL;
-    if (!account || !*told || *source->location != 's' || attempt->is_redirected ||
+    if (!account || !*told || !sf_url_is_s3(source->location) || attempt->is_redirected ||
         strcmp(told, attempt->region) == 0 || attempt->request->redirects++ > 1)
         return false;
     bucket_region *region = find_region(source);
@@ -230,7 +217,7 @@ bool sf_service_learn(sf_attempt *attempt)
         source->is_not_redirected = false;
         return true;
     }
-    if (!is_in_bucket(source) || !attempt->own_origin)
+    if (!sf_url_is_in_bucket(source->location) || !attempt->own_origin)
         return false;
     if (learn_region(attempt))
         return true;
@@ -247,7 +234,7 @@ static const char *advise_on_access(const sf_attempt *attempt)
 {
     const char *location = attempt->request->source->location;
     const sf_access *access = attempt->request->source->tenant->access;
-    bool is_signed = has_authorization(&attempt->headers);
+    bool is_signed = sf_headers_have(&attempt->headers, "Authorization:");
     if (!attempt->own_origin)
         return "the host that the request was redirected to refuses it";
     if (sf_hub_is_under(location, access->hub_endpoint))
@@ -257,10 +244,10 @@ static const char *advise_on_access(const sf_attempt *attempt)
                      "auth login";
     if (is_signed)
         return "check the credentials and their permissions";
-    if (*location == 's')
+    if (sf_url_is_s3(location))
         return "no credentials were found; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or "
                "AWS_PROFILE, or install botocore for roles";
-    if (*location == 'g')
+    if (sf_url_is_in_bucket(location))
         return "no token was found; set GCS_OAUTH_TOKEN or SHARDFEED_GS_TOKEN_COMMAND";
     return strchr(location, '?') ? "if the URL is presigned, it may have expired"
                                  : "check the credentials, and pass them in headers";

@@ -1,5 +1,7 @@
 #include "io/sigv4.h"
 
+#include "io/access.h"
+
 #include <ctype.h>
 #include <openssl/hmac.h>
 #include <openssl/sha.h>
@@ -63,8 +65,7 @@ static int compare_names(const void *left, const void *right)
 
 static bool is_signed(const char *header)
 {
-    return strncasecmp(header, "x-amz-", strlen("x-amz-")) == 0 ||
-           strncasecmp(header, "host:", strlen("host:")) == 0;
+    return sf_starts_in_any_case(header, "x-amz-") || sf_starts_in_any_case(header, "host:");
 }
 
 /* *names, from malloc, lists the signed headers. */
@@ -99,15 +100,6 @@ static bool hash_request(const sf_url *url, const sf_strings *headers, char **na
     return *names != NULL;
 }
 
-static bool has_host(const sf_strings *headers)
-{
-    for (size_t i = 0; i < headers->count; i++) {
-        if (strncasecmp(headers->items[i], "host:", strlen("host:")) == 0)
-            return true;
-    }
-    return false;
-}
-
 bool sf_sigv4_sign(const sf_url *url, const char *region, const sf_keys *keys, time_t now,
                    sf_strings *headers)
 {
@@ -121,7 +113,7 @@ bool sf_sigv4_sign(const sf_url *url, const char *region, const sf_keys *keys, t
     char *secret = sf_printed("AWS4%s", keys->secret);
     digest hash;
     bool made = secret &&
-                (has_host(headers) ||
+                (sf_headers_have(headers, "Host:") ||
                  sf_strings_adopt(headers, sf_printed("Host: %.*s", (int)url->authority_bytes,
                                                       url->authority))) &&
                 sf_strings_adopt(headers, sf_printed("x-amz-date: %s", moment)) &&

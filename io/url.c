@@ -1,10 +1,6 @@
 #include "io/url.h"
 
-#include "io/format.h"
-#include "io/hub.h"
-
 #include <ctype.h>
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,13 +10,7 @@ enum {
     MAX_HOST_BYTES = 255
 };
 
-static bool needs_escape(char c)
-{
-    return (uint8_t)c <= ' ' || (uint8_t)c >= 0x7f;
-}
-
-/* The host in the authority that starts at `at`, past any user and password. */
-static const char *skip_user(const char *at)
+const char *sf_url_skip_user(const char *at)
 {
     const char *sign = memrchr(at, '@', strcspn(at, "/?#"));
     return sign ? sign + 1 : at;
@@ -43,15 +33,15 @@ static bool split_port(sf_url *url)
 
 bool sf_url_split(const char *text, sf_url *url)
 {
-    url->secure = strncasecmp(text, "https://", strlen("https://")) == 0;
-    if (!url->secure && strncasecmp(text, "http://", strlen("http://")) != 0)
+    url->secure = sf_starts_in_any_case(text, "https://");
+    if (!url->secure && !sf_starts_in_any_case(text, "http://"))
         return false;
     for (const char *c = text; *c; c++) {
-        if (needs_escape(*c))
+        if (sf_url_needs_escape(*c))
             return false;
     }
     const char *start = text + strlen(url->secure ? "https://" : "http://");
-    url->authority = skip_user(start);
+    url->authority = sf_url_skip_user(start);
     url->has_user = url->authority != start;
     url->authority_bytes = strcspn(url->authority, "/?#");
     url->path = url->authority + url->authority_bytes;
@@ -64,14 +54,14 @@ bool sf_url_split(const char *text, sf_url *url)
     return true;
 }
 
-static bool is_in_bucket(const char *location)
+bool sf_url_has_bucket(const char *text)
 {
-    if (!sf_starts_with(location, "s3://") && !sf_starts_with(location, "gs://"))
+    if (!sf_url_is_in_bucket(text))
         return false;
-    const char *end = location + SF_BUCKET_AT;
+    const char *end = text + SF_BUCKET_AT;
     while (isalnum((uint8_t)*end) || (*end && strchr("-._", *end)))
         end++;
-    return end > location + SF_BUCKET_AT && *end == '/';
+    return end > text + SF_BUCKET_AT && *end == '/';
 }
 
 sf_scheme sf_url_scheme(const char *location)
@@ -81,8 +71,8 @@ sf_scheme sf_url_scheme(const char *location)
         return SF_SCHEME_FILE;
     if (sf_url_is_pipe(location))
         return SF_SCHEME_PIPE;
-    if (is_in_bucket(location))
-        return location[0] == 's' ? SF_SCHEME_S3 : SF_SCHEME_GS;
+    if (sf_url_has_bucket(location))
+        return sf_url_is_s3(location) ? SF_SCHEME_S3 : SF_SCHEME_GS;
     return sf_url_split(location, &url) ? SF_SCHEME_HTTP : SF_SCHEME_NONE;
 }
 
@@ -95,106 +85,10 @@ bool sf_url_same_host(const char *a, const char *b)
 {
     sf_url first;
     sf_url second;
-    if (is_in_bucket(a))
+    if (sf_url_has_bucket(a))
         return strncmp(a, b, (size_t)(sf_url_key(a) - a)) == 0;
     return sf_url_split(a, &first) && sf_url_split(b, &second) &&
            strcmp(first.origin, second.origin) == 0;
-}
-
-static int name_bytes(const char *text, const char *others)
-{
-    int bytes = 0;
-    while (isalnum((uint8_t)text[bytes]) || (text[bytes] && strchr(others, text[bytes])))
-        bytes++;
-    return bytes;
-}
-
-/* The first word of a command that is named like a shard, or "". */
-static sf_url_label shard_in_command(const char *command)
-{
-    sf_url_label word = {""};
-    for (const char *at = command; *at && !sf_name_is_shard(word.text);) {
-        int bytes = name_bytes(at, "-._");
-        snprintf(word.text, sizeof word.text, "%.*s", bytes < 200 ? bytes : 0, at);
-        at += bytes ? bytes : 1;
-    }
-    return sf_name_is_shard(word.text) ? word : (sf_url_label){""};
-}
-
-/* A command line may hold credentials anywhere, even in a first word that sets a variable. */
-static sf_url_label redact_command(const char *command)
-{
-    const char *program = command + strspn(command, " ");
-    int bytes = name_bytes(program, "-._/");
-    sf_url_label shard = shard_in_command(command);
-    sf_url_label label;
-    snprintf(label.text, sizeof label.text, "pipe:%.*s ...%s%.200s", bytes < 100 ? bytes : 0,
-             program, *shard.text ? " " : "", shard.text);
-    return label;
-}
-
-sf_url_label sf_url_redact(const char *url)
-{
-    const char *command = sf_url_is_file(url) ? NULL : strstr(url, "pipe:");
-    if (command && (command == url || strchr(": \t\n", command[-1])))
-        return redact_command(command + strlen("pipe:"));
-    bool is_literal = sf_url_is_file(url) || is_in_bucket(url);
-    const char *slashes = is_literal ? NULL : strstr(url, "://");
-    sf_url_label label;
-    sf_url parts;
-    /* What makes it malformed may well be a password or a secret key, which can hold slashes. */
-    if (slashes && strchr(slashes, '@') && !sf_starts_with(url, "hf://") &&
-        !sf_url_split(url, &parts)) {
-        snprintf(label.text, sizeof label.text, "%.*s://...", (int)sf_min(slashes - url, 32), url);
-        return label;
-    }
-    size_t scheme_bytes = slashes ? (size_t)(slashes + 3 - url) : 0;
-    const char *rest = slashes ? skip_user(slashes + 3) : url;
-    size_t bytes = slashes ? strcspn(rest, "?#") : strlen(rest);
-
-    /* The end of a long name tells shards apart. */
-    enum {
-        HEAD_BYTES = 100,
-        TAIL_BYTES = 250
-    };
-    size_t tail = bytes > HEAD_BYTES + TAIL_BYTES ? TAIL_BYTES : 0;
-    snprintf(label.text, sizeof label.text, "%.*s%.*s%s%.*s", (int)sf_min(scheme_bytes, 32), url,
-             tail ? HEAD_BYTES : (int)bytes, rest, tail ? "..." : "", (int)tail,
-             rest + bytes - tail);
-    return label;
-}
-
-static int normalize_http(const char *text, char **location, sf_failure *failure)
-{
-    char *out = malloc(3 * strlen(text) + 1);
-    if (!out)
-        return sf_fail_memory(failure);
-    char *at = out;
-    bool control = false;
-    for (; *text && *text != '#'; text++) {
-        control |= (uint8_t)*text < ' ';
-        at += sprintf(at, needs_escape(*text) ? "%%%02X" : "%c", (uint8_t)*text);
-    }
-    *at = 0;
-    sf_url url;
-    if (control || !sf_url_split(out, &url)) {
-        free(out);
-        return sf_fail(failure, SF_CAUSE_SETTING, "not a valid URL: %s",
-                       control ? "it holds a control character" : "its host or port is malformed");
-    }
-    *location = out;
-    return 0;
-}
-
-int sf_path_absolute(const char *path, char **location, sf_failure *failure)
-{
-    bool absolute = path[0] == '/';
-    char *folder = absolute ? NULL : getcwd(NULL, 0);
-    if (!absolute && !folder)
-        return sf_fail_errno(failure, errno, "find the working directory");
-    int bytes = asprintf(location, "%s%s%s", folder ? folder : "", folder ? "/" : "", path);
-    free(folder);
-    return bytes < 0 ? sf_fail_memory(failure) : 0;
 }
 
 char *sf_url_encode(const char *text, const char *kept)
@@ -204,8 +98,8 @@ char *sf_url_encode(const char *text, const char *kept)
         return NULL;
     char *at = out;
     for (; *text; text++) {
-        bool stays = (!needs_escape(*text) && isalnum((uint8_t)*text)) || strchr("-._~", *text) ||
-                     strchr(kept, *text);
+        bool stays = (!sf_url_needs_escape(*text) && isalnum((uint8_t)*text)) ||
+                     strchr("-._~", *text) || strchr(kept, *text);
         at += sprintf(at, stays ? "%c" : "%%%02X", (uint8_t)*text);
     }
     *at = 0;
@@ -225,96 +119,4 @@ void sf_url_decode(char *text)
         }
     }
     *out = 0;
-}
-
-sf_url_label sf_url_file_name(const char *location)
-{
-    if (sf_url_is_pipe(location))
-        return shard_in_command(location);
-    sf_url url;
-    bool remote = sf_url_split(location, &url);
-    const char *path = remote ? url.path : location;
-    const char *end = path + (remote ? strcspn(path, "?") : strlen(path));
-    const char *slash = memrchr(path, '/', (size_t)(end - path));
-    const char *name = slash ? slash + 1 : path;
-    sf_url_label label;
-    char whole[3 * sizeof label.text];
-    snprintf(whole, sizeof whole, "%.*s", (int)(end - name), name);
-    if (remote)
-        sf_url_decode(whole);
-    snprintf(label.text, sizeof label.text, "%.*s", (int)sizeof label.text - 1, whole);
-    return label;
-}
-
-static int normalize_file_url(const char *rest, char **location, sf_failure *failure)
-{
-    if (strncasecmp(rest, "//localhost/", strlen("//localhost/")) == 0)
-        rest += strlen("//localhost");
-    else if (strncmp(rest, "///", 3) == 0)
-        rest += 2;
-    else if (strncmp(rest, "//", 2) == 0)
-        return sf_fail(failure, SF_CAUSE_SETTING, "a file URL is file:///path, with no host");
-    char *path = strdup(rest);
-    if (!path)
-        return sf_fail_memory(failure);
-    sf_url_decode(path);
-    int rc = sf_path_absolute(path, location, failure);
-    free(path);
-    return rc;
-}
-
-static bool has_scheme(const char *text, const char *scheme)
-{
-    return strncasecmp(text, scheme, strlen(scheme)) == 0;
-}
-
-static int normalize_bucket(const char *text, char **location, sf_failure *failure)
-{
-    const char *rest = text + SF_BUCKET_AT;
-    char *out;
-    if (asprintf(&out, "%c%c://%s%s", tolower((uint8_t)text[0]), tolower((uint8_t)text[1]), rest,
-                 strchr(rest, '/') ? "" : "/") < 0)
-        return sf_fail_memory(failure);
-    if (!is_in_bucket(out)) {
-        free(out);
-        return sf_fail(failure, SF_CAUSE_SETTING,
-                       "the bucket's name is malformed; credentials come from the environment");
-    }
-    *location = out;
-    return 0;
-}
-
-bool sf_url_has_scheme(const char *text)
-{
-    return has_scheme(text, "http:") || has_scheme(text, "https:") || has_scheme(text, "file:") ||
-           has_scheme(text, "pipe:") || sf_starts_with(text + strcspn(text, ":/"), "://");
-}
-
-int sf_url_normalize(const char *text, char **location, sf_failure *failure)
-{
-    if (!*text)
-        return sf_fail(failure, SF_CAUSE_SETTING, "a shard's URL is empty");
-    int rc;
-    if (isspace((uint8_t)*text) && sf_url_has_scheme(text + strspn(text, " \t\r\n")))
-        return sf_fail(failure, SF_CAUSE_SETTING, "a shard's URL starts with white space");
-    if (!sf_url_has_scheme(text))
-        rc = sf_path_absolute(text, location, failure);
-    else if (has_scheme(text, "http:") || has_scheme(text, "https:"))
-        rc = normalize_http(text, location, failure);
-    else if (has_scheme(text, "file:"))
-        rc = normalize_file_url(text + strlen("file:"), location, failure);
-    else if (has_scheme(text, "s3://") || has_scheme(text, "gs://"))
-        rc = normalize_bucket(text, location, failure);
-    else if (has_scheme(text, "hf://"))
-        rc = sf_hub_normalize(text + strlen("hf://"), location, failure);
-    else if (sf_url_is_pipe(text))
-        rc = (*location = strdup(text)) ? 0 : sf_fail_memory(failure);
-    else
-        rc = sf_fail(failure, SF_CAUSE_SETTING,
-                     "unsupported URL scheme; use http://, https://, hf://, s3://, gs://, file://, "
-                     "pipe: or a path");
-    if (rc < 0)
-        sf_failure_prefix(failure, "%s",
-                          has_scheme(text, "pipe:") ? "pipe:" : sf_url_redact(text).text);
-    return rc;
 }

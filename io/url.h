@@ -5,6 +5,7 @@
 
 #include "io/base.h"
 #include "io/failure.h"
+#include "io/label.h"
 
 typedef enum {
     SF_SCHEME_NONE, /* no location */
@@ -17,16 +18,6 @@ typedef enum {
 
 sf_scheme sf_url_scheme(const char *location);
 
-/** Turn what a user wrote into a location that means the same in any process.
- * The caller frees *location. */
-int sf_url_normalize(const char *text, char **location, sf_failure *failure);
-
-/** Whether sf_url_normalize() takes it for anything but a path. */
-bool sf_url_has_scheme(const char *text);
-
-/** sf_url_normalize() for a path, whatever it looks like. */
-int sf_path_absolute(const char *path, char **location, sf_failure *failure);
-
 static inline bool sf_url_is_file(const char *location)
 {
     return location[0] == '/';
@@ -37,25 +28,32 @@ static inline bool sf_url_is_pipe(const char *location)
     return sf_starts_with(location, "pipe:");
 }
 
+static inline bool sf_url_is_s3(const char *location)
+{
+    return sf_starts_with(location, "s3://");
+}
+
+static inline bool sf_url_is_in_bucket(const char *location)
+{
+    return sf_url_is_s3(location) || sf_starts_with(location, "gs://");
+}
+
+/** The same for a text that may be malformed. */
+bool sf_url_has_bucket(const char *text);
+
 /** The key of an s3 or gs location. Its bucket starts at SF_BUCKET_AT, and ends one before. */
 const char *sf_url_key(const char *location);
 #define SF_BUCKET_AT (sizeof "s3://" - 1)
+
+static inline bool sf_url_needs_escape(char c)
+{
+    return (uint8_t)c <= ' ' || (uint8_t)c >= 0x7f;
+}
 
 /** Percent-encode all but letters, digits, "-._~" and `kept`. Returns NULL if memory is short. */
 char *sf_url_encode(const char *text, const char *kept);
 /** In place. */
 void sf_url_decode(char *text);
-
-/** Fit for a message: without user, password and query, and shortened if need be. Of a command only
- * the program and the shard's name remain. */
-typedef struct {
-    char text[400];
-} sf_url_label;
-
-sf_url_label sf_url_redact(const char *url);
-
-/** The last component of a location's path, which stays the same wherever the shard is moved. */
-sf_url_label sf_url_file_name(const char *location);
 
 /** Parts of an http(s) URL. The pointers lead into it. */
 typedef struct {
@@ -70,6 +68,9 @@ typedef struct {
 
 /** Returns false unless `text` is an http(s) URL in printable ASCII. */
 bool sf_url_split(const char *text, sf_url *url);
+
+/** The host in the authority that starts at `at`, past any user and password. */
+const char *sf_url_skip_user(const char *at);
 
 /** Whether two remote locations have the same origin, or the same bucket. */
 bool sf_url_same_host(const char *a, const char *b);

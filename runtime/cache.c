@@ -100,40 +100,11 @@ static cache_path index_path(const char *folder, const sf_index *index)
     return path_for(folder, "index", index->shards, index->count, true);
 }
 
-/* Takes over `file`, which may be NULL. */
-static bool take_index(uint8_t *file, size_t bytes, sf_index *index)
-{
-    sf_failure ignored;
-    bool sound = file && sf_index_read(file, bytes, index->shards, index->count, index->entries,
-                                       &ignored) == 0;
-    uint32_t copied = 0;
-    for (; sound && copied < index->count; copied++) {
-        const sf_index_entry *entry = &index->entries[copied];
-        index->tables[copied] = malloc(entry->table_bytes + 1);
-        sound = index->tables[copied] != NULL;
-        if (sound)
-            memcpy(index->tables[copied], file + entry->table_offset, entry->table_bytes);
-    }
-    for (uint32_t i = 0; !sound && i < copied; i++) {
-        free(index->tables[i]);
-        index->tables[i] = NULL;
-    }
-    free(file);
-    return sound;
-}
-
-bool sf_index_load(const char *path, sf_index *index)
-{
-    size_t bytes = 0;
-    uint8_t *file = sf_disk_read(path, SIZE_MAX, &bytes);
-    return take_index(file, bytes, index);
-}
-
 bool sf_cache_load_index(const char *folder, sf_index *index)
 {
     size_t bytes = 0;
     uint8_t *file = sf_disk_read_own(index_path(folder, index).text, SIZE_MAX, &bytes);
-    return take_index(file, bytes, index);
+    return sf_index_take(file, bytes, index);
 }
 
 void sf_cache_store_index(const char *folder, const sf_index *index)

@@ -16,7 +16,4 @@ void sf_cache_drop_sizes(const char *folder, const sf_source *sources, uint32_t 
 bool sf_cache_load_index(const char *folder, sf_index *index);
 void sf_cache_store_index(const char *folder, const sf_index *index);
 
-/** Fill the entries and tables of `index` from a file, if it is a sound index of its shards. */
-bool sf_index_load(const char *path, sf_index *index);
-
 #endif

@@ -1,5 +1,7 @@
 #include "runtime/client.h"
 
+#include "runtime/message.h"
+
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>

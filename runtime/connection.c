@@ -2,6 +2,7 @@
 
 #include "io/disk.h"
 #include "runtime/launch.h"
+#include "runtime/message.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,6 +1,7 @@
 #include "runtime/desk.h"
 
 #include "io/disk.h"
+#include "runtime/message.h"
 #include "runtime/notices.h"
 
 #include <errno.h>

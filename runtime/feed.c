@@ -176,50 +176,11 @@ void sf_server_feed_refresh(sf_server_feed *feed)
         sf_lanes_count(feed->next_lanes);
 }
 
-/* The one with the fewest places to spare. */
-static sf_host_load busiest_host(const sf_stream *stream)
-{
-    sf_host_load busiest = {.limit = stream->max_requests};
-    for (uint32_t i = 0; i < stream->open.stream.dataset_count; i++) {
-        const sf_tenant *tenant = &stream->datasets[i].tenant;
-        sf_host_load load;
-        for (size_t nth = 0; sf_pool_load(tenant->pool, tenant, nth, &load); nth++) {
-            if (load.limit + busiest.in_flight < busiest.limit + load.in_flight)
-                busiest = load;
-        }
-    }
-    return busiest;
-}
-
 void sf_server_feed_report(sf_server_feed *feed)
 {
-    enum {
-        GAUGE_MS = 250
-    };
     sf_stream *stream = feed->stream;
     sf_ring *ring = feed->outbox.ring;
-    sf_traffic traffic = sf_stream_traffic(stream);
-    sf_host_load load = busiest_host(stream);
-    sf_rate_update(&stream->byte_rate, traffic.bytes, sf_now_us());
-    ring->control->byte_rate = stream->byte_rate;
-    const uint64_t gauges[SF_GAUGE_COUNT] = {
-        [SF_GAUGE_IN_FLIGHT] = load.in_flight,
-        [SF_GAUGE_REQUEST_LIMIT] = load.limit,
-        [SF_GAUGE_REQUESTS] = traffic.requests,
-        [SF_GAUGE_RETRIES] = traffic.retries,
-        [SF_GAUGE_THROTTLED] = traffic.throttled,
-        [SF_GAUGE_BYTES] = traffic.bytes,
-        [SF_GAUGE_DIRECT_BYTES] = traffic.direct_bytes,
-        [SF_GAUGE_CACHED_BYTES] = traffic.cached_bytes,
-        [SF_GAUGE_MEMORY] = sf_arena_resident_bytes(stream->store.arena),
-        [SF_GAUGE_MEMORY_LIMIT] = stream->budget.limit_bytes,
-    };
-    for (size_t i = 0; i < SF_GAUGE_COUNT; i++)
-        atomic_store_explicit(&ring->control->gauges[i], gauges[i], memory_order_relaxed);
     sf_notices_pass_on(feed);
-    if ((!stream->ready && !stream->failure.cause) || stream->store.loading ||
-        feed->outbox.fetching) /* retries ask for no pump */
-        sf_stream_wake(stream, sf_now_ms() + GAUGE_MS);
 
     /* Sleep until half of the queue is used up, unless someone is short of memory. */
     uint64_t queued = ring->published - feed->outbox.freed;

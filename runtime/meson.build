@@ -32,6 +32,7 @@ server_lib = static_library(
         'desk.c',
         'eviction.c',
         'feed.c',
+        'gauges.c',
         'given_index.c',
         'inquiry.c',
         'lanes.c',

@@ -1,4 +1,4 @@
-#include "runtime/protocol.h"
+#include "runtime/message.h"
 
 #include <errno.h>
 #include <string.h>

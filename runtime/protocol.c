@@ -1,4 +1,4 @@
-/* The OPEN message. message.c sends and receives. */
+/* The OPEN message. */
 #include "runtime/protocol.h"
 
 #include "io/pattern.h"

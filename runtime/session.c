@@ -3,6 +3,7 @@
 #include "runtime/desk.h"
 #include "runtime/endpoint.h"
 #include "runtime/feed.h"
+#include "runtime/message.h"
 #include "runtime/notices.h"
 #include "runtime/overview.h"
 #include "runtime/place.h"

@@ -1,6 +1,7 @@
 #include "runtime/stream.h"
 
 #include "runtime/feed.h"
+#include "runtime/gauges.h"
 #include "runtime/planner.h"
 #include "runtime/readahead.h"
 #include "sampler/permutation.h"
@@ -141,6 +142,7 @@ static void pump(sf_timer *timer)
         sf_planner_run(feed);
     if (stream->ready)
         sf_readahead_run(stream);
+    sf_gauges_update(stream);
     SF_LIST_EACH(sf_server_feed, feed, &stream->feeds)
         sf_server_feed_report(feed);
     if (stream->store.saw_failure) /* before a client that has heard of it comes back */

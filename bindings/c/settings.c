@@ -1,5 +1,6 @@
 #include "bindings/c/internal.h"
 #include "io/fields.h"
+#include "io/location.h"
 
 #include <stdio.h>
 

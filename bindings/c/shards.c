@@ -7,6 +7,7 @@
 #include "io/glob.h"
 #include "io/hub.h"
 #include "io/list_file.h"
+#include "io/location.h"
 #include "io/pattern.h"
 
 #include <errno.h>

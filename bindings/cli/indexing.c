@@ -5,7 +5,7 @@
 
 #include "bindings/cli/commands.h"
 #include "bindings/cli/direct.h"
-#include "runtime/cache.h"
+#include "io/disk.h"
 #include "sampler/permutation.h"
 
 #include <dirent.h>

@@ -32,7 +32,7 @@ static void render_next(sf_studio *studio, sf_commission *commission, sf_canvas 
     sf_failure failure;
     picture->cause =
         sf_canvas_render(canvas, picture->data, picture->bytes, picture->seed,
-                         commission->out + index * sf_studio_image_bytes(studio), &failure);
+                         commission->out + index * sf_image_spec_bytes(&studio->spec), &failure);
     if (picture->cause < 0)
         snprintf(picture->reason, sizeof picture->reason, "%.*s", (int)sizeof picture->reason - 1,
                  failure.text);
@@ -113,11 +113,6 @@ void sf_studio_close(sf_studio *studio)
 bool sf_studio_is_own(const sf_studio *studio)
 {
     return studio->owner == getpid();
-}
-
-size_t sf_studio_image_bytes(const sf_studio *studio)
-{
-    return sf_image_spec_bytes(&studio->spec);
 }
 
 sf_commission *sf_commission_new(size_t count, void *out)

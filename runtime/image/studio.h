@@ -37,7 +37,6 @@ int sf_studio_open(const sf_image_spec *spec, uint32_t threads, sf_studio **out,
 void sf_studio_close(sf_studio *studio);
 /** False in a forked child, which has none of the threads and can only close it. */
 bool sf_studio_is_own(const sf_studio *studio);
-size_t sf_studio_image_bytes(const sf_studio *studio);
 
 /** Zeroed, from malloc; or NULL. */
 sf_commission *sf_commission_new(size_t count, void *out);

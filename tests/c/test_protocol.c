@@ -1,3 +1,4 @@
+#include "runtime/message.h"
 #include "runtime/place.h"
 #include "runtime/protocol.h"
 #include "tests/c/support.h"

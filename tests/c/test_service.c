@@ -1,5 +1,6 @@
 #include "io/credentials.h"
 #include "io/hub.h"
+#include "io/location.h"
 #include "io/service.h"
 #include "tests/c/support.h"
 

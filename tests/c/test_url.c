@@ -1,3 +1,4 @@
+#include "io/location.h"
 #include "io/url.h"
 #include "tests/c/support.h"
 

@@ -69,12 +69,16 @@ static inline uint64_t sf_hash_byte(uint64_t hash, uint8_t byte)
     return (hash ^ byte) * 0x100000001b3U;
 }
 
+static inline uint64_t sf_hash_bytes(uint64_t hash, const char *text, size_t bytes)
+{
+    for (size_t i = 0; i < bytes; i++)
+        hash = sf_hash_byte(hash, (uint8_t)text[i]);
+    return hash;
+}
+
 static inline uint64_t sf_hash_text(const char *text)
 {
-    uint64_t hash = SF_HASH_START;
-    for (; *text; text++)
-        hash = sf_hash_byte(hash, (uint8_t)*text);
-    return hash;
+    return sf_hash_bytes(SF_HASH_START, text, strlen(text));
 }
 
 static inline uint64_t sf_now_us(void)

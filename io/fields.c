@@ -46,13 +46,10 @@ static char *join_as_set(sf_strings *list, char separator)
     size_t bytes = 1;
     for (size_t i = 0; i < list->count; i++)
         bytes += strlen(list->items[i]) + 1;
-    if (list->count > 1)
-        qsort(list->items, list->count, sizeof *list->items, sf_strings_compare);
+    sf_strings_sort_unique(list, 0);
     char *text = calloc(bytes, 1);
     char *end = text;
     for (size_t i = 0; text && i < list->count; i++) {
-        if (i > 0 && strcmp(list->items[i], list->items[i - 1]) == 0)
-            continue;
         if (i > 0)
             *end++ = separator;
         for (const char *c = list->items[i]; *c; c++)

@@ -187,20 +187,6 @@ size_t sf_glob_local_literal_bytes(const char *path)
     return bytes;
 }
 
-/* Several "**" can reach one file in several ways. */
-static void sort_without_repeats(sf_strings *found, size_t first)
-{
-    qsort((void *)(found->items + first), found->count - first, sizeof(char *), sf_strings_compare);
-    size_t kept = first + 1;
-    for (size_t i = kept; i < found->count; i++) {
-        if (strcmp(found->items[i], found->items[kept - 1]) == 0)
-            free(found->items[i]);
-        else
-            found->items[kept++] = found->items[i];
-    }
-    found->count = kept;
-}
-
 int sf_glob_local(const char *path, sf_strings *found, sf_failure *failure)
 {
     struct stat info;
@@ -220,7 +206,7 @@ int sf_glob_local(const char *path, sf_strings *found, sf_failure *failure)
     int rc = follow_name(&w, 0, path, (int)bytes, glob);
     if (rc == 0 && found->count == first)
         return sf_glob_fail_empty(path, !is_wild, failure);
-    if (rc == 0)
-        sort_without_repeats(found, first);
+    if (rc == 0) /* several "**" can reach one file in several ways */
+        sf_strings_sort_unique(found, first);
     return rc;
 }

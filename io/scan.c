@@ -158,9 +158,8 @@ static int check_adjacency(sf_scan *scan, sf_failure *failure)
     scan->key_is_tainted = false;
     if (!field_bits || !is_whole || !scan->plan.strays)
         return 0;
-    uint64_t hash = SF_HASH_START ^ (uint64_t)scan->plan.shard << 32;
-    for (size_t i = 0; i < scan->key_bytes; i++)
-        hash = sf_hash_byte(hash, (uint8_t)scan->key[i]);
+    uint64_t hash =
+        sf_hash_bytes(SF_HASH_START ^ (uint64_t)scan->plan.shard << 32, scan->key, scan->key_bytes);
     if (sf_strays_note(scan->plan.strays, hash, field_bits))
         return 0;
     return sf_fail(
@@ -200,14 +199,6 @@ static boundary follow(boundary state, bool in_sample, bool new_key)
     if (state == BEFORE_ANCHOR && in_sample)
         return IN_ANCHOR_KEY;
     return state == IN_ANCHOR_KEY && new_key ? PASSED : state;
-}
-
-static uint64_t hash_field(const sf_member *member, size_t key_bytes)
-{
-    uint64_t hash = SF_HASH_START;
-    for (size_t i = key_bytes; i < member->name_bytes; i++)
-        hash = sf_hash_byte(hash, (uint8_t)sf_field_char(member->name[i]));
-    return hash;
 }
 
 static bool has_field(const sf_scan *scan, uint64_t field)
@@ -347,7 +338,7 @@ static int accept_member(sf_scan *scan, const sf_member *member, sf_failure *fai
     if (!key_bytes || scan->opening != PASSED)
         return report(scan, member, SF_ROLE_NONE, failure);
 
-    uint64_t field = hash_field(member, key_bytes);
+    uint64_t field = sf_member_field_hash(member, key_bytes);
     bool new_sample = new_key || has_field(scan, field);
     if (new_sample && window_is_full(scan, member)) {
         scan->result.next_start = member->start;

@@ -23,10 +23,7 @@ static int bucket_bytes(const char *location)
 
 static uint64_t hash_bucket(const char *location)
 {
-    uint64_t hash = SF_HASH_START;
-    for (const char *c = location + SF_BUCKET_AT; *c != '/'; c++)
-        hash = sf_hash_byte(hash, (uint8_t)*c);
-    return hash;
+    return sf_hash_bytes(SF_HASH_START, location + SF_BUCKET_AT, (size_t)bucket_bytes(location));
 }
 
 static bucket_region *find_region(const sf_source *source)

@@ -1,5 +1,6 @@
 #include "io/tar_stream.h"
 
+#include "io/format.h"
 #include "io/naming.h"
 #include "io/vector.h"
 
@@ -54,6 +55,11 @@ static int supply(sf_tar_stream *stream, sf_range need, sf_failure *failure)
     if (rc < 0 || got < 0)
         return rc < 0 ? rc : sf_fail_errno(failure, errno, "cannot be read");
     stream->view = (sf_view){stream->headers, need.offset, kept + (size_t)got};
+    sf_format format =
+        need.offset == 0 ? sf_format_of(stream->headers, stream->view.bytes) : SF_FORMAT_TAR;
+    if (sf_format_is_compressed(format))
+        return sf_fail(failure, SF_CAUSE_DATA, "it is compressed with %s; decompress it first",
+                       sf_format_name(format));
     if (stream->view.bytes == need.bytes)
         return 0;
     return stream->tar.closed && !stream->tar.extension.present && stream->view.bytes == 0
@@ -61,26 +67,19 @@ static int supply(sf_tar_stream *stream, sf_range need, sf_failure *failure)
                : fail_truncated(failure);
 }
 
-int sf_tar_stream_next(sf_tar_stream *stream, sf_member *member, uint64_t *left_out,
-                       sf_failure *failure)
+int sf_tar_stream_next(sf_tar_stream *stream, sf_member *member, sf_failure *failure)
 {
     if (!stream->tar.end)
         sf_tar_init(&stream->tar, 0, INT64_MAX, true);
-    for (;;) {
-        int rc = sf_tar_next(&stream->tar, &stream->view, member, failure);
-        if (rc == SF_TAR_NEED && (rc = supply(stream, stream->tar.need, failure)) == 0)
-            continue;
-        if (rc != SF_TAR_MEMBER)
-            return rc;
-        if (sf_member_key_bytes(member) == 0)
-            *left_out += member->type != SF_MEMBER_OTHER;
-        else if (member->type == SF_MEMBER_FILE)
-            return rc;
-        else
-            return sf_fail(failure, SF_CAUSE_DATA,
-                           "'%.*s' is a link or a sparse file; unpack the tar, and pack the folder",
-                           (int)sf_min(member->name_bytes, 200), member->name);
+    int rc;
+    while ((rc = sf_tar_next(&stream->tar, &stream->view, member, failure)) == SF_TAR_NEED &&
+           (rc = supply(stream, stream->tar.need, failure)) == 0) {
     }
+    if (rc == SF_TAR_MEMBER && member->type != SF_MEMBER_FILE && sf_member_key_bytes(member))
+        return sf_fail(failure, SF_CAUSE_DATA,
+                       "'%.*s' is a link or a sparse file; unpack the tar, and pack the folder",
+                       (int)sf_min(member->name_bytes, 200), member->name);
+    return rc;
 }
 
 void sf_tar_stream_clear(sf_tar_stream *stream)

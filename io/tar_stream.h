@@ -14,10 +14,9 @@ typedef struct {
     sf_tar tar;
 } sf_tar_stream;
 
-/** The next member that belongs to a sample, whose name is valid until the next call. Other files
- * are counted in *left_out. Returns SF_TAR_MEMBER, SF_TAR_END or a negative cause. */
-int sf_tar_stream_next(sf_tar_stream *stream, sf_member *member, uint64_t *left_out,
-                       sf_failure *failure);
+/** The next member, whose name is valid until the next call. One that belongs to a sample is a
+ * plain file. Returns SF_TAR_MEMBER, SF_TAR_END or a negative cause. */
+int sf_tar_stream_next(sf_tar_stream *stream, sf_member *member, sf_failure *failure);
 /** Go on reading that member's data. */
 int sf_tar_stream_read(sf_tar_stream *stream, void *data, size_t bytes, sf_failure *failure);
 void sf_tar_stream_clear(sf_tar_stream *stream);

@@ -61,6 +61,22 @@ static inline int sf_strings_compare(const void *a, const void *b)
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
+/** Sort the strings from `first` on, and drop repeats among them. */
+static inline void sf_strings_sort_unique(sf_strings *list, size_t first)
+{
+    if (list->count <= first)
+        return;
+    qsort((void *)(list->items + first), list->count - first, sizeof(char *), sf_strings_compare);
+    size_t kept = first + 1;
+    for (size_t i = kept; i < list->count; i++) {
+        if (strcmp(list->items[i], list->items[kept - 1]) == 0)
+            free(list->items[i]);
+        else
+            list->items[kept++] = list->items[i];
+    }
+    list->count = kept;
+}
+
 static inline void sf_strings_free(sf_strings *list)
 {
     for (size_t i = 0; i < list->count; i++)

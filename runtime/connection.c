@@ -36,8 +36,11 @@ static int expect_answer(sf_connection *connection, sf_message_type type, int fd
     int rc = sf_answer_receive(connection->fd, &answer, fds);
     if (rc == -ECONNRESET)
         return TRY_AGAIN;
+    if (rc == -EAGAIN)
+        return sf_fail(failure, SF_CAUSE_SYSTEM,
+                       "the server does not answer; is it stopped, or stuck on a file system?");
     if (rc < 0)
-        return sf_fail_errno(failure, rc == -EAGAIN ? ETIMEDOUT : -rc, "hear from the server");
+        return sf_fail_errno(failure, -rc, "hear from the server");
     if (answer.type == SF_MESSAGE_BUSY && type == SF_MESSAGE_FINDING) {
         *failure = answer.failure;
         return BUSY;

@@ -51,8 +51,8 @@ sf_reading sf_meter_read(sf_meter meter, uint64_t now_us)
 {
     static const char *const words[SF_DOINGS][2] = {
         {"trainer", "The trainer is the bottleneck: batches are ready when it asks for them."},
-        {"network", ("The network or disk is the bottleneck: raise max_requests unless the host "
-                     "throttles, or set cache_size.")},
+        {"network", ("The network or disk is the bottleneck: raise max_requests if all are in "
+                     "flight and the host does not throttle, or set cache_size.")},
         {"workers", ("The workers are the bottleneck: raise num_workers, or make decoding and the "
                      "transform cheaper.")},
     };
@@ -60,7 +60,7 @@ sf_reading sf_meter_read(sf_meter meter, uint64_t now_us)
     sf_reading reading = {.samples = meter.microsamples.total / MILLION};
     double recent_us[SF_DOINGS];
     for (size_t i = 0; i < SF_DOINGS; i++) {
-        reading.seconds[i] = (double)meter.time_us[i].total / MILLION;
+        reading.seconds[i] = reading.samples ? (double)meter.time_us[i].total / MILLION : 0;
         recent_us[i] = (double)meter.time_us[i].recent;
     }
     double waiting_us = recent_us[SF_DOING_NETWORK] + recent_us[SF_DOING_WORK];
@@ -71,7 +71,8 @@ sf_reading sf_meter_read(sf_meter meter, uint64_t now_us)
         recent_us[SF_DOING_WORK] > recent_us[SF_DOING_NETWORK] ? SF_DOING_WORK : SF_DOING_NETWORK;
     worst = reading.waiting_share < NOTABLE_WAITING ? SF_DOING_TRAINING : worst;
     reading.bottleneck = words[worst][0];
-    reading.verdict = words[worst][1];
+    bool has_begun = reading.samples > 0 || worst != SF_DOING_TRAINING;
+    reading.verdict = has_begun ? words[worst][1] : "The trainer has not asked for a batch yet.";
     return reading;
 }
 

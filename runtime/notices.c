@@ -12,11 +12,13 @@ enum {
     WARNED_QUOTA = 64,
     WARNED_DECODING = 128,
     WARNED_CUT = 256,
+    COMPARED_ORDERS = 512,
 };
 
 enum {
     LEAST_LANES_A_MACHINE = 4,
     SAMPLES_TO_JUDGE = 1000,
+    STEPS_TO_JUDGE = 4, /* by which all ranks of a job have come */
     FIRST_WAIT_MS = 10000,
     MOST_SILENCE_MS = 300000,
 };
@@ -124,6 +126,53 @@ void sf_notices_of_damage(sf_server_feed *feed)
     while (feed->damages_told < damages->count && sf_ring_takes_warning(feed->outbox.ring))
         sf_ring_warn(feed->outbox.ring, "skipping the samples at damage in %s",
                      damages->items[feed->damages_told++]);
+}
+
+static bool has_rank(sf_stream *stream, const sf_split *split)
+{
+    SF_LIST_EACH(sf_server_feed, feed, &stream->feeds) {
+        if (feed->spec.split.rank == split->rank &&
+            feed->spec.split.world_size == split->world_size)
+            return true;
+    }
+    return false;
+}
+
+/* Jobs of a sweep have each of their ranks in their own stream. */
+static bool seem_one_job(const sf_server_feed *a, const sf_server_feed *b)
+{
+    const sf_stream_spec *first = &a->stream->open.stream;
+    const sf_stream_spec *second = &b->stream->open.stream;
+    return a->spec.split.world_size == b->spec.split.world_size &&
+           first->shards == second->shards &&
+           strcmp(first->locations[0], second->locations[0]) == 0 &&
+           !has_rank(a->stream, &b->spec.split) && !has_rank(b->stream, &a->spec.split);
+}
+
+void sf_notices_of_other_orders(sf_server_feed *feed, sf_link *streams)
+{
+    const sf_order_settings *own = &feed->stream->open.stream.order;
+    if (feed->warned & COMPARED_ORDERS ||
+        sf_meter_read(feed->outbox.ring->control->meter, 0).samples <
+            (uint64_t)STEPS_TO_JUDGE * feed->spec.split.batch_size)
+        return;
+    feed->warned |= COMPARED_ORDERS;
+    SF_LIST_EACH(sf_stream, stream, streams) {
+        const sf_order_settings *order = &stream->open.stream.order;
+        SF_LIST_EACH(sf_server_feed, other, &stream->feeds) {
+            if (!(other->warned & COMPARED_ORDERS) || memcmp(order, own, sizeof *own) == 0 ||
+                !seem_one_job(feed, other))
+                continue;
+            sf_ring_warn(feed->outbox.ring,
+                         "ranks %" PRIu32 " and %" PRIu32
+                         " read the same shards with different %s. "
+                         "If they are of one job, it repeats some samples and misses others: all "
+                         "ranks need the same, and each gets its own slice",
+                         feed->spec.split.rank, other->spec.split.rank,
+                         order->seed != own->seed ? "seeds" : "order settings");
+            return;
+        }
+    }
 }
 
 bool sf_notices_wait_is_long(uint64_t waited_ms, uint64_t *told_ms)

@@ -10,6 +10,9 @@ void sf_notices_of_start(sf_server_feed *feed, bool has_marks);
 void sf_notices_of_no_batch(sf_server_feed *feed, uint64_t samples);
 /** Of each damaged shard. Call it before planning, so that no client is done before it hears. */
 void sf_notices_of_damage(sf_server_feed *feed);
+/** Of a rank in one of `streams` that seems to be of the same job, as with seed + rank. Call it
+ * now and then. */
+void sf_notices_of_other_orders(sf_server_feed *feed, sf_link *streams);
 /** Of what else the stream has met. Call it in each pump. */
 void sf_notices_pass_on(sf_server_feed *feed);
 

@@ -178,8 +178,10 @@ static void on_bell(sf_op *op, int result)
     uint64_t waited_ms = atomic_load(&client->ring.control->waited_ms);
     if (client->stream && sf_notices_wait_is_long(waited_ms, &client->told_wait_ms))
         sf_notices_of_wait(client->stream, client->feed, &client->ring, waited_ms);
-    if (client->feed)
+    if (client->feed) {
+        sf_notices_of_other_orders(client->feed, &client->sessions->streams);
         sf_stream_wake(client->stream, 0);
+    }
     sf_reactor_poll(client->sessions->reactor, op, client->ring.bell_fd, POLLIN);
 }
 

@@ -22,17 +22,37 @@ static int read_interval(const char *name, const double given[2], double least, 
 
 static int read_levels(const sf_image_settings *settings, sf_image_spec *spec, sf_failure *failure)
 {
-    for (size_t channel = 0; channel < 3; channel++)
-        spec->is_float |= settings->mean[channel] != 0 || settings->std[channel] != 0;
+    bool has_std = false;
+    for (size_t channel = 0; channel < 3; channel++) {
+        has_std |= settings->std[channel] != 0;
+        spec->is_float |= has_std || settings->mean[channel] != 0;
+    }
     for (size_t channel = 0; spec->is_float && channel < 3; channel++) {
         float mean = settings->mean[channel];
-        float std = settings->std[channel];
-        if (!isfinite(mean) || !isfinite(std) || std <= 0)
+        float std = has_std ? settings->std[channel] : 1;
+        if (!isfinite(mean) || !isnormal(std) || std < 0)
             return sf_fail(failure, SF_CAUSE_SETTING,
                            "mean must be finite and std positive, not %g and %g", mean, std);
+        if (mean > 1)
+            return sf_fail(failure, SF_CAUSE_SETTING,
+                           "mean is %g, but pixels go from 0 to 1; divide mean and std by 255",
+                           mean);
         for (int value = 0; value < 256; value++)
             spec->levels[channel][value] = ((float)value / 255 - mean) / std;
     }
+    return 0;
+}
+
+static int check_crop(const sf_image_settings *settings, sf_failure *failure)
+{
+    if (settings->resize && settings->crop != SF_CROP_CENTER)
+        return sf_fail(failure, SF_CAUSE_SETTING, "resize is for a centre crop");
+    if ((settings->scale[0] != 0 || settings->ratio[0] != 0) && settings->crop != SF_CROP_RANDOM)
+        return sf_fail(failure, SF_CAUSE_SETTING, "scale and ratio are for a random crop");
+    if (settings->scale[0] > 1)
+        return sf_fail(failure, SF_CAUSE_SETTING,
+                       "scale is a share of the area, so it cannot start at %g",
+                       settings->scale[0]);
     return 0;
 }
 
@@ -60,9 +80,8 @@ int sf_image_settings_read(const sf_image_settings *given, sf_image_settings *se
         sf_check_range("resize", resize, longer, 2 * (uint64_t)MAX_SIDE, failure) ||
         sf_check_range("threads", settings->threads, 0, SF_MAX_IMAGE_THREADS, failure) ||
         read_interval("scale", settings->scale, 0.08, 1, spec->scale, failure) ||
-        read_interval("ratio", settings->ratio, 3.0 / 4, 4.0 / 3, spec->ratio, failure))
+        read_interval("ratio", settings->ratio, 3.0 / 4, 4.0 / 3, spec->ratio, failure) ||
+        check_crop(settings, failure))
         return SF_CAUSE_SETTING;
-    if (settings->resize && settings->crop != SF_CROP_CENTER)
-        return sf_fail(failure, SF_CAUSE_SETTING, "resize is for a centre crop");
     return read_levels(settings, spec, failure);
 }

@@ -1,7 +1,8 @@
 /* shardfeed streams WebDataset tar shards into training, in one order on any number of ranks.
  *
  *     const char *url = "http://host/train-{0000..1023}.tar";
- *     sf_settings settings = {sizeof settings, .urls = &url, .url_count = 1, .batch_size = 64};
+ *     sf_settings settings = {
+ *         .struct_size = sizeof settings, .urls = &url, .url_count = 1, .batch_size = 64};
  *     sf_feed *feed;
  *     sf_batch *batch;
  *     sf_error err;
@@ -103,15 +104,14 @@ typedef struct {
     uint32_t width;     /* default: the height */
     sf_crop_kind crop;
     sf_layout layout;
-    double scale[2]; /* the least and most of the area in a random crop; default 0.08 and 1 */
-    double ratio[2]; /* likewise of its width to its height; default 3/4 and 4/3 */
-    uint32_t
-        resize; /* the shorter side before a centre crop; default: 8/7 of the output's longer */
-    uint32_t threads;      /* default: none, so sf_feed_await_images() does the work */
-    float mean[3], std[3]; /* with std the values are floats, (v / 255 - mean) / std; else bytes */
-    uint64_t max_pixels;   /* a larger image counts as damaged; default 178,956,970 */
+    double scale[2];  /* the least and most of the area in a random crop; default 0.08 and 1 */
+    double ratio[2];  /* likewise of its width to its height; default 3/4 and 4/3 */
+    uint32_t resize;  /* the shorter side before a centre crop; default: 8/7 of the larger size */
+    uint32_t threads; /* default: none, so sf_feed_await_images() does the work */
+    float mean[3], std[3]; /* with either, floats: (v / 255 - mean) / std; otherwise bytes */
     bool no_flip;          /* by default half of the images are mirrored */
     bool full_scale;       /* never decode a JPEG at a reduced scale */
+    uint64_t max_pixels;   /* a larger image counts as damaged; default 178,956,970 */
 } sf_image_settings;
 
 /** Zero means the default. New members are only ever added at the end. */
@@ -299,7 +299,8 @@ SF_API int sf_feed_decode_images(sf_feed *feed, sf_batch *batch, void *pixels, s
 
 /** Wait for those images. Returns 0, SF_ETIMEOUT (call again) or another negative code.
  * With SF_ON_ERROR_SKIP, a sample whose image is damaged becomes a pad that repeats a sound one of
- * the batch, in all its fields. If there is none, all are pads with values of 0. */
+ * the batch, in all its fields, so read keys and fields afterwards. If there is none, all are pads
+ * with values of 0. */
 SF_API int sf_feed_await_images(sf_feed *feed, sf_batch *batch, uint32_t timeout_ms, sf_error *err);
 
 /** Gives up images that are not decoded yet. Takes NULL. */

@@ -25,5 +25,7 @@ SF_PRINTF(2) int complain(int status, const char *format, ...);
 /** The same for an error of the library, with the status that suits it. */
 int complain_of(const sf_error *err);
 int complain_of_failure(const sf_failure *failure);
+/** The same if a write to stdout has failed, and otherwise 0. */
+int complain_of_output(void);
 
 #endif

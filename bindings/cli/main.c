@@ -3,7 +3,10 @@
 #include "bindings/cli/flags.h"
 #include "bindings/cli/progress.h"
 #include "io/base.h"
+#include "io/text.h"
 
+#include <errno.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -28,13 +31,14 @@ static const struct {
 
 int complain(int status, const char *format, ...)
 {
+    char text[2 * PATH_MAX];
     va_list arguments;
-    progress_clear();
     va_start(arguments, format);
-    fputs("shardfeed: ", stderr);
-    vfprintf(stderr, format, arguments);
-    fputc('\n', stderr);
+    vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
+    sf_text_defuse(text);
+    progress_clear();
+    fprintf(stderr, "shardfeed: %s\n", text);
     return status;
 }
 
@@ -50,6 +54,12 @@ int complain_of_failure(const sf_failure *failure)
                     failure->trait == SF_TRAIT_DAMAGE
                         ? "; replace the shard; shardfeed verify lists all damaged ones"
                         : "");
+}
+
+int complain_of_output(void)
+{
+    return ferror(stdout) ? complain(EXIT_FAILURE, "cannot write the output: %s", strerror(errno))
+                          : 0;
 }
 
 static int print_usage(FILE *out, int status)
@@ -74,8 +84,11 @@ int main(int argc, char **argv)
     if (strcmp(argv[1], "--version") == 0)
         return printf("shardfeed %s\n", sf_version()) < 0;
     for (size_t i = 0; i < SF_COUNT(commands); i++) {
-        if (strcmp(argv[1], commands[i].name) == 0)
-            return commands[i].run(argc - 1, argv + 1);
+        if (strcmp(argv[1], commands[i].name) != 0)
+            continue;
+        int status = commands[i].run(argc - 1, argv + 1);
+        fflush(stdout);
+        return status ? status : complain_of_output();
     }
     nearest guess = {.typed = argv[1], .bytes = strlen(argv[1])};
     for (size_t i = 0; i < SF_COUNT(commands); i++)

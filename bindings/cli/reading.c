@@ -43,12 +43,6 @@ static int parse(const reading *job, int argc, char **argv, task *r)
     return FLAGS_PARSED;
 }
 
-static int check_output(void)
-{
-    return ferror(stdout) ? complain(EXIT_FAILURE, "cannot write the output: %s", strerror(errno))
-                          : 0;
-}
-
 static bool warn(const char *warning)
 {
     if (warning)
@@ -85,9 +79,21 @@ static int read_batches(const reading *job, const task *r, sf_feed *feed)
         for (size_t i = 0; i < count && status == 0; i++)
             status = job->each(job->state, batch, i);
         sf_batch_release(batch);
-        status = status ? status : check_output();
+        status = status ? status : complain_of_output();
     }
     return status;
+}
+
+/* Whoever forgets that they are inside a job would take a part for the whole. */
+static void tell_of_rank(const sf_settings *settings)
+{
+    uint32_t rank;
+    uint32_t world_size;
+    if (!settings->world_size && sf_detect_rank(&rank, &world_size, NULL) == 0 && world_size > 1)
+        complain(0,
+                 "reading as rank %" PRIu32 " of %" PRIu32
+                 ", as the environment says; --world-size 1 reads all",
+                 rank, world_size);
 }
 
 static int read_all(const reading *job, const task *r)
@@ -96,6 +102,7 @@ static int read_all(const reading *job, const task *r)
     sf_settings settings = r->request.settings;
     if (readlink("/proc/self/exe", program, sizeof program - 1) > 0)
         settings.server_program = program;
+    tell_of_rank(&settings);
     sf_feed *feed;
     sf_error err;
     int status = sf_feed_open_attended(&settings, warn, &feed, &err) < 0 ||
@@ -113,7 +120,7 @@ static int read_all(const reading *job, const task *r)
     if (status == 0 && job->finish)
         status = job->finish(job->state, feed);
     fflush(stdout);
-    status = status ? status : check_output();
+    status = status ? status : complain_of_output();
     if (status == 0 && r->save_path)
         status = state_file_save(r->save_path, feed);
     sf_feed_close(feed);

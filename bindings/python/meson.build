@@ -51,6 +51,7 @@ python.install_sources(
         'shardfeed/_session.py',
         'shardfeed/_settings.py',
         'shardfeed/_tasks.py',
+        'shardfeed/_threads.py',
         'shardfeed/_worker.py',
         'shardfeed/_workers.py',
         'shardfeed/_write.py',

@@ -84,11 +84,10 @@ static PyObject *is_field_of(PyObject *module, PyObject *args)
 {
     (void)module;
     const char *key;
-    sf_member member = {.type = SF_MEMBER_FILE};
-    if (!PyArg_ParseTuple(args, "yy", &key, &member.name))
+    const char *name;
+    if (!PyArg_ParseTuple(args, "yy", &key, &name))
         return NULL;
-    member.name_bytes = strlen(member.name);
-    return PyBool_FromLong(*key && sf_member_key_bytes(&member) == strlen(key));
+    return PyBool_FromLong(*key && sf_name_key_bytes(name) == strlen(key));
 }
 
 static PyObject *check_settings(PyObject *module, PyObject *args, PyObject *keywords)

@@ -70,29 +70,46 @@ static PyObject *list_reasons(const sf_commission *commission)
     return reasons;
 }
 
+/* Returns false with an exception set, from a signal's handler or from `check`. */
+static bool carry_out(sf_studio *studio, sf_commission *commission, PyObject *check)
+{
+    enum {
+        WAIT_MS = 200
+    };
+    sf_studio_submit(studio, commission);
+    for (bool goes_on = true;;) {
+        PyThreadState *thread = PyEval_SaveThread();
+        bool is_done = goes_on && sf_studio_wait(studio, commission, WAIT_MS);
+        if (!goes_on)
+            sf_studio_withdraw(studio, commission);
+        PyEval_RestoreThread(thread);
+        if (is_done || !goes_on)
+            return is_done;
+        goes_on = PyErr_CheckSignals() == 0;
+        PyObject *result = goes_on && check ? PyObject_CallNoArgs(check) : NULL;
+        goes_on = goes_on && (result || !check);
+        Py_XDECREF(result);
+    }
+}
+
 static PyObject *studio_render(PyObject *object, PyObject *args)
 {
     sf_studio *studio = ((studio_object *)object)->studio;
     PyObject *images;
     PyObject *address;
+    PyObject *check = NULL;
     unsigned long long seed;
     unsigned long long epoch;
-    if (!PyArg_ParseTuple(args, "O!KKO!", &PyTuple_Type, &images, &seed, &epoch, &PyLong_Type,
-                          &address))
+    if (!PyArg_ParseTuple(args, "O!KKO!|O", &PyTuple_Type, &images, &seed, &epoch, &PyLong_Type,
+                          &address, &check))
         return NULL;
     sf_commission *commission =
         sf_commission_new((size_t)PyTuple_Size(images), PyLong_AsVoidPtr(address));
     if (!commission)
         return PyErr_NoMemory();
-    PyObject *reasons = NULL;
-    if (read_pictures(commission, images, seed, epoch)) {
-        PyThreadState *thread = PyEval_SaveThread();
-        sf_studio_submit(studio, commission);
-        while (!sf_studio_wait(studio, commission, UINT32_MAX)) {
-        }
-        PyEval_RestoreThread(thread);
-        reasons = list_reasons(commission);
-    }
+    bool is_done =
+        read_pictures(commission, images, seed, epoch) && carry_out(studio, commission, check);
+    PyObject *reasons = is_done ? list_reasons(commission) : NULL;
     free(commission);
     return reasons;
 }

@@ -17,6 +17,9 @@ static void the_verdict_follows_the_last_seconds_and_totals_leave_out_the_start(
 {
     (void)state;
     sf_meter meter = {0};
+    assert_non_null(strstr(sf_meter_read(meter, now_us).verdict, "not asked"));
+    sf_meter_switch(&meter, SF_DOING_NETWORK, now_us);
+    assert_true(sf_meter_read(meter, now_us + 9000000).seconds[SF_DOING_NETWORK] == 0);
     take_steps(&meter, 1, 0, 60000, 0);
     take_steps(&meter, 1000, 99, 1, 0);
     sf_reading reading = sf_meter_read(meter, now_us);

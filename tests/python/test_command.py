@@ -56,6 +56,22 @@ def test_cat_writes_one_field(small):
     assert "has no field 'png'" in run("cat", small.at(), "--field", "png", status=1)
 
 
+def test_a_rank_from_the_environment_is_mentioned(small, monkeypatch):
+    monkeypatch.setenv("RANK", "1")
+    monkeypatch.setenv("WORLD_SIZE", "4")
+    for flags, is_told in [([], True), (["--world-size=1"], False)]:
+        result = subprocess.run([COMMAND, "ls", small.at(), *flags], capture_output=True)
+        assert (b"as rank 1 of 4" in result.stderr) == is_told
+
+
+@pytest.mark.parametrize("command", ["ls", "plan", "stats"])
+def test_output_that_cannot_be_written_is_a_failure(small, command):
+    argument = "--prometheus" if command == "stats" else small.at()
+    with open("/dev/full", "wb") as full:
+        result = subprocess.run([COMMAND, command, argument], stdout=full, stderr=subprocess.PIPE)
+    assert result.returncode == 1 and b"cannot write the output" in result.stderr
+
+
 def test_bench_counts_what_it_read(large, nginx, reactor):
     server = nginx(large.folder)
     flags = ["--json", "--epochs", 2, "--lanes", 4, "--memory", "48MiB"]

@@ -78,8 +78,9 @@ def workplace(tmp_path, monkeypatch, nginx, stand_in):
     monkeypatch.setenv("HF_ENDPOINT", hub.url)
     for variable in ("STORAGE_EMULATOR_HOST", "AWS_ENDPOINT_URL"):
         monkeypatch.setenv(variable, bucket.url)
-    Path("photos/cat").mkdir(parents=True)
-    Path("photos/cat/1.jpg").write_bytes(jpeg)
+    for folder in [Path("photos/cat"), Path("photos/dog")]:
+        folder.mkdir(parents=True)
+        (folder / "1.jpg").write_bytes(jpeg)
     for name, member in [("unsorted-1.tar", "a.jpg"), ("unsorted-2.tar.gz", "a.cls")]:
         Path(name).write_bytes(tar_bytes([(member, b"1")]))
     for name, script in [("gcloud", "echo token"), ("srun", 'shift 2; exec "$@"')]:

@@ -3,6 +3,7 @@
 import os
 import random
 import struct
+import threading
 import zlib
 
 import numpy as np
@@ -238,6 +239,10 @@ def test_max_pixels(tmp_path):
         ({"scale": (1, 0.5)}, "the lower first"),
         ({"ratio": (0, 0)}, "ratio must be positive"),
         ({"std": 0}, "std must be positive"),
+        ({"std": 1e-50}, "std must be positive"),
+        ({"mean": [123.7, 116.3, 103.5], "std": 58}, "divide mean and std by 255"),
+        ({"scale": (8, 100)}, "a share of the area"),
+        ({"crop": "center", "ratio": 1}, "are for a random crop"),
         ({"mean": float("nan")}, "mean must be finite"),
         ({"resize": 256}, "resize is for a centre crop"),
         ({"crop": "center", "resize": 100}, "resize must be from 224"),
@@ -246,6 +251,42 @@ def test_max_pixels(tmp_path):
 def test_an_impossible_setting_is_named_at_once(options, message):
     with pytest.raises(Error, match=message):
         Image("jpg", **{"size": 224, **options})
+
+
+@pytest.mark.parametrize(
+    ("field", "fields", "message"),
+    [(".jpg", None, "without their first dot"), ("jpg", {"image": "jpg"}, "gives only 'image'")],
+)
+def test_a_field_that_no_sample_can_have_is_named_at_once(photos, field, fields, message):
+    with pytest.raises(Error, match=message):
+        Loader(Dataset(photos, fields=fields), 4, image=Image(field, 8))
+
+
+# The main thread ends, and leaves the work to another.
+IN_A_THREAD = """
+import sys, threading, shardfeed, torch
+loader = shardfeed.Loader(sys.argv[1], 1, image=shardfeed.Image("jpg", 8), num_workers=2)
+def train():
+    threading.main_thread().join()
+    print(sum(1 for _ in loader))
+threading.Thread(target=train).start()
+"""
+
+
+def test_a_trainer_may_outlive_the_main_thread(photos):
+    job = processes.start_python("-c", IN_A_THREAD, photos)
+    assert processes.reports(job) == [len(Loader(photos, 1))]
+
+
+@pytest.mark.parametrize("num_workers", [0, 1])
+def test_closing_ends_a_batch_that_would_take_minutes(tmp_path, num_workers):
+    shard = shard_of(tmp_path / "a.tar", [encoded(PIL.Image.new("1", (9000, 9000)), "PNG")] * 2000)
+    loader = Loader(shard, 2000, image=Image("jpg", 8), num_workers=num_workers)
+    before = set(threading.enumerate())
+    threading.Timer(1, loader.close).start()
+    with pytest.raises(Error, match="closed"):
+        next(iter(loader))
+    processes.wait_until(lambda: set(threading.enumerate()) <= before)
 
 
 def test_pinned_images_are_decoded_straight_into_torchs_own_memory(photos, monkeypatch):

@@ -118,6 +118,43 @@ def test_other_threads_run_while_it_waits_and_can_close_it(small, faulty):
         next(iter(loader))
 
 
+@pytest.mark.parametrize(
+    ("shuffle", "prepare", "starts", "warns"),
+    [
+        (True, None, 2, False),
+        (True, None, 3, True),
+        (False, None, 3, False),
+        (True, lambda loader: loader.set_epoch(0), 3, False),
+        (True, lambda loader: loader.sampler.set_epoch(0), 3, False),
+    ],
+)
+def test_leaving_each_epoch_early_draws_a_warning(tidy, caplog, shuffle, prepare, starts, warns):
+    with Loader(tidy.at(), 8, shuffle=shuffle) as loader:
+        for _ in range(starts):
+            if prepare:
+                prepare(loader)
+            next(iter(loader))
+    assert ("starts again, with the same batches" in caplog.text) == warns
+
+
+def test_losing_a_resumed_place_draws_a_warning(tidy, caplog):
+    with Loader(tidy.at(), 8) as loader:
+        loader.seek(80)
+        next(iter(loader))
+        assert not caplog.text
+        iter(loader)
+    assert "epoch 0 was left after 88 samples" in caplog.text
+
+
+@pytest.mark.parametrize(("seeds", "warns"), [([(0, 1)], True), ([(0, 0), (1, 1)], False)])
+def test_a_seed_for_each_rank_draws_a_warning_and_a_sweep_none(small, caplog, seeds, warns):
+    jobs = [(rank, seed) for job in seeds for rank, seed in enumerate(job)]
+    loaders = [Loader(small.at(), 64, rank=rank, world_size=2, seed=seed) for rank, seed in jobs]
+    for _ in range(20):  # further than a ring reaches, so that the server has heard from each
+        assert len(list(zip(*loaders, strict=True))) == 8
+    assert ("with different seeds" in caplog.text) == warns
+
+
 def test_torch_is_not_imported(small):
     (report,) = reports(start_trainer(small.at(), batch_size=500))
     assert len(report["steps"]) == 3

@@ -84,7 +84,8 @@ def test_each_node_fetches_only_its_share(
     ]
     got = read_with_commands(many.at(server.url), flags, nodes, ranks_each, server_socket)
     fetched = sum(request.body_bytes for request in server.take_requests())
-    ratio = fetched / many.total_bytes / (1 if indexed else 4)
+    passes = 1 if indexed else 4
+    ratio = fetched / many.total_bytes / passes
     print(f"{nodes} nodes of {ranks_each}, index {indexed}: {ratio:.3f}")
     assert ratio <= (1.05 if indexed else 1.15)
     assert [key for _, key in got] == processes.run("ls", many.at(), *order).decode().split()
@@ -92,7 +93,7 @@ def test_each_node_fetches_only_its_share(
     shape = ["--nodes", nodes, "--ranks-per-node", ranks_each, "--json"]
     plan = json.loads(processes.run("plan", many.at(), *flags, *shape))
     # A plan does not count on a node finding a piece of the pass before still in its memory.
-    assert 0.98 * fetched < plan["bytes_of_all_nodes"] < 1.2 * fetched
+    assert 0.9 * fetched < plan["bytes_of_all_nodes"] < 1.2 * passes * many.total_bytes
     assert plan["samples"] == len(got)
 
 

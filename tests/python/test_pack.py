@@ -97,6 +97,82 @@ def test_a_key_that_repeats_in_other_inputs_stays_apart(tmp_path):
     assert stored(made["urls"]) == [("k", {"jpg": b"1"}), ("k", {"jpg": b"3", "cls": b"2"})]
 
 
+def test_inputs_that_number_alike_come_one_after_another_and_webdataset_reads_them(tmp_path):
+    for name in "12":
+        folder_of(tmp_path / name, {"1.jpg": name.encode(), "2.jpg": name.encode()})
+    made = pack(f"{tmp_path}/{{1..2}}", "-o", tmp_path / "o/%d.tar")
+    theirs = webdataset.WebDataset(made["urls"], shardshuffle=False)
+    got = [(sample["__key__"], sample["jpg"]) for sample in theirs]
+    assert got == [("1", b"1"), ("2", b"1"), ("1", b"2"), ("2", b"2")]
+
+
+@pytest.mark.parametrize(
+    "inputs",
+    [
+        [["1.jpg", "2.jpg"], ["1.png", "2.jpg"]],
+        [["1.jpg"], ["1.jpg"], ["1.cls"]],
+    ],
+    ids=["two keys", "one key"],
+)
+def test_inputs_that_both_repeat_and_complete_each_other_are_refused(tmp_path, inputs):
+    folders = [
+        folder_of(tmp_path / f"{n}", dict.fromkeys(names, b"")) for n, names in enumerate(inputs)
+    ]
+    assert "comes twice" in run("pack", *folders, "-o", tmp_path / "o/%d.tar", status=1)
+
+
+def warnings_of(*arguments):
+    result = subprocess.run([COMMAND, "pack", *arguments], capture_output=True, check=True)
+    return [line for line in result.stderr.decode().splitlines() if "warning" in line]
+
+
+@pytest.mark.parametrize("others", [0, 9])
+def test_dots_in_names_draw_a_warning_and_have_a_flag(tmp_path, others):
+    files = {"v.1/cat.1.jpg": b"1", "v.1/cat.2.x.jpg": b"2"} | {
+        f"{i}.a": b"" for i in range(others)
+    }
+    source = folder_of(tmp_path / "in", files)
+    (warning,) = warnings_of(source, "-o", tmp_path / "a/%d.tar")
+    assert "of the sample 'v.1/cat'" in warning and "--last-dot" in warning
+    assert warnings_of(source, "-o", tmp_path / "b/%d.tar", "--last-dot") == []
+    got = stored(tmp_path / "b")[others:]
+    assert got == [("v.1/cat_1", {"jpg": b"1"}), ("v.1/cat_2_x", {"jpg": b"2"})]
+
+
+def test_fields_with_dots_draw_no_warning(tmp_path):
+    source = folder_of(tmp_path / "in", {f"{i}.{f}": b"" for i in "ab" for f in ["jpg", "seg.png"]})
+    assert warnings_of(source, "-o", tmp_path / "%d.tar") == []
+
+
+@pytest.mark.parametrize("tar_of", [None, ["-C", "train", "."], ["train"], ["./train"]], ids=str)
+def test_classes_are_the_folders_however_they_come(tmp_path, tar_of):
+    litter = [".ipynb_checkpoints/1.jpg", "@eaDir/1.jpg", "ant/Thumbs.db", "cat/desktop.ini"]
+    source = folder_of(
+        tmp_path / "train", dict.fromkeys(["ant/1.jpg", "cat/x/1.jpg", *litter], b"")
+    )
+    (source / "bee").mkdir()
+    if tar_of:
+        source = tmp_path / "in.tar"
+        subprocess.run(["tar", "cf", source, *tar_of], cwd=tmp_path, check=True)
+    made = pack(source, "--classes", "-o", tmp_path / "train/out/%d.tar")
+    assert made["classes"] == ["ant", "bee", "cat"]
+    assert [row["cls"] for _, row in stored(made["urls"])] == [b"0", b"2"]
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        (["a/1.jpg", "2.jpg"], "2.jpg lies in no folder"),
+        (["train/1.jpg", "train/a/1.jpg", "train/b/1.jpg"], "only the class 'train'"),
+        (["a/1.jpg", "b/1.cls"], "there is b/1.cls already"),
+        (["a/1.jpg", "b/all.tar.gz"], "holds the tar 'b/all.tar.gz'"),
+    ],
+)
+def test_folders_whose_classes_are_unclear(tmp_path, names, message):
+    source = folder_of(tmp_path / "in", dict.fromkeys(names, b""))
+    assert message in run("pack", source, "--classes", "-o", tmp_path / "%d.tar", status=1)
+
+
 def test_classes_and_a_shuffle(tmp_path):
     source = folder_of(
         tmp_path / "in", {f"{c}/{i}.jpg": b"" for c in ["a-b", "a", "c"] for i in range(9)}
@@ -122,6 +198,20 @@ def test_cat_feeds_it_on_stdin(small, tmp_path):
 
 
 WHOLE = tar_bytes([("a.jpg", b"1" * 9000), ("b.jpg", b"2")])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (gzip.compress(WHOLE), b"compressed with gzip"),
+        (tar_bytes([(name, b"") for name in ["1.a", "2.a", "1.b"]]), b"'1' comes again"),
+    ],
+    ids=["compressed", "unsorted"],
+)
+def test_what_cannot_be_packed_as_it_comes(tmp_path, content, message):
+    command = [COMMAND, "pack", "-", "-o", tmp_path / "%d.tar", "--shard-samples=2"]
+    result = subprocess.run(command, input=content, capture_output=True)
+    assert result.returncode == 1 and message in result.stderr and os.listdir(tmp_path) == []
 
 
 @pytest.mark.parametrize(
@@ -167,6 +257,13 @@ def test_earlier_shards_are_replaced_only_on_request_and_then_all(tmp_path):
         shardfeed.write(itertools.repeat({"cls": 1}), tmp_path / "t-%d.tar")
     shardfeed.write([{"cls": 2}], tmp_path / "t-%d.tar", overwrite=True)
     assert sorted(contents(tmp_path)) == ["t-0.tar", "t-notes.tar", "t.index"]
+
+
+def test_the_files_of_other_patterns_stay(tmp_path):
+    for pattern in ["a-%04d.tar", "a-%02d.tar", "%d-b.tar", "%d-c.tar", "a-%d-d.tar"]:
+        shardfeed.write([{"cls": 1}], tmp_path / pattern, overwrite=True)
+    shards = {"a-0000.tar", "a-00.tar", "0-b.tar", "0-c.tar", "a-0-d.tar"}
+    assert set(contents(tmp_path)) == shards | {"a.index", "b.index", "c.index", "a-d.index"}
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
@@ -215,12 +312,33 @@ def test_write_encodes_what_the_decoders_read(tmp_path):
         assert (first["__key__"], second["__key__"], second["cls"]) == ("000000000", "5", 1)
 
 
-def test_write_keeps_neighbours_with_one_key_apart(tmp_path):
+@pytest.mark.release_only
+def test_write_takes_tensors_from_workers_that_stay(tmp_path):
+    import torch
+
+    table = torch.arange(10**5 * 3).reshape(-1, 3)
+    image = torch.arange(36, dtype=torch.uint8).reshape(3, 4, 3)
+    sample = {"__key__": torch.tensor(3), "pth": table[1], "png": image, "id": "007"}
+    source = torch.utils.data.DataLoader([sample], None, num_workers=1, persistent_workers=True)
+    paths = shardfeed.write(source, tmp_path / "%d.tar")
+    ((key, raw),) = stored(paths)
+    assert (key, raw["id"]) == ("3", b"007") and len(raw["pth"]) < 5000
+    ((got,),) = all_of(paths, decode="torchrgb8", allow_pickle=True, collate_fn=list)
+    assert got["png"].equal(image) and got["pth"].equal(table[1])
+
+
+def test_write_needs_a_sample(tmp_path):
+    with pytest.raises(Error, match="no sample to write"):
+        shardfeed.write([], tmp_path / "%d.tar")
+
+
+def test_write_keeps_neighbours_with_one_key_apart(tmp_path, caplog):
     samples = [{"__key__": "k", "a": b"1"}, {"__key__": "k", "b": b"2", "a": b"3"}]
     assert stored(shardfeed.write(samples, tmp_path / "%d.tar")) == [
         ("k", {"a": b"1"}),
         ("k", {"a": b"3", "b": b"2"}),
     ]
+    assert "webdataset does not" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -234,6 +352,7 @@ def test_write_keeps_neighbours_with_one_key_apart(tmp_path):
         ({"cls": 1.5}, "field 'cls': it cannot be encoded"),
         ({"label": 1}, "takes a str or bytes"),
         ({"jpg": "cat.jpg"}, "takes an image"),
+        ({"webp": np.ones((2, 2))}, "uint8, not of float64"),
         ({"__key__": "000000000", "cls": 1}, "none of its fields"),
     ],
 )
@@ -268,6 +387,21 @@ def test_the_parquet_example_holds_less_than_a_row_group(tmp_path):
         assert len(loader) == 1000
     assert (second["jpg"], second["cls"]) == (images[1]["bytes"], 1)
     assert second["json"] == {"image": "1.JPEG", "note": "eA=="}
+
+
+def test_the_parquet_example_keeps_its_columns_apart(tmp_path):
+    def file(data, path=None):
+        return {"bytes": data, "path": path}
+
+    png, wav = file(encoded(picture(3, 3), "PNG")), file(b"RIFF1234WAVE", "a.wav")
+    columns = {"image": [png, None], "mask": [png] * 2, "audio": [wav, None], "more": [[], [png]]}
+    pyarrow.parquet.write_table(pyarrow.table(columns), tmp_path / "a.parquet")
+    command = [ROOT / "examples/from_parquet.py", tmp_path / "%d.tar", tmp_path / "a.parquet"]
+    paths = subprocess.check_output([sys.executable, *command], text=True).split()
+    assert [set(row) for _, row in stored(paths)] == [
+        {"png", "mask.png", "audio.wav", "json"},
+        {"mask.png", "more.0.png", "json"},
+    ]
 
 
 def test_shards_that_were_packed_by_the_first_version_open():

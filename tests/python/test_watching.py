@@ -70,9 +70,9 @@ def test_another_thread_sees_what_a_waiting_trainer_waits_for(small, faulty):
     url = small.at(faulty(small.folder, "--latency 100000").url)
     with ThreadPoolExecutor() as trainer, Loader(url, 8, max_requests=3) as loader:
         waiting = trainer.submit(next, iter(loader))
-        wait_until(lambda: loader.stats()["network_seconds"] > 0.5)
+        wait_until(lambda: loader.stats()["bottleneck"] == "network")
         wait_until(lambda: loader.stats()["requests_in_flight"] == 3)
-        assert loader.stats()["bottleneck"] == "network" and not waiting.done()
+        assert not waiting.done()
 
 
 @pytest.mark.parametrize("settings", [{}, {"transform": dict, "collate_fn": list}], ids=str)

@@ -2,19 +2,19 @@
 #include "bindings/cli/flags.h"
 #include "bindings/cli/json_line.h"
 #include "bindings/cli/pack/sources.h"
+#include "io/pattern.h"
 
 #include <inttypes.h>
 #include <signal.h>
 
-#define NO_SEED UINT64_MAX
-
 typedef struct {
     sf_strings inputs;
     const char *pattern;
-    uint64_t seed, left_out;
-    bool adds_classes, overwrites, json;
+    pack_options options;
+    bool overwrites, json;
     pack_output output;
     pack_writer writer;
+    pack_summary summary;
 } packing;
 
 static bool reads_stdin(const packing *job)
@@ -22,20 +22,48 @@ static bool reads_stdin(const packing *job)
     return strcmp(job->inputs.items[0], "-") == 0;
 }
 
+/* Other commands want their patterns in quotes, so people quote them here too. */
+static int gather(packing *job, sf_failure *failure)
+{
+    sf_strings paths = {0};
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < job->inputs.count; i++) {
+        const char *input = job->inputs.items[i];
+        if (access(input, F_OK) < 0)
+            rc = sf_pattern_expand_braces(input, &paths, failure);
+        else if (!sf_strings_adopt(&paths, strdup(input)))
+            rc = sf_fail_memory(failure);
+    }
+    if (rc == 0)
+        rc = pack_gathered(&job->writer, &paths, job->options, &job->summary, failure);
+    sf_strings_free(&paths);
+    return rc;
+}
+
 static int write_shards(packing *job, sf_failure *failure)
 {
-    const pack_order order = {job->seed == NO_SEED ? NULL : &job->seed, job->adds_classes};
-    int rc = reads_stdin(job)
-                 ? pack_streamed(&job->writer, STDIN_FILENO, &job->left_out, failure)
-                 : pack_gathered(&job->writer, &job->inputs, order, &job->left_out, failure);
+    int rc = reads_stdin(job) ? pack_streamed(&job->writer, STDIN_FILENO, &job->summary, failure)
+                              : gather(job, failure);
     sf_failure later;
     int ending = pack_writer_finish(&job->writer, rc < 0 ? &later : failure);
     if (pack_check_interrupt(failure) < 0)
         return SF_CAUSE_SYSTEM;
     if (rc == 0 && job->writer.samples == 0)
-        return sf_fail(failure, SF_CAUSE_DATA,
-                       "there is no sample; its files need names such as 001.jpg");
+        return sf_fail(
+            failure, SF_CAUSE_DATA,
+            "there is no sample; its files need names such as 001.jpg, outside of hidden folders");
     return rc < 0 ? rc : ending;
+}
+
+static bool print_json(const packing *job, const char *urls, const char *index)
+{
+    json_t *classes = json_array();
+    for (size_t i = 0; i < job->summary.classes.count; i++)
+        json_array_append_new(classes, sf_json_text(job->summary.classes.items[i]));
+    return json_print_line(json_pack("{so so sI sI sI so}", "urls", sf_json_text(urls), "index",
+                                     sf_json_text(index), "shards", (json_int_t)job->writer.shards,
+                                     "samples", (json_int_t)job->writer.samples, "left_out",
+                                     (json_int_t)job->summary.left_out.count, "classes", classes));
 }
 
 static int report(const packing *job)
@@ -43,31 +71,27 @@ static int report(const packing *job)
     const pack_writer *writer = &job->writer;
     pack_path index = pack_output_index(&job->output, PACK_FINAL);
     char *urls = pack_output_urls(&job->output, PACK_FINAL, writer->shards);
-    if (!urls)
-        return complain(EXIT_FAILURE, "out of memory");
-    if (job->left_out)
-        complain(0,
-                 "warning: %" PRIu64
-                 " files belong to no sample, such as READMEs and names without an extension",
-                 job->left_out);
-    complain(0, "%" PRIu64 " samples in %" PRIu32 " shards, with the index %s", writer->samples,
-             writer->shards, index.text);
-    if (!job->json || !json_print_line(json_pack(
-                          "{so so sI sI sI}", "urls", sf_json_text(urls), "index",
-                          sf_json_text(index.text), "shards", (json_int_t)writer->shards, "samples",
-                          (json_int_t)writer->samples, "left_out", (json_int_t)job->left_out)))
+    pack_summary_tell(&job->summary);
+    complain(0,
+             "%" PRIu64 " samples with %" PRIu64 " fields in %" PRIu32 " shards, and the index %s",
+             writer->samples, writer->files, writer->shards, index.text);
+    bool printed = urls && (!job->json || print_json(job, urls, index.text));
+    if (printed && !job->json)
         puts(urls);
     free(urls);
-    return 0;
+    return printed ? 0 : complain(EXIT_FAILURE, "out of memory");
 }
 
 static int run(packing *job)
 {
     if (job->inputs.count == 0 || !job->pattern)
         return complain(EXIT_USAGE, "name what to pack, and the shards with -o 'train-%%06d.tar'");
-    if (reads_stdin(job) && (job->inputs.count > 1 || job->seed != NO_SEED || job->adds_classes))
-        return complain(EXIT_USAGE,
-                        "- is packed as it comes: alone, and without --seed or --classes");
+    const pack_options *options = &job->options;
+    if (reads_stdin(job) && (job->inputs.count > 1 || options->seed != PACK_NO_SEED ||
+                             options->adds_classes || options->splits_at_last_dot))
+        return complain(
+            EXIT_USAGE,
+            "- is packed as it comes: alone, and without --seed, --classes or --last-dot");
     /* Without SA_RESTART, so that a wait for input ends too. */
     const struct sigaction action = {.sa_handler = pack_interrupt};
     sigaction(SIGINT, &action, NULL);
@@ -89,7 +113,8 @@ static int run(packing *job)
 
 int command_pack(int argc, char **argv)
 {
-    packing job = {.seed = NO_SEED, .writer = {.output = &job.output, .most_samples = UINT64_MAX}};
+    packing job = {.options.seed = PACK_NO_SEED,
+                   .writer = {.output = &job.output, .most_samples = UINT64_MAX}};
     const flag flags[] = {
         {"-o", FLAG_TEXT, &job.pattern, "PATTERN", "such as train-%06d.tar; .tar.zst compresses",
          false},
@@ -98,10 +123,12 @@ int command_pack(int argc, char **argv)
          "a shard ends past this, before compression (256MiB)", true},
         {"--shard-samples", FLAG_U64, &job.writer.most_samples, "N", "or after so many samples",
          true},
-        {"--seed", FLAG_U64, &job.seed, "N", "store the samples shuffled, not sorted by key",
-         false},
-        {"--classes", FLAG_SWITCH, &job.adds_classes, NULL,
+        {"--seed", FLAG_U64, &job.options.seed, "N",
+         "store the samples shuffled, not sorted by key", false},
+        {"--classes", FLAG_SWITCH, &job.options.adds_classes, NULL,
          "add a field cls: the number of the sample's top folder", false},
+        {"--last-dot", FLAG_SWITCH, &job.options.splits_at_last_dot, NULL,
+         "end keys at the last dot: cat.1.jpg becomes cat_1.jpg", false},
         {"--overwrite", FLAG_SWITCH, &job.overwrites, NULL,
          "replace all earlier shards of that pattern", false},
         {"--json", FLAG_SWITCH, &job.json, NULL, "print one JSON object", false},
@@ -117,6 +144,7 @@ int command_pack(int argc, char **argv)
     job.writer.most_bytes = job.writer.most_bytes ? job.writer.most_bytes : 256 * SF_MIB;
     if (status == FLAGS_PARSED)
         status = run(&job);
+    sf_strings_free(&job.summary.classes);
     sf_strings_free(&job.inputs);
     return status;
 }

@@ -18,25 +18,71 @@ typedef struct trail {
     const struct trail *outer;
 } trail;
 
+/* What programs leave beside the data. */
+static bool is_litter(const char *name)
+{
+    static const char *const known[] = {"Thumbs.db", "desktop.ini", "@eaDir", "__MACOSX"};
+    for (size_t bytes; *name; name += bytes + (name[bytes] == '/')) {
+        bytes = strcspn(name, "/");
+        if (*name == '.' && strspn(name, ".") < bytes)
+            return true;
+        for (size_t i = 0; i < SF_COUNT(known); i++) {
+            if (bytes == strlen(known[i]) && sf_starts_in_any_case(name, known[i]))
+                return true;
+        }
+    }
+    return false;
+}
+
+/* Without any "./", so that a tar of "." gives what its folder would. */
+static char *plain_name(const sf_member *member, const char *ending)
+{
+    size_t dots = 0;
+    while (member->name_bytes >= dots + 2 && memcmp(member->name + dots, "./", 2) == 0)
+        dots += 2;
+    return sf_printed("%.*s%s", (int)(member->name_bytes - dots), member->name + dots, ending);
+}
+
+static bool move_key_to_last_dot(pack_file *file)
+{
+    size_t last_dot = (size_t)(strrchr(file->name, '.') - file->name);
+    if (last_dot == file->key_bytes)
+        return true;
+    file->old_name = strdup(file->name);
+    for (; file->key_bytes < last_dot; file->key_bytes++) {
+        if (file->name[file->key_bytes] == '.')
+            file->name[file->key_bytes] = '_';
+    }
+    return file->old_name != NULL;
+}
+
 static int add_file(pack_inputs *inputs, const sf_member *member, pack_file file,
                     sf_failure *failure)
 {
-    file.key_bytes = (uint32_t)sf_member_key_bytes(member);
-    if (file.key_bytes == 0) {
-        inputs->left_out++;
+    if (!sf_vector_reserve(&inputs->files, &inputs->capacity, inputs->count + 1, sizeof file) ||
+        !(file.name = plain_name(member, "")))
+        return sf_fail_memory(failure);
+    file.key_bytes = (uint32_t)sf_name_key_bytes(file.name);
+    file.bytes = member->data_bytes;
+    if (member->type != SF_MEMBER_FILE || file.key_bytes == 0 || is_litter(file.name)) {
+        pack_cases_add(inputs->left_out, file.name, strlen(file.name));
+        free(file.name);
         return 0;
     }
-    size_t dots = 0;
-    while (file.key_bytes > dots + 2 && memcmp(member->name + dots, "./", 2) == 0)
-        dots += 2; /* so that a tar of "." gives what its folder would */
-    file.key_bytes -= (uint32_t)dots;
-    file.bytes = member->data_bytes;
-    if (!sf_vector_reserve(&inputs->files, &inputs->capacity, inputs->count + 1, sizeof file) ||
-        !(file.name = strndup(member->name + dots, member->name_bytes - dots)))
-        return sf_fail_memory(failure);
+    bool is_named = !inputs->splits_at_last_dot || move_key_to_last_dot(&file);
     inputs->files[inputs->count++] = file;
     progress_show("listing", inputs->count, 0, "files");
-    return pack_check_interrupt(failure);
+    return is_named ? pack_check_interrupt(failure) : sf_fail_memory(failure);
+}
+
+static int note_folder(pack_inputs *inputs, const sf_member *member, sf_failure *failure)
+{
+    char *name = plain_name(member, member->name[member->name_bytes - 1] == '/' ? "" : "/");
+    if (name && is_litter(name)) {
+        free(name);
+        return 0;
+    }
+    return sf_strings_adopt(&inputs->folders, name) ? 0 : sf_fail_memory(failure);
 }
 
 static bool is_same(const struct stat *a, const struct stat *b)
@@ -54,11 +100,15 @@ static int add_entry(pack_inputs *inputs, uint32_t input, const char *path, cons
     const char *name = path + strlen(inputs->paths[input]) + 1;
     if (stat(path, &here.info) < 0)
         return sf_fail_errno(failure, errno, "%s", path);
-    if (S_ISDIR(here.info.st_mode))
-        return add_folder(inputs, input, path, &here, failure);
     sf_member member = {S_ISREG(here.info.st_mode) ? SF_MEMBER_FILE : SF_MEMBER_OTHER, name,
                         strlen(name), .data_bytes = (uint64_t)here.info.st_size};
-    return add_file(inputs, &member, (pack_file){.input = input, .place = PACK_IN_FOLDER}, failure);
+    if (!S_ISDIR(here.info.st_mode))
+        return add_file(inputs, &member, (pack_file){.input = input, .place = PACK_IN_FOLDER},
+                        failure);
+    int rc = is_same(&here.info, &inputs->output->folder_info)
+                 ? 0
+                 : note_folder(inputs, &member, failure);
+    return rc < 0 ? rc : add_folder(inputs, input, path, &here, failure);
 }
 
 static int add_folder(pack_inputs *inputs, uint32_t input, const char *path, const trail *here,
@@ -91,11 +141,13 @@ static int add_members(pack_inputs *inputs, int fd, pack_file common, sf_failure
     sf_tar_stream stream = {.fd = fd};
     sf_member member;
     int rc;
-    while ((rc = sf_tar_stream_next(&stream, &member, &inputs->left_out, failure)) ==
-           SF_TAR_MEMBER) {
+    while ((rc = sf_tar_stream_next(&stream, &member, failure)) == SF_TAR_MEMBER) {
         pack_file file = common;
         file.offset += member.header + SF_TAR_BLOCK;
-        if ((rc = add_file(inputs, &member, file, failure)) < 0)
+        bool is_folder = member.name_bytes > 0 && member.name[member.name_bytes - 1] == '/';
+        rc = is_folder ? note_folder(inputs, &member, failure)
+                       : add_file(inputs, &member, file, failure);
+        if (rc < 0)
             break;
     }
     sf_tar_stream_clear(&stream);
@@ -130,6 +182,10 @@ static int add_tar(pack_inputs *inputs, uint32_t input, int fd, sf_failure *fail
 {
     uint8_t head[SF_FORMAT_HEAD_BYTES];
     ssize_t bytes = pread(fd, head, sizeof head, 0);
+    if (bytes < 0 && errno == ESPIPE)
+        return sf_fail(failure, SF_CAUSE_SETTING,
+                       "a pipe cannot be sorted; save it as a file, or if its samples are whole, "
+                       "send it to the input -");
     if (bytes < 0)
         return sf_fail_errno(failure, errno, "cannot be read");
     sf_format format = sf_format_of(head, (size_t)bytes);
@@ -169,7 +225,7 @@ int pack_inputs_open(const pack_inputs *inputs, const pack_file *file, sf_failur
 {
     bool is_own = file->place == PACK_IN_FOLDER;
     char *path = sf_printed("%s%s%s", inputs->paths[file->input], is_own ? "/" : "",
-                            is_own ? file->name : "");
+                            is_own ? pack_file_origin(file) : "");
     if (!path)
         return sf_fail_memory(failure);
     int fd =
@@ -188,8 +244,11 @@ int pack_inputs_open(const pack_inputs *inputs, const pack_file *file, sf_failur
 
 void pack_inputs_clear(pack_inputs *inputs)
 {
-    for (size_t i = 0; i < inputs->count; i++)
+    for (size_t i = 0; i < inputs->count; i++) {
         free(inputs->files[i].name);
+        free(inputs->files[i].old_name);
+    }
+    sf_strings_free(&inputs->folders);
     free(inputs->files);
     if (inputs->spool_fd > 0)
         close(inputs->spool_fd);

@@ -3,9 +3,11 @@
 #define SF_BINDINGS_CLI_PACK_INPUTS_H
 
 #include "bindings/cli/pack/output.h"
+#include "bindings/cli/pack/summary.h"
 
 typedef struct {
     char *name;
+    char *old_name; /* if it is stored under another; or NULL */
     uint64_t bytes;
     uint64_t offset; /* in its tar, or in the spool */
     uint32_t input;
@@ -20,13 +22,21 @@ typedef struct {
 /** Zero it and set the first group. */
 typedef struct {
     char *const *paths;
+    size_t path_count;
     const pack_output *output;
+    bool splits_at_last_dot;
+    pack_cases *left_out;
 
     pack_file *files;
     size_t count, capacity;
-    uint64_t left_out; /* files that belong to no sample */
-    int spool_fd;      /* compressed tars, unpacked; or 0 */
+    sf_strings folders; /* each with a slash at its end */
+    int spool_fd;       /* compressed tars, unpacked; or 0 */
 } pack_inputs;
+
+static inline const char *pack_file_origin(const pack_file *file)
+{
+    return file->old_name ? file->old_name : file->name;
+}
 
 int pack_inputs_add(pack_inputs *inputs, uint32_t input, sf_failure *failure);
 void pack_inputs_clear(pack_inputs *inputs);

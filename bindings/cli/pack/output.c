@@ -72,7 +72,24 @@ bool pack_output_owns(const pack_output *output, const char *name)
         return false;
     name += strlen(output->before);
     size_t digits = strspn(name, DIGITS);
-    return digits > 0 && strcmp(name + digits, output->after) == 0;
+    size_t width = sf_max((size_t)output->digits, 1);
+    return (digits == width || (digits > width && *name != '0')) &&
+           strcmp(name + digits, output->after) == 0;
+}
+
+/* "train-%06d.tar" and "%06d-train.tar" both give "train". */
+static void name_index(pack_output *output)
+{
+    static const char joints[] = "-_. ";
+    int before_bytes = (int)strlen(output->before);
+    while (before_bytes > 0 && strchr(joints, output->before[before_bytes - 1]))
+        before_bytes--;
+    const char *after = output->after + (before_bytes ? 0 : strspn(output->after, "-_ "));
+    int after_bytes = (int)strcspn(after, ".");
+    if (before_bytes + after_bytes == 0 ||
+        snprintf(output->stem, sizeof output->stem, "%.*s%.*s", before_bytes, output->before,
+                 after_bytes, after) < 0)
+        snprintf(output->stem, sizeof output->stem, "shards");
 }
 
 static int parse_pattern(pack_output *output, const char *pattern, sf_failure *failure)
@@ -95,11 +112,7 @@ static int parse_pattern(pack_output *output, const char *pattern, sf_failure *f
     snprintf(output->folder, sizeof output->folder, "%.*s", (int)(name - pattern), pattern);
     snprintf(output->before, sizeof output->before, "%.*s", (int)(percent - name), name);
     snprintf(output->after, sizeof output->after, "%s", percent + 2 + digits);
-    int stem_bytes = (int)(percent - name);
-    while (stem_bytes > 0 && strchr("-_. ", name[stem_bytes - 1]))
-        stem_bytes--;
-    snprintf(output->stem, sizeof output->stem, "%.*s", stem_bytes ? stem_bytes : NAME_MAX - 1,
-             stem_bytes ? name : "shards");
+    name_index(output);
     output->is_zstd = sf_name_is_compressed(name);
     if (!sf_name_is_shard(name) || (output->is_zstd && !strcasestr(output->after, "zst")))
         return sf_fail(failure, SF_CAUSE_SETTING, "the shards' name must end in .tar or .tar.zst");

@@ -98,6 +98,7 @@ int pack_writer_add(pack_writer *writer, const char *name, uint64_t bytes, pack_
     struct archive_entry *entry = archive_entry_new();
     if (!entry)
         return sf_fail_memory(failure);
+    writer->files++;
     archive_entry_copy_pathname(entry, name);
     archive_entry_set_mode(entry, AE_IFREG | 0644);
     archive_entry_set_size(entry, (la_int64_t)bytes);

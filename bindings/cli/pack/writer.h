@@ -10,7 +10,7 @@ typedef struct {
     uint64_t most_bytes, most_samples; /* a shard ends once it has so many */
 
     uint32_t shards;
-    uint64_t samples;
+    uint64_t samples, files;
     struct archive *archive;
     int fd;
     uint64_t shard_samples;

@@ -20,12 +20,18 @@ def _saved(save: Callable[[io.BytesIO], object]) -> bytes:
 
 def _text(value: Any) -> bytes:
     if not isinstance(value, str):
-        raise TypeError(f"it takes a str or bytes, not {type(value).__name__}")
+        raise TypeError(
+            f"it takes a str or bytes, not {type(value).__name__}; end the field's name in "
+            "cls, json or npy for other values"
+        )
     return value.encode()
 
 
 def _integer(value: Any) -> bytes:
-    return b"%d" % (int(value) if isinstance(value, str) else operator.index(value))
+    if not isinstance(value, str):
+        return b"%d" % operator.index(value)
+    int(value)  # as the decoder will
+    return value.encode()
 
 
 def _listed(value: Any) -> Any:
@@ -43,6 +49,13 @@ def _arrays(value: Any) -> bytes:
     return _saved(lambda stream: needed("numpy", "writing .npz").savez(stream, **value))
 
 
+def _torch(value: Any) -> bytes:
+    torch = needed("torch", "writing .pth")
+    if isinstance(value, torch.Tensor):
+        value = value.clone()  # a row would take its whole table along
+    return _saved(lambda stream: torch.save(value, stream))
+
+
 _GROUPS: dict[str, Callable[[Any], bytes]] = {
     "cls cls2 index inx id": _integer,
     "json jsn": lambda value: json.dumps(value, default=_listed).encode(),
@@ -51,7 +64,7 @@ _GROUPS: dict[str, Callable[[Any], bytes]] = {
     "mp msg": lambda value: needed("msgpack", "writing .mp and .msg").packb(value),
     "cbor": lambda value: needed("cbor2", "writing .cbor").dumps(value),
     "pkl pickle pyd": lambda value: pickle.dumps(value, protocol=4),
-    "pth": lambda value: _saved(lambda stream: needed("torch", "writing .pth").save(value, stream)),
+    "pth": _torch,
 }
 _TABLE = {name: encoder for names, encoder in _GROUPS.items() for name in names.split()}
 

@@ -2,8 +2,12 @@ import numbers
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
-from shardfeed._native import Error, Studio
-from shardfeed._settings import choice, switch, whole
+from shardfeed._native import Error, Studio, check_field
+from shardfeed._settings import c_string, choice, switch, whole
+
+_SCALE = (0.08, 1.0)
+_RATIO = (3 / 4, 4 / 3)
+_LEAST_POSITIVE = 1e-30  # as a float32 too
 
 
 class Image:
@@ -32,8 +36,8 @@ class Image:
         *,
         crop: Literal["random", "center"] = "random",
         flip: bool = True,
-        scale: Sequence[float] = (0.08, 1.0),
-        ratio: Sequence[float] = (3 / 4, 4 / 3),
+        scale: Sequence[float] = _SCALE,
+        ratio: Sequence[float] = _RATIO,
         resize: int | None = None,
         mean: float | Sequence[float] | None = None,
         std: float | Sequence[float] | None = None,
@@ -53,8 +57,8 @@ class Image:
             width,
             choice("crop", crop, ("random", "center")),
             layout_index,
-            _reals("scale", scale, 2, positive=True),
-            _reals("ratio", ratio, 2, positive=True),
+            _interval("scale", scale, _SCALE),
+            _interval("ratio", ratio, _RATIO),
             0 if resize is None else whole("resize", resize, least=1),
             _reals("mean", 0 if mean is None else mean, 3),
             (float(self._is_float),) * 3 if std is None else _reals("std", std, 3, positive=True),
@@ -63,6 +67,14 @@ class Image:
             switch("full_scale", full_scale),
         )
         self._studio(0)  # which checks the rest
+
+    def _check_field(self, selected: Sequence[str]) -> None:
+        """`selected` are the names of a dataset's fields, or none for all."""
+        if not selected:
+            check_field(c_string("an image's field", self._field))
+        elif not {self._field, *self._field.lower().split(";")} & set(selected):
+            names = ", ".join(map(repr, selected))
+            raise Error(f"the image's field is {self._field!r}, but fields gives only {names}")
 
     def _studio(self, threads: int) -> Studio:
         return Studio(*self._settings, threads)
@@ -80,7 +92,14 @@ def _several(name: str, value: Any, count: int) -> list[Any]:
 def _reals(name: str, value: Any, count: int, *, positive: bool = False) -> tuple[float, ...]:
     items = _several(name, value, count)
     if not all(
-        isinstance(item, numbers.Real) and (not positive or float(item) > 0) for item in items
+        isinstance(item, numbers.Real) and (not positive or float(item) >= _LEAST_POSITIVE)
+        for item in items
     ):
         raise Error(f"{name} must be {'positive ' * positive}numbers, not {value!r}")
     return tuple(map(float, items))
+
+
+def _interval(name: str, value: Any, default: tuple[float, float]) -> tuple[float, ...]:
+    """Zeros stand for the default, which alone goes with a centre crop."""
+    interval = _reals(name, value, 2, positive=True)
+    return (0, 0) if interval == default else interval

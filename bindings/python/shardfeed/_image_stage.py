@@ -1,6 +1,7 @@
 """The image field of samples: finding it, and having it decoded."""
 
 import os
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from shardfeed._image import Image
@@ -38,11 +39,17 @@ class ImageStage:
         return None, sample.fields
 
     def render_batch(
-        self, studio: Studio, samples: list[Sample], epoch: int, *, pinned: bool
+        self,
+        studio: Studio,
+        samples: list[Sample],
+        epoch: int,
+        check: Callable[[], None],
+        *,
+        pinned: bool,
     ) -> Rendered:
         images = tuple((self.split(sample)[0] or b"", sample.position) for sample in samples)
         pixels, address = self._pixels.for_batch(len(samples), pinned=pinned)
-        return Rendered(pixels, studio.render(images, self._seed, epoch, address))
+        return Rendered(pixels, studio.render(images, self._seed, epoch, address, check))
 
     def render_one(self, data: bytes, epoch: int, position: int) -> Any:
         if self._owner != os.getpid():

@@ -9,6 +9,7 @@ from shardfeed._native import Error
 from shardfeed._pinning import Pinner
 from shardfeed._recipe import Recipe
 from shardfeed._tasks import Job, Outcome, Samples, Task
+from shardfeed._threads import run_soon
 
 BATCHES_AHEAD = 3
 _PYTHON_THREADS = 2  # so that a batch waits in the studio while another is finished
@@ -41,6 +42,7 @@ class ImageThreads:
         self._studio = self._images.studio(count)
         self._pins = bool(pinner and pinner.prepare_thread)
         self._owner = os.getpid()
+        self._is_stopped = False
         self._running: dict[Future[Outcome], Job] = {}
         self._threads = None
         if count:
@@ -50,20 +52,25 @@ class ImageThreads:
     def submit(self, job: Job) -> None:
         samples = _CopiedSamples(self._link, job)
         if self._threads:
-            self._running[self._threads.submit(self._make, job.task, samples)] = job
+            self._running[run_soon(self._threads, self._make, job.task, samples)] = job
         else:
             job.outcome = self._make(job.task, samples)
 
     def _make(self, task: Task, samples: _CopiedSamples) -> Outcome:
         try:
             samples.copy()
+            if not task.donor:
+                samples.rendered = self._images.render_batch(
+                    self._studio, samples.all, task.epoch, self._check_wanted, pinned=self._pins
+                )
         except Error as error:
             return Outcome(failure=str(error))
-        if not task.donor:
-            samples.rendered = self._images.render_batch(
-                self._studio, samples.all, task.epoch, pinned=self._pins
-            )
         return self._recipe.make(task, samples)
+
+    def _check_wanted(self) -> None:
+        self._link.check_open()
+        if self._is_stopped:
+            raise Error("the decoding was stopped")
 
     def poll(self, timeout_ms: int) -> None:
         if timeout_ms and self._running:
@@ -79,5 +86,6 @@ class ImageThreads:
         return []
 
     def stop(self) -> None:
+        self._is_stopped = True
         if self._threads and self._owner == os.getpid():
             self._threads.shutdown(wait=False, cancel_futures=True)

@@ -110,6 +110,10 @@ class Loader:
         num_workers = whole("num_workers", num_workers, least=0)
         skips = bool(choice("on_error", on_error, ("raise", "skip")))
         self._recipe = _recipe_for(seed, decode, allow_pickle, image, transform, collate_fn, skips)
+        described = source._feed_settings()
+        if image:
+            for _, _, selected, *_ in described["datasets"]:
+                image._check_field(selected)
         self._make_pipeline = functools.partial(
             Pipeline,
             num_workers=num_workers,
@@ -118,7 +122,7 @@ class Loader:
         )
         self._make_feed = functools.partial(
             Feed,
-            **source._feed_settings(),
+            **described,
             batch_size=self._batch_size,
             tail=_TAILS.index(self._tail),
             seed=seed,
@@ -142,7 +146,9 @@ class Loader:
         self._open(resolve_rank(rank, world_size))
         if isinstance(source, Mix):
             source._log_shares(self._session.link.feed)
-        self._bookmark = Bookmark(Place(*self._session.link.feed.place()))
+        self._bookmark = Bookmark(
+            Place(*self._session.link.feed.place()), is_shuffled=bool(shuffle)
+        )
         self._skipped = 0
 
     def _open(self, ranks: tuple[int, int]) -> None:

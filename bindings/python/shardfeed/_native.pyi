@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any
 
 VERSION: str
@@ -105,9 +106,16 @@ class Studio:
         threads: int,
         /,
     ) -> None: ...
-    # Each image is its data and its position. Returns why each has failed, or "".
+    # Each image is its data and its position. Returns why each has failed, or "". `check` is called
+    # now and then, and may raise.
     def render(
-        self, images: tuple[tuple[bytes, int], ...], seed: int, epoch: int, address: int, /
+        self,
+        images: tuple[tuple[bytes, int], ...],
+        seed: int,
+        epoch: int,
+        address: int,
+        check: Callable[[], None] = ...,
+        /,
     ) -> list[str]: ...
 
 def augmentation_seeds(

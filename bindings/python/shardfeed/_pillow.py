@@ -62,13 +62,27 @@ class ImageDecoder:
         return self._torch.from_numpy(array) if self._torch else array
 
 
+def _pixels(image: Any) -> Any:
+    """With the channels last. Tensors have them first, as from decode="torchrgb8"."""
+    if not hasattr(image, "__array__"):
+        raise TypeError(f"it takes an image, an array or bytes, not {type(image).__name__}")
+    array = image.__array__()
+    if array.dtype != "uint8":
+        raise TypeError(f"it takes an array of uint8, not of {array.dtype}")
+    if (
+        array.ndim == 3
+        and array.shape[0] <= 4
+        and (array.shape[2] > 4 or hasattr(image, "permute"))
+    ):
+        array = array.transpose(1, 2, 0)
+    return array[..., 0] if array.shape[2:] == (1,) else array
+
+
 def encode(extension: str, image: Any) -> bytes:
-    """A PIL image, or an array of uint8 whose last axis has the channels."""
+    """A PIL image, or an array or tensor of uint8."""
     pil = needed("PIL.Image", f"writing .{extension}", "pillow")
     if not isinstance(image, pil.Image):
-        if not hasattr(image, "__array__"):
-            raise TypeError(f"it takes an image, an array or bytes, not {type(image).__name__}")
-        image = pil.fromarray(image.__array__())
+        image = pil.fromarray(_pixels(image))
     name = next(name for name, names in _FORMATS.items() if extension in names.split())
     stream = io.BytesIO()
     image.save(stream, name, quality=95)

@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from shardfeed._link import log
+from shardfeed._threads import run_soon
 
 
 def pinned(value: Any) -> Any:
@@ -47,7 +48,7 @@ class Pinner:
         self._thread = ThreadPoolExecutor(1, "shardfeed-pinning", initializer=prepare)
 
     def start(self, batch: Any) -> "Future[Any] | None":
-        return self._thread.submit(pinned, batch) if self._thread else None
+        return run_soon(self._thread, pinned, batch) if self._thread else None
 
     def stop(self) -> None:
         if self._thread:

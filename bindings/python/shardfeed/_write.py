@@ -2,7 +2,9 @@
 
 import contextlib
 import json
+import operator
 import os
+import socket
 import subprocess
 import tarfile
 import tempfile
@@ -11,6 +13,7 @@ from typing import Any
 
 from shardfeed import _settings
 from shardfeed._encoders import encode
+from shardfeed._link import log
 from shardfeed._native import Error, is_field_of
 from shardfeed._settings import c_string, size, switch, whole
 
@@ -50,23 +53,32 @@ def write(
 
 
 def _run(command: list[str], chunks: Iterator[bytes]) -> bytes:
-    pipe = subprocess.PIPE
-    with tempfile.TemporaryFile() as messages:
-        packer = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=messages)
-        assert packer.stdin
+    # A socket can be shut, where a pipe stays open in any process that the samples' source forks.
+    ours, theirs = socket.socketpair()
+    with ours, tempfile.TemporaryFile() as messages:
+        with theirs:
+            for end in (ours, theirs):
+                end.setblocking(True)  # whatever socket.setdefaulttimeout() says
+            packer = subprocess.Popen(
+                command, stdin=theirs.fileno(), stdout=subprocess.PIPE, stderr=messages
+            )
         try:
             for chunk in chunks:
-                with contextlib.suppress(BrokenPipeError):
-                    packer.stdin.write(chunk)
-                    continue
-                break  # its messages say why
+                try:
+                    ours.sendall(chunk, socket.MSG_NOSIGNAL)
+                except ConnectionError:
+                    break  # its messages say why
         finally:  # of a tar that is cut short it keeps nothing
+            ours.shutdown(socket.SHUT_WR)
             output, _ = packer.communicate()
-        if packer.returncode:
-            messages.seek(0)
-            lines = messages.read().decode(errors="replace").splitlines()
-            why = lines[-1] if lines else f"the packer ended with status {packer.returncode}"
-            raise Error(why.removeprefix("shardfeed: "))
+        messages.seek(0)
+        text = messages.read().decode(errors="replace")
+    lines = [line.removeprefix("shardfeed: ") for line in text.splitlines()]
+    if packer.returncode:
+        raise Error(lines[-1] if lines else f"the packer ended with status {packer.returncode}")
+    for line in lines:
+        if line.startswith("warning: "):
+            log.warning("%s", line.removeprefix("warning: "))
     return output
 
 
@@ -80,11 +92,15 @@ def _tar_of(samples: Iterable[Mapping[str, Any]]) -> Iterator[bytes]:
         order = sorted(members, key=lambda name: name not in before)
         if key == key_before and order[0] not in before:
             raise Error(f"sample {number} has the key of the one before, and none of its fields")
+        parts: list[bytes] = []
         for name in order:
             header = tarfile.TarInfo(os.fsdecode(name))
             header.size = len(members[name])
-            yield from (header.tobuf(tarfile.GNU_FORMAT), members[name], bytes(-header.size % 512))
+            parts += header.tobuf(tarfile.GNU_FORMAT), members[name], bytes(-header.size % 512)
+        yield b"".join(parts)
         key_before, before = key, members
+    if key_before is None:
+        raise Error("there is no sample to write")
     yield bytes(1024)
 
 
@@ -93,7 +109,9 @@ def _members_of(number: int, sample: Any) -> tuple[bytes, dict[bytes, bytes]]:
     if not isinstance(sample, Mapping):
         raise Error(f"sample {number} must be a dict, not a {type(sample).__name__}")
     given = sample.get("__key__", f"{number:09d}")
-    key = c_string("keys", str(given) if hasattr(given, "__index__") else given)
+    with contextlib.suppress(TypeError):
+        given = str(operator.index(given))
+    key = c_string("keys", given)
     members = {}
     for field, value in sample.items():
         if value is None or (isinstance(field, str) and field[:2] == field[-2:] == "__"):

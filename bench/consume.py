@@ -11,16 +11,16 @@ from typing import Any
 
 def with_shardfeed(url: str, batch_size: int, settings: dict[str, Any]) -> dict[str, Any]:
     import shardfeed
+    from tests.support.processes import peak_memory_bytes
 
     began = time.monotonic()
     with shardfeed.Loader(url, batch_size, **settings) as loader:
         samples = sum(len(batch["__key__"]) for batch in loader)
         seconds = time.monotonic() - began
         stats = loader.stats()
-        with open(f"/proc/{stats['server_pid']}/status") as status:
-            peak = next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
+        peak = peak_memory_bytes(stats["server_pid"])
     times = {"began": began, "seconds": seconds}
-    return {"samples": samples, "server_peak_bytes": peak * 1024, **times, **stats}
+    return {"samples": samples, "server_peak_bytes": peak, **times, **stats}
 
 
 def with_webdataset(url: str, batch_size: int, settings: dict[str, Any]) -> dict[str, Any]:

@@ -44,6 +44,11 @@ def random_jpeg(rng: random.Random) -> bytes:
     return stream.getvalue()
 
 
+def jpegs_of(shard: Path | str) -> list[bytes]:
+    with tarfile.open(shard) as tar:
+        return [tar.extractfile(member).read() for member in tar if member.name.endswith(".jpg")]
+
+
 @dataclass(frozen=True)
 class Corpus:
     """Samples of two members, each behind a pax header, as webdataset's writer makes them."""

@@ -8,7 +8,6 @@ import json
 import multiprocessing
 import os
 import sys
-import tarfile
 import time
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -19,6 +18,7 @@ import webdataset
 from torchvision import transforms
 
 import shardfeed
+from bench.corpus import jpegs_of
 from bench.usage import usage
 
 WORKERS = 2
@@ -62,8 +62,7 @@ def time_epoch(make_loader: Callable[[], Iterable[Any]]) -> dict[str, Any]:
 
 def time_alone(shard: str, augment: Augment) -> dict[str, Any]:
     """The limit: each process works through a shard that it has in memory, and keeps nothing."""
-    with tarfile.open(shard) as tar:
-        jpegs = [tar.extractfile(m).read() for m in tar if m.name.endswith(".jpg")]
+    jpegs = jpegs_of(shard)
 
     def work() -> None:
         torch.set_num_threads(1)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 import shardfeed
-from bench.harness import Row
+from bench.harness import Harness, Row
 
 CLASSES, EACH, SHARDS = 200, 1280, 200  # ImageNet has five times the classes and shards
 SAMPLES = CLASSES * EACH
@@ -73,11 +73,11 @@ def by_webdataset(url: str, seed: int) -> list[str]:
         return [key for (keys,) in loader for key in keys]
 
 
-def measure(folder: Path) -> Iterator[Row]:
+def measure(harness: Harness) -> Iterator[Row]:
     def mean_of(order: Callable[[int], list[Any]]) -> float:
         return statistics.mean(accuracy_after(order(seed)) for seed in range(SEEDS))
 
-    url = write_shards(folder)
+    url = write_shards(harness.options.folder / "sorted")
     uniform = mean_of(lambda seed: np.random.default_rng(seed).permutation(SAMPLES).tolist())
     for job, order in {
         "accuracy after one epoch on class-sorted shards": lambda seed: by_shardfeed(url, seed),

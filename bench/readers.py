@@ -5,10 +5,11 @@ A reader imports what it needs, which is not timed, and returns a generator of i
 
 import io
 import os
-import tarfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
+
+from bench.corpus import jpegs_of
 
 THREADS = 2
 SIZE = 224
@@ -173,8 +174,7 @@ def decoding_alone(work: Work) -> Iterator[int]:
 
     import shardfeed
 
-    with tarfile.open(work.places[0]) as tar:
-        jpegs = [tar.extractfile(m).read() for m in tar if m.name.endswith(work.field)]
+    jpegs = jpegs_of(work.places[0])
     images = tuple((data, position) for position, data in enumerate(jpegs))
     pixels = numpy.ones((len(jpegs), 3, SIZE, SIZE), numpy.uint8)
 

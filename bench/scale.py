@@ -15,6 +15,8 @@ from pathlib import Path
 from typing import Any
 
 import shardfeed
+from bench.harness import MIB, Harness, Row
+from tests.support.processes import peak_memory_bytes
 
 SHARDS = 40_000
 SAMPLES_PER_SHARD = 50_000
@@ -22,7 +24,6 @@ SAMPLE_BYTES = 100_352
 SAMPLES = SHARDS * SAMPLES_PER_SHARD
 WORLD_SIZE = 1024
 BATCH_SIZE = 32
-MIB = 2**20
 
 
 def write_shard(path: Path) -> None:
@@ -61,17 +62,17 @@ def build(folder: Path) -> shardfeed.Dataset:
     return shardfeed.Dataset(f"{folder}/{{00000..{SHARDS - 1}}}.tar", index=index)
 
 
-def peak_bytes(pid: int) -> int:
-    with open(f"/proc/{pid}/status") as status:
-        return 1024 * next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
+def measure(harness: Harness) -> Iterator[Row]:
+    dataset = build(harness.options.folder / "scale")
+    for part in (starts, tail):
+        for job, figure in part(harness, dataset):
+            yield f"200 TB: {job}", figure, "", ""
 
 
-def measure(folder: Path, await_new_server: Callable[[], None]) -> Iterator[tuple[str, str]]:
-    dataset = build(folder)
-
+def starts(harness: Harness, dataset: shardfeed.Dataset) -> Iterator[tuple[str, str]]:
     def first_batch(move: Callable[[shardfeed.Loader], Any]) -> tuple[float, float, int, Any]:
         """Seconds to open, and from there to the first batch; the server's peak; the state."""
-        await_new_server()
+        harness.await_new_server()
         began = time.monotonic()
         with shardfeed.Loader(dataset, BATCH_SIZE, rank=517, world_size=WORLD_SIZE) as loader:
             assert len(loader) == -(-SAMPLES // (BATCH_SIZE * WORLD_SIZE))
@@ -79,7 +80,7 @@ def measure(folder: Path, await_new_server: Callable[[], None]) -> Iterator[tupl
             move(loader)
             next(iter(loader))
             seconds = time.monotonic() - opened
-            peak = peak_bytes(loader.stats()["server_pid"])
+            peak = peak_memory_bytes(loader.stats()["server_pid"])
             return opened - began, seconds, peak, loader.state_dict()
 
     def shown(seconds: float, peak: int) -> str:
@@ -93,14 +94,11 @@ def measure(folder: Path, await_new_server: Callable[[], None]) -> Iterator[tupl
         yield f"a cold `seek` to {share * 100:g}%, and the next batch", shown(seconds, peak)
     _, seconds, peak, _ = first_batch(lambda loader: loader.load_state_dict(state))
     yield "a state at 90%, and the next batch", shown(seconds, peak)
-    yield from tail(dataset, await_new_server)
 
 
-def tail(
-    dataset: shardfeed.Dataset, await_new_server: Callable[[], None]
-) -> Iterator[tuple[str, str]]:
+def tail(harness: Harness, dataset: shardfeed.Dataset) -> Iterator[tuple[str, str]]:
     """Lanes end at different times, which moves a rank's samples into other lanes."""
-    await_new_server()
+    harness.await_new_server()
     with shardfeed.Loader(dataset, BATCH_SIZE, rank=517, world_size=WORLD_SIZE) as loader:
         loader.seek((len(loader) - 201) * BATCH_SIZE * WORLD_SIZE)
         batches = iter(loader)

@@ -7,11 +7,11 @@ import os
 import statistics
 import time
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import shardfeed
-from bench.corpus import Shards
+from bench.corpus import TEXT
+from bench.harness import Harness, Row
 from bench.usage import usage
 from tests.support.faulty import FaultServer
 
@@ -40,7 +40,9 @@ def train(url: str, path: str, rank: int, step: Any, shared: Any) -> None:
                 shared[:] = [stats["server_pid"], stats["requests"], shared[2] + 1]
 
 
-def measure(folder: Path, shards: Shards, minutes: float) -> Iterator[tuple[str, str, str, str]]:
+def measure(harness: Harness) -> Iterator[Row]:
+    folder, minutes = harness.options.folder, harness.options.soak_minutes
+    shards = harness.shards(TEXT, 0.3)
     step, shared = multiprocessing.Barrier(RANKS), multiprocessing.Array("q", 3, lock=False)
     origin = FaultServer(folder, *FAULTS.split(), "--lifetime", 60 * minutes + 60)
     places = shards.pattern(origin.url), shards.pattern(str(folder))

@@ -3,7 +3,7 @@
 #ifndef SF_IO_DISK_CACHE_H
 #define SF_IO_DISK_CACHE_H
 
-#include "io/pool.h"
+#include "io/requests/pool.h"
 
 typedef struct sf_disk_cache sf_disk_cache;
 

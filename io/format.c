@@ -1,6 +1,6 @@
 #include "io/format.h"
 
-#include "io/tar.h"
+#include "io/tar/tar.h"
 
 #include <strings.h>
 

@@ -1,6 +1,6 @@
 #include "io/load.h"
 
-#include "io/decoder.h"
+#include "io/codecs/decoder.h"
 
 #include <stdlib.h>
 

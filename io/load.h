@@ -7,9 +7,9 @@
 #ifndef SF_IO_LOAD_H
 #define SF_IO_LOAD_H
 
-#include "io/scan.h"
 #include "io/shard.h"
 #include "io/spool.h"
+#include "io/tar/scan.h"
 
 typedef struct sf_load sf_load;
 

@@ -1,6 +1,6 @@
 #include "io/shard.h"
 
-#include "io/decoder.h"
+#include "io/codecs/decoder.h"
 #include "io/disk_cache.h"
 #include "io/spool.h"
 

@@ -9,7 +9,7 @@
 #ifndef SF_IO_SHARD_H
 #define SF_IO_SHARD_H
 
-#include "io/pool.h"
+#include "io/requests/pool.h"
 
 static inline bool sf_source_is_compressed(const sf_source *source)
 {

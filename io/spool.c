@@ -1,6 +1,6 @@
 #include "io/spool.h"
 
-#include "io/decoder.h"
+#include "io/codecs/decoder.h"
 #include "io/disk.h"
 #include "io/shard.h"
 

@@ -3,7 +3,7 @@
 #ifndef SF_IO_SPOOL_H
 #define SF_IO_SPOOL_H
 
-#include "io/pool.h"
+#include "io/requests/pool.h"
 
 typedef struct sf_spool sf_spool;
 

@@ -4,7 +4,7 @@
 #define SF_RUNTIME_CACHE_H
 
 #include "io/disk.h"
-#include "io/index_file.h"
+#include "io/index/index_file.h"
 
 /** Pin the sources to the sizes and versions that were stored for their locations, if any. */
 bool sf_cache_load_sizes(const char *folder, sf_source *sources, uint32_t count);

@@ -1,7 +1,7 @@
 #include "runtime/catalog.h"
 
-#include "io/fields.h"
-#include "io/index_table.h"
+#include "io/index/index_table.h"
+#include "io/tar/fields.h"
 #include "sampler/search.h"
 
 #include <inttypes.h>

@@ -3,8 +3,8 @@
 #ifndef SF_RUNTIME_CATALOG_H
 #define SF_RUNTIME_CATALOG_H
 
-#include "io/index_file.h"
-#include "io/scan.h"
+#include "io/index/index_file.h"
+#include "io/tar/scan.h"
 #include "sampler/order.h"
 
 typedef struct sf_catalog sf_catalog;

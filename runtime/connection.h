@@ -3,7 +3,7 @@
 #ifndef SF_RUNTIME_CONNECTION_H
 #define SF_RUNTIME_CONNECTION_H
 
-#include "io/reactor.h"
+#include "io/reactor/reactor.h"
 #include "runtime/endpoint.h"
 #include "runtime/protocol.h"
 

@@ -3,7 +3,7 @@
 #ifndef SF_RUNTIME_DATASET_H
 #define SF_RUNTIME_DATASET_H
 
-#include "io/indexer.h"
+#include "io/index/indexer.h"
 #include "runtime/catalog.h"
 #include "runtime/given_index.h"
 #include "runtime/protocol.h"

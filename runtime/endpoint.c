@@ -1,6 +1,6 @@
 #include "runtime/endpoint.h"
 
-#include "io/location.h"
+#include "io/locations/location.h"
 #include "runtime/protocol.h"
 
 #include <errno.h>

@@ -2,9 +2,9 @@
 #ifndef SF_RUNTIME_GIVEN_INDEX_H
 #define SF_RUNTIME_GIVEN_INDEX_H
 
-#include "io/counts.h"
-#include "io/index_file.h"
-#include "io/probe.h"
+#include "io/index/counts.h"
+#include "io/index/index_file.h"
+#include "io/requests/probe.h"
 
 /** Set the first group, and zero the rest. */
 typedef struct {

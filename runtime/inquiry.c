@@ -1,6 +1,6 @@
 #include "runtime/inquiry.h"
 
-#include "io/pattern.h"
+#include "io/locations/pattern.h"
 
 static void end(sf_inquiry *inquiry)
 {

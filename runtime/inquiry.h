@@ -3,8 +3,8 @@
 #ifndef SF_RUNTIME_INQUIRY_H
 #define SF_RUNTIME_INQUIRY_H
 
-#include "io/fetch.h"
-#include "io/lister.h"
+#include "io/requests/fetch.h"
+#include "io/stores/lister.h"
 #include "runtime/protocol.h"
 
 typedef struct sf_inquiry {

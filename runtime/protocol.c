@@ -1,7 +1,7 @@
 /* The OPEN message. */
 #include "runtime/protocol.h"
 
-#include "io/pattern.h"
+#include "io/locations/pattern.h"
 
 #include <inttypes.h>
 

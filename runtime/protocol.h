@@ -14,8 +14,8 @@
 #ifndef SF_RUNTIME_PROTOCOL_H
 #define SF_RUNTIME_PROTOCOL_H
 
-#include "io/access.h"
-#include "io/shard_list.h"
+#include "io/locations/shard_list.h"
+#include "io/stores/access.h"
 #include "runtime/ring.h"
 #include "sampler/order.h"
 #include "sampler/schedule.h"
@@ -68,7 +68,7 @@ typedef struct {
 /** Some of a stream's shards, and how to reach them. */
 typedef struct {
     sf_access access;
-    const char *requirement;  /* as in io/fields.h; samples that do not meet it are skipped */
+    const char *requirement;  /* as in io/tar/fields.h; samples that do not meet it are skipped */
     const char *const *index; /* an index, or files with counts */
     uint32_t index_count;
     uint32_t first_shard, shards;

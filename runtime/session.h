@@ -2,7 +2,7 @@
 #ifndef SF_RUNTIME_SESSION_H
 #define SF_RUNTIME_SESSION_H
 
-#include "io/pool.h"
+#include "io/requests/pool.h"
 
 /** What the sessions of one server share. */
 typedef struct sf_sessions {

@@ -4,7 +4,7 @@
 #define SF_RUNTIME_SURVEY_H
 
 #include "io/load.h"
-#include "io/probe.h"
+#include "io/requests/probe.h"
 
 /* Of remote shards, before sizes that were found earlier are used again. */
 #define SF_RECHECKED_SHARDS 16

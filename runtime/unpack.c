@@ -1,7 +1,7 @@
 #include "runtime/unpack.h"
 
-#include "io/fields.h"
-#include "io/naming.h"
+#include "io/tar/fields.h"
+#include "io/tar/naming.h"
 #include "io/vector.h"
 
 #include <inttypes.h>

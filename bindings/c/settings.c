@@ -1,6 +1,6 @@
 #include "bindings/c/internal.h"
-#include "io/fields.h"
-#include "io/location.h"
+#include "io/locations/location.h"
+#include "io/tar/fields.h"
 
 #include <stdio.h>
 

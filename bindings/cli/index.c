@@ -2,7 +2,7 @@
 #include "bindings/cli/indexing.h"
 #include "bindings/cli/request.h"
 #include "io/disk.h"
-#include "io/index_file.h"
+#include "io/index/index_file.h"
 
 #include <inttypes.h>
 #include <sys/stat.h>

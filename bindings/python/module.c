@@ -1,7 +1,7 @@
 /* shardfeed._native: the module, and its functions. */
 #include "bindings/python/native.h"
-#include "io/fields.h"
-#include "io/naming.h"
+#include "io/tar/fields.h"
+#include "io/tar/naming.h"
 #include "sampler/seeding.h"
 
 #include <malloc.h>

@@ -1,4 +1,4 @@
-#include "io/access.h"
+#include "io/stores/access.h"
 #include "tests/c/support.h"
 
 #include <fcntl.h>

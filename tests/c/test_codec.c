@@ -1,4 +1,4 @@
-#include "io/codec.h"
+#include "io/codecs/codec.h"
 #include "tests/c/support.h"
 
 #include <archive.h>

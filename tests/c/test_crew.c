@@ -1,4 +1,4 @@
-#include "io/crew.h"
+#include "io/reactor/crew.h"
 #include "tests/c/support.h"
 
 typedef struct {

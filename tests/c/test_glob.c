@@ -1,4 +1,4 @@
-#include "io/glob.h"
+#include "io/locations/glob.h"
 #include "tests/c/support.h"
 
 static void wildcards_keep_to_components_and_pass_over_dots(void **state)

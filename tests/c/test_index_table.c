@@ -1,4 +1,4 @@
-#include "io/index_table.h"
+#include "io/index/index_table.h"
 #include "tests/c/support.h"
 
 enum {

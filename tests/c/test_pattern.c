@@ -1,4 +1,4 @@
-#include "io/pattern.h"
+#include "io/locations/pattern.h"
 #include "tests/c/support.h"
 
 static void patterns_expand_in_order(void **state)

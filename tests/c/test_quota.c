@@ -1,5 +1,5 @@
-#include "io/quota.h"
-#include "io/reply.h"
+#include "io/requests/quota.h"
+#include "io/transports/reply.h"
 #include "tests/c/support.h"
 
 static void plenty_goes_at_full_speed_and_the_rest_is_spread(void **state)

@@ -1,5 +1,5 @@
 /* Run once for each kind of reactor, which SHARDFEED_IO names. */
-#include "io/reactor.h"
+#include "io/reactor/reactor.h"
 #include "tests/c/support.h"
 
 #include <errno.h>

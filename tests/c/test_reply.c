@@ -1,4 +1,4 @@
-#include "io/reply.h"
+#include "io/transports/reply.h"
 #include "tests/c/support.h"
 
 #define NOW 1445412480 /* Wed, 21 Oct 2015 07:28:00 GMT */

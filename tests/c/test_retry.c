@@ -1,4 +1,4 @@
-#include "io/retry.h"
+#include "io/requests/retry.h"
 #include "tests/c/support.h"
 
 enum {

@@ -1,5 +1,5 @@
-#include "io/naming.h"
-#include "io/scan.h"
+#include "io/tar/naming.h"
+#include "io/tar/scan.h"
 #include "tests/c/headers.h"
 #include "tests/c/tars.h"
 

@@ -1,7 +1,7 @@
-#include "io/credentials.h"
-#include "io/hub.h"
-#include "io/location.h"
-#include "io/service.h"
+#include "io/locations/hub.h"
+#include "io/locations/location.h"
+#include "io/stores/credentials.h"
+#include "io/stores/service.h"
 #include "tests/c/support.h"
 
 /* The example of "Signature Calculations for the Authorization Header" in Amazon S3's API

@@ -1,4 +1,4 @@
-#include "io/strays.h"
+#include "io/tar/strays.h"
 #include "tests/c/support.h"
 
 static uint64_t bits_of(const char *field)

@@ -1,4 +1,4 @@
-#include "io/tar.h"
+#include "io/tar/tar.h"
 #include "tests/c/headers.h"
 
 typedef struct {

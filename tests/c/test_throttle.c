@@ -1,5 +1,5 @@
-#include "io/pace.h"
-#include "io/throttle.h"
+#include "io/requests/pace.h"
+#include "io/requests/throttle.h"
 #include "tests/c/support.h"
 
 enum {

@@ -1,5 +1,5 @@
-#include "io/location.h"
-#include "io/url.h"
+#include "io/locations/location.h"
+#include "io/locations/url.h"
 #include "tests/c/support.h"
 
 static void locations_mean_the_same_in_any_process(void **state)

@@ -1,6 +1,6 @@
 /* The input is an index of two shards. Checksums are taken to be right. */
-#include "io/index_file.h"
-#include "io/index_table.h"
+#include "io/index/index_file.h"
+#include "io/index/index_table.h"
 #include "tests/fuzz/target.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* The input names shards: as a pattern, a URL, a text file or a wids file. */
-#include "io/pattern.h"
-#include "io/list_file.h"
-#include "io/url.h"
+#include "io/locations/pattern.h"
+#include "io/locations/list_file.h"
+#include "io/locations/url.h"
 #include "tests/fuzz/target.h"
 
 static void read_as_pattern(const char *text)

@@ -1,5 +1,5 @@
 /* The input is what an HTTP server sends. */
-#include "io/reply.h"
+#include "io/transports/reply.h"
 #include "tests/fuzz/target.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)

@@ -1,5 +1,5 @@
 /* The input is a shard. Its first byte, which is part of a name, also chooses how it is read. */
-#include "io/index_table.h"
+#include "io/index/index_table.h"
 #include "runtime/unpack.h"
 #include "tests/c/tars.h"
 #include "tests/fuzz/target.h"

@@ -1,6 +1,6 @@
 #include "tests/simulation/origin.h"
 
-#include "io/http_curl.h"
+#include "io/transports/http_curl.h"
 #include "tests/simulation/world.h"
 
 typedef enum {

@@ -1,6 +1,6 @@
 #include "tests/simulation/world.h"
 
-#include "io/crew.h"
+#include "io/reactor/crew.h"
 #include "runtime/warmer.h"
 
 enum {

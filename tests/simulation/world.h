@@ -3,7 +3,7 @@
 #ifndef SF_TESTS_SIMULATION_WORLD_H
 #define SF_TESTS_SIMULATION_WORLD_H
 
-#include "io/reactor_backend.h"
+#include "io/reactor/backend.h"
 #include "tests/c/support.h"
 
 typedef struct {

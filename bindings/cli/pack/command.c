@@ -2,7 +2,7 @@
 #include "bindings/cli/flags.h"
 #include "bindings/cli/json_line.h"
 #include "bindings/cli/pack/sources.h"
-#include "io/pattern.h"
+#include "io/locations/pattern.h"
 
 #include <inttypes.h>
 #include <signal.h>

@@ -2,10 +2,10 @@
 
 #include "bindings/cli/pack/writer.h"
 #include "bindings/cli/progress.h"
-#include "io/codec.h"
+#include "io/codecs/codec.h"
 #include "io/disk.h"
-#include "io/naming.h"
-#include "io/tar_stream.h"
+#include "io/tar/naming.h"
+#include "io/tar/tar_stream.h"
 #include "io/vector.h"
 
 #include <dirent.h>

@@ -2,7 +2,7 @@
 #ifndef SF_BINDINGS_CLI_PACK_SUMMARY_H
 #define SF_BINDINGS_CLI_PACK_SUMMARY_H
 
-#include "io/tar.h"
+#include "io/tar/tar.h"
 #include "io/vector.h"
 
 /** All zero is nothing. */

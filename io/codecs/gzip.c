@@ -1,0 +1,83 @@
+/* Through ISA-L, which is twice as fast as zlib and checks the CRC. */
+#include "io/codecs/codec.h"
+
+#include <isa-l/igzip_lib.h>
+#include <stdlib.h>
+
+typedef struct {
+    sf_codec codec;
+    enum {
+        BETWEEN_MEMBERS,
+        IN_HEADER,
+        IN_BODY
+    } place;
+    /* isal_inflate() would forget its place in a header that is split between two inputs. */
+    struct isal_gzip_header header;
+    struct inflate_state state;
+} gzip_codec;
+
+static const char *explain(int code)
+{
+    if (code == ISAL_INCORRECT_CHECKSUM)
+        return "it fails its CRC";
+    if (code == ISAL_INVALID_WRAPPER || code == ISAL_UNSUPPORTED_METHOD)
+        return "a member's header is invalid";
+    return "it cannot be inflated";
+}
+
+static int step(gzip_codec *self, sf_codec_io *io)
+{
+    struct inflate_state *state = &self->state;
+    state->next_in = (uint8_t *)io->in;
+    state->avail_in = (uint32_t)io->in_bytes;
+    state->next_out = io->out;
+    state->avail_out = (uint32_t)io->out_bytes;
+    int code = self->place == IN_HEADER ? isal_read_gzip_header(state, &self->header)
+                                        : isal_inflate(state);
+    sf_codec_advance(io, io->in_bytes - state->avail_in, io->out_bytes - state->avail_out);
+    return code;
+}
+
+static int run(sf_codec *codec, sf_codec_io *io, sf_failure *failure)
+{
+    gzip_codec *self = SF_CONTAINER(codec, gzip_codec, codec);
+    while (io->out_bytes > 0) {
+        if (self->place == BETWEEN_MEMBERS) {
+            sf_codec_skip_zeros(io);
+            if (io->in_bytes == 0)
+                return io->is_last ? SF_CODEC_END : 0;
+            if (*io->in != 0x1f)
+                return sf_codec_fail_damaged(SF_FORMAT_GZIP, "other bytes follow it", failure);
+            isal_inflate_reset(&self->state);
+            self->state.crc_flag = ISAL_GZIP_NO_HDR_VER;
+            self->header = (struct isal_gzip_header){0};
+            self->place = IN_HEADER;
+        }
+        int code = step(self, io);
+        if (code < 0)
+            return sf_codec_fail_damaged(SF_FORMAT_GZIP, explain(code), failure);
+        if (self->place == IN_HEADER && code == ISAL_DECOMP_OK)
+            self->place = IN_BODY;
+        else if (self->state.block_state == ISAL_BLOCK_FINISH)
+            self->place = BETWEEN_MEMBERS;
+        else if (io->in_bytes == 0 && io->out_bytes > 0)
+            return io->is_last ? sf_codec_fail_truncated(SF_FORMAT_GZIP, failure) : 0;
+    }
+    return 0;
+}
+
+static void close_codec(sf_codec *codec)
+{
+    free(SF_CONTAINER(codec, gzip_codec, codec));
+}
+
+sf_codec *sf_codec_open_gzip(void)
+{
+    gzip_codec *self = malloc(sizeof *self);
+    if (!self)
+        return NULL;
+    self->codec = (sf_codec){run, close_codec};
+    self->place = BETWEEN_MEMBERS;
+    isal_inflate_init(&self->state);
+    return &self->codec;
+}

@@ -1,0 +1,178 @@
+#include "io/index/index_table.h"
+
+#include "io/tar/naming.h"
+
+/* Each says that a number follows, apart from the first. */
+enum {
+    SAME_KEY = 1,
+    HAS_GAP = 2,
+    HAS_LEAD = 4,
+    HAS_FIELD_SET = 8,
+    FLAG_BITS = 4,
+    MOST_NUMBER_BYTES = 10,
+    /* Older sets are written again, so that samples with names of their own cost no search. */
+    SEARCHED_SETS = 256,
+};
+
+/* No number of a sound table has more bits, so sums of them cannot overflow. */
+#define MOST_BITS 42
+
+static inline bool get_number(const uint8_t *table, size_t bytes, size_t *at, uint64_t *value)
+{
+    *value = 0;
+    for (unsigned shift = 0; *at < bytes && shift < MOST_BITS; shift += 7) {
+        uint8_t byte = table[(*at)++];
+        *value |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80)
+            return true;
+    }
+    return false;
+}
+
+static bool get_field_set(sf_table_cursor *cursor, const uint8_t *table, size_t bytes,
+                          sf_table_sample *sample)
+{
+    uint64_t set;
+    if (!get_number(table, bytes, &cursor->at, &set) || set > cursor->field_sets)
+        return false;
+    cursor->field_set = (uint32_t)set;
+    if (set < cursor->field_sets)
+        return true;
+    uint64_t text_bytes;
+    if (!get_number(table, bytes, &cursor->at, &text_bytes) || text_bytes > bytes - cursor->at)
+        return false;
+    sample->fields = (const char *)table + cursor->at;
+    sample->fields_bytes = text_bytes;
+    cursor->at += text_bytes;
+    cursor->field_sets++;
+    return true;
+}
+
+bool sf_table_next(sf_table_cursor *cursor, const uint8_t *table, size_t bytes,
+                   sf_table_sample *sample)
+{
+    uint64_t head;
+    uint64_t gap = 0;
+    *sample = (sf_table_sample){0};
+    if (!get_number(table, bytes, &cursor->at, &head) ||
+        (head & HAS_GAP && !get_number(table, bytes, &cursor->at, &gap)) ||
+        (head & HAS_LEAD && !get_number(table, bytes, &cursor->at, &cursor->lead)) ||
+        (head & HAS_FIELD_SET && !get_field_set(cursor, table, bytes, sample)) ||
+        cursor->field_sets == 0 || head >> FLAG_BITS == 0)
+        return false;
+    sample->start = cursor->end + gap * SF_TAR_BLOCK;
+    sample->end = sample->start + (head >> FLAG_BITS) * SF_TAR_BLOCK;
+    if (cursor->lead)
+        sample->reach = (cursor->lead % 2 ? cursor->start : sample->start) +
+                        (cursor->lead - 1) / 2 * SF_TAR_BLOCK + 1;
+    sample->same_key = head & SAME_KEY;
+    sample->field_set = cursor->field_set;
+    cursor->start = sample->start;
+    cursor->end = sample->end;
+    return true;
+}
+
+static void put_number(sf_table_writer *writer, uint64_t value)
+{
+    for (; value >= 0x80; value >>= 7)
+        writer->table[writer->bytes++] = (uint8_t)(value | 0x80);
+    writer->table[writer->bytes++] = (uint8_t)value;
+}
+
+/* Counted from the start of this sample or of the one before, so that it seldom changes. */
+static uint64_t lead_of(const sf_table_sample *sample, uint64_t earlier_start)
+{
+    if (sample->reach == 0)
+        return 0;
+    uint64_t header = sample->reach - 1;
+    return header < sample->start ? (header - earlier_start) / SF_TAR_BLOCK * 2 + 1
+                                  : (header - sample->start) / SF_TAR_BLOCK * 2 + 2;
+}
+
+static size_t find_field_set(const sf_table_writer *writer)
+{
+    const sf_strings *sets = &writer->field_sets;
+    for (size_t i = sets->count; i > 0 && sets->count - i < SEARCHED_SETS; i--) {
+        if (strcmp(sets->items[i - 1], writer->fields) == 0)
+            return i - 1;
+    }
+    return sets->count;
+}
+
+bool sf_table_finish(sf_table_writer *writer)
+{
+    const sf_table_sample *sample = &writer->current;
+    sf_table_cursor *written = &writer->written;
+    if (sample->end == 0)
+        return true;
+    if (writer->is_damaged) /* a name with a key and a dot has made room for this */
+        memcpy(writer->fields, SF_TABLE_DAMAGED, writer->fields_bytes = sizeof SF_TABLE_DAMAGED);
+    writer->is_damaged = false;
+    size_t text_bytes = writer->fields_bytes - 1;
+    writer->fields[text_bytes] = 0;
+    size_t set = find_field_set(writer);
+    bool is_new = set == writer->field_sets.count;
+    size_t most_bytes = writer->bytes + (size_t)5 * MOST_NUMBER_BYTES + text_bytes;
+    if (!sf_vector_reserve(&writer->table, &writer->capacity, most_bytes, 1) ||
+        (is_new && !sf_strings_adopt(&writer->field_sets, strdup(writer->fields))))
+        return false;
+
+    uint64_t gap = (sample->start - written->end) / SF_TAR_BLOCK;
+    uint64_t lead = lead_of(sample, written->start);
+    unsigned flags = (sample->same_key ? SAME_KEY : 0) | (gap ? HAS_GAP : 0) |
+                     (lead != written->lead ? HAS_LEAD : 0) |
+                     (is_new || set != written->field_set ? HAS_FIELD_SET : 0);
+    put_number(writer, (sample->end - sample->start) / SF_TAR_BLOCK << FLAG_BITS | flags);
+    if (flags & HAS_GAP)
+        put_number(writer, gap);
+    if (flags & HAS_LEAD)
+        put_number(writer, lead);
+    if (flags & HAS_FIELD_SET)
+        put_number(writer, set);
+    if (is_new) {
+        put_number(writer, text_bytes);
+        memcpy(writer->table + writer->bytes, writer->fields, text_bytes);
+        writer->bytes += text_bytes;
+    }
+    *written = (sf_table_cursor){
+        .start = sample->start, .end = sample->end, .lead = lead, .field_set = (uint32_t)set};
+    writer->samples++;
+    writer->current.end = writer->fields_bytes = 0;
+    return true;
+}
+
+bool sf_table_observe(void *observer, const sf_member *member, sf_role role)
+{
+    sf_table_writer *writer = observer;
+    if (role == SF_ROLE_DAMAGE) {
+        writer->is_damaged = writer->current.end != 0;
+        return true;
+    }
+    uint64_t reach = writer->latest_header;
+    writer->latest_header = member->header + 1;
+    if (role == SF_ROLE_NONE)
+        return true;
+    if (role != SF_ROLE_FIELD) {
+        if (!sf_table_finish(writer))
+            return false;
+        writer->current =
+            (sf_table_sample){.start = member->start, .same_key = role == SF_ROLE_SAME_KEY};
+    }
+    if (!sf_vector_reserve(&writer->fields, &writer->fields_capacity,
+                           writer->fields_bytes + member->name_bytes, 1))
+        return false;
+    for (size_t i = sf_member_key_bytes(member) + 1; i < member->name_bytes; i++)
+        writer->fields[writer->fields_bytes++] = sf_field_char(member->name[i]);
+    writer->fields[writer->fields_bytes++] = '/';
+    writer->current.end = member->end;
+    writer->current.reach = reach;
+    return true;
+}
+
+void sf_table_writer_free(sf_table_writer *writer)
+{
+    free(writer->table);
+    free(writer->fields);
+    sf_strings_free(&writer->field_sets);
+    *writer = (sf_table_writer){0};
+}

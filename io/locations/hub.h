@@ -1,0 +1,37 @@
+/* How the Hugging Face Hub names its files. An hf:// URL becomes a resolve URL at once:
+ * ENDPOINT/[datasets/]OWNER/NAME/resolve/REVISION/PATH. */
+#ifndef SF_IO_LOCATIONS_HUB_H
+#define SF_IO_LOCATIONS_HUB_H
+
+#include "io/base.h"
+#include "io/failure.h"
+
+#define SF_HUB_PUBLIC "https://huggingface.co"
+
+/** Parts of a resolve URL, which are percent-encoded. The pointers lead into it. */
+typedef struct {
+    int endpoint_bytes;
+    bool is_model;    /* otherwise `repo` starts with its kind, as in "datasets/" */
+    const char *repo; /* up to "/resolve/" */
+    int repo_bytes;
+    const char *revision;
+    int revision_bytes;
+    const char *path;
+} sf_hub_file;
+
+/** HF_ENDPOINT or the public Hub, without a last slash. Returns NULL if memory is short. */
+char *sf_hub_endpoint(void);
+
+/** Whether a URL lies under an endpoint, which may be empty. */
+bool sf_hub_is_under(const char *url, const char *endpoint);
+
+/** Returns false unless it is a resolve URL of `endpoint` or of the public Hub. */
+bool sf_hub_split(const char *url, const char *endpoint, sf_hub_file *file);
+
+/** Whether a text of so many bytes is a commit's hash. */
+bool sf_hub_is_commit(const char *text, size_t bytes);
+
+/** Turn what follows "hf://" into a resolve URL, which the caller frees. */
+int sf_hub_normalize(const char *rest, char **location, sf_failure *failure);
+
+#endif

@@ -1,0 +1,200 @@
+#include "io/locations/list_file.h"
+
+#include "io/format.h"
+#include "io/json.h"
+#include "io/locations/hub.h"
+#include "io/locations/location.h"
+#include "io/locations/pattern.h"
+#include "io/locations/url.h"
+#include "io/text.h"
+
+#include <stdio.h>
+#include <strings.h>
+
+/* How much of a location comes before its path's first slash. */
+static size_t root_bytes(const char *location)
+{
+    sf_url url;
+    if (sf_url_split(location, &url))
+        return (size_t)(url.path - location);
+    return sf_url_is_file(location) ? 0 : (size_t)(sf_url_key(location) - location) - 1;
+}
+
+/* Stores take "." and ".." as they are. In a local path they are left to the file system. */
+static char *join(const char *base, const char *name)
+{
+    size_t root = root_bytes(base);
+    size_t bytes = sf_url_scheme(base) == SF_SCHEME_HTTP ? strcspn(base, "?") : strlen(base);
+    for (bool up = true; root > 0 || up; name += up ? 3 : 2) {
+        const char *slash = up ? memrchr(base + root, '/', bytes - root) : NULL;
+        bytes = slash ? (size_t)(slash - base) : bytes;
+        up = root > 0 && sf_starts_with(name, "../");
+        if (!up && !sf_starts_with(name, "./"))
+            break;
+    }
+    return *name == '/' ? sf_printed("%.*s%s", (int)root, base, name)
+                        : sf_printed("%.*s/%s", (int)bytes, base, name);
+}
+
+/* Beside a list on the Hub a name is a file's, and may be a glob. Elsewhere it is a piece of a URL.
+ */
+static char *join_name(const char *base, const char *name)
+{
+    sf_hub_file file;
+    char *endpoint = sf_hub_endpoint();
+    char *piece = !endpoint                             ? NULL
+                  : sf_hub_split(base, endpoint, &file) ? sf_url_encode(name, "/*")
+                                                        : strdup(name);
+    char *whole = piece ? join(base, piece) : NULL;
+    free(piece);
+    free(endpoint);
+    return whole;
+}
+
+typedef struct {
+    const char *location; /* of the list */
+    const char *base;     /* that names are relative to */
+    sf_shard_list *list;
+    sf_failure *failure;
+} reading;
+
+static int locate(const reading *r, const char *name, char **location)
+{
+    if (sf_starts_in_any_case(name, "pipe:"))
+        return sf_fail(r->failure, SF_CAUSE_SETTING,
+                       "a list may not name a pipe:, since that runs a command; pass such URLs "
+                       "to shardfeed directly");
+    char *whole = sf_url_has_scheme(name) ? strdup(name) : join_name(r->base, name);
+    int rc = whole ? sf_url_normalize(whole, location, r->failure) : sf_fail_memory(r->failure);
+    free(whole);
+    if (rc < 0 || sf_url_is_file(r->location) || !sf_url_is_file(*location))
+        return rc;
+    free(*location);
+    return sf_fail(r->failure, SF_CAUSE_SETTING, "a remote list may not name local files");
+}
+
+static int add(const reading *r, const char *name)
+{
+    char *location;
+    int rc = locate(r, name, &location);
+    if (rc < 0)
+        return rc;
+    if (sf_name_is_list(sf_url_file_name(location).text)) {
+        free(location);
+        return sf_fail(r->failure, SF_CAUSE_SETTING,
+                       "a list may not name another list; pass them all in urls");
+    }
+    bool is_foreign = !sf_url_is_file(r->location) && !sf_url_same_host(r->location, location);
+    return sf_shard_list_add(r->list, location, (sf_hint){.is_foreign = is_foreign}, r->failure);
+}
+
+static int add_line(const reading *r, char *line)
+{
+    for (char *hash = line; (hash = strchr(hash, '#')); hash++) {
+        bool follows_space = hash > line && strchr(" \t", hash[-1]);
+        if (hash == line || (follows_space && (!hash[1] || strchr(" \t", hash[1])))) {
+            *hash = 0;
+            break;
+        }
+    }
+    line = sf_text_trim(line);
+    sf_strings names = {0};
+    int rc = *line ? sf_pattern_expand_braces(line, &names, r->failure) : 0;
+    for (size_t i = 0; rc == 0 && i < names.count; i++)
+        rc = add(r, names.items[i]);
+    sf_strings_free(&names);
+    return rc;
+}
+
+static int parse_lines(const reading *r, char *text)
+{
+    size_t number = 1;
+    for (char *line; (line = sf_text_next_line(&text)); number++) {
+        int rc = add_line(r, sf_text_trim(line));
+        if (rc < 0) {
+            sf_failure_prefix(r->failure, "line %zu", number);
+            return rc;
+        }
+    }
+    return 0;
+}
+
+static int add_shardlist(const reading *r, const json_t *shards, bool *has_counts)
+{
+    *has_counts = true;
+    for (size_t i = 0; i < json_array_size(shards); i++) {
+        const json_t *shard = json_array_get(shards, i);
+        const char *url = json_string_value(json_object_get(shard, "url"));
+        *has_counts &= json_object_get(shard, "nsamples") != NULL;
+        int rc = url && *url ? add(r, url) : sf_fail(r->failure, SF_CAUSE_DATA, "it has no url");
+        if (rc < 0) {
+            sf_failure_prefix(r->failure, "entry %zu of the shardlist", i + 1);
+            return rc;
+        }
+    }
+    return 0;
+}
+
+static int add_wids(reading r, const json_t *file, bool *has_counts)
+{
+    const json_t *shards = json_object_get(file, "shardlist");
+    const json_t *version = json_object_get(file, "wids_version");
+    const char *base = json_string_value(json_object_get(file, "base"));
+    uint64_t number;
+    if (json_array_size(json_object_get(file, "datasets")) > 0)
+        return sf_fail(r.failure, SF_CAUSE_DATA,
+                       "it refers to further wids files under \"datasets\"; pass those in urls");
+    if (!json_is_array(shards))
+        return sf_fail(r.failure, SF_CAUSE_DATA,
+                       "no wids file: it has no \"shardlist\"; a file with counts goes to index");
+    if (version && (!sf_json_number(version, &number) || number != 1))
+        return sf_fail(r.failure, SF_CAUSE_DATA, "only wids_version 1 is known");
+    char *own_base = NULL;
+    int rc = base && *base ? locate(&r, base, &own_base) : 0;
+    if (rc < 0)
+        return rc;
+    r.base = own_base ? own_base : r.base;
+    rc = add_shardlist(&r, shards, has_counts);
+    free(own_base);
+    return rc;
+}
+
+static int parse_wids(const reading *r, const char *text, size_t bytes, bool *has_counts)
+{
+    json_error_t error;
+    json_t *file = sf_json_parse(text, bytes, &error);
+    /* Jansson's message would quote the file, which may hold signed URLs. */
+    int rc = file ? add_wids(*r, file, has_counts)
+                  : sf_fail(r->failure, SF_CAUSE_DATA, "malformed JSON in line %d, column %d",
+                            error.line, error.column);
+    json_decref(file);
+    return rc;
+}
+
+int sf_list_file_parse(const char *location, const char *saved, size_t bytes, sf_shard_list *list,
+                       bool *has_counts, sf_failure *failure)
+{
+    const reading r = {location, location, list, failure};
+    size_t before = list->locations.count;
+    char *text = sf_text_plain(saved, &bytes);
+    if (!text)
+        return sf_fail_memory(failure);
+    sf_format format = sf_format_of((const uint8_t *)text, sf_min(bytes, SF_FORMAT_HEAD_BYTES));
+    int rc;
+    *has_counts = false;
+    if (strlen(text) < bytes || format == SF_FORMAT_PAGE || format == SF_FORMAT_LFS_POINTER)
+        rc = sf_fail(failure, SF_CAUSE_DATA, "it is named like a list of shards, but is %s",
+                     format == SF_FORMAT_PAGE          ? "an HTML or XML page"
+                     : format == SF_FORMAT_LFS_POINTER ? "a Git LFS pointer; run git lfs pull"
+                                                       : "no text");
+    else if (strcasestr(sf_url_file_name(location).text, ".json"))
+        rc = parse_wids(&r, text, bytes, has_counts);
+    else
+        rc = parse_lines(&r, text);
+    free(text);
+    if (rc == 0 && list->locations.count == before)
+        rc = sf_fail(failure, SF_CAUSE_DATA, "the list names no shard");
+    if (rc < 0)
+        sf_failure_prefix(failure, "%s", sf_url_redact(location).text);
+    return rc;
+}

@@ -1,0 +1,112 @@
+#include "io/locations/location.h"
+
+#include "io/locations/hub.h"
+#include "io/locations/url.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static int normalize_http(const char *text, char **location, sf_failure *failure)
+{
+    char *out = malloc(3 * strlen(text) + 1);
+    if (!out)
+        return sf_fail_memory(failure);
+    char *at = out;
+    bool control = false;
+    for (; *text && *text != '#'; text++) {
+        control |= (uint8_t)*text < ' ';
+        at += sprintf(at, sf_url_needs_escape(*text) ? "%%%02X" : "%c", (uint8_t)*text);
+    }
+    *at = 0;
+    sf_url url;
+    if (control || !sf_url_split(out, &url)) {
+        free(out);
+        return sf_fail(failure, SF_CAUSE_SETTING, "not a valid URL: %s",
+                       control ? "it holds a control character" : "its host or port is malformed");
+    }
+    *location = out;
+    return 0;
+}
+
+int sf_path_absolute(const char *path, char **location, sf_failure *failure)
+{
+    bool absolute = path[0] == '/';
+    char *folder = absolute ? NULL : getcwd(NULL, 0);
+    if (!absolute && !folder)
+        return sf_fail_errno(failure, errno, "find the working directory");
+    int bytes = asprintf(location, "%s%s%s", folder ? folder : "", folder ? "/" : "", path);
+    free(folder);
+    return bytes < 0 ? sf_fail_memory(failure) : 0;
+}
+
+static int normalize_file_url(const char *rest, char **location, sf_failure *failure)
+{
+    if (sf_starts_in_any_case(rest, "//localhost/"))
+        rest += strlen("//localhost");
+    else if (strncmp(rest, "///", 3) == 0)
+        rest += 2;
+    else if (strncmp(rest, "//", 2) == 0)
+        return sf_fail(failure, SF_CAUSE_SETTING, "a file URL is file:///path, with no host");
+    char *path = strdup(rest);
+    if (!path)
+        return sf_fail_memory(failure);
+    sf_url_decode(path);
+    int rc = sf_path_absolute(path, location, failure);
+    free(path);
+    return rc;
+}
+
+static int normalize_bucket(const char *text, char **location, sf_failure *failure)
+{
+    const char *rest = text + SF_BUCKET_AT;
+    char *out;
+    if (asprintf(&out, "%c%c://%s%s", tolower((uint8_t)text[0]), tolower((uint8_t)text[1]), rest,
+                 strchr(rest, '/') ? "" : "/") < 0)
+        return sf_fail_memory(failure);
+    if (!sf_url_has_bucket(out)) {
+        free(out);
+        return sf_fail(failure, SF_CAUSE_SETTING,
+                       "the bucket's name is malformed; credentials come from the environment");
+    }
+    *location = out;
+    return 0;
+}
+
+bool sf_url_has_scheme(const char *text)
+{
+    return sf_starts_in_any_case(text, "http:") || sf_starts_in_any_case(text, "https:") ||
+           sf_starts_in_any_case(text, "file:") || sf_starts_in_any_case(text, "pipe:") ||
+           sf_starts_with(text + strcspn(text, ":/"), "://");
+}
+
+int sf_url_normalize(const char *text, char **location, sf_failure *failure)
+{
+    if (!*text)
+        return sf_fail(failure, SF_CAUSE_SETTING, "a shard's URL is empty");
+    int rc;
+    if (isspace((uint8_t)*text) && sf_url_has_scheme(text + strspn(text, " \t\r\n")))
+        return sf_fail(failure, SF_CAUSE_SETTING, "a shard's URL starts with white space");
+    if (!sf_url_has_scheme(text))
+        rc = sf_path_absolute(text, location, failure);
+    else if (sf_starts_in_any_case(text, "http:") || sf_starts_in_any_case(text, "https:"))
+        rc = normalize_http(text, location, failure);
+    else if (sf_starts_in_any_case(text, "file:"))
+        rc = normalize_file_url(text + strlen("file:"), location, failure);
+    else if (sf_starts_in_any_case(text, "s3://") || sf_starts_in_any_case(text, "gs://"))
+        rc = normalize_bucket(text, location, failure);
+    else if (sf_starts_in_any_case(text, "hf://"))
+        rc = sf_hub_normalize(text + strlen("hf://"), location, failure);
+    else if (sf_url_is_pipe(text))
+        rc = (*location = strdup(text)) ? 0 : sf_fail_memory(failure);
+    else
+        rc = sf_fail(failure, SF_CAUSE_SETTING,
+                     "unsupported URL scheme; use http://, https://, hf://, s3://, gs://, file://, "
+                     "pipe: or a path");
+    if (rc < 0)
+        sf_failure_prefix(failure, "%s",
+                          sf_starts_in_any_case(text, "pipe:") ? "pipe:"
+                                                               : sf_url_redact(text).text);
+    return rc;
+}

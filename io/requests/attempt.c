@@ -1,0 +1,156 @@
+#include "io/requests/attempt.h"
+
+#include <inttypes.h>
+
+/* A file speaks for itself, and so does a range with a new ETag. Other replies may be a proxy's. */
+static sf_verdict verdict_of_change(const sf_attempt *attempt, bool has_new_version)
+{
+    int status = attempt->reply.status;
+    return status == 0 || (status == 206 && has_new_version) ? SF_VERDICT_FATAL : SF_VERDICT_ODD;
+}
+
+bool sf_attempt_pin(sf_attempt *attempt, uint64_t bytes, uint64_t version)
+{
+    sf_request *request = attempt->request;
+    sf_source *source = request->source;
+    if (request->kind == SF_REQUEST_QUERY) {
+        request->bytes = bytes;
+        return true;
+    }
+    bool has_new_version =
+        version && source->version && version != source->version && !source->is_fixed;
+    if (!source->pinned) {
+        source->pinned = bytes != SF_UNKNOWN;
+        source->bytes = source->pinned ? bytes : 0;
+        source->version = version;
+        source->modified = attempt->reply.modified;
+    } else if (bytes != SF_UNKNOWN && bytes != source->bytes) {
+        sf_attempt_fail(attempt, verdict_of_change(attempt, has_new_version),
+                        "changed during the run: it had %" PRIu64 " bytes, and now has %" PRIu64
+                        "; " SF_CHANGE_REMEDY,
+                        source->bytes, bytes);
+        return false;
+    } else if (has_new_version) {
+        sf_attempt_fail(attempt, verdict_of_change(attempt, true),
+                        "changed during the run: its %s is new; " SF_CHANGE_REMEDY,
+                        sf_url_is_file(source->location) ? "modification time" : "ETag");
+        return false;
+    }
+    if (source->pinned && request->kind != SF_REQUEST_RANGE)
+        request->bytes = sf_min(request->bytes, source->bytes);
+    return true;
+}
+
+static sf_verdict verdict_of_status(int status)
+{
+    if (status == 429 || status == 503)
+        return SF_VERDICT_THROTTLED;
+    if (status == 408 || (status >= 500 && status != 501 && status != 505))
+        return SF_VERDICT_RETRY;
+    if ((status >= 301 && status <= 303) || status == 307 || status == 308)
+        return SF_VERDICT_REDIRECT;
+    return SF_VERDICT_REFUSED;
+}
+
+static void judge_range(sf_attempt *attempt)
+{
+    const sf_reply *reply = &attempt->reply;
+    uint64_t bytes = reply->range_last - reply->range_first + 1;
+    if (reply->range_first != attempt->offset || bytes > attempt->bytes ||
+        (reply->content_bytes != SF_UNKNOWN && reply->content_bytes != bytes))
+        sf_attempt_fail(attempt, SF_VERDICT_RETRY, "the server sent another range than asked");
+    else if (sf_attempt_pin(attempt, reply->range_total, reply->version))
+        attempt->body_bytes = bytes;
+}
+
+/* The server sends everything. */
+static void judge_whole(sf_attempt *attempt)
+{
+    const sf_reply *reply = &attempt->reply;
+    sf_request *request = attempt->request;
+    sf_source *source = request->source;
+    if (reply->html) {
+        sf_attempt_fail(attempt, SF_VERDICT_PAGE, "%sthe server sent an HTML page",
+                        request->kind == SF_REQUEST_QUERY ? "" : "not a tar file: ");
+    } else if (attempt->resolves) { /* a mirror, or a small file: ask again, with the range */
+        source->is_not_redirected = true;
+        attempt->verdict = SF_VERDICT_AGAIN;
+    } else if (sf_attempt_pin(attempt, reply->content_bytes, reply->version)) {
+        attempt->skip_bytes = attempt->offset;
+        attempt->body_bytes = request->bytes - attempt->position;
+        if (!request->sink && reply->content_bytes != attempt->body_bytes)
+            source->ignores_range = source->tenant->saw_range_ignored = true;
+    }
+}
+
+void sf_attempt_judge(sf_attempt *attempt)
+{
+    const sf_reply *reply = &attempt->reply;
+    sf_request *request = attempt->request;
+    attempt->verdict = SF_VERDICT_BODY;
+    request->status = reply->status;
+    if (reply->status == 206) {
+        request->source->ignores_range = false;
+        judge_range(attempt);
+    } else if (reply->status == 200) {
+        judge_whole(attempt);
+    } else if (reply->status == 416) {
+        /* No range fits an empty file. Otherwise the shard has shrunk. */
+        uint64_t bytes = attempt->offset == 0 ? 0 : reply->range_total;
+        if (sf_attempt_pin(attempt, bytes, 0) && request->bytes > request->received)
+            sf_attempt_fail(attempt, SF_VERDICT_ODD,
+                            "changed during the run: HTTP 416; " SF_CHANGE_REMEDY);
+    } else {
+        sf_attempt_fail(attempt, verdict_of_status(reply->status), "HTTP %d", reply->status);
+    }
+    if (attempt->verdict == SF_VERDICT_BODY)
+        request->source->needs_curl |= !sf_reply_is_plain_range(reply);
+}
+
+static void note_activity(sf_attempt *attempt, uint64_t bytes)
+{
+    attempt->quiet_bytes += bytes;
+    if (attempt->quiet_bytes >= SF_LEAST_PROGRESS_BYTES || !attempt->reply.status) {
+        attempt->active_ms = sf_reactor_now_ms(attempt->reactor);
+        attempt->quiet_bytes = 0;
+    }
+}
+
+void sf_attempt_stored(sf_attempt *attempt, uint64_t bytes)
+{
+    sf_request *request = attempt->request;
+    note_activity(attempt, bytes);
+    attempt->body_bytes -= bytes;
+    attempt->position += bytes;
+    request->source->tenant->traffic.bytes += bytes;
+    sf_request_advance(request, attempt->position - sf_min(attempt->position, request->received));
+}
+
+size_t sf_attempt_take(sf_attempt *attempt, const uint8_t *data, size_t bytes)
+{
+    sf_request *request = attempt->request;
+    uint64_t skipped = sf_min(bytes, attempt->skip_bytes);
+    uint64_t stored = sf_min(bytes - skipped, attempt->body_bytes);
+    attempt->skip_bytes -= skipped;
+    note_activity(attempt, skipped);
+    if (!request->sink) {
+        memcpy(sf_attempt_space(attempt), data + skipped, stored);
+    } else if (request->sink(request, data + skipped, stored, &attempt->failure) < 0) {
+        attempt->verdict = SF_VERDICT_FATAL;
+        return 0;
+    }
+    sf_attempt_stored(attempt, stored);
+    return skipped + stored;
+}
+
+void sf_attempt_reached_end(sf_attempt *attempt)
+{
+    sf_request *request = attempt->request;
+    bool is_sized = request->source->pinned || attempt->reply.status == 206;
+    if (request->kind == SF_REQUEST_RANGE || is_sized || attempt->skip_bytes > 0)
+        sf_attempt_fail(attempt, SF_VERDICT_RETRY, "the reply ended early");
+    else if (sf_url_is_pipe(attempt->location))
+        request->bytes = request->received;
+    else
+        sf_attempt_pin(attempt, request->received, attempt->reply.version);
+}

@@ -1,0 +1,82 @@
+#include "io/requests/fetch.h"
+
+#include "io/vector.h"
+
+#include <inttypes.h>
+#include <strings.h>
+
+static int keep_body(sf_request *request, const uint8_t *data, size_t bytes, sf_failure *failure)
+{
+    sf_fetch *fetch = request->owner;
+    if (request->received + bytes > fetch->most_bytes)
+        return sf_fail(failure, SF_CAUSE_SOURCE, "larger than the limit of %" PRIu64 " MiB",
+                       fetch->most_bytes / SF_MIB);
+    if (!sf_vector_reserve(&fetch->data, &fetch->capacity, request->received + bytes + 1, 1))
+        return sf_fail_memory(failure);
+    memcpy(fetch->data + request->received, data, bytes);
+    return 0;
+}
+
+static void keep_header(sf_request *request, const char *line, size_t bytes)
+{
+    sf_fetch *fetch = request->owner;
+    size_t name_bytes = strlen(fetch->header_name);
+    bool is_named = bytes > name_bytes && line[name_bytes] == ':' &&
+                    strncasecmp(line, fetch->header_name, name_bytes) == 0;
+    bool is_status = bytes > strlen("HTTP/") && memcmp(line, "HTTP/", strlen("HTTP/")) == 0;
+    /* Of a head alone, a redirect's header counts too. Otherwise the last reply's lines add up. */
+    if (request->sink ? is_status : is_named) {
+        free(fetch->header_value);
+        fetch->header_value = NULL;
+    }
+    char *earlier = fetch->header_value;
+    if (is_named) {
+        fetch->header_value = sf_printed("%s%s%.*s", earlier ? earlier : "", earlier ? "," : "",
+                                         (int)(bytes - name_bytes - 1), line + name_bytes + 1);
+        free(earlier);
+    }
+}
+
+static void on_done(sf_request *request, const sf_failure *failure)
+{
+    sf_fetch *fetch = request->owner;
+    fetch->bytes = request->received;
+    fetch->data[fetch->bytes] = 0;
+    fetch->done(fetch, failure);
+}
+
+bool sf_fetch_start(sf_fetch *fetch, char *location, char *query, bool head_only)
+{
+    sf_fetch_clear(fetch);
+    fetch->location = location;
+    fetch->query = query;
+    if (!location || !sf_vector_reserve(&fetch->data, &fetch->capacity, 2, 1))
+        return false;
+    fetch->source = (sf_source){.tenant = fetch->tenant, .location = location};
+    fetch->request = (sf_request){
+        .source = &fetch->source,
+        .bytes = 1,
+        .buffer = (uint8_t *)fetch->data,
+        .deadline_ms = sf_now_ms(),
+        .owner = fetch,
+        .done = on_done,
+        .kind = head_only ? SF_REQUEST_PROBE : SF_REQUEST_QUERY,
+        .sink = head_only ? NULL : keep_body,
+        .header = fetch->header_name ? keep_header : NULL,
+        .query = query,
+    };
+    sf_request_submit(&fetch->request);
+    return true;
+}
+
+void sf_fetch_clear(sf_fetch *fetch)
+{
+    sf_request_cancel(&fetch->request);
+    char **blocks[] = {&fetch->data, &fetch->header_value, &fetch->location, &fetch->query,
+                       &fetch->source.target};
+    for (size_t i = 0; i < SF_COUNT(blocks); i++) {
+        free(*blocks[i]);
+        *blocks[i] = NULL;
+    }
+    fetch->bytes = fetch->capacity = 0;
+}

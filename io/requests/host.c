@@ -1,0 +1,175 @@
+#include "io/requests/host.h"
+
+#include "io/stores/service.h"
+
+#include <inttypes.h>
+
+sf_host_name sf_host_name_of(const sf_request *request, const char *location)
+{
+    sf_host_name name;
+    sf_url url;
+    if (sf_url_split(location, &url))
+        snprintf(name.text, sizeof name.text, "%s%s", url.origin,
+                 sf_service_is_api(request, location) ? "/api" : "");
+    else
+        snprintf(name.text, sizeof name.text, "%s", sf_url_is_pipe(location) ? "pipe:" : "");
+    return name;
+}
+
+sf_host *sf_host_find(sf_link *hosts, sf_host_name name)
+{
+    SF_LIST_EACH(sf_host, host, hosts) {
+        if (strcmp(host->name.text, name.text) == 0)
+            return host;
+    }
+    sf_host *host = calloc(1, sizeof *host);
+    if (!host)
+        return NULL;
+    host->name = name;
+    sf_list_init(&host->queue);
+    sf_list_init(&host->attempts);
+    sf_direct_init(&host->direct);
+    sf_list_append(hosts, &host->link);
+    return host;
+}
+
+void sf_host_close(sf_host *host)
+{
+    sf_link_remove(&host->link);
+    sf_timer_stop(&host->dispatch_timer);
+    sf_timer_stop(&host->watch_timer);
+    sf_direct_clear(&host->direct);
+    free(host->tenants);
+    free(host);
+}
+
+bool sf_host_has_tenant(const sf_host *host, const sf_tenant *tenant)
+{
+    for (size_t i = 0; i < host->tenant_count; i++) {
+        if (host->tenants[i] == tenant)
+            return true;
+    }
+    return false;
+}
+
+bool sf_host_admit(sf_host *host, const sf_tenant *tenant)
+{
+    if (sf_host_has_tenant(host, tenant))
+        return true;
+    if (!sf_vector_reserve(&host->tenants, &host->tenant_capacity, host->tenant_count + 1,
+                           sizeof(const sf_tenant *)))
+        return false;
+    host->tenants[host->tenant_count++] = tenant;
+    return true;
+}
+
+void sf_host_dismiss(sf_host *host, const sf_tenant *tenant)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < host->tenant_count; i++) {
+        if (host->tenants[i] != tenant)
+            host->tenants[kept++] = host->tenants[i];
+    }
+    host->tenant_count = kept;
+}
+
+uint32_t sf_host_bound(const sf_host *host)
+{
+    uint64_t bound = UINT32_MAX;
+    for (size_t i = 0; i < host->tenant_count; i++)
+        bound = sf_min(bound, host->tenants[i]->max_requests);
+    return (uint32_t)bound;
+}
+
+void sf_host_enqueue(sf_host *host, sf_request *request)
+{
+    sf_link *place = host->queue.prev;
+    while (place != &host->queue &&
+           SF_CONTAINER(place, sf_request, link)->deadline_ms > request->deadline_ms)
+        place = place->prev;
+    sf_link_insert_after(place, &request->link);
+    request->host = host;
+}
+
+void sf_host_learn(sf_host *host, const sf_attempt *attempt, uint64_t now_ms)
+{
+    const sf_reply *reply = &attempt->reply;
+    host->answered |= reply->status != 0 || attempt->was_sent;
+    if (reply->status && reply->quota_left != SF_UNKNOWN)
+        sf_quota_told(&host->quota, reply->quota_left, reply->quota_ms, host->in_flight, now_ms);
+    if (attempt->verdict == SF_VERDICT_BODY) {
+        sf_throttle_succeeded(&host->throttle, sf_host_bound(host), attempt->episode, now_ms);
+        if (reply->status == 206)
+            sf_pace_note(&host->pace, attempt->bytes, now_ms - attempt->started_ms);
+    } else if (attempt->failure.cause && attempt->verdict != SF_VERDICT_REDIRECT) {
+        host->fault = attempt->failure;
+        host->fault_ms = now_ms;
+    }
+}
+
+void sf_host_pause(sf_host *host, const sf_attempt *attempt, uint64_t pause_ms, uint64_t now_ms)
+{
+    const sf_reply *reply = &attempt->reply;
+    attempt->request->source->tenant->traffic.throttled++;
+    pause_ms = sf_max(pause_ms, reply->wait_ms == SF_UNKNOWN ? 0 : reply->wait_ms);
+    sf_throttle_refused(&host->throttle, sf_host_bound(host), attempt->episode,
+                        reply->status == 429 && reply->quota_left != 0, pause_ms + 1, now_ms);
+}
+
+sf_attempt *sf_host_find_stalled(sf_host *host, uint64_t now_ms)
+{
+    SF_LIST_EACH(sf_attempt, attempt, &host->attempts) {
+        if (now_ms >=
+            attempt->active_ms + attempt->request->source->tenant->access->stall_timeout_ms)
+            return attempt;
+    }
+    return NULL;
+}
+
+sf_request *sf_host_find_overdue(sf_host *host, unsigned times, uint64_t now_ms)
+{
+    SF_LIST_EACH(sf_attempt, attempt, &host->attempts) {
+        sf_request *request = attempt->request;
+        /* Only a range is cheap to ask for again, and the Hub rations its resolves. */
+        if (request->sink || request->source->ignores_range || attempt->resolves ||
+            (request->rival && attempt != request->rival))
+            continue;
+        if (now_ms >= attempt->started_ms +
+                          times * sf_pace_patience_ms(&host->pace, attempt->bytes, request->races))
+            return request;
+    }
+    return NULL;
+}
+
+sf_request *sf_host_find_impatient(sf_host *host, uint64_t now_ms)
+{
+    SF_LIST_EACH(sf_request, request, &host->queue) {
+        if (host->throttle.paused_until_ms >
+            now_ms + request->source->tenant->access->retry_timeout_ms + 1)
+            return request;
+    }
+    return NULL;
+}
+
+void sf_host_describe_wait(const sf_host *host, const sf_request *request, uint64_t now_ms,
+                           sf_failure *words)
+{
+    char part[sizeof words->text];
+    uint64_t resumes_ms =
+        sf_max(host->throttle.paused_until_ms, sf_quota_next_ms(&host->quota, sf_host_bound(host)));
+    sf_failure_set(words, SF_CAUSE_SOURCE, "%s at byte %" PRIu64 ", wanted for %" PRIu64 " s",
+                   sf_url_redact(request->source->location).text,
+                   request->offset + request->received, (now_ms - request->submitted_ms) / 1000);
+    if (resumes_ms > now_ms)
+        snprintf(part, sizeof part, "its host has asked for a pause, for another %" PRIu64 " s",
+                 (resumes_ms - now_ms + 999) / 1000);
+    else
+        snprintf(part, sizeof part, "its host has %" PRIu32 " of at most %" PRIu32 " requests",
+                 host->in_flight,
+                 sf_throttle_allowance(&host->throttle, sf_host_bound(host), now_ms));
+    sf_failure_advise(words, part);
+    if (host->fault.cause && host->fault_ms >= request->submitted_ms) {
+        snprintf(part, sizeof part, "its latest fault: %.200s", host->fault.text);
+        sf_failure_advise(words, part);
+    }
+}

@@ -1,0 +1,42 @@
+/* The machine's one pool of requests. It bounds them per host, sends the nearest deadline first,
+ * follows redirects, retries transient faults, continues broken bodies and races slow ones. A
+ * request ends with all its bytes, or with an error. Runs on the reactor's thread. */
+#ifndef SF_IO_REQUESTS_POOL_H
+#define SF_IO_REQUESTS_POOL_H
+
+#include "io/reactor/crew.h"
+#include "io/requests/request.h"
+
+typedef struct sf_pool sf_pool;
+
+int sf_pool_open(sf_reactor *reactor, sf_pool **out, sf_failure *failure);
+/** Every tenant must have left. */
+void sf_pool_close(sf_pool *pool);
+
+sf_reactor *sf_pool_reactor(const sf_pool *pool);
+/** A thread for each core. */
+sf_crew *sf_pool_cpu_crew(const sf_pool *pool);
+/** Threads that may wait for the local disk. */
+sf_crew *sf_pool_disk_crew(const sf_pool *pool);
+
+/** Queue a request for a source's bytes as they are stored. Its callbacks run later, from the
+ * reactor. */
+void sf_request_submit(sf_request *request);
+
+/** Say what the tenant's most urgent request is waiting for. Returns false if it has none. */
+bool sf_tenant_describe_wait(const sf_tenant *tenant, sf_failure *words);
+
+typedef struct {
+    const char *name;          /* an origin, "pipe:", or "" for files */
+    uint32_t in_flight, limit; /* the limit is 0 during a pause */
+    uint64_t paused_ms;
+} sf_host_load;
+
+/** Describe the nth host that the tenant uses, or with NULL that anyone does. Returns false if
+ * there is none. */
+bool sf_pool_load(const sf_pool *pool, const sf_tenant *tenant, size_t nth, sf_host_load *load);
+
+/** Stop counting the tenant's max_requests. It must have no requests left. */
+void sf_tenant_leave(sf_tenant *tenant);
+
+#endif

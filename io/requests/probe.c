@@ -1,0 +1,113 @@
+#include "io/requests/probe.h"
+
+#include "io/shard.h"
+
+#include <stdlib.h>
+
+enum {
+    AT_ONCE = 256
+};
+
+struct sf_probe {
+    sf_source *sources;
+    sf_probe_choice choice;
+    uint32_t count, next, under_way, delay_ms;
+    void (*done)(void *owner, const sf_failure *failure);
+    void *owner;
+    sf_failure failure;
+    sf_timer timer;
+    sf_request requests[AT_ONCE]; /* under way where `source` is set */
+};
+
+static void on_probed(sf_request *request, const sf_failure *failure);
+
+static bool is_chosen(const sf_probe *probe, uint32_t nth)
+{
+    const sf_source *source = &probe->sources[nth];
+    if (sf_url_is_pipe(source->location))
+        return false;
+    return probe->choice == SF_PROBE_UNPINNED ? !source->pinned : !source->is_fixed;
+}
+
+static void start_next(sf_probe *probe, sf_request *request)
+{
+    while (probe->next < probe->count && !is_chosen(probe, probe->next))
+        probe->next++;
+    if (probe->next == probe->count)
+        return;
+    *request = (sf_request){
+        .source = &probe->sources[probe->next++],
+        .deadline_ms = sf_now_ms() + probe->delay_ms,
+        .owner = probe,
+        .done = on_probed,
+    };
+    probe->under_way++;
+    sf_source_probe(request);
+}
+
+static void retire(sf_probe *probe, sf_request *request)
+{
+    sf_request_cancel(request);
+    request->source = NULL;
+    probe->under_way--;
+}
+
+static void on_probed(sf_request *request, const sf_failure *failure)
+{
+    sf_probe *probe = request->owner;
+    if (failure) { /* only earlier shards still matter, so every run names the same one */
+        probe->failure = *failure;
+        probe->next = probe->count;
+        for (size_t i = 0; i < AT_ONCE; i++) {
+            if (probe->requests[i].source && probe->requests[i].source > request->source)
+                retire(probe, &probe->requests[i]);
+        }
+    }
+    retire(probe, request);
+    start_next(probe, request);
+    if (probe->under_way == 0) {
+        sf_failure first = probe->failure;
+        probe->done(probe->owner, first.cause ? &first : NULL);
+    }
+}
+
+static void on_nothing_to_ask(sf_timer *timer)
+{
+    sf_probe *probe = SF_CONTAINER(timer, sf_probe, timer);
+    probe->done(probe->owner, NULL);
+}
+
+sf_probe *sf_probe_open(sf_source *sources, uint32_t count, sf_probe_choice choice,
+                        uint32_t delay_ms, void (*done)(void *owner, const sf_failure *failure),
+                        void *owner)
+{
+    sf_probe *probe = calloc(1, sizeof *probe);
+    if (!probe)
+        return NULL;
+    probe->sources = sources;
+    probe->count = count;
+    probe->choice = choice;
+    probe->timer.fire = on_nothing_to_ask;
+    probe->delay_ms = delay_ms;
+    probe->done = done;
+    probe->owner = owner;
+    for (size_t i = 0; i < AT_ONCE; i++)
+        start_next(probe, &probe->requests[i]);
+    if (probe->under_way == 0)
+        sf_timer_start(sf_pool_reactor(sources->tenant->pool), &probe->timer, 0);
+    return probe;
+}
+
+void sf_probe_close(sf_probe *probe)
+{
+    for (size_t i = 0; probe && i < AT_ONCE; i++)
+        sf_request_cancel(&probe->requests[i]);
+    if (probe)
+        sf_timer_stop(&probe->timer);
+    free(probe);
+}
+
+uint32_t sf_probe_progress(const sf_probe *probe)
+{
+    return probe->next - probe->under_way;
+}

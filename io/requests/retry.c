@@ -1,0 +1,65 @@
+#include "io/requests/retry.h"
+
+#include "io/requests/throttle.h"
+
+#include <inttypes.h>
+
+enum {
+    /* A host that never answered is more likely a typo than an outage. */
+    FIRST_CONTACT_MS = 2000,
+    /* A URL that has only ever given a web page is one, and a shard that stays odd has changed. */
+    MOST_ODDITIES = 8,
+};
+
+static uint64_t give_up(sf_attempt *attempt, uint64_t spent_ms, bool is_outage)
+{
+    sf_failure *failure = &attempt->failure;
+    sf_failure_prefix(failure, "gave up after %" PRIu32 " attempts in %.1f s%s",
+                      attempt->request->failures, (double)spent_ms / 1000,
+                      is_outage ? " (retry_timeout)" : "");
+    sf_failure_advise(failure, is_outage ? "resume when the host is back, or raise retry_timeout"
+                                         : "check the URL and the proxy");
+    failure->trait = is_outage ? SF_TRAIT_OUTAGE : SF_TRAIT_NONE;
+    return SF_RETRY_NEVER;
+}
+
+void sf_retry_refuse_wait(sf_failure *failure, uint64_t wait_ms)
+{
+    sf_failure_prefix(failure, "told to wait %" PRIu64 " s, which is longer than retry_timeout",
+                      (wait_ms + 500) / 1000);
+    sf_failure_advise(failure, "resume then, or raise retry_timeout");
+}
+
+uint64_t sf_retry_delay_ms(sf_attempt *attempt, bool host_answered, uint64_t now_ms,
+                           uint32_t random)
+{
+    sf_request *request = attempt->request;
+    const sf_source *source = request->source;
+    bool is_odd =
+        attempt->verdict == SF_VERDICT_ODD ||
+        (attempt->verdict == SF_VERDICT_PAGE && !source->pinned && !source->tenant->knows_hosts);
+    request->oddities = is_odd ? request->oddities + 1 : 0;
+    if (request->kind != SF_REQUEST_QUERY &&
+        sf_attempt_progress(attempt) >= (attempt->has_stalled ? SF_LEAST_PROGRESS_BYTES : 1)) {
+        request->failures = 0;
+        return 0;
+    }
+    if (request->failures++ == 0)
+        request->failing_since_ms = attempt->active_ms;
+    uint64_t limit_ms = source->tenant->access->retry_timeout_ms;
+    bool is_known = host_answered || source->pinned || source->tenant->knows_hosts;
+    if (!is_known)
+        limit_ms = sf_min(limit_ms, FIRST_CONTACT_MS);
+    uint64_t spent_ms = now_ms - request->failing_since_ms;
+    if (request->oddities == MOST_ODDITIES || (is_odd && spent_ms >= limit_ms))
+        return SF_RETRY_NEVER;
+    if (spent_ms >= limit_ms)
+        return give_up(attempt, spent_ms, is_known);
+    uint64_t told_ms = attempt->reply.status >= 400 ? attempt->reply.wait_ms : SF_UNKNOWN;
+    if (told_ms != SF_UNKNOWN && told_ms > limit_ms) {
+        sf_retry_refuse_wait(&attempt->failure, told_ms);
+        return SF_RETRY_NEVER;
+    }
+    uint64_t backoff_ms = sf_min(sf_backoff_ms(request->failures, random), limit_ms - spent_ms);
+    return told_ms == SF_UNKNOWN ? backoff_ms : sf_max(told_ms, backoff_ms);
+}

@@ -22,13 +22,12 @@ bool sf_client_is_connected(const sf_client *client)
 
 void sf_client_disconnect(sf_client *client)
 {
+    const sf_connection *own = sf_client_is_connected(client) ? client->connection : NULL;
     /* Borrowed batches keep the connection open, but nobody should wait for it any more. */
-    if (sf_client_is_connected(client)) {
-        if (client->connection->holders > 1)
-            sf_message_send(client->connection->fd, SF_MESSAGE_START, &(sf_start){0},
-                            sizeof(sf_start));
+    if (own && own->holders > 1)
+        sf_message_send(own->fd, SF_MESSAGE_START, &(sf_start){0}, sizeof(sf_start));
+    if (own)
         sf_endpoint_tidy(&client->endpoint);
-    }
     sf_connection_release(client->connection);
     client->connection = NULL;
     client->started = false;

@@ -149,17 +149,13 @@ def test_a_new_loader_sees_a_new_commit(tidy, small, hub):
 def test_1024_shards_on_four_ranks_fit_the_anonymous_quota(tmp_path, hub):
     shards = Shards(tmp_path, [40] * 1024, sizes=(10, 20))
     server = hub(files_of(tmp_path))
-    trainers = [
-        start_trainer(f"{SET}/*.tar", batch_size=64, rank=rank, world_size=4) for rank in range(4)
-    ]
-    keys = [
-        key
-        for trainer in trainers
-        for report in reports(trainer)
-        for key, _ in flat(report["steps"])
-    ]
-    assert sorted(keys) == sorted(shards.samples)
-    assert server.origin.statuses[429] == 0 and server.api_calls <= 4 * 3
+    url, settings = f"{SET}/*.tar", {"batch_size": 64, "world_size": 4}
+    # It keeps the reads alive, however far apart the trainers' starts are.
+    with Loader(url, rank=0, **settings):
+        trainers = [start_trainer(url, rank=rank, **settings) for rank in range(4)]
+        steps = [step for trainer in trainers for step in reports(trainer)[0]["steps"]]
+    assert sorted(key for key, _ in flat(steps)) == sorted(shards.samples)
+    assert server.origin.statuses[429] == 0 and server.api_calls <= 5 * 3
     assert sum(server.resolves.values()) == 1024
 
 

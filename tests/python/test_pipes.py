@@ -29,12 +29,15 @@ def test_it_runs_where_the_caller_is_and_not_where_the_server_was_started(tidy, 
 def test_ranks_share_each_run_and_few_run_at_once(large, tmp_path, monkeypatch):
     log = tmp_path / "log"
     url = f"pipe:echo + >>{log}; cat {large.at()}; echo - >>{log}"
+    settings = {"batch_size": 32, "world_size": 2, "max_requests": 3}
     trainers = []
-    for rank in range(2):
-        for name in ["RANK", "LOCAL_RANK", "SLURM_PROCID"]:
-            monkeypatch.setenv(name, str(rank))
-        trainers.append(start_trainer(url, batch_size=32, rank=rank, world_size=2, max_requests=3))
-    assert all(reports(trainer) for trainer in trainers)
+    # It keeps the reads alive, however far apart the trainers' starts are.
+    with Loader(url, rank=0, **settings):
+        for rank in range(2):
+            for name in ["RANK", "LOCAL_RANK", "SLURM_PROCID"]:
+                monkeypatch.setenv(name, str(rank))
+            trainers.append(start_trainer(url, rank=rank, **settings))
+        assert all(reports(trainer) for trainer in trainers)
     signs = log.read_text().split()
     assert signs.count("+") == 8
     assert max(itertools.accumulate(1 if sign == "+" else -1 for sign in signs)) <= 3

@@ -64,7 +64,7 @@ def test_a_subset_fetches_only_its_samples_and_neighbours_together(large, nginx,
     loader.close()
     requests = [request for request in server.take_requests() if request.body_bytes > 1]
     epochs = sum(request.body_bytes for request in requests) / (large.total_bytes / 10)
-    assert len(requests) <= 12 * (epochs + 1) and epochs < 8  # read-ahead goes into later epochs
+    assert len(requests) < len(ids) / 3 and epochs < 8  # read-ahead goes into later epochs
 
 
 def test_a_state_from_another_subset_is_refused(tidy):

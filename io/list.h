@@ -58,6 +58,16 @@ static inline sf_link *sf_list_pop(sf_link *list)
     return link;
 }
 
+/** Put `item` into a list that rises by the member `key`, behind its equals. The search starts at
+ * the end. */
+#define SF_LIST_INSERT_BY(type, item, list, key)                                        \
+    do {                                                                                \
+        sf_link *place_ = (list)->prev;                                                 \
+        while (place_ != (list) && SF_CONTAINER(place_, type, link)->key > (item)->key) \
+            place_ = place_->prev;                                                      \
+        sf_link_insert_after(place_, &(item)->link);                                    \
+    } while (0)
+
 /** Loop over items of `type` that are listed by their member `link`. The body may remove `item`,
  * and no other. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): it declares `item` */

@@ -277,11 +277,7 @@ static void assign(sf_request *request)
         sf_request_fail_for_memory(request);
         return;
     }
-    sf_link *place = nearest->reads.prev;
-    while (place != &nearest->reads &&
-           SF_CONTAINER(place, sf_request, link)->offset > request->offset)
-        place = place->prev;
-    sf_link_insert_after(place, &request->link);
+    SF_LIST_INSERT_BY(sf_request, request, &nearest->reads, offset);
     request->holder = nearest;
     request->cancel = cancel;
     wake(nearest);

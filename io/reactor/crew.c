@@ -112,11 +112,7 @@ void sf_crew_close(sf_crew *crew)
 void sf_crew_submit(sf_crew *crew, sf_job *job)
 {
     pthread_mutex_lock(&crew->lock);
-    sf_link *place = crew->queue.prev;
-    while (place != &crew->queue &&
-           SF_CONTAINER(place, sf_job, link)->deadline_ms > job->deadline_ms)
-        place = place->prev;
-    sf_link_insert_after(place, &job->link);
+    SF_LIST_INSERT_BY(sf_job, job, &crew->queue, deadline_ms);
     job->queued = true;
     if (++crew->unfinished > crew->thread_count && crew->thread_count < crew->most_threads &&
         pthread_create(&crew->threads[crew->thread_count], NULL, work, crew) == 0)

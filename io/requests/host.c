@@ -83,11 +83,7 @@ uint32_t sf_host_bound(const sf_host *host)
 
 void sf_host_enqueue(sf_host *host, sf_request *request)
 {
-    sf_link *place = host->queue.prev;
-    while (place != &host->queue &&
-           SF_CONTAINER(place, sf_request, link)->deadline_ms > request->deadline_ms)
-        place = place->prev;
-    sf_link_insert_after(place, &request->link);
+    SF_LIST_INSERT_BY(sf_request, request, &host->queue, deadline_ms);
     request->host = host;
 }
 

@@ -39,6 +39,7 @@ def our_loader(url: str, batch_size: int, augment: Augment) -> shardfeed.Loader:
         decode="pil",
         transform=lambda sample: (augment(sample["jpg"]), sample["cls"]),
         num_workers=WORKERS,
+        persistent_workers=True,  # so that their memory can be followed over epochs
     )
 
 

@@ -53,6 +53,7 @@ python.install_sources(
         'shardfeed/_tasks.py',
         'shardfeed/_threads.py',
         'shardfeed/_worker.py',
+        'shardfeed/_worker_setup.py',
         'shardfeed/_workers.py',
         'shardfeed/_write.py',
         'shardfeed/huggingface.py',

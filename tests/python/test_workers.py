@@ -53,9 +53,8 @@ def test_closures_run_in_persistent_workers_and_batches_keep_their_order(tidy):
 
     raw = Loader(tidy.at(), 8)
     pids = set()
-    with Loader(
-        tidy.at(), 8, transform=transform, collate_fn=lambda s: (s, os.getpid()), num_workers=3
-    ) as loader:
+    settings = {"collate_fn": lambda s: (s, os.getpid()), "persistent_workers": True}
+    with Loader(tidy.at(), 8, transform=transform, num_workers=3, **settings) as loader:
         for epoch in [0, 1, 5]:
             raw.set_epoch(epoch), loader.set_epoch(epoch)
             next(iter(loader))  # an abandoned iteration, with batches under way
@@ -66,7 +65,8 @@ def test_closures_run_in_persistent_workers_and_batches_keep_their_order(tidy):
     assert os.getpid() not in pids and not any(map(status, pids))
 
 
-def test_all_workers_work_at_once_and_ahead_of_the_trainer(tidy):
+@pytest.mark.parametrize(("prefetch_factor", "ahead"), [(None, 6), (1, 3), (4, 12)])
+def test_all_workers_work_at_once_and_ahead_of_the_trainer(tidy, prefetch_factor, ahead):
     context = multiprocessing.get_context("fork")
     barrier, made = context.Barrier(3), context.Value("i", 0)
 
@@ -76,9 +76,16 @@ def test_all_workers_work_at_once_and_ahead_of_the_trainer(tidy):
             is_early = made.value <= 3
         return barrier.wait(30) if is_early else None
 
-    loader = Loader(tidy.at(), 1, shuffle=False, collate_fn=collate, num_workers=3)
+    loader = Loader(
+        tidy.at(),
+        1,
+        shuffle=False,
+        collate_fn=collate,
+        num_workers=3,
+        prefetch_factor=prefetch_factor,
+    )
     next(iter(loader))
-    wait_until(lambda: made.value == 1 + 6)
+    wait_until(lambda: made.value == 1 + ahead)
     assert loader.state_dict()["position"] == 1
 
 
@@ -112,7 +119,9 @@ def test_batches_stay_valid_while_any_part_is_referenced(tidy):
 
 
 def test_a_batch_stays_valid_in_a_forked_child_which_goes_on_by_itself(tidy):
-    loader = Loader(tidy.at(), 4, shuffle=False, transform=as_image, num_workers=1)
+    loader = Loader(
+        tidy.at(), 4, shuffle=False, transform=as_image, num_workers=1, persistent_workers=True
+    )
     batches = iter(loader)
     batch = next(batches)
     workers = loader.stats()["worker_pids"]
@@ -180,13 +189,15 @@ def test_samples_are_freed_with_their_batch_and_not_by_the_garbage_collector(tid
         gc.enable()
 
 
-def test_descriptors_and_memory_stay_flat(tidy):
+@pytest.mark.parametrize("persistent", [False, True])
+def test_descriptors_and_memory_stay_flat(tidy, persistent):
     def usage():
         pids = ["self", *loader.stats()["worker_pids"]]
         kilobytes = [int(status(p)[k].split()[0]) for p in pids for k in ("RssAnon", "RssShmem")]
         return np.array([sum(map(descriptor_count, pids)), sum(kilobytes)])
 
-    loader = Loader(tidy.at(), 2, transform=lambda s: as_image(s, 5_000), num_workers=2)
+    settings = {"num_workers": 2, "persistent_workers": persistent}
+    loader = Loader(tidy.at(), 2, transform=lambda s: as_image(s, 5_000), **settings)
     for epoch in range(20):
         assert sum(1 for _ in loader) == 102
         if epoch == 4:
@@ -346,6 +357,9 @@ def test_busy_workers_end_with_their_trainer(tidy, killed):
         ({"decode": "jpeg"}, "decode must be one of .*'torchrgb8'"),
         ({"allow_pickle": "false"}, "allow_pickle must be one of False, True"),
         ({"on_error": "ignore"}, "on_error must be one of 'raise', 'skip'"),
+        ({"prefetch_factor": 0}, "prefetch_factor must be at least 1"),
+        ({"persistent_workers": "false"}, "persistent_workers must be one of False, True"),
+        ({"worker_init_fn": 1}, "worker_init_fn must be a function"),
         ({"worker_timeout": 0}, "worker_timeout must be a positive"),
     ],
 )

@@ -86,7 +86,7 @@ def _tenbin(data: bytes) -> list[Any]:
 
 
 class Decoders:
-    def __init__(self, image_spec: str | None, *, allow_pickle: bool) -> None:
+    def __init__(self, image_spec: str | None, *, allow_pickle: bool, marks_lists: bool) -> None:
         groups: dict[str, Callable[[bytes], Any]] = {
             "txt text transcript": _text,
             "cls cls2 index inx id": _integer,

@@ -3,8 +3,9 @@
 import contextlib
 import os
 import random
+import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from shardfeed._native import augmentation_seeds
 from shardfeed._optional import installed
@@ -21,9 +22,18 @@ def _renew_lock() -> None:
 os.register_at_fork(after_in_child=_renew_lock)
 
 
+def seed_global_generators(seed: int) -> None:
+    """Seed those of the packages that are imported."""
+    random.seed(seed)
+    if numpy := sys.modules.get("numpy.random"):
+        numpy.seed(divmod(seed, 2**32))
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(seed)
+
+
 class Generators:
-    def __init__(self, seed: int) -> None:
-        self._seed = seed
+    def __init__(self, seed: int, functions: Sequence[Callable[..., object]]) -> None:
+        self._seed, self._functions = seed, functions
         # Imported now: if a transform were the first to import one, it would find it unseeded.
         self._numpy = installed("numpy.random")
         torch = installed("torch")

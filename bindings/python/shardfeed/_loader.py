@@ -2,7 +2,7 @@ import contextlib
 import functools
 import json
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NoReturn
 
 from shardfeed import _pillow, _settings
@@ -18,10 +18,11 @@ from shardfeed._mix import Mix
 from shardfeed._native import Error, Feed
 from shardfeed._optional import needed
 from shardfeed._pipeline import Pipeline, batches_ahead
-from shardfeed._ranks import gathered, has_process_group, refuse_dataloader_worker, resolve_rank
+from shardfeed._ranks import gathered, has_process_group, resolve_rank
 from shardfeed._recipe import CollateFn, Recipe, Transform
 from shardfeed._session import Session
 from shardfeed._settings import choice, function, milliseconds, size, switch, whole
+from shardfeed._worker_setup import WorkerSettings, refuse_dataloader_worker
 
 _TAILS = ("pad", "drop", "exact")
 
@@ -56,6 +57,10 @@ class Loader:
         collate_fn: Takes the list of a batch's samples. By default as in torch.
         num_workers: Processes for decode, transform and collate_fn. With 0 they run in this one.
             With an image and neither function, they are threads.
+        persistent_workers: Keep the processes between iterations. By default each iteration forks
+            its own, which see what the trainer has changed in the transform since the last one.
+        worker_init_fn: Runs first in each process, with its number.
+        prefetch_factor: Batches under way in each process.
         pin_memory: Put the batch's tensors in pinned memory.
         on_error: "skip" leaves out the samples at damage in a shard. A sample on which decode or
             transform raises gives its slot to a repeat that is marked in "__pad__".
@@ -89,6 +94,9 @@ class Loader:
         transform: Transform | None = None,
         collate_fn: CollateFn | None = None,
         num_workers: int = 0,
+        persistent_workers: bool = False,
+        worker_init_fn: Callable[[int], object] | None = None,
+        prefetch_factor: int | None = 2,
         pin_memory: bool = False,
         on_error: Literal["raise", "skip"] = "raise",
         worker_timeout: float = 600,
@@ -114,10 +122,20 @@ class Loader:
         if image:
             for _, _, selected, *_ in described["datasets"]:
                 image._check_field(selected)
+        if prefetch_factor is None:  # DataLoader's default, which frameworks pass on
+            prefetch_factor = 2
+        workers = WorkerSettings(
+            count=num_workers,
+            prefetch_factor=whole("prefetch_factor", prefetch_factor, least=1),
+            persistent=switch("persistent_workers", persistent_workers),
+            init_fn=function("worker_init_fn", worker_init_fn),
+            timeout_seconds=milliseconds("worker_timeout", worker_timeout) / 1000,
+            dataset=source,
+            seed=seed,
+        )
         self._make_pipeline = functools.partial(
             Pipeline,
-            num_workers=num_workers,
-            worker_timeout=milliseconds("worker_timeout", worker_timeout) / 1000,
+            workers=workers,
             pin_with=needed("torch", "pin_memory") if switch("pin_memory", pin_memory) else None,
         )
         self._make_feed = functools.partial(
@@ -136,7 +154,7 @@ class Loader:
             max_requests=whole("max_requests", max_requests, least=1),
             stall_timeout_ms=milliseconds("stall_timeout", stall_timeout),
             retry_timeout_ms=milliseconds("retry_timeout", retry_timeout, may_be_zero=True),
-            held_batches=batches_ahead(self._recipe, num_workers) if self._recipe else 0,
+            held_batches=batches_ahead(self._recipe, workers) if self._recipe else 0,
             cache_bytes=size("cache_size", cache_size, least=0),
             on_error=skips,
             **_settings.programs(),
@@ -153,7 +171,7 @@ class Loader:
 
     def _open(self, ranks: tuple[int, int]) -> None:
         link = Link(self._make_feed(rank=ranks[0], world_size=ranks[1]))
-        pipeline = self._make_pipeline(link, self._recipe) if self._recipe else None
+        pipeline = self._make_pipeline(link, self._recipe, ranks[0]) if self._recipe else None
         self._session = Session(link, pipeline)
         self._ranks = ranks
 
@@ -240,6 +258,7 @@ class Loader:
             with contextlib.suppress(Error):  # only to save reading; the data may have changed
                 self.load_state_dict(loop.unloaded_state)
         with self._session as link:
+            self._session.begin_iteration()
             self._bookmark.iteration = object()
             self._bookmark.go_to_start(link.feed, loop)
         return _Batches(self)
@@ -335,9 +354,12 @@ def _recipe_for(
     if not decode and image is None and transform is None and collate_fn is None:
         return None
     image_spec = decode if isinstance(decode, str) else None
+    decoders = None
+    if decode:
+        decoders = Decoders(image_spec, allow_pickle=allow_pickle, marks_lists=collate_fn is None)
     return Recipe(
         seed=seed,
-        decoders=Decoders(image_spec, allow_pickle=allow_pickle) if decode else None,
+        decoders=decoders,
         images=ImageStage(image, seed) if image else None,
         transform=transform,
         collate_fn=collate_fn,

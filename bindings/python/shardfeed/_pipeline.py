@@ -14,9 +14,9 @@ from shardfeed._native import MOST_BORROWED, Error
 from shardfeed._pinning import Pinner
 from shardfeed._recipe import Recipe
 from shardfeed._tasks import Donor, Job, Outcome, Samples, Task
+from shardfeed._worker_setup import WorkerSettings
 from shardfeed._workers import NoWorkers, Workers
 
-_BATCHES_PER_WORKER = 2
 _TOP_UP_MS = 5  # between looks at the feed, while workers could use more batches
 
 # A batch without a good sample repeats the next one in the rank's stream, which is the same after a
@@ -25,10 +25,10 @@ _DONOR_SEARCH_SAMPLES = 1024
 _HOPELESS_SAMPLES = 16384
 
 
-def batches_ahead(recipe: Recipe, num_workers: int) -> int:
-    if recipe.runs_in_threads and num_workers:
+def batches_ahead(recipe: Recipe, workers: WorkerSettings) -> int:
+    if recipe.runs_in_threads and workers.count:
         return BATCHES_AHEAD
-    return min(_BATCHES_PER_WORKER * num_workers, MOST_BORROWED)
+    return min(workers.prefetch_factor * workers.count, MOST_BORROWED)
 
 
 @dataclass
@@ -45,15 +45,18 @@ class Pipeline:
         self,
         link: Link,
         recipe: Recipe,
+        rank: int,
         *,
-        num_workers: int,
-        worker_timeout: float,
+        workers: WorkerSettings,
         pin_with: ModuleType | None,
     ) -> None:
         self._link, self._recipe = link, recipe
-        self._ahead = batches_ahead(recipe, num_workers)
-        self._num_workers = num_workers
-        self._worker_timeout, self._pin_with = worker_timeout, pin_with
+        self._ahead = batches_ahead(recipe, workers)
+        self._rank, self._workers, self._pin_with = rank, workers, pin_with
+        # Such workers must make no batch of the next iteration, whose transform may differ.
+        self._forks_each_iteration = (
+            workers.count > 0 and not workers.persistent and not recipe.runs_in_threads
+        )
         self._drops = DropLog()
 
         self._owner = os.getpid()
@@ -70,14 +73,22 @@ class Pipeline:
             if self._owner != os.getpid():
                 self.stop()
             if self._runner is None:
-                self._start()
+                self._start(place)
             if place != self._due:
                 self.forget()
                 self._due = place
-            return self._hand_over()
+            step = self._hand_over()
+            if step.place.epoch != place.epoch:
+                self.retire_workers()
+            return step
         except BaseException:
             self.stop()  # an interrupt may have left any record half written
             raise
+
+    def retire_workers(self) -> None:
+        """End the processes that serve only one iteration."""
+        if self._forks_each_iteration and self._runner:
+            self.stop()
 
     def worker_pids(self) -> list[int]:
         runner = self._runner  # another thread may be stopping it
@@ -93,13 +104,13 @@ class Pipeline:
         self.forget()
         self._owner = os.getpid()
 
-    def _start(self) -> None:
+    def _start(self, place: Place) -> None:
         link, recipe = self._link, self._recipe
         self._pinner = Pinner(self._pin_with) if self._pin_with else None
         if recipe.runs_in_threads:
-            self._runner = ImageThreads(link, recipe, self._num_workers, self._pinner)
-        elif count := min(self._num_workers, self._ahead):
-            self._runner = Workers(link, recipe, count, self._ahead, self._worker_timeout)
+            self._runner = ImageThreads(link, recipe, self._workers.count, self._pinner)
+        elif self._workers.count:
+            self._runner = Workers(link, recipe, self._workers, self._ahead, self._rank, place)
         else:
             self._runner = NoWorkers(link, recipe)
 
@@ -169,9 +180,9 @@ class Pipeline:
         self._runner.poll(0)
         while entry.job.outcome is None:
             self._top_up()
-            is_starved = 2 * len(self._running) < self._ahead  # so workers are idle
+            is_starved = self._may_borrow() and 2 * len(self._running) < self._ahead  # idle workers
             self._link.feed.note_doing(WAITING_FOR_NETWORK if is_starved else WAITING_FOR_WORK)
-            self._runner.poll(WAIT_MS if len(self._running) >= self._ahead else _TOP_UP_MS)
+            self._runner.poll(_TOP_UP_MS if self._may_borrow() else WAIT_MS)
             self._link.attend()
         for later in self._running if self._pinner else ():
             self._pin(later)
@@ -183,9 +194,15 @@ class Pipeline:
             if entry.pinning:
                 outcome.batch = None  # its buffer is free as soon as it is copied
 
+    def _may_borrow(self) -> bool:
+        """The server reads on into the next epoch, whether or not its batches are borrowed."""
+        entries = self._running or self._done
+        is_at_end = bool(entries and self._due and entries[-1].after.epoch != self._due.epoch)
+        return len(self._running) < self._ahead and not (is_at_end and self._forks_each_iteration)
+
     def _top_up(self) -> None:
         """Takes only what is there, so fewer batches are under way where memory is short."""
-        while len(self._running) < self._ahead and self._link.feed.has_batch():
+        while self._may_borrow() and self._link.feed.has_batch():
             self._borrow()
 
     def _borrow(self) -> None:

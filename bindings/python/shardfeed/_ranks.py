@@ -32,15 +32,6 @@ def resolve_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
     return whole("rank", rank, least=0), world_size
 
 
-def refuse_dataloader_worker() -> None:
-    data = sys.modules.get("torch.utils.data")
-    if data and data.get_worker_info() is not None:
-        raise Error(
-            "a Loader cannot be used inside a DataLoader worker, where each worker would deliver "
-            "the same batches; iterate over the Loader itself"
-        )
-
-
 def gathered(value: Any) -> list[Any]:
     """Every process's value. Without a process group, that is this one's alone."""
     if not has_process_group():

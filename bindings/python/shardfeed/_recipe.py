@@ -48,7 +48,8 @@ class Recipe:
         self._transform = transform
         self._collate_fn = collate_fn
         self._skip_errors = skip_errors
-        self._generators = None if transform is None and collate_fn is None else Generators(seed)
+        functions = [function for function in (transform, collate_fn) if function is not None]
+        self._generators = Generators(seed, functions) if functions else None
         self.runs_in_threads = images is not None and self._generators is None
         self.collator = Collator() if collate_fn is None else None
         self.may_drop = transform is not None or skip_errors

@@ -36,6 +36,10 @@ class Session:
             link.feed.note_batch(step.samples, step.place.epoch, step.place.position)
             return step
 
+    def begin_iteration(self) -> None:
+        if self._pipeline:
+            self._pipeline.retire_workers()
+
     def return_batches(self) -> None:
         if self._pipeline:
             self._pipeline.forget()

@@ -1,24 +1,25 @@
 """A worker process. It keeps no state: each message brings a buffer with a task, and the arena."""
 
 import contextlib
-import gc
 import mmap
 import os
 import pickle
-import signal
 import socket
 import struct
 import sys
+from collections.abc import Callable, Iterable
 
-from shardfeed._link import Link, Sample, disconnect_all
-from shardfeed._native import exit_with, keep_freed_memory
+from shardfeed._link import Link, Sample
+from shardfeed._native import keep_freed_memory
 from shardfeed._packing import pack, stack_while_packing
 from shardfeed._recipe import Recipe, explain
 from shardfeed._tasks import Outcome, Samples, Task
+from shardfeed._worker_setup import Identity, assume, leave_the_trainer_behind
 
 # To a worker: a task's number and its bytes. Back: the extent of the outcome, or two zeros.
 MESSAGE = struct.Struct("QQ")
 COLLATING = -1
+INITIALIZING = -2
 
 
 class Progress:
@@ -31,7 +32,7 @@ class Progress:
         self._cells[0], self._cells[1] = number, stage
 
     def read(self) -> tuple[int, int]:
-        """The task's number, or 0 between tasks; and a sample's index, or COLLATING."""
+        """The task's number, or 0 between tasks; and a sample's index or another stage."""
         return self._cells[0], self._cells[1]
 
     def cancel_through(self, number: int) -> None:
@@ -64,19 +65,6 @@ class _WatchedSamples(Samples):
         self._progress.note(self._number, COLLATING)
 
 
-def _leave_the_trainer_behind(trainer_pid: int) -> None:
-    gc.freeze()  # the trainer's garbage, GPU tensors for one, is not this process's to free
-    signal.set_wakeup_fd(-1)
-    for number in signal.valid_signals():
-        if callable(signal.getsignal(number)):  # Ctrl-C, or a handler that saves a checkpoint
-            signal.signal(number, lambda number, frame: None)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    disconnect_all()
-    if torch := sys.modules.get("torch"):
-        torch.set_num_threads(1)  # its thread pool does not survive a fork
-    exit_with(trainer_pid)
-
-
 def _can_travel(error: BaseException | None) -> bool:
     try:
         pickle.loads(pickle.dumps(error))
@@ -85,8 +73,16 @@ def _can_travel(error: BaseException | None) -> bool:
     return True
 
 
-def _run(recipe: Recipe, task: Task, samples: Samples, buffer_fd: int) -> tuple[int, int]:
-    outcome = recipe.make(task, samples)
+def _initialize(init_fn: Callable[[int], object], worker_id: int) -> Outcome | None:
+    """A failure is the outcome of all tasks, so that the trainer raises it."""
+    try:
+        init_fn(worker_id)
+    except Exception as error:
+        return Outcome(failure=explain(f"worker {worker_id}", "worker_init_fn", error), cause=error)
+    return None
+
+
+def _send(outcome: Outcome, samples: Samples, buffer_fd: int) -> tuple[int, int]:
     if not _can_travel(outcome.cause):
         outcome.cause = None
     try:
@@ -97,12 +93,26 @@ def _run(recipe: Recipe, task: Task, samples: Samples, buffer_fd: int) -> tuple[
 
 
 def serve(
-    channel: socket.socket, link: Link, recipe: Recipe, progress: Progress, trainer_pid: int
+    channel: socket.socket,
+    link: Link,
+    recipe: Recipe,
+    progress: Progress,
+    *,
+    identity: Identity,
+    init_fn: Callable[[int], object] | None,
+    trainer_pid: int,
+    signal_mask: Iterable[int],
 ) -> None:
-    _leave_the_trainer_behind(trainer_pid)
+    leave_the_trainer_behind(trainer_pid, signal_mask)
+    assume(identity)
     keep_freed_memory()
     if recipe.collator:
         recipe.collator.stack_tensors = stack_while_packing
+    failure = None
+    if init_fn is not None:
+        progress.note(0, INITIALIZING)
+        failure = _initialize(init_fn, identity.id)
+        progress.note(0, 0)
     with contextlib.suppress(ConnectionError):
         while True:
             message, fds, _, _ = socket.recv_fds(channel, MESSAGE.size, 2)
@@ -112,7 +122,7 @@ def serve(
             task = pickle.loads(os.pread(fds[0], task_bytes, 0))
             samples = _WatchedSamples(link, task, fds[1] if fds[1:] else None, progress, number)
             try:
-                extent = _run(recipe, task, samples, fds[0])
+                extent = _send(failure or recipe.make(task, samples), samples, fds[0])
             except _Cancelled:
                 extent = (0, 0)
             progress.note(0, 0)

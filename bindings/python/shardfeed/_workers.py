@@ -10,19 +10,25 @@ import signal
 import socket
 import time
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from shardfeed._buffers import Buffer, Buffers
-from shardfeed._link import Link, log
+from shardfeed._link import Link, Place, log
+from shardfeed._native import augmentation_seeds
 from shardfeed._packing import write_at
 from shardfeed._recipe import Recipe, explain
 from shardfeed._tasks import Job, Outcome, Samples
-from shardfeed._worker import COLLATING, MESSAGE, Progress, serve
+from shardfeed._worker import COLLATING, INITIALIZING, MESSAGE, Progress, serve
+from shardfeed._worker_setup import Identity, WorkerSettings, ready_to_fork
 
 _KEPT_BATCHES = 16  # that a trainer can hold without a copy, as for gradient accumulation
 _MOST_DEATHS_WITHOUT_A_BATCH = 20
 _SECONDS_TO_END = 1
 _LONG_WAIT_SECONDS = 10
+
+# Schedulers and people send these, so a death by one of them says nothing about a sample.
+_OUTSIDE_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 
 
 @dataclass
@@ -34,20 +40,32 @@ class _Assignment:
 
 
 class _Worker:
-    def __init__(self, link: Link, recipe: Recipe) -> None:
+    def __init__(
+        self,
+        link: Link,
+        recipe: Recipe,
+        identity: Identity,
+        init_fn: Callable[[int], object] | None,
+    ) -> None:
         self.queue: deque[_Assignment] = deque()
         self.progress = Progress()
         self.deaths_before = 0  # of the workers that it replaces, since their last batch
         self._seen_at, self._waited_seconds = self.progress.read(), 0.0
         self.told_seconds = 0.0
         self.channel, its_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        with its_end:
+        with its_end, ready_to_fork() as signal_mask:
             for end in (self.channel, its_end):
                 end.setblocking(True)  # whatever socket.setdefaulttimeout() says
             # Forked, so that lambdas and closures need no pickling.
             self.process = multiprocessing.get_context("fork").Process(
                 target=serve,
-                args=(its_end, link, recipe, self.progress, os.getpid()),
+                args=(its_end, link, recipe, self.progress),
+                kwargs={
+                    "identity": identity,
+                    "init_fn": init_fn,
+                    "trainer_pid": os.getpid(),
+                    "signal_mask": signal_mask,
+                },
                 name="shardfeed-worker",
                 daemon=True,
             )
@@ -96,19 +114,35 @@ class _Worker:
 
 class Workers:
     def __init__(
-        self, link: Link, recipe: Recipe, count: int, ahead: int, timeout_seconds: float
+        self,
+        link: Link,
+        recipe: Recipe,
+        settings: WorkerSettings,
+        ahead: int,
+        rank: int,
+        place: Place,
     ) -> None:
-        self._link, self._recipe, self._timeout_seconds = link, recipe, timeout_seconds
+        """The workers' seeds follow from the rank, and from the place at which they start."""
+        self._link, self._recipe, self._settings = link, recipe, settings
+        self._timeout_seconds = settings.timeout_seconds
+        self._count = min(settings.count, ahead)
+        seed = augmentation_seeds(True, settings.seed, place.epoch, place.position)[0]
+        self._next_seed = augmentation_seeds(True, seed, rank, 0)[0] >> 2  # torch's fit an int64
         self._buffers = Buffers(ahead + _KEPT_BATCHES)
         self._number = 0
         self._owner = os.getpid()
         self._workers: list[_Worker] = []
         try:
-            for _ in range(count):
-                self._workers.append(_Worker(link, recipe))
+            for index in range(self._count):
+                self._workers.append(self._fork(index))
         except BaseException:
             self.stop()
             raise
+
+    def _fork(self, index: int) -> _Worker:
+        identity = Identity(index, self._count, self._next_seed, self._settings.dataset)
+        self._next_seed += 1  # a replacement must not repeat the random numbers of the dead
+        return _Worker(self._link, self._recipe, identity, self._settings.init_fn)
 
     def submit(self, job: Job) -> None:
         self._number += 1
@@ -140,7 +174,8 @@ class Workers:
         worker.told_seconds = seconds
         number, stage = worker.progress.read()
         job = worker.queue[0].job if worker.queue[0].number == number else None
-        what = self._describe(job, stage) if job else "no sample"
+        other_work = "worker_init_fn" if stage == INITIALIZING else "no sample"
+        what = self._describe(job, stage) if job else other_work
         log.warning("waiting for worker %s, for %d s now at %s", worker.process.pid, seconds, what)
 
     def _collect(self, worker: _Worker) -> bool:
@@ -171,15 +206,21 @@ class Workers:
         old = self._workers[index]
         self._collect(old)
         ending = old.end(0 if stuck else _SECONDS_TO_END)
-        new = self._workers[index] = _Worker(self._link, self._recipe)
+        new = self._workers[index] = self._fork(index)
         new.deaths_before = old.deaths_before + 1
         number, stage = old.progress.read()
+        was_told_to_end = -(old.process.exitcode or 0) in _OUTSIDE_SIGNALS
         for assignment in old.queue:
             job = assignment.job
-            at_fault = assignment.number == number
+            at_fault = assignment.number == number and not was_told_to_end
             if job and at_fault and stuck:
                 verdict = (
                     f"a worker has spent {self._timeout_seconds:g} s on it; if that is no hang, "
+                    "raise worker_timeout"
+                )
+            elif stuck and stage == INITIALIZING:
+                verdict = (
+                    f"worker_init_fn has run for {self._timeout_seconds:g} s; if that is no hang, "
                     "raise worker_timeout"
                 )
             elif at_fault and stage in assignment.fatal_stages:

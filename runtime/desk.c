@@ -3,6 +3,7 @@
 #include "io/disk.h"
 #include "runtime/message.h"
 #include "runtime/notices.h"
+#include "runtime/sharing.h"
 
 #include <errno.h>
 
@@ -14,6 +15,7 @@ enum {
 typedef struct {
     sf_inquiry inquiry;
     sf_link askers;
+    sf_sharers sharers;
     sf_timer timer;
     uint64_t began_ms, told_wait_ms, ended_ms;
     uint64_t ranks; /* a bit for each that has asked, modulo 64 */
@@ -22,6 +24,7 @@ typedef struct {
 static void close_matter(matter *own)
 {
     sf_timer_stop(&own->timer);
+    sf_sharers_free(&own->sharers);
     sf_inquiry_close(&own->inquiry);
     free(own);
 }
@@ -81,11 +84,12 @@ int sf_desk_ask(sf_link *inquiries, sf_pool *pool, sf_asker *asker, sf_message_t
                 const sf_open *open, sf_failure *failure)
 {
     matter *own = NULL;
+    const sf_stream_key key = sf_stream_key_of(open);
     uint64_t rank_bit = UINT64_C(1) << open->feed.split.rank % 64;
     SF_LIST_EACH(sf_inquiry, inquiry, inquiries) {
         matter *each = SF_CONTAINER(inquiry, matter, inquiry);
         /* A rank that asks again may have changed the store meanwhile. */
-        if (inquiry->type == type && sf_open_same_stream(&inquiry->open, open))
+        if (inquiry->type == type && sf_sharers_accept(&each->sharers, &key))
             own = inquiry->has_ended && each->ranks & rank_bit ? NULL : each;
     }
     if (!own) {
@@ -96,12 +100,16 @@ int sf_desk_ask(sf_link *inquiries, sf_pool *pool, sf_asker *asker, sf_message_t
         sf_list_init(&own->askers);
         int rc = sf_inquiry_start(&own->inquiry, type, open, pool, (sf_waker){attend_soon, own},
                                   failure);
+        if (rc == 0 && !sf_sharers_init(&own->sharers, &own->inquiry.open))
+            rc = sf_fail_memory(failure);
         if (rc < 0) {
             close_matter(own);
             return rc;
         }
         sf_list_append(inquiries, &own->inquiry.link);
     }
+    if (!sf_sharers_add(&own->sharers, &key))
+        return sf_fail_memory(failure);
     own->ranks |= rank_bit;
     sf_list_append(&own->askers, &asker->link);
     attend_soon(own);

@@ -13,6 +13,7 @@ client_lib = static_library(
         'place.c',
         'protocol.c',
         'ring.c',
+        'sharing.c',
         'state.c',
         'unpack.c',
     ),

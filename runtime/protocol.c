@@ -37,9 +37,9 @@ typedef struct {
     uint32_t dataset, lanes;
 } part_head;
 
-_Static_assert(sizeof(open_head) == 120 && sizeof(dataset_head) == 40 && sizeof(sf_hint) == 24 &&
+_Static_assert(sizeof(open_head) == 136 && sizeof(dataset_head) == 40 && sizeof(sf_hint) == 24 &&
                    sizeof(part_head) == 24,
-               "no padding, since streams are compared byte by byte");
+               "no padding, which would be sent uninitialised");
 
 static int fail_malformed(sf_failure *failure)
 {
@@ -355,13 +355,6 @@ void sf_open_free(sf_open *open)
     free(open->strings);
     free(open->message);
     *open = (sf_open){0};
-}
-
-bool sf_open_same_stream(const sf_open *a, const sf_open *b)
-{
-    size_t from = sizeof(sf_feed_spec);
-    return a->bytes == b->bytes &&
-           memcmp(a->message + from, b->message + from, a->bytes - from) == 0;
 }
 
 void sf_open_note_served(sf_open *open)

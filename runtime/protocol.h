@@ -63,6 +63,8 @@ typedef struct {
     uint32_t held_batches; /* that the client borrows at once */
     uint32_t machines;     /* in the job, or 0 if unknown */
     uint32_t was_served;   /* by an earlier server or stream, so its URLs are no typos */
+    uint64_t job;          /* a hash that the processes of one job have in common; 0 if alone */
+    uint64_t process;      /* tells the processes of that job apart */
 } sf_feed_spec;
 
 /** Some of a stream's shards, and how to reach them. */
@@ -85,7 +87,8 @@ typedef struct {
     uint32_t first_mark; /* set by decoding */
 } sf_part_spec;
 
-/** Feeds that agree in all of this share their reads. */
+/** What a stream reads. sharing.c decides which of it two feeds must agree in to share a stream,
+ * so a new member here, or in a dataset or part, needs a comparison there. */
 typedef struct {
     sf_order_settings order;
     uint64_t memory_bytes; /* 0: automatic */
@@ -138,7 +141,6 @@ int sf_open_encode(sf_open *open, const sf_feed_spec *feed, const sf_stream_spec
 int sf_open_decode(sf_open *open, uint8_t *message, size_t bytes, sf_failure *failure);
 /** Does nothing to a zeroed one. */
 void sf_open_free(sf_open *open);
-bool sf_open_same_stream(const sf_open *a, const sf_open *b);
 /** Set was_served, in the message too. */
 void sf_open_note_served(sf_open *open);
 

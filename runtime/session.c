@@ -143,9 +143,12 @@ static void on_rechecked(void *owner, const sf_failure *changed)
 static int join_stream(session *client, sf_failure *failure)
 {
     sf_sessions *sessions = client->sessions;
+    const sf_stream_key key = sf_stream_key_of(&client->open);
     SF_LIST_EACH(sf_stream, stream, &sessions->streams) {
-        if (!sf_open_same_stream(&stream->open, &client->open))
+        if (!sf_sharers_accept(&stream->sharers, &key))
             continue;
+        if (!sf_sharers_add(&stream->sharers, &key))
+            return sf_fail_memory(failure);
         client->stream = stream;
         stream->holders++;
         if (!stream->ready)

@@ -163,8 +163,8 @@ static int start(sf_stream *stream, const sf_open *open, sf_pool *pool, sf_failu
     stream->store.waker = (sf_waker){wake, stream};
     stream->datasets = calloc(spec->dataset_count, sizeof *stream->datasets);
     stream->parts = calloc(spec->weights.sources, sizeof *stream->parts);
-    bool opened =
-        stream->datasets && stream->parts && sf_schedule_open(&stream->schedule, &spec->weights);
+    bool opened = sf_sharers_init(&stream->sharers, &stream->open) && stream->datasets &&
+                  stream->parts && sf_schedule_open(&stream->schedule, &spec->weights);
     const sf_tenant tenant = {.pool = pool,
                               .max_requests = stream->max_requests,
                               .knows_hosts = open->feed.was_served,
@@ -252,6 +252,7 @@ void sf_stream_close(sf_stream *stream)
     sf_strings_free(&stream->damages);
     free(stream->parts);
     free(stream->datasets);
+    sf_sharers_free(&stream->sharers);
     sf_open_free(&stream->open);
     free(stream);
 }

@@ -7,6 +7,7 @@
 
 #include "runtime/budget.h"
 #include "runtime/protocol.h"
+#include "runtime/sharing.h"
 #include "runtime/store.h"
 
 typedef struct sf_stream {
@@ -15,6 +16,7 @@ typedef struct sf_stream {
     uint32_t holders;
     sf_reactor *reactor;
     sf_open open;
+    sf_sharers sharers;
     uint32_t max_requests; /* the lowest of its feeds' */
     sf_dataset *datasets;
     sf_part *parts;

@@ -85,5 +85,7 @@ typedef struct {
 } sf_ranks;
 
 int sf_ranks_from_environment(sf_ranks *ranks, sf_failure *failure);
+/** Set `job` and `process` in a spec that has its split. `launched` is what the launcher said. */
+void sf_identify_job(const sf_ranks *launched, sf_feed_spec *feed);
 
 #endif

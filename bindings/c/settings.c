@@ -79,6 +79,7 @@ static int make_feed_spec(const sf_settings *settings, sf_feed_spec *feed, sf_fa
     sf_ranks ranks;
     sf_reactor_kind reactor;
     int rc = sf_ranks_from_environment(&ranks, failure);
+    const sf_ranks launched = ranks;
     if (settings->world_size) { /* the environment is only a hint then, and may be broken */
         ranks.rank = settings->rank;
         ranks.world_size = settings->world_size;
@@ -99,6 +100,7 @@ static int make_feed_spec(const sf_settings *settings, sf_feed_spec *feed, sf_fa
         .machines = ranks.world_size > 1 ? ranks.machines : 1,
         .held_batches = (uint32_t)sf_clamp(settings->held_batches, 1, UINT32_MAX),
     };
+    sf_identify_job(&launched, feed);
     return 0;
 }
 

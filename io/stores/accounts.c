@@ -172,25 +172,6 @@ static int read_gs(sf_access *access, keeper *k, sf_failure *failure)
     return check_endpoint(k, &access->gs_endpoint, "STORAGE_EMULATOR_HOST", failure);
 }
 
-/* With these, no two ranks would share their reads. */
-static bool differs_between_ranks(const char *variable)
-{
-    static const char *const starts[] = {
-        "_=",     "RANK=",  "LOCAL_RANK=", "ROLE_RANK=",     "TORCHELASTIC_", "CROSS_RANK=",
-        "SLURM_", "OMPI_",  "PMI_",        "PMIX_",          "MPI_",          "HOROVOD_",
-        "CUDA_",  "ROCR_",  "HIP_",        "RAY_",           "PL_",           "GPU_DEVICE_ORDINAL=",
-        "KMP_",   "__KMP_", "ZE_AFFINITY", "TORCHINDUCTOR_", "PYTEST_",
-    };
-    for (size_t i = 0; i < SF_COUNT(starts); i++) {
-        if (sf_starts_with(variable, starts[i]))
-            return !sf_starts_with(variable, "SLURM_JOB") &&
-                   !sf_starts_with(variable, "SLURM_TMP") &&
-                   !sf_starts_with(variable, "SLURM_SUBMIT") &&
-                   !sf_starts_with(variable, "SLURM_ARRAY");
-    }
-    return false;
-}
-
 static int read_surroundings(sf_access *access, keeper *k, sf_failure *failure)
 {
     char *folder = getcwd(NULL, 0);
@@ -205,11 +186,9 @@ static int read_surroundings(sf_access *access, keeper *k, sf_failure *failure)
         return sf_fail_memory(failure);
     access->folder = folder;
     access->environment = kept;
-    access->environment_count = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (!differs_between_ranks(environ[i]))
-            kept[access->environment_count++] = environ[i];
-    }
+    access->environment_count = (uint32_t)count;
+    for (size_t i = 0; i < count; i++)
+        kept[i] = environ[i];
     qsort((void *)kept, access->environment_count, sizeof *kept, sf_strings_compare);
     return 0;
 }

@@ -1,6 +1,6 @@
 #include "runtime/message.h"
 #include "runtime/place.h"
-#include "runtime/protocol.h"
+#include "runtime/sharing.h"
 #include "tests/c/support.h"
 
 #include <errno.h>
@@ -10,7 +10,7 @@ static const char *const headers[] = {"A: 1", "B: 2"};
 static const char *const variables[] = {"PATH=/bin"};
 static const sf_hint hints[] = {{0}, {10240, 5, true, false}};
 static const char *const locations[] = {"/d/a.tar", "https://data.test/b.tar"};
-static const sf_feed_spec feed = {{8, 1, 4, SF_SLICE_DROP}, 9, 2, 32, 1, 3, 2, 0};
+static const sf_feed_spec feed = {{8, 1, 4, SF_SLICE_DROP}, 9, 2, 32, 1, 3, 2, 0, 71, 1};
 static const char *const index_files[] = {"/d/index"};
 static const sf_dataset_spec datasets[] = {
     {{{{"plain", "secure", "", "/ca.pem", "/ca", .folder = "/work"}},
@@ -128,7 +128,11 @@ static void a_damaged_message_is_refused_or_sound(void **state)
 static bool shares_stream(const sf_feed_spec *its_feed, const sf_stream_spec *its_stream)
 {
     sf_open a = encode(&feed, &stream), b = encode(its_feed, its_stream);
-    bool same = sf_open_same_stream(&a, &b);
+    const sf_stream_key key = sf_stream_key_of(&b);
+    sf_sharers sharers;
+    assert_true(sf_sharers_init(&sharers, &a));
+    bool same = sf_sharers_accept(&sharers, &key);
+    sf_sharers_free(&sharers);
     sf_open_free(&b);
     sf_open_free(&a);
     return same;
@@ -139,7 +143,11 @@ static void feeds_share_a_stream_only_with_equal_order_and_access(void **state)
     (void)state;
     assert_true(shares_stream(
         &(sf_feed_spec){.split = {1, 0, 1, 0}, .max_requests = 1, .held_batches = 1}, &stream));
-    sf_stream_spec others[] = {stream, stream, stream, stream};
+    sf_stream_spec others[] = {stream, stream, stream, stream, stream, stream, stream, stream};
+    others[4].memory_bytes++;
+    others[5].skips_damage = true;
+    others[6].hints = (const sf_hint[]){{0}, {10240, 6, true, false}};
+    others[7].parts = (const sf_part_spec[]){parts[0], {1, 4, 12, (const uint64_t[]){5, 4}, 2, 0}};
     others[0].order.seed++;
     sf_dataset_spec other_headers[] = {datasets[0], datasets[1]};
     other_headers->access.headers = (const char *const[]){"A: 1", "B: 3"};
@@ -148,6 +156,36 @@ static void feeds_share_a_stream_only_with_equal_order_and_access(void **state)
     others[3].weights.starts = (const uint64_t[]){0, 51};
     for (size_t i = 0; i < SF_COUNT(others); i++)
         assert_false(shares_stream(&feed, &others[i]));
+}
+
+static void only_other_processes_of_the_job_may_differ_in_their_context(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *name, *variable, *folder;
+        uint64_t job, process;
+        bool shares;
+    } cases[] = {
+        {"another job, all equal", "PATH=/bin", "/work", 73, 1, true},
+        {"another rank", "WANDB_SERVICE=1", "/work", 71, 0, true},
+        {"the same process", "DIR=b", "/work", 71, 1, false},
+        {"another job", "DIR=b", "/work", 73, 0, false},
+        {"a lone process", "DIR=b", "/work", 0, 0, false},
+        {"another account", "AWS_PROFILE=b", "/work", 71, 0, false},
+        {"another directory", "PATH=/bin", "/play", 71, 0, false},
+    };
+    for (size_t i = 0; i < SF_COUNT(cases); i++) {
+        sf_feed_spec its_feed = feed;
+        its_feed.job = cases[i].job;
+        its_feed.process = cases[i].process;
+        sf_dataset_spec its_datasets[] = {datasets[0], datasets[1]};
+        its_datasets->access.environment = &cases[i].variable;
+        its_datasets->access.folder = cases[i].folder;
+        sf_stream_spec its_stream = stream;
+        its_stream.datasets = its_datasets;
+        if (shares_stream(&its_feed, &its_stream) != cases[i].shares)
+            fail_msg("%s", cases[i].name);
+    }
 }
 
 static void places_stay_within_what_the_order_can_count(void **state)
@@ -203,6 +241,7 @@ int main(void)
         cmocka_unit_test(every_truncated_message_is_malformed),
         cmocka_unit_test(a_damaged_message_is_refused_or_sound),
         cmocka_unit_test(feeds_share_a_stream_only_with_equal_order_and_access),
+        cmocka_unit_test(only_other_processes_of_the_job_may_differ_in_their_context),
         cmocka_unit_test(places_stay_within_what_the_order_can_count),
         cmocka_unit_test(messages_are_framed_and_answers_carry_descriptors),
     };

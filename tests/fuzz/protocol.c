@@ -1,4 +1,5 @@
 /* The input is a client's OPEN, LIST or FETCH message, or the server's list of shards. */
+#include "runtime/sharing.h"
 #include "tests/fuzz/specs.h"
 #include "tests/fuzz/target.h"
 
@@ -13,8 +14,9 @@ static void read_as_open(const uint8_t *data, size_t bytes)
     /* Encoding reads all that the specs point to. */
     if (went_well(sf_open_encode(&again, &open.feed, &open.stream, &failure), &failure)) {
         insist(again.bytes <= open.bytes && again.stream.places.lanes == open.stream.places.lanes);
-        insist(sf_open_same_stream(&again, &again));
-        sf_open_same_stream(&open, &again);
+        const sf_sharers sharers = {.first = sf_stream_key_of(&again)};
+        const sf_stream_key key = sf_stream_key_of(&open);
+        insist(sf_sharers_accept(&sharers, &key));
         sf_open_free(&again);
     } else {
         insist(strcmp(failure.text, "out of memory") == 0);

@@ -184,6 +184,18 @@ def test_botocores_chain(tidy, s3, stand_in, monkeypatch):
     assert agent.statuses[200] > 0
 
 
+def test_ranks_share_botocores_keys_and_their_reads(tidy, s3, stand_in, monkeypatch):
+    keys = s3.temporary_keys()
+    reply = keys | {"Token": keys["SessionToken"], "Expiration": "2100-01-01T00:00:00Z"}
+    agent = stand_in(Server(lambda *request: (200, {}, json.dumps(reply).encode())))
+    monkeypatch.setenv("AWS_CONTAINER_CREDENTIALS_FULL_URI", f"{agent.url}/keys")
+    with Loader(tidy.at("s3://data/tidy"), 4, rank=1, world_size=2) as second:
+        monkeypatch.setenv("WANDB_SERVICE", "2-41-tcp-localhost-1")
+        with Loader(tidy.at("s3://data/tidy"), 4, rank=0, world_size=2) as first:
+            assert len(epoch_of(first)) == len(epoch_of(second)) == 26
+    assert agent.statuses[200] == 1
+
+
 def test_a_credential_process_runs_again_before_its_keys_expire(small, s3, tmp_path):
     keys, runs = s3.temporary_keys(), tmp_path / "runs"
     text = json.dumps(keys | {"Version": 1, "Expiration": "%s"})

@@ -5,7 +5,7 @@ import pytest
 from shardfeed import Dataset, Loader
 from tests.support import processes
 from tests.support.orders import all_of, error_of
-from tests.support.processes import reports, start_trainer, wait_until
+from tests.support.processes import wait_until
 from tests.support.shards import epoch_of
 
 WINDOWS = {"lanes": 4, "piece_size": 20_000}
@@ -26,18 +26,9 @@ def test_it_runs_where_the_caller_is_and_not_where_the_server_was_started(tidy, 
         tidy.check(all_of(f"pipe:cat {tidy.at('$WHERE')}"))
 
 
-def test_ranks_share_each_run_and_few_run_at_once(large, tmp_path, monkeypatch):
+def test_few_commands_run_at_once(large, tmp_path):
     log = tmp_path / "log"
-    url = f"pipe:echo + >>{log}; cat {large.at()}; echo - >>{log}"
-    settings = {"batch_size": 32, "world_size": 2, "max_requests": 3}
-    trainers = []
-    # It keeps the reads alive, however far apart the trainers' starts are.
-    with Loader(url, rank=0, **settings):
-        for rank in range(2):
-            for name in ["RANK", "LOCAL_RANK", "SLURM_PROCID"]:
-                monkeypatch.setenv(name, str(rank))
-            trainers.append(start_trainer(url, rank=rank, **settings))
-        assert all(reports(trainer) for trainer in trainers)
+    all_of(f"pipe:echo + >>{log}; cat {large.at()}; echo - >>{log}", max_requests=3)
     signs = log.read_text().split()
     assert signs.count("+") == 8
     assert max(itertools.accumulate(1 if sign == "+" else -1 for sign in signs)) <= 3

@@ -22,6 +22,7 @@ python.install_sources(
     files(
         'shardfeed/__init__.py',
         'shardfeed/__main__.py',
+        'shardfeed/_albumentations.py',
         'shardfeed/_aws_keys.py',
         'shardfeed/_bookmark.py',
         'shardfeed/_buffers.py',

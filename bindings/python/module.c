@@ -9,6 +9,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 PyObject *sf_py_error_type;
 
@@ -134,6 +135,17 @@ static PyObject *keep_freed_memory(PyObject *module, PyObject *unused)
     Py_RETURN_NONE;
 }
 
+/* A Python that is built against an old glibc, as conda-forge's is, has no os.memfd_create. */
+static PyObject *create_memfd(PyObject *module, PyObject *args)
+{
+    (void)module;
+    const char *name;
+    if (!PyArg_ParseTuple(args, "s", &name))
+        return NULL;
+    int fd = memfd_create(name, MFD_CLOEXEC);
+    return fd < 0 ? PyErr_SetFromErrno(PyExc_OSError) : PyLong_FromLong(fd);
+}
+
 static void *watch_parent(void *parent)
 {
     while (getppid() == *(const pid_t *)parent)
@@ -159,6 +171,7 @@ static PyMethodDef module_methods[] = {
     {"check_field", check_field, METH_VARARGS, NULL},
     {"check_settings", (PyCFunction)(void (*)(void))check_settings, METH_VARARGS | METH_KEYWORDS,
      NULL},
+    {"create_memfd", create_memfd, METH_VARARGS, NULL},
     {"detect_rank", detect_rank, METH_NOARGS, NULL},
     {"exit_with", exit_with, METH_VARARGS, NULL},
     {"is_field_of", is_field_of, METH_VARARGS, NULL},

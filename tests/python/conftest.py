@@ -116,6 +116,15 @@ def huge(tmp_path, nginx):
 
 
 @pytest.fixture
+def handle():
+    """Sets a signal's handler until the test ends."""
+    with contextlib.ExitStack() as stack:
+        yield lambda number, handler: stack.callback(
+            signal.signal, number, signal.signal(number, handler)
+        )
+
+
+@pytest.fixture
 def stand_in():
     with contextlib.ExitStack() as stack:
         yield lambda server: stack.enter_context(contextlib.closing(server))

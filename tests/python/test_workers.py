@@ -118,6 +118,14 @@ def test_batches_stay_valid_while_any_part_is_referenced(tidy):
     assert descriptor_count() <= before
 
 
+def test_batches_that_are_kept_over_many_iterations_take_few_descriptors(tidy):
+    before = descriptor_count()
+    loader = Loader(tidy.at(), 1, epoch_size=15, transform=as_image, num_workers=1)
+    kept = [batch for _ in range(6) for batch in loader]
+    assert len(kept) == 90 and all(map(is_intact, kept))
+    assert descriptor_count() - before < 60
+
+
 def test_a_batch_stays_valid_in_a_forked_child_which_goes_on_by_itself(tidy):
     loader = Loader(
         tidy.at(), 4, shuffle=False, transform=as_image, num_workers=1, persistent_workers=True
@@ -259,7 +267,8 @@ def test_workers_that_cannot_start_are_an_error(tidy, monkeypatch):
         list(Loader(tidy.at(), 8, decode=True, num_workers=1))
 
 
-def test_interrupts_lose_nothing_and_do_not_reach_the_workers(tidy, caplog):
+def test_interrupts_lose_nothing_and_do_not_reach_the_workers(tidy, caplog, handle):
+    handle(signal.SIGINT, signal.default_int_handler)  # a background job inherits SIG_IGN
     trainer = os.getpid()
     interrupts = multiprocessing.get_context("fork").Value("i", 2)
 

@@ -8,9 +8,11 @@ import weakref
 from collections import deque
 from typing import Any
 
+from shardfeed._native import create_memfd
 from shardfeed._packing import unpack
 
 _forks = 0
+_lent_by_loader: "weakref.WeakKeyDictionary[object, set[Buffer]]" = weakref.WeakKeyDictionary()
 
 
 def _count_fork() -> None:
@@ -23,7 +25,7 @@ os.register_at_fork(before=_count_fork)
 
 class Buffer:
     def __init__(self) -> None:
-        self.fd = os.memfd_create("shardfeed-batch", os.MFD_CLOEXEC)
+        self.fd = create_memfd("shardfeed-batch")
         self._mapping: mmap.mmap | None = None
         weakref.finalize(self, os.close, self.fd).atexit = False
 
@@ -36,10 +38,11 @@ class Buffer:
 
 
 class Buffers:
-    def __init__(self, most_lent: int) -> None:
-        """Past `most_lent` batches are copied, so a trainer that keeps them all opens no more."""
+    def __init__(self, loader: object, most_lent: int) -> None:
+        """Past `most_lent` batches are copied, so a trainer that keeps them all opens no more.
+        What the loader's earlier iterations have lent counts too."""
         self._most_lent = most_lent
-        self._lent: set[Buffer] = set()
+        self._lent = _lent_by_loader.setdefault(loader, set())
         self._spare: deque[Buffer] = deque()
 
     def take(self) -> Buffer:
@@ -61,7 +64,8 @@ class Buffers:
             self._lent.add(buffer)
             # Every view of this object keeps it alive, and it can be watched.
             owner = (ctypes.c_ubyte * len(mapping)).from_buffer(mapping)
-            weakref.finalize(owner, _end_loan, weakref.ref(self), buffer, _forks).atexit = False
+            loan = (weakref.ref(self), self._lent, buffer, _forks)
+            weakref.finalize(owner, _end_loan, *loan).atexit = False
             return memoryview(owner).cast("B")
 
         try:
@@ -71,9 +75,10 @@ class Buffers:
                 self.give_back(buffer)
 
 
-def _end_loan(lender: "weakref.ref[Buffers]", buffer: Buffer, forks: int) -> None:
+def _end_loan(
+    lender: "weakref.ref[Buffers]", lent: set[Buffer], buffer: Buffer, forks: int
+) -> None:
     """Runs in any thread, at any time."""
-    if buffers := lender():
-        buffers._lent.discard(buffer)
-        if forks == _forks:  # otherwise a child may still use the batch
-            buffers.give_back(buffer)
+    lent.discard(buffer)
+    if (buffers := lender()) and forks == _forks:  # after a fork, a child may still use the batch
+        buffers.give_back(buffer)

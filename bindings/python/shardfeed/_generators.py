@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 
+from shardfeed._albumentations import on_global_generators
 from shardfeed._native import augmentation_seeds
 from shardfeed._optional import installed
 
@@ -53,11 +54,12 @@ class Generators:
 
     @contextlib.contextmanager
     def borrowed(self) -> Iterator[None]:
-        """Leave the generators as they were."""
+        """For the work on one batch, after which the generators are as they were."""
         with _lock, contextlib.ExitStack() as restore:
             restore.callback(random.setstate, random.getstate())
             if self._numpy:
                 restore.callback(self._numpy.set_state, self._numpy.get_state(legacy=False))
             if self._torch:
                 restore.callback(self._torch.set_state, self._torch.get_state())
+            restore.enter_context(on_global_generators(self._functions))
             yield

@@ -122,7 +122,8 @@ def serve(
             task = pickle.loads(os.pread(fds[0], task_bytes, 0))
             samples = _WatchedSamples(link, task, fds[1] if fds[1:] else None, progress, number)
             try:
-                extent = _send(failure or recipe.make(task, samples), samples, fds[0])
+                with recipe.sparing_generators():
+                    extent = _send(failure or recipe.make(task, samples), samples, fds[0])
             except _Cancelled:
                 extent = (0, 0)
             progress.note(0, 0)

@@ -128,7 +128,7 @@ class Workers:
         self._count = min(settings.count, ahead)
         seed = augmentation_seeds(True, settings.seed, place.epoch, place.position)[0]
         self._next_seed = augmentation_seeds(True, seed, rank, 0)[0] >> 2  # torch's fit an int64
-        self._buffers = Buffers(ahead + _KEPT_BATCHES)
+        self._buffers = Buffers(link, ahead + _KEPT_BATCHES)
         self._number = 0
         self._owner = os.getpid()
         self._workers: list[_Worker] = []

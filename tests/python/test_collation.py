@@ -70,10 +70,15 @@ def test_what_torch_would_refuse_stays_a_list(tidy):
     def transform(sample):
         n = int(sample["cls"])
         values = {"set": {n}, "huge": 2**64 + n, "flipped": np.arange(n, n + 2)[::-1]}
+        values |= {"wide": np.ones(2, np.longdouble), "one channel": np.full((2, 1), n)[:, ::-1]}
+        values |= {"list or text": "xy" if n else ["a", "b"]}
         return values | ({"odd": n} if n % 2 else {})
 
     batch = first_batch(tidy, transform=transform)
     assert batch["odd"] == [None, 1, None, 3, None]
+    assert [array.dtype for array in batch["wide"]] == [np.longdouble] * 5
+    assert batch["one channel"].tolist() == [[[n], [n]] for n in range(5)]
+    assert batch["list or text"] == [["a", "b"], *["xy"] * 4]
     assert batch["set"] == [{n} for n in range(5)]
     assert batch["huge"] == [2**64 + n for n in range(5)]
     assert batch["flipped"].tolist() == [[n + 1, n] for n in range(5)]

@@ -1,6 +1,7 @@
 import codecs
 import gzip
 import io
+import json
 import os
 import pickle
 import sys
@@ -68,6 +69,92 @@ def test_values_equal_webdatasets(decode):
 
 def test_cbor(decode):
     assert decode({"cbor": cbor2.dumps({"a": [1]})}) == {"cbor": {"a": [1]}}
+
+
+@pytest.fixture
+def collate(tmp_path):
+    def collate(field, contents, **settings):
+        path = tmp_path / f"{len(os.listdir(tmp_path))}.tar"
+        path.write_bytes(tar_bytes((f"{i}.{field}", data) for i, data in enumerate(contents)))
+        (batch,) = Loader(path, len(contents), shuffle=False, decode=True, **settings)
+        return batch
+
+    return collate
+
+
+def types_in(value):
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else []
+    return {type(value)}.union(*map(types_in, items))
+
+
+DOCUMENTS = {
+    "json": lambda value: json.dumps(value).encode(),
+    "json.gz": lambda value: gzip.compress(json.dumps(value).encode()),
+    "mp": msgpack.packb,
+    "cbor": cbor2.dumps,
+}
+
+
+@pytest.mark.parametrize("field", DOCUMENTS)
+@pytest.mark.parametrize("num_workers", [0, 1])
+def test_a_documents_list_stays_its_samples_list(collate, field, num_workers):
+    columns = {
+        "uneven": [["a", "b"], []],
+        "beside text": [["a", "b"], "xy"],
+        "after text": ["xy", ["a", "b"]],
+        "even": [[1, 2], [3, 4]],
+        "empty": [[], []],
+        "beside null": [None, [[1], {"a": [2]}]],
+        "in a dict beside a number": [{"a": [1]}, 5],
+    }
+    documents = [
+        {name: column[i] for name, column in columns.items()} | {"deep": {"c": [i], "n": i}}
+        for i in range(2)
+    ]
+    batch = collate(field, list(map(DOCUMENTS[field], documents)), num_workers=num_workers)[field]
+    assert batch["deep"].pop("n").equal(torch.arange(2))
+    assert batch == columns | {"deep": {"c": [[0], [1]]}}
+    assert types_in(batch) == {dict, list, str, int, type(None)}
+    lists = [[1, 2], [3, 4]]
+    assert collate(field, list(map(DOCUMENTS[field], lists)))[field] == lists
+
+
+def test_a_documents_list_stays_whole_wherever_the_transform_puts_it(collate):
+    def transform(sample):
+        first = sample["json"]["objects"][0]
+        return first["box"], torch.tensor(first["box"]), [first["id"], 7]
+
+    documents = [{"objects": [{"id": i, "box": [i, 5, 6]}] * (i + 1)} for i in range(2)]
+    boxes, stacked, own = collate(
+        "json", list(map(DOCUMENTS["json"], documents)), transform=transform
+    )
+    assert list(boxes) == stacked.tolist() == [[0, 5, 6], [1, 5, 6]]
+    assert plain(own) == [[0, 1], [7, 7]]  # the transform's own list is collated as in torch
+
+
+def test_a_collate_fn_gets_ordinary_lists(decode):
+    assert types_in(decode({"json": b'{"a": [[1]]}'})) == {dict, list, int}
+
+
+def test_a_cbor_list_may_hold_itself(collate):
+    ring = []
+    ring.append(ring)
+    (ours,) = collate("cbor", [cbor2.dumps(ring, value_sharing=True)])["cbor"]
+    assert type(ours) is list and ours[0] is ours
+
+
+@pytest.mark.parametrize("kind", ["i2", "i8", "f4", "c8"])
+def test_arrays_of_either_byte_order_are_stacked(collate, kind):
+    arrays = [np.array([1, 300], order + kind) for order in "><"]
+    expected = torch.from_numpy(np.array([[1, 300]] * 2, kind))
+    files = [saved(np.save, array) for array in arrays]
+    for got in [
+        collate("npy", files)["npy"],
+        collate("npy", files, transform=lambda sample: torch.from_numpy(sample["npy"])),
+        collate("npz", [saved(np.savez, a=array) for array in arrays])["npz"]["a"],
+        collate("bin", [b""] * 2, transform=lambda sample: arrays[int(sample["__key__"])]),
+    ]:
+        assert got.dtype == expected.dtype and got.equal(expected)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

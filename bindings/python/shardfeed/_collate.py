@@ -10,6 +10,31 @@ from typing import Any
 from shardfeed._native import Error
 from shardfeed._optional import installed
 
+_TENSOR_TYPES = "?bBhHiIlLqQefdFD"  # NumPy's codes for the types that torch has too
+
+
+class WholeList(list[Any]):
+    """A list of a decoded document, such as JSON. It is one sample's value, whose length and items
+    have nothing to do with another sample's, so it is not collated item by item."""
+
+
+_CONTAINERS = frozenset({dict, list, WholeList})
+
+
+def with_lists_as(kind: type[list[Any]], value: Any, copies: dict[int, Any] | None = None) -> Any:
+    """A copy of nested dicts and lists, in which every list has the type `kind`."""
+    if type(value) not in _CONTAINERS:
+        return value
+    copies = {} if copies is None else copies  # CBOR can share a value, or put it inside itself
+    if id(value) not in copies:
+        is_dict = type(value) is dict
+        result = copies[id(value)] = dict(value) if is_dict else kind(value)
+        # This test is much faster than the loop, which a list of numbers then skips.
+        if not _CONTAINERS.isdisjoint(map(type, value.values() if is_dict else value)):
+            for key, item in value.items() if is_dict else enumerate(value):
+                result[key] = with_lists_as(kind, item, copies)
+    return copies[id(value)]
+
 
 def _check_alike(what: str, values: list[Any], path: str) -> None:
     for value in values:
@@ -18,6 +43,12 @@ def _check_alike(what: str, values: list[Any], path: str) -> None:
                 f"{path} cannot be stacked, because its {what} differ: {values[0]} and {value}; "
                 "make them equal in the transform, or pass a collate_fn"
             )
+
+
+def _unstacked(values: Sequence[Any]) -> Any:
+    """A list or a tuple, as it came, with ordinary lists inside."""
+    plain = with_lists_as(list, list(values))
+    return tuple(plain) if isinstance(values, tuple) else plain
 
 
 class Collator:
@@ -31,9 +62,8 @@ class Collator:
         def all_are(kind: Any) -> bool:
             return all(isinstance(value, kind) for value in values)
 
-        first = values[0]
-        if isinstance(first, str | bytes | bytearray):
-            return values
+        if any(isinstance(value, str | bytes | bytearray | WholeList) for value in values):
+            return _unstacked(values)
         if all_are(Mapping):
             return self._mappings(values, path)
         if all_are(Sequence):
@@ -44,7 +74,7 @@ class Collator:
         arrays = (numpy.ndarray if numpy else (), torch.Tensor if torch else ())
         if all_are(arrays):
             return self._arrays(values, path)
-        return values
+        return _unstacked(values)
 
     def _mappings(self, values: Sequence[Any], path: str) -> Any:
         keys = dict.fromkeys(key for value in values for key in value)
@@ -75,7 +105,7 @@ class Collator:
         return self._numpy.array(values) if self._numpy else values
 
     def _arrays(self, values: Sequence[Any], path: str) -> Any:
-        if any(getattr(value.dtype, "kind", "f") not in "biufc" for value in values):
+        if any(getattr(value.dtype, "char", "f") not in _TENSOR_TYPES for value in values):
             return values
         _check_alike("shapes", [tuple(value.shape) for value in values], path)
         numpy, torch = self._numpy, self._torch
@@ -84,12 +114,18 @@ class Collator:
             return numpy.stack(values)
         if numpy:
             values = [
-                torch.from_numpy(numpy.require(value, requirements="CW"))
+                torch.from_numpy(_fit_for_torch(value))
                 if isinstance(value, numpy.ndarray)
                 else value
                 for value in values
             ]
         return self.stack_tensors(list(values))
+
+
+def _fit_for_torch(array: Any) -> Any:
+    """torch refuses a foreign byte order and negative strides, and warns of read-only memory."""
+    must_copy = not array.flags.writeable or any(stride < 0 for stride in array.strides)
+    return array.astype(array.dtype.newbyteorder("="), order="C", copy=must_copy)
 
 
 def stack_tensors(tensors: list[Any]) -> Any:

@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from shardfeed import _pillow
+from shardfeed._collate import WholeList, with_lists_as
 from shardfeed._native import Error
 from shardfeed._optional import needed
 
@@ -34,6 +35,11 @@ def _refuse_code(what: object) -> Any:
     )
 
 
+def _in_native_order(array: Any) -> Any:
+    """torch.from_numpy() refuses any other byte order."""
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
 def _arrays(data: bytes, *, allow_pickle: bool) -> Any:
     """An .npy file's array, or an .npz file's dict of them."""
     if not data.startswith((b"\x93NUMPY", b"PK")):
@@ -41,7 +47,12 @@ def _arrays(data: bytes, *, allow_pickle: bool) -> Any:
     numpy = needed("numpy", "decoding .npy and .npz")
     try:
         loaded = numpy.load(io.BytesIO(data), allow_pickle=allow_pickle)
-        return loaded if isinstance(loaded, numpy.ndarray) else dict(loaded)
+        if isinstance(loaded, numpy.ndarray):
+            return _in_native_order(loaded)
+        return {
+            name: _in_native_order(member) if isinstance(member, numpy.ndarray) else member
+            for name, member in loaded.items()
+        }
     except ValueError as error:
         if "allow_pickle=False" in str(error):
             _refuse_code(data)
@@ -87,13 +98,18 @@ def _tenbin(data: bytes) -> list[Any]:
 
 class Decoders:
     def __init__(self, image_spec: str | None, *, allow_pickle: bool, marks_lists: bool) -> None:
+        """`marks_lists` is for the default collation, which then keeps a document's lists whole."""
+
+        def document(parse: Callable[[bytes], Any]) -> Callable[[bytes], Any]:
+            return (lambda data: with_lists_as(WholeList, parse(data))) if marks_lists else parse
+
         groups: dict[str, Callable[[bytes], Any]] = {
             "txt text transcript": _text,
             "cls cls2 index inx id": _integer,
-            "json jsn": json.loads,
+            "json jsn": document(json.loads),
             "npy npz": functools.partial(_arrays, allow_pickle=allow_pickle),
-            "mp msg": _msgpack,
-            "cbor": _cbor,
+            "mp msg": document(_msgpack),
+            "cbor": document(_cbor),
             "ten tb": _tenbin,
             "pkl pickle pyd": pickle.loads if allow_pickle else _refuse_code,
             "pth": _torch if allow_pickle else _refuse_code,

@@ -49,6 +49,8 @@ static int check_crop(const sf_image_settings *settings, sf_failure *failure)
         return sf_fail(failure, SF_CAUSE_SETTING, "resize is for a centre crop");
     if ((settings->scale[0] != 0 || settings->ratio[0] != 0) && settings->crop != SF_CROP_RANDOM)
         return sf_fail(failure, SF_CAUSE_SETTING, "scale and ratio are for a random crop");
+    if (settings->flip && settings->no_flip)
+        return sf_fail(failure, SF_CAUSE_SETTING, "flip contradicts no_flip");
     if (settings->scale[0] > 1)
         return sf_fail(failure, SF_CAUSE_SETTING,
                        "scale is a share of the area, so it cannot start at %g",
@@ -68,7 +70,7 @@ int sf_image_settings_read(const sf_image_settings *given, sf_image_settings *se
     *spec = (sf_image_spec){
         .size = {width, settings->height},
         .centre_resize = settings->crop == SF_CROP_CENTER ? (uint32_t)resize : 0,
-        .flips = !settings->no_flip,
+        .flips = settings->flip || (settings->crop == SF_CROP_RANDOM && !settings->no_flip),
         .reduces = !settings->full_scale,
         .is_interleaved = settings->layout == SF_LAYOUT_NHWC,
         .most_pixels = settings->max_pixels ? settings->max_pixels : DEFAULT_MAX_PIXELS,

@@ -109,9 +109,10 @@ typedef struct {
     uint32_t resize;  /* the shorter side before a centre crop; default: 8/7 of the larger size */
     uint32_t threads; /* default: none, so sf_feed_await_images() does the work */
     float mean[3], std[3]; /* with either, floats: (v / 255 - mean) / std; otherwise bytes */
-    bool no_flip;          /* by default half of the images are mirrored */
+    bool no_flip;          /* by default half of the random crops are mirrored */
     bool full_scale;       /* never decode a JPEG at a reduced scale */
     uint64_t max_pixels;   /* a larger image counts as damaged; default 178,956,970 */
+    uint64_t flip;         /* if not zero, half of the centre crops are mirrored too */
 } sf_image_settings;
 
 /** Zero means the default. New members are only ever added at the end. */

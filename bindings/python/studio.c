@@ -11,15 +11,16 @@ static PyObject *studio_new(PyTypeObject *type, PyObject *args, PyObject *keywor
 {
     (void)keywords;
     sf_image_settings given = {.struct_size = sizeof given};
-    int flips;
+    PyObject *flip; /* True, False, or None for the default */
     int is_full_scale;
-    if (!PyArg_ParseTuple(args, "IIII(dd)(dd)I(fff)(fff)KppI", &given.height, &given.width,
+    if (!PyArg_ParseTuple(args, "IIII(dd)(dd)I(fff)(fff)KOpI", &given.height, &given.width,
                           &given.crop, &given.layout, &given.scale[0], &given.scale[1],
                           &given.ratio[0], &given.ratio[1], &given.resize, &given.mean[0],
                           &given.mean[1], &given.mean[2], &given.std[0], &given.std[1],
-                          &given.std[2], &given.max_pixels, &flips, &is_full_scale, &given.threads))
+                          &given.std[2], &given.max_pixels, &flip, &is_full_scale, &given.threads))
         return NULL;
-    given.no_flip = !flips;
+    given.flip = flip == Py_True;
+    given.no_flip = flip == Py_False;
     given.full_scale = is_full_scale;
     sf_image_settings settings;
     sf_image_spec spec;

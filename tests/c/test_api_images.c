@@ -3,14 +3,14 @@
 #include "tests/c/served.h"
 
 /* Sample n has the shade 10 n, and sample 9 is cut short. */
-static sf_settings image_settings(const sf_image_settings *image)
+static sf_settings image_settings(const sf_image_settings *image, unsigned noise)
 {
     tar_buffer tar = {0};
     tar_begin(&tar, TAR_USTAR);
     for (unsigned id = 0; id < 2 * BATCH_SIZE; id++) {
         char name[30];
         size_t bytes;
-        uint8_t *jpeg = make_jpeg(40, 30, (uint8_t)(10 * id), 0, &bytes);
+        uint8_t *jpeg = make_jpeg(40, 30, (uint8_t)(10 * id), noise, &bytes);
         snprintf(name, sizeof name, "%u.jpg", id);
         tar_add_file(&tar, name, jpeg, id == 9 ? 200 : bytes);
         free(jpeg);
@@ -29,7 +29,7 @@ static void images_of_several_batches_are_decoded_at_once(void **state)
     for (uint32_t round = 0; round < 4; round++) {
         static uint8_t pixels[2][BATCH_SIZE][3][4][5];
         sf_image_settings image = {sizeof image, "png;jpg", 4, 5, .threads = round / 2 * 3};
-        sf_settings settings = image_settings(&image);
+        sf_settings settings = image_settings(&image, 0);
         settings.on_error = round % 2 ? SF_ON_ERROR_SKIP : SF_ON_ERROR_RAISE;
         sf_feed *feed = open_feed(&settings);
         sf_batch *batches[2];
@@ -63,6 +63,43 @@ static void images_of_several_batches_are_decoded_at_once(void **state)
     }
 }
 
+/* How many images of the first batch differ from those with no_flip. */
+static size_t count_mirrored(sf_crop_kind crop, bool flip)
+{
+    static uint8_t pixels[2][BATCH_SIZE][3][8][8];
+    for (size_t n = 0; n < 2; n++) {
+        sf_image_settings image = {sizeof image,          "jpg", 8, .crop = crop, .no_flip = n == 0,
+                                   .flip = n == 1 && flip};
+        sf_settings settings = image_settings(&image, 255);
+        sf_feed *feed = open_feed(&settings);
+        sf_batch *batch = next_batch(feed);
+        assert_int_equal(sf_feed_decode_images(feed, batch, pixels[n], NULL), 0);
+        assert_int_equal(sf_feed_await_images(feed, batch, 60000, NULL), 0);
+        sf_batch_release(batch);
+        sf_feed_close(feed);
+    }
+    size_t count = 0;
+    for (size_t i = 0; i < BATCH_SIZE; i++)
+        count += memcmp(pixels[0][i], pixels[1][i], sizeof pixels[0][i]) != 0;
+    return count;
+}
+
+static void only_random_crops_are_mirrored_by_default(void **state)
+{
+    (void)state;
+    size_t mirrored = count_mirrored(SF_CROP_RANDOM, false);
+    assert_in_range(mirrored, 1, BATCH_SIZE - 1);
+    assert_int_equal(count_mirrored(SF_CROP_CENTER, false), 0);
+    assert_int_equal(count_mirrored(SF_CROP_CENTER, true), mirrored);
+
+    sf_image_settings both = {sizeof both, "jpg", 8, .no_flip = true, .flip = true};
+    sf_settings settings = image_settings(&both, 0);
+    sf_feed *feed;
+    sf_error err;
+    assert_int_equal(sf_feed_open(&settings, &feed, &err), SF_ESETTING);
+    assert_contains(err.message, "flip contradicts no_flip");
+}
+
 int main(int argc, char **argv)
 {
     if (argc < 2)
@@ -70,6 +107,7 @@ int main(int argc, char **argv)
     command = argv[1];
     const struct CMUnitTest tests[] = {
         SERVER_TEST(images_of_several_batches_are_decoded_at_once),
+        SERVER_TEST(only_random_crops_are_mirrored_by_default),
     };
     return cmocka_run_group_tests(tests, make_dataset, remove_dataset);
 }

@@ -3,6 +3,7 @@
 import os
 import random
 import struct
+import sys
 import threading
 import zlib
 
@@ -14,7 +15,8 @@ import torch
 from shardfeed import Dataset, Error, Image, Loader, Mix
 from tests.support import processes
 from tests.support.orders import all_of, error_of
-from tests.support.pictures import centrally_cropped, encoded, picture, randomly_cropped
+from tests.support.pictures import centrally_cropped, encoded, opened, picture, randomly_cropped
+from tests.support.reference import fold, key
 from tests.support.shards import epoch_of, plain, rows, tar_bytes
 
 pytestmark = pytest.mark.release_only
@@ -66,9 +68,26 @@ def test_a_random_crop_is_within_a_level_of_pillows(tmp_path, size, shape):
 @pytest.mark.parametrize(("size", "resize"), [(224, None), (64, 64), (31, 100)])
 def test_a_centre_crop_is_within_a_level_of_pillows(tmp_path, size, resize):
     images = [encoded(picture(*sides)) for sides in [(500, 375), (333, 500), (40, 41), (900, 30)]]
-    options = {"crop": "center", "flip": False, "resize": resize, "full_scale": True}
+    options = {"crop": "center", "resize": resize, "full_scale": True}
     for data, ours in zip(images, decode_all(tmp_path, images, size, **options), strict=True):
         assert difference(ours, centrally_cropped(data, size, resize or 256)) < 0.5
+
+
+@pytest.mark.parametrize(
+    ("crop", "flip", "mirrors"),
+    [
+        ("center", {}, False),
+        ("center", {"flip": True}, True),
+        ("random", {}, True),
+        ("random", {"flip": True}, True),
+    ],
+)
+def test_only_random_crops_are_mirrored_by_default(tmp_path, crop, flip, mirrors):
+    images = [encoded(picture(40, 30), "PNG")] * 32
+    upright = decode_all(tmp_path, images, 16, crop=crop, flip=False)
+    for position, ours in enumerate(decode_all(tmp_path, images, 16, crop=crop, **flip)):
+        is_mirrored = mirrors and fold(key(3, 0, 0, position, 3), 0) >> 63
+        assert (ours == upright[position][:, :: -1 if is_mirrored else 1]).all()
 
 
 def test_a_reduced_scale_stays_near_pillow(tmp_path):
@@ -123,8 +142,72 @@ def test_a_jpeg_that_lacks_only_its_end_marker_is_whole(tmp_path):
     assert (decode_all(tmp_path, [data[:-2]] * 9, 32) == decode_all(tmp_path, [data] * 9, 32)).all()
 
 
-def test_16_bit_grey_keeps_its_range(tmp_path):
-    assert (decode_all(tmp_path, [png_of(1, 1, 16, 0, b"\0\x80\x00")], 2) == 128).all()
+@pytest.mark.parametrize(("value", "level"), [(255, 0), (3000, 11), (32768, 128), (65535, 255)])
+def test_of_16_bit_grey_the_upper_bits_count_with_image_and_with_decode(tmp_path, value, level):
+    little, big = (PIL.Image.fromarray(np.full((3, 4), value, kind)) for kind in ("<u2", ">u2"))
+    images = [encoded(little, kind) for kind in ("PNG", "TIFF", "JPEG2000")]
+    images += [encoded(big, "TIFF"), b"P5 4 3 65535\n" + big.tobytes()]
+    assert (decode_all(tmp_path, images, 2) == level).all()
+    path = shard_of(tmp_path / "grey.tar", images, "png")
+    for spec in ["pil", "pill", "rgb8", "l8", "rgba8", "torchrgb8", "rgb", "torchl"]:
+        (samples,) = all_of(path, decode=spec, collate_fn=list)
+        pixels = np.array([np.asarray(sample["png"]) for sample in samples])
+        is_float = spec in ("rgb", "torchl")
+        assert (pixels[..., :3] == (np.float32(level) / 255 if is_float else level)).all(), spec
+
+
+def test_a_transparent_16_bit_grey_is_matched_before_it_is_scaled(tmp_path):
+    grey = PIL.Image.fromarray(np.array([[11, 3000]], np.uint16))
+    path = shard_of(tmp_path / "a.tar", [encoded(grey, "PNG", transparency=11)], "png")
+    (batch,) = all_of(path, decode="rgba8")
+    assert batch["png"].tolist() == [[[[0, 0, 0, 0], [11, 11, 11, 255]]]]
+
+
+@pytest.mark.parametrize("options", [{}, {"crop": "center", "mean": 0.5}], ids=str)
+@pytest.mark.parametrize(
+    "settings", [{}, {"num_workers": 2}, {"num_workers": 2, "transform": dict}], ids=str
+)
+def test_what_only_pillow_reads_is_cropped_like_a_native_image(tmp_path, options, settings):
+    source = picture(70, 50)
+    images = [
+        encoded(source, "GIF"),
+        encoded(source, "PNG"),
+        encoded(source.quantize(9), "GIF", transparency=1),
+        encoded(source, "GIF", save_all=True, append_images=[picture(70, 50, 2)]),
+        encoded(source.convert("CMYK"), "TIFF", compression="tiff_lzw"),
+        encoded(source.convert("1"), "BMP"),
+        *(encoded(source, kind) for kind in ["BMP", "TIFF", "PPM", "JPEG2000", "ICO", "QOI"]),
+    ]
+    native = [encoded(PIL.Image.fromarray(np.asarray(opened(data))), "PNG") for data in images]
+    image = Image("jpg", 24, **options)
+    ours, expected = (
+        all_of(shard_of(tmp_path / name, data), 5, image=image, shuffle=False, **settings)
+        for name, data in [("a.tar", images), ("b.tar", native)]
+    )
+    assert by_key(ours) == by_key(expected)
+
+
+def test_without_pillow_the_error_names_it(tmp_path, monkeypatch):
+    path = shard_of(tmp_path / "a.tar", [encoded(picture(9, 9), "GIF")])
+    monkeypatch.setitem(sys.modules, "PIL.Image", None)
+    message = error_of(path, image=Image("jpg", 4))
+    assert "no JPEG, PNG or WebP" in message and "Pillow, which reads more kinds, is not" in message
+
+
+def test_pillow_gets_round_no_check(tmp_path):
+    png = encoded(picture(30, 30), "PNG")
+    scans = encoded(picture(30, 30), progressive=True)
+    cases = [
+        (png[:-16] + bytes(4) + png[-12:], "CRC error"),
+        (scans[:-2] + scans[scans.rindex(b"\xff\xda") : -2] * 500 + scans[-2:], "500 scans"),
+        (encoded(picture(30, 30), "EPS"), "Pillow does not recognise it"),
+        (encoded(picture(30, 30), "GIF")[:-200], "Pillow cannot read it either: .*truncated"),
+        (encoded(picture(30, 31), "GIF"), "30 by 31 pixels, and max_pixels is 900"),
+    ]
+    for number, (data, cause) in enumerate(cases):
+        path = shard_of(tmp_path / f"{number}.tar", [data])
+        with pytest.raises(Error, match=f"sample '0'.*{cause}"):
+            all_of(path, image=Image("jpg", 4, max_pixels=900))
 
 
 def test_layouts_and_normalisation(photos):
@@ -154,7 +237,7 @@ def test_crops_follow_seed_epoch_and_position_alone(photos):
     with Loader(photos, 6, **settings) as loader:
         first, second = epoch_of(loader), epoch_of(loader)
     assert first[0]["cls"].tolist() == list(map(int, first[0]["__key__"]))
-    assert all(by_key(first)[key] != pixels for key, pixels in by_key(second).items())
+    assert all(by_key(first)[name] != pixels for name, pixels in by_key(second).items())
     for others in [{"num_workers": 3}, {"transform": dict}, {"transform": dict, "num_workers": 2}]:
         assert plain(all_of(photos, 6, **settings, **others)) == plain(first)
     ranks = [all_of(photos, 2, rank=r, world_size=3, num_workers=r, **settings) for r in range(3)]
@@ -236,6 +319,7 @@ def test_max_pixels(tmp_path):
         ({"size": (1, 2, 3)}, "size must be one number or 2"),
         ({"size": 10**5}, "height must be from 1 to 16384"),
         ({"crop": "centre"}, "crop must be one of 'random', 'center'"),
+        ({"flip": "false"}, "flip must be one of False, True"),
         ({"scale": (1, 0.5)}, "the lower first"),
         ({"ratio": (0, 0)}, "ratio must be positive"),
         ({"std": 0}, "std must be positive"),

@@ -11,13 +11,15 @@ _LEAST_POSITIVE = 1e-30  # as a float32 too
 
 
 class Image:
-    """Native decoding of a JPEG, PNG or WebP field into one RGB tensor for each batch.
+    """Decoding of an image field into one RGB tensor for each batch.
+
+    JPEG, PNG and WebP are decoded natively, and other formats by Pillow if that is installed.
 
     Args:
         field: Its name in the batch, or alternatives such as "jpg;png".
         size: Of the output: one number, or the height and the width.
         crop: "random" as torchvision's RandomResizedCrop, or "center" as its Resize and CenterCrop.
-        flip: Mirror half of the images.
+        flip: Mirror half of the images. By default only random crops are mirrored.
         scale: The least and the most of an image's area in a random crop.
         ratio: Likewise of the crop's width to its height.
         resize: The shorter side before a centre crop. By default 8/7 of size: 256 for 224.
@@ -35,7 +37,7 @@ class Image:
         size: int | Sequence[int],
         *,
         crop: Literal["random", "center"] = "random",
-        flip: bool = True,
+        flip: bool | None = None,
         scale: Sequence[float] = _SCALE,
         ratio: Sequence[float] = _RATIO,
         resize: int | None = None,
@@ -52,6 +54,7 @@ class Image:
         layout_index = choice("layout", layout, ("NCHW", "NHWC"))
         self._shape = (height, width, 3) if layout_index else (3, height, width)
         self._is_float = mean is not None or std is not None
+        self._max_pixels = whole("max_pixels", max_pixels, least=1, bits=64)
         self._settings = (
             height,
             width,
@@ -62,8 +65,8 @@ class Image:
             0 if resize is None else whole("resize", resize, least=1),
             _reals("mean", 0 if mean is None else mean, 3),
             (float(self._is_float),) * 3 if std is None else _reals("std", std, 3, positive=True),
-            whole("max_pixels", max_pixels, least=1, bits=64),
-            switch("flip", flip),
+            self._max_pixels,
+            None if flip is None else switch("flip", flip),
             switch("full_scale", full_scale),
         )
         self._studio(0)  # which checks the rest

@@ -7,7 +7,11 @@ from typing import Any, NamedTuple
 from shardfeed._image import Image
 from shardfeed._link import Sample
 from shardfeed._native import Studio
+from shardfeed._pillow import as_plain_png
 from shardfeed._pixels import Pixels
+
+# The native decoder's words for its limits on work, which Pillow must not get round.
+_LIMITS = ("max_pixels", "scans")
 
 
 class ImageError(ValueError):
@@ -49,13 +53,37 @@ class ImageStage:
     ) -> Rendered:
         images = tuple((self.split(sample)[0] or b"", sample.position) for sample in samples)
         pixels, address = self._pixels.for_batch(len(samples), pinned=pinned)
-        return Rendered(pixels, studio.render(images, self._seed, epoch, address, check))
+        return Rendered(pixels, self._render(studio, images, epoch, address, check))
 
     def render_one(self, data: bytes, epoch: int, position: int) -> Any:
         if self._owner != os.getpid():
             self._alone, self._owner = self.studio(0), os.getpid()
         image, address = self._pixels.for_one()
-        (reason,) = self._alone.render(((data, position),), self._seed, epoch, address)
+        (reason,) = self._render(self._alone, ((data, position),), epoch, address, lambda: None)
         if reason:
             raise ImageError(reason)
         return image
+
+    def _render(
+        self,
+        studio: Studio,
+        images: tuple[tuple[bytes, int], ...],
+        epoch: int,
+        address: int,
+        check: Callable[[], None],
+    ) -> list[str]:
+        """Returns why each image has failed, or "". What only Pillow can read comes back to the
+        native code as a PNG, and so gets the same crop, flip and filter as any other image."""
+        reasons = studio.render(images, self._seed, epoch, address, check)
+        for row, (data, position) in enumerate(images):
+            if not reasons[row] or any(limit in reasons[row] for limit in _LIMITS):
+                continue
+            check()
+            try:
+                png = as_plain_png(data, self._image._max_pixels)
+            except ValueError as error:
+                reasons[row] += f"; {error}"
+                continue
+            at = address + row * self._pixels.image_bytes
+            (reasons[row],) = studio.render(((png, position),), self._seed, epoch, at, check)
+        return reasons

@@ -1,11 +1,15 @@
 """Images through Pillow: decoding, under WebDataset's names for the results, and encoding."""
 
 import io
+from types import ModuleType
 from typing import Any
 
-from shardfeed._optional import needed
+from shardfeed._optional import installed, needed
 
-# Each format's extensions. EPS is missing on purpose: Pillow would hand it to an interpreter.
+# Pillow hands EPS to an interpreter, and an IPTC file may hold an EPS image.
+_UNSAFE_FORMATS = ("EPS", "IPTC")
+
+# Each format's extensions.
 _FORMATS = {
     "JPEG": "jpg jpeg jpe jfif",
     "PNG": "png apng",
@@ -35,6 +39,58 @@ for _mode in ("rgb", "rgba", "l"):
         SPECS[f"{_prefix}{_mode}"] = (_kind, _mode.upper(), True)
 
 
+def _open(pil: ModuleType, data: bytes) -> Any:
+    """Reads only the header. The content decides the format, which may be a plugin's."""
+    pil.init()
+    formats = [name for name in pil.ID if name not in _UNSAFE_FORMATS]
+    return pil.open(io.BytesIO(data), formats=formats)
+
+
+def _grey_bits(image: Any) -> int:
+    """The depth of a grey image, or 8 for any image that Pillow converts without clipping."""
+    if image.format == "TIFF" and image.mode.startswith("I;16"):
+        return int(image.tag_v2[258][0])  # BitsPerSample, which may be 12
+    is_wide = image.mode == "I" and image.format in ("PNG", "PPM")
+    return 16 if is_wide or image.mode.startswith("I;16") else 8
+
+
+def _converted(image: Any, mode: str) -> Any:
+    """Of deeper grey values the upper 8 bits count, as they do of colours. Pillow would clip."""
+    image.load()
+    if (bits := _grey_bits(image)) > 8:
+        grey = image.convert("I").point(lambda value: value * 2.0 ** (8 - bits)).convert("L")
+        if grey.info.pop("transparency", None) is not None:
+            grey.putalpha(image.convert("RGBA").getchannel("A"))
+        image = grey
+    return image if image.mode == mode else image.convert(mode)
+
+
+def as_plain_png(data: bytes, max_pixels: int) -> bytes:
+    """Any image that Pillow reads, as an uncompressed RGB PNG. Raises ValueError with the reason,
+    in words that continue the native decoder's."""
+    pil = installed("PIL.Image")
+    if not pil:
+        raise ValueError("Pillow, which reads more kinds, is not installed")
+    try:
+        image = _open(pil, data)
+        width, height = image.size
+        if width * height > max_pixels:
+            raise ValueError(f"it has {width} by {height} pixels, and max_pixels is {max_pixels}")
+        if image.format == "PNG":
+            _open(pil, data).verify()  # loading alone would ignore a wrong checksum
+        rgb = _converted(image, "RGB")
+    except MemoryError:
+        raise
+    except pil.UnidentifiedImageError:
+        raise ValueError("Pillow does not recognise it either") from None
+    except Exception as error:  # Pillow's readers raise many types
+        raise ValueError(f"Pillow cannot read it either: {error}") from None
+    rgb.info.clear()
+    stream = io.BytesIO()
+    rgb.save(stream, "PNG", compress_level=0)
+    return stream.getvalue()
+
+
 class ImageDecoder:
     def __init__(self, spec: str) -> None:
         kind, self._mode, self._floats = SPECS[spec]
@@ -42,14 +98,10 @@ class ImageDecoder:
         self._pil = needed("PIL.Image", purpose, "pillow")
         self._numpy = needed("numpy", purpose) if kind != "pil" else None
         self._torch = needed("torch", purpose) if kind == "torch" else None
-        self._pil.init()
-        self._formats = [name for name in _FORMATS if name in self._pil.OPEN]
+        self._pil.init()  # once, before workers are forked
 
     def __call__(self, data: bytes) -> Any:
-        image = self._pil.open(io.BytesIO(data), formats=self._formats)
-        image.load()
-        if image.mode != self._mode:
-            image = image.convert(self._mode)
+        image = _converted(_open(self._pil, data), self._mode)
         if not self._numpy:
             return image
         array = self._numpy.asarray(image)

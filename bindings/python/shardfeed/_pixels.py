@@ -18,7 +18,7 @@ class Pixels:
         self._library = self._torch or needed("numpy", "image=")
         self._shape = shape
         self._dtype = self._library.float32 if is_float else self._library.uint8
-        self._image_bytes = math.prod(shape) * (4 if is_float else 1)
+        self.image_bytes = math.prod(shape) * (4 if is_float else 1)
         self._spare: deque[mmap.mmap] = deque(maxlen=_MOST_SPARE)
 
     def for_one(self) -> tuple[Any, int]:
@@ -29,7 +29,7 @@ class Pixels:
     def for_batch(self, count: int, *, pinned: bool) -> tuple[Any, int]:
         """Fresh pages cost a fault each, so they are used again once nothing refers to them. Pinned
         ones come from torch, which also knows when a non_blocking copy has ended."""
-        shape, size = (count, *self._shape), count * self._image_bytes
+        shape, size = (count, *self._shape), count * self.image_bytes
         if pinned:
             batch = self._library.empty(shape, dtype=self._dtype, pin_memory=True, **self._on_cpu())
             return batch, batch.data_ptr()

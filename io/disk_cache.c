@@ -69,7 +69,7 @@ void sf_disk_cache_close(sf_disk_cache *cache)
 /* A hash, so no URL or credential is stored. */
 static identity identify(const sf_disk_cache *cache, const sf_source *source)
 {
-    uint64_t version = source->version ? source->version : source->modified;
+    uint64_t version = sf_source_cache_version(source);
     uint64_t words[6] = {source->bytes, version ? version : cache->run};
     SHA256((const uint8_t *)source->location, strlen(source->location), (uint8_t *)&words[2]);
     uint64_t hash[4];

@@ -64,6 +64,7 @@ io_lib = static_library(
         'requests/quota.c',
         'requests/retry.c',
         'requests/throttle.c',
+        'requests/validator.c',
         'shard.c',
         'spool.c',
         'stores/credentials.c',

@@ -19,7 +19,7 @@ static cache_path path_for(const char *folder, const char *kind, const sf_source
     for (const sf_source *source = sources; source < sources + count; source++) {
         key = sf_key_fold(key, sf_hash_text(source->location));
         if (with_versions)
-            key = sf_key_fold(sf_key_fold(key, source->bytes), source->version);
+            key = sf_key_fold(sf_key_fold(key, source->bytes), sf_source_cache_version(source));
     }
     cache_path path = {""};
     if (*folder && snprintf(path.text, sizeof path.text, "%s/%016" PRIx64 ".%s", folder, key,
@@ -35,48 +35,49 @@ static void store(const char *folder, const char *path, sf_disk_writer *write, c
         sf_disk_replace_own(path, write, content, &ignored);
 }
 
-/* Each shard's size and version, then their checksum, as they lie in this machine's memory. */
+/* The file has a record for each shard and then their checksum, as they lie in memory. */
+typedef struct {
+    uint64_t bytes, version;
+    sf_validator validator;
+} size_record;
+
 static cache_path sizes_path(const char *folder, const sf_source *sources, uint32_t count)
 {
-    return path_for(folder, "sizes1", sources, count, false);
-}
-
-static uint64_t fold_sizes(uint64_t key, const uint64_t pair[2])
-{
-    return sf_key_fold(sf_key_fold(key, pair[0]), pair[1]);
+    return path_for(folder, "sizes2", sources, count, false);
 }
 
 bool sf_cache_load_sizes(const char *folder, sf_source *sources, uint32_t count)
 {
-    size_t numbers = 2 * (size_t)count;
-    size_t wanted = (numbers + 1) * sizeof(uint64_t);
+    size_t record_bytes = count * sizeof(size_record);
+    uint64_t checksum;
     size_t bytes;
-    uint64_t *file =
-        (void *)sf_disk_read_own(sizes_path(folder, sources, count).text, wanted, &bytes);
-    bool sound = file && bytes == wanted;
-    uint64_t key = 0;
-    for (size_t i = 0; sound && i < numbers; i += 2)
-        key = fold_sizes(key, file + i);
-    sound = sound && file[numbers] == key;
-    for (size_t i = 0; sound && i < count; i++) {
-        sources[i].pinned = true;
-        sources[i].bytes = file[2 * i];
-        sources[i].version = file[2 * i + 1];
+    size_record *records = (void *)sf_disk_read_own(sizes_path(folder, sources, count).text,
+                                                    record_bytes + sizeof checksum, &bytes);
+    bool valid = records && bytes == record_bytes + sizeof checksum;
+    if (valid) {
+        memcpy(&checksum, records + count, sizeof checksum);
+        valid = checksum == sf_hash_bytes(SF_HASH_START, (const char *)records, record_bytes);
     }
-    free(file);
-    return sound;
+    for (size_t i = 0; valid && i < count; i++) {
+        sources[i].pinned = true;
+        sources[i].bytes = records[i].bytes;
+        sources[i].version = records[i].version;
+        sources[i].pin = (sf_pin){.validator = records[i].validator};
+    }
+    free(records);
+    return valid;
 }
 
 static bool write_sizes(FILE *stream, const void *content)
 {
     const sf_index *list = content;
-    uint64_t key = 0;
-    for (uint32_t i = 0; i < list->count; i++) {
-        const uint64_t pair[] = {list->shards[i].bytes, list->shards[i].version};
-        key = fold_sizes(key, pair);
-        fwrite(pair, sizeof pair, 1, stream);
+    uint64_t checksum = SF_HASH_START;
+    for (const sf_source *shard = list->shards; shard < list->shards + list->count; shard++) {
+        const size_record record = {shard->bytes, shard->version, shard->pin.validator};
+        checksum = sf_hash_bytes(checksum, (const char *)&record, sizeof record);
+        fwrite(&record, sizeof record, 1, stream);
     }
-    return fwrite(&key, sizeof key, 1, stream) == 1 && !ferror(stream);
+    return fwrite(&checksum, sizeof checksum, 1, stream) == 1 && !ferror(stream);
 }
 
 void sf_cache_store_sizes(const char *folder, const sf_source *sources, uint32_t count)

@@ -35,6 +35,7 @@ bool sf_dataset_open(sf_dataset *dataset, const sf_stream_spec *stream, uint32_t
                                  .location = location,
                                  .bytes = is_listed ? hint->bytes : 0,
                                  .version = hint->version,
+.pin.validator.tag = hint->version,
                                  .pinned = is_listed,
                                  .is_fixed = hint->is_fixed};
     }

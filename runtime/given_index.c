@@ -49,7 +49,7 @@ static int read_index(sf_given_index *given, download *file, sf_source *source, 
     if (rc != 0)
         return rc;
     /* Tables have their own checksums, so a job outlasts the same index being written again. */
-    source->version = 0;
+    source->is_fixed = true;
     if (!sf_index_init(&given->index, given->shards, given->shard_count))
         return sf_fail_memory(failure);
     return sf_index_read_head(file->data, head_bytes, given->shards, given->shard_count,

@@ -2,14 +2,25 @@
 
 #include <inttypes.h>
 
-/* A file speaks for itself, and so does a range with a new ETag. Other replies may be a proxy's. */
-static sf_verdict verdict_of_change(const sf_attempt *attempt, bool has_new_version)
+/* A file speaks for itself, and so does a range with a new ETag. Other replies may be a proxy's,
+ * and another date may be a replica's. */
+static sf_verdict verdict_of_change(const sf_attempt *attempt, sf_version_change change)
 {
     int status = attempt->reply.status;
-    return status == 0 || (status == 206 && has_new_version) ? SF_VERDICT_FATAL : SF_VERDICT_ODD;
+    return status == 0 || (status == 206 && change == SF_VERSION_NEW_TAG) ? SF_VERDICT_FATAL
+                                                                          : SF_VERDICT_ODD;
 }
 
-bool sf_attempt_pin(sf_attempt *attempt, uint64_t bytes, uint64_t version)
+static const char *describe_change(const sf_source *source, sf_version_change change)
+{
+    if (change == SF_VERSION_NEW_INODE)
+        return "another file has taken its place";
+    if (change != SF_VERSION_NEW_TAG)
+        return "its Last-Modified is new";
+    return sf_url_is_file(source->location) ? "its modification time is new" : "its ETag is new";
+}
+
+bool sf_attempt_pin(sf_attempt *attempt, uint64_t bytes, const sf_validator *validator)
 {
     sf_request *request = attempt->request;
     sf_source *source = request->source;
@@ -17,23 +28,30 @@ bool sf_attempt_pin(sf_attempt *attempt, uint64_t bytes, uint64_t version)
         request->bytes = bytes;
         return true;
     }
-    bool has_new_version =
-        version && source->version && version != source->version && !source->is_fixed;
+    bool has_new_size = bytes != SF_UNKNOWN && bytes != source->bytes;
+    /* A reply of another size may be an error page, so it must not add to the pin. */
+    sf_pin pin = source->pin;
+    sf_version_change change =
+        source->pinned && !source->is_fixed
+            ? sf_pin_check(has_new_size ? &pin : &source->pin, &source->tenant->date_habits,
+                           validator, attempt->started_ms, sf_now_ms())
+            : SF_VERSION_SAME;
     if (!source->pinned) {
         source->pinned = bytes != SF_UNKNOWN;
         source->bytes = source->pinned ? bytes : 0;
-        source->version = version;
-        source->modified = attempt->reply.modified;
-    } else if (bytes != SF_UNKNOWN && bytes != source->bytes) {
-        sf_attempt_fail(attempt, verdict_of_change(attempt, has_new_version),
+        source->version = sf_validator_version(validator);
+        source->pin = (sf_pin){.validator = *validator};
+    } else if (has_new_size) {
+        sf_attempt_fail(attempt, verdict_of_change(attempt, change),
                         "changed during the run: it had %" PRIu64 " bytes, and now has %" PRIu64
                         "; " SF_CHANGE_REMEDY,
                         source->bytes, bytes);
         return false;
-    } else if (has_new_version) {
-        sf_attempt_fail(attempt, verdict_of_change(attempt, true),
-                        "changed during the run: its %s is new; " SF_CHANGE_REMEDY,
-                        sf_url_is_file(source->location) ? "modification time" : "ETag");
+    } else if (change != SF_VERSION_SAME) {
+        attempt->is_undecided = change == SF_VERSION_UNDECIDED;
+        sf_attempt_fail(attempt, verdict_of_change(attempt, change),
+                        "changed during the run: %s; " SF_CHANGE_REMEDY,
+                        describe_change(source, change));
         return false;
     }
     if (source->pinned && request->kind != SF_REQUEST_RANGE)
@@ -59,7 +77,7 @@ static void judge_range(sf_attempt *attempt)
     if (reply->range_first != attempt->offset || bytes > attempt->bytes ||
         (reply->content_bytes != SF_UNKNOWN && reply->content_bytes != bytes))
         sf_attempt_fail(attempt, SF_VERDICT_RETRY, "the server sent another range than asked");
-    else if (sf_attempt_pin(attempt, reply->range_total, reply->version))
+    else if (sf_attempt_pin(attempt, reply->range_total, &reply->validator))
         attempt->body_bytes = bytes;
 }
 
@@ -75,7 +93,7 @@ static void judge_whole(sf_attempt *attempt)
     } else if (attempt->resolves) { /* a mirror, or a small file: ask again, with the range */
         source->is_not_redirected = true;
         attempt->verdict = SF_VERDICT_AGAIN;
-    } else if (sf_attempt_pin(attempt, reply->content_bytes, reply->version)) {
+    } else if (sf_attempt_pin(attempt, reply->content_bytes, &reply->validator)) {
         attempt->skip_bytes = attempt->offset;
         attempt->body_bytes = request->bytes - attempt->position;
         if (!request->sink && reply->content_bytes != attempt->body_bytes)
@@ -97,7 +115,7 @@ void sf_attempt_judge(sf_attempt *attempt)
     } else if (reply->status == 416) {
         /* No range fits an empty file. Otherwise the shard has shrunk. */
         uint64_t bytes = attempt->offset == 0 ? 0 : reply->range_total;
-        if (sf_attempt_pin(attempt, bytes, 0) && request->bytes > request->received)
+        if (sf_attempt_pin(attempt, bytes, &(sf_validator){0}) && request->bytes > request->received)
             sf_attempt_fail(attempt, SF_VERDICT_ODD,
                             "changed during the run: HTTP 416; " SF_CHANGE_REMEDY);
     } else {
@@ -152,5 +170,5 @@ void sf_attempt_reached_end(sf_attempt *attempt)
     else if (sf_url_is_pipe(attempt->location))
         request->bytes = request->received;
     else
-        sf_attempt_pin(attempt, request->received, attempt->reply.version);
+        sf_attempt_pin(attempt, request->received, &attempt->reply.validator);
 }

@@ -42,6 +42,7 @@ typedef struct sf_attempt {
     uint64_t quiet_bytes; /* that have come since active_ms */
     uint64_t position;    /* of its next byte in the request; a rival may be further */
     bool has_stalled;
+    bool is_undecided; /* with SF_VERDICT_ODD: only a later reply can tell */
     void (*ended)(struct sf_attempt *attempt);
 
     /* From the transport, which calls `ended` last of all, and never from its start function. */
@@ -63,7 +64,7 @@ typedef struct sf_attempt {
 /** Pin the source's size and version, or check them against the pin. Returns false, with the
  * verdict set, if they differ. `bytes` may be SF_UNKNOWN. A request for more than there is gets
  * cut to it. */
-bool sf_attempt_pin(sf_attempt *attempt, uint64_t bytes, uint64_t version);
+bool sf_attempt_pin(sf_attempt *attempt, uint64_t bytes, const sf_validator *validator);
 
 /** Whether to send a Range header. */
 static inline bool sf_attempt_names_range(const sf_attempt *attempt)

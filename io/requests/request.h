@@ -5,6 +5,7 @@
 
 #include "io/format.h"
 #include "io/reactor/reactor.h"
+#include "io/requests/validator.h"
 #include "io/stores/access.h"
 #include "io/vector.h"
 
@@ -33,6 +34,7 @@ typedef struct {
         *damages; /* if it is set, damage is passed over, and described here for each shard */
 
     sf_traffic traffic;
+    sf_date_habits date_habits;
     bool saw_range_ignored, saw_quota_low, saw_decoding_to_disk, saw_cut_compressed;
     struct sf_account *account;            /* io/stores/service.c's */
     uint64_t idle_bytes;                   /* io/spool.c's */
@@ -57,10 +59,10 @@ typedef struct {
 
     /* As it is stored. A pipe is never pinned, and has 0 bytes. */
     uint64_t bytes;
-    uint64_t version;  /* from the ETag or modification time; 0 if there is none */
-    uint32_t modified; /* a hash of Last-Modified, or 0; too unsteady to be checked */
+    uint64_t version; /* of the validator as it was first pinned; 0 if there was none */
+    sf_pin pin;
     bool pinned;       /* by a listing or the first probe: every later reply must agree with it */
-    bool is_fixed;     /* its URL names a commit, so only the size is compared */
+    bool is_fixed;     /* only its size is compared, as where its URL names a commit */
 
     /* The pool's. */
     bool needs_curl;             /* its server's replies are too unusual for the direct path */
@@ -78,6 +80,13 @@ typedef struct {
     struct sf_spool *spool, *decoded;
     struct sf_decoder *decoders;
 } sf_source;
+
+/** The version for keys of caches, or 0. It also changes if a local file is rewritten and given its
+ * old modification time. */
+static inline uint64_t sf_source_cache_version(const sf_source *source)
+{
+    return source->version ^ source->pin.validator.ctime_ns << 1;
+}
 
 /** Owned by the caller, who zeroes it and sets the first group. */
 typedef struct sf_request {

@@ -27,6 +27,11 @@ static void fail_errno(sf_attempt *attempt, int number)
                     strerror(number));
 }
 
+static uint64_t nanoseconds_of(struct timespec time)
+{
+    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
 static bool check_file(sf_attempt *attempt, int fd)
 {
     struct stat info;
@@ -40,8 +45,11 @@ static bool check_file(sf_attempt *attempt, int fd)
                                               : "is not a regular file; read streams with pipe:");
         return false;
     }
-    uint64_t modified = (uint64_t)info.st_mtim.tv_sec * 1000000000 + (uint64_t)info.st_mtim.tv_nsec;
-    return sf_attempt_pin(attempt, (uint64_t)info.st_size, modified);
+    /* Reproducible builds set the modification time to 0, which must not stand for "none". */
+    const sf_validator validator = {.tag = nanoseconds_of(info.st_mtim) + 1,
+                                    .inode = info.st_ino,
+                                    .ctime_ns = nanoseconds_of(info.st_ctim)};
+    return sf_attempt_pin(attempt, (uint64_t)info.st_size, &validator);
 }
 
 static void read_more(file_read *reading)

@@ -163,6 +163,8 @@ static bool configure(transfer *job)
     SET(HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
     SET(BUFFERSIZE, 128L * 1024);
     SET(NOSIGNAL, 1L);
+    /* After an odd reply, a new connection may reach another replica. */
+    SET(FRESH_CONNECT, (long)(attempt->request->oddities > 0));
     SET(PROXY, sf_access_proxy(access, &attempt->url));
     SET(NOPROXY, access->no_proxy);
     SET(SUPPRESS_CONNECT_HEADERS, 1L);

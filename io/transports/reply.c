@@ -111,6 +111,20 @@ uint64_t sf_etag_version(const char *etag)
     return hash | 1;
 }
 
+static void parse_etag(sf_validator *validator, const char *value)
+{
+    validator->tag = sf_etag_version(value);
+    validator->is_weak = sf_starts_with(value, "W/");
+}
+
+/* The text is what counts, since a date in a form that libcurl does not know still changes. */
+static void parse_last_modified(sf_validator *validator, const char *value)
+{
+    uint64_t hash = sf_hash_text(value);
+    validator->modified = (uint32_t)(hash ^ hash >> 32) | 1;
+    validator->modified_s = curl_getdate(value, NULL);
+}
+
 /* Letters only: the rest of an error may repeat the request's credentials. */
 static void take_code(sf_reply *reply, const char *at, const char *end)
 {
@@ -152,16 +166,16 @@ static void parse_header(sf_reply *reply, const char *name, const char *value)
     else if (strcasecmp(name, "Connection") == 0)
         reply->closes |= strcasestr(value, "close") != NULL;
     else if (strcasecmp(name, "ETag") == 0)
-        reply->version = sf_etag_version(value);
+        parse_etag(&reply->validator, value);
     else if (strcasecmp(name, "Last-Modified") == 0)
-        reply->modified = (uint32_t)sf_hash_text(value) | 1;
+        parse_last_modified(&reply->validator, value);
     else if (strcasecmp(name, "X-Amz-Bucket-Region") == 0 && sf_access_is_region(value))
         memcpy(reply->region, value, strlen(value) + 1);
     else if (strcasecmp(name, "X-Error-Code") == 0)
         take_code(reply, value, value + strlen(value));
     else if (strcasecmp(name, "Retry-After") == 0)
         parse_retry_after(reply, value);
-    else if (strcasecmp(name, "Date") == 0 && reply->status >= 400)
+    else if (strcasecmp(name, "Date") == 0)
         reply->date = curl_getdate(value, NULL);
     else if (strcasecmp(name, "RateLimit") == 0)
         parse_rate_limit(reply, value);
@@ -204,6 +218,7 @@ bool sf_reply_parse_line(sf_reply *reply, const char *line, size_t bytes, time_t
     *colon++ = 0;
     parse_header(reply, text, colon + strspn(colon, " \t"));
     sum_up_wait(reply, now);
+    reply->validator.date_s = reply->date > 0 ? reply->date : now;
     return true;
 }
 

@@ -2,6 +2,7 @@
 #ifndef SF_IO_TRANSPORTS_REPLY_H
 #define SF_IO_TRANSPORTS_REPLY_H
 
+#include "io/requests/validator.h"
 #include "io/stores/access.h"
 
 #define SF_UNKNOWN UINT64_MAX
@@ -18,8 +19,7 @@ typedef struct {
     uint64_t least_wait_ms;        /* the same without retry_date */
     int64_t date, retry_date;      /* by the server's clock, which may be wrong; or 0 */
     uint64_t quota_left, quota_ms; /* from RateLimit: requests, and until there are more */
-    uint64_t version;              /* a hash of the ETag, or 0 */
-    uint32_t modified;             /* a hash of Last-Modified, or 0 */
+    sf_validator validator;
     char region[SF_REGION_BYTES];  /* of an S3 bucket, or "" */
     char code[48];                 /* a service's name for an error, or "" */
 } sf_reply;
@@ -30,7 +30,7 @@ static inline bool sf_reply_is_plain_range(const sf_reply *reply)
     return reply->status == 206 && !reply->framed && reply->content_bytes != SF_UNKNOWN;
 }
 
-/** What sf_reply's `version` is for an ETag. */
+/** A validator's `tag` for an ETag. */
 uint64_t sf_etag_version(const char *etag);
 
 /** Whether a body starts like a web page, whatever its head says. */

@@ -1,0 +1,52 @@
+/* Decides whether a reply is about the same version of a file as the reply that pinned it. It does
+ * no I/O and reads no clock.
+ *
+ * A strong ETag decides alone. Otherwise Last-Modified has to agree too, except on two kinds of
+ * server whose dates differ for the same bytes:
+ *
+ *   replicas   Each has its own date. They show when the pinned date comes back after another one,
+ *              which a rewritten file would not do. From then on any date before the pin passes.
+ *   clock      The date is always that of the reply. That shows when it keeps moving. */
+#ifndef SF_IO_REQUESTS_VALIDATOR_H
+#define SF_IO_REQUESTS_VALIDATOR_H
+
+#include "io/base.h"
+
+/** What a reply, a listing or stat() says about a file's version. What it does not say is 0. */
+typedef struct {
+    uint64_t tag;      /* a hash of the ETag, or a local file's modification time */
+    uint32_t modified; /* a hash of Last-Modified */
+    uint32_t is_weak;  /* the ETag may stay when the bytes change */
+    int64_t modified_s, date_s; /* Last-Modified and Date, by the server's clock */
+    uint64_t inode, ctime_ns;   /* of a local file */
+} sf_validator;
+
+/** A file's pinned validator. */
+typedef struct {
+    sf_validator validator;
+    uint64_t disputed_ms; /* when a reply first had another date, or 0 */
+    int64_t disputed_s;   /* that date */
+} sf_pin;
+
+/** What has been learnt about the dates of a dataset's server. Zero it at first. */
+typedef struct {
+    bool has_replicas, follows_clock;
+} sf_date_habits;
+
+typedef enum {
+    SF_VERSION_SAME,
+    SF_VERSION_NEW_TAG,
+    SF_VERSION_NEW_INODE,
+    SF_VERSION_NEW_DATE,  /* asking again may still reveal replicas */
+    SF_VERSION_UNDECIDED, /* the date is the present time, so ask again until it ages or moves */
+} sf_version_change;
+
+/** A number that stands for the version, or 0 if the validator tells nothing. */
+uint64_t sf_validator_version(const sf_validator *validator);
+
+/** Compare the validator of a reply that was asked for at sent_ms with the pin. A reply that agrees
+ * fills in what the pin lacks. */
+sf_version_change sf_pin_check(sf_pin *pin, sf_date_habits *habits, const sf_validator *reply,
+                               uint64_t sent_ms, uint64_t now_ms);
+
+#endif

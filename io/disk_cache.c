@@ -4,7 +4,9 @@
 #include "io/ledger.h"
 #include "io/shard.h"
 #include "io/vector.h"
+#include "io/write_credit.h"
 
+#include <errno.h>
 #include <isa-l/crc.h>
 #include <openssl/sha.h>
 #include <pthread.h>
@@ -22,9 +24,18 @@ struct sf_disk_cache {
     const sf_source *shards;
     uint32_t count;
     uint64_t run; /* stands in for the version of a shard that has none */
+    sf_pool *pool;
+
+    /* The reactor's. */
+    sf_job claim_job;
+    sf_link waiting, dropped; /* writes, by whether their request still waits for them */
+    sf_write_credit credit;
+    sf_timer credit_timer;
+    bool has_slack;
+    sf_disk_cache_trouble trouble;
 
     pthread_mutex_t lock;
-    sf_ledger *ledger; /* under the lock; opened by the first read */
+    sf_ledger *ledger; /* under the lock, which only writers take */
 };
 
 typedef struct {
@@ -32,39 +43,22 @@ typedef struct {
     uint32_t seed; /* of its checksums, so that another shard's entry could never pass */
 } identity;
 
+/* One request's way through the cache: look it up, fetch what is missing, and write that. */
 typedef struct {
+    sf_link link;
     sf_job job;
     sf_disk_cache *cache;
-    sf_request *asker, fetch; /* the fetch covers all that was missing */
+    sf_request fetch; /* covers all that was missing */
     identity id;
     uint64_t covered; /* bytes of the shard that its entry has room for */
+    uint64_t written_bytes;
+    int write_errno;
+
+    /* A writer copies from the asker's buffer under this lock, and never holds it while it waits
+     * for the disk. So the reactor can take the buffer back at any time, by clearing `asker`. */
+    pthread_mutex_t asker_lock;
+    sf_request *asker;
 } lookup;
-
-sf_disk_cache *sf_disk_cache_open(const char *folder, uint64_t limit_bytes, const sf_source *shards,
-                                  uint32_t count)
-{
-    sf_disk_cache *cache = malloc(sizeof *cache);
-    char *own = cache ? sf_printed("%s/shards1", folder) : NULL;
-    if (!own) {
-        free(cache);
-        return NULL;
-    }
-    *cache = (sf_disk_cache){
-        .folder = own, .limit_bytes = limit_bytes, .shards = shards, .count = count};
-    cache->run = sf_unique_number();
-    pthread_mutex_init(&cache->lock, NULL);
-    return cache;
-}
-
-void sf_disk_cache_close(sf_disk_cache *cache)
-{
-    if (!cache)
-        return;
-    sf_ledger_close(cache->ledger);
-    pthread_mutex_destroy(&cache->lock);
-    free(cache->folder);
-    free(cache);
-}
 
 /* A hash, so no URL or credential is stored. */
 static identity identify(const sf_disk_cache *cache, const sf_source *source)
@@ -103,34 +97,30 @@ static bool is_on_the_same_disk(const char *path, const char *folder)
            file.st_dev == cache.st_dev;
 }
 
+/* The caller holds the lock. */
 static void open_ledger(sf_disk_cache *cache)
 {
-    uint64_t *keys = calloc(cache->count, sizeof *keys);
+    uint64_t *keys = cache->ledger ? NULL : calloc(cache->count, sizeof *keys);
     for (uint32_t i = 0; keys && i < cache->count; i++)
         keys[i] = identify(cache, &cache->shards[i]).key;
-    cache->ledger =
-        keys ? sf_ledger_open(cache->folder, cache->limit_bytes, keys, cache->count) : NULL;
+    if (keys)
+        cache->ledger = sf_ledger_open(cache->folder, cache->limit_bytes, keys, cache->count);
 }
 
-static int open_entry(lookup *own)
+/* Returns -1 if the shard has no entry and gets none. */
+static int open_for_writing(lookup *own)
 {
     sf_disk_cache *cache = own->cache;
-    const sf_request *asker = own->asker;
-    const sf_source *source = asker->source;
-    pthread_mutex_lock(&cache->lock);
-    if (!cache->ledger)
+    const sf_source *source = own->fetch.source;
+    if (own->covered < own->fetch.offset + own->fetch.bytes) {
+        pthread_mutex_lock(&cache->lock);
         open_ledger(cache);
-    pthread_mutex_unlock(&cache->lock);
-    int fd = sf_ledger_open_entry(cache->folder, own->id.key);
-    if (covered_by(fd) >= asker->offset + asker->bytes ||
-        is_on_the_same_disk(source->location, cache->folder))
-        return fd;
-    sf_fd_close(&fd);
-    pthread_mutex_lock(&cache->lock);
-    if (cache->ledger)
-        sf_ledger_reserve(cache->ledger, own->id.key,
-                          data_at((source->bytes - 1) / BLOCK_BYTES) + BLOCK_BYTES);
-    pthread_mutex_unlock(&cache->lock);
+        if (cache->ledger && !is_on_the_same_disk(source->location, cache->folder))
+            own->write_errno =
+                sf_ledger_reserve(cache->ledger, own->id.key,
+                                  data_at((source->bytes - 1) / BLOCK_BYTES) + BLOCK_BYTES);
+        pthread_mutex_unlock(&cache->lock);
+    }
     return sf_ledger_open_entry(cache->folder, own->id.key);
 }
 
@@ -170,7 +160,7 @@ static void look_up(sf_job *job)
     lookup *own = SF_CONTAINER(job, lookup, job);
     const sf_request *asker = own->asker;
     own->id = identify(own->cache, asker->source);
-    int fd = open_entry(own);
+    int fd = sf_ledger_open_entry(own->cache->folder, own->id.key);
     own->covered = covered_by(fd);
     /* What is missing lies between the blocks that are found at the start and those at the end. */
     uint64_t head_end = asker->offset;
@@ -198,59 +188,146 @@ static void look_up(sf_job *job)
     own->fetch.bytes = (tail_end == end ? sf_max(tail_start, head_end) : end) - head_end;
 }
 
+/* Returns false if the write has been dropped. */
+static bool copy_from_asker(lookup *own, uint8_t *copy, const uint8_t *data, uint64_t bytes)
+{
+    pthread_mutex_lock(&own->asker_lock);
+    bool is_wanted = own->asker != NULL;
+    if (is_wanted && bytes > 0)
+        memcpy(copy, data, bytes);
+    pthread_mutex_unlock(&own->asker_lock);
+    return is_wanted;
+}
+
 /* Nothing is synced or locked: all writers write the same bytes, and a torn block fails its
  * checksum. */
 static void store(sf_job *job)
 {
-    const lookup *own = SF_CONTAINER(job, lookup, job);
-    int fd = sf_ledger_open_entry(own->cache->folder, own->id.key);
-    bool written = true;
-    for (stretch at = {0}; written && next_stretch(&own->fetch, covered_by(fd), &at);) {
+    lookup *own = SF_CONTAINER(job, lookup, job);
+    int fd = copy_from_asker(own, NULL, NULL, 0) ? open_for_writing(own) : -1;
+    uint64_t covered = covered_by(fd);
+    uint8_t *copy = covered ? malloc(sf_min(own->fetch.bytes, GROUP_BLOCKS * BLOCK_BYTES)) : NULL;
+    for (stretch at = {0}; copy && next_stretch(&own->fetch, covered, &at) &&
+                           copy_from_asker(own, copy, at.data, at.bytes);) {
         uint32_t sums[GROUP_BLOCKS];
+        at.data = copy;
         for (uint64_t i = 0; i < at.count; i++)
             sums[i] = checksum_of(own, &at, i);
-        written = sf_disk_write_at(fd, at.data, at.bytes, data_at(at.first)) &&
-                  sf_disk_write_at(fd, sums, at.count * sizeof *sums, checksum_at(at.first));
+        if (!sf_disk_write_at(fd, copy, at.bytes, data_at(at.first)) ||
+            !sf_disk_write_at(fd, sums, at.count * sizeof *sums, checksum_at(at.first))) {
+            own->write_errno = errno;
+            break;
+        }
+        own->written_bytes += at.bytes;
     }
+    free(copy);
     sf_fd_close(&fd);
 }
 
-static sf_crew *crew_of(const sf_request *request)
+static void free_lookup(lookup *own)
 {
-    return sf_pool_disk_crew(request->source->tenant->pool);
-}
-
-static void cancel(sf_request *asker)
-{
-    lookup *own = asker->holder;
-    sf_crew_cancel(crew_of(asker), &own->job);
-    sf_request_cancel(&own->fetch);
+    sf_link_remove(&own->link);
+    pthread_mutex_destroy(&own->asker_lock);
     free(own);
 }
 
-static void finish(sf_job *job)
+static void finish(sf_request *asker, uint64_t fetched_bytes)
 {
-    lookup *own = SF_CONTAINER(job, lookup, job);
-    sf_request *asker = own->asker;
-    asker->source->tenant->traffic.cached_bytes += asker->bytes - own->fetch.bytes;
-    free(own);
+    asker->source->tenant->traffic.cached_bytes += asker->bytes - fetched_bytes;
     sf_request_advance(asker, asker->bytes);
     sf_request_finish(asker, NULL);
+}
+
+static void finish_and_free(lookup *own)
+{
+    sf_request *asker = own->asker;
+    uint64_t fetched_bytes = own->fetch.bytes;
+    free_lookup(own);
+    finish(asker, fetched_bytes);
+}
+
+/* Call this after any change of what decides whether the credit is being spent. */
+static void update_credit(sf_disk_cache *cache)
+{
+    bool is_spending = !cache->has_slack && !sf_list_empty(&cache->waiting);
+    sf_write_credit_update(&cache->credit, sf_now_us(), is_spending);
+    uint64_t left_ms = sf_write_credit_left_us(&cache->credit) / 1000;
+    if (is_spending)
+        sf_timer_start(sf_pool_reactor(cache->pool), &cache->credit_timer,
+                       left_ms ? sf_now_ms() + left_ms : 0);
+    else
+        sf_timer_stop(&cache->credit_timer);
+}
+
+/* The job may be stuck in the disk, so it is left to end by itself. */
+static void drop_write(sf_request *asker)
+{
+    lookup *own = asker->holder;
+    pthread_mutex_lock(&own->asker_lock);
+    own->asker = NULL;
+    pthread_mutex_unlock(&own->asker_lock);
+    sf_link_remove(&own->link);
+    sf_list_append(&own->cache->dropped, &own->link);
+    update_credit(own->cache);
+}
+
+/* Drops one write and comes back for the next, since a request's callback may close the cache. */
+static void on_credit_timer(sf_timer *timer)
+{
+    sf_disk_cache *cache = SF_CONTAINER(timer, sf_disk_cache, credit_timer);
+    update_credit(cache);
+    if (sf_write_credit_left_us(&cache->credit) >= 1000)
+        return;
+    const lookup *own = SF_CONTAINER(cache->waiting.next, lookup, link);
+    sf_request *asker = own->asker;
+    cache->trouble.has_lagged = true;
+    drop_write(asker);
+    finish(asker, own->fetch.bytes);
+}
+
+static void on_stored(sf_job *job)
+{
+    lookup *own = SF_CONTAINER(job, lookup, job);
+    sf_disk_cache *cache = own->cache;
+    if (!cache->trouble.write_errno)
+        cache->trouble.write_errno = own->write_errno;
+    sf_link_remove(&own->link);
+    sf_write_credit_earn(&cache->credit, own->written_bytes);
+    update_credit(cache);
+    if (own->asker)
+        finish_and_free(own);
+    else
+        free_lookup(own);
+}
+
+/* After the credit has run out, writing pauses until the disk has caught up. That also bounds the
+ * writes that a stuck disk leaves behind. */
+static bool takes_writes(sf_disk_cache *cache)
+{
+    update_credit(cache);
+    if (cache->trouble.has_lagged && !sf_list_empty(&cache->dropped))
+        return false;
+    return cache->has_slack || !sf_list_empty(&cache->waiting) ||
+           sf_write_credit_left_us(&cache->credit) >= SF_WRITE_CREDIT_MIN_US;
 }
 
 static void on_fetched(sf_request *fetch, const sf_failure *failure)
 {
     lookup *own = fetch->owner;
+    sf_disk_cache *cache = own->cache;
     sf_request *asker = own->asker;
     if (failure) {
-        free(own);
+        free_lookup(own);
         sf_request_finish(asker, failure);
-    } else if (fetch->offset < own->covered) {
+    } else if (takes_writes(cache)) {
         own->job.run = store;
-        own->job.done = finish;
-        sf_crew_submit(crew_of(asker), &own->job);
+        own->job.done = on_stored;
+        asker->cancel = drop_write;
+        sf_list_append(&cache->waiting, &own->link);
+        update_credit(cache);
+        sf_crew_submit(sf_pool_cache_crew(cache->pool), &own->job);
     } else {
-        finish(&own->job);
+        finish_and_free(own);
     }
 }
 
@@ -261,7 +338,15 @@ static void on_looked_up(sf_job *job)
     if (own->fetch.bytes > 0)
         sf_origin_read(&own->fetch);
     else
-        finish(job);
+        finish_and_free(own);
+}
+
+static void cancel_lookup(sf_request *asker)
+{
+    lookup *own = asker->holder;
+    sf_crew_cancel(sf_pool_disk_crew(own->cache->pool), &own->job);
+    sf_request_cancel(&own->fetch);
+    free_lookup(own);
 }
 
 void sf_disk_cache_read(sf_request *request)
@@ -280,8 +365,80 @@ void sf_disk_cache_read(sf_request *request)
                   .owner = own,
                   .done = on_fetched},
     };
+    pthread_mutex_init(&own->asker_lock, NULL);
     request->received = 0;
     request->holder = own;
-    request->cancel = cancel;
-    sf_crew_submit(crew_of(request), &own->job);
+    request->cancel = cancel_lookup;
+    sf_crew_submit(sf_pool_disk_crew(own->cache->pool), &own->job);
+}
+
+void sf_disk_cache_set_slack(sf_disk_cache *cache, bool has_slack)
+{
+    if (!cache || cache->has_slack == has_slack)
+        return;
+    cache->has_slack = has_slack;
+    update_credit(cache);
+}
+
+sf_disk_cache_trouble sf_disk_cache_get_trouble(const sf_disk_cache *cache)
+{
+    return cache ? cache->trouble : (sf_disk_cache_trouble){0};
+}
+
+/* A job that finds all its bytes in the cache writes nothing, and still has to claim them. */
+static void claim_entries(sf_job *job)
+{
+    sf_disk_cache *cache = SF_CONTAINER(job, sf_disk_cache, claim_job);
+    pthread_mutex_lock(&cache->lock);
+    open_ledger(cache);
+    pthread_mutex_unlock(&cache->lock);
+}
+
+static void on_claimed(sf_job *job)
+{
+    (void)job;
+}
+
+sf_disk_cache *sf_disk_cache_open(const char *folder, uint64_t limit_bytes, const sf_source *shards,
+                                  uint32_t count)
+{
+    sf_disk_cache *cache = malloc(sizeof *cache);
+    char *own = cache ? sf_printed("%s/shards1", folder) : NULL;
+    if (!own) {
+        free(cache);
+        return NULL;
+    }
+    *cache = (sf_disk_cache){
+        .folder = own,
+        .limit_bytes = limit_bytes,
+        .shards = shards,
+        .count = count,
+        .run = sf_unique_number(),
+        .pool = shards->tenant->pool,
+        .claim_job = {.run = claim_entries, .done = on_claimed},
+        .credit_timer.fire = on_credit_timer,
+    };
+    sf_list_init(&cache->waiting);
+    sf_list_init(&cache->dropped);
+    pthread_mutex_init(&cache->lock, NULL);
+    sf_crew_submit(sf_pool_cache_crew(cache->pool), &cache->claim_job);
+    return cache;
+}
+
+void sf_disk_cache_close(sf_disk_cache *cache)
+{
+    if (!cache)
+        return;
+    sf_crew *crew = sf_pool_cache_crew(cache->pool);
+    sf_timer_stop(&cache->credit_timer);
+    sf_crew_cancel(crew, &cache->claim_job);
+    for (sf_link *link; (link = sf_list_pop(&cache->dropped));) {
+        lookup *own = SF_CONTAINER(link, lookup, link);
+        sf_crew_cancel(crew, &own->job);
+        free_lookup(own);
+    }
+    sf_ledger_close(cache->ledger);
+    pthread_mutex_destroy(&cache->lock);
+    free(cache->folder);
+    free(cache);
 }

@@ -1,5 +1,6 @@
 /* Keeps shards' bytes on the local disk, as they are stored. Whatever goes wrong with it costs a
- * refetch and nothing else. docs/cache.md has the format. */
+ * refetch and nothing else: a request waits for its bytes to be written only as long as
+ * io/write_credit.h allows. docs/cache.md has the format. */
 #ifndef SF_IO_DISK_CACHE_H
 #define SF_IO_DISK_CACHE_H
 
@@ -15,5 +16,17 @@ void sf_disk_cache_close(sf_disk_cache *cache);
 
 /** Read through the cache of the source's tenant. */
 void sf_disk_cache_read(sf_request *request);
+
+/** Say whether all readers have enough in hand, so that waiting for writes costs them nothing. At
+ * first they have not. Takes NULL. */
+void sf_disk_cache_set_slack(sf_disk_cache *cache, bool has_slack);
+
+typedef struct {
+    int write_errno; /* of the first write that failed, or 0 */
+    bool has_lagged; /* writes were dropped because the disk was too slow */
+} sf_disk_cache_trouble;
+
+/** Takes NULL. */
+sf_disk_cache_trouble sf_disk_cache_get_trouble(const sf_disk_cache *cache);
 
 #endif

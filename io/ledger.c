@@ -4,6 +4,7 @@
 #include "io/vector.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
@@ -84,9 +85,11 @@ static void unlock(sf_ledger *ledger)
     sf_fd_close(&ledger->folder_fd);
 }
 
+/* Returns false with errno set, to EWOULDBLOCK if another job keeps the lock. */
 static bool lock(sf_ledger *ledger)
 {
-    sf_disk_make_folder(ledger->folder);
+    if (!sf_disk_make_folder(ledger->folder))
+        return false;
     ledger->folder_fd = open(ledger->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (ledger->folder_fd < 0)
         return false;
@@ -99,7 +102,9 @@ static bool lock(sf_ledger *ledger)
             ledger->counted_ms = 0;
         return true;
     }
+    int number = errno;
     unlock(ledger);
+    errno = number;
     return false;
 }
 
@@ -247,7 +252,8 @@ void sf_ledger_close(sf_ledger *ledger)
     free(ledger);
 }
 
-static void grow(sf_ledger *ledger, uint64_t key, uint64_t bytes, bool is_stale)
+/* Returns 0 or an errno value. */
+static int grow(sf_ledger *ledger, uint64_t key, uint64_t bytes, bool is_stale)
 {
     file_name name = name_of(key, ENTRY);
     struct stat info;
@@ -262,26 +268,31 @@ static void grow(sf_ledger *ledger, uint64_t key, uint64_t bytes, bool is_stale)
     ledger->total_bytes += more;
     write_total(ledger); /* first, so that a crash counts too much and never too little */
     int fd = had + more > 0 ? sf_disk_open_own(ledger->folder_fd, name.text, O_RDWR | O_CREAT) : -1;
-    if (fd >= 0 && ftruncate(fd, (off_t)(had + more)) < 0)
-        ledger->is_full = true;
+    int number = had + more > 0 && (fd < 0 || ftruncate(fd, (off_t)(had + more)) < 0) ? errno : 0;
+    ledger->is_full |= number != 0;
     sf_fd_close(&fd);
+    return number;
 }
 
-void sf_ledger_reserve(sf_ledger *ledger, uint64_t key, uint64_t bytes)
+int sf_ledger_reserve(sf_ledger *ledger, uint64_t key, uint64_t bytes)
 {
     bool is_stale = !ledger->counted_ms || sf_now_ms() - ledger->counted_ms > RECOUNT_MS;
     if (ledger->is_full && !is_stale)
-        return;
+        return 0;
     if (!lock(ledger)) {
+        int number = errno == EWOULDBLOCK ? 0 : errno;
         ledger->is_full = true;
         ledger->counted_ms = sf_now_ms();
-        return;
+        return number;
     }
     struct stat info;
     if (ledger->claim_fd < 0 || (fstat(ledger->claim_fd, &info) == 0 && info.st_nlink == 0)) {
         sf_fd_close(&ledger->claim_fd); /* the folder was cleared, or was locked at the start */
         claim(ledger);
     }
-    grow(ledger, key, sf_round_up(bytes, SF_LEDGER_UNIT), is_stale || !ledger->counted_ms);
+    int number =
+        grow(ledger, key, sf_round_up(bytes, SF_LEDGER_UNIT), is_stale || !ledger->counted_ms);
     unlock(ledger);
+    /* Someone may be clearing the folder, which is allowed. */
+    return number == ENOENT ? 0 : number;
 }

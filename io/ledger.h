@@ -21,8 +21,9 @@ sf_ledger *sf_ledger_open(const char *folder, uint64_t limit_bytes, uint64_t *ke
 /** Takes NULL. */
 void sf_ledger_close(sf_ledger *ledger);
 
-/** Make an entry, or let it grow, as far toward `bytes` as there is room. */
-void sf_ledger_reserve(sf_ledger *ledger, uint64_t key, uint64_t bytes);
+/** Make an entry, or let it grow, as far toward `bytes` as there is room. Returns 0, or the errno
+ * value if the folder cannot be written. */
+int sf_ledger_reserve(sf_ledger *ledger, uint64_t key, uint64_t bytes);
 
 /** Open an entry that exists; any thread may. Returns -1 otherwise. */
 int sf_ledger_open_entry(const char *folder, uint64_t key);

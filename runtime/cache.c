@@ -2,6 +2,7 @@
 
 #include "sampler/permutation.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -28,11 +29,15 @@ static cache_path path_for(const char *folder, const char *kind, const sf_source
     return path;
 }
 
-static void store(const char *folder, const char *path, sf_disk_writer *write, const void *content)
+static void store(const char *folder, const char *path, sf_disk_writer *write, const void *content,
+                  sf_failure *failure)
 {
-    sf_failure ignored;
-    if (*path && sf_disk_make_folder(folder))
-        sf_disk_replace_own(path, write, content, &ignored);
+    if (!*path)
+        return;
+    if (sf_disk_make_folder(folder))
+        sf_disk_replace_own(path, write, content, failure);
+    else
+        sf_failure_set_errno(failure, errno, "cannot make the folder %s", folder);
 }
 
 /* The file has a record for each shard and then their checksum, as they lie in memory. */
@@ -80,10 +85,11 @@ static bool write_sizes(FILE *stream, const void *content)
     return fwrite(&checksum, sizeof checksum, 1, stream) == 1 && !ferror(stream);
 }
 
-void sf_cache_store_sizes(const char *folder, const sf_source *sources, uint32_t count)
+void sf_cache_store_sizes(const char *folder, const sf_source *sources, uint32_t count,
+                          sf_failure *failure)
 {
     store(folder, sizes_path(folder, sources, count).text, write_sizes,
-          &(sf_index){.shards = sources, .count = count});
+          &(sf_index){.shards = sources, .count = count}, failure);
 }
 
 void sf_cache_drop_sizes(const char *folder, const sf_source *sources, uint32_t count)
@@ -108,7 +114,7 @@ bool sf_cache_load_index(const char *folder, sf_index *index)
     return sf_index_take(file, bytes, index);
 }
 
-void sf_cache_store_index(const char *folder, const sf_index *index)
+void sf_cache_store_index(const char *folder, const sf_index *index, sf_failure *failure)
 {
-    store(folder, index_path(folder, index).text, sf_index_write, index);
+    store(folder, index_path(folder, index).text, sf_index_write, index, failure);
 }

@@ -35,7 +35,7 @@ bool sf_dataset_open(sf_dataset *dataset, const sf_stream_spec *stream, uint32_t
                                  .location = location,
                                  .bytes = is_listed ? hint->bytes : 0,
                                  .version = hint->version,
-.pin.validator.tag = hint->version,
+                                 .pin.validator.tag = hint->version,
                                  .pinned = is_listed,
                                  .is_fixed = hint->is_fixed};
     }
@@ -168,7 +168,8 @@ int sf_dataset_index(sf_dataset *dataset, const char *purpose, sf_failure *failu
     for (uint32_t i = 0; i < dataset->made.count; i++)
         is_sound &= !dataset->made.entries[i].is_damaged;
     if (is_sound)
-        sf_cache_store_index(dataset->survey.cache_folder, &dataset->made);
+        sf_cache_store_index(dataset->survey.cache_folder, &dataset->made,
+                             &dataset->survey.cache_failure);
     return adopt(dataset, &dataset->made, NULL, failure);
 }
 

@@ -1,5 +1,7 @@
 #include "runtime/notices.h"
 
+#include "io/disk_cache.h"
+
 #include <inttypes.h>
 
 enum {
@@ -13,6 +15,8 @@ enum {
     WARNED_DECODING = 128,
     WARNED_CUT = 256,
     COMPARED_ORDERS = 512,
+    WARNED_CACHE_FAILS = 1 << 16,
+    WARNED_CACHE_LAGS = 1 << 17,
 };
 
 enum {
@@ -248,6 +252,24 @@ static void tell_of_tenant(sf_server_feed *feed, const sf_tenant *tenant)
     }
 }
 
+static void tell_of_cache(sf_server_feed *feed, const sf_dataset *dataset)
+{
+    const char *folder = dataset->survey.cache_folder;
+    const sf_failure *failure = &dataset->survey.cache_failure;
+    sf_disk_cache_trouble trouble = sf_disk_cache_get_trouble(dataset->tenant.cache);
+    if ((trouble.write_errno || failure->cause) && first_time(feed, WARNED_CACHE_FAILS))
+        sf_ring_warn(
+            feed->outbox.ring,
+            "the cache in %.200s cannot be written (%.300s), so what it would keep is read "
+            "again. Point SHARDFEED_CACHE to a folder that you can write, with room",
+            folder, trouble.write_errno ? strerror(trouble.write_errno) : failure->text);
+    if (trouble.has_lagged && first_time(feed, WARNED_CACHE_LAGS))
+        sf_ring_warn(feed->outbox.ring,
+                     "the disk of the cache in %.200s is slower than the data arrives. Writes that "
+                     "lag are dropped, so the cache fills over several epochs",
+                     folder);
+}
+
 static void tell_of_part(sf_server_feed *feed, const sf_part *part)
 {
     const sf_dataset *dataset = part->dataset;
@@ -257,6 +279,7 @@ static void tell_of_part(sf_server_feed *feed, const sf_part *part)
                      "%" PRIu64 " of the first %" PRIu64
                      " samples lack one of the fields %s, and are skipped",
                      part->seen_skipped, part->seen_samples - 1, dataset->spec->requirement);
+    tell_of_cache(feed, dataset);
     tell_of_tenant(feed, &dataset->tenant);
     tell_of_tenant(feed, &dataset->stranger);
 }

@@ -1,5 +1,6 @@
 #include "runtime/readahead.h"
 
+#include "io/disk_cache.h"
 #include "runtime/feed.h"
 
 #include <stdlib.h>
@@ -348,8 +349,18 @@ static void tidy_up(sf_stream *stream)
         sf_store_drop_orphans(&stream->store);
 }
 
+static void tell_caches_of_slack(sf_stream *stream)
+{
+    bool has_slack = true;
+    SF_LIST_EACH(sf_server_feed, feed, &stream->feeds)
+        has_slack &= !feed->count_asked && !sf_ring_starved(feed->outbox.ring);
+    for (uint32_t i = 0; i < stream->open.stream.dataset_count; i++)
+        sf_disk_cache_set_slack(stream->datasets[i].tenant.cache, has_slack);
+}
+
 void sf_readahead_run(sf_stream *stream)
 {
+    tell_caches_of_slack(stream);
     stream->visits_in_run = 0;
     follow_all(stream);
     tidy_up(stream);

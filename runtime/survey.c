@@ -55,7 +55,8 @@ static void add_up_sizes(sf_survey *survey)
         survey->recheck = sf_probe_open(survey->sources, survey->shards, SF_PROBE_CHANGEABLE,
                                         RECHECK_DELAY_MS, on_rechecked, survey);
     else if (caches_sizes(survey))
-        sf_cache_store_sizes(survey->cache_folder, survey->sources, survey->shards);
+        sf_cache_store_sizes(survey->cache_folder, survey->sources, survey->shards,
+                             &survey->cache_failure);
 }
 
 static void on_sizes(void *owner, const sf_failure *failure);

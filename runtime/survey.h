@@ -19,9 +19,10 @@ typedef struct {
 
     bool has_pipes, has_compressed_names;
     bool has_sizes;
-    uint64_t total_bytes;  /* as they are stored; a pipe has none */
-    uint64_t sample_bytes; /* the mean over the dataset's head, once that is read */
-    bool nested;           /* a member of the head is a tar */
+    uint64_t total_bytes;     /* as they are stored; a pipe has none */
+    uint64_t sample_bytes;    /* the mean over the dataset's head, once that is read */
+    sf_failure cache_failure; /* if sizes or an index could not be stored */
+    bool nested;              /* a member of the head is a tar */
 
     sf_failure
         failure; /* may come late, since sizes from the cache are checked in the background */

@@ -115,7 +115,8 @@ void sf_attempt_judge(sf_attempt *attempt)
     } else if (reply->status == 416) {
         /* No range fits an empty file. Otherwise the shard has shrunk. */
         uint64_t bytes = attempt->offset == 0 ? 0 : reply->range_total;
-        if (sf_attempt_pin(attempt, bytes, &(sf_validator){0}) && request->bytes > request->received)
+        if (sf_attempt_pin(attempt, bytes, &(sf_validator){0}) &&
+            request->bytes > request->received)
             sf_attempt_fail(attempt, SF_VERDICT_ODD,
                             "changed during the run: HTTP 416; " SF_CHANGE_REMEDY);
     } else {

@@ -16,13 +16,14 @@ enum {
     WATCH_MS = 100,
     ASK_AGAIN_MS = 20, /* whether the target or credentials that a request waits for have come */
     DISK_THREADS = 8,
+    CACHE_THREADS = 4,
     PLACES_PER_RIVAL = 8, /* of a host's bound */
 };
 
 struct sf_pool {
     sf_reactor *reactor;
     sf_curl curl;
-    sf_crew *cpu_crew, *disk_crew;
+    sf_crew *cpu_crew, *disk_crew, *cache_crew;
     sf_link hosts;
     sf_link requests; /* by pool_link, oldest first */
     unsigned jitter_seed;
@@ -495,6 +496,11 @@ sf_crew *sf_pool_disk_crew(const sf_pool *pool)
     return pool->disk_crew;
 }
 
+sf_crew *sf_pool_cache_crew(const sf_pool *pool)
+{
+    return pool->cache_crew;
+}
+
 int sf_pool_open(sf_reactor *reactor, sf_pool **out, sf_failure *failure)
 {
     sf_pool *pool = calloc(1, sizeof *pool);
@@ -512,7 +518,8 @@ int sf_pool_open(sf_reactor *reactor, sf_pool **out, sf_failure *failure)
     sf_list_init(&pool->requests);
     pool->cpu_crew = sf_crew_open(reactor, sf_usable_cpus());
     pool->disk_crew = sf_crew_open(reactor, DISK_THREADS);
-    if (!pool->cpu_crew || !pool->disk_crew) {
+    pool->cache_crew = sf_crew_open(reactor, CACHE_THREADS);
+    if (!pool->cpu_crew || !pool->disk_crew || !pool->cache_crew) {
         rc = sf_fail_errno(failure, errno, "prepare threads");
         sf_pool_close(pool);
         return rc;
@@ -529,6 +536,7 @@ void sf_pool_close(sf_pool *pool)
         sf_host_close(SF_CONTAINER(link, sf_host, link));
     sf_crew_close(pool->cpu_crew);
     sf_crew_close(pool->disk_crew);
+    sf_crew_close(pool->cache_crew);
     sf_curl_close(&pool->curl);
     free(pool);
 }

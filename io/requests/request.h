@@ -61,8 +61,8 @@ typedef struct {
     uint64_t bytes;
     uint64_t version; /* of the validator as it was first pinned; 0 if there was none */
     sf_pin pin;
-    bool pinned;       /* by a listing or the first probe: every later reply must agree with it */
-    bool is_fixed;     /* only its size is compared, as where its URL names a commit */
+    bool pinned;   /* by a listing or the first probe: every later reply must agree with it */
+    bool is_fixed; /* only its size is compared, as where its URL names a commit */
 
     /* The pool's. */
     bool needs_curl;             /* its server's replies are too unusual for the direct path */

@@ -51,7 +51,8 @@ uint64_t sf_retry_delay_ms(sf_attempt *attempt, bool host_answered, uint64_t now
     if (!is_known)
         limit_ms = sf_min(limit_ms, FIRST_CONTACT_MS);
     uint64_t spent_ms = now_ms - request->failing_since_ms;
-    if ((request->oddities >= MOST_ODDITIES && !attempt->is_undecided) || (is_odd && spent_ms >= limit_ms))
+    if ((request->oddities >= MOST_ODDITIES && !attempt->is_undecided) ||
+        (is_odd && spent_ms >= limit_ms))
         return SF_RETRY_NEVER;
     if (spent_ms >= limit_ms)
         return give_up(attempt, spent_ms, is_known);

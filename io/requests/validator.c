@@ -12,7 +12,8 @@ uint64_t sf_validator_version(const sf_validator *validator)
 
 static bool is_dated_now(const sf_validator *validator)
 {
-    return validator->modified_s > 0 && validator->modified_s >= validator->date_s - CLOCK_SLACK_S &&
+    return validator->modified_s > 0 &&
+           validator->modified_s >= validator->date_s - CLOCK_SLACK_S &&
            validator->modified_s <= validator->date_s + CLOCK_SLACK_S;
 }
 

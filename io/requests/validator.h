@@ -14,9 +14,9 @@
 
 /** What a reply, a listing or stat() says about a file's version. What it does not say is 0. */
 typedef struct {
-    uint64_t tag;      /* a hash of the ETag, or a local file's modification time */
-    uint32_t modified; /* a hash of Last-Modified */
-    uint32_t is_weak;  /* the ETag may stay when the bytes change */
+    uint64_t tag;               /* a hash of the ETag, or a local file's modification time */
+    uint32_t modified;          /* a hash of Last-Modified */
+    uint32_t is_weak;           /* the ETag may stay when the bytes change */
     int64_t modified_s, date_s; /* Last-Modified and Date, by the server's clock */
     uint64_t inode, ctime_ns;   /* of a local file */
 } sf_validator;

@@ -20,8 +20,8 @@ typedef struct {
     int64_t date, retry_date;      /* by the server's clock, which may be wrong; or 0 */
     uint64_t quota_left, quota_ms; /* from RateLimit: requests, and until there are more */
     sf_validator validator;
-    char region[SF_REGION_BYTES];  /* of an S3 bucket, or "" */
-    char code[48];                 /* a service's name for an error, or "" */
+    char region[SF_REGION_BYTES]; /* of an S3 bucket, or "" */
+    char code[48];                /* a service's name for an error, or "" */
 } sf_reply;
 
 /** Whether the body is a range, sent as it is. */

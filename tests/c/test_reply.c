@@ -103,8 +103,10 @@ static void headers_describe_body_and_connection(void **state)
     assert_true(reply_with("Transfer-Encoding: chunked").framed);
     assert_true(reply_with("Content-Type: Text/HTML; charset=utf-8").html);
     assert_int_equal(reply_with("Content-Length: 12x").content_bytes, SF_UNKNOWN);
-    assert_int_equal(reply_with("ETag: W/\"a\"").validator.tag, reply_with("ETag: \"a\"").validator.tag);
-    assert_int_not_equal(reply_with("ETag: \"a\"").validator.tag, reply_with("ETag: \"b\"").validator.tag);
+    assert_int_equal(reply_with("ETag: W/\"a\"").validator.tag,
+                     reply_with("ETag: \"a\"").validator.tag);
+    assert_int_not_equal(reply_with("ETag: \"a\"").validator.tag,
+                         reply_with("ETag: \"b\"").validator.tag);
 
     char headers[700];
     snprintf(headers, sizeof headers, "Set-Cookie: %0600d\r\nContent-Length: 7", 0);

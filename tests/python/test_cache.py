@@ -12,7 +12,7 @@ import pytest
 
 from shardfeed import Loader
 from tests.support.orders import all_of, error_of
-from tests.support.processes import COMMAND, run, wait_until
+from tests.support.processes import COMMAND, ROOT, run, wait_until
 from tests.support.shards import Shards, epoch_of
 
 SMALL = {"lanes": 4, "piece_size": "512KiB", "memory": "8MiB"}
@@ -146,20 +146,58 @@ def test_crashes_and_a_cleared_folder(large, nginx):
     assert 0 < cached_bytes() <= 60e6
 
 
-def test_a_disk_that_takes_no_more(large, nginx):
+def test_a_disk_that_takes_no_more(large, nginx, caplog):
     """A limit on the size of files makes writes fail as a full disk does."""
     url = large.at(nginx(large.folder).url)
     with Loader(url, 32, cache_size="120MB", **SMALL) as loader:
         batches = iter(loader)
         first = next(batches)
+        assert "cannot be written" not in caplog.text
         resource.prlimit(loader.stats()["server_pid"], resource.RLIMIT_FSIZE, (3_000_000, -1))
         large.check([first, *batches])
+        before = loader.stats()
+        large.check(epoch_of(loader))
+        after = loader.stats()
+    assert caplog.text.count("cannot be written (File too large)") == 1
+    # Each of the eight entries has about its first 3 MB.
+    assert after["bytes_from_cache"] - before["bytes_from_cache"] > 15e6
+    assert after["bytes_fetched"] - before["bytes_fetched"] > large.total_bytes / 2
 
 
-def test_a_folder_that_cannot_be_written(tidy, nginx, monkeypatch):
+def test_a_folder_that_cannot_be_written_says_so_once(tidy, nginx, monkeypatch, caplog):
     monkeypatch.setenv("SHARDFEED_CACHE", "/dev/null/cache")
-    tidy.check(all_of(tidy.at(nginx(tidy.folder).url), cache_size="10MB"))
     tidy.check(all_of(f"pipe:cat {tidy.at()}", cache_size="10MB"))
+    tidy.check(all_of(tidy.at()))
+    assert not caplog.text
+    tidy.check(all_of(tidy.at(nginx(tidy.folder).url), cache_size="10MB"))
+    assert caplog.text.count("/dev/null/cache cannot be written (Not a directory)") == 1
+    caplog.clear()
+    tidy.check(list(Loader(tidy.at(), 16, seed=1)))  # list() asks for len(), and so for an index
+    assert caplog.text.count("/dev/null/cache cannot be written") == 1
+
+
+def test_training_goes_on_while_the_disk_is_stuck(large, nginx, tmp_path, monkeypatch, caplog):
+    library, stuck = tmp_path / "stuck_disk.so", tmp_path / "stuck"
+    source = ROOT / "tests/support/stuck_disk.c"
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, source], check=True)
+    url = large.at(nginx(large.folder).url)
+    monkeypatch.setenv("LD_PRELOAD", str(library))
+    monkeypatch.setenv("ASAN_OPTIONS", os.environ["ASAN_OPTIONS"] + ":verify_asan_link_order=0")
+    monkeypatch.setenv("STUCK_WHILE", str(stuck))
+    stuck.touch()
+    with Loader(url, 32, cache_size="120MB", **SMALL) as loader:
+        try:
+            large.check(epoch_of(loader))
+            assert loader.stats()["bytes_from_cache"] == 0
+        finally:
+            stuck.unlink()
+        assert caplog.text.count("Writes that lag are dropped") == 1
+
+        def cache_is_in_use():
+            large.check(epoch_of(loader))
+            return loader.stats()["bytes_from_cache"] > large.total_bytes / 10
+
+        wait_until(cache_is_in_use)
 
 
 def test_files_on_the_same_disk_are_not_copied(tidy):

@@ -64,7 +64,10 @@ def test_the_wheel_that_is_made_from_the_sdist_needs_no_system_library(
 ):
     call(clone / "scripts/wheel", tmp_path / "dist", SHARDFEED_VENV=sys.prefix)
     (wheel,), (_,) = (list((tmp_path / "dist").glob(name)) for name in ("*.whl", "*.tar.gz"))
-    assert "-abi3-manylinux" in wheel.name
+    assert "-cp310-abi3-manylinux" in wheel.name
+    for version in ("3.10", "3.14"):
+        options = ["--no-index", "--only-binary=:all:", "--python-version", version]
+        call(sys.executable, "-m", "pip", "download", *options, "--dest", tmp_path / version, wheel)
     assert {"shardfeed/py.typed", "shardfeed/_native.pyi"} <= set(zipfile.ZipFile(wheel).namelist())
     programs = installed(tmp_path / "venv", wheel, "--no-index")
     server = nginx(tidy.folder, tls=True)

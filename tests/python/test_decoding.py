@@ -1,4 +1,5 @@
 import codecs
+import copy
 import gzip
 import io
 import json
@@ -130,6 +131,22 @@ def test_a_documents_list_stays_whole_wherever_the_transform_puts_it(collate):
     )
     assert list(boxes) == stacked.tolist() == [[0, 5, 6], [1, 5, 6]]
     assert plain(own) == [[0, 1], [7, 7]]  # the transform's own list is collated as in torch
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda ids: ids[:2],
+        lambda ids: ids[:2] + [0] * 3,
+        lambda ids: ids.copy(),
+        copy.deepcopy,
+    ],
+)
+def test_a_documents_list_stays_whole_when_it_is_cut_padded_or_copied(collate, change):
+    lists = [[1, 2, 3], [4, 5, 6]]
+    contents = list(map(DOCUMENTS["json"], lists))
+    batch = collate("json", contents, transform=lambda sample: change(sample["json"]))
+    assert types_in(batch) == {list, int} and batch == list(map(change, lists))
 
 
 def test_a_collate_fn_gets_ordinary_lists(decode):

@@ -15,7 +15,19 @@ _TENSOR_TYPES = "?bBhHiIlLqQefdFD"  # NumPy's codes for the types that torch has
 
 class WholeList(list[Any]):
     """A list of a decoded document, such as JSON. It is one sample's value, whose length and items
-    have nothing to do with another sample's, so it is not collated item by item."""
+    have nothing to do with another sample's, so it is not collated item by item. That still
+    holds when a transform copies it, cuts it or pads it."""
+
+    def __getitem__(self, index: Any) -> Any:
+        item = super().__getitem__(index)
+        return WholeList(item) if isinstance(index, slice) else item
+
+    # There is no __radd__, with which `ordinary += whole` would stop working in place.
+    def __add__(self, other: Any) -> Any:
+        return WholeList([*self, *other]) if isinstance(other, list) else NotImplemented
+
+    def copy(self) -> "WholeList":
+        return WholeList(self)
 
 
 _CONTAINERS = frozenset({dict, list, WholeList})

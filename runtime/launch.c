@@ -1,10 +1,13 @@
 #include "runtime/launch.h"
 
+#include "io/locations/location.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 
@@ -24,7 +27,9 @@ static int spawn(const char *program, const sf_endpoint *endpoint, int stderr_fd
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigdefault(&attributes, &all);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF);
-    int number = posix_spawnp(pid, program, &files, &attributes, arguments, environ);
+    char *path = sf_path_expand_home(program);
+    int number = path ? posix_spawnp(pid, path, &files, &attributes, arguments, environ) : ENOMEM;
+    free(path);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&files);
     return number;

@@ -112,7 +112,17 @@ int sf_ranks_from_environment(sf_ranks *ranks, sf_failure *failure)
 {
     *ranks = (sf_ranks){.world_size = 1};
     const launcher *found = find_launcher();
-    return found ? read_launcher(found, ranks, failure) : 0;
+    if (found && read_launcher(found, ranks, failure) < 0)
+        return SF_CAUSE_SETTING;
+    /* Batch scripts often export WORLD_SIZE alone, and leave the rank to srun or mpirun. */
+    uint32_t world_size = leading_count(torchrun.world_size);
+    if (world_size > 1 && world_size != ranks->world_size)
+        return sf_fail(failure, SF_CAUSE_SETTING,
+                       "the variable WORLD_SIZE is %" PRIu32 ", but RANK is not set, so several "
+                       "processes would read the same samples; set RANK, start the process group "
+                       "first, or pass rank and world_size",
+                       world_size);
+    return 0;
 }
 
 static uint64_t namespace_id(const char *path)

@@ -2,6 +2,7 @@
 
 #include "bindings/c/shardfeed.h"
 #include "bindings/cli/commands.h"
+#include "io/locations/location.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -133,6 +134,17 @@ static bool read_choice(const flag *f, const char *text)
     return false;
 }
 
+/* A shell leaves the ~ of --output=~/x, and of any quoted word, as it is. */
+static bool read_path(const flag *f, const char *text)
+{
+    static sf_strings paths; /* which last as long as argv does */
+    char *path = sf_path_expand_home(text);
+    if (!sf_strings_adopt(&paths, path))
+        return false;
+    *(const char **)f->value = path;
+    return true;
+}
+
 /* Returns what the text should have been, or NULL if it is fine. */
 static const char *read_value(const flag *f, const char *text)
 {
@@ -143,6 +155,8 @@ static const char *read_value(const flag *f, const char *text)
     case FLAG_TEXT:
         *(const char **)f->value = text;
         return NULL;
+    case FLAG_PATH:
+        return read_path(f, text) ? NULL : "more memory";
     case FLAG_TEXTS:
         return sf_strings_adopt(f->value, strdup(text)) ? NULL : "more memory";
     case FLAG_U32:

@@ -8,6 +8,7 @@
 typedef enum {
     FLAG_SWITCH,  /* bool */
     FLAG_TEXT,    /* const char * */
+    FLAG_PATH,    /* const char *, with ~ expanded */
     FLAG_TEXTS,   /* sf_strings: the flag may repeat */
     FLAG_U32,     /* uint32_t */
     FLAG_U64,     /* uint64_t */

@@ -31,8 +31,8 @@ int command_index(int argc, char **argv)
 {
     const char *output = NULL;
     const flag flags[] = {
-        {"-o", FLAG_TEXT, &output, "FILE", "to write", false},
-        {"--output", FLAG_TEXT, &output, "FILE", "the same", false},
+        {"-o", FLAG_PATH, &output, "FILE", "to write", false},
+        {"--output", FLAG_PATH, &output, "FILE", "the same", false},
         {0},
     };
     const command_line line = {

@@ -25,8 +25,8 @@ static int parse(const reading *job, int argc, char **argv, task *r)
         {"--epoch", FLAG_U64, &r->epoch, "N", "the first to read (0)", false},
         {"--epochs", FLAG_U64, &r->epochs, "N", "how many to read (1)", true},
         {"--limit", FLAG_U64, &r->limit, "N", "stop after so many samples", true},
-        {"--state", FLAG_TEXT, &r->state.path, "FILE", "continue from this state", false},
-        {"--save-state", FLAG_TEXT, &r->save_path, "FILE", "write the state at the end", false},
+        {"--state", FLAG_PATH, &r->state.path, "FILE", "continue from this state", false},
+        {"--save-state", FLAG_PATH, &r->save_path, "FILE", "write the state at the end", false},
         {0},
     };
     command_line line = job->line;

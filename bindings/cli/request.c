@@ -33,8 +33,7 @@ int request_parse(cli_request *r, command_line line, unsigned groups, int argc, 
         {REQUEST_ORDER,
          {"--batch-size", FLAG_U32, &s->batch_size, "N", "samples for each rank and step", true}},
         {REQUEST_RANK,
-         {"--rank", FLAG_U32, &s->rank, "N", "this process's (from torchrun or srun, or 0)",
-          false}},
+         {"--rank", FLAG_U32, &s->rank, "N", "this process's (from the launcher, or 0)", false}},
         {REQUEST_RANK,
          {"--world-size", FLAG_U32, &s->world_size, "N", "number of ranks (likewise, or 1)", true}},
         {REQUEST_ORDER,
@@ -82,6 +81,8 @@ int request_parse(cli_request *r, command_line line, unsigned groups, int argc, 
     }
     line.tables[SF_COUNT(line.tables) - 1] = chosen;
     s->rank = UNSET;
+    if (!(groups & REQUEST_RANK)) /* the launcher's variables do not concern such a command */
+        s->world_size = 1;
     int status = flags_parse(&line, argc, argv, &r->urls);
     return status == FLAGS_PARSED ? complete(r, &line) : status;
 }

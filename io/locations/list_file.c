@@ -64,7 +64,9 @@ static int locate(const reading *r, const char *name, char **location)
         return sf_fail(r->failure, SF_CAUSE_SETTING,
                        "a list may not name a pipe:, since that runs a command; pass such URLs "
                        "to shardfeed directly");
-    char *whole = sf_url_has_scheme(name) ? strdup(name) : join_name(r->base, name);
+    bool is_whole =
+        sf_url_has_scheme(name) || (sf_starts_with(name, "~/") && sf_url_is_file(r->base));
+    char *whole = is_whole ? strdup(name) : join_name(r->base, name);
     int rc = whole ? sf_url_normalize(whole, location, r->failure) : sf_fail_memory(r->failure);
     free(whole);
     if (rc < 0 || sf_url_is_file(r->location) || !sf_url_is_file(*location))

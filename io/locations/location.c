@@ -2,9 +2,11 @@
 
 #include "io/locations/hub.h"
 #include "io/locations/url.h"
+#include "io/vector.h"
 
 #include <ctype.h>
 #include <errno.h>
+#include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -30,15 +32,41 @@ static int normalize_http(const char *text, char **location, sf_failure *failure
     return 0;
 }
 
+char *sf_path_expand_home(const char *path)
+{
+    if (*path != '~')
+        return strdup(path);
+    const char *rest = path + strcspn(path, "/");
+    char user[256];
+    snprintf(user, sizeof user, "%.*s", (int)(rest - path - 1), path + 1);
+    const char *home = *user ? NULL : getenv("HOME");
+    struct passwd entry;
+    struct passwd *found = NULL;
+    char texts[4096];
+    if (*user)
+        getpwnam_r(user, &entry, texts, sizeof texts, &found);
+    else if (!home || !*home)
+        getpwuid_r(getuid(), &entry, texts, sizeof texts, &found);
+    home = found ? found->pw_dir : home;
+    return home && *home ? sf_printed("%s%s", home, rest) : strdup(path);
+}
+
 int sf_path_absolute(const char *path, char **location, sf_failure *failure)
 {
-    bool absolute = path[0] == '/';
-    char *folder = absolute ? NULL : getcwd(NULL, 0);
-    if (!absolute && !folder)
-        return sf_fail_errno(failure, errno, "find the working directory");
-    int bytes = asprintf(location, "%s%s%s", folder ? folder : "", folder ? "/" : "", path);
+    char *expanded = sf_path_expand_home(path);
+    if (!expanded)
+        return sf_fail_memory(failure);
+    if (*expanded == '/') {
+        *location = expanded;
+        return 0;
+    }
+    char *folder = getcwd(NULL, 0);
+    int rc = folder ? 0 : sf_fail_errno(failure, errno, "find the working directory");
+    if (folder && !(*location = sf_printed("%s/%s", folder, expanded)))
+        rc = sf_fail_memory(failure);
     free(folder);
-    return bytes < 0 ? sf_fail_memory(failure) : 0;
+    free(expanded);
+    return rc;
 }
 
 static int normalize_file_url(const char *rest, char **location, sf_failure *failure)

@@ -12,6 +12,10 @@ int sf_url_normalize(const char *text, char **location, sf_failure *failure);
 /** Whether sf_url_normalize() takes it for anything but a path. */
 bool sf_url_has_scheme(const char *text);
 
+/** A copy of `path` in which a leading ~ or ~USER is that home directory, as in a shell. An unknown
+ * user stays as written. Returns NULL if memory is short. */
+char *sf_path_expand_home(const char *path);
+
 /** sf_url_normalize() for a path, whatever it looks like. */
 int sf_path_absolute(const char *path, char **location, sf_failure *failure);
 

@@ -30,8 +30,6 @@ static const char *path_or(keeper *k, const char *given, const char *otherwise)
     const char *path = *given ? given : otherwise;
     char *absolute = NULL;
     sf_failure ignored;
-    if (sf_starts_with(path, "~/"))
-        return KEEP_PRINTED(k, "%s%s", SF_FIRST_SET("HOME"), path + 1);
     return sf_path_absolute(path, &absolute, &ignored) == 0 ? keep(k, absolute) : path;
 }
 

@@ -12,6 +12,7 @@ from tests.support.shards import Shards, tar_bytes
 
 processes.use_test_server()
 
+LAUNCHERS = ("SLURM_", "OMPI_", "PMI", "MV2_", "LOCAL_RANK", "NODE_RANK")
 OWN_AND_ACCOUNTS = (
     "SHARDFEED_",
     "AWS_",
@@ -31,7 +32,7 @@ def server_socket(tmp_path_factory, monkeypatch, caplog, request):
     """Each test has its own server, which must not crash, leak or trip a sanitizer."""
     folder = tmp_path_factory.mktemp("server")
     for name in list(os.environ):
-        launcher = name in ("RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE") or name.startswith("SLURM_")
+        launcher = name in ("RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE") or name.startswith(LAUNCHERS)
         if launcher or name.lower().endswith("_proxy") or name.startswith(OWN_AND_ACCOUNTS):
             monkeypatch.delenv(name)
     # No test may find the user's accounts, or ask a cloud's metadata address for one.

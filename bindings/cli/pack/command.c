@@ -2,6 +2,7 @@
 #include "bindings/cli/flags.h"
 #include "bindings/cli/json_line.h"
 #include "bindings/cli/pack/sources.h"
+#include "io/locations/location.h"
 #include "io/locations/pattern.h"
 
 #include <inttypes.h>
@@ -86,6 +87,13 @@ static int run(packing *job)
 {
     if (job->inputs.count == 0 || !job->pattern)
         return complain(EXIT_USAGE, "name what to pack, and the shards with -o 'train-%%06d.tar'");
+    for (size_t i = 0; i < job->inputs.count; i++) {
+        char *path = sf_path_expand_home(job->inputs.items[i]);
+        if (!path)
+            return complain(EXIT_FAILURE, "out of memory");
+        free(job->inputs.items[i]);
+        job->inputs.items[i] = path;
+    }
     const pack_options *options = &job->options;
     if (reads_stdin(job) && (job->inputs.count > 1 || options->seed != PACK_NO_SEED ||
                              options->adds_classes || options->splits_at_last_dot))
@@ -116,9 +124,9 @@ int command_pack(int argc, char **argv)
     packing job = {.options.seed = PACK_NO_SEED,
                    .writer = {.output = &job.output, .most_samples = UINT64_MAX}};
     const flag flags[] = {
-        {"-o", FLAG_TEXT, &job.pattern, "PATTERN", "such as train-%06d.tar; .tar.zst compresses",
+        {"-o", FLAG_PATH, &job.pattern, "PATTERN", "such as train-%06d.tar; .tar.zst compresses",
          false},
-        {"--output", FLAG_TEXT, &job.pattern, "PATTERN", "the same", false},
+        {"--output", FLAG_PATH, &job.pattern, "PATTERN", "the same", false},
         {"--shard-size", FLAG_SIZE, &job.writer.most_bytes, "SIZE",
          "a shard ends past this, before compression (256MiB)", true},
         {"--shard-samples", FLAG_U64, &job.writer.most_samples, "N", "or after so many samples",

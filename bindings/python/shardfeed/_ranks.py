@@ -1,5 +1,6 @@
 """Where this process stands in its job. torch is asked only if the program has imported it."""
 
+import os
 import sys
 from typing import Any
 
@@ -12,11 +13,27 @@ def has_process_group() -> bool:
     return bool(distributed and distributed.is_available() and distributed.is_initialized())
 
 
+def _awaits_lightning() -> bool:
+    """Lightning's own launcher sets WORLD_SIZE but no RANK. Until it starts its process group, each
+    process counts as alone, as the first does before it has launched the others."""
+    return (
+        "RANK" not in os.environ
+        and "WORLD_SIZE" in os.environ
+        and ("LOCAL_RANK" in os.environ or "NODE_RANK" in os.environ)
+        and ("lightning.fabric" in sys.modules or "lightning_fabric" in sys.modules)
+    )
+
+
 def _detect() -> tuple[int, int]:
     if has_process_group():
         distributed = sys.modules["torch.distributed"]
         return distributed.get_rank(), distributed.get_world_size()
-    return detect_rank()
+    try:
+        return detect_rank()
+    except Error:
+        if _awaits_lightning():
+            return 0, 1
+        raise
 
 
 def resolve_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:

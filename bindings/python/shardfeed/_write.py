@@ -40,7 +40,7 @@ def write(
         shard_samples: Or after so many samples.
         overwrite: Replace all earlier shards of that pattern.
     """
-    name = os.fsdecode(c_string("pattern", pattern))
+    name = os.path.expanduser(os.fsdecode(c_string("pattern", pattern)))
     command = [_settings.PROGRAM, "pack", "-", "--json", f"--output={name}"]
     command.append(f"--shard-size={size('shard_size', shard_size) or 'auto'}")
     if shard_samples is not None:

@@ -1,7 +1,8 @@
 """Loaders in the Trainer of Hugging Face's transformers."""
 
+import functools
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,9 @@ class _Inputs:
 
     def __init__(self, loader: Loader) -> None:
         self._loader = loader
+        self.rank = loader.rank
         self.batch_size = loader.batch_size
+        self.pads: Any = None  # of the latest batch, if it has them
 
     def __len__(self) -> int:
         return len(self._loader)
@@ -30,6 +33,7 @@ class _Inputs:
     def __iter__(self) -> Iterator[Any]:
         for batch in self._batches():
             if isinstance(batch, Mapping):
+                self.pads = batch.get("__pad__")
                 yield {key: batch[key] for key in batch if key not in ("__key__", "__pad__")}
             else:
                 yield batch
@@ -47,6 +51,15 @@ class _TrainingInputs(_Inputs):
         return self._running[1]
 
 
+def _rows(value: Any, kept: Any) -> Any:
+    """The kept rows of each tensor in a nest. A tensor without a row for each sample stays."""
+    if isinstance(value, Mapping):
+        return {key: _rows(item, kept) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)([_rows(item, kept) for item in value])
+    return value[kept.to(value.device)] if getattr(value, "shape", ())[:1] == kept.shape else value
+
+
 class TrainerMixin:
     """Lets a Trainer take Loaders as train_dataset and eval_dataset, and keeps the state of the
     training loader in each checkpoint.
@@ -54,19 +67,34 @@ class TrainerMixin:
         class MyTrainer(TrainerMixin, transformers.Trainer): ...
     """
 
+    accelerator: Any
     args: Any
+    gather_function: Callable[[Any], Any]
+    state: Any
     train_dataset: Any
     eval_dataset: Any
 
     def _trainer(self) -> Any:
         return super()
 
+    def _for_this_replica(self, loader: Loader) -> Loader:
+        """Tensor-, context- and sequence-parallel peers need the same batches. They have
+        consecutive ranks. A rank or world_size that the program passed itself stays."""
+        peers = 1
+        for method in ("get_tp_size", "get_cp_size", "get_sp_size"):  # which old versions lack
+            peers *= getattr(self, method, lambda: 1)()
+        if peers > 1 and loader._given_ranks == (None, None):
+            loader._given_ranks = (self.args.process_index // peers, self.args.world_size // peers)
+            loader._awaits_process_group = True
+            loader._current_ranks()
+        return loader
+
     def get_train_dataloader(self) -> Any:
         if not isinstance(self.train_dataset, Loader):
             return self._trainer().get_train_dataloader()
         if not hasattr(self._trainer(), "get_resumed_dataloader"):
             self.args.ignore_data_skip = True  # the only way in older versions
-        return _TrainingInputs(self.train_dataset)
+        return _TrainingInputs(self._for_this_replica(self.train_dataset))
 
     def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
         if isinstance(dataloader, _Inputs):
@@ -78,23 +106,51 @@ class TrainerMixin:
         if isinstance(chosen, str):
             chosen = self.eval_dataset[chosen]
         if isinstance(chosen, Loader):
-            return _Inputs(chosen)
+            return _Inputs(self._for_this_replica(chosen))
         return self._trainer().get_eval_dataloader(eval_dataset)
 
     def get_test_dataloader(self, test_dataset: Any) -> Any:
         if isinstance(test_dataset, Loader):
-            return _Inputs(test_dataset)
+            return _Inputs(self._for_this_replica(test_dataset))
         return self._trainer().get_test_dataloader(test_dataset)
 
-    # Trainer calls these two while a checkpoint is being written and read. Its public callbacks
-    # come too late: after older checkpoints are deleted, and without the checkpoint's folder.
+    def evaluation_loop(self, dataloader: Any, *arguments: Any, **options: Any) -> Any:
+        gather = self.gather_function
+        if isinstance(dataloader, _Inputs):
+            self.gather_function = functools.partial(self._gather_each_once, gather, dataloader)
+        try:
+            return self._trainer().evaluation_loop(dataloader, *arguments, **options)
+        finally:
+            self.gather_function = gather
 
-    def _save_rng_state(self, output_dir: str) -> None:
-        self._trainer()._save_rng_state(output_dir)
+    def _gather_each_once(self, gather: Callable[[Any], Any], inputs: _Inputs, value: Any) -> Any:
+        """Gather a batch's results from all processes, without those of pads and of peers."""
+        import torch
+
+        if inputs.pads is None:
+            return gather(value)
+        # Trainer repeats the batch's loss by its own batch size, which need not be this batch's.
+        samples = len(inputs.pads)
+        if getattr(value, "shape", None) == (self.args.eval_batch_size,) != (samples,):
+            value = value[:1].repeat(samples)
+        own = torch.tensor([[inputs.rank, *map(int, inputs.pads)]], device=self.args.device)
+        rows = self.accelerator.gather(own).cpu()
+        ranks = rows[:, 0].tolist()
+        is_first = torch.tensor([[ranks.index(rank) == i] for i, rank in enumerate(ranks)])
+        return _rows(gather(value), (is_first & (rows[:, 1:] == 0)).flatten())
+
+    # Trainer calls these two to write and read a checkpoint. Its public callbacks come too late:
+    # after older checkpoints are deleted, and without the checkpoint's folder.
+
+    def _save_checkpoint(self, model: Any, trial: Any, **options: Any) -> None:
         if isinstance(self.train_dataset, Loader):
             state = self.train_dataset.state_dict(gather=True)
             if self.args.should_save:
-                Path(output_dir, _STATE_FILE).write_text(json.dumps(state))
+                run = self._trainer()._get_output_dir(trial=trial)
+                folder = Path(run, f"checkpoint-{self.state.global_step}")
+                folder.mkdir(parents=True, exist_ok=True)
+                (folder / _STATE_FILE).write_text(json.dumps(state))
+        self._trainer()._save_checkpoint(model, trial, **options)
 
     def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:
         self._trainer()._load_optimizer_and_scheduler(checkpoint)

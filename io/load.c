@@ -23,6 +23,7 @@ struct sf_load {
     sf_view hop;          /* the latest bytes from outside the buffer */
     uint8_t *hop_buffer;
     uint64_t hop_capacity;
+    uint8_t spare_byte; /* for a read past the end */
 
     size_t part_count, parts_in_use, first_open, under_way;
     sf_request parts[]; /* the first serves for extensions and hops too */
@@ -93,9 +94,17 @@ static void on_progress(sf_request *request)
 
 static void on_part_done(sf_request *request, const sf_failure *failure);
 
+static sf_read_purpose purpose_of(const sf_load *load)
+{
+    if (!load->plan.scan)
+        return SF_READ_SAMPLES;
+    return load->rule.is_head ? SF_READ_SURVEY : SF_READ_SCAN;
+}
+
 static void fetch(sf_load *load, sf_request *part, sf_range range, uint8_t *buffer)
 {
     uint64_t likely_end = load->plan.start + load->plan.bytes;
+    sf_spool *spool = load->spool ? load->spool : load->plan.spool;
     *part = (sf_request){
         .source = load->plan.source,
         .offset = range.offset,
@@ -104,7 +113,8 @@ static void fetch(sf_load *load, sf_request *part, sf_range range, uint8_t *buff
         .owner = load,
         .progress = buffer == load->hop_buffer ? NULL : on_progress,
         .done = on_part_done,
-        .spool = load->spool ? load->spool : load->plan.spool,
+        .spool = range.offset < load->plan.start ? NULL : spool,
+        .purpose = purpose_of(load),
         .likely_bytes = likely_end - sf_min(likely_end, range.offset),
     };
     part->buffer = buffer;
@@ -146,7 +156,7 @@ static bool start_spooling(sf_load *load)
 static bool hop(sf_load *load)
 {
     if (sf_source_is_compressed(load->plan.source) && load->plan.keeps_bytes && !load->spool &&
-        !start_spooling(load))
+        load->need.offset >= load->plan.start && !start_spooling(load))
         return false;
     /* Read more at a time while headers follow each other closely. */
     bool near = load->need.offset < load->hop.offset + load->hop.bytes +
@@ -170,10 +180,36 @@ static bool hop(sf_load *load)
 static bool fetch_needed(sf_load *load)
 {
     uint64_t needed = load->need.offset + load->need.bytes - load->plan.start;
-    if (needed > load->plan.capacity)
+    if (load->need.offset < load->plan.start || needed > load->plan.capacity)
         return hop(load);
     extend(load, needed);
     return true;
+}
+
+static void on_frames_checked(sf_request *request, const sf_failure *failure)
+{
+    if (failure)
+        fail(request->owner, failure);
+    else
+        succeed(request->owner);
+}
+
+static void finish(sf_load *load)
+{
+    sf_source *source = load->plan.source;
+    if (!load->plan.ends_shard || !sf_source_is_compressed(source) || source->frames_are_checked ||
+        load->plan.spool) {
+        succeed(load);
+        return;
+    }
+    *load->parts = (sf_request){.source = source,
+                                .offset = SF_PAST_ALL_FRAMES,
+                                .bytes = 1,
+                                .buffer = &load->spare_byte,
+                                .deadline_ms = load->plan.deadline_ms,
+                                .owner = load,
+                                .done = on_frames_checked};
+    sf_shard_read(load->parts);
 }
 
 static void on_part_done(sf_request *request, const sf_failure *failure)
@@ -197,7 +233,7 @@ static void on_part_done(sf_request *request, const sf_failure *failure)
     if (load->scan_state == SF_SCAN_NEED && !fetch_needed(load))
         load->scan_state = sf_fail_memory(&load->failure);
     if (load->scan_state == SF_SCAN_DONE) {
-        succeed(load);
+        finish(load);
     } else if (load->scan_state < 0) {
         sf_failure_prefix(&load->failure, "%s", sf_url_redact(load->plan.source->location).text);
         fail(load, &load->failure);
@@ -228,6 +264,8 @@ static bool begin(sf_load *load)
     uint64_t left = load->shard_bytes - sf_min(plan->start, load->shard_bytes);
     plan->capacity = sf_min(plan->capacity, left);
     plan->bytes = sf_min(plan->bytes, left);
+    if (load->rule.skips_damage && plan->source->has_bad_frame && !load->rule.is_head)
+        load->rule.bad_frame_bytes = load->shard_bytes - plan->source->bad_frame_start;
     if (plan->scan) {
         load->scan = sf_scan_open(&load->rule);
         load->scan_state = SF_SCAN_NEED;
@@ -292,7 +330,8 @@ sf_load *sf_load_start(const sf_load_plan *plan)
         *load->parts = (sf_request){.source = plan->source,
                                     .deadline_ms = plan->deadline_ms,
                                     .owner = load,
-                                    .done = on_format};
+                                    .done = on_format,
+                                    .purpose = purpose_of(load)};
         sf_shard_read(load->parts);
     } else if (!begin(load)) {
         sf_load_cancel(load);

@@ -22,7 +22,8 @@ typedef struct {
 
 typedef struct {
     sf_source *source;
-    const sf_scan_plan *scan; /* NULL: only fetch; the load sets shard_bytes and skips_damage */
+    const sf_scan_plan
+        *scan; /* NULL: only fetch; the load sets shard_bytes and what concerns damage */
     uint64_t start;
     uint8_t *buffer;
     uint64_t capacity, bytes; /* bytes <= capacity are fetched at once */
@@ -30,6 +31,7 @@ typedef struct {
     uint64_t hop_bytes;       /* the most to fetch at a time outside the buffer */
     uint64_t bridge_bytes;    /* member data up to this size is cheaper read than hopped over */
     bool keeps_bytes;         /* outside the buffer too, since they will be needed */
+    bool ends_shard;          /* no scan reads on, so the load has the last frames checked */
     sf_spool *spool;          /* to fetch from, or NULL */
     uint64_t deadline_ms;
     /** Runs once, from the reactor, after the load has freed itself. One of the two is NULL. */

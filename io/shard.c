@@ -108,7 +108,7 @@ void sf_stored_read(sf_request *request)
         sf_origin_read(request);
 }
 
-/* A look at a file's first bytes, on behalf of a request. */
+/* A look at a file's first bytes, or at its frames' checksums, on behalf of a request. */
 typedef struct {
     sf_request own, *asker;
     bool then_read, awaits_end;
@@ -203,6 +203,19 @@ static void on_no_shard(sf_timer *timer)
     sf_request_finish(request, &failure);
 }
 
+static void on_bad_frame(sf_timer *timer)
+{
+    sf_request *request = SF_CONTAINER(timer, sf_request, retry_timer);
+    const sf_source *source = request->source;
+    sf_failure failure;
+    (void)sf_fail_damage(&failure,
+                         "%s: damaged %s data: the frame that starts at byte %" PRIu64
+                         " of its tar is corrupt",
+                         sf_url_redact(source->location).text, sf_format_name(source->format),
+                         source->bad_frame_start);
+    sf_request_finish(request, &failure);
+}
+
 static void read_scattered(sf_request *request)
 {
     sf_source *source = request->source;
@@ -212,6 +225,75 @@ static void read_scattered(sf_request *request)
     sf_spool_read(source->decoded, request);
 }
 
+static void read_compressed(sf_request *request)
+{
+    const sf_source *source = request->source;
+    if (request->bytes == 0)
+        finish_soon(request, on_nothing_to_read);
+    else if (source->has_bad_frame && request->purpose == SF_READ_SAMPLES &&
+             request->offset + request->bytes > source->bad_frame_start)
+        finish_soon(request, on_bad_frame);
+    else if (request->spool)
+        sf_spool_read(request->spool, request);
+    else if (request->is_scattered)
+        read_scattered(request);
+    else
+        sf_decoder_read(request);
+}
+
+static void on_frames_checked(sf_request *own, const sf_failure *cause)
+{
+    look *at = own->owner;
+    sf_request *asker = at->asker;
+    sf_source *source = own->source;
+    if (cause) {
+        sf_failure failure = *cause;
+        end_look(asker);
+        sf_request_finish(asker, &failure);
+        return;
+    }
+    free(at);
+    read_compressed(asker);
+    sf_source_release(source);
+}
+
+static bool decodes_whole_shard(const sf_request *request)
+{
+    return request->is_scattered && !request->spool;
+}
+
+/* A frame's checksum stands at its end, and says nothing of which sample is wrong. So samples can
+ * only be left out if the frames have been checked before any of them is delivered. */
+static bool needs_frames_checked(const sf_request *request)
+{
+    const sf_source *source = request->source;
+    return !source->frames_are_checked && request->purpose != SF_READ_SURVEY &&
+           (source->tenant->damages || decodes_whole_shard(request));
+}
+
+static void check_frames(sf_request *asker)
+{
+    look *at = malloc(sizeof *at);
+    if (!at) {
+        sf_request_fail_for_memory(asker);
+        return;
+    }
+    *at = (look){.asker = asker};
+    at->own = (sf_request){
+        .source = asker->source,
+        .offset = SF_PAST_ALL_FRAMES,
+        .bytes = 1,
+        .buffer = at->head,
+        .deadline_ms = asker->deadline_ms,
+        .owner = at,
+        .done = on_frames_checked,
+    };
+    asker->holder = at;
+    asker->cancel = end_look;
+    sf_source_hold(asker->source);
+    (decodes_whole_shard(asker) ? read_scattered : sf_decoder_read)(&at->own);
+}
+
 void sf_shard_read(sf_request *request)
 {
     const sf_source *source = request->source;
@@ -219,14 +301,10 @@ void sf_shard_read(sf_request *request)
         start_look(request, true);
     else if (source->format >= SF_FORMAT_EMPTY)
         finish_soon(request, on_no_shard);
+    else if (sf_source_is_compressed(source))
+        (needs_frames_checked(request) ? check_frames : read_compressed)(request);
     else if (request->bytes == 0)
         finish_soon(request, on_nothing_to_read);
-    else if (source->format == SF_FORMAT_TAR)
-        sf_stored_read(request);
-    else if (request->spool)
-        sf_spool_read(request->spool, request);
-    else if (request->is_scattered)
-        read_scattered(request);
     else
-        sf_decoder_read(request);
+        sf_stored_read(request);
 }

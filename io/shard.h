@@ -37,8 +37,13 @@ void sf_source_probe(sf_request *request);
 
 /** Read a range of the tar of a pipe or a pinned source. Only where sf_source_tar_bytes() was not
  * known may it reach past the end, and then it gets fewer bytes. A read of 0 bytes finds out the
- * format. A file that is no shard gives an error. */
+ * format. A file that is no shard gives an error, and so do the bytes of a frame that is known to
+ * be bad. Where damage is passed over, or the whole shard is decoded anyway, all of its frames are
+ * checked before the first read. */
 void sf_shard_read(sf_request *request);
+
+/** Where a read of one byte makes a decoder check all the frames that it has not passed yet. */
+#define SF_PAST_ALL_FRAMES (SF_UNSIZED - 1)
 
 /** Refuse a file that has been seen to be no shard. */
 int sf_source_check_format(const sf_source *source, sf_failure *failure);

@@ -69,6 +69,7 @@ void sf_dataset_close(sf_dataset *dataset)
     sf_index_free(&dataset->made);
     sf_given_index_close(&dataset->given);
     sf_survey_stop(&dataset->survey);
+    sf_inspection_close(dataset->inspection);
     for (size_t i = 0; i < (size_t)dataset->spec->shards + dataset->spec->index_count; i++)
         sf_source_clear(&dataset->sources[i]);
     sf_disk_cache_close(dataset->tenant.cache);
@@ -101,6 +102,17 @@ int sf_dataset_survey(sf_dataset *dataset, sf_failure *failure)
         rc = sf_given_index_read(given, failure);
     return rc == 0 && given->index.entries ? adopt(dataset, &given->index, given->files, failure)
                                            : rc;
+}
+
+int sf_dataset_inspect(sf_dataset *dataset, sf_failure *failure)
+{
+    if (dataset->catalog)
+        return 0;
+    if (!dataset->inspection)
+        dataset->inspection =
+            sf_inspection_start(dataset->sources, dataset->spec->shards, dataset->waker);
+    return dataset->inspection ? sf_inspection_status(dataset->inspection, failure)
+                               : sf_fail_memory(failure);
 }
 
 void sf_dataset_expect_whole_shards(sf_dataset *dataset)

@@ -4,6 +4,7 @@
 #define SF_RUNTIME_DATASET_H
 
 #include "io/index/indexer.h"
+#include "io/inspection.h"
 #include "runtime/catalog.h"
 #include "runtime/given_index.h"
 #include "runtime/protocol.h"
@@ -21,6 +22,7 @@ typedef struct {
     sf_strays strays;
 
     sf_survey survey;
+    sf_inspection *inspection;
     sf_given_index given;
     sf_indexer *indexer;
     sf_index made;
@@ -36,6 +38,16 @@ void sf_dataset_close(sf_dataset *dataset);
 
 /** Find the sizes, and read the index that was given. This comes before all else. */
 int sf_dataset_survey(sf_dataset *dataset, sf_failure *failure);
+
+/** Look for unsorted and nested tars, unless an index has ruled on all samples. */
+int sf_dataset_inspect(sf_dataset *dataset, sf_failure *failure);
+
+/** Whether the survey or the inspection has seen a member that is a tar. */
+static inline bool sf_dataset_is_nested(const sf_dataset *dataset)
+{
+    return dataset->survey.nested ||
+           (dataset->inspection && sf_inspection_saw_nested(dataset->inspection));
+}
 
 /** Whether samples may be left out before the weave. */
 static inline bool sf_dataset_may_skip(const sf_dataset *dataset)

@@ -151,11 +151,15 @@ static int prepare_windows(sf_part *part, sf_failure *failure)
 
 int sf_part_prepare(sf_part *part, sf_failure *failure)
 {
-    int rc = 0;
-    if (!part->order.lanes)
-        rc = part->by_sample ? prepare_samples(part, failure) : prepare_windows(part, failure);
-    if (rc != 0 || !part->dataset->survey.nested || part->order.pieces == part->order.shards)
-        return rc;
+    if (part->by_sample)
+        return part->order.lanes ? 0 : prepare_samples(part, failure);
+    /* The two run side by side, so the inspection seldom delays the start. */
+    int rc = part->order.lanes ? 0 : prepare_windows(part, failure);
+    int inspected = rc < 0 ? rc : sf_dataset_inspect(part->dataset, failure);
+    if (inspected != 0 || rc != 0)
+        return inspected ? inspected : rc;
+    if (!sf_dataset_is_nested(part->dataset) || part->order.pieces == part->order.shards)
+        return 0;
     /* A scan that enters such a shard in the middle could take inner headers for outer ones. */
     return sf_dataset_index(
         part->dataset,

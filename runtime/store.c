@@ -121,6 +121,7 @@ static bool start_load(sf_window *window, const sf_scan_plan *scan, sf_range roo
         .part_bytes = sf_part_request_bytes(window->part),
         .hop_bytes = store->hop_bytes,
         .keeps_bytes = true,
+        .ends_shard = window->indexed && !window->table.piece_goes_on,
         .spool = window->spool,
         .deadline_ms = deadline_ms,
         .done = on_loaded,
@@ -233,8 +234,10 @@ sf_spool *sf_window_spool(sf_window *window)
 {
     sf_source *source = source_of(window);
     if (!window->spool && source->format != SF_FORMAT_TAR) {
-        window->spool =
-            sf_spool_open_decoded(source, window->origin, window->origin + extent_of(window));
+        /* The last window's spool goes on to the shard's end, where the checksum is. */
+        uint64_t goal =
+            window->table.piece_goes_on ? window->origin + extent_of(window) : SF_UNSIZED;
+        window->spool = sf_spool_open_decoded(source, window->origin, goal);
         if (window->spool)
             sf_spool_seed(window->spool, sf_arena_at(window->store->arena, window->room.offset),
                           window->filled);

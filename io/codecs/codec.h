@@ -23,6 +23,9 @@ typedef struct sf_codec {
      * last byte, or a negative cause. */
     int (*run)(struct sf_codec *codec, sf_codec_io *io, sf_failure *failure);
     void (*close)(struct sf_codec *codec);
+    /** The latest bytes of output, whose frame has not passed its check yet. After a failure any of
+     * them may be wrong. A frame that is only cut short leaves none. */
+    uint64_t unchecked_bytes;
 } sf_codec;
 
 /* Each returns NULL if the system refuses. */
@@ -52,14 +55,21 @@ static inline void sf_codec_advance(sf_codec_io *io, size_t taken, size_t writte
     io->out_bytes -= written;
 }
 
+/** Count the output of a step, which may have ended a frame. */
+static inline void sf_codec_count(sf_codec *codec, size_t written, bool ends_frame)
+{
+    codec->unchecked_bytes = ends_frame ? 0 : codec->unchecked_bytes + written;
+}
+
 static inline void sf_codec_skip_zeros(sf_codec_io *io)
 {
     while (io->in_bytes > 0 && *io->in == 0)
         sf_codec_advance(io, 1, 0);
 }
 
-static inline int sf_codec_fail_truncated(sf_format format, sf_failure *failure)
+static inline int sf_codec_fail_truncated(sf_codec *codec, sf_format format, sf_failure *failure)
 {
+    codec->unchecked_bytes = 0;
     return sf_fail_damage(failure, "truncated: it ends in the middle of its %s data",
                           sf_format_name(format));
 }

@@ -82,6 +82,17 @@ static void close_codec(sf_decoder *decoder)
     sf_intake_clear(&decoder->intake);
 }
 
+static void note_last_frame(sf_decoder *decoder)
+{
+    sf_source *source = decoder->source;
+    uint64_t bad_bytes = decoder->codec->unchecked_bytes;
+    source->frames_are_checked |= decoder->result == SF_CODEC_END;
+    if (decoder->failure.cause && decoder->failure.trait == SF_TRAIT_DAMAGE && bad_bytes > 0) {
+        source->has_bad_frame = true;
+        source->bad_frame_start = decoder->position - bad_bytes;
+    }
+}
+
 /* Take in what a job has done, and return how many bytes it made. */
 static uint64_t collect(sf_decoder *decoder)
 {
@@ -96,6 +107,12 @@ static uint64_t collect(sf_decoder *decoder)
     if (decoder->result != 0 && decoder->failure.cause)
         sf_failure_prefix(&decoder->failure, "%s, near byte %" PRIu64,
                           sf_url_redact(source->location).text, decoder->intake.taken);
+    /* Damage cannot be passed over if an index has fixed the order of the sound shard. */
+    bool contradicts_index = source->tar_bytes && source->tar_bytes != decoder->position;
+    if (decoder->result == SF_CODEC_END && decoder->failure.cause && contradicts_index)
+        decoder->result = decoder->failure.cause;
+    if (decoder->result != 0)
+        note_last_frame(decoder);
     if (decoder->result == SF_CODEC_END && decoder->failure.cause) {
         sf_source_note_damage(source, &decoder->failure);
         decoder->failure.cause = 0;

@@ -34,7 +34,9 @@ static int step(gzip_codec *self, sf_codec_io *io)
     state->avail_out = (uint32_t)io->out_bytes;
     int code = self->place == IN_HEADER ? isal_read_gzip_header(state, &self->header)
                                         : isal_inflate(state);
-    sf_codec_advance(io, io->in_bytes - state->avail_in, io->out_bytes - state->avail_out);
+    size_t written = io->out_bytes - state->avail_out;
+    sf_codec_advance(io, io->in_bytes - state->avail_in, written);
+    sf_codec_count(&self->codec, written, code >= 0 && state->block_state == ISAL_BLOCK_FINISH);
     return code;
 }
 
@@ -61,7 +63,7 @@ static int run(sf_codec *codec, sf_codec_io *io, sf_failure *failure)
         else if (self->state.block_state == ISAL_BLOCK_FINISH)
             self->place = BETWEEN_MEMBERS;
         else if (io->in_bytes == 0 && io->out_bytes > 0)
-            return io->is_last ? sf_codec_fail_truncated(SF_FORMAT_GZIP, failure) : 0;
+            return io->is_last ? sf_codec_fail_truncated(codec, SF_FORMAT_GZIP, failure) : 0;
     }
     return 0;
 }
@@ -76,7 +78,7 @@ sf_codec *sf_codec_open_gzip(void)
     gzip_codec *self = malloc(sizeof *self);
     if (!self)
         return NULL;
-    self->codec = (sf_codec){run, close_codec};
+    self->codec = (sf_codec){run, close_codec, 0};
     self->place = BETWEEN_MEMBERS;
     isal_inflate_init(&self->state);
     return &self->codec;

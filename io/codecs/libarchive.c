@@ -62,6 +62,8 @@ static void give_output(pulling_codec *self, const uint8_t *data, size_t bytes)
         size_t fitting = sf_min(bytes, self->io->out_bytes);
         memcpy(self->io->out, data, fitting);
         sf_codec_advance(self->io, 0, fitting);
+        sf_codec_count(&self->codec, fitting,
+                       false); /* libarchive does not tell where frames end */
         data += fitting;
         bytes -= fitting;
         if (self->io->out_bytes == 0)
@@ -74,6 +76,7 @@ static void give_output(pulling_codec *self, const uint8_t *data, size_t bytes)
 static int check_rest(pulling_codec *self, struct archive *archive)
 {
     uint64_t used = (uint64_t)archive_filter_bytes(archive, -1);
+    self->codec.unchecked_bytes = 0;
     const void *block;
     while (self->last_set <= used && give_input(archive, self, &block) > 0) {
     }
@@ -108,7 +111,7 @@ static int decode(pulling_codec *self, struct archive *archive)
     if (code == ARCHIVE_EOF)
         return check_rest(self, archive);
     const char *how = archive_error_string(archive);
-    return self->ran_out ? sf_codec_fail_truncated(self->format, &self->failure)
+    return self->ran_out ? sf_codec_fail_truncated(&self->codec, self->format, &self->failure)
                          : sf_codec_fail_damaged(self->format, how ? how : "it cannot be read",
                                                  &self->failure);
 }
@@ -153,7 +156,7 @@ sf_codec *sf_codec_open_libarchive(sf_format format)
     pulling_codec *self = calloc(1, sizeof *self);
     if (!self)
         return NULL;
-    self->codec = (sf_codec){run, close_codec};
+    self->codec = (sf_codec){run, close_codec, 0};
     self->format = format;
     sem_init(&self->go, 0, 0);
     sem_init(&self->paused, 0, 0);

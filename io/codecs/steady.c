@@ -19,7 +19,7 @@ typedef struct {
     uint8_t output[STEP_BYTES + 1];
 } steady_codec;
 
-/* A last block of one byte that is not zero can only be a header that is cut short. */
+/* Pad to a block and append 0xff, so that the tar reader sees truncation and not a clean end. */
 static void cut_short(steady_codec *self)
 {
     size_t bytes = (size_t)(self->io.out - self->output);
@@ -28,6 +28,8 @@ static void cut_short(steady_codec *self)
     self->output[whole] = 0xff;
     self->io.out = self->output + whole + 1;
     self->result = SF_CODEC_END;
+    if (self->inner->unchecked_bytes > 0)
+        self->codec.unchecked_bytes = self->inner->unchecked_bytes + whole + 1 - bytes;
 }
 
 /* Returns false if the step is not complete yet. */
@@ -91,7 +93,7 @@ sf_codec *sf_codec_open_steady(sf_codec *inner)
         return NULL;
     }
     memset(self, 0, offsetof(steady_codec, input));
-    self->codec = (sf_codec){run, close_codec};
+    self->codec = (sf_codec){run, close_codec, 0};
     self->inner = inner;
     self->io.out = self->output;
     self->is_hungry = true;

@@ -43,12 +43,14 @@ static int run(sf_codec *codec, sf_codec_io *io, sf_failure *failure)
         stream->avail_out = io->out_bytes;
         if (code == LZMA_OK)
             code = lzma_code(stream, LZMA_RUN);
-        sf_codec_advance(io, io->in_bytes - stream->avail_in, io->out_bytes - stream->avail_out);
+        size_t written = io->out_bytes - stream->avail_out;
+        sf_codec_advance(io, io->in_bytes - stream->avail_in, written);
+        sf_codec_count(codec, written, code == LZMA_STREAM_END);
         if (code != LZMA_OK && code != LZMA_STREAM_END && code != LZMA_BUF_ERROR)
             return fail(code, failure);
         self->in_stream = code != LZMA_STREAM_END;
         if (self->in_stream && io->in_bytes == 0 && io->out_bytes > 0)
-            return io->is_last ? sf_codec_fail_truncated(SF_FORMAT_XZ, failure) : 0;
+            return io->is_last ? sf_codec_fail_truncated(codec, SF_FORMAT_XZ, failure) : 0;
     }
     return 0;
 }
@@ -65,6 +67,6 @@ sf_codec *sf_codec_open_xz(void)
     xz_codec *self = malloc(sizeof *self);
     if (!self)
         return NULL;
-    *self = (xz_codec){{run, close_codec}, LZMA_STREAM_INIT, false};
+    *self = (xz_codec){{run, close_codec, 0}, LZMA_STREAM_INIT, false};
     return &self->codec;
 }

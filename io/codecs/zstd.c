@@ -35,9 +35,10 @@ static int run(sf_codec *codec, sf_codec_io *io, sf_failure *failure)
         if (ZSTD_isError(code))
             return fail(code, failure);
         sf_codec_advance(io, in.pos, out.pos);
+        sf_codec_count(codec, out.pos, code == 0);
         self->in_frame = code != 0;
         if (self->in_frame && io->in_bytes == 0 && io->out_bytes > 0)
-            return io->is_last ? sf_codec_fail_truncated(SF_FORMAT_ZSTD, failure) : 0;
+            return io->is_last ? sf_codec_fail_truncated(codec, SF_FORMAT_ZSTD, failure) : 0;
     }
     return 0;
 }
@@ -53,7 +54,7 @@ sf_codec *sf_codec_open_zstd(void)
 {
     zstd_codec *self = malloc(sizeof *self);
     if (self)
-        *self = (zstd_codec){{run, close_codec}, ZSTD_createDCtx(), false};
+        *self = (zstd_codec){{run, close_codec, 0}, ZSTD_createDCtx(), false};
     if (self && self->context)
         return &self->codec;
     free(self);

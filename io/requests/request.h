@@ -79,6 +79,9 @@ typedef struct {
     uint64_t tar_bytes; /* of a pipe or compressed shard, once its end has been seen; or 0 */
     struct sf_spool *spool, *decoded;
     struct sf_decoder *decoders;
+    bool frames_are_checked;  /* a decoder has reached the end */
+    bool has_bad_frame;       /* with any of its bytes possibly wrong */
+    uint64_t bad_frame_start; /* in the tar */
 } sf_source;
 
 /** The version for keys of caches, or 0. It also changes if a local file is rewritten and given its
@@ -87,6 +90,13 @@ static inline uint64_t sf_source_cache_version(const sf_source *source)
 {
     return source->version ^ source->pin.validator.ctime_ns << 1;
 }
+
+/** What a read of a compressed shard is for, which decides how it treats a bad frame. */
+typedef enum {
+    SF_READ_SAMPLES, /* it fails there */
+    SF_READ_SCAN,    /* it gets the bytes, since the scan leaves their samples out */
+    SF_READ_SURVEY,  /* likewise, and it delivers no sample, so it waits for no check */
+} sf_read_purpose;
 
 /** Owned by the caller, who zeroes it and sets the first group. */
 typedef struct sf_request {
@@ -114,6 +124,7 @@ typedef struct sf_request {
     const char *query; /* for a bucket; encoded, and sorted by name */
 
     /* Optional, for sf_shard_read() of a compressed shard. */
+    sf_read_purpose purpose;
     struct sf_spool *spool; /* that has, or will get, these bytes of the tar */
     bool is_scattered;      /* so the whole shard is best decoded to disk */
     uint64_t likely_bytes;  /* that will be read from `offset` on, if more than `bytes` */

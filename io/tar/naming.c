@@ -43,3 +43,13 @@ size_t sf_member_key_bytes(const sf_member *member)
     bool is_field = dot && dot != part && !is_readme(part, (size_t)(end - part));
     return is_field ? (size_t)(dot - member->name) : 0;
 }
+
+int sf_fail_same_field(const char *first, const char *second, size_t bytes, sf_failure *failure)
+{
+    /* Long names are cut at the front, since they differ at the end. */
+    size_t cut = bytes - sf_min(bytes, 200);
+    return sf_fail(failure, SF_CAUSE_DATA,
+                   "the members '%.*s' and '%.*s' are the same field of one sample, because fields "
+                   "are in lower case; rename one of them",
+                   (int)(bytes - cut), first + cut, (int)(bytes - cut), second + cut);
+}

@@ -21,6 +21,9 @@ static inline char sf_field_char(char c)
     return (char)(c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c);
 }
 
+/** Refuse two members of one sample whose names, of `bytes` each, differ only in case. */
+int sf_fail_same_field(const char *first, const char *second, size_t bytes, sf_failure *failure);
+
 static inline uint64_t sf_member_field_hash(const sf_member *member, size_t key_bytes)
 {
     uint64_t hash = SF_HASH_START;

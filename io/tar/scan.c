@@ -2,6 +2,7 @@
 
 #include "io/tar/fields.h"
 #include "io/tar/naming.h"
+#include "io/tar/padding.h"
 #include "io/vector.h"
 
 #include <inttypes.h>
@@ -19,9 +20,15 @@ typedef enum {
     FIND_HEADER,
     CROSS_DAMAGE,
     READ_MEMBERS,
+    CHECK_PADDING,
     CHECK_END_CUT,
     FINISHED,
 } phase;
+
+typedef struct {
+    uint64_t hash;  /* of its name in lower case */
+    size_t name_at; /* of the member's whole name, in the scan's names */
+} sample_field;
 
 struct sf_scan {
     sf_scan_plan plan;
@@ -42,19 +49,23 @@ struct sf_scan {
     sf_scan_result result;
     size_t span_capacity;
 
-    uint64_t *fields; /* hashes of the current sample's field names */
+    sample_field *fields; /* of the current sample */
     size_t field_count, field_capacity;
+    char *names;
+    size_t names_bytes, names_capacity;
     uint64_t required, met; /* parts of the requirement: all, and the current sample's */
     uint64_t field_bits;    /* of the samples with the current key, for the strays */
     size_t key_bytes;
     char key[SF_TAR_MAX_NAME];
     sf_tar tar;
+    sf_padding_check padding;
 };
 
 static void enter_tar(sf_scan *scan, uint64_t offset)
 {
     sf_tar_init(&scan->tar, offset, scan->plan.shard_bytes, true);
     scan->tar.admits_cut = scan->plan.skips_damage;
+    scan->tar.reports_zeros = true;
 }
 
 sf_scan *sf_scan_open(const sf_scan_plan *plan)
@@ -80,6 +91,7 @@ void sf_scan_close(sf_scan *scan)
         return;
     free(scan->result.spans);
     free(scan->fields);
+    free(scan->names);
     free(scan);
 }
 
@@ -180,7 +192,7 @@ static void end_sample(sf_scan *scan)
         result->count--;
         result->skipped++;
     }
-    scan->field_count = 0;
+    scan->field_count = scan->names_bytes = 0;
     scan->met = 0;
     scan->is_tainted = false;
 }
@@ -201,13 +213,16 @@ static boundary follow(boundary state, bool in_sample, bool new_key)
     return state == IN_ANCHOR_KEY && new_key ? PASSED : state;
 }
 
-static bool has_field(const sf_scan *scan, uint64_t field)
+/* The name of the current sample's member with that field, which is not terminated; or NULL. */
+static const char *find_field(const sf_scan *scan, uint64_t field, const sf_member *member)
 {
     for (size_t i = 0; i < scan->field_count; i++) {
-        if (scan->fields[i] == field)
-            return true;
+        size_t at = scan->fields[i].name_at;
+        size_t end = i + 1 < scan->field_count ? scan->fields[i + 1].name_at : scan->names_bytes;
+        if (scan->fields[i].hash == field && end - at == member->name_bytes)
+            return scan->names + at;
     }
-    return false;
+    return NULL;
 }
 
 static int refuse(const sf_member *member, const char *problem, sf_failure *failure)
@@ -242,13 +257,15 @@ static int add_field(sf_scan *scan, const sf_member *member, uint64_t field, boo
     if (scan->field_count == SF_MAX_FIELDS)
         return refuse(member, "is past the limit of 16384 fields in one sample", failure);
     if (!sf_vector_reserve(&scan->fields, &scan->field_capacity, scan->field_count + 1,
-                           sizeof field))
+                           sizeof *scan->fields) ||
+        !sf_vector_reserve(&scan->names, &scan->names_capacity,
+                           scan->names_bytes + member->name_bytes, 1))
         return sf_fail_memory(failure);
-    scan->fields[scan->field_count++] = field;
+    scan->fields[scan->field_count++] = (sample_field){field, scan->names_bytes};
+    memcpy(scan->names + scan->names_bytes, member->name, member->name_bytes);
+    scan->names_bytes += member->name_bytes;
     scan->field_bits |= sf_strays_field_bits(field);
     result->spans[result->count - 1].end = (uint32_t)end;
-    if (scan->plan.is_head && member->data_bytes >= SF_TAR_BLOCK)
-        scan->peek_at = member->header + SF_TAR_BLOCK;
     return 0;
 }
 
@@ -307,8 +324,37 @@ static int cross_damage(sf_scan *scan, const sf_view *view, sf_range *need, sf_f
     return rc;
 }
 
+/* For a member of one of the window's samples, or of the first sample after it. */
+static int accept_field(sf_scan *scan, const sf_member *member, size_t key_bytes, bool new_key,
+                        sf_failure *failure)
+{
+    uint64_t field = sf_member_field_hash(member, key_bytes);
+    const char *earlier = new_key ? NULL : find_field(scan, field, member);
+    if (earlier && memcmp(earlier, member->name, member->name_bytes) != 0)
+        return sf_fail_same_field(earlier, member->name, member->name_bytes, failure);
+    bool new_sample = new_key || earlier;
+    if (new_sample && window_is_full(scan, member)) {
+        scan->result.next_start = member->start;
+        scan->result.piece_goes_on = !scan->plan.end;
+        end_members(scan);
+        return 0;
+    }
+    int rc = add_field(scan, member, field, new_sample, failure);
+    if (scan->met != scan->required)
+        scan->met |= sf_requirement_met(scan->plan.requirement, member->name + key_bytes + 1,
+                                        member->name_bytes - key_bytes - 1);
+    sf_role role = new_key ? SF_ROLE_NEW_KEY : new_sample ? SF_ROLE_SAME_KEY : SF_ROLE_FIELD;
+    if (rc == 0)
+        rc = report(scan, member, role, failure);
+    uint64_t bad_bytes = scan->plan.bad_frame_bytes;
+    bool is_in_bad_frame = bad_bytes > 0 && member->end + bad_bytes > scan->plan.shard_bytes;
+    return rc == 0 && (scan->recovery != PASSED || is_in_bad_frame) ? taint(scan, failure) : rc;
+}
+
 static int accept_member(sf_scan *scan, const sf_member *member, sf_failure *failure)
 {
+    if (scan->plan.is_head && member->data_bytes >= SF_TAR_BLOCK)
+        scan->peek_at = scan->tar.latest_data.offset;
     size_t key_bytes = sf_member_key_bytes(member);
     bool new_key = key_bytes && (key_bytes != scan->key_bytes ||
                                  memcmp(member->name, scan->key, key_bytes) != 0);
@@ -337,23 +383,7 @@ static int accept_member(sf_scan *scan, const sf_member *member, sf_failure *fai
     }
     if (!key_bytes || scan->opening != PASSED)
         return report(scan, member, SF_ROLE_NONE, failure);
-
-    uint64_t field = sf_member_field_hash(member, key_bytes);
-    bool new_sample = new_key || has_field(scan, field);
-    if (new_sample && window_is_full(scan, member)) {
-        scan->result.next_start = member->start;
-        scan->result.piece_goes_on = !scan->plan.end;
-        end_members(scan);
-        return 0;
-    }
-    int rc = add_field(scan, member, field, new_sample, failure);
-    if (scan->met != scan->required)
-        scan->met |= sf_requirement_met(scan->plan.requirement, member->name + key_bytes + 1,
-                                        member->name_bytes - key_bytes - 1);
-    sf_role role = new_key ? SF_ROLE_NEW_KEY : new_sample ? SF_ROLE_SAME_KEY : SF_ROLE_FIELD;
-    if (rc == 0)
-        rc = report(scan, member, role, failure);
-    return rc == 0 && scan->recovery != PASSED ? taint(scan, failure) : rc;
+    return accept_field(scan, member, key_bytes, new_key, failure);
 }
 
 static int fail_truncated(const sf_scan *scan, sf_failure *failure)
@@ -387,11 +417,29 @@ static int read_member(sf_scan *scan, const sf_view *view, sf_range *need, sf_fa
         *need = scan->tar.need;
         return SF_SCAN_NEED;
     }
+    if (rc == SF_TAR_ZEROS) {
+        sf_padding_check_init(&scan->padding, &scan->tar);
+        scan->phase = CHECK_PADDING;
+        return 0;
+    }
     if (!scan->tar.closed)
         return meet_fault(scan, fail_truncated(scan, failure), failure);
     rc = check_adjacency(scan, failure);
     end_members(scan);
     return rc;
+}
+
+static int check_padding(sf_scan *scan, const sf_view *view, sf_range *need, sf_failure *failure)
+{
+    int rc = sf_padding_check_run(&scan->padding, view, need, failure);
+    if (rc == SF_TAR_NEED)
+        return SF_SCAN_NEED;
+    scan->phase = READ_MEMBERS;
+    if (rc == 0)
+        return 0;
+    /* The fault is the run's last block, since a sound header may follow it. */
+    scan->tar.offset = sf_round_up(scan->tar.offset, SF_TAR_BLOCK) - SF_TAR_BLOCK;
+    return meet_fault(scan, rc, failure);
 }
 
 int sf_scan_end_at(sf_scan *scan, uint64_t shard_bytes, sf_range *need, sf_failure *failure)
@@ -410,6 +458,8 @@ int sf_scan_run(sf_scan *scan, const sf_view *view, sf_range *need, sf_failure *
     while (rc == 0 && scan->phase != FINISHED) {
         if (scan->phase == READ_MEMBERS)
             rc = read_member(scan, view, need, failure);
+        else if (scan->phase == CHECK_PADDING)
+            rc = check_padding(scan, view, need, failure);
         else if (scan->phase == CHECK_END_CUT)
             rc = check_end_cut(scan, view, need, failure);
         else if (scan->phase == CROSS_DAMAGE)

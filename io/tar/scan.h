@@ -32,6 +32,7 @@ typedef struct {
     const char *requirement; /* as in io/tar/fields.h, or NULL; it must outlive the scan */
     bool is_head;            /* look for members that are tars, and end even beside damage */
     bool skips_damage;
+    uint64_t bad_frame_bytes; /* so many of the shard's last bytes have failed a checksum */
     /** Hears of each member, if it is set. Returns false if memory is short. */
     bool (*observe)(void *observer, const sf_member *member, sf_role role);
     void *observer;
@@ -62,7 +63,8 @@ sf_scan *sf_scan_open(const sf_scan_plan *plan);
 void sf_scan_close(sf_scan *scan);
 
 /** Go on as far as `view` allows. Returns SF_SCAN_DONE, a negative cause, or SF_SCAN_NEED: call
- * again with a view that holds at least *need, which lies within the shard. */
+ * again with a view that holds at least *need, which lies within the shard. It may lie before the
+ * window, where a long run of zeros has to be explained. */
 int sf_scan_run(sf_scan *scan, const sf_view *view, sf_range *need, sf_failure *failure);
 
 /** The shard has turned out to end before the plan's shard_bytes. Returns SF_SCAN_NEED, with *need

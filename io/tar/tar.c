@@ -15,6 +15,9 @@ enum {
     MAGIC_AT = 257,
     PREFIX_AT = 345,
     PREFIX_BYTES = 155,
+    /* The flags that say that an old GNU sparse file's map goes on in the next block. */
+    HEADER_MAP_GOES_ON_AT = 482,
+    BLOCK_MAP_GOES_ON_AT = 504,
 };
 
 /* Keeps sums of offsets and sizes far from overflow. */
@@ -89,11 +92,6 @@ bool sf_tar_is_header(const uint8_t *block)
 bool sf_tar_is_footing(const uint8_t *block)
 {
     return sf_tar_is_header(block) && !is_extension(block[TYPE_AT]);
-}
-
-static bool is_zero(const uint8_t *data, size_t bytes)
-{
-    return data[0] == 0 && memcmp(data, data + 1, bytes - 1) == 0;
 }
 
 void sf_tar_init(sf_tar *tar, uint64_t offset, uint64_t end, bool verify)
@@ -229,6 +227,47 @@ static sf_member_type member_type(uint8_t type, bool sparse)
     return type == '1' || type == '2' ? SF_MEMBER_LINK : SF_MEMBER_OTHER;
 }
 
+static int end_member(sf_tar *tar, sf_member *member, sf_failure *failure)
+{
+    member->end = tar->offset + SF_TAR_BLOCK + sf_round_up(member->data_bytes, SF_TAR_BLOCK);
+    if (member->end > tar->end && !tar->admits_cut)
+        return sf_fail_damage(
+            failure,
+            "truncated: it ends at byte %" PRIu64 ", but member '%.*s' runs to byte %" PRIu64,
+            tar->end, (int)sf_min(member->name_bytes, 200), member->name, member->end);
+    uint64_t data_start = tar->offset + SF_TAR_BLOCK;
+    tar->latest_data = (sf_range){data_start, member->end - data_start};
+    memset(&tar->extension, 0, sizeof tar->extension);
+    tar->offset = member->end;
+    tar->in_sparse_map = false;
+    return SF_TAR_MEMBER;
+}
+
+/* The blocks of a sparse map stand between the header and the data, and the size does not count
+ * them. They may lie in another view than the header, so the name is copied. */
+static int begin_sparse_map(sf_tar *tar, const sf_member *member)
+{
+    memmove(tar->name, member->name, member->name_bytes);
+    tar->sparse_member = *member;
+    tar->sparse_member.name = tar->name;
+    tar->in_sparse_map = true;
+    tar->offset += SF_TAR_BLOCK;
+    return 0;
+}
+
+static int read_sparse_map(sf_tar *tar, const uint8_t *block, size_t bytes, sf_member *member,
+                           sf_failure *failure)
+{
+    if (bytes < SF_TAR_BLOCK)
+        return fail_in_header(tar, failure);
+    if (block[BLOCK_MAP_GOES_ON_AT]) {
+        tar->offset += SF_TAR_BLOCK;
+        return 0;
+    }
+    *member = tar->sparse_member;
+    return end_member(tar, member, failure);
+}
+
 static int read_member(sf_tar *tar, const uint8_t *block, uint64_t size, sf_member *member,
                        sf_failure *failure)
 {
@@ -242,16 +281,8 @@ static int read_member(sf_tar *tar, const uint8_t *block, uint64_t size, sf_memb
     member->start = tar->extension.present ? tar->extension.start : tar->offset;
     member->header = tar->offset;
     member->data_bytes = size;
-    member->end = tar->offset + SF_TAR_BLOCK + sf_round_up(size, SF_TAR_BLOCK);
-    if (member->end > tar->end && !tar->admits_cut)
-        return sf_fail_damage(
-            failure,
-            "truncated: it ends at byte %" PRIu64 ", but member '%.*s' runs to byte %" PRIu64,
-            tar->end, (int)sf_min(member->name_bytes, 200), member->name, member->end);
-    memset(&tar->extension, 0, sizeof tar->extension);
-    tar->offset = member->end;
-    tar->closed = false;
-    return SF_TAR_MEMBER;
+    return type == 'S' && block[HEADER_MAP_GOES_ON_AT] ? begin_sparse_map(tar, member)
+                                                       : end_member(tar, member, failure);
 }
 
 static int fail_bad_header(const sf_tar *tar, const uint8_t *block, size_t bytes,
@@ -272,27 +303,55 @@ static int fail_bad_header(const sf_tar *tar, const uint8_t *block, size_t bytes
     return sf_fail_damage(failure, "not a tar file: there is no valid header at byte 0");
 }
 
+/* Returns SF_TAR_ZEROS if the run that ends at tar->offset is to be reported, and otherwise 0. */
+static int end_zeros(sf_tar *tar)
+{
+    tar->zeros = (sf_range){tar->offset - tar->zero_bytes, tar->zero_bytes};
+    tar->zero_bytes = 0;
+    return tar->reports_zeros && tar->zeros.bytes > SF_TAR_USUAL_ZEROS ? SF_TAR_ZEROS : 0;
+}
+
+static int pass_zeros(sf_tar *tar, size_t bytes)
+{
+    tar->closed |= bytes == SF_TAR_BLOCK;
+    tar->offset += bytes;
+    tar->zero_bytes += bytes;
+    return tar->zero_bytes > SF_TAR_MOST_ZEROS ? end_zeros(tar) : 0;
+}
+
+/* Returns 0 if it has only moved on. */
+static int read_block(sf_tar *tar, const sf_view *view, size_t bytes, sf_member *member,
+                      sf_failure *failure)
+{
+    const uint8_t *block = view->data + (tar->offset - view->offset);
+    if (tar->in_sparse_map)
+        return read_sparse_map(tar, block, bytes, member, failure);
+    if (!tar->extension.present && sf_tar_is_zero(block, bytes))
+        return pass_zeros(tar, bytes);
+    if (tar->zero_bytes > 0)
+        return end_zeros(tar);
+    if (tar->closed)
+        tar->archive_start = tar->offset;
+    tar->closed = false;
+    uint64_t size;
+    if (bytes < SF_TAR_BLOCK || (tar->verify && !checksum_matches(block)) ||
+        !parse_size(block, &size))
+        return fail_bad_header(tar, block, bytes, failure);
+    return is_extension(block[TYPE_AT]) ? read_extension(tar, view, block, size, failure)
+                                        : read_member(tar, block, size, member, failure);
+}
+
 int sf_tar_next(sf_tar *tar, const sf_view *view, sf_member *member, sf_failure *failure)
 {
     while (tar->offset < tar->end) {
         size_t bytes = sf_min(SF_TAR_BLOCK, tar->end - tar->offset);
         if (!sf_view_holds(view, tar->offset, bytes))
             return need(tar, bytes);
-        const uint8_t *block = view->data + (tar->offset - view->offset);
-        if (!tar->extension.present && is_zero(block, bytes)) {
-            tar->closed |= bytes == SF_TAR_BLOCK;
-            tar->offset += bytes;
-            continue;
-        }
-        uint64_t size;
-        if (bytes < SF_TAR_BLOCK || (tar->verify && !checksum_matches(block)) ||
-            !parse_size(block, &size))
-            return fail_bad_header(tar, block, bytes, failure);
-        if (!is_extension(block[TYPE_AT]))
-            return read_member(tar, block, size, member, failure);
-        int rc = read_extension(tar, view, block, size, failure);
+        int rc = read_block(tar, view, bytes, member, failure);
         if (rc != 0)
             return rc;
     }
-    return tar->extension.present ? fail_in_header(tar, failure) : SF_TAR_END;
+    if (tar->extension.present || tar->in_sparse_map)
+        return fail_in_header(tar, failure);
+    return end_zeros(tar) ? SF_TAR_ZEROS : SF_TAR_END;
 }

@@ -10,6 +10,12 @@
 #define SF_TAR_MAX_NAME 4096
 #define SF_TAR_MAX_EXTENSION SF_MIB
 
+/* Runs of zeros between members: up to the first length they are always taken for padding, and past
+ * the second never. The largest record is that of bsdtar, -b 8192. */
+#define SF_TAR_MAX_RECORD (4 * SF_MIB)
+#define SF_TAR_USUAL_ZEROS (64 * SF_KIB + 2 * SF_TAR_BLOCK)
+#define SF_TAR_MOST_ZEROS (SF_TAR_MAX_RECORD + 2 * SF_TAR_BLOCK)
+
 /** Bytes [offset, offset + bytes) of a shard. */
 typedef struct {
     const uint8_t *data;
@@ -50,6 +56,16 @@ typedef struct {
     bool closed;     /* zero blocks followed the latest member */
     sf_range need;   /* set with SF_TAR_NEED */
 
+    bool reports_zeros;     /* return SF_TAR_ZEROS after more than SF_TAR_USUAL_ZEROS */
+    uint64_t zero_bytes;    /* passed over right before `offset`, and not reported yet */
+    sf_range zeros;         /* set with SF_TAR_ZEROS */
+    sf_range latest_data;   /* of the latest member, with its padding */
+    uint64_t archive_start; /* of the latest header that followed zero blocks, or 0 */
+
+    /* An old GNU sparse file, while the blocks of its map are passed over. */
+    bool in_sparse_map;
+    sf_member sparse_member;
+
     /* From extension headers, for the member that follows them. */
     struct {
         bool present, sparse, sized;
@@ -62,15 +78,22 @@ typedef struct {
 enum {
     SF_TAR_MEMBER = 1,
     SF_TAR_NEED,
-    SF_TAR_END
+    SF_TAR_END,
+    SF_TAR_ZEROS,
 };
 
 void sf_tar_init(sf_tar *tar, uint64_t offset, uint64_t end, bool verify);
 
 /** Read the next member. Returns SF_TAR_MEMBER, SF_TAR_NEED (call again with a view that holds
- * tar->need), SF_TAR_END or a negative cause. Zero blocks are skipped. After damage,
- * tar->offset is that of the header at fault. */
+ * tar->need), SF_TAR_END or a negative cause. Zero blocks are skipped. With reports_zeros, a long
+ * run of them gives SF_TAR_ZEROS once it ends or exceeds SF_TAR_MOST_ZEROS: have io/tar/padding.h
+ * judge tar->zeros, and call again. After damage, tar->offset is that of the header at fault. */
 int sf_tar_next(sf_tar *tar, const sf_view *view, sf_member *member, sf_failure *failure);
+
+static inline bool sf_tar_is_zero(const uint8_t *data, size_t bytes)
+{
+    return data[0] == 0 && memcmp(data, data + 1, bytes - 1) == 0;
+}
 
 /** Whether a block is a header with a correct checksum. */
 bool sf_tar_is_header(const uint8_t *block);

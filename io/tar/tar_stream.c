@@ -1,7 +1,9 @@
 #include "io/tar/tar_stream.h"
 
+#include "io/disk.h"
 #include "io/format.h"
 #include "io/tar/naming.h"
+#include "io/tar/padding.h"
 #include "io/vector.h"
 
 #include <errno.h>
@@ -43,8 +45,8 @@ static int skip_to(sf_tar_stream *stream, uint64_t offset, sf_failure *failure)
     return rc;
 }
 
-/* An extension is asked for together with its header, which the view has. Returns 0, SF_TAR_END or
- * a negative cause. */
+/* An extension is asked for together with its header, which the view has. Returns 0 or a negative
+ * cause. */
 static int supply(sf_tar_stream *stream, sf_range need, sf_failure *failure)
 {
     size_t kept = need.offset == stream->view.offset ? stream->view.bytes : 0;
@@ -62,18 +64,54 @@ static int supply(sf_tar_stream *stream, sf_range need, sf_failure *failure)
                        sf_format_name(format));
     if (stream->view.bytes == need.bytes)
         return 0;
-    return stream->tar.closed && !stream->tar.extension.present && stream->view.bytes == 0
-               ? SF_TAR_END
-               : fail_truncated(failure);
+    if (!stream->tar.closed || stream->view.bytes > 0)
+        return fail_truncated(failure);
+    stream->tar.end = need.offset;
+    return 0;
+}
+
+static int check_padding(const sf_tar_stream *stream, sf_failure *failure)
+{
+    off_t position = lseek(stream->fd, 0, SEEK_CUR);
+    if (position < 0)
+        return sf_padding_judge(stream->tar.zeros, stream->tar.archive_start, false, failure);
+    uint64_t origin = (uint64_t)position - stream->offset;
+    sf_padding_check check;
+    sf_padding_check_init(&check, &stream->tar);
+    uint8_t *data = NULL;
+    size_t capacity = 0;
+    sf_view view = {0};
+    sf_range need;
+    int rc;
+    while ((rc = sf_padding_check_run(&check, &view, &need, failure)) == SF_TAR_NEED) {
+        if (!sf_vector_reserve(&data, &capacity, need.bytes, 1) ||
+            !sf_disk_read_at(stream->fd, data, need.bytes, origin + need.offset)) {
+            rc = sf_fail_errno(failure, errno, "cannot be read");
+            break;
+        }
+        view = (sf_view){data, need.offset, need.bytes};
+    }
+    free(data);
+    return rc;
+}
+
+/* Returns 0 if it has only moved on. */
+static int step(sf_tar_stream *stream, sf_member *member, sf_failure *failure)
+{
+    sf_tar *tar = &stream->tar;
+    int rc = sf_tar_next(tar, &stream->view, member, failure);
+    if (rc == SF_TAR_ZEROS)
+        return check_padding(stream, failure);
+    return rc == SF_TAR_NEED ? supply(stream, tar->need, failure) : rc;
 }
 
 int sf_tar_stream_next(sf_tar_stream *stream, sf_member *member, sf_failure *failure)
 {
     if (!stream->tar.end)
         sf_tar_init(&stream->tar, 0, INT64_MAX, true);
+    stream->tar.reports_zeros = true;
     int rc;
-    while ((rc = sf_tar_next(&stream->tar, &stream->view, member, failure)) == SF_TAR_NEED &&
-           (rc = supply(stream, stream->tar.need, failure)) == 0) {
+    while ((rc = step(stream, member, failure)) == 0) {
     }
     if (rc == SF_TAR_MEMBER && member->type != SF_MEMBER_FILE && sf_member_key_bytes(member))
         return sf_fail(failure, SF_CAUSE_DATA,

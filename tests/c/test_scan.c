@@ -148,7 +148,7 @@ static int scan_whole(shard *s)
 /* Few keys and fields, so that both repeat. Names of members outside of samples hold "skip". */
 static void add_random_member(tar_buffer *tar, tar_format format, rng *random, unsigned key)
 {
-    static const char *const fields[] = {"jpg", "JPG", "cls", "seg.png", "json"};
+    static const char *const fields[] = {"jpg", "TXT", "cls", "seg.png", "json"};
     static const char *const skipped[] = {"%s.skip.jpg", "%sskip", "__MACOSX/%sskip.jpg",
                                           "./__meta__/%sskip.json"};
     /* Depth 2 needs ustar's prefix, and depth 5 an extension header. */

@@ -11,7 +11,7 @@ import pytest
 from shardfeed import Dataset, Loader, Mix
 from tests.support.orders import all_of, error_of, joined, steps_of, steps_of_ranks
 from tests.support.processes import run
-from tests.support.shards import Shards, epoch_of, flat, keys_of, tar_bytes
+from tests.support.shards import Shards, epoch_of, flat, keys_of, rows, tar_bytes
 
 ENDINGS = {"gzip": "gz", "zstd": "zst", "bzip2": "bz2", "xz": "xz", "lz4": "lz4"}
 SMALL_WINDOWS = {"lanes": 4, "piece_size": 20_000}
@@ -208,3 +208,58 @@ def test_closing_and_seeking_while_it_decodes(small, tmp_path, tool):
             loader.set_epoch(epoch)
             plain.set_epoch(epoch)
             assert next(iter(loader)) == next(iter(plain))
+
+
+def spoil(data, at):
+    return data[:at] + bytes([data[at] ^ 0x10]) + data[at + 1 :]
+
+
+@pytest.fixture(scope="module")
+def noise(tmp_path_factory):
+    """Its samples hardly compress, so a flipped bit most often fails nothing but the checksum."""
+    return Shards(tmp_path_factory.mktemp("noise"), [80, 80], sizes=(9000, 11_000))
+
+
+@pytest.mark.parametrize("tool", ENDINGS)
+def test_skip_leaves_out_all_samples_of_a_bad_frame(noise, tmp_path, caplog, tool):
+    data, path = pack(tool, noise.paths[0].read_bytes()), tmp_path / "a.tar"
+    expected = all_of(noise.paths[1], shuffle=False)
+    rng = random.Random(0)
+    for at in [*rng.sample(range(100, len(data)), 5), len(data) - 6]:
+        path.write_bytes(spoil(data, at))
+        batches = all_of([path, noise.paths[1]], shuffle=False, on_error="skip")
+        for row in rows(batches):
+            assert row["bin"] == noise.samples[row["__key__"]]["bin"], at
+        assert batches == expected or at == len(data) - 6
+    assert f"damage in {path}" in caplog.text
+
+
+@pytest.mark.parametrize("tool", ["gzip", "zstd", "xz"])
+@pytest.mark.parametrize(
+    "settings",
+    [SMALL_WINDOWS, {"shuffle": False, "memory": "1MiB"}, {"shuffle": "samples"}],
+    ids=str,
+)
+def test_skip_keeps_the_frames_before_a_bad_one_and_counts_its_samples(
+    noise, tmp_path, tool, settings
+):
+    first, second = (pack(tool, path.read_bytes()) for path in noise.paths)
+    checksum_at = {"gzip": -6, "zstd": -2, "xz": -30}[tool]
+    (tmp_path / "a.tar").write_bytes(first + spoil(second, len(second) + checksum_at))
+    sources = [tmp_path / "a.tar"] + [f"pipe:cat {tmp_path}/a.tar"] * ("lanes" in settings)
+    for source in sources:
+        with Loader(source, 8, on_error="skip", **settings) as loader:
+            assert sorted(flat(keys_of(epoch_of(loader)))) == list(noise.samples)[:80]
+            # zstd withholds the last step's output when the checksum fails.
+            assert loader.stats()["skipped"] in (range(68, 81) if tool == "zstd" else [80])
+
+
+@pytest.mark.parametrize("on_error", ["raise", "skip"])
+@pytest.mark.parametrize("settings", [{}, SMALL_WINDOWS, {"shuffle": "samples"}], ids=str)
+def test_an_index_does_not_hide_a_bad_checksum(noise, tmp_path, index_of, on_error, settings):
+    path = tmp_path / "a.tar.gz"
+    data = gzip.compress(noise.paths[0].read_bytes() + bytes(9216), 0)
+    path.write_bytes(data)
+    dataset = Dataset(path, index=index_of(path))
+    path.write_bytes(spoil(data, data.index(noise.samples["000040"]["bin"][:20]) + 9))
+    assert "damaged gzip data" in error_of(dataset, on_error=on_error, **settings)

@@ -186,13 +186,14 @@ def test_a_link_is_not_dropped_silently(tmp_path):
 
 def test_later_members_that_are_tars_name_what_works(tmp_path, index_of):
     inner = tar_bytes([(f"inner{i}.txt", b"x") for i in range(20)])
-    members = [(f"{i}.tar", b"" if i < 40 else inner) for i in range(100)]
+    # They lie out of reach of the inspection at the start.
+    members = [(f"{i}.tar", inner if 400 <= i < 460 else bytes(20_000)) for i in range(500)]
     (tmp_path / "a.tar").write_bytes(tar_bytes(members))
     path = tmp_path / "a.tar"
     assert 'an index, or use shuffle="shards"' in error_of(path)
     indexed = shardfeed.Dataset(path, index=index_of(path))
     for loader in (Loader(path, 8, shuffle="shards"), Loader(indexed, 8)):
-        assert sorted(map(int, flat(keys_of(loader)))) == list(range(100))
+        assert sorted(map(int, flat(keys_of(loader)))) == list(range(500))
 
 
 def test_a_batch_that_cannot_fit_names_a_memory_that_works(large):

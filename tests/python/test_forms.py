@@ -11,7 +11,7 @@ import webdataset
 
 from shardfeed import Dataset, Loader
 from tests.support.orders import all_of, error_of
-from tests.support.processes import run
+from tests.support.processes import COMMAND, run
 from tests.support.shards import rows, tar_bytes
 
 CUT = {"piece_size": 2048, "lanes": 4}
@@ -177,3 +177,43 @@ def test_a_dot_in_a_name_explains_itself(tmp_path):
     (tmp_path / "a.tar").write_bytes(tar_bytes([("Track 2.0.mp3", b""), ("Track 2.0.json", b"")]))
     message = error_of(Dataset(tmp_path / "a.tar", fields=["mp3"]))
     assert "sample 'Track 2'" in message and "only 0.mp3, 0.json" in message
+
+
+@pytest.mark.parametrize("form", ["gnu", "oldgnu", "pax"])
+@pytest.mark.parametrize("regions", [2, 5, 60])
+def test_a_sparse_file_outside_any_sample_is_passed_over(tmp_path, form, regions):
+    """In GNU's old form, the map of more than four regions has blocks of its own."""
+    with open(tmp_path / "disk", "wb") as file:
+        for region in range(regions):
+            file.seek(region * 2**16)
+            file.write(b"1" * 600)
+    names = [f"{i}.x" for i in range(8)]
+    for name in names:
+        (tmp_path / name).write_text(name)
+    command = ["tar", "--sparse", f"--format={form}", "-cf", "a.tar", *names[:4], "disk"]
+    subprocess.run([*command, *names[4:]], cwd=tmp_path, check=True)
+    path = tmp_path / "a.tar"
+    assert path.stat().st_size < (tmp_path / "disk").stat().st_size
+    expected = [(name[0], {"x": name.encode()}) for name in names]
+    for settings in [{"piece_size": 512}, {"shuffle": False}, {"shuffle": "samples"}]:
+        assert samples_of(path, **settings) == expected
+    run("pack", path, "-o", tmp_path / "out/%d.tar")
+    assert samples_of(tmp_path / "out/0.tar") == expected
+
+
+def test_fields_that_differ_only_in_case_are_an_error(tmp_path):
+    names = [f"{i}.txt" for i in range(50)] + ["a.K.txt", "a.cls", "a.k.txt", "b.txt"]
+    path = tmp_path / "a.tar"
+    path.write_bytes(tar_bytes((name, b"1") for name in names))
+    output = tmp_path / "out/%d.tar"
+    piped = subprocess.run(
+        [COMMAND, "pack", "-", "-o", output], input=path.read_bytes(), capture_output=True
+    )
+    assert piped.returncode == 1
+    messages = [
+        *(error_of(path, **each) for each in [CUT, {"shuffle": False}, {"on_error": "skip"}]),
+        run("index", path, "-o", tmp_path / "index", status=1),
+        run("pack", path, "-o", output, status=1),
+        piped.stderr.decode(),
+    ]
+    assert all("'a.K.txt'" in message and "'a.k.txt'" in message for message in messages)

@@ -126,10 +126,13 @@ static int keep_inputs_apart_if_they_repeat(pack_samples *samples, pack_inputs *
 static int check_sample(const pack_sample *sample, const pack_inputs *inputs, sf_failure *failure)
 {
     const pack_file *first = sample->files;
-    if (find_repeat(sample))
+    const pack_file *repeat = find_repeat(sample);
+    if (repeat)
         return sf_fail(failure, SF_CAUSE_DATA,
-                       "%s has a field of '%.*s' twice, so it is unclear what belongs together",
-                       inputs->paths[first->input], (int)first->key_bytes, first->name);
+                       "%s has a field of '%.*s' twice, as '%.200s' and '%.200s', so it is unclear "
+                       "what belongs together",
+                       inputs->paths[first->input], (int)first->key_bytes, first->name,
+                       repeat[-1].name, repeat->name);
     if (sample->count == 1 && sf_name_is_shard(pack_file_origin(first)))
         return sf_fail(failure, SF_CAUSE_DATA,
                        "%s holds the tar '%s'; to pack its files name it as an input, and "

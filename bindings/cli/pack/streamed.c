@@ -39,8 +39,11 @@ static int begin_sample_if_new(packer *self, const char *name, size_t key_bytes,
     sf_strings *names = &self->names;
     bool is_same_key = names->count > 0 && strncmp(names->items[0], name, key_bytes + 1) == 0;
     bool is_new = !is_same_key;
-    for (size_t i = 0; i < names->count && !is_new; i++)
+    for (size_t i = 0; i < names->count && !is_new; i++) {
         is_new = strcasecmp(names->items[i], name) == 0;
+        if (is_new && strcmp(names->items[i], name) != 0)
+            return sf_fail_same_field(names->items[i], name, strlen(name), failure);
+    }
     if (!is_new)
         return sf_check_range("the fields of a sample", names->count + 1, 1, SF_MAX_FIELDS,
                               failure);

@@ -10,6 +10,7 @@ enum {
     WAIT_MS = 1000, /* for a feed, at a time */
 };
 
+int command_info(int argc, char **argv);
 int command_ls(int argc, char **argv);
 int command_cat(int argc, char **argv);
 int command_bench(int argc, char **argv);

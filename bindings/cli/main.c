@@ -18,6 +18,7 @@ static const struct {
     int (*run)(int argc, char **argv);
     const char *summary;
 } commands[] = {
+    {"info", command_info, "show the size, samples and fields of a dataset, from a few reads"},
     {"ls", command_ls, "print the samples' keys in delivery order"},
     {"cat", command_cat, "write the samples in delivery order, as one tar"},
     {"bench", command_bench, "measure how fast the samples arrive"},

@@ -3,10 +3,12 @@ command = executable(
     files(
         'bench.c',
         'cat.c',
+        'census.c',
         'direct.c',
         'flags.c',
         'index.c',
         'indexing.c',
+        'info.c',
         'json_line.c',
         'ls.c',
         'main.c',

@@ -12,6 +12,7 @@ struct sf_load {
     sf_load_plan plan;
     sf_scan_plan rule;
     uint64_t shard_bytes; /* as far as the scan knows */
+    bool knows_frames;    /* they had been checked when the scan began */
     sf_spool *spool;
     sf_scan *scan;
     int scan_state;
@@ -212,6 +213,33 @@ static void finish(sf_load *load)
     sf_shard_read(load->parts);
 }
 
+static void on_format(sf_request *request, const sf_failure *failure);
+
+static void ask_for_format(sf_load *load, sf_read_purpose purpose)
+{
+    *load->parts = (sf_request){.source = load->plan.source,
+                                .deadline_ms = load->plan.deadline_ms,
+                                .owner = load,
+                                .done = on_format,
+                                .purpose = purpose};
+    sf_shard_read(load->parts);
+}
+
+/* A survey does not wait for the frames to be checked, so what it refuses may only be damage. */
+static bool may_have_met_bad_frame(const sf_load *load)
+{
+    return load->scan_state == SF_CAUSE_DATA && load->rule.skips_damage &&
+           sf_source_is_compressed(load->plan.source) && !load->knows_frames;
+}
+
+static void scan_again_after_check(sf_load *load)
+{
+    sf_scan_close(load->scan);
+    load->scan = NULL;
+    load->hop.bytes = load->filled = load->parts_in_use = 0;
+    ask_for_format(load, SF_READ_SCAN);
+}
+
 static void on_part_done(sf_request *request, const sf_failure *failure)
 {
     sf_load *load = request->owner;
@@ -234,6 +262,8 @@ static void on_part_done(sf_request *request, const sf_failure *failure)
         load->scan_state = sf_fail_memory(&load->failure);
     if (load->scan_state == SF_SCAN_DONE) {
         finish(load);
+    } else if (may_have_met_bad_frame(load)) {
+        scan_again_after_check(load);
     } else if (load->scan_state < 0) {
         sf_failure_prefix(&load->failure, "%s", sf_url_redact(load->plan.source->location).text);
         fail(load, &load->failure);
@@ -264,7 +294,8 @@ static bool begin(sf_load *load)
     uint64_t left = load->shard_bytes - sf_min(plan->start, load->shard_bytes);
     plan->capacity = sf_min(plan->capacity, left);
     plan->bytes = sf_min(plan->bytes, left);
-    if (load->rule.skips_damage && plan->source->has_bad_frame && !load->rule.is_head)
+    load->knows_frames = plan->source->frames_are_checked;
+    if (load->rule.skips_damage && plan->source->has_bad_frame)
         load->rule.bad_frame_bytes = load->shard_bytes - plan->source->bad_frame_start;
     if (plan->scan) {
         load->scan = sf_scan_open(&load->rule);
@@ -327,12 +358,7 @@ sf_load *sf_load_start(const sf_load_plan *plan)
     load->plan.hop_bytes -= plan->hop_bytes % SF_TAR_BLOCK;
     sf_source_hold(plan->source);
     if (plan->source->format != SF_FORMAT_TAR) {
-        *load->parts = (sf_request){.source = plan->source,
-                                    .deadline_ms = plan->deadline_ms,
-                                    .owner = load,
-                                    .done = on_format,
-                                    .purpose = purpose_of(load)};
-        sf_shard_read(load->parts);
+        ask_for_format(load, purpose_of(load));
     } else if (!begin(load)) {
         sf_load_cancel(load);
         return NULL;

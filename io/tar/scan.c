@@ -292,10 +292,18 @@ static int taint(sf_scan *scan, sf_failure *failure)
     return report(scan, NULL, SF_ROLE_DAMAGE, failure);
 }
 
-/* Returns `rc`, or 0 if it is damage to pass over. */
+static bool reaches_bad_frame(const sf_scan *scan, uint64_t end)
+{
+    uint64_t bad_bytes = scan->plan.bad_frame_bytes;
+    return bad_bytes > 0 && end + bad_bytes > scan->plan.shard_bytes;
+}
+
+/* Returns `rc`, or 0 if it is damage to pass over. A bad frame's bytes may look like anything. */
 static int meet_fault(sf_scan *scan, int rc, const sf_failure *failure)
 {
-    if (!scan->plan.skips_damage || failure->trait != SF_TRAIT_DAMAGE)
+    bool is_damage = failure->trait == SF_TRAIT_DAMAGE ||
+                     reaches_bad_frame(scan, scan->tar.offset + SF_TAR_BLOCK);
+    if (!scan->plan.skips_damage || !is_damage)
         return rc;
     scan->damage = *failure;
 
@@ -346,9 +354,8 @@ static int accept_field(sf_scan *scan, const sf_member *member, size_t key_bytes
     sf_role role = new_key ? SF_ROLE_NEW_KEY : new_sample ? SF_ROLE_SAME_KEY : SF_ROLE_FIELD;
     if (rc == 0)
         rc = report(scan, member, role, failure);
-    uint64_t bad_bytes = scan->plan.bad_frame_bytes;
-    bool is_in_bad_frame = bad_bytes > 0 && member->end + bad_bytes > scan->plan.shard_bytes;
-    return rc == 0 && (scan->recovery != PASSED || is_in_bad_frame) ? taint(scan, failure) : rc;
+    bool is_suspect = scan->recovery != PASSED || reaches_bad_frame(scan, member->end);
+    return rc == 0 && is_suspect ? taint(scan, failure) : rc;
 }
 
 static int accept_member(sf_scan *scan, const sf_member *member, sf_failure *failure)

@@ -263,3 +263,12 @@ def test_an_index_does_not_hide_a_bad_checksum(noise, tmp_path, index_of, on_err
     dataset = Dataset(path, index=index_of(path))
     path.write_bytes(spoil(data, data.index(noise.samples["000040"]["bin"][:20]) + 9))
     assert "damaged gzip data" in error_of(dataset, on_error=on_error, **settings)
+
+
+def test_a_bad_frame_that_looks_like_no_tar_is_damage(noise, tmp_path):
+    data = gzip.compress(noise.paths[0].read_bytes(), 0)
+    (tmp_path / "a.tgz").write_bytes(data.replace(b"././@PaxHeader", b"garbled text\n\n", 1))
+    batches = all_of([tmp_path / "a.tgz", noise.paths[1]], shuffle=False, on_error="skip")
+    assert batches == all_of(noise.paths[1], shuffle=False)
+    (tmp_path / "a.tgz").write_bytes(gzip.compress(b"sound text\n" * 100))
+    assert "it is text" in error_of(tmp_path / "a.tgz", on_error="skip")

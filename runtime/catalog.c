@@ -417,6 +417,24 @@ static uint64_t stop_before(const table *t, uint64_t offset)
     return low * STOP_SAMPLES;
 }
 
+int sf_catalog_find_id(sf_catalog *catalog, uint32_t shard, uint64_t offset, uint64_t *id,
+                       sf_failure *failure)
+{
+    table *t;
+    int rc = need_table(catalog, shard, WHOLE, &t, failure);
+    if (rc != 0)
+        return rc;
+    uint64_t nth = stop_before(t, offset);
+    for (sf_table_cursor cursor = t->stops[nth / STOP_SAMPLES]; nth < entry_of(t)->samples; nth++) {
+        if (next_sample(t, &cursor).start == offset) {
+            *id = catalog->shards[shard].first_id + nth;
+            return 0;
+        }
+    }
+    fail_damaged(t);
+    return fail_again(catalog, failure);
+}
+
 /* Go through samples [nth, end) as a scan would. */
 static bool list_window(const table *t, uint64_t nth, uint64_t end, const sf_scan_plan *plan,
                         sf_scan_result *result, uint64_t *origin)

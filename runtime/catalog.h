@@ -31,6 +31,9 @@ typedef struct {
 
 /** Look up a sample. Its shard's table stays in memory from then on. */
 int sf_catalog_sample(sf_catalog *catalog, uint64_t id, sf_listing *listing, sf_failure *failure);
+/** The id of the sample that starts at `offset` in a shard. */
+int sf_catalog_find_id(sf_catalog *catalog, uint32_t shard, uint64_t offset, uint64_t *id,
+                       sf_failure *failure);
 /** The mean size of the dataset's first samples, of which there must be one. */
 int sf_catalog_head(sf_catalog *catalog, uint64_t *sample_bytes, sf_failure *failure);
 

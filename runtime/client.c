@@ -20,6 +20,13 @@ bool sf_client_is_connected(const sf_client *client)
     return client->connection && client->connection->owner == getpid();
 }
 
+void sf_client_stop(sf_client *client)
+{
+    if (client->started && sf_client_is_connected(client))
+        sf_message_send(client->connection->fd, SF_MESSAGE_START, &(sf_start){0}, sizeof(sf_start));
+    client->started = false;
+}
+
 void sf_client_disconnect(sf_client *client)
 {
     const sf_connection *own = sf_client_is_connected(client) ? client->connection : NULL;
@@ -61,6 +68,7 @@ void sf_client_close(sf_client *client)
 {
     sf_client_disconnect(client);
     sf_open_free(&client->open);
+    sf_history_clear(&client->history);
     free(client->place);
     free(client->program);
 }
@@ -81,6 +89,7 @@ static int send_start(sf_client *client, sf_failure *failure)
     sf_message_send(client->connection->fd, SF_MESSAGE_START, start,
                     sizeof *start + start->mark_count * sizeof *marks);
     free(start);
+    sf_history_add(&client->history, order_of(client), client->place);
     client->started = true;
     return 0;
 }
@@ -113,6 +122,8 @@ static int adopt_findings(sf_client *client, sf_failure *failure)
         return 0;
     if (client->surveyed && !afresh)
         return fail_changed(client, findings, failure);
+    if (client->surveyed)
+        sf_history_clear(&client->history);
     client->findings = *findings;
     sf_open_note_served(&client->open);
     client->surveyed = true;
@@ -209,6 +220,14 @@ static int claim_any(sf_client *client, uint64_t deadline_ms, sf_slot **slot, sf
 static bool is_worth_asking_again(sf_client *client, const sf_failure *failure)
 {
     uint64_t waited_ms = sf_now_ms() - client->waiting_since_ms;
+    sf_connection *connection = client->connection;
+    /* A batch that was asked for early may have lacked only the memory of those before it. */
+    if (failure->cause == SF_CAUSE_SETTING && connection->claimed <= connection->looked_until) {
+        sf_connection_return(connection, connection->claimed - 1);
+        connection->looked_until = 0;
+        client->started = false;
+        return true;
+    }
     if (failure->trait != SF_TRAIT_OUTAGE || client->has_asked_again ||
         waited_ms >= client->open.stream.datasets->access.retry_timeout_ms / 2)
         return false;
@@ -232,6 +251,11 @@ void sf_client_note_batch(sf_client *client, uint64_t samples, uint64_t epoch, u
 {
     sf_meter_hand_over(&client->meter, samples, epoch, position, sf_now_us());
     show_meter(client);
+    /* The server compares the ranks' epochs when it is woken, which a full ring may put off. */
+    uint64_t batches = client->meter.epoch_batches;
+    if (client->open.feed.split.world_size > 1 && batches > SF_SETTLING_BATCHES &&
+        (batches & (batches - 1)) == 0 && sf_client_is_connected(client))
+        sf_ring_bell(&client->connection->ring);
 }
 
 /* The sound slot that follows the client's place. */
@@ -258,37 +282,21 @@ static int claim(sf_client *client, uint32_t timeout_ms, sf_slot **slot, sf_fail
     return failure->cause < 0 ? failure->cause : SF_CAUSE_SYSTEM;
 }
 
-/* Headers that an index has led to are first checked here, after slicing. A sample with damaged
- * ones keeps its slot, which gets a repeat of the batch's first sound sample. */
-static int mend(sf_client *client, sf_borrowed *batch, sf_descriptor *descriptors,
-                sf_failure *failure)
+static sf_slot *slot_of(const sf_borrowed *batch)
 {
-    const sf_stream_spec *stream = &client->open.stream;
-    const sf_mapping *arena = &batch->connection->arena;
-    const sf_descriptor *sound = descriptors;
-    int rc;
-    while ((rc = sf_unpack(&batch->unpacked, stream, arena, sound, 1, failure)) < 0) {
-        if (failure->trait != SF_TRAIT_DAMAGE || ++sound == descriptors + batch->count)
-            return rc;
-    }
-    for (sf_descriptor *each = descriptors; each < descriptors + batch->count; each++) {
-        rc = sf_unpack(&batch->unpacked, stream, arena, each, 1, failure);
-        if (rc == 0)
-            continue;
-        if (failure->trait != SF_TRAIT_DAMAGE)
-            return rc;
-        if (each->shard + 1 != client->mended_shard)
-            client->mended = *failure;
-        client->mended_shard = each->shard + 1;
-        client->skipped += !each->pad;
-        *each = *sound;
-        each->pad = true;
-    }
-    return sf_unpack(&batch->unpacked, stream, arena, descriptors, batch->count, failure);
+    return sf_ring_slot(&batch->connection->ring, batch->sequence);
 }
 
-static int take(sf_client *client, uint32_t timeout_ms, bool unpack, sf_borrowed *batch,
-                sf_failure *failure)
+/* Fill in what a batch's slot says. */
+static void read_slot(sf_borrowed *batch)
+{
+    sf_slot *slot = slot_of(batch);
+    batch->descriptors = sf_slot_descriptors(slot);
+    batch->count = (uint32_t)sf_min(slot->count, batch->connection->ring.batch_size);
+    batch->samples = slot->end_position - sf_min(batch->position, slot->end_position);
+}
+
+int sf_client_claim(sf_client *client, uint32_t timeout_ms, sf_borrowed *batch, sf_failure *failure)
 {
     if (client->epoch_ended || client->place->epoch >= client->open.feed.end_epoch) {
         client->epoch_ended = false;
@@ -300,53 +308,127 @@ static int take(sf_client *client, uint32_t timeout_ms, bool unpack, sf_borrowed
     int rc = claim(client, timeout_ms, &slot, failure);
     sf_client_note_doing(client, doing);
     if (rc != 0)
-        return rc;
-    sf_connection *connection = client->connection;
-    connection->holders++;
+        return conclude(client, rc, failure);
+    client->connection->holders++;
     *batch = (sf_borrowed){
-        .connection = connection,
-        .sequence = connection->claimed - 1,
-        .descriptors = sf_slot_descriptors(slot),
-        .count = (uint32_t)sf_min(slot->count, connection->ring.batch_size),
+        .connection = client->connection,
+        .sequence = client->connection->claimed - 1,
+        .generation = client->generation,
+        .epoch = client->place->epoch,
+        .position = client->place->position,
     };
-    bool may_mend = false;
-    for (uint32_t i = 0; client->open.stream.skips_damage && i < batch->count; i++)
-        may_mend |= batch->descriptors[i].unscanned;
-    if (unpack || may_mend)
-        rc = sf_unpack(&batch->unpacked, &client->open.stream, &connection->arena,
-                       batch->descriptors, batch->count, failure);
-    if (rc < 0 && may_mend)
-        rc = mend(client, batch, sf_slot_descriptors(slot), failure);
-    if (rc == 0) {
-        sf_place_advance(client->place, order_of(client), slot,
-                         sf_slot_marks(&connection->ring, slot));
-        client->skipped += slot->skipped;
-        client->servers_lost = 0;
-    }
-    if (rc == 0 && batch->count > 0) {
-        client->epoch_ended = slot->last;
+    read_slot(batch);
+    if (batch->count > 0)
         return 0;
-    }
+    sf_client_advance(client, batch);
     sf_borrowed_release(batch);
-    return rc < 0 ? rc : SF_CLIENT_END;
+    return SF_CLIENT_END;
 }
 
-int sf_client_next(sf_client *client, uint32_t timeout_ms, sf_borrowed *batch, sf_failure *failure)
+void sf_client_advance(sf_client *client, const sf_borrowed *batch)
 {
-    return conclude(client, take(client, timeout_ms, true, batch, failure), failure);
+    sf_slot *slot = slot_of(batch);
+    sf_place_advance(client->place, order_of(client), slot,
+                     sf_slot_marks(&batch->connection->ring, slot));
+    if (slot->mark_count > 0 || slot->last)
+        sf_history_add(&client->history, order_of(client), client->place);
+    client->skipped += slot->skipped;
+    client->servers_lost = 0;
+    client->epoch_ended = slot->last && batch->count > 0;
+}
+
+void sf_client_put_back(sf_client *client, const sf_borrowed *batch)
+{
+    client->connection->claimed--;
+    sf_connection_release(batch->connection);
+}
+
+int sf_client_reject(sf_client *client, sf_borrowed *batch, sf_failure *failure)
+{
+    sf_borrowed_release(batch);
+    return conclude(client, failure->cause, failure);
 }
 
 int sf_client_borrow(sf_client *client, uint32_t timeout_ms, sf_borrowed *batch,
                      sf_failure *failure)
 {
-    return conclude(client, take(client, timeout_ms, false, batch, failure), failure);
+    int rc = sf_client_claim(client, timeout_ms, batch, failure);
+    if (rc == 0)
+        sf_client_advance(client, batch);
+    return rc;
 }
 
 void sf_borrowed_release(sf_borrowed *batch)
 {
-    sf_unpacked_free(&batch->unpacked);
     sf_connection_return(batch->connection, batch->sequence);
     sf_connection_release(batch->connection);
+}
+
+int sf_borrowed_look_past(sf_borrowed *batch)
+{
+    sf_connection *connection = batch->connection;
+    if (slot_of(batch)->last)
+        return SF_CLIENT_END;
+    if (connection->owner != getpid() || !sf_ring_has(&connection->ring, batch->sequence + 1))
+        return SF_CLIENT_ELSEWHERE;
+    const sf_slot *next = sf_ring_slot(&connection->ring, batch->sequence + 1);
+    if (next->failed || next->generation != batch->generation)
+        return SF_CLIENT_ELSEWHERE;
+    batch->sequence++;
+    batch->position += batch->samples;
+    read_slot(batch);
+    return 0;
+}
+
+static uint64_t slot_bytes(const sf_ring *ring, uint64_t sequence)
+{
+    sf_slot *slot = sf_ring_slot(ring, sequence);
+    uint64_t bytes = 0;
+    for (uint32_t i = 0; !slot->failed && i < slot->count && i < ring->batch_size; i++)
+        bytes += sf_slot_descriptors(slot)[i].bytes;
+    return bytes;
+}
+
+/* The server fills an awaited slot at any cost. Waiting for one before its turn must leave memory
+ * for the read-ahead, and for the machine's other ranks. */
+static bool may_await_early(const sf_client *client, uint64_t sequence)
+{
+    const sf_connection *connection = client->connection;
+    const sf_ring *ring = &connection->ring;
+    uint64_t limit_bytes = ring->control->gauges[SF_GAUGE_MEMORY_LIMIT];
+    uint64_t held_bytes = 0;
+    uint64_t early_bytes = slot_bytes(ring, sequence - 1); /* a guess at the slot's own */
+    for (uint64_t each = ring->released; each < sequence; each++)
+        *(each < connection->claimed ? &held_bytes : &early_bytes) += slot_bytes(ring, each);
+    return sequence - ring->released < ring->slots && held_bytes + early_bytes <= limit_bytes / 2 &&
+           early_bytes <= limit_bytes / 4 / sf_max(client->open.feed.local_ranks, 1);
+}
+
+/* Wait for a slot as if all before it were claimed. A failure is left to the batch that is due. */
+static int await_early(sf_connection *connection, uint64_t sequence, uint32_t timeout_ms)
+{
+    uint64_t claimed = connection->claimed;
+    sf_slot *slot;
+    sf_failure ignored;
+    if (!sf_ring_has(&connection->ring, sequence))
+        connection->looked_until = sequence + 1;
+    connection->claimed = sequence;
+    int rc = sf_connection_claim(connection, sf_now_ms() + timeout_ms, &slot, &ignored);
+    connection->claimed = claimed;
+    return rc;
+}
+
+int sf_client_look_past(sf_client *client, sf_borrowed *batch, uint32_t timeout_ms)
+{
+    int rc = sf_borrowed_look_past(batch);
+    if (rc != SF_CLIENT_ELSEWHERE || !sf_client_is_connected(client) || !client->started ||
+        batch->generation != client->generation || !may_await_early(client, batch->sequence + 1))
+        return rc;
+    sf_doing doing = (sf_doing)client->meter.doing;
+    sf_client_note_doing(client, SF_DOING_NETWORK);
+    rc = await_early(client->connection, batch->sequence + 1, timeout_ms);
+    sf_client_note_doing(client, doing);
+    return rc == SF_CLAIM_TIMEOUT ? SF_CLIENT_TIMEOUT : sf_borrowed_look_past(batch);
 }
 
 bool sf_client_has_batch(sf_client *client)
@@ -357,11 +439,6 @@ bool sf_client_has_batch(sf_client *client)
 
 const char *sf_client_warning(sf_client *client)
 {
-    if (client->mended.cause) {
-        client->mended.cause = 0;
-        sf_failure_prefix(&client->mended, "skipping a damaged sample");
-        return client->mended.text;
-    }
     if (!client->loss_unreported)
         return client->connection ? sf_ring_next_warning(&client->connection->ring) : NULL;
     client->loss_unreported = false;

@@ -4,8 +4,7 @@
 #define SF_RUNTIME_CLIENT_H
 
 #include "runtime/connection.h"
-#include "runtime/place.h"
-#include "runtime/unpack.h"
+#include "runtime/history.h"
 
 typedef struct {
     sf_open open;
@@ -23,10 +22,9 @@ typedef struct {
     uint32_t servers_lost;     /* since the latest batch */
     uint64_t waiting_since_ms; /* for the next batch; or 0 */
     bool has_asked_again;
-    sf_failure mended;     /* damage that has been passed over, to warn of, if its cause is not 0 */
-    uint32_t mended_shard; /* the latest, plus 1 */
 
-    sf_place *place;  /* after the batches handed over */
+    sf_place *place; /* after the batches handed over */
+    sf_history history;
     bool epoch_ended; /* and the caller has yet to hear of it */
     uint64_t skipped; /* in those batches, as in sf_slot */
     sf_meter meter;   /* the caller's to keep, except for the waits in here */
@@ -35,10 +33,10 @@ typedef struct {
 /** A borrowed batch. */
 typedef struct {
     sf_connection *connection;
-    uint64_t sequence;
-    const sf_descriptor *descriptors; /* in the ring */
+    uint64_t sequence, generation;
+    uint64_t epoch, position, samples; /* where its global batch starts, and that one's size */
+    const sf_descriptor *descriptors;  /* in the ring */
     uint32_t count;
-    sf_unpacked unpacked;
 } sf_borrowed;
 
 /** Connect. Takes over `open`, on failure too, and copies `program`. */
@@ -46,20 +44,39 @@ int sf_client_open(sf_client *client, sf_open *open, const char *program, sf_fai
 void sf_client_close(sf_client *client);
 /** Leave the server, until a call needs it again. Borrowed batches stay valid. */
 void sf_client_disconnect(sf_client *client);
+/** Stay connected, but have the server read no further until the next batch is asked for. */
+void sf_client_stop(sf_client *client);
 
 enum {
     SF_CLIENT_END = 1,
     SF_CLIENT_TIMEOUT,
     SF_CLIENT_UNCOUNTABLE, /* with the reason in the failure */
+    SF_CLIENT_ELSEWHERE,   /* the batch cannot be had from this ring */
 };
 
-/** Returns 0 with a batch, one of the above, or a negative cause. After a failure the place is
- * unchanged, and the next call tries again from it. */
-int sf_client_next(sf_client *client, uint32_t timeout_ms, sf_borrowed *batch, sf_failure *failure);
-/** The same without unpacking, for a caller that passes the descriptors on. */
+/** Returns 0 with a batch, SF_CLIENT_END, SF_CLIENT_TIMEOUT or a negative cause. After a failure
+ * the place is unchanged, and the next call tries again from it. */
 int sf_client_borrow(sf_client *client, uint32_t timeout_ms, sf_borrowed *batch,
                      sf_failure *failure);
 void sf_borrowed_release(sf_borrowed *batch);
+
+/** The same without moving the place. After a result of 0, call one of the next three functions
+ * before any other that moves or disconnects the client. */
+int sf_client_claim(sf_client *client, uint32_t timeout_ms, sf_borrowed *batch,
+                    sf_failure *failure);
+/** Move past the batch, which is now borrowed. */
+void sf_client_advance(sf_client *client, const sf_borrowed *batch);
+/** Make the batch the next one again. */
+void sf_client_put_back(sf_client *client, const sf_borrowed *batch);
+/** Release the batch, since `failure` makes it useless. Returns the failure's cause. */
+int sf_client_reject(sf_client *client, sf_borrowed *batch, sf_failure *failure);
+
+/** Turn *batch into a view of the one that follows it in its epoch. The first of such a row must be
+ * borrowed or claimed, and the views last as long as it does. Returns 0, SF_CLIENT_END,
+ * SF_CLIENT_TIMEOUT or SF_CLIENT_ELSEWHERE. */
+int sf_client_look_past(sf_client *client, sf_borrowed *batch, uint32_t timeout_ms);
+/** The same if that batch is there already, and otherwise SF_CLIENT_ELSEWHERE. */
+int sf_borrowed_look_past(sf_borrowed *batch);
 
 /** Whether the next batch is there. The server does not take this for a client that waits, which
  * it would serve at any cost, or fail for lack of memory. */

@@ -18,8 +18,9 @@ typedef struct {
     sf_mapping arena;
 
     bool count_asked;
-    uint64_t claimed; /* slots taken from the ring */
-    bool *returned;   /* by slot: given back, but after one that is not */
+    uint64_t claimed;      /* slots taken from the ring */
+    uint64_t looked_until; /* slots that were asked for before their turn end here */
+    bool *returned;        /* by slot: given back, but after one that is not */
 
     uint32_t patience_ms; /* with a server that does not answer */
     uint64_t heartbeat, silent_ms, checked_ms;

@@ -55,7 +55,8 @@ void sf_server_feed_close(sf_server_feed *feed)
 void sf_server_feed_start(sf_server_feed *feed, sf_start *start)
 {
     sf_budget *budget = &feed->stream->budget;
-    budget->feeds_started += feed->generation == 0;
+    budget->feeds_started += !feed->has_started && !feed->spec.is_search;
+    feed->has_started = true;
     budget->feeds_expected = (uint32_t)sf_max(budget->feeds_expected, feed->spec.local_ranks);
     sf_server_feed_stop(feed);
     sf_outbox_retract(&feed->outbox);
@@ -93,9 +94,10 @@ static bool open_slicing(sf_server_feed *feed)
     return sf_mixer_open(&feed->mixer, &feed->spec.split, &stream->schedule, lanes);
 }
 
+/* Such a feed jumps about, so each of its batches is planned only when it is asked for. */
 static bool is_lookup(const sf_server_feed *feed)
 {
-    return feed->stream->open.stream.order.mode == SF_ORDER_LOOKUP;
+    return feed->spec.is_search || feed->stream->open.stream.order.mode == SF_ORDER_LOOKUP;
 }
 
 static void begin(sf_server_feed *feed, const sf_start *start)

@@ -16,7 +16,7 @@ typedef struct sf_server_feed {
     sf_start *start; /* asked for, and not yet acted on */
     uint64_t generation;
     sf_failure failure; /* to be queued, if its cause is not 0 */
-    bool count_asked;
+    bool has_started, count_asked;
     unsigned warned; /* these two are for notices.c */
     size_t damages_told;
 

@@ -6,10 +6,13 @@ client_lib = static_library(
         'client.c',
         'connection.c',
         'endpoint.c',
+        'history.c',
         'launch.c',
         'memfd.c',
+        'mend.c',
         'message.c',
         'meter.c',
+        'neighbors.c',
         'place.c',
         'protocol.c',
         'ring.c',
@@ -17,10 +20,10 @@ client_lib = static_library(
         'state.c',
         'unpack.c',
     ),
-    dependencies: io_formats_dep,
+    dependencies: [io_formats_dep, sampler_dep],
     kwargs: module_options,
 )
-client_dep = declare_dependency(link_with: client_lib, dependencies: io_formats_dep)
+client_dep = declare_dependency(link_with: client_lib, dependencies: [io_formats_dep, sampler_dep])
 
 server_lib = static_library(
     'server',

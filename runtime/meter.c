@@ -43,8 +43,24 @@ void sf_meter_hand_over(sf_meter *meter, uint64_t samples, uint64_t epoch, uint6
         memset(meter->time_us, 0, sizeof meter->time_us);
         meter->microsamples.recent = 0;
     }
+    meter->finished_epochs += position == 0;
+    meter->epoch_batches = (epoch == meter->epoch ? meter->epoch_batches : 0) + (position > 0);
+    if (meter->epoch_batches == SF_SETTLING_BATCHES)
+        meter->settled_us = now_us;
+    meter->handed_us = now_us;
     meter->epoch = epoch;
     meter->position = position;
+}
+
+static bool works_beside(const sf_meter *meter, const sf_meter *other)
+{
+    return other->epoch_batches >= SF_SETTLING_BATCHES && meter->handed_us > other->settled_us;
+}
+
+bool sf_meters_disagree(const sf_meter *a, const sf_meter *b)
+{
+    return a->epoch != b->epoch && a->epoch - a->finished_epochs != b->epoch - b->finished_epochs &&
+           works_beside(a, b) && works_beside(b, a);
 }
 
 sf_reading sf_meter_read(sf_meter meter, uint64_t now_us)

@@ -16,10 +16,17 @@ typedef struct {
     uint64_t total, recent;
 } sf_tally;
 
+/* A trainer that has taken so many batches of an epoch is not just having a look. */
+#define SF_SETTLING_BATCHES 2
+
 /** All zero is a trainer that has not asked for anything. Any values are safe. */
 typedef struct {
     uint64_t doing, since_us;
     uint64_t epoch, position; /* after the latest batch that it was handed */
+    uint64_t finished_epochs; /* whose last batch it was handed */
+    uint64_t epoch_batches;   /* since it came to this epoch */
+    uint64_t settled_us;      /* when those reached SF_SETTLING_BATCHES */
+    uint64_t handed_us;       /* when it got the latest */
     sf_tally time_us[SF_DOINGS];
     sf_tally microsamples; /* fine enough to fade smoothly */
 } sf_meter;
@@ -29,6 +36,10 @@ void sf_meter_switch(sf_meter *meter, sf_doing doing, uint64_t now_us);
 /** Back to training, with a batch. Times count from the first one. */
 void sf_meter_hand_over(sf_meter *meter, uint64_t samples, uint64_t epoch, uint64_t position,
                         uint64_t now_us);
+
+/** Whether two trainers are working on different epochs at the same time, and not just because one
+ * of them is faster. */
+bool sf_meters_disagree(const sf_meter *a, const sf_meter *b);
 
 typedef struct {
     uint64_t samples;

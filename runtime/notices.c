@@ -15,8 +15,9 @@ enum {
     WARNED_DECODING = 128,
     WARNED_CUT = 256,
     COMPARED_ORDERS = 512,
-    WARNED_CACHE_FAILS = 1 << 16,
-    WARNED_CACHE_LAGS = 1 << 17,
+    WARNED_CACHE_FAILS = 1024,
+    WARNED_CACHE_LAGS = 2048,
+    WARNED_EPOCHS = 4096,
 };
 
 enum {
@@ -31,7 +32,8 @@ static bool first_time(sf_server_feed *feed, unsigned warning)
 {
     bool first = !(feed->warned & warning);
     feed->warned |= warning;
-    return first;
+    /* The client of a search for substitutes hears all else through its own feed. */
+    return first && (!feed->spec.is_search || warning == WARNED_RECOUNT);
 }
 
 void sf_notices_of_machines(const sf_stream *stream, const sf_split *split, uint64_t machines,
@@ -127,7 +129,8 @@ void sf_notices_of_no_batch(sf_server_feed *feed, uint64_t samples)
 void sf_notices_of_damage(sf_server_feed *feed)
 {
     const sf_strings *damages = &feed->stream->damages;
-    while (feed->damages_told < damages->count && sf_ring_takes_warning(feed->outbox.ring))
+    while (!feed->spec.is_search && feed->damages_told < damages->count &&
+           sf_ring_takes_warning(feed->outbox.ring))
         sf_ring_warn(feed->outbox.ring, "skipping the samples at damage in %s",
                      damages->items[feed->damages_told++]);
 }
@@ -176,6 +179,41 @@ void sf_notices_of_other_orders(sf_server_feed *feed, sf_link *streams)
                          order->seed != own->seed ? "seeds" : "order settings");
             return;
         }
+    }
+}
+
+static const sf_meter *meter_of(const sf_server_feed *feed)
+{
+    return &feed->outbox.ring->control->meter;
+}
+
+/* Jobs of a sweep may share a stream, and then each of them has every rank in its own epoch. */
+static bool has_rank_in_epoch(sf_stream *stream, const sf_split *split, uint64_t epoch)
+{
+    SF_LIST_EACH(sf_server_feed, feed, &stream->feeds) {
+        if (feed->spec.split.rank == split->rank && meter_of(feed)->epoch_batches > 0 &&
+            meter_of(feed)->epoch == epoch)
+            return true;
+    }
+    return false;
+}
+
+void sf_notices_of_other_epochs(sf_server_feed *feed)
+{
+    const sf_split *own = &feed->spec.split;
+    SF_LIST_EACH(sf_server_feed, other, &feed->stream->feeds) {
+        const sf_split *split = &other->spec.split;
+        if (split->world_size == own->world_size &&
+            sf_meters_disagree(meter_of(feed), meter_of(other)) &&
+            !has_rank_in_epoch(feed->stream, split, meter_of(feed)->epoch) &&
+            !has_rank_in_epoch(feed->stream, own, meter_of(other)->epoch) &&
+            first_time(feed, WARNED_EPOCHS))
+            sf_ring_warn(feed->outbox.ring,
+                         "rank %" PRIu32 " is in epoch %" PRIu64 ", but rank %" PRIu32
+                         " in epoch %" PRIu64 ". If they are of one job, it repeats some samples "
+                         "and misses others. Has only one of them left an iteration early or "
+                         "loaded a state? Call set_epoch() on all ranks before each epoch",
+                         own->rank, meter_of(feed)->epoch, split->rank, meter_of(other)->epoch);
     }
 }
 

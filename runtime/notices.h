@@ -13,6 +13,8 @@ void sf_notices_of_damage(sf_server_feed *feed);
 /** Of a rank in one of `streams` that seems to be of the same job, as with seed + rank. Call it
  * now and then. */
 void sf_notices_of_other_orders(sf_server_feed *feed, sf_link *streams);
+/** Of a rank in the feed's own stream that has got into another epoch. Likewise. */
+void sf_notices_of_other_epochs(sf_server_feed *feed);
 /** Of what else the stream has met. Call it in each pump. */
 void sf_notices_pass_on(sf_server_feed *feed);
 

@@ -156,6 +156,7 @@ static void add_parcel(sf_outgoing *batch, const sf_parcel *parcel, uint64_t *sp
         .bytes = place.bytes,
         .shard_offset = parcel->range.offset,
         .position = parcel->position,
+        .id = parcel->id,
         .shard = parcel->dataset->spec->first_shard + parcel->shard,
         .pad = parcel->pad,
         .unscanned = !window || window->indexed,

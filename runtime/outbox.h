@@ -12,7 +12,7 @@ typedef struct {
     sf_window *window; /* that it comes from, or NULL */
     uint32_t shard;    /* of the dataset */
     sf_range range;    /* in the shard */
-    uint64_t position;
+    uint64_t position, id;
     bool pad;
 } sf_parcel;
 

@@ -33,7 +33,7 @@ static json_t *describe_stream(sf_stream *stream)
 {
     json_t *ranks = json_array();
     SF_LIST_EACH(sf_server_feed, feed, &stream->feeds)
-        ranks = append(ranks, describe_rank(feed));
+        ranks = feed->spec.is_search ? ranks : append(ranks, describe_rank(feed));
     const sf_stream_spec *spec = &stream->open.stream;
     sf_traffic traffic = sf_stream_traffic(stream);
     return json_pack("{sI so sI sI sI sI sI sf sI sI sI so}", "id", NUMBER(stream->id),

@@ -186,6 +186,14 @@ static int locate_alone(const sf_server_feed *feed, sf_part *part, const sf_pick
     return rc;
 }
 
+static int find_id(sf_dataset *dataset, sf_parcel *parcel, sf_failure *failure)
+{
+    int rc = sf_dataset_index(dataset, "__id__", failure);
+    return rc != 0 ? rc
+                   : sf_catalog_find_id(dataset->catalog, parcel->shard, parcel->range.offset,
+                                        &parcel->id, failure);
+}
+
 /* Turn picks into parcels. It goes on past one that has to wait, to ask for all that is missing. */
 static int gather(sf_server_feed *feed, const sf_pick *picks, uint32_t count, uint64_t *bytes,
                   sf_failure *failure)
@@ -201,6 +209,8 @@ static int gather(sf_server_feed *feed, const sf_pick *picks, uint32_t count, ui
                               .pad = pick->pad};
         int own = part->by_sample ? locate_alone(feed, part, pick, parcel, failure)
                                   : locate_in_window(feed, pick, parcel, failure);
+        if (own == 0 && part->dataset->spec->with_ids)
+            own = find_id(part->dataset, parcel, failure);
         rc = own ? own : rc;
         *bytes += parcel->range.bytes;
     }

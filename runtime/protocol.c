@@ -29,7 +29,7 @@ typedef struct {
     uint64_t expected_samples;
     uint32_t stall_timeout_ms, retry_timeout_ms;
     uint32_t header_count, index_count, environment_count, index_is_own;
-    uint64_t shards;
+    uint32_t shards, with_ids;
 } dataset_head;
 
 typedef struct {
@@ -37,7 +37,7 @@ typedef struct {
     uint32_t dataset, lanes;
 } part_head;
 
-_Static_assert(sizeof(open_head) == 136 && sizeof(dataset_head) == 40 && sizeof(sf_hint) == 24 &&
+_Static_assert(sizeof(open_head) == 144 && sizeof(dataset_head) == 40 && sizeof(sf_hint) == 24 &&
                    sizeof(part_head) == 24,
                "no padding, which would be sent uninitialised");
 
@@ -164,7 +164,8 @@ static int decode_datasets(sf_open *open, const dataset_head *heads, reader *res
             .index = headers + head->header_count,
             .index_count = head->index_count,
             .first_shard = (uint32_t)shards,
-            .shards = (uint32_t)head->shards,
+            .shards = head->shards,
+            .with_ids = head->with_ids,
             .expected_samples = head->expected_samples,
         };
         for (size_t text = 0; text < SF_ACCESS_TEXTS; text++)
@@ -306,10 +307,10 @@ static void put_all(writer *out, const sf_feed_spec *feed, const sf_stream_spec 
     put(out, &head, sizeof head);
     for (const sf_dataset_spec *dataset = stream->datasets; dataset < datasets_end; dataset++) {
         const sf_access *access = &dataset->access;
-        dataset_head own = {dataset->expected_samples, access->stall_timeout_ms,
-                            access->retry_timeout_ms,  access->header_count,
-                            dataset->index_count,      access->environment_count,
-                            dataset->index_is_own,     dataset->shards};
+        dataset_head own = {
+            dataset->expected_samples, access->stall_timeout_ms, access->retry_timeout_ms,
+            access->header_count,      dataset->index_count,     access->environment_count,
+            dataset->index_is_own,     dataset->shards,          dataset->with_ids};
         put(out, &own, sizeof own);
     }
     for (const sf_part_spec *part = stream->parts; part < parts_end; part++)

@@ -21,7 +21,7 @@
 #include "sampler/schedule.h"
 #include "sampler/slice.h"
 
-#define SF_PROTOCOL_VERSION 1
+#define SF_PROTOCOL_VERSION 2
 #define SF_MAX_MESSAGE_BYTES (2 * SF_GIB)
 
 typedef enum {
@@ -65,6 +65,7 @@ typedef struct {
     uint32_t was_served;   /* by an earlier server or stream, so its URLs are no typos */
     uint64_t job;          /* a hash that the processes of one job have in common; 0 if alone */
     uint64_t process;      /* tells the processes of that job apart */
+    uint64_t is_search;    /* it is no trainer, but fetches substitutes for one; see neighbors.h */
 } sf_feed_spec;
 
 /** Some of a stream's shards, and how to reach them. */
@@ -76,6 +77,7 @@ typedef struct {
     uint32_t first_shard, shards;
     uint64_t expected_samples; /* or 0 */
     bool index_is_own;         /* it gets the headers wherever it lies */
+    bool with_ids;             /* in its samples' descriptors */
 } sf_dataset_spec;
 
 /** A source of a mix, or all that a plain stream has: a dataset or a subset of one. */

@@ -20,6 +20,7 @@ typedef struct {
     uint64_t arena_offset, bytes;
     uint64_t shard_offset;
     uint64_t position; /* in the epoch */
+    uint64_t id;       /* in its dataset, if that is opened with_ids */
     uint32_t shard;
     uint16_t pad;
     uint16_t unscanned; /* its place comes from an index, so nobody has checked its headers yet */
@@ -93,8 +94,8 @@ typedef struct {
     sf_failure failures[SF_NEWS_KINDS]; /* where the cause is not 0 */
 } sf_ring_control;
 
-_Static_assert(sizeof(sf_descriptor) == 40 && sizeof(sf_mark) == 32 && sizeof(sf_slot) == 40 &&
-                   offsetof(sf_ring_control, released) == 64 && sizeof(sf_ring_control) == 27008,
+_Static_assert(sizeof(sf_descriptor) == 48 && sizeof(sf_mark) == 32 && sizeof(sf_slot) == 40 &&
+                   offsetof(sf_ring_control, released) == 64 && sizeof(sf_ring_control) == 27072,
                "a new layout needs a new SF_PROTOCOL_VERSION");
 
 /** One side's private view. */

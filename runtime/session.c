@@ -183,6 +183,7 @@ static void on_bell(sf_op *op, int result)
         sf_notices_of_wait(client->stream, client->feed, &client->ring, waited_ms);
     if (client->feed) {
         sf_notices_of_other_orders(client->feed, &client->sessions->streams);
+        sf_notices_of_other_epochs(client->feed);
         sf_stream_wake(client->stream, 0);
     }
     sf_reactor_poll(client->sessions->reactor, op, client->ring.bell_fd, POLLIN);

@@ -101,9 +101,9 @@ static bool same_access(const sf_access *a, const sf_access *b)
 static bool same_dataset(const sf_dataset_spec *a, const sf_dataset_spec *b)
 {
     return a->shards == b->shards && a->expected_samples == b->expected_samples &&
-           strcmp(a->requirement, b->requirement) == 0 && a->index_is_own == b->index_is_own &&
-           a->index_count == b->index_count && same_strings(a->index, b->index, a->index_count) &&
-           same_access(&a->access, &b->access);
+           a->with_ids == b->with_ids && strcmp(a->requirement, b->requirement) == 0 &&
+           a->index_is_own == b->index_is_own && a->index_count == b->index_count &&
+           same_strings(a->index, b->index, a->index_count) && same_access(&a->access, &b->access);
 }
 
 static bool same_part(const sf_part_spec *a, const sf_part_spec *b)

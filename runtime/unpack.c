@@ -39,13 +39,11 @@ static bool continues_sample(const sf_unpacked *batch, const sf_unpacked_sample 
     return strlen(key) == key_bytes && memcmp(key, member->name, key_bytes) == 0;
 }
 
-static int unpack_sample(sf_unpacked *batch, sf_unpacked_sample *sample, const sf_mapping *arena,
-                         sf_tar *tar, sf_failure *failure)
+static int unpack_members(sf_unpacked *batch, sf_unpacked_sample *sample, sf_tar *tar,
+                          sf_failure *failure)
 {
     const sf_descriptor *place = &sample->descriptor;
-    if (place->bytes > arena->bytes || place->arena_offset > arena->bytes - place->bytes)
-        return sf_fail(failure, SF_CAUSE_SYSTEM, "the ring is corrupt");
-    sf_view view = {arena->data + place->arena_offset, place->shard_offset, place->bytes};
+    sf_view view = {sample->data, place->shard_offset, place->bytes};
     sf_tar_init(tar, view.offset, view.offset + view.bytes, place->unscanned);
     sf_member member = {0};
     bool sound = true;
@@ -84,33 +82,66 @@ static void prefetch_headers(const sf_mapping *arena, const sf_descriptor *sampl
     }
 }
 
+static int unpack_sample(sf_unpacked *batch, uint32_t row, const sf_stream_spec *stream,
+                         const sf_mapping *arena, const sf_descriptor *place, bool copies,
+                         sf_failure *failure)
+{
+    if (place->bytes > arena->bytes || place->arena_offset > arena->bytes - place->bytes)
+        return sf_fail(failure, SF_CAUSE_SYSTEM, "the ring is corrupt");
+    sf_unpacked_sample *sample = &batch->samples[row];
+    free(sample->copy);
+    *sample = (sf_unpacked_sample){.descriptor = *place,
+                                   .data = arena->data + place->arena_offset,
+                                   .first_field = batch->field_count};
+    if (copies) {
+        sample->copy = aligned_alloc(SF_TAR_BLOCK, sf_round_up(place->bytes + 1, SF_TAR_BLOCK));
+        if (!sample->copy)
+            return sf_fail_memory(failure);
+        sample->data = memcpy(sample->copy, sample->data, place->bytes);
+    }
+    sf_tar tar;
+    int rc = unpack_members(batch, sample, &tar, failure);
+    if (rc == SF_CAUSE_DATA)
+        sf_failure_prefix(failure, "%s, at byte %" PRIu64,
+                          sf_shard_label(stream, place->shard).text, place->shard_offset);
+    return rc;
+}
+
+int sf_unpack_row(sf_unpacked *batch, uint32_t row, const sf_stream_spec *stream,
+                  const sf_mapping *arena, const sf_descriptor *descriptor, sf_failure *failure)
+{
+    return unpack_sample(batch, row, stream, arena, descriptor, false, failure);
+}
+
+int sf_unpack_copy(sf_unpacked *batch, uint32_t row, const sf_stream_spec *stream,
+                   const sf_mapping *arena, const sf_descriptor *descriptor, sf_failure *failure)
+{
+    return unpack_sample(batch, row, stream, arena, descriptor, true, failure);
+}
+
+bool sf_unpacked_make_rows(sf_unpacked *batch, uint32_t count)
+{
+    batch->samples = calloc(sf_max(count, 1), sizeof *batch->samples);
+    batch->sample_count = batch->samples ? count : 0;
+    return batch->samples != NULL;
+}
+
 int sf_unpack(sf_unpacked *batch, const sf_stream_spec *stream, const sf_mapping *arena,
               const sf_descriptor *descriptors, uint32_t count, sf_failure *failure)
 {
-    batch->sample_count = batch->field_count = batch->text_bytes = 0;
-    if (!sf_vector_reserve(&batch->samples, &batch->sample_capacity, count, sizeof *batch->samples))
-        return sf_fail_memory(failure);
-    sf_tar tar;
-    for (uint32_t i = 0; i < count; i++) {
+    int rc = sf_unpacked_make_rows(batch, count) ? 0 : sf_fail_memory(failure);
+    for (uint32_t i = 0; rc == 0 && i < count; i++) {
         if (i + 1 < count)
             prefetch_headers(arena, &descriptors[i + 1]);
-        sf_unpacked_sample *sample = &batch->samples[i];
-        *sample =
-            (sf_unpacked_sample){.descriptor = descriptors[i], .first_field = batch->field_count};
-        int rc = unpack_sample(batch, sample, arena, &tar, failure);
-        if (rc == SF_CAUSE_DATA)
-            sf_failure_prefix(failure, "%s, at byte %" PRIu64,
-                              sf_shard_label(stream, sample->descriptor.shard).text,
-                              sample->descriptor.shard_offset);
-        if (rc < 0)
-            return rc;
-        batch->sample_count++;
+        rc = sf_unpack_row(batch, i, stream, arena, &descriptors[i], failure);
     }
-    return 0;
+    return rc;
 }
 
 void sf_unpacked_free(sf_unpacked *batch)
 {
+    for (size_t i = 0; i < batch->sample_count; i++)
+        free(batch->samples[i].copy);
     free(batch->samples);
     free(batch->fields);
     free(batch->text);

@@ -5,17 +5,17 @@
 
 static const sf_unpacked_sample *sample_at(const sf_batch *batch, size_t sample)
 {
-    return &batch->borrowed.unpacked.samples[sample];
+    return &batch->unpacked.samples[sample];
 }
 
 size_t sf_batch_size(const sf_batch *batch)
 {
-    return batch->borrowed.unpacked.sample_count;
+    return batch->unpacked.sample_count;
 }
 
 const char *sf_batch_key(const sf_batch *batch, size_t sample)
 {
-    return batch->borrowed.unpacked.text + sample_at(batch, sample)->key;
+    return batch->unpacked.text + sample_at(batch, sample)->key;
 }
 
 bool sf_batch_is_pad(const sf_batch *batch, size_t sample)
@@ -26,6 +26,11 @@ bool sf_batch_is_pad(const sf_batch *batch, size_t sample)
 uint64_t sf_batch_position(const sf_batch *batch, size_t sample)
 {
     return sample_at(batch, sample)->descriptor.position;
+}
+
+uint64_t sf_batch_id(const sf_batch *batch, size_t sample)
+{
+    return sample_at(batch, sample)->descriptor.id;
 }
 
 size_t sf_batch_field_count(const sf_batch *batch, size_t sample)
@@ -40,22 +45,30 @@ static sf_field publish(const sf_unpacked *unpacked, const sf_unpacked_field *fi
 
 sf_field sf_batch_field(const sf_batch *batch, size_t sample, size_t index)
 {
-    const sf_unpacked *unpacked = &batch->borrowed.unpacked;
+    const sf_unpacked *unpacked = &batch->unpacked;
     return publish(unpacked, &unpacked->fields[sample_at(batch, sample)->first_field + index]);
 }
 
 sf_field sf_batch_find(const sf_batch *batch, size_t sample, const char *name)
 {
-    const sf_unpacked *unpacked = &batch->borrowed.unpacked;
+    const sf_unpacked *unpacked = &batch->unpacked;
     const sf_unpacked_field *field = sf_unpacked_find(unpacked, sample_at(batch, sample), name);
     return field ? publish(unpacked, field) : (sf_field){.name = name};
 }
 
 const void *sf_batch_tar(const sf_batch *batch, size_t sample, size_t *bytes)
 {
-    const sf_descriptor *descriptor = &sample_at(batch, sample)->descriptor;
-    *bytes = descriptor->bytes;
-    return batch->borrowed.connection->arena.data + descriptor->arena_offset;
+    *bytes = sample_at(batch, sample)->descriptor.bytes;
+    return sample_at(batch, sample)->data;
+}
+
+void sf_batch_free(sf_batch *batch)
+{
+    if (!batch)
+        return;
+    sf_unpacked_free(&batch->unpacked);
+    sf_mending_close(&batch->mending);
+    free(batch);
 }
 
 void sf_batch_release(sf_batch *batch)
@@ -64,5 +77,5 @@ void sf_batch_release(sf_batch *batch)
         return;
     sf_batch_abandon_images(batch);
     sf_borrowed_release(&batch->borrowed);
-    free(batch);
+    sf_batch_free(batch);
 }

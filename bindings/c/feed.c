@@ -23,6 +23,7 @@ static int open_feed(const sf_settings *given, sf_attendant *attend, sf_feed *fe
 {
     sf_settings settings;
     sf_open open;
+    feed->neighbors.client = &feed->client;
     int rc = sf_settings_read(given, &settings, failure);
     if (rc == 0)
         rc = sf_feed_open_images(feed, settings.image, failure);
@@ -53,11 +54,20 @@ int sf_feed_open_attended(const sf_settings *settings, sf_attendant *attend, sf_
     return sf_report(rc, &failure, err);
 }
 
+void sf_feed_disconnect(sf_feed *feed)
+{
+    sf_batch_free(feed->unfinished);
+    feed->unfinished = NULL;
+    sf_neighbors_close(&feed->neighbors);
+    sf_client_disconnect(&feed->client);
+}
+
 void sf_feed_close(sf_feed *feed)
 {
     if (!feed)
         return;
     sf_feed_close_images(feed);
+    sf_feed_disconnect(feed);
     sf_client_close(&feed->client);
     free(feed);
 }
@@ -69,19 +79,85 @@ static int report_wait(int rc, const sf_failure *failure, sf_error *err)
     return sf_report(rc, failure, err);
 }
 
+/* Headers that an index has led to are first checked here, after slicing. If they are damaged and
+ * the feed skips damage, the row becomes a gap. */
+static int unpack(sf_feed *feed, sf_batch *batch, sf_failure *failure)
+{
+    const sf_stream_spec *stream = &feed->client.open.stream;
+    const sf_borrowed *borrowed = &batch->borrowed;
+    const sf_mapping *arena = &borrowed->connection->arena;
+    int rc =
+        sf_unpack(&batch->unpacked, stream, arena, borrowed->descriptors, borrowed->count, failure);
+    if (rc == 0 || !stream->skips_damage || failure->trait != SF_TRAIT_DAMAGE)
+        return rc;
+    for (uint32_t row = 0; row < borrowed->count; row++) {
+        const sf_descriptor *descriptor = &borrowed->descriptors[row];
+        rc = sf_unpack_row(&batch->unpacked, row, stream, arena, descriptor, failure);
+        if (rc < 0 && failure->trait == SF_TRAIT_DAMAGE) {
+            if (descriptor->shard + 1 != feed->warned_shard)
+                feed->skipped = *failure;
+            feed->warned_shard = descriptor->shard + 1;
+            rc = sf_mending_add(&batch->mending, &feed->client, borrowed, row, failure);
+        }
+        if (rc < 0)
+            return rc;
+    }
+    return 0;
+}
+
+/* Sets *out on failure too, unless memory is short. */
+static int begin_batch(sf_feed *feed, const sf_borrowed *claimed, sf_batch **out,
+                       sf_failure *failure)
+{
+    *out = feed->unfinished;
+    feed->unfinished = NULL;
+    if (*out && (*out)->borrowed.generation == claimed->generation &&
+        (*out)->borrowed.sequence == claimed->sequence)
+        return 0;
+    if (*out)
+        sf_neighbors_rest(&feed->neighbors);
+    sf_batch_free(*out);
+    if (!(*out = calloc(1, sizeof **out)))
+        return sf_fail_memory(failure);
+    (*out)->borrowed = *claimed;
+    return unpack(feed, *out, failure);
+}
+
+int sf_feed_take(sf_feed *feed, uint32_t timeout_ms, sf_batch **out, sf_failure *failure)
+{
+    sf_client *client = &feed->client;
+    sf_borrowed claimed;
+    sf_batch *batch;
+    *out = NULL;
+    int rc = sf_client_claim(client, timeout_ms, &claimed, failure);
+    if (rc != 0)
+        return rc;
+    rc = begin_batch(feed, &claimed, &batch, failure);
+    if (rc == 0 && !sf_substitution_is_done(&batch->mending.search))
+        rc = sf_mending_run(&batch->mending, &feed->neighbors, &claimed, &batch->unpacked, NULL,
+                            timeout_ms, failure);
+    if (rc < 0) {
+        sf_batch_free(batch);
+        return sf_client_reject(client, &claimed, failure);
+    }
+    if (rc == SF_CLIENT_TIMEOUT) {
+        feed->unfinished = batch;
+        sf_client_put_back(client, &claimed);
+        return rc;
+    }
+    sf_client_advance(client, &claimed);
+    client->skipped += batch->mending.dropped;
+    sf_mending_close(&batch->mending);
+    *out = batch;
+    return 0;
+}
+
 int sf_feed_next(sf_feed *feed, uint32_t timeout_ms, sf_batch **out, sf_error *err)
 {
     sf_failure failure;
-    sf_batch *batch = calloc(1, sizeof *batch);
-    if (batch)
-        batch->epoch = sf_feed_epoch(feed);
-    int rc = batch ? sf_client_next(&feed->client, timeout_ms, &batch->borrowed, &failure)
-                   : sf_fail_memory(&failure);
-    *out = rc == 0 ? batch : NULL;
-    if (rc != 0)
-        free(batch);
-    else
-        sf_client_note_batch(&feed->client, sf_batch_size(batch), sf_feed_epoch(feed),
+    int rc = sf_feed_take(feed, timeout_ms, out, &failure);
+    if (rc == 0)
+        sf_client_note_batch(&feed->client, sf_batch_size(*out), sf_feed_epoch(feed),
                              sf_feed_position(feed));
     return report_wait(rc, &failure, err);
 }
@@ -151,7 +227,14 @@ double sf_feed_share(const sf_feed *feed, size_t step, size_t dataset)
 
 const char *sf_feed_warning(sf_feed *feed)
 {
-    return sf_client_warning(&feed->client);
+    if (feed->skipped.cause) {
+        feed->skipped.cause = 0;
+        sf_failure_prefix(&feed->skipped, "skipping a damaged sample");
+        return feed->skipped.text;
+    }
+    const char *warning = sf_client_warning(&feed->client);
+    sf_client *searcher = feed->neighbors.searcher;
+    return warning || !searcher ? warning : sf_client_warning(searcher);
 }
 
 int sf_feed_stats(sf_feed *feed, sf_stats *stats, sf_error *err)

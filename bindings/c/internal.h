@@ -4,26 +4,40 @@
 
 #include "bindings/c/shardfeed.h"
 #include "io/vector.h"
-#include "runtime/client.h"
 #include "runtime/image/studio.h"
+#include "runtime/mend.h"
 
 struct sf_feed {
     sf_client client;
+    sf_neighbors neighbors;
+    sf_batch *unfinished;  /* the next one, if a time-out cut its search for substitutes short */
+    sf_failure skipped;    /* a sample to warn of, if its cause is not 0 */
+    uint32_t warned_shard; /* the latest with damaged headers, plus 1 */
+
     char *image_field; /* NULL without image settings */
     sf_image_spec image_spec;
     uint32_t image_threads;
-    sf_studio *studio; /* from the first use in this process on */
-    sf_link decoding;  /* batches whose images have not been awaited */
+    sf_studio *studio;             /* from the first use in this process on */
+    sf_studio *substitutes_studio; /* likewise; it has no threads, and so no queue */
+    sf_link decoding;              /* batches whose images have not been awaited */
 };
 
 struct sf_batch {
     sf_borrowed borrowed;
-    uint64_t epoch;
+    sf_unpacked unpacked;
+    sf_mending mending;
     /* While it is in its feed's `decoding`. */
     sf_link link;
     sf_studio *studio;
     sf_commission *commission;
 };
+
+/** sf_feed_next() with the results of sf_client_borrow(). It leaves the meter to the caller. */
+int sf_feed_take(sf_feed *feed, uint32_t timeout_ms, sf_batch **out, sf_failure *failure);
+/** Leave the server, until a call needs it again. Borrowed batches stay valid. */
+void sf_feed_disconnect(sf_feed *feed);
+/** Free a batch that borrows nothing. Takes NULL. */
+void sf_batch_free(sf_batch *batch);
 
 /** Check image settings, which may be those of an older or newer header, and apply defaults. */
 int sf_image_settings_read(const sf_image_settings *given, sf_image_settings *settings,

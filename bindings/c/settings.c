@@ -22,7 +22,7 @@ _Static_assert(SF_SHUFFLE_PIECES == (int)SF_ORDER_PIECES &&
 /* A later member would otherwise be read from the padding of earlier programs. */
 #define ENDS_WITH(type, member) (offsetof(type, member) + sizeof(uint64_t) == sizeof(type))
 _Static_assert(sizeof(void *) < sizeof(uint64_t) ||
-                   (ENDS_WITH(sf_settings, image) && ENDS_WITH(sf_image_settings, flip) &&
+                   (ENDS_WITH(sf_settings, with_ids) && ENDS_WITH(sf_image_settings, flip) &&
                     ENDS_WITH(sf_stats, verdict)),
                "structs that grow have no padding at their end");
 

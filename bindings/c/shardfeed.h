@@ -158,7 +158,7 @@ typedef struct sf_settings {
     size_t subset_count;
 
     /* A mix takes the place of `urls`, and needs epoch_size. Of each of its datasets only urls,
-     * headers, required_fields, index and subset count. Steps rise from sample 0. */
+     * headers, required_fields, index, subset and with_ids count. Steps rise from sample 0. */
     const struct sf_settings *const *mix;
     size_t mix_count;
     const sf_mix_step *mix_steps;
@@ -178,6 +178,7 @@ typedef struct sf_settings {
     const char *aws_key_command;
     sf_on_error on_error;
     const sf_image_settings *image; /* for sf_feed_decode_images() */
+    uint64_t with_ids;              /* if not zero, sf_batch_id() works; needs an index */
 } sf_settings;
 
 typedef struct sf_feed sf_feed;
@@ -267,7 +268,7 @@ SF_API int sf_feed_stats(sf_feed *feed, sf_stats *stats, sf_error *err);
 /** One member of a sample. */
 typedef struct {
     const char *name; /* the file's extension, lower-cased: "jpg", "seg.png" */
-    const void *data; /* in read-only shared memory, aligned to 512 bytes */
+    const void *data; /* read-only, aligned to 512 bytes */
     size_t bytes;
 } sf_field;
 
@@ -278,8 +279,11 @@ SF_API size_t sf_batch_size(const sf_batch *batch);
 SF_API const char *sf_batch_key(const sf_batch *batch, size_t sample);
 /** Whether the sample is a repeat, which evens out a last batch or stands in for a damaged one. */
 SF_API bool sf_batch_is_pad(const sf_batch *batch, size_t sample);
-/** The sample's place in its epoch, the same on any number of ranks. */
+/** The sample's place in its epoch, the same on any number of ranks. A sample that stands in for a
+ * damaged one has that one's place. */
 SF_API uint64_t sf_batch_position(const sf_batch *batch, size_t sample);
+/** The sample's place in its dataset's storage order, as `subset` takes it. Needs with_ids. */
+SF_API uint64_t sf_batch_id(const sf_batch *batch, size_t sample);
 SF_API size_t sf_batch_field_count(const sf_batch *batch, size_t sample);
 /** Fields come in the tar's order. `index` must be below sf_batch_field_count(). */
 SF_API sf_field sf_batch_field(const sf_batch *batch, size_t sample, size_t index);
@@ -299,9 +303,9 @@ SF_API size_t sf_feed_image_bytes(const sf_feed *feed);
 SF_API int sf_feed_decode_images(sf_feed *feed, sf_batch *batch, void *pixels, sf_error *err);
 
 /** Wait for those images. Returns 0, SF_ETIMEOUT (call again) or another negative code.
- * With SF_ON_ERROR_SKIP, a sample whose image is damaged becomes a pad that repeats a sound one of
- * the batch, in all its fields, so read keys and fields afterwards. If there is none, all are pads
- * with values of 0. */
+ * With SF_ON_ERROR_SKIP, a sample whose image is damaged gives way, in all its fields, to a pad
+ * from another step, so read keys and fields afterwards. If no good one is in reach, that is
+ * SF_EDATA. */
 SF_API int sf_feed_await_images(sf_feed *feed, sf_batch *batch, uint32_t timeout_ms, sf_error *err);
 
 /** Gives up images that are not decoded yet. Takes NULL. */

@@ -226,6 +226,7 @@ int sf_draft_shards(sf_draft *draft, const sf_settings *settings, sf_dataset_spe
     if (rc == 0)
         rc = expand_remote(&s, &steps[2], &draft->shards);
     dataset->shards = (uint32_t)draft->shards.locations.count - dataset->first_shard;
+    dataset->with_ids = settings->with_ids;
     dataset->index_is_own = !settings->index && s.list_has_counts && steps[0].locations.count == 1;
     if (rc == 0 && settings->index)
         rc = locate_index(&s, settings->index);

@@ -38,20 +38,31 @@ static void arena_dealloc(PyObject *object)
     Py_DECREF(type);
 }
 
-static PyObject *copy_fields(const sf_py_selection *selection, const sf_unpacked *batch)
+static PyObject *copy_field(const sf_py_selection *selection, const sf_unpacked_sample *sample,
+                            const sf_py_field *field, uint64_t epoch)
+{
+    PyObject *extension = sf_py_name(field->extension);
+    if (!extension)
+        return NULL;
+    PyObject *value =
+        field->data ? PyBytes_FromStringAndSize((const char *)field->data, (Py_ssize_t)field->bytes)
+                    : sf_py_fact(selection, sample, field, epoch);
+    PyObject *item = Py_BuildValue("OON", field->name ? field->name : extension, extension, value);
+    Py_DECREF(extension);
+    return item;
+}
+
+static PyObject *copy_fields(const sf_py_selection *selection, const sf_unpacked *batch,
+                             uint64_t epoch)
 {
     const sf_py_fields *fields = sf_py_fields_of(selection, batch->samples);
     size_t count = sf_py_field_count(fields, batch->samples);
     PyObject *list = PyList_New((Py_ssize_t)count);
     for (size_t i = 0; list && i < count; i++) {
         sf_py_field field;
-        PyObject *extension = sf_py_field_at(selection, fields, batch, batch->samples, i, &field)
-                                  ? sf_py_name(field.extension)
-                                  : NULL;
-        PyObject *item = extension ? Py_BuildValue("OOy#", field.name ? field.name : extension,
-                                                   extension, field.data, (Py_ssize_t)field.bytes)
-                                   : NULL;
-        Py_XDECREF(extension);
+        PyObject *item = sf_py_field_at(selection, fields, batch, batch->samples, i, &field)
+                             ? copy_field(selection, batch->samples, &field, epoch)
+                             : NULL;
         if (!item || PyList_SetItem(list, (Py_ssize_t)i, item) < 0)
             Py_CLEAR(list);
     }
@@ -64,8 +75,9 @@ static PyObject *arena_sample(PyObject *object, PyObject *args)
     const char *descriptors;
     Py_ssize_t bytes;
     Py_ssize_t index;
+    unsigned long long epoch;
     sf_descriptor descriptor;
-    if (!PyArg_ParseTuple(args, "y#n", &descriptors, &bytes, &index))
+    if (!PyArg_ParseTuple(args, "y#nK", &descriptors, &bytes, &index, &epoch))
         return NULL;
     if (index < 0 || (size_t)index >= (size_t)bytes / sizeof descriptor)
         return PyErr_Format(PyExc_IndexError, "the batch has no sample %zd", index);
@@ -74,15 +86,17 @@ static PyObject *arena_sample(PyObject *object, PyObject *args)
     const sf_py_selection *selection = sf_py_feed_selection(self->feed);
     sf_unpacked batch = {0};
     sf_failure failure;
-    PyObject *fields =
-        sf_unpack(&batch, selection->stream, &self->mapping, &descriptor, 1, &failure) < 0
-            ? sf_py_raise(failure.text)
-            : copy_fields(selection, &batch);
+    int rc = sf_unpack(&batch, selection->stream, &self->mapping, &descriptor, 1, &failure);
+    bool is_skipped = rc < 0 && failure.trait == SF_TRAIT_DAMAGE && selection->stream->skips_damage;
+    PyObject *fields = is_skipped ? PyList_New(0)
+                       : rc < 0   ? sf_py_raise(failure.text)
+                                  : copy_fields(selection, &batch, epoch);
     PyObject *sample = NULL;
     if (fields)
-        sample = Py_BuildValue("NNKIN", sf_py_name(batch.text + batch.samples->key),
-                               PyBool_FromLong(descriptor.pad),
-                               (unsigned long long)descriptor.position, descriptor.shard, fields);
+        sample =
+            Py_BuildValue("NNKINN", sf_py_name(is_skipped ? "" : batch.text + batch.samples->key),
+                          PyBool_FromLong(descriptor.pad), (unsigned long long)descriptor.position,
+                          descriptor.shard, fields, sf_py_message(is_skipped ? failure.text : ""));
     sf_unpacked_free(&batch);
     return sample;
 }

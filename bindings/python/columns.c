@@ -99,7 +99,8 @@ static int put_field(table *t, PyObject *list, size_t sample, sf_py_field field)
     return 0;
 }
 
-static int fill(table *t, const sf_py_selection *selection, const sf_unpacked *batch)
+static int fill(table *t, const sf_py_selection *selection, const sf_unpacked *batch,
+                uint64_t epoch)
 {
     PyObject *keys = named_column(t, sf_py_name("__key__"));
     PyObject *pads = keys ? named_column(t, sf_py_name("__pad__")) : NULL;
@@ -116,7 +117,9 @@ static int fill(table *t, const sf_py_selection *selection, const sf_unpacked *b
             PyObject *list = sf_py_field_at(selection, fields, batch, sample, i, &field)
                                  ? field_column(t, i, &field)
                                  : NULL;
-            if (!list || put_field(t, list, row, field) < 0)
+            if (!list ||
+                (field.data ? put_field(t, list, row, field)
+                            : put(list, row, sf_py_fact(selection, sample, &field, epoch))) < 0)
                 return -1;
         }
     }
@@ -124,10 +127,10 @@ static int fill(table *t, const sf_py_selection *selection, const sf_unpacked *b
     return 0;
 }
 
-PyObject *sf_py_columns(const sf_py_selection *selection, const sf_unpacked *batch)
+PyObject *sf_py_columns(const sf_py_selection *selection, const sf_unpacked *batch, uint64_t epoch)
 {
     table t = {.dict = PyDict_New(), .samples = (Py_ssize_t)batch->sample_count};
-    if (t.dict && fill(&t, selection, batch) < 0)
+    if (t.dict && fill(&t, selection, batch, epoch) < 0)
         Py_CLEAR(t.dict);
     return t.dict;
 }

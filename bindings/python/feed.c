@@ -70,17 +70,17 @@ static PyObject *feed_disconnect(PyObject *object, PyObject *unused)
     sf_py_feed *self = (sf_py_feed *)object;
     PyThreadState *thread = sf_py_feed_begin_wait(self);
     return_batches(self, UINT64_MAX);
-    sf_client_disconnect(self->client);
+    sf_feed_disconnect(self->feed);
     sf_py_feed_end_wait(self, thread);
     Py_RETURN_NONE;
 }
 
 static PyObject *lend(sf_py_feed *self, const sf_borrowed *batch)
 {
-    self->lent[self->lent_count++ % SF_COUNT(self->lent)] = *batch;
-    return Py_BuildValue("y#Ii", (const char *)batch->descriptors,
-                         (Py_ssize_t)(batch->count * sizeof *batch->descriptors), batch->count,
-                         batch->connection->arena_fd);
+    uint64_t ticket = self->lent_count++;
+    self->lent[ticket % SF_COUNT(self->lent)] = *batch;
+    return Py_BuildValue("KIKi", (unsigned long long)ticket, batch->count,
+                         (unsigned long long)batch->samples, batch->connection->arena_fd);
 }
 
 static PyObject *take(sf_py_feed *self, PyObject *args, bool lending)
@@ -95,10 +95,12 @@ static PyObject *take(sf_py_feed *self, PyObject *args, bool lending)
     sf_client *client = self->client;
     sf_client_go(client, self->scratch);
     uint64_t skipped = client->skipped;
-    sf_borrowed batch;
+    sf_borrowed borrowed;
+    sf_batch *batch = NULL;
     sf_failure failure;
     PyThreadState *thread = sf_py_feed_begin_wait(self);
-    int rc = (lending ? sf_client_borrow : sf_client_next)(client, timeout_ms, &batch, &failure);
+    int rc = lending ? sf_client_borrow(client, timeout_ms, &borrowed, &failure)
+                     : sf_feed_take(self->feed, timeout_ms, &batch, &failure);
     sf_py_feed_end_wait(self, thread);
     if (rc < 0)
         return sf_py_raise(failure.text);
@@ -109,10 +111,10 @@ static PyObject *take(sf_py_feed *self, PyObject *args, bool lending)
     if (rc == SF_CLIENT_END) {
         content = Py_NewRef(Py_None);
     } else if (lending) {
-        content = lend(self, &batch);
+        content = lend(self, &borrowed);
     } else {
-        content = sf_py_columns(&self->selection, &batch.unpacked);
-        sf_borrowed_release(&batch);
+        content = sf_py_columns(&self->selection, &batch->unpacked, batch->borrowed.epoch);
+        sf_batch_release(batch);
     }
     if (!content)
         return NULL;
@@ -149,11 +151,14 @@ static PyMethodDef feed_methods[] = {
     {"borrow", feed_borrow, METH_VARARGS, NULL},
     {"copy", feed_copy, METH_VARARGS, NULL},
     {"count", sf_py_feed_count, METH_VARARGS, NULL},
+    {"descriptors", sf_py_feed_descriptors, METH_VARARGS, NULL},
     {"disconnect", feed_disconnect, METH_NOARGS, NULL},
+    {"end_search", sf_py_feed_end_search, METH_NOARGS, NULL},
     {"go", sf_py_feed_go, METH_O, NULL},
     {"has_batch", feed_has_batch, METH_NOARGS, NULL},
     {"is_surveyed", sf_py_feed_is_surveyed, METH_NOARGS, NULL},
     {"moved", sf_py_feed_moved, METH_VARARGS, NULL},
+    {"neighbor", sf_py_feed_neighbor, METH_VARARGS, NULL},
     {"note_batch", sf_py_feed_note_batch, METH_VARARGS, NULL},
     {"note_doing", sf_py_feed_note_doing, METH_VARARGS, NULL},
     {"place", sf_py_feed_place, METH_NOARGS, NULL},

@@ -70,6 +70,13 @@ static PyObject *parse_size(PyObject *module, PyObject *args)
     return PyLong_FromUnsignedLongLong(bytes);
 }
 
+static PyObject *redact(PyObject *module, PyObject *args)
+{
+    (void)module;
+    const char *url;
+    return PyArg_ParseTuple(args, "y", &url) ? sf_py_message(sf_url_redact(url).text) : NULL;
+}
+
 static PyObject *check_field(PyObject *module, PyObject *args)
 {
     (void)module;
@@ -177,6 +184,7 @@ static PyMethodDef module_methods[] = {
     {"is_field_of", is_field_of, METH_VARARGS, NULL},
     {"keep_freed_memory", keep_freed_memory, METH_NOARGS, NULL},
     {"parse_size", parse_size, METH_VARARGS, NULL},
+    {"redact", redact, METH_VARARGS, NULL},
     {0},
 };
 
@@ -214,7 +222,7 @@ PyMODINIT_FUNC PyInit__native(void)
     PyObject *module = sf_py_error_type ? PyModule_Create(&definition) : NULL;
     if (module && (PyModule_AddObjectRef(module, "Error", sf_py_error_type) < 0 ||
                    !add_type(module, &sf_py_feed_spec) || !add_type(module, &sf_py_arena_spec) ||
-                   !add_type(module, &sf_py_studio_spec) ||
+                   !add_type(module, &sf_py_search_spec) || !add_type(module, &sf_py_studio_spec) ||
                    PyModule_AddIntConstant(module, "MOST_BORROWED", SF_RING_MIN_SLOTS) < 0 ||
                    PyModule_AddIntConstant(module, "SHUFFLE_LOOKUP", SF_ORDER_LOOKUP) < 0 ||
                    PyModule_AddStringConstant(module, "VERSION", sf_version()) < 0))

@@ -8,7 +8,7 @@
 
 #include "bindings/c/internal.h"
 
-extern PyType_Spec sf_py_feed_spec, sf_py_arena_spec, sf_py_studio_spec;
+extern PyType_Spec sf_py_feed_spec, sf_py_arena_spec, sf_py_search_spec, sf_py_studio_spec;
 extern PyObject *sf_py_error_type;
 
 PyObject *sf_py_message(const char *text);
@@ -46,9 +46,15 @@ void sf_py_settings_free(sf_py_settings *settings);
 typedef struct {
     PyObject *name; /* borrowed; NULL if it is the field's own */
     const char *extension;
-    const uint8_t *data;
+    const uint8_t *data; /* NULL for a fact about the sample, such as __id__ */
     size_t bytes;
 } sf_py_field;
+
+/** Whether a selected field is such a fact, and no member of the sample. */
+bool sf_py_is_fact(const char *alternatives);
+/** The value of the fact that field->extension names. */
+PyObject *sf_py_fact(const sf_py_selection *selection, const sf_unpacked_sample *sample,
+                     const sf_py_field *field, uint64_t epoch);
 
 /** Those of the dataset that the sample is from. */
 const sf_py_fields *sf_py_fields_of(const sf_py_selection *selection,
@@ -66,7 +72,7 @@ bool sf_py_field_at(const sf_py_selection *selection, const sf_py_fields *fields
 
 /** Copy a batch into a dict of lists: "__key__", "__pad__" and one for each field, with None where
  * a sample lacks it. */
-PyObject *sf_py_columns(const sf_py_selection *selection, const sf_unpacked *batch);
+PyObject *sf_py_columns(const sf_py_selection *selection, const sf_unpacked *batch, uint64_t epoch);
 
 /** A Feed's selection, which lasts as long as the object. */
 const sf_py_selection *sf_py_feed_selection(PyObject *feed);

@@ -38,8 +38,15 @@ static bool read_dataset(sf_py_settings *out, PyObject *tuple, sf_settings *s, s
         !read_strings(out, alternatives, &fields->alternatives, &fields->count))
         return false;
     s->struct_size = sizeof *s;
-    s->required_fields = fields->alternatives;
-    s->required_field_count = required ? fields->count : 0;
+    const char **members = allocate(out, fields->count, sizeof *members);
+    if (!members)
+        return false;
+    s->required_fields = members;
+    for (size_t i = 0; i < fields->count; i++) {
+        s->with_ids |= strcmp(fields->alternatives[i], "__id__") == 0;
+        if (required && !sf_py_is_fact(fields->alternatives[i]))
+            members[s->required_field_count++] = fields->alternatives[i];
+    }
     s->subset_count = s->subset ? (size_t)id_bytes / sizeof *s->subset : 0;
     return true;
 }

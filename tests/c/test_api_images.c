@@ -44,7 +44,7 @@ static void images_of_several_batches_are_decoded_at_once(void **state)
             for (size_t i = 0; rc == 0 && i < BATCH_SIZE; i++) {
                 size_t id = n * BATCH_SIZE + i,
                        shown = strtoul(sf_batch_key(batches[n], i), NULL, 10);
-                assert_true(shown == (id == 9 ? 8 : id) &&
+                assert_true(shown == (id == 9 ? 9 - BATCH_SIZE : id) &&
                             sf_batch_is_pad(batches[n], i) == (id == 9));
                 assert_in_range(pixels[n][i][0][3][4] + 2, 10 * shown, 10 * shown + 4);
             }
@@ -100,6 +100,37 @@ static void only_random_crops_are_mirrored_by_default(void **state)
     assert_contains(err.message, "flip contradicts no_flip");
 }
 
+/* The search goes back a step, through a second connection, while the caller only polls. */
+static void a_substitute_has_its_own_bytes_and_id_and_its_slots_position(void **state)
+{
+    (void)state;
+    static uint8_t pixels[BATCH_SIZE][3][4][4];
+    sf_image_settings image = {.struct_size = sizeof image, .field = "jpg", .height = 4};
+    sf_settings settings = image_settings(&image, 0);
+    settings.on_error = SF_ON_ERROR_SKIP;
+    settings.with_ids = true;
+    sf_feed *feed = open_feed(&settings);
+    assert_int_equal(sf_feed_seek(feed, 0, BATCH_SIZE, NULL), 0);
+    sf_batch *batch = next_batch(feed);
+    assert_int_equal(sf_feed_decode_images(feed, batch, pixels, NULL), 0);
+    int rc;
+    while ((rc = sf_feed_await_images(feed, batch, 0, NULL)) == SF_ETIMEOUT) {
+    }
+    assert_int_equal(rc, 0);
+    assert_int_equal(stats_of(feed).skipped, 1);
+    sf_feed_close(feed);
+
+    size_t row = 9 - BATCH_SIZE;
+    size_t bytes;
+    assert_true(sf_batch_is_pad(batch, row));
+    assert_int_equal(sf_batch_id(batch, row), row);
+    assert_int_equal(sf_batch_id(batch, row + 1), 10);
+    assert_int_equal(sf_batch_position(batch, row), 9);
+    assert_string_equal(sf_batch_tar(batch, row, &bytes), "1.jpg");
+    assert_int_equal((uintptr_t)sf_batch_find(batch, row, "jpg").data % 512, 0);
+    sf_batch_release(batch);
+}
+
 int main(int argc, char **argv)
 {
     if (argc < 2)
@@ -107,6 +138,7 @@ int main(int argc, char **argv)
     command = argv[1];
     const struct CMUnitTest tests[] = {
         SERVER_TEST(images_of_several_batches_are_decoded_at_once),
+        SERVER_TEST(a_substitute_has_its_own_bytes_and_id_and_its_slots_position),
         SERVER_TEST(only_random_crops_are_mirrored_by_default),
     };
     return cmocka_run_group_tests(tests, make_dataset, remove_dataset);

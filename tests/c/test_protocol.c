@@ -10,7 +10,7 @@ static const char *const headers[] = {"A: 1", "B: 2"};
 static const char *const variables[] = {"PATH=/bin"};
 static const sf_hint hints[] = {{0}, {10240, 5, true, false}};
 static const char *const locations[] = {"/d/a.tar", "https://data.test/b.tar"};
-static const sf_feed_spec feed = {{8, 1, 4, SF_SLICE_DROP}, 9, 2, 32, 1, 3, 2, 0, 71, 1};
+static const sf_feed_spec feed = {{8, 1, 4, SF_SLICE_DROP}, 9, 2, 32, 1, 3, 2, 0, 71, 1, 0};
 static const char *const index_files[] = {"/d/index"};
 static const sf_dataset_spec datasets[] = {
     {{{{"plain", "secure", "", "/ca.pem", "/ca", .folder = "/work"}},
@@ -26,8 +26,9 @@ static const sf_dataset_spec datasets[] = {
      0,
      1,
      0,
+     false,
      false},
-    {{.stall_timeout_ms = 1}, "", index_files, 1, 1, 1, 77, true},
+    {{.stall_timeout_ms = 1}, "", index_files, 1, 1, 1, 77, true, true},
 };
 static const uint64_t ids[] = {5, 3}, starts[] = {0, 50}, weights[] = {1, 0, 2, 3};
 static const sf_part_spec parts[] = {{0, 32, 11, NULL, 0, 0}, {1, 4, 12, ids, 2, 0}};

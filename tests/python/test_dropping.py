@@ -80,9 +80,11 @@ def test_a_dropped_sample_leaves_a_marked_repeat_in_its_slot(tidy, caplog, num_w
         for got, whole in zip(
             loader, Loader(tidy.at(), 8, transform=augment, **split), strict=True
         ):
-            good = [row | {"__pad__": True} for row in rows([whole]) if row["__key__"] not in bad]
             for row, original in zip(rows([got]), rows([whole]), strict=True):
-                assert row in good if original["__key__"] in bad else row == original
+                if original["__key__"] in bad:
+                    assert row["__pad__"] and row["__key__"] not in {*bad, *whole["__key__"]}
+                else:
+                    assert row == original
         skipped += loader.stats()["skipped"]
     assert skipped == len(bad)
     assert all(f"sample '{key}'" in caplog.text for key in bad)
@@ -95,7 +97,7 @@ def test_a_tuple_can_carry_the_mark(tidy):
         return (int(sample["cls"]), sample["__pad__"]) if sample["cls"] != b"1" else None
 
     batch = next(iter(Loader(tidy.at(), 3, shuffle=False, transform=transform)))
-    assert plain(batch) == [[0, 0, 2], [False, True, False]]
+    assert plain(batch) == [[0, 4, 2], [False, True, False]]
 
 
 def test_a_transform_cannot_drop_the_pads(tidy):
@@ -103,7 +105,17 @@ def test_a_transform_cannot_drop_the_pads(tidy):
         return None if sample["__pad__"] or sample["cls"] == b"1" else {"n": int(sample["cls"])}
 
     batch = next(iter(Loader(tidy.at(), 3, shuffle=False, transform=transform)))
-    assert plain(batch) == {"n": [0, 0, 2], "__pad__": [False, True, False]}
+    assert plain(batch) == {"n": [0, 4, 2], "__pad__": [False, True, False]}
+
+
+def test_a_filter_that_draws_lots_still_marks_its_tuples(tidy):
+    def transform(sample):
+        return (int(sample["cls"]), sample["__pad__"]) if random.random() < 0.7 else None
+
+    loader = Loader(tidy.at(), 8, transform=transform, tail="drop")
+    batches = plain(list(loader))
+    assert all(len(set(classes)) == 8 for classes, _ in batches)
+    assert sum(sum(pads) for _, pads in batches) == loader.stats()["skipped"] > 30
 
 
 def keep_a_third(sample):
@@ -131,7 +143,7 @@ def test_batches_without_a_good_sample_are_the_same_with_workers_and_after_a_res
 
 @with_and_without_workers
 def test_dropping_nearly_everything_warns_and_keeps_the_steps(tmp_path, caplog, num_workers):
-    shards = Shards(tmp_path, [1500], sizes=(0, 9))
+    shards = Shards(tmp_path, [300], sizes=(0, 9))
     loader = Loader(
         shards.at(),
         10,
@@ -140,13 +152,17 @@ def test_dropping_nearly_everything_warns_and_keeps_the_steps(tmp_path, caplog, 
         num_workers=num_workers,
     )
     got = rows(loader)
-    assert [row["__key__"] for row in got] == ["000025"] * 1500
-    assert [row["__pad__"] for row in got] == [i != 25 for i in range(1500)]
-    assert loader.stats()["skipped"] == 1499
+    assert [row["__key__"] for row in got] == ["000025"] * 300
+    assert [row["__pad__"] for row in got] == [i != 25 for i in range(300)]
+    assert loader.stats()["skipped"] == 299
     warnings = [r.getMessage() for r in caplog.records if r.levelno == logging.WARNING]
     assert sum("subset" in warning for warning in warnings) == 1 and len(warnings) < 30
 
 
-def test_dropping_everything_is_an_error(tidy):
-    with pytest.raises(Error, match=r"samples in a row were dropped, such as .*TypeError.*subset"):
-        next(iter(Loader(tidy.at(), 64, transform=lambda sample: sample + 1, on_error="skip")))
+@pytest.mark.parametrize(("samples", "tried"), [(200, 191), (20_000, 16_384)])
+def test_dropping_everything_is_an_error(tmp_path, samples, tried):
+    url = Shards(tmp_path, [samples], sizes=(0, 1), with_class=False).at()
+    with pytest.raises(
+        Error, match=rf"all {tried} samples .* dropped too, as was .*TypeError.*subset"
+    ):
+        next(iter(Loader(url, 64, transform=lambda sample: sample + 1, on_error="skip")))

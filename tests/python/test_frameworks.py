@@ -129,6 +129,34 @@ def test_lightning_saves_exactly_after_fit(url, tmp_path, steps):
     )
 
 
+@with_and_without_a_length
+def test_lightning_2_1_trains_and_resumes_though_it_saves_no_state(url, tmp_path, epoch_size):
+    import pytorch_lightning as old
+
+    class OldRecorder(old.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.weight, self.trained = torch.nn.Parameter(torch.zeros(1)), []
+
+        training_step = Recorder.training_step
+        configure_optimizers = Recorder.configure_optimizers
+
+    def old_fit(checkpoint=None, **options):
+        module = OldRecorder()
+        old.Trainer(accelerator="cpu", logger=False, max_steps=9, **options).fit(
+            module, Loader(url, 10, epoch_size=epoch_size), ckpt_path=checkpoint
+        )
+        return module.trained
+
+    assert old.__version__.startswith("2.1.")
+    expected = three_epochs(url, epoch_size=epoch_size)
+    saver = old.callbacks.ModelCheckpoint(tmp_path, "{step}", save_top_k=-1, every_n_train_steps=1)
+    assert old_fit(callbacks=saver) == expected
+    for step in range(1, 9):
+        resumed = old_fit(tmp_path / f"step={step}.ckpt", enable_checkpointing=False)
+        assert resumed == expected[step:]
+
+
 def test_lightning_keeps_the_place_of_a_seek(url):
     loader = Loader(url, 10)
     loader.seek(38)

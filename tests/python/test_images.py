@@ -300,9 +300,9 @@ def test_a_damaged_image_follows_on_error(tmp_path, caplog, num_workers):
         with Loader(path, 3, on_error="skip", **settings) as loader:
             got = rows(epoch_of(loader))
             assert loader.stats()["skipped"] == 4
-        assert "".join(row["__key__"] for row in got) == "0026666"
+        assert "".join(row["__key__"] for row in got) == "0220226"
         assert [row["__pad__"] for row in got] == [False, True, False, True, True, True, False]
-        assert got[0]["jpg"] == got[1]["jpg"] != got[2]["jpg"] and got[3]["jpg"] == got[6]["jpg"]
+        assert got[1]["jpg"] != got[2]["jpg"]  # one image, with the crops of two slots
         assert cause in caplog.text
 
 

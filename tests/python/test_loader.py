@@ -74,7 +74,7 @@ def test_every_way_to_name_the_shards_gives_the_same_batches(small, monkeypatch)
 
 
 @pytest.mark.parametrize("epoch_size", [None, 500])
-def test_epochs_advance_and_an_abandoned_one_starts_over(small, epoch_size):
+def test_epochs_advance_and_set_epoch_starts_an_abandoned_one_over(small, epoch_size):
     straight = Loader(small.at(), 32, epoch_size=epoch_size, lanes=4)
     epochs = [keys_of(straight) for _ in range(3)]
     assert epochs[0] != epochs[1]
@@ -83,8 +83,9 @@ def test_epochs_advance_and_an_abandoned_one_starts_over(small, epoch_size):
     for epoch in range(3):
         abandoned = iter(loader)
         assert [next(abandoned)["__key__"] for _ in range(5)] == epochs[epoch][:5]
-        loader.set_epoch(epoch)  # the current one: nothing happens
+        loader.set_epoch(epoch)  # the running iteration may go on
         assert next(abandoned)["__key__"] == epochs[epoch][5]
+        loader.set_epoch(epoch)
         batches = iter(loader)
         assert [next(batches)["__key__"] for _ in epochs[epoch]] == epochs[epoch]
         assert loader.epoch == epoch + 1  # with the last batch, before the iterator ends
@@ -116,34 +117,6 @@ def test_other_threads_run_while_it_waits_and_can_close_it(small, faulty):
     threading.Timer(0.3, loader.close).start()
     with pytest.raises(shardfeed.Error, match="closed"):
         next(iter(loader))
-
-
-@pytest.mark.parametrize(
-    ("shuffle", "prepare", "starts", "warns"),
-    [
-        (True, None, 2, False),
-        (True, None, 3, True),
-        (False, None, 3, False),
-        (True, lambda loader: loader.set_epoch(0), 3, False),
-        (True, lambda loader: loader.sampler.set_epoch(0), 3, False),
-    ],
-)
-def test_leaving_each_epoch_early_draws_a_warning(tidy, caplog, shuffle, prepare, starts, warns):
-    with Loader(tidy.at(), 8, shuffle=shuffle) as loader:
-        for _ in range(starts):
-            if prepare:
-                prepare(loader)
-            next(iter(loader))
-    assert ("starts again, with the same batches" in caplog.text) == warns
-
-
-def test_losing_a_resumed_place_draws_a_warning(tidy, caplog):
-    with Loader(tidy.at(), 8) as loader:
-        loader.seek(80)
-        next(iter(loader))
-        assert not caplog.text
-        iter(loader)
-    assert "epoch 0 was left after 88 samples" in caplog.text
 
 
 @pytest.mark.parametrize(("seeds", "warns"), [([(0, 1)], True), ([(0, 0), (1, 1)], False)])

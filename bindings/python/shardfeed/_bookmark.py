@@ -5,11 +5,6 @@ from shardfeed._link import Place, Step, log
 from shardfeed._native import Feed
 from shardfeed._settings import whole
 
-_REPLAY = (
-    "epoch %d was left after %d samples and now starts again, with the same batches; to go on, "
-    "keep the iterator, or call set_epoch(), or set epoch_size"
-)
-
 
 class Sampler:
     """As with torch's samplers, the epoch holds from the next iteration that begins."""
@@ -22,13 +17,17 @@ class Sampler:
 
 
 class Bookmark:
-    def __init__(self, place: Place, *, is_shuffled: bool) -> None:
+    def __init__(self, place: Place, *, is_endless: bool) -> None:
+        """`is_endless` says that epochs are stretches of one stream, as with epoch_size."""
         self.place = place  # after the batches handed over
         self.sampler = Sampler()
         self.iteration = object()  # stands for the one iterator that may go on
-        self._resuming = False  # the next iteration keeps the place
-        self._may_warn_of_replay = is_shuffled
-        self._harmless_restarts = 1  # as after a look at the first batch
+        self._is_endless = is_endless
+
+        self._start = place  # of the latest iteration, or of the next one after a jump
+        self._batches = 0  # handed over since then
+        self.resuming = False  # the start comes from a state or seek(), and is not left yet
+        self._restarts = False  # set_epoch() has asked for the current epoch again
 
         # For Lightning.
         self.latest_is_untrained = False
@@ -37,29 +36,32 @@ class Bookmark:
         self._adopted_state: object = None
         self._warned_of_epochs = False
 
-    def _put(self, place: Place) -> None:
-        self.place = self._before_latest = place
+    def _start_at(self, place: Place) -> None:
+        self.place = self._before_latest = self._start = place
+        self._batches, self._restarts = 0, False
 
     def jump(self, place: Place, *, resuming: bool) -> None:
-        self._put(place)
-        self._resuming = resuming
+        self._start_at(place)
+        self.resuming = resuming
         self._was_placed |= resuming
-        self._harmless_restarts = 0 if resuming and place.position else 1
         self.sampler.epoch = None
         self.iteration = object()
 
     def set_epoch(self, feed: Feed, epoch: int) -> None:
         self.sampler.epoch = None
-        if epoch != self.place.epoch:
+        if epoch == self.place.epoch:
+            self._restarts = True  # not yet, since the running iteration may go on
+        else:
             self.jump(Place(*feed.moved(self.place, epoch)), resuming=False)
-        elif not self._resuming:
-            self._harmless_restarts = 1
 
     def advance(self, step: Step, *, is_read_ahead: bool) -> None:
-        self._resuming = False
-        if step.place.epoch != self.place.epoch:
-            self._harmless_restarts = 1
-        self._before_latest, self.place = self.place, step.place
+        before = self.place
+        self._batches += 1
+        if step.place.epoch != before.epoch:
+            self._start_at(step.place)
+        self.resuming &= self._batches == 1  # one batch may be just a peek
+        self._restarts = False
+        self._before_latest, self.place = before, step.place
         self.latest_is_untrained = is_read_ahead and step.samples > 0
 
     def place_trained(self, loop: FitLoop | None) -> Place:
@@ -73,28 +75,26 @@ class Bookmark:
         return is_new
 
     def go_to_start(self, feed: Feed, loop: FitLoop | None) -> None:
+        """Calling this again, with no batch in between, changes nothing by itself."""
         epoch, self.sampler.epoch = self.sampler.epoch, None
         if loop and self._was_placed and loop.runs_whole_epochs:
-            self._put(self.place_trained(loop))
+            self._start_at(self.place_trained(loop))
             self._check_count_of(loop)
             return
         if loop:
             epoch = loop.epoch
-        elif epoch is None:
+        elif epoch is None and self._restarts:
             epoch = self.place.epoch
-            self._check_for_replay()
-        self._resuming &= epoch == self.place.epoch
-        if not self._resuming:
-            self._put(Place(*feed.moved(self.place, epoch)))
 
-    def _check_for_replay(self) -> None:
-        """A DataLoader would shuffle anew, so people who cut epochs short do not expect this."""
-        if self._resuming or self.place.position == 0:
-            return
-        self._harmless_restarts -= 1
-        if self._harmless_restarts < 0 and self._may_warn_of_replay:
-            self._may_warn_of_replay = False
-            log.warning(_REPLAY, self.place.epoch, self.place.position)
+        self.resuming &= epoch in (None, self.place.epoch)
+        if epoch is not None and not self.resuming:
+            self._start_at(Place(*feed.moved(self.place, epoch)))
+        elif self._batches < 2:
+            self._start_at(self._start)
+        elif self._is_endless:
+            self._start_at(self.place)
+        else:
+            self._start_at(Place(*feed.moved(self.place, self.place.epoch + 1)))
 
     def _check_count_of(self, loop: FitLoop) -> None:
         if loop.limits_epochs and loop.epoch > self.place.epoch and not self._warned_of_epochs:

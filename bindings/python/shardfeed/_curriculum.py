@@ -47,6 +47,14 @@ class Curriculum:
             raise Error(f"difficulty has {given} values, but the dataset has {stored} samples")
         check_settings(**self._feed_settings())
 
+    def __repr__(self) -> str:
+        steps = list(struct.iter_unpack("Qd", self._steps))
+        shown = [f"{at}: {threshold:g}" for at, threshold in steps]
+        if len(shown) > 4:
+            shown[2:-1] = ["..."]
+        count = len(memoryview(self._difficulty).cast("d"))
+        return f"Curriculum({self._dataset!r}, <{count} difficulties>, {{{', '.join(shown)}}})"
+
     def _feed_settings(self) -> dict[str, Any]:
         return self._dataset._feed_settings() | {
             "difficulty": self._difficulty,

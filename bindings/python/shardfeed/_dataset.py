@@ -1,17 +1,20 @@
 import copy
+import operator
 import os
 import threading
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any, Literal
 
 from shardfeed import _settings
 from shardfeed._link import Link, Place
-from shardfeed._native import SHUFFLE_LOOKUP, Error, Feed, check_field
+from shardfeed._native import SHUFFLE_LOOKUP, Error, Feed, check_field, redact
 from shardfeed._settings import c_string, choice, packed, whole
 
 Url = str | os.PathLike[str]
 Urls = Url | Iterable[Url]
 Fields = Mapping[str, str] | Iterable[str] | str
+
+_SHOWN_URLS = 2
 
 
 class Dataset:
@@ -24,6 +27,7 @@ class Dataset:
             one, local shards and remote ones under 1 GiB are indexed when that is needed.
         fields: Selects and renames fields, as in {"image": "jpg;png"}, where the first alternative
             that a sample has counts. A list only selects. By default a sample has all its fields.
+            "__id__", "__url__", "__source__" and "__epoch__" say where a sample comes from.
         on_missing_field: For a sample that lacks one of them. "skip" leaves it out of the order.
         headers: Sent with each request to the shards' own hosts, and to no other.
     """
@@ -39,7 +43,7 @@ class Dataset:
     ) -> None:
         if isinstance(urls, Set):
             raise Error("urls is a set, whose order differs between processes; pass sorted(urls)")
-        if isinstance(urls, str | bytes) or not isinstance(urls, Iterable):
+        if isinstance(urls, str | bytes | Dataset) or not isinstance(urls, Iterable):
             urls = [urls]
         self._urls = tuple(c_string("urls", url) for url in urls)
         self._headers = _header_lines({} if headers is None else headers)
@@ -61,7 +65,7 @@ class Dataset:
         if not chosen:
             raise Error("the subset is empty")
         self._check_id(max(chosen))
-        if self._ids and (others := set(chosen) - set(memoryview(self._ids).cast("Q"))):
+        if self._ids and (others := set(chosen) - set(self._members())):
             raise Error(f"the id {min(others)} is not in this subset; ids count all samples")
         subset = copy.copy(self)
         subset._ids = chosen.tobytes()
@@ -75,6 +79,55 @@ class Dataset:
         self._stored_samples = self._lookup.samples
         self._check_id(id)
         return self._lookup.sample(id)
+
+    def __len__(self) -> int:
+        """The number of ids, which counts samples that lack a field too. This may index the shards
+        first."""
+        if self._ids:
+            return len(self._members())
+        if self._stored_samples is None:
+            link = Link(
+                Feed(datasets=(self._described(whole_dataset=True),), **_settings.programs())
+            )
+            self._stored_samples, obstacle = link.wait(link.feed.count)
+            if self._stored_samples is None:
+                raise TypeError(obstacle)
+        return self._stored_samples
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getitem__(self, id: int) -> dict[str, Any]:
+        """As sample(), for the ids that this dataset has. Negative ones count from the end."""
+        if isinstance(id, bool) or not hasattr(id, "__index__"):
+            raise TypeError(f"an id must be a whole number, not {id!r}; subset() takes several")
+        id = operator.index(id)
+        if self._ids and id not in self._members():
+            raise IndexError(f"the id {id} is not in this subset; ids count all samples")
+        if not self._ids and not -len(self) <= id < len(self):
+            raise IndexError(f"the id {id} is out of range: the dataset has {len(self)} samples")
+        return self.sample(id if id >= 0 else id + len(self))
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        """With a request for each sample. A Loader is far faster."""
+        return map(self.sample, self._members() if self._ids else range(len(self)))
+
+    def __repr__(self) -> str:
+        urls = [redact(url) for url in self._urls[:_SHOWN_URLS]]
+        more = f", ... {len(self._urls)} in all" if len(self._urls) > _SHOWN_URLS else ""
+        parts = [repr(urls[0]) if len(urls) == 1 else f"[{', '.join(map(repr, urls))}{more}]"]
+        if self._index:
+            parts.append(f"index={redact(self._index)!r}")
+        if self._fields:
+            fields = {name: os.fsdecode(field) for name, field in self._fields.items()}
+            parts.append(f"fields={fields!r}")
+        if self._skips:
+            parts.append("on_missing_field='skip'")
+        subset = f".subset(<{len(self)} ids>)" if self._ids else ""
+        return f"Dataset({', '.join(parts)}){subset}"
+
+    def _members(self) -> Sequence[int]:
+        return memoryview(self._ids or b"").cast("Q")
 
     def _count_stored(self) -> int:
         if self._stored_samples is None:

@@ -16,18 +16,18 @@ ADVICE = (
 
 class DropLog:
     def __init__(self) -> None:
-        self._seen = self._dropped = 0
+        self._seen = self.dropped = 0
         self._warned = False
 
     def add(self, samples: int, drops: list[str]) -> None:
         for drop in drops:
-            self._dropped += 1
-            is_power_of_two = self._dropped & (self._dropped - 1) == 0
-            is_shown = self._dropped <= _ALWAYS_LOGGED or is_power_of_two
+            self.dropped += 1
+            is_power_of_two = self.dropped & (self.dropped - 1) == 0
+            is_shown = self.dropped <= _ALWAYS_LOGGED or is_power_of_two
             level = logging.WARNING if is_shown else logging.DEBUG
-            log.log(level, "skipped %s (%d so far)", drop, self._dropped)
+            log.log(level, "skipped %s (%d so far)", drop, self.dropped)
         self._seen += samples
-        is_high = self._seen >= _ENOUGH_TO_JUDGE and self._dropped >= _NEARLY_ALL * self._seen
+        is_high = self._seen >= _ENOUGH_TO_JUDGE and self.dropped >= _NEARLY_ALL * self._seen
         if is_high and not self._warned:
             self._warned = True
-            log.warning("%d of %d samples were dropped. %s", self._dropped, self._seen, ADVICE)
+            log.warning("%d of %d samples were dropped. %s", self.dropped, self._seen, ADVICE)

@@ -70,6 +70,15 @@ class Image:
             switch("full_scale", full_scale),
         )
         self._studio(0)  # which checks the rest
+        flips = crop == "random" if flip is None else flip
+        self._shown = (
+            f"{field!r}, {(height, width)}, crop={crop!r}, flip={flips}, layout={layout!r}"
+        )
+        if self._is_float:
+            self._shown += f", mean={mean!r}, std={std!r}"
+
+    def __repr__(self) -> str:
+        return f"Image({self._shown})"
 
     def _check_field(self, selected: Sequence[str]) -> None:
         """`selected` are the names of a dataset's fields, or none for all."""

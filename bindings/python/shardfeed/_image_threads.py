@@ -2,6 +2,7 @@
 Python threads see to the other fields, so the trainer has only to take the batch."""
 
 import os
+from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
 from shardfeed._link import Link, Sample
@@ -19,20 +20,25 @@ class _CopiedSamples(Samples):
     """They are copied in another thread. If the job is cancelled meanwhile, the arena may hold
     other bytes, but then nobody looks at the outcome."""
 
-    def __init__(self, link: Link, job: Job) -> None:
-        super().__init__(link, job.task, job.arena_fd)
-        self._arena = link.arena
-        self.all: list[Sample] = []
+    own: list[Sample]
 
-    def copy(self) -> None:
-        arena, self._arena, task = self._arena, None, self._task
-        if task.donor:
-            self.all = [task.donor.sample]
-        elif arena:
-            self.all = [Sample(*arena.sample(task.descriptors, i)) for i in range(task.count)]
+    def renew(self, task: Task, arena_fd: int) -> None:
+        super().renew(task, arena_fd)
+        self.arena = self._link.arena  # the link may have another by the time the thread runs
 
-    def read(self, index: int) -> Sample:
-        return self.all[index]
+    def copy(self, index: int) -> Sample:
+        assert self.arena
+        return Sample(*self.arena.sample(self.task.descriptors, index, self.task.epoch))
+
+    def _read_borrowed(self, index: int) -> Sample:
+        return self.own[index] if index < self.task.count else self.copy(index)
+
+
+def _advance(samples: _CopiedSamples, outcomes: Iterator[Outcome]) -> Outcome:
+    try:
+        return next(outcomes)
+    finally:
+        samples.arena = None  # so that no traceback keeps it mapped
 
 
 class ImageThreads:
@@ -50,22 +56,28 @@ class ImageThreads:
             self._threads = ThreadPoolExecutor(_PYTHON_THREADS, "shardfeed-batch", prepare)
 
     def submit(self, job: Job) -> None:
-        samples = _CopiedSamples(self._link, job)
-        if self._threads:
-            self._running[run_soon(self._threads, self._make, job.task, samples)] = job
+        if job.paused:
+            samples, outcomes = job.paused
+            samples.renew(job.task, job.arena_fd)
         else:
-            job.outcome = self._make(job.task, samples)
+            samples = _CopiedSamples(self._link, job.task, job.arena_fd)
+            outcomes = self._make(samples)
+            job.paused = samples, outcomes
+        if self._threads:
+            self._running[run_soon(self._threads, _advance, samples, outcomes)] = job
+        else:
+            job.outcome = _advance(samples, outcomes)
 
-    def _make(self, task: Task, samples: _CopiedSamples) -> Outcome:
+    def _make(self, samples: _CopiedSamples) -> Iterator[Outcome]:
         try:
-            samples.copy()
-            if not task.donor:
-                samples.rendered = self._images.render_batch(
-                    self._studio, samples.all, task.epoch, self._check_wanted, pinned=self._pins
-                )
+            samples.own = [samples.copy(index) for index in range(samples.task.count)]
+            samples.rendered = self._images.render_batch(
+                self._studio, samples.own, samples.task.epoch, self._check_wanted, pinned=self._pins
+            )
         except Error as error:
-            return Outcome(failure=str(error))
-        return self._recipe.make(task, samples)
+            yield Outcome(failure=str(error))
+        else:
+            yield from self._recipe.make(samples)
 
     def _check_wanted(self) -> None:
         self._link.check_open()

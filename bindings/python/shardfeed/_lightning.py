@@ -9,6 +9,8 @@ import sys
 from types import FrameType
 from typing import Any, NamedTuple
 
+from shardfeed._native import Error
+
 _LOOP_MODULES = ("lightning.pytorch.loops.fit_loop", "pytorch_lightning.loops.fit_loop")
 
 
@@ -24,6 +26,7 @@ class FitLoop(NamedTuple):
     limits_epochs: bool
     runs_whole_epochs: bool
     unloaded_state: Any
+    resumed_at: tuple[int, int] | None  # epoch and batches, in versions that save no loader's state
 
 
 def loop_that_trains_on(loader: object) -> FitLoop | None:
@@ -32,17 +35,40 @@ def loop_that_trains_on(loader: object) -> FitLoop | None:
         frame.f_globals.get("__name__") in _LOOP_MODULES and "self" in frame.f_code.co_varnames
     ):
         frame = frame.f_back
-    loop = frame.f_locals["self"] if frame else None
-    loaders = loop._combined_loader.flattened if loop and loop._combined_loader is not None else []
-    if not loop or not any(each is loader for each in loaders):
+    if not frame:
+        return None
+    try:
+        return _read(frame.f_locals["self"], loader)
+    except AttributeError as error:
+        raise Error(
+            "this version of Lightning is not supported, as 2.1 to 2.6 are: its fit loop has "
+            f"changed ({error})"
+        ) from error
+
+
+def _read(loop: Any, loader: object) -> FitLoop | None:
+    """Lightning has no public way to ask for any of this."""
+    loaders = [] if loop._combined_loader is None else loop._combined_loader.flattened
+    if not any(each is loader for each in loaders):
         return None
     limit = loop.trainer.limit_train_batches
     stateful = [each for each in loaders if hasattr(each, "load_state_dict")]
-    states = zip(stateful, loop._combined_loader_states_to_load, strict=False)
+    saved = getattr(loop, "_combined_loader_states_to_load", None)  # from version 2.2 on
+    states = zip(stateful, saved or (), strict=False)
     return FitLoop(
         epoch=loop.epoch_progress.current.processed,
         reads_ahead=hasattr(loop._data_fetcher, "batches") and loop._data_fetcher.length is None,
         limits_epochs=loop.max_epochs not in (None, -1),
         runs_whole_epochs=len(loaders) == 1 and isinstance(limit, float) and limit == 1,
         unloaded_state=next((state for each, state in states if each is loader), None),
+        resumed_at=_resumed_at(loop) if saved is None else None,
     )
+
+
+def _resumed_at(loop: Any) -> tuple[int, int] | None:
+    epochs, batches = loop.epoch_progress.current, loop.epoch_loop.batch_progress
+    if not loop.restarting or epochs.started == epochs.processed:  # the epoch was finished
+        return None
+    if batches.is_last_batch:
+        return epochs.processed + 1, 0
+    return epochs.processed, batches.current.processed

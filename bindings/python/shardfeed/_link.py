@@ -40,7 +40,8 @@ class Sample(NamedTuple):
     pad: bool
     position: int
     shard: int
-    fields: list[tuple[str, str, bytes]]  # name, extension, data
+    fields: list[tuple[str, str, Any]]  # name, extension, and bytes or a fact such as the id
+    damage: str  # of its headers, if it is to be skipped for that; it then has no key or fields
 
 
 class Link:
@@ -79,9 +80,9 @@ class Link:
         if self.arena is None or inode != self._arena_inode:
             self.arena, self._arena_inode = Arena(self.feed, fd), inode
 
-    def copy_sample(self, descriptors: bytes, index: int) -> Sample:
+    def copy_sample(self, descriptors: bytes, index: int, epoch: int) -> Sample:
         assert self.arena
-        return Sample(*self.arena.sample(descriptors, index))
+        return Sample(*self.arena.sample(descriptors, index, epoch))
 
     def disconnect(self) -> None:
         self.arena = None

@@ -7,6 +7,7 @@ from typing import Any, Literal, NoReturn
 
 from shardfeed import _pillow, _settings
 from shardfeed._bookmark import Bookmark, Sampler
+from shardfeed._collate import Collator
 from shardfeed._curriculum import Curriculum
 from shardfeed._dataset import Dataset, Urls
 from shardfeed._decoders import Decoders
@@ -110,6 +111,7 @@ class Loader:
         if not isinstance(source, Dataset | Mix | Curriculum):
             source = Dataset(source)
         tail_index = choice("tail", tail, _TAILS)
+        drop_last = switch("drop_last", drop_last)
         if drop_last and tail == "exact":
             raise Error('drop_last=True contradicts tail="exact"')
         self._tail = "drop" if drop_last else _TAILS[tail_index]
@@ -117,6 +119,7 @@ class Loader:
         seed = whole("seed", seed, least=0, bits=64)
         num_workers = whole("num_workers", num_workers, least=0)
         skips = bool(choice("on_error", on_error, ("raise", "skip")))
+        self._source, self._collate_fn, self._num_workers = source, collate_fn, num_workers
         self._recipe = _recipe_for(seed, decode, allow_pickle, image, transform, collate_fn, skips)
         described = source._feed_settings()
         if image:
@@ -164,9 +167,9 @@ class Loader:
         self._open(resolve_rank(rank, world_size))
         if isinstance(source, Mix):
             source._log_shares(self._session.link.feed)
-        self._bookmark = Bookmark(
-            Place(*self._session.link.feed.place()), is_shuffled=bool(shuffle)
-        )
+        is_endless = epoch_size is not None or isinstance(source, Curriculum)
+        self._bookmark = Bookmark(Place(*self._session.link.feed.place()), is_endless=is_endless)
+        self._shown = {"seed": seed, "shuffle": shuffle, "epoch_size": epoch_size}
         self._skipped = 0
 
     def _open(self, ranks: tuple[int, int]) -> None:
@@ -190,6 +193,23 @@ class Loader:
         return self._batch_size
 
     @property
+    def dataset(self) -> Dataset | Mix | Curriculum:
+        return self._source
+
+    @property
+    def collate_fn(self) -> CollateFn:
+        """The one that was given, or else the default collation."""
+        return Collator() if self._collate_fn is None else self._collate_fn
+
+    @property
+    def num_workers(self) -> int:
+        return self._num_workers
+
+    @property
+    def drop_last(self) -> bool:
+        return self._tail == "drop"
+
+    @property
     def rank(self) -> int:
         return self._current_ranks()[0]
 
@@ -208,7 +228,8 @@ class Loader:
         return self._bookmark.sampler
 
     def set_epoch(self, epoch: int) -> None:
-        """Make the next iteration deliver `epoch`. Setting the current one does nothing."""
+        """Make the next iteration deliver `epoch` from its beginning. If that is the epoch of a
+        state that has just been loaded, the state's place holds."""
         self._bookmark.set_epoch(self._session.link.feed, whole("epoch", epoch, least=0, bits=64))
 
     def seek(self, samples: int) -> None:
@@ -234,7 +255,7 @@ class Loader:
         """
         feed = self._session.surveyed_feed()
         text = feed.write_state(self._bookmark.place_trained(loop_that_trains_on(self)))
-        if gather:
+        if switch("gather", gather):
             text = feed.write_state(feed.read_state(f"[{','.join(gathered(text))}]"))
         state: dict[str, Any] = json.loads(text)
         return state
@@ -250,13 +271,21 @@ class Loader:
         self._bookmark.jump(Place(*self._session.surveyed_feed().read_state(text)), resuming=True)
 
     def __iter__(self) -> Iterator[Any]:
-        """Start the current epoch from its beginning, or from where load_state_dict() or seek()
-        has just put it. Earlier iterators must not be used again."""
+        """Start the current epoch, or go on from where load_state_dict() or seek() has put it.
+
+        If the last iteration was left after a single batch, that batch comes again. If it was left
+        after more, the next epoch starts, or with epoch_size the same one goes on. Earlier
+        iterators must not be used again.
+        """
         refuse_dataloader_worker()
         loop = loop_that_trains_on(self)
         if loop and self._bookmark.adopts_state_of(loop):
             with contextlib.suppress(Error):  # only to save reading; the data may have changed
                 self.load_state_dict(loop.unloaded_state)
+        if loop and loop.resumed_at and not self._bookmark.resuming:
+            epoch, batches = loop.resumed_at
+            self.set_epoch(epoch)
+            self.seek(batches * self._batch_size * self.world_size)
         with self._session as link:
             self._session.begin_iteration()
             self._bookmark.iteration = object()
@@ -287,6 +316,29 @@ class Loader:
         steps, rest = divmod(self._session.epoch_samples(), global_batch)
         last_step = {"pad": rest > 0, "drop": False, "exact": rest > self.rank}[self._tail]
         return steps + last_step
+
+    def __getitem__(self, index: object) -> NoReturn:
+        """A DataLoader takes whatever it is given for a dataset, and calls this."""
+        raise Error(
+            "a Loader cannot be indexed, or wrapped in a DataLoader: it takes the DataLoader's "
+            "place, so pass it batch_size, num_workers and collate_fn, and iterate over it. "
+            "loader.dataset[id] gives a single sample"
+        )
+
+    def __repr__(self) -> str:
+        shown = {
+            "batch_size": self._batch_size,
+            **self._shown,
+            "tail": self._tail,
+            "num_workers": self._num_workers,
+            "rank": self._ranks[0],
+            "world_size": self._ranks[1],
+        }
+        settings = ", ".join(f"{name}={value!r}" for name, value in shown.items())
+        place = self._bookmark.place
+        where = f"in epoch {place.epoch} after {place.position} samples"
+        state = "closed" if self._session.link.closed else where
+        return f"<Loader of {self._source!r}, {settings}; {state}>"
 
     def __bool__(self) -> bool:
         return True

@@ -52,6 +52,11 @@ class Mix:
                 raise Error(f"there are {count} weights for {len(self._datasets)} datasets")
         check_settings(**self._feed_settings(), epoch_size=1)
 
+    def __repr__(self) -> str:
+        steps = {at: memoryview(row).cast("d").tolist() for at, row in self._steps}
+        name = "shard_weights" if self._per_shard else "weights"
+        return f"Mix({self._datasets!r}, {name}={steps[0] if len(steps) == 1 else steps!r})"
+
     def _feed_settings(self) -> dict[str, Any]:
         return {
             "datasets": tuple(dataset._described() for dataset in self._datasets),

@@ -1,5 +1,6 @@
 """Borrows batches ahead of the trainer, has them made, and hands them over in order."""
 
+import dataclasses
 import os
 from collections import deque
 from concurrent.futures import Future
@@ -7,22 +8,28 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
-from shardfeed._drops import ADVICE, DropLog
+from shardfeed._drops import DropLog
 from shardfeed._image_threads import BATCHES_AHEAD, ImageThreads
-from shardfeed._link import WAIT_MS, WAITING_FOR_NETWORK, WAITING_FOR_WORK, Link, Place, Step
+from shardfeed._link import (
+    WAIT_MS,
+    WAITING_FOR_NETWORK,
+    WAITING_FOR_WORK,
+    Link,
+    Place,
+    Sample,
+    Step,
+)
 from shardfeed._native import MOST_BORROWED, Error
 from shardfeed._pinning import Pinner
 from shardfeed._recipe import Recipe
-from shardfeed._tasks import Donor, Job, Outcome, Samples, Task
+from shardfeed._tasks import Job, Neighbor, Outcome, Task
 from shardfeed._worker_setup import WorkerSettings
 from shardfeed._workers import NoWorkers, Workers
 
 _TOP_UP_MS = 5  # between looks at the feed, while workers could use more batches
 
-# A batch without a good sample repeats the next one in the rank's stream, which is the same after a
-# resume. If that is further off than this, the latest one will do.
-_DONOR_SEARCH_SAMPLES = 1024
-_HOPELESS_SAMPLES = 16384
+# Once samples have been dropped, each task brings this many later steps to take substitutes from.
+_LATER_STEPS = 8
 
 
 def batches_ahead(recipe: Recipe, workers: WorkerSettings) -> int:
@@ -33,10 +40,10 @@ def batches_ahead(recipe: Recipe, workers: WorkerSettings) -> int:
 
 @dataclass
 class _Entry:
-    job: Job
     after: Place
     skipped: int = 0
-    donor: Donor | None = None
+    job: Job | None = None  # None at the end of an epoch, and after a failure
+    failure: str | None = None
     pinning: "Future[Any] | None" = None
 
 
@@ -63,10 +70,7 @@ class Pipeline:
         self._runner: ImageThreads | Workers | NoWorkers | None = None
         self._pinner: Pinner | None = None
         self._due: Place | None = None  # the place before all entries
-        # Then come entries that wait for a donor, and last those that are still borrowed.
-        self._done: deque[_Entry] = deque()
         self._running: deque[_Entry] = deque()
-        self._latest_donor: Donor | None = None
 
     def next(self, place: Place) -> Step:
         try:
@@ -78,6 +82,7 @@ class Pipeline:
                 self.forget()
                 self._due = place
             step = self._hand_over()
+            self._link.feed.end_search()
             if step.place.epoch != place.epoch:
                 self.retire_workers()
             return step
@@ -118,85 +123,99 @@ class Pipeline:
         """Return all batches that are under way."""
         if self._runner and self._owner == os.getpid():
             self._runner.cancel()
-        self._done.clear()
         self._running.clear()
-        self._due = self._latest_donor = None
+        self._due = None
+        self._link.feed.end_search()
         self._link.feed.release(MOST_BORROWED)
 
     def _hand_over(self) -> Step:
-        if not self._done:
-            self._finish_one()
-        entry = self._done[0]
-        task, outcome = entry.job.task, _succeeded(entry)
-        skipped = entry.skipped + len(outcome.drops)
-        if task.count and outcome.first_good is None:
-            refill = Task(
-                task.epoch, task.count, donor=self._find_donor(), position=outcome.position
-            )
-            entry.job = Job(refill)
-            self._submit(entry.job)
-            self._await(entry)
-            outcome = _succeeded(entry)
-        self._latest_donor = entry.donor or self._latest_donor
-        self._top_up()
-        self._pin(entry)
-        batch = entry.pinning.result() if entry.pinning else outcome.batch
-        self._done.popleft()
-        self._due = entry.after
-        return Step(batch, task.count, entry.after, skipped)
-
-    def _find_donor(self) -> Donor:
-        head = self._done[0].job
-        while not (last := self._done[-1]).donor:
-            assert head.outcome and last.job.outcome
-            searched = (len(self._done) - 1) * head.task.count
-            if self._latest_donor and (
-                last.job.outcome.failure or searched >= _DONOR_SEARCH_SAMPLES
-            ):
-                return self._latest_donor
-            _succeeded(last)
-            if searched >= _HOPELESS_SAMPLES:
-                example = f", such as {head.outcome.drops[0]}" if head.outcome.drops else ""
-                raise Error(f"all of {searched} samples in a row were dropped{example}. {ADVICE}")
-            self._finish_one()
-        return last.donor
-
-    def _finish_one(self) -> None:
         if not self._running:
             self._borrow()
         entry = self._running[0]
-        self._await(entry)
-        job, outcome = entry.job, entry.job.outcome
-        assert outcome
-        if outcome.first_good is not None and self._recipe.may_drop:
-            sample = Samples(self._link, job.task, job.arena_fd).read(outcome.first_good)
-            entry.donor = Donor(sample, job.task.epoch)
-        self._link.feed.release(job.arena_fd is not None)
-        self._done.append(self._running.popleft())
-        self._drops.add(job.task.count, outcome.drops)
+        if entry.failure:
+            raise Error(entry.failure)
+        count, outcome = 0, Outcome()
+        if entry.job:
+            count, outcome = entry.job.task.count, self._await(entry.job)
+            if outcome.failure:
+                raise Error(outcome.failure) from outcome.cause
+            self._link.feed.release(1)
+            self._drops.add(count, outcome.drops)
+        for each in self._running if self._pinner else ():
+            self._pin(each)
+        self._running.popleft()
+        is_last = self._due is not None and entry.after.epoch != self._due.epoch
+        self._due = entry.after
+        if not (is_last and self._forks_each_iteration):
+            self._top_up()
+        batch = entry.pinning.result() if entry.pinning else outcome.batch
+        return Step(batch, count, entry.after, entry.skipped + len(outcome.drops))
 
-    def _await(self, entry: _Entry) -> None:
+    def _await(self, job: Job) -> Outcome:
         assert self._runner
         self._runner.poll(0)
-        while entry.job.outcome is None:
+        self._resume_later_jobs()
+        while job.outcome is None or job.outcome.wanted:
             self._top_up()
-            is_starved = self._may_borrow() and 2 * len(self._running) < self._ahead  # idle workers
-            self._link.feed.note_doing(WAITING_FOR_NETWORK if is_starved else WAITING_FOR_WORK)
-            self._runner.poll(_TOP_UP_MS if self._may_borrow() else WAIT_MS)
+            if job.outcome and job.outcome.wanted:
+                self._bring(job, job.outcome.wanted)
+            else:
+                is_starved = self._may_borrow() and 2 * len(self._running) < self._ahead
+                self._link.feed.note_doing(WAITING_FOR_NETWORK if is_starved else WAITING_FOR_WORK)
+                self._runner.poll(_TOP_UP_MS if self._may_borrow() else WAIT_MS)
+            self._resume_later_jobs()
             self._link.attend()
-        for later in self._running if self._pinner else ():
-            self._pin(later)
+        return job.outcome
+
+    def _resume_later_jobs(self) -> None:
+        """Only the job that is due waits for its neighbors. The others take what is there."""
+        for entry in self._running:
+            if (job := entry.job) and job.outcome and job.outcome.wanted:
+                self._lend(job, job.outcome.wanted)
+
+    def _lend(self, job: Job, wanted: Neighbor) -> bool:
+        """Resume a job if the feed's ring has what it wants."""
+        if wanted.rank != self._rank or wanted.step < 0:
+            return False
+        descriptors, steps = self._link.feed.descriptors(
+            job.task.ticket, wanted.step + _LATER_STEPS
+        )
+        if steps >= wanted.step:
+            self._resume(job, descriptors=descriptors, later_steps=steps, copied=None, copies=())
+        return steps >= wanted.step
+
+    def _bring(self, job: Job, wanted: Neighbor) -> None:
+        """Resume a job, unless what it wants takes longer than one wait."""
+        found = self._link.feed.neighbor(job.task.ticket, *wanted, WAIT_MS)
+        if found is None or self._lend(job, wanted):
+            return
+        descriptors, count, arena_fd = found
+        if count:
+            self._link.use_arena(arena_fd)
+        copies = tuple(self._copy(descriptors, index, job.task.epoch) for index in range(count))
+        self._resume(job, copied=wanted, copies=copies)
+
+    def _copy(self, descriptors: bytes, index: int, epoch: int) -> Sample:
+        try:
+            return self._link.copy_sample(descriptors, index, epoch)
+        except Error as error:  # it comes again when that sample is due
+            return Sample("", False, 0, 0, [], damage=str(error))
+
+    def _resume(self, job: Job, **neighbors: Any) -> None:
+        assert self._runner
+        job.task, job.outcome = dataclasses.replace(job.task, **neighbors), None
+        self._runner.submit(job)
 
     def _pin(self, entry: _Entry) -> None:
-        outcome = entry.job.outcome
-        if self._pinner and not entry.pinning and outcome and outcome.first_good is not None:
+        outcome = entry.job.outcome if entry.job else None
+        if self._pinner and not entry.pinning and outcome and outcome.batch is not None:
             entry.pinning = self._pinner.start(outcome.batch)
             if entry.pinning:
                 outcome.batch = None  # its buffer is free as soon as it is copied
 
     def _may_borrow(self) -> bool:
         """The server reads on into the next epoch, whether or not its batches are borrowed."""
-        entries = self._running or self._done
+        entries = self._running
         is_at_end = bool(entries and self._due and entries[-1].after.epoch != self._due.epoch)
         return len(self._running) < self._ahead and not (is_at_end and self._forks_each_iteration)
 
@@ -206,29 +225,21 @@ class Pipeline:
             self._borrow()
 
     def _borrow(self) -> None:
-        entries = self._running or self._done
-        place = entries[-1].after if entries else self._due
-        assert place
-        job = Job(Task(place.epoch, 0), outcome=Outcome())
+        feed = self._link.feed
+        place = self._running[-1].after if self._running else self._due
+        assert place and self._runner
         try:
-            borrowed, after, skipped = self._link.wait(self._link.feed.borrow, place)
+            borrowed, after, skipped = self._link.wait(feed.borrow, place)
         except Error as error:  # to be raised in its turn
-            job.outcome = Outcome(failure=str(error))
-            borrowed, after, skipped = None, place, 0
+            self._running.append(_Entry(place, failure=str(error)))
+            return
+        job = None
         if borrowed:
-            descriptors, count, arena_fd = borrowed
-            job = Job(Task(place.epoch, count, descriptors), arena_fd)
-            self._submit(job)
-        self._running.append(_Entry(job, Place(*after), skipped))
-
-    def _submit(self, job: Job) -> None:
-        assert self._runner
-        self._runner.submit(job)
-
-
-def _succeeded(entry: _Entry) -> Outcome:
-    outcome = entry.job.outcome
-    assert outcome
-    if outcome.failure:
-        raise Error(outcome.failure) from outcome.cause
-    return outcome
+            ticket, count, global_count, arena_fd = borrowed
+            at_hand = feed.descriptors(ticket, _LATER_STEPS if self._drops.dropped else 0)
+            task = Task(
+                ticket, self._rank, place.epoch, place.position, global_count, count, *at_hand
+            )
+            job = Job(task, arena_fd)
+            self._runner.submit(job)
+        self._running.append(_Entry(Place(*after), skipped, job))

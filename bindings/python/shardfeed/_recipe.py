@@ -1,20 +1,20 @@
-"""How raw samples become a batch: decode, transform, refill and collate. The same code runs in a
-worker or in the trainer, and its result depends on nothing but the task."""
+"""How raw samples become a batch: decode, transform, substitute and collate. The same code runs
+in a worker or in the trainer, and its result depends on nothing but the task."""
 
 import contextlib
 import copy
-import itertools
 import traceback
-from collections.abc import Callable, MutableMapping
+from collections.abc import Callable, Iterator, MutableMapping
 from typing import Any
 
 from shardfeed._collate import Collator
 from shardfeed._decoders import Decoders
+from shardfeed._drops import ADVICE
 from shardfeed._generators import Generators
 from shardfeed._image_stage import ImageError, ImageStage
 from shardfeed._link import Sample
 from shardfeed._native import Error
-from shardfeed._tasks import Outcome, Samples, Task
+from shardfeed._tasks import Neighbor, Outcome, Samples
 
 Transform = Callable[[dict[str, Any]], Any]
 CollateFn = Callable[[list[Any]], Any]
@@ -52,55 +52,77 @@ class Recipe:
         self._generators = Generators(seed, functions) if functions else None
         self.runs_in_threads = images is not None and self._generators is None
         self.collator = Collator() if collate_fn is None else None
-        self.may_drop = transform is not None or skip_errors
 
     def sparing_generators(self) -> contextlib.AbstractContextManager[None]:
         return self._generators.borrowed() if self._generators else contextlib.nullcontext()
 
-    def make(self, task: Task, samples: Samples) -> Outcome:
-        outcome = Outcome(position=task.position)
+    def make(self, samples: Samples) -> Iterator[Outcome]:
+        """The last outcome is the result. After any other, renew the samples with the neighbor that
+        it wants, and go on."""
+        outcome = Outcome()
+        values, positions, reason_of_first = [], [], ""
         try:
-            if task.donor:
-                outcome.first_good = 0
-                values = [self._repeat(samples, 0, task.donor.epoch) for _ in range(task.count)]
-            else:
-                values = self._process_all(task, samples, outcome)
-            if outcome.first_good is not None:
-                outcome.batch = self._collate(values, samples, task.epoch, outcome.position)
+            for index in range(samples.task.count):
+                sample = samples.begin(index)
+                value, reason = self._process(sample, samples, index)
+                values.append(_marked(value, sample.pad))
+                positions.append(sample.position)
+                reason_of_first = reason_of_first or reason
+                if value is None and not sample.pad:
+                    outcome.drops.append(reason)
+            if reason_of_first:
+                yield from self._fill_gaps(values, positions, samples, reason_of_first)
+            outcome.batch = self._collate(values, samples, positions[0])
         except Error as error:
-            return Outcome(failure=str(error), cause=error.__cause__)
-        return outcome
+            outcome = Outcome(failure=str(error), cause=error.__cause__)
+        yield outcome
 
-    def _process_all(self, task: Task, samples: Samples, outcome: Outcome) -> list[Any]:
-        values = []
-        for index in range(task.count):
+    def _fill_gaps(
+        self, values: list[Any], positions: list[int], samples: Samples, example: str
+    ) -> Iterator[Outcome]:
+        search = samples.search([row for row, value in enumerate(values) if value is None])
+        while candidate := search.candidate():
+            gap, step, rank, row = candidate
+            indexes = samples.indexes_of(Neighbor(step, rank))
+            if indexes is None:
+                yield Outcome(wanted=Neighbor(step, rank))
+            elif not indexes:
+                search.settle(None)
+            else:
+                values[gap] = _marked(self._as_pad(samples, indexes[row], positions[gap]), True)
+                search.settle(values[gap] is not None)
+        if any(value is None for value in values):
+            raise Error(
+                f"all {search.tried()} samples that could take a dropped one's place were dropped "
+                f"too, as was {example}. {ADVICE}"
+            )
+
+    def _as_pad(self, samples: Samples, index: int, position: int) -> Any:
+        """A candidate's value in the slot at `position`, or None if its own step drops it."""
+        try:
             sample = samples.begin(index)
-            if index == 0:
-                outcome.position = sample.position
-            value, reason = self._process(sample, index, task.epoch, samples)
-            values.append(_marked(value, sample.pad))
-            if value is None and not sample.pad:
-                outcome.drops.append(reason)
+            in_slot = sample._replace(pad=True, position=position)
+            own = _marked(
+                self._process(in_slot if self._transform is None else sample, samples)[0], True
+            )
+        except Error as error:
+            if isinstance(error.__cause__, MemoryError):
+                raise
+            return None  # the error comes when that step is due
+        if own is None or self._transform is None:
+            return own
+        # A filter that draws lots drops every sample that has this slot's seeds, and some filters
+        # drop all pads. The transform should see the mark all the same, to put it into a tuple.
+        for attempt in (in_slot, sample._replace(pad=True)):
+            if (value := self._process(attempt, samples)[0]) is not None:
+                return value
+        return own
 
-        good = [index for index, value in enumerate(values) if value is not None]
-        if good:
-            outcome.first_good = good[0]
-            gaps = [index for index, value in enumerate(values) if value is None]
-            for gap, donor in zip(gaps, itertools.cycle(good)):
-                values[gap] = self._repeat(samples, donor, task.epoch)
-        return values
-
-    def _repeat(self, samples: Samples, index: int, epoch: int) -> Any:
-        """The transform runs again, so that one which returns a tuple can pass the mark on."""
-        sample = samples.begin(index)
-        for pad in (True, False):  # the slot must be filled even if the transform drops all pads
-            value, reason = self._process(sample._replace(pad=pad), index, epoch, samples)
-            if value is not None:
-                return _marked(value, True)
-        raise Error(f"{reason}, though the same sample passed before; a batch needs it as a pad")
-
-    def _process(self, sample: Sample, index: int, epoch: int, samples: Samples) -> tuple[Any, str]:
-        """The sample as collation takes it; or None, and why it is dropped."""
+    def _process(self, sample: Sample, samples: Samples, row: int | None = None) -> tuple[Any, str]:
+        """The sample as collation takes it; or None, and why it is dropped. A substitute has no
+        row of its own."""
+        if sample.damage:
+            return None, sample.damage
         value: Any = {"__key__": sample.key, "__pad__": sample.pad}
         decoding = None
         try:
@@ -108,12 +130,12 @@ class Recipe:
             if self.images:
                 decoding = self.images.name
                 encoded, fields = self.images.split(sample)
-                value[decoding] = self._image(encoded, sample, index, epoch, samples)
+                value[decoding] = self._image(encoded, sample, samples, row)
             for name, decoding, data in fields:
                 value[name] = self._decoders.decode(decoding, data) if self._decoders else data
             decoding = None
             if self._transform is not None and self._generators:
-                self._generators.seed(epoch, sample.position)
+                self._generators.seed(samples.task.epoch, sample.position)
                 value = self._transform(value)
         except Exception as error:
             stage = "the transform" if decoding is None else f"decoding {decoding!r}"
@@ -125,35 +147,33 @@ class Recipe:
             return None, f"{samples.describe(sample)}: the transform returned None"
         return value, ""
 
-    def _image(
-        self, data: bytes | None, sample: Sample, index: int, epoch: int, samples: Samples
-    ) -> Any:
-        """Its pixels; or its row, if the batch's are decoded already."""
+    def _image(self, data: bytes | None, sample: Sample, samples: Samples, row: int | None) -> Any:
+        """Its pixels; or its row, if it has one in a batch whose images are decoded already."""
         assert self.images
         if data is None:
             raise Error(
                 f"the sample has only {', '.join(name for name, _, _ in sample.fields)}; "
                 'Dataset(fields=..., on_missing_field="skip") leaves such samples out'
             )
-        if not samples.rendered:
-            return self.images.render_one(data, epoch, sample.position)
-        if reason := samples.rendered.reasons[index]:
+        if not samples.rendered or row is None:
+            return self.images.render_one(data, samples.task.epoch, sample.position)
+        if reason := samples.rendered.reasons[row]:
             raise ImageError(reason)
-        return index
+        return row
 
-    def _collate(self, values: list[Any], samples: Samples, epoch: int, position: int) -> Any:
+    def _collate(self, values: list[Any], samples: Samples, position: int) -> Any:
         samples.begin_collating()
         try:
             if self.collator and self.images and samples.rendered:
                 pixels, name = samples.rendered.pixels, self.images.name
                 for row, value in enumerate(values):
-                    if value[name] != row:
-                        pixels[row] = pixels[value[name]]
+                    if not isinstance(value[name], int):  # a substitute
+                        pixels[row], value[name] = value[name], row
                 return self.collator(values) | {name: pixels}
             if self.collator:
                 return self.collator(values)
             assert self._collate_fn is not None and self._generators
-            self._generators.seed(epoch, position, for_batch=True)
+            self._generators.seed(samples.task.epoch, position, for_batch=True)
             return self._collate_fn(values)
         except Exception as error:
             raise Error(explain(samples.describe_batch(), "collation", error)) from error

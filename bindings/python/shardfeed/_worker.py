@@ -1,4 +1,5 @@
-"""A worker process. It keeps no state: each message brings a buffer with a task, and the arena."""
+"""A worker process. Each message brings a buffer with a task, and the arena. All that it keeps is
+the work on tasks that wait for a neighbor, and another worker can do that again."""
 
 import contextlib
 import mmap
@@ -7,7 +8,7 @@ import pickle
 import socket
 import struct
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from shardfeed._link import Link, Sample
 from shardfeed._native import keep_freed_memory
@@ -47,22 +48,46 @@ class _Cancelled(BaseException):
 
 
 class _WatchedSamples(Samples):
-    def __init__(
-        self, link: Link, task: Task, fd: int | None, progress: Progress, number: int
-    ) -> None:
+    def __init__(self, link: Link, task: Task, fd: int, progress: Progress) -> None:
         super().__init__(link, task, fd)
-        self._progress, self._number = progress, number
+        self._progress = progress
+        self.number = 0  # of the latest message for it
 
     def begin(self, index: int) -> Sample:
-        self._progress.note(self._number, index)
+        self._progress.note(self.number, index)
         sample = self.read(index)
         # Checked after the copy: the arena may hold other bytes as soon as a task is cancelled.
-        if self._progress.is_cancelled(self._number):
+        if self._progress.is_cancelled(self.number):
             raise _Cancelled
         return sample
 
     def begin_collating(self) -> None:
-        self._progress.note(self._number, COLLATING)
+        self._progress.note(self.number, COLLATING)
+
+
+class _Works:
+    """The tasks that have begun, by their tickets."""
+
+    def __init__(self, link: Link, recipe: Recipe, progress: Progress) -> None:
+        self._link, self._recipe, self._progress = link, recipe, progress
+        self._paused: dict[int, tuple[_WatchedSamples, Iterator[Outcome]]] = {}
+
+    def advance(self, number: int, task: Task, arena_fd: int) -> tuple[Outcome, Samples]:
+        for ticket, (samples, _) in list(self._paused.items()):
+            if self._progress.is_cancelled(samples.number):
+                del self._paused[ticket]
+        if task.ticket in self._paused:
+            samples, outcomes = self._paused.pop(task.ticket)
+            samples.renew(task, arena_fd)
+        else:
+            samples = _WatchedSamples(self._link, task, arena_fd, self._progress)
+            outcomes = self._recipe.make(samples)
+        samples.number = number
+        with self._recipe.sparing_generators():
+            outcome = next(outcomes)
+        if outcome.wanted:
+            self._paused[task.ticket] = samples, outcomes
+        return outcome, samples
 
 
 def _can_travel(error: BaseException | None) -> bool:
@@ -108,7 +133,7 @@ def serve(
     keep_freed_memory()
     if recipe.collator:
         recipe.collator.stack_tensors = stack_while_packing
-    failure = None
+    works, failure = _Works(link, recipe, progress), None
     if init_fn is not None:
         progress.note(0, INITIALIZING)
         failure = _initialize(init_fn, identity.id)
@@ -120,10 +145,11 @@ def serve(
                 return
             number, task_bytes = MESSAGE.unpack(message)
             task = pickle.loads(os.pread(fds[0], task_bytes, 0))
-            samples = _WatchedSamples(link, task, fds[1] if fds[1:] else None, progress, number)
             try:
-                with recipe.sparing_generators():
-                    extent = _send(failure or recipe.make(task, samples), samples, fds[0])
+                if failure:
+                    extent = _send(failure, Samples(link, task, fds[1]), fds[0])
+                else:
+                    extent = _send(*works.advance(number, task, fds[1]), fds[0])
             except _Cancelled:
                 extent = (0, 0)
             progress.note(0, 0)

@@ -76,7 +76,7 @@ class _Worker:
         assert job
         self.queue.append(assignment)
         task_bytes = write_at(assignment.buffer.fd, pickle.dumps(job.task), 0)
-        fds = [assignment.buffer.fd] + ([] if job.arena_fd is None else [job.arena_fd])
+        fds = [assignment.buffer.fd, job.arena_fd]
         rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", fds))
         with contextlib.suppress(ConnectionError):  # the next poll finds it dead
             message = MESSAGE.pack(assignment.number, task_bytes)
@@ -146,8 +146,9 @@ class Workers:
 
     def submit(self, job: Job) -> None:
         self._number += 1
-        worker = min(self._workers, key=lambda worker: len(worker.queue))
-        worker.send(_Assignment(self._number, job, self._buffers.take()))
+        if job.paused is None:  # a job goes back to the worker that has begun it
+            job.paused = min(range(self._count), key=lambda index: len(self._workers[index].queue))
+        self._workers[job.paused].send(_Assignment(self._number, job, self._buffers.take()))
 
     def poll(self, timeout_ms: int) -> None:
         """Set the outcomes that have arrived, waiting that long for the first."""
@@ -271,8 +272,15 @@ class NoWorkers:
         self._link, self._recipe = link, recipe
 
     def submit(self, job: Job) -> None:
+        if job.paused:
+            samples, outcomes = job.paused
+            samples.renew(job.task, job.arena_fd)
+        else:
+            samples = Samples(self._link, job.task, job.arena_fd)
+            outcomes = self._recipe.make(samples)
+            job.paused = samples, outcomes
         with self._recipe.sparing_generators():
-            job.outcome = self._recipe.make(job.task, Samples(self._link, job.task, job.arena_fd))
+            job.outcome = next(outcomes)
 
     def poll(self, timeout_ms: int) -> None:
         pass

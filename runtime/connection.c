@@ -3,6 +3,7 @@
 #include "io/disk.h"
 #include "runtime/launch.h"
 #include "runtime/message.h"
+#include "runtime/sandbox.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -15,11 +16,13 @@ enum {
     PING_MS = 1000,
     MOST_PAUSE_MS = 200,
     MOST_LAUNCHES = 10,
+    MAX_SERVERS_PER_PATH = 64,
 };
 
 enum {
     TRY_AGAIN = 1,
     BUSY,
+    UNSUITABLE,
 };
 
 static void close_fds(int fds[SF_RING_FDS])
@@ -29,8 +32,8 @@ static void close_fds(int fds[SF_RING_FDS])
 }
 
 /* Returns 0 for an answer of the expected type, TRY_AGAIN if the server is gone, or a cause. */
-static int expect_answer(sf_connection *connection, sf_message_type type, int fds[SF_RING_FDS],
-                         sf_failure *failure)
+static int receive_answer(sf_connection *connection, sf_message_type type, int fds[SF_RING_FDS],
+                          sf_sandbox *sandbox, sf_failure *failure)
 {
     sf_answer answer;
     int rc = sf_answer_receive(connection->fd, &answer, fds);
@@ -48,6 +51,7 @@ static int expect_answer(sf_connection *connection, sf_message_type type, int fd
     if (answer.type == type) {
         connection->server_pid = answer.pid;
         connection->reactor = answer.reactor;
+        *sandbox = answer.sandbox;
         return 0;
     }
     close_fds(fds);
@@ -55,6 +59,25 @@ static int expect_answer(sf_connection *connection, sf_message_type type, int fd
         return TRY_AGAIN;
     *failure = answer.failure;
     return answer.failure.cause < 0 ? answer.failure.cause : SF_CAUSE_SYSTEM;
+}
+
+static int expect_answer(sf_connection *connection, sf_message_type type, int fds[SF_RING_FDS],
+                         sf_failure *failure)
+{
+    return receive_answer(connection, type, fds, &(sf_sandbox){0}, failure);
+}
+
+static int check_sandbox(sf_connection *connection, const sf_open *open, sf_failure *failure)
+{
+    sf_sandbox sandbox;
+    int fds[SF_RING_FDS];
+    sf_message_send(connection->fd, SF_MESSAGE_SANDBOX, "", 1);
+    int rc = receive_answer(connection, SF_MESSAGE_SANDBOX, fds, &sandbox, failure);
+    if (rc != 0)
+        return rc;
+    bool suits = sf_sandbox_suits(&sandbox, fds[0], &open->stream);
+    close_fds(fds);
+    return suits ? 0 : UNSUITABLE;
 }
 
 static int greet(sf_connection *connection, sf_message_type type, const sf_open *open,
@@ -85,8 +108,10 @@ static int reach_server(sf_connection *connection, const sf_endpoint *endpoint, 
     unsigned stillborn = 0;
     for (uint64_t pause_ms = 0; sf_now_ms() < deadline_ms; pause_ms = 2 * pause_ms + 1) {
         int rc = sf_endpoint_connect(endpoint, patience_ms, &connection->fd, failure);
-        if (rc == 0 && (rc = greet(connection, type, open, failure)) == 0)
-            return 0;
+        if (rc == 0 && (rc = check_sandbox(connection, open, failure)) == 0)
+            rc = greet(connection, type, open, failure);
+        if (rc == 0 || rc == UNSUITABLE)
+            return rc;
         if (rc == SF_ENDPOINT_SILENT &&
             (rc = sf_launch_server(program, endpoint, patience_ms, failure)) == SF_LAUNCH_KILLED &&
             ++stillborn == MOST_LAUNCHES)
@@ -99,6 +124,24 @@ static int reach_server(sf_connection *connection, const sf_endpoint *endpoint, 
     }
     return sf_fail(failure, SF_CAUSE_SYSTEM, "no server answered at %s within %" PRIu32 " s",
                    endpoint->path, patience_ms / 1000);
+}
+
+/* Jobs that cannot use one server, such as containers with different mounts, take the next. */
+static int reach_suitable_server(sf_connection *connection, const sf_endpoint *first,
+                                 const char *program, sf_message_type type, const sf_open *open,
+                                 sf_failure *failure)
+{
+    for (unsigned nth = 1; nth <= MAX_SERVERS_PER_PATH; nth++) {
+        sf_endpoint endpoint = sf_endpoint_nth(first, nth);
+        int rc = reach_server(connection, &endpoint, program, type, open, failure);
+        if (rc != UNSUITABLE)
+            return rc;
+        sf_fd_close(&connection->fd);
+    }
+    return sf_fail(failure, SF_CAUSE_SYSTEM,
+                   "all %d servers at %s run with other mounts, networks or limits than this "
+                   "process; name another socket in SHARDFEED_SERVER",
+                   MAX_SERVERS_PER_PATH, first->path);
 }
 
 static int connect_for(sf_message_type type, const sf_endpoint *endpoint, const char *program,
@@ -115,7 +158,7 @@ static int connect_for(sf_message_type type, const sf_endpoint *endpoint, const 
         .patience_ms = (uint32_t)sf_clamp(open->stream.datasets->access.stall_timeout_ms,
                                           LEAST_PATIENCE_MS, INT_MAX),
     };
-    int rc = reach_server(connection, endpoint, program, type, open, failure);
+    int rc = reach_suitable_server(connection, endpoint, program, type, open, failure);
     if (rc < 0) {
         sf_connection_release(connection);
         return rc;

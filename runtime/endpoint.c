@@ -55,6 +55,15 @@ int sf_endpoint_locate(sf_endpoint *endpoint, const char *path, sf_failure *fail
     return rc;
 }
 
+sf_endpoint sf_endpoint_nth(const sf_endpoint *first, unsigned nth)
+{
+    sf_endpoint endpoint = *first;
+    size_t bytes = strlen(endpoint.path);
+    if (nth > 1)
+        snprintf(endpoint.path + bytes, sizeof endpoint.path - bytes, ".%u", nth);
+    return endpoint;
+}
+
 /* Bind or connect. A path too long for an address is reached through its folder's descriptor. */
 static int with_address(int fd, const char *path, bool binding)
 {

@@ -16,6 +16,9 @@ typedef struct {
  * and Slurm job, in a private folder that is made if need be. */
 int sf_endpoint_locate(sf_endpoint *endpoint, const char *path, sf_failure *failure);
 
+/** Where the nth server of a path listens: at the path itself for 1, then at PATH.2 and so on. */
+sf_endpoint sf_endpoint_nth(const sf_endpoint *first, unsigned nth);
+
 enum {
     SF_ENDPOINT_TAKEN = 1,
     SF_ENDPOINT_SILENT

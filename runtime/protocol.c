@@ -37,7 +37,7 @@ typedef struct {
     uint32_t dataset, lanes;
 } part_head;
 
-_Static_assert(sizeof(open_head) == 144 && sizeof(dataset_head) == 40 && sizeof(sf_hint) == 24 &&
+_Static_assert(sizeof(open_head) == 152 && sizeof(dataset_head) == 40 && sizeof(sf_hint) == 24 &&
                    sizeof(part_head) == 24,
                "no padding, which would be sent uninitialised");
 

@@ -10,7 +10,11 @@
  *   client: LIST or FETCH, in the form of an OPEN with one dataset
  *   server: BUSY each second, at times with a notice; then FINDING with a memfd, or REFUSAL
  *
- * WATCH is answered likewise. */
+ * WATCH is answered likewise. Before OPEN, LIST or FETCH, the client checks that the server suits
+ * it:
+ *
+ *   client: SANDBOX
+ *   server: SANDBOX, with a descriptor of its root directory */
 #ifndef SF_RUNTIME_PROTOCOL_H
 #define SF_RUNTIME_PROTOCOL_H
 
@@ -37,6 +41,7 @@ typedef enum {
     SF_MESSAGE_BUSY,
     SF_MESSAGE_FINDING,
     SF_MESSAGE_WATCH, /* for an overview of the server, as JSON */
+    SF_MESSAGE_SANDBOX,
 } sf_message_type;
 
 /** Goes before each of the client's messages. */
@@ -45,11 +50,19 @@ typedef struct {
     uint32_t bytes;
 } sf_frame;
 
+/** What a process can see and use. See sandbox.h. */
+typedef struct {
+    uint64_t mount_namespace, mounts_hash, network_namespace;
+    uint64_t memory_bytes, address_bytes, file_bytes; /* limits */
+    uint64_t is_service;                              /* a server that someone started by hand */
+} sf_sandbox;
+
 /** Each of the server's messages. */
 typedef struct {
     uint32_t type;
     uint32_t reactor; /* an sf_reactor_kind */
     int64_t pid;
+    sf_sandbox sandbox; /* in a SANDBOX message */
     sf_failure failure;
 } sf_answer;
 
@@ -59,13 +72,14 @@ typedef struct {
     uint64_t end_epoch;   /* nothing is read from this epoch on */
     uint32_t local_ranks; /* how many feeds to expect on this machine */
     uint32_t max_requests;
-    uint32_t reactor;      /* the sf_reactor_kind that the client wants */
-    uint32_t held_batches; /* that the client borrows at once */
-    uint32_t machines;     /* in the job, or 0 if unknown */
-    uint32_t was_served;   /* by an earlier server or stream, so its URLs are no typos */
-    uint64_t job;          /* a hash that the processes of one job have in common; 0 if alone */
-    uint64_t process;      /* tells the processes of that job apart */
-    uint64_t is_search;    /* it is no trainer, but fetches substitutes for one; see neighbors.h */
+    uint32_t reactor;       /* the sf_reactor_kind that the client wants */
+    uint32_t held_batches;  /* that the client borrows at once */
+    uint32_t machines;      /* in the job, or 0 if unknown */
+    uint32_t was_served;    /* by an earlier server or stream, so its URLs are no typos */
+    uint64_t job;           /* a hash that the processes of one job have in common; 0 if alone */
+    uint64_t process;       /* tells the processes of that job apart */
+    uint64_t is_search;     /* it is no trainer, but fetches substitutes for one; see neighbors.h */
+    uint64_t address_bytes; /* that the client can still map; 0 if it has no limit */
 } sf_feed_spec;
 
 /** Some of a stream's shards, and how to reach them. */

@@ -7,8 +7,10 @@
 #include "runtime/notices.h"
 #include "runtime/overview.h"
 #include "runtime/place.h"
+#include "runtime/sandbox.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -55,7 +57,8 @@ static void close_session(session *client)
     free(client->early_start);
     free(client->body);
     sf_link_remove(&client->link);
-    bool only_watched = client->frame.type == SF_MESSAGE_WATCH;
+    bool only_watched =
+        client->frame.type == SF_MESSAGE_WATCH || client->frame.type == SF_MESSAGE_SANDBOX;
     free(client);
     if (sf_list_empty(&sessions->list))
         sessions->emptied(sessions, only_watched);
@@ -274,6 +277,18 @@ static int show_overview(session *asker, sf_failure *failure)
     return 0;
 }
 
+static int show_sandbox(session *client, sf_failure *failure)
+{
+    sf_answer message = {.type = SF_MESSAGE_SANDBOX, .pid = getpid(), .sandbox = sf_sandbox_read()};
+    message.sandbox.is_service = client->sessions->keep_ms > 0;
+    int root_fd = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int rc = root_fd >= 0 && sf_answer_send(client->fd, &message, &root_fd, 1)
+                 ? 0
+                 : sf_fail_errno(failure, errno, "answer a client");
+    sf_fd_close(&root_fd);
+    return rc;
+}
+
 static int accept_message(session *client, sf_failure *failure)
 {
     void *body = client->body;
@@ -284,6 +299,10 @@ static int accept_message(session *client, sf_failure *failure)
     if (client->frame.type == SF_MESSAGE_WATCH) {
         free(body);
         return show_overview(client, failure);
+    }
+    if (client->frame.type == SF_MESSAGE_SANDBOX) {
+        free(body);
+        return show_sandbox(client, failure);
     }
     if (client->frame.type == SF_MESSAGE_COUNT) {
         free(body);
@@ -310,7 +329,8 @@ static int accept_frame(session *client, sf_failure *failure)
         frame->bytes > SF_MAX_MESSAGE_BYTES ||
         (opened ? frame->type != SF_MESSAGE_START && frame->type != SF_MESSAGE_COUNT
                 : frame->type != SF_MESSAGE_OPEN && frame->type != SF_MESSAGE_LIST &&
-                      frame->type != SF_MESSAGE_FETCH && frame->type != SF_MESSAGE_WATCH))
+                      frame->type != SF_MESSAGE_FETCH && frame->type != SF_MESSAGE_WATCH &&
+                      frame->type != SF_MESSAGE_SANDBOX))
         return fail_protocol(failure);
     client->body = malloc(frame->bytes);
     client->received = 0;

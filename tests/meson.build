@@ -44,6 +44,7 @@ modules = {
     'retry': io_dep,
     'reactor': io_dep,
     'arena': server_dep,
+    'machine': client_dep,
     'meter': client_dep,
     'protocol': client_dep,
     'state': client_dep,

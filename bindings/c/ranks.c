@@ -1,9 +1,9 @@
 /* Reads what a launcher's variables say about this process and its job. */
 #include "bindings/c/internal.h"
+#include "runtime/machine.h"
 #include "sampler/permutation.h"
 
 #include <inttypes.h>
-#include <sys/stat.h>
 
 /* The names of a launcher's variables. */
 typedef struct {
@@ -125,12 +125,6 @@ int sf_ranks_from_environment(sf_ranks *ranks, sf_failure *failure)
     return 0;
 }
 
-static uint64_t namespace_id(const char *path)
-{
-    struct stat info;
-    return stat(path, &info) == 0 ? info.st_ino : 0;
-}
-
 void sf_identify_job(const sf_ranks *launched, sf_feed_spec *feed)
 {
     static const char *const names[] = {
@@ -140,14 +134,14 @@ void sf_identify_job(const sf_ranks *launched, sf_feed_spec *feed)
     if (launched->world_size <= 1 && feed->split.world_size <= 1)
         return;
     /* Two containers with their own networks can both use the same address and port. */
-    uint64_t job = sf_key_fold(namespace_id("/proc/self/ns/net"), feed->split.world_size);
+    uint64_t job = sf_key_fold(sf_process_namespace("net"), feed->split.world_size);
     for (size_t i = 0; i < SF_COUNT(names); i++)
         job = sf_key_fold(job, sf_hash_text(SF_FIRST_SET(names[i])));
     /* Where the launcher gives the job no name, its processes are the children of one parent. */
     const launcher *found = find_launcher();
     if (found != &srun && found != &old_srun &&
         !*SF_FIRST_SET("MASTER_PORT", "PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"))
-        job = sf_key_fold(sf_key_fold(job, namespace_id("/proc/self/ns/pid")), (uint64_t)getppid());
+        job = sf_key_fold(sf_key_fold(job, sf_process_namespace("pid")), (uint64_t)getppid());
     feed->job = job | 1;
     feed->process = (uint64_t)launched->rank << 32 | feed->split.rank;
 }

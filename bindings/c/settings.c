@@ -1,6 +1,7 @@
 #include "bindings/c/internal.h"
 #include "io/locations/location.h"
 #include "io/tar/fields.h"
+#include "runtime/machine.h"
 
 #include <stdio.h>
 
@@ -100,6 +101,8 @@ static int make_feed_spec(const sf_settings *settings, sf_feed_spec *feed, sf_fa
         .machines = ranks.world_size > 1 ? ranks.machines : 1,
         .held_batches = (uint32_t)sf_clamp(settings->held_batches, 1, UINT32_MAX),
     };
+    uint64_t address_bytes = sf_process_free_address_bytes();
+    feed->address_bytes = address_bytes == UINT64_MAX ? 0 : sf_max(address_bytes, 1);
     sf_identify_job(&launched, feed);
     return 0;
 }

@@ -311,7 +311,8 @@ SF_API int sf_feed_await_images(sf_feed *feed, sf_batch *batch, uint32_t timeout
 /** Gives up images that are not decoded yet. Takes NULL. */
 SF_API void sf_batch_release(sf_batch *batch);
 
-/** The rank and world size that torchrun or srun gave this process, or else 0 and 1. */
+/** The rank and world size that torchrun, mpirun or srun gave this process, or else 0 and 1.
+ * A WORLD_SIZE above 1 without a rank gives SF_ESETTING. */
 SF_API int sf_detect_rank(uint32_t *rank, uint32_t *world_size, sf_error *err);
 
 /** Read "4096", "512MiB", "1.5 GB" and the like. K, M, G and T alone are powers of 1024. */

@@ -1,6 +1,7 @@
 #include "io/shard.h"
 
 #include "io/codecs/decoder.h"
+#include "io/content_check.h"
 #include "io/disk_cache.h"
 #include "io/spool.h"
 
@@ -51,6 +52,7 @@ void sf_source_release(sf_source *source)
 
 void sf_source_clear(sf_source *source)
 {
+    sf_content_check_clear(source);
     sf_spool_disown(&source->decoded);
     sf_decoders_close_idle(source);
     sf_spool_disown(&source->spool);
@@ -297,7 +299,9 @@ static void check_frames(sf_request *asker)
 void sf_shard_read(sf_request *request)
 {
     const sf_source *source = request->source;
-    if (source->format == SF_FORMAT_UNSEEN)
+    if (source->unchecked_content)
+        sf_content_check_before(request, sf_shard_read);
+    else if (source->format == SF_FORMAT_UNSEEN)
         start_look(request, true);
     else if (source->format >= SF_FORMAT_EMPTY)
         finish_soon(request, on_no_shard);

@@ -1,6 +1,7 @@
 /* Reads a shard as a plain tar, at any offset, however it is stored. A request goes down through
  * those of these layers that its shard needs:
  *
+ *   content check      before the first read of a shard that a given index describes
  *   spool of the tar   for a compressed shard's bytes that are needed out of order
  *   decoder            for a compressed shard
  *   disk cache

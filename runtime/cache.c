@@ -14,9 +14,8 @@ typedef struct {
 
 /* The name is a hash, so no URL or credential is stored. */
 static cache_path path_for(const char *folder, const char *kind, const sf_source *sources,
-                           uint32_t count, bool with_versions)
+                           uint32_t count, bool with_versions, uint64_t key)
 {
-    uint64_t key = 0;
     for (const sf_source *source = sources; source < sources + count; source++) {
         key = sf_key_fold(key, sf_hash_text(source->location));
         if (with_versions)
@@ -48,7 +47,7 @@ typedef struct {
 
 static cache_path sizes_path(const char *folder, const sf_source *sources, uint32_t count)
 {
-    return path_for(folder, "sizes2", sources, count, false);
+    return path_for(folder, "sizes2", sources, count, false, 0);
 }
 
 bool sf_cache_load_sizes(const char *folder, sf_source *sources, uint32_t count)
@@ -98,23 +97,24 @@ void sf_cache_drop_sizes(const char *folder, const sf_source *sources, uint32_t 
 }
 
 /* Without a version, a rewritten shard of the same size would pass for the old one. */
-static cache_path index_path(const char *folder, const sf_index *index)
+static cache_path index_path(const char *folder, const sf_index *index, uint64_t content_key)
 {
     for (uint32_t i = 0; i < index->count; i++) {
         if (index->shards[i].version == 0)
             folder = "";
     }
-    return path_for(folder, "index", index->shards, index->count, true);
+    return path_for(folder, "index", index->shards, index->count, true, content_key);
 }
 
-bool sf_cache_load_index(const char *folder, sf_index *index)
+bool sf_cache_load_index(const char *folder, sf_index *index, uint64_t content_key)
 {
     size_t bytes = 0;
-    uint8_t *file = sf_disk_read_own(index_path(folder, index).text, SIZE_MAX, &bytes);
+    uint8_t *file = sf_disk_read_own(index_path(folder, index, content_key).text, SIZE_MAX, &bytes);
     return sf_index_take(file, bytes, index);
 }
 
-void sf_cache_store_index(const char *folder, const sf_index *index, sf_failure *failure)
+void sf_cache_store_index(const char *folder, const sf_index *index, uint64_t content_key,
+                          sf_failure *failure)
 {
-    store(folder, index_path(folder, index).text, sf_index_write, index, failure);
+    store(folder, index_path(folder, index, content_key).text, sf_index_write, index, failure);
 }

@@ -12,9 +12,10 @@ void sf_cache_store_sizes(const char *folder, const sf_source *sources, uint32_t
                           sf_failure *failure);
 void sf_cache_drop_sizes(const char *folder, const sf_source *sources, uint32_t count);
 
-/** Fill the entries and tables of `index`, if one was stored for just these versions of its shards.
- */
-bool sf_cache_load_index(const char *folder, sf_index *index);
-void sf_cache_store_index(const char *folder, const sf_index *index, sf_failure *failure);
+/** Fill the entries and tables of `index`, if one was stored for just these versions of its shards,
+ * and with the same content_key. That key catches what a version with whole seconds misses. */
+bool sf_cache_load_index(const char *folder, sf_index *index, uint64_t content_key);
+void sf_cache_store_index(const char *folder, const sf_index *index, uint64_t content_key,
+                          sf_failure *failure);
 
 #endif

@@ -47,10 +47,13 @@ bool sf_dataset_open(sf_dataset *dataset, const sf_stream_spec *stream, uint32_t
                                                             : &dataset->stranger,
                                .location = spec->index[i]};
     }
+    uint64_t fingerprints =
+        sf_clamp(SF_MAX_STATE_FINGERPRINTS / stream->dataset_count, 1, SF_MAX_DATASET_FINGERPRINTS);
     dataset->survey = (sf_survey){.sources = sources,
                                   .shards = spec->shards,
                                   .cache_folder = stream->cache_folder,
                                   .strays = &dataset->strays,
+                                  .fingerprint_count = (uint32_t)sf_min(fingerprints, spec->shards),
                                   .waker = waker};
     dataset->given = (sf_given_index){.files = files,
                                       .file_count = spec->index_count,
@@ -86,7 +89,12 @@ static int adopt(sf_dataset *dataset, sf_index *index, sf_source *file, sf_failu
         if (tar_bytes && sf_source_found_end(&dataset->sources[i], tar_bytes, failure) < 0)
             return SF_CAUSE_SOURCE;
     }
+    const sf_index_entry *entries = index->entries; /* the catalog keeps them where they are */
     dataset->catalog = sf_catalog_open(index, file, dataset->spec->requirement, dataset->waker);
+    for (uint32_t i = 0; dataset->catalog && i < dataset->spec->shards; i++) {
+        if (sf_shard_content_is_known(&entries[i].content))
+            dataset->sources[i].unchecked_content = &entries[i].content;
+    }
     return dataset->catalog ? 0 : sf_fail_memory(failure);
 }
 
@@ -140,6 +148,12 @@ static int keep_table(void *owner, uint32_t shard, const sf_index_entry *entry, 
     return 0;
 }
 
+static uint64_t content_key_of(const sf_survey *survey)
+{
+    return sf_hash_bytes(SF_HASH_START, (const char *)survey->fingerprints,
+                         sizeof survey->fingerprints);
+}
+
 static int start_indexing(sf_dataset *dataset, const char *purpose, sf_failure *failure)
 {
     if (!sf_dataset_can_be_indexed(dataset))
@@ -152,7 +166,8 @@ static int start_indexing(sf_dataset *dataset, const char *purpose, sf_failure *
     sf_index_free(&dataset->made);
     if (!sf_index_init(&dataset->made, dataset->sources, dataset->spec->shards))
         return sf_fail_memory(failure);
-    if (sf_cache_load_index(dataset->survey.cache_folder, &dataset->made))
+    if (sf_cache_load_index(dataset->survey.cache_folder, &dataset->made,
+                            content_key_of(&dataset->survey)))
         return adopt(dataset, &dataset->made, NULL, failure);
     dataset->indexer = sf_indexer_start(&(sf_indexer_plan){
         .shards = dataset->sources,
@@ -181,7 +196,7 @@ int sf_dataset_index(sf_dataset *dataset, const char *purpose, sf_failure *failu
         is_sound &= !dataset->made.entries[i].is_damaged;
     if (is_sound)
         sf_cache_store_index(dataset->survey.cache_folder, &dataset->made,
-                             &dataset->survey.cache_failure);
+                             content_key_of(&dataset->survey), &dataset->survey.cache_failure);
     return adopt(dataset, &dataset->made, NULL, failure);
 }
 

@@ -56,6 +56,8 @@ static void prepare(sf_stream *stream)
         sf_failure failure;
         int rc = sf_dataset_survey(stream->parts[i].dataset, &failure);
         if (rc == 0)
+            rc = sf_survey_fingerprints(&stream->parts[i].dataset->survey, &failure);
+        if (rc == 0)
             rc = sf_part_prepare(&stream->parts[i], &failure);
         if (rc < 0) {
             stream->failure = failure;

@@ -1,5 +1,6 @@
 #include "runtime/survey.h"
 
+#include "io/content_check.h"
 #include "runtime/cache.h"
 #include "sampler/order.h"
 
@@ -119,6 +120,62 @@ int sf_survey_sizes(sf_survey *survey, sf_failure *failure)
     return status(survey, false, failure);
 }
 
+static void on_fingerprint(void *owner, const sf_fingerprinter_result *result,
+                           const sf_failure *cause)
+{
+    sf_survey_read *read = owner;
+    sf_survey *survey = read->survey;
+    sf_shard_fingerprint *own = &survey->fingerprints[read - survey->reads];
+    sf_source *source = &survey->sources[own->shard];
+    sf_failure failure = cause ? *cause : (sf_failure){0};
+    read->fingerprinter = NULL;
+    survey->reads_under_way--;
+    if (!cause) {
+        own->fingerprint = result->fingerprint;
+        if (source->unchecked_content && sf_content_judge(source, result, &failure) == 0 &&
+            !read->head_only)
+            source->unchecked_content = NULL;
+    }
+    /* The earliest shard's failure counts, so that every run names the same one. */
+    if (failure.cause && (!survey->failure.cause || own->shard < survey->failed_shard)) {
+        survey->failure = failure;
+        survey->failed_shard = own->shard;
+    }
+    sf_wake(survey->waker);
+}
+
+static void start_fingerprint(sf_survey *survey, uint32_t nth)
+{
+    uint32_t gaps = (uint32_t)sf_max(survey->fingerprint_count - 1, 1);
+    uint32_t shard = (uint32_t)((uint64_t)nth * (survey->shards - 1) / gaps);
+    sf_source *source = &survey->sources[shard];
+    sf_survey_read *read = &survey->reads[nth];
+    survey->fingerprints[nth].shard = shard;
+    /* A pipe runs to its end. The first one has to run anyway, for the head. */
+    if (!source->pinned && shard > 0)
+        return;
+    *read = (sf_survey_read){survey, NULL, !source->pinned || source->ignores_range};
+    read->fingerprinter = sf_fingerprinter_start(&(sf_fingerprinter_plan){
+        .source = source,
+        .members_end = source->unchecked_content ? source->unchecked_content->members_end : 0,
+        .head_only = read->head_only,
+        .deadline_ms = sf_now_ms(),
+        .done = on_fingerprint,
+        .owner = read,
+    });
+    if (read->fingerprinter)
+        survey->reads_under_way++;
+    else
+        sf_failure_set(&survey->failure, SF_CAUSE_SYSTEM, "out of memory");
+}
+
+int sf_survey_fingerprints(sf_survey *survey, sf_failure *failure)
+{
+    while (survey->reads_started < survey->fingerprint_count)
+        start_fingerprint(survey, survey->reads_started++);
+    return survey->reads_under_way ? SF_PENDING : status(survey, true, failure);
+}
+
 void sf_survey_distrust_cache(sf_survey *survey)
 {
     if (survey->sizes_from_cache)
@@ -184,6 +241,10 @@ void sf_survey_stop(sf_survey *survey)
     sf_probe_close(survey->probe);
     sf_probe_close(survey->recheck);
     sf_load_cancel(survey->load);
+    for (uint32_t i = 0; i < survey->reads_started; i++) {
+        sf_fingerprinter_cancel(survey->reads[i].fingerprinter);
+        survey->reads[i].fingerprinter = NULL;
+    }
     survey->probe = survey->recheck = NULL;
     survey->load = NULL;
 }

@@ -1,24 +1,34 @@
-/* What is read of a dataset before its order is known: each shard's size, and how large the first
- * samples are. */
+/* What is read of a dataset before its order is known: each shard's size, the fingerprints of a few
+ * shards, and how large the first samples are. */
 #ifndef SF_RUNTIME_SURVEY_H
 #define SF_RUNTIME_SURVEY_H
 
+#include "io/fingerprinter.h"
 #include "io/load.h"
 #include "io/requests/probe.h"
 
 /* Of remote shards, before sizes that were found earlier are used again. */
 #define SF_RECHECKED_SHARDS 16
 
-/** Set the first group, and zero the rest. */
+/** The read of one shard's fingerprint. */
 typedef struct {
+    struct sf_survey *survey;
+    sf_fingerprinter *fingerprinter;
+    bool head_only;
+} sf_survey_read;
+
+/** Set the first group, and zero the rest. */
+typedef struct sf_survey {
     sf_source *sources;
     uint32_t shards;
     const char *cache_folder; /* may be empty */
     sf_strays *strays;
+    uint32_t fingerprint_count; /* from 1 to `shards`, and at most SF_MAX_DATASET_FINGERPRINTS */
     sf_waker waker;
 
     bool has_pipes, has_compressed_names;
     bool has_sizes;
+    sf_shard_fingerprint fingerprints[SF_MAX_DATASET_FINGERPRINTS];
     uint64_t total_bytes;     /* as they are stored; a pipe has none */
     uint64_t sample_bytes;    /* the mean over the dataset's head, once that is read */
     sf_failure cache_failure; /* if sizes or an index could not be stored */
@@ -30,10 +40,14 @@ typedef struct {
     bool is_listed, sizes_from_cache;
     sf_load *load;
     uint32_t head_shard;
+    sf_survey_read reads[SF_MAX_DATASET_FINGERPRINTS];
+    uint32_t reads_started, reads_under_way, failed_shard;
 } sf_survey;
 
-/* Each returns 0, SF_PENDING or a negative cause. The head needs the sizes. */
+/* Each returns 0, SF_PENDING or a negative cause. The others need the sizes. */
 int sf_survey_sizes(sf_survey *survey, sf_failure *failure);
+/** Those shards that have unchecked_content are compared with it. */
+int sf_survey_fingerprints(sf_survey *survey, sf_failure *failure);
 int sf_survey_head(sf_survey *survey, sf_failure *failure);
 
 /** Whether shards cannot be cut into pieces, by the rule in docs/order.md. It needs the head, or an

@@ -34,7 +34,7 @@ static part_path path_of(const indexing *job, uint32_t shard)
     const sf_source *source = &job->dataset.sources[shard];
     sf_url_label label = sf_url_redact(source->location); /* a signature may be new in each run */
     const char *name = sf_url_is_pipe(source->location) ? source->location : label.text;
-    uint64_t key = sf_key_fold(sf_hash_text(name), source->version);
+    uint64_t key = sf_key_fold(sf_key_fold(sf_hash_text(name), source->version), SF_INDEX_VERSION);
     part_path path;
     snprintf(path.text, sizeof path.text, "%s/%" PRIu32 "-%016" PRIx64, job->folder, shard, key);
     return path;
@@ -82,7 +82,7 @@ static int scan_share(indexing *job, sf_failure *failure)
     if (bytes > 0 && mkdir(job->folder, 0777) < 0 && errno != EEXIST)
         return sf_fail_errno(failure, errno, "cannot make the folder %s", job->folder);
     sf_indexer *indexer = sf_indexer_start(&(sf_indexer_plan){
-        job->dataset.sources, shards, is_to_scan, save_part, job, job->dataset.waker, NULL});
+        job->dataset.sources, shards, is_to_scan, save_part, job, job->dataset.waker, NULL, true});
     if (!indexer)
         return sf_fail_memory(failure);
     int rc;

@@ -81,8 +81,8 @@ static int run(verifying *job, sf_failure *failure)
     if (!job->verdicts || !sf_dataset_open(&job->dataset, &open->stream, 0, tenant, waker))
         return sf_fail_memory(failure);
     job->dataset.tenant.most_idle_bytes = job->dataset.stranger.most_idle_bytes = 0;
-    sf_indexer *indexer = sf_indexer_start(
-        &(sf_indexer_plan){job->dataset.sources, shards, NULL, on_sound, job, waker, on_failed});
+    sf_indexer *indexer = sf_indexer_start(&(sf_indexer_plan){
+        job->dataset.sources, shards, NULL, on_sound, job, waker, on_failed, false});
     if (!indexer)
         return sf_fail_memory(failure);
     int rc;

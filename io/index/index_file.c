@@ -15,8 +15,8 @@
 static const uint8_t magic[8] = {0x89, 'S', 'F', 'I', 'N', 'D', 'E', 'X'};
 
 enum {
-    VERSION = 1,
-    ENTRY_BYTES = 46, /* before the name */
+    ENTRY_BYTES = 46,   /* before the name, in version 1 */
+    CONTENT_BYTES = 20, /* what version 2 adds to that */
     CHECKSUM_BYTES = 4,
 };
 
@@ -60,10 +60,11 @@ int sf_index_head_bytes(const uint8_t *start, uint64_t file_bytes, uint64_t *hea
     at += 4;
     *head_bytes = get(&at, 8);
     uint64_t stated_bytes = get(&at, 8);
-    if (version != VERSION)
+    if (version < 1 || version > SF_INDEX_VERSION)
         return sf_fail(failure, SF_CAUSE_DATA,
-                       "the index has version %" PRIu64 ", and this shardfeed reads version %d",
-                       version, VERSION);
+                       "the index has version %" PRIu64
+                       ", and this shardfeed reads versions 1 to %d; upgrade shardfeed",
+                       version, SF_INDEX_VERSION);
     if (file_bytes < stated_bytes)
         return sf_fail(failure, SF_CAUSE_DATA,
                        "the index is truncated: it has %" PRIu64 " of its %" PRIu64 " bytes" REMEDY,
@@ -75,10 +76,26 @@ int sf_index_head_bytes(const uint8_t *start, uint64_t file_bytes, uint64_t *hea
     return 0;
 }
 
-static int read_entry(const uint8_t **at, const uint8_t *end, uint64_t file_bytes,
+static sf_shard_content get_content(const uint8_t **at)
+{
+    sf_shard_content content = {.members_end = get(at, 8)};
+    for (size_t i = 0; i < SF_FINGERPRINT_PLACES; i++)
+        content.fingerprint.hashes[i] = (uint32_t)get(at, 4);
+    return content;
+}
+
+static void put_content(uint8_t **at, const sf_shard_content *content)
+{
+    put(at, 8, content->members_end);
+    for (size_t i = 0; i < SF_FINGERPRINT_PLACES; i++)
+        put(at, 4, content->fingerprint.hashes[i]);
+}
+
+static int read_entry(const uint8_t **at, const uint8_t *end, uint64_t version, uint64_t file_bytes,
                       const sf_source *shard, sf_index_entry *entry, sf_failure *failure)
 {
-    if (end - *at < ENTRY_BYTES)
+    bool has_content = version >= 2;
+    if (end - *at < ENTRY_BYTES + (has_content ? CONTENT_BYTES : 0))
         return fail_damaged(failure);
     entry->shard_bytes = get(at, 8);
     entry->tar_bytes = get(at, 8);
@@ -86,10 +103,12 @@ static int read_entry(const uint8_t **at, const uint8_t *end, uint64_t file_byte
     entry->table_offset = get(at, 8);
     entry->table_bytes = get(at, 8);
     entry->table_checksum = (uint32_t)get(at, 4);
+    entry->content = has_content ? get_content(at) : (sf_shard_content){0};
     size_t name_bytes = get(at, 2);
     const char *name = (const char *)*at;
     if ((size_t)(end - *at) < name_bytes || entry->table_offset > file_bytes ||
         entry->table_bytes > file_bytes - entry->table_offset || entry->tar_bytes > SF_UNSIZED ||
+        entry->content.members_end > sf_index_entry_end(entry) ||
         entry->samples > sf_min(entry->table_bytes, sf_index_entry_end(entry) / SF_TAR_BLOCK))
         return fail_damaged(failure);
     *at += name_bytes;
@@ -113,7 +132,8 @@ int sf_index_read_head(const uint8_t *head, uint64_t head_bytes, const sf_source
     const uint8_t *at = end;
     if (get(&at, CHECKSUM_BYTES) != sf_index_checksum(head, head_bytes - CHECKSUM_BYTES))
         return fail_damaged(failure);
-    at = head + sizeof magic + 4;
+    at = head + sizeof magic;
+    uint64_t version = get(&at, 4);
     uint64_t listed = get(&at, 4);
     at += 8;
     uint64_t file_bytes = get(&at, 8);
@@ -124,7 +144,7 @@ int sf_index_read_head(const uint8_t *head, uint64_t head_bytes, const sf_source
                        listed, count);
     int rc = 0;
     for (uint32_t i = 0; i < count && rc == 0; i++)
-        rc = read_entry(&at, end, file_bytes, &shards[i], &entries[i], failure);
+        rc = read_entry(&at, end, version, file_bytes, &shards[i], &entries[i], failure);
     return rc;
 }
 
@@ -149,14 +169,15 @@ bool sf_index_write_head(FILE *stream, const sf_source *shards, uint32_t count,
     uint64_t head_bytes = SF_INDEX_PREAMBLE_BYTES + CHECKSUM_BYTES;
     uint64_t table_bytes = 0;
     for (uint32_t i = 0; i < count; i++) {
-        head_bytes += ENTRY_BYTES + strlen(sf_url_file_name(shards[i].location).text);
+        head_bytes +=
+            ENTRY_BYTES + CONTENT_BYTES + strlen(sf_url_file_name(shards[i].location).text);
         table_bytes += entries[i].table_bytes;
     }
     uint8_t *head = malloc(head_bytes);
     if (!head)
         return false;
     uint8_t *at = mempcpy(head, magic, sizeof magic);
-    put(&at, 4, VERSION);
+    put(&at, 4, SF_INDEX_VERSION);
     put(&at, 4, count);
     put(&at, 8, head_bytes);
     put(&at, 8, head_bytes + table_bytes);
@@ -169,6 +190,7 @@ bool sf_index_write_head(FILE *stream, const sf_source *shards, uint32_t count,
         put(&at, 8, offset);
         put(&at, 8, entries[i].table_bytes);
         put(&at, 4, entries[i].table_checksum);
+        put_content(&at, &entries[i].content);
         put(&at, 2, strlen(name.text));
         at = mempcpy(at, name.text, strlen(name.text));
         offset += entries[i].table_bytes;

@@ -2,10 +2,12 @@
 #ifndef SF_IO_INDEX_INDEX_FILE_H
 #define SF_IO_INDEX_INDEX_FILE_H
 
+#include "io/fingerprint.h"
 #include "io/requests/pool.h"
 
 #include <stdio.h>
 
+#define SF_INDEX_VERSION 2
 #define SF_INDEX_PREAMBLE_BYTES 32
 
 typedef struct {
@@ -14,6 +16,7 @@ typedef struct {
     uint64_t samples;
     uint64_t table_offset, table_bytes;
     uint32_t table_checksum;
+    sf_shard_content content;        /* empty in version 1, and in an index made on demand */
     bool is_damaged, starts_damaged; /* as in sf_scan_result; such an index is never stored */
 } sf_index_entry;
 

@@ -150,6 +150,7 @@ bool sf_table_observe(void *observer, const sf_member *member, sf_role role)
     }
     uint64_t reach = writer->latest_header;
     writer->latest_header = member->header + 1;
+    writer->members_end = member->end;
     if (role == SF_ROLE_NONE)
         return true;
     if (role != SF_ROLE_FIELD) {

@@ -36,6 +36,7 @@ typedef struct {
     uint8_t *table; /* from malloc */
     size_t bytes, capacity;
     uint64_t samples;
+    uint64_t members_end; /* of the latest member, whether or not it is part of a sample */
 
     sf_table_cursor written;
     sf_table_sample current; /* if its end is not 0 */

@@ -1,5 +1,6 @@
 #include "io/index/indexer.h"
 
+#include "io/fingerprinter.h"
 #include "io/index/index_table.h"
 #include "io/load.h"
 #include "io/locations/url.h"
@@ -17,7 +18,10 @@ enum {
 typedef struct {
     sf_indexer *indexer;
     uint32_t shard;
+    sf_source *source; /* held, so that the fingerprint finds a spool that the scan has filled */
     sf_load *load;
+    sf_fingerprinter *fingerprinter;
+    sf_index_entry entry;
     sf_table_writer writer;
     sf_strays strays;
 } job;
@@ -41,6 +45,7 @@ static int start_next(sf_indexer *indexer, job *free_job)
         return 0;
     *free_job = (job){.indexer = indexer, .shard = indexer->next++};
     sf_source *source = &plan->shards[free_job->shard];
+    sf_source_hold(free_job->source = source);
     bool local = sf_url_is_file(source->location);
     free_job->load = sf_load_start(&(sf_load_plan){
         .source = source,
@@ -61,7 +66,12 @@ static int start_next(sf_indexer *indexer, job *free_job)
 static void clear_job(job *own)
 {
     sf_load_cancel(own->load);
+    sf_fingerprinter_cancel(own->fingerprinter);
+    if (own->source)
+        sf_source_release(own->source);
     own->load = NULL;
+    own->fingerprinter = NULL;
+    own->source = NULL;
     sf_table_writer_free(&own->writer);
     sf_strays_free(&own->strays);
 }
@@ -73,38 +83,32 @@ static void stop_all(sf_indexer *indexer)
     indexer->running = 0;
 }
 
-static int hand_over(sf_indexer *indexer, job *done, const sf_load_result *result)
+static void hand_over(sf_indexer *indexer, job *done)
 {
     sf_table_writer *writer = &done->writer;
-    if (!sf_table_finish(writer))
-        return sf_fail_memory(&indexer->failure);
-    const sf_source *shard = &indexer->plan.shards[done->shard];
-    sf_strays_free(&done->strays);
-    sf_index_entry entry = {
-        .shard_bytes = shard->bytes,
-        .tar_bytes = shard->tar_bytes,
-        .samples = writer->samples,
-        .table_bytes = writer->bytes,
-        .table_checksum = sf_index_checksum(writer->table, writer->bytes),
-        .is_damaged = result->is_damaged,
-        .starts_damaged = result->scan.starts_damaged,
-    };
+    if (!sf_table_finish(writer)) {
+        sf_failure_set(&indexer->failure, SF_CAUSE_SYSTEM, "out of memory");
+        return;
+    }
+    sf_index_entry entry = done->entry;
+    entry.shard_bytes = done->source->bytes;
+    entry.tar_bytes = done->source->tar_bytes;
+    entry.samples = writer->samples;
+    entry.table_bytes = writer->bytes;
+    entry.table_checksum = sf_index_checksum(writer->table, writer->bytes);
     uint8_t *table = writer->table;
     writer->table = NULL;
-    sf_table_writer_free(writer);
+    clear_job(done);
     indexer->done_bytes += entry.shard_bytes;
-    return indexer->plan.made(indexer->plan.owner, done->shard, &entry, table, &indexer->failure);
+    indexer->plan.made(indexer->plan.owner, done->shard, &entry, table, &indexer->failure);
 }
 
-static void on_scanned(void *owner, const sf_load_result *result, const sf_failure *failure)
+static void end_job(job *done, const sf_failure *failure)
 {
-    job *done = owner;
     sf_indexer *indexer = done->indexer;
-    done->load = NULL;
     indexer->running--;
     if (!failure) {
-        free(result->scan.spans);
-        hand_over(indexer, done, result);
+        hand_over(indexer, done);
     } else if (indexer->plan.failed) {
         clear_job(done);
         indexer->plan.failed(indexer->plan.owner, done->shard, failure);
@@ -115,6 +119,53 @@ static void on_scanned(void *owner, const sf_load_result *result, const sf_failu
         stop_all(indexer);
     if (indexer->running == 0)
         sf_wake(indexer->plan.ended);
+}
+
+static void on_fingerprint(void *owner, const sf_fingerprinter_result *result,
+                           const sf_failure *failure)
+{
+    job *own = owner;
+    own->fingerprinter = NULL;
+    if (!failure) {
+        own->entry.content.fingerprint = result->fingerprint;
+        /* A tar may end in a header that is no member's, such as a global pax header. */
+        if (result->has_further_member)
+            own->entry.content.members_end = 0;
+    }
+    end_job(own, failure);
+}
+
+static void start_fingerprint(job *own)
+{
+    sf_shard_content *content = &own->entry.content;
+    content->members_end = sf_source_is_compressed(own->source) ? 0 : own->writer.members_end;
+    own->fingerprinter = sf_fingerprinter_start(&(sf_fingerprinter_plan){
+        .source = own->source,
+        .members_end = content->members_end,
+        .deadline_ms = sf_now_ms(),
+        .done = on_fingerprint,
+        .owner = own,
+    });
+    if (!own->fingerprinter) {
+        sf_failure failure;
+        sf_failure_set(&failure, SF_CAUSE_SYSTEM, "out of memory");
+        end_job(own, &failure);
+    }
+}
+
+static void on_scanned(void *owner, const sf_load_result *result, const sf_failure *failure)
+{
+    job *own = owner;
+    own->load = NULL;
+    if (!failure) {
+        free(result->scan.spans);
+        own->entry.is_damaged = result->is_damaged;
+        own->entry.starts_damaged = result->scan.starts_damaged;
+    }
+    if (!failure && own->indexer->plan.records_content)
+        start_fingerprint(own);
+    else
+        end_job(own, failure);
 }
 
 sf_indexer *sf_indexer_start(const sf_indexer_plan *plan)

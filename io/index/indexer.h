@@ -18,6 +18,7 @@ typedef struct {
     sf_waker ended;
     /** Hears of a shard that cannot be scanned, and the others go on. NULL: that stops them. */
     void (*failed)(void *owner, uint32_t shard, const sf_failure *failure);
+    bool records_content; /* in the entries, as an index that outlives the shards' pins needs */
 } sf_indexer_plan;
 
 /** Returns NULL if memory is short. */

@@ -72,6 +72,10 @@ typedef struct {
     uint64_t target_ms;          /* when it was got */
     struct sf_request *resolver; /* the one that asks the Hub for a target */
 
+    /* What a given index has recorded, until io/content_check.c has compared that. */
+    const struct sf_shard_content *unchecked_content;
+    struct sf_content_check *content_check;
+
     /* For reading it as a tar. */
     sf_format format;
     bool is_damaged;

@@ -73,7 +73,8 @@ def test_compressed_shards_and_servers_without_range(large, tmp_path, faulty, fl
         (tmp_path / path.name).write_bytes(gzip.compress(path.read_bytes(), 0))
     url = large.at(faulty(tmp_path, flags).url)
     assert fetched(url, "120MB", 0) < 1.02 * large.total_bytes
-    assert fetched(url, "120MB", 1) == 0
+    # Without Range, the heads for the fingerprints are fetched past the cache.
+    assert fetched(url, "120MB", 1) == (8 * 4096 if flags else 0)
 
 
 def test_damage_costs_a_refetch(large, nginx):

@@ -88,7 +88,9 @@ def test_overlap_stays_under_a_tenth_with_the_smallest_pieces(tmp_path, nginx, f
     shards = Shards(tmp_path, [500] * 8, sizes=sizes, with_class=fields == 2)
     server = nginx(tmp_path)
     shards.check(Loader(shards.at(server.url), 64))
-    assert sum(r.body_bytes for r in server.take_requests()) <= 1.10 * shards.total_bytes
+    fingerprints = 8 * 20 * 1024
+    fetched = sum(r.body_bytes for r in server.take_requests()) - fingerprints
+    assert fetched <= 1.10 * shards.total_bytes
 
 
 def test_read_ahead_crosses_the_end_of_the_epoch(large, faulty):

@@ -44,10 +44,12 @@ def test_each_way_to_name_it_takes_one_resolve_a_shard(small, hub, url):
     assert set(server.cdn.statuses) == {206}
 
 
-def test_sizes_come_from_the_listing(small, hub):
-    server = hub(files_of(small.folder))
-    assert Loader(f"{SET}/*.tar", 4).state_dict() == Loader(small.at(), 4).state_dict()
-    assert list(server.resolves) == ["s-000.tar"]
+def test_sizes_come_from_the_listing(tmp_path, hub):
+    shards = Shards(tmp_path, [20] * 50)
+    server = hub(files_of(shards.folder))
+    assert Loader(f"{SET}/*.tar", 4).state_dict() == Loader(shards.at(), 4).state_dict()
+    # Only the shards that are fingerprinted or inspected are asked for at all.
+    assert 16 <= len(server.resolves) < 25
 
 
 @pytest.mark.parametrize(

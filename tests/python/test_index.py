@@ -14,6 +14,8 @@ from tests.support.orders import random_case, steps_of
 from tests.support.processes import COMMAND, ROOT, run, wait_until
 from tests.support.shards import Shards, epoch_of, flat, golden_dataset, keys_of, tar_bytes
 
+START_BYTES = 512 + 20 * 1024  # a shard's size and format, and its fingerprint
+
 
 def shard_bytes(server):
     return sum(r.body_bytes for r in server.take_requests() if r.path.endswith(".tar"))
@@ -81,7 +83,7 @@ def test_it_is_small_and_serves_any_copy_from_anywhere(large, tmp_path, nginx, i
     )
     loader = Loader(dataset, 64)
     assert len(loader) == 50
-    assert shard_bytes(data) == 8 * 512  # the sizes and formats
+    assert shard_bytes(data) == 8 * START_BYTES
     assert len(elsewhere.take_requests()) == 3  # its size, its head, and one of eight tables
     large.check(loader)
     assert shard_bytes(data) <= large.total_bytes
@@ -167,7 +169,7 @@ def test_a_stale_truncated_or_foreign_index_says_so(tmp_path, index_of):
         fails(r"\d\.index: the index is truncated", content=whole[:end])
     for at in (20, 40, len(whole) - 3):
         fails("the index is damaged", content=whole[:at] + b"\xee" + whole[at + 1 :])
-    fails("has version 2", content=whole[:8] + b"\2" + whole[9:])
+    fails("has version 3", content=whole[:8] + b"\3" + whole[9:])
     fails("neither an index .* nor a JSON object", content=shards.paths[0].read_bytes())
     fails("of other shards: it has 2, and the dataset has 1", shards.paths[:1])
     fails("it has s-000.tar where the dataset has s-001.tar", shards.paths[::-1])
@@ -202,12 +204,15 @@ def test_members_that_are_tars_are_read_through_an_index(tmp_path):
     assert steps_of(path, 8, piece_size=5000) == reference.Order([path], piece_size=5000).batches(8)
 
 
-def test_the_index_of_version_1_is_read_and_still_written(tmp_path):
-    paths, fixture = golden_dataset(tmp_path), ROOT / "tests/fixtures/golden-1.index"
+@pytest.mark.parametrize("version", [1, 2])
+def test_each_version_of_the_index_is_read_and_the_latest_is_written(tmp_path, version):
+    paths, fixtures = golden_dataset(tmp_path), ROOT / "tests/fixtures"
+    dataset = Dataset(paths, index=fixtures / f"golden-{version}.index")
     settings = {"seed": 1337, "lanes": 4, "piece_size": 8192}
-    assert steps_of(Dataset(paths, index=fixture), 1, **settings) == steps_of(paths, 1, **settings)
+    assert steps_of(dataset, 1, **settings) == steps_of(paths, 1, **settings)
+    assert dataset.sample(71)["__key__"] == "71"
     run("index", *paths, "-o", tmp_path / "new.index")
-    assert (tmp_path / "new.index").read_bytes() == fixture.read_bytes()
+    assert (tmp_path / "new.index").read_bytes() == (fixtures / "golden-2.index").read_bytes()
 
 
 def test_an_interrupted_run_continues(large, tmp_path, nginx, index_of):
@@ -351,7 +356,7 @@ def test_the_sizes_of_many_shards_are_cached_until_one_changes(tmp_path, nginx):
     for i in range(4096):
         (tmp_path / f"{i}.tar").symlink_to("one")
     server, memories = nginx(tmp_path), itertools.count(2**26)
-    assert total_bytes_and_requests() == (3 * 4096, 4097)
+    assert total_bytes_and_requests() == (3 * 4096, 4097 + 16 * 3)
 
     write("3.tar", 2)
     assert total_bytes_and_requests()[0] == 3 * 4096 + 1

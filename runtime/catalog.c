@@ -366,6 +366,14 @@ static sf_table_cursor cursor_at(const table *t, uint64_t nth)
     return cursor;
 }
 
+/* For the sample before the table's `nth`, with the cursor that stands between them. */
+static bool is_followed(const table *t, uint64_t nth, sf_table_cursor cursor)
+{
+    uint64_t end = cursor.end;
+    return !entry_of(t)->tar_bytes && nth < entry_of(t)->samples &&
+           next_sample(t, &cursor).start == end;
+}
+
 static uint32_t shard_with(const sf_catalog *catalog, uint64_t id)
 {
     return sf_last_up_to(&catalog->shards->first_id, sizeof *catalog->shards, catalog->index.count,
@@ -384,8 +392,10 @@ int sf_catalog_sample(sf_catalog *catalog, uint64_t id, sf_listing *listing, sf_
     catalog->latest.shard = shard;
     catalog->latest.nth = nth + 1;
     sf_table_sample sample = next_sample(t, &catalog->latest.cursor);
-    *listing = (sf_listing){
-        shard, {sample.start, sample.end - sample.start}, t->fates[sample.field_set] == KEPT};
+    *listing = (sf_listing){shard,
+                            {sample.start, sample.end - sample.start},
+                            t->fates[sample.field_set] == KEPT,
+                            is_followed(t, nth + 1, catalog->latest.cursor)};
     return 0;
 }
 
@@ -441,6 +451,7 @@ static bool list_window(const table *t, uint64_t nth, uint64_t end, const sf_sca
 {
     size_t capacity = 0;
     uint8_t fate = KEPT; /* of the sample before */
+    uint64_t after_last = 0;
     for (sf_table_cursor cursor = nth < end ? cursor_at(t, nth) : (sf_table_cursor){0}; nth < end;
          nth++) {
         sf_table_sample sample = next_sample(t, &cursor);
@@ -466,7 +477,10 @@ static bool list_window(const table *t, uint64_t nth, uint64_t end, const sf_sca
                           (uint32_t)((sample.end - *origin) / SF_TAR_BLOCK)};
         }
         result->count++;
+        after_last = nth + 1;
     }
+    if (origin && after_last > 0 && after_last < entry_of(t)->samples)
+        result->is_followed = is_followed(t, after_last, cursor_at(t, after_last));
     return true;
 }
 

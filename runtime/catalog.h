@@ -27,6 +27,9 @@ typedef struct {
     uint32_t shard;
     sf_range range;
     bool kept; /* it meets the requirement */
+    /* Another sample's header stands right after it, in a plain shard. If that has become zeros,
+     * they may have begun inside this sample. */
+    bool is_followed;
 } sf_listing;
 
 /** Look up a sample. Its shard's table stays in memory from then on. */

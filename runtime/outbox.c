@@ -69,14 +69,15 @@ bool sf_outbox_is_awaited(const sf_outbox *outbox)
 static bool is_present(const sf_parcel *parcel)
 {
     const sf_window *window = parcel->window;
-    return window && parcel->range.offset + parcel->range.bytes <= window->origin + window->filled;
+    return window &&
+           parcel->range.offset + sf_parcel_bytes(parcel) <= window->origin + window->filled;
 }
 
 uint64_t sf_parcels_missing_bytes(const sf_parcel *parcels, uint32_t count)
 {
     uint64_t bytes = 0;
     for (uint32_t i = 0; i < count; i++)
-        bytes += is_present(&parcels[i]) ? 0 : parcels[i].range.bytes;
+        bytes += is_present(&parcels[i]) ? 0 : sf_parcel_bytes(&parcels[i]);
     return bytes;
 }
 
@@ -111,23 +112,24 @@ static void on_fetched(sf_request *request, const sf_failure *failure)
     }
 }
 
-/* Samples that follow each other in a shard share a request. */
-static void add_fetch(sf_outgoing *batch, const sf_parcel *parcel, uint64_t arena_offset)
+/* Samples that follow each other in a shard share a request, and the first one's next header is
+ * then the second one's start. Returns where the sample will lie. */
+static uint64_t add_fetch(sf_outgoing *batch, const sf_parcel *parcel, uint64_t arena_offset)
 {
     assert(batch->fetches);
     sf_store *store = batch->outbox->store;
     sf_source *source = &parcel->dataset->sources[parcel->shard];
     sf_request *latest = batch->fetch_count ? &batch->fetches[batch->fetch_count - 1] : NULL;
     sf_spool *spool = parcel->window ? sf_window_spool(parcel->window) : NULL;
-    if (latest && latest->source == source && latest->spool == spool &&
-        latest->offset + latest->bytes == parcel->range.offset) {
-        latest->bytes += parcel->range.bytes;
-        return;
+    uint64_t overlap = latest ? latest->offset + latest->bytes - parcel->range.offset : 0;
+    if (latest && latest->source == source && latest->spool == spool && overlap <= SF_TAR_BLOCK) {
+        latest->bytes += sf_parcel_bytes(parcel) - overlap;
+        return arena_offset - overlap;
     }
     batch->fetches[batch->fetch_count++] = (sf_request){
         .source = source,
         .offset = parcel->range.offset,
-        .bytes = parcel->range.bytes,
+        .bytes = sf_parcel_bytes(parcel),
         .buffer = sf_arena_at(store->arena, arena_offset),
         .deadline_ms = sf_now_ms(),
         .owner = batch,
@@ -135,31 +137,33 @@ static void add_fetch(sf_outgoing *batch, const sf_parcel *parcel, uint64_t aren
         .spool = spool,
         .is_scattered = true,
     };
+    return arena_offset;
 }
 
 static void add_parcel(sf_outgoing *batch, const sf_parcel *parcel, uint64_t *spare_offset,
                        sf_descriptor *descriptor)
 {
     const sf_window *window = parcel->window;
-    sf_range place = {*spare_offset, parcel->range.bytes};
+    sf_range place = {*spare_offset, sf_parcel_bytes(parcel)};
     if (is_present(parcel)) {
         place.offset = window->room.offset + (parcel->range.offset - window->origin);
         batch->bytes += sf_arena_retain(window->store->arena, place.offset, place.bytes);
         batch->holds[batch->hold_count++] = place;
     } else {
-        add_fetch(batch, parcel, place.offset);
-        *spare_offset += place.bytes;
+        place.offset = add_fetch(batch, parcel, place.offset);
+        *spare_offset = place.offset + place.bytes;
         batch->bytes += place.bytes;
     }
     *descriptor = (sf_descriptor){
         .arena_offset = place.offset,
-        .bytes = place.bytes,
+        .bytes = parcel->range.bytes,
         .shard_offset = parcel->range.offset,
         .position = parcel->position,
         .id = parcel->id,
         .shard = parcel->dataset->spec->first_shard + parcel->shard,
         .pad = parcel->pad,
         .unscanned = !window || window->indexed,
+        .has_next_header = parcel->with_next_header,
     };
 }
 

@@ -14,7 +14,14 @@ typedef struct {
     sf_range range;    /* in the shard */
     uint64_t position, id;
     bool pad;
+    bool with_next_header; /* the block after it comes along, for the client to check */
 } sf_parcel;
+
+/** What the parcel takes of the arena. */
+static inline uint64_t sf_parcel_bytes(const sf_parcel *parcel)
+{
+    return parcel->range.bytes + (parcel->with_next_header ? SF_TAR_BLOCK : 0);
+}
 
 typedef struct {
     sf_ring *ring;

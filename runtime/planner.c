@@ -173,6 +173,7 @@ static int locate_in_window(sf_server_feed *feed, const sf_pick *pick, sf_parcel
     parcel->window = window;
     parcel->shard = window->piece.shard;
     parcel->range = sf_span_range(window->table.spans[slot], window->origin);
+    parcel->with_next_header = sf_window_is_followed(window, slot);
     return window->load ? SF_PENDING : 0;
 }
 
@@ -183,6 +184,7 @@ static int locate_alone(const sf_server_feed *feed, sf_part *part, const sf_pick
     int rc = sf_part_locate(part, feed->epoch, pick, &listing, failure);
     parcel->shard = listing.shard;
     parcel->range = listing.range;
+    parcel->with_next_header = listing.is_followed;
     return rc;
 }
 
@@ -212,7 +214,7 @@ static int gather(sf_server_feed *feed, const sf_pick *picks, uint32_t count, ui
         if (own == 0 && part->dataset->spec->with_ids)
             own = find_id(part->dataset, parcel, failure);
         rc = own ? own : rc;
-        *bytes += parcel->range.bytes;
+        *bytes += sf_parcel_bytes(parcel);
     }
     return rc;
 }

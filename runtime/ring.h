@@ -23,7 +23,8 @@ typedef struct {
     uint64_t id;       /* in its dataset, if that is opened with_ids */
     uint32_t shard;
     uint16_t pad;
-    uint16_t unscanned; /* its place comes from an index, so nobody has checked its headers yet */
+    uint8_t unscanned; /* its place comes from an index, so nobody has checked its headers yet */
+    uint8_t has_next_header; /* after its bytes the arena has a block that the index says is one */
 } sf_descriptor;
 
 /** Where a lane can be picked up without reading what came before. */

@@ -39,7 +39,17 @@ static sf_source *source_of(const sf_window *window)
 
 static uint64_t extent_of(const sf_window *window)
 {
-    return window->table.spans[window->table.count - 1].end * SF_TAR_BLOCK;
+    uint64_t blocks = window->table.spans[window->table.count - 1].end;
+    return (blocks + window->table.is_followed) * SF_TAR_BLOCK;
+}
+
+bool sf_window_is_followed(const sf_window *window, uint64_t slot)
+{
+    const sf_scan_result *table = &window->table;
+    if (!window->indexed || source_of(window)->tar_bytes)
+        return false;
+    return slot + 1 < table->count ? table->spans[slot + 1].first == table->spans[slot].end
+                                   : table->is_followed;
 }
 
 static void free_room(sf_window *window)

@@ -77,6 +77,9 @@ static inline bool sf_window_is_hollow(const sf_window *window)
     return window->indexed && !window->filled_once && window->table.count > 0;
 }
 
+/** Whether a sample is known only from an index, which has another right after it. */
+bool sf_window_is_followed(const sf_window *window, uint64_t slot);
+
 void sf_window_hold(sf_window *window);
 /** Without holders a window becomes an orphan, and can still be found. */
 void sf_window_release(sf_window *window);

@@ -82,11 +82,24 @@ static void prefetch_headers(const sf_mapping *arena, const sf_descriptor *sampl
     }
 }
 
+/* A scan would have seen such zeros, and left out the sample before them. */
+static int check_next_header(const sf_unpacked *batch, const uint8_t *header, sf_failure *failure)
+{
+    const sf_unpacked_field *last = &batch->fields[batch->field_count - 1];
+    if (last->bytes == 0 || last->data[last->bytes - 1] != 0 ||
+        !sf_tar_is_zero(header, SF_TAR_BLOCK))
+        return 0;
+    return sf_fail_damage(failure, "the sample ends in zeros that run over the next one's header: "
+                                   "the index is stale, or the shard is damaged");
+}
+
 static int unpack_sample(sf_unpacked *batch, uint32_t row, const sf_stream_spec *stream,
                          const sf_mapping *arena, const sf_descriptor *place, bool copies,
                          sf_failure *failure)
 {
-    if (place->bytes > arena->bytes || place->arena_offset > arena->bytes - place->bytes)
+    uint64_t limit =
+        arena->bytes - (place->has_next_header ? sf_min(SF_TAR_BLOCK, arena->bytes) : 0);
+    if (place->bytes > limit || place->arena_offset > limit - place->bytes)
         return sf_fail(failure, SF_CAUSE_SYSTEM, "the ring is corrupt");
     sf_unpacked_sample *sample = &batch->samples[row];
     free(sample->copy);
@@ -101,6 +114,8 @@ static int unpack_sample(sf_unpacked *batch, uint32_t row, const sf_stream_spec 
     }
     sf_tar tar;
     int rc = unpack_members(batch, sample, &tar, failure);
+    if (rc == 0 && place->has_next_header)
+        rc = check_next_header(batch, arena->data + place->arena_offset + place->bytes, failure);
     if (rc == SF_CAUSE_DATA)
         sf_failure_prefix(failure, "%s, at byte %" PRIu64,
                           sf_shard_label(stream, place->shard).text, place->shard_offset);

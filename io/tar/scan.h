@@ -47,6 +47,7 @@ typedef struct {
     uint64_t sample_bytes; /* of all samples, the skipped ones too */
     uint64_t next_start;   /* of the first sample after the window, or shard_bytes */
     bool piece_goes_on;    /* with a further window of a whole shard */
+    bool is_followed;      /* from an index only: as sf_listing's, of the last span */
     bool nested;           /* a member is itself a tar */
     bool starts_damaged;   /* the shard does, before any sample; which counts as losing one */
 } sf_scan_result;

@@ -27,7 +27,8 @@ static void mend_checksums(uint8_t *shard, size_t bytes)
 static void unpack(uint8_t *shard, size_t bytes, sf_range place)
 {
     const sf_stream_spec stream = {.locations = &(const char *){"/a.tar"}, .shards = 1};
-    const sf_descriptor sample = {place.offset, place.bytes, place.offset, 0, 0, false, false};
+    const sf_descriptor sample = {
+        .arena_offset = place.offset, .bytes = place.bytes, .shard_offset = place.offset};
     sf_mapping arena = {.bytes = bytes};
     arena.data = shard;
     sf_unpacked batch = {0};

@@ -86,6 +86,23 @@ def test_the_commands_refuse_zeros(zeroed, tmp_path):
     assert "zeros follow" in run("pack", path, "-o", tmp_path / "out/%d.tar", status=1)
 
 
+@pytest.mark.parametrize("mode", [*MODES, {"memory": "1MiB", "batch_size": 4}], ids=str)
+@pytest.mark.parametrize("zero_bytes", [1, 7001])
+def test_with_an_older_index_no_sample_is_delivered_half_zeroed(
+    tmp_path, index_of, mode, zero_bytes
+):
+    shards = Shards(tmp_path, [200], sizes=(19_000, 20_000), with_class=False)
+    (path,) = shards.paths
+    dataset = Dataset(path, index=index_of(path))
+    members = list(members_of(path).values())
+    for first in range(10, 90, 4):  # some of them end a window
+        end = members[first].offset_data + members[first].size
+        overwrite(path, end - zero_bytes, members[first + 2].offset)
+        del shards.samples[f"{first:06d}"], shards.samples[f"{first + 1:06d}"]
+    shards.check(all_of(dataset, on_error="skip", **mode))
+    assert "ends in zeros" in error_of(dataset, 1, shuffle=False)
+
+
 @pytest.mark.parametrize("size", [300_000, 3_000_000, 30_000_000])
 def test_a_download_that_never_began(tidy, tmp_path, size):
     (tmp_path / "a.tar").touch()

@@ -86,7 +86,7 @@ def test_it_is_small_and_serves_any_copy_from_anywhere(large, tmp_path, nginx, i
     assert shard_bytes(data) == 8 * START_BYTES
     assert len(elsewhere.take_requests()) == 3  # its size, its head, and one of eight tables
     large.check(loader)
-    assert shard_bytes(data) <= large.total_bytes
+    assert shard_bytes(data) <= 1.005 * large.total_bytes  # each piece has the next header too
 
 
 @pytest.mark.parametrize("settings", [{}, {"shuffle": "shards"}, {"epoch_size": 1000}], ids=str)

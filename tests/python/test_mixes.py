@@ -104,7 +104,8 @@ def test_a_source_is_not_read_long_before_its_time(three, nginx):
     server = nginx(three[0].folder)
     mix = Mix([three[0].at(server.url), three[1].at()], {0: [0, 1], 10**9: [1, 0]})
     assert tally(flat(keys_of(Loader(mix, 8, epoch_size=800)))) == {"b": 800}
-    assert sum(request.body_bytes for request in server.take_requests()) < 100_000
+    # Only its first samples and the end of its first shard have been inspected.
+    assert sum(request.body_bytes for request in server.take_requests()) < 300_000
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@
 #ifndef SF_RUNTIME_RING_H
 #define SF_RUNTIME_RING_H
 
+#include "io/fingerprint.h"
 #include "runtime/memfd.h"
 #include "runtime/meter.h"
 
@@ -51,6 +52,8 @@ typedef struct {
     uint64_t edition, weighted_edition;
     uint64_t sizes_hash, total_bytes;
     uint64_t piece_bytes; /* with the automatic value filled in */
+    uint32_t fingerprint_count;
+    sf_shard_fingerprint fingerprints[SF_MAX_STATE_FINGERPRINTS];
 } sf_findings;
 
 typedef enum {
@@ -96,7 +99,7 @@ typedef struct {
 } sf_ring_control;
 
 _Static_assert(sizeof(sf_descriptor) == 48 && sizeof(sf_mark) == 32 && sizeof(sf_slot) == 40 &&
-                   offsetof(sf_ring_control, released) == 64 && sizeof(sf_ring_control) == 27072,
+                   offsetof(sf_ring_control, released) == 64 && sizeof(sf_ring_control) == 28096,
                "a new layout needs a new SF_PROTOCOL_VERSION");
 
 /** One side's private view. */

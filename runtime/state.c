@@ -7,13 +7,32 @@
 #include <string.h>
 
 #define VERSION_KEY "shardfeed_state"
+#define FINGERPRINTS_KEY "fingerprints"
 
 enum {
-    STATE_VERSION = 1,
+    STATE_VERSION = 2,
     ORDER_VERSION = 1,
     CURSOR_NUMBERS = 4,
     MOST_DIGITS = 20,
+    HASH_DIGITS = 8, /* of a place in a fingerprint */
 };
+
+/* The keys that version 1 lacks. A state from before a key is not compared in it. */
+static const struct {
+    const char *key;
+    uint64_t first_version;
+} later_keys[] = {
+    {FINGERPRINTS_KEY, 2},
+};
+
+static bool version_has(uint64_t version, const char *key)
+{
+    for (size_t i = 0; i < SF_COUNT(later_keys); i++) {
+        if (strcmp(key, later_keys[i].key) == 0)
+            return version >= later_keys[i].first_version;
+    }
+    return true;
+}
 
 /* Many readers of JSON round numbers above 2^53, so those travel as text. */
 static json_t *from_number(uint64_t value)
@@ -101,7 +120,20 @@ static json_t *from_shuffle(uint32_t mode)
     return json_boolean(mode == SF_ORDER_PIECES);
 }
 
-/* All that must be the same wherever the state is loaded. */
+static json_t *from_fingerprints(const sf_findings *findings)
+{
+    char text[SF_MAX_STATE_FINGERPRINTS * (MOST_DIGITS + SF_FINGERPRINT_PLACES * HASH_DIGITS)] = "";
+    char *end = text;
+    for (uint32_t i = 0; i < sf_min(findings->fingerprint_count, SF_MAX_STATE_FINGERPRINTS); i++) {
+        const sf_shard_fingerprint *own = &findings->fingerprints[i];
+        end += sprintf(end, "%s%" PRIu32 ":", i ? " " : "", own->shard);
+        for (size_t place = 0; place < SF_FINGERPRINT_PLACES; place++)
+            end += sprintf(end, "%08" PRIx32, own->fingerprint.hashes[place]);
+    }
+    return json_string(text);
+}
+
+/* All that must be the same wherever the state is loaded, and the version. */
 static json_t *describe(const sf_stream_spec *stream, const sf_findings *findings)
 {
     const sf_order_settings *order = &stream->order;
@@ -172,7 +204,8 @@ int sf_state_write(const sf_stream_spec *stream, const sf_findings *findings, co
 {
     uint32_t lanes = stream->places.lanes;
     json_t *state = describe(stream, findings);
-    bool whole = json_object_set_new(state, "epoch", from_number(place->epoch)) == 0 &&
+    bool whole = json_object_set_new(state, FINGERPRINTS_KEY, from_fingerprints(findings)) == 0 &&
+                 json_object_set_new(state, "epoch", from_number(place->epoch)) == 0 &&
                  json_object_set_new(state, "position", from_number(place->position)) == 0 &&
                  json_object_set_new(state, "cursors", from_marks(place, lanes)) == 0 &&
                  json_object_set_new(state, "checksum", from_hash(checksum(place, lanes))) == 0;
@@ -214,17 +247,16 @@ static json_t *parse(const char *json, size_t bytes, sf_failure *failure)
     return list;
 }
 
-static int check_version(const json_t *state, sf_failure *failure)
+static int read_version(const json_t *state, uint64_t *version, sf_failure *failure)
 {
-    uint64_t version;
-    if (!sf_json_number(json_object_get(state, VERSION_KEY), &version))
+    if (!sf_json_number(json_object_get(state, VERSION_KEY), version))
         return sf_fail(failure, SF_CAUSE_SETTING,
                        "this is not a shardfeed state: it has no \"" VERSION_KEY "\" version");
-    if (version != STATE_VERSION)
+    if (*version < 1 || *version > STATE_VERSION)
         return sf_fail(failure, SF_CAUSE_SETTING,
                        "the state has version %" PRIu64 ", and shardfeed " SF_VERSION
-                       " reads version %d; upgrade shardfeed",
-                       version, STATE_VERSION);
+                       " reads versions 1 to %d; upgrade shardfeed",
+                       *version, STATE_VERSION);
     return 0;
 }
 
@@ -249,12 +281,14 @@ static shown show(const json_t *value)
     return out;
 }
 
-static int compare(const json_t *state, json_t *own, sf_failure *failure)
+static int compare(const json_t *state, uint64_t version, json_t *own, sf_failure *failure)
 {
     char differences[sizeof failure->text] = "";
     const char *key;
     json_t *value;
     json_object_foreach(own, key, value) {
+        if (strcmp(key, VERSION_KEY) == 0 || !version_has(version, key))
+            continue;
         const json_t *saved = json_object_get(state, key);
         if (!saved)
             return fail_damaged(key, failure);
@@ -267,6 +301,54 @@ static int compare(const json_t *state, json_t *own, sf_failure *failure)
     if (*differences)
         return sf_fail(failure, SF_CAUSE_SETTING, "the state is from other data or settings: %s",
                        differences);
+    return 0;
+}
+
+static bool scan_fingerprint(const char **at, uint64_t *shard, sf_fingerprint *fingerprint)
+{
+    if (!sf_scan_number(at, shard) || *(*at)++ != ':' ||
+        strspn(*at, "0123456789abcdef") != (size_t)SF_FINGERPRINT_PLACES * HASH_DIGITS)
+        return false;
+    for (size_t place = 0; place < SF_FINGERPRINT_PLACES; place++, *at += HASH_DIGITS) {
+        char digits[HASH_DIGITS + 1] = "";
+        memcpy(digits, *at, HASH_DIGITS);
+        fingerprint->hashes[place] = (uint32_t)strtoul(digits, NULL, 16);
+    }
+    *at += **at == ' ';
+    return true;
+}
+
+static bool has_other_content(const sf_findings *findings, uint64_t shard,
+                              const sf_fingerprint *saved)
+{
+    for (uint32_t i = 0; i < sf_min(findings->fingerprint_count, SF_MAX_STATE_FINGERPRINTS); i++) {
+        if (findings->fingerprints[i].shard == shard)
+            return sf_fingerprint_compare(saved, &findings->fingerprints[i].fingerprint).differing;
+    }
+    return false;
+}
+
+static int compare_content(const json_t *state, uint64_t version, const sf_stream_spec *stream,
+                           const sf_findings *findings, sf_failure *failure)
+{
+    const json_t *list = json_object_get(state, FINGERPRINTS_KEY);
+    if (!version_has(version, FINGERPRINTS_KEY) || json_is_null(list))
+        return 0;
+    if (!json_is_string(list))
+        return fail_damaged(FINGERPRINTS_KEY, failure);
+    for (const char *at = json_string_value(list); *at;) {
+        uint64_t shard;
+        sf_fingerprint saved;
+        if (!scan_fingerprint(&at, &shard, &saved))
+            return fail_damaged(FINGERPRINTS_KEY, failure);
+        if (has_other_content(findings, shard, &saved))
+            return sf_fail(failure, SF_CAUSE_SETTING,
+                           "the state is from other data: %s has the same name and size, but other "
+                           "content. Start over on the new data; or, if the same samples lie in "
+                           "the same places, as after a repair, set the state's \"" FINGERPRINTS_KEY
+                           "\" to null (None in Python)",
+                           sf_shard_label(stream, (uint32_t)shard).text);
+    }
     return 0;
 }
 
@@ -339,7 +421,10 @@ int sf_state_read(const sf_stream_spec *stream, const sf_findings *findings, con
     int rc = own && other ? 0 : sf_fail_memory(failure);
     for (size_t i = 0; rc == 0 && i < json_array_size(states); i++) {
         const json_t *state = json_array_get(states, i);
-        if (check_version(state, failure) < 0 || compare(state, own, failure) < 0 ||
+        uint64_t version;
+        if (read_version(state, &version, failure) < 0 ||
+            compare(state, version, own, failure) < 0 ||
+            compare_content(state, version, stream, findings, failure) < 0 ||
             read_place(state, &stream->places, i ? other : place, failure) < 0 ||
             (i > 0 && merge(place, other, stream->places.lanes, failure) < 0))
             rc = SF_CAUSE_SETTING;
@@ -356,7 +441,8 @@ int sf_state_epoch(const char *json, size_t bytes, uint64_t *epoch, sf_failure *
 {
     json_t *states = parse(json, bytes, failure);
     const json_t *first = json_array_get(states, 0);
-    int rc = states ? check_version(first, failure) : SF_CAUSE_SETTING;
+    uint64_t version;
+    int rc = states ? read_version(first, &version, failure) : SF_CAUSE_SETTING;
     if (rc == 0)
         rc = read_number(first, "epoch", epoch, failure);
     json_decref(states);

@@ -29,6 +29,17 @@ static void agree_on_requests(sf_stream *stream)
         sf_clamp(16 * SF_MIB / sf_readahead_max_loads(stream), 8 * SF_KIB, 256 * SF_KIB);
 }
 
+static void add_fingerprints(sf_findings *findings, const sf_dataset *dataset)
+{
+    const sf_survey *survey = &dataset->survey;
+    for (uint32_t i = 0; i < survey->fingerprint_count; i++) {
+        sf_shard_fingerprint own = survey->fingerprints[i];
+        own.shard += dataset->spec->first_shard;
+        if (findings->fingerprint_count < SF_MAX_STATE_FINGERPRINTS)
+            findings->fingerprints[findings->fingerprint_count++] = own;
+    }
+}
+
 static sf_findings sum_up(const sf_stream *stream)
 {
     sf_findings findings = {0};
@@ -36,6 +47,7 @@ static sf_findings sum_up(const sf_stream *stream)
     for (uint32_t i = 0; i < stream->open.stream.dataset_count; i++) {
         const sf_survey *survey = &stream->datasets[i].survey;
         findings.total_bytes += survey->total_bytes;
+        add_fingerprints(&findings, &stream->datasets[i]);
         for (const sf_source *source = survey->sources; source < survey->sources + survey->shards;
              source++) {
             findings.sizes_hash = sf_key_fold(findings.sizes_hash, source->bytes);

@@ -37,6 +37,7 @@ modules = {
     'codec': io_dep,
     'crew': io_dep,
     'quota': io_dep,
+    'write_credit': io_dep,
     'service': io_dep,
     'index_table': io_dep,
     'reply': io_dep,

@@ -19,7 +19,10 @@ static const sf_stream_spec stream = {
     .locations = locations,
     .shards = 2,
 };
-static const sf_findings findings = {1, 1, 2, 200000 * SF_GIB, 4 * SF_MIB};
+static const sf_findings findings = {.total_bytes = 200000 * SF_GIB,
+                                     .piece_bytes = 4 * SF_MIB,
+                                     .fingerprint_count = SF_MAX_STATE_FINGERPRINTS,
+                                     .fingerprints = {{1, {{1, 0, UINT32_MAX}}}}};
 
 static sf_place *new_place(void)
 {

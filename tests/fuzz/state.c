@@ -3,7 +3,10 @@
 #include "tests/fuzz/specs.h"
 #include "tests/fuzz/target.h"
 
-static const sf_findings findings = {1, 1, 2, SF_GIB, 4096};
+static const sf_findings findings = {.total_bytes = SF_GIB,
+                                     .piece_bytes = 4096,
+                                     .fingerprint_count = 1,
+                                     .fingerprints = {{0, {{1, 0, UINT32_MAX}}}}};
 
 static void read_for(const sf_stream_spec *stream, const char *json, size_t bytes)
 {

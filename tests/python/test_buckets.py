@@ -87,7 +87,8 @@ def test_a_listing_of_several_pages_gives_the_sizes(keys, s3, tmp_path):
         client.put_object(Bucket="data", Key=f"many/{path.name}", Body=path.read_bytes())
     for url in ["s3://data/many/*.tar", shards.at("s3://data/many")]:
         with Loader(url, 64) as loader:
-            assert loader.state_dict()["shards"] == 1010 and loader.stats()["requests"] < 5 + 16 * 3  # with the fingerprints
+            assert loader.state_dict()["shards"] == 1010
+            assert loader.stats()["requests"] < 5 + 16 * 3  # with the fingerprints
             shards.check(epoch_of(loader))
 
 

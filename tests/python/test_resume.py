@@ -224,7 +224,9 @@ def test_a_damaged_state_is_refused(tidy):
         ({}, "not a shardfeed state"),
         ("state.json", "must be the dict"),
         (state | {"epoch": {1}}, "must be the dict"),
-        (state | {"shardfeed_state": 2}, "has version 2.*upgrade"),
+        (state | {"shardfeed_state": 3}, "has version 3.*upgrade"),
+        (state | {"fingerprints": "0:12"}, '"fingerprints" is missing or malformed'),
+        ({k: v for k, v in state.items() if k != "fingerprints"}, '"fingerprints" is missing'),
         (state | {"order_version": 2}, "order_version is 2 in the state but 1 here"),
         (state | {"position": 81}, "checksum"),
         (state | {"cursors": state["cursors"][:-1]}, "damaged"),
@@ -249,16 +251,19 @@ def test_a_state_without_cursors_or_with_floats_gives_the_same_samples(tidy):
         assert keys_of(loader) == rest
 
 
-def test_the_state_of_version_1_loads_and_is_still_written(tmp_path):
-    state = json.loads((FIXTURES / "state-1.json").read_text())
+@pytest.mark.parametrize("version", [1, 2])
+def test_each_version_of_the_state_loads_and_the_latest_is_written(tmp_path, version):
+    state = json.loads((FIXTURES / f"state-{version}.json").read_text())
+    latest = json.loads((FIXTURES / "state-2.json").read_text())
     settings = {"seed": 2**63, "lanes": 2, "piece_size": 512, "shuffle": "shards"}
     loader = Loader(golden_dataset(tmp_path), 1, epoch_size=100, **settings)
     loader.set_epoch(1)
     batches = iter(loader)
     take(batches, 50)
-    assert loader.state_dict() == state
+    assert loader.state_dict() == latest
     expected = keys_of(batches)
     loader.load_state_dict(state)
+    assert loader.state_dict() == latest
     assert keys_of(loader) == expected
 
 

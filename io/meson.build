@@ -71,6 +71,7 @@ io_lib = static_library(
         'requests/validator.c',
         'shard.c',
         'spool.c',
+        'spool_file.c',
         'stores/credentials.c',
         'stores/lister.c',
         'stores/listing.c',

@@ -1,20 +1,18 @@
 #include "io/spool.h"
 
 #include "io/codecs/decoder.h"
-#include "io/disk.h"
 #include "io/shard.h"
+#include "io/spool_file.h"
 
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/statvfs.h>
 
 #define DECODED_STEP_BYTES (256 * SF_KIB)
 
 struct sf_spool {
     sf_source *source;
     uint32_t holders; /* its owner and its readings */
-    int fd;           /* from the first byte on */
-    const char *folder;
+    sf_spool_file file;
     bool is_decoded, is_filling, has_ended;
     uint64_t start, end, goal;
     uint64_t idle_bytes; /* of the tenant's */
@@ -30,7 +28,7 @@ typedef struct {
     sf_spool *spool;
     sf_request *request;
     uint64_t bytes;
-    int fd, number;
+    int number;
 } reading;
 
 static sf_spool *open_spool(sf_source *source, bool is_decoded, uint64_t start, uint64_t goal)
@@ -40,7 +38,6 @@ static sf_spool *open_spool(sf_source *source, bool is_decoded, uint64_t start, 
         return NULL;
     *spool = (sf_spool){.source = source,
                         .holders = 1,
-                        .fd = -1,
                         .is_decoded = is_decoded,
                         .start = start,
                         .end = start,
@@ -65,7 +62,7 @@ static void release(sf_spool *spool)
         return;
     sf_request_cancel(&spool->fill);
     spool->source->tenant->idle_bytes -= spool->idle_bytes;
-    sf_fd_close(&spool->fd);
+    sf_spool_file_close(&spool->file);
     free(spool->step);
     free(spool);
 }
@@ -83,14 +80,12 @@ static bool may_stay(sf_spool *spool)
 {
     sf_tenant *tenant = spool->source->tenant;
     uint64_t bytes = sf_max(spool->end, spool->source->bytes);
-    struct statvfs disk;
     if (spool->failure.cause || spool->end == 0)
         return false;
     if (bytes == spool->idle_bytes)
         return true;
     uint64_t all = tenant->idle_bytes - spool->idle_bytes + bytes;
-    if (all > tenant->most_idle_bytes || fstatvfs(spool->fd, &disk) < 0 ||
-        all > (uint64_t)disk.f_bavail * disk.f_frsize)
+    if (all > tenant->most_idle_bytes || all > sf_spool_file_free_bytes(&spool->file))
         return false;
     tenant->idle_bytes = all;
     spool->idle_bytes = bytes;
@@ -108,29 +103,22 @@ void sf_spools_tidy(sf_source *source)
         sf_spool_disown(&source->spool);
 }
 
-static void open_file(sf_spool *spool)
-{
-    const char *folders[] = {spool->source->tenant->spool_folder, getenv("TMPDIR"), "/var/tmp",
-                             "/tmp"};
-    for (size_t i = 0; spool->fd < 0 && i < SF_COUNT(folders); i++) {
-        spool->folder = folders[i];
-        if (folders[i] && *folders[i])
-            spool->fd = sf_disk_open_nameless(folders[i]);
-    }
-}
-
 static int append(sf_spool *spool, const uint8_t *data, uint64_t bytes, sf_failure *failure)
 {
-    if (bytes > 0 && spool->fd < 0)
-        open_file(spool);
-    if (!sf_disk_write_at(spool->fd, data, bytes, spool->end - spool->start))
-        return sf_fail(
-            failure, SF_CAUSE_SYSTEM,
-            "cannot keep its bytes in %.300s: %s; point SHARDFEED_CACHE to a larger disk, "
-            "or use fewer lanes%s",
-            spool->folder, strerror(errno), spool->is_decoded ? " or more memory" : "");
-    spool->end += bytes;
-    return 0;
+    if (sf_spool_file_write(&spool->file, spool->source->tenant->spool_folder, data, bytes,
+                            spool->end - spool->start)) {
+        spool->end += bytes;
+        return 0;
+    }
+    int number = errno;
+    const char *remedy =
+        number == EMFILE  ? "raise ulimit -n"
+        : number == EFBIG ? "raise ulimit -f"
+        : spool->is_decoded
+            ? "point SHARDFEED_CACHE to a larger disk, or use fewer lanes or more memory"
+            : "point SHARDFEED_CACHE to a larger disk, or use fewer lanes";
+    return sf_fail(failure, SF_CAUSE_SYSTEM, "cannot keep its bytes in %.300s: %s; %s",
+                   spool->file.folder, strerror(number), remedy);
 }
 
 void sf_spool_seed(sf_spool *spool, const uint8_t *data, uint64_t bytes)
@@ -151,7 +139,6 @@ static void serve(sf_spool *spool, reading *read)
     if (request->offset + request->bytes > spool->end && !spool->has_ended && !spool->failure.cause)
         return;
     read->bytes = sf_min(request->bytes, spool->end - sf_min(request->offset, spool->end));
-    read->fd = spool->fd;
     sf_link_remove(&read->link);
     sf_crew_submit(crew_of(spool), &read->job);
 }
@@ -218,8 +205,8 @@ static void read_file(sf_job *job)
 {
     reading *read = SF_CONTAINER(job, reading, job);
     const sf_request *request = read->request;
-    if (!sf_disk_read_at(read->fd, request->buffer, read->bytes,
-                         request->offset - read->spool->start))
+    if (!sf_spool_file_read(&read->spool->file, request->buffer, read->bytes,
+                            request->offset - read->spool->start))
         read->number = errno;
 }
 
@@ -242,7 +229,8 @@ static void on_read(sf_job *job)
     bool is_short = read->bytes < request->bytes;
     sf_failure failure = is_short ? spool->failure : (sf_failure){0};
     if (read->number)
-        sf_failure_set_errno(&failure, read->number, "read from a spool in %.300s", spool->folder);
+        sf_failure_set_errno(&failure, read->number, "read from a spool in %.300s",
+                             spool->file.folder);
     if (!failure.cause && is_short && !spool->is_decoded && source->format == SF_FORMAT_TAR &&
         !source->pinned)
         sf_source_found_end(source, spool->end, &failure);

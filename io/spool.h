@@ -1,4 +1,4 @@
-/* A nameless file that takes bytes which can only be had in their order, so that they can be read
+/* Disk space that takes bytes which can only be had in their order, so that they can be read
  * in any order and nothing stays open waiting for a consumer. */
 #ifndef SF_IO_SPOOL_H
 #define SF_IO_SPOOL_H

@@ -1,4 +1,5 @@
 import itertools
+import subprocess
 
 import pytest
 
@@ -6,7 +7,7 @@ from shardfeed import Dataset, Loader
 from tests.support import processes
 from tests.support.orders import all_of, error_of
 from tests.support.processes import wait_until
-from tests.support.shards import epoch_of
+from tests.support.shards import Shards, epoch_of
 
 WINDOWS = {"lanes": 4, "piece_size": 20_000}
 
@@ -112,3 +113,13 @@ def test_a_command_keeps_its_own_double_colons_and_its_secrets(tidy):
     tidy.check(all_of(f"{first} # host::module::{second}::{third}"))
     message = error_of("pipe:f() { echo bad token $1. >&2; exit 1; }; f hunter2")
     assert "bad token" in message and "hunter2" not in message
+
+
+@pytest.mark.parametrize("lanes", [256, 1024])
+def test_more_pipes_than_open_files(tmp_path, lanes):
+    shards = Shards(tmp_path, [2] * 1100, sizes=(0, 100))
+    flags = f"--lanes {lanes} --shuffle shards --field cls"
+    command = f"ulimit -n 200; {processes.COMMAND} cat {flags} 'pipe:cat {shards.at()}'"
+    assert subprocess.check_output(command, shell=True) == processes.run(
+        "cat", *flags.split(), shards.at()
+    )

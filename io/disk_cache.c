@@ -7,6 +7,7 @@
 #include "io/write_credit.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <isa-l/crc.h>
 #include <openssl/sha.h>
 #include <pthread.h>
@@ -51,7 +52,7 @@ typedef struct {
     sf_request fetch; /* covers all that was missing */
     identity id;
     uint64_t covered; /* bytes of the shard that its entry has room for */
-    uint64_t written_bytes;
+    uint64_t written_bytes, cpu_wait_us;
     int write_errno;
 
     /* A writer copies from the asker's buffer under this lock, and never holds it while it waits
@@ -199,6 +200,19 @@ static bool copy_from_asker(lookup *own, uint8_t *copy, const uint8_t *data, uin
     return is_wanted;
 }
 
+/* How long this thread has been ready to run without a CPU, since its previous call. */
+static uint64_t take_cpu_wait_us(void)
+{
+    static _Thread_local uint64_t taken_us;
+    char text[80] = ""; /* nanoseconds on a CPU, nanoseconds of waiting for one, time slices */
+    int fd = open("/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC);
+    const char *second = fd >= 0 && read(fd, text, sizeof text - 1) > 0 ? strchr(text, ' ') : NULL;
+    sf_fd_close(&fd);
+    uint64_t before_us = taken_us;
+    taken_us = second ? strtoull(second, NULL, 10) / 1000 : taken_us;
+    return taken_us - before_us;
+}
+
 /* Nothing is synced or locked: all writers write the same bytes, and a torn block fails its
  * checksum. */
 static void store(sf_job *job)
@@ -222,6 +236,7 @@ static void store(sf_job *job)
     }
     free(copy);
     sf_fd_close(&fd);
+    own->cpu_wait_us = take_cpu_wait_us();
 }
 
 static void free_lookup(lookup *own)
@@ -292,7 +307,7 @@ static void on_stored(sf_job *job)
     if (!cache->trouble.write_errno)
         cache->trouble.write_errno = own->write_errno;
     sf_link_remove(&own->link);
-    sf_write_credit_earn(&cache->credit, own->written_bytes);
+    sf_write_credit_earn(&cache->credit, own->written_bytes, own->cpu_wait_us);
     update_credit(cache);
     if (own->asker)
         finish_and_free(own);

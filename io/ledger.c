@@ -16,7 +16,8 @@
 #define SLACK_BYTES (4 * SF_LEDGER_UNIT) /* for the folder itself, and the lock */
 
 enum {
-    LOCK_PATIENCE_MS = 1000, /* its holder may be stopped */
+    BYTES_PER_MAP_BYTE = 1024, /* the file system's maps of the sparse entries take room too */
+    LOCK_PATIENCE_MS = 1000,   /* its holder may be stopped */
     RECOUNT_MS = 5000,
 };
 
@@ -171,7 +172,8 @@ static void recount(sf_ledger *ledger)
     DIR *listing = opendir(ledger->folder);
     ledger->entry_count = ledger->evicted = 0;
     ledger->counted_ms = sf_now_ms();
-    ledger->total_bytes = listing ? SLACK_BYTES : ledger->limit_bytes;
+    ledger->total_bytes =
+        listing ? SLACK_BYTES + ledger->limit_bytes / BYTES_PER_MAP_BYTE : ledger->limit_bytes;
     if (!listing)
         return;
     for (const struct dirent *each; (each = readdir(listing));)

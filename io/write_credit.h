@@ -4,7 +4,8 @@
  * Waiting is free while the trainers have batches ready. Otherwise it uses up a credit of one
  * second, which is refilled by a tenth of all time and by a millisecond for each megabyte that was
  * written. So a disk that writes 1 GB/s never runs out, and a slower one costs the trainers a tenth
- * of their time. */
+ * of their time. The time that a writer has waited for a CPU is given back, since a busy machine is
+ * no sign of a slow disk. */
 #ifndef SF_IO_WRITE_CREDIT_H
 #define SF_IO_WRITE_CREDIT_H
 
@@ -31,9 +32,10 @@ static inline void sf_write_credit_update(sf_write_credit *credit, uint64_t now_
     *credit = (sf_write_credit){sf_min(spent_us, SF_WRITE_CREDIT_US), now_us, is_spending};
 }
 
-static inline void sf_write_credit_earn(sf_write_credit *credit, uint64_t written_bytes)
+static inline void sf_write_credit_earn(sf_write_credit *credit, uint64_t written_bytes,
+                                        uint64_t cpu_wait_us)
 {
-    credit->spent_us -= sf_min(credit->spent_us, written_bytes / 1000);
+    credit->spent_us -= sf_min(credit->spent_us, written_bytes / 1000 + cpu_wait_us);
 }
 
 static inline uint64_t sf_write_credit_left_us(const sf_write_credit *credit)

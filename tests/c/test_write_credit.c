@@ -21,13 +21,15 @@ static void only_a_slow_disk_runs_out(void **state)
 {
     (void)state;
     static const struct {
-        uint64_t bytes_per_second;
+        uint64_t bytes_per_second, cpu_wait_percent;
         bool runs_out;
-    } cases[] = {{3000000, true}, {500000000, true}, {1000000000, false}};
+    } cases[] = {
+        {3000000, 0, true}, {500000000, 0, true}, {1000000000, 0, false}, {100000000, 90, false}};
     for (size_t i = 0; i < SF_COUNT(cases); i++) {
         sf_write_credit credit = {0};
         for (uint64_t now_us = 0; now_us < 60 * SECOND_US; now_us += SECOND_US / 100) {
-            sf_write_credit_earn(&credit, cases[i].bytes_per_second / 100);
+            sf_write_credit_earn(&credit, cases[i].bytes_per_second / 100,
+                                 cases[i].cpu_wait_percent * 100);
             sf_write_credit_update(&credit, now_us, true);
         }
         assert_int_equal(sf_write_credit_left_us(&credit) == 0, cases[i].runs_out);

@@ -79,10 +79,12 @@ static void update_peers(sf_stream *stream)
         pardon_if_caught_up(stream, feed);
 }
 
-/* What the feed's batches take: those that the client works on, and a few that wait for it. */
+/* What the feed's batches take: those that the client works on, those around them in which it
+ * looks for substitutes, and a few that wait for it. */
 static uint64_t queue_need_bytes(const sf_server_feed *feed)
 {
-    return (feed->spec.held_batches + WAITING_BATCHES) * feed->largest_batch_bytes;
+    uint64_t searched = 2 * sf_ring_search_steps(feed->outbox.ring);
+    return (feed->spec.held_batches + WAITING_BATCHES + searched) * feed->largest_batch_bytes;
 }
 
 bool sf_budget_wants_lane(const sf_part *part, const sf_split *splits, size_t count, uint32_t turn)
@@ -224,7 +226,7 @@ bool sf_budget_keeps_orphans(const sf_stream *stream)
 
 static bool lags(const sf_server_feed *feed, const sf_server_feed *leader)
 {
-    return !feed->straggler && is_behind(feed, leader, 0);
+    return !feed->straggler && !feed->spec.is_search && is_behind(feed, leader, 0);
 }
 
 /* Whether a feed that is short of memory should wait for the feeds behind it. */

@@ -221,10 +221,12 @@ static bool is_worth_asking_again(sf_client *client, const sf_failure *failure)
 {
     uint64_t waited_ms = sf_now_ms() - client->waiting_since_ms;
     sf_connection *connection = client->connection;
-    /* A batch that was asked for early may have lacked only the memory of those before it. */
-    if (failure->cause == SF_CAUSE_SETTING && connection->claimed <= connection->looked_until) {
+    /* The batch may have lacked only the memory that a search for substitutes was using. */
+    if (failure->cause == SF_CAUSE_SETTING &&
+        (connection->claimed <= connection->looked_until || connection->kept_slots > 0)) {
+        connection->looked_until = connection->kept_slots = 0;
+        connection->was_short = true;
         sf_connection_return(connection, connection->claimed - 1);
-        connection->looked_until = 0;
         client->started = false;
         return true;
     }
@@ -282,20 +284,6 @@ static int claim(sf_client *client, uint32_t timeout_ms, sf_slot **slot, sf_fail
     return failure->cause < 0 ? failure->cause : SF_CAUSE_SYSTEM;
 }
 
-static sf_slot *slot_of(const sf_borrowed *batch)
-{
-    return sf_ring_slot(&batch->connection->ring, batch->sequence);
-}
-
-/* Fill in what a batch's slot says. */
-static void read_slot(sf_borrowed *batch)
-{
-    sf_slot *slot = slot_of(batch);
-    batch->descriptors = sf_slot_descriptors(slot);
-    batch->count = (uint32_t)sf_min(slot->count, batch->connection->ring.batch_size);
-    batch->samples = slot->end_position - sf_min(batch->position, slot->end_position);
-}
-
 int sf_client_claim(sf_client *client, uint32_t timeout_ms, sf_borrowed *batch, sf_failure *failure)
 {
     if (client->epoch_ended || client->place->epoch >= client->open.feed.end_epoch) {
@@ -317,7 +305,7 @@ int sf_client_claim(sf_client *client, uint32_t timeout_ms, sf_borrowed *batch, 
         .epoch = client->place->epoch,
         .position = client->place->position,
     };
-    read_slot(batch);
+    sf_borrowed_read_slot(batch);
     if (batch->count > 0)
         return 0;
     sf_client_advance(client, batch);
@@ -327,7 +315,7 @@ int sf_client_claim(sf_client *client, uint32_t timeout_ms, sf_borrowed *batch, 
 
 void sf_client_advance(sf_client *client, const sf_borrowed *batch)
 {
-    sf_slot *slot = slot_of(batch);
+    sf_slot *slot = sf_borrowed_slot(batch);
     sf_place_advance(client->place, order_of(client), slot,
                      sf_slot_marks(&batch->connection->ring, slot));
     if (slot->mark_count > 0 || slot->last)
@@ -362,73 +350,6 @@ void sf_borrowed_release(sf_borrowed *batch)
 {
     sf_connection_return(batch->connection, batch->sequence);
     sf_connection_release(batch->connection);
-}
-
-int sf_borrowed_look_past(sf_borrowed *batch)
-{
-    sf_connection *connection = batch->connection;
-    if (slot_of(batch)->last)
-        return SF_CLIENT_END;
-    if (connection->owner != getpid() || !sf_ring_has(&connection->ring, batch->sequence + 1))
-        return SF_CLIENT_ELSEWHERE;
-    const sf_slot *next = sf_ring_slot(&connection->ring, batch->sequence + 1);
-    if (next->failed || next->generation != batch->generation)
-        return SF_CLIENT_ELSEWHERE;
-    batch->sequence++;
-    batch->position += batch->samples;
-    read_slot(batch);
-    return 0;
-}
-
-static uint64_t slot_bytes(const sf_ring *ring, uint64_t sequence)
-{
-    sf_slot *slot = sf_ring_slot(ring, sequence);
-    uint64_t bytes = 0;
-    for (uint32_t i = 0; !slot->failed && i < slot->count && i < ring->batch_size; i++)
-        bytes += sf_slot_descriptors(slot)[i].bytes;
-    return bytes;
-}
-
-/* The server fills an awaited slot at any cost. Waiting for one before its turn must leave memory
- * for the read-ahead, and for the machine's other ranks. */
-static bool may_await_early(const sf_client *client, uint64_t sequence)
-{
-    const sf_connection *connection = client->connection;
-    const sf_ring *ring = &connection->ring;
-    uint64_t limit_bytes = ring->control->gauges[SF_GAUGE_MEMORY_LIMIT];
-    uint64_t held_bytes = 0;
-    uint64_t early_bytes = slot_bytes(ring, sequence - 1); /* a guess at the slot's own */
-    for (uint64_t each = ring->released; each < sequence; each++)
-        *(each < connection->claimed ? &held_bytes : &early_bytes) += slot_bytes(ring, each);
-    return sequence - ring->released < ring->slots && held_bytes + early_bytes <= limit_bytes / 2 &&
-           early_bytes <= limit_bytes / 4 / sf_max(client->open.feed.local_ranks, 1);
-}
-
-/* Wait for a slot as if all before it were claimed. A failure is left to the batch that is due. */
-static int await_early(sf_connection *connection, uint64_t sequence, uint32_t timeout_ms)
-{
-    uint64_t claimed = connection->claimed;
-    sf_slot *slot;
-    sf_failure ignored;
-    if (!sf_ring_has(&connection->ring, sequence))
-        connection->looked_until = sequence + 1;
-    connection->claimed = sequence;
-    int rc = sf_connection_claim(connection, sf_now_ms() + timeout_ms, &slot, &ignored);
-    connection->claimed = claimed;
-    return rc;
-}
-
-int sf_client_look_past(sf_client *client, sf_borrowed *batch, uint32_t timeout_ms)
-{
-    int rc = sf_borrowed_look_past(batch);
-    if (rc != SF_CLIENT_ELSEWHERE || !sf_client_is_connected(client) || !client->started ||
-        batch->generation != client->generation || !may_await_early(client, batch->sequence + 1))
-        return rc;
-    sf_doing doing = (sf_doing)client->meter.doing;
-    sf_client_note_doing(client, SF_DOING_NETWORK);
-    rc = await_early(client->connection, batch->sequence + 1, timeout_ms);
-    sf_client_note_doing(client, doing);
-    return rc == SF_CLAIM_TIMEOUT ? SF_CLIENT_TIMEOUT : sf_borrowed_look_past(batch);
 }
 
 bool sf_client_has_batch(sf_client *client)

@@ -39,6 +39,20 @@ typedef struct {
     uint32_t count;
 } sf_borrowed;
 
+static inline sf_slot *sf_borrowed_slot(const sf_borrowed *batch)
+{
+    return sf_ring_slot(&batch->connection->ring, batch->sequence);
+}
+
+/** Fill in what the slot says of a batch that has its sequence and position. */
+static inline void sf_borrowed_read_slot(sf_borrowed *batch)
+{
+    sf_slot *slot = sf_borrowed_slot(batch);
+    batch->descriptors = sf_slot_descriptors(slot);
+    batch->count = (uint32_t)sf_min(slot->count, batch->connection->ring.batch_size);
+    batch->samples = slot->end_position - sf_min(batch->position, slot->end_position);
+}
+
 /** Connect. Takes over `open`, on failure too, and copies `program`. */
 int sf_client_open(sf_client *client, sf_open *open, const char *program, sf_failure *failure);
 void sf_client_close(sf_client *client);
@@ -51,7 +65,6 @@ enum {
     SF_CLIENT_END = 1,
     SF_CLIENT_TIMEOUT,
     SF_CLIENT_UNCOUNTABLE, /* with the reason in the failure */
-    SF_CLIENT_ELSEWHERE,   /* the batch cannot be had from this ring */
 };
 
 /** Returns 0 with a batch, SF_CLIENT_END, SF_CLIENT_TIMEOUT or a negative cause. After a failure
@@ -70,13 +83,6 @@ void sf_client_advance(sf_client *client, const sf_borrowed *batch);
 void sf_client_put_back(sf_client *client, const sf_borrowed *batch);
 /** Release the batch, since `failure` makes it useless. Returns the failure's cause. */
 int sf_client_reject(sf_client *client, sf_borrowed *batch, sf_failure *failure);
-
-/** Turn *batch into a view of the one that follows it in its epoch. The first of such a row must be
- * borrowed or claimed, and the views last as long as it does. Returns 0, SF_CLIENT_END,
- * SF_CLIENT_TIMEOUT or SF_CLIENT_ELSEWHERE. */
-int sf_client_look_past(sf_client *client, sf_borrowed *batch, uint32_t timeout_ms);
-/** The same if that batch is there already, and otherwise SF_CLIENT_ELSEWHERE. */
-int sf_borrowed_look_past(sf_borrowed *batch);
 
 /** Whether the next batch is there. The server does not take this for a client that waits, which
  * it would serve at any cost, or fail for lack of memory. */

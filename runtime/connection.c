@@ -329,21 +329,39 @@ int sf_connection_await(sf_connection *connection, sf_news news, uint64_t deadli
     return failure->cause;
 }
 
-int sf_connection_claim(sf_connection *connection, uint64_t deadline_ms, sf_slot **slot,
-                        sf_failure *failure)
+static int await_slot(sf_connection *connection, uint64_t sequence, uint64_t deadline_ms,
+                      sf_failure *failure)
 {
-    sf_ring *ring = &connection->ring;
-    if (connection->claimed - ring->released == ring->slots)
-        return sf_fail(failure, SF_CAUSE_SETTING,
-                       "a batch from %" PRIu32 " batches ago is still borrowed; release it first",
-                       ring->slots);
-    while (!sf_ring_await(ring, connection->claimed)) {
+    while (!sf_ring_await(&connection->ring, sequence)) {
         int rc = wait_for_bell(connection, deadline_ms, failure);
         if (rc != 0)
             return rc;
     }
     connection->waiting_since_ms = 0;
-    int rc = connection->arena.data ? 0 : map_arena(connection, failure);
+    return 0;
+}
+
+int sf_connection_look_at(sf_connection *connection, uint64_t sequence, uint64_t deadline_ms)
+{
+    sf_failure ignored;
+    if (!sf_ring_has(&connection->ring, sequence))
+        connection->looked_until = sequence + 1;
+    return await_slot(connection, sequence, deadline_ms, &ignored);
+}
+
+int sf_connection_claim(sf_connection *connection, uint64_t deadline_ms, sf_slot **slot,
+                        sf_failure *failure)
+{
+    sf_ring *ring = &connection->ring;
+    if (connection->claimed - ring->released == ring->slots)
+        sf_connection_keep(connection, 0);
+    if (connection->claimed - ring->released == ring->slots)
+        return sf_fail(failure, SF_CAUSE_SETTING,
+                       "a batch from %" PRIu32 " batches ago is still borrowed; release it first",
+                       ring->slots);
+    int rc = await_slot(connection, connection->claimed, deadline_ms, failure);
+    if (rc == 0 && !connection->arena.data)
+        rc = map_arena(connection, failure);
     if (rc == 0)
         *slot = sf_ring_slot(ring, connection->claimed++);
     return rc;
@@ -351,12 +369,17 @@ int sf_connection_claim(sf_connection *connection, uint64_t deadline_ms, sf_slot
 
 void sf_connection_return(sf_connection *connection, uint64_t sequence)
 {
-    sf_ring *ring = &connection->ring;
-    uint64_t mask = ring->slots - 1;
-    uint64_t count = ring->released;
+    uint64_t mask = connection->ring.slots - 1;
     connection->returned[sequence & mask] = true;
-    for (; connection->returned[count & mask]; count++)
-        connection->returned[count & mask] = false;
-    if (count > ring->released && connection->owner == getpid())
-        sf_ring_release(ring, count);
+    for (; connection->returned[connection->returned_until & mask]; connection->returned_until++)
+        connection->returned[connection->returned_until & mask] = false;
+    sf_connection_keep(connection, connection->kept_slots);
+}
+
+void sf_connection_keep(sf_connection *connection, uint64_t slots)
+{
+    connection->kept_slots = slots;
+    uint64_t count = connection->returned_until - sf_min(slots, connection->returned_until);
+    if (count > connection->ring.released && connection->owner == getpid())
+        sf_ring_release(&connection->ring, count);
 }

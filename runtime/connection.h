@@ -18,9 +18,12 @@ typedef struct {
     sf_mapping arena;
 
     bool count_asked;
-    uint64_t claimed;      /* slots taken from the ring */
-    uint64_t looked_until; /* slots that were asked for before their turn end here */
-    bool *returned;        /* by slot: given back, but after one that is not */
+    uint64_t claimed;        /* slots taken from the ring */
+    uint64_t looked_until;   /* slots that were asked for before their turn end here */
+    uint64_t returned_until; /* all slots before it have been given back */
+    uint64_t kept_slots;     /* so many of those are not released yet, and stay readable */
+    bool was_short;          /* of memory, so it keeps none */
+    bool *returned;          /* by slot: given back, but after one that is not */
 
     uint32_t patience_ms; /* with a server that does not answer */
     uint64_t heartbeat, silent_ms, checked_ms;
@@ -65,7 +68,12 @@ int sf_connection_await(sf_connection *connection, sf_news news, uint64_t deadli
  * negative cause. The slot's number is connection->claimed - 1. */
 int sf_connection_claim(sf_connection *connection, uint64_t deadline_ms, sf_slot **slot,
                         sf_failure *failure);
+/** Wait until a later slot is published, without taking it. Returns as sf_connection_claim() does,
+ * but leaves the report of a failure to the slot that is due. */
+int sf_connection_look_at(sf_connection *connection, uint64_t sequence, uint64_t deadline_ms);
 /** Give a claimed slot back. Any order will do. */
 void sf_connection_return(sf_connection *connection, uint64_t sequence);
+/** Set kept_slots. */
+void sf_connection_keep(sf_connection *connection, uint64_t slots);
 
 #endif

@@ -186,7 +186,7 @@ void sf_server_feed_report(sf_server_feed *feed)
 
     /* Sleep until half of the queue is used up, unless someone is short of memory. */
     uint64_t queued = ring->published - feed->outbox.freed;
-    queued -= sf_min(queued, feed->spec.held_batches - 1);
+    queued -= sf_min(queued, feed->spec.held_batches - 1 + 2 * sf_ring_search_steps(ring));
     uint64_t releases = stream->budget.pressed ? 1 : sf_max(queued / 2, 1);
     if (!sf_ring_wake_at(ring, feed->outbox.freed + releases))
         sf_stream_wake(stream, 0);

@@ -65,7 +65,5 @@ int sf_mending_run(sf_mending *mending, sf_neighbors *neighbors, const sf_borrow
         uint32_t left_ms = (uint32_t)(deadline_ms - sf_min(sf_now_ms(), deadline_ms));
         rc = try_candidate(mending, neighbors, batch, unpacked, judge, left_ms, failure);
     }
-    if (rc != SF_CLIENT_TIMEOUT)
-        sf_neighbors_rest(neighbors);
     return rc;
 }

@@ -17,6 +17,7 @@ client_lib = static_library(
         'place.c',
         'protocol.c',
         'ring.c',
+        'ring_walk.c',
         'sandbox.c',
         'sharing.c',
         'state.c',

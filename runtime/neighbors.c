@@ -10,11 +10,22 @@ static void release_searched(sf_neighbors *neighbors)
     neighbors->searched = (sf_borrowed){0};
 }
 
-void sf_neighbors_rest(sf_neighbors *neighbors)
+void sf_neighbors_note_depth(sf_neighbors *neighbors, uint32_t steps)
+{
+    /* An epoch's last steps can only search backwards, and may need to go a little further. */
+    enum {
+        SPARE_STEPS = 2
+    };
+    neighbors->depth = (uint32_t)sf_max(neighbors->depth, steps);
+    sf_walk_prepare(neighbors->client, neighbors->depth + SPARE_STEPS);
+}
+
+void sf_neighbors_end_batch(sf_neighbors *neighbors, bool ends_epoch)
 {
     release_searched(neighbors);
-    if (neighbors->searcher)
+    if (neighbors->searcher && (ends_epoch || !neighbors->is_in_use))
         sf_client_stop(neighbors->searcher);
+    neighbors->is_in_use = false;
 }
 
 void sf_neighbors_close(sf_neighbors *neighbors)
@@ -69,6 +80,7 @@ static int search_at(sf_neighbors *neighbors, uint64_t epoch, uint64_t position,
                      uint32_t timeout_ms, sf_failure *failure)
 {
     sf_borrowed *searched = &neighbors->searched;
+    neighbors->is_in_use = true;
     if (neighbors->searcher && (neighbors->searcher->open.feed.split.rank != rank ||
                                 !sf_client_is_connected(neighbors->searcher)))
         sf_neighbors_close(neighbors);
@@ -104,16 +116,18 @@ int sf_neighbors_get(sf_neighbors *neighbors, const sf_borrowed *origin, int32_t
     if (step > 0 && epoch_size && position + global > epoch_size)
         return 0;
 
-    sf_borrowed later = *origin;
-    int rc = step < 0 || rank != split->rank ? SF_CLIENT_ELSEWHERE : 0;
-    for (int32_t i = 0; rc == 0 && i < step; i++)
-        rc = sf_client_look_past(client, &later, timeout_ms);
-    if (rc == 0)
-        *out = neighbor_of(&later, step == 0 || later.samples == global, true);
-    if (rc != SF_CLIENT_ELSEWHERE)
-        return rc == SF_CLIENT_END ? 0 : rc;
+    if ((uint32_t)abs(step) > neighbors->depth || !origin->connection->kept_slots)
+        sf_neighbors_note_depth(neighbors, (uint32_t)abs(step));
+    sf_borrowed batch = *origin;
+    sf_walk walk = rank == split->rank ? SF_WALK_FOUND : SF_WALK_ELSEWHERE;
+    for (int32_t i = 0; walk == SF_WALK_FOUND && i < abs(step); i++)
+        walk = step > 0 ? sf_walk_await(client, &batch, timeout_ms) : sf_walk_back(&batch, global);
+    if (walk == SF_WALK_FOUND)
+        *out = neighbor_of(&batch, step == 0 || batch.samples == global, step >= 0);
+    if (walk != SF_WALK_ELSEWHERE)
+        return walk == SF_WALK_TIMEOUT ? SF_CLIENT_TIMEOUT : 0;
 
-    rc = search_at(neighbors, origin->epoch, position, rank, timeout_ms, failure);
+    int rc = search_at(neighbors, origin->epoch, position, rank, timeout_ms, failure);
     if (rc == 0)
         *out = neighbor_of(&neighbors->searched, step <= 0 || neighbors->searched.samples == global,
                            false);

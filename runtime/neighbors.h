@@ -1,17 +1,19 @@
 /* The batches around a borrowed one, in which substitutes for its dropped samples are sought.
  *
- * The rank's next few are in its ring anyway, and cost nothing. Any other comes through a second
+ * The rank's nearest ones are in its ring, and cost nothing. Any other comes through a second
  * connection, so that the client itself never moves. One thread at a time. */
 #ifndef SF_RUNTIME_NEIGHBORS_H
 #define SF_RUNTIME_NEIGHBORS_H
 
-#include "runtime/client.h"
+#include "runtime/ring_walk.h"
 
 /** Zero it and set `client`. */
 typedef struct {
     sf_client *client;
     sf_client *searcher;  /* from its first use on */
     sf_borrowed searched; /* the searcher's latest batch, if its connection is set */
+    uint32_t depth;       /* the most steps that a search has gone */
+    bool is_in_use;       /* the current batch has needed the searcher */
 } sf_neighbors;
 
 typedef struct {
@@ -27,8 +29,13 @@ typedef struct {
 int sf_neighbors_get(sf_neighbors *neighbors, const sf_borrowed *origin, int32_t step,
                      uint32_t rank, uint32_t timeout_ms, sf_neighbor *out, sf_failure *failure);
 
-/** Call this after a search, or the server keeps memory for the place at which it ended. */
-void sf_neighbors_rest(sf_neighbors *neighbors);
+/** Note that a search has gone so many steps from its batch, so that the ring is ready for the
+ * next. sf_neighbors_get() does this itself. */
+void sf_neighbors_note_depth(sf_neighbors *neighbors, uint32_t steps);
+
+/** Call this after each batch. The server keeps memory for the searcher's place as long as one
+ * batch after another needs it, as an epoch's last few do. */
+void sf_neighbors_end_batch(sf_neighbors *neighbors, bool ends_epoch);
 /** Leave the server, until a search needs it again. */
 void sf_neighbors_close(sf_neighbors *neighbors);
 

@@ -124,6 +124,11 @@ bool sf_ring_starved(const sf_ring *ring)
     return atomic_load(&ring->control->wanted) > ring->published;
 }
 
+uint64_t sf_ring_search_steps(const sf_ring *ring)
+{
+    return sf_min(atomic_load(&ring->control->search_steps), SF_RING_MAX_SEARCH_STEPS);
+}
+
 bool sf_ring_has(sf_ring *ring, uint64_t sequence)
 {
     /* Acquires the slots' contents, released by sf_ring_publish(). */

@@ -14,6 +14,7 @@
 #include <stdatomic.h>
 
 #define SF_RING_MIN_SLOTS 64
+#define SF_RING_MAX_SEARCH_STEPS 24
 #define SF_RING_WARNINGS 32
 
 /** A sample: its tar members, headers and all, as they stand in the shard. */
@@ -87,8 +88,9 @@ typedef struct {
     _Alignas(64) _Atomic uint64_t released;
     _Atomic uint64_t wanted; /* ring the bell when `published` reaches this */
     _Atomic uint64_t warnings_read;
-    _Atomic uint64_t waited_ms; /* for what it wants now, as of its latest ring of the bell */
-    sf_meter meter;             /* only to be shown, so a torn reading does no harm */
+    _Atomic uint64_t waited_ms;    /* for what it wants now, as of its latest ring of the bell */
+    _Atomic uint64_t search_steps; /* that it needs on each side of its batches, for substitutes */
+    sf_meter meter;                /* only to be shown, so a torn reading does no harm */
     /* Written by the server. */
     _Alignas(64) _Atomic uint64_t gauges[SF_GAUGE_COUNT];
     sf_rate byte_rate; /* likewise */
@@ -165,6 +167,8 @@ uint64_t sf_ring_collect(sf_ring *ring);
 bool sf_ring_wake_at(sf_ring *ring, uint64_t count);
 /** Whether the client is waiting for a slot that is not published. */
 bool sf_ring_starved(const sf_ring *ring);
+/** What the client has said of search_steps, within reason. */
+uint64_t sf_ring_search_steps(const sf_ring *ring);
 /** Say once that news in ring->control is final, or how getting it has failed. `failure` may be
  * NULL. */
 void sf_ring_announce(sf_ring *ring, sf_news news, const sf_failure *failure);

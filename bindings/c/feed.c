@@ -114,8 +114,6 @@ static int begin_batch(sf_feed *feed, const sf_borrowed *claimed, sf_batch **out
     if (*out && (*out)->borrowed.generation == claimed->generation &&
         (*out)->borrowed.sequence == claimed->sequence)
         return 0;
-    if (*out)
-        sf_neighbors_rest(&feed->neighbors);
     sf_batch_free(*out);
     if (!(*out = calloc(1, sizeof **out)))
         return sf_fail_memory(failure);
@@ -137,6 +135,7 @@ int sf_feed_take(sf_feed *feed, uint32_t timeout_ms, sf_batch **out, sf_failure 
         rc = sf_mending_run(&batch->mending, &feed->neighbors, &claimed, &batch->unpacked, NULL,
                             timeout_ms, failure);
     if (rc < 0) {
+        sf_neighbors_close(&feed->neighbors);
         sf_batch_free(batch);
         return sf_client_reject(client, &claimed, failure);
     }
@@ -148,6 +147,8 @@ int sf_feed_take(sf_feed *feed, uint32_t timeout_ms, sf_batch **out, sf_failure 
     sf_client_advance(client, &claimed);
     client->skipped += batch->mending.dropped;
     sf_mending_close(&batch->mending);
+    if (!feed->image_field) /* otherwise the batch's images have yet to be judged */
+        sf_neighbors_end_batch(&feed->neighbors, sf_borrowed_slot(&claimed)->last);
     *out = batch;
     return 0;
 }

@@ -192,6 +192,7 @@ int sf_feed_await_images(sf_feed *feed, sf_batch *batch, uint32_t timeout_ms, sf
         rc = replace_failures(feed, batch, timeout_ms, &failure);
     if (rc == SF_CLIENT_TIMEOUT)
         return SF_ETIMEOUT;
+    sf_neighbors_end_batch(&feed->neighbors, rc < 0 || sf_borrowed_slot(&batch->borrowed)->last);
     sf_batch_abandon_images(batch);
     return sf_report(rc, &failure, err);
 }

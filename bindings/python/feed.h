@@ -40,6 +40,7 @@ sf_py_method sf_py_feed_place, sf_py_feed_moved, sf_py_feed_go, sf_py_feed_seek_
     sf_py_feed_read_state;
 sf_py_method sf_py_feed_share, sf_py_feed_shard, sf_py_feed_warning, sf_py_feed_stats,
     sf_py_feed_note_doing, sf_py_feed_note_batch;
-sf_py_method sf_py_feed_descriptors, sf_py_feed_neighbor, sf_py_feed_end_search;
+sf_py_method sf_py_feed_descriptors, sf_py_feed_neighbor, sf_py_feed_note_depth,
+    sf_py_feed_end_search;
 
 #endif

@@ -27,7 +27,7 @@ PyObject *sf_py_feed_descriptors(PyObject *object, PyObject *args)
     sf_borrowed batch = *origin;
     PyObject *all = pack_descriptors(batch.descriptors, batch.count);
     uint32_t steps = 0;
-    for (; all && steps < max_steps && sf_borrowed_look_past(&batch) == 0 &&
+    for (; all && steps < max_steps && sf_walk_forward(&batch) == SF_WALK_FOUND &&
            batch.samples == origin->samples && batch.count == origin->count;
          steps++)
         PyBytes_ConcatAndDel(&all, pack_descriptors(batch.descriptors, batch.count));
@@ -58,9 +58,17 @@ PyObject *sf_py_feed_neighbor(PyObject *object, PyObject *args)
                          neighbor.count, neighbor.count ? neighbor.connection->arena_fd : -1);
 }
 
-PyObject *sf_py_feed_end_search(PyObject *object, PyObject *unused)
+PyObject *sf_py_feed_note_depth(PyObject *object, PyObject *args)
 {
-    (void)unused;
-    sf_neighbors_rest(&((sf_py_feed *)object)->feed->neighbors);
+    uint32_t steps;
+    if (!PyArg_ParseTuple(args, "I", &steps))
+        return NULL;
+    sf_neighbors_note_depth(&((sf_py_feed *)object)->feed->neighbors, steps);
+    Py_RETURN_NONE;
+}
+
+PyObject *sf_py_feed_end_search(PyObject *object, PyObject *for_good)
+{
+    sf_neighbors_end_batch(&((sf_py_feed *)object)->feed->neighbors, for_good == Py_True);
     Py_RETURN_NONE;
 }

@@ -131,6 +131,15 @@ def test_substitutes_cost_few_bytes_unless_memory_holds_only_a_few_batches(
     assert loader.stats()["bytes_fetched"] < most_passes * large.total_bytes
 
 
+def test_an_epochs_last_steps_find_the_earlier_ones_in_memory(large, nginx):
+    settings = {"lanes": 16, "piece_size": "1MiB", "memory": "64MiB", "tail": "drop"}
+    transform = without(some_of(large.samples, 0.3))
+    loader = Loader(large.at(nginx(large.folder).url), 32, transform=transform, **settings)
+    assert len(epoch_of(loader)) == 100
+    # The read-ahead may be up to 64 MiB into the next epoch.
+    assert loader.stats()["bytes_fetched"] < 1.1 * large.total_bytes + 64 * 2**20
+
+
 def test_a_later_samples_error_comes_in_its_turn(tidy):
     def transform(sample):
         return None if sample["cls"] == b"1" else {"n": 12 // (int(sample["cls"]) - 5)}

@@ -82,7 +82,7 @@ class Pipeline:
                 self.forget()
                 self._due = place
             step = self._hand_over()
-            self._link.feed.end_search()
+            self._link.feed.end_search(step.place.epoch != place.epoch)
             if step.place.epoch != place.epoch:
                 self.retire_workers()
             return step
@@ -125,7 +125,7 @@ class Pipeline:
             self._runner.cancel()
         self._running.clear()
         self._due = None
-        self._link.feed.end_search()
+        self._link.feed.end_search(True)
         self._link.feed.release(MOST_BORROWED)
 
     def _hand_over(self) -> Step:
@@ -139,6 +139,8 @@ class Pipeline:
             count, outcome = entry.job.task.count, self._await(entry.job)
             if outcome.failure:
                 raise Error(outcome.failure) from outcome.cause
+            if outcome.steps_searched:
+                self._link.feed.note_depth(outcome.steps_searched)
             self._link.feed.release(1)
             self._drops.add(count, outcome.drops)
         for each in self._running if self._pinner else ():

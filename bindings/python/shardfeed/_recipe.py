@@ -4,7 +4,7 @@ in a worker or in the trainer, and its result depends on nothing but the task.""
 import contextlib
 import copy
 import traceback
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Callable, Generator, Iterator, MutableMapping
 from typing import Any
 
 from shardfeed._collate import Collator
@@ -71,7 +71,9 @@ class Recipe:
                 if value is None and not sample.pad:
                     outcome.drops.append(reason)
             if reason_of_first:
-                yield from self._fill_gaps(values, positions, samples, reason_of_first)
+                outcome.steps_searched = yield from self._fill_gaps(
+                    values, positions, samples, reason_of_first
+                )
             outcome.batch = self._collate(values, samples, positions[0])
         except Error as error:
             outcome = Outcome(failure=str(error), cause=error.__cause__)
@@ -79,7 +81,9 @@ class Recipe:
 
     def _fill_gaps(
         self, values: list[Any], positions: list[int], samples: Samples, example: str
-    ) -> Iterator[Outcome]:
+    ) -> Generator[Outcome, None, int]:
+        """Returns how many steps away the furthest candidate was."""
+        steps = 0
         search = samples.search([row for row, value in enumerate(values) if value is None])
         while candidate := search.candidate():
             gap, step, rank, row = candidate
@@ -91,11 +95,13 @@ class Recipe:
             else:
                 values[gap] = _marked(self._as_pad(samples, indexes[row], positions[gap]), True)
                 search.settle(values[gap] is not None)
+                steps = max(steps, abs(step))
         if any(value is None for value in values):
             raise Error(
                 f"all {search.tried()} samples that could take a dropped one's place were dropped "
                 f"too, as was {example}. {ADVICE}"
             )
+        return steps
 
     def _as_pad(self, samples: Samples, index: int, position: int) -> Any:
         """A candidate's value in the slot at `position`, or None if its own step drops it."""

@@ -35,6 +35,7 @@ class Task:
 class Outcome:
     batch: Any = None
     drops: list[str] = field(default_factory=list)  # which samples, and why
+    steps_searched: int = 0  # for their substitutes
     wanted: Neighbor | None = None  # the work is paused until the task brings this
     failure: str | None = None
     cause: BaseException | None = None

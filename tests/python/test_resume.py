@@ -108,6 +108,7 @@ def test_only_the_first_iteration_after_loading_keeps_the_place(tidy):
         next(running)
     iter(loader)  # frameworks try whether it is iterable
     assert keys_of(take(loader, 2)) == epoch[5:7]
+    loader.set_epoch(0)
     assert keys_of(loader) == epoch
 
 

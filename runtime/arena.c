@@ -11,7 +11,6 @@
 #include <sys/stat.h>
 
 enum {
-    SPACE_PER_BUDGET = 4,
     WORD_BITS = 64
 };
 
@@ -56,14 +55,14 @@ static int open_memory(sf_arena *arena, sf_failure *failure)
     return sf_mapping_open(&arena->mapping, arena->fd, true, failure);
 }
 
-int sf_arena_open(uint64_t most_bytes, sf_arena **out, sf_failure *failure)
+int sf_arena_open(uint64_t space_bytes, sf_arena **out, sf_failure *failure)
 {
     sf_arena *arena = calloc(1, sizeof *arena);
     if (!arena)
         return sf_fail_memory(failure);
     arena->fd = arena->reader_fd = -1;
     arena->page_shift = (unsigned)__builtin_ctzl((unsigned long)sysconf(_SC_PAGESIZE));
-    arena->pages = sf_round_up(SPACE_PER_BUDGET * pages_for(arena, most_bytes), WORD_BITS);
+    arena->pages = sf_max((space_bytes >> arena->page_shift) / WORD_BITS, 1) * WORD_BITS;
     arena->holders = calloc(arena->pages, sizeof *arena->holders);
     arena->used = calloc(arena->pages / WORD_BITS, sizeof *arena->used);
     arena->warm = calloc(arena->pages / WORD_BITS, sizeof *arena->warm);

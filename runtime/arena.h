@@ -1,7 +1,7 @@
 /* The shared memory that shard bytes land in. Pages are counted one by one, so a borrowed sample
  * keeps only its own pages alive, not its whole window.
  *
- * The memfd is sparse and several times larger than any budget. A budget therefore bounds the
+ * The memfd is sparse, and two to four times as large as the budget. A budget therefore bounds the
  * pages in memory, and scattered borrowed pages cannot keep a window from finding a place. */
 #ifndef SF_RUNTIME_ARENA_H
 #define SF_RUNTIME_ARENA_H
@@ -17,8 +17,8 @@ typedef struct {
     bool urgent;             /* worth trading free warm pages for cold ones that lie together */
 } sf_arena_limits;
 
-/** most_bytes is the largest budget that it will ever have. */
-int sf_arena_open(uint64_t most_bytes, sf_arena **out, sf_failure *failure);
+/** space_bytes is the size of the memfd, which is rounded down to 64 pages. */
+int sf_arena_open(uint64_t space_bytes, sf_arena **out, sf_failure *failure);
 void sf_arena_close(sf_arena *arena);
 
 /** A read-only descriptor of the sealed memfd, for clients. The arena keeps it. */

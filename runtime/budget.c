@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <sys/resource.h>
 
 enum {
     /* A feed waits this long at a stretch for the others, and a fifth of the time in all. */
@@ -14,17 +15,64 @@ enum {
     ABANDONED_AFTER_MS = 2000,
     WAITING_BATCHES = 2,
     MACHINE_SHARE = 3,
+    ADDRESS_SHARE = 3, /* the rest is for the model, and for further loaders */
+    /* Spare address space keeps borrowed pages from leaving no gap for a window. */
+    MIN_SPACE_PER_BUDGET = 2,
+    MAX_SPACE_PER_BUDGET = 4,
 };
 #define LEAST_AUTOMATIC_BYTES (256 * SF_MIB)
 #define MOST_QUEUE_BYTES (128 * SF_MIB)
 
-void sf_budget_init(sf_budget *budget, uint64_t memory_bytes)
+/* The sum of the limits of this server's streams. Only the reactor's thread touches it. */
+static uint64_t granted_bytes;
+
+/* The largest memfd that the server can make, and that both it and the client can map. */
+static uint64_t mappable_bytes(uint64_t client_address_bytes)
 {
-    uint64_t most = memory_bytes ? memory_bytes : sf_machine_memory_bytes() / MACHINE_SHARE;
-    /* Tables grow with the arena, by up to 2%. Those of its first GiB fit the server's own needs.
-     */
-    uint64_t tables = most > SF_GIB ? (most - SF_GIB) / 48 : 0;
-    *budget = (sf_budget){.automatic = !memory_bytes, .most_bytes = most - tables};
+    uint64_t bytes = client_address_bytes ? client_address_bytes : UINT64_MAX;
+    uint64_t limit = sf_process_limit(RLIMIT_AS);
+    /* A client maps an arena at its first batch, so its free space does not yet reflect its other
+     * loaders. The share that is free in the server does. */
+    if (limit != UINT64_MAX)
+        bytes = (uint64_t)((double)sf_min(bytes, limit) / (double)limit *
+                           (double)sf_process_free_address_bytes());
+    return sf_min(bytes / ADDRESS_SHARE, sf_process_limit(RLIMIT_FSIZE));
+}
+
+void sf_budget_init(sf_budget *budget, uint64_t memory_bytes, uint64_t client_address_bytes)
+{
+    uint64_t machine = sf_machine_memory_bytes();
+    uint64_t mappable = mappable_bytes(client_address_bytes);
+    uint64_t most = memory_bytes ? memory_bytes
+                                 : sf_min(machine / MACHINE_SHARE, mappable / MIN_SPACE_PER_BUDGET);
+    /* Sample tables are on the heap, and take up to 2% of the arena's size. Those of the first GiB
+     * fit in the server's own 64 MiB, and the rest come out of the budget. */
+    most -= most > SF_GIB ? (most - SF_GIB) / 48 : 0;
+    *budget = (sf_budget){
+        .automatic = !memory_bytes,
+        .most_bytes = most,
+        .space_bytes = sf_clamp(mappable, MIN_SPACE_PER_BUDGET * most, MAX_SPACE_PER_BUDGET * most),
+        .machine_bytes = machine,
+    };
+}
+
+void sf_budget_close(sf_budget *budget)
+{
+    granted_bytes -= budget->limit_bytes;
+    budget->limit_bytes = 0;
+}
+
+/* Automatic budgets grow until all streams together have half of the memory. A stream that comes
+ * later than that still gets a sixteenth. A budget never shrinks, since its pages are warm. */
+static void grow_limit(sf_budget *budget, uint64_t wish_bytes)
+{
+    uint64_t others = granted_bytes - budget->limit_bytes;
+    uint64_t half = budget->machine_bytes / 2;
+    uint64_t available = sf_max(half - sf_min(others, half), budget->machine_bytes / 16);
+    budget->limit_bytes = budget->automatic ? sf_clamp(sf_min(wish_bytes, available),
+                                                       budget->limit_bytes, budget->most_bytes)
+                                            : budget->most_bytes;
+    granted_bytes = others + budget->limit_bytes;
 }
 
 static bool is_idle(const sf_server_feed *feed)
@@ -175,11 +223,7 @@ static void update_limits(sf_stream *stream)
     }
     uint64_t all_lanes = lanes_bytes(stream, 0);
     budget->ample_bytes = sf_budget_ample_bytes(all_lanes, batches_bytes);
-    uint64_t wish = sf_max(places * budget->ample_bytes, LEAST_AUTOMATIC_BYTES);
-    /* It never shrinks: the pages are warm by now. */
-    budget->limit_bytes = budget->automatic
-                              ? sf_clamp(wish, budget->limit_bytes, budget->most_bytes)
-                              : budget->most_bytes;
+    grow_limit(budget, sf_max(places * budget->ample_bytes, LEAST_AUTOMATIC_BYTES));
 
     uint64_t reserve = sf_clamp(batches_bytes, budget->limit_bytes / 8, budget->limit_bytes / 2);
     budget->window_bytes = budget->limit_bytes - reserve;

@@ -15,7 +15,9 @@ struct sf_server_feed;
 
 typedef struct {
     bool automatic;
-    uint64_t most_bytes;   /* the setting, or a share of the machine */
+    uint64_t most_bytes;  /* the setting, or a share of the machine */
+    uint64_t space_bytes; /* of the arena's memfd */
+    uint64_t machine_bytes;
     uint64_t limit_bytes;  /* now */
     uint64_t ample_bytes;  /* would hold two windows of every lane */
     uint64_t window_bytes; /* the limit less the reserve */
@@ -37,8 +39,10 @@ typedef enum {
     SF_ROOM_NONE,  /* for a window that is due: go on without its bytes */
 } sf_room;
 
-/** memory_bytes is the setting; 0 is automatic. */
-void sf_budget_init(sf_budget *budget, uint64_t memory_bytes);
+/** memory_bytes is the setting; 0 is automatic. client_address_bytes is as in sf_feed_spec. */
+void sf_budget_init(sf_budget *budget, uint64_t memory_bytes, uint64_t client_address_bytes);
+/** Return its memory to the server's other streams. Does nothing to a zeroed one. */
+void sf_budget_close(sf_budget *budget);
 /** Call before planning, in each pump of a ready stream. */
 void sf_budget_update(struct sf_stream *stream);
 

@@ -15,7 +15,8 @@ int sf_memfd_create(const char *name, uint64_t bytes, sf_failure *failure)
     /* Shrinking it would SIGBUS everyone who has it mapped. */
     if (fchmod(fd, 0600) < 0 || ftruncate(fd, (off_t)bytes) < 0 ||
         fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0) {
-        int rc = sf_fail_errno(failure, errno, "fix %s at %" PRIu64 " bytes", name, bytes);
+        int rc = sf_fail_errno(failure, errno, "fix %s at %" PRIu64 " bytes%s", name, bytes,
+                               errno == EFBIG ? "; lower memory or raise ulimit -f" : "");
         close(fd);
         return rc;
     }

@@ -1,8 +1,10 @@
 #include "runtime/server.h"
 
+#include "runtime/machine.h"
 #include "runtime/session.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/resource.h>
@@ -92,6 +94,9 @@ static int take_over_process(sf_failure *failure)
         files.rlim_cur = files.rlim_max;
         setrlimit(RLIMIT_NOFILE, &files);
     }
+    /* glibc reserves 64 MiB of address space for each thread's heap. */
+    if (sf_process_limit(RLIMIT_AS) != UINT64_MAX)
+        mallopt(M_ARENA_MAX, 2);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN); /* under ulimit -f, a write to the cache has only to fail */
     sigset_t stops;

@@ -188,7 +188,7 @@ static int start(sf_stream *stream, const sf_open *open, sf_pool *pool, sf_failu
     if (!opened)
         return sf_fail_memory(failure);
 
-    sf_budget_init(&stream->budget, spec->memory_bytes);
+    sf_budget_init(&stream->budget, spec->memory_bytes, open->feed.address_bytes);
     stream->part_count = spec->weights.sources;
     for (uint32_t i = 0; i < stream->part_count; i++)
         stream->parts[i] = (sf_part){
@@ -201,7 +201,7 @@ static int start(sf_stream *stream, const sf_open *open, sf_pool *pool, sf_failu
                 sf_min(stream->budget.most_bytes / 8, 32 * SF_MIB) / stream->part_count,
         };
     sf_stream_wake(stream, 0);
-    return sf_arena_open(stream->budget.most_bytes, &stream->store.arena, failure);
+    return sf_arena_open(stream->budget.space_bytes, &stream->store.arena, failure);
 }
 
 int sf_stream_open(const sf_open *open, sf_reactor *reactor, sf_pool *pool, sf_stream **out,
@@ -258,6 +258,7 @@ void sf_stream_close(sf_stream *stream)
     sf_timer_stop(&stream->pump_timer);
     sf_store_drop_orphans(&stream->store);
     sf_arena_close(stream->store.arena);
+    sf_budget_close(&stream->budget);
     for (uint32_t i = 0; stream->datasets && i < stream->open.stream.dataset_count; i++)
         sf_dataset_close(&stream->datasets[i]);
     for (uint32_t i = 0; i < stream->part_count; i++)

@@ -14,7 +14,7 @@ static sf_arena *open_arena(uint64_t most_bytes)
 {
     sf_arena *arena;
     sf_failure failure;
-    expect(sf_arena_open(most_bytes, &arena, &failure) == 0, "%s", failure.text);
+    expect(sf_arena_open(4 * most_bytes, &arena, &failure) == 0, "%s", failure.text);
     return arena;
 }
 

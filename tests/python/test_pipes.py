@@ -123,3 +123,10 @@ def test_more_pipes_than_open_files(tmp_path, lanes):
     assert subprocess.check_output(command, shell=True) == processes.run(
         "cat", *flags.split(), shards.at()
     )
+
+
+def test_spools_together_may_exceed_the_limit_on_a_files_size(large):
+    command = f"ulimit -f 80000; {processes.COMMAND} cat 'pipe:cat {large.at()}'"
+    assert subprocess.check_output(command, shell=True) == processes.run(
+        "cat", "--shuffle", "shards", large.at()
+    )

@@ -1,7 +1,7 @@
 #include "sampler/order.h"
 
+#include "sampler/binary_search.h"
 #include "sampler/permutation.h"
-#include "sampler/search.h"
 
 #include <assert.h>
 #include <stdlib.h>

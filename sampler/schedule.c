@@ -1,6 +1,6 @@
 #include "sampler/schedule.h"
 
-#include "sampler/search.h"
+#include "sampler/binary_search.h"
 
 #include <stdlib.h>
 

@@ -14,7 +14,7 @@ scarcity_dep = declare_dependency(
 )
 
 neon_args = host_machine.cpu_family() == 'aarch64' ? [] : ['-DSF_NEON_HEADER="tests/c/neon.h"']
-neon_dep = declare_dependency(sources: files('../runtime/image/filter_neon.c'), compile_args: neon_args)
+neon_dep = declare_dependency(sources: files('../runtime/image/resample_neon.c'), compile_args: neon_args)
 
 served_dep = declare_dependency(sources: files('c/served.c'), dependencies: [shardfeed_dep, tars_dep])
 
@@ -33,20 +33,20 @@ modules = {
     'url': io_formats_dep,
     'access': io_formats_dep,
     'glob': io_formats_dep,
-    'strays': io_formats_dep,
+    'adjacency': io_formats_dep,
     'codec': io_dep,
-    'crew': io_dep,
+    'thread_pool': io_dep,
     'quota': io_dep,
     'write_credit': io_dep,
-    'service': io_dep,
+    'provider': io_dep,
     'index_table': io_dep,
     'reply': io_dep,
     'throttle': io_dep,
     'retry': io_dep,
     'reactor': io_dep,
     'arena': server_dep,
-    'machine': client_dep,
-    'meter': client_dep,
+    'process_limits': client_dep,
+    'wait_stats': client_dep,
     'protocol': client_dep,
     'state': client_dep,
     'ring': [client_dep, threads_dep],

@@ -1,5 +1,5 @@
 #include "bindings/c/internal.h"
-#include "runtime/state.h"
+#include "runtime/client/state.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* Decoding the images of borrowed batches. */
 #include "bindings/c/internal.h"
-#include "io/tar/fields.h"
+#include "io/formats/fields.h"
 #include "runtime/image/crop.h"
 
 int sf_feed_open_images(sf_feed *feed, const sf_image_settings *given, sf_failure *failure)

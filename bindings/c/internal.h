@@ -3,9 +3,9 @@
 #define SF_BINDINGS_C_INTERNAL_H
 
 #include "bindings/c/shardfeed.h"
-#include "io/vector.h"
-#include "runtime/image/studio.h"
-#include "runtime/mend.h"
+#include "io/base/vector.h"
+#include "runtime/client/substitutes.h"
+#include "runtime/image/decode_pool.h"
 
 struct sf_feed {
     sf_client client;

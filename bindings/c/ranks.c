@@ -1,6 +1,6 @@
 /* Reads what a launcher's variables say about this process and its job. */
 #include "bindings/c/internal.h"
-#include "runtime/machine.h"
+#include "runtime/ipc/process_limits.h"
 #include "sampler/permutation.h"
 
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 #include "bindings/c/internal.h"
+#include "io/formats/fields.h"
 #include "io/locations/location.h"
-#include "io/tar/fields.h"
-#include "runtime/machine.h"
+#include "runtime/ipc/process_limits.h"
 
 #include <stdio.h>
 

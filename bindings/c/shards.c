@@ -1,14 +1,14 @@
 /* Turns a dataset's urls into its shards, in three steps: patterns, lists, and then globs and
  * folders. Only the first can give a pipe. */
 #include "bindings/c/internal.h"
-#include "io/disk.h"
-#include "io/format.h"
+#include "io/base/fs.h"
+#include "io/cloud/accounts.h"
+#include "io/formats/sniff.h"
 #include "io/locations/glob.h"
 #include "io/locations/hub.h"
 #include "io/locations/list_file.h"
 #include "io/locations/location.h"
 #include "io/locations/pattern.h"
-#include "io/stores/accounts.h"
 
 #include <errno.h>
 

@@ -3,7 +3,7 @@
 #define SF_BINDINGS_CLI_COMMANDS_H
 
 #include "bindings/c/shardfeed.h"
-#include "io/failure.h"
+#include "io/base/failure.h"
 
 enum {
     EXIT_USAGE = 2,

@@ -2,7 +2,7 @@
 #ifndef SF_BINDINGS_CLI_FLAGS_H
 #define SF_BINDINGS_CLI_FLAGS_H
 
-#include "io/vector.h"
+#include "io/base/vector.h"
 
 /** Each names the type that a flag's `value` points to. */
 typedef enum {

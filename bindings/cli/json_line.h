@@ -1,7 +1,7 @@
 #ifndef SF_BINDINGS_CLI_JSON_LINE_H
 #define SF_BINDINGS_CLI_JSON_LINE_H
 
-#include "io/json.h"
+#include "io/base/json.h"
 
 #include <stdbool.h>
 

@@ -2,8 +2,8 @@
 #include "bindings/cli/commands.h"
 #include "bindings/cli/flags.h"
 #include "bindings/cli/progress.h"
-#include "io/base.h"
-#include "io/text.h"
+#include "io/base/base.h"
+#include "io/base/text.h"
 
 #include <errno.h>
 #include <limits.h>

@@ -1,6 +1,6 @@
 #include "bindings/cli/progress.h"
 
-#include "io/base.h"
+#include "io/base/base.h"
 
 #include <inttypes.h>
 #include <stdio.h>

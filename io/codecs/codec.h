@@ -3,7 +3,7 @@
 #ifndef SF_IO_CODECS_CODEC_H
 #define SF_IO_CODECS_CODEC_H
 
-#include "io/format.h"
+#include "io/formats/sniff.h"
 
 /** A run moves both pointers past what it has taken and written. */
 typedef struct {

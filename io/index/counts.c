@@ -1,6 +1,6 @@
 #include "io/index/counts.h"
 
-#include "io/json.h"
+#include "io/base/json.h"
 #include "io/locations/url.h"
 
 #include <inttypes.h>

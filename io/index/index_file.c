@@ -1,8 +1,8 @@
 #include "io/index/index_file.h"
 
-#include "io/disk.h"
+#include "io/base/fs.h"
+#include "io/formats/tar/tar.h"
 #include "io/locations/url.h"
-#include "io/tar/tar.h"
 
 #include <inttypes.h>
 #include <isa-l/crc.h>

@@ -1,6 +1,6 @@
 #include "io/index/index_table.h"
 
-#include "io/tar/naming.h"
+#include "io/formats/tar/naming.h"
 
 /* Each says that a number follows, apart from the first. */
 enum {

@@ -2,8 +2,8 @@
 #ifndef SF_IO_INDEX_INDEX_TABLE_H
 #define SF_IO_INDEX_INDEX_TABLE_H
 
-#include "io/tar/scan.h"
-#include "io/vector.h"
+#include "io/base/vector.h"
+#include "io/formats/tar/scan.h"
 
 typedef struct {
     uint64_t start, end;

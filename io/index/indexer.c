@@ -1,9 +1,9 @@
 #include "io/index/indexer.h"
 
-#include "io/fingerprinter.h"
 #include "io/index/index_table.h"
-#include "io/load.h"
 #include "io/locations/url.h"
+#include "io/shard/fingerprinter.h"
+#include "io/shard/window_load.h"
 
 /* A request for the next header costs a round trip, in which about this much would have come. */
 #define REMOTE_BRIDGE_BYTES SF_MIB

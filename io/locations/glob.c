@@ -1,6 +1,6 @@
 #include "io/locations/glob.h"
 
-#include "io/format.h"
+#include "io/formats/sniff.h"
 #include "io/locations/pattern.h"
 #include "io/locations/url.h"
 

@@ -3,8 +3,8 @@
 #ifndef SF_IO_LOCATIONS_GLOB_H
 #define SF_IO_LOCATIONS_GLOB_H
 
-#include "io/failure.h"
-#include "io/vector.h"
+#include "io/base/failure.h"
+#include "io/base/vector.h"
 
 /** How much of the path comes before any wildcard. */
 static inline size_t sf_glob_literal_bytes(const char *path)

@@ -3,8 +3,8 @@
 #ifndef SF_IO_LOCATIONS_HUB_H
 #define SF_IO_LOCATIONS_HUB_H
 
-#include "io/base.h"
-#include "io/failure.h"
+#include "io/base/base.h"
+#include "io/base/failure.h"
 
 #define SF_HUB_PUBLIC "https://huggingface.co"
 

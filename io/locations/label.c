@@ -1,6 +1,6 @@
 #include "io/locations/label.h"
 
-#include "io/format.h"
+#include "io/formats/sniff.h"
 #include "io/locations/url.h"
 
 #include <ctype.h>

@@ -1,12 +1,12 @@
 #include "io/locations/list_file.h"
 
-#include "io/format.h"
-#include "io/json.h"
+#include "io/base/json.h"
+#include "io/base/text.h"
+#include "io/formats/sniff.h"
 #include "io/locations/hub.h"
 #include "io/locations/location.h"
 #include "io/locations/pattern.h"
 #include "io/locations/url.h"
-#include "io/text.h"
 
 #include <stdio.h>
 #include <strings.h>

@@ -1,8 +1,8 @@
 #include "io/locations/location.h"
 
+#include "io/base/vector.h"
 #include "io/locations/hub.h"
 #include "io/locations/url.h"
-#include "io/vector.h"
 
 #include <ctype.h>
 #include <errno.h>

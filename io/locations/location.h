@@ -2,7 +2,7 @@
 #ifndef SF_IO_LOCATIONS_LOCATION_H
 #define SF_IO_LOCATIONS_LOCATION_H
 
-#include "io/failure.h"
+#include "io/base/failure.h"
 
 #include <stdbool.h>
 

@@ -2,8 +2,8 @@
 #ifndef SF_IO_LOCATIONS_PATTERN_H
 #define SF_IO_LOCATIONS_PATTERN_H
 
-#include "io/failure.h"
-#include "io/vector.h"
+#include "io/base/failure.h"
+#include "io/base/vector.h"
 
 #ifndef SF_MAX_SHARDS /* lowered for fuzzing, which would spend its time at the limit */
 #define SF_MAX_SHARDS 1000000

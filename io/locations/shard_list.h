@@ -2,8 +2,8 @@
 #ifndef SF_IO_LOCATIONS_SHARD_LIST_H
 #define SF_IO_LOCATIONS_SHARD_LIST_H
 
-#include "io/failure.h"
-#include "io/vector.h"
+#include "io/base/failure.h"
+#include "io/base/vector.h"
 
 /** What is known of a shard before it has been asked. It travels in messages as it is. */
 typedef struct {

@@ -3,8 +3,8 @@
 #ifndef SF_IO_LOCATIONS_URL_H
 #define SF_IO_LOCATIONS_URL_H
 
-#include "io/base.h"
-#include "io/failure.h"
+#include "io/base/base.h"
+#include "io/base/failure.h"
 #include "io/locations/label.h"
 
 typedef enum {

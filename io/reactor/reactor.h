@@ -3,8 +3,8 @@
 #ifndef SF_IO_REACTOR_REACTOR_H
 #define SF_IO_REACTOR_REACTOR_H
 
-#include "io/failure.h"
-#include "io/list.h"
+#include "io/base/failure.h"
+#include "io/base/list.h"
 
 typedef struct sf_reactor sf_reactor;
 

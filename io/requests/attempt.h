@@ -2,9 +2,9 @@
 #ifndef SF_IO_REQUESTS_ATTEMPT_H
 #define SF_IO_REQUESTS_ATTEMPT_H
 
+#include "io/base/vector.h"
 #include "io/requests/pool.h"
 #include "io/transports/reply.h"
-#include "io/vector.h"
 
 #define SF_USER_AGENT "shardfeed/" SF_VERSION
 /* A reply that brings less than this in a stall_timeout is a trickle, and counts as stalled. */

@@ -1,6 +1,6 @@
 #include "io/requests/fetch.h"
 
-#include "io/vector.h"
+#include "io/base/vector.h"
 
 #include <inttypes.h>
 #include <strings.h>

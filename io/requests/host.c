@@ -1,6 +1,6 @@
 #include "io/requests/host.h"
 
-#include "io/stores/service.h"
+#include "io/cloud/provider.h"
 
 #include <inttypes.h>
 

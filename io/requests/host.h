@@ -2,10 +2,10 @@
 #ifndef SF_IO_REQUESTS_HOST_H
 #define SF_IO_REQUESTS_HOST_H
 
-#include "io/requests/pace.h"
+#include "io/requests/latency_tracker.h"
 #include "io/requests/quota.h"
 #include "io/requests/throttle.h"
-#include "io/transports/http_direct.h"
+#include "io/transports/http_fast.h"
 
 typedef struct {
     char text[sizeof((sf_url *)0)->origin + sizeof "/api"];

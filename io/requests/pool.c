@@ -5,8 +5,8 @@
 #include "io/transports/http_curl.h"
 #include "io/transports/pipe.h"
 
+#include "io/cloud/provider.h"
 #include "io/requests/retry.h"
-#include "io/stores/service.h"
 
 #include <errno.h>
 #include <inttypes.h>

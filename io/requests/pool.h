@@ -4,7 +4,7 @@
 #ifndef SF_IO_REQUESTS_POOL_H
 #define SF_IO_REQUESTS_POOL_H
 
-#include "io/reactor/crew.h"
+#include "io/reactor/thread_pool.h"
 #include "io/requests/request.h"
 
 typedef struct sf_pool sf_pool;

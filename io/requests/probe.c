@@ -1,6 +1,6 @@
 #include "io/requests/probe.h"
 
-#include "io/shard.h"
+#include "io/shard/reader.h"
 
 #include <stdlib.h>
 

@@ -4,7 +4,7 @@
 #ifndef SF_IO_REQUESTS_QUOTA_H
 #define SF_IO_REQUESTS_QUOTA_H
 
-#include "io/base.h"
+#include "io/base/base.h"
 
 /** All zero is a host that has stated none. */
 typedef struct {

@@ -1,13 +1,13 @@
 /* Requests for bytes, and whom and what they are for. A request passes through layers that all take
- * this one form; io/shard.h lists them. All run on the reactor's thread. */
+ * this one form; io/shard/reader.h lists them. All run on the reactor's thread. */
 #ifndef SF_IO_REQUESTS_REQUEST_H
 #define SF_IO_REQUESTS_REQUEST_H
 
-#include "io/format.h"
+#include "io/base/vector.h"
+#include "io/formats/sniff.h"
+#include "io/locations/access.h"
 #include "io/reactor/reactor.h"
 #include "io/requests/validator.h"
-#include "io/stores/access.h"
-#include "io/vector.h"
 
 /* Stands for the size of a shard whose end has not been seen, and is the limit for any. */
 #define SF_UNSIZED (8192 * SF_GIB)
@@ -36,9 +36,9 @@ typedef struct {
     sf_traffic traffic;
     sf_date_habits date_habits;
     bool saw_range_ignored, saw_quota_low, saw_decoding_to_disk, saw_cut_compressed;
-    struct sf_account *account;            /* io/stores/service.c's */
-    uint64_t idle_bytes;                   /* io/spool.c's */
-    uint64_t decoded_bytes, encoded_bytes; /* these three are io/codecs/decoder.c's */
+    struct sf_account *account;            /* io/cloud/provider.c's */
+    uint64_t idle_bytes;                   /* io/shard/spool.c's */
+    uint64_t decoded_bytes, encoded_bytes; /* these three are io/shard/decompressor.c's */
     uint32_t chunks;
 } sf_tenant;
 
@@ -72,7 +72,7 @@ typedef struct {
     uint64_t target_ms;          /* when it was got */
     struct sf_request *resolver; /* the one that asks the Hub for a target */
 
-    /* What a given index has recorded, until io/content_check.c has compared that. */
+    /* What a given index has recorded, until io/shard/content_check.c has compared that. */
     const struct sf_shard_content *unchecked_content;
     struct sf_content_check *content_check;
 

@@ -3,7 +3,7 @@
 #ifndef SF_IO_REQUESTS_THROTTLE_H
 #define SF_IO_REQUESTS_THROTTLE_H
 
-#include "io/base.h"
+#include "io/base/base.h"
 
 /** All zero is a host that never refused. */
 typedef struct {

@@ -10,7 +10,7 @@
 #ifndef SF_IO_REQUESTS_VALIDATOR_H
 #define SF_IO_REQUESTS_VALIDATOR_H
 
-#include "io/base.h"
+#include "io/base/base.h"
 
 /** What a reply, a listing or stat() says about a file's version. What it does not say is 0. */
 typedef struct {

@@ -3,7 +3,7 @@
 #define SF_IO_TRANSPORTS_HTTP_CURL_H
 
 #include "io/transports/curl_driver.h"
-#include "io/transports/http_direct.h"
+#include "io/transports/http_fast.h"
 
 /** For sf_curl_open(). */
 void sf_http_curl_finished(CURL *easy, CURLcode code);

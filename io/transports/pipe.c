@@ -1,6 +1,6 @@
 #include "io/transports/pipe.h"
 
-#include "io/transports/complaint.h"
+#include "io/transports/stderr_redaction.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,8 +2,8 @@
 #ifndef SF_IO_TRANSPORTS_REPLY_H
 #define SF_IO_TRANSPORTS_REPLY_H
 
+#include "io/locations/access.h"
 #include "io/requests/validator.h"
-#include "io/stores/access.h"
 
 #define SF_UNKNOWN UINT64_MAX
 

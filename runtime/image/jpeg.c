@@ -1,6 +1,6 @@
 /* JPEG through libjpeg-turbo: only the crop's rows and columns, at a reduced scale if that will do.
  */
-#include "runtime/image/canvas.h"
+#include "runtime/image/decode_context.h"
 
 #include <setjmp.h>
 #include <stdio.h>

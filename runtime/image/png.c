@@ -1,5 +1,5 @@
 /* PNG through libpng. As in Pillow, alpha is dropped and gamma is not applied. */
-#include "runtime/image/canvas.h"
+#include "runtime/image/decode_context.h"
 
 #include <png.h>
 

@@ -2,7 +2,7 @@
 #ifndef SF_RUNTIME_IMAGE_SPEC_H
 #define SF_RUNTIME_IMAGE_SPEC_H
 
-#include "io/base.h"
+#include "io/base/base.h"
 
 enum {
     SF_IMAGE_X,

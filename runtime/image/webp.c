@@ -1,5 +1,5 @@
 /* WebP through libwebp. Of an animation, the first frame counts. */
-#include "runtime/image/canvas.h"
+#include "runtime/image/decode_context.h"
 
 #include <webp/decode.h>
 #include <webp/demux.h>

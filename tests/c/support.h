@@ -2,7 +2,7 @@
 #ifndef SF_TESTS_SUPPORT_H
 #define SF_TESTS_SUPPORT_H
 
-#include "io/base.h"
+#include "io/base/base.h"
 
 #include <inttypes.h>
 #include <setjmp.h>

@@ -1,6 +1,6 @@
 #include "tests/c/tars.h"
 
-#include "io/vector.h"
+#include "io/base/vector.h"
 
 #include <archive.h>
 #include <archive_entry.h>

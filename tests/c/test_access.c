@@ -1,4 +1,4 @@
-#include "io/stores/access.h"
+#include "io/locations/access.h"
 #include "tests/c/support.h"
 
 #include <fcntl.h>

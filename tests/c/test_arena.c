@@ -1,5 +1,5 @@
-#include "runtime/arena.h"
-#include "runtime/memfd.h"
+#include "runtime/ipc/memfd.h"
+#include "runtime/server/memory/arena.h"
 #include "tests/c/support.h"
 
 #include <errno.h>

@@ -1,4 +1,4 @@
-#include "io/tar/fields.h"
+#include "io/formats/fields.h"
 #include "tests/c/support.h"
 
 static void a_field_is_found_among_alternatives(void **state)

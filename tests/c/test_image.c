@@ -1,5 +1,5 @@
-#include "runtime/image/canvas.h"
-#include "runtime/image/studio.h"
+#include "runtime/image/decode_context.h"
+#include "runtime/image/decode_pool.h"
 #include "tests/c/jpegs.h"
 #include "tests/c/scarcity.h"
 

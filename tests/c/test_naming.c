@@ -1,4 +1,4 @@
-#include "io/tar/naming.h"
+#include "io/formats/tar/naming.h"
 #include "tests/c/support.h"
 
 static size_t key_bytes(const char *name, sf_member_type type)

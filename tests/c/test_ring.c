@@ -1,4 +1,4 @@
-#include "runtime/ring.h"
+#include "runtime/ipc/ring.h"
 #include "tests/c/support.h"
 
 #include <poll.h>

@@ -1,5 +1,5 @@
-#include "io/tar/naming.h"
-#include "io/tar/scan.h"
+#include "io/formats/tar/naming.h"
+#include "io/formats/tar/scan.h"
 #include "tests/c/headers.h"
 #include "tests/c/tars.h"
 

@@ -1,4 +1,4 @@
-#include "runtime/state.h"
+#include "runtime/client/state.h"
 #include "tests/c/support.h"
 
 enum {

@@ -1,4 +1,4 @@
-#include "io/tar/tar.h"
+#include "io/formats/tar/tar.h"
 #include "tests/c/headers.h"
 
 typedef struct {

@@ -1,4 +1,4 @@
-#include "io/requests/pace.h"
+#include "io/requests/latency_tracker.h"
 #include "io/requests/throttle.h"
 #include "tests/c/support.h"
 

@@ -1,4 +1,4 @@
-#include "io/write_credit.h"
+#include "io/cache/write_credit.h"
 #include "tests/c/support.h"
 
 #define SECOND_US UINT64_C(1000000)

@@ -2,7 +2,7 @@
 #ifndef SF_TESTS_FUZZ_SPECS_H
 #define SF_TESTS_FUZZ_SPECS_H
 
-#include "runtime/protocol.h"
+#include "runtime/ipc/protocol.h"
 
 static inline int encode_example(sf_open *open, uint32_t sources, sf_failure *failure)
 {

@@ -1,5 +1,5 @@
 /* The input is a state, for a plain stream or for a mix. */
-#include "runtime/state.h"
+#include "runtime/client/state.h"
 #include "tests/fuzz/specs.h"
 #include "tests/fuzz/target.h"
 

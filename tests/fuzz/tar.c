@@ -1,6 +1,6 @@
 /* The input is a shard. Its first byte, which is part of a name, also chooses how it is read. */
 #include "io/index/index_table.h"
-#include "runtime/unpack.h"
+#include "runtime/client/unpack.h"
 #include "tests/c/tars.h"
 #include "tests/fuzz/target.h"
 

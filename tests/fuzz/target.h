@@ -2,7 +2,7 @@
 #ifndef SF_TESTS_FUZZ_TARGET_H
 #define SF_TESTS_FUZZ_TARGET_H
 
-#include "io/failure.h"
+#include "io/base/failure.h"
 #include "tests/c/support.h"
 
 /** Aborts if a parser's promise is broken. Any allocation may fail. */

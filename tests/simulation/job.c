@@ -1,7 +1,7 @@
 #include "tests/simulation/job.h"
 
-#include "runtime/feed.h"
-#include "runtime/place.h"
+#include "runtime/ipc/resume_point.h"
+#include "runtime/server/stream/consumer.h"
 #include "sampler/permutation.h"
 #include "tests/c/scarcity.h"
 #include "tests/simulation/origin.h"

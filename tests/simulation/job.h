@@ -2,7 +2,7 @@
 #ifndef SF_TESTS_SIMULATION_JOB_H
 #define SF_TESTS_SIMULATION_JOB_H
 
-#include "runtime/protocol.h"
+#include "runtime/ipc/protocol.h"
 #include "tests/simulation/corpus.h"
 
 enum {

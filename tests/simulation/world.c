@@ -1,7 +1,7 @@
 #include "tests/simulation/world.h"
 
-#include "io/reactor/crew.h"
-#include "runtime/warmer.h"
+#include "io/reactor/thread_pool.h"
+#include "runtime/server/memory/prefault.h"
 
 enum {
     START_MS = 1000,

@@ -2,11 +2,11 @@
 
 #include "bindings/cli/pack/writer.h"
 #include "bindings/cli/progress.h"
+#include "io/base/fs.h"
+#include "io/base/vector.h"
 #include "io/codecs/codec.h"
-#include "io/disk.h"
-#include "io/tar/naming.h"
-#include "io/tar/tar_stream.h"
-#include "io/vector.h"
+#include "io/formats/tar/naming.h"
+#include "io/formats/tar/tar_stream.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,8 +1,8 @@
 #include "bindings/cli/pack/output.h"
 
-#include "bindings/cli/indexing.h"
-#include "io/format.h"
-#include "io/vector.h"
+#include "bindings/cli/commands/indexing.h"
+#include "io/base/vector.h"
+#include "io/formats/sniff.h"
 
 #include <dirent.h>
 #include <errno.h>

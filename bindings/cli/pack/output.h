@@ -3,8 +3,8 @@
 #ifndef SF_BINDINGS_CLI_PACK_OUTPUT_H
 #define SF_BINDINGS_CLI_PACK_OUTPUT_H
 
-#include "io/base.h"
-#include "io/failure.h"
+#include "io/base/base.h"
+#include "io/base/failure.h"
 
 #include <limits.h>
 #include <sys/stat.h>

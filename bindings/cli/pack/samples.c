@@ -1,7 +1,7 @@
 #include "bindings/cli/pack/samples.h"
 
 #include "bindings/cli/commands.h"
-#include "io/format.h"
+#include "io/formats/sniff.h"
 
 static int compare_numbers(uint64_t a, uint64_t b)
 {

@@ -1,8 +1,8 @@
 #include "bindings/cli/pack/sources.h"
 #include "bindings/cli/progress.h"
-#include "io/tar/naming.h"
-#include "io/tar/scan.h"
-#include "io/tar/tar_stream.h"
+#include "io/formats/tar/naming.h"
+#include "io/formats/tar/scan.h"
+#include "io/formats/tar/tar_stream.h"
 
 #include <strings.h>
 

@@ -2,8 +2,8 @@
 #ifndef SF_BINDINGS_CLI_PACK_SUMMARY_H
 #define SF_BINDINGS_CLI_PACK_SUMMARY_H
 
-#include "io/tar/tar.h"
-#include "io/vector.h"
+#include "io/base/vector.h"
+#include "io/formats/tar/tar.h"
 
 /** All zero is nothing. */
 typedef struct {

@@ -1,7 +1,7 @@
 #include "bindings/cli/pack/writer.h"
 
+#include "io/formats/tar/tar_stream.h"
 #include "io/locations/pattern.h"
-#include "io/tar/tar_stream.h"
 
 #include <archive.h>
 #include <archive_entry.h>

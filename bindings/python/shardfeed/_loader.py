@@ -5,25 +5,26 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NoReturn
 
-from shardfeed import _pillow, _settings
-from shardfeed._bookmark import Bookmark, Sampler
-from shardfeed._collate import Collator
-from shardfeed._curriculum import Curriculum
-from shardfeed._dataset import Dataset, Urls
-from shardfeed._decoders import Decoders
-from shardfeed._image import Image
-from shardfeed._image_stage import ImageStage
-from shardfeed._lightning import loop_that_trains_on
-from shardfeed._link import Link, Place
-from shardfeed._mix import Mix
+from shardfeed import _settings
+from shardfeed._codecs import pillow
+from shardfeed._codecs.decoders import Decoders
+from shardfeed._feed.connection import Link, Place
+from shardfeed._feed.cursor import Bookmark, Sampler
+from shardfeed._feed.guard import Session
+from shardfeed._feed.ranks import gathered, has_process_group, resolve_rank
+from shardfeed._image.settings import Image
+from shardfeed._image.stage import ImageStage
+from shardfeed._integrations.lightning import loop_that_trains_on
 from shardfeed._native import Error, Feed
 from shardfeed._optional import needed
-from shardfeed._pipeline import Pipeline, batches_ahead
-from shardfeed._ranks import gathered, has_process_group, resolve_rank
-from shardfeed._recipe import CollateFn, Recipe, Transform
-from shardfeed._session import Session
+from shardfeed._pipeline.batch_builder import CollateFn, Recipe, Transform
+from shardfeed._pipeline.collate import Collator
+from shardfeed._pipeline.pipeline import Pipeline, batches_ahead
 from shardfeed._settings import choice, function, milliseconds, size, switch, whole
-from shardfeed._worker_setup import WorkerSettings, refuse_dataloader_worker
+from shardfeed._sources.curriculum import Curriculum
+from shardfeed._sources.dataset import Dataset, Urls
+from shardfeed._sources.mix import Mix
+from shardfeed._workers.setup import WorkerSettings, refuse_dataloader_worker
 
 _TAILS = ("pad", "drop", "exact")
 
@@ -398,7 +399,7 @@ def _recipe_for(
     skip_errors: bool,
 ) -> Recipe | None:
     """None if no Python code has to run on the samples."""
-    choice("decode", decode, (None, False, True, *_pillow.SPECS))
+    choice("decode", decode, (None, False, True, *pillow.SPECS))
     allow_pickle = switch("allow_pickle", allow_pickle)
     transform, collate_fn = function("transform", transform), function("collate_fn", collate_fn)
     if not isinstance(image, Image | None):

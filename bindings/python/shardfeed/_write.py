@@ -12,8 +12,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from shardfeed import _settings
-from shardfeed._encoders import encode
-from shardfeed._link import log
+from shardfeed._codecs.encoders import encode
+from shardfeed._feed.connection import log
 from shardfeed._native import Error, is_field_of
 from shardfeed._settings import c_string, size, switch, whole
 

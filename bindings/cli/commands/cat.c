@@ -1,0 +1,55 @@
+#include "bindings/cli/commands.h"
+#include "bindings/cli/commands/batch_loop.h"
+
+#include <stdio.h>
+
+static int write_sample(void *state, const sf_batch *batch, size_t sample)
+{
+    const char *name = *(const char **)state;
+    sf_field part = {0};
+    if (name)
+        part = sf_batch_find(batch, sample, name);
+    else if (isatty(STDOUT_FILENO))
+        return complain(EXIT_USAGE, "a tar is not for a terminal; redirect it, or use --field");
+    else
+        part.data = sf_batch_tar(batch, sample, &part.bytes);
+    if (!part.data) {
+        sf_failure failure; /* for its escaping */
+        sf_failure_set(&failure, SF_CAUSE_DATA, "sample '%s' has no field '%s'",
+                       sf_batch_key(batch, sample), name);
+        return complain(EXIT_FAILURE, "%s", failure.text);
+    }
+    fwrite(part.data, 1, part.bytes, stdout);
+    return 0;
+}
+
+static int end_archive(void *state, sf_feed *feed)
+{
+    (void)feed;
+    static const char end_blocks[1024];
+    if (!*(const char **)state)
+        fwrite(end_blocks, 1, sizeof end_blocks, stdout);
+    return 0;
+}
+
+int command_cat(int argc, char **argv)
+{
+    const char *field = NULL;
+    const flag flags[] = {
+        {"--field", FLAG_TEXT, &field, "NAME", "write only this field's bytes, and no tar", false},
+        {0},
+    };
+    const reading job = {
+        .line =
+            {"cat [FLAGS] URLS...",
+             "Write the samples as one tar, as a loader would deliver them. The batch size is 1 "
+             "unless set.",
+             "cat 'train-{0000..0009}.tar' --limit 100 | tar xv",
+             {flags}},
+        .batch_size = 1,
+        .each = write_sample,
+        .finish = end_archive,
+        .state = &field,
+    };
+    return reading_run(&job, argc, argv);
+}

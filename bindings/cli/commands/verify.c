@@ -1,0 +1,135 @@
+/* shardfeed verify. It scans as for an index, but goes on past a shard that fails. */
+#include "bindings/cli/commands.h"
+#include "bindings/cli/json_line.h"
+#include "bindings/cli/local_io.h"
+#include "bindings/cli/progress.h"
+#include "bindings/cli/settings_flags.h"
+
+#include <inttypes.h>
+
+typedef struct {
+    bool is_done;
+    sf_failure *failure; /* from malloc, until it is printed */
+} verdict;
+
+typedef struct {
+    bool json;
+    direct io;
+    sf_dataset dataset;
+    verdict *verdicts;
+    uint32_t done, printed, bad;
+    uint64_t samples;
+} verifying;
+
+static void print_failure(verifying *job, uint32_t shard, const sf_failure *failure)
+{
+    progress_clear();
+    sf_url_label name = sf_url_redact(job->dataset.sources[shard].location);
+    if (!job->json ||
+        !json_print_line(json_pack("{s:o, s:b, s:o}", "shard", sf_json_text(name.text), "damaged",
+                                   failure->trait == SF_TRAIT_DAMAGE, "message",
+                                   sf_json_text(failure->text))))
+        puts(failure->text);
+    fflush(stdout);
+}
+
+/* In the order of the shards, so that two runs can be compared. */
+static void conclude(verifying *job, uint32_t shard)
+{
+    job->verdicts[shard].is_done = true;
+    job->done++;
+    for (; job->printed < job->dataset.spec->shards && job->verdicts[job->printed].is_done;
+         job->printed++) {
+        verdict *next = &job->verdicts[job->printed];
+        if (next->failure)
+            print_failure(job, job->printed, next->failure);
+        free(next->failure);
+        next->failure = NULL;
+    }
+}
+
+static int on_sound(void *owner, uint32_t shard, const sf_index_entry *entry, uint8_t *table,
+                    sf_failure *failure)
+{
+    (void)failure;
+    verifying *job = owner;
+    free(table);
+    job->samples += entry->samples;
+    conclude(job, shard);
+    return 0;
+}
+
+static void on_failed(void *owner, uint32_t shard, const sf_failure *failure)
+{
+    verifying *job = owner;
+    sf_failure *kept = job->verdicts[shard].failure = malloc(sizeof *kept);
+    if (kept)
+        *kept = *failure;
+    else
+        print_failure(job, shard, failure);
+    job->bad++;
+    conclude(job, shard);
+}
+
+static int run(verifying *job, sf_failure *failure)
+{
+    const sf_open *open = &job->io.open;
+    const sf_waker waker = {direct_keep_turning, NULL};
+    const sf_tenant tenant = {.pool = job->io.pool, .max_requests = open->feed.max_requests};
+    uint32_t shards = open->stream.shards;
+    job->verdicts = calloc(shards, sizeof *job->verdicts);
+    if (!job->verdicts || !sf_dataset_open(&job->dataset, &open->stream, 0, tenant, waker))
+        return sf_fail_memory(failure);
+    job->dataset.tenant.most_idle_bytes = job->dataset.stranger.most_idle_bytes = 0;
+    sf_indexer *indexer = sf_indexer_start(&(sf_indexer_plan){
+        job->dataset.sources, shards, NULL, on_sound, job, waker, on_failed, false});
+    if (!indexer)
+        return sf_fail_memory(failure);
+    int rc;
+    while ((rc = sf_indexer_status(indexer, failure)) == SF_PENDING)
+        direct_wait(&job->io, "verifying", job->done, shards, "shards");
+    sf_indexer_close(indexer);
+    for (uint32_t shard = 0; shard < shards; shard++)
+        free(job->verdicts[shard].failure);
+    return rc;
+}
+
+static int sum_up(const verifying *job)
+{
+    if (job->bad == 0)
+        return complain(0, "all %" PRIu32 " shards are sound, with %" PRIu64 " samples", job->done,
+                        job->samples);
+    return complain(EXIT_FAILURE,
+                    "%" PRIu32 " of %" PRIu32 " shards are damaged or cannot be read; the others "
+                    "have %" PRIu64 " samples",
+                    job->bad, job->done, job->samples);
+}
+
+int command_verify(int argc, char **argv)
+{
+    verifying job = {0};
+    const flag flags[] = {
+        {"--json", FLAG_SWITCH, &job.json, NULL, "print each as an object on a line", false},
+        {0},
+    };
+    const command_line line = {
+        "verify [FLAGS] URLS...",
+        "Check every header and compressed frame, and print the first fault of each shard that has "
+        "one. The status is 1 if any has.",
+        "verify 'http://host/train-{0000..1023}.tar'",
+        {flags}};
+    cli_request r = {.settings.batch_size = 1};
+    int status = request_parse(&r, line, REQUEST_ACCESS, argc, argv);
+    if (status == FLAGS_PARSED) {
+        sf_failure failure;
+        int rc = direct_open(&job.io, &r.settings, &failure);
+        if (rc == 0)
+            rc = run(&job, &failure);
+        status = rc < 0 ? complain_of_failure(&failure) : sum_up(&job);
+        sf_dataset_close(&job.dataset);
+        direct_close(&job.io);
+    }
+    free(job.verdicts);
+    request_free(&r);
+    return status;
+}

@@ -1,0 +1,95 @@
+#include "bindings/cli/settings_flags.h"
+
+#include "bindings/cli/commands.h"
+
+#define UNSET UINT32_MAX
+
+static int complete(cli_request *r, const command_line *line)
+{
+    sf_settings *s = &r->settings;
+    if (r->urls.count == 0)
+        return complain(EXIT_USAGE, "no shards are named; usage: shardfeed %s", line->usage);
+    if (s->world_size > 1 ? s->rank == UNSET : !s->world_size && s->rank != UNSET)
+        return complain(EXIT_USAGE, "--rank and --world-size go together");
+    s->struct_size = sizeof *s;
+    s->rank = s->rank == UNSET ? 0 : s->rank;
+    s->urls = (const char *const *)r->urls.items;
+    s->url_count = r->urls.count;
+    s->headers = (const char *const *)r->headers.items;
+    s->header_count = r->headers.count;
+    s->required_fields = (const char *const *)r->required.items;
+    s->required_field_count = r->required.count;
+    return FLAGS_PARSED;
+}
+
+int request_parse(cli_request *r, command_line line, unsigned groups, int argc, char **argv)
+{
+    sf_settings *s = &r->settings;
+    const struct {
+        request_flags group;
+        flag flag;
+    } all[] = {
+        {REQUEST_ORDER, {"--seed", FLAG_U64, &s->seed, "N", "of the shuffle (0)", false}},
+        {REQUEST_ORDER,
+         {"--batch-size", FLAG_U32, &s->batch_size, "N", "samples for each rank and step", true}},
+        {REQUEST_RANK,
+         {"--rank", FLAG_U32, &s->rank, "N", "this process's (from the launcher, or 0)", false}},
+        {REQUEST_RANK,
+         {"--world-size", FLAG_U32, &s->world_size, "N", "number of ranks (likewise, or 1)", true}},
+        {REQUEST_ORDER,
+         {"--shuffle", FLAG_CHOICE, &s->shuffle, "true|shards|false|samples",
+          "what is shuffled (true)", false}},
+        {REQUEST_ORDER,
+         {"--lanes", FLAG_U32, &s->lanes, "N", "pieces mixed at once; a power of two (256)", true}},
+        {REQUEST_ORDER,
+         {"--piece-size", FLAG_SIZE, &s->piece_bytes, "SIZE", "of a piece (auto)", true}},
+        {REQUEST_ORDER,
+         {"--epoch-size", FLAG_U64, &s->epoch_size, "N", "samples in an epoch (one pass)", true}},
+        {REQUEST_ORDER,
+         {"--tail", FLAG_CHOICE, &s->tail, "pad|drop|exact", "for a short last batch (pad)",
+          false}},
+        {REQUEST_ORDER,
+         {"--require", FLAG_TEXTS, &r->required, "'FIELD;OTHER'",
+          "skip samples without it; may repeat", false}},
+        {REQUEST_ORDER,
+         {"--on-error", FLAG_CHOICE, &s->on_error, "raise|skip", "for damage in a shard (raise)",
+          false}},
+        {REQUEST_ORDER,
+         {"--index", FLAG_TEXT, &s->index, "FILE|URL", "from shardfeed index, or with counts",
+          false}},
+        {REQUEST_ORDER,
+         {"--memory", FLAG_SIZE, &s->memory_bytes, "SIZE", "for shard bytes (auto)", true}},
+        {REQUEST_ORDER,
+         {"--cache-size", FLAG_SIZE, &s->cache_bytes, "SIZE", "for shard bytes on disk (0)",
+          false}},
+        {REQUEST_ACCESS,
+         {"--header", FLAG_TEXTS, &r->headers, "'NAME: VALUE'", "for each request; may repeat",
+          false}},
+        {REQUEST_ACCESS,
+         {"--max-requests", FLAG_U32, &s->max_requests, "N", "in flight to one host (32)", true}},
+        {REQUEST_ACCESS,
+         {"--stall-timeout", FLAG_SECONDS, &s->stall_timeout_ms, "SECONDS",
+          "until a silent request is retried (30)", true}},
+        {REQUEST_ACCESS,
+         {"--retry-timeout", FLAG_SECONDS, &s->retry_timeout_ms, "SECONDS",
+          "until a failing request is an error (600)", false}},
+    };
+    flag chosen[SF_COUNT(all) + 1] = {{0}};
+    for (size_t i = 0, count = 0; i < SF_COUNT(all); i++) {
+        if (all[i].group & groups)
+            chosen[count++] = all[i].flag;
+    }
+    line.tables[SF_COUNT(line.tables) - 1] = chosen;
+    s->rank = UNSET;
+    if (!(groups & REQUEST_RANK)) /* the launcher's variables do not concern such a command */
+        s->world_size = 1;
+    int status = flags_parse(&line, argc, argv, &r->urls);
+    return status == FLAGS_PARSED ? complete(r, &line) : status;
+}
+
+void request_free(cli_request *r)
+{
+    sf_strings_free(&r->required);
+    sf_strings_free(&r->headers);
+    sf_strings_free(&r->urls);
+}

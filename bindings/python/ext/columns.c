@@ -1,0 +1,136 @@
+/* Whole batches as dicts of lists, for loaders that run no Python code on their samples. */
+#include "bindings/python/ext/native.h"
+
+#include <string.h>
+
+enum {
+    /* Samples nearly always have the same fields in the same order. */
+    REMEMBERED_COLUMNS = 16,
+    /* Large fields are copied after all objects exist, while other threads may run. */
+    LARGE_FIELD_BYTES = 16384,
+    MOST_DEFERRED = 256,
+};
+
+typedef struct {
+    PyObject *dict;
+    Py_ssize_t samples;
+    struct {
+        const char *name;
+        PyObject *list; /* the dict's reference */
+    } remembered[REMEMBERED_COLUMNS];
+    size_t deferred_count;
+    struct {
+        char *to;
+        const uint8_t *from;
+        size_t bytes;
+    } deferred[MOST_DEFERRED];
+} table;
+
+/* Returns the dict's reference to a new list of None. */
+static PyObject *add_column(table *t, PyObject *name)
+{
+    PyObject *list = name ? PyList_New(t->samples) : NULL;
+    if (!list)
+        return NULL;
+    for (Py_ssize_t i = 0; i < t->samples; i++)
+        PyList_SetItem(list, i, Py_NewRef(Py_None));
+    int rc = PyDict_SetItem(t->dict, name, list);
+    Py_DECREF(list);
+    return rc < 0 ? NULL : list;
+}
+
+/* Takes over `name`. */
+static PyObject *named_column(table *t, PyObject *name)
+{
+    PyObject *list = name ? PyDict_GetItemWithError(t->dict, name) : NULL;
+    if (!list && !PyErr_Occurred())
+        list = add_column(t, name);
+    Py_XDECREF(name);
+    return list;
+}
+
+static PyObject *field_column(table *t, size_t index, const sf_py_field *field)
+{
+    if (field->name)
+        return named_column(t, Py_NewRef(field->name));
+    size_t slot = index % REMEMBERED_COLUMNS;
+    if (t->remembered[slot].list && strcmp(t->remembered[slot].name, field->extension) == 0)
+        return t->remembered[slot].list;
+    t->remembered[slot].name = field->extension;
+    return t->remembered[slot].list = named_column(t, sf_py_name(field->extension));
+}
+
+static void copy_deferred(table *t)
+{
+    if (t->deferred_count == 0)
+        return;
+    PyThreadState *thread = PyEval_SaveThread();
+    for (size_t i = 0; i < t->deferred_count; i++)
+        memcpy(t->deferred[i].to, t->deferred[i].from, t->deferred[i].bytes);
+    PyEval_RestoreThread(thread);
+    t->deferred_count = 0;
+}
+
+static int put(PyObject *list, size_t sample, PyObject *value)
+{
+    return value ? PyList_SetItem(list, (Py_ssize_t)sample, value) : -1;
+}
+
+static int put_field(table *t, PyObject *list, size_t sample, sf_py_field field)
+{
+    /* Replacing an object would free memory that a deferred copy still writes to. */
+    if (PyList_GetItem(list, (Py_ssize_t)sample) != Py_None) {
+        PyErr_Format(sf_py_error_type, "a shard changed during the run: a sample has '%s' twice",
+                     field.extension);
+        return -1;
+    }
+    bool large = field.bytes >= LARGE_FIELD_BYTES;
+    PyObject *bytes =
+        PyBytes_FromStringAndSize(large ? NULL : (const char *)field.data, (Py_ssize_t)field.bytes);
+    if (put(list, sample, bytes) < 0)
+        return -1;
+    if (large) {
+        t->deferred[t->deferred_count].to = PyBytes_AsString(bytes);
+        t->deferred[t->deferred_count].from = field.data;
+        t->deferred[t->deferred_count++].bytes = field.bytes;
+    }
+    if (t->deferred_count == MOST_DEFERRED)
+        copy_deferred(t);
+    return 0;
+}
+
+static int fill(table *t, const sf_py_selection *selection, const sf_unpacked *batch,
+                uint64_t epoch)
+{
+    PyObject *keys = named_column(t, sf_py_name("__key__"));
+    PyObject *pads = keys ? named_column(t, sf_py_name("__pad__")) : NULL;
+    if (!pads)
+        return -1;
+    for (size_t row = 0; row < batch->sample_count; row++) {
+        const sf_unpacked_sample *sample = &batch->samples[row];
+        if (put(keys, row, sf_py_name(batch->text + sample->key)) < 0 ||
+            put(pads, row, PyBool_FromLong(sample->descriptor.pad)) < 0)
+            return -1;
+        const sf_py_fields *fields = sf_py_fields_of(selection, sample);
+        for (size_t i = 0; i < sf_py_field_count(fields, sample); i++) {
+            sf_py_field field;
+            PyObject *list = sf_py_field_at(selection, fields, batch, sample, i, &field)
+                                 ? field_column(t, i, &field)
+                                 : NULL;
+            if (!list ||
+                (field.data ? put_field(t, list, row, field)
+                            : put(list, row, sf_py_fact(selection, sample, &field, epoch))) < 0)
+                return -1;
+        }
+    }
+    copy_deferred(t);
+    return 0;
+}
+
+PyObject *sf_py_columns(const sf_py_selection *selection, const sf_unpacked *batch, uint64_t epoch)
+{
+    table t = {.dict = PyDict_New(), .samples = (Py_ssize_t)batch->sample_count};
+    if (t.dict && fill(&t, selection, batch, epoch) < 0)
+        Py_CLEAR(t.dict);
+    return t.dict;
+}

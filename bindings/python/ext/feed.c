@@ -1,0 +1,190 @@
+/* The Feed type: its life, and its batches. */
+#include "bindings/python/ext/feed.h"
+
+#include <stdlib.h>
+
+const sf_py_selection *sf_py_feed_selection(PyObject *feed)
+{
+    return &((sf_py_feed *)feed)->selection;
+}
+
+/* A handler's exception stays set, for open_feed() to pass on. */
+static bool attend(const char *warning)
+{
+    PyGILState_STATE state = PyGILState_Ensure();
+    bool goes_on = PyErr_CheckSignals() == 0 && (!warning || sf_py_warn(warning));
+    PyGILState_Release(state);
+    return goes_on;
+}
+
+static bool open_feed(sf_py_feed *self, const sf_settings *settings)
+{
+    sf_error err;
+    PyThreadState *thread = PyEval_SaveThread();
+    int rc = sf_feed_open_attended(settings, attend, &self->feed, &err);
+    PyEval_RestoreThread(thread);
+    if (rc < 0)
+        return !PyErr_Occurred() && sf_py_raise(err.message) != NULL;
+    self->client = &self->feed->client;
+    self->selection.stream = &self->client->open.stream;
+    self->scratch = malloc(sf_place_bytes(&self->selection.stream->places));
+    return self->scratch || PyErr_NoMemory();
+}
+
+static PyObject *feed_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
+{
+    sf_py_feed *self = (sf_py_feed *)PyType_GenericAlloc(type, 0);
+    if (!self)
+        return NULL;
+    bool read = sf_py_settings_read(&self->settings, args, keywords);
+    self->datasets =
+        read && keywords ? Py_XNewRef(PyDict_GetItemString(keywords, "datasets")) : NULL;
+    self->selection.fields = self->settings.fields;
+    if (!read || !open_feed(self, &self->settings.settings))
+        Py_CLEAR(self);
+    return (PyObject *)self;
+}
+
+static void return_batches(sf_py_feed *self, uint64_t count)
+{
+    for (; count > 0 && self->returned_count < self->lent_count; count--)
+        sf_borrowed_release(&self->lent[self->returned_count++ % SF_COUNT(self->lent)]);
+}
+
+static void feed_dealloc(PyObject *object)
+{
+    sf_py_feed *self = (sf_py_feed *)object;
+    PyTypeObject *type = Py_TYPE(object);
+    return_batches(self, UINT64_MAX);
+    sf_feed_close(self->feed);
+    free(self->scratch);
+    sf_py_settings_free(&self->settings);
+    Py_XDECREF(self->datasets);
+    PyObject_Free(object);
+    Py_DECREF(type);
+}
+
+static PyObject *feed_disconnect(PyObject *object, PyObject *unused)
+{
+    (void)unused;
+    sf_py_feed *self = (sf_py_feed *)object;
+    PyThreadState *thread = sf_py_feed_begin_wait(self);
+    return_batches(self, UINT64_MAX);
+    sf_feed_disconnect(self->feed);
+    sf_py_feed_end_wait(self, thread);
+    Py_RETURN_NONE;
+}
+
+static PyObject *lend(sf_py_feed *self, const sf_borrowed *batch)
+{
+    uint64_t ticket = self->lent_count++;
+    self->lent[ticket % SF_COUNT(self->lent)] = *batch;
+    return Py_BuildValue("KIKi", (unsigned long long)ticket, batch->count,
+                         (unsigned long long)batch->samples, batch->connection->arena_fd);
+}
+
+static PyObject *take(sf_py_feed *self, PyObject *args, bool lending)
+{
+    PyObject *place;
+    uint32_t timeout_ms;
+    if (!PyArg_ParseTuple(args, "O!I", &PyTuple_Type, &place, &timeout_ms) ||
+        !sf_py_place_read(self, place))
+        return NULL;
+    if (self->lent_count - self->returned_count == SF_COUNT(self->lent))
+        return sf_py_raise("too many batches are borrowed");
+    sf_client *client = self->client;
+    sf_client_go(client, self->scratch);
+    uint64_t skipped = client->skipped;
+    sf_borrowed borrowed;
+    sf_batch *batch = NULL;
+    sf_failure failure;
+    PyThreadState *thread = sf_py_feed_begin_wait(self);
+    int rc = lending ? sf_client_borrow(client, timeout_ms, &borrowed, &failure)
+                     : sf_feed_take(self->feed, timeout_ms, &batch, &failure);
+    sf_py_feed_end_wait(self, thread);
+    if (rc < 0)
+        return sf_py_raise(failure.text);
+    if (rc == SF_CLIENT_TIMEOUT)
+        Py_RETURN_NONE;
+
+    PyObject *content;
+    if (rc == SF_CLIENT_END) {
+        content = Py_NewRef(Py_None);
+    } else if (lending) {
+        content = lend(self, &borrowed);
+    } else {
+        content = sf_py_columns(&self->selection, &batch->unpacked, batch->borrowed.epoch);
+        sf_batch_release(batch);
+    }
+    if (!content)
+        return NULL;
+    return Py_BuildValue("NNK", content, sf_py_place_write(self, client->place, place),
+                         (unsigned long long)(client->skipped - skipped));
+}
+
+static PyObject *feed_copy(PyObject *object, PyObject *args)
+{
+    return take((sf_py_feed *)object, args, false);
+}
+
+static PyObject *feed_borrow(PyObject *object, PyObject *args)
+{
+    return take((sf_py_feed *)object, args, true);
+}
+
+static PyObject *feed_release(PyObject *object, PyObject *args)
+{
+    unsigned long long count;
+    if (!PyArg_ParseTuple(args, "K", &count))
+        return NULL;
+    return_batches((sf_py_feed *)object, count);
+    Py_RETURN_NONE;
+}
+
+static PyObject *feed_has_batch(PyObject *object, PyObject *unused)
+{
+    (void)unused;
+    return PyBool_FromLong(sf_client_has_batch(((sf_py_feed *)object)->client));
+}
+
+static PyMethodDef feed_methods[] = {
+    {"borrow", feed_borrow, METH_VARARGS, NULL},
+    {"copy", feed_copy, METH_VARARGS, NULL},
+    {"count", sf_py_feed_count, METH_VARARGS, NULL},
+    {"descriptors", sf_py_feed_descriptors, METH_VARARGS, NULL},
+    {"disconnect", feed_disconnect, METH_NOARGS, NULL},
+    {"end_search", sf_py_feed_end_search, METH_O, NULL},
+    {"go", sf_py_feed_go, METH_O, NULL},
+    {"has_batch", feed_has_batch, METH_NOARGS, NULL},
+    {"is_surveyed", sf_py_feed_is_surveyed, METH_NOARGS, NULL},
+    {"moved", sf_py_feed_moved, METH_VARARGS, NULL},
+    {"neighbor", sf_py_feed_neighbor, METH_VARARGS, NULL},
+    {"note_batch", sf_py_feed_note_batch, METH_VARARGS, NULL},
+    {"note_depth", sf_py_feed_note_depth, METH_VARARGS, NULL},
+    {"note_doing", sf_py_feed_note_doing, METH_VARARGS, NULL},
+    {"place", sf_py_feed_place, METH_NOARGS, NULL},
+    {"read_state", sf_py_feed_read_state, METH_VARARGS, NULL},
+    {"release", feed_release, METH_VARARGS, NULL},
+    {"seek_count", sf_py_feed_seek_count, METH_VARARGS, NULL},
+    {"shard", sf_py_feed_shard, METH_VARARGS, NULL},
+    {"share", sf_py_feed_share, METH_VARARGS, NULL},
+    {"stats", sf_py_feed_stats, METH_NOARGS, NULL},
+    {"survey", sf_py_feed_survey, METH_VARARGS, NULL},
+    {"warning", sf_py_feed_warning, METH_NOARGS, NULL},
+    {"write_state", sf_py_feed_write_state, METH_O, NULL},
+    {0},
+};
+
+static PyType_Slot feed_slots[] = {
+    {Py_tp_new, feed_new},
+    {Py_tp_dealloc, feed_dealloc},
+    {Py_tp_methods, feed_methods},
+    {0},
+};
+
+PyType_Spec sf_py_feed_spec = {
+    .name = "shardfeed._native.Feed",
+    .basicsize = sizeof(sf_py_feed),
+    .flags = Py_TPFLAGS_DEFAULT,
+    .slots = feed_slots,
+};

@@ -1,0 +1,159 @@
+/* A Feed's places: as Python values, moving between them, and as states. */
+#include "bindings/python/ext/feed.h"
+#include "runtime/client/state.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define MARKS_OFFSET offsetof(sf_place, anchor_epoch)
+
+static size_t marks_bytes(const sf_py_feed *self)
+{
+    return sf_place_bytes(&self->selection.stream->places) - MARKS_OFFSET;
+}
+
+bool sf_py_place_read(sf_py_feed *self, PyObject *place)
+{
+    unsigned long long epoch;
+    unsigned long long position;
+    const char *marks;
+    Py_ssize_t bytes;
+    if (!PyArg_ParseTuple(place, "KKy#", &epoch, &position, &marks, &bytes))
+        return false;
+    if ((size_t)bytes != marks_bytes(self))
+        return sf_py_raise("the place is not of this feed") != NULL;
+    self->scratch->epoch = epoch;
+    self->scratch->position = position;
+    memcpy((char *)self->scratch + MARKS_OFFSET, marks, marks_bytes(self));
+    return true;
+}
+
+PyObject *sf_py_place_write(const sf_py_feed *self, const sf_place *place, PyObject *earlier)
+{
+    const char *data = (const char *)place + MARKS_OFFSET;
+    PyObject *marks = earlier ? PyTuple_GetItem(earlier, 2) : NULL;
+    if (marks && memcmp(PyBytes_AsString(marks), data, marks_bytes(self)) == 0)
+        Py_INCREF(marks);
+    else
+        marks = PyBytes_FromStringAndSize(data, (Py_ssize_t)marks_bytes(self));
+    return Py_BuildValue("KKN", (unsigned long long)place->epoch,
+                         (unsigned long long)place->position, marks);
+}
+
+PyObject *sf_py_feed_place(PyObject *object, PyObject *unused)
+{
+    (void)unused;
+    sf_py_feed *self = (sf_py_feed *)object;
+    return sf_py_place_write(self, self->client->place, NULL);
+}
+
+PyObject *sf_py_feed_moved(PyObject *object, PyObject *args)
+{
+    sf_py_feed *self = (sf_py_feed *)object;
+    const sf_order_settings *order = &self->selection.stream->places;
+    PyObject *place;
+    unsigned long long epoch;
+    if (!PyArg_ParseTuple(args, "O!K", &PyTuple_Type, &place, &epoch) ||
+        !sf_py_place_read(self, place))
+        return NULL;
+    sf_failure failure;
+    if (sf_place_check(order, epoch, 0, &failure) < 0)
+        return sf_py_raise(failure.text);
+    sf_place_move(self->scratch, order, epoch, 0);
+    return sf_py_place_write(self, self->scratch, place);
+}
+
+PyObject *sf_py_feed_go(PyObject *object, PyObject *place)
+{
+    sf_py_feed *self = (sf_py_feed *)object;
+    if (!sf_py_place_read(self, place))
+        return NULL;
+    sf_client_go(self->client, self->scratch);
+    Py_RETURN_NONE;
+}
+
+static PyObject *report_wait(int rc, const sf_failure *failure)
+{
+    return rc < 0 ? sf_py_raise(failure->text) : PyBool_FromLong(rc == 0);
+}
+
+PyObject *sf_py_feed_seek_count(PyObject *object, PyObject *args)
+{
+    unsigned long long epoch;
+    unsigned long long samples;
+    uint32_t timeout_ms;
+    if (!PyArg_ParseTuple(args, "KKI", &epoch, &samples, &timeout_ms))
+        return NULL;
+    sf_py_feed *self = (sf_py_feed *)object;
+    sf_failure failure;
+    PyThreadState *thread = sf_py_feed_begin_wait(self);
+    int rc = sf_client_seek_count(self->client, epoch, samples, timeout_ms, &failure);
+    sf_py_feed_end_wait(self, thread);
+    return report_wait(rc, &failure);
+}
+
+PyObject *sf_py_feed_survey(PyObject *object, PyObject *args)
+{
+    uint32_t timeout_ms;
+    if (!PyArg_ParseTuple(args, "I", &timeout_ms))
+        return NULL;
+    sf_py_feed *self = (sf_py_feed *)object;
+    sf_failure failure;
+    PyThreadState *thread = sf_py_feed_begin_wait(self);
+    int rc = sf_client_survey(self->client, timeout_ms, &failure);
+    sf_py_feed_end_wait(self, thread);
+    return report_wait(rc, &failure);
+}
+
+PyObject *sf_py_feed_is_surveyed(PyObject *object, PyObject *unused)
+{
+    (void)unused;
+    return PyBool_FromLong(((sf_py_feed *)object)->client->surveyed);
+}
+
+PyObject *sf_py_feed_count(PyObject *object, PyObject *args)
+{
+    uint32_t timeout_ms;
+    if (!PyArg_ParseTuple(args, "I", &timeout_ms))
+        return NULL;
+    uint64_t samples;
+    sf_error err;
+    sf_py_feed *self = (sf_py_feed *)object;
+    PyThreadState *thread = sf_py_feed_begin_wait(self);
+    int rc = sf_feed_count(self->feed, timeout_ms, &samples, &err);
+    sf_py_feed_end_wait(self, thread);
+    if (rc == SF_ETIMEOUT)
+        Py_RETURN_NONE;
+    if (rc == SF_ESETTING && self->client->surveyed)
+        return Py_BuildValue("ON", Py_None, sf_py_message(err.message));
+    return rc < 0 ? sf_py_raise(err.message) : Py_BuildValue("Ks", (unsigned long long)samples, "");
+}
+
+PyObject *sf_py_feed_write_state(PyObject *object, PyObject *place)
+{
+    sf_py_feed *self = (sf_py_feed *)object;
+    if (!sf_py_place_read(self, place))
+        return NULL;
+    char *json;
+    sf_failure failure;
+    if (sf_state_write(self->selection.stream, &self->client->findings, self->scratch, &json,
+                       &failure) < 0)
+        return sf_py_raise(failure.text);
+    PyObject *text = PyUnicode_FromString(json);
+    free(json);
+    return text;
+}
+
+PyObject *sf_py_feed_read_state(PyObject *object, PyObject *args)
+{
+    sf_py_feed *self = (sf_py_feed *)object;
+    const char *json;
+    Py_ssize_t bytes;
+    if (!PyArg_ParseTuple(args, "s#", &json, &bytes))
+        return NULL;
+    sf_failure failure;
+    if (sf_state_read(self->selection.stream, &self->client->findings, json, (size_t)bytes,
+                      self->scratch, &failure) < 0)
+        return sf_py_raise(failure.text);
+    return sf_py_place_write(self, self->scratch, NULL);
+}

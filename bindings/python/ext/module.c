@@ -1,0 +1,231 @@
+/* shardfeed._native: the module, and its functions. */
+#include "bindings/python/ext/native.h"
+#include "io/formats/fields.h"
+#include "io/formats/tar/naming.h"
+#include "sampler/seeding.h"
+
+#include <malloc.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+PyObject *sf_py_error_type;
+
+PyObject *sf_py_message(const char *text)
+{
+    return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "backslashreplace");
+}
+
+PyObject *sf_py_raise(const char *text)
+{
+    PyObject *message = sf_py_message(text);
+    if (message)
+        PyErr_SetObject(sf_py_error_type, message);
+    Py_XDECREF(message);
+    return NULL;
+}
+
+bool sf_py_warn(const char *text)
+{
+    PyObject *logging = PyImport_ImportModule("logging");
+    PyObject *log = logging ? PyObject_CallMethod(logging, "getLogger", "s", "shardfeed") : NULL;
+    PyObject *result =
+        log ? PyObject_CallMethod(log, "warning", "sN", "%s", sf_py_message(text)) : NULL;
+    bool logged = result != NULL;
+    Py_XDECREF(result);
+    Py_XDECREF(log);
+    Py_XDECREF(logging);
+    return logged;
+}
+
+PyObject *sf_py_name(const char *name)
+{
+    return PyUnicode_DecodeUTF8(name, (Py_ssize_t)strlen(name), "surrogateescape");
+}
+
+static PyObject *detect_rank(PyObject *module, PyObject *unused)
+{
+    (void)module;
+    (void)unused;
+    uint32_t rank;
+    uint32_t world_size;
+    sf_error err;
+    if (sf_detect_rank(&rank, &world_size, &err) < 0)
+        return sf_py_raise(err.message);
+    return Py_BuildValue("II", rank, world_size);
+}
+
+static PyObject *parse_size(PyObject *module, PyObject *args)
+{
+    (void)module;
+    const char *text;
+    if (!PyArg_ParseTuple(args, "s", &text))
+        return NULL;
+    uint64_t bytes;
+    sf_error err;
+    if (sf_size_parse(text, &bytes, &err) < 0)
+        return sf_py_raise(err.message);
+    return PyLong_FromUnsignedLongLong(bytes);
+}
+
+static PyObject *redact(PyObject *module, PyObject *args)
+{
+    (void)module;
+    const char *url;
+    return PyArg_ParseTuple(args, "y", &url) ? sf_py_message(sf_url_redact(url).text) : NULL;
+}
+
+static PyObject *check_field(PyObject *module, PyObject *args)
+{
+    (void)module;
+    const char *alternatives;
+    if (!PyArg_ParseTuple(args, "y", &alternatives))
+        return NULL;
+    sf_failure failure;
+    return sf_field_check(alternatives, &failure) < 0 ? sf_py_raise(failure.text)
+                                                      : Py_NewRef(Py_None);
+}
+
+static PyObject *is_field_of(PyObject *module, PyObject *args)
+{
+    (void)module;
+    const char *key;
+    const char *name;
+    if (!PyArg_ParseTuple(args, "yy", &key, &name))
+        return NULL;
+    return PyBool_FromLong(*key && sf_name_key_bytes(name) == strlen(key));
+}
+
+static PyObject *check_settings(PyObject *module, PyObject *args, PyObject *keywords)
+{
+    (void)module;
+    sf_py_settings given;
+    sf_open open = {0};
+    sf_failure failure;
+    PyObject *result = NULL;
+    if (sf_py_settings_read(&given, args, keywords))
+        result = sf_settings_encode(&given.settings, NULL, &open, &failure) < 0
+                     ? sf_py_raise(failure.text)
+                     : Py_NewRef(Py_None);
+    sf_open_free(&open);
+    sf_py_settings_free(&given);
+    return result;
+}
+
+static PyObject *augmentation_seeds(PyObject *module, PyObject *args)
+{
+    (void)module;
+    int for_batch;
+    unsigned long long seed;
+    unsigned long long epoch;
+    unsigned long long position;
+    if (!PyArg_ParseTuple(args, "pKKK", &for_batch, &seed, &epoch, &position))
+        return NULL;
+    unsigned long long seeds[3];
+    for (size_t i = 0; i < SF_COUNT(seeds); i++)
+        seeds[i] = sf_augmentation_seed(for_batch ? SF_KEY_BATCH : SF_KEY_SAMPLE, seed, epoch,
+                                        position, i);
+    return Py_BuildValue("KKK", seeds[0], seeds[1], seeds[2]);
+}
+
+/* A worker frees a whole batch of samples at once, and would fault those pages in again. */
+static PyObject *keep_freed_memory(PyObject *module, PyObject *unused)
+{
+    (void)module;
+    (void)unused;
+#ifdef M_TRIM_THRESHOLD
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    mallopt(M_TRIM_THRESHOLD, 512 << 20);
+#endif
+    Py_RETURN_NONE;
+}
+
+/* A Python that is built against an old glibc, as conda-forge's is, has no os.memfd_create. */
+static PyObject *create_memfd(PyObject *module, PyObject *args)
+{
+    (void)module;
+    const char *name;
+    if (!PyArg_ParseTuple(args, "s", &name))
+        return NULL;
+    int fd = memfd_create(name, MFD_CLOEXEC);
+    return fd < 0 ? PyErr_SetFromErrno(PyExc_OSError) : PyLong_FromLong(fd);
+}
+
+static void *watch_parent(void *parent)
+{
+    while (getppid() == *(const pid_t *)parent)
+        poll(NULL, 0, 250);
+    _exit(1);
+}
+
+/* A thread that needs no GIL, since a worker may be stuck with that. Not PR_SET_PDEATHSIG, which
+ * fires when the thread that forked ends. */
+static PyObject *exit_with(PyObject *module, PyObject *args)
+{
+    (void)module;
+    static pid_t parent;
+    pthread_t thread;
+    if (!PyArg_ParseTuple(args, "i", &parent))
+        return NULL;
+    errno = pthread_create(&thread, NULL, watch_parent, &parent);
+    return errno ? PyErr_SetFromErrno(PyExc_OSError) : Py_NewRef(Py_None);
+}
+
+static PyMethodDef module_methods[] = {
+    {"augmentation_seeds", augmentation_seeds, METH_VARARGS, NULL},
+    {"check_field", check_field, METH_VARARGS, NULL},
+    {"check_settings", (PyCFunction)(void (*)(void))check_settings, METH_VARARGS | METH_KEYWORDS,
+     NULL},
+    {"create_memfd", create_memfd, METH_VARARGS, NULL},
+    {"detect_rank", detect_rank, METH_NOARGS, NULL},
+    {"exit_with", exit_with, METH_VARARGS, NULL},
+    {"is_field_of", is_field_of, METH_VARARGS, NULL},
+    {"keep_freed_memory", keep_freed_memory, METH_NOARGS, NULL},
+    {"parse_size", parse_size, METH_VARARGS, NULL},
+    {"redact", redact, METH_VARARGS, NULL},
+    {0},
+};
+
+static PyModuleDef definition = {
+    .m_base = PyModuleDef_HEAD_INIT,
+    .m_name = "shardfeed._native",
+    .m_size = -1,
+    .m_methods = module_methods,
+};
+
+/* glibc returns the heap's top to the system after each batch and faults it in again for the next,
+ * until the program first frees a large block. That is an eighth of the CPU time for large samples.
+ */
+static void let_malloc_keep_batches(void)
+{
+    void *volatile block = malloc((size_t)16 << 20);
+    free(block);
+}
+
+static bool add_type(PyObject *module, PyType_Spec *spec)
+{
+    PyObject *type = PyType_FromSpec(spec);
+    bool added = type && PyModule_AddType(module, (PyTypeObject *)type) == 0;
+    Py_XDECREF(type);
+    return added;
+}
+
+PyMODINIT_FUNC PyInit__native(void);
+
+PyMODINIT_FUNC PyInit__native(void)
+{
+    let_malloc_keep_batches();
+    sf_py_error_type = PyErr_NewExceptionWithDoc("shardfeed.Error",
+                                                 "The base of shardfeed's exceptions.", NULL, NULL);
+    PyObject *module = sf_py_error_type ? PyModule_Create(&definition) : NULL;
+    if (module && (PyModule_AddObjectRef(module, "Error", sf_py_error_type) < 0 ||
+                   !add_type(module, &sf_py_feed_spec) || !add_type(module, &sf_py_arena_spec) ||
+                   !add_type(module, &sf_py_search_spec) || !add_type(module, &sf_py_studio_spec) ||
+                   PyModule_AddIntConstant(module, "MOST_BORROWED", SF_RING_MIN_SLOTS) < 0 ||
+                   PyModule_AddIntConstant(module, "SHUFFLE_LOOKUP", SF_ORDER_LOOKUP) < 0 ||
+                   PyModule_AddStringConstant(module, "VERSION", sf_version()) < 0))
+        Py_CLEAR(module);
+    return module;
+}

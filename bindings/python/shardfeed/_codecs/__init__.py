@@ -1,0 +1,1 @@
+"""Turning fields into Python values, and back."""

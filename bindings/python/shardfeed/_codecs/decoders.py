@@ -1,0 +1,127 @@
+"""WebDataset's decoders, chosen by a field's last extension.
+
+A decoder raises Error where a setting or a package is at fault, and anything else for damaged data.
+"""
+
+import codecs
+import functools
+import gzip
+import io
+import json
+import pickle
+import struct
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from shardfeed._codecs import pillow
+from shardfeed._native import Error
+from shardfeed._optional import needed
+from shardfeed._pipeline.collate import WholeList, with_lists_as
+
+
+def _text(data: bytes) -> str:
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return data.decode("utf-16" if is_utf16 else "utf-8-sig")
+
+
+def _integer(data: bytes) -> int:
+    return int(_text(data))
+
+
+def _refuse_code(what: object) -> Any:
+    raise Error(
+        "decoding it can run code from the shard; pass allow_pickle=True if you trust the data, "
+        "or leave the field out with Dataset(fields=...)"
+    )
+
+
+def _in_native_order(array: Any) -> Any:
+    """torch.from_numpy() refuses any other byte order."""
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def _arrays(data: bytes, *, allow_pickle: bool) -> Any:
+    """An .npy file's array, or an .npz file's dict of them."""
+    if not data.startswith((b"\x93NUMPY", b"PK")):
+        raise ValueError("not a NumPy file")
+    numpy = needed("numpy", "decoding .npy and .npz")
+    try:
+        loaded = numpy.load(io.BytesIO(data), allow_pickle=allow_pickle)
+        if isinstance(loaded, numpy.ndarray):
+            return _in_native_order(loaded)
+        return {
+            name: _in_native_order(member) if isinstance(member, numpy.ndarray) else member
+            for name, member in loaded.items()
+        }
+    except ValueError as error:
+        if "allow_pickle=False" in str(error):
+            _refuse_code(data)
+        raise
+
+
+def _torch(data: bytes) -> Any:
+    torch = needed("torch", "decoding .pth")
+    return torch.load(io.BytesIO(data), map_location="cpu", weights_only=False)
+
+
+def _msgpack(data: bytes) -> Any:
+    return needed("msgpack", "decoding .mp and .msg").unpackb(data)
+
+
+def _cbor(data: bytes) -> Any:
+    return needed("cbor2", "decoding .cbor").loads(data)
+
+
+def _tenbin_chunks(data: bytes) -> Iterator[bytes]:
+    """Each chunk is a magic word, a length, and that many bytes padded to a multiple of 64."""
+    at = 0
+    while at < len(data):
+        magic, length = struct.unpack_from("<8sQ", data, at)
+        at += 16
+        if magic != b"~TenBin~" or length > len(data) - at:
+            raise ValueError(f"no whole tenbin chunk at byte {at - 16}")
+        yield data[at : at + length]
+        at += length + -length % 64
+
+
+def _tenbin(data: bytes) -> list[Any]:
+    """Chunks alternate between an array's header (type, name, rank, shape) and its values."""
+    numpy = needed("numpy", "decoding .ten and .tb")
+    chunks = list(_tenbin_chunks(data))
+    arrays = []
+    for header, values in zip(chunks[::2], chunks[1::2], strict=True):
+        dtype, _, rank = struct.unpack_from("<8s8sQ", header)
+        shape = struct.unpack_from(f"<{rank}q", header, 24)
+        arrays.append(numpy.frombuffer(values, dtype.rstrip(b"\0").decode()).reshape(shape).copy())
+    return arrays
+
+
+class Decoders:
+    def __init__(self, image_spec: str | None, *, allow_pickle: bool, marks_lists: bool) -> None:
+        """`marks_lists` is for the default collation, which then keeps a document's lists whole."""
+
+        def document(parse: Callable[[bytes], Any]) -> Callable[[bytes], Any]:
+            return (lambda data: with_lists_as(WholeList, parse(data))) if marks_lists else parse
+
+        groups: dict[str, Callable[[bytes], Any]] = {
+            "txt text transcript": _text,
+            "cls cls2 index inx id": _integer,
+            "json jsn": document(json.loads),
+            "npy npz": functools.partial(_arrays, allow_pickle=allow_pickle),
+            "mp msg": document(_msgpack),
+            "cbor": document(_cbor),
+            "ten tb": _tenbin,
+            "pkl pickle pyd": pickle.loads if allow_pickle else _refuse_code,
+            "pth": _torch if allow_pickle else _refuse_code,
+        }
+        self._table = {name: decoder for names, decoder in groups.items() for name in names.split()}
+        if image_spec:
+            self._table |= dict.fromkeys(pillow.EXTENSIONS, pillow.ImageDecoder(image_spec))
+
+    def decode(self, extension: str, data: bytes) -> Any:
+        rest, _, last = extension.rpartition(".")
+        if last == "gz":
+            data = gzip.decompress(data)
+            last = rest.rpartition(".")[2]
+        decoder = self._table.get(last)
+        return decoder(data) if decoder else data

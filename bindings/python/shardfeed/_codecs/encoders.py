@@ -1,0 +1,81 @@
+"""The reverse of the decoders: a value's bytes, by its field's last extension."""
+
+import gzip
+import io
+import json
+import operator
+import pickle
+from collections.abc import Callable
+from typing import Any
+
+from shardfeed._codecs import pillow
+from shardfeed._optional import needed
+
+
+def _saved(save: Callable[[io.BytesIO], object]) -> bytes:
+    stream = io.BytesIO()
+    save(stream)
+    return stream.getvalue()
+
+
+def _text(value: Any) -> bytes:
+    if not isinstance(value, str):
+        raise TypeError(
+            f"it takes a str or bytes, not {type(value).__name__}; end the field's name in "
+            "cls, json or npy for other values"
+        )
+    return value.encode()
+
+
+def _integer(value: Any) -> bytes:
+    if not isinstance(value, str):
+        return b"%d" % operator.index(value)
+    int(value)  # as the decoder will
+    return value.encode()
+
+
+def _listed(value: Any) -> Any:
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"JSON has no form for {type(value).__name__}")
+    return value.tolist()
+
+
+def _array(value: Any) -> bytes:
+    numpy = needed("numpy", "writing .npy")
+    return _saved(lambda stream: numpy.save(stream, numpy.asarray(value), allow_pickle=False))
+
+
+def _arrays(value: Any) -> bytes:
+    return _saved(lambda stream: needed("numpy", "writing .npz").savez(stream, **value))
+
+
+def _torch(value: Any) -> bytes:
+    torch = needed("torch", "writing .pth")
+    if isinstance(value, torch.Tensor):
+        value = value.clone()  # a row would take its whole table along
+    return _saved(lambda stream: torch.save(value, stream))
+
+
+_GROUPS: dict[str, Callable[[Any], bytes]] = {
+    "cls cls2 index inx id": _integer,
+    "json jsn": lambda value: json.dumps(value, default=_listed).encode(),
+    "npy": _array,
+    "npz": _arrays,
+    "mp msg": lambda value: needed("msgpack", "writing .mp and .msg").packb(value),
+    "cbor": lambda value: needed("cbor2", "writing .cbor").dumps(value),
+    "pkl pickle pyd": lambda value: pickle.dumps(value, protocol=4),
+    "pth": _torch,
+}
+_TABLE = {name: encoder for names, encoder in _GROUPS.items() for name in names.split()}
+
+
+def encode(field: str, value: Any) -> bytes:
+    """Bytes are taken to be encoded already."""
+    if isinstance(value, bytes | bytearray | memoryview):
+        return bytes(value)
+    rest, _, last = field.lower().rpartition(".")
+    if last == "gz":
+        return gzip.compress(encode(rest, value), mtime=0)
+    if last in pillow.EXTENSIONS:
+        return pillow.encode(last, value)
+    return _TABLE.get(last, _text)(value)

@@ -1,0 +1,1 @@
+"""A loader's connection to the server, and its place in the stream."""

@@ -1,0 +1,1 @@
+"""What the loader has to know of other libraries."""

@@ -1,0 +1,1 @@
+"""How borrowed samples become batches, whichever process or thread does the work."""

@@ -1,0 +1,192 @@
+"""How raw samples become a batch: decode, transform, substitute and collate. The same code runs
+in a worker or in the trainer, and its result depends on nothing but the task."""
+
+import contextlib
+import copy
+import traceback
+from collections.abc import Callable, Generator, Iterator, MutableMapping
+from typing import Any
+
+from shardfeed._codecs.decoders import Decoders
+from shardfeed._feed.connection import Sample
+from shardfeed._image.stage import ImageError, ImageStage
+from shardfeed._native import Error
+from shardfeed._pipeline.collate import Collator
+from shardfeed._pipeline.drops import ADVICE
+from shardfeed._pipeline.generators import Generators
+from shardfeed._pipeline.tasks import Neighbor, Outcome, Samples
+
+Transform = Callable[[dict[str, Any]], Any]
+CollateFn = Callable[[list[Any]], Any]
+
+
+def _summary(error: BaseException) -> str:
+    return "".join(traceback.format_exception_only(error)).strip()
+
+
+def explain(where: str, stage: str, error: BaseException) -> str:
+    """The traceback is part of the text, since it cannot leave a worker otherwise."""
+    if isinstance(error, Error | ImageError):
+        return f"{where}: {stage}: {error}"
+    trace = "".join(traceback.format_exception(error))
+    return f"{where}: {stage} raised {_summary(error)}\n\n{trace}"
+
+
+class Recipe:
+    def __init__(
+        self,
+        *,
+        seed: int,
+        decoders: Decoders | None,
+        images: ImageStage | None,
+        transform: Transform | None,
+        collate_fn: CollateFn | None,
+        skip_errors: bool,
+    ) -> None:
+        self._decoders = decoders
+        self.images = images
+        self._transform = transform
+        self._collate_fn = collate_fn
+        self._skip_errors = skip_errors
+        functions = [function for function in (transform, collate_fn) if function is not None]
+        self._generators = Generators(seed, functions) if functions else None
+        self.runs_in_threads = images is not None and self._generators is None
+        self.collator = Collator() if collate_fn is None else None
+
+    def sparing_generators(self) -> contextlib.AbstractContextManager[None]:
+        return self._generators.borrowed() if self._generators else contextlib.nullcontext()
+
+    def make(self, samples: Samples) -> Iterator[Outcome]:
+        """The last outcome is the result. After any other, renew the samples with the neighbor that
+        it wants, and go on."""
+        outcome = Outcome()
+        values, positions, reason_of_first = [], [], ""
+        try:
+            for index in range(samples.task.count):
+                sample = samples.begin(index)
+                value, reason = self._process(sample, samples, index)
+                values.append(_marked(value, sample.pad))
+                positions.append(sample.position)
+                reason_of_first = reason_of_first or reason
+                if value is None and not sample.pad:
+                    outcome.drops.append(reason)
+            if reason_of_first:
+                outcome.steps_searched = yield from self._fill_gaps(
+                    values, positions, samples, reason_of_first
+                )
+            outcome.batch = self._collate(values, samples, positions[0])
+        except Error as error:
+            outcome = Outcome(failure=str(error), cause=error.__cause__)
+        yield outcome
+
+    def _fill_gaps(
+        self, values: list[Any], positions: list[int], samples: Samples, example: str
+    ) -> Generator[Outcome, None, int]:
+        """Returns how many steps away the furthest candidate was."""
+        steps = 0
+        search = samples.search([row for row, value in enumerate(values) if value is None])
+        while candidate := search.candidate():
+            gap, step, rank, row = candidate
+            indexes = samples.indexes_of(Neighbor(step, rank))
+            if indexes is None:
+                yield Outcome(wanted=Neighbor(step, rank))
+            elif not indexes:
+                search.settle(None)
+            else:
+                values[gap] = _marked(self._as_pad(samples, indexes[row], positions[gap]), True)
+                search.settle(values[gap] is not None)
+                steps = max(steps, abs(step))
+        if any(value is None for value in values):
+            raise Error(
+                f"all {search.tried()} samples that could take a dropped one's place were dropped "
+                f"too, as was {example}. {ADVICE}"
+            )
+        return steps
+
+    def _as_pad(self, samples: Samples, index: int, position: int) -> Any:
+        """A candidate's value in the slot at `position`, or None if its own step drops it."""
+        try:
+            sample = samples.begin(index)
+            in_slot = sample._replace(pad=True, position=position)
+            own = _marked(
+                self._process(in_slot if self._transform is None else sample, samples)[0], True
+            )
+        except Error as error:
+            if isinstance(error.__cause__, MemoryError):
+                raise
+            return None  # the error comes when that step is due
+        if own is None or self._transform is None:
+            return own
+        # A filter that draws lots drops every sample that has this slot's seeds, and some filters
+        # drop all pads. The transform should see the mark all the same, to put it into a tuple.
+        for attempt in (in_slot, sample._replace(pad=True)):
+            if (value := self._process(attempt, samples)[0]) is not None:
+                return value
+        return own
+
+    def _process(self, sample: Sample, samples: Samples, row: int | None = None) -> tuple[Any, str]:
+        """The sample as collation takes it; or None, and why it is dropped. A substitute has no
+        row of its own."""
+        if sample.damage:
+            return None, sample.damage
+        value: Any = {"__key__": sample.key, "__pad__": sample.pad}
+        decoding = None
+        try:
+            fields = sample.fields
+            if self.images:
+                decoding = self.images.name
+                encoded, fields = self.images.split(sample)
+                value[decoding] = self._image(encoded, sample, samples, row)
+            for name, decoding, data in fields:
+                value[name] = self._decoders.decode(decoding, data) if self._decoders else data
+            decoding = None
+            if self._transform is not None and self._generators:
+                self._generators.seed(samples.task.epoch, sample.position)
+                value = self._transform(value)
+        except Exception as error:
+            stage = "the transform" if decoding is None else f"decoding {decoding!r}"
+            # These say nothing about the sample, and skipping would hide the real fault.
+            if not self._skip_errors or isinstance(error, Error | ImportError | MemoryError):
+                raise Error(explain(samples.describe(sample), stage, error)) from error
+            return None, f"{samples.describe(sample)}: {stage} raised {_summary(error)}"
+        if value is None:
+            return None, f"{samples.describe(sample)}: the transform returned None"
+        return value, ""
+
+    def _image(self, data: bytes | None, sample: Sample, samples: Samples, row: int | None) -> Any:
+        """Its pixels; or its row, if it has one in a batch whose images are decoded already."""
+        assert self.images
+        if data is None:
+            raise Error(
+                f"the sample has only {', '.join(name for name, _, _ in sample.fields)}; "
+                'Dataset(fields=..., on_missing_field="skip") leaves such samples out'
+            )
+        if not samples.rendered or row is None:
+            return self.images.render_one(data, samples.task.epoch, sample.position)
+        if reason := samples.rendered.reasons[row]:
+            raise ImageError(reason)
+        return row
+
+    def _collate(self, values: list[Any], samples: Samples, position: int) -> Any:
+        samples.begin_collating()
+        try:
+            if self.collator and self.images and samples.rendered:
+                pixels, name = samples.rendered.pixels, self.images.name
+                for row, value in enumerate(values):
+                    if not isinstance(value[name], int):  # a substitute
+                        pixels[row], value[name] = value[name], row
+                return self.collator(values) | {name: pixels}
+            if self.collator:
+                return self.collator(values)
+            assert self._collate_fn is not None and self._generators
+            self._generators.seed(samples.task.epoch, position, for_batch=True)
+            return self._collate_fn(values)
+        except Exception as error:
+            raise Error(explain(samples.describe_batch(), "collation", error)) from error
+
+
+def _marked(value: Any, pad: bool) -> Any:
+    if isinstance(value, MutableMapping) and value.get("__pad__") is not pad:
+        value = copy.copy(value)  # the transform may return the same dict again
+        value["__pad__"] = pad
+    return value

@@ -1,0 +1,247 @@
+"""Borrows batches ahead of the trainer, has them made, and hands them over in order."""
+
+import dataclasses
+import os
+from collections import deque
+from concurrent.futures import Future
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+from shardfeed._feed.connection import (
+    WAIT_MS,
+    WAITING_FOR_NETWORK,
+    WAITING_FOR_WORK,
+    Link,
+    Place,
+    Sample,
+    Step,
+)
+from shardfeed._image.threads import BATCHES_AHEAD, ImageThreads
+from shardfeed._native import MOST_BORROWED, Error
+from shardfeed._pipeline.batch_builder import Recipe
+from shardfeed._pipeline.drops import DropLog
+from shardfeed._pipeline.pinning import Pinner
+from shardfeed._pipeline.tasks import Job, Neighbor, Outcome, Task
+from shardfeed._workers.pool import NoWorkers, Workers
+from shardfeed._workers.setup import WorkerSettings
+
+_TOP_UP_MS = 5  # between looks at the feed, while workers could use more batches
+
+# Once samples have been dropped, each task brings this many later steps to take substitutes from.
+_LATER_STEPS = 8
+
+
+def batches_ahead(recipe: Recipe, workers: WorkerSettings) -> int:
+    if recipe.runs_in_threads and workers.count:
+        return BATCHES_AHEAD
+    return min(workers.prefetch_factor * workers.count, MOST_BORROWED)
+
+
+@dataclass
+class _Entry:
+    after: Place
+    skipped: int = 0
+    job: Job | None = None  # None at the end of an epoch, and after a failure
+    failure: str | None = None
+    pinning: "Future[Any] | None" = None
+
+
+class Pipeline:
+    def __init__(
+        self,
+        link: Link,
+        recipe: Recipe,
+        rank: int,
+        *,
+        workers: WorkerSettings,
+        pin_with: ModuleType | None,
+    ) -> None:
+        self._link, self._recipe = link, recipe
+        self._ahead = batches_ahead(recipe, workers)
+        self._rank, self._workers, self._pin_with = rank, workers, pin_with
+        # Such workers must make no batch of the next iteration, whose transform may differ.
+        self._forks_each_iteration = (
+            workers.count > 0 and not workers.persistent and not recipe.runs_in_threads
+        )
+        self._drops = DropLog()
+
+        self._owner = os.getpid()
+        self._runner: ImageThreads | Workers | NoWorkers | None = None
+        self._pinner: Pinner | None = None
+        self._due: Place | None = None  # the place before all entries
+        self._running: deque[_Entry] = deque()
+
+    def next(self, place: Place) -> Step:
+        try:
+            if self._owner != os.getpid():
+                self.stop()
+            if self._runner is None:
+                self._start(place)
+            if place != self._due:
+                self.forget()
+                self._due = place
+            step = self._hand_over()
+            self._link.feed.end_search(step.place.epoch != place.epoch)
+            if step.place.epoch != place.epoch:
+                self.retire_workers()
+            return step
+        except BaseException:
+            self.stop()  # an interrupt may have left any record half written
+            raise
+
+    def retire_workers(self) -> None:
+        """End the processes that serve only one iteration."""
+        if self._forks_each_iteration and self._runner:
+            self.stop()
+
+    def worker_pids(self) -> list[int]:
+        runner = self._runner  # another thread may be stopping it
+        return runner.pids() if runner and self._owner == os.getpid() else []
+
+    def stop(self) -> None:
+        """End the workers and return all batches. The next call starts anew."""
+        runner, pinner, self._runner, self._pinner = self._runner, self._pinner, None, None
+        if runner:
+            runner.stop()
+        if pinner and self._owner == os.getpid():
+            pinner.stop()
+        self.forget()
+        self._owner = os.getpid()
+
+    def _start(self, place: Place) -> None:
+        link, recipe = self._link, self._recipe
+        self._pinner = Pinner(self._pin_with) if self._pin_with else None
+        if recipe.runs_in_threads:
+            self._runner = ImageThreads(link, recipe, self._workers.count, self._pinner)
+        elif self._workers.count:
+            self._runner = Workers(link, recipe, self._workers, self._ahead, self._rank, place)
+        else:
+            self._runner = NoWorkers(link, recipe)
+
+    def forget(self) -> None:
+        """Return all batches that are under way."""
+        if self._runner and self._owner == os.getpid():
+            self._runner.cancel()
+        self._running.clear()
+        self._due = None
+        self._link.feed.end_search(True)
+        self._link.feed.release(MOST_BORROWED)
+
+    def _hand_over(self) -> Step:
+        if not self._running:
+            self._borrow()
+        entry = self._running[0]
+        if entry.failure:
+            raise Error(entry.failure)
+        count, outcome = 0, Outcome()
+        if entry.job:
+            count, outcome = entry.job.task.count, self._await(entry.job)
+            if outcome.failure:
+                raise Error(outcome.failure) from outcome.cause
+            if outcome.steps_searched:
+                self._link.feed.note_depth(outcome.steps_searched)
+            self._link.feed.release(1)
+            self._drops.add(count, outcome.drops)
+        for each in self._running if self._pinner else ():
+            self._pin(each)
+        self._running.popleft()
+        is_last = self._due is not None and entry.after.epoch != self._due.epoch
+        self._due = entry.after
+        if not (is_last and self._forks_each_iteration):
+            self._top_up()
+        batch = entry.pinning.result() if entry.pinning else outcome.batch
+        return Step(batch, count, entry.after, entry.skipped + len(outcome.drops))
+
+    def _await(self, job: Job) -> Outcome:
+        assert self._runner
+        self._runner.poll(0)
+        self._resume_later_jobs()
+        while job.outcome is None or job.outcome.wanted:
+            self._top_up()
+            if job.outcome and job.outcome.wanted:
+                self._bring(job, job.outcome.wanted)
+            else:
+                is_starved = self._may_borrow() and 2 * len(self._running) < self._ahead
+                self._link.feed.note_doing(WAITING_FOR_NETWORK if is_starved else WAITING_FOR_WORK)
+                self._runner.poll(_TOP_UP_MS if self._may_borrow() else WAIT_MS)
+            self._resume_later_jobs()
+            self._link.attend()
+        return job.outcome
+
+    def _resume_later_jobs(self) -> None:
+        """Only the job that is due waits for its neighbors. The others take what is there."""
+        for entry in self._running:
+            if (job := entry.job) and job.outcome and job.outcome.wanted:
+                self._lend(job, job.outcome.wanted)
+
+    def _lend(self, job: Job, wanted: Neighbor) -> bool:
+        """Resume a job if the feed's ring has what it wants."""
+        if wanted.rank != self._rank or wanted.step < 0:
+            return False
+        descriptors, steps = self._link.feed.descriptors(
+            job.task.ticket, wanted.step + _LATER_STEPS
+        )
+        if steps >= wanted.step:
+            self._resume(job, descriptors=descriptors, later_steps=steps, copied=None, copies=())
+        return steps >= wanted.step
+
+    def _bring(self, job: Job, wanted: Neighbor) -> None:
+        """Resume a job, unless what it wants takes longer than one wait."""
+        found = self._link.feed.neighbor(job.task.ticket, *wanted, WAIT_MS)
+        if found is None or self._lend(job, wanted):
+            return
+        descriptors, count, arena_fd = found
+        if count:
+            self._link.use_arena(arena_fd)
+        copies = tuple(self._copy(descriptors, index, job.task.epoch) for index in range(count))
+        self._resume(job, copied=wanted, copies=copies)
+
+    def _copy(self, descriptors: bytes, index: int, epoch: int) -> Sample:
+        try:
+            return self._link.copy_sample(descriptors, index, epoch)
+        except Error as error:  # it comes again when that sample is due
+            return Sample("", False, 0, 0, [], damage=str(error))
+
+    def _resume(self, job: Job, **neighbors: Any) -> None:
+        assert self._runner
+        job.task, job.outcome = dataclasses.replace(job.task, **neighbors), None
+        self._runner.submit(job)
+
+    def _pin(self, entry: _Entry) -> None:
+        outcome = entry.job.outcome if entry.job else None
+        if self._pinner and not entry.pinning and outcome and outcome.batch is not None:
+            entry.pinning = self._pinner.start(outcome.batch)
+            if entry.pinning:
+                outcome.batch = None  # its buffer is free as soon as it is copied
+
+    def _may_borrow(self) -> bool:
+        """The server reads on into the next epoch, whether or not its batches are borrowed."""
+        entries = self._running
+        is_at_end = bool(entries and self._due and entries[-1].after.epoch != self._due.epoch)
+        return len(self._running) < self._ahead and not (is_at_end and self._forks_each_iteration)
+
+    def _top_up(self) -> None:
+        """Takes only what is there, so fewer batches are under way where memory is short."""
+        while self._may_borrow() and self._link.feed.has_batch():
+            self._borrow()
+
+    def _borrow(self) -> None:
+        feed = self._link.feed
+        place = self._running[-1].after if self._running else self._due
+        assert place and self._runner
+        try:
+            borrowed, after, skipped = self._link.wait(feed.borrow, place)
+        except Error as error:  # to be raised in its turn
+            self._running.append(_Entry(place, failure=str(error)))
+            return
+        job = None
+        if borrowed:
+            ticket, count, global_count, arena_fd = borrowed
+            at_hand = feed.descriptors(ticket, _LATER_STEPS if self._drops.dropped else 0)
+            task = Task(
+                ticket, self._rank, place.epoch, place.position, global_count, count, *at_hand
+            )
+            job = Job(task, arena_fd)
+            self._runner.submit(job)
+        self._running.append(_Entry(Place(*after), skipped, job))

@@ -1,0 +1,210 @@
+import copy
+import operator
+import os
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from typing import Any, Literal
+
+from shardfeed import _settings
+from shardfeed._feed.connection import Link, Place
+from shardfeed._native import SHUFFLE_LOOKUP, Error, Feed, check_field, redact
+from shardfeed._settings import c_string, choice, packed, whole
+
+Url = str | os.PathLike[str]
+Urls = Url | Iterable[Url]
+Fields = Mapping[str, str] | Iterable[str] | str
+
+_SHOWN_URLS = 2
+
+
+class Dataset:
+    """WebDataset tar shards, and how to reach them.
+
+    Args:
+        urls: A URL (http, https, hf, s3, gs, file or pipe), a path, a pattern, a glob, a folder
+            or a file that lists shards; or a list of those. Their order matters.
+        index: A path or URL: the file from `shardfeed index`, or a JSON file with counts. Without
+            one, local shards and remote ones under 1 GiB are indexed when that is needed.
+        fields: Selects and renames fields, as in {"image": "jpg;png"}, where the first alternative
+            that a sample has counts. A list only selects. By default a sample has all its fields.
+            "__id__", "__url__", "__source__" and "__epoch__" say where a sample comes from.
+        on_missing_field: For a sample that lacks one of them. "skip" leaves it out of the order.
+        headers: Sent with each request to the shards' own hosts, and to no other.
+    """
+
+    def __init__(
+        self,
+        urls: Urls,
+        *,
+        index: Url | None = None,
+        fields: Fields | None = None,
+        on_missing_field: Literal["raise", "skip"] = "raise",
+        headers: Mapping[str, str] | None = None,
+    ) -> None:
+        if isinstance(urls, Set):
+            raise Error("urls is a set, whose order differs between processes; pass sorted(urls)")
+        if isinstance(urls, str | bytes | Dataset) or not isinstance(urls, Iterable):
+            urls = [urls]
+        self._urls = tuple(c_string("urls", url) for url in urls)
+        self._headers = _header_lines({} if headers is None else headers)
+        self._fields = {} if fields is None else _selection(fields)
+        self._skips = bool(choice("on_missing_field", on_missing_field, ("raise", "skip")))
+        if self._skips and not self._fields:
+            raise Error('on_missing_field="skip" needs fields, to know what a sample must have')
+        self._index = None if index is None else c_string("index", index)
+        self._ids: bytes | None = None
+        self._stored_samples: int | None = None
+        self._lookup: _Lookup | None = None
+
+    def subset(self, ids: Iterable[int]) -> "Dataset":
+        """These samples alone. An id is a sample's place in storage order, among all samples.
+
+        With shuffle=False they come in the order of `ids`, and otherwise shuffled uniformly.
+        """
+        chosen = memoryview(packed("ids", ids, "Q")).cast("Q")
+        if not chosen:
+            raise Error("the subset is empty")
+        self._check_id(max(chosen))
+        if self._ids and (others := set(chosen) - set(self._members())):
+            raise Error(f"the id {min(others)} is not in this subset; ids count all samples")
+        subset = copy.copy(self)
+        subset._ids = chosen.tobytes()
+        return subset
+
+    def sample(self, id: int) -> dict[str, Any]:
+        """The sample with that id: "__key__", and the bytes of its fields."""
+        id = whole("id", id, least=0, bits=62)
+        if self._lookup is None or self._lookup.owner != os.getpid():
+            self._lookup = _Lookup(self)
+        self._stored_samples = self._lookup.samples
+        self._check_id(id)
+        return self._lookup.sample(id)
+
+    def __len__(self) -> int:
+        """The number of ids, which counts samples that lack a field too. This may index the shards
+        first."""
+        if self._ids:
+            return len(self._members())
+        if self._stored_samples is None:
+            link = Link(
+                Feed(datasets=(self._described(whole_dataset=True),), **_settings.programs())
+            )
+            self._stored_samples, obstacle = link.wait(link.feed.count)
+            if self._stored_samples is None:
+                raise TypeError(obstacle)
+        return self._stored_samples
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getitem__(self, id: int) -> dict[str, Any]:
+        """As sample(), for the ids that this dataset has. Negative ones count from the end."""
+        if isinstance(id, bool) or not hasattr(id, "__index__"):
+            raise TypeError(f"an id must be a whole number, not {id!r}; subset() takes several")
+        id = operator.index(id)
+        if self._ids and id not in self._members():
+            raise IndexError(f"the id {id} is not in this subset; ids count all samples")
+        if not self._ids and not -len(self) <= id < len(self):
+            raise IndexError(f"the id {id} is out of range: the dataset has {len(self)} samples")
+        return self.sample(id if id >= 0 else id + len(self))
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        """With a request for each sample. A Loader is far faster."""
+        return map(self.sample, self._members() if self._ids else range(len(self)))
+
+    def __repr__(self) -> str:
+        urls = [redact(url) for url in self._urls[:_SHOWN_URLS]]
+        more = f", ... {len(self._urls)} in all" if len(self._urls) > _SHOWN_URLS else ""
+        parts = [repr(urls[0]) if len(urls) == 1 else f"[{', '.join(map(repr, urls))}{more}]"]
+        if self._index:
+            parts.append(f"index={redact(self._index)!r}")
+        if self._fields:
+            fields = {name: os.fsdecode(field) for name, field in self._fields.items()}
+            parts.append(f"fields={fields!r}")
+        if self._skips:
+            parts.append("on_missing_field='skip'")
+        subset = f".subset(<{len(self)} ids>)" if self._ids else ""
+        return f"Dataset({', '.join(parts)}){subset}"
+
+    def _members(self) -> Sequence[int]:
+        return memoryview(self._ids or b"").cast("Q")
+
+    def _count_stored(self) -> int:
+        if self._stored_samples is None:
+            self._stored_samples = _Lookup(self).samples
+        return self._stored_samples
+
+    def _check_id(self, id: int) -> None:
+        if id >= self._count_stored():
+            raise Error(
+                f"the id {id} is out of range: the dataset has {self._count_stored()} samples"
+            )
+
+    def _described(self, *, whole_dataset: bool = False) -> Any:
+        """As Feed() takes it."""
+        narrowing = (
+            (False, self._index, None) if whole_dataset else (self._skips, self._index, self._ids)
+        )
+        return (
+            self._urls,
+            self._headers,
+            tuple(self._fields),
+            tuple(self._fields.values()),
+            *narrowing,
+        )
+
+    def _feed_settings(self) -> dict[str, Any]:
+        return {"datasets": (self._described(),)}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_lookup": None}
+
+
+class _Lookup:
+    """A feed that stays open for single samples."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self.owner = os.getpid()
+        self._lock = threading.Lock()
+        feed = Feed(
+            datasets=(dataset._described(whole_dataset=True),),
+            shuffle=SHUFFLE_LOOKUP,
+            **_settings.programs(),
+        )
+        self._link, self._start = Link(feed), Place(*feed.place())
+        self.samples: int = self._link.wait(feed.count)[0] or 0
+
+    def sample(self, id: int) -> dict[str, Any]:
+        with self._lock:
+            batch = self._link.copy_batch(self._start._replace(position=id)).batch
+        return {name: values[0] for name, values in batch.items() if name != "__pad__"}
+
+
+def _selection(fields: Fields) -> dict[str, bytes]:
+    if not isinstance(fields, Mapping):
+        if isinstance(fields, str) or not isinstance(fields, Iterable):
+            fields = [fields]
+        fields = {field: field for field in fields}
+    if not fields:
+        raise Error("fields is empty; pass None for all fields")
+    selection = {}
+    for name, alternatives in fields.items():
+        if not isinstance(name, str) or not isinstance(alternatives, str):
+            raise Error(f"fields must be strings such as 'jpg;png', not {name!r}: {alternatives!r}")
+        if {name, alternatives} & {"__key__", "__pad__"}:
+            raise Error("fields must not name __key__ or __pad__, which every sample has")
+        selection[name] = c_string("fields", alternatives)
+        check_field(selection[name])
+    return selection
+
+
+def _header_lines(headers: Mapping[str, str]) -> tuple[bytes, ...]:
+    if not isinstance(headers, Mapping):
+        raise Error(f"headers must map names to values, not be a {type(headers).__name__}")
+    lines = []
+    for name, value in headers.items():
+        encoded = c_string("headers", name)
+        if b":" in encoded:
+            raise Error("headers: a name must not hold a colon")
+        lines.append(encoded + b": " + c_string("headers", value))
+    return tuple(sorted(lines))  # so that equal headers share reads, in whatever order they came

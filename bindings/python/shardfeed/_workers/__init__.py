@@ -1,0 +1,1 @@
+"""Worker processes, and how batches come back from them."""

@@ -1,0 +1,160 @@
+"""A worker process. Each message brings a buffer with a task, and the arena. All that it keeps is
+the work on tasks that wait for a neighbor, and another worker can do that again."""
+
+import contextlib
+import mmap
+import os
+import pickle
+import socket
+import struct
+import sys
+from collections.abc import Callable, Iterable, Iterator
+
+from shardfeed._feed.connection import Link, Sample
+from shardfeed._native import keep_freed_memory
+from shardfeed._pipeline.batch_builder import Recipe, explain
+from shardfeed._pipeline.tasks import Outcome, Samples, Task
+from shardfeed._workers.serialize import pack, stack_while_packing
+from shardfeed._workers.setup import Identity, assume, leave_the_trainer_behind
+
+# To a worker: a task's number and its bytes. Back: the extent of the outcome, or two zeros.
+MESSAGE = struct.Struct("QQ")
+COLLATING = -1
+INITIALIZING = -2
+
+
+class Progress:
+    """Shared with the trainer, which reads it when the worker dies or seems stuck."""
+
+    def __init__(self) -> None:
+        self._cells = memoryview(mmap.mmap(-1, 3 * 8)).cast("q")
+
+    def note(self, number: int, stage: int) -> None:
+        self._cells[0], self._cells[1] = number, stage
+
+    def read(self) -> tuple[int, int]:
+        """The task's number, or 0 between tasks; and a sample's index or another stage."""
+        return self._cells[0], self._cells[1]
+
+    def cancel_through(self, number: int) -> None:
+        self._cells[2] = number
+
+    def is_cancelled(self, number: int) -> bool:
+        return number <= self._cells[2]
+
+
+class _Cancelled(BaseException):
+    pass
+
+
+class _WatchedSamples(Samples):
+    def __init__(self, link: Link, task: Task, fd: int, progress: Progress) -> None:
+        super().__init__(link, task, fd)
+        self._progress = progress
+        self.number = 0  # of the latest message for it
+
+    def begin(self, index: int) -> Sample:
+        self._progress.note(self.number, index)
+        sample = self.read(index)
+        # Checked after the copy: the arena may hold other bytes as soon as a task is cancelled.
+        if self._progress.is_cancelled(self.number):
+            raise _Cancelled
+        return sample
+
+    def begin_collating(self) -> None:
+        self._progress.note(self.number, COLLATING)
+
+
+class _Works:
+    """The tasks that have begun, by their tickets."""
+
+    def __init__(self, link: Link, recipe: Recipe, progress: Progress) -> None:
+        self._link, self._recipe, self._progress = link, recipe, progress
+        self._paused: dict[int, tuple[_WatchedSamples, Iterator[Outcome]]] = {}
+
+    def advance(self, number: int, task: Task, arena_fd: int) -> tuple[Outcome, Samples]:
+        for ticket, (samples, _) in list(self._paused.items()):
+            if self._progress.is_cancelled(samples.number):
+                del self._paused[ticket]
+        if task.ticket in self._paused:
+            samples, outcomes = self._paused.pop(task.ticket)
+            samples.renew(task, arena_fd)
+        else:
+            samples = _WatchedSamples(self._link, task, arena_fd, self._progress)
+            outcomes = self._recipe.make(samples)
+        samples.number = number
+        with self._recipe.sparing_generators():
+            outcome = next(outcomes)
+        if outcome.wanted:
+            self._paused[task.ticket] = samples, outcomes
+        return outcome, samples
+
+
+def _can_travel(error: BaseException | None) -> bool:
+    try:
+        pickle.loads(pickle.dumps(error))
+    except Exception:
+        return False
+    return True
+
+
+def _initialize(init_fn: Callable[[int], object], worker_id: int) -> Outcome | None:
+    """A failure is the outcome of all tasks, so that the trainer raises it."""
+    try:
+        init_fn(worker_id)
+    except Exception as error:
+        return Outcome(failure=explain(f"worker {worker_id}", "worker_init_fn", error), cause=error)
+    return None
+
+
+def _send(outcome: Outcome, samples: Samples, buffer_fd: int) -> tuple[int, int]:
+    if not _can_travel(outcome.cause):
+        outcome.cause = None
+    try:
+        return pack(outcome, buffer_fd)
+    except Exception as error:
+        failure = explain(samples.describe_batch(), "sending it from a worker", error)
+        return pack(Outcome(failure=failure), buffer_fd)
+
+
+def serve(
+    channel: socket.socket,
+    link: Link,
+    recipe: Recipe,
+    progress: Progress,
+    *,
+    identity: Identity,
+    init_fn: Callable[[int], object] | None,
+    trainer_pid: int,
+    signal_mask: Iterable[int],
+) -> None:
+    leave_the_trainer_behind(trainer_pid, signal_mask)
+    assume(identity)
+    keep_freed_memory()
+    if recipe.collator:
+        recipe.collator.stack_tensors = stack_while_packing
+    works, failure = _Works(link, recipe, progress), None
+    if init_fn is not None:
+        progress.note(0, INITIALIZING)
+        failure = _initialize(init_fn, identity.id)
+        progress.note(0, 0)
+    with contextlib.suppress(ConnectionError):
+        while True:
+            message, fds, _, _ = socket.recv_fds(channel, MESSAGE.size, 2)
+            if not message:
+                return
+            number, task_bytes = MESSAGE.unpack(message)
+            task = pickle.loads(os.pread(fds[0], task_bytes, 0))
+            try:
+                if failure:
+                    extent = _send(failure, Samples(link, task, fds[1]), fds[0])
+                else:
+                    extent = _send(*works.advance(number, task, fds[1]), fds[0])
+            except _Cancelled:
+                extent = (0, 0)
+            progress.note(0, 0)
+            for fd in fds:
+                os.close(fd)
+            with contextlib.suppress(AttributeError, OSError, ValueError):
+                sys.stdout.flush()  # the trainer's exit ends a worker without notice
+            channel.send(MESSAGE.pack(*extent), socket.MSG_NOSIGNAL)

@@ -1,0 +1,57 @@
+/* Errors as values. Functions that can fail return 0 or a negative sf_cause, and fill an
+ * sf_failure only on failure. */
+#ifndef SF_IO_BASE_FAILURE_H
+#define SF_IO_BASE_FAILURE_H
+
+#include <stdint.h>
+
+typedef enum {
+    SF_CAUSE_SETTING = -2, /* the caller asked for something impossible */
+    SF_CAUSE_SOURCE = -3,  /* a shard cannot be read */
+    SF_CAUSE_DATA = -4,    /* its bytes are no dataset */
+    SF_CAUSE_SYSTEM = -5,  /* this machine refused */
+} sf_cause;
+
+/** From functions that are called again and again: not yet, and a callback will say when to ask. */
+enum {
+    SF_PENDING = 1
+};
+
+typedef enum {
+    SF_TRAIT_NONE,
+    SF_TRAIT_DAMAGE, /* of a shard's bytes, which on_error="skip" can pass over */
+    SF_TRAIT_OUTAGE, /* a host failed for all of retry_timeout, and may be back by now */
+} sf_trait;
+
+typedef struct {
+    int32_t cause;
+    uint32_t trait;
+    char text[1016];
+} sf_failure;
+
+#define SF_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
+
+SF_PRINTF(3) void sf_failure_set(sf_failure *failure, sf_cause cause, const char *format, ...);
+/** The text gets the meaning of errno value `number` appended. */
+SF_PRINTF(3) void sf_failure_set_errno(sf_failure *failure, int number, const char *format, ...);
+/** Put a place in front of the text. */
+SF_PRINTF(2) void sf_failure_prefix(sf_failure *failure, const char *format, ...);
+/** Put a remedy after the text. */
+void sf_failure_advise(sf_failure *failure, const char *remedy);
+
+#define SF_CHANGE_REMEDY "put the earlier version back, or start over on the new one"
+
+/** Returns 0, or SF_CAUSE_SETTING with a failure that names the setting. */
+int sf_check_range(const char *name, uint64_t value, uint64_t low, uint64_t high,
+                   sf_failure *failure);
+
+/* Macros, so that compilers and analysers see that the result is negative. */
+#define sf_fail(failure, cause, ...) (sf_failure_set(failure, cause, __VA_ARGS__), (int)(cause))
+#define sf_fail_errno(failure, number, ...) \
+    (sf_failure_set_errno(failure, number, __VA_ARGS__), (int)SF_CAUSE_SYSTEM)
+#define sf_fail_damage(failure, ...)                                                          \
+    (sf_failure_set(failure, SF_CAUSE_DATA, __VA_ARGS__), (failure)->trait = SF_TRAIT_DAMAGE, \
+     (int)SF_CAUSE_DATA)
+#define sf_fail_memory(failure) sf_fail(failure, SF_CAUSE_SYSTEM, "out of memory")
+
+#endif

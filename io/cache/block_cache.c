@@ -1,0 +1,459 @@
+#include "io/cache/block_cache.h"
+
+#include "io/base/fs.h"
+#include "io/base/vector.h"
+#include "io/cache/space_quota.h"
+#include "io/cache/write_credit.h"
+#include "io/shard/reader.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <isa-l/crc.h>
+#include <openssl/sha.h>
+#include <pthread.h>
+#include <sys/stat.h>
+
+/* Blocks are as small as tar's, so that no request has to be widened to whole ones. An entry is a
+ * row of groups, each a page of checksums and then their blocks, so any length of it is usable. */
+#define BLOCK_BYTES UINT64_C(512)
+#define GROUP_BLOCKS (SF_LEDGER_UNIT / sizeof(uint32_t))
+#define GROUP_BYTES (SF_LEDGER_UNIT + GROUP_BLOCKS * BLOCK_BYTES)
+
+struct sf_disk_cache {
+    char *folder;
+    uint64_t limit_bytes;
+    const sf_source *shards;
+    uint32_t count;
+    uint64_t run; /* stands in for the version of a shard that has none */
+    sf_pool *pool;
+
+    /* The reactor's. */
+    sf_job claim_job;
+    sf_link waiting, dropped; /* writes, by whether their request still waits for them */
+    sf_write_credit credit;
+    sf_timer credit_timer;
+    bool has_slack;
+    sf_disk_cache_trouble trouble;
+
+    pthread_mutex_t lock;
+    sf_ledger *ledger; /* under the lock, which only writers take */
+};
+
+typedef struct {
+    uint64_t key;
+    uint32_t seed; /* of its checksums, so that another shard's entry could never pass */
+} identity;
+
+/* One request's way through the cache: look it up, fetch what is missing, and write that. */
+typedef struct {
+    sf_link link;
+    sf_job job;
+    sf_disk_cache *cache;
+    sf_request fetch; /* covers all that was missing */
+    identity id;
+    uint64_t covered; /* bytes of the shard that its entry has room for */
+    uint64_t written_bytes, cpu_wait_us;
+    int write_errno;
+
+    /* A writer copies from the asker's buffer under this lock, and never holds it while it waits
+     * for the disk. So the reactor can take the buffer back at any time, by clearing `asker`. */
+    pthread_mutex_t asker_lock;
+    sf_request *asker;
+} lookup;
+
+/* A hash, so no URL or credential is stored. */
+static identity identify(const sf_disk_cache *cache, const sf_source *source)
+{
+    uint64_t version = sf_source_cache_version(source);
+    uint64_t words[6] = {source->bytes, version ? version : cache->run};
+    SHA256((const uint8_t *)source->location, strlen(source->location), (uint8_t *)&words[2]);
+    uint64_t hash[4];
+    SHA256((const uint8_t *)words, sizeof words, (uint8_t *)hash);
+    return (identity){hash[0], (uint32_t)hash[1]};
+}
+
+static uint64_t checksum_at(uint64_t block)
+{
+    return block / GROUP_BLOCKS * GROUP_BYTES + block % GROUP_BLOCKS * sizeof(uint32_t);
+}
+
+static uint64_t data_at(uint64_t block)
+{
+    return block / GROUP_BLOCKS * GROUP_BYTES + SF_LEDGER_UNIT + block % GROUP_BLOCKS * BLOCK_BYTES;
+}
+
+static uint64_t covered_by(int fd)
+{
+    struct stat info;
+    uint64_t bytes = fd >= 0 && fstat(fd, &info) == 0 ? (uint64_t)info.st_size : 0;
+    uint64_t rest = sf_max(bytes % GROUP_BYTES, SF_LEDGER_UNIT) - SF_LEDGER_UNIT;
+    return (bytes / GROUP_BYTES * GROUP_BLOCKS + rest / BLOCK_BYTES) * BLOCK_BYTES;
+}
+
+static bool is_on_the_same_disk(const char *path, const char *folder)
+{
+    struct stat file;
+    struct stat cache;
+    return sf_url_is_file(path) && stat(path, &file) == 0 && stat(folder, &cache) == 0 &&
+           file.st_dev == cache.st_dev;
+}
+
+/* The caller holds the lock. */
+static void open_ledger(sf_disk_cache *cache)
+{
+    uint64_t *keys = cache->ledger ? NULL : calloc(cache->count, sizeof *keys);
+    for (uint32_t i = 0; keys && i < cache->count; i++)
+        keys[i] = identify(cache, &cache->shards[i]).key;
+    if (keys)
+        cache->ledger = sf_ledger_open(cache->folder, cache->limit_bytes, keys, cache->count);
+}
+
+/* Returns -1 if the shard has no entry and gets none. */
+static int open_for_writing(lookup *own)
+{
+    sf_disk_cache *cache = own->cache;
+    const sf_source *source = own->fetch.source;
+    if (own->covered < own->fetch.offset + own->fetch.bytes) {
+        pthread_mutex_lock(&cache->lock);
+        open_ledger(cache);
+        if (cache->ledger && !is_on_the_same_disk(source->location, cache->folder))
+            own->write_errno =
+                sf_ledger_reserve(cache->ledger, own->id.key,
+                                  data_at((source->bytes - 1) / BLOCK_BYTES) + BLOCK_BYTES);
+        pthread_mutex_unlock(&cache->lock);
+    }
+    return sf_ledger_open_entry(cache->folder, own->id.key);
+}
+
+/* Whole blocks of a request that lie in one group. A shard's last block may be short. */
+typedef struct {
+    uint64_t first, count, bytes;
+    uint8_t *data;
+} stretch;
+
+/* Move to the next stretch. Start with all zero. */
+static bool next_stretch(const sf_request *request, uint64_t covered, stretch *at)
+{
+    uint64_t end = sf_min(request->offset + request->bytes, covered);
+    end -= end == request->source->bytes ? 0 : end % BLOCK_BYTES;
+    uint64_t first =
+        at->data ? at->first + at->count : sf_round_up(request->offset, BLOCK_BYTES) / BLOCK_BYTES;
+    if (first * BLOCK_BYTES >= end)
+        return false;
+    uint64_t bytes =
+        sf_min(end - first * BLOCK_BYTES, (GROUP_BLOCKS - first % GROUP_BLOCKS) * BLOCK_BYTES);
+    *at = (stretch){first, sf_round_up(bytes, BLOCK_BYTES) / BLOCK_BYTES, bytes,
+                    request->buffer + (first * BLOCK_BYTES - request->offset)};
+    return true;
+}
+
+/* Never 0, which stands for a block that is not there. */
+static uint32_t checksum_of(const lookup *own, const stretch *at, uint64_t nth)
+{
+    uint64_t bytes = sf_min(BLOCK_BYTES, at->bytes - nth * BLOCK_BYTES);
+    uint32_t sum = crc32_iscsi(at->data + nth * BLOCK_BYTES, (int)bytes,
+                               own->id.seed + (uint32_t)(at->first + nth));
+    return sum ? sum : 1;
+}
+
+static void look_up(sf_job *job)
+{
+    lookup *own = SF_CONTAINER(job, lookup, job);
+    const sf_request *asker = own->asker;
+    own->id = identify(own->cache, asker->source);
+    int fd = sf_ledger_open_entry(own->cache->folder, own->id.key);
+    own->covered = covered_by(fd);
+    /* What is missing lies between the blocks that are found at the start and those at the end. */
+    uint64_t head_end = asker->offset;
+    uint64_t tail_start = 0;
+    uint64_t tail_end = 0;
+    for (stretch at = {0}; next_stretch(asker, own->covered, &at);) {
+        uint32_t sums[GROUP_BLOCKS];
+        bool has_any = false;
+        bool is_read = sf_disk_read_at(fd, sums, at.count * sizeof *sums, checksum_at(at.first));
+        for (uint64_t i = 0; is_read && i < at.count; i++)
+            has_any |= sums[i] != 0;
+        is_read = has_any && sf_disk_read_at(fd, at.data, at.bytes, data_at(at.first));
+        for (uint64_t i = 0; is_read && i < at.count; i++) {
+            uint64_t start = (at.first + i) * BLOCK_BYTES;
+            if (!sums[i] || sums[i] != checksum_of(own, &at, i))
+                continue;
+            tail_start = start == tail_end ? tail_start : start;
+            tail_end = sf_min(start + BLOCK_BYTES, asker->source->bytes);
+            head_end = start == head_end ? tail_end : head_end;
+        }
+    }
+    sf_fd_close(&fd);
+    uint64_t end = asker->offset + asker->bytes;
+    own->fetch.offset = head_end;
+    own->fetch.bytes = (tail_end == end ? sf_max(tail_start, head_end) : end) - head_end;
+}
+
+/* Returns false if the write has been dropped. */
+static bool copy_from_asker(lookup *own, uint8_t *copy, const uint8_t *data, uint64_t bytes)
+{
+    pthread_mutex_lock(&own->asker_lock);
+    bool is_wanted = own->asker != NULL;
+    if (is_wanted && bytes > 0)
+        memcpy(copy, data, bytes);
+    pthread_mutex_unlock(&own->asker_lock);
+    return is_wanted;
+}
+
+/* How long this thread has been ready to run without a CPU, since its previous call. */
+static uint64_t take_cpu_wait_us(void)
+{
+    static _Thread_local uint64_t taken_us;
+    char text[80] = ""; /* nanoseconds on a CPU, nanoseconds of waiting for one, time slices */
+    int fd = open("/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC);
+    const char *second = fd >= 0 && read(fd, text, sizeof text - 1) > 0 ? strchr(text, ' ') : NULL;
+    sf_fd_close(&fd);
+    uint64_t before_us = taken_us;
+    taken_us = second ? strtoull(second, NULL, 10) / 1000 : taken_us;
+    return taken_us - before_us;
+}
+
+/* Nothing is synced or locked: all writers write the same bytes, and a torn block fails its
+ * checksum. */
+static void store(sf_job *job)
+{
+    lookup *own = SF_CONTAINER(job, lookup, job);
+    int fd = copy_from_asker(own, NULL, NULL, 0) ? open_for_writing(own) : -1;
+    uint64_t covered = covered_by(fd);
+    uint8_t *copy = covered ? malloc(sf_min(own->fetch.bytes, GROUP_BLOCKS * BLOCK_BYTES)) : NULL;
+    for (stretch at = {0}; copy && next_stretch(&own->fetch, covered, &at) &&
+                           copy_from_asker(own, copy, at.data, at.bytes);) {
+        uint32_t sums[GROUP_BLOCKS];
+        at.data = copy;
+        for (uint64_t i = 0; i < at.count; i++)
+            sums[i] = checksum_of(own, &at, i);
+        if (!sf_disk_write_at(fd, copy, at.bytes, data_at(at.first)) ||
+            !sf_disk_write_at(fd, sums, at.count * sizeof *sums, checksum_at(at.first))) {
+            own->write_errno = errno;
+            break;
+        }
+        own->written_bytes += at.bytes;
+    }
+    free(copy);
+    sf_fd_close(&fd);
+    own->cpu_wait_us = take_cpu_wait_us();
+}
+
+static void free_lookup(lookup *own)
+{
+    sf_link_remove(&own->link);
+    pthread_mutex_destroy(&own->asker_lock);
+    free(own);
+}
+
+static void finish(sf_request *asker, uint64_t fetched_bytes)
+{
+    asker->source->tenant->traffic.cached_bytes += asker->bytes - fetched_bytes;
+    sf_request_advance(asker, asker->bytes);
+    sf_request_finish(asker, NULL);
+}
+
+static void finish_and_free(lookup *own)
+{
+    sf_request *asker = own->asker;
+    uint64_t fetched_bytes = own->fetch.bytes;
+    free_lookup(own);
+    finish(asker, fetched_bytes);
+}
+
+/* Call this after any change of what decides whether the credit is being spent. */
+static void update_credit(sf_disk_cache *cache)
+{
+    bool is_spending = !cache->has_slack && !sf_list_empty(&cache->waiting);
+    sf_write_credit_update(&cache->credit, sf_now_us(), is_spending);
+    uint64_t left_ms = sf_write_credit_left_us(&cache->credit) / 1000;
+    if (is_spending)
+        sf_timer_start(sf_pool_reactor(cache->pool), &cache->credit_timer,
+                       left_ms ? sf_now_ms() + left_ms : 0);
+    else
+        sf_timer_stop(&cache->credit_timer);
+}
+
+/* The job may be stuck in the disk, so it is left to end by itself. */
+static void drop_write(sf_request *asker)
+{
+    lookup *own = asker->holder;
+    pthread_mutex_lock(&own->asker_lock);
+    own->asker = NULL;
+    pthread_mutex_unlock(&own->asker_lock);
+    sf_link_remove(&own->link);
+    sf_list_append(&own->cache->dropped, &own->link);
+    update_credit(own->cache);
+}
+
+/* Drops one write and comes back for the next, since a request's callback may close the cache. */
+static void on_credit_timer(sf_timer *timer)
+{
+    sf_disk_cache *cache = SF_CONTAINER(timer, sf_disk_cache, credit_timer);
+    update_credit(cache);
+    if (sf_write_credit_left_us(&cache->credit) >= 1000)
+        return;
+    const lookup *own = SF_CONTAINER(cache->waiting.next, lookup, link);
+    sf_request *asker = own->asker;
+    cache->trouble.has_lagged = true;
+    drop_write(asker);
+    finish(asker, own->fetch.bytes);
+}
+
+static void on_stored(sf_job *job)
+{
+    lookup *own = SF_CONTAINER(job, lookup, job);
+    sf_disk_cache *cache = own->cache;
+    if (!cache->trouble.write_errno)
+        cache->trouble.write_errno = own->write_errno;
+    sf_link_remove(&own->link);
+    sf_write_credit_earn(&cache->credit, own->written_bytes, own->cpu_wait_us);
+    update_credit(cache);
+    if (own->asker)
+        finish_and_free(own);
+    else
+        free_lookup(own);
+}
+
+/* After the credit has run out, writing pauses until the disk has caught up. That also bounds the
+ * writes that a stuck disk leaves behind. */
+static bool takes_writes(sf_disk_cache *cache)
+{
+    update_credit(cache);
+    if (cache->trouble.has_lagged && !sf_list_empty(&cache->dropped))
+        return false;
+    return cache->has_slack || !sf_list_empty(&cache->waiting) ||
+           sf_write_credit_left_us(&cache->credit) >= SF_WRITE_CREDIT_MIN_US;
+}
+
+static void on_fetched(sf_request *fetch, const sf_failure *failure)
+{
+    lookup *own = fetch->owner;
+    sf_disk_cache *cache = own->cache;
+    sf_request *asker = own->asker;
+    if (failure) {
+        free_lookup(own);
+        sf_request_finish(asker, failure);
+    } else if (takes_writes(cache)) {
+        own->job.run = store;
+        own->job.done = on_stored;
+        asker->cancel = drop_write;
+        sf_list_append(&cache->waiting, &own->link);
+        update_credit(cache);
+        sf_crew_submit(sf_pool_cache_crew(cache->pool), &own->job);
+    } else {
+        finish_and_free(own);
+    }
+}
+
+static void on_looked_up(sf_job *job)
+{
+    lookup *own = SF_CONTAINER(job, lookup, job);
+    own->fetch.buffer = own->asker->buffer + (own->fetch.offset - own->asker->offset);
+    if (own->fetch.bytes > 0)
+        sf_origin_read(&own->fetch);
+    else
+        finish_and_free(own);
+}
+
+static void cancel_lookup(sf_request *asker)
+{
+    lookup *own = asker->holder;
+    sf_crew_cancel(sf_pool_disk_crew(own->cache->pool), &own->job);
+    sf_request_cancel(&own->fetch);
+    free_lookup(own);
+}
+
+void sf_disk_cache_read(sf_request *request)
+{
+    lookup *own = malloc(sizeof *own);
+    if (!own) {
+        sf_origin_read(request);
+        return;
+    }
+    *own = (lookup){
+        .job = {.run = look_up, .done = on_looked_up, .deadline_ms = request->deadline_ms},
+        .cache = request->source->tenant->cache,
+        .asker = request,
+        .fetch = {.source = request->source,
+                  .deadline_ms = request->deadline_ms,
+                  .owner = own,
+                  .done = on_fetched},
+    };
+    pthread_mutex_init(&own->asker_lock, NULL);
+    request->received = 0;
+    request->holder = own;
+    request->cancel = cancel_lookup;
+    sf_crew_submit(sf_pool_disk_crew(own->cache->pool), &own->job);
+}
+
+void sf_disk_cache_set_slack(sf_disk_cache *cache, bool has_slack)
+{
+    if (!cache || cache->has_slack == has_slack)
+        return;
+    cache->has_slack = has_slack;
+    update_credit(cache);
+}
+
+sf_disk_cache_trouble sf_disk_cache_get_trouble(const sf_disk_cache *cache)
+{
+    return cache ? cache->trouble : (sf_disk_cache_trouble){0};
+}
+
+/* A job that finds all its bytes in the cache writes nothing, and still has to claim them. */
+static void claim_entries(sf_job *job)
+{
+    sf_disk_cache *cache = SF_CONTAINER(job, sf_disk_cache, claim_job);
+    pthread_mutex_lock(&cache->lock);
+    open_ledger(cache);
+    pthread_mutex_unlock(&cache->lock);
+}
+
+static void on_claimed(sf_job *job)
+{
+    (void)job;
+}
+
+sf_disk_cache *sf_disk_cache_open(const char *folder, uint64_t limit_bytes, const sf_source *shards,
+                                  uint32_t count)
+{
+    sf_disk_cache *cache = malloc(sizeof *cache);
+    char *own = cache ? sf_printed("%s/shards1", folder) : NULL;
+    if (!own) {
+        free(cache);
+        return NULL;
+    }
+    *cache = (sf_disk_cache){
+        .folder = own,
+        .limit_bytes = limit_bytes,
+        .shards = shards,
+        .count = count,
+        .run = sf_unique_number(),
+        .pool = shards->tenant->pool,
+        .claim_job = {.run = claim_entries, .done = on_claimed},
+        .credit_timer.fire = on_credit_timer,
+    };
+    sf_list_init(&cache->waiting);
+    sf_list_init(&cache->dropped);
+    pthread_mutex_init(&cache->lock, NULL);
+    sf_crew_submit(sf_pool_cache_crew(cache->pool), &cache->claim_job);
+    return cache;
+}
+
+void sf_disk_cache_close(sf_disk_cache *cache)
+{
+    if (!cache)
+        return;
+    sf_crew *crew = sf_pool_cache_crew(cache->pool);
+    sf_timer_stop(&cache->credit_timer);
+    sf_crew_cancel(crew, &cache->claim_job);
+    for (sf_link *link; (link = sf_list_pop(&cache->dropped));) {
+        lookup *own = SF_CONTAINER(link, lookup, link);
+        sf_crew_cancel(crew, &own->job);
+        free_lookup(own);
+    }
+    sf_ledger_close(cache->ledger);
+    pthread_mutex_destroy(&cache->lock);
+    free(cache->folder);
+    free(cache);
+}

@@ -1,0 +1,169 @@
+#include "io/cloud/credentials.h"
+
+#include "io/base/json.h"
+#include "io/base/text.h"
+#include "io/cloud/aws_profile.h"
+
+enum {
+    REREAD_MS = 60000,
+    RERUN_MS = 600000, /* if nothing says when they expire */
+    LEAD_MS = 300000,  /* before they do */
+    MARGIN_MS = 30000, /* for a request's way, and clocks that differ */
+    LEAST_MS = 1000,   /* between two runs */
+};
+
+static const char *command_of(const sf_credentials *c)
+{
+    const sf_access *access = c->tenant->access;
+    return c->scheme == SF_SCHEME_S3 ? access->s3_command : access->gs_command;
+}
+
+static bool come_from_file(const sf_credentials *c)
+{
+    return c->scheme == SF_SCHEME_S3 && *c->tenant->access->s3_key_file;
+}
+
+static void replace(sf_credentials *c, char *id, char *secret, char *token)
+{
+    free(c->id);
+    free(c->secret);
+    free(c->token);
+    c->id = id;
+    c->secret = secret;
+    c->token = token;
+    c->edition++;
+    c->expiry_ms = UINT64_MAX;
+}
+
+static void read_file(sf_credentials *c, uint64_t now_ms)
+{
+    const sf_access *access = c->tenant->access;
+    const char *path = access->s3_key_file;
+    char *id = sf_aws_setting(path, access->s3_section, "aws_access_key_id");
+    char *secret = sf_aws_setting(path, access->s3_section, "aws_secret_access_key");
+    c->renew_ms = now_ms + (id && secret ? REREAD_MS : LEAST_MS);
+    if (id && secret) {
+        replace(c, id, secret, sf_aws_setting(path, access->s3_section, "aws_session_token"));
+        return;
+    }
+    free(id);
+    free(secret);
+    sf_failure_set(&c->failure, SF_CAUSE_SOURCE,
+                   "[%.100s] in %.400s lacks aws_access_key_id or aws_secret_access_key",
+                   access->s3_section, path);
+}
+
+bool sf_time_parse(const char *text, time_t *out)
+{
+    struct tm parts = {0};
+    struct tm zone = {0};
+    const char *rest = strptime(text, "%Y-%m-%d", &parts);
+    rest = rest && *rest ? strptime(rest + 1, "%H:%M:%S", &parts) : NULL;
+    if (!rest)
+        return false;
+    rest += strspn(rest, ".0123456789");
+    if ((*rest == '+' || *rest == '-') && !strptime(rest, "%z", &zone))
+        return false;
+    *out = timegm(&parts) - zone.tm_gmtoff;
+    return true;
+}
+
+static char *copy_of(const json_t *object, const char *name)
+{
+    const char *value = json_string_value(json_object_get(object, name));
+    return value ? strdup(value) : NULL;
+}
+
+/* What AWS calls a credential process prints. An empty object means anonymous access. */
+static bool take_keys(sf_credentials *c, uint64_t now_ms)
+{
+    json_error_t error;
+    json_t *object = sf_json_parse(c->command.data, c->command.bytes, &error);
+    const char *expiry = json_string_value(json_object_get(object, "Expiration"));
+    time_t expiry_time = 0;
+    bool sound = json_is_object(object) && (!expiry || sf_time_parse(expiry, &expiry_time)) &&
+                 (json_object_size(object) == 0 ||
+                  (json_is_string(json_object_get(object, "AccessKeyId")) &&
+                   json_is_string(json_object_get(object, "SecretAccessKey"))));
+    if (sound)
+        replace(c, copy_of(object, "AccessKeyId"), copy_of(object, "SecretAccessKey"),
+                copy_of(object, "SessionToken"));
+    if (sound && expiry) {
+        time_t now = time(NULL);
+        uint64_t life_ms = expiry_time > now ? (uint64_t)(expiry_time - now - 1) * 1000 : 0;
+        c->renew_ms = now_ms + sf_max(life_ms - sf_min(life_ms / 2, LEAD_MS), LEAST_MS);
+        c->expiry_ms = now_ms + sf_max(life_ms - sf_min(life_ms / 4, MARGIN_MS), LEAST_MS);
+    }
+    json_decref(object);
+    return sound;
+}
+
+static void on_printed(sf_fetch *fetch, const sf_failure *failure)
+{
+    sf_credentials *c = SF_CONTAINER(fetch, sf_credentials, command);
+    uint64_t now_ms = sf_now_ms();
+    c->is_running = false;
+    c->failure.cause = 0;
+    c->renew_ms = now_ms + RERUN_MS;
+    if (failure)
+        c->failure = *failure;
+    else if (c->scheme == SF_SCHEME_GS)
+        replace(c, NULL, NULL, strdup(sf_text_trim(fetch->data)));
+    else if (!take_keys(c, now_ms))
+        sf_failure_set(&c->failure, SF_CAUSE_SOURCE,
+                       "the command printed no JSON with AccessKeyId and SecretAccessKey");
+    if (c->failure.cause) {
+        sf_failure_prefix(&c->failure, "cannot get credentials");
+        c->renew_ms = now_ms + (uint64_t)5 * LEAST_MS;
+    }
+    sf_fetch_clear(fetch);
+}
+
+static void renew(sf_credentials *c, uint64_t now_ms)
+{
+    if (come_from_file(c)) {
+        read_file(c, now_ms);
+        return;
+    }
+    c->command = (sf_fetch){.tenant = c->tenant, .most_bytes = SF_MIB, .done = on_printed};
+    c->is_running = sf_fetch_start(&c->command, sf_printed("pipe:%s", command_of(c)), NULL, false);
+    if (!c->is_running) {
+        sf_fetch_clear(&c->command);
+        sf_failure_set(&c->failure, SF_CAUSE_SYSTEM, "out of memory");
+    }
+}
+
+int sf_credentials_get(sf_credentials *c, sf_keys *keys, sf_failure *failure)
+{
+    const sf_access *access = c->tenant->access;
+    if (!come_from_file(c) && !*command_of(c)) {
+        *keys = c->scheme == SF_SCHEME_S3
+                    ? (sf_keys){access->s3_key_id, access->s3_secret, access->s3_token}
+                    : (sf_keys){"", "", access->gs_token};
+        return 0;
+    }
+    uint64_t now_ms = sf_now_ms();
+    if (now_ms >= c->renew_ms && !c->is_running)
+        renew(c, now_ms);
+    if (now_ms < c->expiry_ms) {
+        *keys = (sf_keys){c->id ? c->id : "", c->secret ? c->secret : "", c->token ? c->token : ""};
+        return 0;
+    }
+    if (c->is_running)
+        return SF_PENDING;
+    *failure = c->failure;
+    return SF_CAUSE_SOURCE;
+}
+
+bool sf_credentials_doubt(sf_credentials *c, uint32_t edition)
+{
+    if (c->edition > 0 && edition == c->edition)
+        c->renew_ms = c->expiry_ms = 0;
+    return c->edition > 0;
+}
+
+void sf_credentials_clear(sf_credentials *c)
+{
+    sf_fetch_clear(&c->command);
+    replace(c, NULL, NULL, NULL);
+}

@@ -1,0 +1,447 @@
+#include "io/cloud/lister.h"
+
+#include "io/base/json.h"
+#include "io/base/text.h"
+#include "io/cloud/listing.h"
+#include "io/locations/glob.h"
+#include "io/locations/hub.h"
+#include "io/requests/fetch.h"
+
+enum {
+    /* Where all shards are named, a listing only saves asking each for its size. A folder may hold
+     * millions of other files, so it has to save this many requests a page. */
+    SHARDS_A_PAGE = 8,
+    MOST_PAGES = 20000,
+    /* Folders are listed apart, since what lies between them may be vast. Further ones share. */
+    MOST_FOLDERS = 16,
+};
+
+/* A folder of a bucket or of a repository's revision, and what is wanted of it. */
+typedef struct {
+    char *root;   /* of its locations, up to their paths */
+    char *pinned; /* on the Hub, the same with the commit */
+    char *folder;
+    bool on_hub, is_foreign;
+    uint32_t first, names;
+    char *prefix; /* that all wanted paths start with */
+    bool needs_listing, may_have_folder;
+    bool is_deep; /* some may lie in folders below the prefix */
+    sf_listing_pages pages;
+} store;
+
+struct sf_lister {
+    sf_tenant *tenant, *stranger;
+    const char *const *locations;
+    const sf_hint *hints;
+    uint32_t count;
+    sf_waker ended;
+
+    store *stores;
+    size_t store_count, store_capacity, current;
+    uint32_t *store_of; /* for each location; from 1, or 0 if it is in none */
+    enum {
+        ASKING_REVISION,
+        RESOLVING_ONE,
+        LISTING
+    } step;
+    uint32_t page_count;
+    sf_fetch fetch;
+    sf_timer start_timer;
+    sf_failure failure;
+};
+
+static const char *hub_endpoint(const sf_lister *lister)
+{
+    return lister->tenant->access->hub_endpoint;
+}
+
+/* 0 for a location that is in no store. */
+static size_t root_bytes(const sf_lister *lister, const char *location)
+{
+    sf_hub_file file;
+    if (sf_url_is_in_bucket(location))
+        return (size_t)(sf_url_key(location) - location);
+    return sf_hub_split(location, hub_endpoint(lister), &file) ? (size_t)(file.path - location) : 0;
+}
+
+/* As a listing has it, from malloc, with room for one more character. */
+static char *path_of(const char *location, size_t root)
+{
+    const char *rest = location + root;
+    char *path = sf_printed("%s/", rest);
+    if (path)
+        path[!sf_url_is_in_bucket(location) ? strcspn(rest, "?") : strlen(rest)] = 0;
+    if (path && !sf_url_is_in_bucket(location))
+        sf_url_decode(path);
+    return path;
+}
+
+static bool is_folder(const char *path)
+{
+    return !*path || path[strlen(path) - 1] == '/';
+}
+
+/* Returns NULL if memory is short. */
+static store *find_store(sf_lister *lister, uint32_t nth, size_t root, const char *path)
+{
+    const char *location = lister->locations[nth];
+    const char *slash = memrchr(path, '/', sf_glob_literal_bytes(path));
+    size_t folder = slash ? (size_t)(slash - path) : 0;
+    for (size_t i = 0, folders = 0; i < lister->store_count; i++) {
+        store *each = &lister->stores[i];
+        if (strncmp(each->root, location, root) == 0 && !each->root[root] &&
+            (++folders == MOST_FOLDERS ||
+             (strncmp(each->folder, path, folder) == 0 && !each->folder[folder])))
+            return each;
+    }
+    store added = {.root = strndup(location, root),
+                   .folder = strndup(path, folder),
+                   .prefix = strdup(path),
+                   .on_hub = !sf_url_is_in_bucket(location),
+                   .first = nth};
+    if (added.root && added.folder && added.prefix &&
+        sf_vector_reserve(&lister->stores, &lister->store_capacity, lister->store_count + 1,
+                          sizeof added)) {
+        lister->stores[lister->store_count] = added;
+        return &lister->stores[lister->store_count++];
+    }
+    free(added.prefix);
+    free(added.folder);
+    free(added.root);
+    return NULL;
+}
+
+static bool want(sf_lister *lister, uint32_t nth, size_t root, char *path)
+{
+    bool is_named = !is_folder(path) && !sf_glob_is_wild(path);
+    bool may_be_folder = is_named && !sf_name_is_shard(path);
+    if (may_be_folder && lister->count <= SHARDS_A_PAGE) /* cheaper than all that starts like it */
+        memcpy(path + strlen(path), "/", sizeof "/");
+    store *place = find_store(lister, nth, root, path);
+    if (!place)
+        return false;
+    size_t literal = sf_glob_literal_bytes(path);
+    size_t common = 0;
+    while (common < literal && place->prefix[common] == path[common])
+        common++;
+    bool may_end_in_folder =
+        !is_folder(path) && !sf_name_is_shard(path) && (is_named || strchr(path, '['));
+    place->is_deep |= may_end_in_folder || strchr(place->prefix + common, '/') ||
+                      strchr(path + common, '/') || strstr(path, "**");
+    place->may_have_folder |= may_be_folder;
+    place->needs_listing |= !is_named;
+    place->is_foreign |= lister->hints[nth].is_foreign != 0;
+    place->prefix[common] = 0;
+    place->names++;
+    lister->store_of[nth] = (uint32_t)(place - lister->stores) + 1;
+    return true;
+}
+
+static int find_stores(sf_lister *lister)
+{
+    bool fine = (lister->store_of = calloc(lister->count, sizeof *lister->store_of)) != NULL;
+    for (uint32_t i = 0; fine && i < lister->count; i++) {
+        size_t root = root_bytes(lister, lister->locations[i]);
+        char *path = root ? path_of(lister->locations[i], root) : NULL;
+        fine = !root || (path && want(lister, i, root, path));
+        free(path);
+    }
+    return fine ? 0 : sf_fail_memory(&lister->failure);
+}
+
+static int fetch(sf_lister *lister, char *location, char *query)
+{
+    const store *place = &lister->stores[lister->current];
+    lister->fetch.tenant = place->is_foreign ? lister->stranger : lister->tenant;
+    lister->fetch.header_name = lister->step == LISTING ? "Link" : "X-Repo-Commit";
+    return sf_fetch_start(&lister->fetch, location, query, lister->step == RESOLVING_ONE)
+               ? SF_PENDING
+               : sf_fail_memory(&lister->failure);
+}
+
+static char *api_url(const sf_lister *lister, const char *root, const char *action,
+                     const char *folder, const char *query)
+{
+    sf_hub_file file;
+    sf_hub_split(root, hub_endpoint(lister), &file);
+    return sf_printed("%.*s/api/%s%.*s/%s/%.*s%s%s?%s", file.endpoint_bytes, root,
+                      file.is_model ? "models/" : "", file.repo_bytes, file.repo, action,
+                      file.revision_bytes, file.revision, *folder ? "/" : "", folder, query);
+}
+
+/* Of a Link header only the query counts, since a mirror may pass on the Hub's own links. */
+static int ask_hub_page(sf_lister *lister, const store *place, const char *next_query)
+{
+    char *folder = sf_url_encode(place->prefix, "/");
+    char *query = sf_url_encode(next_query ? next_query : "", "%&=+/:,[]");
+    char *url = NULL;
+    if (folder && query) {
+        char *slash = strrchr(folder, '/');
+        *(slash ? slash : folder) = 0;
+        url = api_url(lister, place->pinned ? place->pinned : place->root, "tree", folder,
+                      next_query       ? query
+                      : place->is_deep ? "recursive=true"
+                                       : "recursive=false");
+    }
+    free(query);
+    free(folder);
+    return fetch(lister, url, NULL);
+}
+
+static int ask_bucket_page(sf_lister *lister, const store *place, const char *token)
+{
+    char *prefix = sf_url_encode(place->prefix, "");
+    char *encoded = sf_url_encode(token ? token : "", "");
+    char *query = prefix && encoded
+                      ? sf_printed("%s%s%s%sencoding-type=url&list-type=2&prefix=%s",
+                                   token ? "continuation-token=" : "", encoded, token ? "&" : "",
+                                   place->is_deep ? "" : "delimiter=%2F&", prefix)
+                      : NULL;
+    free(encoded);
+    free(prefix);
+    return fetch(lister, query ? strdup(place->root) : NULL, query);
+}
+
+static int ask_page(sf_lister *lister, const char *next)
+{
+    const store *place = &lister->stores[lister->current];
+    lister->step = LISTING;
+    lister->page_count = next ? lister->page_count + 1 : 1;
+    if (lister->page_count > MOST_PAGES)
+        return sf_fail(&lister->failure, SF_CAUSE_SOURCE, "the listing has more than %d pages",
+                       MOST_PAGES);
+    return (place->on_hub ? ask_hub_page : ask_bucket_page)(lister, place, next);
+}
+
+static bool is_pinned(const sf_lister *lister, const store *place)
+{
+    sf_hub_file file;
+    return place->pinned || !sf_hub_split(place->root, hub_endpoint(lister), &file) ||
+           sf_hub_is_commit(file.revision, (size_t)file.revision_bytes);
+}
+
+static int pin(const sf_lister *lister, store *place, const char *commit, sf_failure *failure)
+{
+    sf_hub_file file;
+    if (!commit || !sf_hub_is_commit(commit, strlen(commit)))
+        return 0;
+    sf_hub_split(place->root, hub_endpoint(lister), &file);
+    place->pinned = sf_printed("%.*s%s/", (int)(file.revision - place->root), place->root, commit);
+    return place->pinned ? 0 : sf_fail_memory(failure);
+}
+
+static int begin_store(sf_lister *lister)
+{
+    store *place = &lister->stores[lister->current];
+    for (const store *earlier = lister->stores; earlier < place && !place->pinned; earlier++) {
+        if (earlier->pinned && strcmp(earlier->root, place->root) == 0 &&
+            !(place->pinned = strdup(earlier->pinned)))
+            return sf_fail_memory(&lister->failure);
+    }
+    if (!place->on_hub && !place->needs_listing && !place->may_have_folder &&
+        place->names <= SHARDS_A_PAGE)
+        return 0;
+    if (is_pinned(lister, place))
+        return ask_page(lister, NULL);
+    lister->step = ASKING_REVISION;
+    return fetch(lister, api_url(lister, place->root, "revision", "", "expand=sha"), NULL);
+}
+
+static int take_revision(sf_lister *lister, store *place)
+{
+    json_error_t error;
+    json_t *info = sf_json_parse(lister->fetch.data, lister->fetch.bytes, &error);
+    int rc = pin(lister, place, json_string_value(json_object_get(info, "sha")), &lister->failure);
+    json_decref(info);
+    return rc;
+}
+
+/* A mirror may lack the API for revisions. A file's resolve URL tells the commit too. */
+static int end_listing(sf_lister *lister, store *place)
+{
+    sf_listing_sort(&place->pages);
+    if (is_pinned(lister, place))
+        return 0;
+    lister->step = RESOLVING_ONE;
+    char *path = place->pages.count ? sf_url_encode(place->pages.files->path, "/") : NULL;
+    char *url =
+        path ? sf_printed("%s%s", place->root, path) : strdup(lister->locations[place->first]);
+    free(path);
+    return fetch(lister, url, NULL);
+}
+
+static int take_page(sf_lister *lister, store *place)
+{
+    const sf_fetch *page = &lister->fetch;
+    char *next = place->on_hub ? sf_listing_next_query(page->header_value) : NULL;
+    int rc = place->on_hub
+                 ? sf_listing_add_hub_page(&place->pages, page->data, page->bytes, &lister->failure)
+                 : sf_listing_add_bucket_page(&place->pages, page->data, page->bytes, &next,
+                                              &lister->failure);
+    bool goes_on = next && (place->needs_listing || place->may_have_folder ||
+                            lister->page_count < place->names / SHARDS_A_PAGE);
+    if (rc < 0)
+        sf_failure_prefix(&lister->failure, "%s", sf_url_redact(place->root).text);
+    else
+        rc = goes_on ? ask_page(lister, next) : end_listing(lister, place);
+    free(next);
+    return rc;
+}
+
+/* Where it can be done without, a refusal is left for the shards themselves to report. */
+static int take_reply(sf_lister *lister, const sf_failure *failure)
+{
+    store *place = &lister->stores[lister->current];
+    int status = lister->fetch.request.status;
+    bool is_refused =
+        (status >= 400 && status < 500 && status != 408 && status != 429) || status == 501;
+    bool is_needed = lister->step == LISTING && (place->needs_listing || lister->page_count > 1);
+    if (failure && (!is_refused || is_needed)) {
+        lister->failure = *failure;
+        sf_failure_prefix(&lister->failure, "cannot list %s",
+                          sf_url_redact(lister->locations[place->first]).text);
+        return lister->failure.cause;
+    }
+    if (lister->step == LISTING)
+        return failure ? end_listing(lister, place) : take_page(lister, place);
+    char *commit = lister->fetch.header_value;
+    if (lister->step == RESOLVING_ONE)
+        return pin(lister, place, commit ? sf_text_trim(commit) : NULL, &lister->failure);
+    int rc = failure ? 0 : take_revision(lister, place);
+    return rc < 0 ? rc : ask_page(lister, NULL);
+}
+
+/* `rc` is 0 once the stores before the current one are done. */
+static void go_on(sf_lister *lister, int rc)
+{
+    while (rc == 0 && lister->current < lister->store_count) {
+        rc = begin_store(lister);
+        lister->current += rc == 0;
+    }
+    if (rc != SF_PENDING)
+        sf_wake(lister->ended);
+}
+
+static void on_fetched(sf_fetch *fetched, const sf_failure *failure)
+{
+    sf_lister *lister = SF_CONTAINER(fetched, sf_lister, fetch);
+    int rc = take_reply(lister, failure);
+    lister->current += rc == 0;
+    go_on(lister, rc);
+}
+
+static void on_start(sf_timer *timer)
+{
+    sf_lister *lister = SF_CONTAINER(timer, sf_lister, start_timer);
+    go_on(lister, find_stores(lister));
+}
+
+sf_lister *sf_lister_start(sf_tenant *tenant, sf_tenant *stranger, const char *const *locations,
+                           const sf_hint *hints, uint32_t count, sf_waker ended)
+{
+    sf_lister *lister = malloc(sizeof *lister);
+    if (!lister)
+        return NULL;
+    *lister = (sf_lister){.tenant = tenant,
+                          .stranger = stranger,
+                          .locations = locations,
+                          .hints = hints,
+                          .count = count,
+                          .ended = ended,
+                          .fetch = {.most_bytes = 256 * SF_MIB, .done = on_fetched},
+                          .start_timer.fire = on_start};
+    sf_timer_start(sf_pool_reactor(tenant->pool), &lister->start_timer, 0);
+    return lister;
+}
+
+static int add_shard(const store *place, const char *path, sf_hint hint, sf_shard_list *shards,
+                     sf_failure *failure)
+{
+    char *encoded = place->on_hub ? sf_url_encode(path, "/") : strdup(path);
+    char *location =
+        encoded ? sf_printed("%s%s", place->pinned ? place->pinned : place->root, encoded) : NULL;
+    free(encoded);
+    hint.is_foreign = place->is_foreign;
+    return sf_shard_list_add(shards, location,
+                             hint.bytes ? hint : (sf_hint){.is_foreign = hint.is_foreign}, failure);
+}
+
+static bool is_in_matching_folder(const char *glob, const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    char folders[2][2048];
+    snprintf(folders[0], sizeof folders[0], "%.*s", (int)strlen(glob) - 1, glob);
+    snprintf(folders[1], sizeof folders[1], "%.*s", slash ? (int)(slash - path) : 0, path);
+    return slash && sf_glob_is_folders_shard(slash + 1) && sf_glob_matches(folders[0], folders[1]);
+}
+
+static bool stands_for(const char *wanted, const char *path)
+{
+    if (sf_glob_is_wild(wanted) && !sf_starts_with(path, wanted))
+        return is_folder(wanted) ? is_in_matching_folder(wanted, path)
+                                 : !is_folder(path) && sf_glob_matches(wanted, path);
+    const char *rest = path + strlen(wanted);
+    return is_folder(wanted) ? sf_glob_is_folders_shard(rest)
+                             : *rest == '/' && sf_glob_is_folders_shard(rest + 1);
+}
+
+static int add_matches(const store *place, const char *location, const char *wanted,
+                       sf_shard_list *shards, sf_failure *failure)
+{
+    const sf_listing_pages *pages = &place->pages;
+    size_t at = sf_listing_find(pages, wanted, SIZE_MAX);
+    if (!is_folder(wanted) && at < pages->count && strcmp(pages->files[at].path, wanted) == 0)
+        return add_shard(place, wanted, pages->files[at].hint, shards, failure);
+    size_t before = shards->locations.count;
+    size_t literal = sf_glob_literal_bytes(wanted);
+    bool has_any = false;
+    int rc = 0;
+    for (at = sf_listing_find(pages, wanted, literal);
+         rc == 0 && at < pages->count && strncmp(pages->files[at].path, wanted, literal) == 0;
+         at++) {
+        has_any |= pages->files[at].path[literal] == '/';
+        if (stands_for(wanted, pages->files[at].path))
+            rc = add_shard(place, pages->files[at].path, pages->files[at].hint, shards, failure);
+    }
+    if (rc < 0 || shards->locations.count > before)
+        return rc;
+    if (wanted[literal] || is_folder(wanted) || has_any)
+        return sf_glob_fail_empty(location, !wanted[literal], failure);
+    return add_shard(place, wanted, (sf_hint){0}, shards, failure);
+}
+
+int sf_lister_result(const sf_lister *lister, sf_shard_list *shards, sf_failure *failure)
+{
+    int rc = lister->failure.cause;
+    if (rc < 0)
+        *failure = lister->failure;
+    for (uint32_t i = 0; rc == 0 && i < lister->count; i++) {
+        const char *location = lister->locations[i];
+        const store *place = lister->store_of[i] ? &lister->stores[lister->store_of[i] - 1] : NULL;
+        char *wanted = place ? path_of(location, strlen(place->root)) : NULL;
+        rc = wanted ? add_matches(place, location, wanted, shards, failure)
+                    : sf_shard_list_add(shards, place ? NULL : strdup(location), lister->hints[i],
+                                        failure);
+        free(wanted);
+    }
+    return rc;
+}
+
+void sf_lister_close(sf_lister *lister)
+{
+    if (!lister)
+        return;
+    sf_timer_stop(&lister->start_timer);
+    sf_fetch_clear(&lister->fetch);
+    for (size_t i = 0; i < lister->store_count; i++) {
+        store *place = &lister->stores[i];
+        sf_listing_free(&place->pages);
+        free(place->prefix);
+        free(place->folder);
+        free(place->pinned);
+        free(place->root);
+    }
+    free(lister->store_of);
+    free(lister->stores);
+    free(lister);
+}

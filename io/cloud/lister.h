@@ -1,0 +1,20 @@
+/* Asks S3, GCS and the Hub which shards some locations stand for, and how large they are. On the
+ * Hub it also pins the revision to a commit. Other locations pass through as they are. */
+#ifndef SF_IO_CLOUD_LISTER_H
+#define SF_IO_CLOUD_LISTER_H
+
+#include "io/locations/shard_list.h"
+#include "io/requests/pool.h"
+
+typedef struct sf_lister sf_lister;
+
+/** The locations and their hints must outlive it. `stranger` asks for the foreign ones. It wakes
+ * its owner once, from the reactor. Returns NULL if memory is short. */
+sf_lister *sf_lister_start(sf_tenant *tenant, sf_tenant *stranger, const char *const *locations,
+                           const sf_hint *hints, uint32_t count, sf_waker ended);
+/** After it has ended: append the shards. */
+int sf_lister_result(const sf_lister *lister, sf_shard_list *shards, sf_failure *failure);
+/** Takes NULL. */
+void sf_lister_close(sf_lister *lister);
+
+#endif

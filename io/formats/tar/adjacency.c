@@ -1,0 +1,87 @@
+#include "io/formats/tar/adjacency.h"
+
+#include <stdlib.h>
+
+enum {
+    MOST_SLOTS = 1 << 18,
+    /* Each field sets a bit in each of four groups. Two lists of fields that miss each other in any
+     * group have no field in common. */
+    GROUPS = 4,
+    GROUP_BITS = 16,
+};
+
+typedef struct sf_stray {
+    uint64_t key, fields; /* free while fields is 0 */
+} slot;
+
+/* FNV leaves the high bits of short texts much alike. */
+static uint64_t spread(uint64_t hash)
+{
+    hash = (hash ^ hash >> 32) * 0xd6e8feb86659fd93U;
+    return hash ^ hash >> 32;
+}
+
+uint64_t sf_strays_field_bits(uint64_t field_hash)
+{
+    uint64_t hash = spread(field_hash);
+    uint64_t bits = 0;
+    for (uint64_t group = 0; group < GROUPS; group++, hash /= GROUP_BITS)
+        bits |= UINT64_C(1) << (group * GROUP_BITS + hash % GROUP_BITS);
+    return bits;
+}
+
+static bool may_share_a_field(uint64_t a, uint64_t b)
+{
+    for (unsigned group = 0; group < GROUPS; group++) {
+        if ((uint16_t)((a & b) >> group * GROUP_BITS) == 0)
+            return false;
+    }
+    return true;
+}
+
+static slot *find(const sf_strays *strays, uint64_t key)
+{
+    for (uint64_t at = key >> 40;; at++) {
+        slot *each = &strays->slots[at & (strays->capacity - 1)];
+        if (!each->fields || each->key == key)
+            return each;
+    }
+}
+
+static bool make_room(sf_strays *strays)
+{
+    sf_strays old = *strays;
+    uint32_t capacity = (uint32_t)sf_clamp(4 * (uint64_t)old.capacity, 1024, MOST_SLOTS);
+    slot *slots = calloc(capacity, sizeof *slots);
+    if (!slots)
+        return false;
+    uint64_t ignored_bits = capacity == old.capacity ? 4 * old.ignored_bits + 3 : 0;
+    *strays = (sf_strays){slots, capacity, 0, ignored_bits};
+    for (const slot *each = old.slots; old.slots && each < old.slots + old.capacity; each++) {
+        if (each->fields && !(each->key & ignored_bits)) {
+            *find(strays, each->key) = *each;
+            strays->count++;
+        }
+    }
+    free(old.slots);
+    return true;
+}
+
+bool sf_strays_note(sf_strays *strays, uint64_t key_hash, uint64_t field_bits)
+{
+    uint64_t key = spread(key_hash);
+    if (key & strays->ignored_bits || (2 * strays->count >= strays->capacity && !make_room(strays)))
+        return true;
+    slot *own = find(strays, key);
+    if (own->fields && !may_share_a_field(own->fields, field_bits))
+        return false;
+    strays->count += !own->fields;
+    *own = (slot){key, own->fields | field_bits};
+    return true;
+}
+
+void sf_strays_free(sf_strays *strays)
+{
+    free(strays->slots);
+    *strays = (sf_strays){0};
+}

@@ -1,0 +1,17 @@
+/* How long a host's requests usually take, to tell one that is very slow. Pure policy. */
+#ifndef SF_IO_REQUESTS_LATENCY_TRACKER_H
+#define SF_IO_REQUESTS_LATENCY_TRACKER_H
+
+#include "io/base/base.h"
+
+/** All zero is a host that has finished nothing. */
+typedef struct {
+    float median_ms[6]; /* by size, from under 32 KiB to 8 MiB and more; 0 while unknown */
+} sf_pace;
+
+void sf_pace_note(sf_pace *pace, uint64_t bytes, uint64_t took_ms);
+
+/** After how long a request that has been raced so often is overdue; UINT32_MAX if unknown. */
+uint64_t sf_pace_patience_ms(const sf_pace *pace, uint64_t bytes, uint32_t races);
+
+#endif

@@ -1,0 +1,125 @@
+#include "io/shard/content_check.h"
+
+#include "io/locations/url.h"
+#include "io/shard/reader.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+typedef struct sf_content_check {
+    sf_source *source;
+    sf_fingerprinter *fingerprinter;
+    void (*next)(sf_request *request);
+    sf_link waiting;
+    sf_failure failure; /* which every later request gets too */
+    sf_timer failure_timer;
+} sf_content_check;
+
+int sf_content_judge(const sf_source *source, const sf_fingerprinter_result *found,
+                     sf_failure *failure)
+{
+    const sf_shard_content *content = source->unchecked_content;
+    sf_fingerprint_match match = sf_fingerprint_compare(&content->fingerprint, &found->fingerprint);
+    /* A tenant that skips damage may use an index from before it. Damage changes one place, where
+     * regenerating a shard changes most. */
+    unsigned tolerated = source->tenant->damages ? match.agreeing : 0;
+    if (found->has_further_member)
+        return sf_fail(failure, SF_CAUSE_DATA,
+                       "%s, at byte %" PRIu64 ": the index is stale: the shard ended here, and now "
+                       "has further members; make it again with shardfeed index",
+                       sf_url_redact(source->location).text, content->members_end);
+    if (match.differing > tolerated)
+        return sf_fail(failure, SF_CAUSE_DATA,
+                       "%s, at byte %" PRIu64 ": the bytes from here on are not those that were "
+                       "indexed: the index is stale, or the shard is damaged; make it again with "
+                       "shardfeed index",
+                       sf_url_redact(source->location).text,
+                       sf_fingerprint_offset(match.first_differing, source->bytes));
+    return 0;
+}
+
+void sf_content_check_clear(sf_source *source)
+{
+    sf_content_check *check = source->content_check;
+    if (!check)
+        return;
+    source->content_check = NULL;
+    sf_fingerprinter_cancel(check->fingerprinter);
+    sf_timer_stop(&check->failure_timer);
+    free(check);
+}
+
+static void fail_soon(sf_content_check *check)
+{
+    sf_timer_start(sf_pool_reactor(check->source->tenant->pool), &check->failure_timer, 0);
+}
+
+/* Fails one request and comes back for the next, since its callback may clear the source. */
+static void fail_next(sf_timer *timer)
+{
+    sf_content_check *check = SF_CONTAINER(timer, sf_content_check, failure_timer);
+    sf_link *link = sf_list_pop(&check->waiting);
+    if (!link)
+        return;
+    sf_failure failure = check->failure;
+    fail_soon(check);
+    sf_request_finish(SF_CONTAINER(link, sf_request, link), &failure);
+}
+
+static void on_fingerprint(void *owner, const sf_fingerprinter_result *found,
+                           const sf_failure *failure)
+{
+    sf_content_check *check = owner;
+    sf_source *source = check->source;
+    check->fingerprinter = NULL;
+    if (failure)
+        check->failure = *failure;
+    if (failure || sf_content_judge(source, found, &check->failure) < 0) {
+        fail_soon(check);
+        return;
+    }
+    source->unchecked_content = NULL;
+    for (sf_link *link; (link = sf_list_pop(&check->waiting));)
+        check->next(SF_CONTAINER(link, sf_request, link));
+    sf_content_check_clear(source);
+}
+
+static void stop_waiting(sf_request *request)
+{
+    sf_link_remove(&request->link);
+}
+
+static sf_content_check *start_check(const sf_request *request, void (*next)(sf_request *request))
+{
+    sf_content_check *check = malloc(sizeof *check);
+    if (!check)
+        return NULL;
+    *check = (sf_content_check){
+        .source = request->source, .next = next, .failure_timer.fire = fail_next};
+    sf_list_init(&check->waiting);
+    check->fingerprinter = sf_fingerprinter_start(&(sf_fingerprinter_plan){
+        .source = request->source,
+        .members_end = request->source->unchecked_content->members_end,
+        .deadline_ms = request->deadline_ms,
+        .done = on_fingerprint,
+        .owner = check,
+    });
+    if (check->fingerprinter)
+        return check;
+    free(check);
+    return NULL;
+}
+
+void sf_content_check_before(sf_request *request, void (*next)(sf_request *request))
+{
+    sf_source *source = request->source;
+    if (!source->content_check && !(source->content_check = start_check(request, next))) {
+        sf_request_fail_for_memory(request);
+        return;
+    }
+    request->received = 0;
+    request->cancel = stop_waiting;
+    sf_list_append(&source->content_check->waiting, &request->link);
+    if (source->content_check->failure.cause)
+        fail_soon(source->content_check);
+}

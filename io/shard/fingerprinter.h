@@ -1,0 +1,34 @@
+/* Reads the fingerprint of one shard, with a small request for each place. */
+#ifndef SF_IO_SHARD_FINGERPRINTER_H
+#define SF_IO_SHARD_FINGERPRINTER_H
+
+#include "io/requests/pool.h"
+#include "io/shard/fingerprint.h"
+
+typedef struct sf_fingerprinter sf_fingerprinter;
+
+typedef struct {
+    sf_fingerprint fingerprint;
+    bool has_further_member; /* a tar header lies at the plan's members_end */
+} sf_fingerprinter_result;
+
+typedef struct {
+    sf_source *source;    /* pinned, or a pipe, of which only the head has a hash */
+    uint64_t members_end; /* or 0 */
+    bool head_only;       /* which spares a server that ignores Range a whole download */
+    uint64_t deadline_ms;
+    /** Runs once, from the reactor, after the fingerprinter has freed itself. Either the result or
+     * the failure is NULL. */
+    void (*done)(void *owner, const sf_fingerprinter_result *result, const sf_failure *failure);
+    void *owner;
+} sf_fingerprinter_plan;
+
+/** Returns NULL if memory is short. */
+sf_fingerprinter *sf_fingerprinter_start(const sf_fingerprinter_plan *plan);
+/** Free a fingerprinter that is not done. Takes NULL. */
+void sf_fingerprinter_cancel(sf_fingerprinter *fingerprinter);
+
+/** Where a place starts in a shard of so many stored bytes. */
+uint64_t sf_fingerprint_offset(sf_fingerprint_place place, uint64_t shard_bytes);
+
+#endif

@@ -1,0 +1,279 @@
+#include "io/shard/inspection.h"
+
+#include "io/formats/tar/naming.h"
+#include "io/locations/url.h"
+
+#include <stdlib.h>
+
+enum {
+    MOST_SHARDS = 4, /* of local files; of others, only the first that has samples */
+    MOST_FIELDS = 16,
+    LEAST_TAIL_MEMBERS = 4,
+    TAIL_GROWTH = 8,
+};
+
+/* A tar this small is one window, whose scan finds any fault before a sample is delivered. */
+#define ONE_WINDOW_BYTES (16 * SF_KIB)
+#define FIRST_TAIL_BYTES (32 * SF_KIB)
+#define MOST_TAIL_BYTES (2 * SF_MIB)
+
+/* How far a scan from the shard's start goes: until it has passed both. */
+typedef struct {
+    uint32_t samples;
+    uint64_t bytes;
+} depth;
+
+static const depth short_head = {16, 0};
+/* For the first shard, if it is a local file, where a read for each header costs little. */
+static const depth long_head = {256, 4 * SF_MIB};
+/* In a folder's own order, two members of one sample meet within about the square root of all. */
+static const depth scattered_fields = {512, 8 * SF_MIB};
+/* Where all files of one extension come first, the proof lies after the last of them. */
+static const depth grouped_fields = {1, 2 * SF_GIB};
+/* The same on a weaker suspicion, where the shard's end is out of reach. */
+static const depth fast_stream = {1, 128 * SF_MIB};
+static const depth slow_stream = {1, 16 * SF_MIB};
+
+/* The hashes of a sample's first few fields. */
+typedef struct {
+    uint64_t hashes[MOST_FIELDS];
+    uint32_t count;
+} field_set;
+
+typedef struct {
+    sf_inspection *inspection;
+    uint32_t shard;
+    sf_load *load;
+    sf_strays strays;
+    enum {
+        HEAD,
+        TAIL,
+        PROOF
+    } step;
+
+    field_set latest, before; /* of the head's last two samples */
+    bool shares_a_field;      /* the latest sample, with the one before */
+    uint32_t field_changes;   /* neighbours in the head with no field in common */
+
+    uint64_t tail_bytes;
+    uint32_t tail_members;
+    bool tail_is_alike; /* it has a field of the head's last sample */
+} job;
+
+struct sf_inspection {
+    sf_source *shards;
+    uint32_t count;
+    sf_waker ended;
+    bool saw_nested;
+    sf_failure failure;
+    job jobs[MOST_SHARDS];
+};
+
+static bool has_field(const field_set *set, uint64_t hash)
+{
+    for (uint32_t i = 0; i < set->count; i++) {
+        if (set->hashes[i] == hash)
+            return true;
+    }
+    return false;
+}
+
+static bool observe_head(void *owner, const sf_member *member, sf_role role)
+{
+    job *self = owner;
+    if (role == SF_ROLE_NONE || role == SF_ROLE_DAMAGE)
+        return true;
+    if (role != SF_ROLE_FIELD) {
+        self->field_changes += self->before.count > 0 && !self->shares_a_field;
+        self->before = self->latest;
+        self->latest.count = 0;
+        self->shares_a_field = false;
+    }
+    uint64_t hash = sf_member_field_hash(member, sf_member_key_bytes(member));
+    self->shares_a_field |= has_field(&self->before, hash);
+    if (self->latest.count < MOST_FIELDS)
+        self->latest.hashes[self->latest.count++] = hash;
+    return true;
+}
+
+static bool observe_tail(void *owner, const sf_member *member, sf_role role)
+{
+    job *self = owner;
+    size_t key_bytes = role == SF_ROLE_DAMAGE ? 0 : sf_member_key_bytes(member);
+    if (key_bytes) {
+        self->tail_members++;
+        self->tail_is_alike |= has_field(&self->latest, sf_member_field_hash(member, key_bytes));
+    }
+    return true;
+}
+
+static sf_source *source_of(const job *self)
+{
+    return &self->inspection->shards[self->shard];
+}
+
+static void on_scanned(void *owner, const sf_load_result *result, const sf_failure *failure);
+
+static void scan(job *self, sf_scan_plan plan)
+{
+    sf_source *source = source_of(self);
+    bool is_local = sf_url_is_file(source->location);
+    uint64_t short_hop_bytes = is_local ? 4 * SF_KIB : 16 * SF_KIB;
+    uint64_t long_hop_bytes = is_local ? 256 * SF_KIB : 4 * SF_MIB;
+    plan.is_head = true;
+    plan.observer = self;
+    self->load = sf_load_start(&(sf_load_plan){
+        .source = source,
+        .scan = &plan,
+        .start = plan.start,
+        .hop_bytes = self->step == HEAD ? short_hop_bytes : long_hop_bytes,
+        .bridge_bytes = self->step == HEAD || is_local ? 0 : SF_MIB,
+        .deadline_ms = sf_now_ms(),
+        .done = on_scanned,
+        .owner = self,
+    });
+    if (!self->load)
+        sf_failure_set(&self->inspection->failure, SF_CAUSE_SYSTEM, "out of memory");
+}
+
+static void scan_from_start(job *self, depth how_far)
+{
+    scan(self, (sf_scan_plan){.min_bytes = how_far.bytes,
+                              .min_samples = how_far.samples,
+                              .strays = &self->strays,
+                              .observe = self->step == HEAD ? observe_head : NULL});
+}
+
+static bool is_plain_file(const sf_source *source)
+{
+    return sf_url_is_file(source->location) && source->format == SF_FORMAT_TAR;
+}
+
+static void scan_head(job *self, sf_inspection *inspection, uint32_t shard)
+{
+    *self = (job){.inspection = inspection, .shard = shard};
+    bool is_cheap = self == inspection->jobs && is_plain_file(source_of(self));
+    scan_from_start(self, is_cheap ? long_head : short_head);
+}
+
+static void scan_first_head(sf_inspection *inspection, uint32_t from)
+{
+    for (uint32_t shard = from; shard < inspection->count; shard++) {
+        if (sf_source_tar_bytes(&inspection->shards[shard]) > ONE_WINDOW_BYTES) {
+            scan_head(inspection->jobs, inspection, shard);
+            return;
+        }
+    }
+}
+
+static void seek_proof(job *self, depth how_far)
+{
+    self->step = PROOF;
+    scan_from_start(self, how_far);
+}
+
+/* A scan that starts in the middle may be inside an inner tar, so it only raises a suspicion. */
+static void scan_tail(job *self, uint64_t bytes)
+{
+    uint64_t end = source_of(self)->bytes;
+    self->step = TAIL;
+    self->tail_bytes = bytes;
+    self->tail_members = 0;
+    scan(self, (sf_scan_plan){.start = (end - sf_min(bytes, end)) / SF_TAR_BLOCK * SF_TAR_BLOCK,
+                              .end = end,
+                              .observe = observe_tail});
+}
+
+static void after_head(job *self, const sf_scan_result *head)
+{
+    sf_inspection *inspection = self->inspection;
+    const sf_source *source = source_of(self);
+    bool decodes_fast = source->format != SF_FORMAT_XZ && source->format != SF_FORMAT_BZIP2;
+    if (head->sample_bytes == 0 && self == inspection->jobs)
+        scan_first_head(inspection, self->shard + 1);
+    else if (!head->piece_goes_on)
+        return;
+    else if (self->field_changes >= 2)
+        seek_proof(self, scattered_fields);
+    else if (source->format == SF_FORMAT_TAR && source->pinned && !source->ignores_range)
+        scan_tail(self, FIRST_TAIL_BYTES);
+    else if (self->latest.count == 1)
+        seek_proof(self,
+                   sf_url_is_file(source->location) && decodes_fast ? fast_stream : slow_stream);
+}
+
+static void after_tail(job *self)
+{
+    if (self->tail_is_alike)
+        return;
+    if (self->tail_members < LEAST_TAIL_MEMBERS && self->tail_bytes < MOST_TAIL_BYTES)
+        scan_tail(self, TAIL_GROWTH * self->tail_bytes);
+    else if (self->tail_members > 1)
+        seek_proof(self, grouped_fields);
+}
+
+static void on_scanned(void *owner, const sf_load_result *result, const sf_failure *failure)
+{
+    job *self = owner;
+    sf_inspection *inspection = self->inspection;
+    self->load = NULL;
+    sf_strays_free(&self->strays);
+    if (failure) {
+        bool can_wait = failure->trait == SF_TRAIT_DAMAGE ||
+                        (self->step == TAIL && failure->cause == SF_CAUSE_DATA);
+        if (!can_wait && !inspection->failure.cause)
+            inspection->failure = *failure;
+    } else {
+        free(result->scan.spans);
+        inspection->saw_nested |= result->scan.nested;
+        if (self->step == HEAD)
+            after_head(self, &result->scan);
+        else if (self->step == TAIL)
+            after_tail(self);
+    }
+    if (!self->load)
+        sf_wake(inspection->ended);
+}
+
+sf_inspection *sf_inspection_start(sf_source *shards, uint32_t count, sf_waker ended)
+{
+    sf_inspection *inspection = calloc(1, sizeof *inspection);
+    if (!inspection)
+        return NULL;
+    *inspection = (sf_inspection){.shards = shards, .count = count, .ended = ended};
+    scan_first_head(inspection, 0);
+    uint64_t jobs = sf_min(count, MOST_SHARDS);
+    for (uint64_t i = 1; i < jobs; i++) {
+        uint32_t shard = (uint32_t)(i * (count - 1) / (jobs - 1));
+        if (shard > inspection->jobs->shard && is_plain_file(&shards[shard]))
+            scan_head(&inspection->jobs[i], inspection, shard);
+    }
+    return inspection;
+}
+
+int sf_inspection_status(const sf_inspection *inspection, sf_failure *failure)
+{
+    if (inspection->failure.cause) {
+        *failure = inspection->failure;
+        return failure->cause;
+    }
+    for (size_t i = 0; i < MOST_SHARDS; i++) {
+        if (inspection->jobs[i].load)
+            return SF_PENDING;
+    }
+    return 0;
+}
+
+bool sf_inspection_saw_nested(const sf_inspection *inspection)
+{
+    return inspection->saw_nested;
+}
+
+void sf_inspection_close(sf_inspection *inspection)
+{
+    for (size_t i = 0; inspection && i < MOST_SHARDS; i++) {
+        sf_load_cancel(inspection->jobs[i].load);
+        sf_strays_free(&inspection->jobs[i].strays);
+    }
+    free(inspection);
+}

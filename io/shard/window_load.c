@@ -1,0 +1,367 @@
+#include "io/shard/window_load.h"
+
+#include "io/shard/decompressor.h"
+
+#include <stdlib.h>
+
+#define FIRST_HOP_BYTES (8 * SF_KIB)
+/* The next window has to find its first header in the decoder's history. */
+#define MOST_OVERSHOOT_BYTES (SF_DECODER_HISTORY_BYTES / 2)
+
+struct sf_load {
+    sf_load_plan plan;
+    sf_scan_plan rule;
+    uint64_t shard_bytes; /* as far as the scan knows */
+    bool knows_frames;    /* they had been checked when the scan began */
+    sf_spool *spool;
+    sf_scan *scan;
+    int scan_state;
+    sf_range need;
+    sf_failure failure;
+
+    uint64_t filled;      /* of the buffer, without a gap */
+    uint64_t slack_bytes; /* to add to the next extension */
+    sf_view hop;          /* the latest bytes from outside the buffer */
+    uint8_t *hop_buffer;
+    uint64_t hop_capacity;
+    uint8_t spare_byte; /* for a read past the end */
+
+    size_t part_count, parts_in_use, first_open, under_way;
+    sf_request parts[]; /* the first serves for extensions and hops too */
+};
+
+void sf_load_cancel(sf_load *load)
+{
+    if (!load)
+        return;
+    for (size_t i = 0; i < load->part_count; i++)
+        sf_request_cancel(&load->parts[i]);
+    sf_spool_disown(&load->spool);
+    sf_source_release(load->plan.source);
+    sf_scan_close(load->scan);
+    free(load->hop_buffer);
+    free(load);
+}
+
+static void fail(sf_load *load, const sf_failure *cause)
+{
+    sf_load_plan plan = load->plan;
+    sf_failure failure = *cause;
+    sf_load_cancel(load);
+    plan.done(plan.owner, NULL, &failure);
+}
+
+static void succeed(sf_load *load)
+{
+    sf_load_plan plan = load->plan;
+    sf_load_result result = {.bytes = load->filled, .spool = load->spool};
+    load->spool = NULL;
+    if (load->scan)
+        result.scan = sf_scan_take(load->scan);
+    if (load->scan && sf_scan_damage(load->scan)) {
+        load->failure = *sf_scan_damage(load->scan);
+        sf_failure_prefix(&load->failure, "%s", sf_url_redact(plan.source->location).text);
+        sf_source_note_damage(plan.source, &load->failure);
+        result.is_damaged = true;
+    }
+    sf_load_cancel(load);
+    plan.done(plan.owner, &result, NULL);
+}
+
+static void scan_what_is_here(sf_load *load)
+{
+    sf_view buffered = {load->plan.buffer, load->plan.start, load->filled};
+    while (load->scan_state == SF_SCAN_NEED) {
+        const sf_view *view =
+            sf_view_holds(&buffered, load->need.offset, load->need.bytes) ? &buffered : &load->hop;
+        if (load->need.bytes > 0 && !sf_view_holds(view, load->need.offset, load->need.bytes))
+            return;
+        load->scan_state = sf_scan_run(load->scan, view, &load->need, &load->failure);
+    }
+}
+
+/* Scanning bytes as they arrive finds them still in the CPU's cache. */
+static void on_progress(sf_request *request)
+{
+    sf_load *load = request->owner;
+    for (;; load->first_open++) {
+        const sf_request *part = &load->parts[load->first_open];
+        load->filled = part->offset + part->received - load->plan.start;
+        if (part->received < part->bytes || load->first_open + 1 >= load->parts_in_use)
+            break;
+    }
+    scan_what_is_here(load);
+}
+
+static void on_part_done(sf_request *request, const sf_failure *failure);
+
+static sf_read_purpose purpose_of(const sf_load *load)
+{
+    if (!load->plan.scan)
+        return SF_READ_SAMPLES;
+    return load->rule.is_head ? SF_READ_SURVEY : SF_READ_SCAN;
+}
+
+static void fetch(sf_load *load, sf_request *part, sf_range range, uint8_t *buffer)
+{
+    uint64_t likely_end = load->plan.start + load->plan.bytes;
+    sf_spool *spool = load->spool ? load->spool : load->plan.spool;
+    *part = (sf_request){
+        .source = load->plan.source,
+        .offset = range.offset,
+        .bytes = range.bytes,
+        .deadline_ms = load->plan.deadline_ms,
+        .owner = load,
+        .progress = buffer == load->hop_buffer ? NULL : on_progress,
+        .done = on_part_done,
+        .spool = range.offset < load->plan.start ? NULL : spool,
+        .purpose = purpose_of(load),
+        .likely_bytes = likely_end - sf_min(likely_end, range.offset),
+    };
+    part->buffer = buffer;
+    load->under_way++;
+    sf_shard_read(part);
+}
+
+/* Where a read that has to reach `end` may stop at the latest. */
+static uint64_t farthest_end(const sf_load *load, uint64_t end)
+{
+    if (!sf_source_is_compressed(load->plan.source) || !load->plan.keeps_bytes)
+        return load->shard_bytes;
+    uint64_t surely = load->plan.start + sf_min(load->rule.min_bytes, SF_UNSIZED);
+    return sf_min(sf_max(end, surely) + MOST_OVERSHOOT_BYTES, load->shard_bytes);
+}
+
+static void extend(sf_load *load, uint64_t needed)
+{
+    uint64_t start = load->plan.start;
+    uint64_t end = sf_min(sf_min(needed + load->slack_bytes, load->plan.capacity),
+                          farthest_end(load, start + needed) - start);
+    load->slack_bytes = sf_min(2 * load->slack_bytes, SF_GIB);
+    load->first_open = 0;
+    load->parts_in_use = 1;
+    fetch(load, load->parts, (sf_range){load->plan.start + load->filled, end - load->filled},
+          load->plan.buffer + load->filled);
+}
+
+static bool start_spooling(sf_load *load)
+{
+    const sf_load_plan *plan = &load->plan;
+    load->spool = sf_spool_open_decoded(plan->source, plan->start,
+                                        plan->start + sf_min(load->rule.min_bytes, SF_UNSIZED));
+    if (load->spool)
+        sf_spool_seed(load->spool, plan->buffer, load->filled);
+    return load->spool != NULL;
+}
+
+static bool hop(sf_load *load)
+{
+    if (sf_source_is_compressed(load->plan.source) && load->plan.keeps_bytes && !load->spool &&
+        load->need.offset >= load->plan.start && !start_spooling(load))
+        return false;
+    /* Read more at a time while headers follow each other closely. */
+    bool near = load->need.offset < load->hop.offset + load->hop.bytes +
+                                        sf_max(load->plan.bridge_bytes, FIRST_HOP_BYTES);
+    uint64_t bytes =
+        sf_clamp(near ? 4 * load->hop.bytes : 0, FIRST_HOP_BYTES, load->plan.hop_bytes);
+    bytes = sf_clamp(bytes, load->need.bytes,
+                     farthest_end(load, load->need.offset + load->need.bytes) - load->need.offset);
+    if (bytes > load->hop_capacity) {
+        free(load->hop_buffer);
+        load->hop_buffer = malloc(bytes);
+        load->hop_capacity = bytes;
+    }
+    if (!load->hop_buffer)
+        return false;
+    load->hop = (sf_view){load->hop_buffer, load->need.offset, bytes};
+    fetch(load, load->parts, (sf_range){load->need.offset, bytes}, load->hop_buffer);
+    return true;
+}
+
+static bool fetch_needed(sf_load *load)
+{
+    uint64_t needed = load->need.offset + load->need.bytes - load->plan.start;
+    if (load->need.offset < load->plan.start || needed > load->plan.capacity)
+        return hop(load);
+    extend(load, needed);
+    return true;
+}
+
+static void on_frames_checked(sf_request *request, const sf_failure *failure)
+{
+    if (failure)
+        fail(request->owner, failure);
+    else
+        succeed(request->owner);
+}
+
+static void finish(sf_load *load)
+{
+    sf_source *source = load->plan.source;
+    if (!load->plan.ends_shard || !sf_source_is_compressed(source) || source->frames_are_checked ||
+        load->plan.spool) {
+        succeed(load);
+        return;
+    }
+    *load->parts = (sf_request){.source = source,
+                                .offset = SF_PAST_ALL_FRAMES,
+                                .bytes = 1,
+                                .buffer = &load->spare_byte,
+                                .deadline_ms = load->plan.deadline_ms,
+                                .owner = load,
+                                .done = on_frames_checked};
+    sf_shard_read(load->parts);
+}
+
+static void on_format(sf_request *request, const sf_failure *failure);
+
+static void ask_for_format(sf_load *load, sf_read_purpose purpose)
+{
+    *load->parts = (sf_request){.source = load->plan.source,
+                                .deadline_ms = load->plan.deadline_ms,
+                                .owner = load,
+                                .done = on_format,
+                                .purpose = purpose};
+    sf_shard_read(load->parts);
+}
+
+/* A survey does not wait for the frames to be checked, so what it refuses may only be damage. */
+static bool may_have_met_bad_frame(const sf_load *load)
+{
+    return load->scan_state == SF_CAUSE_DATA && load->rule.skips_damage &&
+           sf_source_is_compressed(load->plan.source) && !load->knows_frames;
+}
+
+static void scan_again_after_check(sf_load *load)
+{
+    sf_scan_close(load->scan);
+    load->scan = NULL;
+    load->hop.bytes = load->filled = load->parts_in_use = 0;
+    ask_for_format(load, SF_READ_SCAN);
+}
+
+static void on_part_done(sf_request *request, const sf_failure *failure)
+{
+    sf_load *load = request->owner;
+    if (failure) {
+        fail(load, failure);
+        return;
+    }
+    if (--load->under_way > 0 && load->scan_state >= 0)
+        return;
+    if (request->buffer == load->hop_buffer)
+        load->hop.bytes = request->received;
+    scan_what_is_here(load);
+    uint64_t tar_bytes = sf_source_tar_bytes(load->plan.source);
+    if (load->scan_state == SF_SCAN_NEED && tar_bytes < load->shard_bytes) {
+        load->shard_bytes = tar_bytes;
+        load->scan_state = sf_scan_end_at(load->scan, tar_bytes, &load->need, &load->failure);
+        scan_what_is_here(load);
+    }
+    if (load->scan_state == SF_SCAN_NEED && !fetch_needed(load))
+        load->scan_state = sf_fail_memory(&load->failure);
+    if (load->scan_state == SF_SCAN_DONE) {
+        finish(load);
+    } else if (may_have_met_bad_frame(load)) {
+        scan_again_after_check(load);
+    } else if (load->scan_state < 0) {
+        sf_failure_prefix(&load->failure, "%s", sf_url_redact(load->plan.source->location).text);
+        fail(load, &load->failure);
+    }
+}
+
+static void fetch_first(sf_load *load)
+{
+    const sf_load_plan *plan = &load->plan;
+    uint64_t bytes = plan->bytes;
+    size_t parts = sf_source_is_compressed(plan->source) ? 1 : load->part_count;
+    if (load->scan)
+        bytes = sf_min(bytes, farthest_end(load, plan->start) - plan->start);
+    for (uint64_t i = 0, from = 0; from < bytes; i++) {
+        uint64_t to = i + 1 == parts ? bytes : sf_min(from + plan->part_bytes, bytes);
+        fetch(load, &load->parts[i], (sf_range){plan->start + from, to - from},
+              plan->buffer + from);
+        load->parts_in_use++;
+        from = to;
+    }
+}
+
+/* Once the shard's format is known. Returns false if memory is short. */
+static bool begin(sf_load *load)
+{
+    sf_load_plan *plan = &load->plan;
+    load->shard_bytes = load->rule.shard_bytes = sf_source_tar_bytes(plan->source);
+    uint64_t left = load->shard_bytes - sf_min(plan->start, load->shard_bytes);
+    plan->capacity = sf_min(plan->capacity, left);
+    plan->bytes = sf_min(plan->bytes, left);
+    load->knows_frames = plan->source->frames_are_checked;
+    if (load->rule.skips_damage && plan->source->has_bad_frame)
+        load->rule.bad_frame_bytes = load->shard_bytes - plan->source->bad_frame_start;
+    if (plan->scan) {
+        load->scan = sf_scan_open(&load->rule);
+        load->scan_state = SF_SCAN_NEED;
+        load->need = (sf_range){plan->start, sf_min(SF_TAR_BLOCK, left)};
+    }
+    if (plan->scan && !load->scan)
+        return false;
+    if (left == 0) /* a mark that does not fit; the scan says so */
+        fetch(load, load->parts, (sf_range){0}, plan->buffer);
+    else if (plan->bytes == 0)
+        return fetch_needed(load);
+    else
+        fetch_first(load);
+    return true;
+}
+
+static bool is_cut_but_compressed(const sf_load *load)
+{
+    return load->rule.end && sf_source_is_compressed(load->plan.source);
+}
+
+static void on_format(sf_request *request, const sf_failure *failure)
+{
+    sf_load *load = request->owner;
+    if (failure) {
+        fail(load, failure);
+        return;
+    }
+    /* Such a shard cannot be entered at a cut, so its first piece has all its samples. */
+    if (is_cut_but_compressed(load)) {
+        load->plan.source->tenant->saw_cut_compressed = true;
+        if (load->plan.start > 0) {
+            succeed(load);
+            return;
+        }
+        load->rule.end = 0;
+        load->rule.min_bytes = UINT64_MAX;
+    }
+    if (!begin(load)) {
+        sf_failure_set(&load->failure, SF_CAUSE_SYSTEM, "out of memory");
+        fail(load, &load->failure);
+    }
+}
+
+sf_load *sf_load_start(const sf_load_plan *plan)
+{
+    size_t part_count = sf_load_part_count(plan->bytes, plan->part_bytes);
+    sf_load *load = calloc(1, sizeof *load + part_count * sizeof *load->parts);
+    if (!load)
+        return NULL;
+    load->plan = *plan;
+    load->rule = plan->scan ? *plan->scan : (sf_scan_plan){0};
+    load->rule.skips_damage = plan->source->tenant->damages != NULL;
+    load->part_count = part_count;
+    /* In whole blocks, which is what the disk cache keeps. */
+    load->slack_bytes = sf_round_up(sf_clamp(plan->bytes / 128, 1, 16 * SF_KIB), SF_TAR_BLOCK);
+    load->plan.capacity -= plan->capacity % SF_TAR_BLOCK;
+    load->plan.bytes = sf_min(sf_round_up(plan->bytes, SF_TAR_BLOCK), load->plan.capacity);
+    load->plan.hop_bytes -= plan->hop_bytes % SF_TAR_BLOCK;
+    sf_source_hold(plan->source);
+    if (plan->source->format != SF_FORMAT_TAR) {
+        ask_for_format(load, purpose_of(load));
+    } else if (!begin(load)) {
+        sf_load_cancel(load);
+        return NULL;
+    }
+    return load;
+}

@@ -1,0 +1,277 @@
+#include "io/transports/http_fast.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <netdb.h>
+#include <poll.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+enum {
+    TEXT_BYTES = 8192
+};
+
+typedef struct {
+    sf_link link;
+    sf_op op;
+    sf_direct *direct;
+    sf_attempt *attempt;
+    int fd;
+    bool reused;
+    size_t used, sent;     /* of text */
+    char text[TEXT_BYTES]; /* the request, and then the start of the reply */
+} connection;
+
+void sf_direct_init(sf_direct *direct)
+{
+    direct->address_bytes = 0;
+    sf_list_init(&direct->idle);
+}
+
+static void drop(connection *peer)
+{
+    sf_fd_close(&peer->fd);
+    free(peer);
+}
+
+void sf_direct_clear(sf_direct *direct)
+{
+    for (sf_link *link; (link = sf_list_pop(&direct->idle));)
+        drop(SF_CONTAINER(link, connection, link));
+}
+
+void sf_direct_learn(sf_direct *direct, const char *address, uint16_t port)
+{
+    char service[8];
+    snprintf(service, sizeof service, "%u", port);
+    struct addrinfo hints = {.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV,
+                             .ai_socktype = SOCK_STREAM};
+    struct addrinfo *found;
+    if (getaddrinfo(address, service, &hints, &found) != 0)
+        return;
+    memcpy(&direct->address, found->ai_addr, found->ai_addrlen);
+    direct->address_bytes = found->ai_addrlen;
+    freeaddrinfo(found);
+}
+
+bool sf_direct_suits(const sf_attempt *attempt)
+{
+    const sf_url *url = &attempt->url;
+    return !url->secure && !url->has_user &&
+           sf_access_skips_proxy(attempt->request->source->tenant->access, url);
+}
+
+static void direct_abort(sf_attempt *attempt)
+{
+    connection *peer = attempt->transfer;
+    sf_reactor_cancel(attempt->reactor, &peer->op);
+    drop(peer);
+}
+
+static void end_attempt(connection *peer, bool reusable)
+{
+    sf_attempt *attempt = peer->attempt;
+    if (reusable)
+        sf_link_insert_after(&peer->direct->idle, &peer->link);
+    else
+        drop(peer);
+    attempt->ended(attempt);
+}
+
+/* `result` is from a receive or a send. */
+static void end_broken(connection *peer, int result)
+{
+    if (peer->reused)
+        peer->attempt->verdict = SF_VERDICT_AGAIN;
+    else
+        sf_attempt_fail(peer->attempt, SF_VERDICT_RETRY, "the connection broke: %s",
+                        result == 0 ? "closed by the server" : strerror(-result));
+    end_attempt(peer, false);
+}
+
+static void on_body(sf_op *op, int result)
+{
+    connection *peer = SF_CONTAINER(op, connection, op);
+    sf_attempt *attempt = peer->attempt;
+    if (result <= 0) {
+        end_broken(peer, result);
+        return;
+    }
+    attempt->request->source->tenant->traffic.direct_bytes += (uint64_t)result;
+    sf_attempt_stored(attempt, (uint64_t)result);
+    if (attempt->body_bytes == 0)
+        end_attempt(peer, !attempt->reply.closes);
+    else
+        sf_reactor_recv(attempt->reactor, op, peer->fd, sf_attempt_space(attempt),
+                        attempt->body_bytes);
+}
+
+/* Errors are judged here: sending them to libcurl would repeat a request that was refused. */
+static void judge_head(sf_attempt *attempt, size_t early_bytes)
+{
+    const sf_reply *reply = &attempt->reply;
+    if (reply->status != 200 || reply->html)
+        sf_attempt_judge(attempt);
+    bool odd_body = attempt->verdict == SF_VERDICT_BODY &&
+                    (!sf_reply_is_plain_range(reply) || early_bytes > attempt->body_bytes);
+    if (odd_body || attempt->verdict == SF_VERDICT_REDIRECT || reply->status < 200)
+        attempt->verdict = SF_VERDICT_USE_CURL;
+}
+
+static void receive_head(connection *peer);
+
+static void on_head(sf_op *op, int result)
+{
+    connection *peer = SF_CONTAINER(op, connection, op);
+    sf_attempt *attempt = peer->attempt;
+    if (result <= 0) {
+        end_broken(peer, result);
+        return;
+    }
+    peer->reused = false;
+    peer->used += (size_t)result;
+    int head_bytes = sf_reply_parse(&attempt->reply, peer->text, peer->used, time(NULL));
+    if (head_bytes == 0 && peer->used < sizeof peer->text) {
+        receive_head(peer);
+        return;
+    }
+    size_t early_bytes = peer->used - (size_t)head_bytes;
+    if (head_bytes > 0)
+        judge_head(attempt, early_bytes);
+    else
+        attempt->verdict = SF_VERDICT_USE_CURL;
+    if (attempt->verdict != SF_VERDICT_BODY) {
+        end_attempt(peer, false);
+        return;
+    }
+    op->done = on_body;
+    memcpy(sf_attempt_space(attempt), peer->text + head_bytes, early_bytes);
+    if (early_bytes > 0)
+        on_body(op, (int)early_bytes);
+    else
+        sf_reactor_recv(attempt->reactor, op, peer->fd, sf_attempt_space(attempt),
+                        attempt->body_bytes);
+}
+
+static void receive_head(connection *peer)
+{
+    peer->op.done = on_head;
+    sf_reactor_recv(peer->attempt->reactor, &peer->op, peer->fd, peer->text + peer->used,
+                    sizeof peer->text - peer->used);
+}
+
+static void on_writable(sf_op *op, int result);
+
+/* Returns 0 or -errno. A connection in progress counts as a full buffer. */
+static int send_request(connection *peer)
+{
+    ssize_t sent = send(peer->fd, peer->text + peer->sent, peer->used - peer->sent,
+                        MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (sent < 0 && errno != EAGAIN)
+        return -errno;
+    peer->sent += sent > 0 ? (size_t)sent : 0;
+    if (peer->sent < peer->used) {
+        peer->op.done = on_writable;
+        sf_reactor_poll(peer->attempt->reactor, &peer->op, peer->fd, POLLOUT);
+    } else {
+        peer->used = 0;
+        receive_head(peer);
+    }
+    return 0;
+}
+
+/* The host may have moved: have libcurl look it up again. */
+static void note_unsent(connection *peer)
+{
+    peer->attempt->verdict = peer->reused ? SF_VERDICT_AGAIN : SF_VERDICT_USE_CURL;
+    if (!peer->reused)
+        peer->direct->address_bytes = 0;
+}
+
+static void on_writable(sf_op *op, int result)
+{
+    connection *peer = SF_CONTAINER(op, connection, op);
+    if (result < 0 || send_request(peer) < 0) {
+        note_unsent(peer);
+        end_attempt(peer, false);
+    }
+}
+
+static connection *take_connection(sf_direct *direct)
+{
+    sf_link *idle = sf_list_pop(&direct->idle);
+    connection *peer = idle ? SF_CONTAINER(idle, connection, link) : calloc(1, sizeof *peer);
+    if (!peer)
+        return NULL;
+    peer->reused = idle != NULL;
+    if (idle)
+        return peer;
+    peer->direct = direct;
+    peer->fd = socket(direct->address.ss_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    /* Back to blocking afterwards, or older kernels' io_uring would not wait for data. */
+    if (peer->fd < 0 ||
+        (connect(peer->fd, (struct sockaddr *)&direct->address, direct->address_bytes) < 0 &&
+         errno != EINPROGRESS) ||
+        fcntl(peer->fd, F_SETFL, 0) < 0) {
+        direct->address_bytes = 0;
+        drop(peer);
+        return NULL;
+    }
+    return peer;
+}
+
+SF_PRINTF(2) static void append(connection *peer, const char *format, ...)
+{
+    if (peer->used >= sizeof peer->text)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    peer->used += (size_t)vsnprintf(peer->text + peer->used, sizeof peer->text - peer->used, format,
+                                    arguments);
+    va_end(arguments);
+}
+
+/* Returns false if the request does not fit. */
+static bool write_request(connection *peer, const sf_attempt *attempt)
+{
+    const sf_url *url = &attempt->url;
+    const sf_strings *headers = &attempt->headers;
+    peer->used = peer->sent = 0;
+    append(peer, "GET %s%.*s HTTP/1.1\r\nRange: bytes=%" PRIu64 "-%" PRIu64 "\r\n",
+           *url->path == '/' ? "" : "/", (int)strcspn(url->path, "#"), url->path, attempt->offset,
+           attempt->offset + attempt->bytes - 1);
+    for (size_t i = 0; i < headers->count; i++)
+        append(peer, "%s\r\n", headers->items[i]);
+    if (!sf_headers_have(headers, "Host:"))
+        append(peer, "Host: %.*s\r\n", (int)url->authority_bytes, url->authority);
+    if (!sf_headers_have(headers, "User-Agent:"))
+        append(peer, "User-Agent: " SF_USER_AGENT "\r\n");
+    append(peer, "\r\n");
+    return peer->used < sizeof peer->text;
+}
+
+bool sf_direct_start(sf_direct *direct, sf_attempt *attempt)
+{
+    connection *peer = take_connection(direct);
+    if (!peer) {
+        attempt->verdict = SF_VERDICT_USE_CURL;
+        return false;
+    }
+    peer->attempt = attempt;
+    attempt->transfer = peer;
+    attempt->abort = direct_abort;
+    if (!write_request(peer, attempt)) {
+        attempt->request->source->needs_curl = true;
+        attempt->verdict = SF_VERDICT_USE_CURL;
+    } else if (send_request(peer) < 0) {
+        note_unsent(peer);
+    } else {
+        return true;
+    }
+    drop(peer);
+    return false;
+}

@@ -1,0 +1,26 @@
+/* The places that a client has passed of late. Their marks let it go back a few steps without an
+ * index, and without counting the lanes again from their beginnings. */
+#ifndef SF_RUNTIME_CLIENT_HISTORY_H
+#define SF_RUNTIME_CLIENT_HISTORY_H
+
+#include "runtime/ipc/resume_point.h"
+
+/* Enough for all batches that can be borrowed at once, and as many before them. */
+#define SF_HISTORY_PLACES (2 * SF_RING_MIN_SLOTS)
+
+/** All zero is empty. */
+typedef struct {
+    sf_place *places[SF_HISTORY_PLACES];
+    size_t next;
+} sf_history;
+
+void sf_history_clear(sf_history *history);
+
+/** Keep a copy in place of the oldest. If memory is short, going back merely costs more. */
+void sf_history_add(sf_history *history, const sf_order_settings *order, const sf_place *place);
+
+/** Move `place` to a checked epoch and position, with the best marks that it or the history has. */
+void sf_history_move(const sf_history *history, const sf_order_settings *order, sf_place *place,
+                     uint64_t epoch, uint64_t position);
+
+#endif

@@ -1,0 +1,450 @@
+#include "runtime/client/state.h"
+
+#include "io/base/json.h"
+#include "sampler/permutation.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define VERSION_KEY "shardfeed_state"
+#define FINGERPRINTS_KEY "fingerprints"
+
+enum {
+    STATE_VERSION = 2,
+    ORDER_VERSION = 1,
+    CURSOR_NUMBERS = 4,
+    MOST_DIGITS = 20,
+    HASH_DIGITS = 8, /* of a place in a fingerprint */
+};
+
+/* The keys that version 1 lacks. A state from before a key is not compared in it. */
+static const struct {
+    const char *key;
+    uint64_t first_version;
+} later_keys[] = {
+    {FINGERPRINTS_KEY, 2},
+};
+
+static bool version_has(uint64_t version, const char *key)
+{
+    for (size_t i = 0; i < SF_COUNT(later_keys); i++) {
+        if (strcmp(key, later_keys[i].key) == 0)
+            return version >= later_keys[i].first_version;
+    }
+    return true;
+}
+
+/* Many readers of JSON round numbers above 2^53, so those travel as text. */
+static json_t *from_number(uint64_t value)
+{
+    return value >> 53 ? json_sprintf("%" PRIu64, value) : json_integer((json_int_t)value);
+}
+
+static json_t *from_hash(uint64_t hash)
+{
+    return json_sprintf("%016" PRIx64, hash);
+}
+
+/* Bytes outside printable ASCII become %XX, so that any name is valid JSON. */
+static json_t *from_name(const char *name)
+{
+    char *text = malloc(3 * strlen(name) + 1);
+    if (!text)
+        return NULL;
+    char *end = text;
+    for (const uint8_t *c = (const uint8_t *)name; *c; c++)
+        end += sprintf(end, *c < ' ' || *c > '~' || *c == '%' ? "%%%02X" : "%c", *c);
+    json_t *string = json_stringn(text, (size_t)(end - text));
+    free(text);
+    return string;
+}
+
+static uint64_t hash_names(const sf_stream_spec *stream)
+{
+    uint64_t key = 0;
+    for (uint32_t i = 0; i < stream->shards; i++)
+        key = sf_key_fold(key, sf_hash_text(sf_url_file_name(stream->locations[i]).text));
+    return key;
+}
+
+static uint64_t fold_all(uint64_t key, const uint64_t *values, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        key = sf_key_fold(key, values[i]);
+    return key;
+}
+
+static uint64_t hash_sources(const sf_stream_spec *stream)
+{
+    const sf_weights *weights = &stream->weights;
+    uint64_t key = 0;
+    for (const sf_part_spec *part = stream->parts; part < stream->parts + weights->sources;
+         part++) {
+        const sf_dataset_spec *dataset = &stream->datasets[part->dataset];
+        const uint64_t numbers[] = {dataset->shards, sf_hash_text(dataset->requirement),
+                                    part->id_count};
+        key = fold_all(fold_all(key, numbers, SF_COUNT(numbers)), part->ids, part->id_count);
+    }
+    key = fold_all(key, weights->starts, weights->phases);
+    return fold_all(key, weights->weights, (size_t)weights->phases * weights->sources);
+}
+
+static json_t *from_subsets(const sf_stream_spec *stream)
+{
+    uint64_t ids = 0;
+    for (uint32_t i = 0; i < stream->weights.sources; i++)
+        ids += stream->parts[i].id_count;
+    return ids ? from_number(ids) : json_null();
+}
+
+/* In whole percent, and of the first few sources only: the hash decides, and this explains. */
+static json_t *from_first_shares(const sf_weights *weights)
+{
+    enum {
+        SHOWN = 16
+    };
+    uint64_t total = 0;
+    for (uint32_t i = 0; i < weights->sources; i++)
+        total += weights->weights[i];
+    char text[SHOWN * sizeof " 100%"] = "";
+    for (uint32_t i = 0; i < weights->sources && i < SHOWN && total > 0; i++)
+        sprintf(text + strlen(text), "%s%u%%", i ? " " : "",
+                (unsigned)((weights->weights[i] * 100 + total / 2) / total));
+    return json_string(text);
+}
+
+static json_t *from_shuffle(uint32_t mode)
+{
+    if (mode == SF_ORDER_SHARDS || mode == SF_ORDER_SAMPLES)
+        return json_string(mode == SF_ORDER_SHARDS ? "shards" : "samples");
+    return json_boolean(mode == SF_ORDER_PIECES);
+}
+
+static json_t *from_fingerprints(const sf_findings *findings)
+{
+    char text[SF_MAX_STATE_FINGERPRINTS * (MOST_DIGITS + SF_FINGERPRINT_PLACES * HASH_DIGITS)] = "";
+    char *end = text;
+    for (uint32_t i = 0; i < sf_min(findings->fingerprint_count, SF_MAX_STATE_FINGERPRINTS); i++) {
+        const sf_shard_fingerprint *own = &findings->fingerprints[i];
+        end += sprintf(end, "%s%" PRIu32 ":", i ? " " : "", own->shard);
+        for (size_t place = 0; place < SF_FINGERPRINT_PLACES; place++)
+            end += sprintf(end, "%08" PRIx32, own->fingerprint.hashes[place]);
+    }
+    return json_string(text);
+}
+
+/* All that must be the same wherever the state is loaded, and the version. */
+static json_t *describe(const sf_stream_spec *stream, const sf_findings *findings)
+{
+    const sf_order_settings *order = &stream->order;
+    const struct {
+        const char *key;
+        json_t *value;
+    } entries[] = {
+        {VERSION_KEY, json_integer(STATE_VERSION)},
+        {"order_version", json_integer(ORDER_VERSION)},
+        {"shards", from_number(stream->shards)},
+        {"first_shard", from_name(sf_url_file_name(stream->locations[0]).text)},
+        {"total_bytes", from_number(findings->total_bytes)},
+        {"names_hash", from_hash(hash_names(stream))},
+        {"sizes_hash", from_hash(findings->sizes_hash)},
+        {"seed", from_number(order->seed)},
+        {"shuffle", from_shuffle(order->mode)},
+        {"lanes", from_number(order->lanes)},
+        {"piece_size", from_number(findings->piece_bytes)},
+        {"epoch_size", order->epoch_size ? from_number(order->epoch_size) : json_null()},
+        {"required_fields", from_name(stream->datasets->requirement)},
+        {"subset_size", from_subsets(stream)},
+        {"sources", from_number(stream->weights.sources)},
+        {"first_shares", from_first_shares(&stream->weights)},
+        {"sources_hash", from_hash(hash_sources(stream))},
+    };
+    json_t *object = json_object();
+    bool whole = true;
+    for (size_t i = 0; i < SF_COUNT(entries); i++)
+        whole &= json_object_set_new(object, entries[i].key, entries[i].value) == 0;
+    if (whole)
+        return object;
+    json_decref(object);
+    return NULL;
+}
+
+/* One string rather than lists, so that a state stays small however it is indented, and has the
+ * same shape at every step. */
+static json_t *from_marks(const sf_place *place, uint32_t lanes)
+{
+    char *text = malloc((size_t)lanes * CURSOR_NUMBERS * (MOST_DIGITS + 1) + 1);
+    if (!text)
+        return NULL;
+    char *end = text;
+    for (const sf_mark *mark = place->marks; mark < place->marks + lanes; mark++) {
+        if (mark->samples > 0)
+            end +=
+                sprintf(end, "%s%" PRIu64 ":%" PRIu64 ":%" PRIu64 ":%" PRIu64,
+                        end > text ? " " : "", mark->turn, mark->nth, mark->offset, mark->samples);
+    }
+    json_t *string = json_stringn(text, (size_t)(end - text));
+    free(text);
+    return string;
+}
+
+static uint64_t checksum(const sf_place *place, uint32_t lanes)
+{
+    uint64_t key = sf_key_fold(sf_key_fold(0, place->epoch), place->position);
+    for (const sf_mark *mark = place->marks; mark < place->marks + lanes; mark++) {
+        const uint64_t numbers[] = {mark->turn, mark->nth, mark->offset, mark->samples};
+        if (mark->samples > 0)
+            key = fold_all(key, numbers, CURSOR_NUMBERS);
+    }
+    return key;
+}
+
+int sf_state_write(const sf_stream_spec *stream, const sf_findings *findings, const sf_place *place,
+                   char **json, sf_failure *failure)
+{
+    uint32_t lanes = stream->places.lanes;
+    json_t *state = describe(stream, findings);
+    bool whole = json_object_set_new(state, FINGERPRINTS_KEY, from_fingerprints(findings)) == 0 &&
+                 json_object_set_new(state, "epoch", from_number(place->epoch)) == 0 &&
+                 json_object_set_new(state, "position", from_number(place->position)) == 0 &&
+                 json_object_set_new(state, "cursors", from_marks(place, lanes)) == 0 &&
+                 json_object_set_new(state, "checksum", from_hash(checksum(place, lanes))) == 0;
+    /* Not json_dumps(), whose allocator the program may have replaced. */
+    size_t bytes = whole ? json_dumpb(state, NULL, 0, 0) : 0;
+    *json = bytes ? calloc(bytes + 1, 1) : NULL;
+    if (*json && json_dumpb(state, *json, bytes, 0) != bytes) {
+        free(*json);
+        *json = NULL;
+    }
+    json_decref(state);
+    return *json ? 0 : sf_fail_memory(failure);
+}
+
+static int fail_damaged(const char *key, sf_failure *failure)
+{
+    return sf_fail(failure, SF_CAUSE_SETTING,
+                   "the state is damaged: \"%s\" is missing or malformed", key);
+}
+
+static int read_number(const json_t *state, const char *key, uint64_t *value, sf_failure *failure)
+{
+    return sf_json_number(json_object_get(state, key), value) ? 0 : fail_damaged(key, failure);
+}
+
+/* Returns a list of states, or NULL. */
+static json_t *parse(const char *json, size_t bytes, sf_failure *failure)
+{
+    json_error_t error;
+    json_t *parsed = sf_json_parse(json, bytes, &error);
+    if (!parsed)
+        sf_failure_set(failure, SF_CAUSE_SETTING, "the state is not JSON: %s, in line %d",
+                       error.text, error.line);
+    if (!parsed || json_array_size(parsed) > 0)
+        return parsed;
+    json_t *list = json_pack("[o]", parsed);
+    if (!list)
+        sf_failure_set(failure, SF_CAUSE_SETTING, "out of memory");
+    return list;
+}
+
+static int read_version(const json_t *state, uint64_t *version, sf_failure *failure)
+{
+    if (!sf_json_number(json_object_get(state, VERSION_KEY), version))
+        return sf_fail(failure, SF_CAUSE_SETTING,
+                       "this is not a shardfeed state: it has no \"" VERSION_KEY "\" version");
+    if (*version < 1 || *version > STATE_VERSION)
+        return sf_fail(failure, SF_CAUSE_SETTING,
+                       "the state has version %" PRIu64 ", and shardfeed " SF_VERSION
+                       " reads versions 1 to %d; upgrade shardfeed",
+                       *version, STATE_VERSION);
+    return 0;
+}
+
+static bool is_same(const json_t *saved, const json_t *own)
+{
+    uint64_t a;
+    uint64_t b;
+    return json_equal(saved, own) ||
+           (sf_json_number(saved, &a) && sf_json_number(own, &b) && a == b);
+}
+
+typedef struct {
+    char text[120];
+} shown;
+
+static shown show(const json_t *value)
+{
+    shown out = {{0}};
+    if (json_dumpb(value, out.text, sizeof out.text - 1, JSON_ENCODE_ANY) >= sizeof out.text)
+        snprintf(out.text, sizeof out.text, "%.100s...",
+                 json_is_string(value) ? json_string_value(value) : "");
+    return out;
+}
+
+static int compare(const json_t *state, uint64_t version, json_t *own, sf_failure *failure)
+{
+    char differences[sizeof failure->text] = "";
+    const char *key;
+    json_t *value;
+    json_object_foreach(own, key, value) {
+        if (strcmp(key, VERSION_KEY) == 0 || !version_has(version, key))
+            continue;
+        const json_t *saved = json_object_get(state, key);
+        if (!saved)
+            return fail_damaged(key, failure);
+        size_t used = strlen(differences);
+        if (!is_same(saved, value))
+            snprintf(differences + used, sizeof differences - used,
+                     "%s%s is %s in the state but %s here", used ? "; " : "", key, show(saved).text,
+                     show(value).text);
+    }
+    if (*differences)
+        return sf_fail(failure, SF_CAUSE_SETTING, "the state is from other data or settings: %s",
+                       differences);
+    return 0;
+}
+
+static bool scan_fingerprint(const char **at, uint64_t *shard, sf_fingerprint *fingerprint)
+{
+    if (!sf_scan_number(at, shard) || *(*at)++ != ':' ||
+        strspn(*at, "0123456789abcdef") != (size_t)SF_FINGERPRINT_PLACES * HASH_DIGITS)
+        return false;
+    for (size_t place = 0; place < SF_FINGERPRINT_PLACES; place++, *at += HASH_DIGITS) {
+        char digits[HASH_DIGITS + 1] = "";
+        memcpy(digits, *at, HASH_DIGITS);
+        fingerprint->hashes[place] = (uint32_t)strtoul(digits, NULL, 16);
+    }
+    *at += **at == ' ';
+    return true;
+}
+
+static bool has_other_content(const sf_findings *findings, uint64_t shard,
+                              const sf_fingerprint *saved)
+{
+    for (uint32_t i = 0; i < sf_min(findings->fingerprint_count, SF_MAX_STATE_FINGERPRINTS); i++) {
+        if (findings->fingerprints[i].shard == shard)
+            return sf_fingerprint_compare(saved, &findings->fingerprints[i].fingerprint).differing;
+    }
+    return false;
+}
+
+static int compare_content(const json_t *state, uint64_t version, const sf_stream_spec *stream,
+                           const sf_findings *findings, sf_failure *failure)
+{
+    const json_t *list = json_object_get(state, FINGERPRINTS_KEY);
+    if (!version_has(version, FINGERPRINTS_KEY) || json_is_null(list))
+        return 0;
+    if (!json_is_string(list))
+        return fail_damaged(FINGERPRINTS_KEY, failure);
+    for (const char *at = json_string_value(list); *at;) {
+        uint64_t shard;
+        sf_fingerprint saved;
+        if (!scan_fingerprint(&at, &shard, &saved))
+            return fail_damaged(FINGERPRINTS_KEY, failure);
+        if (has_other_content(findings, shard, &saved))
+            return sf_fail(failure, SF_CAUSE_SETTING,
+                           "the state is from other data: %s has the same name and size, but other "
+                           "content. Start over on the new data; or, if the same samples lie in "
+                           "the same places, as after a repair, set the state's \"" FINGERPRINTS_KEY
+                           "\" to null (None in Python)",
+                           sf_shard_label(stream, (uint32_t)shard).text);
+    }
+    return 0;
+}
+
+static bool scan_marks(const char *at, sf_place *place, uint32_t lanes)
+{
+    while (*at) {
+        uint64_t numbers[CURSOR_NUMBERS];
+        for (size_t i = 0; i < CURSOR_NUMBERS; i++) {
+            if (i > 0 && *at++ != ':')
+                return false;
+            if (!sf_scan_number(&at, &numbers[i]))
+                return false;
+        }
+        if (numbers[0] >= lanes)
+            return false;
+        place->marks[numbers[0]] = (sf_mark){numbers[0], numbers[1], numbers[2], numbers[3]};
+        at += *at == ' ';
+    }
+    return true;
+}
+
+static int read_place(const json_t *state, const sf_order_settings *order, sf_place *place,
+                      sf_failure *failure)
+{
+    memset(place, 0, sf_place_bytes(order));
+    if (read_number(state, "epoch", &place->epoch, failure) < 0 ||
+        read_number(state, "position", &place->position, failure) < 0 ||
+        sf_place_check(order, place->epoch, place->position, failure) < 0)
+        return SF_CAUSE_SETTING;
+    const json_t *cursors = json_object_get(state, "cursors");
+    if (!cursors)
+        return 0;
+    if (!json_is_string(cursors) || !scan_marks(json_string_value(cursors), place, order->lanes))
+        return fail_damaged("cursors", failure);
+
+    /* Wrong cursors would silently give another order. */
+    json_t *sum = from_hash(checksum(place, order->lanes));
+    bool sound = json_equal(json_object_get(state, "checksum"), sum);
+    json_decref(sum);
+    if (!sound)
+        return sf_fail(failure, SF_CAUSE_SETTING,
+                       "the state is damaged: its checksum does not fit its epoch, position and "
+                       "cursors; without \"cursors\" it would load, and read up to its position");
+    return 0;
+}
+
+static int merge(sf_place *place, const sf_place *other, uint32_t lanes, sf_failure *failure)
+{
+    if (place->epoch != other->epoch || place->position != other->position)
+        return sf_fail(failure, SF_CAUSE_SETTING,
+                       "the states are from different steps: one is at position %" PRIu64
+                       " of epoch %" PRIu64 ", and another at position %" PRIu64
+                       " of epoch %" PRIu64,
+                       place->position, place->epoch, other->position, other->epoch);
+    for (uint32_t i = 0; i < lanes; i++) {
+        if (other->marks[i].samples > place->marks[i].samples)
+            place->marks[i] = other->marks[i];
+    }
+    return 0;
+}
+
+int sf_state_read(const sf_stream_spec *stream, const sf_findings *findings, const char *json,
+                  size_t bytes, sf_place *place, sf_failure *failure)
+{
+    json_t *states = parse(json, bytes, failure);
+    if (!states)
+        return SF_CAUSE_SETTING;
+    json_t *own = describe(stream, findings);
+    sf_place *other = malloc(sf_place_bytes(&stream->places));
+    int rc = own && other ? 0 : sf_fail_memory(failure);
+    for (size_t i = 0; rc == 0 && i < json_array_size(states); i++) {
+        const json_t *state = json_array_get(states, i);
+        uint64_t version;
+        if (read_version(state, &version, failure) < 0 ||
+            compare(state, version, own, failure) < 0 ||
+            compare_content(state, version, stream, findings, failure) < 0 ||
+            read_place(state, &stream->places, i ? other : place, failure) < 0 ||
+            (i > 0 && merge(place, other, stream->places.lanes, failure) < 0))
+            rc = SF_CAUSE_SETTING;
+        else if (place->position == 0)
+            sf_place_anchor(place, &stream->places);
+    }
+    free(other);
+    json_decref(own);
+    json_decref(states);
+    return rc;
+}
+
+int sf_state_epoch(const char *json, size_t bytes, uint64_t *epoch, sf_failure *failure)
+{
+    json_t *states = parse(json, bytes, failure);
+    const json_t *first = json_array_get(states, 0);
+    uint64_t version;
+    int rc = states ? read_version(first, &version, failure) : SF_CAUSE_SETTING;
+    if (rc == 0)
+        rc = read_number(first, "epoch", epoch, failure);
+    json_decref(states);
+    return rc;
+}

@@ -1,0 +1,103 @@
+#include "runtime/image/resample.h"
+
+#include "io/base/vector.h"
+
+#include <math.h>
+
+static double tent(double distance)
+{
+    double weight = 1 - fabs(distance);
+    return weight > 0 ? weight : 0;
+}
+
+static struct sf_tap_run run_around(const sf_crop_axis *axis, double centre, double support)
+{
+    int64_t first = (int64_t)(centre - support + 0.5);
+    first = first > axis->low ? first : axis->low;
+    uint64_t end = sf_min((uint64_t)(centre + support + 0.5), axis->high);
+    return (struct sf_tap_run){(uint32_t)first, (uint32_t)(end - (uint64_t)first)};
+}
+
+/* Running sums are rounded, so that the weights add up exactly however many there are. */
+static void weigh(int16_t *weights, struct sf_tap_run run, double centre, double support)
+{
+    double offset = run.first + 0.5 - centre;
+    double total = 0;
+    for (uint32_t i = 0; i < run.count; i++)
+        total += tent((offset + i) / support);
+    double sum = 0;
+    int given = 0;
+    for (uint32_t i = 0; i < run.count; i++) {
+        sum += tent((offset + i) / support);
+        int due = (int)lrint(sum / total * (1 << SF_WEIGHT_BITS));
+        weights[i] = (int16_t)(due - given);
+        given = due;
+    }
+}
+
+bool sf_taps_make(sf_taps *taps, const sf_crop_axis *axis, uint32_t outputs, bool is_reversed)
+{
+    double support = fmax(axis->step, 1);
+    taps->outputs = outputs;
+    taps->stride = (uint32_t)sf_round_up((uint64_t)(2 * support) + 2, SF_TAPS_AT_ONCE);
+    size_t weights = (size_t)outputs * taps->stride;
+    if (!sf_vector_reserve(&taps->runs, &taps->run_capacity, outputs, sizeof *taps->runs) ||
+        !sf_vector_reserve(&taps->weights, &taps->weight_capacity, weights, sizeof *taps->weights))
+        return false;
+    memset(taps->weights, 0, weights * sizeof *taps->weights);
+    for (uint32_t i = 0; i < outputs; i++) {
+        double centre = axis->start + (i + 0.5) * axis->step;
+        struct sf_tap_run run = run_around(axis, centre, support);
+        size_t place = is_reversed ? outputs - 1 - i : i;
+        weigh(taps->weights + place * taps->stride, run, centre, support);
+        taps->low = i == 0 ? run.first : taps->low;
+        taps->high = run.first + run.count;
+        taps->runs[place] = (struct sf_tap_run){run.first - taps->low, run.count};
+    }
+    return true;
+}
+
+void sf_taps_free(sf_taps *taps)
+{
+    free(taps->runs);
+    free(taps->weights);
+    *taps = (sf_taps){0};
+}
+
+static uint8_t blend(const uint8_t *values, size_t stride, const int16_t *weights, uint32_t count)
+{
+    int32_t sum = 1 << (SF_WEIGHT_BITS - 1);
+    for (uint32_t i = 0; i < count; i++)
+        sum += values[i * stride] * weights[i];
+    return (uint8_t)(sum >> SF_WEIGHT_BITS);
+}
+
+static void down(uint8_t *out, const uint8_t *rows, size_t stride, size_t bytes,
+                 const int16_t *weights, uint32_t count)
+{
+    for (size_t at = 0; at < bytes; at++)
+        out[at] = blend(rows + at, stride, weights, count);
+}
+
+static void across(uint8_t *out, const uint8_t *row, const sf_taps *taps)
+{
+    for (size_t x = 0; x < taps->outputs; x++) {
+        const uint8_t *first = row + (size_t)taps->runs[x].first * SF_PIXEL_BYTES;
+        for (size_t channel = 0; channel < SF_PIXEL_BYTES; channel++)
+            *out++ = blend(first + channel, SF_PIXEL_BYTES, taps->weights + x * taps->stride,
+                           taps->runs[x].count);
+    }
+}
+
+const sf_filter_kernels sf_filter_plain = {down, across};
+
+const sf_filter_kernels *sf_filter_fastest(void)
+{
+#ifdef __x86_64__
+    return __builtin_cpu_supports("avx2") ? &sf_filter_avx2 : &sf_filter_plain;
+#elif defined(__aarch64__)
+    return &sf_filter_neon; /* every such CPU has it */
+#else
+    return &sf_filter_plain;
+#endif
+}

@@ -1,0 +1,42 @@
+/* The server's Unix socket: where it is, and who may be at its other end. */
+#ifndef SF_RUNTIME_IPC_ENDPOINT_H
+#define SF_RUNTIME_IPC_ENDPOINT_H
+
+#include "io/base/base.h"
+#include "io/base/failure.h"
+
+#include <limits.h>
+
+typedef struct {
+    char path[PATH_MAX]; /* absolute */
+    int listen_fd, lock_fd;
+} sf_endpoint;
+
+/** Use `path`, or if it is NULL SHARDFEED_SERVER, or else a path for this user, protocol version
+ * and Slurm job, in a private folder that is made if need be. */
+int sf_endpoint_locate(sf_endpoint *endpoint, const char *path, sf_failure *failure);
+
+/** Where the nth server of a path listens: at the path itself for 1, then at PATH.2 and so on. */
+sf_endpoint sf_endpoint_nth(const sf_endpoint *first, unsigned nth);
+
+enum {
+    SF_ENDPOINT_TAKEN = 1,
+    SF_ENDPOINT_SILENT
+};
+
+/** Become the one server there. Returns SF_ENDPOINT_TAKEN if another holds the lock. */
+int sf_endpoint_listen(sf_endpoint *endpoint, sf_failure *failure);
+/** After sf_endpoint_listen() returned 0: remove the socket and the lock. */
+void sf_endpoint_withdraw(sf_endpoint *endpoint);
+/** Remove the socket and the lock if a killed server has left them. */
+void sf_endpoint_tidy(const sf_endpoint *endpoint);
+
+/** Returns SF_ENDPOINT_SILENT if no server listens. Sends and receives on *fd wait at most
+ * timeout_ms. */
+int sf_endpoint_connect(const sf_endpoint *endpoint, uint32_t timeout_ms, int *fd,
+                        sf_failure *failure);
+
+/** Whether the other end is this user's. Its pid is 0 if it lives in another namespace. */
+bool sf_peer_is_trusted(int fd, pid_t *pid);
+
+#endif

@@ -1,0 +1,23 @@
+/* The limits and namespaces that this process runs under. */
+#ifndef SF_RUNTIME_IPC_PROCESS_LIMITS_H
+#define SF_RUNTIME_IPC_PROCESS_LIMITS_H
+
+#include <stdint.h>
+
+/** The machine's memory, or less if a container or a job's cgroup limits this process. */
+uint64_t sf_machine_memory_bytes(void);
+
+/** The lowest memory limit of this process's cgroups and their parents, or UINT64_MAX.
+ * /proc and /sys are looked for below `root`, which is "" outside tests. */
+uint64_t sf_cgroup_memory_bytes(const char *root);
+
+/** The soft value of a resource limit, or UINT64_MAX. */
+uint64_t sf_process_limit(int resource);
+
+/** The address space that `ulimit -v` still leaves this process, or UINT64_MAX. */
+uint64_t sf_process_free_address_bytes(void);
+
+/** The number of this process's namespace of a kind, such as "net", or 0 if it is unknown. */
+uint64_t sf_process_namespace(const char *kind);
+
+#endif

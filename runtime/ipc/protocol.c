@@ -1,0 +1,365 @@
+/* The OPEN message. */
+#include "runtime/ipc/protocol.h"
+
+#include "io/locations/pattern.h"
+
+#include <inttypes.h>
+
+enum {
+    MAX_BATCH_SIZE = 1 << 20,
+    MAX_WORLD_SIZE = 1 << 20,
+    MAX_REQUESTS = 1024,
+    MAX_HEADERS = 256,
+    DATASET_STRINGS = SF_ACCESS_TEXTS + 1, /* before its headers; the last is its requirement */
+};
+#define MIN_MEMORY_BYTES SF_MIB
+#define MAX_SIZE_BYTES (1024 * SF_GIB)
+
+/* An OPEN message is this head, those of the datasets and parts, the phases' starts and weights,
+ * the hints, the parts' ids, and then strings: the cache folder, the locations, and each dataset's
+ * own. */
+typedef struct {
+    sf_feed_spec feed;
+    sf_order_settings order;
+    uint64_t memory_bytes, cache_bytes, skips_damage;
+    uint32_t shards, datasets, parts, phases;
+} open_head;
+
+typedef struct {
+    uint64_t expected_samples;
+    uint32_t stall_timeout_ms, retry_timeout_ms;
+    uint32_t header_count, index_count, environment_count, index_is_own;
+    uint32_t shards, with_ids;
+} dataset_head;
+
+typedef struct {
+    uint64_t seed, id_count;
+    uint32_t dataset, lanes;
+} part_head;
+
+_Static_assert(sizeof(open_head) == 152 && sizeof(dataset_head) == 40 && sizeof(sf_hint) == 24 &&
+                   sizeof(part_head) == 24,
+               "no padding, which would be sent uninitialised");
+
+static int fail_malformed(sf_failure *failure)
+{
+    return sf_fail(failure, SF_CAUSE_SYSTEM, "malformed message from a client");
+}
+
+static int check_lanes(uint32_t lanes, sf_failure *failure)
+{
+    if (sf_check_range("lanes", lanes, 1, SF_MAX_LANES, failure))
+        return SF_CAUSE_SETTING;
+    if (lanes & (lanes - 1))
+        return sf_fail(failure, SF_CAUSE_SETTING, "lanes must be a power of two, not %" PRIu32,
+                       lanes);
+    return 0;
+}
+
+static int check_head(const open_head *head, sf_failure *failure)
+{
+    const sf_split *split = &head->feed.split;
+    const sf_order_settings *order = &head->order;
+    if (sf_check_range("batch_size", split->batch_size, 1, MAX_BATCH_SIZE, failure) ||
+        sf_check_range("world_size", split->world_size, 1, MAX_WORLD_SIZE, failure) ||
+        sf_check_range("rank", split->rank, 0, split->world_size - 1, failure) ||
+        sf_check_range("tail", split->tail, 0, SF_SLICE_EXACT, failure) ||
+        sf_check_range("shuffle", order->mode, 0, SF_ORDER_LOOKUP, failure) ||
+        check_lanes(order->lanes, failure) ||
+        sf_check_range("epoch_size", order->epoch_size, 0, SF_MAX_POSITION, failure) ||
+        sf_check_range("max_requests", head->feed.max_requests, 1, MAX_REQUESTS, failure) ||
+        sf_check_range("held_batches", head->feed.held_batches, 1, SF_RING_MIN_SLOTS, failure) ||
+        sf_check_range("the number of sources", head->parts, 1, SF_MAX_SOURCES, failure) ||
+        sf_check_range("the number of datasets", head->datasets, 1, head->parts, failure) ||
+        sf_check_range("the number of steps in a schedule", head->phases, 1, SF_MAX_PHASES,
+                       failure) ||
+        sf_check_range("the number of shards", head->shards, 1, SF_MAX_SHARDS, failure))
+        return SF_CAUSE_SETTING;
+    if (head->parts > 1 && !order->epoch_size)
+        return fail_malformed(failure);
+    if (order->piece_bytes &&
+        sf_check_range("piece_size in bytes", order->piece_bytes, 512, MAX_SIZE_BYTES, failure))
+        return SF_CAUSE_SETTING;
+    if (head->memory_bytes)
+        return sf_check_range("memory in bytes", head->memory_bytes, MIN_MEMORY_BYTES,
+                              MAX_SIZE_BYTES, failure);
+    return 0;
+}
+
+/* What is left of a message. */
+typedef struct {
+    const uint8_t *at, *end;
+} reader;
+
+/* Returns NULL if the message is too short. All items are multiples of 8 bytes. */
+static const void *take(reader *rest, uint64_t count, size_t item_bytes)
+{
+    const uint8_t *items = rest->at;
+    if (count > (size_t)(rest->end - items) / item_bytes)
+        return NULL;
+    rest->at += count * item_bytes;
+    return items;
+}
+
+static int take_strings(sf_open *open, reader *rest, uint64_t count, sf_failure *failure)
+{
+    if (count > (size_t)(rest->end - rest->at))
+        return fail_malformed(failure);
+    open->strings = calloc(count, sizeof *open->strings);
+    if (!open->strings)
+        return sf_fail_memory(failure);
+    for (size_t i = 0; i < count; i++) {
+        open->strings[i] = (const char *)rest->at;
+        rest->at = memchr(rest->at, 0, (size_t)(rest->end - rest->at));
+        if (!rest->at)
+            return fail_malformed(failure);
+        rest->at++;
+    }
+    return 0;
+}
+
+static bool are_locations(const char *const *strings, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (sf_url_scheme(strings[i]) == SF_SCHEME_NONE)
+            return false;
+    }
+    return true;
+}
+
+static int decode_datasets(sf_open *open, const dataset_head *heads, reader *rest,
+                           sf_failure *failure)
+{
+    sf_stream_spec *stream = &open->stream;
+    uint64_t count = 1 + (uint64_t)stream->shards;
+    for (const dataset_head *head = heads; head < heads + stream->dataset_count; head++) {
+        if (sf_check_range("stall_timeout in ms", head->stall_timeout_ms, 1, UINT32_MAX, failure) ||
+            sf_check_range("the number of headers", head->header_count, 0, MAX_HEADERS, failure) ||
+            sf_check_range("the number of a dataset's shards", head->shards, 1, stream->shards,
+                           failure))
+            return SF_CAUSE_SETTING;
+        count += (uint64_t)DATASET_STRINGS + head->header_count + head->index_count +
+                 head->environment_count;
+    }
+    int rc = take_strings(open, rest, count, failure);
+    if (rc < 0)
+        return rc;
+    stream->cache_folder = open->strings[0];
+    stream->locations = open->strings + 1;
+
+    const char *const *own = stream->locations + stream->shards;
+    uint64_t shards = 0;
+    for (uint32_t i = 0; i < stream->dataset_count; i++) {
+        const dataset_head *head = &heads[i];
+        const char *const *headers = own + DATASET_STRINGS;
+        open->datasets[i] = (sf_dataset_spec){
+            .access = {.headers = headers,
+                       .header_count = head->header_count,
+                       .environment = headers + head->header_count + head->index_count,
+                       .environment_count = head->environment_count,
+                       .stall_timeout_ms = head->stall_timeout_ms,
+                       .retry_timeout_ms = head->retry_timeout_ms},
+            .requirement = own[SF_ACCESS_TEXTS],
+            .index_is_own = head->index_is_own,
+            .index = headers + head->header_count,
+            .index_count = head->index_count,
+            .first_shard = (uint32_t)shards,
+            .shards = head->shards,
+            .with_ids = head->with_ids,
+            .expected_samples = head->expected_samples,
+        };
+        for (size_t text = 0; text < SF_ACCESS_TEXTS; text++)
+            open->datasets[i].access.texts[text] = own[text];
+        for (uint32_t h = 0; h < head->header_count; h++) {
+            if (sf_access_check_header(headers[h], failure) < 0)
+                return SF_CAUSE_SETTING;
+        }
+        if (!are_locations(open->datasets[i].index, head->index_count))
+            return fail_malformed(failure);
+        own = headers + head->header_count + head->index_count + head->environment_count;
+        shards += head->shards;
+    }
+    return shards == stream->shards && are_locations(stream->locations, shards)
+               ? 0
+               : fail_malformed(failure);
+}
+
+static int decode_parts(sf_open *open, const part_head *heads, reader *rest, sf_failure *failure)
+{
+    sf_stream_spec *stream = &open->stream;
+    bool has_windows[SF_MAX_SOURCES] = {0}; /* by dataset, whose index serves one order */
+    uint32_t marks = 0;
+    for (uint32_t i = 0; i < stream->weights.sources; i++) {
+        const part_head *head = &heads[i];
+        const uint64_t *ids = take(rest, head->id_count, sizeof *ids);
+        if (!ids || head->dataset >= stream->dataset_count || has_windows[head->dataset] ||
+            check_lanes(head->lanes, failure) < 0)
+            return fail_malformed(failure);
+        open->parts[i] =
+            (sf_part_spec){head->dataset,  head->lanes, head->seed, head->id_count ? ids : NULL,
+                           head->id_count, marks};
+        has_windows[head->dataset] = !sf_part_is_by_sample(stream, &open->parts[i]);
+        marks += has_windows[head->dataset] ? head->lanes : 0;
+    }
+    stream->places = stream->order;
+    stream->places.lanes = (uint32_t)sf_max(marks, 1);
+    return sf_check_range("the lanes of all sources together", marks, 0, SF_MAX_LANES, failure);
+}
+
+static bool are_sound(const sf_weights *weights)
+{
+    const uint64_t *weight = weights->weights;
+    for (uint32_t phase = 0; phase < weights->phases; phase++) {
+        uint64_t start = weights->starts[phase];
+        uint64_t most = 0;
+        for (uint32_t source = 0; source < weights->sources; source++)
+            most = sf_max(most, *weight++);
+        if (most == 0 || most > SF_FULL_WEIGHT || start > SF_MAX_POSITION ||
+            (phase == 0 ? start != 0 : start <= weights->starts[phase - 1]))
+            return false;
+    }
+    return true;
+}
+
+static int decode(sf_open *open, sf_failure *failure)
+{
+    reader rest = {open->message, open->message + open->bytes};
+    const open_head *head = take(&rest, 1, sizeof *head);
+    if (!head)
+        return fail_malformed(failure);
+    int rc = check_head(head, failure);
+    if (rc < 0)
+        return rc;
+    open->datasets = calloc(head->datasets, sizeof *open->datasets);
+    open->parts = calloc(head->parts, sizeof *open->parts);
+    if (!open->datasets || !open->parts)
+        return sf_fail_memory(failure);
+
+    const dataset_head *datasets = take(&rest, head->datasets, sizeof *datasets);
+    const part_head *parts = take(&rest, head->parts, sizeof *parts);
+    const uint64_t *starts = take(&rest, head->phases, sizeof *starts);
+    const uint64_t *weights = take(&rest, (uint64_t)head->phases * head->parts, sizeof *weights);
+    const sf_hint *hints = take(&rest, head->shards, sizeof *hints);
+    open->feed = head->feed;
+    open->stream = (sf_stream_spec){
+        .order = head->order,
+        .memory_bytes = head->memory_bytes,
+        .cache_bytes = head->cache_bytes,
+        .skips_damage = head->skips_damage,
+        .hints = hints,
+        .datasets = open->datasets,
+        .shards = head->shards,
+        .dataset_count = head->datasets,
+        .parts = open->parts,
+        .weights = {head->parts, head->phases, starts, weights},
+    };
+    if (!datasets || !parts || !starts || !weights || !hints || !are_sound(&open->stream.weights))
+        return fail_malformed(failure);
+    rc = decode_parts(open, parts, &rest, failure);
+    return rc < 0 ? rc : decode_datasets(open, datasets, &rest, failure);
+}
+
+int sf_open_decode(sf_open *open, uint8_t *message, size_t bytes, sf_failure *failure)
+{
+    *open = (sf_open){.bytes = bytes};
+    open->message = message;
+    int rc = decode(open, failure);
+    if (rc < 0)
+        sf_open_free(open);
+    return rc;
+}
+
+/* With no message, it only measures. */
+typedef struct {
+    uint8_t *message;
+    size_t bytes;
+} writer;
+
+static void put(writer *out, const void *data, size_t bytes)
+{
+    if (out->message && bytes > 0)
+        memcpy(out->message + out->bytes, data, bytes);
+    out->bytes += bytes;
+}
+
+static void put_strings(writer *out, const char *const *strings, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        const char *text = strings[i] ? strings[i] : "";
+        put(out, text, strlen(text) + 1);
+    }
+}
+
+static void put_all(writer *out, const sf_feed_spec *feed, const sf_stream_spec *stream)
+{
+    const sf_weights *weights = &stream->weights;
+    const sf_dataset_spec *datasets_end = stream->datasets + stream->dataset_count;
+    const sf_part_spec *parts_end = stream->parts + weights->sources;
+    open_head head = {*feed,
+                      stream->order,
+                      stream->memory_bytes,
+                      stream->cache_bytes,
+                      stream->skips_damage,
+                      stream->shards,
+                      stream->dataset_count,
+                      weights->sources,
+                      weights->phases};
+    put(out, &head, sizeof head);
+    for (const sf_dataset_spec *dataset = stream->datasets; dataset < datasets_end; dataset++) {
+        const sf_access *access = &dataset->access;
+        dataset_head own = {
+            dataset->expected_samples, access->stall_timeout_ms, access->retry_timeout_ms,
+            access->header_count,      dataset->index_count,     access->environment_count,
+            dataset->index_is_own,     dataset->shards,          dataset->with_ids};
+        put(out, &own, sizeof own);
+    }
+    for (const sf_part_spec *part = stream->parts; part < parts_end; part++)
+        put(out, &(part_head){part->seed, part->id_count, part->dataset, part->lanes},
+            sizeof(part_head));
+    put(out, weights->starts, weights->phases * sizeof(uint64_t));
+    put(out, weights->weights, (size_t)weights->phases * weights->sources * sizeof(uint64_t));
+    put(out, stream->hints, stream->shards * sizeof(sf_hint));
+    for (const sf_part_spec *part = stream->parts; part < parts_end; part++)
+        put(out, part->ids, part->id_count * sizeof *part->ids);
+
+    put_strings(out, &stream->cache_folder, 1);
+    put_strings(out, stream->locations, stream->shards);
+    for (const sf_dataset_spec *dataset = stream->datasets; dataset < datasets_end; dataset++) {
+        const sf_access *access = &dataset->access;
+        put_strings(out, access->texts, SF_ACCESS_TEXTS);
+        put_strings(out, &dataset->requirement, 1);
+        put_strings(out, access->headers, access->header_count);
+        put_strings(out, dataset->index, dataset->index_count);
+        put_strings(out, access->environment, access->environment_count);
+    }
+}
+
+int sf_open_encode(sf_open *open, const sf_feed_spec *feed, const sf_stream_spec *stream,
+                   sf_failure *failure)
+{
+    writer measured = {0};
+    put_all(&measured, feed, stream);
+    if (sf_check_range("the bytes of urls, headers and ids", measured.bytes, 0,
+                       SF_MAX_MESSAGE_BYTES, failure))
+        return SF_CAUSE_SETTING;
+    writer out = {malloc(measured.bytes), 0};
+    if (!out.message)
+        return sf_fail_memory(failure);
+    put_all(&out, feed, stream);
+    return sf_open_decode(open, out.message, out.bytes, failure);
+}
+
+void sf_open_free(sf_open *open)
+{
+    free(open->parts);
+    free(open->datasets);
+    free(open->strings);
+    free(open->message);
+    *open = (sf_open){0};
+}
+
+void sf_open_note_served(sf_open *open)
+{
+    open->feed.was_served = true;
+    memcpy(open->message, &open->feed, sizeof open->feed);
+}

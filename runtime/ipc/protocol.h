@@ -1,0 +1,164 @@
+/* What client and server say over their socket. Both run on one machine, so numbers and structs
+ * travel as they lie in memory.
+ *
+ *   client: OPEN, then START whenever it wants another place in the stream, and COUNT once
+ *   server: WELCOME with the ring, then ARENA; or REFUSAL, or LEAVING
+ *
+ * All that follows, errors too, goes through the ring. Before that, on a connection of its own, a
+ * client may need to know what its URLs stand for:
+ *
+ *   client: LIST or FETCH, in the form of an OPEN with one dataset
+ *   server: BUSY each second, at times with a notice; then FINDING with a memfd, or REFUSAL
+ *
+ * WATCH is answered likewise. Before OPEN, LIST or FETCH, the client checks that the server suits
+ * it:
+ *
+ *   client: SANDBOX
+ *   server: SANDBOX, with a descriptor of its root directory */
+#ifndef SF_RUNTIME_IPC_PROTOCOL_H
+#define SF_RUNTIME_IPC_PROTOCOL_H
+
+#include "io/locations/access.h"
+#include "io/locations/shard_list.h"
+#include "runtime/ipc/ring.h"
+#include "sampler/order.h"
+#include "sampler/schedule.h"
+#include "sampler/slice.h"
+
+#define SF_PROTOCOL_VERSION 2
+#define SF_MAX_MESSAGE_BYTES (2 * SF_GIB)
+
+typedef enum {
+    SF_MESSAGE_OPEN = 1,
+    SF_MESSAGE_START,
+    SF_MESSAGE_COUNT, /* of an epoch's samples, for which the server may have to make an index */
+    SF_MESSAGE_WELCOME,
+    SF_MESSAGE_ARENA,
+    SF_MESSAGE_REFUSAL,
+    SF_MESSAGE_LEAVING, /* to make way for a server with the reactor that the client wants */
+    SF_MESSAGE_LIST,    /* the shards that the locations stand for, as a packed sf_shard_list */
+    SF_MESSAGE_FETCH,   /* the bytes of the first location */
+    SF_MESSAGE_BUSY,
+    SF_MESSAGE_FINDING,
+    SF_MESSAGE_WATCH, /* for an overview of the server, as JSON */
+    SF_MESSAGE_SANDBOX,
+} sf_message_type;
+
+/** Goes before each of the client's messages. */
+typedef struct {
+    uint16_t version, type;
+    uint32_t bytes;
+} sf_frame;
+
+/** What a process can see and use. See sandbox.h. */
+typedef struct {
+    uint64_t mount_namespace, mounts_hash, network_namespace;
+    uint64_t memory_bytes, address_bytes, file_bytes; /* limits */
+    uint64_t is_service;                              /* a server that someone started by hand */
+} sf_sandbox;
+
+/** Each of the server's messages. */
+typedef struct {
+    uint32_t type;
+    uint32_t reactor; /* an sf_reactor_kind */
+    int64_t pid;
+    sf_sandbox sandbox; /* in a SANDBOX message */
+    sf_failure failure;
+} sf_answer;
+
+/** Settings in which the feeds of one stream may differ. */
+typedef struct {
+    sf_split split;
+    uint64_t end_epoch;   /* nothing is read from this epoch on */
+    uint32_t local_ranks; /* how many feeds to expect on this machine */
+    uint32_t max_requests;
+    uint32_t reactor;       /* the sf_reactor_kind that the client wants */
+    uint32_t held_batches;  /* that the client borrows at once */
+    uint32_t machines;      /* in the job, or 0 if unknown */
+    uint32_t was_served;    /* by an earlier server or stream, so its URLs are no typos */
+    uint64_t job;           /* a hash that the processes of one job have in common; 0 if alone */
+    uint64_t process;       /* tells the processes of that job apart */
+    uint64_t is_search;     /* it is no trainer, but fetches substitutes for one; see neighbors.h */
+    uint64_t address_bytes; /* that the client can still map; 0 if it has no limit */
+} sf_feed_spec;
+
+/** Some of a stream's shards, and how to reach them. */
+typedef struct {
+    sf_access access;
+    const char
+        *requirement; /* as in io/formats/fields.h; samples that do not meet it are skipped */
+    const char *const *index; /* an index, or files with counts */
+    uint32_t index_count;
+    uint32_t first_shard, shards;
+    uint64_t expected_samples; /* or 0 */
+    bool index_is_own;         /* it gets the headers wherever it lies */
+    bool with_ids;             /* in its samples' descriptors */
+} sf_dataset_spec;
+
+/** A source of a mix, or all that a plain stream has: a dataset or a subset of one. */
+typedef struct {
+    uint32_t dataset, lanes;
+    uint64_t seed;
+    const uint64_t *ids; /* NULL: the whole dataset */
+    uint64_t id_count;
+    uint32_t first_mark; /* set by decoding */
+} sf_part_spec;
+
+/** What a stream reads. sharing.c decides which of it two feeds must agree in to share a stream,
+ * so a new member here, or in a dataset or part, needs a comparison there. */
+typedef struct {
+    sf_order_settings order;
+    uint64_t memory_bytes; /* 0: automatic */
+    uint64_t cache_bytes;
+    bool skips_damage;
+    const char *cache_folder; /* may be empty */
+    const char *const *locations;
+    const sf_hint *hints; /* for each of them */
+    const sf_dataset_spec *datasets;
+    uint32_t shards, dataset_count;
+    const sf_part_spec *parts; /* one for each source of `weights` */
+    sf_weights weights;
+    sf_order_settings places; /* set by decoding: `order` with the lanes that have marks */
+} sf_stream_spec;
+
+/** Whether its pieces are single samples. Such a part has no windows and no marks. */
+static inline bool sf_part_is_by_sample(const sf_stream_spec *stream, const sf_part_spec *part)
+{
+    return part->ids || stream->order.mode >= SF_ORDER_SAMPLES;
+}
+
+/** A shard's name for a message. Any number will do, since it may come from shared memory. */
+static inline sf_url_label sf_shard_label(const sf_stream_spec *stream, uint32_t shard)
+{
+    return sf_url_redact(stream->locations[shard < stream->shards ? shard : 0]);
+}
+
+/** An OPEN message, and the specs that point into it. */
+typedef struct {
+    sf_feed_spec feed;
+    sf_stream_spec stream;
+    uint8_t *message;
+    size_t bytes;
+    const char **strings;
+    sf_dataset_spec *datasets;
+    sf_part_spec *parts;
+} sf_open;
+
+/** A START message. Its marks follow. All zero means stop. */
+typedef struct {
+    uint64_t generation;
+    uint64_t epoch, position;
+    uint64_t mark_count;
+} sf_start;
+
+/** Check the specs and copy them into a message. Errors name the setting. */
+int sf_open_encode(sf_open *open, const sf_feed_spec *feed, const sf_stream_spec *stream,
+                   sf_failure *failure);
+/** Check a message from malloc and take it over, on failure too. */
+int sf_open_decode(sf_open *open, uint8_t *message, size_t bytes, sf_failure *failure);
+/** Does nothing to a zeroed one. */
+void sf_open_free(sf_open *open);
+/** Set was_served, in the message too. */
+void sf_open_note_served(sf_open *open);
+
+#endif

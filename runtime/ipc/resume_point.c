@@ -1,0 +1,60 @@
+#include "runtime/ipc/resume_point.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static size_t marks_bytes(const sf_order_settings *order)
+{
+    return order->lanes * sizeof(sf_mark);
+}
+
+size_t sf_place_bytes(const sf_order_settings *order)
+{
+    return sizeof(sf_place) + (order->epoch_size ? 2 : 1) * marks_bytes(order);
+}
+
+int sf_place_check(const sf_order_settings *order, uint64_t epoch, uint64_t position,
+                   sf_failure *failure)
+{
+    uint64_t size = order->epoch_size;
+    if (sf_check_range("epoch", epoch, 0, SF_MAX_POSITION / sf_max(size, 1), failure) ||
+        sf_check_range("position", position, 0, size ? size : SF_MAX_POSITION, failure))
+        return SF_CAUSE_SETTING;
+    return 0;
+}
+
+/* Marks hold for every later place in the same lanes. */
+void sf_place_move(sf_place *place, const sf_order_settings *order, uint64_t epoch,
+                   uint64_t position)
+{
+    bool back = epoch < place->epoch || (epoch == place->epoch && position < place->position);
+    bool endless = order->epoch_size != 0;
+    if (endless ? epoch < place->anchor_epoch : back || epoch != place->epoch)
+        memset(place, 0, sf_place_bytes(order));
+    else if (back)
+        memcpy(place->marks, place->marks + order->lanes, marks_bytes(order));
+    place->epoch = epoch;
+    place->position = position;
+}
+
+void sf_place_anchor(sf_place *place, const sf_order_settings *order)
+{
+    if (!order->epoch_size)
+        return;
+    place->anchor_epoch = place->epoch;
+    memcpy(place->marks + order->lanes, place->marks, marks_bytes(order));
+}
+
+void sf_place_advance(sf_place *place, const sf_order_settings *order, const sf_slot *slot,
+                      const sf_mark *marks)
+{
+    for (uint32_t i = 0; i < slot->mark_count && i < order->lanes; i++) {
+        if (marks[i].turn < order->lanes)
+            place->marks[marks[i].turn] = marks[i];
+    }
+    place->position = slot->end_position;
+    if (slot->last) {
+        sf_place_move(place, order, place->epoch + 1, 0);
+        sf_place_anchor(place, order);
+    }
+}

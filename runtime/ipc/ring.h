@@ -1,0 +1,198 @@
+/* One consumer's ring of batches in shared memory. The server publishes slots in order, and the
+ * client releases them in order. Neither spins: each sleeps on its end of a socket pair, the bell,
+ * which the other rings only when asked to.
+ *
+ * The client can write all of this memory, so the server reads nothing from it but a few counters,
+ * and bounds those. */
+#ifndef SF_RUNTIME_IPC_RING_H
+#define SF_RUNTIME_IPC_RING_H
+
+#include "io/shard/fingerprint.h"
+#include "runtime/ipc/memfd.h"
+#include "runtime/ipc/wait_stats.h"
+
+#include <stdatomic.h>
+
+#define SF_RING_MIN_SLOTS 64
+#define SF_RING_MAX_SEARCH_STEPS 24
+#define SF_RING_WARNINGS 32
+
+/** A sample: its tar members, headers and all, as they stand in the shard. */
+typedef struct {
+    uint64_t arena_offset, bytes;
+    uint64_t shard_offset;
+    uint64_t position; /* in the epoch */
+    uint64_t id;       /* in its dataset, if that is opened with_ids */
+    uint32_t shard;
+    uint16_t pad;
+    uint8_t unscanned; /* its place comes from an index, so nobody has checked its headers yet */
+    uint8_t has_next_header; /* after its bytes the arena has a block that the index says is one */
+} sf_descriptor;
+
+/** Where a lane can be picked up without reading what came before. */
+typedef struct {
+    uint64_t turn;
+    uint64_t nth;     /* of the lane's pieces */
+    uint64_t offset;  /* of the window in that piece */
+    uint64_t samples; /* of the lane before that window */
+} sf_mark;
+
+/** A batch. Its descriptors follow, and then the marks that it moved; or an sf_failure. */
+typedef struct {
+    uint64_t generation; /* of the start message that it answers */
+    uint64_t end_position;
+    uint64_t skipped; /* this rank's share of the samples that were left out */
+    uint32_t count, mark_count;
+    uint32_t last, failed;
+} sf_slot;
+
+/** What the survey has found out about the shards. */
+typedef struct {
+    /* Sums of a hash of each one's size and version. In the second it counts as often as the
+     * shard's number, so that the two differences tell which shard has changed. */
+    uint64_t edition, weighted_edition;
+    uint64_t sizes_hash, total_bytes;
+    uint64_t piece_bytes; /* with the automatic value filled in */
+    uint32_t fingerprint_count;
+    sf_shard_fingerprint fingerprints[SF_MAX_STATE_FINGERPRINTS];
+} sf_findings;
+
+typedef enum {
+    SF_NEWS_SURVEY, /* `findings`; comes before the first slot */
+    SF_NEWS_COUNT,  /* `epoch_samples`; comes if it is asked for */
+    SF_NEWS_KINDS,
+} sf_news;
+
+typedef enum {
+    SF_GAUGE_REQUESTS,
+    SF_GAUGE_RETRIES,
+    SF_GAUGE_THROTTLED,
+    SF_GAUGE_BYTES,
+    SF_GAUGE_DIRECT_BYTES,
+    SF_GAUGE_CACHED_BYTES,
+    SF_GAUGE_MEMORY,
+    SF_GAUGE_MEMORY_LIMIT,
+    SF_GAUGE_IN_FLIGHT,
+    SF_GAUGE_REQUEST_LIMIT,
+    SF_GAUGE_COUNT,
+} sf_gauge;
+
+typedef struct {
+    /* Written by the server. */
+    _Atomic uint64_t published;
+    _Atomic uint64_t wake_at; /* ring the bell when `released` reaches this */
+    _Atomic uint64_t heartbeat;
+    _Atomic uint64_t warning_count;
+    _Atomic uint64_t announced; /* a bit for each sf_news that is final */
+    /* Written by the client. */
+    _Alignas(64) _Atomic uint64_t released;
+    _Atomic uint64_t wanted; /* ring the bell when `published` reaches this */
+    _Atomic uint64_t warnings_read;
+    _Atomic uint64_t waited_ms;    /* for what it wants now, as of its latest ring of the bell */
+    _Atomic uint64_t search_steps; /* that it needs on each side of its batches, for substitutes */
+    sf_meter meter;                /* only to be shown, so a torn reading does no harm */
+    /* Written by the server. */
+    _Alignas(64) _Atomic uint64_t gauges[SF_GAUGE_COUNT];
+    sf_rate byte_rate; /* likewise */
+    _Alignas(64) char warnings[SF_RING_WARNINGS][768];
+    sf_findings findings;
+    uint64_t epoch_samples;
+    sf_failure failures[SF_NEWS_KINDS]; /* where the cause is not 0 */
+} sf_ring_control;
+
+_Static_assert(sizeof(sf_descriptor) == 48 && sizeof(sf_mark) == 32 && sizeof(sf_slot) == 40 &&
+                   offsetof(sf_ring_control, released) == 64 && sizeof(sf_ring_control) == 28096,
+               "a new layout needs a new SF_PROTOCOL_VERSION");
+
+/** One side's private view. */
+typedef struct {
+    sf_mapping mapping;
+    sf_ring_control *control;
+    int bell_fd;
+    uint32_t batch_size, slots;
+    size_t slot_bytes;
+    uint64_t published, released; /* this side's own counter, and its latest sight of the other */
+    uint64_t warnings;            /* written, or read */
+    uint64_t announced;
+} sf_ring;
+
+enum {
+    SF_RING_MEMORY_FD,
+    SF_RING_BELL_FD,
+    SF_RING_FDS
+};
+
+/** The server's side. The caller sends client_fds to the client and closes them. */
+int sf_ring_create(sf_ring *ring, uint32_t batch_size, uint32_t lanes, int client_fds[SF_RING_FDS],
+                   sf_failure *failure);
+/** The client's side. Takes over both descriptors, on failure too. */
+int sf_ring_attach(sf_ring *ring, uint32_t batch_size, uint32_t lanes, int fds[SF_RING_FDS],
+                   sf_failure *failure);
+/** Does nothing to a zeroed ring. */
+void sf_ring_close(sf_ring *ring);
+
+static inline sf_slot *sf_ring_slot(const sf_ring *ring, uint64_t sequence)
+{
+    return (void *)(ring->mapping.data + sizeof *ring->control +
+                    (sequence & (ring->slots - 1)) * ring->slot_bytes);
+}
+
+static inline sf_descriptor *sf_slot_descriptors(sf_slot *slot)
+{
+    return (void *)(slot + 1);
+}
+
+static inline sf_failure *sf_slot_failure(sf_slot *slot)
+{
+    return (void *)(slot + 1);
+}
+
+static inline sf_mark *sf_slot_marks(const sf_ring *ring, sf_slot *slot)
+{
+    return (void *)(sf_slot_descriptors(slot) + ring->batch_size);
+}
+
+/** Wake the other side. */
+void sf_ring_bell(const sf_ring *ring);
+/** Take in the rings of the bell so far. Returns false if the other side is gone. */
+bool sf_ring_hush(const sf_ring *ring);
+
+/* For the server. */
+
+/** Hand over all slots before `count`. */
+void sf_ring_publish(sf_ring *ring, uint64_t count);
+/** Update and return ring->released. */
+uint64_t sf_ring_collect(sf_ring *ring);
+/** Ask for the bell when `count` slots have been released. Returns false if they already are. */
+bool sf_ring_wake_at(sf_ring *ring, uint64_t count);
+/** Whether the client is waiting for a slot that is not published. */
+bool sf_ring_starved(const sf_ring *ring);
+/** What the client has said of search_steps, within reason. */
+uint64_t sf_ring_search_steps(const sf_ring *ring);
+/** Say once that news in ring->control is final, or how getting it has failed. `failure` may be
+ * NULL. */
+void sf_ring_announce(sf_ring *ring, sf_news news, const sf_failure *failure);
+
+static inline bool sf_ring_has_announced(const sf_ring *ring, sf_news news)
+{
+    return ring->announced >> news & 1;
+}
+
+/** Whether there is room for a warning of a kind that can come again and again. The rest is kept
+ * for the others. */
+bool sf_ring_takes_warning(const sf_ring *ring);
+/** Pass on a warning. It is dropped if SF_RING_WARNINGS are unread. */
+SF_PRINTF(2) void sf_ring_warn(sf_ring *ring, const char *format, ...);
+
+/* For the client. */
+
+/** Whether slot `sequence` is published. */
+bool sf_ring_has(sf_ring *ring, uint64_t sequence);
+/** The same, but if it is not, the bell will ring when it is. */
+bool sf_ring_await(sf_ring *ring, uint64_t sequence);
+/** Give back all slots before `count`. */
+void sf_ring_release(sf_ring *ring, uint64_t count);
+/** The next warning not read yet, or NULL. It is valid until the next call. */
+const char *sf_ring_next_warning(sf_ring *ring);
+
+#endif

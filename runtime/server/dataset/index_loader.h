@@ -1,0 +1,34 @@
+/* Reads what a user gave as the index: the head of one, or files with counts. */
+#ifndef SF_RUNTIME_SERVER_DATASET_INDEX_LOADER_H
+#define SF_RUNTIME_SERVER_DATASET_INDEX_LOADER_H
+
+#include "io/index/counts.h"
+#include "io/index/index_file.h"
+#include "io/requests/probe.h"
+
+/** Set the first group, and zero the rest. */
+typedef struct {
+    sf_source *files;
+    uint32_t file_count;
+    const sf_source *shards; /* with their sizes */
+    uint32_t shard_count;
+    sf_waker waker;
+
+    /* When it is done, one of these is set. */
+    sf_index index; /* without its tables */
+    uint64_t stated_samples;
+
+    bool started, done;
+    sf_failure failure;
+    sf_probe *probe;
+    sf_counts *counts;
+    struct sf_download *downloads;
+    uint32_t downloading;
+} sf_given_index;
+
+/** Returns 0, SF_PENDING or a negative cause. */
+int sf_given_index_read(sf_given_index *given, sf_failure *failure);
+/** Cancels what is under way. Does nothing to a zeroed one. */
+void sf_given_index_close(sf_given_index *given);
+
+#endif

@@ -1,0 +1,517 @@
+#include "runtime/server/dataset/index_reader.h"
+
+#include "io/formats/fields.h"
+#include "io/index/index_table.h"
+#include "sampler/binary_search.h"
+
+#include <inttypes.h>
+
+#define MOST_CACHED_BYTES (64 * SF_MIB)
+
+enum {
+    STOP_SAMPLES = 64,
+    MOST_FETCHING = 256, /* while counting */
+};
+
+/* What becomes of the samples with a set of fields. */
+enum {
+    LACKING,
+    KEPT,
+    DAMAGED,
+};
+
+/* A shard's table in memory. */
+typedef struct {
+    sf_link link; /* in the catalog's list, by last use, if it may be dropped */
+    sf_catalog *catalog;
+    uint32_t shard;
+    sf_request request;
+    uint8_t *data;
+    sf_table_cursor *stops; /* before every STOP_SAMPLES-th sample; set once the table is checked */
+    uint8_t *fates;         /* by set of fields */
+    size_t set_capacity;
+    bool stays, awaited;
+} table;
+
+typedef struct {
+    uint64_t first_id;
+    uint64_t kept; /* samples, once `checked` */
+    bool checked;
+    table *table;
+    uint32_t *first_samples; /* of each piece, then the shard's count */
+} shard_record;
+
+struct sf_catalog {
+    sf_index index;
+    sf_source *file;
+    const char *requirement;
+    bool keeps_all;
+    sf_waker waker;
+    const sf_order *order; /* once pieces have been asked for */
+    sf_failure failure;
+
+    sf_link droppable;
+    uint64_t cached_bytes;
+    uint32_t fetching, counted_shards;
+    struct { /* so that looking up samples in their order decodes each once */
+        uint32_t shard;
+        uint64_t nth;
+        sf_table_cursor cursor;
+    } latest;
+    shard_record shards[]; /* and one more, for its first_id */
+};
+
+sf_catalog *sf_catalog_open(sf_index *index, sf_source *file, const char *requirement,
+                            sf_waker waker)
+{
+    sf_catalog *catalog = calloc(1, sizeof *catalog + (index->count + 1) * sizeof(shard_record));
+    if (!catalog) {
+        sf_index_free(index);
+        return NULL;
+    }
+    *catalog =
+        (sf_catalog){.index = *index, .file = file, .requirement = requirement, .waker = waker};
+    *index = (sf_index){0};
+    sf_list_init(&catalog->droppable);
+    catalog->keeps_all = !*requirement;
+    for (uint32_t i = 0; i < catalog->index.count; i++) {
+        const sf_index_entry *entry = &catalog->index.entries[i];
+        catalog->shards[i + 1].first_id = catalog->shards[i].first_id + entry->samples;
+        catalog->keeps_all &= !entry->is_damaged;
+    }
+    return catalog;
+}
+
+static const sf_index_entry *entry_of(const table *t)
+{
+    return &t->catalog->index.entries[t->shard];
+}
+
+static uint64_t weight_of(const table *t)
+{
+    return sizeof *t + entry_of(t)->table_bytes +
+           entry_of(t)->samples / STOP_SAMPLES * sizeof *t->stops;
+}
+
+static void unlist(table *t)
+{
+    if (sf_link_listed(&t->link))
+        t->catalog->cached_bytes -= weight_of(t);
+    sf_link_remove(&t->link);
+}
+
+static void drop(table *t)
+{
+    unlist(t);
+    t->catalog->shards[t->shard].table = NULL;
+    sf_request_cancel(&t->request);
+    free(t->data);
+    free(t->stops);
+    free(t->fates);
+    free(t);
+}
+
+void sf_catalog_close(sf_catalog *catalog)
+{
+    if (!catalog)
+        return;
+    for (uint32_t i = 0; i < catalog->index.count; i++) {
+        if (catalog->shards[i].table)
+            drop(catalog->shards[i].table);
+        free(catalog->shards[i].first_samples);
+    }
+    sf_index_free(&catalog->index);
+    free(catalog);
+}
+
+static void mark_used(table *t)
+{
+    sf_catalog *catalog = t->catalog;
+    unlist(t);
+    if (t->stays || t->awaited)
+        return;
+    for (sf_link *link;
+         catalog->cached_bytes > MOST_CACHED_BYTES && (link = sf_list_pop(&catalog->droppable));) {
+        table *oldest = SF_CONTAINER(link, table, link);
+        catalog->cached_bytes -= weight_of(oldest);
+        drop(oldest);
+    }
+    sf_list_append(&catalog->droppable, &t->link);
+    catalog->cached_bytes += weight_of(t);
+}
+
+static uint8_t fate_of(const table *t, const char *fields, size_t bytes)
+{
+    const char *requirement = t->catalog->requirement;
+    if (entry_of(t)->is_damaged && bytes == 1 && *fields == *SF_TABLE_DAMAGED)
+        return DAMAGED;
+    uint64_t met = 0;
+    for (const char *end = fields + bytes, *slash; fields <= end; fields = slash + 1) {
+        slash = memchr(fields, '/', (size_t)(end - fields));
+        slash = slash ? slash : end;
+        met |= sf_requirement_met(requirement, fields, (size_t)(slash - fields));
+    }
+    return met == sf_requirement_parts(requirement) ? KEPT : LACKING;
+}
+
+static int fail_damaged(const table *t)
+{
+    sf_catalog *catalog = t->catalog;
+    return sf_fail(
+        &catalog->failure, SF_CAUSE_DATA,
+        "%s: the index is damaged in its table of %s; make it again with shardfeed index",
+        catalog->file ? sf_url_redact(catalog->file->location).text
+                      : catalog->index.shards->location,
+        sf_url_file_name(catalog->index.shards[t->shard].location).text);
+}
+
+/* Follows the rule for pieces of docs/order.md through a table instead of the headers. */
+typedef struct {
+    const sf_order *order;
+    uint32_t shard;
+    uint32_t *first_samples; /* NULL if there is nothing to do */
+    uint64_t pieces, piece, cut, reach;
+} cutter;
+
+static int start_cutting(const table *t, cutter *c)
+{
+    sf_catalog *catalog = t->catalog;
+    shard_record *record = &catalog->shards[t->shard];
+    *c = (cutter){.order = catalog->order, .shard = t->shard, .piece = 1};
+    if (!c->order || record->first_samples)
+        return 0;
+    c->pieces = sf_order_pieces_of(c->order, t->shard);
+    c->cut = sf_order_cut(c->order, t->shard, 1);
+    c->first_samples = record->first_samples = calloc(c->pieces + 1, sizeof *c->first_samples);
+    if (!c->first_samples)
+        return sf_fail_memory(&catalog->failure);
+    for (uint64_t piece = 1; piece <= c->pieces; piece++)
+        c->first_samples[piece] = (uint32_t)entry_of(t)->samples;
+    if (entry_of(t)->tar_bytes) /* it is compressed, so its first piece has all */
+        c->piece = c->pieces;
+    return 0;
+}
+
+static void cut_before(cutter *c, uint64_t nth, const sf_table_sample *sample)
+{
+    while (c->piece < c->pieces && c->reach > c->cut && !sample->same_key) {
+        c->first_samples[c->piece++] = (uint32_t)nth;
+        c->cut = sf_order_cut(c->order, c->shard, c->piece);
+    }
+    c->reach = sample->reach;
+}
+
+/* One pass does all, since every machine of a job makes it over every table. After it, reading the
+ * table cannot fail. */
+static int go_through(table *t)
+{
+    sf_catalog *catalog = t->catalog;
+    const sf_index_entry *entry = entry_of(t);
+    uint64_t most_end = sf_min(entry->is_damaged ? UINT64_MAX : sf_index_entry_end(entry),
+                               UINT32_MAX * SF_TAR_BLOCK);
+    sf_table_cursor cursor = {0};
+    uint64_t kept = 0;
+    cutter c;
+    if (start_cutting(t, &c) < 0)
+        return catalog->failure.cause;
+    for (uint64_t nth = 0; nth < entry->samples; nth++) {
+        sf_table_sample sample;
+        if (nth % STOP_SAMPLES == 0)
+            t->stops[nth / STOP_SAMPLES] = cursor;
+        if (!sf_table_next(&cursor, t->data, entry->table_bytes, &sample) || sample.end > most_end)
+            return fail_damaged(t);
+        if (!sf_vector_reserve(&t->fates, &t->set_capacity, cursor.field_sets, 1))
+            return sf_fail_memory(&catalog->failure);
+        if (sample.fields)
+            t->fates[sample.field_set] = fate_of(t, sample.fields, sample.fields_bytes);
+        kept += t->fates[sample.field_set] == KEPT;
+        cut_before(&c, nth, &sample);
+    }
+    catalog->shards[t->shard].kept = kept;
+    catalog->shards[t->shard].checked = true;
+    return 0;
+}
+
+static void take_in(table *t)
+{
+    const sf_index_entry *entry = entry_of(t);
+    t->stops = calloc(entry->samples / STOP_SAMPLES + 1, sizeof *t->stops);
+    if (!t->stops)
+        sf_failure_set(&t->catalog->failure, SF_CAUSE_SYSTEM, "out of memory");
+    else if (sf_index_checksum(t->data, entry->table_bytes) != entry->table_checksum)
+        fail_damaged(t);
+    else if (go_through(t) == 0)
+        mark_used(t);
+}
+
+static sf_table_sample next_sample(const table *t, sf_table_cursor *cursor)
+{
+    sf_table_sample sample;
+    sf_table_next(cursor, t->data, entry_of(t)->table_bytes, &sample);
+    return sample;
+}
+
+static void on_fetched(sf_request *request, const sf_failure *failure)
+{
+    table *t = request->owner;
+    sf_catalog *catalog = t->catalog;
+    catalog->fetching--;
+    if (failure)
+        catalog->failure = *failure;
+    else
+        take_in(t);
+    sf_wake(catalog->waker);
+}
+
+static void start_table(sf_catalog *catalog, uint32_t shard)
+{
+    const sf_index_entry *entry = &catalog->index.entries[shard];
+    table *t = catalog->shards[shard].table = calloc(1, sizeof *t);
+    if (t) {
+        *t = (table){.catalog = catalog, .shard = shard, .stays = !catalog->file};
+        t->data = catalog->file ? malloc(entry->table_bytes + 1) : catalog->index.tables[shard];
+        catalog->index.tables[shard] = NULL;
+    }
+    if (!t || (catalog->file && !t->data)) {
+        sf_failure_set(&catalog->failure, SF_CAUSE_SYSTEM, "out of memory");
+    } else if (!catalog->file || entry->table_bytes == 0) {
+        take_in(t);
+    } else {
+        t->request = (sf_request){
+            .source = catalog->file,
+            .offset = entry->table_offset,
+            .bytes = entry->table_bytes,
+            .buffer = t->data,
+            .deadline_ms = sf_now_ms(),
+            .owner = t,
+            .done = on_fetched,
+        };
+        catalog->fetching++;
+        sf_request_submit(&t->request);
+    }
+}
+
+typedef enum {
+    BRIEFLY, /* what is kept of it is enough */
+    WHOLE,
+    FOR_GOOD,
+} use;
+
+static int fail_again(const sf_catalog *catalog, sf_failure *failure)
+{
+    *failure = catalog->failure;
+    return failure->cause < 0 ? failure->cause : SF_CAUSE_SYSTEM;
+}
+
+static int need_table(sf_catalog *catalog, uint32_t shard, use how, table **out,
+                      sf_failure *failure)
+{
+    if (!catalog->failure.cause && !catalog->shards[shard].table)
+        start_table(catalog, shard);
+    table *t = *out = catalog->shards[shard].table;
+    if (catalog->failure.cause || !t)
+        return fail_again(catalog, failure);
+    t->stays |= how == FOR_GOOD;
+    if (!t->stops) {
+        t->awaited |= how == WHOLE;
+        return SF_PENDING;
+    }
+    t->awaited &= how != WHOLE;
+    mark_used(t);
+    return 0;
+}
+
+uint32_t sf_catalog_damaged_starts(const sf_catalog *catalog)
+{
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < catalog->index.count; i++)
+        count += catalog->index.entries[i].starts_damaged;
+    return count;
+}
+
+uint64_t sf_catalog_samples(const sf_catalog *catalog)
+{
+    return catalog->shards[catalog->index.count].first_id;
+}
+
+int sf_catalog_count_kept(sf_catalog *catalog, uint64_t *samples, sf_failure *failure)
+{
+    *samples = sf_catalog_samples(catalog);
+    if (catalog->keeps_all)
+        return 0;
+    uint32_t count = catalog->index.count;
+    for (uint32_t i = catalog->counted_shards; i < count && catalog->fetching < MOST_FETCHING;
+         i++) {
+        table *t;
+        int rc = catalog->shards[i].checked ? 0 : need_table(catalog, i, BRIEFLY, &t, failure);
+        if (rc < 0)
+            return rc;
+        catalog->counted_shards += rc == 0 && i == catalog->counted_shards;
+    }
+    *samples = 0;
+    for (uint32_t i = 0; catalog->counted_shards == count && i < count; i++)
+        *samples += catalog->shards[i].kept;
+    return catalog->counted_shards == count ? 0 : SF_PENDING;
+}
+
+/* A cursor before the table's `nth` sample. */
+static sf_table_cursor cursor_at(const table *t, uint64_t nth)
+{
+    const sf_catalog *catalog = t->catalog;
+    bool near = catalog->latest.shard == t->shard && catalog->latest.nth <= nth &&
+                nth - catalog->latest.nth <= nth % STOP_SAMPLES;
+    sf_table_cursor cursor = near ? catalog->latest.cursor : t->stops[nth / STOP_SAMPLES];
+    for (uint64_t left = near ? nth - catalog->latest.nth : nth % STOP_SAMPLES; left > 0; left--)
+        next_sample(t, &cursor);
+    return cursor;
+}
+
+/* For the sample before the table's `nth`, with the cursor that stands between them. */
+static bool is_followed(const table *t, uint64_t nth, sf_table_cursor cursor)
+{
+    uint64_t end = cursor.end;
+    return !entry_of(t)->tar_bytes && nth < entry_of(t)->samples &&
+           next_sample(t, &cursor).start == end;
+}
+
+static uint32_t shard_with(const sf_catalog *catalog, uint64_t id)
+{
+    return sf_last_up_to(&catalog->shards->first_id, sizeof *catalog->shards, catalog->index.count,
+                         id);
+}
+
+int sf_catalog_sample(sf_catalog *catalog, uint64_t id, sf_listing *listing, sf_failure *failure)
+{
+    uint32_t shard = shard_with(catalog, id);
+    table *t;
+    int rc = need_table(catalog, shard, FOR_GOOD, &t, failure);
+    if (rc != 0)
+        return rc;
+    uint64_t nth = id - catalog->shards[shard].first_id;
+    catalog->latest.cursor = cursor_at(t, nth);
+    catalog->latest.shard = shard;
+    catalog->latest.nth = nth + 1;
+    sf_table_sample sample = next_sample(t, &catalog->latest.cursor);
+    *listing = (sf_listing){shard,
+                            {sample.start, sample.end - sample.start},
+                            t->fates[sample.field_set] == KEPT,
+                            is_followed(t, nth + 1, catalog->latest.cursor)};
+    return 0;
+}
+
+int sf_catalog_head(sf_catalog *catalog, uint64_t *sample_bytes, sf_failure *failure)
+{
+    uint64_t count =
+        sf_clamp(catalog->index.entries[shard_with(catalog, 0)].samples, 1, SF_HEAD_SAMPLES);
+    uint64_t bytes = 0;
+    for (uint64_t id = 0; id < count; id++) {
+        sf_listing listing;
+        int rc = sf_catalog_sample(catalog, id, &listing, failure);
+        if (rc != 0)
+            return rc;
+        bytes += listing.range.bytes;
+    }
+    *sample_bytes = bytes / count;
+    return 0;
+}
+
+/* The last stop whose earlier samples all start before `offset`, as a number of samples. */
+static uint64_t stop_before(const table *t, uint64_t offset)
+{
+    uint64_t low = 0;
+    for (uint64_t high = (entry_of(t)->samples + STOP_SAMPLES - 1) / STOP_SAMPLES;
+         high > low + 1;) {
+        uint64_t middle = low + (high - low) / 2;
+        *(t->stops[middle].start < offset ? &low : &high) = middle;
+    }
+    return low * STOP_SAMPLES;
+}
+
+int sf_catalog_find_id(sf_catalog *catalog, uint32_t shard, uint64_t offset, uint64_t *id,
+                       sf_failure *failure)
+{
+    table *t;
+    int rc = need_table(catalog, shard, WHOLE, &t, failure);
+    if (rc != 0)
+        return rc;
+    uint64_t nth = stop_before(t, offset);
+    for (sf_table_cursor cursor = t->stops[nth / STOP_SAMPLES]; nth < entry_of(t)->samples; nth++) {
+        if (next_sample(t, &cursor).start == offset) {
+            *id = catalog->shards[shard].first_id + nth;
+            return 0;
+        }
+    }
+    fail_damaged(t);
+    return fail_again(catalog, failure);
+}
+
+/* Go through samples [nth, end) as a scan would. */
+static bool list_window(const table *t, uint64_t nth, uint64_t end, const sf_scan_plan *plan,
+                        sf_scan_result *result, uint64_t *origin)
+{
+    size_t capacity = 0;
+    uint8_t fate = KEPT; /* of the sample before */
+    uint64_t after_last = 0;
+    for (sf_table_cursor cursor = nth < end ? cursor_at(t, nth) : (sf_table_cursor){0}; nth < end;
+         nth++) {
+        sf_table_sample sample = next_sample(t, &cursor);
+        if (sample.start < plan->start)
+            continue;
+        if (!plan->end && fate != DAMAGED && result->count + result->skipped >= plan->min_samples &&
+            sample.start - plan->start >= plan->min_bytes) {
+            result->next_start = sample.start;
+            result->piece_goes_on = true;
+            break;
+        }
+        if ((fate = t->fates[sample.field_set]) != KEPT) {
+            result->skipped++;
+            continue;
+        }
+        if (origin) {
+            if (!sf_vector_reserve(&result->spans, &capacity, (size_t)result->count + 1,
+                                   sizeof(sf_span)))
+                return false;
+            *origin = result->count ? *origin : sample.start;
+            result->spans[result->count] =
+                (sf_span){(uint32_t)((sample.start - *origin) / SF_TAR_BLOCK),
+                          (uint32_t)((sample.end - *origin) / SF_TAR_BLOCK)};
+        }
+        result->count++;
+        after_last = nth + 1;
+    }
+    if (origin && after_last > 0 && after_last < entry_of(t)->samples)
+        result->is_followed = is_followed(t, after_last, cursor_at(t, after_last));
+    return true;
+}
+
+int sf_catalog_window(sf_catalog *catalog, const sf_order *order, const sf_piece *piece,
+                      const sf_scan_plan *plan, sf_scan_result *result, uint64_t *origin,
+                      sf_failure *failure)
+{
+    const shard_record *record = &catalog->shards[piece->shard];
+    bool count_will_do = plan->end && !origin && catalog->keeps_all;
+    *result = (sf_scan_result){
+        .next_start = plan->shard_bytes,
+        .starts_damaged = plan->start == 0 && catalog->index.entries[piece->shard].starts_damaged};
+    if (plan->end)
+        catalog->order = order;
+    table *t = NULL;
+    if (!count_will_do || !record->first_samples) {
+        int rc = need_table(catalog, piece->shard, count_will_do ? BRIEFLY : WHOLE, &t, failure);
+        if (rc != 0)
+            return rc;
+        if (plan->end && !record->first_samples) /* it came before the order was known */
+            go_through(t);
+    }
+    if (catalog->failure.cause || (plan->end && !record->first_samples))
+        return fail_again(catalog, failure);
+    uint64_t first = plan->end ? record->first_samples[piece->nth] : stop_before(t, plan->start);
+    uint64_t end = plan->end ? record->first_samples[piece->nth + 1] : entry_of(t)->samples;
+    if (count_will_do) {
+        result->count = (uint32_t)(end - first);
+    } else if (!list_window(t, first, end, plan, result, origin)) {
+        free(result->spans);
+        return sf_fail_memory(failure);
+    }
+    return 0;
+}

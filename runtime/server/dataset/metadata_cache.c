@@ -1,0 +1,120 @@
+#include "runtime/server/dataset/metadata_cache.h"
+
+#include "sampler/permutation.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    char text[PATH_MAX];
+} cache_path;
+
+/* The name is a hash, so no URL or credential is stored. */
+static cache_path path_for(const char *folder, const char *kind, const sf_source *sources,
+                           uint32_t count, bool with_versions, uint64_t key)
+{
+    for (const sf_source *source = sources; source < sources + count; source++) {
+        key = sf_key_fold(key, sf_hash_text(source->location));
+        if (with_versions)
+            key = sf_key_fold(sf_key_fold(key, source->bytes), sf_source_cache_version(source));
+    }
+    cache_path path = {""};
+    if (*folder && snprintf(path.text, sizeof path.text, "%s/%016" PRIx64 ".%s", folder, key,
+                            kind) >= PATH_MAX)
+        *path.text = 0;
+    return path;
+}
+
+static void store(const char *folder, const char *path, sf_disk_writer *write, const void *content,
+                  sf_failure *failure)
+{
+    if (!*path)
+        return;
+    if (sf_disk_make_folder(folder))
+        sf_disk_replace_own(path, write, content, failure);
+    else
+        sf_failure_set_errno(failure, errno, "cannot make the folder %s", folder);
+}
+
+/* The file has a record for each shard and then their checksum, as they lie in memory. */
+typedef struct {
+    uint64_t bytes, version;
+    sf_validator validator;
+} size_record;
+
+static cache_path sizes_path(const char *folder, const sf_source *sources, uint32_t count)
+{
+    return path_for(folder, "sizes2", sources, count, false, 0);
+}
+
+bool sf_cache_load_sizes(const char *folder, sf_source *sources, uint32_t count)
+{
+    size_t record_bytes = count * sizeof(size_record);
+    uint64_t checksum;
+    size_t bytes;
+    size_record *records = (void *)sf_disk_read_own(sizes_path(folder, sources, count).text,
+                                                    record_bytes + sizeof checksum, &bytes);
+    bool valid = records && bytes == record_bytes + sizeof checksum;
+    if (valid) {
+        memcpy(&checksum, records + count, sizeof checksum);
+        valid = checksum == sf_hash_bytes(SF_HASH_START, (const char *)records, record_bytes);
+    }
+    for (size_t i = 0; valid && i < count; i++) {
+        sources[i].pinned = true;
+        sources[i].bytes = records[i].bytes;
+        sources[i].version = records[i].version;
+        sources[i].pin = (sf_pin){.validator = records[i].validator};
+    }
+    free(records);
+    return valid;
+}
+
+static bool write_sizes(FILE *stream, const void *content)
+{
+    const sf_index *list = content;
+    uint64_t checksum = SF_HASH_START;
+    for (const sf_source *shard = list->shards; shard < list->shards + list->count; shard++) {
+        const size_record record = {shard->bytes, shard->version, shard->pin.validator};
+        checksum = sf_hash_bytes(checksum, (const char *)&record, sizeof record);
+        fwrite(&record, sizeof record, 1, stream);
+    }
+    return fwrite(&checksum, sizeof checksum, 1, stream) == 1 && !ferror(stream);
+}
+
+void sf_cache_store_sizes(const char *folder, const sf_source *sources, uint32_t count,
+                          sf_failure *failure)
+{
+    store(folder, sizes_path(folder, sources, count).text, write_sizes,
+          &(sf_index){.shards = sources, .count = count}, failure);
+}
+
+void sf_cache_drop_sizes(const char *folder, const sf_source *sources, uint32_t count)
+{
+    unlink(sizes_path(folder, sources, count).text);
+}
+
+/* Without a version, a rewritten shard of the same size would pass for the old one. */
+static cache_path index_path(const char *folder, const sf_index *index, uint64_t content_key)
+{
+    for (uint32_t i = 0; i < index->count; i++) {
+        if (index->shards[i].version == 0)
+            folder = "";
+    }
+    return path_for(folder, "index", index->shards, index->count, true, content_key);
+}
+
+bool sf_cache_load_index(const char *folder, sf_index *index, uint64_t content_key)
+{
+    size_t bytes = 0;
+    uint8_t *file = sf_disk_read_own(index_path(folder, index, content_key).text, SIZE_MAX, &bytes);
+    return sf_index_take(file, bytes, index);
+}
+
+void sf_cache_store_index(const char *folder, const sf_index *index, uint64_t content_key,
+                          sf_failure *failure)
+{
+    store(folder, index_path(folder, index, content_key).text, sf_index_write, index, failure);
+}

@@ -1,0 +1,72 @@
+/* One source of a stream: a dataset or a subset, its order, and the shape of its windows. A stream
+ * that is no mix has one. */
+#ifndef SF_RUNTIME_SERVER_DATASET_MIX_SOURCE_H
+#define SF_RUNTIME_SERVER_DATASET_MIX_SOURCE_H
+
+#include "runtime/server/dataset/dataset.h"
+#include "sampler/slice.h"
+
+typedef struct {
+    const sf_stream_spec *stream;
+    const sf_part_spec *spec;
+    sf_dataset *dataset;
+    uint32_t source; /* its number in the stream */
+    bool by_sample;
+    uint64_t storage_window_bytes; /* for storage order, where the size changes nothing */
+
+    sf_order order;      /* open once order.lanes is set */
+    const uint64_t *ids; /* of its pieces, if by_sample; NULL: all */
+    uint64_t *kept_ids, skipped_ids;
+
+    uint64_t likely_bytes,
+        ample_bytes; /* of all its dataset's tars; exact unless those are unsized */
+    uint64_t seen_bytes, seen_samples; /* both > 0; their ratio is the mean size of a sample */
+    uint64_t seen_skipped;             /* of seen_samples */
+
+    /* For the budget; the arrays are by turn. */
+    uint32_t wanted_lanes;
+    bool *wanted;   /* this machine's feeds use so much of the lane that it is read whole */
+    bool *buffered; /* and there is memory for that */
+} sf_part;
+
+/** Open the order of a surveyed dataset's part. Returns 0, SF_PENDING or a negative cause. */
+int sf_part_prepare(sf_part *part, sf_failure *failure);
+void sf_part_close(sf_part *part);
+/** The failure of a part whose samples are all left out. */
+int sf_part_fail_barren(const sf_part *part, sf_failure *failure);
+
+/** Where a pick of a part by sample lies. Returns likewise. */
+int sf_part_locate(sf_part *part, uint64_t epoch, const sf_pick *pick, sf_listing *listing,
+                   sf_failure *failure);
+
+static inline uint64_t sf_part_sample_bytes(const sf_part *part)
+{
+    return part->seen_bytes / part->seen_samples;
+}
+
+/** How to read a window. */
+typedef struct {
+    sf_scan_plan scan;
+    uint64_t bytes;    /* to ask for at first */
+    uint64_t capacity; /* to reserve */
+} sf_window_shape;
+
+/** The window at `offset` in a piece. */
+sf_window_shape sf_part_shape(const sf_part *part, const sf_piece *piece, uint64_t offset);
+/** How far a scan reads past the end of such a window, to find it. */
+uint64_t sf_part_overlap_bytes(const sf_part *part, uint64_t window_bytes);
+/** The capacity of a typical window. */
+uint64_t sf_part_typical_bytes(const sf_part *part);
+/** Into requests of about what size a large window is split. */
+uint64_t sf_part_request_bytes(const sf_part *part);
+/** The bytes that a window has of its own, on average. */
+uint64_t sf_part_mean_bytes(const sf_part *part);
+
+/** sf_catalog_window() for that window. The dataset must have a catalog. */
+int sf_part_look_up(const sf_part *part, const sf_piece *piece, uint64_t offset,
+                    sf_scan_result *result, uint64_t *origin, sf_failure *failure);
+
+/** Whether a rank takes samples from a lane, or may do so often, where lanes never end. */
+bool sf_part_lane_is_used(const sf_part *part, const sf_split *split, uint32_t turn);
+
+#endif

@@ -1,0 +1,47 @@
+/* The shared memory that shard bytes land in. Pages are counted one by one, so a borrowed sample
+ * keeps only its own pages alive, not its whole window.
+ *
+ * The memfd is sparse, and two to four times as large as the budget. A budget therefore bounds the
+ * pages in memory, and scattered borrowed pages cannot keep a window from finding a place. */
+#ifndef SF_RUNTIME_SERVER_MEMORY_ARENA_H
+#define SF_RUNTIME_SERVER_MEMORY_ARENA_H
+
+#include "io/base/base.h"
+#include "io/base/failure.h"
+
+typedef struct sf_arena sf_arena;
+
+typedef struct {
+    uint64_t used_bytes;     /* that may have holders afterwards */
+    uint64_t resident_bytes; /* that may be in memory afterwards; at least used_bytes */
+    bool urgent;             /* worth trading free warm pages for cold ones that lie together */
+} sf_arena_limits;
+
+/** space_bytes is the size of the memfd, which is rounded down to 64 pages. */
+int sf_arena_open(uint64_t space_bytes, sf_arena **out, sf_failure *failure);
+void sf_arena_close(sf_arena *arena);
+
+/** A read-only descriptor of the sealed memfd, for clients. The arena keeps it. */
+int sf_arena_reader_fd(const sf_arena *arena);
+uint8_t *sf_arena_at(const sf_arena *arena, uint64_t offset);
+uint64_t sf_arena_used_bytes(const sf_arena *arena);
+uint64_t sf_arena_resident_bytes(const sf_arena *arena);
+
+/** Start bringing so many bytes into memory in the background. Does nothing once the arena has
+ * been used or warmed. */
+void sf_arena_warm_up(sf_arena *arena, uint64_t bytes);
+
+/** Find room for bytes > 0, in warm pages if possible, since a page's first touch is slow.
+ * The caller holds the range until sf_arena_release(). Returns false if the limits forbid it. */
+bool sf_arena_acquire(sf_arena *arena, uint64_t bytes, sf_arena_limits limits, uint64_t *offset);
+
+/** Release the end of a range from sf_arena_acquire(), and return how much is still held:
+ * kept_bytes, or up to a page more. */
+uint64_t sf_arena_shrink(sf_arena *arena, uint64_t offset, uint64_t bytes, uint64_t kept_bytes);
+
+/** Hold a range that lies within a held one, and return the bytes of its pages.
+ * Pair it with sf_arena_release(). */
+uint64_t sf_arena_retain(sf_arena *arena, uint64_t offset, uint64_t bytes);
+void sf_arena_release(sf_arena *arena, uint64_t offset, uint64_t bytes);
+
+#endif

@@ -1,0 +1,10 @@
+/* A stream's traffic and memory, as its clients see them in their rings. */
+#ifndef SF_RUNTIME_SERVER_REPORT_METRICS_H
+#define SF_RUNTIME_SERVER_REPORT_METRICS_H
+
+#include "runtime/server/stream/stream.h"
+
+/** Call it in each pump. While requests are under way, it asks for further pumps. */
+void sf_gauges_update(sf_stream *stream);
+
+#endif

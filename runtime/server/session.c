@@ -1,0 +1,396 @@
+#include "runtime/server/session.h"
+
+#include "runtime/ipc/endpoint.h"
+#include "runtime/ipc/message.h"
+#include "runtime/ipc/resume_point.h"
+#include "runtime/ipc/sandbox.h"
+#include "runtime/server/listing_service.h"
+#include "runtime/server/report/status_json.h"
+#include "runtime/server/report/warnings.h"
+#include "runtime/server/stream/consumer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+typedef struct {
+    sf_link link;
+    sf_sessions *sessions;
+    int fd, pid_fd;
+    pid_t pid;
+    sf_op socket_op, pid_op, bell_op;
+
+    sf_frame frame; /* of the message that is arriving */
+    uint8_t *body;
+    size_t received;
+
+    sf_open open; /* until the feed exists */
+    sf_order_settings order;
+    sf_ring ring;
+    sf_stream *stream;
+    sf_probe *recheck;
+    uint32_t rechecked; /* datasets */
+    sf_server_feed *feed;
+    sf_start *early_start; /* that came before the feed existed */
+    bool count_asked;
+    uint64_t told_wait_ms;
+    sf_asker asker; /* of a client that only has a question */
+} session;
+
+static void close_session(session *client)
+{
+    sf_sessions *sessions = client->sessions;
+    sf_reactor_cancel(sessions->reactor, &client->socket_op);
+    sf_reactor_cancel(sessions->reactor, &client->pid_op);
+    sf_reactor_cancel(sessions->reactor, &client->bell_op);
+    sf_fd_close(&client->fd);
+    sf_fd_close(&client->pid_fd);
+    sf_link_remove(&client->asker.link);
+    sf_probe_close(client->recheck);
+    sf_server_feed_close(client->feed);
+    sf_ring_close(&client->ring);
+    sf_stream_release(client->stream);
+    sf_open_free(&client->open);
+    free(client->early_start);
+    free(client->body);
+    sf_link_remove(&client->link);
+    bool only_watched =
+        client->frame.type == SF_MESSAGE_WATCH || client->frame.type == SF_MESSAGE_SANDBOX;
+    free(client);
+    if (sf_list_empty(&sessions->list))
+        sessions->emptied(sessions, only_watched);
+}
+
+void sf_sessions_close_all(sf_sessions *sessions)
+{
+    for (sf_link *link; (link = sf_list_pop(&sessions->list));)
+        close_session(SF_CONTAINER(link, session, link));
+    for (sf_link *link; (link = sf_list_pop(&sessions->streams));)
+        sf_stream_close(SF_CONTAINER(link, sf_stream, link));
+    sf_desk_close(&sessions->inquiries);
+}
+
+static int answer(session *client, sf_message_type type, const int *fds, size_t fd_count,
+                  sf_failure *failure)
+{
+    sf_answer message = {
+        .type = type,
+        .reactor = sf_reactor_kind_of(client->sessions->reactor),
+        .pid = getpid(),
+    };
+    if (type == SF_MESSAGE_REFUSAL)
+        sf_failure_set(&message.failure, failure->cause, "%s", failure->text);
+    if (!sf_answer_send(client->fd, &message, fds, fd_count))
+        return sf_fail_errno(failure, errno, "answer a client");
+    return 0;
+}
+
+static void refuse(session *client, sf_failure *failure)
+{
+    answer(client, SF_MESSAGE_REFUSAL, NULL, 0, failure);
+    close_session(client);
+}
+
+static int open_feed(session *client, sf_failure *failure)
+{
+    int arena_fd = sf_arena_reader_fd(client->stream->store.arena);
+    client->feed = sf_server_feed_open(client->stream, &client->open.feed, &client->ring);
+    if (!client->feed)
+        return sf_fail_memory(failure);
+    client->feed->id = ++client->sessions->feeds_opened;
+    client->feed->client_pid = client->pid;
+    sf_open_free(&client->open);
+    if (client->early_start)
+        sf_server_feed_start(client->feed, client->early_start);
+    client->early_start = NULL;
+    client->feed->count_asked = client->count_asked;
+    return answer(client, SF_MESSAGE_ARENA, &arena_fd, 1, failure);
+}
+
+static int join_stream(session *client, sf_failure *failure);
+
+static void on_rechecked(void *owner, const sf_failure *changed);
+
+/* The shards may have been written anew while an old loader was still open. */
+static int recheck_next(session *client, sf_failure *failure)
+{
+    if (client->rechecked == client->open.stream.dataset_count)
+        return open_feed(client, failure);
+    const sf_dataset *dataset = &client->stream->datasets[client->rechecked++];
+    uint32_t shards = dataset->spec->shards;
+    if (!sf_url_is_file(dataset->sources->location))
+        shards = (uint32_t)sf_min(shards, SF_RECHECKED_SHARDS);
+    client->recheck =
+        sf_probe_open(dataset->sources, shards, SF_PROBE_CHANGEABLE, 0, on_rechecked, client);
+    return client->recheck ? 0 : sf_fail_memory(failure);
+}
+
+static void on_rechecked(void *owner, const sf_failure *changed)
+{
+    session *client = owner;
+    sf_probe_close(client->recheck);
+    client->recheck = NULL;
+    if (changed) {
+        sf_link_remove(&client->stream->link);
+        sf_stream_release(client->stream);
+        client->stream = NULL;
+    }
+    sf_failure failure;
+    if ((changed ? join_stream(client, &failure) : recheck_next(client, &failure)) < 0)
+        refuse(client, &failure);
+}
+
+static int join_stream(session *client, sf_failure *failure)
+{
+    sf_sessions *sessions = client->sessions;
+    const sf_stream_key key = sf_stream_key_of(&client->open);
+    SF_LIST_EACH(sf_stream, stream, &sessions->streams) {
+        if (!sf_sharers_accept(&stream->sharers, &key))
+            continue;
+        if (!sf_sharers_add(&stream->sharers, &key))
+            return sf_fail_memory(failure);
+        client->stream = stream;
+        stream->holders++;
+        if (!stream->ready)
+            return open_feed(client, failure);
+        client->rechecked = 0;
+        return recheck_next(client, failure);
+    }
+    SF_LIST_EACH(sf_stream, stream, &sessions->streams) {
+        if (stream->holders == 0 && !sf_budget_misses_peers(&stream->budget))
+            sf_stream_close(stream); /* kept ones must not pile up */
+    }
+    int rc =
+        sf_stream_open(&client->open, sessions->reactor, sessions->pool, &client->stream, failure);
+    if (rc < 0)
+        return rc;
+    client->stream->id = ++sessions->streams_opened;
+    client->stream->keep_ms = sessions->keep_ms;
+    sf_list_append(&sessions->streams, &client->stream->link);
+    return open_feed(client, failure);
+}
+
+static void on_bell(sf_op *op, int result)
+{
+    session *client = SF_CONTAINER(op, session, bell_op);
+    if (result < 0 || !sf_ring_hush(&client->ring)) {
+        close_session(client);
+        return;
+    }
+    atomic_fetch_add_explicit(&client->ring.control->heartbeat, 1, memory_order_relaxed);
+    uint64_t waited_ms = atomic_load(&client->ring.control->waited_ms);
+    if (client->stream && sf_notices_wait_is_long(waited_ms, &client->told_wait_ms))
+        sf_notices_of_wait(client->stream, client->feed, &client->ring, waited_ms);
+    if (client->feed) {
+        sf_notices_of_other_orders(client->feed, &client->sessions->streams);
+        sf_notices_of_other_epochs(client->feed);
+        sf_stream_wake(client->stream, 0);
+    }
+    sf_reactor_poll(client->sessions->reactor, op, client->ring.bell_fd, POLLIN);
+}
+
+static int welcome(session *client, sf_failure *failure)
+{
+    sf_sessions *sessions = client->sessions;
+    sf_reactor_kind kind = sf_reactor_kind_of(sessions->reactor);
+    bool other_kind = client->open.feed.reactor && client->open.feed.reactor != kind;
+    if (other_kind && sessions->list.next == sessions->list.prev && sessions->make_way(sessions))
+        return answer(client, SF_MESSAGE_LEAVING, NULL, 0, failure);
+
+    int fds[SF_RING_FDS];
+    client->order = client->open.stream.places;
+    int rc = sf_ring_create(&client->ring, client->open.feed.split.batch_size, client->order.lanes,
+                            fds, failure);
+    if (rc < 0)
+        return rc;
+    if (other_kind)
+        sf_ring_warn(&client->ring, "SHARDFEED_IO has no effect: the running server uses %s",
+                     sf_reactor_kind_name(kind));
+    rc = answer(client, SF_MESSAGE_WELCOME, fds, SF_RING_FDS, failure);
+    for (size_t i = 0; i < SF_RING_FDS; i++)
+        close(fds[i]);
+    if (rc < 0)
+        return rc;
+    sf_reactor_poll(sessions->reactor, &client->bell_op, client->ring.bell_fd, POLLIN);
+    return join_stream(client, failure);
+}
+
+static int fail_protocol(sf_failure *failure)
+{
+    return sf_fail(failure, SF_CAUSE_SYSTEM,
+                   "the server speaks protocol version %d and does not understand this client; "
+                   "give each version of shardfeed its own SHARDFEED_SERVER",
+                   SF_PROTOCOL_VERSION);
+}
+
+static int accept_start(session *client, sf_start *start, size_t bytes, sf_failure *failure)
+{
+    int rc = bytes < sizeof *start || start->mark_count > SF_MAX_LANES ||
+                     bytes != sizeof *start + start->mark_count * sizeof(sf_mark)
+                 ? fail_protocol(failure)
+                 : sf_place_check(&client->order, start->epoch, start->position, failure);
+    if (rc < 0) {
+        free(start);
+    } else if (client->feed) {
+        sf_server_feed_start(client->feed, start);
+    } else {
+        free(client->early_start);
+        client->early_start = start;
+    }
+    return rc;
+}
+
+static void on_served(sf_asker *asker)
+{
+    close_session(SF_CONTAINER(asker, session, asker));
+}
+
+/* Streams that take no new feeds are known only to their sessions. */
+static int show_overview(session *asker, sf_failure *failure)
+{
+    sf_sessions *sessions = asker->sessions;
+    size_t most = 0;
+    SF_LIST_EACH(session, client, &sessions->list)
+        most++;
+    SF_LIST_EACH(sf_stream, stream, &sessions->streams)
+        most++;
+    sf_stream **streams = calloc(sf_max(most, 1), sizeof(sf_stream *));
+    if (!streams)
+        return sf_fail_memory(failure);
+    size_t count = 0;
+    SF_LIST_EACH(sf_stream, stream, &sessions->streams)
+        streams[count++] = stream;
+    SF_LIST_EACH(session, client, &sessions->list) {
+        if (client->feed && !sf_link_listed(&client->stream->link) &&
+            client->stream->feeds.next == &client->feed->link)
+            streams[count++] = client->stream;
+    }
+    char *text = sf_overview(sessions->pool, streams, count);
+    free(streams);
+    if (!text)
+        return sf_fail_memory(failure);
+    sf_desk_send(asker->fd, text, strlen(text), &(sf_failure){0});
+    free(text);
+    return 0;
+}
+
+static int show_sandbox(session *client, sf_failure *failure)
+{
+    sf_answer message = {.type = SF_MESSAGE_SANDBOX, .pid = getpid(), .sandbox = sf_sandbox_read()};
+    message.sandbox.is_service = client->sessions->keep_ms > 0;
+    int root_fd = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int rc = root_fd >= 0 && sf_answer_send(client->fd, &message, &root_fd, 1)
+                 ? 0
+                 : sf_fail_errno(failure, errno, "answer a client");
+    sf_fd_close(&root_fd);
+    return rc;
+}
+
+static int accept_message(session *client, sf_failure *failure)
+{
+    void *body = client->body;
+    client->body = NULL;
+    client->received = 0;
+    if (client->frame.type == SF_MESSAGE_START)
+        return accept_start(client, body, client->frame.bytes, failure);
+    if (client->frame.type == SF_MESSAGE_WATCH) {
+        free(body);
+        return show_overview(client, failure);
+    }
+    if (client->frame.type == SF_MESSAGE_SANDBOX) {
+        free(body);
+        return show_sandbox(client, failure);
+    }
+    if (client->frame.type == SF_MESSAGE_COUNT) {
+        free(body);
+        client->count_asked = true;
+        if (client->feed) {
+            client->feed->count_asked = true;
+            sf_stream_wake(client->stream, 0);
+        }
+        return 0;
+    }
+    int rc = sf_open_decode(&client->open, body, client->frame.bytes, failure);
+    if (rc < 0 || client->frame.type == SF_MESSAGE_OPEN)
+        return rc < 0 ? rc : welcome(client, failure);
+    client->asker = (sf_asker){.fd = client->fd, .served = on_served};
+    return sf_desk_ask(&client->sessions->inquiries, client->sessions->pool, &client->asker,
+                       client->frame.type, &client->open, failure);
+}
+
+static int accept_frame(session *client, sf_failure *failure)
+{
+    const sf_frame *frame = &client->frame;
+    bool opened = client->ring.control || client->open.message;
+    if (frame->version != SF_PROTOCOL_VERSION || frame->bytes == 0 ||
+        frame->bytes > SF_MAX_MESSAGE_BYTES ||
+        (opened ? frame->type != SF_MESSAGE_START && frame->type != SF_MESSAGE_COUNT
+                : frame->type != SF_MESSAGE_OPEN && frame->type != SF_MESSAGE_LIST &&
+                      frame->type != SF_MESSAGE_FETCH && frame->type != SF_MESSAGE_WATCH &&
+                      frame->type != SF_MESSAGE_SANDBOX))
+        return fail_protocol(failure);
+    client->body = malloc(frame->bytes);
+    client->received = 0;
+    return client->body ? 0 : sf_fail_memory(failure);
+}
+
+static void receive_more(session *client)
+{
+    uint8_t *part = client->body ? client->body : (uint8_t *)&client->frame;
+    size_t bytes = client->body ? client->frame.bytes : sizeof client->frame;
+    sf_reactor_recv(client->sessions->reactor, &client->socket_op, client->fd,
+                    part + client->received, bytes - client->received);
+}
+
+static void on_received(sf_op *op, int result)
+{
+    session *client = SF_CONTAINER(op, session, socket_op);
+    if (result <= 0) {
+        close_session(client);
+        return;
+    }
+    sf_failure failure;
+    int rc = 0;
+    client->received += (size_t)result;
+    if (!client->body && client->received == sizeof client->frame)
+        rc = accept_frame(client, &failure);
+    else if (client->body && client->received == client->frame.bytes)
+        rc = accept_message(client, &failure);
+    if (rc < 0)
+        refuse(client, &failure);
+    else
+        receive_more(client);
+}
+
+static void on_peer_died(sf_op *op, int result)
+{
+    if (result > 0)
+        close_session(SF_CONTAINER(op, session, pid_op));
+}
+
+void sf_session_open(sf_sessions *sessions, int fd)
+{
+    pid_t pid;
+    session *client = sf_peer_is_trusted(fd, &pid) ? malloc(sizeof *client) : NULL;
+    if (!client) {
+        close(fd);
+        return;
+    }
+    *client = (session){
+        .sessions = sessions,
+        .fd = fd,
+        .pid = pid,
+        /* Children that the client forked keep its socket open after its death. */
+        .pid_fd = (int)syscall(SYS_pidfd_open, pid, 0),
+        .socket_op.done = on_received,
+        .pid_op.done = on_peer_died,
+        .bell_op.done = on_bell,
+    };
+    sf_list_append(&sessions->list, &client->link);
+    if (client->pid_fd >= 0)
+        sf_reactor_poll(sessions->reactor, &client->pid_op, client->pid_fd, POLLIN);
+    receive_more(client);
+}

@@ -1,0 +1,9 @@
+/* Walks the order for a feed, and queues its batches as far as lanes and memory allow. */
+#ifndef SF_RUNTIME_SERVER_STREAM_BATCH_PLANNER_H
+#define SF_RUNTIME_SERVER_STREAM_BATCH_PLANNER_H
+
+#include "runtime/server/stream/consumer.h"
+
+void sf_planner_run(sf_server_feed *feed);
+
+#endif

@@ -1,0 +1,63 @@
+/* The server's end of a ring: batches that are being filled, or that the client has yet to release.
+ * Each holds its samples' pages in the arena. */
+#ifndef SF_RUNTIME_SERVER_STREAM_BATCH_QUEUE_H
+#define SF_RUNTIME_SERVER_STREAM_BATCH_QUEUE_H
+
+#include "runtime/ipc/ring.h"
+#include "runtime/server/memory/window_cache.h"
+
+/** A sample of a batch. */
+typedef struct {
+    const sf_dataset *dataset;
+    sf_window *window; /* that it comes from, or NULL */
+    uint32_t shard;    /* of the dataset */
+    sf_range range;    /* in the shard */
+    uint64_t position, id;
+    bool pad;
+    bool with_next_header; /* the block after it comes along, for the client to check */
+} sf_parcel;
+
+/** What the parcel takes of the arena. */
+static inline uint64_t sf_parcel_bytes(const sf_parcel *parcel)
+{
+    return parcel->range.bytes + (parcel->with_next_header ? SF_TAR_BLOCK : 0);
+}
+
+typedef struct {
+    sf_ring *ring;
+    sf_store *store;
+    struct sf_outgoing *batches; /* by slot */
+    uint64_t planned, freed;     /* counts of batches, like the ring's */
+    uint64_t held_bytes;
+    uint64_t fetching; /* requests for samples that were not in the arena */
+    bool failed;       /* a failure is queued, and the client will read no further */
+} sf_outbox;
+
+/** Returns false if memory is short. */
+bool sf_outbox_open(sf_outbox *outbox, sf_ring *ring, sf_store *store);
+/** Does nothing to a zeroed one. */
+void sf_outbox_close(sf_outbox *outbox);
+
+/** The slot that the next batch goes to, or NULL if the ring is full. */
+sf_slot *sf_outbox_next_slot(const sf_outbox *outbox);
+
+/** Whether the client waits for the very next batch to be planned. */
+bool sf_outbox_is_awaited(const sf_outbox *outbox);
+
+/** How many of the parcels' bytes are not in the arena. */
+uint64_t sf_parcels_missing_bytes(const sf_parcel *parcels, uint32_t count);
+
+/** Queue a batch in the next slot, whose other members the caller sets. What is missing is fetched
+ * into `room`, which the batch takes over. Returns false, queuing nothing, if memory is short. */
+bool sf_outbox_add(sf_outbox *outbox, const sf_parcel *parcels, uint32_t count, sf_range room);
+/** Queue a failure in the next slot. */
+void sf_outbox_add_failure(sf_outbox *outbox, uint64_t generation, const sf_failure *failure);
+
+/** Publish the batches that are complete. */
+void sf_outbox_publish(sf_outbox *outbox);
+/** Free what the client has released. Returns whether there was any. */
+bool sf_outbox_collect(sf_outbox *outbox);
+/** Take back all that is not published. */
+void sf_outbox_retract(sf_outbox *outbox);
+
+#endif

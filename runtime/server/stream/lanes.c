@@ -1,0 +1,278 @@
+#include "runtime/server/stream/lanes.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+static void aim(sf_lanes *lanes, uint32_t turn, uint64_t nth, uint64_t offset)
+{
+    sf_lane *lane = &lanes->lane[turn];
+    bool exists = sf_order_piece(&lanes->part->order, lanes->epoch, turn, nth, &lane->piece);
+    sf_source *earlier = lane->source;
+    lane->source = exists ? &lanes->part->dataset->sources[lane->piece.shard] : NULL;
+    if (exists)
+        sf_source_hold(lane->source);
+    if (earlier)
+        sf_source_release(earlier);
+    lane->state = exists ? SF_LANE_READY : SF_LANE_EXHAUSTED;
+    lane->nth = nth;
+    lane->offset = offset;
+}
+
+static void aim_past(sf_lanes *lanes, uint32_t turn, const sf_scan_result *window)
+{
+    const sf_lane *lane = &lanes->lane[turn];
+    bool more = window->piece_goes_on;
+    aim(lanes, turn, lane->nth + !more, more ? window->next_start : 0);
+}
+
+static void apply_mark(sf_lanes *lanes, const sf_mark *mark)
+{
+    const sf_order *order = &lanes->part->order;
+    uint64_t own_turn = mark->turn - lanes->part->spec->first_mark;
+    if (own_turn >= lanes->count || mark->nth > UINT64_MAX / 4 / SF_MAX_LANES)
+        return;
+    uint32_t turn = (uint32_t)own_turn;
+    sf_piece piece;
+    if (mark->offset > 0 &&
+        (order->settings.mode == SF_ORDER_PIECES || mark->offset % SF_TAR_BLOCK ||
+         !sf_order_piece(order, lanes->epoch, turn, mark->nth, &piece) ||
+         mark->offset >= sf_source_tar_bytes(&lanes->part->dataset->sources[piece.shard])))
+        return;
+    aim(lanes, turn, mark->nth, mark->offset);
+    lanes->lane[turn].reach = lanes->lengths[turn].samples = mark->samples;
+}
+
+sf_lanes *sf_lanes_open(sf_store *store, sf_part *part, const sf_split *split, uint64_t epoch,
+                        const sf_mark *marks, size_t mark_count)
+{
+    uint32_t count = part->order.lanes;
+    sf_lanes *lanes = calloc(1, sizeof *lanes + count * (sizeof(sf_lane) + sizeof(sf_lane_length)));
+    if (!lanes)
+        return NULL;
+    *lanes = (sf_lanes){.store = store,
+                        .part = part,
+                        .epoch = epoch,
+                        .count = count,
+                        .stalled_turn = SF_NO_TURN,
+                        .lane = (void *)(lanes + 1)};
+    lanes->lengths = (void *)(lanes->lane + count);
+    for (uint32_t turn = 0; turn < count; turn++) {
+        sf_lane *lane = &lanes->lane[turn];
+        lane->passive = part->order.settings.epoch_size && !sf_part_lane_is_used(part, split, turn);
+        lane->own = sf_split_share(split, turn, count, 0) > 0;
+        lane->reports_skipped =
+            (uint64_t)sf_lane_reverse(turn, count) * split->world_size / count == split->rank;
+        aim(lanes, turn, 0, 0);
+    }
+    for (size_t i = 0; i < mark_count; i++)
+        apply_mark(lanes, &marks[i]);
+    return lanes;
+}
+
+static void end_first_visit(sf_lanes *lanes, sf_lane *lane)
+{
+    sf_visit *visit = lane->first;
+    lane->first = visit->next;
+    lane->visits--;
+    lane->moved = true;
+    lane->skipped += sf_scan_lost_samples(&visit->window->table);
+    lanes->visits--;
+    sf_window_release(visit->window);
+    free(visit);
+}
+
+void sf_lanes_close(sf_lanes *lanes)
+{
+    for (uint32_t turn = 0; lanes && turn < lanes->count; turn++) {
+        while (lanes->lane[turn].first)
+            end_first_visit(lanes, &lanes->lane[turn]);
+        if (lanes->lane[turn].source)
+            sf_source_release(lanes->lane[turn].source);
+    }
+    free(lanes);
+}
+
+bool sf_lanes_append(sf_lanes *lanes, uint32_t turn, sf_window *window)
+{
+    sf_lane *lane = &lanes->lane[turn];
+    assert(lane->state == SF_LANE_READY);
+    sf_visit *visit = malloc(sizeof *visit);
+    if (!visit)
+        return false;
+    sf_window_shape shape = sf_part_shape(lanes->part, &lane->piece, lane->offset);
+    *visit = (sf_visit){
+        .window = window,
+        .nth = lane->nth,
+        .offset = lane->offset,
+        .key = sf_order_window_key(&lanes->part->order, &lane->piece, window->start),
+        .guess = sf_max(shape.bytes / sf_part_sample_bytes(lanes->part), 1),
+    };
+    sf_window_hold(window);
+    *(lane->first ? &lane->last->next : &lane->first) = visit;
+    lane->last = visit;
+    if (!lane->uncounted)
+        lane->uncounted = visit;
+    lane->reach += visit->guess;
+    lane->visited = true;
+    lanes->has_hollow |= sf_window_is_hollow(window);
+    lane->visits++;
+    lanes->visits++;
+
+    /* Only its scan tells where a window in the middle of a whole shard ends. */
+    if (shape.scan.end || window->start + shape.scan.min_bytes >= shape.scan.shard_bytes)
+        aim(lanes, turn, lane->nth + 1, 0);
+    else
+        lane->state = SF_LANE_WAITING;
+    return true;
+}
+
+void sf_lanes_count_one(sf_lanes *lanes, uint32_t turn)
+{
+    sf_lane *lane = &lanes->lane[turn];
+    sf_lane_length *length = &lanes->lengths[turn];
+    for (sf_visit *visit; (visit = lane->uncounted) && visit->window->counted;) {
+        const sf_scan_result *table = &visit->window->table;
+        visit->base = length->samples;
+        length->samples += table->count;
+        lane->reach += table->count - visit->guess;
+        lane->uncounted = visit->next;
+        if (!visit->next && lane->state == SF_LANE_WAITING)
+            aim_past(lanes, turn, table);
+    }
+    length->final = lane->state == SF_LANE_EXHAUSTED && !lane->uncounted;
+}
+
+void sf_lanes_count(sf_lanes *lanes)
+{
+    for (uint32_t turn = 0; turn < lanes->count; turn++)
+        sf_lanes_count_one(lanes, turn);
+}
+
+const sf_visit *sf_lanes_find(const sf_lanes *lanes, uint32_t turn, uint64_t index)
+{
+    const sf_lane *lane = &lanes->lane[turn];
+    for (const sf_visit *visit = lane->first; visit != lane->uncounted; visit = visit->next) {
+        if (index - visit->base < visit->window->table.count)
+            return visit;
+    }
+    return NULL;
+}
+
+void sf_lanes_pass(sf_lanes *lanes)
+{
+    for (uint32_t turn = 0; turn < lanes->count; turn++) {
+        sf_lane *lane = &lanes->lane[turn];
+        uint64_t taken = sf_weave_taken(&lanes->weave, lanes->lengths, turn);
+        /* An empty window stays until a later sample is taken. Otherwise marks would depend on
+         * how soon it was scanned. */
+        while (lane->first != lane->uncounted &&
+               lane->first->base + sf_max(lane->first->window->table.count, 1) <= taken)
+            end_first_visit(lanes, lane);
+    }
+}
+
+static int skim_lane(sf_lanes *lanes, uint32_t turn, uint64_t samples, uint32_t *allowance,
+                     sf_failure *failure)
+{
+    sf_lane *lane = &lanes->lane[turn];
+    sf_lane_length *length = &lanes->lengths[turn];
+    for (; !lane->first && lane->state == SF_LANE_READY && length->samples < samples;
+         --*allowance) {
+        if (*allowance == 0)
+            return SF_PENDING;
+        sf_scan_result window;
+        int rc = sf_part_look_up(lanes->part, &lane->piece, lane->offset, &window, NULL, failure);
+        if (rc != 0 || length->samples + window.count > samples)
+            return rc;
+        lane->reach = length->samples += window.count;
+        lane->moved = true;
+        aim_past(lanes, turn, &window);
+        length->final = lane->state == SF_LANE_EXHAUSTED;
+    }
+    return 0;
+}
+
+int sf_lanes_skim(sf_lanes *lanes, sf_weave to, sf_failure *failure)
+{
+    /* Other feeds get their turn in between. */
+    enum {
+        WINDOWS_AT_A_TIME = 1024
+    };
+    int rc = 0;
+    for (uint32_t turn = 0; lanes->part->dataset->catalog && turn < lanes->count && rc >= 0;
+         turn++) {
+        uint32_t allowance = WINDOWS_AT_A_TIME;
+        int own = lanes->lane[turn].passive
+                      ? 0
+                      : skim_lane(lanes, turn, sf_even_taken(to, turn), &allowance, failure);
+        lanes->has_more_to_skim |= allowance == 0;
+        rc = own ? own : rc;
+    }
+    lanes->skimming = rc == SF_PENDING;
+    return rc;
+}
+
+uint32_t sf_lanes_find_short(const sf_lanes *lanes, sf_weave to)
+{
+    uint32_t shortest = SF_NO_TURN;
+    for (uint32_t turn = 0; turn < lanes->count; turn++) {
+        uint64_t samples = lanes->lengths[turn].samples;
+        if (samples < sf_even_taken(to, turn) && !lanes->lane[turn].passive &&
+            (shortest == SF_NO_TURN || samples < lanes->lengths[shortest].samples))
+            shortest = turn;
+    }
+    return shortest;
+}
+
+uint64_t sf_lanes_take_skipped(sf_lanes *lanes, bool rest)
+{
+    uint64_t skipped = 0;
+    for (uint32_t turn = 0; sf_dataset_may_skip(lanes->part->dataset) && turn < lanes->count;
+         turn++) {
+        sf_lane *lane = &lanes->lane[turn];
+        if (!lane->reports_skipped)
+            continue;
+        skipped += lane->skipped;
+        lane->skipped = 0;
+        for (const sf_visit *visit = lane->first; rest && visit != lane->uncounted;
+             visit = visit->next)
+            skipped += sf_scan_lost_samples(&visit->window->table);
+    }
+    return skipped;
+}
+
+bool sf_lanes_are_barren(sf_lanes *lanes)
+{
+    bool any_passive = false;
+    for (uint32_t turn = 0; turn < lanes->count; turn++) {
+        const sf_lane *lane = &lanes->lane[turn];
+        uint64_t nth = lane->uncounted ? lane->uncounted->nth : lane->nth;
+        bool in_first_pass = nth * lanes->count + turn < lanes->part->order.pieces;
+        if (lanes->lengths[turn].samples > 0 || (in_first_pass && !lane->passive))
+            return false;
+        any_passive |= lane->passive;
+    }
+    for (uint32_t turn = 0; turn < lanes->count; turn++)
+        lanes->lane[turn].passive = false;
+    return !any_passive;
+}
+
+uint32_t sf_lanes_take_marks(sf_lanes *lanes, sf_mark *marks)
+{
+    uint32_t count = 0;
+    for (uint32_t turn = 0; turn < lanes->count; turn++) {
+        sf_lane *lane = &lanes->lane[turn];
+        if (!lane->moved)
+            continue;
+        const sf_visit *first = lane->first;
+        lane->moved = false;
+        marks[count++] = (sf_mark){
+            .turn = lanes->part->spec->first_mark + turn,
+            .nth = first ? first->nth : lane->nth,
+            .offset = first ? first->offset : lane->offset,
+            .samples =
+                first && first != lane->uncounted ? first->base : lanes->lengths[turn].samples,
+        };
+    }
+    return count;
+}

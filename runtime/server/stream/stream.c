@@ -1,0 +1,273 @@
+#include "runtime/server/stream/stream.h"
+
+#include "runtime/server/report/metrics.h"
+#include "runtime/server/stream/batch_planner.h"
+#include "runtime/server/stream/consumer.h"
+#include "runtime/server/stream/readahead.h"
+#include "sampler/permutation.h"
+
+#include <stdlib.h>
+
+void sf_stream_wake(sf_stream *stream, uint64_t due_ms)
+{
+    if (!sf_timer_running(&stream->pump_timer) || due_ms < stream->pump_timer.due_ms)
+        sf_timer_start(stream->reactor, &stream->pump_timer, due_ms);
+}
+
+static void agree_on_requests(sf_stream *stream)
+{
+    uint64_t lowest = UINT32_MAX;
+    SF_LIST_EACH(sf_server_feed, feed, &stream->feeds)
+        lowest = sf_min(lowest, feed->spec.max_requests);
+    if (lowest != UINT32_MAX)
+        stream->max_requests = (uint32_t)lowest;
+    for (uint32_t i = 0; i < stream->open.stream.dataset_count; i++)
+        stream->datasets[i].tenant.max_requests = stream->datasets[i].stranger.max_requests =
+            stream->max_requests;
+    /* Scans without a buffer read into the heap, which `memory` does not cover. */
+    stream->store.hop_bytes =
+        sf_clamp(16 * SF_MIB / sf_readahead_max_loads(stream), 8 * SF_KIB, 256 * SF_KIB);
+}
+
+static void add_fingerprints(sf_findings *findings, const sf_dataset *dataset)
+{
+    const sf_survey *survey = &dataset->survey;
+    for (uint32_t i = 0; i < survey->fingerprint_count; i++) {
+        sf_shard_fingerprint own = survey->fingerprints[i];
+        own.shard += dataset->spec->first_shard;
+        if (findings->fingerprint_count < SF_MAX_STATE_FINGERPRINTS)
+            findings->fingerprints[findings->fingerprint_count++] = own;
+    }
+}
+
+static sf_findings sum_up(const sf_stream *stream)
+{
+    sf_findings findings = {0};
+    uint64_t number = 0;
+    for (uint32_t i = 0; i < stream->open.stream.dataset_count; i++) {
+        const sf_survey *survey = &stream->datasets[i].survey;
+        findings.total_bytes += survey->total_bytes;
+        add_fingerprints(&findings, &stream->datasets[i]);
+        for (const sf_source *source = survey->sources; source < survey->sources + survey->shards;
+             source++) {
+            findings.sizes_hash = sf_key_fold(findings.sizes_hash, source->bytes);
+            uint64_t own = sf_key_fold(sf_key_fold(++number, source->bytes), source->version);
+            findings.edition += own;
+            findings.weighted_edition += own * number;
+        }
+    }
+    for (uint32_t i = 0; i < stream->part_count; i++)
+        findings.piece_bytes = sf_max(findings.piece_bytes, stream->parts[i].order.piece_bytes);
+    return findings;
+}
+
+static void prepare(sf_stream *stream)
+{
+    bool pending = false;
+    for (uint32_t i = 0; i < stream->part_count; i++) {
+        sf_failure failure;
+        int rc = sf_dataset_survey(stream->parts[i].dataset, &failure);
+        if (rc == 0)
+            rc = sf_survey_fingerprints(&stream->parts[i].dataset->survey, &failure);
+        if (rc == 0)
+            rc = sf_part_prepare(&stream->parts[i], &failure);
+        if (rc < 0) {
+            stream->failure = failure;
+            return;
+        }
+        pending |= rc == SF_PENDING;
+    }
+    stream->ready = !pending;
+    if (stream->ready)
+        stream->findings = sum_up(stream);
+}
+
+int sf_stream_count(sf_stream *stream, uint64_t *samples, sf_failure *failure)
+{
+    uint64_t epoch_size = stream->open.stream.order.epoch_size;
+    *samples = epoch_size ? epoch_size : stream->parts->order.pieces;
+    if (!epoch_size)
+        return stream->parts->by_sample ? 0 : sf_dataset_count(stream->datasets, samples, failure);
+    int rc = 0;
+    for (uint32_t i = 0; i < stream->open.stream.dataset_count && rc >= 0; i++) {
+        sf_dataset *dataset = &stream->datasets[i];
+        int own = sf_dataset_can_be_indexed(dataset) ? sf_dataset_index(dataset, "", failure) : 0;
+        rc = own ? own : rc;
+    }
+    return rc;
+}
+
+sf_traffic sf_stream_traffic(const sf_stream *stream)
+{
+    sf_traffic sum = {0};
+    for (uint32_t i = 0; i < 2 * stream->open.stream.dataset_count; i++) {
+        const sf_dataset *dataset = &stream->datasets[i / 2];
+        const sf_traffic *own = i % 2 ? &dataset->stranger.traffic : &dataset->tenant.traffic;
+        sum.requests += own->requests;
+        sum.retries += own->retries;
+        sum.throttled += own->throttled;
+        sum.bytes += own->bytes;
+        sum.direct_bytes += own->direct_bytes;
+        sum.cached_bytes += own->cached_bytes;
+    }
+    return sum;
+}
+
+/* A new feed deserves a fresh look at the shards. */
+static void retire(sf_stream *stream)
+{
+    sf_link_remove(&stream->link);
+    for (uint32_t i = 0; i < stream->open.stream.dataset_count; i++)
+        sf_survey_distrust_cache(&stream->datasets[i].survey);
+}
+
+static void fail_if_sizes_were_wrong(sf_stream *stream)
+{
+    for (uint32_t i = 0; i < stream->open.stream.dataset_count && !stream->failure.cause; i++)
+        if (stream->datasets[i].survey.failure.cause)
+            stream->failure = stream->datasets[i].survey.failure;
+    SF_LIST_EACH(sf_server_feed, feed, &stream->feeds) {
+        if (stream->failure.cause && feed->running)
+            sf_server_feed_fail(feed, &stream->failure);
+    }
+}
+
+static void pump(sf_timer *timer)
+{
+    sf_stream *stream = SF_CONTAINER(timer, sf_stream, pump_timer);
+    agree_on_requests(stream);
+    if (!stream->ready && !stream->failure.cause)
+        prepare(stream);
+    else if (stream->ready)
+        fail_if_sizes_were_wrong(stream);
+    if (stream->store.saw_failure || stream->failure.cause) {
+        retire(stream);
+        if (stream->holders == 0) {
+            sf_stream_close(stream);
+            return;
+        }
+    }
+
+    SF_LIST_EACH(sf_server_feed, feed, &stream->feeds)
+        sf_server_feed_refresh(feed);
+    if (stream->ready)
+        sf_budget_update(stream);
+    SF_LIST_EACH(sf_server_feed, feed, &stream->feeds)
+        sf_planner_run(feed);
+    if (stream->ready)
+        sf_readahead_run(stream);
+    sf_gauges_update(stream);
+    SF_LIST_EACH(sf_server_feed, feed, &stream->feeds)
+        sf_server_feed_report(feed);
+    if (stream->store.saw_failure) /* before a client that has heard of it comes back */
+        retire(stream);
+}
+
+static void wake(void *stream)
+{
+    sf_stream_wake(stream, 0);
+}
+
+static int start(sf_stream *stream, const sf_open *open, sf_pool *pool, sf_failure *failure)
+{
+    const sf_stream_spec *spec = &stream->open.stream;
+    int rc = sf_open_encode(&stream->open, &open->feed, &open->stream, failure);
+    if (rc < 0)
+        return rc;
+    stream->store.waker = (sf_waker){wake, stream};
+    stream->datasets = calloc(spec->dataset_count, sizeof *stream->datasets);
+    stream->parts = calloc(spec->weights.sources, sizeof *stream->parts);
+    bool opened = sf_sharers_init(&stream->sharers, &stream->open) && stream->datasets &&
+                  stream->parts && sf_schedule_open(&stream->schedule, &spec->weights);
+    const sf_tenant tenant = {.pool = pool,
+                              .max_requests = stream->max_requests,
+                              .knows_hosts = open->feed.was_served,
+                              .damages = spec->skips_damage ? &stream->damages : NULL};
+    for (uint32_t i = 0; opened && i < spec->dataset_count; i++)
+        opened = sf_dataset_open(&stream->datasets[i], spec, i, tenant, stream->store.waker);
+    if (!opened)
+        return sf_fail_memory(failure);
+
+    sf_budget_init(&stream->budget, spec->memory_bytes, open->feed.address_bytes);
+    stream->part_count = spec->weights.sources;
+    for (uint32_t i = 0; i < stream->part_count; i++)
+        stream->parts[i] = (sf_part){
+            .stream = spec,
+            .spec = &spec->parts[i],
+            .dataset = &stream->datasets[spec->parts[i].dataset],
+            .source = i,
+            .by_sample = sf_part_is_by_sample(spec, &spec->parts[i]),
+            .storage_window_bytes =
+                sf_min(stream->budget.most_bytes / 8, 32 * SF_MIB) / stream->part_count,
+        };
+    sf_stream_wake(stream, 0);
+    return sf_arena_open(stream->budget.space_bytes, &stream->store.arena, failure);
+}
+
+int sf_stream_open(const sf_open *open, sf_reactor *reactor, sf_pool *pool, sf_stream **out,
+                   sf_failure *failure)
+{
+    sf_stream *stream = calloc(1, sizeof *stream);
+    if (!stream)
+        return sf_fail_memory(failure);
+    stream->holders = 1;
+    stream->reactor = reactor;
+    stream->max_requests = open->feed.max_requests;
+    stream->pump_timer.fire = pump;
+    sf_list_init(&stream->feeds);
+    sf_store_init(&stream->store);
+    int rc = start(stream, open, pool, failure);
+    if (rc < 0) {
+        sf_stream_release(stream);
+        return rc;
+    }
+    *out = stream;
+    return 0;
+}
+
+static void on_lingered(sf_timer *timer)
+{
+    sf_stream *stream = SF_CONTAINER(timer, sf_stream, linger_timer);
+    if (stream->holders == 0)
+        sf_stream_close(stream);
+}
+
+void sf_stream_release(sf_stream *stream)
+{
+    /* On a small dataset, one rank can be done before the next has started. */
+    enum {
+        LINGER_MS = 3000
+    };
+    if (!stream || --stream->holders > 0)
+        return;
+    uint64_t linger_ms =
+        sf_max(sf_budget_misses_peers(&stream->budget) ? LINGER_MS : 0,
+               stream->ready && sf_budget_keeps_orphans(stream) ? stream->keep_ms : 0);
+    if (stream->ready && sf_link_listed(&stream->link) && linger_ms) {
+        stream->linger_timer.fire = on_lingered;
+        sf_timer_start(stream->reactor, &stream->linger_timer, sf_now_ms() + linger_ms);
+    } else {
+        sf_stream_close(stream);
+    }
+}
+
+void sf_stream_close(sf_stream *stream)
+{
+    sf_link_remove(&stream->link);
+    sf_timer_stop(&stream->linger_timer);
+    sf_timer_stop(&stream->pump_timer);
+    sf_store_drop_orphans(&stream->store);
+    sf_arena_close(stream->store.arena);
+    sf_budget_close(&stream->budget);
+    for (uint32_t i = 0; stream->datasets && i < stream->open.stream.dataset_count; i++)
+        sf_dataset_close(&stream->datasets[i]);
+    for (uint32_t i = 0; i < stream->part_count; i++)
+        sf_part_close(&stream->parts[i]);
+    sf_schedule_close(&stream->schedule);
+    sf_strings_free(&stream->damages);
+    free(stream->parts);
+    free(stream->datasets);
+    sf_sharers_free(&stream->sharers);
+    sf_open_free(&stream->open);
+    free(stream);
+}

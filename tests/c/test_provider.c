@@ -1,0 +1,95 @@
+#include "io/cloud/credentials.h"
+#include "io/cloud/provider.h"
+#include "io/locations/hub.h"
+#include "io/locations/location.h"
+#include "tests/c/support.h"
+
+/* The example of "Signature Calculations for the Authorization Header" in Amazon S3's API
+ * reference. */
+static void the_signature_is_amazons(void **state)
+{
+    (void)state;
+    sf_url url;
+    sf_strings headers = {0};
+    assert_true(sf_url_split("https://examplebucket.s3.amazonaws.com/?max-keys=2&prefix=J", &url));
+    const sf_keys keys = {"ID", "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY", ""};
+    assert_true(sf_sigv4_sign(&url, "us-east-1", &keys, 1369353600, &headers));
+    assert_string_equal(
+        headers.items[headers.count - 1],
+        "Authorization: AWS4-HMAC-SHA256 Credential=ID/20130524/us-east-1/s3/aws4_request, "
+        "SignedHeaders=host;x-amz-content-sha256;x-amz-date, "
+        "Signature=34b48302e7b5fa45bde8084f4b7868a86f0a534bc59db6670ed5711ef69dc6f7");
+    sf_strings_free(&headers);
+}
+
+static void buckets_are_found_at_their_hosts(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *location, *endpoint, *region, *url;
+    } cases[] = {
+        {"s3://data/a b+\xc3\xa9?#.tar", "", "eu-west-1",
+         "https://data.s3.eu-west-1.amazonaws.com/a%20b%2B%C3%A9%3F%23.tar"},
+        {"s3://my.data/a//b", "", "us-east-1", "https://s3.us-east-1.amazonaws.com/my.data/a//b"},
+        {"s3://data/a", "", "cn-north-1", "https://data.s3.cn-north-1.amazonaws.com.cn/a"},
+        {"s3://data/a", "http://store.test:9000/base", "auto",
+         "http://store.test:9000/base/data/a"},
+        {"gs://data/a=1", "", "", "https://gs.test/data/a%3D1"},
+    };
+    for (size_t i = 0; i < SF_COUNT(cases); i++) {
+        sf_access access = {.s3_endpoint = cases[i].endpoint,
+                            .s3_region = cases[i].region,
+                            .gs_endpoint = "https://gs.test"};
+        sf_source source = {.tenant = &(sf_tenant){.access = &access},
+                            .location = cases[i].location};
+        char *url = sf_service_locate(&(sf_request){.source = &source});
+        assert_string_equal(url, cases[i].url);
+        free(url);
+    }
+}
+
+static void hf_urls_become_resolve_urls(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {"hf://datasets/a/b/c d/*.tar", "/datasets/a/b/resolve/main/c%20d/*.tar"},
+        {"hf://datasets/a/b", "/datasets/a/b/resolve/main/"},
+        {"hf://datasets/a/b@v1.0/x?.tar", "/datasets/a/b/resolve/v1.0/x%3F.tar"},
+        {"hf://datasets/a/b@refs/pr/12/x.tar", "/datasets/a/b/resolve/refs%2Fpr%2F12/x.tar"},
+        {"hf://datasets/a/b@my%2Fbranch/x@1.tar", "/datasets/a/b/resolve/my%2Fbranch/x%401.tar"},
+        {"hf://a/model/x.tar", "/a/model/resolve/main/x.tar"},
+    };
+    unsetenv("HF_ENDPOINT");
+    for (size_t i = 0; i < SF_COUNT(cases); i++) {
+        char *location;
+        sf_failure failure;
+        sf_hub_file file;
+        assert_int_equal(sf_url_normalize(cases[i][0], &location, &failure), 0);
+        assert_true(sf_hub_split(location, "", &file));
+        assert_string_equal(location + strlen(SF_HUB_PUBLIC), cases[i][1]);
+        free(location);
+    }
+    assert_false(sf_hub_is_under(SF_HUB_PUBLIC ".test/datasets/a/b/resolve/main/x", SF_HUB_PUBLIC));
+}
+
+static void expiries_are_read_in_any_zone(void **state)
+{
+    (void)state;
+    static const char *const same[] = {"2013-05-24T00:00:00Z", "2013-05-24T00:00:00.123456+00:00",
+                                       "2013-05-24 02:30:00+0230", "2013-05-23T19:00:00-05:00"};
+    time_t moment;
+    for (size_t i = 0; i < SF_COUNT(same); i++)
+        expect(sf_time_parse(same[i], &moment) && moment == 1369353600, "%s", same[i]);
+    assert_false(sf_time_parse("2013-05-24", &moment));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_signature_is_amazons),
+        cmocka_unit_test(buckets_are_found_at_their_hosts),
+        cmocka_unit_test(hf_urls_become_resolve_urls),
+        cmocka_unit_test(expiries_are_read_in_any_zone),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

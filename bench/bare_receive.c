@@ -17,7 +17,7 @@
 enum {
     RANGE_BYTES = 4 << 20,
     HEAD_BYTES = 4096,
-    MOST_CONNECTIONS = 256
+    MAX_CONNECTIONS = 256
 };
 
 typedef struct {
@@ -108,14 +108,14 @@ static double now_s(void)
 
 int main(int argc, char **argv)
 {
-    static connection connections[MOST_CONNECTIONS];
+    static connection connections[MAX_CONNECTIONS];
     require(argc == 3, "run without PORT and CONNECTIONS");
     double began_s = now_s();
     server.sin_port = htons((uint16_t)strtoul(argv[1], NULL, 10));
     server.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
     size_t count = strtoul(argv[2], NULL, 10);
-    require(count > 0 && count <= MOST_CONNECTIONS, "open so many connections");
-    require(io_uring_queue_init(MOST_CONNECTIONS, &ring, 0) == 0, "set up io_uring");
+    require(count > 0 && count <= MAX_CONNECTIONS, "open so many connections");
+    require(io_uring_queue_init(MAX_CONNECTIONS, &ring, 0) == 0, "set up io_uring");
 
     size_t active = 0;
     for (connection *c = connections; c < connections + count; c++) {

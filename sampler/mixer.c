@@ -19,11 +19,11 @@ bool sf_mixer_open(sf_mixer *mixer, const sf_split *split, const sf_schedule *sc
         .split = *split,
         .schedule = schedule,
         .lanes = calloc(sources, sizeof *mixer->lanes),
-        .rivals = calloc(sources, sizeof *mixer->rivals),
+        .contenders = calloc(sources, sizeof *mixer->contenders),
         .picks = calloc(split->batch_size, sizeof *mixer->picks),
         .from = calloc(2 * sources, sizeof *mixer->from),
     };
-    if (!mixer->lanes || !mixer->rivals || !mixer->picks || !mixer->from) {
+    if (!mixer->lanes || !mixer->contenders || !mixer->picks || !mixer->from) {
         sf_mixer_close(mixer);
         return false;
     }
@@ -35,7 +35,7 @@ bool sf_mixer_open(sf_mixer *mixer, const sf_split *split, const sf_schedule *sc
 void sf_mixer_close(sf_mixer *mixer)
 {
     free(mixer->lanes);
-    free(mixer->rivals);
+    free(mixer->contenders);
     free(mixer->picks);
     free(mixer->from);
     *mixer = (sf_mixer){0};
@@ -84,25 +84,25 @@ static void pick_ending_in(picking *run, uint64_t low, unsigned bits)
     sf_mixer *mixer = run->mixer;
     uint32_t sources = mixer->schedule->given.sources;
     uint64_t total = 0;
-    uint32_t rivals = 0;
+    uint32_t contenders = 0;
     for (uint32_t source = 0; source < sources; source++) {
         uint64_t before = count_ending_in(mixer->from[source], low, bits);
         uint64_t own = count_ending_in(mixer->to[source], low, bits) - before;
         total += own;
         if (own > 0)
-            mixer->rivals[rivals++] = (mixed){before << bits | low, source};
+            mixer->contenders[contenders++] = (mixed){before << bits | low, source};
     }
     if (total <= run->to_pass) {
         run->to_pass -= total;
-    } else if (total == rivals) {
-        qsort(mixer->rivals, rivals, sizeof *mixer->rivals, compare_mixed);
-        for (uint32_t i = 0; i < rivals; i++)
-            meet(run, mixer->rivals[i]);
+    } else if (total == contenders) {
+        qsort(mixer->contenders, contenders, sizeof *mixer->contenders, compare_mixed);
+        for (uint32_t i = 0; i < contenders; i++)
+            meet(run, mixer->contenders[i]);
     } else if (sources == 1 && UINT64_C(1) << bits == *mixer->lanes) {
         uint64_t passed = run->to_pass;
         run->to_pass = 0;
         for (uint64_t i = passed; i < total && run->picked < run->wanted; i++)
-            meet(run, (mixed){mixer->rivals->nth + (i << bits), 0});
+            meet(run, (mixed){mixer->contenders->nth + (i << bits), 0});
     } else {
         pick_ending_in(run, low, bits + 1);
         if (run->picked < run->wanted)

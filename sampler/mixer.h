@@ -10,8 +10,8 @@
 typedef struct {
     sf_split split;
     const sf_schedule *schedule;
-    uint32_t *lanes;         /* by source */
-    struct sf_mixed *rivals; /* room for one sample of each source */
+    uint32_t *lanes;             /* by source */
+    struct sf_mixed *contenders; /* room for one sample of each source */
 
     /* Of the latest step. */
     sf_pick *picks;

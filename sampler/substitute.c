@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 enum {
-    LEAST_STEPS = 32 /* that are searched in each direction, however large the batches are */
+    MIN_STEPS = 32 /* that are searched in each direction, however large the batches are */
 };
 
 static uint64_t global_batch(const sf_split *split)
@@ -17,7 +17,7 @@ bool sf_substitution_open(sf_substitution *search, const sf_split *split, uint64
     uint64_t global = global_batch(split);
     uint64_t reach = (uint64_t)split->batch_size + SF_MAX_CANDIDATES;
     uint32_t steps = (uint32_t)(SF_MAX_CANDIDATES / global);
-    steps = steps > LEAST_STEPS ? steps : LEAST_STEPS;
+    steps = steps > MIN_STEPS ? steps : MIN_STEPS;
     *search = (sf_substitution){
         .split = *split,
         .samples = samples,

@@ -67,7 +67,7 @@ void sf_batch_free(sf_batch *batch)
     if (!batch)
         return;
     sf_unpacked_free(&batch->unpacked);
-    sf_mending_close(&batch->mending);
+    sf_gaps_close(&batch->mending);
     free(batch);
 }
 

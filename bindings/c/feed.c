@@ -5,24 +5,24 @@
 #include <string.h>
 
 typedef struct {
-    sf_informant informant;
+    sf_resolver resolver;
     sf_question question;
-} server_informant;
+} server_resolver;
 
-static int ask_server(sf_informant *self, sf_message_type type, const sf_open *open, char **finding,
-                      size_t *bytes, sf_failure *failure)
+static int ask_server(sf_resolver *self, sf_message_type type, const sf_open_request *open,
+                      char **result, size_t *bytes, sf_failure *failure)
 {
-    sf_question question = SF_CONTAINER(self, server_informant, informant)->question;
+    sf_question question = SF_CONTAINER(self, server_resolver, resolver)->question;
     question.type = type;
     question.open = open;
-    return sf_connection_ask(&question, finding, bytes, failure);
+    return sf_connection_ask(&question, result, bytes, failure);
 }
 
-static int open_feed(const sf_settings *given, sf_attendant *attend, sf_feed *feed,
+static int open_feed(const sf_settings *given, sf_wait_callback *attend, sf_feed *feed,
                      sf_failure *failure)
 {
     sf_settings settings;
-    sf_open open;
+    sf_open_request open;
     feed->neighbors.client = &feed->client;
     int rc = sf_settings_read(given, &settings, failure);
     if (rc == 0)
@@ -30,18 +30,18 @@ static int open_feed(const sf_settings *given, sf_attendant *attend, sf_feed *fe
     if (rc != 0)
         return rc;
     const char *program = settings.server_program ? settings.server_program : "shardfeed";
-    server_informant server = {{ask_server}, {.program = program, .attend = attend}};
-    rc = sf_settings_encode(&settings, &server.informant, &open, failure);
+    server_resolver server = {{ask_server}, {.program = program, .attend = attend}};
+    rc = sf_settings_encode(&settings, &server.resolver, &open, failure);
     return rc != 0 ? rc : sf_client_open(&feed->client, &open, program, failure);
 }
 
 int sf_feed_open(const sf_settings *settings, sf_feed **out, sf_error *err)
 {
-    return sf_feed_open_attended(settings, NULL, out, err);
+    return sf_feed_open_with_callback(settings, NULL, out, err);
 }
 
-int sf_feed_open_attended(const sf_settings *settings, sf_attendant *attend, sf_feed **out,
-                          sf_error *err)
+int sf_feed_open_with_callback(const sf_settings *settings, sf_wait_callback *attend, sf_feed **out,
+                               sf_error *err)
 {
     sf_failure failure;
     sf_feed *feed = calloc(1, sizeof *feed);
@@ -88,16 +88,16 @@ static int unpack(sf_feed *feed, sf_batch *batch, sf_failure *failure)
     const sf_mapping *arena = &borrowed->connection->arena;
     int rc =
         sf_unpack(&batch->unpacked, stream, arena, borrowed->descriptors, borrowed->count, failure);
-    if (rc == 0 || !stream->skips_damage || failure->trait != SF_TRAIT_DAMAGE)
+    if (rc == 0 || !stream->skips_damage || failure->error_class != SF_CLASS_DAMAGE)
         return rc;
     for (uint32_t row = 0; row < borrowed->count; row++) {
         const sf_descriptor *descriptor = &borrowed->descriptors[row];
         rc = sf_unpack_row(&batch->unpacked, row, stream, arena, descriptor, failure);
-        if (rc < 0 && failure->trait == SF_TRAIT_DAMAGE) {
+        if (rc < 0 && failure->error_class == SF_CLASS_DAMAGE) {
             if (descriptor->shard + 1 != feed->warned_shard)
                 feed->skipped = *failure;
             feed->warned_shard = descriptor->shard + 1;
-            rc = sf_mending_add(&batch->mending, &feed->client, borrowed, row, failure);
+            rc = sf_gaps_add(&batch->mending, &feed->client, borrowed, row, failure);
         }
         if (rc < 0)
             return rc;
@@ -132,8 +132,8 @@ int sf_feed_take(sf_feed *feed, uint32_t timeout_ms, sf_batch **out, sf_failure 
         return rc;
     rc = begin_batch(feed, &claimed, &batch, failure);
     if (rc == 0 && !sf_substitution_is_done(&batch->mending.search))
-        rc = sf_mending_run(&batch->mending, &feed->neighbors, &claimed, &batch->unpacked, NULL,
-                            timeout_ms, failure);
+        rc = sf_gaps_fill(&batch->mending, &feed->neighbors, &claimed, &batch->unpacked, NULL,
+                          timeout_ms, failure);
     if (rc < 0) {
         sf_neighbors_close(&feed->neighbors);
         sf_batch_free(batch);
@@ -146,7 +146,7 @@ int sf_feed_take(sf_feed *feed, uint32_t timeout_ms, sf_batch **out, sf_failure 
     }
     sf_client_advance(client, &claimed);
     client->skipped += batch->mending.dropped;
-    sf_mending_close(&batch->mending);
+    sf_gaps_close(&batch->mending);
     if (!feed->image_field) /* otherwise the batch's images have yet to be judged */
         sf_neighbors_end_batch(&feed->neighbors, sf_borrowed_slot(&claimed)->last);
     *out = batch;
@@ -184,9 +184,9 @@ int sf_feed_save_state(sf_feed *feed, uint32_t timeout_ms, char **json, sf_error
     sf_client *client = &feed->client;
     sf_failure failure;
     *json = NULL;
-    int rc = sf_client_survey(client, timeout_ms, &failure);
+    int rc = sf_client_discovery(client, timeout_ms, &failure);
     if (rc == 0)
-        rc = sf_state_write(&client->open.stream, &client->findings, client->place, json, &failure);
+        rc = sf_state_write(&client->open.stream, &client->identity, client->place, json, &failure);
     return report_wait(rc, &failure, err);
 }
 
@@ -195,10 +195,10 @@ int sf_feed_load_state(sf_feed *feed, const char *json, size_t bytes, uint32_t t
 {
     sf_client *client = &feed->client;
     sf_failure failure;
-    sf_place *place = malloc(sf_place_bytes(&client->open.stream.places));
-    int rc = place ? sf_client_survey(client, timeout_ms, &failure) : sf_fail_memory(&failure);
+    sf_resume_point *place = malloc(sf_resume_point_bytes(&client->open.stream.places));
+    int rc = place ? sf_client_discovery(client, timeout_ms, &failure) : sf_fail_memory(&failure);
     if (rc == 0)
-        rc = sf_state_read(&client->open.stream, &client->findings, json, bytes, place, &failure);
+        rc = sf_state_read(&client->open.stream, &client->identity, json, bytes, place, &failure);
     if (rc == 0)
         sf_client_go(client, place);
     free(place);
@@ -245,30 +245,30 @@ int sf_feed_stats(sf_feed *feed, sf_stats *stats, sf_error *err)
     if (rc < 0)
         return sf_report(rc, &failure, err);
     const sf_connection *connection = feed->client.connection;
-    _Atomic uint64_t *gauges = connection->ring.control->gauges;
+    _Atomic uint64_t *metrics = connection->ring.control->metrics;
     sf_rate byte_rate = connection->ring.control->byte_rate;
-    sf_reading reading = sf_meter_read(feed->client.meter, sf_now_us());
+    sf_wait_summary reading = sf_wait_stats_read(feed->client.wait_stats, sf_now_us());
     sf_stats all = {
         .struct_size = stats->struct_size,
         .server_pid = connection->server_pid,
         .io = sf_reactor_kind_name(connection->reactor),
-        .requests = gauges[SF_GAUGE_REQUESTS],
-        .retries = gauges[SF_GAUGE_RETRIES],
-        .throttled = gauges[SF_GAUGE_THROTTLED],
-        .bytes_fetched = gauges[SF_GAUGE_BYTES],
-        .bytes_direct = gauges[SF_GAUGE_DIRECT_BYTES],
-        .memory_bytes = gauges[SF_GAUGE_MEMORY],
-        .memory_limit_bytes = gauges[SF_GAUGE_MEMORY_LIMIT],
+        .requests = metrics[SF_METRIC_REQUESTS],
+        .retries = metrics[SF_METRIC_RETRIES],
+        .throttled = metrics[SF_METRIC_THROTTLED],
+        .bytes_fetched = metrics[SF_METRIC_BYTES],
+        .bytes_direct = metrics[SF_METRIC_DIRECT_BYTES],
+        .memory_bytes = metrics[SF_METRIC_MEMORY],
+        .memory_limit_bytes = metrics[SF_METRIC_MEMORY_LIMIT],
         .skipped = feed->client.skipped,
-        .bytes_from_cache = gauges[SF_GAUGE_CACHED_BYTES],
-        .requests_in_flight = gauges[SF_GAUGE_IN_FLIGHT],
-        .request_limit = gauges[SF_GAUGE_REQUEST_LIMIT],
+        .bytes_from_cache = metrics[SF_METRIC_CACHED_BYTES],
+        .requests_in_flight = metrics[SF_METRIC_IN_FLIGHT],
+        .request_limit = metrics[SF_METRIC_REQUEST_LIMIT],
         .bytes_per_second = sf_rate_update(&byte_rate, byte_rate.amount.total, sf_now_us()),
         .samples = reading.samples,
         .samples_per_second = reading.samples_per_second,
-        .network_seconds = reading.seconds[SF_DOING_NETWORK],
-        .worker_seconds = reading.seconds[SF_DOING_WORK],
-        .trainer_seconds = reading.seconds[SF_DOING_TRAINING],
+        .network_seconds = reading.seconds[SF_ACTIVITY_NETWORK],
+        .worker_seconds = reading.seconds[SF_ACTIVITY_WORK],
+        .trainer_seconds = reading.seconds[SF_ACTIVITY_TRAINING],
         .waiting_share = reading.waiting_share,
         .bottleneck = reading.bottleneck,
         .verdict = reading.verdict,

@@ -73,7 +73,7 @@ int sf_image_settings_read(const sf_image_settings *given, sf_image_settings *se
         .flips = settings->flip || (settings->crop == SF_CROP_RANDOM && !settings->no_flip),
         .reduces = !settings->full_scale,
         .is_interleaved = settings->layout == SF_LAYOUT_NHWC,
-        .most_pixels = settings->max_pixels ? settings->max_pixels : DEFAULT_MAX_PIXELS,
+        .max_pixels = settings->max_pixels ? settings->max_pixels : DEFAULT_MAX_PIXELS,
     };
     if (sf_check_range("an image's height", settings->height, 1, MAX_SIDE, failure) ||
         sf_check_range("an image's width", width, 1, MAX_SIDE, failure) ||

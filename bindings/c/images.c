@@ -19,26 +19,26 @@ int sf_feed_open_images(sf_feed *feed, const sf_image_settings *given, sf_failur
 
 void sf_batch_abandon_images(sf_batch *batch)
 {
-    if (batch->commission && sf_studio_is_own(batch->studio))
-        sf_studio_withdraw(batch->studio, batch->commission);
+    if (batch->decode_job && sf_decode_pool_is_own(batch->decode_pool))
+        sf_decode_pool_withdraw(batch->decode_pool, batch->decode_job);
     sf_link_remove(&batch->link);
-    free(batch->commission);
-    batch->commission = NULL;
-    sf_mending_close(&batch->mending);
+    free(batch->decode_job);
+    batch->decode_job = NULL;
+    sf_gaps_close(&batch->mending);
 }
 
-static void close_studio(sf_feed *feed)
+static void close_decode_pool(sf_feed *feed)
 {
-    for (sf_link *link; feed->studio && (link = sf_list_pop(&feed->decoding));)
+    for (sf_link *link; feed->decode_pool && (link = sf_list_pop(&feed->decoding));)
         sf_batch_abandon_images(SF_CONTAINER(link, sf_batch, link));
-    sf_studio_close(feed->studio);
-    sf_studio_close(feed->substitutes_studio);
-    feed->studio = feed->substitutes_studio = NULL;
+    sf_decode_pool_close(feed->decode_pool);
+    sf_decode_pool_close(feed->substitutes_decode_pool);
+    feed->decode_pool = feed->substitutes_decode_pool = NULL;
 }
 
 void sf_feed_close_images(sf_feed *feed)
 {
-    close_studio(feed);
+    close_decode_pool(feed);
     free(feed->image_field);
 }
 
@@ -56,7 +56,7 @@ static void name_sample(const sf_feed *feed, const sf_batch *batch, size_t sampl
                       sf_batch_key(batch, sample));
 }
 
-static int find_picture(const sf_feed *feed, const sf_batch *batch, size_t row, sf_picture *out,
+static int find_picture(const sf_feed *feed, const sf_batch *batch, size_t row, sf_decode_item *out,
                         sf_failure *failure)
 {
     sf_field field = sf_batch_find(batch, row, feed->image_field);
@@ -69,7 +69,7 @@ static int find_picture(const sf_feed *feed, const sf_batch *batch, size_t row, 
     }
     uint64_t seed = sf_crop_seed(feed->client.open.stream.order.seed, batch->borrowed.epoch,
                                  sf_batch_position(batch, row));
-    *out = (sf_picture){.data = field.data, .bytes = field.bytes, .seed = seed};
+    *out = (sf_decode_item){.data = field.data, .bytes = field.bytes, .seed = seed};
     return 0;
 }
 
@@ -78,26 +78,26 @@ static int submit(sf_feed *feed, sf_batch *batch, void *pixels, sf_failure *fail
     if (!feed->image_field)
         return sf_fail(failure, SF_CAUSE_SETTING, "the feed was opened without image settings");
     sf_batch_abandon_images(batch);
-    if (feed->studio && !sf_studio_is_own(feed->studio))
-        close_studio(feed);
-    int rc = feed->studio
-                 ? 0
-                 : sf_studio_open(&feed->image_spec, feed->image_threads, &feed->studio, failure);
+    if (feed->decode_pool && !sf_decode_pool_is_own(feed->decode_pool))
+        close_decode_pool(feed);
+    int rc = feed->decode_pool ? 0
+                               : sf_decode_pool_open(&feed->image_spec, feed->image_threads,
+                                                     &feed->decode_pool, failure);
     if (rc < 0)
         return rc;
-    sf_commission *commission = sf_commission_new(sf_batch_size(batch), pixels);
-    if (!commission)
+    sf_decode_job *decode_job = sf_decode_job_new(sf_batch_size(batch), pixels);
+    if (!decode_job)
         return sf_fail_memory(failure);
-    for (size_t i = 0; i < commission->count; i++) {
-        if (find_picture(feed, batch, i, &commission->pictures[i], failure) < 0) {
-            free(commission);
+    for (size_t i = 0; i < decode_job->count; i++) {
+        if (find_picture(feed, batch, i, &decode_job->pictures[i], failure) < 0) {
+            free(decode_job);
             return SF_CAUSE_DATA;
         }
     }
-    batch->studio = feed->studio;
-    batch->commission = commission;
+    batch->decode_pool = feed->decode_pool;
+    batch->decode_job = decode_job;
     sf_list_append(&feed->decoding, &batch->link);
-    sf_studio_submit(feed->studio, commission);
+    sf_decode_pool_submit(feed->decode_pool, decode_job);
     return 0;
 }
 
@@ -118,19 +118,20 @@ static int judge_image(sf_judge *judge, uint32_t row, sf_failure *failure)
 {
     const image_judge *self = SF_CONTAINER(judge, image_judge, judge);
     sf_feed *feed = self->feed;
-    int rc = feed->substitutes_studio
-                 ? 0
-                 : sf_studio_open(&feed->image_spec, 0, &feed->substitutes_studio, failure);
+    int rc =
+        feed->substitutes_decode_pool
+            ? 0
+            : sf_decode_pool_open(&feed->image_spec, 0, &feed->substitutes_decode_pool, failure);
     if (rc < 0)
         return rc;
-    sf_commission *one =
-        sf_commission_new(1, self->batch->commission->out + row * sf_feed_image_bytes(feed));
+    sf_decode_job *one =
+        sf_decode_job_new(1, self->batch->decode_job->out + row * sf_feed_image_bytes(feed));
     if (!one)
         return sf_fail_memory(failure);
     rc = find_picture(feed, self->batch, row, one->pictures, failure);
     if (rc == 0) {
-        sf_studio_submit(feed->substitutes_studio, one);
-        while (!sf_studio_wait(feed->substitutes_studio, one, UINT32_MAX)) {
+        sf_decode_pool_submit(feed->substitutes_decode_pool, one);
+        while (!sf_decode_pool_wait(feed->substitutes_decode_pool, one, UINT32_MAX)) {
         }
         if ((rc = one->pictures->cause) < 0)
             sf_failure_set(failure, rc, "%s", one->pictures->reason);
@@ -141,8 +142,8 @@ static int judge_image(sf_judge *judge, uint32_t row, sf_failure *failure)
 
 static int find_gaps(sf_feed *feed, sf_batch *batch, sf_failure *failure)
 {
-    for (uint32_t row = 0; row < batch->commission->count; row++) {
-        const sf_picture *picture = &batch->commission->pictures[row];
+    for (uint32_t row = 0; row < batch->decode_job->count; row++) {
+        const sf_decode_item *picture = &batch->decode_job->pictures[row];
         if (picture->cause == 0)
             continue;
         sf_failure_set(failure, picture->cause, "%s", picture->reason);
@@ -154,7 +155,7 @@ static int find_gaps(sf_feed *feed, sf_batch *batch, sf_failure *failure)
             feed->skipped = *failure;
             feed->client.skipped++;
         }
-        if (sf_mending_add(&batch->mending, &feed->client, &batch->borrowed, row, failure) < 0)
+        if (sf_gaps_add(&batch->mending, &feed->client, &batch->borrowed, row, failure) < 0)
             return SF_CAUSE_SYSTEM;
     }
     return 0;
@@ -168,15 +169,15 @@ static int replace_failures(sf_feed *feed, sf_batch *batch, uint32_t timeout_ms,
     if (rc < 0 || sf_substitution_is_done(search))
         return rc;
     image_judge judge = {{judge_image}, feed, batch};
-    return sf_mending_run(&batch->mending, &feed->neighbors, &batch->borrowed, &batch->unpacked,
-                          &judge.judge, timeout_ms, failure);
+    return sf_gaps_fill(&batch->mending, &feed->neighbors, &batch->borrowed, &batch->unpacked,
+                        &judge.judge, timeout_ms, failure);
 }
 
 static bool await(sf_feed *feed, sf_batch *batch, uint32_t timeout_ms)
 {
-    sf_client_note_doing(&feed->client, SF_DOING_WORK);
-    bool is_done = sf_studio_wait(batch->studio, batch->commission, timeout_ms);
-    sf_client_note_doing(&feed->client, SF_DOING_TRAINING);
+    sf_client_note_activity(&feed->client, SF_ACTIVITY_WORK);
+    bool is_done = sf_decode_pool_wait(batch->decode_pool, batch->decode_job, timeout_ms);
+    sf_client_note_activity(&feed->client, SF_ACTIVITY_TRAINING);
     return is_done;
 }
 
@@ -184,7 +185,7 @@ int sf_feed_await_images(sf_feed *feed, sf_batch *batch, uint32_t timeout_ms, sf
 {
     sf_failure failure;
     int rc;
-    if (!batch->commission || !sf_studio_is_own(batch->studio))
+    if (!batch->decode_job || !sf_decode_pool_is_own(batch->decode_pool))
         rc = sf_fail(&failure, SF_CAUSE_SETTING, "the batch's images are not being decoded");
     else if (!await(feed, batch, timeout_ms))
         rc = SF_CLIENT_TIMEOUT;

@@ -17,19 +17,19 @@ struct sf_feed {
     char *image_field; /* NULL without image settings */
     sf_image_spec image_spec;
     uint32_t image_threads;
-    sf_studio *studio;             /* from the first use in this process on */
-    sf_studio *substitutes_studio; /* likewise; it has no threads, and so no queue */
-    sf_link decoding;              /* batches whose images have not been awaited */
+    sf_decode_pool *decode_pool;             /* from the first use in this process on */
+    sf_decode_pool *substitutes_decode_pool; /* likewise; it has no threads, and so no queue */
+    sf_link decoding;                        /* batches whose images have not been awaited */
 };
 
 struct sf_batch {
     sf_borrowed borrowed;
     sf_unpacked unpacked;
-    sf_mending mending;
+    sf_gaps mending;
     /* While it is in its feed's `decoding`. */
     sf_link link;
-    sf_studio *studio;
-    sf_commission *commission;
+    sf_decode_pool *decode_pool;
+    sf_decode_job *decode_job;
 };
 
 /** sf_feed_next() with the results of sf_client_borrow(). It leaves the meter to the caller. */
@@ -49,7 +49,7 @@ void sf_feed_close_images(sf_feed *feed);
 void sf_batch_abandon_images(sf_batch *batch);
 
 /** Copy a caller's struct that starts with its struct_size. Members that it lacks are zero. */
-int sf_struct_read(const void *given, size_t least_bytes, void *own, size_t own_bytes,
+int sf_struct_read(const void *given, size_t min_bytes, void *own, size_t own_bytes,
                    const char *type, sf_failure *failure);
 
 /** Returns rc. If it is negative, `failure` is copied to `err`. */
@@ -58,19 +58,19 @@ int sf_report(int rc, const sf_failure *failure, sf_error *err);
 /** Copy a caller's settings, which may be those of an older or newer header. */
 int sf_settings_read(const sf_settings *given, sf_settings *settings, sf_failure *failure);
 /** Who answers a LIST or FETCH message. The caller frees *finding. */
-typedef struct sf_informant {
-    int (*ask)(struct sf_informant *self, sf_message_type type, const sf_open *question,
-               char **finding, size_t *bytes, sf_failure *failure);
-} sf_informant;
+typedef struct sf_resolver {
+    int (*ask)(struct sf_resolver *self, sf_message_type type, const sf_open_request *question,
+               char **result, size_t *bytes, sf_failure *failure);
+} sf_resolver;
 
 /** Apply defaults and the environment, find the shards and check everything. Without an informant
  * it does no I/O, and takes globs, folders and lists for shards. */
-int sf_settings_encode(const sf_settings *settings, sf_informant *informant, sf_open *open,
+int sf_settings_encode(const sf_settings *settings, sf_resolver *resolver, sf_open_request *open,
                        sf_failure *failure);
 
 /** sf_feed_open(), which calls `attend` while it waits. That may be NULL. */
-int sf_feed_open_attended(const sf_settings *settings, sf_attendant *attend, sf_feed **out,
-                          sf_error *err);
+int sf_feed_open_with_callback(const sf_settings *settings, sf_wait_callback *attend, sf_feed **out,
+                               sf_error *err);
 
 /** A stream's spec while it is put together, and the memory behind it. */
 typedef struct {
@@ -78,7 +78,7 @@ typedef struct {
     sf_dataset_spec *datasets;
     sf_shard_list shards;
     sf_feed_spec feed;
-    sf_informant *informant;
+    sf_resolver *resolver;
     const char *aws_command;
     sf_strings owned; /* any blocks from malloc */
 } sf_draft;

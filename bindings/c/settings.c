@@ -27,11 +27,11 @@ _Static_assert(sizeof(void *) < sizeof(uint64_t) ||
                     ENDS_WITH(sf_stats, verdict)),
                "structs that grow have no padding at their end");
 
-int sf_struct_read(const void *given, size_t least_bytes, void *own, size_t own_bytes,
+int sf_struct_read(const void *given, size_t min_bytes, void *own, size_t own_bytes,
                    const char *type, sf_failure *failure)
 {
     size_t bytes = given ? *(const size_t *)given : 0;
-    if (!given || bytes < least_bytes)
+    if (!given || bytes < min_bytes)
         return sf_fail(failure, SF_CAUSE_SETTING, "struct_size must be sizeof(%s)", type);
     for (size_t i = own_bytes; i < bytes; i++) {
         if (((const uint8_t *)given)[i])
@@ -198,7 +198,7 @@ static int add_datasets(sf_draft *draft, const sf_settings *settings, sf_failure
     return rc < 0 ? rc : sf_draft_sources(draft, settings, each, failure);
 }
 
-int sf_settings_encode(const sf_settings *settings, sf_informant *informant, sf_open *open,
+int sf_settings_encode(const sf_settings *settings, sf_resolver *resolver, sf_open_request *open,
                        sf_failure *failure)
 {
     sf_draft draft = {
@@ -207,7 +207,7 @@ int sf_settings_encode(const sf_settings *settings, sf_informant *informant, sf_
         .stream.memory_bytes = settings->memory_bytes,
         .stream.cache_bytes = settings->cache_bytes,
         .stream.skips_damage = settings->on_error == SF_ON_ERROR_SKIP,
-        .informant = informant,
+        .resolver = resolver,
         .aws_command = settings->aws_key_command ? settings->aws_key_command
                                                  : SF_FIRST_SET("SHARDFEED_AWS_KEY_COMMAND"),
     };
@@ -222,7 +222,7 @@ int sf_settings_encode(const sf_settings *settings, sf_informant *informant, sf_
     if (rc == 0)
         rc = add_datasets(&draft, settings, failure);
     if (rc == 0)
-        rc = sf_open_encode(open, &draft.feed, &draft.stream, failure);
+        rc = sf_open_request_encode(open, &draft.feed, &draft.stream, failure);
     sf_strings_free(&draft.owned);
     sf_shard_list_free(&draft.shards);
     return rc;

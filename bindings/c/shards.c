@@ -41,14 +41,14 @@ static int expand_patterns(const char *const *patterns, size_t count, sf_shard_l
 
 static int read_accounts(const search *s, sf_access *access, char *const *locations, size_t count)
 {
-    if (!s->draft->informant)
+    if (!s->draft->resolver)
         return 0;
     return sf_accounts_read(access, (const char *const *)locations, count, s->draft->aws_command,
                             &s->draft->owned, s->failure);
 }
 
 static int ask(const search *s, sf_message_type type, const sf_access *access,
-               char *const *locations, const sf_hint *hints, size_t count, char **finding,
+               char *const *locations, const sf_hint *hints, size_t count, char **result,
                size_t *bytes)
 {
     static const uint64_t start = 0;
@@ -60,16 +60,16 @@ static int ask(const search *s, sf_message_type type, const sf_access *access,
         .shards = (uint32_t)count,
         .datasets = &(sf_dataset_spec){.access = *access, .shards = (uint32_t)count},
         .dataset_count = 1,
-        .parts = &(sf_part_spec){.lanes = 1},
+        .sources = &(sf_mix_source_spec){.lanes = 1},
         .weights = {1, 1, &start, &weight},
     };
-    sf_informant *informant = s->draft->informant;
-    sf_open question;
-    int rc = sf_open_encode(&question, &s->draft->feed, &stream, s->failure);
+    sf_resolver *resolver = s->draft->resolver;
+    sf_open_request question;
+    int rc = sf_open_request_encode(&question, &s->draft->feed, &stream, s->failure);
     if (rc < 0)
         return rc;
-    rc = informant->ask(informant, type, &question, finding, bytes, s->failure);
-    sf_open_free(&question);
+    rc = resolver->ask(resolver, type, &question, result, bytes, s->failure);
+    sf_open_request_free(&question);
     return rc;
 }
 
@@ -81,7 +81,7 @@ static int read_list(const search *s, char *location, char **text, size_t *bytes
         return rc < 0 ? rc
                       : ask(s, SF_MESSAGE_FETCH, &access, &location, &(sf_hint){0}, 1, text, bytes);
     }
-    *text = (char *)sf_disk_read(location, SF_MAX_LIST_BYTES + 1, bytes);
+    *text = (char *)sf_fs_read(location, SF_MAX_LIST_BYTES + 1, bytes);
     if (*text && *bytes <= SF_MAX_LIST_BYTES)
         return 0;
     return sf_fail(s->failure, SF_CAUSE_SOURCE, "%s: %s", sf_url_redact(location).text,
@@ -108,7 +108,7 @@ static int expand_lists(search *s, sf_shard_list *named, sf_shard_list *found)
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < named->locations.count; i++) {
         char *location = named->locations.items[i];
-        if (!s->draft->informant || !is_list(location)) {
+        if (!s->draft->resolver || !is_list(location)) {
             rc = pass_on(named, i, found, s->failure);
             continue;
         }
@@ -127,7 +127,7 @@ static int expand_local(const search *s, sf_shard_list *named, sf_shard_list *fo
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < named->locations.count; i++) {
         const char *location = named->locations.items[i];
-        if (!s->draft->informant || !sf_url_is_file(location)) {
+        if (!s->draft->resolver || !sf_url_is_file(location)) {
             rc = pass_on(named, i, found, s->failure);
             continue;
         }
@@ -152,13 +152,13 @@ static int expand_remote(const search *s, sf_shard_list *named, sf_shard_list *f
     sf_access *access = &s->dataset->access;
     int rc = read_accounts(s, access, named->locations.items, named->locations.count);
     if (rc == 0 && has_stores(access)) {
-        char *finding = NULL;
+        char *result = NULL;
         size_t bytes;
         rc = ask(s, SF_MESSAGE_LIST, access, named->locations.items, named->hints,
-                 named->locations.count, &finding, &bytes);
+                 named->locations.count, &result, &bytes);
         if (rc == 0)
-            rc = sf_shard_list_unpack(found, finding, bytes, s->failure);
-        free(finding);
+            rc = sf_shard_list_unpack(found, result, bytes, s->failure);
+        free(result);
         return rc;
     }
     for (size_t i = 0; rc == 0 && i < named->locations.count; i++)

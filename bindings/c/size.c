@@ -25,18 +25,18 @@ static uint64_t unit_bytes(const char *unit)
 static bool parse(const char *at, uint64_t *bytes)
 {
     enum {
-        MOST_DIGITS = 18,
-        MOST_DECIMALS = 6
+        MAX_DIGITS = 18,
+        MAX_DECIMALS = 6
     };
     uint64_t whole = 0;
     uint64_t fraction = 0;
     uint64_t scale = 1;
     int digits = 0;
     at += strspn(at, " ");
-    for (; isdigit((uint8_t)*at) && digits < MOST_DIGITS; at++, digits++)
+    for (; isdigit((uint8_t)*at) && digits < MAX_DIGITS; at++, digits++)
         whole = whole * 10 + (uint64_t)(*at - '0');
     if (*at == '.') {
-        for (int i = 0; isdigit((uint8_t)*++at) && i < MOST_DECIMALS; i++, digits++, scale *= 10)
+        for (int i = 0; isdigit((uint8_t)*++at) && i < MAX_DECIMALS; i++, digits++, scale *= 10)
             fraction = fraction * 10 + (uint64_t)(*at - '0');
     }
     uint64_t unit = unit_bytes(at + strspn(at, " "));

@@ -7,33 +7,34 @@
 #include <math.h>
 
 enum {
-    LEAST_LANES = 4
+    MIN_LANES = 4
 };
 
 typedef struct {
-    sf_part_spec *parts;
+    sf_mix_source_spec *sources;
     uint64_t *starts, *weights;
     double *row; /* the weights of one phase, as given */
-    uint32_t sources, phases;
+    uint32_t source_count, phases;
 } blend;
 
-static int make_room(sf_draft *draft, size_t sources, size_t phases, blend *out,
+static int make_room(sf_draft *draft, size_t source_count, size_t phases, blend *out,
                      sf_failure *failure)
 {
     if (sf_check_range("the number of steps in a schedule", phases, 1, SF_MAX_PHASES, failure) ||
-        sf_check_range("the number of a schedule's different thresholds", sources, 1,
+        sf_check_range("the number of a schedule's different thresholds", source_count, 1,
                        SF_MAX_SOURCES, failure))
         return SF_CAUSE_SETTING;
     *out = (blend){
-        .parts = sf_draft_allocate(draft, sources, sizeof *out->parts),
+        .sources = sf_draft_allocate(draft, source_count, sizeof *out->sources),
         .starts = sf_draft_allocate(draft, phases, sizeof *out->starts),
-        .weights = sf_draft_allocate(draft, phases * sources, sizeof *out->weights),
-        .row = sf_draft_allocate(draft, sources, sizeof *out->row),
-        .sources = (uint32_t)sources,
+        .weights = sf_draft_allocate(draft, phases * source_count, sizeof *out->weights),
+        .row = sf_draft_allocate(draft, source_count, sizeof *out->row),
+        .source_count = (uint32_t)source_count,
     };
-    draft->stream.parts = out->parts;
-    draft->stream.weights = (sf_weights){out->sources, (uint32_t)phases, out->starts, out->weights};
-    return out->parts && out->starts && out->weights && out->row ? 0 : sf_fail_memory(failure);
+    draft->stream.sources = out->sources;
+    draft->stream.weights =
+        (sf_weights){out->source_count, (uint32_t)phases, out->starts, out->weights};
+    return out->sources && out->starts && out->weights && out->row ? 0 : sf_fail_memory(failure);
 }
 
 static int add_phase(blend *mix, uint64_t start, sf_failure *failure)
@@ -44,7 +45,7 @@ static int add_phase(blend *mix, uint64_t start, sf_failure *failure)
                        "a schedule must start at 0 samples and rise, but it has a step at %" PRIu64,
                        start);
     double most = 0;
-    for (uint32_t i = 0; i < mix->sources; i++) {
+    for (uint32_t i = 0; i < mix->source_count; i++) {
         if (!isfinite(mix->row[i]) || mix->row[i] < 0)
             return sf_fail(failure, SF_CAUSE_SETTING,
                            "weights must be finite and not negative, but one is %g", mix->row[i]);
@@ -53,8 +54,8 @@ static int add_phase(blend *mix, uint64_t start, sf_failure *failure)
     if (most == 0)
         return sf_fail(failure, SF_CAUSE_SETTING,
                        "the weights are all zero from sample %" PRIu64 " on", start);
-    uint64_t *weights = mix->weights + (size_t)mix->phases * mix->sources;
-    for (uint32_t i = 0; i < mix->sources; i++) {
+    uint64_t *weights = mix->weights + (size_t)mix->phases * mix->source_count;
+    for (uint32_t i = 0; i < mix->source_count; i++) {
         /* The product is exact, so a fused multiply-add cannot change the result. */
         uint64_t rounded = ((uint64_t)(mix->row[i] / most * 0x1p33) + 1) / 2;
         weights[i] = sf_max(rounded, mix->row[i] > 0);
@@ -66,19 +67,19 @@ static int add_phase(blend *mix, uint64_t start, sf_failure *failure)
 /* Lanes cost memory, so a source gets as many as its largest share calls for. */
 static void assign_lanes_and_seeds(blend *mix, const sf_order_settings *order)
 {
-    for (uint32_t i = 0; i < mix->sources; i++) {
-        mix->parts[i].lanes = (uint32_t)sf_min(order->lanes, LEAST_LANES);
-        mix->parts[i].seed =
+    for (uint32_t i = 0; i < mix->source_count; i++) {
+        mix->sources[i].lanes = (uint32_t)sf_min(order->lanes, MIN_LANES);
+        mix->sources[i].seed =
             sf_key_fold(sf_key_fold(sf_key_fold(0, SF_KEY_SOURCE), order->seed), i);
     }
     for (uint32_t phase = 0; phase < mix->phases; phase++) {
-        const uint64_t *weights = mix->weights + (size_t)phase * mix->sources;
+        const uint64_t *weights = mix->weights + (size_t)phase * mix->source_count;
         uint64_t total = 0;
-        for (uint32_t i = 0; i < mix->sources; i++)
+        for (uint32_t i = 0; i < mix->source_count; i++)
             total += weights[i];
-        for (uint32_t i = 0; i < mix->sources; i++) {
-            while (mix->parts[i].lanes * total < sf_min(order->lanes, SF_MAX_LANES) * weights[i])
-                mix->parts[i].lanes *= 2;
+        for (uint32_t i = 0; i < mix->source_count; i++) {
+            while (mix->sources[i].lanes * total < sf_min(order->lanes, SF_MAX_LANES) * weights[i])
+                mix->sources[i].lanes *= 2;
         }
     }
 }
@@ -99,12 +100,12 @@ static int draft_mix(sf_draft *draft, const sf_settings *settings, const sf_sett
         rc = make_room(draft, settings->mix_count, settings->mix_step_count, &mix, failure);
     if (rc < 0)
         return rc;
-    for (uint32_t i = 0; i < mix.sources; i++)
-        mix.parts[i] = (sf_part_spec){
+    for (uint32_t i = 0; i < mix.source_count; i++)
+        mix.sources[i] = (sf_mix_source_spec){
             .dataset = i, .ids = datasets[i].subset, .id_count = datasets[i].subset_count};
     for (const sf_mix_step *step = settings->mix_steps;
          rc == 0 && mix.phases < settings->mix_step_count; step++) {
-        for (uint32_t i = 0; i < mix.sources; i++)
+        for (uint32_t i = 0; i < mix.source_count; i++)
             mix.row[i] =
                 (step->weights ? step->weights[i] : 0) *
                 (settings->weighting == SF_WEIGHT_PER_SHARD ? draft->datasets[i].shards : 1);
@@ -220,11 +221,11 @@ static int draft_curriculum(sf_draft *draft, const sf_settings *settings, sf_fai
     if (!settings->epoch_size)
         draft->stream.order.epoch_size = settings->difficulty_count;
     draft->datasets->expected_samples = settings->subset ? 0 : settings->difficulty_count;
-    for (uint32_t i = 0; i < mix.sources; i++)
-        mix.parts[i] = (sf_part_spec){.ids = bands[i].ids, .id_count = bands[i].count};
+    for (uint32_t i = 0; i < mix.source_count; i++)
+        mix.sources[i] = (sf_mix_source_spec){.ids = bands[i].ids, .id_count = bands[i].count};
     for (const sf_curriculum_step *step = settings->curriculum;
          rc == 0 && mix.phases < settings->curriculum_step_count; step++) {
-        for (uint32_t i = 0; i < mix.sources; i++)
+        for (uint32_t i = 0; i < mix.source_count; i++)
             mix.row[i] =
                 bands[i].threshold <= step->highest_difficulty ? (double)bands[i].count : 0;
         rc = add_phase(&mix, step->from_sample, failure);
@@ -245,10 +246,10 @@ int sf_draft_sources(sf_draft *draft, const sf_settings *settings, const sf_sett
     if (rc < 0)
         return rc;
     const sf_order_settings *order = &draft->stream.order;
-    *one.parts = (sf_part_spec){.lanes = order->lanes,
-                                .seed = order->seed,
-                                .ids = settings->subset,
-                                .id_count = settings->subset_count};
+    *one.sources = (sf_mix_source_spec){.lanes = order->lanes,
+                                        .seed = order->seed,
+                                        .ids = settings->subset,
+                                        .id_count = settings->subset_count};
     *one.row = 1;
     return add_phase(&one, 0, failure);
 }

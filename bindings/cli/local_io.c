@@ -15,29 +15,29 @@ void direct_keep_turning(void *owner)
     (void)owner;
 }
 
-static int inquire(sf_informant *self, sf_message_type type, const sf_open *question,
-                   char **finding, size_t *bytes, sf_failure *failure)
+static int inquire(sf_resolver *self, sf_message_type type, const sf_open_request *question,
+                   char **result, size_t *bytes, sf_failure *failure)
 {
-    direct *io = SF_CONTAINER(self, direct, informant);
-    sf_inquiry inquiry;
-    int rc = sf_inquiry_start(&inquiry, type, question, io->pool,
-                              (sf_waker){direct_keep_turning, NULL}, failure);
-    while (rc == 0 && !inquiry.has_ended)
-        sf_reactor_turn(io->reactor);
-    if (rc == 0 && (rc = inquiry.failure.cause) < 0) {
-        *failure = inquiry.failure;
+    direct *io = SF_CONTAINER(self, direct, resolver);
+    sf_listing_job listing_job;
+    int rc = sf_listing_job_start(&listing_job, type, question, io->pool,
+                                  (sf_waker){direct_keep_turning, NULL}, failure);
+    while (rc == 0 && !listing_job.has_ended)
+        sf_reactor_run_once(io->reactor);
+    if (rc == 0 && (rc = listing_job.failure.cause) < 0) {
+        *failure = listing_job.failure;
     } else if (rc == 0) {
-        *finding = inquiry.finding;
-        *bytes = inquiry.bytes;
-        inquiry.finding = NULL;
+        *result = listing_job.result;
+        *bytes = listing_job.bytes;
+        listing_job.result = NULL;
     }
-    sf_inquiry_close(&inquiry);
+    sf_listing_job_close(&listing_job);
     return rc;
 }
 
 int direct_open(direct *io, const sf_settings *settings, sf_failure *failure)
 {
-    *io = (direct){.informant = {inquire}, .tick.fire = do_nothing};
+    *io = (direct){.resolver = {inquire}, .tick.fire = do_nothing};
     signal(SIGPIPE, SIG_IGN); /* a connection may break */
     sf_reactor_kind kind;
     int rc = sf_reactor_kind_from_environment(&kind, failure);
@@ -45,7 +45,7 @@ int direct_open(direct *io, const sf_settings *settings, sf_failure *failure)
         rc = sf_reactor_open(kind, &io->reactor, failure);
     if (rc == 0)
         rc = sf_pool_open(io->reactor, &io->pool, failure);
-    return rc < 0 ? rc : sf_settings_encode(settings, &io->informant, &io->open, failure);
+    return rc < 0 ? rc : sf_settings_encode(settings, &io->resolver, &io->open, failure);
 }
 
 void direct_close(direct *io)
@@ -54,7 +54,7 @@ void direct_close(direct *io)
     sf_timer_stop(&io->tick);
     sf_pool_close(io->pool);
     sf_reactor_close(io->reactor);
-    sf_open_free(&io->open);
+    sf_open_request_free(&io->open);
     signal(SIGPIPE, SIG_DFL);
 }
 
@@ -63,13 +63,13 @@ void direct_wait(direct *io, const char *activity, uint64_t done, uint64_t total
     progress_show(activity, done, total, unit);
     if (!sf_timer_running(&io->tick))
         sf_timer_start(io->reactor, &io->tick, sf_now_ms() + PROGRESS_MS);
-    sf_reactor_turn(io->reactor);
+    sf_reactor_run_once(io->reactor);
 }
 
-void direct_wait_for_survey(direct *io, const sf_dataset *dataset)
+void direct_wait_for_discovery(direct *io, const sf_dataset *dataset)
 {
-    const sf_survey *survey = &dataset->survey;
-    uint32_t done = survey->has_sizes ? survey->shards : 0;
-    direct_wait(io, "sizing", survey->probe ? sf_probe_progress(survey->probe) : done,
-                survey->shards, "shards");
+    const sf_discovery *discovery = &dataset->discovery;
+    uint32_t done = discovery->has_sizes ? discovery->shards : 0;
+    direct_wait(io, "sizing", discovery->probe ? sf_probe_progress(discovery->probe) : done,
+                discovery->shards, "shards");
 }

@@ -6,8 +6,8 @@
 #include "runtime/server/dataset/dataset.h"
 
 typedef struct {
-    sf_informant informant;
-    sf_open open;
+    sf_resolver resolver;
+    sf_open_request open;
     sf_reactor *reactor;
     sf_pool *pool;
     sf_timer tick; /* ends a turn now and then, so that progress can be shown */
@@ -23,6 +23,6 @@ void direct_keep_turning(void *owner);
 /** Show progress, and wait for one turn of the reactor. */
 void direct_wait(direct *io, const char *activity, uint64_t done, uint64_t total, const char *unit);
 /** The same while a dataset is surveyed. */
-void direct_wait_for_survey(direct *io, const sf_dataset *dataset);
+void direct_wait_for_discovery(direct *io, const sf_dataset *dataset);
 
 #endif

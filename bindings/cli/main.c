@@ -37,7 +37,7 @@ int complain(int status, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    sf_text_defuse(text);
+    sf_text_sanitize(text);
     progress_clear();
     fprintf(stderr, "shardfeed: %s\n", text);
     return status;
@@ -52,7 +52,7 @@ int complain_of_failure(const sf_failure *failure)
 {
     return complain(failure->cause == SF_CAUSE_SETTING ? EXIT_USAGE : EXIT_FAILURE, "%s%s",
                     failure->text,
-                    failure->trait == SF_TRAIT_DAMAGE
+                    failure->error_class == SF_CLASS_DAMAGE
                         ? "; replace the shard; shardfeed verify lists all damaged ones"
                         : "");
 }

@@ -14,7 +14,7 @@ static void write_text(sf_failure *failure, const char *format, va_list argument
     size_t used = strlen(failure->text);
     if (tail)
         snprintf(failure->text + used, sizeof failure->text - used, ": %s", tail);
-    sf_text_defuse(failure->text);
+    sf_text_sanitize(failure->text);
 }
 
 void sf_failure_set(sf_failure *failure, sf_cause cause, const char *format, ...)
@@ -22,7 +22,7 @@ void sf_failure_set(sf_failure *failure, sf_cause cause, const char *format, ...
     va_list arguments;
     va_start(arguments, format);
     failure->cause = cause;
-    failure->trait = SF_TRAIT_NONE;
+    failure->error_class = SF_CLASS_NONE;
     write_text(failure, format, arguments, NULL);
     va_end(arguments);
 }
@@ -32,7 +32,7 @@ void sf_failure_set_errno(sf_failure *failure, int number, const char *format, .
     va_list arguments;
     va_start(arguments, format);
     failure->cause = SF_CAUSE_SYSTEM;
-    failure->trait = SF_TRAIT_NONE;
+    failure->error_class = SF_CLASS_NONE;
     write_text(failure, format, arguments, strerror(number));
     va_end(arguments);
 }

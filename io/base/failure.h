@@ -18,14 +18,14 @@ enum {
 };
 
 typedef enum {
-    SF_TRAIT_NONE,
-    SF_TRAIT_DAMAGE, /* of a shard's bytes, which on_error="skip" can pass over */
-    SF_TRAIT_OUTAGE, /* a host failed for all of retry_timeout, and may be back by now */
-} sf_trait;
+    SF_CLASS_NONE,
+    SF_CLASS_DAMAGE, /* of a shard's bytes, which on_error="skip" can pass over */
+    SF_CLASS_OUTAGE, /* a host failed for all of retry_timeout, and may be back by now */
+} sf_error_class;
 
 typedef struct {
     int32_t cause;
-    uint32_t trait;
+    uint32_t error_class;
     char text[1016];
 } sf_failure;
 
@@ -49,9 +49,9 @@ int sf_check_range(const char *name, uint64_t value, uint64_t low, uint64_t high
 #define sf_fail(failure, cause, ...) (sf_failure_set(failure, cause, __VA_ARGS__), (int)(cause))
 #define sf_fail_errno(failure, number, ...) \
     (sf_failure_set_errno(failure, number, __VA_ARGS__), (int)SF_CAUSE_SYSTEM)
-#define sf_fail_damage(failure, ...)                                                          \
-    (sf_failure_set(failure, SF_CAUSE_DATA, __VA_ARGS__), (failure)->trait = SF_TRAIT_DAMAGE, \
-     (int)SF_CAUSE_DATA)
+#define sf_fail_damage(failure, ...)                      \
+    (sf_failure_set(failure, SF_CAUSE_DATA, __VA_ARGS__), \
+     (failure)->error_class = SF_CLASS_DAMAGE, (int)SF_CAUSE_DATA)
 #define sf_fail_memory(failure) sf_fail(failure, SF_CAUSE_SYSTEM, "out of memory")
 
 #endif

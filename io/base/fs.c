@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
-int sf_disk_open_own(int folder_fd, const char *path, int flags)
+int sf_fs_open_own(int folder_fd, const char *path, int flags)
 {
     int fd = openat(folder_fd, path, flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0600);
     struct stat info;
@@ -27,7 +27,7 @@ static FILE *stream_of(int fd, const char *mode)
 }
 
 /* Takes over the stream, which may be NULL. */
-static uint8_t *read_stream(FILE *stream, size_t most_bytes, size_t *bytes)
+static uint8_t *read_stream(FILE *stream, size_t max_bytes, size_t *bytes)
 {
     if (!stream)
         return NULL;
@@ -40,9 +40,9 @@ static uint8_t *read_stream(FILE *stream, size_t most_bytes, size_t *bytes)
             number = ENOMEM;
             break;
         }
-        *bytes += fread(data + *bytes, 1, sf_min(capacity, most_bytes) - *bytes, stream);
+        *bytes += fread(data + *bytes, 1, sf_min(capacity, max_bytes) - *bytes, stream);
         number = ferror(stream) ? errno : 0;
-    } while (!feof(stream) && !ferror(stream) && *bytes < most_bytes);
+    } while (!feof(stream) && !ferror(stream) && *bytes < max_bytes);
     fclose(stream);
     if (number == 0)
         return data;
@@ -51,19 +51,18 @@ static uint8_t *read_stream(FILE *stream, size_t most_bytes, size_t *bytes)
     return NULL;
 }
 
-uint8_t *sf_disk_read(const char *path, size_t most_bytes, size_t *bytes)
+uint8_t *sf_fs_read(const char *path, size_t max_bytes, size_t *bytes)
 {
-    return read_stream(fopen(path, "rbe"), most_bytes, bytes);
+    return read_stream(fopen(path, "rbe"), max_bytes, bytes);
 }
 
-uint8_t *sf_disk_read_own(const char *path, size_t most_bytes, size_t *bytes)
+uint8_t *sf_fs_read_own(const char *path, size_t max_bytes, size_t *bytes)
 {
-    return read_stream(stream_of(sf_disk_open_own(AT_FDCWD, path, O_RDONLY), "rb"), most_bytes,
-                       bytes);
+    return read_stream(stream_of(sf_fs_open_own(AT_FDCWD, path, O_RDONLY), "rb"), max_bytes, bytes);
 }
 
 /* Takes over the stream, which may be NULL. */
-static bool write_stream(FILE *stream, sf_disk_writer *write, const void *content)
+static bool write_stream(FILE *stream, sf_fs_writer *write, const void *content)
 {
     if (!stream)
         return false;
@@ -76,7 +75,7 @@ static bool write_stream(FILE *stream, sf_disk_writer *write, const void *conten
     return written;
 }
 
-static int replace(const char *path, mode_t mode, sf_disk_writer *write, const void *content,
+static int replace(const char *path, mode_t mode, sf_fs_writer *write, const void *content,
                    sf_failure *failure)
 {
     char *partial;
@@ -92,8 +91,7 @@ static int replace(const char *path, mode_t mode, sf_disk_writer *write, const v
     return rc;
 }
 
-int sf_disk_replace(const char *path, sf_disk_writer *write, const void *content,
-                    sf_failure *failure)
+int sf_fs_replace(const char *path, sf_fs_writer *write, const void *content, sf_failure *failure)
 {
     struct stat info;
     if (lstat(path, &info) < 0 || S_ISREG(info.st_mode))
@@ -103,13 +101,13 @@ int sf_disk_replace(const char *path, sf_disk_writer *write, const void *content
                : sf_fail_errno(failure, errno, "cannot write %s", path);
 }
 
-int sf_disk_replace_own(const char *path, sf_disk_writer *write, const void *content,
-                        sf_failure *failure)
+int sf_fs_replace_own(const char *path, sf_fs_writer *write, const void *content,
+                      sf_failure *failure)
 {
     return replace(path, 0600, write, content, failure);
 }
 
-bool sf_disk_make_folder(const char *path)
+bool sf_fs_make_folder(const char *path)
 {
     char *copy = strdup(path);
     for (char *slash = copy; slash && *slash && (slash = strchr(slash + 1, '/'));) {
@@ -121,9 +119,9 @@ bool sf_disk_make_folder(const char *path)
     return mkdir(path, 0700) == 0 || errno == EEXIST;
 }
 
-int sf_disk_open_nameless(const char *folder)
+int sf_fs_open_nameless(const char *folder)
 {
-    sf_disk_make_folder(folder);
+    sf_fs_make_folder(folder);
     int fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     char *path = fd < 0 ? sf_printed("%s/spool-XXXXXX", folder) : NULL; /* NFS has no O_TMPFILE */
     if (path && (fd = mkostemp(path, O_CLOEXEC)) >= 0)
@@ -132,7 +130,7 @@ int sf_disk_open_nameless(const char *folder)
     return fd;
 }
 
-bool sf_disk_read_at(int fd, void *data, uint64_t bytes, uint64_t offset)
+bool sf_fs_read_at(int fd, void *data, uint64_t bytes, uint64_t offset)
 {
     for (uint64_t done = 0; done < bytes;) {
         ssize_t count = pread(fd, (char *)data + done, bytes - done, (off_t)(offset + done));
@@ -145,7 +143,7 @@ bool sf_disk_read_at(int fd, void *data, uint64_t bytes, uint64_t offset)
     return true;
 }
 
-bool sf_disk_write_at(int fd, const void *data, uint64_t bytes, uint64_t offset)
+bool sf_fs_write_at(int fd, const void *data, uint64_t bytes, uint64_t offset)
 {
     for (uint64_t done = 0; done < bytes;) {
         ssize_t count = pwrite(fd, (const char *)data + done, bytes - done, (off_t)(offset + done));

@@ -13,7 +13,7 @@ json_t *sf_json_parse(const char *text, size_t bytes, json_error_t *error)
     return json;
 }
 
-bool sf_scan_number(const char **at, uint64_t *value)
+bool sf_parse_u64(const char **at, uint64_t *value)
 {
     char *end;
     errno = 0;
@@ -27,7 +27,7 @@ bool sf_json_number(const json_t *json, uint64_t *value)
 {
     const char *text = json_string_value(json);
     if (text)
-        return sf_scan_number(&text, value) && !*text;
+        return sf_parse_u64(&text, value) && !*text;
     double number = json_number_value(json);
     if (!json_is_number(json) || number < 0 || number >= 0x1p53)
         return false;

@@ -13,7 +13,7 @@ json_t *sf_json_parse(const char *text, size_t bytes, json_error_t *error);
 bool sf_json_number(const json_t *json, uint64_t *value);
 
 /** Read the digits at *at, and move past them. */
-bool sf_scan_number(const char **at, uint64_t *value);
+bool sf_parse_u64(const char **at, uint64_t *value);
 
 /** A string of any bytes. Those of a text that is not UTF-8 are written as \xNN. */
 json_t *sf_json_text(const char *text);

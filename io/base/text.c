@@ -48,12 +48,12 @@ char *sf_text_plain(const char *text, size_t *bytes)
     return plain;
 }
 
-char *sf_text_read(const char *path, size_t most_bytes, size_t *bytes)
+char *sf_text_read(const char *path, size_t max_bytes, size_t *bytes)
 {
-    uint8_t *saved = sf_disk_read(path, most_bytes + 1, bytes);
+    uint8_t *saved = sf_fs_read(path, max_bytes + 1, bytes);
     if (!saved)
         return NULL;
-    bool fits = *bytes <= most_bytes;
+    bool fits = *bytes <= max_bytes;
     char *plain = fits ? sf_text_plain((const char *)saved, bytes) : NULL;
     free(saved);
     errno = fits ? ENOMEM : EFBIG;
@@ -92,7 +92,7 @@ bool sf_text_is_control(const char *text, size_t at)
     return bytes[at] < ' ' || bytes[at] == 0x7f;
 }
 
-void sf_text_defuse(char *text)
+void sf_text_sanitize(char *text)
 {
     for (size_t at = 0; text[at]; at++) {
         if (sf_text_is_control(text, at))

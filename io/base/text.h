@@ -9,7 +9,7 @@
 char *sf_text_plain(const char *text, size_t *bytes);
 
 /** The same for a file. Returns NULL with errno set; EFBIG if it has more than most_bytes. */
-char *sf_text_read(const char *path, size_t most_bytes, size_t *bytes);
+char *sf_text_read(const char *path, size_t max_bytes, size_t *bytes);
 
 /** Cut off the line at *rest, which may end in LF, CRLF or CR, and move past it. Returns NULL at
  * the end. */
@@ -21,6 +21,6 @@ char *sf_text_trim(char *text);
 /** Whether a byte of a text belongs to a control character, which could command a terminal. */
 bool sf_text_is_control(const char *text, size_t at);
 /** Replace those by question marks. */
-void sf_text_defuse(char *text);
+void sf_text_sanitize(char *text);
 
 #endif

@@ -16,13 +16,13 @@
 /* Blocks are as small as tar's, so that no request has to be widened to whole ones. An entry is a
  * row of groups, each a page of checksums and then their blocks, so any length of it is usable. */
 #define BLOCK_BYTES UINT64_C(512)
-#define GROUP_BLOCKS (SF_LEDGER_UNIT / sizeof(uint32_t))
-#define GROUP_BYTES (SF_LEDGER_UNIT + GROUP_BLOCKS * BLOCK_BYTES)
+#define GROUP_BLOCKS (SF_SPACE_QUOTA_UNIT / sizeof(uint32_t))
+#define GROUP_BYTES (SF_SPACE_QUOTA_UNIT + GROUP_BLOCKS * BLOCK_BYTES)
 
-struct sf_disk_cache {
+struct sf_block_cache {
     char *folder;
     uint64_t limit_bytes;
-    const sf_source *shards;
+    const sf_shard *shards;
     uint32_t count;
     uint64_t run; /* stands in for the version of a shard that has none */
     sf_pool *pool;
@@ -33,10 +33,10 @@ struct sf_disk_cache {
     sf_write_credit credit;
     sf_timer credit_timer;
     bool has_slack;
-    sf_disk_cache_trouble trouble;
+    sf_block_cache_trouble trouble;
 
     pthread_mutex_t lock;
-    sf_ledger *ledger; /* under the lock, which only writers take */
+    sf_space_quota *space_quota; /* under the lock, which only writers take */
 };
 
 typedef struct {
@@ -48,7 +48,7 @@ typedef struct {
 typedef struct {
     sf_link link;
     sf_job job;
-    sf_disk_cache *cache;
+    sf_block_cache *cache;
     sf_request fetch; /* covers all that was missing */
     identity id;
     uint64_t covered; /* bytes of the shard that its entry has room for */
@@ -56,17 +56,17 @@ typedef struct {
     int write_errno;
 
     /* A writer copies from the asker's buffer under this lock, and never holds it while it waits
-     * for the disk. So the reactor can take the buffer back at any time, by clearing `asker`. */
-    pthread_mutex_t asker_lock;
-    sf_request *asker;
+     * for the disk. So the reactor can take the buffer back at any time, by clearing `waiter`. */
+    pthread_mutex_t waiter_lock;
+    sf_request *waiter;
 } lookup;
 
 /* A hash, so no URL or credential is stored. */
-static identity identify(const sf_disk_cache *cache, const sf_source *source)
+static identity identify(const sf_block_cache *cache, const sf_shard *shard)
 {
-    uint64_t version = sf_source_cache_version(source);
-    uint64_t words[6] = {source->bytes, version ? version : cache->run};
-    SHA256((const uint8_t *)source->location, strlen(source->location), (uint8_t *)&words[2]);
+    uint64_t version = sf_shard_cache_version(shard);
+    uint64_t words[6] = {shard->bytes, version ? version : cache->run};
+    SHA256((const uint8_t *)shard->location, strlen(shard->location), (uint8_t *)&words[2]);
     uint64_t hash[4];
     SHA256((const uint8_t *)words, sizeof words, (uint8_t *)hash);
     return (identity){hash[0], (uint32_t)hash[1]};
@@ -79,14 +79,15 @@ static uint64_t checksum_at(uint64_t block)
 
 static uint64_t data_at(uint64_t block)
 {
-    return block / GROUP_BLOCKS * GROUP_BYTES + SF_LEDGER_UNIT + block % GROUP_BLOCKS * BLOCK_BYTES;
+    return block / GROUP_BLOCKS * GROUP_BYTES + SF_SPACE_QUOTA_UNIT +
+           block % GROUP_BLOCKS * BLOCK_BYTES;
 }
 
 static uint64_t covered_by(int fd)
 {
     struct stat info;
     uint64_t bytes = fd >= 0 && fstat(fd, &info) == 0 ? (uint64_t)info.st_size : 0;
-    uint64_t rest = sf_max(bytes % GROUP_BYTES, SF_LEDGER_UNIT) - SF_LEDGER_UNIT;
+    uint64_t rest = sf_max(bytes % GROUP_BYTES, SF_SPACE_QUOTA_UNIT) - SF_SPACE_QUOTA_UNIT;
     return (bytes / GROUP_BYTES * GROUP_BLOCKS + rest / BLOCK_BYTES) * BLOCK_BYTES;
 }
 
@@ -99,30 +100,31 @@ static bool is_on_the_same_disk(const char *path, const char *folder)
 }
 
 /* The caller holds the lock. */
-static void open_ledger(sf_disk_cache *cache)
+static void open_space_quota(sf_block_cache *cache)
 {
-    uint64_t *keys = cache->ledger ? NULL : calloc(cache->count, sizeof *keys);
+    uint64_t *keys = cache->space_quota ? NULL : calloc(cache->count, sizeof *keys);
     for (uint32_t i = 0; keys && i < cache->count; i++)
         keys[i] = identify(cache, &cache->shards[i]).key;
     if (keys)
-        cache->ledger = sf_ledger_open(cache->folder, cache->limit_bytes, keys, cache->count);
+        cache->space_quota =
+            sf_space_quota_open(cache->folder, cache->limit_bytes, keys, cache->count);
 }
 
 /* Returns -1 if the shard has no entry and gets none. */
 static int open_for_writing(lookup *own)
 {
-    sf_disk_cache *cache = own->cache;
-    const sf_source *source = own->fetch.source;
+    sf_block_cache *cache = own->cache;
+    const sf_shard *shard = own->fetch.shard;
     if (own->covered < own->fetch.offset + own->fetch.bytes) {
         pthread_mutex_lock(&cache->lock);
-        open_ledger(cache);
-        if (cache->ledger && !is_on_the_same_disk(source->location, cache->folder))
+        open_space_quota(cache);
+        if (cache->space_quota && !is_on_the_same_disk(shard->location, cache->folder))
             own->write_errno =
-                sf_ledger_reserve(cache->ledger, own->id.key,
-                                  data_at((source->bytes - 1) / BLOCK_BYTES) + BLOCK_BYTES);
+                sf_space_quota_reserve(cache->space_quota, own->id.key,
+                                       data_at((shard->bytes - 1) / BLOCK_BYTES) + BLOCK_BYTES);
         pthread_mutex_unlock(&cache->lock);
     }
-    return sf_ledger_open_entry(cache->folder, own->id.key);
+    return sf_space_quota_open_entry(cache->folder, own->id.key);
 }
 
 /* Whole blocks of a request that lie in one group. A shard's last block may be short. */
@@ -135,7 +137,7 @@ typedef struct {
 static bool next_stretch(const sf_request *request, uint64_t covered, stretch *at)
 {
     uint64_t end = sf_min(request->offset + request->bytes, covered);
-    end -= end == request->source->bytes ? 0 : end % BLOCK_BYTES;
+    end -= end == request->shard->bytes ? 0 : end % BLOCK_BYTES;
     uint64_t first =
         at->data ? at->first + at->count : sf_round_up(request->offset, BLOCK_BYTES) / BLOCK_BYTES;
     if (first * BLOCK_BYTES >= end)
@@ -159,44 +161,44 @@ static uint32_t checksum_of(const lookup *own, const stretch *at, uint64_t nth)
 static void look_up(sf_job *job)
 {
     lookup *own = SF_CONTAINER(job, lookup, job);
-    const sf_request *asker = own->asker;
-    own->id = identify(own->cache, asker->source);
-    int fd = sf_ledger_open_entry(own->cache->folder, own->id.key);
+    const sf_request *waiter = own->waiter;
+    own->id = identify(own->cache, waiter->shard);
+    int fd = sf_space_quota_open_entry(own->cache->folder, own->id.key);
     own->covered = covered_by(fd);
     /* What is missing lies between the blocks that are found at the start and those at the end. */
-    uint64_t head_end = asker->offset;
+    uint64_t head_end = waiter->offset;
     uint64_t tail_start = 0;
     uint64_t tail_end = 0;
-    for (stretch at = {0}; next_stretch(asker, own->covered, &at);) {
+    for (stretch at = {0}; next_stretch(waiter, own->covered, &at);) {
         uint32_t sums[GROUP_BLOCKS];
         bool has_any = false;
-        bool is_read = sf_disk_read_at(fd, sums, at.count * sizeof *sums, checksum_at(at.first));
+        bool is_read = sf_fs_read_at(fd, sums, at.count * sizeof *sums, checksum_at(at.first));
         for (uint64_t i = 0; is_read && i < at.count; i++)
             has_any |= sums[i] != 0;
-        is_read = has_any && sf_disk_read_at(fd, at.data, at.bytes, data_at(at.first));
+        is_read = has_any && sf_fs_read_at(fd, at.data, at.bytes, data_at(at.first));
         for (uint64_t i = 0; is_read && i < at.count; i++) {
             uint64_t start = (at.first + i) * BLOCK_BYTES;
             if (!sums[i] || sums[i] != checksum_of(own, &at, i))
                 continue;
             tail_start = start == tail_end ? tail_start : start;
-            tail_end = sf_min(start + BLOCK_BYTES, asker->source->bytes);
+            tail_end = sf_min(start + BLOCK_BYTES, waiter->shard->bytes);
             head_end = start == head_end ? tail_end : head_end;
         }
     }
     sf_fd_close(&fd);
-    uint64_t end = asker->offset + asker->bytes;
+    uint64_t end = waiter->offset + waiter->bytes;
     own->fetch.offset = head_end;
     own->fetch.bytes = (tail_end == end ? sf_max(tail_start, head_end) : end) - head_end;
 }
 
 /* Returns false if the write has been dropped. */
-static bool copy_from_asker(lookup *own, uint8_t *copy, const uint8_t *data, uint64_t bytes)
+static bool copy_from_waiter(lookup *own, uint8_t *copy, const uint8_t *data, uint64_t bytes)
 {
-    pthread_mutex_lock(&own->asker_lock);
-    bool is_wanted = own->asker != NULL;
+    pthread_mutex_lock(&own->waiter_lock);
+    bool is_wanted = own->waiter != NULL;
     if (is_wanted && bytes > 0)
         memcpy(copy, data, bytes);
-    pthread_mutex_unlock(&own->asker_lock);
+    pthread_mutex_unlock(&own->waiter_lock);
     return is_wanted;
 }
 
@@ -218,17 +220,17 @@ static uint64_t take_cpu_wait_us(void)
 static void store(sf_job *job)
 {
     lookup *own = SF_CONTAINER(job, lookup, job);
-    int fd = copy_from_asker(own, NULL, NULL, 0) ? open_for_writing(own) : -1;
+    int fd = copy_from_waiter(own, NULL, NULL, 0) ? open_for_writing(own) : -1;
     uint64_t covered = covered_by(fd);
     uint8_t *copy = covered ? malloc(sf_min(own->fetch.bytes, GROUP_BLOCKS * BLOCK_BYTES)) : NULL;
     for (stretch at = {0}; copy && next_stretch(&own->fetch, covered, &at) &&
-                           copy_from_asker(own, copy, at.data, at.bytes);) {
+                           copy_from_waiter(own, copy, at.data, at.bytes);) {
         uint32_t sums[GROUP_BLOCKS];
         at.data = copy;
         for (uint64_t i = 0; i < at.count; i++)
             sums[i] = checksum_of(own, &at, i);
-        if (!sf_disk_write_at(fd, copy, at.bytes, data_at(at.first)) ||
-            !sf_disk_write_at(fd, sums, at.count * sizeof *sums, checksum_at(at.first))) {
+        if (!sf_fs_write_at(fd, copy, at.bytes, data_at(at.first)) ||
+            !sf_fs_write_at(fd, sums, at.count * sizeof *sums, checksum_at(at.first))) {
             own->write_errno = errno;
             break;
         }
@@ -242,27 +244,27 @@ static void store(sf_job *job)
 static void free_lookup(lookup *own)
 {
     sf_link_remove(&own->link);
-    pthread_mutex_destroy(&own->asker_lock);
+    pthread_mutex_destroy(&own->waiter_lock);
     free(own);
 }
 
-static void finish(sf_request *asker, uint64_t fetched_bytes)
+static void finish(sf_request *waiter, uint64_t fetched_bytes)
 {
-    asker->source->tenant->traffic.cached_bytes += asker->bytes - fetched_bytes;
-    sf_request_advance(asker, asker->bytes);
-    sf_request_finish(asker, NULL);
+    waiter->shard->tenant->traffic.cached_bytes += waiter->bytes - fetched_bytes;
+    sf_request_advance(waiter, waiter->bytes);
+    sf_request_finish(waiter, NULL);
 }
 
 static void finish_and_free(lookup *own)
 {
-    sf_request *asker = own->asker;
+    sf_request *waiter = own->waiter;
     uint64_t fetched_bytes = own->fetch.bytes;
     free_lookup(own);
-    finish(asker, fetched_bytes);
+    finish(waiter, fetched_bytes);
 }
 
 /* Call this after any change of what decides whether the credit is being spent. */
-static void update_credit(sf_disk_cache *cache)
+static void update_credit(sf_block_cache *cache)
 {
     bool is_spending = !cache->has_slack && !sf_list_empty(&cache->waiting);
     sf_write_credit_update(&cache->credit, sf_now_us(), is_spending);
@@ -275,12 +277,12 @@ static void update_credit(sf_disk_cache *cache)
 }
 
 /* The job may be stuck in the disk, so it is left to end by itself. */
-static void drop_write(sf_request *asker)
+static void drop_write(sf_request *waiter)
 {
-    lookup *own = asker->holder;
-    pthread_mutex_lock(&own->asker_lock);
-    own->asker = NULL;
-    pthread_mutex_unlock(&own->asker_lock);
+    lookup *own = waiter->holder;
+    pthread_mutex_lock(&own->waiter_lock);
+    own->waiter = NULL;
+    pthread_mutex_unlock(&own->waiter_lock);
     sf_link_remove(&own->link);
     sf_list_append(&own->cache->dropped, &own->link);
     update_credit(own->cache);
@@ -289,27 +291,27 @@ static void drop_write(sf_request *asker)
 /* Drops one write and comes back for the next, since a request's callback may close the cache. */
 static void on_credit_timer(sf_timer *timer)
 {
-    sf_disk_cache *cache = SF_CONTAINER(timer, sf_disk_cache, credit_timer);
+    sf_block_cache *cache = SF_CONTAINER(timer, sf_block_cache, credit_timer);
     update_credit(cache);
     if (sf_write_credit_left_us(&cache->credit) >= 1000)
         return;
     const lookup *own = SF_CONTAINER(cache->waiting.next, lookup, link);
-    sf_request *asker = own->asker;
+    sf_request *waiter = own->waiter;
     cache->trouble.has_lagged = true;
-    drop_write(asker);
-    finish(asker, own->fetch.bytes);
+    drop_write(waiter);
+    finish(waiter, own->fetch.bytes);
 }
 
 static void on_stored(sf_job *job)
 {
     lookup *own = SF_CONTAINER(job, lookup, job);
-    sf_disk_cache *cache = own->cache;
+    sf_block_cache *cache = own->cache;
     if (!cache->trouble.write_errno)
         cache->trouble.write_errno = own->write_errno;
     sf_link_remove(&own->link);
     sf_write_credit_earn(&cache->credit, own->written_bytes, own->cpu_wait_us);
     update_credit(cache);
-    if (own->asker)
+    if (own->waiter)
         finish_and_free(own);
     else
         free_lookup(own);
@@ -317,7 +319,7 @@ static void on_stored(sf_job *job)
 
 /* After the credit has run out, writing pauses until the disk has caught up. That also bounds the
  * writes that a stuck disk leaves behind. */
-static bool takes_writes(sf_disk_cache *cache)
+static bool takes_writes(sf_block_cache *cache)
 {
     update_credit(cache);
     if (cache->trouble.has_lagged && !sf_list_empty(&cache->dropped))
@@ -329,18 +331,18 @@ static bool takes_writes(sf_disk_cache *cache)
 static void on_fetched(sf_request *fetch, const sf_failure *failure)
 {
     lookup *own = fetch->owner;
-    sf_disk_cache *cache = own->cache;
-    sf_request *asker = own->asker;
+    sf_block_cache *cache = own->cache;
+    sf_request *waiter = own->waiter;
     if (failure) {
         free_lookup(own);
-        sf_request_finish(asker, failure);
+        sf_request_finish(waiter, failure);
     } else if (takes_writes(cache)) {
         own->job.run = store;
         own->job.done = on_stored;
-        asker->cancel = drop_write;
+        waiter->cancel = drop_write;
         sf_list_append(&cache->waiting, &own->link);
         update_credit(cache);
-        sf_crew_submit(sf_pool_cache_crew(cache->pool), &own->job);
+        sf_thread_pool_submit(sf_pool_cache_thread_pool(cache->pool), &own->job);
     } else {
         finish_and_free(own);
     }
@@ -349,22 +351,22 @@ static void on_fetched(sf_request *fetch, const sf_failure *failure)
 static void on_looked_up(sf_job *job)
 {
     lookup *own = SF_CONTAINER(job, lookup, job);
-    own->fetch.buffer = own->asker->buffer + (own->fetch.offset - own->asker->offset);
+    own->fetch.buffer = own->waiter->buffer + (own->fetch.offset - own->waiter->offset);
     if (own->fetch.bytes > 0)
         sf_origin_read(&own->fetch);
     else
         finish_and_free(own);
 }
 
-static void cancel_lookup(sf_request *asker)
+static void cancel_lookup(sf_request *waiter)
 {
-    lookup *own = asker->holder;
-    sf_crew_cancel(sf_pool_disk_crew(own->cache->pool), &own->job);
+    lookup *own = waiter->holder;
+    sf_thread_pool_cancel(sf_pool_disk_thread_pool(own->cache->pool), &own->job);
     sf_request_cancel(&own->fetch);
     free_lookup(own);
 }
 
-void sf_disk_cache_read(sf_request *request)
+void sf_block_cache_read(sf_request *request)
 {
     lookup *own = malloc(sizeof *own);
     if (!own) {
@@ -373,21 +375,21 @@ void sf_disk_cache_read(sf_request *request)
     }
     *own = (lookup){
         .job = {.run = look_up, .done = on_looked_up, .deadline_ms = request->deadline_ms},
-        .cache = request->source->tenant->cache,
-        .asker = request,
-        .fetch = {.source = request->source,
+        .cache = request->shard->tenant->cache,
+        .waiter = request,
+        .fetch = {.shard = request->shard,
                   .deadline_ms = request->deadline_ms,
                   .owner = own,
                   .done = on_fetched},
     };
-    pthread_mutex_init(&own->asker_lock, NULL);
+    pthread_mutex_init(&own->waiter_lock, NULL);
     request->received = 0;
     request->holder = own;
     request->cancel = cancel_lookup;
-    sf_crew_submit(sf_pool_disk_crew(own->cache->pool), &own->job);
+    sf_thread_pool_submit(sf_pool_disk_thread_pool(own->cache->pool), &own->job);
 }
 
-void sf_disk_cache_set_slack(sf_disk_cache *cache, bool has_slack)
+void sf_block_cache_set_slack(sf_block_cache *cache, bool has_slack)
 {
     if (!cache || cache->has_slack == has_slack)
         return;
@@ -395,17 +397,17 @@ void sf_disk_cache_set_slack(sf_disk_cache *cache, bool has_slack)
     update_credit(cache);
 }
 
-sf_disk_cache_trouble sf_disk_cache_get_trouble(const sf_disk_cache *cache)
+sf_block_cache_trouble sf_block_cache_get_trouble(const sf_block_cache *cache)
 {
-    return cache ? cache->trouble : (sf_disk_cache_trouble){0};
+    return cache ? cache->trouble : (sf_block_cache_trouble){0};
 }
 
 /* A job that finds all its bytes in the cache writes nothing, and still has to claim them. */
 static void claim_entries(sf_job *job)
 {
-    sf_disk_cache *cache = SF_CONTAINER(job, sf_disk_cache, claim_job);
+    sf_block_cache *cache = SF_CONTAINER(job, sf_block_cache, claim_job);
     pthread_mutex_lock(&cache->lock);
-    open_ledger(cache);
+    open_space_quota(cache);
     pthread_mutex_unlock(&cache->lock);
 }
 
@@ -414,16 +416,16 @@ static void on_claimed(sf_job *job)
     (void)job;
 }
 
-sf_disk_cache *sf_disk_cache_open(const char *folder, uint64_t limit_bytes, const sf_source *shards,
-                                  uint32_t count)
+sf_block_cache *sf_block_cache_open(const char *folder, uint64_t limit_bytes,
+                                    const sf_shard *shards, uint32_t count)
 {
-    sf_disk_cache *cache = malloc(sizeof *cache);
+    sf_block_cache *cache = malloc(sizeof *cache);
     char *own = cache ? sf_printed("%s/shards1", folder) : NULL;
     if (!own) {
         free(cache);
         return NULL;
     }
-    *cache = (sf_disk_cache){
+    *cache = (sf_block_cache){
         .folder = own,
         .limit_bytes = limit_bytes,
         .shards = shards,
@@ -436,23 +438,23 @@ sf_disk_cache *sf_disk_cache_open(const char *folder, uint64_t limit_bytes, cons
     sf_list_init(&cache->waiting);
     sf_list_init(&cache->dropped);
     pthread_mutex_init(&cache->lock, NULL);
-    sf_crew_submit(sf_pool_cache_crew(cache->pool), &cache->claim_job);
+    sf_thread_pool_submit(sf_pool_cache_thread_pool(cache->pool), &cache->claim_job);
     return cache;
 }
 
-void sf_disk_cache_close(sf_disk_cache *cache)
+void sf_block_cache_close(sf_block_cache *cache)
 {
     if (!cache)
         return;
-    sf_crew *crew = sf_pool_cache_crew(cache->pool);
+    sf_thread_pool *thread_pool = sf_pool_cache_thread_pool(cache->pool);
     sf_timer_stop(&cache->credit_timer);
-    sf_crew_cancel(crew, &cache->claim_job);
+    sf_thread_pool_cancel(thread_pool, &cache->claim_job);
     for (sf_link *link; (link = sf_list_pop(&cache->dropped));) {
         lookup *own = SF_CONTAINER(link, lookup, link);
-        sf_crew_cancel(crew, &own->job);
+        sf_thread_pool_cancel(thread_pool, &own->job);
         free_lookup(own);
     }
-    sf_ledger_close(cache->ledger);
+    sf_space_quota_close(cache->space_quota);
     pthread_mutex_destroy(&cache->lock);
     free(cache->folder);
     free(cache);

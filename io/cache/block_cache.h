@@ -6,27 +6,27 @@
 
 #include "io/requests/pool.h"
 
-typedef struct sf_disk_cache sf_disk_cache;
+typedef struct sf_block_cache sf_block_cache;
 
 /** For shards whose sizes are known; they must outlive it. Returns NULL if memory is short. */
-sf_disk_cache *sf_disk_cache_open(const char *folder, uint64_t limit_bytes, const sf_source *shards,
-                                  uint32_t count);
+sf_block_cache *sf_block_cache_open(const char *folder, uint64_t limit_bytes,
+                                    const sf_shard *shards, uint32_t count);
 /** It must have no requests left. Takes NULL. */
-void sf_disk_cache_close(sf_disk_cache *cache);
+void sf_block_cache_close(sf_block_cache *cache);
 
 /** Read through the cache of the source's tenant. */
-void sf_disk_cache_read(sf_request *request);
+void sf_block_cache_read(sf_request *request);
 
 /** Say whether all readers have enough in hand, so that waiting for writes costs them nothing. At
  * first they have not. Takes NULL. */
-void sf_disk_cache_set_slack(sf_disk_cache *cache, bool has_slack);
+void sf_block_cache_set_slack(sf_block_cache *cache, bool has_slack);
 
 typedef struct {
     int write_errno; /* of the first write that failed, or 0 */
     bool has_lagged; /* writes were dropped because the disk was too slow */
-} sf_disk_cache_trouble;
+} sf_block_cache_trouble;
 
 /** Takes NULL. */
-sf_disk_cache_trouble sf_disk_cache_get_trouble(const sf_disk_cache *cache);
+sf_block_cache_trouble sf_block_cache_get_trouble(const sf_block_cache *cache);
 
 #endif

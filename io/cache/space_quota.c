@@ -13,7 +13,7 @@
 
 #define ENTRY ".shard"
 #define CLAIM ".claim" /* sorted keys; it counts while its job holds a lock on it */
-#define SLACK_BYTES (4 * SF_LEDGER_UNIT) /* for the folder itself, and the lock */
+#define SLACK_BYTES (4 * SF_SPACE_QUOTA_UNIT) /* for the folder itself, and the lock */
 
 enum {
     BYTES_PER_MAP_BYTE = 1024, /* the file system's maps of the sparse entries take room too */
@@ -27,7 +27,7 @@ typedef struct {
     bool is_own, is_claimed; /* by this job, and by another */
 } entry;
 
-struct sf_ledger {
+struct sf_space_quota {
     const char *folder;
     uint64_t limit_bytes;
     uint64_t *keys;
@@ -58,53 +58,54 @@ static file_name name_of(uint64_t key, const char *ending)
 static int open_in(const char *folder, const char *name)
 {
     char *path = sf_printed("%s/%s", folder, name);
-    int fd = path ? sf_disk_open_own(AT_FDCWD, path, O_RDWR) : -1;
+    int fd = path ? sf_fs_open_own(AT_FDCWD, path, O_RDWR) : -1;
     free(path);
     return fd;
 }
 
-int sf_ledger_open_entry(const char *folder, uint64_t key)
+int sf_space_quota_open_entry(const char *folder, uint64_t key)
 {
     return open_in(folder, name_of(key, ENTRY).text);
 }
 
 static uint64_t room_of(const struct stat *info)
 {
-    return sf_round_up((uint64_t)info->st_size, SF_LEDGER_UNIT);
+    return sf_round_up((uint64_t)info->st_size, SF_SPACE_QUOTA_UNIT);
 }
 
-static void write_total(const sf_ledger *ledger)
+static void write_total(const sf_space_quota *space_quota)
 {
-    sf_disk_write_at(ledger->lock_fd, &ledger->total_bytes, sizeof ledger->total_bytes, 0);
+    sf_fs_write_at(space_quota->lock_fd, &space_quota->total_bytes, sizeof space_quota->total_bytes,
+                   0);
 }
 
-static void unlock(sf_ledger *ledger)
+static void unlock(sf_space_quota *space_quota)
 {
-    if (ledger->lock_fd >= 0)
-        flock(ledger->lock_fd, LOCK_UN); /* a command that is starting may have a copy */
-    sf_fd_close(&ledger->lock_fd);
-    sf_fd_close(&ledger->folder_fd);
+    if (space_quota->lock_fd >= 0)
+        flock(space_quota->lock_fd, LOCK_UN); /* a command that is starting may have a copy */
+    sf_fd_close(&space_quota->lock_fd);
+    sf_fd_close(&space_quota->folder_fd);
 }
 
 /* Returns false with errno set, to EWOULDBLOCK if another job keeps the lock. */
-static bool lock(sf_ledger *ledger)
+static bool lock(sf_space_quota *space_quota)
 {
-    if (!sf_disk_make_folder(ledger->folder))
+    if (!sf_fs_make_folder(space_quota->folder))
         return false;
-    ledger->folder_fd = open(ledger->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (ledger->folder_fd < 0)
+    space_quota->folder_fd = open(space_quota->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (space_quota->folder_fd < 0)
         return false;
-    ledger->lock_fd = sf_disk_open_own(ledger->folder_fd, "lock", O_RDWR | O_CREAT);
+    space_quota->lock_fd = sf_fs_open_own(space_quota->folder_fd, "lock", O_RDWR | O_CREAT);
     uint64_t deadline_ms = sf_now_ms() + LOCK_PATIENCE_MS;
-    for (; ledger->lock_fd >= 0 && sf_now_ms() < deadline_ms; poll(NULL, 0, 1)) {
-        if (flock(ledger->lock_fd, LOCK_EX | LOCK_NB) < 0)
+    for (; space_quota->lock_fd >= 0 && sf_now_ms() < deadline_ms; poll(NULL, 0, 1)) {
+        if (flock(space_quota->lock_fd, LOCK_EX | LOCK_NB) < 0)
             continue;
-        if (!sf_disk_read_at(ledger->lock_fd, &ledger->total_bytes, sizeof(uint64_t), 0))
-            ledger->counted_ms = 0;
+        if (!sf_fs_read_at(space_quota->lock_fd, &space_quota->total_bytes, sizeof(uint64_t), 0))
+            space_quota->counted_ms = 0;
         return true;
     }
     int number = errno;
-    unlock(ledger);
+    unlock(space_quota);
     errno = number;
     return false;
 }
@@ -126,22 +127,22 @@ static int compare_for_eviction(const void *left, const void *right)
 }
 
 /* Returns the room that it takes. */
-static uint64_t heed_claim(sf_ledger *ledger, const char *name)
+static uint64_t heed_claim(sf_space_quota *space_quota, const char *name)
 {
-    int fd = sf_disk_open_own(ledger->folder_fd, name, O_RDWR);
+    int fd = sf_fs_open_own(space_quota->folder_fd, name, O_RDWR);
     struct stat info;
     bool is_live = fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) < 0 && fstat(fd, &info) == 0;
-    bool is_others = is_live && strcmp(name, name_of(ledger->claim_key, CLAIM).text) != 0;
+    bool is_others = is_live && strcmp(name, name_of(space_quota->claim_key, CLAIM).text) != 0;
     uint64_t *keys = is_others ? malloc((size_t)info.st_size + 1) : NULL;
-    bool is_read = keys && sf_disk_read_at(fd, keys, (uint64_t)info.st_size, 0);
-    for (size_t i = 0; is_read && i < ledger->entry_count; i++) {
-        entry *each = &ledger->entries[i];
+    bool is_read = keys && sf_fs_read_at(fd, keys, (uint64_t)info.st_size, 0);
+    for (size_t i = 0; is_read && i < space_quota->entry_count; i++) {
+        entry *each = &space_quota->entries[i];
         each->is_claimed |= bsearch(each, keys, (size_t)info.st_size / sizeof *keys, sizeof *keys,
                                     compare_keys) != NULL;
     }
     free(keys);
     if (fd >= 0 && !is_live)
-        unlinkat(ledger->folder_fd, name, 0);
+        unlinkat(space_quota->folder_fd, name, 0);
     sf_fd_close(&fd);
     return is_live ? room_of(&info) : 0;
 }
@@ -151,150 +152,163 @@ static bool is_named(const char *name, const char *ending)
     return strspn(name, "0123456789abcdef") == 16 && strcmp(name + 16, ending) == 0;
 }
 
-static uint64_t list_entry(sf_ledger *ledger, const char *name)
+static uint64_t list_entry(sf_space_quota *space_quota, const char *name)
 {
     struct stat info;
-    if (fstatat(ledger->folder_fd, name, &info, 0) < 0)
+    if (fstatat(space_quota->folder_fd, name, &info, 0) < 0)
         return 0;
     uint64_t key = strtoull(name, NULL, 16);
-    if (sf_vector_reserve(&ledger->entries, &ledger->entry_capacity, ledger->entry_count + 1,
-                          sizeof(entry)))
-        ledger->entries[ledger->entry_count++] = (entry){
-            key, info.st_mtim.tv_sec * 1000000000 + info.st_mtim.tv_nsec,
-            bsearch(&key, ledger->keys, ledger->key_count, sizeof key, compare_keys) != NULL,
-            false};
+    if (sf_vector_reserve(&space_quota->entries, &space_quota->entry_capacity,
+                          space_quota->entry_count + 1, sizeof(entry)))
+        space_quota->entries[space_quota->entry_count++] =
+            (entry){key, info.st_mtim.tv_sec * 1000000000 + info.st_mtim.tv_nsec,
+                    bsearch(&key, space_quota->keys, space_quota->key_count, sizeof key,
+                            compare_keys) != NULL,
+                    false};
     return room_of(&info);
 }
 
 /* This also mends the total after a crash, or after files were deleted by hand. */
-static void recount(sf_ledger *ledger)
+static void recount(sf_space_quota *space_quota)
 {
-    DIR *listing = opendir(ledger->folder);
-    ledger->entry_count = ledger->evicted = 0;
-    ledger->counted_ms = sf_now_ms();
-    ledger->total_bytes =
-        listing ? SLACK_BYTES + ledger->limit_bytes / BYTES_PER_MAP_BYTE : ledger->limit_bytes;
+    DIR *listing = opendir(space_quota->folder);
+    space_quota->entry_count = space_quota->evicted = 0;
+    space_quota->counted_ms = sf_now_ms();
+    space_quota->total_bytes = listing ? SLACK_BYTES + space_quota->limit_bytes / BYTES_PER_MAP_BYTE
+                                       : space_quota->limit_bytes;
     if (!listing)
         return;
     for (const struct dirent *each; (each = readdir(listing));)
-        ledger->total_bytes += is_named(each->d_name, ENTRY) ? list_entry(ledger, each->d_name) : 0;
+        space_quota->total_bytes +=
+            is_named(each->d_name, ENTRY) ? list_entry(space_quota, each->d_name) : 0;
     rewinddir(listing);
     for (const struct dirent *each; (each = readdir(listing));)
-        ledger->total_bytes += is_named(each->d_name, CLAIM) ? heed_claim(ledger, each->d_name) : 0;
+        space_quota->total_bytes +=
+            is_named(each->d_name, CLAIM) ? heed_claim(space_quota, each->d_name) : 0;
     closedir(listing);
-    if (ledger->entries)
-        qsort(ledger->entries, ledger->entry_count, sizeof(entry), compare_for_eviction);
+    if (space_quota->entries)
+        qsort(space_quota->entries, space_quota->entry_count, sizeof(entry), compare_for_eviction);
 }
 
-static void evict_for(sf_ledger *ledger, uint64_t bytes, bool own_too)
+static void evict_for(sf_space_quota *space_quota, uint64_t bytes, bool own_too)
 {
-    for (;
-         ledger->total_bytes + bytes > ledger->limit_bytes && ledger->evicted < ledger->entry_count;
-         ledger->evicted++) {
-        const entry *victim = &ledger->entries[ledger->evicted];
+    for (; space_quota->total_bytes + bytes > space_quota->limit_bytes &&
+           space_quota->evicted < space_quota->entry_count;
+         space_quota->evicted++) {
+        const entry *victim = &space_quota->entries[space_quota->evicted];
         file_name name = name_of(victim->key, ENTRY);
         struct stat info;
         if (victim->is_claimed || (victim->is_own && !own_too))
             return;
-        if (fstatat(ledger->folder_fd, name.text, &info, 0) == 0 &&
-            unlinkat(ledger->folder_fd, name.text, 0) == 0)
-            ledger->total_bytes -= sf_min(room_of(&info), ledger->total_bytes);
+        if (fstatat(space_quota->folder_fd, name.text, &info, 0) == 0 &&
+            unlinkat(space_quota->folder_fd, name.text, 0) == 0)
+            space_quota->total_bytes -= sf_min(room_of(&info), space_quota->total_bytes);
     }
 }
 
-static void claim(sf_ledger *ledger)
+static void claim(sf_space_quota *space_quota)
 {
-    ledger->claim_key = sf_unique_number();
-    ledger->claim_fd = openat(ledger->folder_fd, name_of(ledger->claim_key, CLAIM).text,
-                              O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (ledger->claim_fd >= 0 && flock(ledger->claim_fd, LOCK_EX | LOCK_NB) == 0)
-        sf_disk_write_at(ledger->claim_fd, ledger->keys, ledger->key_count * sizeof(uint64_t), 0);
-    recount(ledger);
-    evict_for(ledger, 0, true);
-    for (size_t i = ledger->evicted; i < ledger->entry_count; i++) {
-        if (ledger->entries[i].is_own)
-            utimensat(ledger->folder_fd, name_of(ledger->entries[i].key, ENTRY).text, NULL, 0);
+    space_quota->claim_key = sf_unique_number();
+    space_quota->claim_fd =
+        openat(space_quota->folder_fd, name_of(space_quota->claim_key, CLAIM).text,
+               O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (space_quota->claim_fd >= 0 && flock(space_quota->claim_fd, LOCK_EX | LOCK_NB) == 0)
+        sf_fs_write_at(space_quota->claim_fd, space_quota->keys,
+                       space_quota->key_count * sizeof(uint64_t), 0);
+    recount(space_quota);
+    evict_for(space_quota, 0, true);
+    for (size_t i = space_quota->evicted; i < space_quota->entry_count; i++) {
+        if (space_quota->entries[i].is_own)
+            utimensat(space_quota->folder_fd, name_of(space_quota->entries[i].key, ENTRY).text,
+                      NULL, 0);
     }
-    write_total(ledger);
+    write_total(space_quota);
 }
 
-sf_ledger *sf_ledger_open(const char *folder, uint64_t limit_bytes, uint64_t *keys, size_t count)
+sf_space_quota *sf_space_quota_open(const char *folder, uint64_t limit_bytes, uint64_t *keys,
+                                    size_t count)
 {
-    sf_ledger *ledger = malloc(sizeof *ledger);
-    if (!ledger) {
+    sf_space_quota *space_quota = malloc(sizeof *space_quota);
+    if (!space_quota) {
         free(keys);
         return NULL;
     }
     qsort(keys, count, sizeof *keys, compare_keys);
-    *ledger = (sf_ledger){.folder = folder,
-                          .limit_bytes = limit_bytes,
-                          .keys = keys,
-                          .key_count = count,
-                          .claim_fd = -1,
-                          .folder_fd = -1,
-                          .lock_fd = -1};
-    if (lock(ledger)) {
-        claim(ledger);
-        unlock(ledger);
+    *space_quota = (sf_space_quota){.folder = folder,
+                                    .limit_bytes = limit_bytes,
+                                    .keys = keys,
+                                    .key_count = count,
+                                    .claim_fd = -1,
+                                    .folder_fd = -1,
+                                    .lock_fd = -1};
+    if (lock(space_quota)) {
+        claim(space_quota);
+        unlock(space_quota);
     }
-    return ledger;
+    return space_quota;
 }
 
-void sf_ledger_close(sf_ledger *ledger)
+void sf_space_quota_close(sf_space_quota *space_quota)
 {
-    if (!ledger)
+    if (!space_quota)
         return;
-    char *path = sf_printed("%s/%s", ledger->folder, name_of(ledger->claim_key, CLAIM).text);
-    if (path && ledger->claim_fd >= 0)
+    char *path =
+        sf_printed("%s/%s", space_quota->folder, name_of(space_quota->claim_key, CLAIM).text);
+    if (path && space_quota->claim_fd >= 0)
         unlink(path);
     free(path);
-    sf_fd_close(&ledger->claim_fd);
-    free(ledger->entries);
-    free(ledger->keys);
-    free(ledger);
+    sf_fd_close(&space_quota->claim_fd);
+    free(space_quota->entries);
+    free(space_quota->keys);
+    free(space_quota);
 }
 
 /* Returns 0 or an errno value. */
-static int grow(sf_ledger *ledger, uint64_t key, uint64_t bytes, bool is_stale)
+static int grow(sf_space_quota *space_quota, uint64_t key, uint64_t bytes, bool is_stale)
 {
     file_name name = name_of(key, ENTRY);
     struct stat info;
-    uint64_t had = fstatat(ledger->folder_fd, name.text, &info, 0) == 0 ? room_of(&info) : 0;
+    uint64_t had = fstatat(space_quota->folder_fd, name.text, &info, 0) == 0 ? room_of(&info) : 0;
     uint64_t more = bytes - sf_min(had, bytes);
-    if (is_stale && (!ledger->counted_ms || ledger->total_bytes + more > ledger->limit_bytes))
-        recount(ledger);
-    evict_for(ledger, more, false);
-    uint64_t room = ledger->limit_bytes - sf_min(ledger->total_bytes, ledger->limit_bytes);
-    ledger->is_full = room < more;
-    more = sf_min(more, room / SF_LEDGER_UNIT * SF_LEDGER_UNIT);
-    ledger->total_bytes += more;
-    write_total(ledger); /* first, so that a crash counts too much and never too little */
-    int fd = had + more > 0 ? sf_disk_open_own(ledger->folder_fd, name.text, O_RDWR | O_CREAT) : -1;
+    if (is_stale &&
+        (!space_quota->counted_ms || space_quota->total_bytes + more > space_quota->limit_bytes))
+        recount(space_quota);
+    evict_for(space_quota, more, false);
+    uint64_t room =
+        space_quota->limit_bytes - sf_min(space_quota->total_bytes, space_quota->limit_bytes);
+    space_quota->is_full = room < more;
+    more = sf_min(more, room / SF_SPACE_QUOTA_UNIT * SF_SPACE_QUOTA_UNIT);
+    space_quota->total_bytes += more;
+    write_total(space_quota); /* first, so that a crash counts too much and never too little */
+    int fd =
+        had + more > 0 ? sf_fs_open_own(space_quota->folder_fd, name.text, O_RDWR | O_CREAT) : -1;
     int number = had + more > 0 && (fd < 0 || ftruncate(fd, (off_t)(had + more)) < 0) ? errno : 0;
-    ledger->is_full |= number != 0;
+    space_quota->is_full |= number != 0;
     sf_fd_close(&fd);
     return number;
 }
 
-int sf_ledger_reserve(sf_ledger *ledger, uint64_t key, uint64_t bytes)
+int sf_space_quota_reserve(sf_space_quota *space_quota, uint64_t key, uint64_t bytes)
 {
-    bool is_stale = !ledger->counted_ms || sf_now_ms() - ledger->counted_ms > RECOUNT_MS;
-    if (ledger->is_full && !is_stale)
+    bool is_stale = !space_quota->counted_ms || sf_now_ms() - space_quota->counted_ms > RECOUNT_MS;
+    if (space_quota->is_full && !is_stale)
         return 0;
-    if (!lock(ledger)) {
+    if (!lock(space_quota)) {
         int number = errno == EWOULDBLOCK ? 0 : errno;
-        ledger->is_full = true;
-        ledger->counted_ms = sf_now_ms();
+        space_quota->is_full = true;
+        space_quota->counted_ms = sf_now_ms();
         return number;
     }
     struct stat info;
-    if (ledger->claim_fd < 0 || (fstat(ledger->claim_fd, &info) == 0 && info.st_nlink == 0)) {
-        sf_fd_close(&ledger->claim_fd); /* the folder was cleared, or was locked at the start */
-        claim(ledger);
+    if (space_quota->claim_fd < 0 ||
+        (fstat(space_quota->claim_fd, &info) == 0 && info.st_nlink == 0)) {
+        sf_fd_close(
+            &space_quota->claim_fd); /* the folder was cleared, or was locked at the start */
+        claim(space_quota);
     }
-    int number =
-        grow(ledger, key, sf_round_up(bytes, SF_LEDGER_UNIT), is_stale || !ledger->counted_ms);
-    unlock(ledger);
+    int number = grow(space_quota, key, sf_round_up(bytes, SF_SPACE_QUOTA_UNIT),
+                      is_stale || !space_quota->counted_ms);
+    unlock(space_quota);
     /* Someone may be clearing the folder, which is allowed. */
     return number == ENOENT ? 0 : number;
 }

@@ -11,21 +11,22 @@
 
 #include "io/base/base.h"
 
-#define SF_LEDGER_UNIT (4 * SF_KIB)
+#define SF_SPACE_QUOTA_UNIT (4 * SF_KIB)
 
-typedef struct sf_ledger sf_ledger;
+typedef struct sf_space_quota sf_space_quota;
 
 /** Takes over `keys`, which is from malloc, claims them, and brings the folder within the limit.
  * Returns NULL if memory is short. */
-sf_ledger *sf_ledger_open(const char *folder, uint64_t limit_bytes, uint64_t *keys, size_t count);
+sf_space_quota *sf_space_quota_open(const char *folder, uint64_t limit_bytes, uint64_t *keys,
+                                    size_t count);
 /** Takes NULL. */
-void sf_ledger_close(sf_ledger *ledger);
+void sf_space_quota_close(sf_space_quota *space_quota);
 
 /** Make an entry, or let it grow, as far toward `bytes` as there is room. Returns 0, or the errno
  * value if the folder cannot be written. */
-int sf_ledger_reserve(sf_ledger *ledger, uint64_t key, uint64_t bytes);
+int sf_space_quota_reserve(sf_space_quota *space_quota, uint64_t key, uint64_t bytes);
 
 /** Open an entry that exists; any thread may. Returns -1 otherwise. */
-int sf_ledger_open_entry(const char *folder, uint64_t key);
+int sf_space_quota_open_entry(const char *folder, uint64_t key);
 
 #endif

@@ -9,7 +9,7 @@ enum {
     RERUN_MS = 600000, /* if nothing says when they expire */
     LEAD_MS = 300000,  /* before they do */
     MARGIN_MS = 30000, /* for a request's way, and clocks that differ */
-    LEAST_MS = 1000,   /* between two runs */
+    MIN_MS = 1000,     /* between two runs */
 };
 
 static const char *command_of(const sf_credentials *c)
@@ -41,7 +41,7 @@ static void read_file(sf_credentials *c, uint64_t now_ms)
     const char *path = access->s3_key_file;
     char *id = sf_aws_setting(path, access->s3_section, "aws_access_key_id");
     char *secret = sf_aws_setting(path, access->s3_section, "aws_secret_access_key");
-    c->renew_ms = now_ms + (id && secret ? REREAD_MS : LEAST_MS);
+    c->renew_ms = now_ms + (id && secret ? REREAD_MS : MIN_MS);
     if (id && secret) {
         replace(c, id, secret, sf_aws_setting(path, access->s3_section, "aws_session_token"));
         return;
@@ -91,8 +91,8 @@ static bool take_keys(sf_credentials *c, uint64_t now_ms)
     if (sound && expiry) {
         time_t now = time(NULL);
         uint64_t life_ms = expiry_time > now ? (uint64_t)(expiry_time - now - 1) * 1000 : 0;
-        c->renew_ms = now_ms + sf_max(life_ms - sf_min(life_ms / 2, LEAD_MS), LEAST_MS);
-        c->expiry_ms = now_ms + sf_max(life_ms - sf_min(life_ms / 4, MARGIN_MS), LEAST_MS);
+        c->renew_ms = now_ms + sf_max(life_ms - sf_min(life_ms / 2, LEAD_MS), MIN_MS);
+        c->expiry_ms = now_ms + sf_max(life_ms - sf_min(life_ms / 4, MARGIN_MS), MIN_MS);
     }
     json_decref(object);
     return sound;
@@ -114,7 +114,7 @@ static void on_printed(sf_fetch *fetch, const sf_failure *failure)
                        "the command printed no JSON with AccessKeyId and SecretAccessKey");
     if (c->failure.cause) {
         sf_failure_prefix(&c->failure, "cannot get credentials");
-        c->renew_ms = now_ms + (uint64_t)5 * LEAST_MS;
+        c->renew_ms = now_ms + (uint64_t)5 * MIN_MS;
     }
     sf_fetch_clear(fetch);
 }
@@ -125,7 +125,7 @@ static void renew(sf_credentials *c, uint64_t now_ms)
         read_file(c, now_ms);
         return;
     }
-    c->command = (sf_fetch){.tenant = c->tenant, .most_bytes = SF_MIB, .done = on_printed};
+    c->command = (sf_fetch){.tenant = c->tenant, .max_bytes = SF_MIB, .done = on_printed};
     c->is_running = sf_fetch_start(&c->command, sf_printed("pipe:%s", command_of(c)), NULL, false);
     if (!c->is_running) {
         sf_fetch_clear(&c->command);
@@ -155,7 +155,7 @@ int sf_credentials_get(sf_credentials *c, sf_keys *keys, sf_failure *failure)
     return SF_CAUSE_SOURCE;
 }
 
-bool sf_credentials_doubt(sf_credentials *c, uint32_t edition)
+bool sf_credentials_invalidate(sf_credentials *c, uint32_t edition)
 {
     if (c->edition > 0 && edition == c->edition)
         c->renew_ms = c->expiry_ms = 0;

@@ -24,7 +24,7 @@ typedef struct {
 int sf_credentials_get(sf_credentials *credentials, sf_keys *keys, sf_failure *failure);
 
 /** A request with this edition was refused. Returns whether there may be better ones. */
-bool sf_credentials_doubt(sf_credentials *credentials, uint32_t edition);
+bool sf_credentials_invalidate(sf_credentials *credentials, uint32_t edition);
 
 void sf_credentials_clear(sf_credentials *credentials);
 

@@ -11,9 +11,9 @@ enum {
     /* Where all shards are named, a listing only saves asking each for its size. A folder may hold
      * millions of other files, so it has to save this many requests a page. */
     SHARDS_A_PAGE = 8,
-    MOST_PAGES = 20000,
+    MAX_PAGES = 20000,
     /* Folders are listed apart, since what lies between them may be vast. Further ones share. */
-    MOST_FOLDERS = 16,
+    MAX_FOLDERS = 16,
 };
 
 /* A folder of a bucket or of a repository's revision, and what is wanted of it. */
@@ -30,7 +30,7 @@ typedef struct {
 } store;
 
 struct sf_lister {
-    sf_tenant *tenant, *stranger;
+    sf_tenant *tenant, *anonymous;
     const char *const *locations;
     const sf_hint *hints;
     uint32_t count;
@@ -90,7 +90,7 @@ static store *find_store(sf_lister *lister, uint32_t nth, size_t root, const cha
     for (size_t i = 0, folders = 0; i < lister->store_count; i++) {
         store *each = &lister->stores[i];
         if (strncmp(each->root, location, root) == 0 && !each->root[root] &&
-            (++folders == MOST_FOLDERS ||
+            (++folders == MAX_FOLDERS ||
              (strncmp(each->folder, path, folder) == 0 && !each->folder[folder])))
             return each;
     }
@@ -152,7 +152,7 @@ static int find_stores(sf_lister *lister)
 static int fetch(sf_lister *lister, char *location, char *query)
 {
     const store *place = &lister->stores[lister->current];
-    lister->fetch.tenant = place->is_foreign ? lister->stranger : lister->tenant;
+    lister->fetch.tenant = place->is_foreign ? lister->anonymous : lister->tenant;
     lister->fetch.header_name = lister->step == LISTING ? "Link" : "X-Repo-Commit";
     return sf_fetch_start(&lister->fetch, location, query, lister->step == RESOLVING_ONE)
                ? SF_PENDING
@@ -207,9 +207,9 @@ static int ask_page(sf_lister *lister, const char *next)
     const store *place = &lister->stores[lister->current];
     lister->step = LISTING;
     lister->page_count = next ? lister->page_count + 1 : 1;
-    if (lister->page_count > MOST_PAGES)
+    if (lister->page_count > MAX_PAGES)
         return sf_fail(&lister->failure, SF_CAUSE_SOURCE, "the listing has more than %d pages",
-                       MOST_PAGES);
+                       MAX_PAGES);
     return (place->on_hub ? ask_hub_page : ask_bucket_page)(lister, place, next);
 }
 
@@ -336,19 +336,19 @@ static void on_start(sf_timer *timer)
     go_on(lister, find_stores(lister));
 }
 
-sf_lister *sf_lister_start(sf_tenant *tenant, sf_tenant *stranger, const char *const *locations,
+sf_lister *sf_lister_start(sf_tenant *tenant, sf_tenant *anonymous, const char *const *locations,
                            const sf_hint *hints, uint32_t count, sf_waker ended)
 {
     sf_lister *lister = malloc(sizeof *lister);
     if (!lister)
         return NULL;
     *lister = (sf_lister){.tenant = tenant,
-                          .stranger = stranger,
+                          .anonymous = anonymous,
                           .locations = locations,
                           .hints = hints,
                           .count = count,
                           .ended = ended,
-                          .fetch = {.most_bytes = 256 * SF_MIB, .done = on_fetched},
+                          .fetch = {.max_bytes = 256 * SF_MIB, .done = on_fetched},
                           .start_timer.fire = on_start};
     sf_timer_start(sf_pool_reactor(tenant->pool), &lister->start_timer, 0);
     return lister;

@@ -8,9 +8,9 @@
 
 typedef struct sf_lister sf_lister;
 
-/** The locations and their hints must outlive it. `stranger` asks for the foreign ones. It wakes
+/** The locations and their hints must outlive it. `anonymous` asks for the foreign ones. It wakes
  * its owner once, from the reactor. Returns NULL if memory is short. */
-sf_lister *sf_lister_start(sf_tenant *tenant, sf_tenant *stranger, const char *const *locations,
+sf_lister *sf_lister_start(sf_tenant *tenant, sf_tenant *anonymous, const char *const *locations,
                            const sf_hint *hints, uint32_t count, sf_waker ended);
 /** After it has ended: append the shards. */
 int sf_lister_result(const sf_lister *lister, sf_shard_list *shards, sf_failure *failure);

@@ -5,24 +5,24 @@
 
 #include <expat.h>
 
-#define MOST_TEXT_BYTES (512 * SF_MIB)
+#define MAX_TEXT_BYTES (512 * SF_MIB)
 
 enum {
-    MOST_FILES = 5000000,
-    MOST_VALUE_BYTES = 8192,
+    MAX_FILES = 5000000,
+    MAX_VALUE_BYTES = 8192,
 };
 
 /* Takes over `path`. */
 static int add(sf_listing_pages *pages, char *path, sf_hint hint, sf_failure *failure)
 {
     pages->text_bytes += path ? strlen(path) : 0;
-    if (pages->count == MOST_FILES || pages->text_bytes > MOST_TEXT_BYTES) {
+    if (pages->count == MAX_FILES || pages->text_bytes > MAX_TEXT_BYTES) {
         free(path);
         return sf_fail(
             failure, SF_CAUSE_SETTING,
             "the listing has more than %d files, or 512 MiB of names; start the glob with "
             "more of the path",
-            MOST_FILES);
+            MAX_FILES);
     }
     if (!path ||
         !sf_vector_reserve(&pages->files, &pages->capacity, pages->count + 1, sizeof(sf_listed))) {
@@ -41,7 +41,7 @@ typedef struct {
     char *key, *next;
     sf_hint hint;
     size_t bytes;
-    char text[MOST_VALUE_BYTES + 1]; /* of the innermost element */
+    char text[MAX_VALUE_BYTES + 1]; /* of the innermost element */
 } bucket_page;
 
 static void on_start(void *user, const char *name, const char **attributes)
@@ -55,7 +55,7 @@ static void on_start(void *user, const char *name, const char **attributes)
 static void on_text(void *user, const char *text, int bytes)
 {
     bucket_page *page = user;
-    size_t fitting = sf_min((size_t)bytes, MOST_VALUE_BYTES - page->bytes);
+    size_t fitting = sf_min((size_t)bytes, MAX_VALUE_BYTES - page->bytes);
     memcpy(page->text + page->bytes, text, fitting);
     page->bytes += fitting;
 }

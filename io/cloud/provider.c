@@ -26,33 +26,33 @@ static uint64_t hash_bucket(const char *location)
     return sf_hash_bytes(SF_HASH_START, location + SF_BUCKET_AT, (size_t)bucket_bytes(location));
 }
 
-static bucket_region *find_region(const sf_source *source)
+static bucket_region *find_region(const sf_shard *shard)
 {
-    const sf_account *account = source->tenant->account;
+    const sf_account *account = shard->tenant->account;
     for (size_t i = 0; account && i < account->region_count; i++) {
-        if (account->regions[i].bucket == hash_bucket(source->location))
+        if (account->regions[i].bucket == hash_bucket(shard->location))
             return &account->regions[i];
     }
     return NULL;
 }
 
-static const char *region_of(const sf_source *source)
+static const char *region_of(const sf_shard *shard)
 {
-    const bucket_region *found = find_region(source);
-    return found ? found->name : source->tenant->access->s3_region;
+    const bucket_region *found = find_region(shard);
+    return found ? found->name : shard->tenant->access->s3_region;
 }
 
 /* With a slash at the end. */
-static char *locate_bucket(const sf_source *source)
+static char *locate_bucket(const sf_shard *shard)
 {
-    const sf_access *access = source->tenant->access;
-    const char *bucket = source->location + SF_BUCKET_AT;
-    int bytes = bucket_bytes(source->location);
+    const sf_access *access = shard->tenant->access;
+    const char *bucket = shard->location + SF_BUCKET_AT;
+    int bytes = bucket_bytes(shard->location);
     const char *endpoint =
-        sf_url_is_s3(source->location) ? access->s3_endpoint : access->gs_endpoint;
+        sf_url_is_s3(shard->location) ? access->s3_endpoint : access->gs_endpoint;
     if (*endpoint)
         return sf_printed("%s/%.*s/", endpoint, bytes, bucket);
-    const char *region = region_of(source);
+    const char *region = region_of(shard);
     const char *domain = sf_starts_with(region, "cn-") ? "amazonaws.com.cn" : "amazonaws.com";
     /* Other names are no single label of a host, which is all that Amazon's certificates cover. */
     if ((int)strspn(bucket, "abcdefghijklmnopqrstuvwxyz0123456789-") == bytes)
@@ -62,11 +62,11 @@ static char *locate_bucket(const sf_source *source)
 
 static char *locate_origin(const sf_request *request)
 {
-    const sf_source *source = request->source;
-    if (!sf_url_is_in_bucket(source->location))
-        return strdup(source->location);
-    char *bucket = locate_bucket(source);
-    char *key = sf_url_encode(sf_url_key(source->location), "/");
+    const sf_shard *shard = request->shard;
+    if (!sf_url_is_in_bucket(shard->location))
+        return strdup(shard->location);
+    char *bucket = locate_bucket(shard);
+    char *key = sf_url_encode(sf_url_key(shard->location), "/");
     const char *query = request->query ? request->query : "";
     char *url =
         bucket && key ? sf_printed("%s%s%s%s", bucket, key, *query ? "?" : "", query) : NULL;
@@ -75,44 +75,44 @@ static char *locate_origin(const sf_request *request)
     return url;
 }
 
-char *sf_service_locate(const sf_request *request)
+char *sf_provider_locate(const sf_request *request)
 {
-    return request->source->target ? strdup(request->source->target) : locate_origin(request);
+    return request->shard->target ? strdup(request->shard->target) : locate_origin(request);
 }
 
 static bool is_hub_file(const sf_request *request, const char *location)
 {
-    const char *endpoint = request->source->tenant->access->hub_endpoint;
+    const char *endpoint = request->shard->tenant->access->hub_endpoint;
     sf_hub_file file;
     return *endpoint && sf_hub_split(location, endpoint, &file);
 }
 
-bool sf_service_resolves(const sf_request *request, const char *location)
+bool sf_provider_resolves(const sf_request *request, const char *location)
 {
-    return request->kind != SF_REQUEST_QUERY && !request->source->is_not_redirected &&
+    return request->kind != SF_REQUEST_QUERY && !request->shard->is_not_redirected &&
            is_hub_file(request, location);
 }
 
-bool sf_service_is_api(const sf_request *request, const char *location)
+bool sf_provider_is_api(const sf_request *request, const char *location)
 {
-    return request->kind == SF_REQUEST_QUERY && *request->source->tenant->access->hub_endpoint &&
+    return request->kind == SF_REQUEST_QUERY && *request->shard->tenant->access->hub_endpoint &&
            strstr(location, "/api/") && !is_hub_file(request, location);
 }
 
-static sf_credentials *credentials_of(const sf_source *source)
+static sf_credentials *credentials_of(const sf_shard *shard)
 {
-    sf_tenant *tenant = source->tenant;
+    sf_tenant *tenant = shard->tenant;
     if (!tenant->account && (tenant->account = malloc(sizeof(sf_account))))
         *tenant->account = (sf_account){.s3 = {.tenant = tenant, .scheme = SF_SCHEME_S3},
                                         .gs = {.tenant = tenant, .scheme = SF_SCHEME_GS}};
     if (!tenant->account)
         return NULL;
-    return sf_url_is_s3(source->location) ? &tenant->account->s3 : &tenant->account->gs;
+    return sf_url_is_s3(shard->location) ? &tenant->account->s3 : &tenant->account->gs;
 }
 
 static int fail_for_memory(sf_attempt *attempt)
 {
-    attempt->verdict = SF_VERDICT_FATAL;
+    attempt->verdict = SF_OUTCOME_FATAL;
     return sf_fail_memory(&attempt->failure);
 }
 
@@ -125,28 +125,28 @@ static int add_bearer(sf_attempt *attempt, const char *token)
 
 static int add_keys(sf_attempt *attempt)
 {
-    const sf_source *source = attempt->request->source;
-    sf_credentials *credentials = credentials_of(source);
+    const sf_shard *shard = attempt->request->shard;
+    sf_credentials *credentials = credentials_of(shard);
     if (!credentials)
         return fail_for_memory(attempt);
     sf_keys keys;
     int rc = sf_credentials_get(credentials, &keys, &attempt->failure);
     if (rc < 0) /* what has worked before may work again */
-        attempt->verdict = credentials->edition ? SF_VERDICT_RETRY : SF_VERDICT_FATAL;
+        attempt->verdict = credentials->edition ? SF_OUTCOME_RETRY : SF_OUTCOME_FATAL;
     if (rc != 0)
         return rc;
     attempt->keys_edition = credentials->edition;
     if (!*keys.id)
         return credentials->scheme == SF_SCHEME_GS ? add_bearer(attempt, keys.token) : 0;
-    return sf_sigv4_sign(&attempt->url, region_of(source), &keys, time(NULL), &attempt->headers)
+    return sf_sigv4_sign(&attempt->url, region_of(shard), &keys, time(NULL), &attempt->headers)
                ? 0
                : fail_for_memory(attempt);
 }
 
 static int add_headers(sf_attempt *attempt)
 {
-    const sf_source *source = attempt->request->source;
-    const sf_access *access = source->tenant->access;
+    const sf_shard *shard = attempt->request->shard;
+    const sf_access *access = shard->tenant->access;
     for (uint32_t i = 0; i < access->header_count; i++) {
         if (!sf_strings_adopt(&attempt->headers, strdup(access->headers[i])))
             return fail_for_memory(attempt);
@@ -154,13 +154,13 @@ static int add_headers(sf_attempt *attempt)
     int rc = 0;
     if (sf_headers_have(&attempt->headers, "Authorization:"))
         return rc;
-    if (sf_url_is_in_bucket(source->location))
+    if (sf_url_is_in_bucket(shard->location))
         rc = add_keys(attempt);
-    else if (sf_hub_is_under(source->location, access->hub_endpoint))
+    else if (sf_hub_is_under(shard->location, access->hub_endpoint))
         rc = add_bearer(attempt, access->hub_token);
     for (size_t i = access->header_count; rc == 0 && i < attempt->headers.count; i++) {
         if (sf_access_check_header(attempt->headers.items[i], &attempt->failure) < 0) {
-            sf_attempt_fail(attempt, SF_VERDICT_FATAL,
+            sf_attempt_fail(attempt, SF_OUTCOME_FATAL,
                             "the token or key holds a line break or control character");
             rc = SF_CAUSE_SOURCE;
         }
@@ -168,14 +168,14 @@ static int add_headers(sf_attempt *attempt)
     return rc;
 }
 
-int sf_service_prepare(sf_attempt *attempt)
+int sf_provider_prepare(sf_attempt *attempt)
 {
     const sf_request *request = attempt->request;
-    attempt->is_redirected = request->source->target != NULL;
-    attempt->resolves = sf_service_resolves(request, attempt->location);
+    attempt->is_redirected = request->shard->target != NULL;
+    attempt->resolves = sf_provider_resolves(request, attempt->location);
     attempt->own_origin = true;
-    if (sf_url_is_s3(request->source->location))
-        snprintf(attempt->region, sizeof attempt->region, "%s", region_of(request->source));
+    if (sf_url_is_s3(request->shard->location))
+        snprintf(attempt->region, sizeof attempt->region, "%s", region_of(request->shard));
     if (attempt->is_redirected) {
         char *origin = locate_origin(request);
         attempt->own_origin = origin && sf_url_same_host(origin, attempt->location);
@@ -186,35 +186,35 @@ int sf_service_prepare(sf_attempt *attempt)
 
 static bool learn_region(const sf_attempt *attempt)
 {
-    const sf_source *source = attempt->request->source;
+    const sf_shard *shard = attempt->request->shard;
     const char *told = attempt->reply.region;
-    sf_account *account = credentials_of(source) ? source->tenant->account : NULL;
-    if (!account || !*told || !sf_url_is_s3(source->location) || attempt->is_redirected ||
+    sf_account *account = credentials_of(shard) ? shard->tenant->account : NULL;
+    if (!account || !*told || !sf_url_is_s3(shard->location) || attempt->is_redirected ||
         strcmp(told, attempt->region) == 0 || attempt->request->redirects++ > 1)
         return false;
-    bucket_region *region = find_region(source);
+    bucket_region *region = find_region(shard);
     if (!region && sf_vector_reserve(&account->regions, &account->region_capacity,
                                      account->region_count + 1, sizeof *region))
         region = &account->regions[account->region_count++];
     if (region) {
-        region->bucket = hash_bucket(source->location);
+        region->bucket = hash_bucket(shard->location);
         memcpy(region->name, told, sizeof region->name);
     }
     return region != NULL;
 }
 
-bool sf_service_learn(sf_attempt *attempt)
+bool sf_provider_learn(sf_attempt *attempt)
 {
     sf_request *request = attempt->request;
-    sf_source *source = request->source;
+    sf_shard *shard = request->shard;
     int status = attempt->reply.status;
     /* A target that was got with a range may be good for that range only. */
-    if (attempt->verdict == SF_VERDICT_REDIRECT && source->is_not_redirected &&
+    if (attempt->verdict == SF_OUTCOME_REDIRECT && shard->is_not_redirected &&
         is_hub_file(request, attempt->location) && request->redirects++ == 0) {
-        source->is_not_redirected = false;
+        shard->is_not_redirected = false;
         return true;
     }
-    if (!sf_url_is_in_bucket(source->location) || !attempt->own_origin)
+    if (!sf_url_is_in_bucket(shard->location) || !attempt->own_origin)
         return false;
     if (learn_region(attempt))
         return true;
@@ -223,14 +223,14 @@ bool sf_service_learn(sf_attempt *attempt)
     if (request->has_renewed || is_denied || (status != 400 && status != 401 && status != 403))
         return false;
     request->has_renewed = true;
-    sf_credentials *credentials = credentials_of(source);
-    return credentials && sf_credentials_doubt(credentials, attempt->keys_edition);
+    sf_credentials *credentials = credentials_of(shard);
+    return credentials && sf_credentials_invalidate(credentials, attempt->keys_edition);
 }
 
 static const char *advise_on_access(const sf_attempt *attempt)
 {
-    const char *location = attempt->request->source->location;
-    const sf_access *access = attempt->request->source->tenant->access;
+    const char *location = attempt->request->shard->location;
+    const sf_access *access = attempt->request->shard->tenant->access;
     bool is_signed = sf_headers_have(&attempt->headers, "Authorization:");
     if (!attempt->own_origin)
         return "the host that the request was redirected to refuses it";
@@ -250,12 +250,12 @@ static const char *advise_on_access(const sf_attempt *attempt)
                                  : "check the credentials, and pass them in headers";
 }
 
-void sf_service_explain(sf_attempt *attempt)
+void sf_provider_explain(sf_attempt *attempt)
 {
     const sf_reply *reply = &attempt->reply;
     const char *meaning = "";
     const char *advice = "";
-    if (reply->status < 400 || attempt->verdict == SF_VERDICT_FATAL || reply->status == 416)
+    if (reply->status < 400 || attempt->verdict == SF_OUTCOME_FATAL || reply->status == 416)
         return;
     if (reply->status == 401 || reply->status == 403) {
         meaning = reply->status == 401 ? "unauthorized" : "forbidden";
@@ -272,7 +272,7 @@ void sf_service_explain(sf_attempt *attempt)
                    reply->code, has_words ? ")" : "", *advice ? "; " : "", advice);
 }
 
-void sf_service_forget(sf_tenant *tenant)
+void sf_provider_forget(sf_tenant *tenant)
 {
     if (!tenant->account)
         return;

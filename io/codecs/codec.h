@@ -35,8 +35,8 @@ sf_codec *sf_codec_open_xz(void);
 sf_codec *sf_codec_open_libarchive(sf_format format);
 /** Takes over `inner`, which may be NULL. Where that meets damage, this one gives the same bytes
  * however its input and output are divided, and ends them as a tar that is cut short. The run that
- * returns SF_CODEC_END then sets a failure with SF_TRAIT_DAMAGE. */
-sf_codec *sf_codec_open_steady(sf_codec *inner);
+ * returns SF_CODEC_END then sets a failure with SF_CLASS_DAMAGE. */
+sf_codec *sf_codec_open_fixed_step(sf_codec *inner);
 
 static inline sf_codec *sf_codec_open(sf_format format)
 {

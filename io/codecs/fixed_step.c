@@ -72,7 +72,7 @@ static int run(sf_codec *codec, sf_codec_io *io, sf_failure *failure)
         }
         self->result = self->inner->run(self->inner, &self->io, &self->failure);
         self->is_hungry = self->io.out_bytes > 0;
-        if (self->result < 0 && self->failure.trait == SF_TRAIT_DAMAGE)
+        if (self->result < 0 && self->failure.error_class == SF_CLASS_DAMAGE)
             cut_short(self);
     }
 }
@@ -84,7 +84,7 @@ static void close_codec(sf_codec *codec)
     free(self);
 }
 
-sf_codec *sf_codec_open_steady(sf_codec *inner)
+sf_codec *sf_codec_open_fixed_step(sf_codec *inner)
 {
     steady_codec *self = inner ? malloc(sizeof *self) : NULL;
     if (!self) {

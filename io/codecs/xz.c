@@ -4,7 +4,7 @@
 #include <lzma.h>
 #include <stdlib.h>
 
-#define MOST_MEMORY_BYTES (129 * SF_MIB)
+#define MAX_MEMORY_BYTES (129 * SF_MIB)
 
 typedef struct {
     sf_codec codec;
@@ -35,7 +35,7 @@ static int run(sf_codec *codec, sf_codec_io *io, sf_failure *failure)
                 return io->is_last ? SF_CODEC_END : 0;
             if (*io->in != 0xfd)
                 return sf_codec_fail_damaged(SF_FORMAT_XZ, "other bytes follow it", failure);
-            code = lzma_stream_decoder(stream, MOST_MEMORY_BYTES, 0);
+            code = lzma_stream_decoder(stream, MAX_MEMORY_BYTES, 0);
         }
         stream->next_in = io->in;
         stream->avail_in = io->in_bytes;

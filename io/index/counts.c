@@ -135,11 +135,11 @@ static const json_t *closest(const json_t *entries, const char *location)
     return best;
 }
 
-int sf_counts_sum(const sf_counts *counts, const sf_source *shards, uint32_t count,
+int sf_counts_sum(const sf_counts *counts, const sf_shard *shards, uint32_t count,
                   uint64_t *samples, sf_failure *failure)
 {
     *samples = 0;
-    for (const sf_source *shard = shards; shard < shards + count; shard++) {
+    for (const sf_shard *shard = shards; shard < shards + count; shard++) {
         sf_url_label name = sf_url_file_name(shard->location);
         const json_t *entry = closest(json_object_get(counts, name.text), shard->location);
         if (!entry)

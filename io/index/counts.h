@@ -11,7 +11,7 @@ typedef struct json_t sf_counts;
 int sf_counts_add(sf_counts **counts, const char *location, const uint8_t *text, size_t bytes,
                   sf_failure *failure);
 /** The samples of all `shards`, each of which must be listed. */
-int sf_counts_sum(const sf_counts *counts, const sf_source *shards, uint32_t count,
+int sf_counts_sum(const sf_counts *counts, const sf_shard *shards, uint32_t count,
                   uint64_t *samples, sf_failure *failure);
 void sf_counts_free(sf_counts *counts);
 

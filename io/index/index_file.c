@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MOST_HEAD_BYTES (512 * SF_MIB)
+#define MAX_HEAD_BYTES (512 * SF_MIB)
 #define REMEDY "; make it again with shardfeed index"
 
 static const uint8_t magic[8] = {0x89, 'S', 'F', 'I', 'N', 'D', 'E', 'X'};
@@ -70,7 +70,7 @@ int sf_index_head_bytes(const uint8_t *start, uint64_t file_bytes, uint64_t *hea
                        "the index is truncated: it has %" PRIu64 " of its %" PRIu64 " bytes" REMEDY,
                        file_bytes, stated_bytes);
     if (!sf_index_is_meant(start, file_bytes) || file_bytes > stated_bytes ||
-        *head_bytes > sf_min(file_bytes, MOST_HEAD_BYTES) ||
+        *head_bytes > sf_min(file_bytes, MAX_HEAD_BYTES) ||
         *head_bytes < SF_INDEX_PREAMBLE_BYTES + CHECKSUM_BYTES)
         return fail_damaged(failure);
     return 0;
@@ -92,7 +92,7 @@ static void put_content(uint8_t **at, const sf_shard_content *content)
 }
 
 static int read_entry(const uint8_t **at, const uint8_t *end, uint64_t version, uint64_t file_bytes,
-                      const sf_source *shard, sf_index_entry *entry, sf_failure *failure)
+                      const sf_shard *shard, sf_index_entry *entry, sf_failure *failure)
 {
     bool has_content = version >= 2;
     if (end - *at < ENTRY_BYTES + (has_content ? CONTENT_BYTES : 0))
@@ -125,7 +125,7 @@ static int read_entry(const uint8_t **at, const uint8_t *end, uint64_t version, 
     return 0;
 }
 
-int sf_index_read_head(const uint8_t *head, uint64_t head_bytes, const sf_source *shards,
+int sf_index_read_head(const uint8_t *head, uint64_t head_bytes, const sf_shard *shards,
                        uint32_t count, sf_index_entry *entries, sf_failure *failure)
 {
     const uint8_t *end = head + head_bytes - CHECKSUM_BYTES;
@@ -148,7 +148,7 @@ int sf_index_read_head(const uint8_t *head, uint64_t head_bytes, const sf_source
     return rc;
 }
 
-int sf_index_read(const uint8_t *file, uint64_t bytes, const sf_source *shards, uint32_t count,
+int sf_index_read(const uint8_t *file, uint64_t bytes, const sf_shard *shards, uint32_t count,
                   sf_index_entry *entries, sf_failure *failure)
 {
     uint64_t head_bytes;
@@ -163,7 +163,7 @@ int sf_index_read(const uint8_t *file, uint64_t bytes, const sf_source *shards, 
     return rc;
 }
 
-bool sf_index_write_head(FILE *stream, const sf_source *shards, uint32_t count,
+bool sf_index_write_head(FILE *stream, const sf_shard *shards, uint32_t count,
                          const sf_index_entry *entries)
 {
     uint64_t head_bytes = SF_INDEX_PREAMBLE_BYTES + CHECKSUM_BYTES;
@@ -201,7 +201,7 @@ bool sf_index_write_head(FILE *stream, const sf_source *shards, uint32_t count,
     return written;
 }
 
-bool sf_index_init(sf_index *index, const sf_source *shards, uint32_t count)
+bool sf_index_init(sf_index *index, const sf_shard *shards, uint32_t count)
 {
     *index = (sf_index){shards, count, calloc(count, sizeof *index->entries),
                         calloc(count, sizeof *index->tables)};
@@ -241,7 +241,7 @@ bool sf_index_take(uint8_t *file, size_t bytes, sf_index *index)
 bool sf_index_load(const char *path, sf_index *index)
 {
     size_t bytes = 0;
-    uint8_t *file = sf_disk_read(path, SIZE_MAX, &bytes);
+    uint8_t *file = sf_fs_read(path, SIZE_MAX, &bytes);
     return sf_index_take(file, bytes, index);
 }
 

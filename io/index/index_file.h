@@ -33,27 +33,27 @@ bool sf_index_is_meant(const uint8_t *start, size_t bytes);
 int sf_index_head_bytes(const uint8_t *start, uint64_t file_bytes, uint64_t *head_bytes,
                         sf_failure *failure);
 /** Fill an entry for each of the sized `shards`, if the head is sound and describes just those. */
-int sf_index_read_head(const uint8_t *head, uint64_t head_bytes, const sf_source *shards,
+int sf_index_read_head(const uint8_t *head, uint64_t head_bytes, const sf_shard *shards,
                        uint32_t count, sf_index_entry *entries, sf_failure *failure);
 /** The same for a whole file in memory, whose tables are checked too. */
-int sf_index_read(const uint8_t *file, uint64_t bytes, const sf_source *shards, uint32_t count,
+int sf_index_read(const uint8_t *file, uint64_t bytes, const sf_shard *shards, uint32_t count,
                   sf_index_entry *entries, sf_failure *failure);
 
 /** The tables have to follow in their order; the entries' offsets are not used. Returns false with
  * errno set. */
-bool sf_index_write_head(FILE *stream, const sf_source *shards, uint32_t count,
+bool sf_index_write_head(FILE *stream, const sf_shard *shards, uint32_t count,
                          const sf_index_entry *entries);
 
 /** A whole index in memory. */
 typedef struct {
-    const sf_source *shards;
+    const sf_shard *shards;
     uint32_t count;
     sf_index_entry *entries;
     uint8_t **tables;
 } sf_index;
 
 /** Make room for the entries and tables of `count` shards. Returns false if memory is short. */
-bool sf_index_init(sf_index *index, const sf_source *shards, uint32_t count);
+bool sf_index_init(sf_index *index, const sf_shard *shards, uint32_t count);
 /** Does nothing to a zeroed one. */
 void sf_index_free(sf_index *index);
 
@@ -62,7 +62,7 @@ bool sf_index_load(const char *path, sf_index *index);
 /** The same from a file's bytes. Takes over `file`, which may be NULL. */
 bool sf_index_take(uint8_t *file, size_t bytes, sf_index *index);
 
-/** An sf_disk_writer for an sf_index. */
+/** An sf_fs_writer for an sf_index. */
 bool sf_index_write(FILE *stream, const void *index);
 
 #endif

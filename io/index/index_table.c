@@ -9,18 +9,18 @@ enum {
     HAS_LEAD = 4,
     HAS_FIELD_SET = 8,
     FLAG_BITS = 4,
-    MOST_NUMBER_BYTES = 10,
+    MAX_NUMBER_BYTES = 10,
     /* Older sets are written again, so that samples with names of their own cost no search. */
     SEARCHED_SETS = 256,
 };
 
 /* No number of a sound table has more bits, so sums of them cannot overflow. */
-#define MOST_BITS 42
+#define MAX_BITS 42
 
 static inline bool get_number(const uint8_t *table, size_t bytes, size_t *at, uint64_t *value)
 {
     *value = 0;
-    for (unsigned shift = 0; *at < bytes && shift < MOST_BITS; shift += 7) {
+    for (unsigned shift = 0; *at < bytes && shift < MAX_BITS; shift += 7) {
         uint8_t byte = table[(*at)++];
         *value |= (uint64_t)(byte & 0x7f) << shift;
         if (byte < 0x80)
@@ -112,8 +112,8 @@ bool sf_table_finish(sf_table_writer *writer)
     writer->fields[text_bytes] = 0;
     size_t set = find_field_set(writer);
     bool is_new = set == writer->field_sets.count;
-    size_t most_bytes = writer->bytes + (size_t)5 * MOST_NUMBER_BYTES + text_bytes;
-    if (!sf_vector_reserve(&writer->table, &writer->capacity, most_bytes, 1) ||
+    size_t max_bytes = writer->bytes + (size_t)5 * MAX_NUMBER_BYTES + text_bytes;
+    if (!sf_vector_reserve(&writer->table, &writer->capacity, max_bytes, 1) ||
         (is_new && !sf_strings_adopt(&writer->field_sets, strdup(writer->fields))))
         return false;
 

@@ -11,19 +11,19 @@
 #define LOCAL_HOP_BYTES (256 * SF_KIB)
 
 enum {
-    MOST_AT_ONCE = 64,
+    MAX_AT_ONCE = 64,
     DEADLINE_MS = 2000, /* trainers go first */
 };
 
 typedef struct {
     sf_indexer *indexer;
     uint32_t shard;
-    sf_source *source; /* held, so that the fingerprint finds a spool that the scan has filled */
+    sf_shard *shard_file; /* held, so that the fingerprint finds a spool that the scan has filled */
     sf_load *load;
     sf_fingerprinter *fingerprinter;
     sf_index_entry entry;
     sf_table_writer writer;
-    sf_strays strays;
+    sf_adjacency adjacency;
 } job;
 
 struct sf_indexer {
@@ -31,7 +31,7 @@ struct sf_indexer {
     uint32_t next, running;
     uint64_t done_bytes;
     sf_failure failure;
-    job jobs[MOST_AT_ONCE];
+    job jobs[MAX_AT_ONCE];
 };
 
 static void on_scanned(void *owner, const sf_load_result *result, const sf_failure *failure);
@@ -44,13 +44,13 @@ static int start_next(sf_indexer *indexer, job *free_job)
     if (indexer->next == plan->count)
         return 0;
     *free_job = (job){.indexer = indexer, .shard = indexer->next++};
-    sf_source *source = &plan->shards[free_job->shard];
-    sf_source_hold(free_job->source = source);
-    bool local = sf_url_is_file(source->location);
+    sf_shard *shard_file = &plan->shards[free_job->shard];
+    sf_shard_hold(free_job->shard_file = shard_file);
+    bool local = sf_url_is_file(shard_file->location);
     free_job->load = sf_load_start(&(sf_load_plan){
-        .source = source,
+        .shard = shard_file,
         .scan = &(sf_scan_plan){.min_bytes = UINT64_MAX,
-                                .strays = &free_job->strays,
+                                .adjacency = &free_job->adjacency,
                                 .observe = sf_table_observe,
                                 .observer = &free_job->writer},
         .hop_bytes = local ? LOCAL_HOP_BYTES : REMOTE_HOP_BYTES,
@@ -67,18 +67,18 @@ static void clear_job(job *own)
 {
     sf_load_cancel(own->load);
     sf_fingerprinter_cancel(own->fingerprinter);
-    if (own->source)
-        sf_source_release(own->source);
+    if (own->shard_file)
+        sf_shard_release(own->shard_file);
     own->load = NULL;
     own->fingerprinter = NULL;
-    own->source = NULL;
+    own->shard_file = NULL;
     sf_table_writer_free(&own->writer);
-    sf_strays_free(&own->strays);
+    sf_adjacency_free(&own->adjacency);
 }
 
 static void stop_all(sf_indexer *indexer)
 {
-    for (job *each = indexer->jobs; each < indexer->jobs + MOST_AT_ONCE; each++)
+    for (job *each = indexer->jobs; each < indexer->jobs + MAX_AT_ONCE; each++)
         clear_job(each);
     indexer->running = 0;
 }
@@ -91,8 +91,8 @@ static void hand_over(sf_indexer *indexer, job *done)
         return;
     }
     sf_index_entry entry = done->entry;
-    entry.shard_bytes = done->source->bytes;
-    entry.tar_bytes = done->source->tar_bytes;
+    entry.shard_bytes = done->shard_file->bytes;
+    entry.tar_bytes = done->shard_file->tar_bytes;
     entry.samples = writer->samples;
     entry.table_bytes = writer->bytes;
     entry.table_checksum = sf_index_checksum(writer->table, writer->bytes);
@@ -138,9 +138,9 @@ static void on_fingerprint(void *owner, const sf_fingerprinter_result *result,
 static void start_fingerprint(job *own)
 {
     sf_shard_content *content = &own->entry.content;
-    content->members_end = sf_source_is_compressed(own->source) ? 0 : own->writer.members_end;
+    content->members_end = sf_shard_is_compressed(own->shard_file) ? 0 : own->writer.members_end;
     own->fingerprinter = sf_fingerprinter_start(&(sf_fingerprinter_plan){
-        .source = own->source,
+        .shard = own->shard_file,
         .members_end = content->members_end,
         .deadline_ms = sf_now_ms(),
         .done = on_fingerprint,
@@ -174,7 +174,7 @@ sf_indexer *sf_indexer_start(const sf_indexer_plan *plan)
     if (!indexer)
         return NULL;
     indexer->plan = *plan;
-    uint64_t at_once = sf_min(plan->shards->tenant->max_requests, MOST_AT_ONCE);
+    uint64_t at_once = sf_min(plan->shards->tenant->max_requests, MAX_AT_ONCE);
     for (size_t i = 0; i < at_once && !indexer->failure.cause; i++) {
         if (start_next(indexer, &indexer->jobs[i]) < 0)
             stop_all(indexer);
@@ -192,7 +192,7 @@ int sf_indexer_status(const sf_indexer *indexer, sf_failure *failure)
 uint64_t sf_indexer_progress(const sf_indexer *indexer)
 {
     uint64_t bytes = indexer->done_bytes;
-    for (size_t i = 0; i < MOST_AT_ONCE; i++)
+    for (size_t i = 0; i < MAX_AT_ONCE; i++)
         bytes += sf_min(indexer->jobs[i].writer.latest_header,
                         indexer->plan.shards[indexer->jobs[i].shard].bytes);
     return bytes;

@@ -7,7 +7,7 @@
 typedef struct sf_indexer sf_indexer;
 
 typedef struct {
-    sf_source *shards;
+    sf_shard *shards;
     uint32_t count;
     /** Whether to scan a shard. NULL: all. */
     bool (*wanted)(void *owner, uint32_t shard);

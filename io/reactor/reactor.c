@@ -97,7 +97,7 @@ static int timeout_ms(const sf_reactor *reactor)
     return due_ms > now_ms ? (int)sf_min(due_ms - now_ms, INT_MAX) : 0;
 }
 
-void sf_reactor_turn(sf_reactor *reactor)
+void sf_reactor_run_once(sf_reactor *reactor)
 {
     /* Timers that keep setting each other must not shut out I/O. */
     enum {

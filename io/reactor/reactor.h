@@ -1,5 +1,5 @@
 /* One thread's event loop: sockets, file reads and timers, on io_uring or epoll.
- * Callbacks run only from sf_reactor_turn(), and may start or cancel anything. */
+ * Callbacks run only from sf_reactor_run_once(), and may start or cancel anything. */
 #ifndef SF_IO_REACTOR_REACTOR_H
 #define SF_IO_REACTOR_REACTOR_H
 
@@ -51,7 +51,7 @@ void sf_reactor_close(sf_reactor *reactor);
 sf_reactor_kind sf_reactor_kind_of(const sf_reactor *reactor);
 
 /** Sleep until something is due, then run the callbacks of all that is. */
-void sf_reactor_turn(sf_reactor *reactor);
+void sf_reactor_run_once(sf_reactor *reactor);
 /** The time at which the current turn woke. */
 uint64_t sf_reactor_now_ms(const sf_reactor *reactor);
 

@@ -5,12 +5,12 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
-struct sf_crew {
+struct sf_thread_pool {
     /* The reactor's. */
     sf_reactor *reactor;
-    sf_op bell_op;
-    int bell_fd;
-    unsigned most_threads, thread_count;
+    sf_op doorbell_op;
+    int doorbell_fd;
+    unsigned max_threads, thread_count;
 
     /* Under the lock. */
     pthread_mutex_t lock;
@@ -23,48 +23,48 @@ struct sf_crew {
 };
 
 /* Holds the lock before and after. */
-static void run_first(sf_crew *crew)
+static void run_first(sf_thread_pool *thread_pool)
 {
-    sf_job *job = SF_CONTAINER(sf_list_pop(&crew->queue), sf_job, link);
+    sf_job *job = SF_CONTAINER(sf_list_pop(&thread_pool->queue), sf_job, link);
     job->queued = false;
     job->running = true;
-    pthread_mutex_unlock(&crew->lock);
+    pthread_mutex_unlock(&thread_pool->lock);
     job->run(job);
-    pthread_mutex_lock(&crew->lock);
+    pthread_mutex_lock(&thread_pool->lock);
     job->running = false;
-    crew->unfinished--;
-    if (sf_list_empty(&crew->finished))
-        eventfd_write(crew->bell_fd, 1);
-    sf_list_append(&crew->finished, &job->link);
-    pthread_cond_signal(&crew->has_run);
+    thread_pool->unfinished--;
+    if (sf_list_empty(&thread_pool->finished))
+        eventfd_write(thread_pool->doorbell_fd, 1);
+    sf_list_append(&thread_pool->finished, &job->link);
+    pthread_cond_signal(&thread_pool->has_run);
 }
 
 static void *work(void *argument)
 {
-    sf_crew *crew = argument;
-    pthread_mutex_lock(&crew->lock);
-    while (!crew->leaving) {
-        if (sf_list_empty(&crew->queue))
-            pthread_cond_wait(&crew->has_work, &crew->lock);
+    sf_thread_pool *thread_pool = argument;
+    pthread_mutex_lock(&thread_pool->lock);
+    while (!thread_pool->leaving) {
+        if (sf_list_empty(&thread_pool->queue))
+            pthread_cond_wait(&thread_pool->has_work, &thread_pool->lock);
         else
-            run_first(crew);
+            run_first(thread_pool);
     }
-    pthread_mutex_unlock(&crew->lock);
+    pthread_mutex_unlock(&thread_pool->lock);
     return NULL;
 }
 
 /* One at a time, since a callback may cancel the others. */
-static void on_bell(sf_op *op, int result)
+static void on_doorbell(sf_op *op, int result)
 {
     (void)result;
-    sf_crew *crew = SF_CONTAINER(op, sf_crew, bell_op);
+    sf_thread_pool *thread_pool = SF_CONTAINER(op, sf_thread_pool, doorbell_op);
     eventfd_t rings;
-    eventfd_read(crew->bell_fd, &rings);
-    sf_reactor_poll(crew->reactor, op, crew->bell_fd, POLLIN);
+    eventfd_read(thread_pool->doorbell_fd, &rings);
+    sf_reactor_poll(thread_pool->reactor, op, thread_pool->doorbell_fd, POLLIN);
     for (;;) {
-        pthread_mutex_lock(&crew->lock);
-        sf_link *link = sf_list_pop(&crew->finished);
-        pthread_mutex_unlock(&crew->lock);
+        pthread_mutex_lock(&thread_pool->lock);
+        sf_link *link = sf_list_pop(&thread_pool->finished);
+        pthread_mutex_unlock(&thread_pool->lock);
         if (!link)
             return;
         sf_job *job = SF_CONTAINER(link, sf_job, link);
@@ -72,64 +72,66 @@ static void on_bell(sf_op *op, int result)
     }
 }
 
-sf_crew *sf_crew_open(sf_reactor *reactor, unsigned most_threads)
+sf_thread_pool *sf_thread_pool_open(sf_reactor *reactor, unsigned max_threads)
 {
-    sf_crew *crew = calloc(1, sizeof *crew + most_threads * sizeof(pthread_t));
-    if (!crew || (crew->bell_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0) {
-        free(crew);
+    sf_thread_pool *thread_pool = calloc(1, sizeof *thread_pool + max_threads * sizeof(pthread_t));
+    if (!thread_pool || (thread_pool->doorbell_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0) {
+        free(thread_pool);
         return NULL;
     }
-    crew->reactor = reactor;
-    crew->most_threads = most_threads;
-    crew->bell_op.done = on_bell;
-    pthread_mutex_init(&crew->lock, NULL);
-    pthread_cond_init(&crew->has_work, NULL);
-    pthread_cond_init(&crew->has_run, NULL);
-    sf_list_init(&crew->queue);
-    sf_list_init(&crew->finished);
-    sf_reactor_poll(reactor, &crew->bell_op, crew->bell_fd, POLLIN);
-    return crew;
+    thread_pool->reactor = reactor;
+    thread_pool->max_threads = max_threads;
+    thread_pool->doorbell_op.done = on_doorbell;
+    pthread_mutex_init(&thread_pool->lock, NULL);
+    pthread_cond_init(&thread_pool->has_work, NULL);
+    pthread_cond_init(&thread_pool->has_run, NULL);
+    sf_list_init(&thread_pool->queue);
+    sf_list_init(&thread_pool->finished);
+    sf_reactor_poll(reactor, &thread_pool->doorbell_op, thread_pool->doorbell_fd, POLLIN);
+    return thread_pool;
 }
 
-void sf_crew_close(sf_crew *crew)
+void sf_thread_pool_close(sf_thread_pool *thread_pool)
 {
-    if (!crew)
+    if (!thread_pool)
         return;
-    pthread_mutex_lock(&crew->lock);
-    crew->leaving = true;
-    pthread_cond_broadcast(&crew->has_work);
-    pthread_mutex_unlock(&crew->lock);
-    for (unsigned i = 0; i < crew->thread_count; i++)
-        pthread_join(crew->threads[i], NULL);
-    sf_reactor_cancel(crew->reactor, &crew->bell_op);
-    close(crew->bell_fd);
-    pthread_cond_destroy(&crew->has_run);
-    pthread_cond_destroy(&crew->has_work);
-    pthread_mutex_destroy(&crew->lock);
-    free(crew);
+    pthread_mutex_lock(&thread_pool->lock);
+    thread_pool->leaving = true;
+    pthread_cond_broadcast(&thread_pool->has_work);
+    pthread_mutex_unlock(&thread_pool->lock);
+    for (unsigned i = 0; i < thread_pool->thread_count; i++)
+        pthread_join(thread_pool->threads[i], NULL);
+    sf_reactor_cancel(thread_pool->reactor, &thread_pool->doorbell_op);
+    close(thread_pool->doorbell_fd);
+    pthread_cond_destroy(&thread_pool->has_run);
+    pthread_cond_destroy(&thread_pool->has_work);
+    pthread_mutex_destroy(&thread_pool->lock);
+    free(thread_pool);
 }
 
-void sf_crew_submit(sf_crew *crew, sf_job *job)
+void sf_thread_pool_submit(sf_thread_pool *thread_pool, sf_job *job)
 {
-    pthread_mutex_lock(&crew->lock);
-    SF_LIST_INSERT_BY(sf_job, job, &crew->queue, deadline_ms);
+    pthread_mutex_lock(&thread_pool->lock);
+    SF_LIST_INSERT_BY(sf_job, job, &thread_pool->queue, deadline_ms);
     job->queued = true;
-    if (++crew->unfinished > crew->thread_count && crew->thread_count < crew->most_threads &&
-        pthread_create(&crew->threads[crew->thread_count], NULL, work, crew) == 0)
-        crew->thread_count++;
-    if (crew->thread_count == 0) /* the system refuses threads */
-        run_first(crew);
-    pthread_mutex_unlock(&crew->lock);
-    pthread_cond_signal(&crew->has_work);
+    if (++thread_pool->unfinished > thread_pool->thread_count &&
+        thread_pool->thread_count < thread_pool->max_threads &&
+        pthread_create(&thread_pool->threads[thread_pool->thread_count], NULL, work, thread_pool) ==
+            0)
+        thread_pool->thread_count++;
+    if (thread_pool->thread_count == 0) /* the system refuses threads */
+        run_first(thread_pool);
+    pthread_mutex_unlock(&thread_pool->lock);
+    pthread_cond_signal(&thread_pool->has_work);
 }
 
-void sf_crew_cancel(sf_crew *crew, sf_job *job)
+void sf_thread_pool_cancel(sf_thread_pool *thread_pool, sf_job *job)
 {
-    pthread_mutex_lock(&crew->lock);
+    pthread_mutex_lock(&thread_pool->lock);
     while (job->running)
-        pthread_cond_wait(&crew->has_run, &crew->lock);
-    crew->unfinished -= job->queued;
+        pthread_cond_wait(&thread_pool->has_run, &thread_pool->lock);
+    thread_pool->unfinished -= job->queued;
     job->queued = false;
     sf_link_remove(&job->link);
-    pthread_mutex_unlock(&crew->lock);
+    pthread_mutex_unlock(&thread_pool->lock);
 }

@@ -4,7 +4,7 @@
 
 #include "io/reactor/reactor.h"
 
-typedef struct sf_crew sf_crew;
+typedef struct sf_thread_pool sf_thread_pool;
 
 /** Owned by the caller, who zeroes it and sets the first group. */
 typedef struct sf_job {
@@ -18,13 +18,13 @@ typedef struct sf_job {
 } sf_job;
 
 /** Threads start as they are needed. Returns NULL if the system refuses. */
-sf_crew *sf_crew_open(sf_reactor *reactor, unsigned most_threads);
+sf_thread_pool *sf_thread_pool_open(sf_reactor *reactor, unsigned max_threads);
 /** No job may be left. Takes NULL. */
-void sf_crew_close(sf_crew *crew);
+void sf_thread_pool_close(sf_thread_pool *thread_pool);
 
-void sf_crew_submit(sf_crew *crew, sf_job *job);
+void sf_thread_pool_submit(sf_thread_pool *thread_pool, sf_job *job);
 /** On return the job is not running, and `done` will not be called. It may have run. Does nothing
  * to an idle job. */
-void sf_crew_cancel(sf_crew *crew, sf_job *job);
+void sf_thread_pool_cancel(sf_thread_pool *thread_pool, sf_job *job);
 
 #endif

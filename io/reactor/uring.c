@@ -6,7 +6,7 @@
 
 enum {
     QUEUE_ENTRIES = 256,
-    MOST_COPIERS = 8
+    MAX_COPIERS = 8
 };
 #define OFFLOADED_COPY_BYTES SF_MIB
 
@@ -109,7 +109,7 @@ int sf_reactor_open_uring(sf_reactor **out, sf_failure *failure)
         return sf_fail_errno(failure, -rc, "set up io_uring, which SHARDFEED_IO asks for");
     }
     /* The first limit is for files, whose workers wait for the disk, and stays as it is. */
-    unsigned limits[2] = {0, (unsigned)sf_min(sf_usable_cpus(), MOST_COPIERS)};
+    unsigned limits[2] = {0, (unsigned)sf_min(sf_usable_cpus(), MAX_COPIERS)};
     reactor->offloads =
         limits[1] > 1 && io_uring_register_iowq_max_workers(&reactor->ring, limits) == 0;
     reactor->base = (sf_reactor){

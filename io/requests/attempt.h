@@ -8,20 +8,20 @@
 
 #define SF_USER_AGENT "shardfeed/" SF_VERSION
 /* A reply that brings less than this in a stall_timeout is a trickle, and counts as stalled. */
-#define SF_LEAST_PROGRESS_BYTES (16 * SF_KIB)
+#define SF_MIN_PROGRESS_BYTES (16 * SF_KIB)
 
 typedef enum {
-    SF_VERDICT_BODY,      /* so far so good */
-    SF_VERDICT_RETRY,     /* a transient fault */
-    SF_VERDICT_PAGE,      /* an HTML page in place of the shard, which may be transient */
-    SF_VERDICT_ODD,       /* the shard seems to have changed, but the reply may be at fault */
-    SF_VERDICT_THROTTLED, /* 429 or 503 */
-    SF_VERDICT_REDIRECT,  /* to `redirect` */
-    SF_VERDICT_REFUSED,   /* lasting, unless the URL was a redirect's and has expired */
-    SF_VERDICT_FATAL,
-    SF_VERDICT_USE_CURL, /* no fault, but not for the direct path */
-    SF_VERDICT_AGAIN,    /* no fault: an idle connection had been closed, or something was learnt */
-} sf_verdict;
+    SF_OUTCOME_BODY,      /* so far so good */
+    SF_OUTCOME_RETRY,     /* a transient fault */
+    SF_OUTCOME_PAGE,      /* an HTML page in place of the shard, which may be transient */
+    SF_OUTCOME_ODD,       /* the shard seems to have changed, but the reply may be at fault */
+    SF_OUTCOME_THROTTLED, /* 429 or 503 */
+    SF_OUTCOME_REDIRECT,  /* to `redirect` */
+    SF_OUTCOME_REFUSED,   /* lasting, unless the URL was a redirect's and has expired */
+    SF_OUTCOME_FATAL,
+    SF_OUTCOME_USE_CURL, /* no fault, but not for the direct path */
+    SF_OUTCOME_AGAIN,    /* no fault: an idle connection had been closed, or something was learnt */
+} sf_outcome;
 
 typedef struct sf_attempt {
     /* From the pool. */
@@ -42,7 +42,7 @@ typedef struct sf_attempt {
     uint64_t quiet_bytes; /* that have come since active_ms */
     uint64_t position;    /* of its next byte in the request; a rival may be further */
     bool has_stalled;
-    bool is_undecided; /* with SF_VERDICT_ODD: only a later reply can tell */
+    bool is_undecided; /* with SF_OUTCOME_ODD: only a later reply can tell */
     void (*ended)(struct sf_attempt *attempt);
 
     /* From the transport, which calls `ended` last of all, and never from its start function. */
@@ -52,7 +52,7 @@ typedef struct sf_attempt {
     sf_reply reply;
     uint64_t skip_bytes, body_bytes; /* of the body: to pass over, and still to store */
     const char *redirect;            /* valid during `ended` */
-    sf_verdict verdict;
+    sf_outcome verdict;
     sf_failure failure; /* the cause, without the shard's name */
 } sf_attempt;
 
@@ -71,11 +71,11 @@ static inline bool sf_attempt_names_range(const sf_attempt *attempt)
 {
     const sf_request *request = attempt->request;
     bool is_whole = request->sink && attempt->offset == 0 &&
-                    (request->kind == SF_REQUEST_QUERY || !request->source->pinned);
+                    (request->kind == SF_REQUEST_QUERY || !request->shard->pinned);
     return !attempt->resolves && !is_whole;
 }
 
-/** Set the verdict from attempt->reply. With SF_VERDICT_BODY, skip_bytes and body_bytes are set. */
+/** Set the verdict from attempt->reply. With SF_OUTCOME_BODY, skip_bytes and body_bytes are set. */
 void sf_attempt_judge(sf_attempt *attempt);
 
 /** Where the body's next byte belongs. */

@@ -8,9 +8,9 @@
 static int keep_body(sf_request *request, const uint8_t *data, size_t bytes, sf_failure *failure)
 {
     sf_fetch *fetch = request->owner;
-    if (request->received + bytes > fetch->most_bytes)
+    if (request->received + bytes > fetch->max_bytes)
         return sf_fail(failure, SF_CAUSE_SOURCE, "larger than the limit of %" PRIu64 " MiB",
-                       fetch->most_bytes / SF_MIB);
+                       fetch->max_bytes / SF_MIB);
     if (!sf_vector_reserve(&fetch->data, &fetch->capacity, request->received + bytes + 1, 1))
         return sf_fail_memory(failure);
     memcpy(fetch->data + request->received, data, bytes);
@@ -52,9 +52,9 @@ bool sf_fetch_start(sf_fetch *fetch, char *location, char *query, bool head_only
     fetch->query = query;
     if (!location || !sf_vector_reserve(&fetch->data, &fetch->capacity, 2, 1))
         return false;
-    fetch->source = (sf_source){.tenant = fetch->tenant, .location = location};
+    fetch->shard = (sf_shard){.tenant = fetch->tenant, .location = location};
     fetch->request = (sf_request){
-        .source = &fetch->source,
+        .shard = &fetch->shard,
         .bytes = 1,
         .buffer = (uint8_t *)fetch->data,
         .deadline_ms = sf_now_ms(),
@@ -73,7 +73,7 @@ void sf_fetch_clear(sf_fetch *fetch)
 {
     sf_request_cancel(&fetch->request);
     char **blocks[] = {&fetch->data, &fetch->header_value, &fetch->location, &fetch->query,
-                       &fetch->source.target};
+                       &fetch->shard.target};
     for (size_t i = 0; i < SF_COUNT(blocks); i++) {
         free(*blocks[i]);
         *blocks[i] = NULL;

@@ -7,7 +7,7 @@
 /** Zero it and set the first group. It can be started again and again. */
 typedef struct sf_fetch {
     sf_tenant *tenant;
-    uint64_t most_bytes;
+    uint64_t max_bytes;
     const char *header_name; /* of a header to keep, or NULL */
     void (*done)(struct sf_fetch *fetch, const sf_failure *failure);
 
@@ -15,7 +15,7 @@ typedef struct sf_fetch {
     size_t bytes, capacity;
     char *header_value; /* or NULL */
     char *location, *query;
-    sf_source source;
+    sf_shard shard;
     sf_request request;
 } sf_fetch;
 

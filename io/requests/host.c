@@ -10,7 +10,7 @@ sf_host_name sf_host_name_of(const sf_request *request, const char *location)
     sf_url url;
     if (sf_url_split(location, &url))
         snprintf(name.text, sizeof name.text, "%s%s", url.origin,
-                 sf_service_is_api(request, location) ? "/api" : "");
+                 sf_provider_is_api(request, location) ? "/api" : "");
     else
         snprintf(name.text, sizeof name.text, "%s", sf_url_is_pipe(location) ? "pipe:" : "");
     return name;
@@ -28,7 +28,7 @@ sf_host *sf_host_find(sf_link *hosts, sf_host_name name)
     host->name = name;
     sf_list_init(&host->queue);
     sf_list_init(&host->attempts);
-    sf_direct_init(&host->direct);
+    sf_http_fast_init(&host->direct);
     sf_list_append(hosts, &host->link);
     return host;
 }
@@ -38,7 +38,7 @@ void sf_host_close(sf_host *host)
     sf_link_remove(&host->link);
     sf_timer_stop(&host->dispatch_timer);
     sf_timer_stop(&host->watch_timer);
-    sf_direct_clear(&host->direct);
+    sf_http_fast_clear(&host->direct);
     free(host->tenants);
     free(host);
 }
@@ -93,11 +93,11 @@ void sf_host_learn(sf_host *host, const sf_attempt *attempt, uint64_t now_ms)
     host->answered |= reply->status != 0 || attempt->was_sent;
     if (reply->status && reply->quota_left != SF_UNKNOWN)
         sf_quota_told(&host->quota, reply->quota_left, reply->quota_ms, host->in_flight, now_ms);
-    if (attempt->verdict == SF_VERDICT_BODY) {
+    if (attempt->verdict == SF_OUTCOME_BODY) {
         sf_throttle_succeeded(&host->throttle, sf_host_bound(host), attempt->episode, now_ms);
         if (reply->status == 206)
-            sf_pace_note(&host->pace, attempt->bytes, now_ms - attempt->started_ms);
-    } else if (attempt->failure.cause && attempt->verdict != SF_VERDICT_REDIRECT) {
+            sf_latency_note(&host->pace, attempt->bytes, now_ms - attempt->started_ms);
+    } else if (attempt->failure.cause && attempt->verdict != SF_OUTCOME_REDIRECT) {
         host->fault = attempt->failure;
         host->fault_ms = now_ms;
     }
@@ -106,7 +106,7 @@ void sf_host_learn(sf_host *host, const sf_attempt *attempt, uint64_t now_ms)
 void sf_host_pause(sf_host *host, const sf_attempt *attempt, uint64_t pause_ms, uint64_t now_ms)
 {
     const sf_reply *reply = &attempt->reply;
-    attempt->request->source->tenant->traffic.throttled++;
+    attempt->request->shard->tenant->traffic.throttled++;
     pause_ms = sf_max(pause_ms, reply->wait_ms == SF_UNKNOWN ? 0 : reply->wait_ms);
     sf_throttle_refused(&host->throttle, sf_host_bound(host), attempt->episode,
                         reply->status == 429 && reply->quota_left != 0, pause_ms + 1, now_ms);
@@ -116,7 +116,7 @@ sf_attempt *sf_host_find_stalled(sf_host *host, uint64_t now_ms)
 {
     SF_LIST_EACH(sf_attempt, attempt, &host->attempts) {
         if (now_ms >=
-            attempt->active_ms + attempt->request->source->tenant->access->stall_timeout_ms)
+            attempt->active_ms + attempt->request->shard->tenant->access->stall_timeout_ms)
             return attempt;
     }
     return NULL;
@@ -127,11 +127,12 @@ sf_request *sf_host_find_overdue(sf_host *host, unsigned times, uint64_t now_ms)
     SF_LIST_EACH(sf_attempt, attempt, &host->attempts) {
         sf_request *request = attempt->request;
         /* Only a range is cheap to ask for again, and the Hub rations its resolves. */
-        if (request->sink || request->source->ignores_range || attempt->resolves ||
-            (request->rival && attempt != request->rival))
+        if (request->sink || request->shard->ignores_range || attempt->resolves ||
+            (request->hedge && attempt != request->hedge))
             continue;
-        if (now_ms >= attempt->started_ms +
-                          times * sf_pace_patience_ms(&host->pace, attempt->bytes, request->races))
+        if (now_ms >=
+            attempt->started_ms +
+                times * sf_latency_patience_ms(&host->pace, attempt->bytes, request->races))
             return request;
     }
     return NULL;
@@ -141,7 +142,7 @@ sf_request *sf_host_find_impatient(sf_host *host, uint64_t now_ms)
 {
     SF_LIST_EACH(sf_request, request, &host->queue) {
         if (host->throttle.paused_until_ms >
-            now_ms + request->source->tenant->access->retry_timeout_ms + 1)
+            now_ms + request->shard->tenant->access->retry_timeout_ms + 1)
             return request;
     }
     return NULL;
@@ -154,7 +155,7 @@ void sf_host_describe_wait(const sf_host *host, const sf_request *request, uint6
     uint64_t resumes_ms =
         sf_max(host->throttle.paused_until_ms, sf_quota_next_ms(&host->quota, sf_host_bound(host)));
     sf_failure_set(words, SF_CAUSE_SOURCE, "%s at byte %" PRIu64 ", wanted for %" PRIu64 " s",
-                   sf_url_redact(request->source->location).text,
+                   sf_url_redact(request->shard->location).text,
                    request->offset + request->received, (now_ms - request->submitted_ms) / 1000);
     if (resumes_ms > now_ms)
         snprintf(part, sizeof part, "its host has asked for a pause, for another %" PRIu64 " s",

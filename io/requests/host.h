@@ -16,13 +16,13 @@ typedef struct sf_host {
     sf_pool *pool;
     sf_link queue;    /* requests, nearest deadline first */
     sf_link attempts; /* oldest first */
-    uint32_t in_flight, rivals;
+    uint32_t in_flight, hedges;
     bool answered;
     bool has_overdue; /* at the latest look */
     sf_throttle throttle;
     sf_quota quota;
-    sf_pace pace;
-    sf_direct direct;
+    sf_latency pace;
+    sf_http_fast direct;
     sf_timer dispatch_timer, watch_timer;
     const sf_tenant **tenants;
     size_t tenant_count, tenant_capacity;

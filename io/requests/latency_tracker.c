@@ -1,11 +1,11 @@
 #include "io/requests/latency_tracker.h"
 
 enum {
-    LEAST_PATIENCE_MS = 2000,
+    MIN_PATIENCE_MS = 2000,
     TIMES_THE_MEDIAN = 6, /* sizes of one class differ by up to 4 times */
 };
 
-static size_t class_of(const sf_pace *pace, uint64_t bytes)
+static size_t class_of(const sf_latency *pace, uint64_t bytes)
 {
     size_t class = 0;
     for (bytes /= 32 * SF_KIB; bytes > 0 && class + 1 < SF_COUNT(pace->median_ms); bytes /= 4)
@@ -14,17 +14,17 @@ static size_t class_of(const sf_pace *pace, uint64_t bytes)
 }
 
 /* Steps of a fixed ratio toward each time find the median, and no stall can drag it far. */
-void sf_pace_note(sf_pace *pace, uint64_t bytes, uint64_t took_ms)
+void sf_latency_note(sf_latency *pace, uint64_t bytes, uint64_t took_ms)
 {
     float *median = &pace->median_ms[class_of(pace, bytes)];
     float took = (float)took_ms + 1;
     *median = *median == 0 ? took : *median * (took > *median ? 1.25F : 0.8F);
 }
 
-uint64_t sf_pace_patience_ms(const sf_pace *pace, uint64_t bytes, uint32_t races)
+uint64_t sf_latency_patience_ms(const sf_latency *pace, uint64_t bytes, uint32_t races)
 {
     float median = pace->median_ms[class_of(pace, bytes)];
     if (median == 0)
         return UINT32_MAX;
-    return sf_max((uint64_t)(TIMES_THE_MEDIAN * median), LEAST_PATIENCE_MS) << sf_min(races, 16);
+    return sf_max((uint64_t)(TIMES_THE_MEDIAN * median), MIN_PATIENCE_MS) << sf_min(races, 16);
 }

@@ -7,11 +7,11 @@
 /** All zero is a host that has finished nothing. */
 typedef struct {
     float median_ms[6]; /* by size, from under 32 KiB to 8 MiB and more; 0 while unknown */
-} sf_pace;
+} sf_latency;
 
-void sf_pace_note(sf_pace *pace, uint64_t bytes, uint64_t took_ms);
+void sf_latency_note(sf_latency *pace, uint64_t bytes, uint64_t took_ms);
 
 /** After how long a request that has been raced so often is overdue; UINT32_MAX if unknown. */
-uint64_t sf_pace_patience_ms(const sf_pace *pace, uint64_t bytes, uint32_t races);
+uint64_t sf_latency_patience_ms(const sf_latency *pace, uint64_t bytes, uint32_t races);
 
 #endif

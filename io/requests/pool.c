@@ -17,13 +17,13 @@ enum {
     ASK_AGAIN_MS = 20, /* whether the target or credentials that a request waits for have come */
     DISK_THREADS = 8,
     CACHE_THREADS = 4,
-    PLACES_PER_RIVAL = 8, /* of a host's bound */
+    PLACES_PER_HEDGE = 8, /* of a host's bound */
 };
 
 struct sf_pool {
     sf_reactor *reactor;
     sf_curl curl;
-    sf_crew *cpu_crew, *disk_crew, *cache_crew;
+    sf_thread_pool *cpu_thread_pool, *disk_thread_pool, *cache_thread_pool;
     sf_link hosts;
     sf_link requests; /* by pool_link, oldest first */
     unsigned jitter_seed;
@@ -31,7 +31,7 @@ struct sf_pool {
 
 static sf_pool *pool_of(const sf_request *request)
 {
-    return request->source->tenant->pool;
+    return request->shard->tenant->pool;
 }
 
 static void dispatch(sf_timer *timer);
@@ -49,9 +49,9 @@ static void detach(sf_attempt *attempt)
     sf_host *host = request->host;
     sf_link_remove(&attempt->link);
     host->in_flight--;
-    host->rivals -= request->rival != NULL;
-    request->attempt = attempt == request->attempt ? request->rival : request->attempt;
-    request->rival = NULL;
+    host->hedges -= request->hedge != NULL;
+    request->attempt = attempt == request->attempt ? request->hedge : request->attempt;
+    request->hedge = NULL;
     dispatch_soon(host);
 }
 
@@ -71,8 +71,8 @@ static void abandon(sf_attempt *attempt)
 
 static void stop_resolving(const sf_request *request)
 {
-    if (request->source->resolver == request)
-        request->source->resolver = NULL;
+    if (request->shard->resolver == request)
+        request->shard->resolver = NULL;
 }
 
 static void withdraw(sf_request *request)
@@ -81,15 +81,15 @@ static void withdraw(sf_request *request)
     sf_link_remove(&request->link);
     sf_link_remove(&request->pool_link);
     stop_resolving(request);
-    if (request->rival)
-        abandon(request->rival);
+    if (request->hedge)
+        abandon(request->hedge);
     if (request->attempt)
         abandon(request->attempt);
 }
 
 static void fail_request(sf_request *request, sf_failure *failure)
 {
-    sf_url_label shard = sf_url_redact(request->source->location);
+    sf_url_label shard = sf_url_redact(request->shard->location);
     uint64_t offset = request->offset + request->received;
     if (request->kind == SF_REQUEST_RANGE || (request->kind == SF_REQUEST_ALL && offset > 0))
         sf_failure_prefix(failure, "%s, at byte %" PRIu64, shard.text, offset);
@@ -116,26 +116,26 @@ static void wait_ms(sf_request *request, uint64_t delay_ms)
 
 static bool enqueue(sf_request *request)
 {
-    char *location = sf_service_locate(request);
+    char *location = sf_provider_locate(request);
     if (!location)
         return false;
     sf_host_name name = sf_host_name_of(request, location);
-    bool resolves = sf_service_resolves(request, location);
+    bool resolves = sf_provider_resolves(request, location);
     free(location);
     stop_resolving(request);
-    if (resolves && request->source->resolver) { /* one target serves all */
+    if (resolves && request->shard->resolver) { /* one target serves all */
         wait_ms(request, ASK_AGAIN_MS);
         return true;
     }
     if (resolves)
-        request->source->resolver = request;
+        request->shard->resolver = request;
     sf_host *host = sf_host_find(&pool_of(request)->hosts, name);
     if (!host)
         return false;
     host->pool = pool_of(request);
     host->dispatch_timer.fire = dispatch;
     host->watch_timer.fire = watch;
-    if (!sf_host_admit(host, request->source->tenant))
+    if (!sf_host_admit(host, request->shard->tenant))
         return false;
     sf_host_enqueue(host, request);
     dispatch_soon(host);
@@ -158,7 +158,7 @@ static void enqueue_after(sf_request *request, uint64_t delay_ms)
 static uint64_t follow_redirect(sf_attempt *attempt)
 {
     sf_url url;
-    sf_source *source = attempt->request->source;
+    sf_shard *shard = attempt->request->shard;
     if (!attempt->redirect || !sf_url_split(attempt->redirect, &url)) {
         sf_failure_prefix(&attempt->failure, "redirected, but not to an http or https URL");
         return SF_RETRY_NEVER;
@@ -167,18 +167,18 @@ static uint64_t follow_redirect(sf_attempt *attempt)
         sf_failure_prefix(&attempt->failure, "redirected more than %d times", MAX_REDIRECTS);
         return SF_RETRY_NEVER;
     }
-    free(source->target);
-    source->target = strdup(attempt->redirect);
-    source->target_ms = sf_now_ms();
+    free(shard->target);
+    shard->target = strdup(attempt->redirect);
+    shard->target_ms = sf_now_ms();
     return 0;
 }
 
 static void forget_target(const sf_attempt *attempt)
 {
-    sf_source *source = attempt->request->source;
-    if (source->target && strcmp(source->target, attempt->location) == 0) {
-        free(source->target);
-        source->target = NULL;
+    sf_shard *shard = attempt->request->shard;
+    if (shard->target && strcmp(shard->target, attempt->location) == 0) {
+        free(shard->target);
+        shard->target = NULL;
     }
 }
 
@@ -201,7 +201,7 @@ static uint64_t resolve_again(sf_attempt *attempt)
     if (!attempt->is_redirected)
         return SF_RETRY_NEVER;
     if (attempt->request->redirects >= FRESH_TARGETS &&
-        (attempt->started_ms < attempt->request->source->target_ms + FRESH_MS ||
+        (attempt->started_ms < attempt->request->shard->target_ms + FRESH_MS ||
          count_failure(attempt) == SF_RETRY_NEVER))
         return SF_RETRY_NEVER;
     forget_target(attempt);
@@ -215,8 +215,8 @@ static uint64_t retry(sf_attempt *attempt)
     };
     sf_request *request = attempt->request;
     uint64_t delay_ms = count_failure(attempt);
-    request->source->tenant->traffic.retries += delay_ms != SF_RETRY_NEVER;
-    if (attempt->verdict != SF_VERDICT_THROTTLED) {
+    request->shard->tenant->traffic.retries += delay_ms != SF_RETRY_NEVER;
+    if (attempt->verdict != SF_OUTCOME_THROTTLED) {
         if (request->failures % FAILURES_PER_TARGET == FAILURES_PER_TARGET - 1)
             forget_target(attempt);
         return delay_ms;
@@ -229,22 +229,22 @@ static uint64_t retry(sf_attempt *attempt)
 static uint64_t delay_after(sf_attempt *attempt)
 {
     switch (attempt->verdict) {
-    case SF_VERDICT_RETRY:
-    case SF_VERDICT_PAGE:
-    case SF_VERDICT_ODD:
-    case SF_VERDICT_THROTTLED:
+    case SF_OUTCOME_RETRY:
+    case SF_OUTCOME_PAGE:
+    case SF_OUTCOME_ODD:
+    case SF_OUTCOME_THROTTLED:
         return retry(attempt);
-    case SF_VERDICT_REDIRECT:
-        return sf_service_learn(attempt) ? 0 : follow_redirect(attempt);
-    case SF_VERDICT_REFUSED:
-        return sf_service_learn(attempt) ? 0 : resolve_again(attempt);
-    case SF_VERDICT_FATAL:
+    case SF_OUTCOME_REDIRECT:
+        return sf_provider_learn(attempt) ? 0 : follow_redirect(attempt);
+    case SF_OUTCOME_REFUSED:
+        return sf_provider_learn(attempt) ? 0 : resolve_again(attempt);
+    case SF_OUTCOME_FATAL:
         return SF_RETRY_NEVER;
-    case SF_VERDICT_USE_CURL:
+    case SF_OUTCOME_USE_CURL:
         attempt->request->needs_curl = true;
         return 0;
-    case SF_VERDICT_BODY: /* a server may send less of a range than asked */
-    case SF_VERDICT_AGAIN:
+    case SF_OUTCOME_BODY: /* a server may send less of a range than asked */
+    case SF_OUTCOME_AGAIN:
         return 0;
     }
     return 0;
@@ -255,23 +255,23 @@ static void on_attempt_ended(sf_attempt *attempt)
     sf_request *request = attempt->request;
     if (request->kind == SF_REQUEST_QUERY && request->received != request->bytes) {
         request->received = 0;
-        if (attempt->verdict == SF_VERDICT_BODY) /* a range that nobody asked for */
-            sf_attempt_fail(attempt, SF_VERDICT_RETRY, "the reply ended early");
+        if (attempt->verdict == SF_OUTCOME_BODY) /* a range that nobody asked for */
+            sf_attempt_fail(attempt, SF_OUTCOME_RETRY, "the reply ended early");
     }
     if (request->offset + request->received > attempt->offset) {
         request->redirects = 0;
         request->has_renewed = false;
     }
     detach(attempt);
-    sf_service_explain(attempt);
+    sf_provider_explain(attempt);
     sf_host_learn(request->host, attempt, sf_now_ms());
-    if (attempt->verdict == SF_VERDICT_BODY && request->received == request->bytes) {
+    if (attempt->verdict == SF_OUTCOME_BODY && request->received == request->bytes) {
         withdraw(request);
         sf_request_finish(request, NULL);
-    } else if (request->attempt && attempt->verdict != SF_VERDICT_FATAL) { /* the other goes on */
-        if (attempt->verdict == SF_VERDICT_THROTTLED)
+    } else if (request->attempt && attempt->verdict != SF_OUTCOME_FATAL) { /* the other goes on */
+        if (attempt->verdict == SF_OUTCOME_THROTTLED)
             sf_host_pause(request->host, attempt, 0, sf_now_ms());
-        else if (attempt->verdict == SF_VERDICT_REFUSED)
+        else if (attempt->verdict == SF_OUTCOME_REFUSED)
             forget_target(attempt);
     } else {
         uint64_t delay_ms = delay_after(attempt);
@@ -292,7 +292,7 @@ static void watch(sf_timer *timer)
     sf_request *unraced = attempt ? NULL : sf_host_find_overdue(host, 2, now_ms);
     /* With no place for a rival, a body that crawls makes way. It is continued, so little is lost.
      */
-    if (unraced && !unraced->rival && unraced->attempt->reply.status == 206)
+    if (unraced && !unraced->hedge && unraced->attempt->reply.status == 206)
         attempt = unraced->attempt;
     if (host->in_flight > 0)
         sf_timer_start(host->pool->reactor, timer, attempt ? 0 : now_ms + WATCH_MS);
@@ -304,10 +304,10 @@ static void watch(sf_timer *timer)
     attempt->abort(attempt);
     if (unraced) {
         unraced->races++;
-        attempt->verdict = SF_VERDICT_AGAIN;
-    } else if (attempt->verdict == SF_VERDICT_BODY) { /* otherwise it was an error's body */
+        attempt->verdict = SF_OUTCOME_AGAIN;
+    } else if (attempt->verdict == SF_OUTCOME_BODY) { /* otherwise it was an error's body */
         attempt->has_stalled = true;
-        sf_attempt_fail(attempt, SF_VERDICT_RETRY, "%s arrived for %.1f s (stall_timeout)",
+        sf_attempt_fail(attempt, SF_OUTCOME_RETRY, "%s arrived for %.1f s (stall_timeout)",
                         attempt->quiet_bytes ? "next to nothing" : "nothing",
                         (double)(now_ms - attempt->active_ms) / 1000);
     }
@@ -322,20 +322,20 @@ static bool start_transport(sf_host *host, sf_attempt *attempt)
     if (sf_url_is_pipe(attempt->location))
         return sf_pipe_start(attempt);
     if (request->kind == SF_REQUEST_RANGE && !attempt->resolves && !request->needs_curl &&
-        !request->source->needs_curl && host->direct.address_bytes && sf_direct_suits(attempt))
-        return sf_direct_start(&host->direct, attempt);
+        !request->shard->needs_curl && host->direct.address_bytes && sf_http_fast_suits(attempt))
+        return sf_http_fast_start(&host->direct, attempt);
     return sf_http_curl_start(&host->pool->curl, &host->direct, attempt);
 }
 
 static sf_attempt *new_attempt(const sf_host *host, sf_request *request)
 {
     sf_attempt *attempt = calloc(1, sizeof *attempt);
-    if (!attempt || !(attempt->location = sf_service_locate(request))) {
+    if (!attempt || !(attempt->location = sf_provider_locate(request))) {
         free(attempt);
         return NULL;
     }
     if (request->sink)
-        request->bytes = request->source->pinned ? request->source->bytes : SF_UNKNOWN;
+        request->bytes = request->shard->pinned ? request->shard->bytes : SF_UNKNOWN;
     attempt->reactor = host->pool->reactor;
     attempt->request = request;
     attempt->offset = request->offset + request->received;
@@ -359,7 +359,7 @@ static void start_attempt(sf_host *host, sf_request *request)
     /* The shard's target may have changed while this request waited. */
     bool has_moved = strcmp(sf_host_name_of(request, attempt->location).text, host->name.text) != 0;
     int rc = !has_moved && sf_url_split(attempt->location, &attempt->url)
-                 ? sf_service_prepare(attempt)
+                 ? sf_provider_prepare(attempt)
                  : 0;
     if (has_moved || rc == SF_PENDING || (request->attempt && attempt->resolves)) {
         free_attempt(attempt);
@@ -367,9 +367,9 @@ static void start_attempt(sf_host *host, sf_request *request)
             enqueue_after(request, has_moved ? 0 : ASK_AGAIN_MS);
         return;
     }
-    host->rivals += request->attempt != NULL;
-    *(request->attempt ? &request->rival : &request->attempt) = attempt;
-    request->source->tenant->traffic.requests++;
+    host->hedges += request->attempt != NULL;
+    *(request->attempt ? &request->hedge : &request->attempt) = attempt;
+    request->shard->tenant->traffic.requests++;
     host->in_flight++;
     sf_quota_spend(&host->quota, sf_now_ms());
     sf_list_append(&host->attempts, &attempt->link);
@@ -384,9 +384,9 @@ static void start_attempt(sf_host *host, sf_request *request)
 static sf_request *choose_for_race(sf_host *host, uint64_t now_ms)
 {
     sf_request *request = host->has_overdue ? sf_host_find_overdue(host, 1, now_ms) : NULL;
-    if (request && request->rival)
-        abandon(request->rival);
-    host->has_overdue = request && host->rivals * PLACES_PER_RIVAL < sf_host_bound(host);
+    if (request && request->hedge)
+        abandon(request->hedge);
+    host->has_overdue = request && host->hedges * PLACES_PER_HEDGE < sf_host_bound(host);
     if (!host->has_overdue)
         return NULL;
     request->races++;
@@ -412,7 +412,7 @@ static void dispatch(sf_timer *timer)
         sf_timer_start(host->pool->reactor, timer, host->throttle.paused_until_ms);
     } else if (now_ms < rationed_ms) {
         if (!sf_list_empty(&host->queue))
-            SF_CONTAINER(host->queue.next, sf_request, link)->source->tenant->saw_quota_low = true;
+            SF_CONTAINER(host->queue.next, sf_request, link)->shard->tenant->saw_quota_low = true;
         sf_timer_start(host->pool->reactor, timer, rationed_ms);
     } else if (host->in_flight < sf_throttle_allowance(&host->throttle, bound, now_ms)) {
         request = choose_for_race(host, now_ms);
@@ -427,7 +427,7 @@ static void dispatch(sf_timer *timer)
 void sf_request_submit(sf_request *request)
 {
     request->received = 0;
-    request->failures = request->redirects = request->races = request->oddities = 0;
+    request->failures = request->redirects = request->races = request->mismatches = 0;
     request->needs_curl = request->has_renewed = false;
     request->host = NULL;
     request->submitted_ms = sf_now_ms();
@@ -442,7 +442,7 @@ bool sf_tenant_describe_wait(const sf_tenant *tenant, sf_failure *words)
     const sf_request *first = NULL;
     for (sf_link *link = requests->next; link != requests; link = link->next) {
         const sf_request *request = SF_CONTAINER(link, sf_request, pool_link);
-        if (request->source->tenant == tenant && request->host &&
+        if (request->shard->tenant == tenant && request->host &&
             (!first || request->deadline_ms < first->deadline_ms))
             first = request;
     }
@@ -469,7 +469,7 @@ bool sf_pool_load(const sf_pool *pool, const sf_tenant *tenant, size_t nth, sf_h
 
 void sf_tenant_leave(sf_tenant *tenant)
 {
-    sf_service_forget(tenant);
+    sf_provider_forget(tenant);
     SF_LIST_EACH(sf_host, host, &tenant->pool->hosts) {
         sf_host_dismiss(host, tenant);
         /* A host's pause and quota are remembered, for whoever comes next. */
@@ -486,19 +486,19 @@ sf_reactor *sf_pool_reactor(const sf_pool *pool)
     return pool->reactor;
 }
 
-sf_crew *sf_pool_cpu_crew(const sf_pool *pool)
+sf_thread_pool *sf_pool_cpu_thread_pool(const sf_pool *pool)
 {
-    return pool->cpu_crew;
+    return pool->cpu_thread_pool;
 }
 
-sf_crew *sf_pool_disk_crew(const sf_pool *pool)
+sf_thread_pool *sf_pool_disk_thread_pool(const sf_pool *pool)
 {
-    return pool->disk_crew;
+    return pool->disk_thread_pool;
 }
 
-sf_crew *sf_pool_cache_crew(const sf_pool *pool)
+sf_thread_pool *sf_pool_cache_thread_pool(const sf_pool *pool)
 {
-    return pool->cache_crew;
+    return pool->cache_thread_pool;
 }
 
 int sf_pool_open(sf_reactor *reactor, sf_pool **out, sf_failure *failure)
@@ -516,10 +516,10 @@ int sf_pool_open(sf_reactor *reactor, sf_pool **out, sf_failure *failure)
     pool->jitter_seed = (unsigned)(sf_now_ms() ^ (uint64_t)getpid() << 12);
     sf_list_init(&pool->hosts);
     sf_list_init(&pool->requests);
-    pool->cpu_crew = sf_crew_open(reactor, sf_usable_cpus());
-    pool->disk_crew = sf_crew_open(reactor, DISK_THREADS);
-    pool->cache_crew = sf_crew_open(reactor, CACHE_THREADS);
-    if (!pool->cpu_crew || !pool->disk_crew || !pool->cache_crew) {
+    pool->cpu_thread_pool = sf_thread_pool_open(reactor, sf_usable_cpus());
+    pool->disk_thread_pool = sf_thread_pool_open(reactor, DISK_THREADS);
+    pool->cache_thread_pool = sf_thread_pool_open(reactor, CACHE_THREADS);
+    if (!pool->cpu_thread_pool || !pool->disk_thread_pool || !pool->cache_thread_pool) {
         rc = sf_fail_errno(failure, errno, "prepare threads");
         sf_pool_close(pool);
         return rc;
@@ -534,9 +534,9 @@ void sf_pool_close(sf_pool *pool)
         return;
     for (sf_link *link; (link = sf_list_pop(&pool->hosts));)
         sf_host_close(SF_CONTAINER(link, sf_host, link));
-    sf_crew_close(pool->cpu_crew);
-    sf_crew_close(pool->disk_crew);
-    sf_crew_close(pool->cache_crew);
+    sf_thread_pool_close(pool->cpu_thread_pool);
+    sf_thread_pool_close(pool->disk_thread_pool);
+    sf_thread_pool_close(pool->cache_thread_pool);
     sf_curl_close(&pool->curl);
     free(pool);
 }

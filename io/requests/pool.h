@@ -15,11 +15,11 @@ void sf_pool_close(sf_pool *pool);
 
 sf_reactor *sf_pool_reactor(const sf_pool *pool);
 /** A thread for each core. */
-sf_crew *sf_pool_cpu_crew(const sf_pool *pool);
+sf_thread_pool *sf_pool_cpu_thread_pool(const sf_pool *pool);
 /** Threads that may wait for the local disk. */
-sf_crew *sf_pool_disk_crew(const sf_pool *pool);
+sf_thread_pool *sf_pool_disk_thread_pool(const sf_pool *pool);
 /** Threads for the disk cache's writes, so that no read queues behind them. */
-sf_crew *sf_pool_cache_crew(const sf_pool *pool);
+sf_thread_pool *sf_pool_cache_thread_pool(const sf_pool *pool);
 
 /** Queue a request for a source's bytes as they are stored. Its callbacks run later, from the
  * reactor. */

@@ -9,7 +9,7 @@ enum {
 };
 
 struct sf_probe {
-    sf_source *sources;
+    sf_shard *shard_files;
     sf_probe_choice choice;
     uint32_t count, next, under_way, delay_ms;
     void (*done)(void *owner, const sf_failure *failure);
@@ -23,10 +23,10 @@ static void on_probed(sf_request *request, const sf_failure *failure);
 
 static bool is_chosen(const sf_probe *probe, uint32_t nth)
 {
-    const sf_source *source = &probe->sources[nth];
-    if (sf_url_is_pipe(source->location))
+    const sf_shard *shard = &probe->shard_files[nth];
+    if (sf_url_is_pipe(shard->location))
         return false;
-    return probe->choice == SF_PROBE_UNPINNED ? !source->pinned : !source->is_fixed;
+    return probe->choice == SF_PROBE_UNPINNED ? !shard->pinned : !shard->is_fixed;
 }
 
 static void start_next(sf_probe *probe, sf_request *request)
@@ -36,19 +36,19 @@ static void start_next(sf_probe *probe, sf_request *request)
     if (probe->next == probe->count)
         return;
     *request = (sf_request){
-        .source = &probe->sources[probe->next++],
+        .shard = &probe->shard_files[probe->next++],
         .deadline_ms = sf_now_ms() + probe->delay_ms,
         .owner = probe,
         .done = on_probed,
     };
     probe->under_way++;
-    sf_source_probe(request);
+    sf_shard_probe(request);
 }
 
 static void retire(sf_probe *probe, sf_request *request)
 {
     sf_request_cancel(request);
-    request->source = NULL;
+    request->shard = NULL;
     probe->under_way--;
 }
 
@@ -59,7 +59,7 @@ static void on_probed(sf_request *request, const sf_failure *failure)
         probe->failure = *failure;
         probe->next = probe->count;
         for (size_t i = 0; i < AT_ONCE; i++) {
-            if (probe->requests[i].source && probe->requests[i].source > request->source)
+            if (probe->requests[i].shard && probe->requests[i].shard > request->shard)
                 retire(probe, &probe->requests[i]);
         }
     }
@@ -77,14 +77,14 @@ static void on_nothing_to_ask(sf_timer *timer)
     probe->done(probe->owner, NULL);
 }
 
-sf_probe *sf_probe_open(sf_source *sources, uint32_t count, sf_probe_choice choice,
+sf_probe *sf_probe_open(sf_shard *shard_files, uint32_t count, sf_probe_choice choice,
                         uint32_t delay_ms, void (*done)(void *owner, const sf_failure *failure),
                         void *owner)
 {
     sf_probe *probe = calloc(1, sizeof *probe);
     if (!probe)
         return NULL;
-    probe->sources = sources;
+    probe->shard_files = shard_files;
     probe->count = count;
     probe->choice = choice;
     probe->timer.fire = on_nothing_to_ask;
@@ -94,7 +94,7 @@ sf_probe *sf_probe_open(sf_source *sources, uint32_t count, sf_probe_choice choi
     for (size_t i = 0; i < AT_ONCE; i++)
         start_next(probe, &probe->requests[i]);
     if (probe->under_way == 0)
-        sf_timer_start(sf_pool_reactor(sources->tenant->pool), &probe->timer, 0);
+        sf_timer_start(sf_pool_reactor(shard_files->tenant->pool), &probe->timer, 0);
     return probe;
 }
 

@@ -15,7 +15,7 @@ typedef enum {
 /** `done` runs once, from the reactor, with the failure of the earliest shard that has one, or
  * NULL. It may close the probe. Needs count > 0. Requests that are due within delay_ms go first.
  * Returns NULL if memory is short. */
-sf_probe *sf_probe_open(sf_source *sources, uint32_t count, sf_probe_choice choice,
+sf_probe *sf_probe_open(sf_shard *shard_files, uint32_t count, sf_probe_choice choice,
                         uint32_t delay_ms, void (*done)(void *owner, const sf_failure *failure),
                         void *owner);
 /** How many shards have answered. */

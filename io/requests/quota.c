@@ -3,7 +3,7 @@
 enum {
     ROUNDING_MS = 1000,
     /* Past this a request is sent after all, and a refusal counts against retry_timeout. */
-    MOST_WAIT_MS = 310000,
+    MAX_WAIT_MS = 310000,
 };
 
 void sf_quota_told(sf_quota *quota, uint64_t left, uint64_t for_ms, uint32_t others,
@@ -15,7 +15,7 @@ void sf_quota_told(sf_quota *quota, uint64_t left, uint64_t for_ms, uint32_t oth
         return;
     }
     quota->left = left;
-    quota->renewal_ms = now_ms + sf_min(for_ms + ROUNDING_MS, MOST_WAIT_MS);
+    quota->renewal_ms = now_ms + sf_min(for_ms + ROUNDING_MS, MAX_WAIT_MS);
 }
 
 void sf_quota_spend(sf_quota *quota, uint64_t now_ms)

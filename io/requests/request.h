@@ -27,8 +27,8 @@ typedef struct {
     const sf_access *access;
     uint32_t max_requests;    /* may change; a host gets the lowest of its tenants' values */
     const char *spool_folder; /* may be NULL or empty */
-    uint64_t most_idle_bytes; /* of spools to keep while nobody holds their shards */
-    struct sf_disk_cache *cache;
+    uint64_t max_idle_bytes;  /* of spools to keep while nobody holds their shards */
+    struct sf_block_cache *cache;
     bool knows_hosts; /* they have served the caller before, so they are no typos */
     sf_strings
         *damages; /* if it is set, damage is passed over, and described here for each shard */
@@ -43,16 +43,16 @@ typedef struct {
 } sf_tenant;
 
 /** Make a tenant like a new `own`, for hosts that must not get the caller's headers. */
-static inline void sf_tenant_make_stranger(sf_tenant *stranger, sf_access *its_access,
-                                           const sf_tenant *own)
+static inline void sf_tenant_make_anonymous(sf_tenant *anonymous, sf_access *its_access,
+                                            const sf_tenant *own)
 {
     *its_access = *own->access;
     its_access->header_count = 0;
-    *stranger = *own;
-    stranger->access = its_access;
+    *anonymous = *own;
+    anonymous->access = its_access;
 }
 
-/** One shard, or another file. Zero it and set the first two; sf_source_clear() frees the rest. */
+/** One shard, or another file. Zero it and set the first two; sf_shard_clear() frees the rest. */
 typedef struct {
     sf_tenant *tenant;
     const char *location;
@@ -82,29 +82,29 @@ typedef struct {
     uint32_t holders;
     uint64_t tar_bytes; /* of a pipe or compressed shard, once its end has been seen; or 0 */
     struct sf_spool *spool, *decoded;
-    struct sf_decoder *decoders;
+    struct sf_decompressor *decoders;
     bool frames_are_checked;  /* a decoder has reached the end */
     bool has_bad_frame;       /* with any of its bytes possibly wrong */
     uint64_t bad_frame_start; /* in the tar */
-} sf_source;
+} sf_shard;
 
 /** The version for keys of caches, or 0. It also changes if a local file is rewritten and given its
  * old modification time. */
-static inline uint64_t sf_source_cache_version(const sf_source *source)
+static inline uint64_t sf_shard_cache_version(const sf_shard *shard)
 {
-    return source->version ^ source->pin.validator.ctime_ns << 1;
+    return shard->version ^ shard->pin.validator.ctime_ns << 1;
 }
 
 /** What a read of a compressed shard is for, which decides how it treats a bad frame. */
 typedef enum {
-    SF_READ_SAMPLES, /* it fails there */
-    SF_READ_SCAN,    /* it gets the bytes, since the scan leaves their samples out */
-    SF_READ_SURVEY,  /* likewise, and it delivers no sample, so it waits for no check */
+    SF_READ_SAMPLES,   /* it fails there */
+    SF_READ_SCAN,      /* it gets the bytes, since the scan leaves their samples out */
+    SF_READ_DISCOVERY, /* likewise, and it delivers no sample, so it waits for no check */
 } sf_read_purpose;
 
 /** Owned by the caller, who zeroes it and sets the first group. */
 typedef struct sf_request {
-    sf_source *source;
+    sf_shard *shard;
     uint64_t offset, bytes;
     uint8_t *buffer;
     uint64_t deadline_ms;
@@ -145,10 +145,10 @@ typedef struct sf_request {
     sf_timer retry_timer;
     sf_link pool_link;
     struct sf_host *host;
-    struct sf_attempt *attempt, *rival; /* a rival races an attempt that is very slow */
+    struct sf_attempt *attempt, *hedge; /* a rival races an attempt that is very slow */
     uint64_t submitted_ms, failing_since_ms;
     uint32_t failures, redirects, races;
-    uint32_t oddities; /* such replies in a row */
+    uint32_t mismatches; /* such replies in a row */
     bool needs_curl, has_renewed;
 } sf_request;
 

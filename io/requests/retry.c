@@ -8,7 +8,7 @@ enum {
     /* A host that never answered is more likely a typo than an outage. */
     FIRST_CONTACT_MS = 2000,
     /* A URL that has only ever given a web page is one, and a shard that stays odd has changed. */
-    MOST_ODDITIES = 8,
+    MAX_MISMATCHES = 8,
 };
 
 static uint64_t give_up(sf_attempt *attempt, uint64_t spent_ms, bool is_outage)
@@ -19,7 +19,7 @@ static uint64_t give_up(sf_attempt *attempt, uint64_t spent_ms, bool is_outage)
                       is_outage ? " (retry_timeout)" : "");
     sf_failure_advise(failure, is_outage ? "resume when the host is back, or raise retry_timeout"
                                          : "check the URL and the proxy");
-    failure->trait = is_outage ? SF_TRAIT_OUTAGE : SF_TRAIT_NONE;
+    failure->error_class = is_outage ? SF_CLASS_OUTAGE : SF_CLASS_NONE;
     return SF_RETRY_NEVER;
 }
 
@@ -34,24 +34,24 @@ uint64_t sf_retry_delay_ms(sf_attempt *attempt, bool host_answered, uint64_t now
                            uint32_t random)
 {
     sf_request *request = attempt->request;
-    const sf_source *source = request->source;
+    const sf_shard *shard = request->shard;
     bool is_odd =
-        attempt->verdict == SF_VERDICT_ODD ||
-        (attempt->verdict == SF_VERDICT_PAGE && !source->pinned && !source->tenant->knows_hosts);
-    request->oddities = is_odd ? request->oddities + 1 : 0;
+        attempt->verdict == SF_OUTCOME_ODD ||
+        (attempt->verdict == SF_OUTCOME_PAGE && !shard->pinned && !shard->tenant->knows_hosts);
+    request->mismatches = is_odd ? request->mismatches + 1 : 0;
     if (request->kind != SF_REQUEST_QUERY &&
-        sf_attempt_progress(attempt) >= (attempt->has_stalled ? SF_LEAST_PROGRESS_BYTES : 1)) {
+        sf_attempt_progress(attempt) >= (attempt->has_stalled ? SF_MIN_PROGRESS_BYTES : 1)) {
         request->failures = 0;
         return 0;
     }
     if (request->failures++ == 0)
         request->failing_since_ms = attempt->active_ms;
-    uint64_t limit_ms = source->tenant->access->retry_timeout_ms;
-    bool is_known = host_answered || source->pinned || source->tenant->knows_hosts;
+    uint64_t limit_ms = shard->tenant->access->retry_timeout_ms;
+    bool is_known = host_answered || shard->pinned || shard->tenant->knows_hosts;
     if (!is_known)
         limit_ms = sf_min(limit_ms, FIRST_CONTACT_MS);
     uint64_t spent_ms = now_ms - request->failing_since_ms;
-    if ((request->oddities >= MOST_ODDITIES && !attempt->is_undecided) ||
+    if ((request->mismatches >= MAX_MISMATCHES && !attempt->is_undecided) ||
         (is_odd && spent_ms >= limit_ms))
         return SF_RETRY_NEVER;
     if (spent_ms >= limit_ms)

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 typedef struct sf_content_check {
-    sf_source *source;
+    sf_shard *shard;
     sf_fingerprinter *fingerprinter;
     void (*next)(sf_request *request);
     sf_link waiting;
@@ -15,35 +15,35 @@ typedef struct sf_content_check {
     sf_timer failure_timer;
 } sf_content_check;
 
-int sf_content_judge(const sf_source *source, const sf_fingerprinter_result *found,
+int sf_content_judge(const sf_shard *shard, const sf_fingerprinter_result *found,
                      sf_failure *failure)
 {
-    const sf_shard_content *content = source->unchecked_content;
+    const sf_shard_content *content = shard->unchecked_content;
     sf_fingerprint_match match = sf_fingerprint_compare(&content->fingerprint, &found->fingerprint);
     /* A tenant that skips damage may use an index from before it. Damage changes one place, where
      * regenerating a shard changes most. */
-    unsigned tolerated = source->tenant->damages ? match.agreeing : 0;
+    unsigned tolerated = shard->tenant->damages ? match.agreeing : 0;
     if (found->has_further_member)
         return sf_fail(failure, SF_CAUSE_DATA,
                        "%s, at byte %" PRIu64 ": the index is stale: the shard ended here, and now "
                        "has further members; make it again with shardfeed index",
-                       sf_url_redact(source->location).text, content->members_end);
+                       sf_url_redact(shard->location).text, content->members_end);
     if (match.differing > tolerated)
         return sf_fail(failure, SF_CAUSE_DATA,
                        "%s, at byte %" PRIu64 ": the bytes from here on are not those that were "
                        "indexed: the index is stale, or the shard is damaged; make it again with "
                        "shardfeed index",
-                       sf_url_redact(source->location).text,
-                       sf_fingerprint_offset(match.first_differing, source->bytes));
+                       sf_url_redact(shard->location).text,
+                       sf_fingerprint_offset(match.first_differing, shard->bytes));
     return 0;
 }
 
-void sf_content_check_clear(sf_source *source)
+void sf_content_check_clear(sf_shard *shard)
 {
-    sf_content_check *check = source->content_check;
+    sf_content_check *check = shard->content_check;
     if (!check)
         return;
-    source->content_check = NULL;
+    shard->content_check = NULL;
     sf_fingerprinter_cancel(check->fingerprinter);
     sf_timer_stop(&check->failure_timer);
     free(check);
@@ -51,7 +51,7 @@ void sf_content_check_clear(sf_source *source)
 
 static void fail_soon(sf_content_check *check)
 {
-    sf_timer_start(sf_pool_reactor(check->source->tenant->pool), &check->failure_timer, 0);
+    sf_timer_start(sf_pool_reactor(check->shard->tenant->pool), &check->failure_timer, 0);
 }
 
 /* Fails one request and comes back for the next, since its callback may clear the source. */
@@ -70,18 +70,18 @@ static void on_fingerprint(void *owner, const sf_fingerprinter_result *found,
                            const sf_failure *failure)
 {
     sf_content_check *check = owner;
-    sf_source *source = check->source;
+    sf_shard *shard = check->shard;
     check->fingerprinter = NULL;
     if (failure)
         check->failure = *failure;
-    if (failure || sf_content_judge(source, found, &check->failure) < 0) {
+    if (failure || sf_content_judge(shard, found, &check->failure) < 0) {
         fail_soon(check);
         return;
     }
-    source->unchecked_content = NULL;
+    shard->unchecked_content = NULL;
     for (sf_link *link; (link = sf_list_pop(&check->waiting));)
         check->next(SF_CONTAINER(link, sf_request, link));
-    sf_content_check_clear(source);
+    sf_content_check_clear(shard);
 }
 
 static void stop_waiting(sf_request *request)
@@ -94,12 +94,12 @@ static sf_content_check *start_check(const sf_request *request, void (*next)(sf_
     sf_content_check *check = malloc(sizeof *check);
     if (!check)
         return NULL;
-    *check = (sf_content_check){
-        .source = request->source, .next = next, .failure_timer.fire = fail_next};
+    *check =
+        (sf_content_check){.shard = request->shard, .next = next, .failure_timer.fire = fail_next};
     sf_list_init(&check->waiting);
     check->fingerprinter = sf_fingerprinter_start(&(sf_fingerprinter_plan){
-        .source = request->source,
-        .members_end = request->source->unchecked_content->members_end,
+        .shard = request->shard,
+        .members_end = request->shard->unchecked_content->members_end,
         .deadline_ms = request->deadline_ms,
         .done = on_fingerprint,
         .owner = check,
@@ -112,14 +112,14 @@ static sf_content_check *start_check(const sf_request *request, void (*next)(sf_
 
 void sf_content_check_before(sf_request *request, void (*next)(sf_request *request))
 {
-    sf_source *source = request->source;
-    if (!source->content_check && !(source->content_check = start_check(request, next))) {
+    sf_shard *shard = request->shard;
+    if (!shard->content_check && !(shard->content_check = start_check(request, next))) {
         sf_request_fail_for_memory(request);
         return;
     }
     request->received = 0;
     request->cancel = stop_waiting;
-    sf_list_append(&source->content_check->waiting, &request->link);
-    if (source->content_check->failure.cause)
-        fail_soon(source->content_check);
+    sf_list_append(&shard->content_check->waiting, &request->link);
+    if (shard->content_check->failure.cause)
+        fail_soon(shard->content_check);
 }

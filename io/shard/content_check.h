@@ -6,7 +6,7 @@
 #include "io/shard/fingerprinter.h"
 
 /** Fail if what was found shows that source->unchecked_content is of other bytes. */
-int sf_content_judge(const sf_source *source, const sf_fingerprinter_result *found,
+int sf_content_judge(const sf_shard *shard, const sf_fingerprinter_result *found,
                      sf_failure *failure);
 
 /** Hold a request for a source with unchecked_content back, and check that. Then the request goes
@@ -14,6 +14,6 @@ int sf_content_judge(const sf_source *source, const sf_fingerprinter_result *fou
 void sf_content_check_before(sf_request *request, void (*next)(sf_request *request));
 
 /** Free the source's check, if it has one. It must have no requests left. */
-void sf_content_check_clear(sf_source *source);
+void sf_content_check_clear(sf_shard *shard);
 
 #endif

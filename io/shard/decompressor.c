@@ -9,17 +9,17 @@
 #include <stdlib.h>
 
 /* A cancelled read waits for the job that is running. */
-#define MOST_JOB_BYTES (2 * SF_MIB)
+#define MAX_JOB_BYTES (2 * SF_MIB)
 
 enum {
-    MOST_IDLE_DECODERS = 3 /* of one shard, for feeds that are at different places in it */
+    MAX_IDLE_DECODERS = 3 /* of one shard, for feeds that are at different places in it */
 };
 
-typedef struct sf_decoder {
-    struct sf_decoder *next; /* of the source; newer ones come first */
-    sf_source *source;
+typedef struct sf_decompressor {
+    struct sf_decompressor *next; /* of the source; newer ones come first */
+    sf_shard *shard;
     sf_link reads; /* by offset */
-    sf_intake intake;
+    sf_input_queue input_queue;
     sf_timer turn;
     uint64_t position; /* in the tar */
     bool has_ended;
@@ -33,15 +33,15 @@ typedef struct sf_decoder {
     size_t in_bytes, out_bytes;
     int result;
     size_t history_bytes;
-    uint8_t history[SF_DECODER_HISTORY_BYTES]; /* what comes before `position` */
-} sf_decoder;
+    uint8_t history[SF_DECOMPRESSOR_HISTORY_BYTES]; /* what comes before `position` */
+} sf_decompressor;
 
-double sf_decoder_ratio(const sf_tenant *tenant)
+double sf_decompressor_ratio(const sf_tenant *tenant)
 {
     return (double)(tenant->decoded_bytes + 1) / (double)(tenant->encoded_bytes + 1);
 }
 
-static void remember(sf_decoder *decoder, const uint8_t *data, size_t bytes)
+static void remember(sf_decompressor *decoder, const uint8_t *data, size_t bytes)
 {
     size_t added = sf_min(bytes, sizeof decoder->history);
     size_t kept = sf_min(decoder->history_bytes, sizeof decoder->history - added);
@@ -52,7 +52,7 @@ static void remember(sf_decoder *decoder, const uint8_t *data, size_t bytes)
 
 static void decode(sf_job *job)
 {
-    sf_decoder *decoder = SF_CONTAINER(job, sf_decoder, job);
+    sf_decompressor *decoder = SF_CONTAINER(job, sf_decompressor, job);
     uint8_t unwanted[256 * SF_KIB];
     sf_codec_io *io = &decoder->io;
     bool is_wanted = io->out != NULL;
@@ -70,59 +70,60 @@ static void decode(sf_job *job)
 
 static void wake(void *owner)
 {
-    sf_decoder *decoder = owner;
-    sf_timer_start(sf_pool_reactor(decoder->source->tenant->pool), &decoder->turn, 0);
+    sf_decompressor *decoder = owner;
+    sf_timer_start(sf_pool_reactor(decoder->shard->tenant->pool), &decoder->turn, 0);
 }
 
-static void close_codec(sf_decoder *decoder)
+static void close_codec(sf_decompressor *decoder)
 {
     if (decoder->codec)
         decoder->codec->close(decoder->codec);
     decoder->codec = NULL;
-    sf_intake_clear(&decoder->intake);
+    sf_input_queue_clear(&decoder->input_queue);
 }
 
-static void note_last_frame(sf_decoder *decoder)
+static void note_last_frame(sf_decompressor *decoder)
 {
-    sf_source *source = decoder->source;
+    sf_shard *shard = decoder->shard;
     uint64_t bad_bytes = decoder->codec->unchecked_bytes;
-    source->frames_are_checked |= decoder->result == SF_CODEC_END;
-    if (decoder->failure.cause && decoder->failure.trait == SF_TRAIT_DAMAGE && bad_bytes > 0) {
-        source->has_bad_frame = true;
-        source->bad_frame_start = decoder->position - bad_bytes;
+    shard->frames_are_checked |= decoder->result == SF_CODEC_END;
+    if (decoder->failure.cause && decoder->failure.error_class == SF_CLASS_DAMAGE &&
+        bad_bytes > 0) {
+        shard->has_bad_frame = true;
+        shard->bad_frame_start = decoder->position - bad_bytes;
     }
 }
 
 /* Take in what a job has done, and return how many bytes it made. */
-static uint64_t collect(sf_decoder *decoder)
+static uint64_t collect(sf_decompressor *decoder)
 {
-    sf_source *source = decoder->source;
+    sf_shard *shard = decoder->shard;
     size_t taken = decoder->in_bytes - decoder->io.in_bytes;
     size_t made = decoder->out_bytes - decoder->io.out_bytes;
     decoder->served = NULL;
     decoder->position += made;
-    source->tenant->encoded_bytes += taken;
-    source->tenant->decoded_bytes += made;
-    sf_intake_take(&decoder->intake, taken);
+    shard->tenant->encoded_bytes += taken;
+    shard->tenant->decoded_bytes += made;
+    sf_input_queue_take(&decoder->input_queue, taken);
     if (decoder->result != 0 && decoder->failure.cause)
         sf_failure_prefix(&decoder->failure, "%s, near byte %" PRIu64,
-                          sf_url_redact(source->location).text, decoder->intake.taken);
+                          sf_url_redact(shard->location).text, decoder->input_queue.taken);
     /* Damage cannot be passed over if an index has fixed the order of the sound shard. */
-    bool contradicts_index = source->tar_bytes && source->tar_bytes != decoder->position;
+    bool contradicts_index = shard->tar_bytes && shard->tar_bytes != decoder->position;
     if (decoder->result == SF_CODEC_END && decoder->failure.cause && contradicts_index)
         decoder->result = decoder->failure.cause;
     if (decoder->result != 0)
         note_last_frame(decoder);
     if (decoder->result == SF_CODEC_END && decoder->failure.cause) {
-        sf_source_note_damage(source, &decoder->failure);
+        sf_shard_note_damage(shard, &decoder->failure);
         decoder->failure.cause = 0;
     }
     if (decoder->result == SF_CODEC_END && decoder->position == 0)
         sf_failure_set(&decoder->failure, SF_CAUSE_DATA,
                        "%s: not a tar file: it unpacks to 0 bytes",
-                       sf_url_redact(source->location).text);
+                       sf_url_redact(shard->location).text);
     else if (decoder->result == SF_CODEC_END)
-        decoder->has_ended = sf_source_found_end(source, decoder->position, &decoder->failure) == 0;
+        decoder->has_ended = sf_shard_found_end(shard, decoder->position, &decoder->failure) == 0;
     if (decoder->result != 0)
         close_codec(decoder);
     return made;
@@ -132,7 +133,7 @@ static void take_turn(sf_timer *timer);
 
 static void on_decoded(sf_job *job)
 {
-    sf_decoder *decoder = SF_CONTAINER(job, sf_decoder, job);
+    sf_decompressor *decoder = SF_CONTAINER(job, sf_decompressor, job);
     sf_request *request = decoder->served;
     bool was_wanted = request->offset + request->received == decoder->position;
     uint64_t made = collect(decoder);
@@ -140,9 +141,9 @@ static void on_decoded(sf_job *job)
     take_turn(&decoder->turn);
 }
 
-static void close_decoder(sf_decoder *decoder)
+static void close_decoder(sf_decompressor *decoder)
 {
-    sf_decoder **place = &decoder->source->decoders;
+    sf_decompressor **place = &decoder->shard->decoders;
     while (*place != decoder)
         place = &(*place)->next;
     sf_timer_stop(&decoder->turn);
@@ -151,9 +152,9 @@ static void close_decoder(sf_decoder *decoder)
     free(decoder);
 }
 
-static void close_idle(sf_source *source, unsigned spared)
+static void close_idle(sf_shard *shard, unsigned spared)
 {
-    for (sf_decoder *decoder = source->decoders, *next; decoder; decoder = next) {
+    for (sf_decompressor *decoder = shard->decoders, *next; decoder; decoder = next) {
         next = decoder->next;
         if (!sf_list_empty(&decoder->reads))
             continue;
@@ -164,57 +165,58 @@ static void close_idle(sf_source *source, unsigned spared)
     }
 }
 
-void sf_decoders_close_idle(sf_source *source)
+void sf_decompressors_close_idle(sf_shard *shard)
 {
-    close_idle(source, 0);
+    close_idle(shard, 0);
 }
 
-static void start_job(sf_decoder *decoder, sf_request *request)
+static void start_job(sf_decompressor *decoder, sf_request *request)
 {
     uint64_t at = request->offset + request->received;
     uint64_t end = request->offset + sf_max(request->bytes, request->likely_bytes);
     /* A little more than it takes, since finding a window's end goes on in small steps. */
     double stored_bytes =
-        (double)(end - decoder->position) / sf_decoder_ratio(decoder->source->tenant);
-    sf_intake_ask(&decoder->intake, (uint64_t)(stored_bytes * 1.02), request->deadline_ms);
+        (double)(end - decoder->position) / sf_decompressor_ratio(decoder->shard->tenant);
+    sf_input_queue_ask(&decoder->input_queue, (uint64_t)(stored_bytes * 1.02),
+                       request->deadline_ms);
     sf_codec_io *io = &decoder->io;
-    if (sf_intake_peek(&decoder->intake, &io->in, &io->in_bytes, &decoder->failure) != 0)
+    if (sf_input_queue_peek(&decoder->input_queue, &io->in, &io->in_bytes, &decoder->failure) != 0)
         return;
     io->is_last = io->in_bytes == 0;
     io->out = at > decoder->position ? NULL : request->buffer + request->received;
     io->out_bytes = sf_min(io->out ? request->bytes - request->received : at - decoder->position,
-                           MOST_JOB_BYTES);
+                           MAX_JOB_BYTES);
     decoder->in_bytes = io->in_bytes;
     decoder->out_bytes = io->out_bytes;
     decoder->served = request;
     decoder->result = 0;
     decoder->job.deadline_ms = request->deadline_ms;
-    sf_crew_submit(sf_pool_cpu_crew(decoder->source->tenant->pool), &decoder->job);
+    sf_thread_pool_submit(sf_pool_cpu_thread_pool(decoder->shard->tenant->pool), &decoder->job);
 }
 
 /* While a job runs, the history is the crew's and is about to move on. */
-static bool can_reach(const sf_decoder *decoder, uint64_t offset)
+static bool can_reach(const sf_decompressor *decoder, uint64_t offset)
 {
     return offset + (decoder->served ? 0 : decoder->history_bytes) >= decoder->position;
 }
 
 static void assign(sf_request *request);
 
-static void rest(sf_decoder *decoder)
+static void rest(sf_decompressor *decoder)
 {
-    sf_source *source = decoder->source;
-    if (source->holders > 0) {
-        sf_intake_shrink(&decoder->intake);
+    sf_shard *shard = decoder->shard;
+    if (shard->holders > 0) {
+        sf_input_queue_shrink(&decoder->input_queue);
         return;
     }
     close_decoder(decoder);
-    sf_spools_tidy(source);
+    sf_spools_tidy(shard);
 }
 
 /* Ends at most one read, and last of all, since its owner may close this decoder. */
 static void take_turn(sf_timer *timer)
 {
-    sf_decoder *decoder = SF_CONTAINER(timer, sf_decoder, turn);
+    sf_decompressor *decoder = SF_CONTAINER(timer, sf_decompressor, turn);
     if (decoder->served)
         return;
     if (sf_list_empty(&decoder->reads)) {
@@ -249,48 +251,48 @@ static void take_turn(sf_timer *timer)
 
 static void cancel(sf_request *request)
 {
-    sf_decoder *decoder = request->holder;
+    sf_decompressor *decoder = request->holder;
     if (decoder->served == request) {
-        sf_crew_cancel(sf_pool_cpu_crew(decoder->source->tenant->pool), &decoder->job);
+        sf_thread_pool_cancel(sf_pool_cpu_thread_pool(decoder->shard->tenant->pool), &decoder->job);
         collect(decoder);
     }
     sf_link_remove(&request->link);
     wake(decoder);
 }
 
-static sf_decoder *open_decoder(sf_source *source)
+static sf_decompressor *open_decoder(sf_shard *shard)
 {
-    close_idle(source, MOST_IDLE_DECODERS);
-    sf_decoder *decoder = malloc(sizeof *decoder);
-    sf_codec *codec = decoder ? sf_codec_open(source->format) : NULL;
-    if (codec && source->tenant->damages)
-        codec = sf_codec_open_steady(codec);
+    close_idle(shard, MAX_IDLE_DECODERS);
+    sf_decompressor *decoder = malloc(sizeof *decoder);
+    sf_codec *codec = decoder ? sf_codec_open(shard->format) : NULL;
+    if (codec && shard->tenant->damages)
+        codec = sf_codec_open_fixed_step(codec);
     if (!codec) {
         free(decoder);
         return NULL;
     }
-    memset(decoder, 0, offsetof(sf_decoder, history));
-    decoder->next = source->decoders;
-    decoder->source = source;
+    memset(decoder, 0, offsetof(sf_decompressor, history));
+    decoder->next = shard->decoders;
+    decoder->shard = shard;
     decoder->codec = codec;
     decoder->turn.fire = take_turn;
     decoder->job = (sf_job){.run = decode, .done = on_decoded};
-    decoder->intake = (sf_intake){.source = source, .waker = {wake, decoder}};
-    sf_intake_init(&decoder->intake);
+    decoder->input_queue = (sf_input_queue){.shard = shard, .waker = {wake, decoder}};
+    sf_input_queue_init(&decoder->input_queue);
     sf_list_init(&decoder->reads);
-    source->decoders = decoder;
+    shard->decoders = decoder;
     return decoder;
 }
 
 static void assign(sf_request *request)
 {
     uint64_t at = request->offset + request->received;
-    sf_decoder *nearest = NULL;
-    for (sf_decoder *each = request->source->decoders; each; each = each->next) {
+    sf_decompressor *nearest = NULL;
+    for (sf_decompressor *each = request->shard->decoders; each; each = each->next) {
         if (can_reach(each, at) && (!nearest || each->position > nearest->position))
             nearest = each;
     }
-    if (!nearest && !(nearest = open_decoder(request->source))) {
+    if (!nearest && !(nearest = open_decoder(request->shard))) {
         sf_request_fail_for_memory(request);
         return;
     }
@@ -300,7 +302,7 @@ static void assign(sf_request *request)
     wake(nearest);
 }
 
-void sf_decoder_read(sf_request *request)
+void sf_decompressor_read(sf_request *request)
 {
     request->received = 0;
     assign(request);

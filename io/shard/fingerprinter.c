@@ -57,7 +57,7 @@ void sf_fingerprinter_cancel(sf_fingerprinter *fingerprinter)
     for (size_t i = 0; i < READS; i++)
         sf_request_cancel(&fingerprinter->reads[i]);
     sf_timer_stop(&fingerprinter->timer);
-    sf_source_release(fingerprinter->plan.source);
+    sf_shard_release(fingerprinter->plan.shard);
     free(fingerprinter);
 }
 
@@ -93,13 +93,13 @@ static void on_nothing_to_read(sf_timer *timer)
 
 static void start_read(sf_fingerprinter *self, size_t nth, uint64_t offset, uint64_t bytes)
 {
-    sf_source *source = self->plan.source;
-    if (source->pinned)
-        bytes = sf_min(bytes, source->bytes - sf_min(offset, source->bytes));
+    sf_shard *shard = self->plan.shard;
+    if (shard->pinned)
+        bytes = sf_min(bytes, shard->bytes - sf_min(offset, shard->bytes));
     if (bytes == 0)
         return;
     self->reads[nth] = (sf_request){
-        .source = source,
+        .shard = shard,
         .offset = offset,
         .bytes = bytes,
         .buffer = self->buffer + self->used_bytes,
@@ -109,7 +109,7 @@ static void start_read(sf_fingerprinter *self, size_t nth, uint64_t offset, uint
     };
     self->used_bytes += bytes;
     self->under_way++;
-    bool avoids_spool = self->plan.head_only && source->pinned && !source->spool;
+    bool avoids_spool = self->plan.head_only && shard->pinned && !shard->spool;
     (avoids_spool ? sf_request_submit : sf_stored_read)(&self->reads[nth]);
 }
 
@@ -119,19 +119,18 @@ sf_fingerprinter *sf_fingerprinter_start(const sf_fingerprinter_plan *plan)
     sf_fingerprinter *self = calloc(1, sizeof *self);
     if (!self)
         return NULL;
-    sf_source *source = plan->source;
+    sf_shard *shard = plan->shard;
     self->plan = *plan;
-    sf_source_hold(source);
-    size_t places = plan->head_only || !source->pinned ? 1 : SF_FINGERPRINT_PLACES;
+    sf_shard_hold(shard);
+    size_t places = plan->head_only || !shard->pinned ? 1 : SF_FINGERPRINT_PLACES;
     for (sf_fingerprint_place place = 0; place < places; place++)
-        start_read(self, place, sf_fingerprint_offset(place, source->bytes), lengths[place]);
-    bool is_in_tail =
-        source->pinned &&
-        plan->members_end >= sf_fingerprint_offset(SF_FINGERPRINT_TAIL, source->bytes);
+        start_read(self, place, sf_fingerprint_offset(place, shard->bytes), lengths[place]);
+    bool is_in_tail = shard->pinned &&
+                      plan->members_end >= sf_fingerprint_offset(SF_FINGERPRINT_TAIL, shard->bytes);
     if (plan->members_end && !plan->head_only && !is_in_tail)
         start_read(self, END_BLOCK, plan->members_end, SF_TAR_BLOCK);
     self->timer.fire = on_nothing_to_read;
     if (self->under_way == 0)
-        sf_timer_start(sf_pool_reactor(source->tenant->pool), &self->timer, 0);
+        sf_timer_start(sf_pool_reactor(shard->tenant->pool), &self->timer, 0);
     return self;
 }

@@ -13,7 +13,7 @@ typedef struct {
 } sf_fingerprinter_result;
 
 typedef struct {
-    sf_source *source;    /* pinned, or a pipe, of which only the head has a hash */
+    sf_shard *shard;      /* pinned, or a pipe, of which only the head has a hash */
     uint64_t members_end; /* or 0 */
     bool head_only;       /* which spares a server that ignores Range a whole download */
     uint64_t deadline_ms;

@@ -4,47 +4,49 @@
 
 #include <stdlib.h>
 
-#define LEAST_BYTES (128 * SF_KIB)
-#define MOST_REMOTE_BYTES (4 * SF_MIB)
-#define MOST_LOCAL_BYTES SF_MIB
+#define MIN_BYTES (128 * SF_KIB)
+#define MAX_REMOTE_BYTES (4 * SF_MIB)
+#define MAX_LOCAL_BYTES SF_MIB
 
 enum {
-    MOST_CHUNKS = 16
+    MAX_CHUNKS = 16
 };
 
 typedef struct {
     sf_link link;
-    sf_intake *intake;
+    sf_input_queue *input_queue;
     sf_request request;
     bool has_come;
     size_t used;
     sf_failure failure;
 } chunk;
 
-void sf_intake_init(sf_intake *intake)
+void sf_input_queue_init(sf_input_queue *input_queue)
 {
-    sf_list_init(&intake->chunks);
+    sf_list_init(&input_queue->chunks);
 }
 
-static chunk *first_of(const sf_intake *intake)
+static chunk *first_of(const sf_input_queue *input_queue)
 {
-    return sf_list_empty(&intake->chunks) ? NULL : SF_CONTAINER(intake->chunks.next, chunk, link);
+    return sf_list_empty(&input_queue->chunks)
+               ? NULL
+               : SF_CONTAINER(input_queue->chunks.next, chunk, link);
 }
 
-static void drop(sf_intake *intake, sf_link *link)
+static void drop(sf_input_queue *input_queue, sf_link *link)
 {
     chunk *dropped = SF_CONTAINER(link, chunk, link);
     sf_request_cancel(&dropped->request);
-    intake->count--;
-    intake->source->tenant->chunks -= intake->count > 0;
+    input_queue->count--;
+    input_queue->shard->tenant->chunks -= input_queue->count > 0;
     free(dropped->request.buffer);
     free(dropped);
 }
 
-void sf_intake_clear(sf_intake *intake)
+void sf_input_queue_clear(sf_input_queue *input_queue)
 {
-    for (sf_link *link; (link = sf_list_pop(&intake->chunks));)
-        drop(intake, link);
+    for (sf_link *link; (link = sf_list_pop(&input_queue->chunks));)
+        drop(input_queue, link);
 }
 
 static void on_chunk(sf_request *request, const sf_failure *failure)
@@ -54,18 +56,18 @@ static void on_chunk(sf_request *request, const sf_failure *failure)
     if (failure)
         own->failure = *failure;
     else
-        own->intake->has_seen_end |= request->received < request->bytes;
-    sf_wake(own->intake->waker);
+        own->input_queue->has_seen_end |= request->received < request->bytes;
+    sf_wake(own->input_queue->waker);
 }
 
-static uint64_t bytes_left(const sf_intake *intake)
+static uint64_t bytes_left(const sf_input_queue *input_queue)
 {
-    if (intake->source->pinned)
-        return intake->source->bytes - intake->asked;
-    return intake->has_seen_end ? 0 : SF_UNSIZED;
+    if (input_queue->shard->pinned)
+        return input_queue->shard->bytes - input_queue->asked;
+    return input_queue->has_seen_end ? 0 : SF_UNSIZED;
 }
 
-static bool add_chunk(sf_intake *intake, uint64_t bytes, uint64_t deadline_ms)
+static bool add_chunk(sf_input_queue *input_queue, uint64_t bytes, uint64_t deadline_ms)
 {
     chunk *added = malloc(sizeof *added);
     uint8_t *buffer = added ? malloc(bytes) : NULL;
@@ -74,47 +76,48 @@ static bool add_chunk(sf_intake *intake, uint64_t bytes, uint64_t deadline_ms)
         return false;
     }
     *added = (chunk){
-        .intake = intake,
-        .request = {.source = intake->source,
-                    .offset = intake->asked,
+        .input_queue = input_queue,
+        .request = {.shard = input_queue->shard,
+                    .offset = input_queue->asked,
                     .bytes = bytes,
                     .buffer = buffer,
                     .deadline_ms = deadline_ms,
                     .owner = added,
                     .done = on_chunk},
     };
-    sf_list_append(&intake->chunks, &added->link);
-    intake->asked += bytes;
-    intake->source->tenant->chunks += intake->count++ > 0;
+    sf_list_append(&input_queue->chunks, &added->link);
+    input_queue->asked += bytes;
+    input_queue->shard->tenant->chunks += input_queue->count++ > 0;
     sf_stored_read(&added->request);
     return true;
 }
 
-void sf_intake_ask(sf_intake *intake, uint64_t bytes, uint64_t deadline_ms)
+void sf_input_queue_ask(sf_input_queue *input_queue, uint64_t bytes, uint64_t deadline_ms)
 {
-    const sf_source *source = intake->source;
-    bool is_remote = source->pinned && !sf_url_is_file(source->location);
-    uint64_t most_bytes = is_remote ? MOST_REMOTE_BYTES : MOST_LOCAL_BYTES;
-    uint64_t goal = intake->taken + sf_max(bytes, 1);
+    const sf_shard *shard = input_queue->shard;
+    bool is_remote = shard->pinned && !sf_url_is_file(shard->location);
+    uint64_t max_bytes = is_remote ? MAX_REMOTE_BYTES : MAX_LOCAL_BYTES;
+    uint64_t goal = input_queue->taken + sf_max(bytes, 1);
     /* Each intake may have one chunk. The tenant counts the others, with which a few shards can
      * keep many connections busy. */
-    while (intake->asked < goal && bytes_left(intake) > 0 &&
-           (intake->count == 0 || (intake->count < (is_remote ? MOST_CHUNKS : 2) &&
-                                   source->tenant->chunks < source->tenant->max_requests))) {
-        uint64_t missing = sf_round_up(goal - intake->asked, LEAST_BYTES);
-        uint64_t own = missing <= most_bytes + most_bytes / 2 ? missing : most_bytes;
-        if (!add_chunk(intake, sf_min(own, bytes_left(intake)), deadline_ms))
+    while (input_queue->asked < goal && bytes_left(input_queue) > 0 &&
+           (input_queue->count == 0 || (input_queue->count < (is_remote ? MAX_CHUNKS : 2) &&
+                                        shard->tenant->chunks < shard->tenant->max_requests))) {
+        uint64_t missing = sf_round_up(goal - input_queue->asked, MIN_BYTES);
+        uint64_t own = missing <= max_bytes + max_bytes / 2 ? missing : max_bytes;
+        if (!add_chunk(input_queue, sf_min(own, bytes_left(input_queue)), deadline_ms))
             return;
     }
 }
 
-int sf_intake_peek(sf_intake *intake, const uint8_t **data, size_t *bytes, sf_failure *failure)
+int sf_input_queue_peek(sf_input_queue *input_queue, const uint8_t **data, size_t *bytes,
+                        sf_failure *failure)
 {
-    const chunk *first = first_of(intake);
+    const chunk *first = first_of(input_queue);
     *data = (const uint8_t *)"";
     *bytes = 0;
     if (!first)
-        return bytes_left(intake) > 0 ? sf_fail_memory(failure) : 0;
+        return bytes_left(input_queue) > 0 ? sf_fail_memory(failure) : 0;
     if (!first->has_come)
         return SF_PENDING;
     if (first->failure.cause < 0) {
@@ -126,18 +129,18 @@ int sf_intake_peek(sf_intake *intake, const uint8_t **data, size_t *bytes, sf_fa
     return 0;
 }
 
-void sf_intake_take(sf_intake *intake, size_t bytes)
+void sf_input_queue_take(sf_input_queue *input_queue, size_t bytes)
 {
-    chunk *first = first_of(intake);
-    intake->taken += bytes;
+    chunk *first = first_of(input_queue);
+    input_queue->taken += bytes;
     if (first && (first->used += bytes) == first->request.received)
-        drop(intake, sf_list_pop(&intake->chunks));
+        drop(input_queue, sf_list_pop(&input_queue->chunks));
 }
 
-void sf_intake_shrink(sf_intake *intake)
+void sf_input_queue_shrink(sf_input_queue *input_queue)
 {
-    chunk *first = first_of(intake);
-    if (!first || first->used < LEAST_BYTES)
+    chunk *first = first_of(input_queue);
+    if (!first || first->used < MIN_BYTES)
         return;
     size_t bytes = first->request.received - first->used;
     uint8_t *smaller = bytes < first->used ? malloc(bytes) : NULL;

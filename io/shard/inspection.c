@@ -6,16 +6,16 @@
 #include <stdlib.h>
 
 enum {
-    MOST_SHARDS = 4, /* of local files; of others, only the first that has samples */
-    MOST_FIELDS = 16,
-    LEAST_TAIL_MEMBERS = 4,
+    MAX_SHARDS = 4, /* of local files; of others, only the first that has samples */
+    MAX_FIELDS = 16,
+    MIN_TAIL_MEMBERS = 4,
     TAIL_GROWTH = 8,
 };
 
 /* A tar this small is one window, whose scan finds any fault before a sample is delivered. */
 #define ONE_WINDOW_BYTES (16 * SF_KIB)
 #define FIRST_TAIL_BYTES (32 * SF_KIB)
-#define MOST_TAIL_BYTES (2 * SF_MIB)
+#define MAX_TAIL_BYTES (2 * SF_MIB)
 
 /* How far a scan from the shard's start goes: until it has passed both. */
 typedef struct {
@@ -36,7 +36,7 @@ static const depth slow_stream = {1, 16 * SF_MIB};
 
 /* The hashes of a sample's first few fields. */
 typedef struct {
-    uint64_t hashes[MOST_FIELDS];
+    uint64_t hashes[MAX_FIELDS];
     uint32_t count;
 } field_set;
 
@@ -44,7 +44,7 @@ typedef struct {
     sf_inspection *inspection;
     uint32_t shard;
     sf_load *load;
-    sf_strays strays;
+    sf_adjacency adjacency;
     enum {
         HEAD,
         TAIL,
@@ -61,12 +61,12 @@ typedef struct {
 } job;
 
 struct sf_inspection {
-    sf_source *shards;
+    sf_shard *shards;
     uint32_t count;
     sf_waker ended;
     bool saw_nested;
     sf_failure failure;
-    job jobs[MOST_SHARDS];
+    job jobs[MAX_SHARDS];
 };
 
 static bool has_field(const field_set *set, uint64_t hash)
@@ -91,7 +91,7 @@ static bool observe_head(void *owner, const sf_member *member, sf_role role)
     }
     uint64_t hash = sf_member_field_hash(member, sf_member_key_bytes(member));
     self->shares_a_field |= has_field(&self->before, hash);
-    if (self->latest.count < MOST_FIELDS)
+    if (self->latest.count < MAX_FIELDS)
         self->latest.hashes[self->latest.count++] = hash;
     return true;
 }
@@ -107,7 +107,7 @@ static bool observe_tail(void *owner, const sf_member *member, sf_role role)
     return true;
 }
 
-static sf_source *source_of(const job *self)
+static sf_shard *source_of(const job *self)
 {
     return &self->inspection->shards[self->shard];
 }
@@ -116,14 +116,14 @@ static void on_scanned(void *owner, const sf_load_result *result, const sf_failu
 
 static void scan(job *self, sf_scan_plan plan)
 {
-    sf_source *source = source_of(self);
-    bool is_local = sf_url_is_file(source->location);
+    sf_shard *shard = source_of(self);
+    bool is_local = sf_url_is_file(shard->location);
     uint64_t short_hop_bytes = is_local ? 4 * SF_KIB : 16 * SF_KIB;
     uint64_t long_hop_bytes = is_local ? 256 * SF_KIB : 4 * SF_MIB;
     plan.is_head = true;
     plan.observer = self;
     self->load = sf_load_start(&(sf_load_plan){
-        .source = source,
+        .shard = shard,
         .scan = &plan,
         .start = plan.start,
         .hop_bytes = self->step == HEAD ? short_hop_bytes : long_hop_bytes,
@@ -140,13 +140,13 @@ static void scan_from_start(job *self, depth how_far)
 {
     scan(self, (sf_scan_plan){.min_bytes = how_far.bytes,
                               .min_samples = how_far.samples,
-                              .strays = &self->strays,
+                              .adjacency = &self->adjacency,
                               .observe = self->step == HEAD ? observe_head : NULL});
 }
 
-static bool is_plain_file(const sf_source *source)
+static bool is_plain_file(const sf_shard *shard)
 {
-    return sf_url_is_file(source->location) && source->format == SF_FORMAT_TAR;
+    return sf_url_is_file(shard->location) && shard->format == SF_FORMAT_TAR;
 }
 
 static void scan_head(job *self, sf_inspection *inspection, uint32_t shard)
@@ -159,7 +159,7 @@ static void scan_head(job *self, sf_inspection *inspection, uint32_t shard)
 static void scan_first_head(sf_inspection *inspection, uint32_t from)
 {
     for (uint32_t shard = from; shard < inspection->count; shard++) {
-        if (sf_source_tar_bytes(&inspection->shards[shard]) > ONE_WINDOW_BYTES) {
+        if (sf_shard_tar_bytes(&inspection->shards[shard]) > ONE_WINDOW_BYTES) {
             scan_head(inspection->jobs, inspection, shard);
             return;
         }
@@ -187,26 +187,26 @@ static void scan_tail(job *self, uint64_t bytes)
 static void after_head(job *self, const sf_scan_result *head)
 {
     sf_inspection *inspection = self->inspection;
-    const sf_source *source = source_of(self);
-    bool decodes_fast = source->format != SF_FORMAT_XZ && source->format != SF_FORMAT_BZIP2;
+    const sf_shard *shard = source_of(self);
+    bool decodes_fast = shard->format != SF_FORMAT_XZ && shard->format != SF_FORMAT_BZIP2;
     if (head->sample_bytes == 0 && self == inspection->jobs)
         scan_first_head(inspection, self->shard + 1);
     else if (!head->piece_goes_on)
         return;
     else if (self->field_changes >= 2)
         seek_proof(self, scattered_fields);
-    else if (source->format == SF_FORMAT_TAR && source->pinned && !source->ignores_range)
+    else if (shard->format == SF_FORMAT_TAR && shard->pinned && !shard->ignores_range)
         scan_tail(self, FIRST_TAIL_BYTES);
     else if (self->latest.count == 1)
         seek_proof(self,
-                   sf_url_is_file(source->location) && decodes_fast ? fast_stream : slow_stream);
+                   sf_url_is_file(shard->location) && decodes_fast ? fast_stream : slow_stream);
 }
 
 static void after_tail(job *self)
 {
     if (self->tail_is_alike)
         return;
-    if (self->tail_members < LEAST_TAIL_MEMBERS && self->tail_bytes < MOST_TAIL_BYTES)
+    if (self->tail_members < MIN_TAIL_MEMBERS && self->tail_bytes < MAX_TAIL_BYTES)
         scan_tail(self, TAIL_GROWTH * self->tail_bytes);
     else if (self->tail_members > 1)
         seek_proof(self, grouped_fields);
@@ -217,9 +217,9 @@ static void on_scanned(void *owner, const sf_load_result *result, const sf_failu
     job *self = owner;
     sf_inspection *inspection = self->inspection;
     self->load = NULL;
-    sf_strays_free(&self->strays);
+    sf_adjacency_free(&self->adjacency);
     if (failure) {
-        bool can_wait = failure->trait == SF_TRAIT_DAMAGE ||
+        bool can_wait = failure->error_class == SF_CLASS_DAMAGE ||
                         (self->step == TAIL && failure->cause == SF_CAUSE_DATA);
         if (!can_wait && !inspection->failure.cause)
             inspection->failure = *failure;
@@ -235,14 +235,14 @@ static void on_scanned(void *owner, const sf_load_result *result, const sf_failu
         sf_wake(inspection->ended);
 }
 
-sf_inspection *sf_inspection_start(sf_source *shards, uint32_t count, sf_waker ended)
+sf_inspection *sf_inspection_start(sf_shard *shards, uint32_t count, sf_waker ended)
 {
     sf_inspection *inspection = calloc(1, sizeof *inspection);
     if (!inspection)
         return NULL;
     *inspection = (sf_inspection){.shards = shards, .count = count, .ended = ended};
     scan_first_head(inspection, 0);
-    uint64_t jobs = sf_min(count, MOST_SHARDS);
+    uint64_t jobs = sf_min(count, MAX_SHARDS);
     for (uint64_t i = 1; i < jobs; i++) {
         uint32_t shard = (uint32_t)(i * (count - 1) / (jobs - 1));
         if (shard > inspection->jobs->shard && is_plain_file(&shards[shard]))
@@ -257,7 +257,7 @@ int sf_inspection_status(const sf_inspection *inspection, sf_failure *failure)
         *failure = inspection->failure;
         return failure->cause;
     }
-    for (size_t i = 0; i < MOST_SHARDS; i++) {
+    for (size_t i = 0; i < MAX_SHARDS; i++) {
         if (inspection->jobs[i].load)
             return SF_PENDING;
     }
@@ -271,9 +271,9 @@ bool sf_inspection_saw_nested(const sf_inspection *inspection)
 
 void sf_inspection_close(sf_inspection *inspection)
 {
-    for (size_t i = 0; inspection && i < MOST_SHARDS; i++) {
+    for (size_t i = 0; inspection && i < MAX_SHARDS; i++) {
         sf_load_cancel(inspection->jobs[i].load);
-        sf_strays_free(&inspection->jobs[i].strays);
+        sf_adjacency_free(&inspection->jobs[i].adjacency);
     }
     free(inspection);
 }

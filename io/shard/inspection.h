@@ -13,7 +13,7 @@
 typedef struct sf_inspection sf_inspection;
 
 /** The shards must have their sizes. Returns NULL if memory is short. */
-sf_inspection *sf_inspection_start(sf_source *shards, uint32_t count, sf_waker ended);
+sf_inspection *sf_inspection_start(sf_shard *shards, uint32_t count, sf_waker ended);
 /** Returns 0, SF_PENDING or a negative cause. Damage is left for the scan that gets there. */
 int sf_inspection_status(const sf_inspection *inspection, sf_failure *failure);
 /** Whether it has seen a member that is a tar. */

@@ -10,7 +10,7 @@
 #define DECODED_STEP_BYTES (256 * SF_KIB)
 
 struct sf_spool {
-    sf_source *source;
+    sf_shard *shard;
     uint32_t holders; /* its owner and its readings */
     sf_spool_file file;
     bool is_decoded, is_filling, has_ended;
@@ -31,12 +31,12 @@ typedef struct {
     int number;
 } reading;
 
-static sf_spool *open_spool(sf_source *source, bool is_decoded, uint64_t start, uint64_t goal)
+static sf_spool *open_spool(sf_shard *shard, bool is_decoded, uint64_t start, uint64_t goal)
 {
     sf_spool *spool = malloc(sizeof *spool);
     if (!spool)
         return NULL;
-    *spool = (sf_spool){.source = source,
+    *spool = (sf_spool){.shard = shard,
                         .holders = 1,
                         .is_decoded = is_decoded,
                         .start = start,
@@ -46,14 +46,14 @@ static sf_spool *open_spool(sf_source *source, bool is_decoded, uint64_t start, 
     return spool;
 }
 
-sf_spool *sf_spool_open_stored(sf_source *source)
+sf_spool *sf_spool_open_stored(sf_shard *shard)
 {
-    return open_spool(source, false, 0, SF_UNSIZED);
+    return open_spool(shard, false, 0, SF_UNSIZED);
 }
 
-sf_spool *sf_spool_open_decoded(sf_source *source, uint64_t start, uint64_t goal)
+sf_spool *sf_spool_open_decoded(sf_shard *shard, uint64_t start, uint64_t goal)
 {
-    return open_spool(source, true, start, goal);
+    return open_spool(shard, true, start, goal);
 }
 
 static void release(sf_spool *spool)
@@ -61,7 +61,7 @@ static void release(sf_spool *spool)
     if (--spool->holders > 0)
         return;
     sf_request_cancel(&spool->fill);
-    spool->source->tenant->idle_bytes -= spool->idle_bytes;
+    spool->shard->tenant->idle_bytes -= spool->idle_bytes;
     sf_spool_file_close(&spool->file);
     free(spool->step);
     free(spool);
@@ -78,34 +78,33 @@ void sf_spool_disown(sf_spool **spool)
 /* Under a shuffle, keeping the first that fit does better than keeping the latest. */
 static bool may_stay(sf_spool *spool)
 {
-    sf_tenant *tenant = spool->source->tenant;
-    uint64_t bytes = sf_max(spool->end, spool->source->bytes);
+    sf_tenant *tenant = spool->shard->tenant;
+    uint64_t bytes = sf_max(spool->end, spool->shard->bytes);
     if (spool->failure.cause || spool->end == 0)
         return false;
     if (bytes == spool->idle_bytes)
         return true;
     uint64_t all = tenant->idle_bytes - spool->idle_bytes + bytes;
-    if (all > tenant->most_idle_bytes || all > sf_spool_file_free_bytes(&spool->file))
+    if (all > tenant->max_idle_bytes || all > sf_spool_file_free_bytes(&spool->file))
         return false;
     tenant->idle_bytes = all;
     spool->idle_bytes = bytes;
     return true;
 }
 
-void sf_spools_tidy(sf_source *source)
+void sf_spools_tidy(sf_shard *shard)
 {
-    if (source->holders > 0)
+    if (shard->holders > 0)
         return;
-    if (source->decoded && source->decoded->holders == 1 && !may_stay(source->decoded))
-        sf_spool_disown(&source->decoded);
-    if (source->spool && source->spool->holders == 1 && !source->decoders &&
-        !may_stay(source->spool))
-        sf_spool_disown(&source->spool);
+    if (shard->decoded && shard->decoded->holders == 1 && !may_stay(shard->decoded))
+        sf_spool_disown(&shard->decoded);
+    if (shard->spool && shard->spool->holders == 1 && !shard->decoders && !may_stay(shard->spool))
+        sf_spool_disown(&shard->spool);
 }
 
 static int append(sf_spool *spool, const uint8_t *data, uint64_t bytes, sf_failure *failure)
 {
-    if (sf_spool_file_write(&spool->file, spool->source->tenant->spool_folder, data, bytes,
+    if (sf_spool_file_write(&spool->file, spool->shard->tenant->spool_folder, data, bytes,
                             spool->end - spool->start)) {
         spool->end += bytes;
         return 0;
@@ -127,9 +126,9 @@ void sf_spool_seed(sf_spool *spool, const uint8_t *data, uint64_t bytes)
     append(spool, data, bytes, &ignored);
 }
 
-static sf_crew *crew_of(const sf_spool *spool)
+static sf_thread_pool *thread_pool_of(const sf_spool *spool)
 {
-    return sf_pool_disk_crew(spool->source->tenant->pool);
+    return sf_pool_disk_thread_pool(spool->shard->tenant->pool);
 }
 
 /* Also those that have nothing to read go through the crew, so no callback runs from in here. */
@@ -140,7 +139,7 @@ static void serve(sf_spool *spool, reading *read)
         return;
     read->bytes = sf_min(request->bytes, spool->end - sf_min(request->offset, spool->end));
     sf_link_remove(&read->link);
-    sf_crew_submit(crew_of(spool), &read->job);
+    sf_thread_pool_submit(thread_pool_of(spool), &read->job);
 }
 
 static void serve_all(sf_spool *spool)
@@ -165,7 +164,7 @@ static void on_filled(sf_request *fill, const sf_failure *failure)
     if (failure)
         spool->failure = *failure;
     else if (spool->is_decoded && append(spool, spool->step, fill->received, &spool->failure) < 0)
-        sf_failure_prefix(&spool->failure, "%s", sf_url_redact(spool->source->location).text);
+        sf_failure_prefix(&spool->failure, "%s", sf_url_redact(spool->shard->location).text);
     else
         spool->has_ended = !spool->is_decoded || fill->received < fill->bytes;
     fill_more(spool);
@@ -173,7 +172,7 @@ static void on_filled(sf_request *fill, const sf_failure *failure)
     if (!spool->is_filling) {
         free(spool->step);
         spool->step = NULL;
-        sf_spools_tidy(spool->source);
+        sf_spools_tidy(spool->shard);
     }
 }
 
@@ -187,7 +186,7 @@ static void fill_more(sf_spool *spool)
     }
     spool->is_filling = true;
     spool->fill = (sf_request){
-        .source = spool->source,
+        .shard = spool->shard,
         .offset = spool->end,
         .bytes = sf_min(spool->goal - spool->end, DECODED_STEP_BYTES),
         .buffer = spool->step,
@@ -198,7 +197,7 @@ static void fill_more(sf_spool *spool)
         .sink = spool->is_decoded ? NULL : take_stored,
         .likely_bytes = spool->goal - spool->end,
     };
-    (spool->is_decoded ? sf_decoder_read : sf_request_submit)(&spool->fill);
+    (spool->is_decoded ? sf_decompressor_read : sf_request_submit)(&spool->fill);
 }
 
 static void read_file(sf_job *job)
@@ -213,11 +212,11 @@ static void read_file(sf_job *job)
 static void end_reading(sf_request *request)
 {
     reading *read = request->holder;
-    sf_crew_cancel(crew_of(read->spool), &read->job);
+    sf_thread_pool_cancel(thread_pool_of(read->spool), &read->job);
     sf_link_remove(&read->link);
     release(read->spool);
     free(read);
-    sf_spools_tidy(request->source);
+    sf_spools_tidy(request->shard);
 }
 
 static void on_read(sf_job *job)
@@ -225,15 +224,15 @@ static void on_read(sf_job *job)
     reading *read = SF_CONTAINER(job, reading, job);
     const sf_spool *spool = read->spool;
     sf_request *request = read->request;
-    sf_source *source = request->source;
+    sf_shard *shard = request->shard;
     bool is_short = read->bytes < request->bytes;
     sf_failure failure = is_short ? spool->failure : (sf_failure){0};
     if (read->number)
         sf_failure_set_errno(&failure, read->number, "read from a spool in %.300s",
                              spool->file.folder);
-    if (!failure.cause && is_short && !spool->is_decoded && source->format == SF_FORMAT_TAR &&
-        !source->pinned)
-        sf_source_found_end(source, spool->end, &failure);
+    if (!failure.cause && is_short && !spool->is_decoded && shard->format == SF_FORMAT_TAR &&
+        !shard->pinned)
+        sf_shard_found_end(shard, spool->end, &failure);
     if (!failure.cause)
         sf_request_advance(request, read->bytes);
     end_reading(request);

@@ -11,9 +11,9 @@ typedef struct sf_spool sf_spool;
  */
 
 /** Of all that is stored, from one request. */
-sf_spool *sf_spool_open_stored(sf_source *source);
+sf_spool *sf_spool_open_stored(sf_shard *shard);
 /** Of a compressed shard's tar from `start` on. It fills up to `goal`, or as far as it is read. */
-sf_spool *sf_spool_open_decoded(sf_source *source, uint64_t start, uint64_t goal);
+sf_spool *sf_spool_open_decoded(sf_shard *shard, uint64_t start, uint64_t goal);
 
 /** Give a new spool its first bytes. If they cannot be written, they are decoded again. */
 void sf_spool_seed(sf_spool *spool, const uint8_t *data, uint64_t bytes);
@@ -25,6 +25,6 @@ void sf_spool_read(sf_spool *spool, sf_request *request);
 void sf_spool_disown(sf_spool **spool);
 
 /** If nobody holds the source, drop its own spools, unless the tenant may keep them. */
-void sf_spools_tidy(sf_source *source);
+void sf_spools_tidy(sf_shard *shard);
 
 #endif

@@ -53,7 +53,7 @@ static shared_file *find_file(const char *folder, unsigned nth)
         if (strcmp(file->folder, folder) == 0 && has_room(file, nth))
             return file;
     }
-    int fd = sf_disk_open_nameless(folder);
+    int fd = sf_fs_open_nameless(folder);
     if (fd < 0)
         return NULL;
     shared_file *file = malloc(sizeof *file);
@@ -106,8 +106,8 @@ bool sf_spool_file_write(sf_spool_file *spool, const char *folder, const uint8_t
         uint64_t step = sf_min(bytes - done, extent_bytes(nth) - within);
         bool exists = nth < SF_SPOOL_EXTENTS && spool->extents[nth].file;
         if ((!exists && !add_extent(spool, folder, nth)) ||
-            !sf_disk_write_at(spool->extents[nth].file->fd, data + done, step,
-                              spool->extents[nth].offset + within))
+            !sf_fs_write_at(spool->extents[nth].file->fd, data + done, step,
+                            spool->extents[nth].offset + within))
             return false;
         done += step;
     }
@@ -120,8 +120,8 @@ bool sf_spool_file_read(const sf_spool_file *spool, uint8_t *data, uint64_t byte
         uint64_t within;
         unsigned nth = locate(offset + done, &within);
         uint64_t step = sf_min(bytes - done, extent_bytes(nth) - within);
-        if (!sf_disk_read_at(spool->extents[nth].file->fd, data + done, step,
-                             spool->extents[nth].offset + within))
+        if (!sf_fs_read_at(spool->extents[nth].file->fd, data + done, step,
+                           spool->extents[nth].offset + within))
             return false;
         done += step;
     }

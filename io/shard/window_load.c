@@ -6,7 +6,7 @@
 
 #define FIRST_HOP_BYTES (8 * SF_KIB)
 /* The next window has to find its first header in the decoder's history. */
-#define MOST_OVERSHOOT_BYTES (SF_DECODER_HISTORY_BYTES / 2)
+#define MAX_OVERSHOOT_BYTES (SF_DECOMPRESSOR_HISTORY_BYTES / 2)
 
 struct sf_load {
     sf_load_plan plan;
@@ -37,7 +37,7 @@ void sf_load_cancel(sf_load *load)
     for (size_t i = 0; i < load->part_count; i++)
         sf_request_cancel(&load->parts[i]);
     sf_spool_disown(&load->spool);
-    sf_source_release(load->plan.source);
+    sf_shard_release(load->plan.shard);
     sf_scan_close(load->scan);
     free(load->hop_buffer);
     free(load);
@@ -60,8 +60,8 @@ static void succeed(sf_load *load)
         result.scan = sf_scan_take(load->scan);
     if (load->scan && sf_scan_damage(load->scan)) {
         load->failure = *sf_scan_damage(load->scan);
-        sf_failure_prefix(&load->failure, "%s", sf_url_redact(plan.source->location).text);
-        sf_source_note_damage(plan.source, &load->failure);
+        sf_failure_prefix(&load->failure, "%s", sf_url_redact(plan.shard->location).text);
+        sf_shard_note_damage(plan.shard, &load->failure);
         result.is_damaged = true;
     }
     sf_load_cancel(load);
@@ -99,7 +99,7 @@ static sf_read_purpose purpose_of(const sf_load *load)
 {
     if (!load->plan.scan)
         return SF_READ_SAMPLES;
-    return load->rule.is_head ? SF_READ_SURVEY : SF_READ_SCAN;
+    return load->rule.is_head ? SF_READ_DISCOVERY : SF_READ_SCAN;
 }
 
 static void fetch(sf_load *load, sf_request *part, sf_range range, uint8_t *buffer)
@@ -107,7 +107,7 @@ static void fetch(sf_load *load, sf_request *part, sf_range range, uint8_t *buff
     uint64_t likely_end = load->plan.start + load->plan.bytes;
     sf_spool *spool = load->spool ? load->spool : load->plan.spool;
     *part = (sf_request){
-        .source = load->plan.source,
+        .shard = load->plan.shard,
         .offset = range.offset,
         .bytes = range.bytes,
         .deadline_ms = load->plan.deadline_ms,
@@ -126,10 +126,10 @@ static void fetch(sf_load *load, sf_request *part, sf_range range, uint8_t *buff
 /* Where a read that has to reach `end` may stop at the latest. */
 static uint64_t farthest_end(const sf_load *load, uint64_t end)
 {
-    if (!sf_source_is_compressed(load->plan.source) || !load->plan.keeps_bytes)
+    if (!sf_shard_is_compressed(load->plan.shard) || !load->plan.keeps_bytes)
         return load->shard_bytes;
     uint64_t surely = load->plan.start + sf_min(load->rule.min_bytes, SF_UNSIZED);
-    return sf_min(sf_max(end, surely) + MOST_OVERSHOOT_BYTES, load->shard_bytes);
+    return sf_min(sf_max(end, surely) + MAX_OVERSHOOT_BYTES, load->shard_bytes);
 }
 
 static void extend(sf_load *load, uint64_t needed)
@@ -147,7 +147,7 @@ static void extend(sf_load *load, uint64_t needed)
 static bool start_spooling(sf_load *load)
 {
     const sf_load_plan *plan = &load->plan;
-    load->spool = sf_spool_open_decoded(plan->source, plan->start,
+    load->spool = sf_spool_open_decoded(plan->shard, plan->start,
                                         plan->start + sf_min(load->rule.min_bytes, SF_UNSIZED));
     if (load->spool)
         sf_spool_seed(load->spool, plan->buffer, load->filled);
@@ -156,7 +156,7 @@ static bool start_spooling(sf_load *load)
 
 static bool hop(sf_load *load)
 {
-    if (sf_source_is_compressed(load->plan.source) && load->plan.keeps_bytes && !load->spool &&
+    if (sf_shard_is_compressed(load->plan.shard) && load->plan.keeps_bytes && !load->spool &&
         load->need.offset >= load->plan.start && !start_spooling(load))
         return false;
     /* Read more at a time while headers follow each other closely. */
@@ -197,13 +197,13 @@ static void on_frames_checked(sf_request *request, const sf_failure *failure)
 
 static void finish(sf_load *load)
 {
-    sf_source *source = load->plan.source;
-    if (!load->plan.ends_shard || !sf_source_is_compressed(source) || source->frames_are_checked ||
+    sf_shard *shard = load->plan.shard;
+    if (!load->plan.ends_shard || !sf_shard_is_compressed(shard) || shard->frames_are_checked ||
         load->plan.spool) {
         succeed(load);
         return;
     }
-    *load->parts = (sf_request){.source = source,
+    *load->parts = (sf_request){.shard = shard,
                                 .offset = SF_PAST_ALL_FRAMES,
                                 .bytes = 1,
                                 .buffer = &load->spare_byte,
@@ -217,7 +217,7 @@ static void on_format(sf_request *request, const sf_failure *failure);
 
 static void ask_for_format(sf_load *load, sf_read_purpose purpose)
 {
-    *load->parts = (sf_request){.source = load->plan.source,
+    *load->parts = (sf_request){.shard = load->plan.shard,
                                 .deadline_ms = load->plan.deadline_ms,
                                 .owner = load,
                                 .done = on_format,
@@ -229,7 +229,7 @@ static void ask_for_format(sf_load *load, sf_read_purpose purpose)
 static bool may_have_met_bad_frame(const sf_load *load)
 {
     return load->scan_state == SF_CAUSE_DATA && load->rule.skips_damage &&
-           sf_source_is_compressed(load->plan.source) && !load->knows_frames;
+           sf_shard_is_compressed(load->plan.shard) && !load->knows_frames;
 }
 
 static void scan_again_after_check(sf_load *load)
@@ -252,7 +252,7 @@ static void on_part_done(sf_request *request, const sf_failure *failure)
     if (request->buffer == load->hop_buffer)
         load->hop.bytes = request->received;
     scan_what_is_here(load);
-    uint64_t tar_bytes = sf_source_tar_bytes(load->plan.source);
+    uint64_t tar_bytes = sf_shard_tar_bytes(load->plan.shard);
     if (load->scan_state == SF_SCAN_NEED && tar_bytes < load->shard_bytes) {
         load->shard_bytes = tar_bytes;
         load->scan_state = sf_scan_end_at(load->scan, tar_bytes, &load->need, &load->failure);
@@ -265,7 +265,7 @@ static void on_part_done(sf_request *request, const sf_failure *failure)
     } else if (may_have_met_bad_frame(load)) {
         scan_again_after_check(load);
     } else if (load->scan_state < 0) {
-        sf_failure_prefix(&load->failure, "%s", sf_url_redact(load->plan.source->location).text);
+        sf_failure_prefix(&load->failure, "%s", sf_url_redact(load->plan.shard->location).text);
         fail(load, &load->failure);
     }
 }
@@ -274,7 +274,7 @@ static void fetch_first(sf_load *load)
 {
     const sf_load_plan *plan = &load->plan;
     uint64_t bytes = plan->bytes;
-    size_t parts = sf_source_is_compressed(plan->source) ? 1 : load->part_count;
+    size_t parts = sf_shard_is_compressed(plan->shard) ? 1 : load->part_count;
     if (load->scan)
         bytes = sf_min(bytes, farthest_end(load, plan->start) - plan->start);
     for (uint64_t i = 0, from = 0; from < bytes; i++) {
@@ -290,13 +290,13 @@ static void fetch_first(sf_load *load)
 static bool begin(sf_load *load)
 {
     sf_load_plan *plan = &load->plan;
-    load->shard_bytes = load->rule.shard_bytes = sf_source_tar_bytes(plan->source);
+    load->shard_bytes = load->rule.shard_bytes = sf_shard_tar_bytes(plan->shard);
     uint64_t left = load->shard_bytes - sf_min(plan->start, load->shard_bytes);
     plan->capacity = sf_min(plan->capacity, left);
     plan->bytes = sf_min(plan->bytes, left);
-    load->knows_frames = plan->source->frames_are_checked;
-    if (load->rule.skips_damage && plan->source->has_bad_frame)
-        load->rule.bad_frame_bytes = load->shard_bytes - plan->source->bad_frame_start;
+    load->knows_frames = plan->shard->frames_are_checked;
+    if (load->rule.skips_damage && plan->shard->has_bad_frame)
+        load->rule.bad_frame_bytes = load->shard_bytes - plan->shard->bad_frame_start;
     if (plan->scan) {
         load->scan = sf_scan_open(&load->rule);
         load->scan_state = SF_SCAN_NEED;
@@ -315,7 +315,7 @@ static bool begin(sf_load *load)
 
 static bool is_cut_but_compressed(const sf_load *load)
 {
-    return load->rule.end && sf_source_is_compressed(load->plan.source);
+    return load->rule.end && sf_shard_is_compressed(load->plan.shard);
 }
 
 static void on_format(sf_request *request, const sf_failure *failure)
@@ -327,7 +327,7 @@ static void on_format(sf_request *request, const sf_failure *failure)
     }
     /* Such a shard cannot be entered at a cut, so its first piece has all its samples. */
     if (is_cut_but_compressed(load)) {
-        load->plan.source->tenant->saw_cut_compressed = true;
+        load->plan.shard->tenant->saw_cut_compressed = true;
         if (load->plan.start > 0) {
             succeed(load);
             return;
@@ -349,15 +349,15 @@ sf_load *sf_load_start(const sf_load_plan *plan)
         return NULL;
     load->plan = *plan;
     load->rule = plan->scan ? *plan->scan : (sf_scan_plan){0};
-    load->rule.skips_damage = plan->source->tenant->damages != NULL;
+    load->rule.skips_damage = plan->shard->tenant->damages != NULL;
     load->part_count = part_count;
     /* In whole blocks, which is what the disk cache keeps. */
     load->slack_bytes = sf_round_up(sf_clamp(plan->bytes / 128, 1, 16 * SF_KIB), SF_TAR_BLOCK);
     load->plan.capacity -= plan->capacity % SF_TAR_BLOCK;
     load->plan.bytes = sf_min(sf_round_up(plan->bytes, SF_TAR_BLOCK), load->plan.capacity);
     load->plan.hop_bytes -= plan->hop_bytes % SF_TAR_BLOCK;
-    sf_source_hold(plan->source);
-    if (plan->source->format != SF_FORMAT_TAR) {
+    sf_shard_hold(plan->shard);
+    if (plan->shard->format != SF_FORMAT_TAR) {
         ask_for_format(load, purpose_of(load));
     } else if (!begin(load)) {
         sf_load_cancel(load);

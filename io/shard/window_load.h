@@ -21,7 +21,7 @@ typedef struct {
 } sf_load_result;
 
 typedef struct {
-    sf_source *source;
+    sf_shard *shard;
     const sf_scan_plan
         *scan; /* NULL: only fetch; the load sets shard_bytes and what concerns damage */
     uint64_t start;

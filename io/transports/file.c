@@ -23,7 +23,7 @@ static void file_abort(sf_attempt *attempt)
 static void fail_errno(sf_attempt *attempt, int number)
 {
     bool transient = number == EINTR || number == EAGAIN || number == ESTALE || number == ENOMEM;
-    sf_attempt_fail(attempt, transient ? SF_VERDICT_RETRY : SF_VERDICT_FATAL, "%s",
+    sf_attempt_fail(attempt, transient ? SF_OUTCOME_RETRY : SF_OUTCOME_FATAL, "%s",
                     strerror(number));
 }
 
@@ -40,7 +40,7 @@ static bool check_file(sf_attempt *attempt, int fd)
         return false;
     }
     if (!S_ISREG(info.st_mode)) {
-        sf_attempt_fail(attempt, SF_VERDICT_FATAL, "%s",
+        sf_attempt_fail(attempt, SF_OUTCOME_FATAL, "%s",
                         S_ISDIR(info.st_mode) ? "is a folder, although it is named like a shard"
                                               : "is not a regular file; read streams with pipe:");
         return false;
@@ -73,7 +73,7 @@ static void on_read(sf_op *op, int result)
     if (result < 0)
         fail_errno(attempt, -result);
     else if (check_file(attempt, reading->fd) && result == 0)
-        sf_attempt_fail(attempt, SF_VERDICT_FATAL, "ends before its stated size");
+        sf_attempt_fail(attempt, SF_OUTCOME_FATAL, "ends before its stated size");
     file_abort(attempt);
     attempt->ended(attempt);
 }

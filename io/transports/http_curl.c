@@ -11,7 +11,7 @@
 
 typedef struct {
     sf_curl *curl;
-    sf_direct *direct;
+    sf_http_fast *direct;
     sf_attempt *attempt;
     CURL *easy;
     struct curl_slist *headers;
@@ -50,7 +50,7 @@ static size_t on_header(char *line, size_t one, size_t bytes, void *user)
     transfer *job = user;
     sf_attempt *attempt = job->attempt;
     if ((job->head_bytes += bytes) > MAX_HEAD_BYTES) {
-        sf_attempt_fail(attempt, SF_VERDICT_FATAL, "the reply's headers pass the limit of 256 KiB");
+        sf_attempt_fail(attempt, SF_OUTCOME_FATAL, "the reply's headers pass the limit of 256 KiB");
         return 0;
     }
     if (job->has_head) /* a trailer */
@@ -77,7 +77,7 @@ static size_t on_body(char *data, size_t one, size_t bytes, void *user)
         attempt->reply.html |= sf_reply_is_page(data, bytes);
         judge(job);
     }
-    if (attempt->verdict == SF_VERDICT_BODY)
+    if (attempt->verdict == SF_OUTCOME_BODY)
         wanted = sf_attempt_take(attempt, (const uint8_t *)data, bytes);
     else if (attempt->reply.status >= 400)
         sf_reply_find_code(&attempt->reply, data, bytes);
@@ -96,18 +96,18 @@ static void conclude(transfer *job, CURLcode code)
     sf_attempt *attempt = job->attempt;
     if (job->has_head && !job->judged && code == CURLE_OK)
         judge(job);
-    if (attempt->verdict != SF_VERDICT_BODY || (job->judged && attempt->body_bytes == 0))
+    if (attempt->verdict != SF_OUTCOME_BODY || (job->judged && attempt->body_bytes == 0))
         return;
     if (code == CURLE_OUT_OF_MEMORY && attempt->reply.status) /* which is how libcurl says it */
-        sf_attempt_fail(attempt, SF_VERDICT_FATAL,
+        sf_attempt_fail(attempt, SF_OUTCOME_FATAL,
                         "a header of the reply passes the limit of 100 KiB");
     else if (code != CURLE_OK)
-        sf_attempt_fail(attempt, is_lasting(code) ? SF_VERDICT_FATAL : SF_VERDICT_RETRY, "%s",
+        sf_attempt_fail(attempt, is_lasting(code) ? SF_OUTCOME_FATAL : SF_OUTCOME_RETRY, "%s",
                         *job->error ? job->error : curl_easy_strerror(code));
     else if (job->judged)
         sf_attempt_reached_end(attempt);
     else
-        sf_attempt_fail(attempt, SF_VERDICT_RETRY, "the reply ended early");
+        sf_attempt_fail(attempt, SF_OUTCOME_RETRY, "the reply ended early");
 }
 
 void sf_http_curl_finished(CURL *easy, CURLcode code)
@@ -118,9 +118,9 @@ void sf_http_curl_finished(CURL *easy, CURLcode code)
     sf_attempt *attempt = job->attempt;
     conclude(job, code);
 
-    if (job->judged && sf_direct_suits(attempt) &&
+    if (job->judged && sf_http_fast_suits(attempt) &&
         curl_easy_getinfo(easy, CURLINFO_PRIMARY_IP, &text) == CURLE_OK && text)
-        sf_direct_learn(job->direct, text, attempt->url.port);
+        sf_http_fast_learn(job->direct, text, attempt->url.port);
     char *redirect = NULL;
     if (curl_easy_getinfo(easy, CURLINFO_REDIRECT_URL, &text) == CURLE_OK && text)
         redirect = strdup(text);
@@ -145,7 +145,7 @@ static bool add_headers(transfer *job)
 static bool configure(transfer *job)
 {
     const sf_attempt *attempt = job->attempt;
-    const sf_access *access = attempt->request->source->tenant->access;
+    const sf_access *access = attempt->request->shard->tenant->access;
     char range[48];
     int bytes = snprintf(range, sizeof range, "%" PRIu64 "-", attempt->offset);
     if (attempt->bytes != SF_UNKNOWN)
@@ -164,7 +164,7 @@ static bool configure(transfer *job)
     SET(BUFFERSIZE, 128L * 1024);
     SET(NOSIGNAL, 1L);
     /* After an odd reply, a new connection may reach another replica. */
-    SET(FRESH_CONNECT, (long)(attempt->request->oddities > 0));
+    SET(FRESH_CONNECT, (long)(attempt->request->mismatches > 0));
     SET(PROXY, sf_access_proxy(access, &attempt->url));
     SET(NOPROXY, access->no_proxy);
     SET(SUPPRESS_CONNECT_HEADERS, 1L);
@@ -185,7 +185,7 @@ static bool configure(transfer *job)
     return ok;
 }
 
-bool sf_http_curl_start(sf_curl *curl, sf_direct *direct, sf_attempt *attempt)
+bool sf_http_curl_start(sf_curl *curl, sf_http_fast *direct, sf_attempt *attempt)
 {
     transfer *job = malloc(sizeof *job);
     if (job) {
@@ -198,6 +198,6 @@ bool sf_http_curl_start(sf_curl *curl, sf_direct *direct, sf_attempt *attempt)
             return true;
         release(job);
     }
-    sf_attempt_fail(attempt, SF_VERDICT_FATAL, "libcurl cannot set up a request");
+    sf_attempt_fail(attempt, SF_OUTCOME_FATAL, "libcurl cannot set up a request");
     return false;
 }

@@ -10,6 +10,6 @@ void sf_http_curl_finished(CURL *easy, CURLcode code);
 
 /** `direct` learns the host's address if the attempt would suit it.
  * Returns false, with the verdict set, if the attempt is over already. */
-bool sf_http_curl_start(sf_curl *curl, sf_direct *direct, sf_attempt *attempt);
+bool sf_http_curl_start(sf_curl *curl, sf_http_fast *direct, sf_attempt *attempt);
 
 #endif

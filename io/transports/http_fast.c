@@ -18,7 +18,7 @@ enum {
 typedef struct {
     sf_link link;
     sf_op op;
-    sf_direct *direct;
+    sf_http_fast *direct;
     sf_attempt *attempt;
     int fd;
     bool reused;
@@ -26,7 +26,7 @@ typedef struct {
     char text[TEXT_BYTES]; /* the request, and then the start of the reply */
 } connection;
 
-void sf_direct_init(sf_direct *direct)
+void sf_http_fast_init(sf_http_fast *direct)
 {
     direct->address_bytes = 0;
     sf_list_init(&direct->idle);
@@ -38,13 +38,13 @@ static void drop(connection *peer)
     free(peer);
 }
 
-void sf_direct_clear(sf_direct *direct)
+void sf_http_fast_clear(sf_http_fast *direct)
 {
     for (sf_link *link; (link = sf_list_pop(&direct->idle));)
         drop(SF_CONTAINER(link, connection, link));
 }
 
-void sf_direct_learn(sf_direct *direct, const char *address, uint16_t port)
+void sf_http_fast_learn(sf_http_fast *direct, const char *address, uint16_t port)
 {
     char service[8];
     snprintf(service, sizeof service, "%u", port);
@@ -58,11 +58,11 @@ void sf_direct_learn(sf_direct *direct, const char *address, uint16_t port)
     freeaddrinfo(found);
 }
 
-bool sf_direct_suits(const sf_attempt *attempt)
+bool sf_http_fast_suits(const sf_attempt *attempt)
 {
     const sf_url *url = &attempt->url;
     return !url->secure && !url->has_user &&
-           sf_access_skips_proxy(attempt->request->source->tenant->access, url);
+           sf_access_skips_proxy(attempt->request->shard->tenant->access, url);
 }
 
 static void direct_abort(sf_attempt *attempt)
@@ -86,9 +86,9 @@ static void end_attempt(connection *peer, bool reusable)
 static void end_broken(connection *peer, int result)
 {
     if (peer->reused)
-        peer->attempt->verdict = SF_VERDICT_AGAIN;
+        peer->attempt->verdict = SF_OUTCOME_AGAIN;
     else
-        sf_attempt_fail(peer->attempt, SF_VERDICT_RETRY, "the connection broke: %s",
+        sf_attempt_fail(peer->attempt, SF_OUTCOME_RETRY, "the connection broke: %s",
                         result == 0 ? "closed by the server" : strerror(-result));
     end_attempt(peer, false);
 }
@@ -101,7 +101,7 @@ static void on_body(sf_op *op, int result)
         end_broken(peer, result);
         return;
     }
-    attempt->request->source->tenant->traffic.direct_bytes += (uint64_t)result;
+    attempt->request->shard->tenant->traffic.direct_bytes += (uint64_t)result;
     sf_attempt_stored(attempt, (uint64_t)result);
     if (attempt->body_bytes == 0)
         end_attempt(peer, !attempt->reply.closes);
@@ -116,10 +116,10 @@ static void judge_head(sf_attempt *attempt, size_t early_bytes)
     const sf_reply *reply = &attempt->reply;
     if (reply->status != 200 || reply->html)
         sf_attempt_judge(attempt);
-    bool odd_body = attempt->verdict == SF_VERDICT_BODY &&
+    bool odd_body = attempt->verdict == SF_OUTCOME_BODY &&
                     (!sf_reply_is_plain_range(reply) || early_bytes > attempt->body_bytes);
-    if (odd_body || attempt->verdict == SF_VERDICT_REDIRECT || reply->status < 200)
-        attempt->verdict = SF_VERDICT_USE_CURL;
+    if (odd_body || attempt->verdict == SF_OUTCOME_REDIRECT || reply->status < 200)
+        attempt->verdict = SF_OUTCOME_USE_CURL;
 }
 
 static void receive_head(connection *peer);
@@ -143,8 +143,8 @@ static void on_head(sf_op *op, int result)
     if (head_bytes > 0)
         judge_head(attempt, early_bytes);
     else
-        attempt->verdict = SF_VERDICT_USE_CURL;
-    if (attempt->verdict != SF_VERDICT_BODY) {
+        attempt->verdict = SF_OUTCOME_USE_CURL;
+    if (attempt->verdict != SF_OUTCOME_BODY) {
         end_attempt(peer, false);
         return;
     }
@@ -187,7 +187,7 @@ static int send_request(connection *peer)
 /* The host may have moved: have libcurl look it up again. */
 static void note_unsent(connection *peer)
 {
-    peer->attempt->verdict = peer->reused ? SF_VERDICT_AGAIN : SF_VERDICT_USE_CURL;
+    peer->attempt->verdict = peer->reused ? SF_OUTCOME_AGAIN : SF_OUTCOME_USE_CURL;
     if (!peer->reused)
         peer->direct->address_bytes = 0;
 }
@@ -201,7 +201,7 @@ static void on_writable(sf_op *op, int result)
     }
 }
 
-static connection *take_connection(sf_direct *direct)
+static connection *take_connection(sf_http_fast *direct)
 {
     sf_link *idle = sf_list_pop(&direct->idle);
     connection *peer = idle ? SF_CONTAINER(idle, connection, link) : calloc(1, sizeof *peer);
@@ -254,19 +254,19 @@ static bool write_request(connection *peer, const sf_attempt *attempt)
     return peer->used < sizeof peer->text;
 }
 
-bool sf_direct_start(sf_direct *direct, sf_attempt *attempt)
+bool sf_http_fast_start(sf_http_fast *direct, sf_attempt *attempt)
 {
     connection *peer = take_connection(direct);
     if (!peer) {
-        attempt->verdict = SF_VERDICT_USE_CURL;
+        attempt->verdict = SF_OUTCOME_USE_CURL;
         return false;
     }
     peer->attempt = attempt;
     attempt->transfer = peer;
     attempt->abort = direct_abort;
     if (!write_request(peer, attempt)) {
-        attempt->request->source->needs_curl = true;
-        attempt->verdict = SF_VERDICT_USE_CURL;
+        attempt->request->shard->needs_curl = true;
+        attempt->verdict = SF_OUTCOME_USE_CURL;
     } else if (send_request(peer) < 0) {
         note_unsent(peer);
     } else {

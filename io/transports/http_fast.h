@@ -13,19 +13,19 @@ typedef struct {
     struct sockaddr_storage address;
     socklen_t address_bytes; /* 0 while unknown */
     sf_link idle;
-} sf_direct;
+} sf_http_fast;
 
-void sf_direct_init(sf_direct *direct);
+void sf_http_fast_init(sf_http_fast *direct);
 /** Close the idle connections. */
-void sf_direct_clear(sf_direct *direct);
+void sf_http_fast_clear(sf_http_fast *direct);
 
 /** Note the numeric address at which libcurl reached the host. */
-void sf_direct_learn(sf_direct *direct, const char *address, uint16_t port);
+void sf_http_fast_learn(sf_http_fast *direct, const char *address, uint16_t port);
 
 /** Whether the attempt is plain enough for this path, once an address is known. */
-bool sf_direct_suits(const sf_attempt *attempt);
+bool sf_http_fast_suits(const sf_attempt *attempt);
 
 /** Returns false, with the verdict set, if the attempt is over already. */
-bool sf_direct_start(sf_direct *direct, sf_attempt *attempt);
+bool sf_http_fast_start(sf_http_fast *direct, sf_attempt *attempt);
 
 #endif

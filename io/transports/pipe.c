@@ -12,7 +12,7 @@
 
 enum {
     COMPLAINT_BYTES = 2048,
-    MOST_REAP_MS = 100,
+    MAX_REAP_MS = 100,
 };
 
 typedef struct {
@@ -86,11 +86,11 @@ static void judge_exit(command *child, int status)
     }
     for (int i = 0; i < 64 && read_complaint(child) > 0; i++) {
     }
-    const sf_access *access = attempt->request->source->tenant->access;
+    const sf_access *access = attempt->request->shard->tenant->access;
     char line[300];
-    sf_complaint_redact(child->complaint, attempt->location, access->environment,
-                        access->environment_count, line, sizeof line);
-    sf_attempt_fail(attempt, SF_VERDICT_FATAL, "the command %s %d%s%s",
+    sf_stderr_redact(child->complaint, attempt->location, access->environment,
+                     access->environment_count, line, sizeof line);
+    sf_attempt_fail(attempt, SF_OUTCOME_FATAL, "the command %s %d%s%s",
                     WIFEXITED(status) ? "exited with status" : "was killed by signal",
                     WIFEXITED(status) ? code : WTERMSIG(status), *line ? ": " : "", line);
 }
@@ -102,13 +102,13 @@ static void reap(sf_timer *timer)
     int status;
     pid_t ended = waitpid(child->pid, &status, WNOHANG);
     if (ended == 0) {
-        child->reap_ms = sf_min(2 * child->reap_ms + 1, MOST_REAP_MS);
+        child->reap_ms = sf_min(2 * child->reap_ms + 1, MAX_REAP_MS);
         sf_timer_start(child->attempt->reactor, timer, sf_now_ms() + child->reap_ms);
         return;
     }
     child->pid = 0;
     if (ended < 0)
-        sf_attempt_fail(child->attempt, SF_VERDICT_FATAL, "wait for the command: %s",
+        sf_attempt_fail(child->attempt, SF_OUTCOME_FATAL, "wait for the command: %s",
                         strerror(errno));
     else
         judge_exit(child, status);
@@ -125,8 +125,8 @@ static void on_output(sf_op *op, int result)
     if (bytes > 0)
         sf_attempt_take(attempt, data, (size_t)bytes);
     else if (bytes < 0 && errno != EAGAIN)
-        sf_attempt_fail(attempt, SF_VERDICT_FATAL, "read from the command: %s", strerror(errno));
-    if (attempt->verdict != SF_VERDICT_BODY)
+        sf_attempt_fail(attempt, SF_OUTCOME_FATAL, "read from the command: %s", strerror(errno));
+    if (attempt->verdict != SF_OUTCOME_BODY)
         end_attempt(child);
     else if (bytes == 0)
         reap(&child->reap_timer);
@@ -175,9 +175,9 @@ static int start(command *child)
     bool made = pipe2(output, O_CLOEXEC) == 0 && pipe2(complaint, O_CLOEXEC) == 0 &&
                 fcntl(output[0], F_SETFL, O_NONBLOCK) == 0 &&
                 fcntl(complaint[0], F_SETFL, O_NONBLOCK) == 0;
-    int number = made ? spawn(child, child->attempt->request->source->tenant->access, output[1],
-                              complaint[1])
-                      : errno;
+    int number =
+        made ? spawn(child, child->attempt->request->shard->tenant->access, output[1], complaint[1])
+             : errno;
     child->output_fd = output[0];
     child->complaint_fd = complaint[0];
     if (number == 0)
@@ -193,7 +193,7 @@ bool sf_pipe_start(sf_attempt *attempt)
 {
     command *child = malloc(sizeof *child);
     if (!child) {
-        sf_attempt_fail(attempt, SF_VERDICT_RETRY, "out of memory");
+        sf_attempt_fail(attempt, SF_OUTCOME_RETRY, "out of memory");
         return false;
     }
     *child = (command){.attempt = attempt,
@@ -207,7 +207,7 @@ bool sf_pipe_start(sf_attempt *attempt)
     int number = start(child);
     if (number != 0) {
         pipe_abort(attempt);
-        sf_attempt_fail(attempt, number == EAGAIN ? SF_VERDICT_RETRY : SF_VERDICT_FATAL,
+        sf_attempt_fail(attempt, number == EAGAIN ? SF_OUTCOME_RETRY : SF_OUTCOME_FATAL,
                         "cannot run the command: %s", strerror(number));
         return false;
     }

@@ -52,7 +52,7 @@ static uint64_t longer_wait_ms(uint64_t wait_ms, uint64_t seconds)
 
 static void ask_to_wait(sf_reply *reply, uint64_t seconds)
 {
-    reply->least_wait_ms = longer_wait_ms(reply->least_wait_ms, seconds);
+    reply->min_wait_ms = longer_wait_ms(reply->min_wait_ms, seconds);
 }
 
 static void parse_retry_after(sf_reply *reply, const char *value)
@@ -66,9 +66,9 @@ static void parse_retry_after(sf_reply *reply, const char *value)
 static void sum_up_wait(sf_reply *reply, time_t now)
 {
     int64_t seconds = reply->retry_date - (reply->date > 0 ? reply->date : now);
-    reply->wait_ms = longer_wait_ms(reply->least_wait_ms, reply->retry_date <= 0 ? SF_UNKNOWN
-                                                          : seconds > 0          ? (uint64_t)seconds
-                                                                                 : 0);
+    reply->wait_ms = longer_wait_ms(reply->min_wait_ms, reply->retry_date <= 0 ? SF_UNKNOWN
+                                                        : seconds > 0          ? (uint64_t)seconds
+                                                                               : 0);
 }
 
 /* `name` includes its "=". */
@@ -194,7 +194,7 @@ static bool parse_status(sf_reply *reply, const char *line)
         .range_last = SF_UNKNOWN,
         .range_total = SF_UNKNOWN,
         .wait_ms = SF_UNKNOWN,
-        .least_wait_ms = SF_UNKNOWN,
+        .min_wait_ms = SF_UNKNOWN,
         .quota_left = SF_UNKNOWN,
     };
     return reply->status != 0;

@@ -16,7 +16,7 @@ typedef struct {
     uint64_t content_bytes;
     uint64_t range_first, range_last, range_total;
     uint64_t wait_ms;              /* from Retry-After or RateLimit */
-    uint64_t least_wait_ms;        /* the same without retry_date */
+    uint64_t min_wait_ms;          /* the same without retry_date */
     int64_t date, retry_date;      /* by the server's clock, which may be wrong; or 0 */
     uint64_t quota_left, quota_ms; /* from RateLimit: requests, and until there are more */
     sf_validator validator;

@@ -7,7 +7,7 @@
 
 enum {
     /* Shorter ones are more likely plain words that happen to be in the command too. */
-    LEAST_SECRET_BYTES = 6,
+    MIN_SECRET_BYTES = 6,
     WORD_BYTES = 2 * sizeof(sf_url_label),
 };
 
@@ -29,16 +29,16 @@ static bool is_secret(const char *whole, const char *command, const char *const 
 {
     char word[WORD_BYTES];
     snprintf(word, sizeof word, "%s", whole);
-    if (strlen(word) < LEAST_SECRET_BYTES)
+    if (strlen(word) < MIN_SECRET_BYTES)
         return false;
     for (size_t i = 0; i < variables; i++) {
         const char *value = environment[i] + strcspn(environment[i], "=");
-        if (is_secret_variable(environment[i]) && strlen(value) > LEAST_SECRET_BYTES &&
+        if (is_secret_variable(environment[i]) && strlen(value) > MIN_SECRET_BYTES &&
             (strstr(value, word) || strstr(word, value + 1)))
             return true;
     }
     size_t bytes = strlen(word);
-    while (bytes > LEAST_SECRET_BYTES && strchr(".!", word[bytes - 1])) /* a sentence's end */
+    while (bytes > MIN_SECRET_BYTES && strchr(".!", word[bytes - 1])) /* a sentence's end */
         word[--bytes] = 0;
     const char *found = strstr(command, word);
     return found && found != command + strlen("pipe:") && !sf_name_is_shard(word);
@@ -57,8 +57,8 @@ static const char *last_line(const char *text, const char **end)
     return start;
 }
 
-void sf_complaint_redact(const char *text, const char *command, const char *const *environment,
-                         size_t variables, char *line, size_t capacity)
+void sf_stderr_redact(const char *text, const char *command, const char *const *environment,
+                      size_t variables, char *line, size_t capacity)
 {
     const char *end;
     size_t used = 0;

@@ -7,7 +7,7 @@
 #include <string.h>
 
 enum {
-    MOST_SERVERS_LOST = 20
+    MAX_SERVERS_LOST = 20
 };
 
 static const sf_order_settings *order_of(const sf_client *client)
@@ -50,11 +50,12 @@ int sf_client_connect(sf_client *client, sf_failure *failure)
                               &client->connection, failure);
 }
 
-int sf_client_open(sf_client *client, sf_open *open, const char *program, sf_failure *failure)
+int sf_client_open(sf_client *client, sf_open_request *open, const char *program,
+                   sf_failure *failure)
 {
     *client = (sf_client){.open = *open, .program = strdup(program)};
-    *open = (sf_open){0};
-    client->place = calloc(1, sf_place_bytes(order_of(client)));
+    *open = (sf_open_request){0};
+    client->place = calloc(1, sf_resume_point_bytes(order_of(client)));
     int rc = client->program && client->place ? sf_endpoint_locate(&client->endpoint, NULL, failure)
                                               : sf_fail_memory(failure);
     if (rc == 0)
@@ -67,7 +68,7 @@ int sf_client_open(sf_client *client, sf_open *open, const char *program, sf_fai
 void sf_client_close(sf_client *client)
 {
     sf_client_disconnect(client);
-    sf_open_free(&client->open);
+    sf_open_request_free(&client->open);
     sf_history_clear(&client->history);
     free(client->place);
     free(client->program);
@@ -76,29 +77,30 @@ void sf_client_close(sf_client *client)
 static int send_start(sf_client *client, sf_failure *failure)
 {
     assert(client->connection);
-    sf_start *start = malloc(sizeof *start + order_of(client)->lanes * sizeof(sf_mark));
+    sf_start *start = malloc(sizeof *start + order_of(client)->lanes * sizeof(sf_lane_cursor));
     if (!start)
         return sf_fail_memory(failure);
     *start = (sf_start){++client->generation, client->place->epoch, client->place->position, 0};
-    sf_mark *marks = (void *)(start + 1);
+    sf_lane_cursor *cursors = (void *)(start + 1);
     for (uint32_t turn = 0; turn < order_of(client)->lanes; turn++) {
-        if (client->place->marks[turn].samples > 0)
-            marks[start->mark_count++] = client->place->marks[turn];
+        if (client->place->cursors[turn].samples > 0)
+            cursors[start->cursor_count++] = client->place->cursors[turn];
     }
     /* If the server is gone or stuck, the wait for the batch finds out. */
     sf_message_send(client->connection->fd, SF_MESSAGE_START, start,
-                    sizeof *start + start->mark_count * sizeof *marks);
+                    sizeof *start + start->cursor_count * sizeof *cursors);
     free(start);
     sf_history_add(&client->history, order_of(client), client->place);
     client->started = true;
     return 0;
 }
 
-static int fail_changed(const sf_client *client, const sf_findings *now, sf_failure *failure)
+static int fail_changed(const sf_client *client, const sf_dataset_identity *now,
+                        sf_failure *failure)
 {
     const sf_stream_spec *stream = &client->open.stream;
-    uint64_t change = now->edition - client->findings.edition;
-    uint64_t weighted = now->weighted_edition - client->findings.weighted_edition;
+    uint64_t change = now->edition - client->identity.edition;
+    uint64_t weighted = now->weighted_edition - client->identity.weighted_edition;
     uint32_t shard = 0;
     while (shard < stream->shards && change * (shard + 1) != weighted)
         shard++;
@@ -111,22 +113,22 @@ static int fail_changed(const sf_client *client, const sf_findings *now, sf_fail
 
 /* A new server pins the shards anew, so only the client can tell that they have changed. After an
  * error the user may have mended one, which is fine for an epoch that starts from nothing. */
-static int adopt_findings(sf_client *client, sf_failure *failure)
+static int adopt_identity(sf_client *client, sf_failure *failure)
 {
-    const sf_findings *findings = &client->connection->ring.control->findings;
-    const sf_place *place = client->place;
+    const sf_dataset_identity *identity = &client->connection->ring.control->identity;
+    const sf_resume_point *place = client->place;
     bool afresh = client->failed && place->position == 0 &&
                   (!order_of(client)->epoch_size || place->epoch == 0);
     client->failed = false;
-    if (client->surveyed && findings->edition == client->findings.edition)
+    if (client->discovered && identity->edition == client->identity.edition)
         return 0;
-    if (client->surveyed && !afresh)
-        return fail_changed(client, findings, failure);
-    if (client->surveyed)
+    if (client->discovered && !afresh)
+        return fail_changed(client, identity, failure);
+    if (client->discovered)
         sf_history_clear(&client->history);
-    client->findings = *findings;
-    sf_open_note_served(&client->open);
-    client->surveyed = true;
+    client->identity = *identity;
+    sf_open_request_note_served(&client->open);
+    client->discovered = true;
     return 0;
 }
 
@@ -135,20 +137,20 @@ static int lose_server(sf_client *client, sf_failure *failure)
 {
     sf_client_disconnect(client);
     client->loss_unreported = true;
-    if (++client->servers_lost < MOST_SERVERS_LOST)
+    if (++client->servers_lost < MAX_SERVERS_LOST)
         return 0;
     client->servers_lost = 0;
     return sf_fail(failure, SF_CAUSE_SYSTEM,
                    "the server died %d times without delivering a batch; "
                    "if the system kills it for memory, lower the memory setting",
-                   MOST_SERVERS_LOST);
+                   MAX_SERVERS_LOST);
 }
 
 /* The end of each call that waits for the server. */
 static int conclude(sf_client *client, int rc, sf_failure *failure)
 {
     if (rc < 0) {
-        if (failure->trait == SF_TRAIT_DAMAGE)
+        if (failure->error_class == SF_CLASS_DAMAGE)
             sf_failure_advise(failure, client->open.stream.skips_damage
                                            ? "replace the shard, or leave out the index"
                                            : "replace the shard, or pass on_error=\"skip\"; "
@@ -160,7 +162,8 @@ static int conclude(sf_client *client, int rc, sf_failure *failure)
     return rc;
 }
 
-static int await_news(sf_client *client, sf_news news, uint32_t timeout_ms, sf_failure *failure)
+static int await_news(sf_client *client, sf_announcement news, uint32_t timeout_ms,
+                      sf_failure *failure)
 {
     uint64_t deadline_ms = sf_now_ms() + timeout_ms;
     for (;;) {
@@ -174,22 +177,22 @@ static int await_news(sf_client *client, sf_news news, uint32_t timeout_ms, sf_f
     }
 }
 
-int sf_client_survey(sf_client *client, uint32_t timeout_ms, sf_failure *failure)
+int sf_client_discovery(sf_client *client, uint32_t timeout_ms, sf_failure *failure)
 {
-    if (client->surveyed)
+    if (client->discovered)
         return 0;
-    int rc = await_news(client, SF_NEWS_SURVEY, timeout_ms, failure);
-    return conclude(client, rc == 0 ? adopt_findings(client, failure) : rc, failure);
+    int rc = await_news(client, SF_ANNOUNCE_DISCOVERY, timeout_ms, failure);
+    return conclude(client, rc == 0 ? adopt_identity(client, failure) : rc, failure);
 }
 
 int sf_client_count(sf_client *client, uint32_t timeout_ms, sf_failure *failure)
 {
     if (client->counted)
         return 0;
-    int rc = sf_client_survey(client, timeout_ms, failure);
+    int rc = sf_client_discovery(client, timeout_ms, failure);
     if (rc != 0)
         return rc;
-    rc = await_news(client, SF_NEWS_COUNT, timeout_ms, failure);
+    rc = await_news(client, SF_ANNOUNCE_COUNT, timeout_ms, failure);
     if (rc == SF_CAUSE_SETTING)
         return SF_CLIENT_UNCOUNTABLE;
     if (rc == 0) {
@@ -230,34 +233,34 @@ static bool is_worth_asking_again(sf_client *client, const sf_failure *failure)
         client->started = false;
         return true;
     }
-    if (failure->trait != SF_TRAIT_OUTAGE || client->has_asked_again ||
+    if (failure->error_class != SF_CLASS_OUTAGE || client->has_asked_again ||
         waited_ms >= client->open.stream.datasets->access.retry_timeout_ms / 2)
         return false;
     sf_client_disconnect(client);
     return client->has_asked_again = true;
 }
 
-static void show_meter(sf_client *client)
+static void show_wait_stats(sf_client *client)
 {
     if (sf_client_is_connected(client))
-        client->connection->ring.control->meter = client->meter;
+        client->connection->ring.control->wait_stats = client->wait_stats;
 }
 
-void sf_client_note_doing(sf_client *client, sf_doing doing)
+void sf_client_note_activity(sf_client *client, sf_activity activity)
 {
-    sf_meter_switch(&client->meter, doing, sf_now_us());
-    show_meter(client);
+    sf_wait_stats_switch(&client->wait_stats, activity, sf_now_us());
+    show_wait_stats(client);
 }
 
 void sf_client_note_batch(sf_client *client, uint64_t samples, uint64_t epoch, uint64_t position)
 {
-    sf_meter_hand_over(&client->meter, samples, epoch, position, sf_now_us());
-    show_meter(client);
+    sf_wait_stats_hand_over(&client->wait_stats, samples, epoch, position, sf_now_us());
+    show_wait_stats(client);
     /* The server compares the ranks' epochs when it is woken, which a full ring may put off. */
-    uint64_t batches = client->meter.epoch_batches;
+    uint64_t batches = client->wait_stats.epoch_batches;
     if (client->open.feed.split.world_size > 1 && batches > SF_SETTLING_BATCHES &&
         (batches & (batches - 1)) == 0 && sf_client_is_connected(client))
-        sf_ring_bell(&client->connection->ring);
+        sf_ring_doorbell(&client->connection->ring);
 }
 
 /* The sound slot that follows the client's place. */
@@ -277,7 +280,7 @@ static int claim(sf_client *client, uint32_t timeout_ms, sf_slot **slot, sf_fail
             return rc;
         if (!(*slot)->failed) {
             client->waiting_since_ms = 0;
-            return adopt_findings(client, failure);
+            return adopt_identity(client, failure);
         }
         *failure = *sf_slot_failure(*slot);
     } while (is_worth_asking_again(client, failure));
@@ -291,10 +294,10 @@ int sf_client_claim(sf_client *client, uint32_t timeout_ms, sf_borrowed *batch, 
         return SF_CLIENT_END;
     }
     sf_slot *slot = NULL;
-    sf_doing doing = (sf_doing)client->meter.doing;
-    sf_client_note_doing(client, SF_DOING_NETWORK);
+    sf_activity activity = (sf_activity)client->wait_stats.activity;
+    sf_client_note_activity(client, SF_ACTIVITY_NETWORK);
     int rc = claim(client, timeout_ms, &slot, failure);
-    sf_client_note_doing(client, doing);
+    sf_client_note_activity(client, activity);
     if (rc != 0)
         return conclude(client, rc, failure);
     client->connection->holders++;
@@ -316,9 +319,9 @@ int sf_client_claim(sf_client *client, uint32_t timeout_ms, sf_borrowed *batch, 
 void sf_client_advance(sf_client *client, const sf_borrowed *batch)
 {
     sf_slot *slot = sf_borrowed_slot(batch);
-    sf_place_advance(client->place, order_of(client), slot,
-                     sf_slot_marks(&batch->connection->ring, slot));
-    if (slot->mark_count > 0 || slot->last)
+    sf_resume_point_advance(client->place, order_of(client), slot,
+                            sf_slot_cursors(&batch->connection->ring, slot));
+    if (slot->cursor_count > 0 || slot->last)
         sf_history_add(&client->history, order_of(client), client->place);
     client->skipped += slot->skipped;
     client->servers_lost = 0;
@@ -373,22 +376,23 @@ static bool is_at(const sf_client *client, uint64_t epoch, uint64_t position)
 
 int sf_client_seek(sf_client *client, uint64_t epoch, uint64_t position, sf_failure *failure)
 {
-    if (sf_place_check(order_of(client), epoch, position, failure) < 0)
+    if (sf_resume_point_check(order_of(client), epoch, position, failure) < 0)
         return SF_CAUSE_SETTING;
     client->epoch_ended = false;
     client->started &= is_at(client, epoch, position);
-    sf_place_move(client->place, order_of(client), epoch, position);
+    sf_resume_point_move(client->place, order_of(client), epoch, position);
     return 0;
 }
 
-void sf_client_go(sf_client *client, const sf_place *place)
+void sf_client_go(sf_client *client, const sf_resume_point *place)
 {
     client->epoch_ended = false;
     /* Behind the same place may lie a recount, which new marks would save. */
-    if (client->started && memcmp(client->place, place, sf_place_bytes(order_of(client))) == 0)
+    if (client->started &&
+        memcmp(client->place, place, sf_resume_point_bytes(order_of(client))) == 0)
         return;
     client->started = false;
-    memcpy(client->place, place, sf_place_bytes(order_of(client)));
+    memcpy(client->place, place, sf_resume_point_bytes(order_of(client)));
 }
 
 /* Go to a position, and set *size if that shows how many samples an epoch has. */

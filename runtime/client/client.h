@@ -7,7 +7,7 @@
 #include "runtime/client/history.h"
 
 typedef struct {
-    sf_open open;
+    sf_open_request open;
     sf_endpoint endpoint;
     char *program;
 
@@ -15,19 +15,19 @@ typedef struct {
     uint64_t generation;
     bool started; /* the server knows the place */
     bool loss_unreported;
-    bool surveyed, counted;
+    bool discovered, counted;
     uint64_t epoch_samples;
-    sf_findings findings;      /* of the shards that batches and states are about */
-    bool failed;               /* since the latest batch */
-    uint32_t servers_lost;     /* since the latest batch */
-    uint64_t waiting_since_ms; /* for the next batch; or 0 */
+    sf_dataset_identity identity; /* of the shards that batches and states are about */
+    bool failed;                  /* since the latest batch */
+    uint32_t servers_lost;        /* since the latest batch */
+    uint64_t waiting_since_ms;    /* for the next batch; or 0 */
     bool has_asked_again;
 
-    sf_place *place; /* after the batches handed over */
+    sf_resume_point *place; /* after the batches handed over */
     sf_history history;
-    bool epoch_ended; /* and the caller has yet to hear of it */
-    uint64_t skipped; /* in those batches, as in sf_slot */
-    sf_meter meter;   /* the caller's to keep, except for the waits in here */
+    bool epoch_ended;         /* and the caller has yet to hear of it */
+    uint64_t skipped;         /* in those batches, as in sf_slot */
+    sf_wait_stats wait_stats; /* the caller's to keep, except for the waits in here */
 } sf_client;
 
 /** A borrowed batch. */
@@ -54,7 +54,8 @@ static inline void sf_borrowed_read_slot(sf_borrowed *batch)
 }
 
 /** Connect. Takes over `open`, on failure too, and copies `program`. */
-int sf_client_open(sf_client *client, sf_open *open, const char *program, sf_failure *failure);
+int sf_client_open(sf_client *client, sf_open_request *open, const char *program,
+                   sf_failure *failure);
 void sf_client_close(sf_client *client);
 /** Leave the server, until a call needs it again. Borrowed batches stay valid. */
 void sf_client_disconnect(sf_client *client);
@@ -89,7 +90,7 @@ int sf_client_reject(sf_client *client, sf_borrowed *batch, sf_failure *failure)
 bool sf_client_has_batch(sf_client *client);
 
 /** Make sure of client->findings. Returns 0, SF_CLIENT_TIMEOUT or a negative cause. */
-int sf_client_survey(sf_client *client, uint32_t timeout_ms, sf_failure *failure);
+int sf_client_discovery(sf_client *client, uint32_t timeout_ms, sf_failure *failure);
 
 /** Make sure of client->epoch_samples. Returns likewise, or SF_CLIENT_UNCOUNTABLE. */
 int sf_client_count(sf_client *client, uint32_t timeout_ms, sf_failure *failure);
@@ -98,14 +99,14 @@ int sf_client_count(sf_client *client, uint32_t timeout_ms, sf_failure *failure)
 int sf_client_seek(sf_client *client, uint64_t epoch, uint64_t position, sf_failure *failure);
 
 /** The same with a copy of `place`. */
-void sf_client_go(sf_client *client, const sf_place *place);
+void sf_client_go(sf_client *client, const sf_resume_point *place);
 /** Move past `samples` that are delivered to all ranks from the start of `epoch` on, into later
- * epochs too. Returns as sf_client_survey() does, since it may have to count an epoch first. */
+ * epochs too. Returns as sf_client_discovery() does, since it may have to count an epoch first. */
 int sf_client_seek_count(sf_client *client, uint64_t epoch, uint64_t samples, uint32_t timeout_ms,
                          sf_failure *failure);
 
-/** As sf_meter_switch() and sf_meter_hand_over(), and show it to the server. */
-void sf_client_note_doing(sf_client *client, sf_doing doing);
+/** As sf_wait_stats_switch() and sf_wait_stats_hand_over(), and show it to the server. */
+void sf_client_note_activity(sf_client *client, sf_activity activity);
 void sf_client_note_batch(sf_client *client, uint64_t samples, uint64_t epoch, uint64_t position);
 
 /** The next warning not taken yet, or NULL. */

@@ -12,10 +12,10 @@
 #include <sys/socket.h>
 
 enum {
-    LEAST_PATIENCE_MS = 10000,
+    MIN_PATIENCE_MS = 10000,
     PING_MS = 1000,
-    MOST_PAUSE_MS = 200,
-    MOST_LAUNCHES = 10,
+    MAX_PAUSE_MS = 200,
+    MAX_LAUNCHES = 10,
     MAX_SERVERS_PER_PATH = 64,
 };
 
@@ -44,7 +44,7 @@ static int receive_answer(sf_connection *connection, sf_message_type type, int f
                        "the server does not answer; is it stopped, or stuck on a file system?");
     if (rc < 0)
         return sf_fail_errno(failure, -rc, "hear from the server");
-    if (answer.type == SF_MESSAGE_BUSY && type == SF_MESSAGE_FINDING) {
+    if (answer.type == SF_MESSAGE_BUSY && type == SF_MESSAGE_RESULT) {
         *failure = answer.failure;
         return BUSY;
     }
@@ -67,7 +67,8 @@ static int expect_answer(sf_connection *connection, sf_message_type type, int fd
     return receive_answer(connection, type, fds, &(sf_sandbox){0}, failure);
 }
 
-static int check_sandbox(sf_connection *connection, const sf_open *open, sf_failure *failure)
+static int check_sandbox(sf_connection *connection, const sf_open_request *open,
+                         sf_failure *failure)
 {
     sf_sandbox sandbox;
     int fds[SF_RING_FDS];
@@ -80,7 +81,7 @@ static int check_sandbox(sf_connection *connection, const sf_open *open, sf_fail
     return suits ? 0 : UNSUITABLE;
 }
 
-static int greet(sf_connection *connection, sf_message_type type, const sf_open *open,
+static int greet(sf_connection *connection, sf_message_type type, const sf_open_request *open,
                  sf_failure *failure)
 {
     /* If this fails, the answer or its absence says why. */
@@ -101,7 +102,7 @@ static int greet(sf_connection *connection, sf_message_type type, const sf_open 
 
 /* Ranks start at once, and servers leave when idle, so any step may have to be repeated. */
 static int reach_server(sf_connection *connection, const sf_endpoint *endpoint, const char *program,
-                        sf_message_type type, const sf_open *open, sf_failure *failure)
+                        sf_message_type type, const sf_open_request *open, sf_failure *failure)
 {
     uint32_t patience_ms = connection->patience_ms;
     uint64_t deadline_ms = sf_now_ms() + patience_ms;
@@ -114,12 +115,12 @@ static int reach_server(sf_connection *connection, const sf_endpoint *endpoint, 
             return rc;
         if (rc == SF_ENDPOINT_SILENT &&
             (rc = sf_launch_server(program, endpoint, patience_ms, failure)) == SF_LAUNCH_KILLED &&
-            ++stillborn == MOST_LAUNCHES)
+            ++stillborn == MAX_LAUNCHES)
             return SF_CAUSE_SYSTEM;
         if (rc < 0)
             return rc;
         sf_fd_close(&connection->fd);
-        pause_ms = sf_min(pause_ms, MOST_PAUSE_MS);
+        pause_ms = sf_min(pause_ms, MAX_PAUSE_MS);
         poll(NULL, 0, (int)pause_ms);
     }
     return sf_fail(failure, SF_CAUSE_SYSTEM, "no server answered at %s within %" PRIu32 " s",
@@ -128,8 +129,8 @@ static int reach_server(sf_connection *connection, const sf_endpoint *endpoint, 
 
 /* Jobs that cannot use one server, such as containers with different mounts, take the next. */
 static int reach_suitable_server(sf_connection *connection, const sf_endpoint *first,
-                                 const char *program, sf_message_type type, const sf_open *open,
-                                 sf_failure *failure)
+                                 const char *program, sf_message_type type,
+                                 const sf_open_request *open, sf_failure *failure)
 {
     for (unsigned nth = 1; nth <= MAX_SERVERS_PER_PATH; nth++) {
         sf_endpoint endpoint = sf_endpoint_nth(first, nth);
@@ -145,7 +146,7 @@ static int reach_suitable_server(sf_connection *connection, const sf_endpoint *f
 }
 
 static int connect_for(sf_message_type type, const sf_endpoint *endpoint, const char *program,
-                       const sf_open *open, sf_connection **out, sf_failure *failure)
+                       const sf_open_request *open, sf_connection **out, sf_failure *failure)
 {
     sf_connection *connection = malloc(sizeof *connection);
     if (!connection)
@@ -156,7 +157,7 @@ static int connect_for(sf_message_type type, const sf_endpoint *endpoint, const 
         .arena_fd = -1,
         .fd = -1,
         .patience_ms = (uint32_t)sf_clamp(open->stream.datasets->access.stall_timeout_ms,
-                                          LEAST_PATIENCE_MS, INT_MAX),
+                                          MIN_PATIENCE_MS, INT_MAX),
     };
     int rc = reach_suitable_server(connection, endpoint, program, type, open, failure);
     if (rc < 0) {
@@ -167,54 +168,54 @@ static int connect_for(sf_message_type type, const sf_endpoint *endpoint, const 
     return 0;
 }
 
-int sf_connection_open(const sf_endpoint *endpoint, const char *program, const sf_open *open,
-                       sf_connection **out, sf_failure *failure)
+int sf_connection_open(const sf_endpoint *endpoint, const char *program,
+                       const sf_open_request *open, sf_connection **out, sf_failure *failure)
 {
     return connect_for(SF_MESSAGE_OPEN, endpoint, program, open, out, failure);
 }
 
-static int read_finding(int fd, char **finding, size_t *bytes, sf_failure *failure)
+static int read_result(int fd, char **result, size_t *bytes, sf_failure *failure)
 {
     *bytes = (size_t)sf_min((uint64_t)lseek(fd, 0, SEEK_END), SF_MAX_MESSAGE_BYTES);
-    *finding = malloc(*bytes + 1);
-    if (*finding && sf_disk_read_at(fd, *finding, *bytes, 0))
+    *result = malloc(*bytes + 1);
+    if (*result && sf_fs_read_at(fd, *result, *bytes, 0))
         return 0;
     int rc = sf_fail_errno(failure, errno, "read the server's answer");
-    free(*finding);
-    *finding = NULL;
+    free(*result);
+    *result = NULL;
     return rc;
 }
 
-int sf_connection_ask(const sf_question *question, char **finding, size_t *bytes,
+int sf_connection_ask(const sf_question *question, char **result, size_t *bytes,
                       sf_failure *failure)
 {
     enum {
-        MOST_SERVERS = 20
+        MAX_SERVERS = 20
     };
     sf_endpoint endpoint;
     int rc = sf_endpoint_locate(&endpoint, NULL, failure);
-    for (int servers = 0; rc >= 0 && servers < MOST_SERVERS; servers++) {
+    for (int servers = 0; rc >= 0 && servers < MAX_SERVERS; servers++) {
         sf_connection *connection;
         int fds[SF_RING_FDS];
         rc = connect_for(question->type, &endpoint, question->program, question->open, &connection,
                          failure);
         if (rc < 0)
             return rc;
-        while ((rc = expect_answer(connection, SF_MESSAGE_FINDING, fds, failure)) == BUSY &&
+        while ((rc = expect_answer(connection, SF_MESSAGE_RESULT, fds, failure)) == BUSY &&
                (!question->attend || question->attend(failure->cause ? failure->text : NULL))) {
         }
         sf_connection_release(connection);
         if (rc == BUSY)
             return sf_fail(failure, SF_CAUSE_SYSTEM, "interrupted");
         if (rc == 0) {
-            rc = read_finding(fds[0], finding, bytes, failure);
+            rc = read_result(fds[0], result, bytes, failure);
             close_fds(fds);
             return rc;
         }
     }
     return rc < 0 ? rc
                   : sf_fail(failure, SF_CAUSE_SYSTEM,
-                            "the server died %d times while it listed the shards", MOST_SERVERS);
+                            "the server died %d times while it listed the shards", MAX_SERVERS);
 }
 
 int sf_connection_watch(const sf_endpoint *endpoint, char **overview, size_t *bytes,
@@ -222,13 +223,13 @@ int sf_connection_watch(const sf_endpoint *endpoint, char **overview, size_t *by
 {
     sf_connection connection = {.fd = -1};
     int fds[SF_RING_FDS];
-    int rc = sf_endpoint_connect(endpoint, LEAST_PATIENCE_MS, &connection.fd, failure);
+    int rc = sf_endpoint_connect(endpoint, MIN_PATIENCE_MS, &connection.fd, failure);
     if (rc == 0) {
         sf_message_send(connection.fd, SF_MESSAGE_WATCH, "", 1);
-        rc = expect_answer(&connection, SF_MESSAGE_FINDING, fds, failure);
+        rc = expect_answer(&connection, SF_MESSAGE_RESULT, fds, failure);
     }
     if (rc == 0) {
-        rc = read_finding(fds[0], overview, bytes, failure);
+        rc = read_result(fds[0], overview, bytes, failure);
         close_fds(fds);
     }
     sf_fd_close(&connection.fd);
@@ -287,7 +288,7 @@ static int check_pulse(sf_connection *connection, uint64_t now_ms, sf_failure *f
         heartbeat == connection->heartbeat ? connection->silent_ms + PING_MS : 0;
     connection->heartbeat = heartbeat;
     connection->checked_ms = now_ms;
-    sf_ring_bell(&connection->ring);
+    sf_ring_doorbell(&connection->ring);
     if (connection->silent_ms <= connection->patience_ms)
         return 0;
     return sf_fail(failure, SF_CAUSE_SYSTEM,
@@ -297,28 +298,28 @@ static int check_pulse(sf_connection *connection, uint64_t now_ms, sf_failure *f
 }
 
 /* Returns 0 if it is worth looking at the ring again. */
-static int wait_for_bell(sf_connection *connection, uint64_t deadline_ms, sf_failure *failure)
+static int wait_for_doorbell(sf_connection *connection, uint64_t deadline_ms, sf_failure *failure)
 {
     uint64_t now_ms = sf_now_ms();
     if (check_pulse(connection, now_ms, failure) < 0)
         return SF_CAUSE_SYSTEM;
     int wait_ms = deadline_ms > now_ms ? (int)sf_min(deadline_ms - now_ms, PING_MS) : 0;
-    int events = poll(&(struct pollfd){connection->ring.bell_fd, POLLIN, 0}, 1, wait_ms);
-    if (events > 0 && !sf_ring_hush(&connection->ring))
+    int events = poll(&(struct pollfd){connection->ring.doorbell_fd, POLLIN, 0}, 1, wait_ms);
+    if (events > 0 && !sf_ring_drain_doorbell(&connection->ring))
         return explain_hang_up(connection, failure);
     return events < 0 || (events == 0 && wait_ms < PING_MS) ? SF_CLAIM_TIMEOUT : 0;
 }
 
-int sf_connection_await(sf_connection *connection, sf_news news, uint64_t deadline_ms,
+int sf_connection_await(sf_connection *connection, sf_announcement news, uint64_t deadline_ms,
                         sf_failure *failure)
 {
     const sf_ring_control *control = connection->ring.control;
-    if (news == SF_NEWS_COUNT && !connection->count_asked)
+    if (news == SF_ANNOUNCE_COUNT && !connection->count_asked)
         sf_message_send(connection->fd, SF_MESSAGE_COUNT, "", 1);
-    connection->count_asked |= news == SF_NEWS_COUNT;
+    connection->count_asked |= news == SF_ANNOUNCE_COUNT;
     /* Acquires what was written before sf_ring_announce(). */
     while (!(atomic_load(&control->announced) >> news & 1)) {
-        int rc = wait_for_bell(connection, deadline_ms, failure);
+        int rc = wait_for_doorbell(connection, deadline_ms, failure);
         if (rc != 0)
             return rc;
     }
@@ -333,7 +334,7 @@ static int await_slot(sf_connection *connection, uint64_t sequence, uint64_t dea
                       sf_failure *failure)
 {
     while (!sf_ring_await(&connection->ring, sequence)) {
-        int rc = wait_for_bell(connection, deadline_ms, failure);
+        int rc = wait_for_doorbell(connection, deadline_ms, failure);
         if (rc != 0)
             return rc;
     }

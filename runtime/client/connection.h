@@ -31,23 +31,23 @@ typedef struct {
 } sf_connection;
 
 /** Connect, starting `program` as the server if none answers. The caller is the one holder. */
-int sf_connection_open(const sf_endpoint *endpoint, const char *program, const sf_open *open,
-                       sf_connection **out, sf_failure *failure);
+int sf_connection_open(const sf_endpoint *endpoint, const char *program,
+                       const sf_open_request *open, sf_connection **out, sf_failure *failure);
 void sf_connection_release(sf_connection *connection);
 
 /** Called each second of a wait, with a warning or NULL. Returns whether to go on waiting. */
-typedef bool sf_attendant(const char *warning);
+typedef bool sf_wait_callback(const char *warning);
 
 /** A LIST or FETCH message. */
 typedef struct {
     sf_message_type type;
-    const sf_open *open;
+    const sf_open_request *open;
     const char *program;
-    sf_attendant *attend; /* may be NULL */
+    sf_wait_callback *attend; /* may be NULL */
 } sf_question;
 
 /** Ask on a connection of its own, and wait. The caller frees *finding. */
-int sf_connection_ask(const sf_question *question, char **finding, size_t *bytes,
+int sf_connection_ask(const sf_question *question, char **result, size_t *bytes,
                       sf_failure *failure);
 
 /** Ask a running server for its overview, which the caller frees. Returns SF_ENDPOINT_SILENT if
@@ -61,7 +61,7 @@ enum {
 };
 
 /** Wait until the ring has the news. Returns as sf_connection_claim() does. */
-int sf_connection_await(sf_connection *connection, sf_news news, uint64_t deadline_ms,
+int sf_connection_await(sf_connection *connection, sf_announcement news, uint64_t deadline_ms,
                         sf_failure *failure);
 
 /** Take the next slot, waiting until deadline_ms or a signal. Returns 0, one of the above or a

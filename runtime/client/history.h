@@ -10,17 +10,18 @@
 
 /** All zero is empty. */
 typedef struct {
-    sf_place *places[SF_HISTORY_PLACES];
+    sf_resume_point *places[SF_HISTORY_PLACES];
     size_t next;
 } sf_history;
 
 void sf_history_clear(sf_history *history);
 
 /** Keep a copy in place of the oldest. If memory is short, going back merely costs more. */
-void sf_history_add(sf_history *history, const sf_order_settings *order, const sf_place *place);
+void sf_history_add(sf_history *history, const sf_order_settings *order,
+                    const sf_resume_point *place);
 
 /** Move `place` to a checked epoch and position, with the best marks that it or the history has. */
-void sf_history_move(const sf_history *history, const sf_order_settings *order, sf_place *place,
-                     uint64_t epoch, uint64_t position);
+void sf_history_move(const sf_history *history, const sf_order_settings *order,
+                     sf_resume_point *place, uint64_t epoch, uint64_t position);
 
 #endif

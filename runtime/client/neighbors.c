@@ -44,9 +44,9 @@ static int open_searcher(sf_neighbors *neighbors, uint32_t rank, sf_failure *fai
     feed.split.rank = rank;
     feed.held_batches = 1;
     feed.is_search = true;
-    sf_open open;
+    sf_open_request open;
     sf_client *searcher = malloc(sizeof *searcher);
-    int rc = searcher ? sf_open_encode(&open, &feed, &client->open.stream, failure)
+    int rc = searcher ? sf_open_request_encode(&open, &feed, &client->open.stream, failure)
                       : sf_fail_memory(failure);
     if (rc == 0)
         rc = sf_client_open(searcher, &open, client->program, failure);
@@ -55,8 +55,8 @@ static int open_searcher(sf_neighbors *neighbors, uint32_t rank, sf_failure *fai
         return rc;
     }
     /* Shards that have changed since the client began are an error for the searcher too. */
-    searcher->findings = client->findings;
-    searcher->surveyed = true;
+    searcher->identity = client->identity;
+    searcher->discovered = true;
     neighbors->searcher = searcher;
     return 0;
 }
@@ -71,7 +71,7 @@ static void move_searcher(sf_neighbors *neighbors, uint64_t epoch, uint64_t posi
         searcher->place->position == position)
         return;
     searcher->started = false;
-    memcpy(searcher->place, client->place, sf_place_bytes(order));
+    memcpy(searcher->place, client->place, sf_resume_point_bytes(order));
     sf_history_move(&client->history, order, searcher->place, epoch, position);
 }
 

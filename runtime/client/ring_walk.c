@@ -48,7 +48,7 @@ static uint64_t slot_bytes(const sf_ring *ring, uint64_t sequence)
 
 static uint64_t limit_bytes(const sf_client *client)
 {
-    return client->connection->ring.control->gauges[SF_GAUGE_MEMORY_LIMIT];
+    return client->connection->ring.control->metrics[SF_METRIC_MEMORY_LIMIT];
 }
 
 static uint64_t allowance_bytes(const sf_client *client)
@@ -80,10 +80,10 @@ sf_walk sf_walk_await(sf_client *client, sf_borrowed *batch, uint32_t timeout_ms
     if (!sf_client_is_connected(client) || !client->started ||
         batch->generation != client->generation || !may_await(client, sequence))
         return result;
-    sf_doing doing = (sf_doing)client->meter.doing;
-    sf_client_note_doing(client, SF_DOING_NETWORK);
+    sf_activity activity = (sf_activity)client->wait_stats.activity;
+    sf_client_note_activity(client, SF_ACTIVITY_NETWORK);
     int rc = sf_connection_look_at(connection, sequence, sf_now_ms() + timeout_ms);
-    sf_client_note_doing(client, doing);
+    sf_client_note_activity(client, activity);
     return rc == SF_CLAIM_TIMEOUT ? SF_WALK_TIMEOUT : sf_walk_forward(batch);
 }
 

@@ -13,7 +13,7 @@ enum {
     STATE_VERSION = 2,
     ORDER_VERSION = 1,
     CURSOR_NUMBERS = 4,
-    MOST_DIGITS = 20,
+    MAX_DIGITS = 20,
     HASH_DIGITS = 8, /* of a place in a fingerprint */
 };
 
@@ -78,8 +78,8 @@ static uint64_t hash_sources(const sf_stream_spec *stream)
 {
     const sf_weights *weights = &stream->weights;
     uint64_t key = 0;
-    for (const sf_part_spec *part = stream->parts; part < stream->parts + weights->sources;
-         part++) {
+    for (const sf_mix_source_spec *part = stream->sources;
+         part < stream->sources + weights->sources; part++) {
         const sf_dataset_spec *dataset = &stream->datasets[part->dataset];
         const uint64_t numbers[] = {dataset->shards, sf_hash_text(dataset->requirement),
                                     part->id_count};
@@ -93,7 +93,7 @@ static json_t *from_subsets(const sf_stream_spec *stream)
 {
     uint64_t ids = 0;
     for (uint32_t i = 0; i < stream->weights.sources; i++)
-        ids += stream->parts[i].id_count;
+        ids += stream->sources[i].id_count;
     return ids ? from_number(ids) : json_null();
 }
 
@@ -120,12 +120,12 @@ static json_t *from_shuffle(uint32_t mode)
     return json_boolean(mode == SF_ORDER_PIECES);
 }
 
-static json_t *from_fingerprints(const sf_findings *findings)
+static json_t *from_fingerprints(const sf_dataset_identity *identity)
 {
-    char text[SF_MAX_STATE_FINGERPRINTS * (MOST_DIGITS + SF_FINGERPRINT_PLACES * HASH_DIGITS)] = "";
+    char text[SF_MAX_STATE_FINGERPRINTS * (MAX_DIGITS + SF_FINGERPRINT_PLACES * HASH_DIGITS)] = "";
     char *end = text;
-    for (uint32_t i = 0; i < sf_min(findings->fingerprint_count, SF_MAX_STATE_FINGERPRINTS); i++) {
-        const sf_shard_fingerprint *own = &findings->fingerprints[i];
+    for (uint32_t i = 0; i < sf_min(identity->fingerprint_count, SF_MAX_STATE_FINGERPRINTS); i++) {
+        const sf_shard_fingerprint *own = &identity->fingerprints[i];
         end += sprintf(end, "%s%" PRIu32 ":", i ? " " : "", own->shard);
         for (size_t place = 0; place < SF_FINGERPRINT_PLACES; place++)
             end += sprintf(end, "%08" PRIx32, own->fingerprint.hashes[place]);
@@ -134,7 +134,7 @@ static json_t *from_fingerprints(const sf_findings *findings)
 }
 
 /* All that must be the same wherever the state is loaded, and the version. */
-static json_t *describe(const sf_stream_spec *stream, const sf_findings *findings)
+static json_t *describe(const sf_stream_spec *stream, const sf_dataset_identity *identity)
 {
     const sf_order_settings *order = &stream->order;
     const struct {
@@ -145,13 +145,13 @@ static json_t *describe(const sf_stream_spec *stream, const sf_findings *finding
         {"order_version", json_integer(ORDER_VERSION)},
         {"shards", from_number(stream->shards)},
         {"first_shard", from_name(sf_url_file_name(stream->locations[0]).text)},
-        {"total_bytes", from_number(findings->total_bytes)},
+        {"total_bytes", from_number(identity->total_bytes)},
         {"names_hash", from_hash(hash_names(stream))},
-        {"sizes_hash", from_hash(findings->sizes_hash)},
+        {"sizes_hash", from_hash(identity->sizes_hash)},
         {"seed", from_number(order->seed)},
         {"shuffle", from_shuffle(order->mode)},
         {"lanes", from_number(order->lanes)},
-        {"piece_size", from_number(findings->piece_bytes)},
+        {"piece_size", from_number(identity->piece_bytes)},
         {"epoch_size", order->epoch_size ? from_number(order->epoch_size) : json_null()},
         {"required_fields", from_name(stream->datasets->requirement)},
         {"subset_size", from_subsets(stream)},
@@ -171,43 +171,43 @@ static json_t *describe(const sf_stream_spec *stream, const sf_findings *finding
 
 /* One string rather than lists, so that a state stays small however it is indented, and has the
  * same shape at every step. */
-static json_t *from_marks(const sf_place *place, uint32_t lanes)
+static json_t *from_cursors(const sf_resume_point *place, uint32_t lanes)
 {
-    char *text = malloc((size_t)lanes * CURSOR_NUMBERS * (MOST_DIGITS + 1) + 1);
+    char *text = malloc((size_t)lanes * CURSOR_NUMBERS * (MAX_DIGITS + 1) + 1);
     if (!text)
         return NULL;
     char *end = text;
-    for (const sf_mark *mark = place->marks; mark < place->marks + lanes; mark++) {
-        if (mark->samples > 0)
-            end +=
-                sprintf(end, "%s%" PRIu64 ":%" PRIu64 ":%" PRIu64 ":%" PRIu64,
-                        end > text ? " " : "", mark->turn, mark->nth, mark->offset, mark->samples);
+    for (const sf_lane_cursor *cursor = place->cursors; cursor < place->cursors + lanes; cursor++) {
+        if (cursor->samples > 0)
+            end += sprintf(end, "%s%" PRIu64 ":%" PRIu64 ":%" PRIu64 ":%" PRIu64,
+                           end > text ? " " : "", cursor->turn, cursor->nth, cursor->offset,
+                           cursor->samples);
     }
     json_t *string = json_stringn(text, (size_t)(end - text));
     free(text);
     return string;
 }
 
-static uint64_t checksum(const sf_place *place, uint32_t lanes)
+static uint64_t checksum(const sf_resume_point *place, uint32_t lanes)
 {
     uint64_t key = sf_key_fold(sf_key_fold(0, place->epoch), place->position);
-    for (const sf_mark *mark = place->marks; mark < place->marks + lanes; mark++) {
-        const uint64_t numbers[] = {mark->turn, mark->nth, mark->offset, mark->samples};
-        if (mark->samples > 0)
+    for (const sf_lane_cursor *cursor = place->cursors; cursor < place->cursors + lanes; cursor++) {
+        const uint64_t numbers[] = {cursor->turn, cursor->nth, cursor->offset, cursor->samples};
+        if (cursor->samples > 0)
             key = fold_all(key, numbers, CURSOR_NUMBERS);
     }
     return key;
 }
 
-int sf_state_write(const sf_stream_spec *stream, const sf_findings *findings, const sf_place *place,
-                   char **json, sf_failure *failure)
+int sf_state_write(const sf_stream_spec *stream, const sf_dataset_identity *identity,
+                   const sf_resume_point *place, char **json, sf_failure *failure)
 {
     uint32_t lanes = stream->places.lanes;
-    json_t *state = describe(stream, findings);
-    bool whole = json_object_set_new(state, FINGERPRINTS_KEY, from_fingerprints(findings)) == 0 &&
+    json_t *state = describe(stream, identity);
+    bool whole = json_object_set_new(state, FINGERPRINTS_KEY, from_fingerprints(identity)) == 0 &&
                  json_object_set_new(state, "epoch", from_number(place->epoch)) == 0 &&
                  json_object_set_new(state, "position", from_number(place->position)) == 0 &&
-                 json_object_set_new(state, "cursors", from_marks(place, lanes)) == 0 &&
+                 json_object_set_new(state, "cursors", from_cursors(place, lanes)) == 0 &&
                  json_object_set_new(state, "checksum", from_hash(checksum(place, lanes))) == 0;
     /* Not json_dumps(), whose allocator the program may have replaced. */
     size_t bytes = whole ? json_dumpb(state, NULL, 0, 0) : 0;
@@ -306,7 +306,7 @@ static int compare(const json_t *state, uint64_t version, json_t *own, sf_failur
 
 static bool scan_fingerprint(const char **at, uint64_t *shard, sf_fingerprint *fingerprint)
 {
-    if (!sf_scan_number(at, shard) || *(*at)++ != ':' ||
+    if (!sf_parse_u64(at, shard) || *(*at)++ != ':' ||
         strspn(*at, "0123456789abcdef") != (size_t)SF_FINGERPRINT_PLACES * HASH_DIGITS)
         return false;
     for (size_t place = 0; place < SF_FINGERPRINT_PLACES; place++, *at += HASH_DIGITS) {
@@ -318,18 +318,18 @@ static bool scan_fingerprint(const char **at, uint64_t *shard, sf_fingerprint *f
     return true;
 }
 
-static bool has_other_content(const sf_findings *findings, uint64_t shard,
+static bool has_other_content(const sf_dataset_identity *identity, uint64_t shard,
                               const sf_fingerprint *saved)
 {
-    for (uint32_t i = 0; i < sf_min(findings->fingerprint_count, SF_MAX_STATE_FINGERPRINTS); i++) {
-        if (findings->fingerprints[i].shard == shard)
-            return sf_fingerprint_compare(saved, &findings->fingerprints[i].fingerprint).differing;
+    for (uint32_t i = 0; i < sf_min(identity->fingerprint_count, SF_MAX_STATE_FINGERPRINTS); i++) {
+        if (identity->fingerprints[i].shard == shard)
+            return sf_fingerprint_compare(saved, &identity->fingerprints[i].fingerprint).differing;
     }
     return false;
 }
 
 static int compare_content(const json_t *state, uint64_t version, const sf_stream_spec *stream,
-                           const sf_findings *findings, sf_failure *failure)
+                           const sf_dataset_identity *identity, sf_failure *failure)
 {
     const json_t *list = json_object_get(state, FINGERPRINTS_KEY);
     if (!version_has(version, FINGERPRINTS_KEY) || json_is_null(list))
@@ -341,7 +341,7 @@ static int compare_content(const json_t *state, uint64_t version, const sf_strea
         sf_fingerprint saved;
         if (!scan_fingerprint(&at, &shard, &saved))
             return fail_damaged(FINGERPRINTS_KEY, failure);
-        if (has_other_content(findings, shard, &saved))
+        if (has_other_content(identity, shard, &saved))
             return sf_fail(failure, SF_CAUSE_SETTING,
                            "the state is from other data: %s has the same name and size, but other "
                            "content. Start over on the new data; or, if the same samples lie in "
@@ -352,36 +352,37 @@ static int compare_content(const json_t *state, uint64_t version, const sf_strea
     return 0;
 }
 
-static bool scan_marks(const char *at, sf_place *place, uint32_t lanes)
+static bool scan_cursors(const char *at, sf_resume_point *place, uint32_t lanes)
 {
     while (*at) {
         uint64_t numbers[CURSOR_NUMBERS];
         for (size_t i = 0; i < CURSOR_NUMBERS; i++) {
             if (i > 0 && *at++ != ':')
                 return false;
-            if (!sf_scan_number(&at, &numbers[i]))
+            if (!sf_parse_u64(&at, &numbers[i]))
                 return false;
         }
         if (numbers[0] >= lanes)
             return false;
-        place->marks[numbers[0]] = (sf_mark){numbers[0], numbers[1], numbers[2], numbers[3]};
+        place->cursors[numbers[0]] =
+            (sf_lane_cursor){numbers[0], numbers[1], numbers[2], numbers[3]};
         at += *at == ' ';
     }
     return true;
 }
 
-static int read_place(const json_t *state, const sf_order_settings *order, sf_place *place,
+static int read_place(const json_t *state, const sf_order_settings *order, sf_resume_point *place,
                       sf_failure *failure)
 {
-    memset(place, 0, sf_place_bytes(order));
+    memset(place, 0, sf_resume_point_bytes(order));
     if (read_number(state, "epoch", &place->epoch, failure) < 0 ||
         read_number(state, "position", &place->position, failure) < 0 ||
-        sf_place_check(order, place->epoch, place->position, failure) < 0)
+        sf_resume_point_check(order, place->epoch, place->position, failure) < 0)
         return SF_CAUSE_SETTING;
     const json_t *cursors = json_object_get(state, "cursors");
     if (!cursors)
         return 0;
-    if (!json_is_string(cursors) || !scan_marks(json_string_value(cursors), place, order->lanes))
+    if (!json_is_string(cursors) || !scan_cursors(json_string_value(cursors), place, order->lanes))
         return fail_damaged("cursors", failure);
 
     /* Wrong cursors would silently give another order. */
@@ -395,7 +396,8 @@ static int read_place(const json_t *state, const sf_order_settings *order, sf_pl
     return 0;
 }
 
-static int merge(sf_place *place, const sf_place *other, uint32_t lanes, sf_failure *failure)
+static int merge(sf_resume_point *place, const sf_resume_point *other, uint32_t lanes,
+                 sf_failure *failure)
 {
     if (place->epoch != other->epoch || place->position != other->position)
         return sf_fail(failure, SF_CAUSE_SETTING,
@@ -404,32 +406,32 @@ static int merge(sf_place *place, const sf_place *other, uint32_t lanes, sf_fail
                        " of epoch %" PRIu64,
                        place->position, place->epoch, other->position, other->epoch);
     for (uint32_t i = 0; i < lanes; i++) {
-        if (other->marks[i].samples > place->marks[i].samples)
-            place->marks[i] = other->marks[i];
+        if (other->cursors[i].samples > place->cursors[i].samples)
+            place->cursors[i] = other->cursors[i];
     }
     return 0;
 }
 
-int sf_state_read(const sf_stream_spec *stream, const sf_findings *findings, const char *json,
-                  size_t bytes, sf_place *place, sf_failure *failure)
+int sf_state_read(const sf_stream_spec *stream, const sf_dataset_identity *identity,
+                  const char *json, size_t bytes, sf_resume_point *place, sf_failure *failure)
 {
     json_t *states = parse(json, bytes, failure);
     if (!states)
         return SF_CAUSE_SETTING;
-    json_t *own = describe(stream, findings);
-    sf_place *other = malloc(sf_place_bytes(&stream->places));
+    json_t *own = describe(stream, identity);
+    sf_resume_point *other = malloc(sf_resume_point_bytes(&stream->places));
     int rc = own && other ? 0 : sf_fail_memory(failure);
     for (size_t i = 0; rc == 0 && i < json_array_size(states); i++) {
         const json_t *state = json_array_get(states, i);
         uint64_t version;
         if (read_version(state, &version, failure) < 0 ||
             compare(state, version, own, failure) < 0 ||
-            compare_content(state, version, stream, findings, failure) < 0 ||
+            compare_content(state, version, stream, identity, failure) < 0 ||
             read_place(state, &stream->places, i ? other : place, failure) < 0 ||
             (i > 0 && merge(place, other, stream->places.lanes, failure) < 0))
             rc = SF_CAUSE_SETTING;
         else if (place->position == 0)
-            sf_place_anchor(place, &stream->places);
+            sf_resume_point_anchor(place, &stream->places);
     }
     free(other);
     json_decref(own);

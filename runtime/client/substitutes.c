@@ -2,14 +2,14 @@
 
 #include <inttypes.h>
 
-void sf_mending_close(sf_mending *mending)
+void sf_gaps_close(sf_gaps *mending)
 {
     sf_substitution_close(&mending->search);
     mending->dropped = 0;
 }
 
-int sf_mending_add(sf_mending *mending, const sf_client *client, const sf_borrowed *batch,
-                   uint32_t row, sf_failure *failure)
+int sf_gaps_add(sf_gaps *mending, const sf_client *client, const sf_borrowed *batch, uint32_t row,
+                sf_failure *failure)
 {
     if (!mending->search.gaps) {
         mending->first_gap = *failure;
@@ -22,7 +22,7 @@ int sf_mending_add(sf_mending *mending, const sf_client *client, const sf_borrow
     return 0;
 }
 
-static int try_candidate(sf_mending *mending, sf_neighbors *neighbors, const sf_borrowed *batch,
+static int try_candidate(sf_gaps *mending, sf_neighbors *neighbors, const sf_borrowed *batch,
                          sf_unpacked *unpacked, sf_judge *judge, uint32_t timeout_ms,
                          sf_failure *failure)
 {
@@ -56,8 +56,8 @@ static int try_candidate(sf_mending *mending, sf_neighbors *neighbors, const sf_
     return 0;
 }
 
-int sf_mending_run(sf_mending *mending, sf_neighbors *neighbors, const sf_borrowed *batch,
-                   sf_unpacked *unpacked, sf_judge *judge, uint32_t timeout_ms, sf_failure *failure)
+int sf_gaps_fill(sf_gaps *mending, sf_neighbors *neighbors, const sf_borrowed *batch,
+                 sf_unpacked *unpacked, sf_judge *judge, uint32_t timeout_ms, sf_failure *failure)
 {
     uint64_t deadline_ms = sf_now_ms() + timeout_ms;
     int rc = 0;

@@ -7,7 +7,7 @@
 enum {
     GENERATOR = 3, /* after those of Python, NumPy and torch */
     ATTEMPTS = 10,
-    MOST_REDUCTION = 8,
+    MAX_REDUCTION = 8,
 };
 
 /* Each use has its own number, so turning one off leaves the others as they are. */
@@ -84,7 +84,7 @@ sf_crop sf_crop_choose(const sf_image_spec *spec, uint32_t width, uint32_t heigh
 
 uint32_t sf_crop_reduce(sf_crop *crop)
 {
-    uint32_t factor = MOST_REDUCTION;
+    uint32_t factor = MAX_REDUCTION;
     while (factor > 1 && fmin(crop->axes[SF_IMAGE_X].step, crop->axes[SF_IMAGE_Y].step) < factor)
         factor /= 2;
     for (sf_crop_axis *axis = crop->axes; axis < crop->axes + SF_IMAGE_AXES; axis++)

@@ -15,24 +15,27 @@ typedef struct {
     size_t stride;
     uint8_t *rows; /* two, on their way through the filter */
     size_t pixel_capacity, row_capacity;
-} sf_canvas;
+} sf_decode_context;
 
 /** Write sf_image_spec_bytes() to `out`. An image at fault gives SF_CAUSE_DATA. */
-int sf_canvas_render(sf_canvas *canvas, const uint8_t *data, size_t bytes, uint64_t seed, void *out,
-                     sf_failure *failure);
-void sf_canvas_clear(sf_canvas *canvas);
+int sf_decode_context_render(sf_decode_context *decode_context, const uint8_t *data, size_t bytes,
+                             uint64_t seed, void *out, sf_failure *failure);
+void sf_decode_context_clear(sf_decode_context *decode_context);
 
 /* A format's reader calls these two, and then fills at least the pixels that the taps need. */
 
 /** Choose the crop and make the taps. With `reduction`, those are for an image that is so many
  * times smaller. */
-int sf_canvas_plan(sf_canvas *canvas, uint32_t width, uint32_t height, uint32_t *reduction,
-                   sf_failure *failure);
-int sf_canvas_reserve(sf_canvas *canvas, uint32_t left, uint32_t top, uint32_t width,
-                      uint32_t height, sf_failure *failure);
+int sf_decode_context_plan(sf_decode_context *decode_context, uint32_t width, uint32_t height,
+                           uint32_t *reduction, sf_failure *failure);
+int sf_decode_context_reserve(sf_decode_context *decode_context, uint32_t left, uint32_t top,
+                              uint32_t width, uint32_t height, sf_failure *failure);
 
-int sf_jpeg_read(sf_canvas *canvas, const uint8_t *data, size_t bytes, sf_failure *failure);
-int sf_png_read(sf_canvas *canvas, const uint8_t *data, size_t bytes, sf_failure *failure);
-int sf_webp_read(sf_canvas *canvas, const uint8_t *data, size_t bytes, sf_failure *failure);
+int sf_jpeg_read(sf_decode_context *decode_context, const uint8_t *data, size_t bytes,
+                 sf_failure *failure);
+int sf_png_read(sf_decode_context *decode_context, const uint8_t *data, size_t bytes,
+                sf_failure *failure);
+int sf_webp_read(sf_decode_context *decode_context, const uint8_t *data, size_t bytes,
+                 sf_failure *failure);
 
 #endif

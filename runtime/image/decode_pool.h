@@ -9,7 +9,7 @@
 
 #define SF_MAX_IMAGE_THREADS 1024
 
-typedef struct sf_studio sf_studio;
+typedef struct sf_decode_pool sf_decode_pool;
 
 typedef struct {
     const uint8_t *data;
@@ -18,7 +18,7 @@ typedef struct {
     /* The result. */
     int cause;
     char reason[156];
-} sf_picture;
+} sf_decode_item;
 
 /** A batch of images. It, their data and `out` must stay until it is done or withdrawn. */
 typedef struct {
@@ -27,24 +27,25 @@ typedef struct {
     /* The studio's, under its lock. */
     sf_link link;
     size_t begun, finished;
-    sf_picture pictures[];
-} sf_commission;
+    sf_decode_item pictures[];
+} sf_decode_job;
 
 /** With no threads, whoever waits does the work. */
-int sf_studio_open(const sf_image_spec *spec, uint32_t threads, sf_studio **out,
-                   sf_failure *failure);
+int sf_decode_pool_open(const sf_image_spec *spec, uint32_t threads, sf_decode_pool **out,
+                        sf_failure *failure);
 /** What was submitted is done first. Takes NULL. */
-void sf_studio_close(sf_studio *studio);
+void sf_decode_pool_close(sf_decode_pool *decode_pool);
 /** False in a forked child, which has none of the threads and can only close it. */
-bool sf_studio_is_own(const sf_studio *studio);
+bool sf_decode_pool_is_own(const sf_decode_pool *decode_pool);
 
 /** Zeroed, from malloc; or NULL. */
-sf_commission *sf_commission_new(size_t count, void *out);
+sf_decode_job *sf_decode_job_new(size_t count, void *out);
 
-void sf_studio_submit(sf_studio *studio, sf_commission *commission);
+void sf_decode_pool_submit(sf_decode_pool *decode_pool, sf_decode_job *decode_job);
 /** Returns whether it is done, after at most about so long. */
-bool sf_studio_wait(sf_studio *studio, sf_commission *commission, uint32_t timeout_ms);
+bool sf_decode_pool_wait(sf_decode_pool *decode_pool, sf_decode_job *decode_job,
+                         uint32_t timeout_ms);
 /** Waits only for the images that have begun. */
-void sf_studio_withdraw(sf_studio *studio, sf_commission *commission);
+void sf_decode_pool_withdraw(sf_decode_pool *decode_pool, sf_decode_job *decode_job);
 
 #endif

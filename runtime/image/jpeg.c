@@ -10,8 +10,8 @@
 #include <jerror.h>
 
 enum {
-    MOST_SCANS = 500, /* each is a pass over the whole image, and encoders make about ten */
-    MARGIN = 4,       /* columns, since colour is upsampled differently at the edge of a crop */
+    MAX_SCANS = 500, /* each is a pass over the whole image, and encoders make about ten */
+    MARGIN = 4,      /* columns, since colour is upsampled differently at the edge of a crop */
     ROWS_AT_ONCE = 16,
 };
 
@@ -56,7 +56,7 @@ static void on_message(j_common_ptr common, int level)
 static void on_progress(j_common_ptr common)
 {
     reader *self = (reader *)common;
-    if (self->jpeg.input_scan_number > MOST_SCANS)
+    if (self->jpeg.input_scan_number > MAX_SCANS)
         give_up(self, "has more than 500 scans");
 }
 
@@ -79,29 +79,33 @@ static void cmyk_to_rgb(uint8_t *pixels, size_t bytes)
     }
 }
 
-static void read_rows(struct jpeg_decompress_struct *jpeg, sf_canvas *canvas, uint32_t end)
+static void read_rows(struct jpeg_decompress_struct *jpeg, sf_decode_context *decode_context,
+                      uint32_t end)
 {
     while (jpeg->output_scanline < end) {
         JSAMPROW rows[ROWS_AT_ONCE];
         JDIMENSION count = (JDIMENSION)sf_min(end - jpeg->output_scanline, ROWS_AT_ONCE);
         for (size_t i = 0; i < count; i++)
-            rows[i] = canvas->pixels + (jpeg->output_scanline + i - canvas->top) * canvas->stride;
+            rows[i] = decode_context->pixels +
+                      (jpeg->output_scanline + i - decode_context->top) * decode_context->stride;
         count = jpeg_read_scanlines(jpeg, rows, count);
         if (jpeg->out_color_space == JCS_CMYK)
-            cmyk_to_rgb(rows[0], count * canvas->stride);
+            cmyk_to_rgb(rows[0], count * decode_context->stride);
     }
 }
 
 /* So that a truncated file fails whatever the crop is. */
-static void read_to_end(struct jpeg_decompress_struct *jpeg, sf_canvas *canvas)
+static void read_to_end(struct jpeg_decompress_struct *jpeg, sf_decode_context *decode_context)
 {
     JSAMPROW spare =
-        canvas->pixels + (canvas->taps[SF_IMAGE_Y].high - canvas->top) * canvas->stride;
+        decode_context->pixels +
+        (decode_context->taps[SF_IMAGE_Y].high - decode_context->top) * decode_context->stride;
     while (jpeg->output_scanline < jpeg->output_height)
         jpeg_read_scanlines(jpeg, &spare, 1);
 }
 
-static int decode(reader *self, sf_canvas *canvas, const uint8_t *data, size_t bytes)
+static int decode(reader *self, sf_decode_context *decode_context, const uint8_t *data,
+                  size_t bytes)
 {
     struct jpeg_decompress_struct *jpeg = &self->jpeg;
     jpeg_create_decompress(jpeg);
@@ -109,8 +113,8 @@ static int decode(reader *self, sf_canvas *canvas, const uint8_t *data, size_t b
     jpeg_mem_src(jpeg, data, bytes);
     jpeg_read_header(jpeg, TRUE);
     bool is_whole = has_end_marker(jpeg->src->next_input_byte, jpeg->src->bytes_in_buffer);
-    int rc = sf_canvas_plan(canvas, jpeg->image_width, jpeg->image_height, &jpeg->scale_denom,
-                            self->failure);
+    int rc = sf_decode_context_plan(decode_context, jpeg->image_width, jpeg->image_height,
+                                    &jpeg->scale_denom, self->failure);
     if (rc < 0)
         return rc;
     jpeg->scale_num = 1;
@@ -118,37 +122,39 @@ static int decode(reader *self, sf_canvas *canvas, const uint8_t *data, size_t b
         jpeg->out_color_space = JCS_EXT_RGBX;
     jpeg_start_decompress(jpeg);
 
-    const sf_taps *across = &canvas->taps[SF_IMAGE_X];
-    const sf_taps *down = &canvas->taps[SF_IMAGE_Y];
+    const sf_taps *across = &decode_context->taps[SF_IMAGE_X];
+    const sf_taps *down = &decode_context->taps[SF_IMAGE_Y];
     JDIMENSION left = across->low - (JDIMENSION)sf_min(across->low, MARGIN);
     JDIMENSION width = (JDIMENSION)sf_min(across->high + MARGIN, jpeg->output_width) - left;
     jpeg_crop_scanline(jpeg, &left, &width);
-    rc = sf_canvas_reserve(canvas, left, down->low, width, down->high - down->low + 1,
-                           self->failure);
+    rc = sf_decode_context_reserve(decode_context, left, down->low, width,
+                                   down->high - down->low + 1, self->failure);
     if (rc < 0)
         return rc;
     if (down->low > 0)
         jpeg_skip_scanlines(jpeg, down->low);
-    read_rows(jpeg, canvas, down->high);
+    read_rows(jpeg, decode_context, down->high);
     if (!is_whole)
-        read_to_end(jpeg, canvas);
+        read_to_end(jpeg, decode_context);
     return 0;
 }
 
-static int decode_or_escape(reader *self, sf_canvas *canvas, const uint8_t *data, size_t bytes)
+static int decode_or_escape(reader *self, sf_decode_context *decode_context, const uint8_t *data,
+                            size_t bytes)
 {
     if (setjmp(self->escape))
         return self->failure->cause;
-    return decode(self, canvas, data, bytes);
+    return decode(self, decode_context, data, bytes);
 }
 
-int sf_jpeg_read(sf_canvas *canvas, const uint8_t *data, size_t bytes, sf_failure *failure)
+int sf_jpeg_read(sf_decode_context *decode_context, const uint8_t *data, size_t bytes,
+                 sf_failure *failure)
 {
     reader self = {.progress.progress_monitor = on_progress, .failure = failure};
     self.jpeg.err = jpeg_std_error(&self.errors);
     self.errors.error_exit = on_error;
     self.errors.emit_message = on_message;
-    int rc = decode_or_escape(&self, canvas, data, bytes);
+    int rc = decode_or_escape(&self, decode_context, data, bytes);
     jpeg_destroy_decompress(&self.jpeg);
     return rc;
 }

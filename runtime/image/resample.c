@@ -89,15 +89,15 @@ static void across(uint8_t *out, const uint8_t *row, const sf_taps *taps)
     }
 }
 
-const sf_filter_kernels sf_filter_plain = {down, across};
+const sf_resample_kernels sf_resample_plain = {down, across};
 
-const sf_filter_kernels *sf_filter_fastest(void)
+const sf_resample_kernels *sf_resample_fastest(void)
 {
 #ifdef __x86_64__
-    return __builtin_cpu_supports("avx2") ? &sf_filter_avx2 : &sf_filter_plain;
+    return __builtin_cpu_supports("avx2") ? &sf_resample_avx2 : &sf_resample_plain;
 #elif defined(__aarch64__)
-    return &sf_filter_neon; /* every such CPU has it */
+    return &sf_resample_neon; /* every such CPU has it */
 #else
-    return &sf_filter_plain;
+    return &sf_resample_plain;
 #endif
 }

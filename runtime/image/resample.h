@@ -34,11 +34,11 @@ typedef struct {
                  const int16_t *weights, uint32_t count);
     /** Resize a row, which has taps->stride pixels to spare at its end. */
     void (*across)(uint8_t *out, const uint8_t *row, const sf_taps *taps);
-} sf_filter_kernels;
+} sf_resample_kernels;
 
-extern const sf_filter_kernels sf_filter_plain, sf_filter_avx2, sf_filter_neon;
+extern const sf_resample_kernels sf_resample_plain, sf_resample_avx2, sf_resample_neon;
 
 /** The best ones for this CPU. */
-const sf_filter_kernels *sf_filter_fastest(void);
+const sf_resample_kernels *sf_resample_fastest(void);
 
 #endif

@@ -80,5 +80,5 @@ AVX2 static void across(uint8_t *out, const uint8_t *row, const sf_taps *taps)
     }
 }
 
-const sf_filter_kernels sf_filter_avx2 = {down, across};
+const sf_resample_kernels sf_resample_avx2 = {down, across};
 #endif

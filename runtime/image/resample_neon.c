@@ -49,5 +49,5 @@ static void across(uint8_t *out, const uint8_t *row, const sf_taps *taps)
     }
 }
 
-const sf_filter_kernels sf_filter_neon = {down, across};
+const sf_resample_kernels sf_resample_neon = {down, across};
 #endif

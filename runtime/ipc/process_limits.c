@@ -126,7 +126,7 @@ uint64_t sf_cgroup_memory_bytes(const char *root)
     return lowest;
 }
 
-uint64_t sf_machine_memory_bytes(void)
+uint64_t sf_process_memory_bytes(void)
 {
     uint64_t bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
     return sf_min(bytes, sf_cgroup_memory_bytes(""));

@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 /** The machine's memory, or less if a container or a job's cgroup limits this process. */
-uint64_t sf_machine_memory_bytes(void);
+uint64_t sf_process_memory_bytes(void);
 
 /** The lowest memory limit of this process's cgroups and their parents, or UINT64_MAX.
  * /proc and /sys are looked for below `root`, which is "" outside tests. */

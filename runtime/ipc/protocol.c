@@ -22,7 +22,7 @@ typedef struct {
     sf_feed_spec feed;
     sf_order_settings order;
     uint64_t memory_bytes, cache_bytes, skips_damage;
-    uint32_t shards, datasets, parts, phases;
+    uint32_t shards, datasets, sources, phases;
 } open_head;
 
 typedef struct {
@@ -35,10 +35,10 @@ typedef struct {
 typedef struct {
     uint64_t seed, id_count;
     uint32_t dataset, lanes;
-} part_head;
+} source_head;
 
 _Static_assert(sizeof(open_head) == 152 && sizeof(dataset_head) == 40 && sizeof(sf_hint) == 24 &&
-                   sizeof(part_head) == 24,
+                   sizeof(source_head) == 24,
                "no padding, which would be sent uninitialised");
 
 static int fail_malformed(sf_failure *failure)
@@ -69,13 +69,13 @@ static int check_head(const open_head *head, sf_failure *failure)
         sf_check_range("epoch_size", order->epoch_size, 0, SF_MAX_POSITION, failure) ||
         sf_check_range("max_requests", head->feed.max_requests, 1, MAX_REQUESTS, failure) ||
         sf_check_range("held_batches", head->feed.held_batches, 1, SF_RING_MIN_SLOTS, failure) ||
-        sf_check_range("the number of sources", head->parts, 1, SF_MAX_SOURCES, failure) ||
-        sf_check_range("the number of datasets", head->datasets, 1, head->parts, failure) ||
+        sf_check_range("the number of sources", head->sources, 1, SF_MAX_SOURCES, failure) ||
+        sf_check_range("the number of datasets", head->datasets, 1, head->sources, failure) ||
         sf_check_range("the number of steps in a schedule", head->phases, 1, SF_MAX_PHASES,
                        failure) ||
         sf_check_range("the number of shards", head->shards, 1, SF_MAX_SHARDS, failure))
         return SF_CAUSE_SETTING;
-    if (head->parts > 1 && !order->epoch_size)
+    if (head->sources > 1 && !order->epoch_size)
         return fail_malformed(failure);
     if (order->piece_bytes &&
         sf_check_range("piece_size in bytes", order->piece_bytes, 512, MAX_SIZE_BYTES, failure))
@@ -101,7 +101,7 @@ static const void *take(reader *rest, uint64_t count, size_t item_bytes)
     return items;
 }
 
-static int take_strings(sf_open *open, reader *rest, uint64_t count, sf_failure *failure)
+static int take_strings(sf_open_request *open, reader *rest, uint64_t count, sf_failure *failure)
 {
     if (count > (size_t)(rest->end - rest->at))
         return fail_malformed(failure);
@@ -127,7 +127,7 @@ static bool are_locations(const char *const *strings, size_t count)
     return true;
 }
 
-static int decode_datasets(sf_open *open, const dataset_head *heads, reader *rest,
+static int decode_datasets(sf_open_request *open, const dataset_head *heads, reader *rest,
                            sf_failure *failure)
 {
     sf_stream_spec *stream = &open->stream;
@@ -184,26 +184,27 @@ static int decode_datasets(sf_open *open, const dataset_head *heads, reader *res
                : fail_malformed(failure);
 }
 
-static int decode_parts(sf_open *open, const part_head *heads, reader *rest, sf_failure *failure)
+static int decode_parts(sf_open_request *open, const source_head *heads, reader *rest,
+                        sf_failure *failure)
 {
     sf_stream_spec *stream = &open->stream;
     bool has_windows[SF_MAX_SOURCES] = {0}; /* by dataset, whose index serves one order */
-    uint32_t marks = 0;
+    uint32_t cursors = 0;
     for (uint32_t i = 0; i < stream->weights.sources; i++) {
-        const part_head *head = &heads[i];
+        const source_head *head = &heads[i];
         const uint64_t *ids = take(rest, head->id_count, sizeof *ids);
         if (!ids || head->dataset >= stream->dataset_count || has_windows[head->dataset] ||
             check_lanes(head->lanes, failure) < 0)
             return fail_malformed(failure);
-        open->parts[i] =
-            (sf_part_spec){head->dataset,  head->lanes, head->seed, head->id_count ? ids : NULL,
-                           head->id_count, marks};
-        has_windows[head->dataset] = !sf_part_is_by_sample(stream, &open->parts[i]);
-        marks += has_windows[head->dataset] ? head->lanes : 0;
+        open->sources[i] = (sf_mix_source_spec){head->dataset,  head->lanes,
+                                                head->seed,     head->id_count ? ids : NULL,
+                                                head->id_count, cursors};
+        has_windows[head->dataset] = !sf_mix_source_is_by_sample(stream, &open->sources[i]);
+        cursors += has_windows[head->dataset] ? head->lanes : 0;
     }
     stream->places = stream->order;
-    stream->places.lanes = (uint32_t)sf_max(marks, 1);
-    return sf_check_range("the lanes of all sources together", marks, 0, SF_MAX_LANES, failure);
+    stream->places.lanes = (uint32_t)sf_max(cursors, 1);
+    return sf_check_range("the lanes of all sources together", cursors, 0, SF_MAX_LANES, failure);
 }
 
 static bool are_sound(const sf_weights *weights)
@@ -212,7 +213,7 @@ static bool are_sound(const sf_weights *weights)
     for (uint32_t phase = 0; phase < weights->phases; phase++) {
         uint64_t start = weights->starts[phase];
         uint64_t most = 0;
-        for (uint32_t source = 0; source < weights->sources; source++)
+        for (uint32_t number = 0; number < weights->sources; number++)
             most = sf_max(most, *weight++);
         if (most == 0 || most > SF_FULL_WEIGHT || start > SF_MAX_POSITION ||
             (phase == 0 ? start != 0 : start <= weights->starts[phase - 1]))
@@ -221,7 +222,7 @@ static bool are_sound(const sf_weights *weights)
     return true;
 }
 
-static int decode(sf_open *open, sf_failure *failure)
+static int decode(sf_open_request *open, sf_failure *failure)
 {
     reader rest = {open->message, open->message + open->bytes};
     const open_head *head = take(&rest, 1, sizeof *head);
@@ -231,14 +232,14 @@ static int decode(sf_open *open, sf_failure *failure)
     if (rc < 0)
         return rc;
     open->datasets = calloc(head->datasets, sizeof *open->datasets);
-    open->parts = calloc(head->parts, sizeof *open->parts);
-    if (!open->datasets || !open->parts)
+    open->sources = calloc(head->sources, sizeof *open->sources);
+    if (!open->datasets || !open->sources)
         return sf_fail_memory(failure);
 
     const dataset_head *datasets = take(&rest, head->datasets, sizeof *datasets);
-    const part_head *parts = take(&rest, head->parts, sizeof *parts);
+    const source_head *sources = take(&rest, head->sources, sizeof *sources);
     const uint64_t *starts = take(&rest, head->phases, sizeof *starts);
-    const uint64_t *weights = take(&rest, (uint64_t)head->phases * head->parts, sizeof *weights);
+    const uint64_t *weights = take(&rest, (uint64_t)head->phases * head->sources, sizeof *weights);
     const sf_hint *hints = take(&rest, head->shards, sizeof *hints);
     open->feed = head->feed;
     open->stream = (sf_stream_spec){
@@ -250,22 +251,23 @@ static int decode(sf_open *open, sf_failure *failure)
         .datasets = open->datasets,
         .shards = head->shards,
         .dataset_count = head->datasets,
-        .parts = open->parts,
-        .weights = {head->parts, head->phases, starts, weights},
+        .sources = open->sources,
+        .weights = {head->sources, head->phases, starts, weights},
     };
-    if (!datasets || !parts || !starts || !weights || !hints || !are_sound(&open->stream.weights))
+    if (!datasets || !sources || !starts || !weights || !hints || !are_sound(&open->stream.weights))
         return fail_malformed(failure);
-    rc = decode_parts(open, parts, &rest, failure);
+    rc = decode_parts(open, sources, &rest, failure);
     return rc < 0 ? rc : decode_datasets(open, datasets, &rest, failure);
 }
 
-int sf_open_decode(sf_open *open, uint8_t *message, size_t bytes, sf_failure *failure)
+int sf_open_request_decode(sf_open_request *open, uint8_t *message, size_t bytes,
+                           sf_failure *failure)
 {
-    *open = (sf_open){.bytes = bytes};
+    *open = (sf_open_request){.bytes = bytes};
     open->message = message;
     int rc = decode(open, failure);
     if (rc < 0)
-        sf_open_free(open);
+        sf_open_request_free(open);
     return rc;
 }
 
@@ -294,7 +296,7 @@ static void put_all(writer *out, const sf_feed_spec *feed, const sf_stream_spec 
 {
     const sf_weights *weights = &stream->weights;
     const sf_dataset_spec *datasets_end = stream->datasets + stream->dataset_count;
-    const sf_part_spec *parts_end = stream->parts + weights->sources;
+    const sf_mix_source_spec *parts_end = stream->sources + weights->sources;
     open_head head = {*feed,
                       stream->order,
                       stream->memory_bytes,
@@ -313,14 +315,14 @@ static void put_all(writer *out, const sf_feed_spec *feed, const sf_stream_spec 
             dataset->index_is_own,     dataset->shards,          dataset->with_ids};
         put(out, &own, sizeof own);
     }
-    for (const sf_part_spec *part = stream->parts; part < parts_end; part++)
-        put(out, &(part_head){part->seed, part->id_count, part->dataset, part->lanes},
-            sizeof(part_head));
+    for (const sf_mix_source_spec *source = stream->sources; source < parts_end; source++)
+        put(out, &(source_head){source->seed, source->id_count, source->dataset, source->lanes},
+            sizeof(source_head));
     put(out, weights->starts, weights->phases * sizeof(uint64_t));
     put(out, weights->weights, (size_t)weights->phases * weights->sources * sizeof(uint64_t));
     put(out, stream->hints, stream->shards * sizeof(sf_hint));
-    for (const sf_part_spec *part = stream->parts; part < parts_end; part++)
-        put(out, part->ids, part->id_count * sizeof *part->ids);
+    for (const sf_mix_source_spec *source = stream->sources; source < parts_end; source++)
+        put(out, source->ids, source->id_count * sizeof *source->ids);
 
     put_strings(out, &stream->cache_folder, 1);
     put_strings(out, stream->locations, stream->shards);
@@ -334,8 +336,8 @@ static void put_all(writer *out, const sf_feed_spec *feed, const sf_stream_spec 
     }
 }
 
-int sf_open_encode(sf_open *open, const sf_feed_spec *feed, const sf_stream_spec *stream,
-                   sf_failure *failure)
+int sf_open_request_encode(sf_open_request *open, const sf_feed_spec *feed,
+                           const sf_stream_spec *stream, sf_failure *failure)
 {
     writer measured = {0};
     put_all(&measured, feed, stream);
@@ -346,19 +348,19 @@ int sf_open_encode(sf_open *open, const sf_feed_spec *feed, const sf_stream_spec
     if (!out.message)
         return sf_fail_memory(failure);
     put_all(&out, feed, stream);
-    return sf_open_decode(open, out.message, out.bytes, failure);
+    return sf_open_request_decode(open, out.message, out.bytes, failure);
 }
 
-void sf_open_free(sf_open *open)
+void sf_open_request_free(sf_open_request *open)
 {
-    free(open->parts);
+    free(open->sources);
     free(open->datasets);
     free(open->strings);
     free(open->message);
-    *open = (sf_open){0};
+    *open = (sf_open_request){0};
 }
 
-void sf_open_note_served(sf_open *open)
+void sf_open_request_note_served(sf_open_request *open)
 {
     open->feed.was_served = true;
     memcpy(open->message, &open->feed, sizeof open->feed);

@@ -39,7 +39,7 @@ typedef enum {
     SF_MESSAGE_LIST,    /* the shards that the locations stand for, as a packed sf_shard_list */
     SF_MESSAGE_FETCH,   /* the bytes of the first location */
     SF_MESSAGE_BUSY,
-    SF_MESSAGE_FINDING,
+    SF_MESSAGE_RESULT,
     SF_MESSAGE_WATCH, /* for an overview of the server, as JSON */
     SF_MESSAGE_SANDBOX,
 } sf_message_type;
@@ -101,8 +101,8 @@ typedef struct {
     uint64_t seed;
     const uint64_t *ids; /* NULL: the whole dataset */
     uint64_t id_count;
-    uint32_t first_mark; /* set by decoding */
-} sf_part_spec;
+    uint32_t first_cursor; /* set by decoding */
+} sf_mix_source_spec;
 
 /** What a stream reads. sharing.c decides which of it two feeds must agree in to share a stream,
  * so a new member here, or in a dataset or part, needs a comparison there. */
@@ -116,15 +116,16 @@ typedef struct {
     const sf_hint *hints; /* for each of them */
     const sf_dataset_spec *datasets;
     uint32_t shards, dataset_count;
-    const sf_part_spec *parts; /* one for each source of `weights` */
+    const sf_mix_source_spec *sources; /* one for each source of `weights` */
     sf_weights weights;
     sf_order_settings places; /* set by decoding: `order` with the lanes that have marks */
 } sf_stream_spec;
 
 /** Whether its pieces are single samples. Such a part has no windows and no marks. */
-static inline bool sf_part_is_by_sample(const sf_stream_spec *stream, const sf_part_spec *part)
+static inline bool sf_mix_source_is_by_sample(const sf_stream_spec *stream,
+                                              const sf_mix_source_spec *source)
 {
-    return part->ids || stream->order.mode >= SF_ORDER_SAMPLES;
+    return source->ids || stream->order.mode >= SF_ORDER_SAMPLES;
 }
 
 /** A shard's name for a message. Any number will do, since it may come from shared memory. */
@@ -141,24 +142,25 @@ typedef struct {
     size_t bytes;
     const char **strings;
     sf_dataset_spec *datasets;
-    sf_part_spec *parts;
-} sf_open;
+    sf_mix_source_spec *sources;
+} sf_open_request;
 
 /** A START message. Its marks follow. All zero means stop. */
 typedef struct {
     uint64_t generation;
     uint64_t epoch, position;
-    uint64_t mark_count;
+    uint64_t cursor_count;
 } sf_start;
 
 /** Check the specs and copy them into a message. Errors name the setting. */
-int sf_open_encode(sf_open *open, const sf_feed_spec *feed, const sf_stream_spec *stream,
-                   sf_failure *failure);
+int sf_open_request_encode(sf_open_request *open, const sf_feed_spec *feed,
+                           const sf_stream_spec *stream, sf_failure *failure);
 /** Check a message from malloc and take it over, on failure too. */
-int sf_open_decode(sf_open *open, uint8_t *message, size_t bytes, sf_failure *failure);
+int sf_open_request_decode(sf_open_request *open, uint8_t *message, size_t bytes,
+                           sf_failure *failure);
 /** Does nothing to a zeroed one. */
-void sf_open_free(sf_open *open);
+void sf_open_request_free(sf_open_request *open);
 /** Set was_served, in the message too. */
-void sf_open_note_served(sf_open *open);
+void sf_open_request_note_served(sf_open_request *open);
 
 #endif

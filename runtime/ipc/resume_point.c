@@ -3,18 +3,18 @@
 #include <inttypes.h>
 #include <string.h>
 
-static size_t marks_bytes(const sf_order_settings *order)
+static size_t cursors_bytes(const sf_order_settings *order)
 {
-    return order->lanes * sizeof(sf_mark);
+    return order->lanes * sizeof(sf_lane_cursor);
 }
 
-size_t sf_place_bytes(const sf_order_settings *order)
+size_t sf_resume_point_bytes(const sf_order_settings *order)
 {
-    return sizeof(sf_place) + (order->epoch_size ? 2 : 1) * marks_bytes(order);
+    return sizeof(sf_resume_point) + (order->epoch_size ? 2 : 1) * cursors_bytes(order);
 }
 
-int sf_place_check(const sf_order_settings *order, uint64_t epoch, uint64_t position,
-                   sf_failure *failure)
+int sf_resume_point_check(const sf_order_settings *order, uint64_t epoch, uint64_t position,
+                          sf_failure *failure)
 {
     uint64_t size = order->epoch_size;
     if (sf_check_range("epoch", epoch, 0, SF_MAX_POSITION / sf_max(size, 1), failure) ||
@@ -24,37 +24,37 @@ int sf_place_check(const sf_order_settings *order, uint64_t epoch, uint64_t posi
 }
 
 /* Marks hold for every later place in the same lanes. */
-void sf_place_move(sf_place *place, const sf_order_settings *order, uint64_t epoch,
-                   uint64_t position)
+void sf_resume_point_move(sf_resume_point *place, const sf_order_settings *order, uint64_t epoch,
+                          uint64_t position)
 {
     bool back = epoch < place->epoch || (epoch == place->epoch && position < place->position);
     bool endless = order->epoch_size != 0;
     if (endless ? epoch < place->anchor_epoch : back || epoch != place->epoch)
-        memset(place, 0, sf_place_bytes(order));
+        memset(place, 0, sf_resume_point_bytes(order));
     else if (back)
-        memcpy(place->marks, place->marks + order->lanes, marks_bytes(order));
+        memcpy(place->cursors, place->cursors + order->lanes, cursors_bytes(order));
     place->epoch = epoch;
     place->position = position;
 }
 
-void sf_place_anchor(sf_place *place, const sf_order_settings *order)
+void sf_resume_point_anchor(sf_resume_point *place, const sf_order_settings *order)
 {
     if (!order->epoch_size)
         return;
     place->anchor_epoch = place->epoch;
-    memcpy(place->marks + order->lanes, place->marks, marks_bytes(order));
+    memcpy(place->cursors + order->lanes, place->cursors, cursors_bytes(order));
 }
 
-void sf_place_advance(sf_place *place, const sf_order_settings *order, const sf_slot *slot,
-                      const sf_mark *marks)
+void sf_resume_point_advance(sf_resume_point *place, const sf_order_settings *order,
+                             const sf_slot *slot, const sf_lane_cursor *cursors)
 {
-    for (uint32_t i = 0; i < slot->mark_count && i < order->lanes; i++) {
-        if (marks[i].turn < order->lanes)
-            place->marks[marks[i].turn] = marks[i];
+    for (uint32_t i = 0; i < slot->cursor_count && i < order->lanes; i++) {
+        if (cursors[i].turn < order->lanes)
+            place->cursors[cursors[i].turn] = cursors[i];
     }
     place->position = slot->end_position;
     if (slot->last) {
-        sf_place_move(place, order, place->epoch + 1, 0);
-        sf_place_anchor(place, order);
+        sf_resume_point_move(place, order, place->epoch + 1, 0);
+        sf_resume_point_anchor(place, order);
     }
 }

@@ -14,10 +14,10 @@ static size_t lay_out(sf_ring *ring, uint32_t batch_size, uint32_t lanes)
         MAX_SLOTS = 1024,
         SAMPLES = 4096
     };
-    *ring = (sf_ring){.bell_fd = -1, .batch_size = batch_size, .slots = SF_RING_MIN_SLOTS};
+    *ring = (sf_ring){.doorbell_fd = -1, .batch_size = batch_size, .slots = SF_RING_MIN_SLOTS};
     while (ring->slots < MAX_SLOTS && (uint64_t)ring->slots * batch_size < SAMPLES)
         ring->slots *= 2;
-    size_t body = batch_size * sizeof(sf_descriptor) + lanes * sizeof(sf_mark);
+    size_t body = batch_size * sizeof(sf_descriptor) + lanes * sizeof(sf_lane_cursor);
     ring->slot_bytes = sf_round_up(sizeof(sf_slot) + sf_max(body, sizeof(sf_failure)), 64);
     return sizeof(sf_ring_control) + ring->slots * ring->slot_bytes;
 }
@@ -28,9 +28,9 @@ int sf_ring_create(sf_ring *ring, uint32_t batch_size, uint32_t lanes, int clien
     int fd = sf_memfd_create("shardfeed-ring", lay_out(ring, batch_size, lanes), failure);
     if (fd < 0)
         return fd;
-    int bell[2] = {-1, -1};
+    int doorbell[2] = {-1, -1};
     int rc = sf_mapping_open(&ring->mapping, fd, true, failure);
-    if (rc == 0 && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, bell) < 0)
+    if (rc == 0 && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, doorbell) < 0)
         rc = sf_fail_errno(failure, errno, "create a ring's bell");
     if (rc < 0) {
         sf_mapping_close(&ring->mapping);
@@ -38,9 +38,9 @@ int sf_ring_create(sf_ring *ring, uint32_t batch_size, uint32_t lanes, int clien
         return rc;
     }
     ring->control = (void *)ring->mapping.data;
-    ring->bell_fd = bell[0];
+    ring->doorbell_fd = doorbell[0];
     client_fds[SF_RING_MEMORY_FD] = fd;
-    client_fds[SF_RING_BELL_FD] = bell[1];
+    client_fds[SF_RING_DOORBELL_FD] = doorbell[1];
     return 0;
 }
 
@@ -54,32 +54,32 @@ int sf_ring_attach(sf_ring *ring, uint32_t batch_size, uint32_t lanes, int fds[S
     sf_fd_close(&fds[SF_RING_MEMORY_FD]);
     if (rc < 0) {
         sf_mapping_close(&ring->mapping);
-        sf_fd_close(&fds[SF_RING_BELL_FD]);
+        sf_fd_close(&fds[SF_RING_DOORBELL_FD]);
         return rc;
     }
     ring->control = (void *)ring->mapping.data;
-    ring->bell_fd = fds[SF_RING_BELL_FD];
+    ring->doorbell_fd = fds[SF_RING_DOORBELL_FD];
     return 0;
 }
 
 void sf_ring_close(sf_ring *ring)
 {
     if (ring->control)
-        close(ring->bell_fd);
+        close(ring->doorbell_fd);
     sf_mapping_close(&ring->mapping);
     ring->control = NULL;
 }
 
-void sf_ring_bell(const sf_ring *ring)
+void sf_ring_doorbell(const sf_ring *ring)
 {
     /* If the socket is full, the other side has wake-ups enough. */
-    send(ring->bell_fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+    send(ring->doorbell_fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
-bool sf_ring_hush(const sf_ring *ring)
+bool sf_ring_drain_doorbell(const sf_ring *ring)
 {
     char rings[256];
-    ssize_t bytes = recv(ring->bell_fd, rings, sizeof rings, MSG_DONTWAIT);
+    ssize_t bytes = recv(ring->doorbell_fd, rings, sizeof rings, MSG_DONTWAIT);
     return bytes > 0 || (bytes < 0 && (errno == EAGAIN || errno == EINTR));
 }
 
@@ -92,7 +92,7 @@ static void advance(const sf_ring *ring, uint64_t *own, _Atomic uint64_t *shared
     atomic_store(shared, count);
     uint64_t threshold = atomic_load(awaited);
     if (before < threshold && threshold <= count)
-        sf_ring_bell(ring);
+        sf_ring_doorbell(ring);
 }
 
 void sf_ring_publish(sf_ring *ring, uint64_t count)
@@ -145,17 +145,17 @@ bool sf_ring_await(sf_ring *ring, uint64_t sequence)
     ring->published = atomic_load(&ring->control->published);
     /* The server favours a starved client, so it has to hear of one. */
     if (news && sequence >= ring->published)
-        sf_ring_bell(ring);
+        sf_ring_doorbell(ring);
     return sequence < ring->published;
 }
 
-void sf_ring_announce(sf_ring *ring, sf_news news, const sf_failure *failure)
+void sf_ring_announce(sf_ring *ring, sf_announcement news, const sf_failure *failure)
 {
     if (failure)
         ring->control->failures[news] = *failure;
     ring->announced |= 1U << news;
     atomic_store(&ring->control->announced, ring->announced);
-    sf_ring_bell(ring);
+    sf_ring_doorbell(ring);
 }
 
 static uint64_t unread_warnings(const sf_ring *ring)

@@ -35,14 +35,14 @@ typedef struct {
     uint64_t nth;     /* of the lane's pieces */
     uint64_t offset;  /* of the window in that piece */
     uint64_t samples; /* of the lane before that window */
-} sf_mark;
+} sf_lane_cursor;
 
 /** A batch. Its descriptors follow, and then the marks that it moved; or an sf_failure. */
 typedef struct {
     uint64_t generation; /* of the start message that it answers */
     uint64_t end_position;
     uint64_t skipped; /* this rank's share of the samples that were left out */
-    uint32_t count, mark_count;
+    uint32_t count, cursor_count;
     uint32_t last, failed;
 } sf_slot;
 
@@ -55,27 +55,27 @@ typedef struct {
     uint64_t piece_bytes; /* with the automatic value filled in */
     uint32_t fingerprint_count;
     sf_shard_fingerprint fingerprints[SF_MAX_STATE_FINGERPRINTS];
-} sf_findings;
+} sf_dataset_identity;
 
 typedef enum {
-    SF_NEWS_SURVEY, /* `findings`; comes before the first slot */
-    SF_NEWS_COUNT,  /* `epoch_samples`; comes if it is asked for */
-    SF_NEWS_KINDS,
-} sf_news;
+    SF_ANNOUNCE_DISCOVERY, /* `identity`; comes before the first slot */
+    SF_ANNOUNCE_COUNT,     /* `epoch_samples`; comes if it is asked for */
+    SF_ANNOUNCE_KINDS,
+} sf_announcement;
 
 typedef enum {
-    SF_GAUGE_REQUESTS,
-    SF_GAUGE_RETRIES,
-    SF_GAUGE_THROTTLED,
-    SF_GAUGE_BYTES,
-    SF_GAUGE_DIRECT_BYTES,
-    SF_GAUGE_CACHED_BYTES,
-    SF_GAUGE_MEMORY,
-    SF_GAUGE_MEMORY_LIMIT,
-    SF_GAUGE_IN_FLIGHT,
-    SF_GAUGE_REQUEST_LIMIT,
-    SF_GAUGE_COUNT,
-} sf_gauge;
+    SF_METRIC_REQUESTS,
+    SF_METRIC_RETRIES,
+    SF_METRIC_THROTTLED,
+    SF_METRIC_BYTES,
+    SF_METRIC_DIRECT_BYTES,
+    SF_METRIC_CACHED_BYTES,
+    SF_METRIC_MEMORY,
+    SF_METRIC_MEMORY_LIMIT,
+    SF_METRIC_IN_FLIGHT,
+    SF_METRIC_REQUEST_LIMIT,
+    SF_METRIC_COUNT,
+} sf_metric;
 
 typedef struct {
     /* Written by the server. */
@@ -83,32 +83,33 @@ typedef struct {
     _Atomic uint64_t wake_at; /* ring the bell when `released` reaches this */
     _Atomic uint64_t heartbeat;
     _Atomic uint64_t warning_count;
-    _Atomic uint64_t announced; /* a bit for each sf_news that is final */
+    _Atomic uint64_t announced; /* a bit for each sf_announcement that is final */
     /* Written by the client. */
     _Alignas(64) _Atomic uint64_t released;
     _Atomic uint64_t wanted; /* ring the bell when `published` reaches this */
     _Atomic uint64_t warnings_read;
     _Atomic uint64_t waited_ms;    /* for what it wants now, as of its latest ring of the bell */
     _Atomic uint64_t search_steps; /* that it needs on each side of its batches, for substitutes */
-    sf_meter meter;                /* only to be shown, so a torn reading does no harm */
+    sf_wait_stats wait_stats;      /* only to be shown, so a torn reading does no harm */
     /* Written by the server. */
-    _Alignas(64) _Atomic uint64_t gauges[SF_GAUGE_COUNT];
+    _Alignas(64) _Atomic uint64_t metrics[SF_METRIC_COUNT];
     sf_rate byte_rate; /* likewise */
     _Alignas(64) char warnings[SF_RING_WARNINGS][768];
-    sf_findings findings;
+    sf_dataset_identity identity;
     uint64_t epoch_samples;
-    sf_failure failures[SF_NEWS_KINDS]; /* where the cause is not 0 */
+    sf_failure failures[SF_ANNOUNCE_KINDS]; /* where the cause is not 0 */
 } sf_ring_control;
 
-_Static_assert(sizeof(sf_descriptor) == 48 && sizeof(sf_mark) == 32 && sizeof(sf_slot) == 40 &&
-                   offsetof(sf_ring_control, released) == 64 && sizeof(sf_ring_control) == 28096,
+_Static_assert(sizeof(sf_descriptor) == 48 && sizeof(sf_lane_cursor) == 32 &&
+                   sizeof(sf_slot) == 40 && offsetof(sf_ring_control, released) == 64 &&
+                   sizeof(sf_ring_control) == 28096,
                "a new layout needs a new SF_PROTOCOL_VERSION");
 
 /** One side's private view. */
 typedef struct {
     sf_mapping mapping;
     sf_ring_control *control;
-    int bell_fd;
+    int doorbell_fd;
     uint32_t batch_size, slots;
     size_t slot_bytes;
     uint64_t published, released; /* this side's own counter, and its latest sight of the other */
@@ -118,7 +119,7 @@ typedef struct {
 
 enum {
     SF_RING_MEMORY_FD,
-    SF_RING_BELL_FD,
+    SF_RING_DOORBELL_FD,
     SF_RING_FDS
 };
 
@@ -147,15 +148,15 @@ static inline sf_failure *sf_slot_failure(sf_slot *slot)
     return (void *)(slot + 1);
 }
 
-static inline sf_mark *sf_slot_marks(const sf_ring *ring, sf_slot *slot)
+static inline sf_lane_cursor *sf_slot_cursors(const sf_ring *ring, sf_slot *slot)
 {
     return (void *)(sf_slot_descriptors(slot) + ring->batch_size);
 }
 
 /** Wake the other side. */
-void sf_ring_bell(const sf_ring *ring);
+void sf_ring_doorbell(const sf_ring *ring);
 /** Take in the rings of the bell so far. Returns false if the other side is gone. */
-bool sf_ring_hush(const sf_ring *ring);
+bool sf_ring_drain_doorbell(const sf_ring *ring);
 
 /* For the server. */
 
@@ -171,9 +172,9 @@ bool sf_ring_starved(const sf_ring *ring);
 uint64_t sf_ring_search_steps(const sf_ring *ring);
 /** Say once that news in ring->control is final, or how getting it has failed. `failure` may be
  * NULL. */
-void sf_ring_announce(sf_ring *ring, sf_news news, const sf_failure *failure);
+void sf_ring_announce(sf_ring *ring, sf_announcement news, const sf_failure *failure);
 
-static inline bool sf_ring_has_announced(const sf_ring *ring, sf_news news)
+static inline bool sf_ring_has_announced(const sf_ring *ring, sf_announcement news)
 {
     return ring->announced >> news & 1;
 }

@@ -36,7 +36,7 @@ sf_sandbox sf_sandbox_read(void)
         .mount_namespace = sf_process_namespace("mnt"),
         .mounts_hash = hash_mounts(),
         .network_namespace = sf_process_namespace("net"),
-        .memory_bytes = sf_machine_memory_bytes(),
+        .memory_bytes = sf_process_memory_bytes(),
         .address_bytes = sf_process_limit(RLIMIT_AS),
         .file_bytes = sf_process_limit(RLIMIT_FSIZE),
     };
@@ -70,7 +70,7 @@ static bool is_same_config(int root_fd, const char *path)
     if (!*path || is_same_file(root_fd, path))
         return true;
     size_t bytes = 0;
-    uint8_t *own = sf_disk_read(path, MAX_CONFIG_BYTES, &bytes);
+    uint8_t *own = sf_fs_read(path, MAX_CONFIG_BYTES, &bytes);
     uint8_t *other = malloc(bytes + 1);
     int fd = open_as_server(root_fd, path, O_RDONLY | O_NONBLOCK);
     bool same = own && other && fd >= 0 && read(fd, other, bytes + 1) == (ssize_t)bytes &&

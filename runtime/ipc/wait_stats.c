@@ -23,71 +23,73 @@ static uint64_t elapse(uint64_t *since_us, uint64_t now_us)
     return elapsed_us;
 }
 
-void sf_meter_switch(sf_meter *meter, sf_doing doing, uint64_t now_us)
+void sf_wait_stats_switch(sf_wait_stats *wait_stats, sf_activity activity, uint64_t now_us)
 {
-    uint64_t elapsed_us = elapse(&meter->since_us, now_us);
-    for (size_t i = 0; i < SF_DOINGS; i++)
-        fade(&meter->time_us[i], elapsed_us);
-    fade(&meter->microsamples, elapsed_us);
-    add(&meter->time_us[meter->doing % SF_DOINGS], elapsed_us);
-    meter->doing = doing;
+    uint64_t elapsed_us = elapse(&wait_stats->since_us, now_us);
+    for (size_t i = 0; i < SF_ACTIVITIES; i++)
+        fade(&wait_stats->time_us[i], elapsed_us);
+    fade(&wait_stats->microsamples, elapsed_us);
+    add(&wait_stats->time_us[wait_stats->activity % SF_ACTIVITIES], elapsed_us);
+    wait_stats->activity = activity;
 }
 
-void sf_meter_hand_over(sf_meter *meter, uint64_t samples, uint64_t epoch, uint64_t position,
-                        uint64_t now_us)
+void sf_wait_stats_hand_over(sf_wait_stats *wait_stats, uint64_t samples, uint64_t epoch,
+                             uint64_t position, uint64_t now_us)
 {
-    sf_meter_switch(meter, SF_DOING_TRAINING, now_us);
-    bool is_first = meter->microsamples.total == 0;
-    add(&meter->microsamples, samples * MILLION);
+    sf_wait_stats_switch(wait_stats, SF_ACTIVITY_TRAINING, now_us);
+    bool is_first = wait_stats->microsamples.total == 0;
+    add(&wait_stats->microsamples, samples * MILLION);
     if (is_first) {
-        memset(meter->time_us, 0, sizeof meter->time_us);
-        meter->microsamples.recent = 0;
+        memset(wait_stats->time_us, 0, sizeof wait_stats->time_us);
+        wait_stats->microsamples.recent = 0;
     }
-    meter->finished_epochs += position == 0;
-    meter->epoch_batches = (epoch == meter->epoch ? meter->epoch_batches : 0) + (position > 0);
-    if (meter->epoch_batches == SF_SETTLING_BATCHES)
-        meter->settled_us = now_us;
-    meter->handed_us = now_us;
-    meter->epoch = epoch;
-    meter->position = position;
+    wait_stats->finished_epochs += position == 0;
+    wait_stats->epoch_batches =
+        (epoch == wait_stats->epoch ? wait_stats->epoch_batches : 0) + (position > 0);
+    if (wait_stats->epoch_batches == SF_SETTLING_BATCHES)
+        wait_stats->settled_us = now_us;
+    wait_stats->handed_us = now_us;
+    wait_stats->epoch = epoch;
+    wait_stats->position = position;
 }
 
-static bool works_beside(const sf_meter *meter, const sf_meter *other)
+static bool works_beside(const sf_wait_stats *wait_stats, const sf_wait_stats *other)
 {
-    return other->epoch_batches >= SF_SETTLING_BATCHES && meter->handed_us > other->settled_us;
+    return other->epoch_batches >= SF_SETTLING_BATCHES && wait_stats->handed_us > other->settled_us;
 }
 
-bool sf_meters_disagree(const sf_meter *a, const sf_meter *b)
+bool sf_wait_stats_epochs_differ(const sf_wait_stats *a, const sf_wait_stats *b)
 {
     return a->epoch != b->epoch && a->epoch - a->finished_epochs != b->epoch - b->finished_epochs &&
            works_beside(a, b) && works_beside(b, a);
 }
 
-sf_reading sf_meter_read(sf_meter meter, uint64_t now_us)
+sf_wait_summary sf_wait_stats_read(sf_wait_stats wait_stats, uint64_t now_us)
 {
-    static const char *const words[SF_DOINGS][2] = {
+    static const char *const words[SF_ACTIVITIES][2] = {
         {"trainer", "The trainer is the bottleneck: batches are ready when it asks for them."},
         {"network", ("The network or disk is the bottleneck: raise max_requests if all are in "
                      "flight and the host does not throttle, or set cache_size.")},
         {"workers", ("The workers are the bottleneck: raise num_workers, or make decoding and the "
                      "transform cheaper.")},
     };
-    sf_meter_switch(&meter, SF_DOING_TRAINING, now_us);
-    sf_reading reading = {.samples = meter.microsamples.total / MILLION};
-    double recent_us[SF_DOINGS];
-    for (size_t i = 0; i < SF_DOINGS; i++) {
-        reading.seconds[i] = reading.samples ? (double)meter.time_us[i].total / MILLION : 0;
-        recent_us[i] = (double)meter.time_us[i].recent;
+    sf_wait_stats_switch(&wait_stats, SF_ACTIVITY_TRAINING, now_us);
+    sf_wait_summary reading = {.samples = wait_stats.microsamples.total / MILLION};
+    double recent_us[SF_ACTIVITIES];
+    for (size_t i = 0; i < SF_ACTIVITIES; i++) {
+        reading.seconds[i] = reading.samples ? (double)wait_stats.time_us[i].total / MILLION : 0;
+        recent_us[i] = (double)wait_stats.time_us[i].recent;
     }
-    double waiting_us = recent_us[SF_DOING_NETWORK] + recent_us[SF_DOING_WORK];
-    double all_us = waiting_us + recent_us[SF_DOING_TRAINING] + 1;
-    reading.samples_per_second = (double)meter.microsamples.recent / all_us;
+    double waiting_us = recent_us[SF_ACTIVITY_NETWORK] + recent_us[SF_ACTIVITY_WORK];
+    double all_us = waiting_us + recent_us[SF_ACTIVITY_TRAINING] + 1;
+    reading.samples_per_second = (double)wait_stats.microsamples.recent / all_us;
     reading.waiting_share = waiting_us / all_us;
-    sf_doing worst =
-        recent_us[SF_DOING_WORK] > recent_us[SF_DOING_NETWORK] ? SF_DOING_WORK : SF_DOING_NETWORK;
-    worst = reading.waiting_share < NOTABLE_WAITING ? SF_DOING_TRAINING : worst;
+    sf_activity worst = recent_us[SF_ACTIVITY_WORK] > recent_us[SF_ACTIVITY_NETWORK]
+                            ? SF_ACTIVITY_WORK
+                            : SF_ACTIVITY_NETWORK;
+    worst = reading.waiting_share < NOTABLE_WAITING ? SF_ACTIVITY_TRAINING : worst;
     reading.bottleneck = words[worst][0];
-    bool has_begun = reading.samples > 0 || worst != SF_DOING_TRAINING;
+    bool has_begun = reading.samples > 0 || worst != SF_ACTIVITY_TRAINING;
     reading.verdict = has_begun ? words[worst][1] : "The trainer has not asked for a batch yet.";
     return reading;
 }

@@ -5,11 +5,11 @@
 #include "io/base/base.h"
 
 typedef enum {
-    SF_DOING_TRAINING, /* anything outside the loader */
-    SF_DOING_NETWORK,  /* waiting for the server */
-    SF_DOING_WORK,     /* waiting for decoding, transforms or copying */
-    SF_DOINGS,
-} sf_doing;
+    SF_ACTIVITY_TRAINING, /* anything outside the loader */
+    SF_ACTIVITY_NETWORK,  /* waiting for the server */
+    SF_ACTIVITY_WORK,     /* waiting for decoding, transforms or copying */
+    SF_ACTIVITIES,
+} sf_activity;
 
 /** Something that grows: its total, and a sum in which the past fades within some seconds. */
 typedef struct {
@@ -21,36 +21,36 @@ typedef struct {
 
 /** All zero is a trainer that has not asked for anything. Any values are safe. */
 typedef struct {
-    uint64_t doing, since_us;
+    uint64_t activity, since_us;
     uint64_t epoch, position; /* after the latest batch that it was handed */
     uint64_t finished_epochs; /* whose last batch it was handed */
     uint64_t epoch_batches;   /* since it came to this epoch */
     uint64_t settled_us;      /* when those reached SF_SETTLING_BATCHES */
     uint64_t handed_us;       /* when it got the latest */
-    sf_tally time_us[SF_DOINGS];
+    sf_tally time_us[SF_ACTIVITIES];
     sf_tally microsamples; /* fine enough to fade smoothly */
-} sf_meter;
+} sf_wait_stats;
 
 /** The time since the latest call goes to what it was doing then. */
-void sf_meter_switch(sf_meter *meter, sf_doing doing, uint64_t now_us);
+void sf_wait_stats_switch(sf_wait_stats *wait_stats, sf_activity activity, uint64_t now_us);
 /** Back to training, with a batch. Times count from the first one. */
-void sf_meter_hand_over(sf_meter *meter, uint64_t samples, uint64_t epoch, uint64_t position,
-                        uint64_t now_us);
+void sf_wait_stats_hand_over(sf_wait_stats *wait_stats, uint64_t samples, uint64_t epoch,
+                             uint64_t position, uint64_t now_us);
 
 /** Whether two trainers are working on different epochs at the same time, and not just because one
  * of them is faster. */
-bool sf_meters_disagree(const sf_meter *a, const sf_meter *b);
+bool sf_wait_stats_epochs_differ(const sf_wait_stats *a, const sf_wait_stats *b);
 
 typedef struct {
     uint64_t samples;
     double samples_per_second;
-    double seconds[SF_DOINGS];
+    double seconds[SF_ACTIVITIES];
     double waiting_share;   /* of late */
     const char *bottleneck; /* "trainer", "network" or "workers" */
     const char *verdict;    /* the same as a sentence, with the remedy */
-} sf_reading;
+} sf_wait_summary;
 
-sf_reading sf_meter_read(sf_meter meter, uint64_t now_us);
+sf_wait_summary sf_wait_stats_read(sf_wait_stats wait_stats, uint64_t now_us);
 
 /** How fast a counter grows. All zero is one that has not begun. */
 typedef struct {

@@ -7,26 +7,27 @@
 #include "io/requests/fetch.h"
 #include "runtime/ipc/protocol.h"
 
-typedef struct sf_inquiry {
+typedef struct sf_listing_job {
     sf_link link; /* in the server's list, while others may join */
     sf_message_type type;
-    sf_open open;
+    sf_open_request open;
     sf_waker ended;
 
     bool has_ended;
     sf_failure failure; /* if its cause is not 0 */
-    char *finding;      /* from malloc */
+    char *result;       /* from malloc */
     size_t bytes;
 
-    sf_tenant tenant, stranger;
-    sf_access stranger_access;
+    sf_tenant tenant, anonymous;
+    sf_access anonymous_access;
     sf_lister *lister;
     sf_fetch fetch;
-} sf_inquiry;
+} sf_listing_job;
 
 /** Copies `open`. It must not be moved afterwards; close it in any case. */
-int sf_inquiry_start(sf_inquiry *inquiry, sf_message_type type, const sf_open *open, sf_pool *pool,
-                     sf_waker ended, sf_failure *failure);
-void sf_inquiry_close(sf_inquiry *inquiry);
+int sf_listing_job_start(sf_listing_job *listing_job, sf_message_type type,
+                         const sf_open_request *open, sf_pool *pool, sf_waker ended,
+                         sf_failure *failure);
+void sf_listing_job_close(sf_listing_job *listing_job);
 
 #endif

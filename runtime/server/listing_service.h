@@ -5,19 +5,20 @@
 #include "runtime/server/listing_job.h"
 
 /** A client that has asked. Zero it and set the first two. */
-typedef struct sf_asker {
+typedef struct sf_waiter {
     int fd;
-    void (*served)(struct sf_asker *asker); /* its finding or a refusal has been sent */
+    void (*served)(struct sf_waiter *waiter); /* its finding or a refusal has been sent */
     sf_link link;
-} sf_asker;
+} sf_waiter;
 
-/** `inquiries` is a list. A client that leaves takes its link out of the list that it is in. */
-int sf_desk_ask(sf_link *inquiries, sf_pool *pool, sf_asker *asker, sf_message_type type,
-                const sf_open *open, sf_failure *failure);
+/** `listing_jobs` is a list. A client that leaves takes its link out of the list that it is in. */
+int sf_listing_service_ask(sf_link *listing_jobs, sf_pool *pool, sf_waiter *waiter,
+                           sf_message_type type, const sf_open_request *open, sf_failure *failure);
 /** No client may be waiting. */
-void sf_desk_close(sf_link *inquiries);
+void sf_listing_service_close(sf_link *listing_jobs);
 
 /** Answer with the finding, or with the failure if its cause is not 0. */
-void sf_desk_send(int client_fd, const char *finding, size_t bytes, const sf_failure *failure);
+void sf_listing_service_send(int client_fd, const char *result, size_t bytes,
+                             const sf_failure *failure);
 
 #endif

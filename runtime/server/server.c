@@ -114,12 +114,12 @@ static void serve(server *self, int signal_fd)
     sf_reactor *reactor = self->sessions.reactor;
     sf_list_init(&self->sessions.list);
     sf_list_init(&self->sessions.streams);
-    sf_list_init(&self->sessions.inquiries);
+    sf_list_init(&self->sessions.listing_jobs);
     sf_reactor_poll(reactor, &self->signal_op, signal_fd, POLLIN);
     sf_timer_start(reactor, &self->idle_timer, sf_now_ms() + FIRST_CLIENT_MS);
     await_clients(&self->accept_timer);
     while (!self->leaving)
-        sf_reactor_turn(reactor);
+        sf_reactor_run_once(reactor);
     sf_sessions_close_all(&self->sessions);
     sf_reactor_cancel(reactor, &self->signal_op);
     sf_timer_stop(&self->idle_timer);

@@ -21,23 +21,23 @@ typedef struct {
     sf_sessions *sessions;
     int fd, pid_fd;
     pid_t pid;
-    sf_op socket_op, pid_op, bell_op;
+    sf_op socket_op, pid_op, doorbell_op;
 
     sf_frame frame; /* of the message that is arriving */
     uint8_t *body;
     size_t received;
 
-    sf_open open; /* until the feed exists */
+    sf_open_request open; /* until the feed exists */
     sf_order_settings order;
     sf_ring ring;
     sf_stream *stream;
     sf_probe *recheck;
     uint32_t rechecked; /* datasets */
-    sf_server_feed *feed;
+    sf_consumer *consumer;
     sf_start *early_start; /* that came before the feed existed */
     bool count_asked;
     uint64_t told_wait_ms;
-    sf_asker asker; /* of a client that only has a question */
+    sf_waiter waiter; /* of a client that only has a question */
 } session;
 
 static void close_session(session *client)
@@ -45,15 +45,15 @@ static void close_session(session *client)
     sf_sessions *sessions = client->sessions;
     sf_reactor_cancel(sessions->reactor, &client->socket_op);
     sf_reactor_cancel(sessions->reactor, &client->pid_op);
-    sf_reactor_cancel(sessions->reactor, &client->bell_op);
+    sf_reactor_cancel(sessions->reactor, &client->doorbell_op);
     sf_fd_close(&client->fd);
     sf_fd_close(&client->pid_fd);
-    sf_link_remove(&client->asker.link);
+    sf_link_remove(&client->waiter.link);
     sf_probe_close(client->recheck);
-    sf_server_feed_close(client->feed);
+    sf_consumer_close(client->consumer);
     sf_ring_close(&client->ring);
     sf_stream_release(client->stream);
-    sf_open_free(&client->open);
+    sf_open_request_free(&client->open);
     free(client->early_start);
     free(client->body);
     sf_link_remove(&client->link);
@@ -70,7 +70,7 @@ void sf_sessions_close_all(sf_sessions *sessions)
         close_session(SF_CONTAINER(link, session, link));
     for (sf_link *link; (link = sf_list_pop(&sessions->streams));)
         sf_stream_close(SF_CONTAINER(link, sf_stream, link));
-    sf_desk_close(&sessions->inquiries);
+    sf_listing_service_close(&sessions->listing_jobs);
 }
 
 static int answer(session *client, sf_message_type type, const int *fds, size_t fd_count,
@@ -96,17 +96,17 @@ static void refuse(session *client, sf_failure *failure)
 
 static int open_feed(session *client, sf_failure *failure)
 {
-    int arena_fd = sf_arena_reader_fd(client->stream->store.arena);
-    client->feed = sf_server_feed_open(client->stream, &client->open.feed, &client->ring);
-    if (!client->feed)
+    int arena_fd = sf_arena_reader_fd(client->stream->window_cache.arena);
+    client->consumer = sf_consumer_open(client->stream, &client->open.feed, &client->ring);
+    if (!client->consumer)
         return sf_fail_memory(failure);
-    client->feed->id = ++client->sessions->feeds_opened;
-    client->feed->client_pid = client->pid;
-    sf_open_free(&client->open);
+    client->consumer->id = ++client->sessions->consumers_opened;
+    client->consumer->client_pid = client->pid;
+    sf_open_request_free(&client->open);
     if (client->early_start)
-        sf_server_feed_start(client->feed, client->early_start);
+        sf_consumer_start(client->consumer, client->early_start);
     client->early_start = NULL;
-    client->feed->count_asked = client->count_asked;
+    client->consumer->count_asked = client->count_asked;
     return answer(client, SF_MESSAGE_ARENA, &arena_fd, 1, failure);
 }
 
@@ -121,10 +121,10 @@ static int recheck_next(session *client, sf_failure *failure)
         return open_feed(client, failure);
     const sf_dataset *dataset = &client->stream->datasets[client->rechecked++];
     uint32_t shards = dataset->spec->shards;
-    if (!sf_url_is_file(dataset->sources->location))
+    if (!sf_url_is_file(dataset->shard_files->location))
         shards = (uint32_t)sf_min(shards, SF_RECHECKED_SHARDS);
     client->recheck =
-        sf_probe_open(dataset->sources, shards, SF_PROBE_CHANGEABLE, 0, on_rechecked, client);
+        sf_probe_open(dataset->shard_files, shards, SF_PROBE_CHANGEABLE, 0, on_rechecked, client);
     return client->recheck ? 0 : sf_fail_memory(failure);
 }
 
@@ -173,23 +173,23 @@ static int join_stream(session *client, sf_failure *failure)
     return open_feed(client, failure);
 }
 
-static void on_bell(sf_op *op, int result)
+static void on_doorbell(sf_op *op, int result)
 {
-    session *client = SF_CONTAINER(op, session, bell_op);
-    if (result < 0 || !sf_ring_hush(&client->ring)) {
+    session *client = SF_CONTAINER(op, session, doorbell_op);
+    if (result < 0 || !sf_ring_drain_doorbell(&client->ring)) {
         close_session(client);
         return;
     }
     atomic_fetch_add_explicit(&client->ring.control->heartbeat, 1, memory_order_relaxed);
     uint64_t waited_ms = atomic_load(&client->ring.control->waited_ms);
-    if (client->stream && sf_notices_wait_is_long(waited_ms, &client->told_wait_ms))
-        sf_notices_of_wait(client->stream, client->feed, &client->ring, waited_ms);
-    if (client->feed) {
-        sf_notices_of_other_orders(client->feed, &client->sessions->streams);
-        sf_notices_of_other_epochs(client->feed);
+    if (client->stream && sf_warnings_wait_is_long(waited_ms, &client->told_wait_ms))
+        sf_warn_of_wait(client->stream, client->consumer, &client->ring, waited_ms);
+    if (client->consumer) {
+        sf_warn_of_other_orders(client->consumer, &client->sessions->streams);
+        sf_warn_of_other_epochs(client->consumer);
         sf_stream_wake(client->stream, 0);
     }
-    sf_reactor_poll(client->sessions->reactor, op, client->ring.bell_fd, POLLIN);
+    sf_reactor_poll(client->sessions->reactor, op, client->ring.doorbell_fd, POLLIN);
 }
 
 static int welcome(session *client, sf_failure *failure)
@@ -214,7 +214,7 @@ static int welcome(session *client, sf_failure *failure)
         close(fds[i]);
     if (rc < 0)
         return rc;
-    sf_reactor_poll(sessions->reactor, &client->bell_op, client->ring.bell_fd, POLLIN);
+    sf_reactor_poll(sessions->reactor, &client->doorbell_op, client->ring.doorbell_fd, POLLIN);
     return join_stream(client, failure);
 }
 
@@ -228,14 +228,14 @@ static int fail_protocol(sf_failure *failure)
 
 static int accept_start(session *client, sf_start *start, size_t bytes, sf_failure *failure)
 {
-    int rc = bytes < sizeof *start || start->mark_count > SF_MAX_LANES ||
-                     bytes != sizeof *start + start->mark_count * sizeof(sf_mark)
+    int rc = bytes < sizeof *start || start->cursor_count > SF_MAX_LANES ||
+                     bytes != sizeof *start + start->cursor_count * sizeof(sf_lane_cursor)
                  ? fail_protocol(failure)
-                 : sf_place_check(&client->order, start->epoch, start->position, failure);
+                 : sf_resume_point_check(&client->order, start->epoch, start->position, failure);
     if (rc < 0) {
         free(start);
-    } else if (client->feed) {
-        sf_server_feed_start(client->feed, start);
+    } else if (client->consumer) {
+        sf_consumer_start(client->consumer, start);
     } else {
         free(client->early_start);
         client->early_start = start;
@@ -243,15 +243,15 @@ static int accept_start(session *client, sf_start *start, size_t bytes, sf_failu
     return rc;
 }
 
-static void on_served(sf_asker *asker)
+static void on_served(sf_waiter *waiter)
 {
-    close_session(SF_CONTAINER(asker, session, asker));
+    close_session(SF_CONTAINER(waiter, session, waiter));
 }
 
 /* Streams that take no new feeds are known only to their sessions. */
-static int show_overview(session *asker, sf_failure *failure)
+static int show_overview(session *waiter, sf_failure *failure)
 {
-    sf_sessions *sessions = asker->sessions;
+    sf_sessions *sessions = waiter->sessions;
     size_t most = 0;
     SF_LIST_EACH(session, client, &sessions->list)
         most++;
@@ -264,15 +264,15 @@ static int show_overview(session *asker, sf_failure *failure)
     SF_LIST_EACH(sf_stream, stream, &sessions->streams)
         streams[count++] = stream;
     SF_LIST_EACH(session, client, &sessions->list) {
-        if (client->feed && !sf_link_listed(&client->stream->link) &&
-            client->stream->feeds.next == &client->feed->link)
+        if (client->consumer && !sf_link_listed(&client->stream->link) &&
+            client->stream->consumers.next == &client->consumer->link)
             streams[count++] = client->stream;
     }
-    char *text = sf_overview(sessions->pool, streams, count);
+    char *text = sf_status_json(sessions->pool, streams, count);
     free(streams);
     if (!text)
         return sf_fail_memory(failure);
-    sf_desk_send(asker->fd, text, strlen(text), &(sf_failure){0});
+    sf_listing_service_send(waiter->fd, text, strlen(text), &(sf_failure){0});
     free(text);
     return 0;
 }
@@ -307,18 +307,18 @@ static int accept_message(session *client, sf_failure *failure)
     if (client->frame.type == SF_MESSAGE_COUNT) {
         free(body);
         client->count_asked = true;
-        if (client->feed) {
-            client->feed->count_asked = true;
+        if (client->consumer) {
+            client->consumer->count_asked = true;
             sf_stream_wake(client->stream, 0);
         }
         return 0;
     }
-    int rc = sf_open_decode(&client->open, body, client->frame.bytes, failure);
+    int rc = sf_open_request_decode(&client->open, body, client->frame.bytes, failure);
     if (rc < 0 || client->frame.type == SF_MESSAGE_OPEN)
         return rc < 0 ? rc : welcome(client, failure);
-    client->asker = (sf_asker){.fd = client->fd, .served = on_served};
-    return sf_desk_ask(&client->sessions->inquiries, client->sessions->pool, &client->asker,
-                       client->frame.type, &client->open, failure);
+    client->waiter = (sf_waiter){.fd = client->fd, .served = on_served};
+    return sf_listing_service_ask(&client->sessions->listing_jobs, client->sessions->pool,
+                                  &client->waiter, client->frame.type, &client->open, failure);
 }
 
 static int accept_frame(session *client, sf_failure *failure)
@@ -339,10 +339,10 @@ static int accept_frame(session *client, sf_failure *failure)
 
 static void receive_more(session *client)
 {
-    uint8_t *part = client->body ? client->body : (uint8_t *)&client->frame;
+    uint8_t *source = client->body ? client->body : (uint8_t *)&client->frame;
     size_t bytes = client->body ? client->frame.bytes : sizeof client->frame;
     sf_reactor_recv(client->sessions->reactor, &client->socket_op, client->fd,
-                    part + client->received, bytes - client->received);
+                    source + client->received, bytes - client->received);
 }
 
 static void on_received(sf_op *op, int result)
@@ -387,7 +387,7 @@ void sf_session_open(sf_sessions *sessions, int fd)
         .pid_fd = (int)syscall(SYS_pidfd_open, pid, 0),
         .socket_op.done = on_received,
         .pid_op.done = on_peer_died,
-        .bell_op.done = on_bell,
+        .doorbell_op.done = on_doorbell,
     };
     sf_list_append(&sessions->list, &client->link);
     if (client->pid_fd >= 0)

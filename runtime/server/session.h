@@ -10,9 +10,9 @@ typedef struct sf_sessions {
     sf_pool *pool;
     sf_link list;
     sf_link streams; /* that new feeds may join */
-    uint32_t streams_opened, feeds_opened;
+    uint32_t streams_opened, consumers_opened;
     uint32_t keep_ms; /* as in sf_stream */
-    sf_link inquiries;
+    sf_link listing_jobs;
     /** The last session has ended. */
     void (*emptied)(struct sf_sessions *sessions, bool only_watched);
     /** The only client wants another kind of reactor. Returns whether the server is leaving. */

@@ -52,7 +52,7 @@ static uint64_t fold_named_variables(uint64_t hash, const char *command, const s
     return hash;
 }
 
-sf_stream_key sf_stream_key_of(const sf_open *open)
+sf_stream_key sf_stream_key_of(const sf_open_request *open)
 {
     const sf_stream_spec *stream = &open->stream;
     sf_stream_key key = {.open = open, .context = sf_hash_text(stream->cache_folder)};
@@ -106,7 +106,7 @@ static bool same_dataset(const sf_dataset_spec *a, const sf_dataset_spec *b)
            same_strings(a->index, b->index, a->index_count) && same_access(&a->access, &b->access);
 }
 
-static bool same_part(const sf_part_spec *a, const sf_part_spec *b)
+static bool same_part(const sf_mix_source_spec *a, const sf_mix_source_spec *b)
 {
     return a->dataset == b->dataset && a->lanes == b->lanes && a->seed == b->seed &&
            a->id_count == b->id_count && same_numbers(a->ids, b->ids, a->id_count);
@@ -130,7 +130,7 @@ static bool same_settings(const sf_stream_spec *a, const sf_stream_spec *b)
     for (uint32_t i = 0; same && i < a->dataset_count; i++)
         same = same_dataset(&a->datasets[i], &b->datasets[i]);
     for (uint32_t i = 0; same && i < a->weights.sources; i++)
-        same = same_part(&a->parts[i], &b->parts[i]);
+        same = same_part(&a->sources[i], &b->sources[i]);
     return same;
 }
 
@@ -173,7 +173,7 @@ bool sf_sharers_add(sf_sharers *sharers, const sf_stream_key *key)
     return true;
 }
 
-bool sf_sharers_init(sf_sharers *sharers, const sf_open *open)
+bool sf_sharers_init(sf_sharers *sharers, const sf_open_request *open)
 {
     *sharers = (sf_sharers){.first = sf_stream_key_of(open)};
     return sf_sharers_add(sharers, &sharers->first);

@@ -13,7 +13,7 @@
 
 /** A client's request, with the hashes that are compared. */
 typedef struct {
-    const sf_open *open;
+    const sf_open_request *open;
     uint64_t variables; /* those that belong to the key */
     uint64_t context;
 } sf_stream_key;
@@ -28,11 +28,11 @@ typedef struct {
 } sf_sharers;
 
 /** The key borrows `open`. */
-sf_stream_key sf_stream_key_of(const sf_open *open);
+sf_stream_key sf_stream_key_of(const sf_open_request *open);
 
 /** Start with the client that made `open`, which must outlive `sharers`.
  * Returns false if memory is short. */
-bool sf_sharers_init(sf_sharers *sharers, const sf_open *open);
+bool sf_sharers_init(sf_sharers *sharers, const sf_open_request *open);
 bool sf_sharers_accept(const sf_sharers *sharers, const sf_stream_key *key);
 /** Record a client that was accepted. Returns false if memory is short. */
 bool sf_sharers_add(sf_sharers *sharers, const sf_stream_key *key);

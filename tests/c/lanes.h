@@ -6,16 +6,16 @@
 #include "tests/c/support.h"
 
 enum {
-    MOST_LANES = 16,
+    MAX_LANES = 16,
     LONGEST_LANE = 24,
-    MOST_SAMPLES = MOST_LANES * LONGEST_LANE,
+    MAX_SAMPLES = MAX_LANES * LONGEST_LANE,
 };
 
 typedef struct {
     uint32_t count;
-    sf_lane_length lengths[MOST_LANES];
+    sf_lane_length lengths[MAX_LANES];
     uint64_t samples;
-    sf_pick woven[MOST_SAMPLES];
+    sf_pick woven[MAX_SAMPLES];
 } lane_set;
 
 static inline void lanes_make(lane_set *lanes, rng *random)

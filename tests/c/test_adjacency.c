@@ -3,18 +3,18 @@
 
 static uint64_t bits_of(const char *field)
 {
-    return sf_strays_field_bits(sf_hash_text(field));
+    return sf_adjacency_field_bits(sf_hash_text(field));
 }
 
 static void a_key_may_return_with_a_field_that_it_had(void **state)
 {
     (void)state;
-    sf_strays strays = {0};
-    assert_true(sf_strays_note(&strays, 1, bits_of(".jpg") | bits_of(".txt")));
-    assert_true(sf_strays_note(&strays, 2, bits_of(".cls")));
-    assert_true(sf_strays_note(&strays, 1, bits_of(".png") | bits_of(".txt")));
-    assert_false(sf_strays_note(&strays, 1, bits_of(".cls")));
-    sf_strays_free(&strays);
+    sf_adjacency adjacency = {0};
+    assert_true(sf_adjacency_note(&adjacency, 1, bits_of(".jpg") | bits_of(".txt")));
+    assert_true(sf_adjacency_note(&adjacency, 2, bits_of(".cls")));
+    assert_true(sf_adjacency_note(&adjacency, 1, bits_of(".png") | bits_of(".txt")));
+    assert_false(sf_adjacency_note(&adjacency, 1, bits_of(".cls")));
+    sf_adjacency_free(&adjacency);
 }
 
 static void common_fields_are_told_apart(void **state)
@@ -24,11 +24,11 @@ static void common_fields_are_told_apart(void **state)
                                          ".npy", ".mp4", ".wav",  ".flac", ".mp3", ".pth"};
     for (size_t a = 0; a < SF_COUNT(fields); a++) {
         for (size_t b = 0; b < SF_COUNT(fields); b++) {
-            sf_strays strays = {0};
-            sf_strays_note(&strays, 7, bits_of(fields[a]));
-            expect(sf_strays_note(&strays, 7, bits_of(fields[b])) == (a == b), "%s %s", fields[a],
-                   fields[b]);
-            sf_strays_free(&strays);
+            sf_adjacency adjacency = {0};
+            sf_adjacency_note(&adjacency, 7, bits_of(fields[a]));
+            expect(sf_adjacency_note(&adjacency, 7, bits_of(fields[b])) == (a == b), "%s %s",
+                   fields[a], fields[b]);
+            sf_adjacency_free(&adjacency);
         }
     }
 }
@@ -36,15 +36,15 @@ static void common_fields_are_told_apart(void **state)
 static void millions_of_keys_take_bounded_memory_and_still_show_halves(void **state)
 {
     (void)state;
-    sf_strays strays = {0};
+    sf_adjacency adjacency = {0};
     unsigned found = 0;
     for (uint64_t key = 0; key < 3000000; key++)
-        assert_true(sf_strays_note(&strays, key, bits_of(".jpg")));
-    assert_true(strays.capacity <= 1 << 18);
+        assert_true(sf_adjacency_note(&adjacency, key, bits_of(".jpg")));
+    assert_true(adjacency.capacity <= 1 << 18);
     for (uint64_t key = 0; key < 2000; key++)
-        found += !sf_strays_note(&strays, key, bits_of(".cls"));
+        found += !sf_adjacency_note(&adjacency, key, bits_of(".cls"));
     assert_true(found > 5);
-    sf_strays_free(&strays);
+    sf_adjacency_free(&adjacency);
 }
 
 int main(void)

@@ -10,11 +10,11 @@
 #define BUDGET (100 * PAGE)
 #define NO_ROOM UINT64_MAX
 
-static sf_arena *open_arena(uint64_t most_bytes)
+static sf_arena *open_arena(uint64_t max_bytes)
 {
     sf_arena *arena;
     sf_failure failure;
-    expect(sf_arena_open(4 * most_bytes, &arena, &failure) == 0, "%s", failure.text);
+    expect(sf_arena_open(4 * max_bytes, &arena, &failure) == 0, "%s", failure.text);
     return arena;
 }
 

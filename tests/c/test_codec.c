@@ -49,16 +49,16 @@ static size_t pack(size_t nth, rng *random)
 }
 
 /* Each input is a copy that is freed at once, as the codecs must allow. */
-static int drain(sf_codec *codec, size_t bytes, size_t most_step, rng *random, size_t *made)
+static int drain(sf_codec *codec, size_t bytes, size_t max_step, rng *random, size_t *made)
 {
     sf_failure failure;
     int rc = 0;
     *made = 0;
     for (size_t taken = 0; rc == 0 && *made < ROOM;) {
-        size_t given = sf_min(1 + rng_below(random, most_step), bytes - taken);
+        size_t given = sf_min(1 + rng_below(random, max_step), bytes - taken);
         uint8_t *copy = exact_copy(packed + taken, given);
         sf_codec_io io = {copy, given, given == 0, unpacked + *made,
-                          sf_min(1 + rng_below(random, 4 * most_step), ROOM - *made)};
+                          sf_min(1 + rng_below(random, 4 * max_step), ROOM - *made)};
         rc = codec->run(codec, &io, &failure);
         taken += given - io.in_bytes;
         *made = (size_t)(io.out - unpacked);
@@ -68,9 +68,9 @@ static int drain(sf_codec *codec, size_t bytes, size_t most_step, rng *random, s
     return rc;
 }
 
-static int unpack(sf_format format, size_t bytes, size_t most_step, rng *random, size_t *made)
+static int unpack(sf_format format, size_t bytes, size_t max_step, rng *random, size_t *made)
 {
-    return drain(sf_codec_open(format), bytes, most_step, random, made);
+    return drain(sf_codec_open(format), bytes, max_step, random, made);
 }
 
 static void a_steady_codec_ends_at_damage_alike_under_any_split(void **state)
@@ -84,7 +84,7 @@ static void a_steady_codec_ends_at_damage_alike_under_any_split(void **state)
         bytes = round % 2 ? at : bytes;
         packed[at] ^= round % 8 ? 0x55 : 0;
         for (size_t step = ROOM; step > 100; step /= 12) {
-            sf_codec *codec = sf_codec_open_steady(sf_codec_open(formats[nth].format));
+            sf_codec *codec = sf_codec_open_fixed_step(sf_codec_open(formats[nth].format));
             int rc = drain(codec, bytes, step, &random, &made);
             expect(rc == SF_CODEC_END, "round %zu, %zu bytes", round, made);
             if (!first_made)

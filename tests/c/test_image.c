@@ -13,7 +13,7 @@ static const sf_image_spec spec = {.size = {SIDE, SIDE},
                                    .ratio = {0.5, 2},
                                    .flips = true,
                                    .reduces = true,
-                                   .most_pixels = 1000000};
+                                   .max_pixels = 1000000};
 
 /* With no byte to spare but those that a kernel is promised. */
 static uint8_t *random_rows(rng *random, size_t bytes)
@@ -26,7 +26,7 @@ static uint8_t *random_rows(rng *random, size_t bytes)
     return rows;
 }
 
-static void compare_with_plain(const sf_filter_kernels *kernels)
+static void compare_with_plain(const sf_resample_kernels *kernels)
 {
     static uint8_t got[4096], want[4096];
     rng random = {1};
@@ -38,14 +38,14 @@ static void compare_with_plain(const sf_filter_kernels *kernels)
                                  outputs, round % 2));
         uint8_t *row =
             random_rows(&random, (size_t)(taps.high - taps.low + taps.stride) * SF_PIXEL_BYTES);
-        sf_filter_plain.across(want, row, &taps);
+        sf_resample_plain.across(want, row, &taps);
         kernels->across(got, row, &taps);
         assert_memory_equal(got, want, (size_t)outputs * SF_PIXEL_BYTES);
         free(row);
 
         size_t bytes = 1 + rng_below(&random, 200);
         uint8_t *rows = random_rows(&random, bytes * taps.runs->count + SF_ROW_SLACK_BYTES);
-        sf_filter_plain.down(want, rows, bytes, bytes, taps.weights, taps.runs->count);
+        sf_resample_plain.down(want, rows, bytes, bytes, taps.weights, taps.runs->count);
         kernels->down(got, rows, bytes, bytes, taps.weights, taps.runs->count);
         assert_memory_equal(got, want, bytes);
         free(rows);
@@ -56,13 +56,13 @@ static void compare_with_plain(const sf_filter_kernels *kernels)
 static void this_cpus_kernels_give_the_bytes_of_the_plain_ones(void **state)
 {
     (void)state;
-    compare_with_plain(sf_filter_fastest());
+    compare_with_plain(sf_resample_fastest());
 }
 
 static void the_neon_kernels_give_the_bytes_of_the_plain_ones(void **state)
 {
     (void)state;
-    compare_with_plain(&sf_filter_neon);
+    compare_with_plain(&sf_resample_neon);
 }
 
 static void taps_stay_inside_any_image_and_add_up(void **state)
@@ -94,10 +94,10 @@ static void taps_stay_inside_any_image_and_add_up(void **state)
 static int render(const uint8_t *data, size_t bytes, uint64_t seed)
 {
     static uint8_t out[IMAGE_BYTES];
-    sf_canvas canvas = {.spec = &spec};
+    sf_decode_context decode_context = {.spec = &spec};
     sf_failure failure;
-    int rc = sf_canvas_render(&canvas, data, bytes, seed, out, &failure);
-    sf_canvas_clear(&canvas);
+    int rc = sf_decode_context_render(&decode_context, data, bytes, seed, out, &failure);
+    sf_decode_context_clear(&decode_context);
     return rc;
 }
 
@@ -148,26 +148,26 @@ static void threads_change_nothing_and_work_can_be_withdrawn(void **state)
     size_t bytes;
     uint8_t *jpeg = make_jpeg(90, 70, 0, 200, &bytes);
     for (uint32_t threads = 0; threads < 5; threads++) {
-        sf_studio *studio;
+        sf_decode_pool *decode_pool;
         sf_failure failure;
-        sf_commission *both[2];
-        assert_int_equal(sf_studio_open(&spec, threads, &studio, &failure), 0);
+        sf_decode_job *both[2];
+        assert_int_equal(sf_decode_pool_open(&spec, threads, &decode_pool, &failure), 0);
         for (size_t n = 0; n < 2; n++) {
-            both[n] = sf_commission_new(COUNT, memset(got[n], 0, sizeof want));
+            both[n] = sf_decode_job_new(COUNT, memset(got[n], 0, sizeof want));
             for (size_t i = 0; i < COUNT; i++)
                 both[n]->pictures[i] =
-                    (sf_picture){.data = jpeg, .bytes = i ? bytes : 9, .seed = i};
-            sf_studio_submit(studio, both[n]);
+                    (sf_decode_item){.data = jpeg, .bytes = i ? bytes : 9, .seed = i};
+            sf_decode_pool_submit(decode_pool, both[n]);
         }
-        sf_studio_withdraw(studio, both[0]);
+        sf_decode_pool_withdraw(decode_pool, both[0]);
         free(both[0]);
-        while (!sf_studio_wait(studio, both[1], 0)) {
+        while (!sf_decode_pool_wait(decode_pool, both[1], 0)) {
         }
         assert_contains(both[1]->pictures[0].reason, "truncated");
         assert_memory_equal(got[1], threads ? want : memcpy(want, got[1], sizeof want),
                             sizeof want);
         free(both[1]);
-        sf_studio_close(studio);
+        sf_decode_pool_close(decode_pool);
     }
     free(jpeg);
 }

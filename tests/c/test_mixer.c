@@ -2,21 +2,21 @@
 #include "tests/c/support.h"
 
 enum {
-    MOST_SOURCES = 7,
+    MAX_SOURCES = 7,
     PHASES = 3,
     POSITIONS = 600,
-    MOST_BATCH = 6,
+    MAX_BATCH = 6,
 };
 
 typedef struct {
-    uint64_t starts[PHASES], weights[PHASES * MOST_SOURCES];
-    uint32_t lanes[MOST_SOURCES];
+    uint64_t starts[PHASES], weights[PHASES * MAX_SOURCES];
+    uint32_t lanes[MAX_SOURCES];
     sf_schedule schedule;
 } mix;
 
 static void make_mix(mix *m, rng *random)
 {
-    uint32_t sources = 1 + (uint32_t)rng_below(random, MOST_SOURCES);
+    uint32_t sources = 1 + (uint32_t)rng_below(random, MAX_SOURCES);
     for (uint32_t phase = 0; phase < PHASES; phase++) {
         m->starts[phase] = phase ? m->starts[phase - 1] + 1 + rng_below(random, POSITIONS / 3) : 0;
         uint64_t *row = m->weights + (size_t)phase * sources;
@@ -39,7 +39,7 @@ static void each_position_takes_one_sample_and_can_be_found_again(void **state)
         make_mix(&m, &random);
         for (uint64_t step = 0; step < POSITIONS; step++) {
             uint64_t position = seed % 2 ? step : (UINT64_C(1) << 62) - step;
-            uint64_t before[MOST_SOURCES], after[MOST_SOURCES], risen = 0;
+            uint64_t before[MAX_SOURCES], after[MAX_SOURCES], risen = 0;
             sf_schedule_counts(&m.schedule, position, before);
             sf_schedule_counts(&m.schedule, position + 1, after);
             for (uint32_t i = 0; i < m.schedule.given.sources; i++) {
@@ -66,7 +66,7 @@ static void counts_stay_within_two_samples_of_the_weights(void **state)
         for (uint32_t i = 0; i < sources; i++)
             total += (double)m.weights[i];
         for (uint64_t position = 0; position <= m.starts[1]; position++) {
-            uint64_t counts[MOST_SOURCES];
+            uint64_t counts[MAX_SOURCES];
             sf_schedule_counts(&m.schedule, position, counts);
             for (uint32_t i = 0; i < sources; i++) {
                 double error = (double)counts[i] - (double)position * (double)m.weights[i] / total;
@@ -84,7 +84,7 @@ static void ranks_together_pick_what_one_would(void **state)
         rng random = {seed};
         mix m;
         make_mix(&m, &random);
-        uint32_t batch = 1 + (uint32_t)rng_below(&random, MOST_BATCH),
+        uint32_t batch = 1 + (uint32_t)rng_below(&random, MAX_BATCH),
                  world = 1 + (uint32_t)rng_below(&random, 9);
         uint64_t from = rng_below(&random, POSITIONS), end = from + 1 + rng_below(&random, 60);
         sf_mixer whole, part;

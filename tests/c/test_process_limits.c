@@ -11,7 +11,7 @@ static void write_file(const char *root, const char *name, const char *text)
     snprintf(path, sizeof path, "%s/%s", root, name);
     char *slash = strrchr(path, '/');
     *slash = 0;
-    assert_true(sf_disk_make_folder(path));
+    assert_true(sf_fs_make_folder(path));
     *slash = '/';
     FILE *file = fopen(path, "we");
     assert_true(file && fputs(text, file) >= 0 && fclose(file) == 0);

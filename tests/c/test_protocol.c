@@ -31,36 +31,37 @@ static const sf_dataset_spec datasets[] = {
     {{.stall_timeout_ms = 1}, "", index_files, 1, 1, 1, 77, true, true},
 };
 static const uint64_t ids[] = {5, 3}, starts[] = {0, 50}, weights[] = {1, 0, 2, 3};
-static const sf_part_spec parts[] = {{0, 32, 11, NULL, 0, 0}, {1, 4, 12, ids, 2, 0}};
+static const sf_mix_source_spec parts[] = {{0, 32, 11, NULL, 0, 0}, {1, 4, 12, ids, 2, 0}};
 static const sf_stream_spec stream = {
     .order = {7, 4096, 1000, 64, SF_ORDER_SHARDS},
     .memory_bytes = SF_GIB,
     .cache_folder = "/cache",
     .datasets = datasets,
     .dataset_count = 2,
-    .parts = parts,
+    .sources = parts,
     .weights = {2, 2, starts, weights},
     .locations = locations,
     .hints = hints,
     .shards = 2,
 };
 
-static sf_open encode(const sf_feed_spec *its_feed, const sf_stream_spec *its_stream)
+static sf_open_request encode(const sf_feed_spec *its_feed, const sf_stream_spec *its_stream)
 {
-    sf_open open;
+    sf_open_request open;
     sf_failure failure;
-    expect(sf_open_encode(&open, its_feed, its_stream, &failure) == 0, "%s", failure.text);
+    expect(sf_open_request_encode(&open, its_feed, its_stream, &failure) == 0, "%s", failure.text);
     return open;
 }
 
 static void an_open_message_carries_every_setting(void **state)
 {
     (void)state;
-    sf_open sent = encode(&feed, &stream), got;
+    sf_open_request sent = encode(&feed, &stream), got;
     sf_failure failure;
     assert_int_equal(
-        sf_open_decode(&got, exact_copy(sent.message, sent.bytes), sent.bytes, &failure), 0);
-    sf_open_free(&sent);
+        sf_open_request_decode(&got, exact_copy(sent.message, sent.bytes), sent.bytes, &failure),
+        0);
+    sf_open_request_free(&sent);
     assert_memory_equal(&got.feed, &feed, sizeof feed);
     assert_memory_equal(&got.stream.order, &stream.order, sizeof stream.order);
     assert_int_equal(got.stream.memory_bytes, SF_GIB);
@@ -79,9 +80,9 @@ static void an_open_message_carries_every_setting(void **state)
     assert_string_equal(got.stream.datasets[1].index[0], "/d/index");
     assert_int_equal(got.stream.datasets[1].first_shard, 1);
     assert_int_equal(got.stream.datasets[1].expected_samples, 77);
-    assert_null(got.stream.parts[0].ids);
-    assert_memory_equal(got.stream.parts[1].ids, ids, sizeof ids);
-    assert_int_equal(got.stream.parts[1].seed, 12);
+    assert_null(got.stream.sources[0].ids);
+    assert_memory_equal(got.stream.sources[1].ids, ids, sizeof ids);
+    assert_int_equal(got.stream.sources[1].seed, 12);
     assert_int_equal(got.stream.places.lanes, 32);
     assert_memory_equal(got.stream.weights.starts, starts, sizeof starts);
     assert_memory_equal(got.stream.weights.weights, weights, sizeof weights);
@@ -89,53 +90,54 @@ static void an_open_message_carries_every_setting(void **state)
         assert_string_equal(access->headers[i], headers[i]);
         assert_string_equal(got.stream.locations[i], locations[i]);
     }
-    sf_open_free(&got);
+    sf_open_request_free(&got);
 }
 
 static void every_truncated_message_is_malformed(void **state)
 {
     (void)state;
-    sf_open sent = encode(&feed, &stream), got;
+    sf_open_request sent = encode(&feed, &stream), got;
     for (size_t bytes = 0; bytes < sent.bytes; bytes++) {
         sf_failure failure;
-        assert_int_equal(sf_open_decode(&got, exact_copy(sent.message, bytes), bytes, &failure),
-                         SF_CAUSE_SYSTEM);
+        assert_int_equal(
+            sf_open_request_decode(&got, exact_copy(sent.message, bytes), bytes, &failure),
+            SF_CAUSE_SYSTEM);
         assert_contains(failure.text, "malformed");
         assert_null(got.message);
     }
-    sf_open_free(&sent);
+    sf_open_request_free(&sent);
 }
 
 static void a_damaged_message_is_refused_or_sound(void **state)
 {
     (void)state;
-    sf_open sent = encode(&feed, &stream), got;
+    sf_open_request sent = encode(&feed, &stream), got;
     for (size_t bit = 0; bit < 8 * sent.bytes; bit++) {
         uint8_t *message = exact_copy(sent.message, sent.bytes);
         message[bit / 8] ^= (uint8_t)(1 << bit % 8);
         sf_failure failure;
-        if (sf_open_decode(&got, message, sent.bytes, &failure) < 0)
+        if (sf_open_request_decode(&got, message, sent.bytes, &failure) < 0)
             continue;
         assert_true(got.feed.split.batch_size > 0);
         assert_true(got.feed.split.rank < got.feed.split.world_size);
         assert_int_equal(__builtin_popcount(got.stream.order.lanes), 1);
         const char *last = got.stream.locations[got.stream.shards - 1];
         assert_true(last + strlen(last) < (char *)message + sent.bytes);
-        sf_open_free(&got);
+        sf_open_request_free(&got);
     }
-    sf_open_free(&sent);
+    sf_open_request_free(&sent);
 }
 
 static bool shares_stream(const sf_feed_spec *its_feed, const sf_stream_spec *its_stream)
 {
-    sf_open a = encode(&feed, &stream), b = encode(its_feed, its_stream);
+    sf_open_request a = encode(&feed, &stream), b = encode(its_feed, its_stream);
     const sf_stream_key key = sf_stream_key_of(&b);
     sf_sharers sharers;
     assert_true(sf_sharers_init(&sharers, &a));
     bool same = sf_sharers_accept(&sharers, &key);
     sf_sharers_free(&sharers);
-    sf_open_free(&b);
-    sf_open_free(&a);
+    sf_open_request_free(&b);
+    sf_open_request_free(&a);
     return same;
 }
 
@@ -148,7 +150,8 @@ static void feeds_share_a_stream_only_with_equal_order_and_access(void **state)
     others[4].memory_bytes++;
     others[5].skips_damage = true;
     others[6].hints = (const sf_hint[]){{0}, {10240, 6, true, false}};
-    others[7].parts = (const sf_part_spec[]){parts[0], {1, 4, 12, (const uint64_t[]){5, 4}, 2, 0}};
+    others[7].sources =
+        (const sf_mix_source_spec[]){parts[0], {1, 4, 12, (const uint64_t[]){5, 4}, 2, 0}};
     others[0].order.seed++;
     sf_dataset_spec other_headers[] = {datasets[0], datasets[1]};
     other_headers->access.headers = (const char *const[]){"A: 1", "B: 3"};
@@ -193,12 +196,13 @@ static void places_stay_within_what_the_order_can_count(void **state)
 {
     (void)state;
     sf_failure failure;
-    assert_int_equal(sf_place_check(&stream.order, 5, 1000, &failure), 0);
-    assert_int_equal(sf_place_check(&stream.order, 5, 1001, &failure), SF_CAUSE_SETTING);
+    assert_int_equal(sf_resume_point_check(&stream.order, 5, 1000, &failure), 0);
+    assert_int_equal(sf_resume_point_check(&stream.order, 5, 1001, &failure), SF_CAUSE_SETTING);
     assert_string_equal(failure.text, "position must be from 0 to 1000, not 1001");
-    assert_int_equal(sf_place_check(&stream.order, UINT64_C(1) << 60, 0, &failure),
+    assert_int_equal(sf_resume_point_check(&stream.order, UINT64_C(1) << 60, 0, &failure),
                      SF_CAUSE_SETTING);
-    assert_int_equal(sf_place_check(&(sf_order_settings){0}, UINT64_C(1) << 60, 1001, &failure), 0);
+    assert_int_equal(
+        sf_resume_point_check(&(sf_order_settings){0}, UINT64_C(1) << 60, 1001, &failure), 0);
 }
 
 static void messages_are_framed_and_answers_carry_descriptors(void **state)

@@ -40,9 +40,8 @@ static void buckets_are_found_at_their_hosts(void **state)
         sf_access access = {.s3_endpoint = cases[i].endpoint,
                             .s3_region = cases[i].region,
                             .gs_endpoint = "https://gs.test"};
-        sf_source source = {.tenant = &(sf_tenant){.access = &access},
-                            .location = cases[i].location};
-        char *url = sf_service_locate(&(sf_request){.source = &source});
+        sf_shard shard = {.tenant = &(sf_tenant){.access = &access}, .location = cases[i].location};
+        char *url = sf_provider_locate(&(sf_request){.shard = &shard});
         assert_string_equal(url, cases[i].url);
         free(url);
     }

@@ -50,7 +50,7 @@ static const probe idle = {.op.done = on_done, .timer.fire = on_fire};
 static int await(probe *self)
 {
     for (unsigned before = self->calls; self->calls == before;)
-        sf_reactor_turn(reactor);
+        sf_reactor_run_once(reactor);
     return self->result;
 }
 
@@ -168,7 +168,7 @@ static void many_reads_at_once_equal_plain_reads_unless_cancelled(void **state)
         memset(got[i], 0, READ_BYTES);
     }
     while (callbacks < READS - READS / 3)
-        sf_reactor_turn(reactor);
+        sf_reactor_run_once(reactor);
     for (size_t i = 0; i < READS; i++) {
         uint8_t want[READ_BYTES] = {0};
         assert_int_equal(probes[i].calls, i % 3 != 0);
@@ -208,7 +208,7 @@ static void a_callback_may_cancel_what_has_completed(void **state)
     sf_reactor_poll(reactor, &a.op, near_fd, POLLOUT);
     sf_reactor_poll(reactor, &b.op, far_fd, POLLOUT);
     while (callbacks == 0)
-        sf_reactor_turn(reactor);
+        sf_reactor_run_once(reactor);
     turn_without_sleeping();
     assert_int_equal(a.calls + b.calls, 1);
 }
@@ -245,7 +245,7 @@ static void a_restless_timer_does_not_shut_out_io(void **state)
     sf_timer timer = {.fire = restart};
     probe p = idle;
     restart(&timer);
-    sf_reactor_turn(reactor);
+    sf_reactor_run_once(reactor);
     sf_reactor_poll(reactor, &p.op, near_fd, POLLOUT);
     assert_int_equal(await(&p) & POLLOUT, POLLOUT);
     sf_timer_stop(&timer);

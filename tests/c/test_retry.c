@@ -10,7 +10,7 @@ enum {
 typedef struct {
     sf_access access;
     sf_tenant tenant;
-    sf_source source;
+    sf_shard shard;
     sf_request request;
     sf_attempt attempt;
 } failing;
@@ -20,11 +20,11 @@ static void set_up(failing *f, bool pinned)
     *f = (failing){
         .access = {.retry_timeout_ms = TIMEOUT_MS},
         .tenant = {.access = &f->access},
-        .source = {.tenant = &f->tenant, .pinned = pinned},
-        .request = {.source = &f->source},
+        .shard = {.tenant = &f->tenant, .pinned = pinned},
+        .request = {.shard = &f->shard},
         .attempt = {.request = &f->request, .active_ms = START_MS},
     };
-    sf_attempt_fail(&f->attempt, SF_VERDICT_RETRY, "the cause");
+    sf_attempt_fail(&f->attempt, SF_OUTCOME_RETRY, "the cause");
 }
 
 static void the_delay_follows_host_and_time_spent(void **state)
@@ -84,7 +84,7 @@ static void a_url_that_only_ever_gave_web_pages_is_given_up_early(void **state)
     for (int pinned = 0; pinned <= 1; pinned++) {
         failing f;
         set_up(&f, pinned);
-        f.attempt.verdict = SF_VERDICT_PAGE;
+        f.attempt.verdict = SF_OUTCOME_PAGE;
         for (int page = 1; page <= 8; page++)
             assert_int_equal(sf_retry_delay_ms(&f.attempt, true, START_MS, 0) == SF_RETRY_NEVER,
                              !pinned && page == 8);
@@ -97,11 +97,11 @@ static void a_trickle_is_no_progress(void **state)
     failing f;
     set_up(&f, true);
     f.attempt.has_stalled = true;
-    f.attempt.position = SF_LEAST_PROGRESS_BYTES;
+    f.attempt.position = SF_MIN_PROGRESS_BYTES;
     assert_int_equal(sf_retry_delay_ms(&f.attempt, true, START_MS + TIMEOUT_MS, 0), 0);
     f.attempt.position--;
     assert_int_equal(sf_retry_delay_ms(&f.attempt, true, START_MS + TIMEOUT_MS, 0), SF_RETRY_NEVER);
-    assert_int_equal(f.attempt.failure.trait, SF_TRAIT_OUTAGE);
+    assert_int_equal(f.attempt.failure.error_class, SF_CLASS_OUTAGE);
 }
 
 static void only_odd_replies_in_a_row_mean_a_change(void **state)
@@ -110,7 +110,7 @@ static void only_odd_replies_in_a_row_mean_a_change(void **state)
     failing f;
     set_up(&f, true);
     for (int reply = 1; reply <= 16; reply++) {
-        f.attempt.verdict = reply == 8 ? SF_VERDICT_RETRY : SF_VERDICT_ODD;
+        f.attempt.verdict = reply == 8 ? SF_OUTCOME_RETRY : SF_OUTCOME_ODD;
         assert_int_equal(sf_retry_delay_ms(&f.attempt, true, START_MS, 0) == SF_RETRY_NEVER,
                          reply == 16);
     }

@@ -29,10 +29,10 @@ static void close_pair(pair *rings)
     sf_ring_close(&rings->server);
 }
 
-static bool hears_bell(const sf_ring *ring, int timeout_ms)
+static bool hears_doorbell(const sf_ring *ring, int timeout_ms)
 {
-    return poll(&(struct pollfd){ring->bell_fd, POLLIN, 0}, 1, timeout_ms) == 1 &&
-           sf_ring_hush(ring);
+    return poll(&(struct pollfd){ring->doorbell_fd, POLLIN, 0}, 1, timeout_ms) == 1 &&
+           sf_ring_drain_doorbell(ring);
 }
 
 static void fill_slot(const sf_ring *ring, uint64_t sequence)
@@ -40,7 +40,7 @@ static void fill_slot(const sf_ring *ring, uint64_t sequence)
     sf_slot *slot = sf_ring_slot(ring, sequence);
     slot->end_position = sequence;
     sf_slot_descriptors(slot)[BATCH_SIZE - 1].position = 3 * sequence;
-    sf_slot_marks(ring, slot)[LANES - 1].samples = 5 * sequence;
+    sf_slot_cursors(ring, slot)[LANES - 1].samples = 5 * sequence;
 }
 
 static bool slot_is_intact(const sf_ring *ring, uint64_t sequence)
@@ -48,7 +48,7 @@ static bool slot_is_intact(const sf_ring *ring, uint64_t sequence)
     sf_slot *slot = sf_ring_slot(ring, sequence);
     return slot->end_position == sequence &&
            sf_slot_descriptors(slot)[BATCH_SIZE - 1].position == 3 * sequence &&
-           sf_slot_marks(ring, slot)[LANES - 1].samples == 5 * sequence;
+           sf_slot_cursors(ring, slot)[LANES - 1].samples == 5 * sequence;
 }
 
 /* Returns NULL, or what went wrong: cmocka's assertions belong to the main thread. */
@@ -60,7 +60,7 @@ static void *produce(void *argument)
         uint64_t room = sf_ring_collect(ring) + ring->slots - ring->published;
         if (room == 0) {
             if (sf_ring_wake_at(ring, ring->released + 1 + rng_below(&random, 8)) &&
-                !hears_bell(ring, LOST_WAKE_UP_MS))
+                !hears_doorbell(ring, LOST_WAKE_UP_MS))
                 return "the producer was not woken";
             continue;
         }
@@ -78,7 +78,7 @@ static void *consume(sf_ring *ring)
     for (uint64_t sequence = 0; sequence < BATCHES; sequence++) {
         while (!sf_ring_await(ring, sequence)) {
             sf_ring_release(ring, sequence);
-            if (!hears_bell(ring, LOST_WAKE_UP_MS))
+            if (!hears_doorbell(ring, LOST_WAKE_UP_MS))
                 return "the consumer was not woken";
         }
         if (!slot_is_intact(ring, sequence))
@@ -108,7 +108,7 @@ static void sleeping_threads_lose_no_batch_and_no_wake_up(void **state)
     close_pair(&rings);
 }
 
-static void the_bell_rings_only_for_what_is_awaited(void **state)
+static void the_doorbell_rings_only_for_what_is_awaited(void **state)
 {
     (void)state;
     pair rings;
@@ -116,26 +116,26 @@ static void the_bell_rings_only_for_what_is_awaited(void **state)
     sf_ring *server = &rings.server, *client = &rings.client;
     sf_ring_publish(server, 1);
     assert_true(sf_ring_await(client, 0));
-    assert_false(hears_bell(client, 0) || hears_bell(server, 0) || sf_ring_starved(server));
+    assert_false(hears_doorbell(client, 0) || hears_doorbell(server, 0) || sf_ring_starved(server));
 
     assert_false(sf_ring_await(client, 1));
-    assert_true(hears_bell(server, 0) && sf_ring_starved(server));
+    assert_true(hears_doorbell(server, 0) && sf_ring_starved(server));
     assert_false(sf_ring_await(client, 1));
-    assert_false(hears_bell(server, 0));
+    assert_false(hears_doorbell(server, 0));
     fill_slot(server, 1);
     sf_ring_publish(server, 4);
-    assert_true(hears_bell(client, 0) && sf_ring_await(client, 1) && slot_is_intact(client, 1));
+    assert_true(hears_doorbell(client, 0) && sf_ring_await(client, 1) && slot_is_intact(client, 1));
     assert_false(sf_ring_starved(server));
 
     assert_true(sf_ring_wake_at(server, 2));
     for (uint64_t count = 1; count <= 3; count++) {
         sf_ring_release(client, count);
-        assert_int_equal(hears_bell(server, 0), count == 2);
+        assert_int_equal(hears_doorbell(server, 0), count == 2);
     }
     assert_false(sf_ring_wake_at(server, 3));
-    assert_true(sf_ring_hush(client));
+    assert_true(sf_ring_drain_doorbell(client));
     sf_ring_close(server);
-    assert_false(sf_ring_hush(client));
+    assert_false(sf_ring_drain_doorbell(client));
     close_pair(&rings);
 }
 
@@ -183,7 +183,7 @@ static void another_layout_is_refused(void **state)
     assert_int_equal(sf_ring_attach(&rings.client, 2 * BATCH_SIZE, LANES, fds, &failure),
                      SF_CAUSE_SYSTEM);
     assert_contains(failure.text, "another layout");
-    assert_false(sf_ring_hush(&rings.server)); /* the descriptors were closed */
+    assert_false(sf_ring_drain_doorbell(&rings.server)); /* the descriptors were closed */
     close_pair(&rings);
 }
 
@@ -191,7 +191,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(sleeping_threads_lose_no_batch_and_no_wake_up),
-        cmocka_unit_test(the_bell_rings_only_for_what_is_awaited),
+        cmocka_unit_test(the_doorbell_rings_only_for_what_is_awaited),
         cmocka_unit_test(a_wild_counter_is_clamped),
         cmocka_unit_test(warnings_come_once_and_are_bounded),
         cmocka_unit_test(another_layout_is_refused),

@@ -8,7 +8,7 @@
 #include <strings.h>
 
 enum {
-    MOST_MEMBERS = 128,
+    MAX_MEMBERS = 128,
     NAME_BYTES = 400
 };
 
@@ -20,7 +20,7 @@ typedef struct {
 } entry;
 
 typedef struct {
-    entry entries[MOST_MEMBERS];
+    entry entries[MAX_MEMBERS];
     size_t count;
 } listing;
 
@@ -57,7 +57,7 @@ static sf_view show(shard *s, sf_range need)
 
 static entry *add_entry(listing *list, const char *name, size_t name_bytes)
 {
-    assert_true(list->count < MOST_MEMBERS);
+    assert_true(list->count < MAX_MEMBERS);
     entry *added = &list->entries[list->count++];
     *added = (entry){0};
     memcpy(added->name, name, sf_min(name_bytes, NAME_BYTES - 1));
@@ -120,9 +120,9 @@ static int scan_piece(shard *s, uint64_t start, uint64_t end)
     return scan_window(s, (sf_scan_plan){.start = start, .end = end});
 }
 
-static uint64_t next_cut(shard *s, uint64_t start, uint64_t most_blocks)
+static uint64_t next_cut(shard *s, uint64_t start, uint64_t max_blocks)
 {
-    return sf_min(start + BLOCK * (1 + rng_below(&s->random, most_blocks)), s->bytes);
+    return sf_min(start + BLOCK * (1 + rng_below(&s->random, max_blocks)), s->bytes);
 }
 
 /* Returns how many pieces failed. */
@@ -272,16 +272,16 @@ static void assert_found(const listing *found, const listing *all, size_t count,
 static void pieces_together_equal_a_full_read(void **state)
 {
     (void)state;
-    static const uint64_t most_blocks[] = {1, 8, 60, 1000};
+    static const uint64_t max_blocks[] = {1, 8, 60, 1000};
     listing all;
     for (uint64_t seed = 0; seed < 200; seed++) {
         tar_buffer tar = {0};
         shard s = random_shard(&tar, seed, 1 + seed / TAR_FORMATS % 3);
         list_with_libarchive(&tar, &all);
-        for (size_t i = 0; i < SF_COUNT(most_blocks); i++) {
+        for (size_t i = 0; i < SF_COUNT(max_blocks); i++) {
             s.found.count = 0;
             for (uint64_t start = 0, end; start < s.bytes; start = end) {
-                end = next_cut(&s, start, most_blocks[i]);
+                end = next_cut(&s, start, max_blocks[i]);
                 expect(scan_piece(&s, start, end) == 0, "seed %" PRIu64 ": %s", seed,
                        s.failure.text);
                 assert_found(&s.found, &all, piece_start(&all, end), seed);
@@ -305,7 +305,7 @@ static void windows_together_equal_a_full_read(void **state)
             if (s.latest.next_start == s.bytes)
                 continue;
             assert_in_range(s.latest.count, plan.min_samples,
-                            plan.min_bytes ? MOST_MEMBERS : plan.min_samples);
+                            plan.min_bytes ? MAX_MEMBERS : plan.min_samples);
             assert_true(s.latest.next_start - plan.start >= plan.min_bytes);
         }
         assert_found(&s.found, &all, all.count, seed);

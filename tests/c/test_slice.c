@@ -1,14 +1,14 @@
 #include "tests/c/lanes.h"
 
 enum {
-    MOST_RANKS = 9,
-    MOST_BATCH = 7
+    MAX_RANKS = 9,
+    MAX_BATCH = 7
 };
 
 /** One rank going through an epoch, learning the lanes' lengths only as it stalls. */
 typedef struct {
     sf_slicer slicer;
-    sf_lane_length known[MOST_LANES];
+    sf_lane_length known[MAX_LANES];
     sf_step step;
     uint64_t steps;
     bool finished;
@@ -18,8 +18,8 @@ typedef struct {
     rng random;
     lane_set lanes;
     sf_split split;
-    reader whole, ranks[MOST_RANKS];
-    unsigned delivered[MOST_SAMPLES];
+    reader whole, ranks[MAX_RANKS];
+    unsigned delivered[MAX_SAMPLES];
 } epoch;
 
 static void take_step(epoch *run, reader *rank)
@@ -45,9 +45,9 @@ static void assert_same_sample(const sf_pick *got, const sf_pick *want)
 
 static uint64_t sort_key(const sf_pick *pick)
 {
-    static const uint8_t reversed[MOST_LANES] = {0, 8, 4, 12, 2, 10, 6, 14,
-                                                 1, 9, 5, 13, 3, 11, 7, 15};
-    return (uint64_t)reversed[pick->turn] * MOST_SAMPLES + pick->position;
+    static const uint8_t reversed[MAX_LANES] = {0, 8, 4, 12, 2, 10, 6, 14,
+                                                1, 9, 5, 13, 3, 11, 7, 15};
+    return (uint64_t)reversed[pick->turn] * MAX_SAMPLES + pick->position;
 }
 
 static void check_global_batch(epoch *run)
@@ -103,7 +103,7 @@ static void check_epoch(epoch *run)
 
     uint64_t samples = run->lanes.samples;
     uint64_t tail = split.tail == SF_SLICE_DROP ? 0 : samples % global;
-    for (uint64_t position = 0; position < MOST_SAMPLES; position++)
+    for (uint64_t position = 0; position < MAX_SAMPLES; position++)
         assert_int_equal(run->delivered[position], position < samples / global * global + tail);
     for (uint32_t r = 0; r < world; r++) {
         bool tail_step = tail > (split.tail == SF_SLICE_EXACT ? r : 0);
@@ -116,10 +116,9 @@ static void check_epoch(epoch *run)
 static void check_random_epochs(sf_slice_tail tail)
 {
     for (uint64_t seed = 0; seed < 900; seed++) {
-        epoch run = {.random = {seed},
-                     .split = {.world_size = 1 + seed % MOST_RANKS, .tail = tail}};
+        epoch run = {.random = {seed}, .split = {.world_size = 1 + seed % MAX_RANKS, .tail = tail}};
         lanes_make(&run.lanes, &run.random);
-        run.split.batch_size = 1 + (uint32_t)rng_below(&run.random, MOST_BATCH);
+        run.split.batch_size = 1 + (uint32_t)rng_below(&run.random, MAX_BATCH);
         check_epoch(&run);
     }
 }
@@ -148,7 +147,7 @@ static void ranks_may_outnumber_the_samples(void **state)
     for (uint32_t tail = SF_SLICE_PAD; tail <= SF_SLICE_EXACT; tail++) {
         epoch run = {
             .lanes = {2, {{1, true}, {1, true}}, 2, {{0, 0, 0, 0, false}, {0, 1, 1, 0, false}}},
-            .split = {.batch_size = 3, .world_size = MOST_RANKS, .tail = tail},
+            .split = {.batch_size = 3, .world_size = MAX_RANKS, .tail = tail},
         };
         check_epoch(&run);
     }

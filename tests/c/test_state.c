@@ -8,53 +8,54 @@ enum {
 static const char *const locations[] = {"https://user:secret@data.test/d/%ff.tar?token=secret",
                                         "/d/b.tar"};
 static const sf_dataset_spec dataset = {.requirement = "cls", .shards = 2};
-static const sf_part_spec part = {.lanes = LANES};
+static const sf_mix_source_spec part = {.lanes = LANES};
 static const uint64_t start = 0, weight = SF_FULL_WEIGHT;
 static const sf_stream_spec stream = {
     .order = {.seed = UINT64_MAX, .epoch_size = UINT64_C(1) << 40, .lanes = LANES},
     .places = {.epoch_size = UINT64_C(1) << 40, .lanes = LANES},
     .datasets = &dataset,
-    .parts = &part,
+    .sources = &part,
     .weights = {1, 1, &start, &weight},
     .locations = locations,
     .shards = 2,
 };
-static const sf_findings findings = {.total_bytes = 200000 * SF_GIB,
-                                     .piece_bytes = 4 * SF_MIB,
-                                     .fingerprint_count = SF_MAX_STATE_FINGERPRINTS,
-                                     .fingerprints = {{1, {{1, 0, UINT32_MAX}}}}};
+static const sf_dataset_identity identity = {.total_bytes = 200000 * SF_GIB,
+                                             .piece_bytes = 4 * SF_MIB,
+                                             .fingerprint_count = SF_MAX_STATE_FINGERPRINTS,
+                                             .fingerprints = {{1, {{1, 0, UINT32_MAX}}}}};
 
-static sf_place *new_place(void)
+static sf_resume_point *new_place(void)
 {
-    sf_place *place = calloc(1, sf_place_bytes(&stream.order));
+    sf_resume_point *place = calloc(1, sf_resume_point_bytes(&stream.order));
     assert_non_null(place);
     return place;
 }
 
 /* A thousand passes into 200 TB of small samples, in the middle of large shards. */
-static sf_place *far_place(void)
+static sf_resume_point *far_place(void)
 {
-    sf_place *place = new_place();
+    sf_resume_point *place = new_place();
     place->epoch = 180;
     place->position = stream.order.epoch_size - 1;
     for (uint64_t turn = 0; turn < LANES; turn++)
-        place->marks[turn] = (sf_mark){turn, 190000000 + turn, 900 * SF_GIB, 780000000000 + turn};
+        place->cursors[turn] =
+            (sf_lane_cursor){turn, 190000000 + turn, 900 * SF_GIB, 780000000000 + turn};
     return place;
 }
 
-static char *write_state(const sf_place *place)
+static char *write_state(const sf_resume_point *place)
 {
     char *json;
     sf_failure failure;
-    expect(sf_state_write(&stream, &findings, place, &json, &failure) == 0, "%s", failure.text);
+    expect(sf_state_write(&stream, &identity, place, &json, &failure) == 0, "%s", failure.text);
     return json;
 }
 
-static int read_state(const char *json, size_t bytes, sf_place *place)
+static int read_state(const char *json, size_t bytes, sf_resume_point *place)
 {
     sf_failure failure;
     char *copy = exact_copy(json, bytes);
-    int rc = sf_state_read(&stream, &findings, copy, bytes, place, &failure);
+    int rc = sf_state_read(&stream, &identity, copy, bytes, place, &failure);
     free(copy);
     return rc;
 }
@@ -62,14 +63,14 @@ static int read_state(const char *json, size_t bytes, sf_place *place)
 static void a_far_place_comes_back_whole_from_under_16_kb_without_secrets(void **state)
 {
     (void)state;
-    sf_place *place = far_place(), *read = new_place();
+    sf_resume_point *place = far_place(), *read = new_place();
     char *json = write_state(place);
     assert_in_range(strlen(json), 1, 16000);
     assert_null(strstr(json, "secret"));
     assert_null(strstr(json, "data.test"));
     assert_non_null(strstr(json, "%FF.tar"));
     assert_int_equal(read_state(json, strlen(json), read), 0);
-    assert_memory_equal(read, place, sf_place_bytes(&stream.order));
+    assert_memory_equal(read, place, sf_resume_point_bytes(&stream.order));
     free(json);
     free(read);
     free(place);
@@ -78,8 +79,8 @@ static void a_far_place_comes_back_whole_from_under_16_kb_without_secrets(void *
 static void no_damage_gives_another_place(void **state)
 {
     (void)state;
-    sf_place *place = far_place(), *read = new_place();
-    memset(place->marks + 3, 0, (LANES - 3) * sizeof(sf_mark));
+    sf_resume_point *place = far_place(), *read = new_place();
+    memset(place->cursors + 3, 0, (LANES - 3) * sizeof(sf_lane_cursor));
     char *json = write_state(place);
     size_t bytes = strlen(json);
     for (size_t at = 0; at < bytes; at++) {
@@ -91,7 +92,7 @@ static void no_damage_gives_another_place(void **state)
                 continue;
             assert_true(read->epoch == place->epoch && read->position == place->position);
             if (strstr(json, "\"cursors\""))
-                assert_memory_equal(read, place, sf_place_bytes(&stream.order));
+                assert_memory_equal(read, place, sf_resume_point_bytes(&stream.order));
         }
         json[at] = original;
     }
@@ -103,16 +104,18 @@ static void no_damage_gives_another_place(void **state)
 static void going_back_within_an_endless_epoch_keeps_the_marks_of_its_start(void **state)
 {
     (void)state;
-    sf_place *place = far_place();
-    sf_mark at_start = {5, 6, 0, 7}, later = {5, 8, 0, 9};
-    sf_place_advance(place, &stream.order, &(sf_slot){.mark_count = 1, .last = true}, &at_start);
-    sf_place_advance(place, &stream.order, &(sf_slot){.mark_count = 1, .end_position = 64}, &later);
-    sf_place_move(place, &stream.order, 181, 100);
-    assert_memory_equal(&place->marks[5], &later, sizeof later);
-    sf_place_move(place, &stream.order, 181, 0);
-    assert_memory_equal(&place->marks[5], &at_start, sizeof at_start);
-    sf_place_move(place, &stream.order, 180, 0);
-    assert_int_equal(place->marks[5].samples, 0);
+    sf_resume_point *place = far_place();
+    sf_lane_cursor at_start = {5, 6, 0, 7}, later = {5, 8, 0, 9};
+    sf_resume_point_advance(place, &stream.order, &(sf_slot){.cursor_count = 1, .last = true},
+                            &at_start);
+    sf_resume_point_advance(place, &stream.order, &(sf_slot){.cursor_count = 1, .end_position = 64},
+                            &later);
+    sf_resume_point_move(place, &stream.order, 181, 100);
+    assert_memory_equal(&place->cursors[5], &later, sizeof later);
+    sf_resume_point_move(place, &stream.order, 181, 0);
+    assert_memory_equal(&place->cursors[5], &at_start, sizeof at_start);
+    sf_resume_point_move(place, &stream.order, 180, 0);
+    assert_int_equal(place->cursors[5].samples, 0);
     free(place);
 }
 

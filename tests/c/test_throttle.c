@@ -88,28 +88,28 @@ static void a_spell_in_which_all_are_refused_leaves_no_lasting_limit(void **stat
 static void patience_follows_the_median_of_requests_of_that_size(void **state)
 {
     (void)state;
-    sf_pace pace = {0};
+    sf_latency pace = {0};
     for (int i = 0; i < 200; i++) {
-        sf_pace_note(&pace, 512, 10);
-        sf_pace_note(&pace, 4 * SF_MIB, i % 5 ? 1000 : 60000);
+        sf_latency_note(&pace, 512, 10);
+        sf_latency_note(&pace, 4 * SF_MIB, i % 5 ? 1000 : 60000);
     }
-    assert_int_equal(sf_pace_patience_ms(&pace, 100, 0), 2000);
-    assert_int_equal(sf_pace_patience_ms(&pace, 100, 2), 8000);
-    assert_int_equal(sf_pace_patience_ms(&pace, SF_MIB, 0), UINT32_MAX);
-    assert_in_range(sf_pace_patience_ms(&pace, 5 * SF_MIB, 0), 4000, 10000);
+    assert_int_equal(sf_latency_patience_ms(&pace, 100, 0), 2000);
+    assert_int_equal(sf_latency_patience_ms(&pace, 100, 2), 8000);
+    assert_int_equal(sf_latency_patience_ms(&pace, SF_MIB, 0), UINT32_MAX);
+    assert_in_range(sf_latency_patience_ms(&pace, 5 * SF_MIB, 0), 4000, 10000);
 }
 
 static void backoff_doubles_with_jitter_up_to_a_cap(void **state)
 {
     (void)state;
     static const struct {
-        uint32_t failures, least_ms;
+        uint32_t failures, min_ms;
     } cases[] = {{1, 10}, {2, 20}, {5, 160}, {9, 2560}, {10, 5000}, {UINT32_MAX, 5000}};
     for (size_t i = 0; i < SF_COUNT(cases); i++) {
-        uint32_t least_ms = cases[i].least_ms;
-        assert_int_equal(sf_backoff_ms(cases[i].failures, 0), least_ms);
-        assert_int_equal(sf_backoff_ms(cases[i].failures, least_ms), 2 * least_ms);
-        assert_in_range(sf_backoff_ms(cases[i].failures, UINT32_MAX), least_ms, 2 * least_ms);
+        uint32_t min_ms = cases[i].min_ms;
+        assert_int_equal(sf_backoff_ms(cases[i].failures, 0), min_ms);
+        assert_int_equal(sf_backoff_ms(cases[i].failures, min_ms), 2 * min_ms);
+        assert_in_range(sf_backoff_ms(cases[i].failures, UINT32_MAX), min_ms, 2 * min_ms);
     }
 }
 

@@ -2,7 +2,7 @@
 
 static void assert_taken(const lane_set *lanes, const sf_weave *weave, const sf_lane_length *known)
 {
-    uint64_t taken[MOST_LANES] = {0};
+    uint64_t taken[MAX_LANES] = {0};
     for (uint64_t position = 0; position < weave->position; position++)
         taken[lanes->woven[position].turn]++;
     for (uint32_t turn = 0; turn < lanes->count; turn++)
@@ -14,7 +14,7 @@ static void walk(uint64_t seed, uint64_t longest_jump, bool all_known)
     rng random = {seed};
     lane_set lanes;
     lanes_make(&lanes, &random);
-    sf_lane_length partial[MOST_LANES] = {{0}};
+    sf_lane_length partial[MAX_LANES] = {{0}};
     const sf_lane_length *known = all_known ? lanes.lengths : partial;
     sf_weave weave = {0};
     for (uint64_t target = 0; target <= lanes.samples;) {

@@ -8,8 +8,8 @@ enum {
     SHARD_BYTES = 1 << 20,
 };
 
-static const sf_source shards[SHARDS] = {{.location = "/a.tar", .bytes = SHARD_BYTES},
-                                         {.location = "/b.tar", .bytes = SHARD_BYTES}};
+static const sf_shard shards[SHARDS] = {{.location = "/a.tar", .bytes = SHARD_BYTES},
+                                        {.location = "/b.tar", .bytes = SHARD_BYTES}};
 
 static void read_table(const uint8_t *table, size_t bytes)
 {

@@ -6,22 +6,23 @@
 static void read_as_open(const uint8_t *data, size_t bytes)
 {
     sf_failure failure;
-    sf_open open, again;
+    sf_open_request open, again;
     uint8_t *message = malloc(bytes ? bytes : 1);
     if (!message ||
-        !went_well(sf_open_decode(&open, memcpy(message, data, bytes), bytes, &failure), &failure))
+        !went_well(sf_open_request_decode(&open, memcpy(message, data, bytes), bytes, &failure),
+                   &failure))
         return;
     /* Encoding reads all that the specs point to. */
-    if (went_well(sf_open_encode(&again, &open.feed, &open.stream, &failure), &failure)) {
+    if (went_well(sf_open_request_encode(&again, &open.feed, &open.stream, &failure), &failure)) {
         insist(again.bytes <= open.bytes && again.stream.places.lanes == open.stream.places.lanes);
         const sf_sharers sharers = {.first = sf_stream_key_of(&again)};
         const sf_stream_key key = sf_stream_key_of(&open);
         insist(sf_sharers_accept(&sharers, &key));
-        sf_open_free(&again);
+        sf_open_request_free(&again);
     } else {
         insist(strcmp(failure.text, "out of memory") == 0);
     }
-    sf_open_free(&open);
+    sf_open_request_free(&open);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
@@ -38,10 +39,10 @@ void make_seeds(seed_taker *take)
 {
     sf_failure failure;
     for (uint32_t sources = 1; sources <= 2; sources++) {
-        sf_open open;
+        sf_open_request open;
         insist(encode_example(&open, sources, &failure) == 0);
         take(open.message, open.bytes);
-        sf_open_free(&open);
+        sf_open_request_free(&open);
     }
     sf_shard_list list = {0};
     size_t bytes;

@@ -7,7 +7,7 @@
 
 enum {
     MUTATIONS = 300,
-    MOST_CASE_BYTES = 1 << 20,
+    MAX_CASE_BYTES = 1 << 20,
 };
 
 static const char *case_folder, *seed_folder;
@@ -66,10 +66,10 @@ static void damaged_seeds_break_no_promise(void **state)
     assert_true(seeds > 0);
 }
 
-static void findings_stay_mended(void **state)
+static void identity_stay_mended(void **state)
 {
     (void)state;
-    static uint8_t data[MOST_CASE_BYTES];
+    static uint8_t data[MAX_CASE_BYTES];
     char pattern[4096];
     glob_t found;
     snprintf(pattern, sizeof pattern, "%s/*", case_folder);
@@ -95,7 +95,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_allocation_may_fail),
         cmocka_unit_test(damaged_seeds_break_no_promise),
-        cmocka_unit_test(findings_stay_mended),
+        cmocka_unit_test(identity_stay_mended),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

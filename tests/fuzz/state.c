@@ -3,20 +3,21 @@
 #include "tests/fuzz/specs.h"
 #include "tests/fuzz/target.h"
 
-static const sf_findings findings = {.total_bytes = SF_GIB,
-                                     .piece_bytes = 4096,
-                                     .fingerprint_count = 1,
-                                     .fingerprints = {{0, {{1, 0, UINT32_MAX}}}}};
+static const sf_dataset_identity identity = {.total_bytes = SF_GIB,
+                                             .piece_bytes = 4096,
+                                             .fingerprint_count = 1,
+                                             .fingerprints = {{0, {{1, 0, UINT32_MAX}}}}};
 
 static void read_for(const sf_stream_spec *stream, const char *json, size_t bytes)
 {
     sf_failure failure;
-    sf_place *place = malloc(sf_place_bytes(&stream->places));
+    sf_resume_point *place = malloc(sf_resume_point_bytes(&stream->places));
     char *again = NULL;
     if (place &&
-        went_well(sf_state_read(stream, &findings, json, bytes, place, &failure), &failure)) {
-        insist(sf_place_check(&stream->places, place->epoch, place->position, &failure) == 0);
-        went_well(sf_state_write(stream, &findings, place, &again, &failure), &failure);
+        went_well(sf_state_read(stream, &identity, json, bytes, place, &failure), &failure)) {
+        insist(sf_resume_point_check(&stream->places, place->epoch, place->position, &failure) ==
+               0);
+        went_well(sf_state_write(stream, &identity, place, &again, &failure), &failure);
     }
     free(again);
     free(place);
@@ -28,11 +29,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     uint64_t epoch;
     went_well(sf_state_epoch((const char *)data, bytes, &epoch, &failure), &failure);
     for (uint32_t sources = 1; sources <= 2; sources++) {
-        sf_open open;
+        sf_open_request open;
         if (!went_well(encode_example(&open, sources, &failure), &failure))
             continue;
         read_for(&open.stream, (const char *)data, bytes);
-        sf_open_free(&open);
+        sf_open_request_free(&open);
     }
     return 0;
 }
@@ -41,21 +42,21 @@ void make_seeds(seed_taker *take)
 {
     for (uint32_t sources = 1; sources <= 2; sources++) {
         sf_failure failure;
-        sf_open open;
+        sf_open_request open;
         char *json, *list;
         insist(encode_example(&open, sources, &failure) == 0);
-        sf_place *place = calloc(1, sf_place_bytes(&open.stream.places));
+        sf_resume_point *place = calloc(1, sf_resume_point_bytes(&open.stream.places));
         insist(place);
         place->epoch = 3;
         place->position = 64;
-        place->marks[1] = (sf_mark){1, 2, 1024, 9};
-        insist(sf_state_write(&open.stream, &findings, place, &json, &failure) == 0);
+        place->cursors[1] = (sf_lane_cursor){1, 2, 1024, 9};
+        insist(sf_state_write(&open.stream, &identity, place, &json, &failure) == 0);
         insist(asprintf(&list, "[%s,%s]", json, json) > 0);
         take(json, strlen(json));
         take(list, strlen(list));
         free(list);
         free(json);
         free(place);
-        sf_open_free(&open);
+        sf_open_request_free(&open);
     }
 }

@@ -77,18 +77,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
                                  .skips_damage = *data & 1,
                                  .is_head = *data & 2,
                                  .requirement = *data & 4 ? "cls/jpg;png" : NULL};
-    sf_strays strays = {0};
+    sf_adjacency adjacency = {0};
     sf_table_writer writer = {0};
     sf_scan_plan plan = common;
     plan.min_samples = 2;
-    plan.strays = &strays;
+    plan.adjacency = &adjacency;
     plan.observe = sf_table_observe;
     plan.observer = &writer;
     while (plan.start < bytes)
         plan.start = scan_window(shard, &plan);
     sf_table_finish(&writer);
     sf_table_writer_free(&writer);
-    sf_strays_free(&strays);
+    sf_adjacency_free(&adjacency);
 
     for (plan = common; plan.start < bytes; plan.start = plan.end) {
         plan.end = sf_min(plan.start + SF_TAR_BLOCK * (1 + (*data >> 4)), bytes);

@@ -3,20 +3,20 @@
 #include <zstd.h>
 
 enum {
-    MOST_FIELD_BYTES = 12000,
+    MAX_FIELD_BYTES = 12000,
     TYPE_AT = 156, /* in a header */
 };
 
 static void fill_shard(corpus *data, tar_buffer *tar, size_t bytes, rng *random)
 {
-    static uint8_t field[MOST_FIELD_BYTES];
+    static uint8_t field[MAX_FIELD_BYTES];
     tar_format format = (tar_format)rng_below(random, TAR_FORMATS);
     tar_begin(tar, format);
     for (; tar->bytes < bytes; data->samples++) {
         int width = format != TAR_USTAR && rng_one_in(random, 2) ? 120 : 6;
         for (uint64_t nth = 0, fields = 1 + rng_below(random, 3); nth < fields; nth++) {
             char name[200];
-            size_t field_bytes = rng_below(random, nth ? 300 : MOST_FIELD_BYTES);
+            size_t field_bytes = rng_below(random, nth ? 300 : MAX_FIELD_BYTES);
             snprintf(name, sizeof name, "%0*" PRIu64 ".f%" PRIu64, width, data->samples, nth);
             memset(field, 'x', field_bytes);
             rng_fill(random, field, field_bytes / 2);

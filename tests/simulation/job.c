@@ -8,17 +8,17 @@
 #include "tests/simulation/world.h"
 
 enum {
-    CLIENTS = MOST_RANKS + 1
+    CLIENTS = MAX_RANKS + 1
 };
 
 typedef struct {
-    sf_timer step_timer, bell_timer; /* the client's next act, and the server's hearing it */
+    sf_timer step_timer, doorbell_timer; /* the client's next act, and the server's hearing it */
     uint32_t rank;
     bool is_waiting;
-    sf_open open;
-    sf_place *place;
+    sf_open_request open;
+    sf_resume_point *place;
     sf_stream *stream;
-    sf_server_feed *feed;
+    sf_consumer *feed;
     sf_ring served, ring; /* the server's end, and the client's */
     uint64_t claimed;
 } trainer;
@@ -37,27 +37,28 @@ static bool happens(uint64_t odds)
     return odds && world_below(odds) == 0;
 }
 
-static void on_bell(int fd)
+static void on_doorbell(int fd)
 {
     for (trainer *each = job.ranks; each < job.ranks + CLIENTS; each++) {
-        if (each->ring.control && fd == each->ring.bell_fd && !sf_timer_running(&each->bell_timer))
-            world_after(&each->bell_timer, world_below(2));
-        if (each->ring.control && fd == each->served.bell_fd && each->is_waiting) {
+        if (each->ring.control && fd == each->ring.doorbell_fd &&
+            !sf_timer_running(&each->doorbell_timer))
+            world_after(&each->doorbell_timer, world_below(2));
+        if (each->ring.control && fd == each->served.doorbell_fd && each->is_waiting) {
             each->is_waiting = false;
             world_after(&each->step_timer, world_below(2));
         }
     }
 }
 
-static void hear_bell(sf_timer *timer)
+static void hear_doorbell(sf_timer *timer)
 {
-    sf_stream_wake(SF_CONTAINER(timer, trainer, bell_timer)->stream, 0);
+    sf_stream_wake(SF_CONTAINER(timer, trainer, doorbell_timer)->stream, 0);
 }
 
 static void disconnect(trainer *self)
 {
-    sf_timer_stop(&self->bell_timer);
-    sf_server_feed_close(self->feed);
+    sf_timer_stop(&self->doorbell_timer);
+    sf_consumer_close(self->feed);
     sf_ring_close(&self->served);
     sf_ring_close(&self->ring);
     sf_stream_release(self->stream);
@@ -70,15 +71,16 @@ static void disconnect(trainer *self)
 static bool start(trainer *self)
 {
     uint32_t lanes = self->open.stream.places.lanes;
-    sf_start *message = malloc(sizeof *message + lanes * sizeof(sf_mark));
+    sf_start *message = malloc(sizeof *message + lanes * sizeof(sf_lane_cursor));
     if (!message)
         return false;
     *message = (sf_start){1, self->place->epoch, self->place->position, 0};
     for (uint32_t turn = 0; turn < lanes; turn++) {
-        if (self->place->marks[turn].samples > 0)
-            ((sf_mark *)(void *)(message + 1))[message->mark_count++] = self->place->marks[turn];
+        if (self->place->cursors[turn].samples > 0)
+            ((sf_lane_cursor *)(void *)(message + 1))[message->cursor_count++] =
+                self->place->cursors[turn];
     }
-    sf_server_feed_start(self->feed, message);
+    sf_consumer_start(self->feed, message);
     return true;
 }
 
@@ -99,7 +101,7 @@ static bool connect_to_server(trainer *self)
     }
     require(sf_ring_create(&self->served, batch_size, lanes, fds, &failure) == 0, failure.text);
     require(sf_ring_attach(&self->ring, batch_size, lanes, fds, &failure) == 0, failure.text);
-    self->feed = sf_server_feed_open(self->stream, &self->open.feed, &self->served);
+    self->feed = sf_consumer_open(self->stream, &self->open.feed, &self->served);
     return self->feed && start(self);
 }
 
@@ -120,7 +122,7 @@ static void kill_server(void)
 static void check_bytes(const trainer *self, uint64_t sequence)
 {
     sf_slot *slot = sf_ring_slot(&self->ring, sequence);
-    const sf_arena *arena = self->stream->store.arena;
+    const sf_arena *arena = self->stream->window_cache.arena;
     require(sf_arena_resident_bytes(arena) <= job.settings->memory_bytes, "above memory");
     for (uint32_t i = 0; i < slot->count; i++) {
         const sf_descriptor *sample = &sf_slot_descriptors(slot)[i];
@@ -144,14 +146,14 @@ static void take(trainer *self, sf_slot *slot)
             *hash = sf_key_fold(*hash, facts[n]);
         job.result.samples += !sample->pad;
     }
-    sf_place_advance(self->place, &self->open.stream.places, slot,
-                     sf_slot_marks(&self->ring, slot));
+    sf_resume_point_advance(self->place, &self->open.stream.places, slot,
+                            sf_slot_cursors(&self->ring, slot));
 }
 
 static void have_mishaps(trainer *self)
 {
     const job_settings *settings = job.settings;
-    if (happens(settings->index_odds) && !sf_ring_has_announced(&self->served, SF_NEWS_COUNT)) {
+    if (happens(settings->index_odds) && !sf_ring_has_announced(&self->served, SF_ANNOUNCE_COUNT)) {
         self->feed->count_asked = true;
         sf_stream_wake(self->stream, 0);
     }
@@ -199,7 +201,7 @@ static void step(sf_timer *timer)
     have_mishaps(self);
     world_after(
         timer,
-        world_below(happens(settings->nap_odds) ? 90000 : settings->most_step_ms[self->rank]));
+        world_below(happens(settings->nap_odds) ? 90000 : settings->max_step_ms[self->rank]));
 }
 
 static uint64_t any_number(void)
@@ -212,15 +214,16 @@ static void start_anywhere(trainer *self)
     sf_failure failure;
     struct {
         sf_start start;
-        sf_mark marks[2];
+        sf_lane_cursor cursors[2];
     } message = {{any_number(), any_number(), any_number(), 2}, {{0}}};
     for (size_t i = 0; i < 2; i++)
-        message.marks[i] = (sf_mark){any_number(), any_number(), 512 * any_number(), any_number()};
+        message.cursors[i] =
+            (sf_lane_cursor){any_number(), any_number(), 512 * any_number(), any_number()};
     /* As a session does. */
-    if (sf_place_check(&self->open.stream.places, message.start.epoch, message.start.position,
-                       &failure) == 0 &&
+    if (sf_resume_point_check(&self->open.stream.places, message.start.epoch,
+                              message.start.position, &failure) == 0 &&
         (!self->open.stream.order.epoch_size || message.start.epoch < 3)) /* or it reads for long */
-        sf_server_feed_start(self->feed, exact_copy(&message, sizeof message));
+        sf_consumer_start(self->feed, exact_copy(&message, sizeof message));
 }
 
 static void vandalise(sf_timer *timer)
@@ -234,7 +237,7 @@ static void vandalise(sf_timer *timer)
         words[world_below(i % 8 ? self->ring.mapping.bytes / 8 : 16)] = any_number();
     if (happens(3))
         start_anywhere(self);
-    sf_ring_bell(&self->ring);
+    sf_ring_doorbell(&self->ring);
 }
 
 static bool make_trainer(trainer *self, uint32_t rank)
@@ -254,7 +257,8 @@ static bool make_trainer(trainer *self, uint32_t rank)
                                                   .retry_timeout_ms = 3600000},
                                        .shards = CORPUS_SHARDS},
         .dataset_count = 1,
-        .parts = &(sf_part_spec){.lanes = settings->order.lanes, .seed = settings->order.seed},
+        .sources =
+            &(sf_mix_source_spec){.lanes = settings->order.lanes, .seed = settings->order.seed},
         .weights = {1, 1, &(uint64_t){0}, &(uint64_t){1}},
     };
     sf_feed_spec feed = {.split = settings->split,
@@ -265,10 +269,10 @@ static bool make_trainer(trainer *self, uint32_t rank)
                          .was_served = true};
     sf_failure failure;
     feed.split.rank = rank;
-    sf_open_free(&self->open);
-    *self = (trainer){.step_timer.fire = step, .bell_timer.fire = hear_bell, .rank = rank};
-    return sf_open_encode(&self->open, &feed, &stream, &failure) == 0 &&
-           (self->place = calloc(1, sf_place_bytes(&self->open.stream.places)));
+    sf_open_request_free(&self->open);
+    *self = (trainer){.step_timer.fire = step, .doorbell_timer.fire = hear_doorbell, .rank = rank};
+    return sf_open_request_encode(&self->open, &feed, &stream, &failure) == 0 &&
+           (self->place = calloc(1, sf_resume_point_bytes(&self->open.stream.places)));
 }
 
 job_result job_run(const job_settings *settings)
@@ -276,15 +280,15 @@ job_result job_run(const job_settings *settings)
     memset(&job, 0, sizeof job);
     job.settings = settings;
     sf_list_init(&job.streams);
-    world.on_bell = on_bell;
+    world.on_doorbell = on_doorbell;
     uint64_t began_ms = world.now_ms;
     for (; job.running < settings->split.world_size; job.running++) {
         while (!make_trainer(&job.ranks[job.running], job.running))
             require(scarcity_has_struck(), "the settings are refused");
         world_after(&job.ranks[job.running].step_timer,
-                    world_below(settings->most_step_ms[job.running]));
+                    world_below(settings->max_step_ms[job.running]));
     }
-    trainer *vandal = &job.ranks[MOST_RANKS];
+    trainer *vandal = &job.ranks[MAX_RANKS];
     if (settings->has_vandal && make_trainer(vandal, 0)) {
         vandal->step_timer.fire = vandalise;
         world_after(&vandal->step_timer, world_below(10));
@@ -296,7 +300,7 @@ job_result job_run(const job_settings *settings)
     kill_server();
     require(sf_list_empty(&world.reactor.timers), "a timer was left running");
     for (trainer *each = job.ranks; each < job.ranks + CLIENTS; each++) {
-        sf_open_free(&each->open);
+        sf_open_request_free(&each->open);
         free(each->place);
     }
     return job.result;

@@ -6,8 +6,8 @@
 #include "tests/simulation/corpus.h"
 
 enum {
-    MOST_RANKS = 4,
-    MOST_HELD = 3,
+    MAX_RANKS = 4,
+    MAX_HELD = 3,
 };
 
 typedef struct {
@@ -20,15 +20,15 @@ typedef struct {
     /* What it must not depend on. */
     uint64_t memory_bytes;
     uint32_t max_requests, stall_timeout_ms, held_batches;
-    uint64_t most_step_ms[MOST_RANKS];
+    uint64_t max_step_ms[MAX_RANKS];
     bool has_vandal; /* a further client, which writes all over its ring and starts anywhere */
     /* For each batch, the chance is one in so many; 0: never. */
     uint64_t nap_odds, index_odds, rank_death_odds, server_death_odds;
 } job_settings;
 
 typedef struct {
-    uint64_t hashes[MOST_RANKS]; /* of all that each rank got, in its order */
-    uint64_t samples;            /* pads aside */
+    uint64_t hashes[MAX_RANKS]; /* of all that each rank got, in its order */
+    uint64_t samples;           /* pads aside */
     uint64_t took_ms;
 } job_result;
 

@@ -1,5 +1,5 @@
-stand_ins = ['clock_gettime', 'getpid', 'send', 'sf_crew_cancel', 'sf_crew_submit']
-stand_ins += ['sf_http_curl_start', 'sf_warmer_start']
+stand_ins = ['clock_gettime', 'getpid', 'send', 'sf_thread_pool_cancel', 'sf_thread_pool_submit']
+stand_ins += ['sf_http_curl_start', 'sf_prefault_start']
 simulation = executable(
     'test_simulation',
     files('corpus.c', 'job.c', 'origin.c', 'test_simulation.c', 'world.c'),

@@ -73,7 +73,7 @@ static bool breaks_down(transfer *own, bool anyway)
 {
     if (!anyway && (world.now_ms < settings.down_from_ms || world.now_ms >= settings.down_until_ms))
         return false;
-    sf_attempt_fail(own->attempt, SF_VERDICT_RETRY, "the connection broke");
+    sf_attempt_fail(own->attempt, SF_OUTCOME_RETRY, "the connection broke");
     end(own);
     return true;
 }
@@ -89,7 +89,7 @@ static void send_body(sf_timer *timer)
     uint64_t delay_ms = own->sound_bytes ? bytes / settings.bytes_per_ms : 900;
     own->sound_bytes -= sf_min(bytes, own->sound_bytes);
     own->body += sf_attempt_take(attempt, own->body, bytes);
-    if (attempt->body_bytes == 0 || attempt->verdict != SF_VERDICT_BODY)
+    if (attempt->body_bytes == 0 || attempt->verdict != SF_OUTCOME_BODY)
         end(own);
     else
         world_after(timer, delay_ms);
@@ -154,15 +154,15 @@ static void send_head(sf_timer *timer)
     require(sf_reply_parse(&attempt->reply, head, strlen(head), 0) == 0, head);
     sf_attempt_judge(attempt);
     timer->fire = send_body;
-    if (attempt->verdict == SF_VERDICT_BODY && attempt->body_bytes > 0)
+    if (attempt->verdict == SF_OUTCOME_BODY && attempt->body_bytes > 0)
         world_after(timer, 0);
     else
         end(own);
 }
 
-bool __wrap_sf_http_curl_start(sf_curl *curl, sf_direct *direct, sf_attempt *attempt);
+bool __wrap_sf_http_curl_start(sf_curl *curl, sf_http_fast *direct, sf_attempt *attempt);
 
-bool __wrap_sf_http_curl_start(sf_curl *curl, sf_direct *direct, sf_attempt *attempt)
+bool __wrap_sf_http_curl_start(sf_curl *curl, sf_http_fast *direct, sf_attempt *attempt)
 {
     (void)curl;
     (void)direct;
@@ -182,6 +182,6 @@ bool __wrap_sf_http_curl_start(sf_curl *curl, sf_direct *direct, sf_attempt *att
         own->fault = (fault)(1 + world_below(FAULT_KINDS - 1));
     attempt->transfer = own;
     attempt->abort = abort_transfer;
-    world_after(&own->timer, 1 + world_below(settings.most_latency_ms));
+    world_after(&own->timer, 1 + world_below(settings.max_latency_ms));
     return true;
 }

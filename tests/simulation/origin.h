@@ -10,7 +10,7 @@
 typedef struct {
     const corpus *data; /* shard n is ORIGIN_URL and the digit n */
     uint32_t bound;     /* of requests in flight, for each host */
-    uint64_t most_latency_ms, bytes_per_ms;
+    uint64_t max_latency_ms, bytes_per_ms;
     uint64_t fault_percent;
     uint64_t capacity;     /* 429 above so many at once; 0: no limit */
     uint64_t signature_ms; /* redirect to a URL that is good for so long; 0: no redirect */

@@ -20,7 +20,7 @@ static job_settings calm_job(const corpus *data, uint64_t seed)
                         .max_requests = 32,
                         .stall_timeout_ms = 30000,
                         .held_batches = 1,
-                        .most_step_ms = {1, 1, 1, 1}};
+                        .max_step_ms = {1, 1, 1, 1}};
     job.order.seed = seed;
     job.order.mode = (uint32_t)ONE_OF(&random, SF_ORDER_PIECES, SF_ORDER_PIECES, SF_ORDER_PIECES,
                                       SF_ORDER_SHARDS, SF_ORDER_STORAGE, SF_ORDER_SAMPLES);
@@ -28,7 +28,7 @@ static job_settings calm_job(const corpus *data, uint64_t seed)
     job.order.piece_bytes = ONE_OF(&random, 0, 0, 5000, 60000, 300000);
     job.order.epoch_size = rng_one_in(&random, 3) ? 1 + rng_below(&random, data->samples) : 0;
     job.split.batch_size = (uint32_t)ONE_OF(&random, 1, 3, 4);
-    job.split.world_size = 1 + (uint32_t)rng_below(&random, MOST_RANKS);
+    job.split.world_size = 1 + (uint32_t)rng_below(&random, MAX_RANKS);
     job.split.tail = (uint32_t)rng_below(&random, SF_SLICE_EXACT + 1);
     job.epochs = 1 + rng_below(&random, 2);
     return job;
@@ -36,10 +36,8 @@ static job_settings calm_job(const corpus *data, uint64_t seed)
 
 static origin_settings calm_origin(const job_settings *job)
 {
-    return (origin_settings){.data = job->data,
-                             .bound = job->max_requests,
-                             .most_latency_ms = 1,
-                             .bytes_per_ms = SF_MIB};
+    return (origin_settings){
+        .data = job->data, .bound = job->max_requests, .max_latency_ms = 1, .bytes_per_ms = SF_MIB};
 }
 
 static job_result run(uint64_t seed, const job_settings *job, origin_settings origin)
@@ -64,16 +62,16 @@ static job_result run_roughly(uint64_t seed, job_settings job)
     job.memory_bytes = ONE_OF(&random, SF_MIB, SF_MIB, 3 * SF_MIB / 2, 3 * SF_MIB, 64 * SF_MIB);
     job.max_requests = (uint32_t)ONE_OF(&random, 1, 2, 8, 32);
     job.stall_timeout_ms = (uint32_t)ONE_OF(&random, 5000, 30000);
-    job.held_batches = 1 + (uint32_t)rng_below(&random, MOST_HELD);
-    for (size_t rank = 0; rank < MOST_RANKS; rank++)
-        job.most_step_ms[rank] = ONE_OF(&random, 1, 1, 20, 500);
+    job.held_batches = 1 + (uint32_t)rng_below(&random, MAX_HELD);
+    for (size_t rank = 0; rank < MAX_RANKS; rank++)
+        job.max_step_ms[rank] = ONE_OF(&random, 1, 1, 20, 500);
     job.nap_odds = ONE_OF(&random, 0, 100);
     job.index_odds = ONE_OF(&random, 0, 0, 1, 50);
     job.rank_death_odds = ONE_OF(&random, 0, 0, 60);
     job.server_death_odds = ONE_OF(&random, 0, 0, 150);
     job.has_vandal = seed % 4 == 3;
     origin_settings origin = calm_origin(&job);
-    origin.most_latency_ms = ONE_OF(&random, 1, 30, 400);
+    origin.max_latency_ms = ONE_OF(&random, 1, 30, 400);
     origin.bytes_per_ms = ONE_OF(&random, 200, 20000, SF_MIB);
     origin.fault_percent = ONE_OF(&random, 0, 3, 20, 50);
     origin.capacity = ONE_OF(&random, 0, 0, 3);
@@ -167,7 +165,7 @@ static void a_host_that_takes_eight_at_once_is_found_out(void **state)
     corpus data;
     job_settings job = long_job(&data);
     origin_settings origin = calm_origin(&job);
-    origin.most_latency_ms = 200;
+    origin.max_latency_ms = 200;
     origin.capacity = 8;
     job_result guessing = run(0, &job, origin);
     origin_counts counts = origin_so_far();

@@ -5,9 +5,9 @@
 
 enum {
     START_MS = 1000,
-    MOST_MS_WITHOUT_A_BATCH = 3600 * 1000,
-    MOST_TURNS_AT_ONE_TIME = 100000,
-    MOST_JOBS = 8192,
+    MAX_MS_WITHOUT_A_BATCH = 3600 * 1000,
+    MAX_TURNS_AT_ONE_TIME = 100000,
+    MAX_JOBS = 8192,
 };
 
 world_state world;
@@ -16,7 +16,7 @@ static unsigned turns_at_this_time;
 static struct timed_job {
     sf_timer timer;
     sf_job *job;
-} jobs[MOST_JOBS];
+} jobs[MAX_JOBS];
 
 static void ignore(sf_reactor *reactor, sf_op *op)
 {
@@ -30,8 +30,8 @@ static void pass_time(sf_reactor *reactor, int timeout_ms)
     require(timeout_ms >= 0, "deadlock");
     turns_at_this_time = timeout_ms ? 0 : turns_at_this_time + 1;
     world.now_ms += (uint64_t)timeout_ms;
-    require(turns_at_this_time < MOST_TURNS_AT_ONE_TIME &&
-                world.now_ms < world.batch_ms + MOST_MS_WITHOUT_A_BATCH,
+    require(turns_at_this_time < MAX_TURNS_AT_ONE_TIME &&
+                world.now_ms < world.batch_ms + MAX_MS_WITHOUT_A_BATCH,
             "livelock");
 }
 
@@ -49,15 +49,15 @@ void world_begin(uint64_t seed)
 
 void world_turn(void)
 {
-    sf_reactor_turn(&world.reactor);
+    sf_reactor_run_once(&world.reactor);
 }
 
 int __wrap_clock_gettime(clockid_t clock, struct timespec *now);
 pid_t __wrap_getpid(void);
 ssize_t __wrap_send(int fd, const void *data, size_t bytes, int flags);
-sf_warmer *__wrap_sf_warmer_start(const uint8_t *data, size_t bytes);
-void __wrap_sf_crew_submit(sf_crew *crew, sf_job *job);
-void __wrap_sf_crew_cancel(sf_crew *crew, sf_job *job);
+sf_prefault *__wrap_sf_prefault_start(const uint8_t *data, size_t bytes);
+void __wrap_sf_thread_pool_submit(sf_thread_pool *thread_pool, sf_job *job);
+void __wrap_sf_thread_pool_cancel(sf_thread_pool *thread_pool, sf_job *job);
 
 int __wrap_clock_gettime(clockid_t clock, struct timespec *now)
 {
@@ -75,11 +75,11 @@ ssize_t __wrap_send(int fd, const void *data, size_t bytes, int flags)
 {
     (void)data;
     (void)flags;
-    world.on_bell(fd);
+    world.on_doorbell(fd);
     return (ssize_t)bytes;
 }
 
-sf_warmer *__wrap_sf_warmer_start(const uint8_t *data, size_t bytes)
+sf_prefault *__wrap_sf_prefault_start(const uint8_t *data, size_t bytes)
 {
     (void)data;
     (void)bytes;
@@ -99,24 +99,24 @@ static void run_job(sf_timer *timer)
 static struct timed_job *slot_of(const sf_job *job)
 {
     struct timed_job *slot = jobs;
-    while (slot < jobs + MOST_JOBS - 1 && slot->job != job)
+    while (slot < jobs + MAX_JOBS - 1 && slot->job != job)
         slot++;
     require(slot->job == job, "too many jobs");
     return slot;
 }
 
-void __wrap_sf_crew_submit(sf_crew *crew, sf_job *job)
+void __wrap_sf_thread_pool_submit(sf_thread_pool *thread_pool, sf_job *job)
 {
-    (void)crew;
+    (void)thread_pool;
     struct timed_job *slot = slot_of(NULL);
     *slot = (struct timed_job){{.fire = run_job}, job};
     job->queued = true;
     world_after(&slot->timer, world_below(4));
 }
 
-void __wrap_sf_crew_cancel(sf_crew *crew, sf_job *job)
+void __wrap_sf_thread_pool_cancel(sf_thread_pool *thread_pool, sf_job *job)
 {
-    (void)crew;
+    (void)thread_pool;
     if (!job->queued)
         return;
     struct timed_job *slot = slot_of(job);

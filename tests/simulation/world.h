@@ -11,7 +11,7 @@ typedef struct {
     uint64_t batch_ms; /* when a rank last got one */
     rng random;
     sf_reactor reactor;
-    void (*on_bell)(int fd); /* the descriptor that was written */
+    void (*on_doorbell)(int fd); /* the descriptor that was written */
 } world_state;
 
 extern world_state world;

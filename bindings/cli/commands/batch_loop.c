@@ -105,7 +105,7 @@ static int read_all(const reading *job, const task *r)
     tell_of_rank(&settings);
     sf_feed *feed;
     sf_error err;
-    int status = sf_feed_open_attended(&settings, warn, &feed, &err) < 0 ||
+    int status = sf_feed_open_with_callback(&settings, warn, &feed, &err) < 0 ||
                          sf_feed_seek(feed, r->epoch, 0, &err) < 0
                      ? complain_of(&err)
                      : 0;

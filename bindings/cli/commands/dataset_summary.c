@@ -7,12 +7,12 @@
 
 #define SMALL_LOCAL_BYTES (256 * SF_MIB)
 #define SMALL_REMOTE_BYTES (16 * SF_MIB)
-#define LEAST_PLACE_BYTES (256 * SF_KIB)
+#define MIN_PLACE_BYTES (256 * SF_KIB)
 /* Enough for a decoder's input and output to show the ratio, even with bzip2's blocks. */
 #define START_BYTES (16 * SF_MIB)
 
 enum {
-    MOST_READS = 64,
+    MAX_READS = 64,
     PLACES = 16,
     PLACE_SAMPLES = 16,
     STARTS = 4,
@@ -21,10 +21,10 @@ enum {
 
 typedef struct {
     struct counter *counter;
-    sf_source *source;
+    sf_shard *shard;
     sf_scan_plan plan;
     sf_load *load;
-    sf_strays strays;
+    sf_adjacency adjacency;
     uint64_t samples, bytes; /* that it has covered */
     bool is_whole;
 } reading;
@@ -33,7 +33,7 @@ typedef struct counter {
     census *result;
     direct *io;
     sf_dataset *dataset;
-    reading readings[MOST_READS];
+    reading readings[MAX_READS];
     uint32_t count, done;
     bool saw_nested;
     sf_failure failure;
@@ -46,11 +46,11 @@ static bool find_field(census *result, const char *name, census_field **field)
         if (strcmp((*field)->name, name) == 0)
             return true;
     }
-    if (result->field_count == CENSUS_MOST_FIELDS) {
+    if (result->field_count == CENSUS_MAX_FIELDS) {
         *field = NULL;
         return true;
     }
-    **field = (census_field){.name = strdup(name), .least_bytes = UINT64_MAX};
+    **field = (census_field){.name = strdup(name), .min_bytes = UINT64_MAX};
     result->field_count += (*field)->name != NULL;
     return (*field)->name != NULL;
 }
@@ -74,8 +74,8 @@ static bool observe(void *owner, const sf_member *member, sf_role role)
     if (field) {
         field->samples++;
         field->bytes += member->data_bytes;
-        field->least_bytes = sf_min(field->least_bytes, member->data_bytes);
-        field->most_bytes = sf_max(field->most_bytes, member->data_bytes);
+        field->min_bytes = sf_min(field->min_bytes, member->data_bytes);
+        field->max_bytes = sf_max(field->max_bytes, member->data_bytes);
     }
     return true;
 }
@@ -98,17 +98,17 @@ static void on_scanned(void *owner, const sf_load_result *result, const sf_failu
     own->bytes = own->plan.end ? own->plan.end - own->plan.start : result->scan.next_start;
 }
 
-static void start_reading(counter *self, sf_source *source, sf_scan_plan plan)
+static void start_reading(counter *self, sf_shard *shard, sf_scan_plan plan)
 {
-    bool is_local = sf_url_is_file(source->location);
+    bool is_local = sf_url_is_file(shard->location);
     reading *own = &self->readings[self->count++];
-    *own = (reading){.counter = self, .source = source, .plan = plan};
+    *own = (reading){.counter = self, .shard = shard, .plan = plan};
     own->plan.is_head = true;
-    own->plan.strays = &own->strays;
+    own->plan.adjacency = &own->adjacency;
     own->plan.observe = observe;
     own->plan.observer = self->result;
     own->load = sf_load_start(&(sf_load_plan){
-        .source = source,
+        .shard = shard,
         .scan = &own->plan,
         .start = plan.start,
         .hop_bytes = is_local || plan.end ? 256 * SF_KIB : SF_MIB,
@@ -127,7 +127,7 @@ static int finish_readings(counter *self, sf_failure *failure)
         direct_wait(self->io, "reading", self->done, self->count, "places");
     for (reading *each = self->readings; each < self->readings + self->count; each++) {
         sf_load_cancel(each->load);
-        sf_strays_free(&each->strays);
+        sf_adjacency_free(&each->adjacency);
     }
     if (self->failure.cause)
         *failure = self->failure;
@@ -139,7 +139,7 @@ static void read_starts(counter *self, uint32_t wanted, uint64_t bytes)
     uint64_t shards = self->dataset->spec->shards;
     uint64_t count = sf_min(wanted, shards);
     for (uint64_t i = 0; i < count; i++)
-        start_reading(self, &self->dataset->sources[i * shards / count],
+        start_reading(self, &self->dataset->shard_files[i * shards / count],
                       (sf_scan_plan){.min_bytes = bytes, .min_samples = PLACE_SAMPLES});
 }
 
@@ -147,21 +147,22 @@ static void read_starts(counter *self, uint32_t wanted, uint64_t bytes)
  * favour the starts of shards. */
 static void read_places(counter *self, uint64_t place_bytes)
 {
-    const sf_survey *survey = &self->dataset->survey;
-    uint64_t stride = survey->total_bytes / PLACES;
+    const sf_discovery *discovery = &self->dataset->discovery;
+    uint64_t stride = discovery->total_bytes / PLACES;
     uint64_t shard_start = 0;
     uint64_t place = 0;
-    for (sf_source *source = survey->sources; source < survey->sources + survey->shards; source++) {
-        uint64_t shard_end = shard_start + source->bytes;
+    for (sf_shard *shard = discovery->shard_files;
+         shard < discovery->shard_files + discovery->shards; shard++) {
+        uint64_t shard_end = shard_start + shard->bytes;
         for (; place < PLACES; place++) {
             uint64_t from = place * stride + (stride - place_bytes) / 2;
             uint64_t start = sf_clamp(from, shard_start, shard_end) - shard_start;
             uint64_t end = sf_clamp(from + place_bytes, shard_start, shard_end) - shard_start;
             start -= start % SF_TAR_BLOCK;
-            end -= end < source->bytes ? end % SF_TAR_BLOCK : 0;
-            bool has_room = self->count + (PLACES - place) <= MOST_READS;
-            if (from < shard_end && start < end && has_room && !sf_source_is_compressed(source))
-                start_reading(self, source, (sf_scan_plan){.start = start, .end = end});
+            end -= end < shard->bytes ? end % SF_TAR_BLOCK : 0;
+            bool has_room = self->count + (PLACES - place) <= MAX_READS;
+            if (from < shard_end && start < end && has_room && !sf_shard_is_compressed(shard))
+                start_reading(self, shard, (sf_scan_plan){.start = start, .end = end});
             if (from + place_bytes > shard_end)
                 break;
         }
@@ -169,11 +170,11 @@ static void read_places(counter *self, uint64_t place_bytes)
     }
 }
 
-static bool is_small(const sf_survey *survey)
+static bool is_small(const sf_discovery *discovery)
 {
     uint64_t most =
-        sf_url_is_file(survey->sources->location) ? SMALL_LOCAL_BYTES : SMALL_REMOTE_BYTES;
-    return survey->shards <= MOST_READS && survey->total_bytes <= most;
+        sf_url_is_file(discovery->shard_files->location) ? SMALL_LOCAL_BYTES : SMALL_REMOTE_BYTES;
+    return discovery->shards <= MAX_READS && discovery->total_bytes <= most;
 }
 
 static uint64_t samples_found(const counter *self)
@@ -186,19 +187,19 @@ static uint64_t samples_found(const counter *self)
 
 static int read_large(counter *self, sf_failure *failure)
 {
-    sf_survey *survey = &self->dataset->survey;
+    sf_discovery *discovery = &self->dataset->discovery;
     int rc;
-    while ((rc = sf_survey_head(survey, failure)) == SF_PENDING)
-        direct_wait_for_survey(self->io, self->dataset);
+    while ((rc = sf_discovery_head(discovery, failure)) == SF_PENDING)
+        direct_wait_for_discovery(self->io, self->dataset);
     if (rc < 0)
         return rc;
-    if (!sf_survey_needs_whole_shards(survey) && !survey->nested) {
-        read_places(self, sf_min(sf_max(PLACE_SAMPLES * survey->sample_bytes, LEAST_PLACE_BYTES),
-                                 survey->total_bytes / PLACES));
+    if (!sf_discovery_needs_whole_shards(discovery) && !discovery->nested) {
+        read_places(self, sf_min(sf_max(PLACE_SAMPLES * discovery->sample_bytes, MIN_PLACE_BYTES),
+                                 discovery->total_bytes / PLACES));
         rc = finish_readings(self, failure);
         /* A place may lie inside a member that is a tar, and then what it has found is false. */
         bool is_doubtful = rc == 0 ? self->saw_nested || samples_found(self) == 0
-                                   : rc == SF_CAUSE_DATA && failure->trait != SF_TRAIT_DAMAGE;
+                                   : rc == SF_CAUSE_DATA && failure->error_class != SF_CLASS_DAMAGE;
         if (!is_doubtful)
             return rc;
         census_free(self->result);
@@ -210,7 +211,7 @@ static int read_large(counter *self, sf_failure *failure)
     if (rc < 0 || samples_found(self) > 0)
         return rc;
     self->count = self->done = 0;
-    start_reading(self, &survey->sources[survey->head_shard],
+    start_reading(self, &discovery->shard_files[discovery->head_shard],
                   (sf_scan_plan){.min_bytes = START_BYTES, .min_samples = PLACE_SAMPLES});
     return finish_readings(self, failure);
 }
@@ -221,11 +222,12 @@ static void add_up_tars(const sf_dataset *dataset, census *result)
     uint32_t shards = dataset->spec->shards;
     uint32_t sized = 0;
     result->tar_bytes_are_exact = true;
-    for (const sf_source *source = dataset->sources; source < dataset->sources + shards; source++) {
-        bool is_plain = source->format == SF_FORMAT_UNSEEN && source->pinned &&
-                        !sf_survey_needs_whole_shards(&dataset->survey);
-        uint64_t bytes = is_plain ? source->bytes : sf_source_likely_bytes(source);
-        result->tar_bytes_are_exact &= is_plain || sf_source_tar_bytes(source) < SF_UNSIZED;
+    for (const sf_shard *shard = dataset->shard_files; shard < dataset->shard_files + shards;
+         shard++) {
+        bool is_plain = shard->format == SF_FORMAT_UNSEEN && shard->pinned &&
+                        !sf_discovery_needs_whole_shards(&dataset->discovery);
+        uint64_t bytes = is_plain ? shard->bytes : sf_shard_likely_bytes(shard);
+        result->tar_bytes_are_exact &= is_plain || sf_shard_tar_bytes(shard) < SF_UNSIZED;
         result->tar_bytes += bytes < SF_UNSIZED ? bytes : 0;
         sized += bytes < SF_UNSIZED;
     }
@@ -242,8 +244,8 @@ static void count_samples(const counter *self, census *result)
         bytes += each->bytes;
         whole += each->is_whole;
     }
-    uint64_t known =
-        dataset->catalog ? sf_catalog_samples(dataset->catalog) : dataset->given.stated_samples;
+    uint64_t known = dataset->index_reader ? sf_index_reader_samples(dataset->index_reader)
+                                           : dataset->given.stated_samples;
     uint64_t found = samples_found(self);
     result->samples_are_exact = known || whole == dataset->spec->shards;
     if (whole == dataset->spec->shards)
@@ -261,12 +263,12 @@ int census_take(census *result, direct *io, sf_dataset *dataset, sf_failure *fai
     if (!self)
         return sf_fail_memory(failure);
     *self = (counter){.result = result, .io = io, .dataset = dataset};
-    const sf_survey *survey = &dataset->survey;
-    bool reads_ends = survey->has_pipes || is_small(survey);
-    if (survey->has_pipes)
-        read_starts(self, PIPES, dataset->catalog ? START_BYTES : UINT64_MAX);
+    const sf_discovery *discovery = &dataset->discovery;
+    bool reads_ends = discovery->has_pipes || is_small(discovery);
+    if (discovery->has_pipes)
+        read_starts(self, PIPES, dataset->index_reader ? START_BYTES : UINT64_MAX);
     else if (reads_ends)
-        read_starts(self, MOST_READS, UINT64_MAX);
+        read_starts(self, MAX_READS, UINT64_MAX);
     int rc = reads_ends ? finish_readings(self, failure) : read_large(self, failure);
     if (rc == 0) {
         add_up_tars(dataset, result);

@@ -5,11 +5,11 @@
 #include "bindings/cli/local_io.h"
 
 /* Names with dots in them can give each sample fields of its own. */
-#define CENSUS_MOST_FIELDS 256
+#define CENSUS_MAX_FIELDS 256
 
 typedef struct {
     char *name;
-    uint64_t samples, bytes, least_bytes, most_bytes;
+    uint64_t samples, bytes, min_bytes, max_bytes;
 } census_field;
 
 typedef struct {
@@ -19,7 +19,7 @@ typedef struct {
 
     /* The rest is of the samples that were read. */
     uint64_t samples_read, field_bytes;
-    census_field fields[CENSUS_MOST_FIELDS];
+    census_field fields[CENSUS_MAX_FIELDS];
     size_t field_count;
     uint64_t other_members; /* whose fields found no place there */
 } census;

@@ -19,7 +19,7 @@ static int check_output(const char *output)
         return 0;
     size_t bytes = 0;
     uint8_t *start =
-        S_ISREG(info.st_mode) ? sf_disk_read(output, SF_INDEX_PREAMBLE_BYTES, &bytes) : NULL;
+        S_ISREG(info.st_mode) ? sf_fs_read(output, SF_INDEX_PREAMBLE_BYTES, &bytes) : NULL;
     bool is_other =
         S_ISDIR(info.st_mode) || (start && bytes > 0 && !sf_index_is_meant(start, bytes));
     free(start);

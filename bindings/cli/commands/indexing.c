@@ -31,10 +31,12 @@ typedef struct {
 /* A part of another version of the shard, or of another dataset, has another name. */
 static part_path path_of(const indexing *job, uint32_t shard)
 {
-    const sf_source *source = &job->dataset.sources[shard];
-    sf_url_label label = sf_url_redact(source->location); /* a signature may be new in each run */
-    const char *name = sf_url_is_pipe(source->location) ? source->location : label.text;
-    uint64_t key = sf_key_fold(sf_key_fold(sf_hash_text(name), source->version), SF_INDEX_VERSION);
+    const sf_shard *shard_file = &job->dataset.shard_files[shard];
+    sf_url_label label =
+        sf_url_redact(shard_file->location); /* a signature may be new in each run */
+    const char *name = sf_url_is_pipe(shard_file->location) ? shard_file->location : label.text;
+    uint64_t key =
+        sf_key_fold(sf_key_fold(sf_hash_text(name), shard_file->version), SF_INDEX_VERSION);
     part_path path;
     snprintf(path.text, sizeof path.text, "%s/%" PRIu32 "-%016" PRIx64, job->folder, shard, key);
     return path;
@@ -45,7 +47,7 @@ static bool load_part(const indexing *job, uint32_t shard, sf_index_entry *entry
 {
     uint8_t *own = NULL;
     bool loaded = sf_index_load(path_of(job, shard).text,
-                                &(sf_index){&job->dataset.sources[shard], 1, entry, &own});
+                                &(sf_index){&job->dataset.shard_files[shard], 1, entry, &own});
     if (table)
         *table = own;
     else
@@ -63,8 +65,8 @@ static int save_part(void *owner, uint32_t shard, const sf_index_entry *entry, u
 {
     indexing *job = owner;
     sf_index_entry copy = *entry;
-    sf_index part = {&job->dataset.sources[shard], 1, &copy, &table};
-    int rc = sf_disk_replace(path_of(job, shard).text, sf_index_write, &part, failure);
+    sf_index part = {&job->dataset.shard_files[shard], 1, &copy, &table};
+    int rc = sf_fs_replace(path_of(job, shard).text, sf_index_write, &part, failure);
     free(table);
     return rc;
 }
@@ -77,12 +79,13 @@ static int scan_share(indexing *job, sf_failure *failure)
     for (uint32_t shard = split->rank; shard < shards; shard += split->world_size) {
         sf_index_entry entry;
         job->to_scan[shard] = !load_part(job, shard, &entry, NULL);
-        bytes += job->to_scan[shard] ? sf_max(job->dataset.sources[shard].bytes, 1) : 0;
+        bytes += job->to_scan[shard] ? sf_max(job->dataset.shard_files[shard].bytes, 1) : 0;
     }
     if (bytes > 0 && mkdir(job->folder, 0777) < 0 && errno != EEXIST)
         return sf_fail_errno(failure, errno, "cannot make the folder %s", job->folder);
-    sf_indexer *indexer = sf_indexer_start(&(sf_indexer_plan){
-        job->dataset.sources, shards, is_to_scan, save_part, job, job->dataset.waker, NULL, true});
+    sf_indexer *indexer =
+        sf_indexer_start(&(sf_indexer_plan){job->dataset.shard_files, shards, is_to_scan, save_part,
+                                            job, job->dataset.waker, NULL, true});
     if (!indexer)
         return sf_fail_memory(failure);
     int rc;
@@ -98,7 +101,7 @@ static bool write_merged(FILE *stream, const void *content)
 {
     const indexing *job = content;
     uint32_t shards = job->dataset.spec->shards;
-    bool written = sf_index_write_head(stream, job->dataset.sources, shards, job->entries);
+    bool written = sf_index_write_head(stream, job->dataset.shard_files, shards, job->entries);
     for (uint32_t shard = 0; written && shard < shards; shard++) {
         sf_index_entry entry;
         uint8_t *table;
@@ -137,7 +140,7 @@ static int merge(indexing *job, sf_failure *failure)
 {
     const sf_split *split = &job->io.open.feed.split;
     bool complete = has_all_parts(job);
-    int rc = complete ? sf_disk_replace(job->output, write_merged, job, failure) : 0;
+    int rc = complete ? sf_fs_replace(job->output, write_merged, job, failure) : 0;
     /* Another process that finished at the same time may have merged and removed them. */
     if (split->world_size > 1 && (!complete || (rc < 0 && !has_all_parts(job))))
         return complain(0, "rank %" PRIu32 " has done its share; the last to finish writes %s",
@@ -154,7 +157,7 @@ static int merge(indexing *job, sf_failure *failure)
 
 static int run(indexing *job, sf_failure *failure)
 {
-    const sf_open *open = &job->io.open;
+    const sf_open_request *open = &job->io.open;
     /* The processes of a machine have no common pool, so they divide its bound. */
     uint32_t requests = (uint32_t)sf_max(open->feed.max_requests / open->feed.local_ranks, 1);
     job->to_scan = calloc(open->stream.shards, sizeof *job->to_scan);
@@ -164,10 +167,10 @@ static int run(indexing *job, sf_failure *failure)
                          (sf_tenant){.pool = job->io.pool, .max_requests = requests},
                          (sf_waker){direct_keep_turning, NULL}))
         return sf_fail_memory(failure);
-    job->dataset.survey.cache_folder = ""; /* an index has to be of the shards as they are now */
+    job->dataset.discovery.cache_folder = ""; /* an index has to be of the shards as they are now */
     int rc;
-    while ((rc = sf_dataset_survey(&job->dataset, failure)) == SF_PENDING)
-        direct_wait_for_survey(&job->io, &job->dataset);
+    while ((rc = sf_dataset_discovery(&job->dataset, failure)) == SF_PENDING)
+        direct_wait_for_discovery(&job->io, &job->dataset);
     if (rc == 0)
         rc = scan_share(job, failure);
     return rc < 0 ? rc : merge(job, failure);

@@ -9,8 +9,8 @@
 #include <inttypes.h>
 
 enum {
-    MOST_PRINTED_FIELDS = 32,
-    MOST_NAME_COLUMNS = 40,
+    MAX_PRINTED_FIELDS = 32,
+    MAX_NAME_COLUMNS = 40,
 };
 
 typedef struct {
@@ -47,35 +47,35 @@ static int by_share(const void *left, const void *right)
 
 static void print_fields(census *found)
 {
-    size_t count = sf_min(found->field_count, MOST_PRINTED_FIELDS);
+    size_t count = sf_min(found->field_count, MAX_PRINTED_FIELDS);
     int width = (int)strlen("field");
     for (size_t i = 0; i < count; i++)
-        width = (int)sf_clamp(strlen(found->fields[i].name), (uint64_t)width, MOST_NAME_COLUMNS);
+        width = (int)sf_clamp(strlen(found->fields[i].name), (uint64_t)width, MAX_NAME_COLUMNS);
     printf("\n%-*s  of samples  of bytes  %9s  %9s  %9s\n", width, "field", "smallest", "mean",
            "largest");
     for (census_field *field = found->fields; field < found->fields + count; field++) {
-        sf_text_defuse(field->name);
+        sf_text_sanitize(field->name);
         printf("%-*s  %9.1f%%  %7.1f%%  %9s  %9s  %9s\n", width, field->name,
                100 * ratio(field->samples, found->samples_read),
                100 * ratio(field->bytes, found->field_bytes),
-               label_size((double)field->least_bytes).text,
+               label_size((double)field->min_bytes).text,
                label_size(ratio(field->bytes, field->samples)).text,
-               label_size((double)field->most_bytes).text);
+               label_size((double)field->max_bytes).text);
     }
     if (count < found->field_count)
         printf("and %s%zu more; a key ends at the first dot of a file's name\n",
                found->other_members ? "over " : "", found->field_count - count);
 }
 
-static void print_text(const sf_survey *survey, census *found)
+static void print_text(const sf_discovery *discovery, census *found)
 {
     const char *about = found->tar_bytes_are_exact ? "" : "about ";
     size_label tars = label_size((double)found->tar_bytes);
-    size_label stored = label_size((double)survey->total_bytes);
-    printf("shards   %" PRIu32 "\n", survey->shards);
-    if (survey->has_pipes)
+    size_label stored = label_size((double)discovery->total_bytes);
+    printf("shards   %" PRIu32 "\n", discovery->shards);
+    if (discovery->has_pipes)
         printf("size     %s%s unpacked\n", about, tars.text);
-    else if (found->tar_bytes == survey->total_bytes)
+    else if (found->tar_bytes == discovery->total_bytes)
         printf("size     %s\n", stored.text);
     else
         printf("size     %s, %s%s unpacked\n", stored.text, about, tars.text);
@@ -87,7 +87,7 @@ static void print_text(const sf_survey *survey, census *found)
         print_fields(found);
 }
 
-static bool print_json(const sf_survey *survey, const census *found)
+static bool print_json(const sf_discovery *discovery, const census *found)
 {
     json_t *fields = json_object();
     bool is_complete = true;
@@ -97,9 +97,9 @@ static bool print_json(const sf_survey *survey, const census *found)
         json_t *figures = json_pack("{s:f, s:f, s:I, s:f, s:I}", "share_of_samples",
                                     ratio(field->samples, found->samples_read), "share_of_bytes",
                                     ratio(field->bytes, found->field_bytes), "min_bytes",
-                                    (json_int_t)field->least_bytes, "mean_bytes",
+                                    (json_int_t)field->min_bytes, "mean_bytes",
                                     ratio(field->bytes, field->samples), "max_bytes",
-                                    (json_int_t)field->most_bytes);
+                                    (json_int_t)field->max_bytes);
         is_complete &= json_object_set_new(fields, json_string_value(name), figures) == 0;
         json_decref(name);
     }
@@ -108,8 +108,9 @@ static bool print_json(const sf_survey *survey, const census *found)
         return false;
     }
     return json_print_line(json_pack(
-        "{s:I, s:o, s:I, s:b, s:I, s:b, s:I, s:o}", "shards", (json_int_t)survey->shards, "bytes",
-        survey->has_pipes ? json_null() : json_integer((json_int_t)survey->total_bytes),
+        "{s:I, s:o, s:I, s:b, s:I, s:b, s:I, s:o}", "shards", (json_int_t)discovery->shards,
+        "bytes",
+        discovery->has_pipes ? json_null() : json_integer((json_int_t)discovery->total_bytes),
         "unpacked_bytes", (json_int_t)found->tar_bytes, "unpacked_estimated",
         !found->tar_bytes_are_exact, "samples", (json_int_t)found->samples, "estimated",
         !found->samples_are_exact, "samples_read", (json_int_t)found->samples_read, "fields",
@@ -123,16 +124,16 @@ static int show(direct *io, sf_dataset *dataset, bool json, sf_failure *failure)
                          (sf_waker){direct_keep_turning, NULL}))
         return sf_fail_memory(failure);
     int rc;
-    while ((rc = sf_dataset_survey(dataset, failure)) == SF_PENDING)
-        direct_wait_for_survey(io, dataset);
+    while ((rc = sf_dataset_discovery(dataset, failure)) == SF_PENDING)
+        direct_wait_for_discovery(io, dataset);
     census found = {0};
     if (rc == 0)
         rc = census_take(&found, io, dataset, failure);
     progress_clear();
     qsort(found.fields, found.field_count, sizeof *found.fields, by_share);
     if (rc == 0 && !json)
-        print_text(&dataset->survey, &found);
-    else if (rc == 0 && !print_json(&dataset->survey, &found))
+        print_text(&dataset->discovery, &found);
+    else if (rc == 0 && !print_json(&dataset->discovery, &found))
         rc = sf_fail_memory(failure);
     census_free(&found);
     return rc;

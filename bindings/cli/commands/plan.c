@@ -34,15 +34,15 @@ static void add_warning(void *warnings, const char *text)
     json_array_append_new(warnings, json_string(text));
 }
 
-static machine_load load_of(const sf_part *part, const sf_split *splits, uint32_t ranks,
+static machine_load load_of(const sf_mix_source *source, const sf_split *splits, uint32_t ranks,
                             const forecast *plan)
 {
-    const sf_order *order = &part->order;
-    double single_share = part->by_sample ? (double)ranks / splits->world_size : 0;
+    const sf_order *order = &source->order;
+    double single_share = source->by_sample ? (double)ranks / splits->world_size : 0;
     machine_load load = {0};
     uint32_t lanes = (uint32_t)sf_min(order->lanes, order->pieces);
-    for (uint32_t turn = 0; !part->by_sample && turn < lanes; turn++) {
-        bool whole = sf_budget_wants_lane(part, splits, ranks, turn);
+    for (uint32_t turn = 0; !source->by_sample && turn < lanes; turn++) {
+        bool whole = sf_budget_wants_lane(source, splits, ranks, turn);
         load.lanes += whole;
         for (uint32_t i = 0; !whole && i < ranks; i++)
             single_share += sf_split_share(&splits[i], turn, order->lanes, 0) / lanes;
@@ -52,28 +52,30 @@ static machine_load load_of(const sf_part *part, const sf_split *splits, uint32_
     if (load.lanes == 0)
         return load;
 
-    uint64_t own_bytes = sf_max(sf_part_mean_bytes(part), 1);
-    double stored_share = (double)order->total_bytes / (double)part->likely_bytes;
+    uint64_t own_bytes = sf_max(sf_mix_source_mean_bytes(source), 1);
+    double stored_share = (double)order->total_bytes / (double)source->likely_bytes;
     double windows = plan->epoch_bytes / stored_share * load.lanes / lanes / (double)own_bytes;
-    bool overlaps = !part->dataset->catalog && part->likely_bytes == order->total_bytes;
-    uint64_t overlap = overlaps ? sf_part_overlap_bytes(part, own_bytes) : 0;
+    bool overlaps = !source->dataset->index_reader && source->likely_bytes == order->total_bytes;
+    uint64_t overlap = overlaps ? sf_mix_source_overlap_bytes(source, own_bytes) : 0;
     load.bytes += windows * (double)(own_bytes + overlap) * stored_share;
-    load.requests += windows * (double)sf_load_part_count(own_bytes, sf_part_request_bytes(part));
+    load.requests +=
+        windows * (double)sf_load_part_count(own_bytes, sf_mix_source_request_bytes(source));
     return load;
 }
 
 static void count_samples(const sf_stream *stream, const sf_split *split, forecast *plan)
 {
     const sf_dataset *dataset = stream->datasets;
-    uint64_t stored =
-        dataset->catalog ? sf_catalog_samples(dataset->catalog) : dataset->given.stated_samples;
+    uint64_t stored = dataset->index_reader ? sf_index_reader_samples(dataset->index_reader)
+                                            : dataset->given.stated_samples;
     uint64_t epoch_size = stream->open.stream.order.epoch_size;
     plan->estimated = !epoch_size && (!stored || *dataset->spec->requirement);
     if (!stored)
-        stored = sf_max(stream->parts->likely_bytes / sf_part_sample_bytes(stream->parts), 1);
+        stored =
+            sf_max(stream->sources->likely_bytes / sf_mix_source_sample_bytes(stream->sources), 1);
     plan->samples = epoch_size ? epoch_size : stored;
     plan->epoch_bytes =
-        (double)dataset->survey.total_bytes * (double)plan->samples / (double)stored;
+        (double)dataset->discovery.total_bytes * (double)plan->samples / (double)stored;
     uint64_t global = (uint64_t)split->batch_size * split->world_size;
     plan->steps = plan->samples / global + (plan->samples % global >= sf_split_least(split));
 }
@@ -82,7 +84,7 @@ static void find_waste(const sf_stream *stream, const job_shape *shape, const sf
                        forecast *plan)
 {
     char text[300];
-    sf_notices_of_machines(stream, split, shape->machines, add_warning, plan->warnings);
+    sf_warn_of_machines(stream, split, shape->machines, add_warning, plan->warnings);
     uint64_t memory = stream->open.stream.memory_bytes;
     if (memory && memory < plan->memory_bytes / 2) {
         snprintf(text, sizeof text,
@@ -91,7 +93,7 @@ static void find_waste(const sf_stream *stream, const job_shape *shape, const sf
                  plan->memory_bytes / SF_MIB + 1);
         add_warning(plan->warnings, text);
     }
-    if (!sf_url_is_file(stream->datasets->sources->location) &&
+    if (!sf_url_is_file(stream->datasets->shard_files->location) &&
         plan->most.bytes < plan->most.requests * (double)(256 * SF_KIB)) {
         snprintf(text, sizeof text,
                  "a request brings only %.0f kB, which is slow and costly on most hosts; use "
@@ -106,7 +108,7 @@ static void find_waste(const sf_stream *stream, const job_shape *shape, const sf
 
 static bool predict(const sf_stream *stream, const job_shape *shape, forecast *plan)
 {
-    const sf_part *part = stream->parts;
+    const sf_mix_source *source = stream->sources;
     const sf_split *first = &stream->open.feed.split;
     sf_split *splits = calloc(shape->ranks, sizeof *splits);
     if (!splits)
@@ -117,27 +119,29 @@ static bool predict(const sf_stream *stream, const job_shape *shape, forecast *p
             splits[i] = *first;
             splits[i].rank = machine * shape->ranks + i;
         }
-        machine_load load = load_of(part, splits, shape->ranks, plan);
+        machine_load load = load_of(source, splits, shape->ranks, plan);
         plan->all_bytes += load.bytes;
         plan->most = load.bytes > plan->most.bytes ? load : plan->most;
     }
     free(splits);
-    uint64_t lanes_bytes = plan->most.lanes ? plan->most.lanes * sf_part_typical_bytes(part) : 0;
-    plan->memory_bytes = sf_budget_ample_bytes(
-        lanes_bytes, (uint64_t)3 * shape->ranks * first->batch_size * sf_part_sample_bytes(part));
+    uint64_t lanes_bytes =
+        plan->most.lanes ? plan->most.lanes * sf_mix_source_typical_bytes(source) : 0;
+    plan->memory_bytes =
+        sf_budget_ample_bytes(lanes_bytes, (uint64_t)3 * shape->ranks * first->batch_size *
+                                               sf_mix_source_sample_bytes(source));
     find_waste(stream, shape, first, plan);
     return true;
 }
 
 static void print_json(const sf_stream *stream, const forecast *plan)
 {
-    const sf_order *order = &stream->parts->order;
+    const sf_order *order = &stream->sources->order;
     const struct {
         const char *key;
         double value;
     } numbers[] = {
         {"shards", stream->open.stream.shards},
-        {"dataset_bytes", (double)stream->findings.total_bytes},
+        {"dataset_bytes", (double)stream->identity.total_bytes},
         {"samples", (double)plan->samples},
         {"steps", (double)plan->steps},
         {"pieces", (double)order->pieces},
@@ -161,10 +165,10 @@ static void print_json(const sf_stream *stream, const forecast *plan)
 
 static void print_text(const sf_stream *stream, const forecast *plan)
 {
-    const sf_order *order = &stream->parts->order;
+    const sf_order *order = &stream->sources->order;
     const char *about = plan->estimated ? "about " : "";
     printf("dataset    %" PRIu32 " shards, %.2f GB\n", stream->open.stream.shards,
-           (double)stream->findings.total_bytes / 1e9);
+           (double)stream->identity.total_bytes / 1e9);
     printf("epoch      %s%" PRIu64 " samples, %s%" PRIu64 " steps\n", about, plan->samples, about,
            plan->steps);
     printf("order      %" PRIu64 " pieces in %" PRIu32 " lanes\n", order->pieces, order->lanes);
@@ -184,12 +188,12 @@ static int show(direct *io, const job_shape *shape, sf_failure *failure)
     if (rc < 0)
         return rc;
     while (!stream->ready && !stream->failure.cause)
-        direct_wait_for_survey(io, stream->datasets);
+        direct_wait_for_discovery(io, stream->datasets);
     progress_clear();
     forecast plan = {.warnings = json_array()};
     *failure = stream->failure;
     rc = stream->failure.cause;
-    if (rc == 0 && stream->datasets->survey.has_pipes)
+    if (rc == 0 && stream->datasets->discovery.has_pipes)
         rc = sf_fail(failure, SF_CAUSE_SETTING,
                      "a plan needs the shards' sizes, and a pipe has none");
     if (rc == 0 && !predict(stream, shape, &plan))

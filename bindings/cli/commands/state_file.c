@@ -10,11 +10,11 @@
 #include <string.h>
 
 /* Enough for a list of many ranks' states. */
-#define MOST_BYTES (256 * SF_MIB)
+#define MAX_BYTES (256 * SF_MIB)
 
 int state_file_read(state_file *file, uint64_t *epoch)
 {
-    file->json = (char *)sf_disk_read(file->path, MOST_BYTES, &file->bytes);
+    file->json = (char *)sf_fs_read(file->path, MAX_BYTES, &file->bytes);
     if (!file->json)
         return complain(EXIT_FAILURE, "cannot read %s: %s", file->path, strerror(errno));
     sf_failure failure;
@@ -47,7 +47,7 @@ int state_file_save(const char *path, sf_feed *feed)
     if (rc < 0)
         return complain_of(&err);
     sf_failure failure;
-    rc = sf_disk_replace(path, write_line, json, &failure);
+    rc = sf_fs_replace(path, write_line, json, &failure);
     free(json);
     return rc < 0 ? complain_of_failure(&failure) : 0;
 }

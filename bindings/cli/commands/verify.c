@@ -24,10 +24,10 @@ typedef struct {
 static void print_failure(verifying *job, uint32_t shard, const sf_failure *failure)
 {
     progress_clear();
-    sf_url_label name = sf_url_redact(job->dataset.sources[shard].location);
+    sf_url_label name = sf_url_redact(job->dataset.shard_files[shard].location);
     if (!job->json ||
         !json_print_line(json_pack("{s:o, s:b, s:o}", "shard", sf_json_text(name.text), "damaged",
-                                   failure->trait == SF_TRAIT_DAMAGE, "message",
+                                   failure->error_class == SF_CLASS_DAMAGE, "message",
                                    sf_json_text(failure->text))))
         puts(failure->text);
     fflush(stdout);
@@ -73,16 +73,16 @@ static void on_failed(void *owner, uint32_t shard, const sf_failure *failure)
 
 static int run(verifying *job, sf_failure *failure)
 {
-    const sf_open *open = &job->io.open;
+    const sf_open_request *open = &job->io.open;
     const sf_waker waker = {direct_keep_turning, NULL};
     const sf_tenant tenant = {.pool = job->io.pool, .max_requests = open->feed.max_requests};
     uint32_t shards = open->stream.shards;
     job->verdicts = calloc(shards, sizeof *job->verdicts);
     if (!job->verdicts || !sf_dataset_open(&job->dataset, &open->stream, 0, tenant, waker))
         return sf_fail_memory(failure);
-    job->dataset.tenant.most_idle_bytes = job->dataset.stranger.most_idle_bytes = 0;
+    job->dataset.tenant.max_idle_bytes = job->dataset.anonymous.max_idle_bytes = 0;
     sf_indexer *indexer = sf_indexer_start(&(sf_indexer_plan){
-        job->dataset.sources, shards, NULL, on_sound, job, waker, on_failed, false});
+        job->dataset.shard_files, shards, NULL, on_sound, job, waker, on_failed, false});
     if (!indexer)
         return sf_fail_memory(failure);
     int rc;

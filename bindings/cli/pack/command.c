@@ -115,21 +115,21 @@ static int run(packing *job)
     if (rc == 0 && (rc = pack_check_interrupt(&failure)) == 0)
         rc = pack_output_publish(&job->output, job->writer.shards, &failure);
     pack_output_close(&job->output);
-    failure.trait = SF_TRAIT_NONE; /* the remedies for damage are a loader's */
+    failure.error_class = SF_CLASS_NONE; /* the remedies for damage are a loader's */
     return rc < 0 ? complain_of_failure(&failure) : report(job);
 }
 
 int command_pack(int argc, char **argv)
 {
     packing job = {.options.seed = PACK_NO_SEED,
-                   .writer = {.output = &job.output, .most_samples = UINT64_MAX}};
+                   .writer = {.output = &job.output, .max_samples = UINT64_MAX}};
     const flag flags[] = {
         {"-o", FLAG_PATH, &job.pattern, "PATTERN", "such as train-%06d.tar; .tar.zst compresses",
          false},
         {"--output", FLAG_PATH, &job.pattern, "PATTERN", "the same", false},
-        {"--shard-size", FLAG_SIZE, &job.writer.most_bytes, "SIZE",
+        {"--shard-size", FLAG_SIZE, &job.writer.max_bytes, "SIZE",
          "a shard ends past this, before compression (256MiB)", true},
-        {"--shard-samples", FLAG_U64, &job.writer.most_samples, "N", "or after so many samples",
+        {"--shard-samples", FLAG_U64, &job.writer.max_samples, "N", "or after so many samples",
          true},
         {"--seed", FLAG_U64, &job.options.seed, "N",
          "store the samples shuffled, not sorted by key", false},
@@ -149,7 +149,7 @@ int command_pack(int argc, char **argv)
         "pack photos --classes -o 'shards/train-%06d.tar'",
         {flags}};
     int status = flags_parse(&line, argc, argv, &job.inputs);
-    job.writer.most_bytes = job.writer.most_bytes ? job.writer.most_bytes : 256 * SF_MIB;
+    job.writer.max_bytes = job.writer.max_bytes ? job.writer.max_bytes : 256 * SF_MIB;
     if (status == FLAGS_PARSED)
         status = run(&job);
     sf_strings_free(&job.summary.classes);

@@ -170,7 +170,7 @@ static int unpack(sf_codec *codec, int from_fd, int to_fd, uint64_t at, sf_failu
         io.out = out;
         io.out_bytes = sizeof out;
         rc = codec->run(codec, &io, failure);
-        if (!sf_disk_write_at(to_fd, out, sizeof out - io.out_bytes, at))
+        if (!sf_fs_write_at(to_fd, out, sizeof out - io.out_bytes, at))
             return sf_fail_errno(failure, errno, "cannot be unpacked beside the output");
         at += sizeof out - io.out_bytes;
         progress_show("unpacking", at / SF_MIB, 0, "MiB");
@@ -195,7 +195,7 @@ static int add_tar(pack_inputs *inputs, uint32_t input, int fd, sf_failure *fail
                       : add_members(inputs, fd, (pack_file){.input = input, .place = PACK_IN_TAR},
                                     failure);
     if (inputs->spool_fd <= 0 &&
-        (inputs->spool_fd = sf_disk_open_nameless(pack_output_stage(inputs->output).text)) < 0)
+        (inputs->spool_fd = sf_fs_open_nameless(pack_output_stage(inputs->output).text)) < 0)
         return sf_fail_errno(failure, errno, "cannot be unpacked beside the output");
     uint64_t start = (uint64_t)lseek(inputs->spool_fd, 0, SEEK_END);
     sf_codec *codec = sf_codec_open(format);

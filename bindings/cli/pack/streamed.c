@@ -12,7 +12,7 @@ typedef struct {
     sf_tar_stream stream;
     sf_strings names;    /* of the current sample */
     uint64_t field_bits; /* of the samples with its key */
-    sf_strays strays;
+    sf_adjacency adjacency;
 } packer;
 
 /* Halves that go to different shards would pass for samples. */
@@ -24,7 +24,8 @@ static int end_key(packer *self, sf_failure *failure)
     size_t key_bytes = sf_name_key_bytes(name);
     uint64_t field_bits = self->field_bits;
     self->field_bits = 0;
-    if (sf_strays_note(&self->strays, sf_hash_bytes(SF_HASH_START, name, key_bytes), field_bits))
+    if (sf_adjacency_note(&self->adjacency, sf_hash_bytes(SF_HASH_START, name, key_bytes),
+                          field_bits))
         return 0;
     return sf_fail(failure, SF_CAUSE_DATA,
                    "the key '%.*s' comes again with other fields; if those are of one sample, "
@@ -66,7 +67,7 @@ static int add_member(packer *self, const sf_member *member, sf_failure *failure
     int rc = name ? begin_sample_if_new(self, name, key_bytes, failure) : 0;
     if (!sf_strings_adopt(&self->names, name))
         return sf_fail_memory(failure);
-    self->field_bits |= sf_strays_field_bits(sf_member_field_hash(member, key_bytes));
+    self->field_bits |= sf_adjacency_field_bits(sf_member_field_hash(member, key_bytes));
     return rc < 0 ? rc
                   : pack_writer_add(self->writer, name, member->data_bytes, pack_read_stream,
                                     &self->stream, failure);
@@ -84,7 +85,7 @@ int pack_streamed(pack_writer *writer, int fd, pack_summary *summary, sf_failure
         rc = end_key(&self, failure);
     if (rc == SF_CAUSE_DATA)
         sf_failure_prefix(failure, "the input");
-    sf_strays_free(&self.strays);
+    sf_adjacency_free(&self.adjacency);
     sf_strings_free(&self.names);
     sf_tar_stream_clear(&self.stream);
     return rc;

@@ -81,8 +81,8 @@ int pack_writer_begin_sample(pack_writer *writer, sf_failure *failure)
 {
     int rc = 0;
     if (writer->archive &&
-        (writer->shard_samples == writer->most_samples ||
-         (uint64_t)archive_filter_bytes(writer->archive, 0) >= writer->most_bytes))
+        (writer->shard_samples == writer->max_samples ||
+         (uint64_t)archive_filter_bytes(writer->archive, 0) >= writer->max_bytes))
         rc = pack_writer_finish(writer, failure);
     if (rc == 0 && !writer->archive)
         rc = begin_shard(writer, failure);

@@ -7,7 +7,7 @@
 /** Zero it and set the first group. */
 typedef struct {
     const pack_output *output;
-    uint64_t most_bytes, most_samples; /* a shard ends once it has so many */
+    uint64_t max_bytes, max_samples; /* a shard ends once it has so many */
 
     uint32_t shards;
     uint64_t samples, files;

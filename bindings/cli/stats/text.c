@@ -33,7 +33,7 @@ static void print_stream(const json_t *stream)
 {
     char name[2048];
     snprintf(name, sizeof name, "%s", stats_text(stream, "first_shard"));
-    sf_text_defuse(name);
+    sf_text_sanitize(name);
     double fetched = stats_number(stream, "bytes_fetched");
     double cached = stats_number(stream, "bytes_from_cache");
     printf("\n%.0f shards from %s\n", stats_number(stream, "shards"), name);

@@ -87,7 +87,8 @@ static PyObject *arena_sample(PyObject *object, PyObject *args)
     sf_unpacked batch = {0};
     sf_failure failure;
     int rc = sf_unpack(&batch, selection->stream, &self->mapping, &descriptor, 1, &failure);
-    bool is_skipped = rc < 0 && failure.trait == SF_TRAIT_DAMAGE && selection->stream->skips_damage;
+    bool is_skipped =
+        rc < 0 && failure.error_class == SF_CLASS_DAMAGE && selection->stream->skips_damage;
     PyObject *fields = is_skipped ? PyList_New(0)
                        : rc < 0   ? sf_py_raise(failure.text)
                                   : copy_fields(selection, &batch, epoch);

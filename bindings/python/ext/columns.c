@@ -8,7 +8,7 @@ enum {
     REMEMBERED_COLUMNS = 16,
     /* Large fields are copied after all objects exist, while other threads may run. */
     LARGE_FIELD_BYTES = 16384,
-    MOST_DEFERRED = 256,
+    MAX_DEFERRED = 256,
 };
 
 typedef struct {
@@ -23,7 +23,7 @@ typedef struct {
         char *to;
         const uint8_t *from;
         size_t bytes;
-    } deferred[MOST_DEFERRED];
+    } deferred[MAX_DEFERRED];
 } table;
 
 /* Returns the dict's reference to a new list of None. */
@@ -94,7 +94,7 @@ static int put_field(table *t, PyObject *list, size_t sample, sf_py_field field)
         t->deferred[t->deferred_count].from = field.data;
         t->deferred[t->deferred_count++].bytes = field.bytes;
     }
-    if (t->deferred_count == MOST_DEFERRED)
+    if (t->deferred_count == MAX_DEFERRED)
         copy_deferred(t);
     return 0;
 }

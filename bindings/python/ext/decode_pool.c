@@ -4,10 +4,10 @@
 
 typedef struct {
     PyObject ob_base;
-    sf_studio *studio;
-} studio_object;
+    sf_decode_pool *decode_pool;
+} decode_pool_object;
 
-static PyObject *studio_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
+static PyObject *decode_pool_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
 {
     (void)keywords;
     sf_image_settings given = {.struct_size = sizeof given};
@@ -25,28 +25,28 @@ static PyObject *studio_new(PyTypeObject *type, PyObject *args, PyObject *keywor
     sf_image_settings settings;
     sf_image_spec spec;
     sf_failure failure;
-    studio_object *self = (studio_object *)PyType_GenericAlloc(type, 0);
+    decode_pool_object *self = (decode_pool_object *)PyType_GenericAlloc(type, 0);
     if (self && (sf_image_settings_read(&given, &settings, &spec, &failure) < 0 ||
-                 sf_studio_open(&spec, settings.threads, &self->studio, &failure) < 0)) {
+                 sf_decode_pool_open(&spec, settings.threads, &self->decode_pool, &failure) < 0)) {
         Py_DECREF(self);
         return sf_py_raise(failure.text);
     }
     return (PyObject *)self;
 }
 
-static void studio_dealloc(PyObject *object)
+static void decode_pool_dealloc(PyObject *object)
 {
     PyTypeObject *type = Py_TYPE(object);
-    sf_studio_close(((studio_object *)object)->studio);
+    sf_decode_pool_close(((decode_pool_object *)object)->decode_pool);
     PyObject_Free(object);
     Py_DECREF(type);
 }
 
-static bool read_pictures(sf_commission *commission, PyObject *images, uint64_t seed,
+static bool read_pictures(sf_decode_job *decode_job, PyObject *images, uint64_t seed,
                           uint64_t epoch)
 {
-    for (size_t i = 0; i < commission->count; i++) {
-        sf_picture *picture = &commission->pictures[i];
+    for (size_t i = 0; i < decode_job->count; i++) {
+        sf_decode_item *picture = &decode_job->pictures[i];
         Py_ssize_t bytes;
         unsigned long long position;
         if (!PyArg_ParseTuple(PyTuple_GetItem(images, (Py_ssize_t)i), "y#K", &picture->data, &bytes,
@@ -58,11 +58,11 @@ static bool read_pictures(sf_commission *commission, PyObject *images, uint64_t 
     return true;
 }
 
-static PyObject *list_reasons(const sf_commission *commission)
+static PyObject *list_reasons(const sf_decode_job *decode_job)
 {
-    PyObject *reasons = PyList_New((Py_ssize_t)commission->count);
-    for (size_t i = 0; reasons && i < commission->count; i++) {
-        const sf_picture *picture = &commission->pictures[i];
+    PyObject *reasons = PyList_New((Py_ssize_t)decode_job->count);
+    for (size_t i = 0; reasons && i < decode_job->count; i++) {
+        const sf_decode_item *picture = &decode_job->pictures[i];
         PyObject *reason =
             picture->cause == SF_CAUSE_SYSTEM ? PyErr_NoMemory() : sf_py_message(picture->reason);
         if (!reason || PyList_SetItem(reasons, (Py_ssize_t)i, reason) < 0)
@@ -72,17 +72,17 @@ static PyObject *list_reasons(const sf_commission *commission)
 }
 
 /* Returns false with an exception set, from a signal's handler or from `check`. */
-static bool carry_out(sf_studio *studio, sf_commission *commission, PyObject *check)
+static bool carry_out(sf_decode_pool *decode_pool, sf_decode_job *decode_job, PyObject *check)
 {
     enum {
         WAIT_MS = 200
     };
-    sf_studio_submit(studio, commission);
+    sf_decode_pool_submit(decode_pool, decode_job);
     for (bool goes_on = true;;) {
         PyThreadState *thread = PyEval_SaveThread();
-        bool is_done = goes_on && sf_studio_wait(studio, commission, WAIT_MS);
+        bool is_done = goes_on && sf_decode_pool_wait(decode_pool, decode_job, WAIT_MS);
         if (!goes_on)
-            sf_studio_withdraw(studio, commission);
+            sf_decode_pool_withdraw(decode_pool, decode_job);
         PyEval_RestoreThread(thread);
         if (is_done || !goes_on)
             return is_done;
@@ -93,9 +93,9 @@ static bool carry_out(sf_studio *studio, sf_commission *commission, PyObject *ch
     }
 }
 
-static PyObject *studio_render(PyObject *object, PyObject *args)
+static PyObject *decode_pool_render(PyObject *object, PyObject *args)
 {
-    sf_studio *studio = ((studio_object *)object)->studio;
+    sf_decode_pool *decode_pool = ((decode_pool_object *)object)->decode_pool;
     PyObject *images;
     PyObject *address;
     PyObject *check = NULL;
@@ -104,32 +104,32 @@ static PyObject *studio_render(PyObject *object, PyObject *args)
     if (!PyArg_ParseTuple(args, "O!KKO!|O", &PyTuple_Type, &images, &seed, &epoch, &PyLong_Type,
                           &address, &check))
         return NULL;
-    sf_commission *commission =
-        sf_commission_new((size_t)PyTuple_Size(images), PyLong_AsVoidPtr(address));
-    if (!commission)
+    sf_decode_job *decode_job =
+        sf_decode_job_new((size_t)PyTuple_Size(images), PyLong_AsVoidPtr(address));
+    if (!decode_job)
         return PyErr_NoMemory();
     bool is_done =
-        read_pictures(commission, images, seed, epoch) && carry_out(studio, commission, check);
-    PyObject *reasons = is_done ? list_reasons(commission) : NULL;
-    free(commission);
+        read_pictures(decode_job, images, seed, epoch) && carry_out(decode_pool, decode_job, check);
+    PyObject *reasons = is_done ? list_reasons(decode_job) : NULL;
+    free(decode_job);
     return reasons;
 }
 
-static PyMethodDef studio_methods[] = {
-    {"render", studio_render, METH_VARARGS, NULL},
+static PyMethodDef decode_pool_methods[] = {
+    {"render", decode_pool_render, METH_VARARGS, NULL},
     {0},
 };
 
-static PyType_Slot studio_slots[] = {
-    {Py_tp_new, studio_new},
-    {Py_tp_dealloc, studio_dealloc},
-    {Py_tp_methods, studio_methods},
+static PyType_Slot decode_pool_slots[] = {
+    {Py_tp_new, decode_pool_new},
+    {Py_tp_dealloc, decode_pool_dealloc},
+    {Py_tp_methods, decode_pool_methods},
     {0},
 };
 
-PyType_Spec sf_py_studio_spec = {
-    .name = "shardfeed._native.Studio",
-    .basicsize = sizeof(studio_object),
+PyType_Spec sf_py_decode_pool_spec = {
+    .name = "shardfeed._native.DecodePool",
+    .basicsize = sizeof(decode_pool_object),
     .flags = Py_TPFLAGS_DEFAULT,
-    .slots = studio_slots,
+    .slots = decode_pool_slots,
 };

@@ -21,13 +21,13 @@ static bool open_feed(sf_py_feed *self, const sf_settings *settings)
 {
     sf_error err;
     PyThreadState *thread = PyEval_SaveThread();
-    int rc = sf_feed_open_attended(settings, attend, &self->feed, &err);
+    int rc = sf_feed_open_with_callback(settings, attend, &self->feed, &err);
     PyEval_RestoreThread(thread);
     if (rc < 0)
         return !PyErr_Occurred() && sf_py_raise(err.message) != NULL;
     self->client = &self->feed->client;
     self->selection.stream = &self->client->open.stream;
-    self->scratch = malloc(sf_place_bytes(&self->selection.stream->places));
+    self->scratch = malloc(sf_resume_point_bytes(&self->selection.stream->places));
     return self->scratch || PyErr_NoMemory();
 }
 
@@ -156,12 +156,12 @@ static PyMethodDef feed_methods[] = {
     {"end_search", sf_py_feed_end_search, METH_O, NULL},
     {"go", sf_py_feed_go, METH_O, NULL},
     {"has_batch", feed_has_batch, METH_NOARGS, NULL},
-    {"is_surveyed", sf_py_feed_is_surveyed, METH_NOARGS, NULL},
+    {"is_discovered", sf_py_feed_is_discovered, METH_NOARGS, NULL},
     {"moved", sf_py_feed_moved, METH_VARARGS, NULL},
     {"neighbor", sf_py_feed_neighbor, METH_VARARGS, NULL},
     {"note_batch", sf_py_feed_note_batch, METH_VARARGS, NULL},
     {"note_depth", sf_py_feed_note_depth, METH_VARARGS, NULL},
-    {"note_doing", sf_py_feed_note_doing, METH_VARARGS, NULL},
+    {"note_activity", sf_py_feed_note_doing, METH_VARARGS, NULL},
     {"place", sf_py_feed_place, METH_NOARGS, NULL},
     {"read_state", sf_py_feed_read_state, METH_VARARGS, NULL},
     {"release", feed_release, METH_VARARGS, NULL},
@@ -169,7 +169,7 @@ static PyMethodDef feed_methods[] = {
     {"shard", sf_py_feed_shard, METH_VARARGS, NULL},
     {"share", sf_py_feed_share, METH_VARARGS, NULL},
     {"stats", sf_py_feed_stats, METH_NOARGS, NULL},
-    {"survey", sf_py_feed_survey, METH_VARARGS, NULL},
+    {"discover", sf_py_feed_discovery, METH_VARARGS, NULL},
     {"warning", sf_py_feed_warning, METH_NOARGS, NULL},
     {"write_state", sf_py_feed_write_state, METH_O, NULL},
     {0},

@@ -18,7 +18,7 @@ typedef struct {
     uint64_t lent_count, returned_count;
 
     /* Used only with the GIL. */
-    sf_place *scratch;
+    sf_resume_point *scratch;
     bool is_waiting;
     sf_stats stats;
 } sf_py_feed;
@@ -31,12 +31,13 @@ void sf_py_feed_end_wait(sf_py_feed *self, PyThreadState *thread);
 /** Copy a place into self->scratch. Returns false with an exception set. */
 bool sf_py_place_read(sf_py_feed *self, PyObject *place);
 /** Places share their marks with `earlier`, which may be NULL, until a lane moves on. */
-PyObject *sf_py_place_write(const sf_py_feed *self, const sf_place *place, PyObject *earlier);
+PyObject *sf_py_place_write(const sf_py_feed *self, const sf_resume_point *place,
+                            PyObject *earlier);
 
 /* The methods in feed_places.c, those in feed_reports.c, and those in feed_neighbors.c. */
 typedef PyObject *sf_py_method(PyObject *object, PyObject *args);
 sf_py_method sf_py_feed_place, sf_py_feed_moved, sf_py_feed_go, sf_py_feed_seek_count,
-    sf_py_feed_survey, sf_py_feed_is_surveyed, sf_py_feed_count, sf_py_feed_write_state,
+    sf_py_feed_discovery, sf_py_feed_is_discovered, sf_py_feed_count, sf_py_feed_write_state,
     sf_py_feed_read_state;
 sf_py_method sf_py_feed_share, sf_py_feed_shard, sf_py_feed_warning, sf_py_feed_stats,
     sf_py_feed_note_doing, sf_py_feed_note_batch;

@@ -5,39 +5,39 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MARKS_OFFSET offsetof(sf_place, anchor_epoch)
+#define MARKS_OFFSET offsetof(sf_resume_point, anchor_epoch)
 
-static size_t marks_bytes(const sf_py_feed *self)
+static size_t cursors_bytes(const sf_py_feed *self)
 {
-    return sf_place_bytes(&self->selection.stream->places) - MARKS_OFFSET;
+    return sf_resume_point_bytes(&self->selection.stream->places) - MARKS_OFFSET;
 }
 
 bool sf_py_place_read(sf_py_feed *self, PyObject *place)
 {
     unsigned long long epoch;
     unsigned long long position;
-    const char *marks;
+    const char *cursors;
     Py_ssize_t bytes;
-    if (!PyArg_ParseTuple(place, "KKy#", &epoch, &position, &marks, &bytes))
+    if (!PyArg_ParseTuple(place, "KKy#", &epoch, &position, &cursors, &bytes))
         return false;
-    if ((size_t)bytes != marks_bytes(self))
+    if ((size_t)bytes != cursors_bytes(self))
         return sf_py_raise("the place is not of this feed") != NULL;
     self->scratch->epoch = epoch;
     self->scratch->position = position;
-    memcpy((char *)self->scratch + MARKS_OFFSET, marks, marks_bytes(self));
+    memcpy((char *)self->scratch + MARKS_OFFSET, cursors, cursors_bytes(self));
     return true;
 }
 
-PyObject *sf_py_place_write(const sf_py_feed *self, const sf_place *place, PyObject *earlier)
+PyObject *sf_py_place_write(const sf_py_feed *self, const sf_resume_point *place, PyObject *earlier)
 {
     const char *data = (const char *)place + MARKS_OFFSET;
-    PyObject *marks = earlier ? PyTuple_GetItem(earlier, 2) : NULL;
-    if (marks && memcmp(PyBytes_AsString(marks), data, marks_bytes(self)) == 0)
-        Py_INCREF(marks);
+    PyObject *cursors = earlier ? PyTuple_GetItem(earlier, 2) : NULL;
+    if (cursors && memcmp(PyBytes_AsString(cursors), data, cursors_bytes(self)) == 0)
+        Py_INCREF(cursors);
     else
-        marks = PyBytes_FromStringAndSize(data, (Py_ssize_t)marks_bytes(self));
+        cursors = PyBytes_FromStringAndSize(data, (Py_ssize_t)cursors_bytes(self));
     return Py_BuildValue("KKN", (unsigned long long)place->epoch,
-                         (unsigned long long)place->position, marks);
+                         (unsigned long long)place->position, cursors);
 }
 
 PyObject *sf_py_feed_place(PyObject *object, PyObject *unused)
@@ -57,9 +57,9 @@ PyObject *sf_py_feed_moved(PyObject *object, PyObject *args)
         !sf_py_place_read(self, place))
         return NULL;
     sf_failure failure;
-    if (sf_place_check(order, epoch, 0, &failure) < 0)
+    if (sf_resume_point_check(order, epoch, 0, &failure) < 0)
         return sf_py_raise(failure.text);
-    sf_place_move(self->scratch, order, epoch, 0);
+    sf_resume_point_move(self->scratch, order, epoch, 0);
     return sf_py_place_write(self, self->scratch, place);
 }
 
@@ -92,7 +92,7 @@ PyObject *sf_py_feed_seek_count(PyObject *object, PyObject *args)
     return report_wait(rc, &failure);
 }
 
-PyObject *sf_py_feed_survey(PyObject *object, PyObject *args)
+PyObject *sf_py_feed_discovery(PyObject *object, PyObject *args)
 {
     uint32_t timeout_ms;
     if (!PyArg_ParseTuple(args, "I", &timeout_ms))
@@ -100,15 +100,15 @@ PyObject *sf_py_feed_survey(PyObject *object, PyObject *args)
     sf_py_feed *self = (sf_py_feed *)object;
     sf_failure failure;
     PyThreadState *thread = sf_py_feed_begin_wait(self);
-    int rc = sf_client_survey(self->client, timeout_ms, &failure);
+    int rc = sf_client_discovery(self->client, timeout_ms, &failure);
     sf_py_feed_end_wait(self, thread);
     return report_wait(rc, &failure);
 }
 
-PyObject *sf_py_feed_is_surveyed(PyObject *object, PyObject *unused)
+PyObject *sf_py_feed_is_discovered(PyObject *object, PyObject *unused)
 {
     (void)unused;
-    return PyBool_FromLong(((sf_py_feed *)object)->client->surveyed);
+    return PyBool_FromLong(((sf_py_feed *)object)->client->discovered);
 }
 
 PyObject *sf_py_feed_count(PyObject *object, PyObject *args)
@@ -124,7 +124,7 @@ PyObject *sf_py_feed_count(PyObject *object, PyObject *args)
     sf_py_feed_end_wait(self, thread);
     if (rc == SF_ETIMEOUT)
         Py_RETURN_NONE;
-    if (rc == SF_ESETTING && self->client->surveyed)
+    if (rc == SF_ESETTING && self->client->discovered)
         return Py_BuildValue("ON", Py_None, sf_py_message(err.message));
     return rc < 0 ? sf_py_raise(err.message) : Py_BuildValue("Ks", (unsigned long long)samples, "");
 }
@@ -136,7 +136,7 @@ PyObject *sf_py_feed_write_state(PyObject *object, PyObject *place)
         return NULL;
     char *json;
     sf_failure failure;
-    if (sf_state_write(self->selection.stream, &self->client->findings, self->scratch, &json,
+    if (sf_state_write(self->selection.stream, &self->client->identity, self->scratch, &json,
                        &failure) < 0)
         return sf_py_raise(failure.text);
     PyObject *text = PyUnicode_FromString(json);
@@ -152,7 +152,7 @@ PyObject *sf_py_feed_read_state(PyObject *object, PyObject *args)
     if (!PyArg_ParseTuple(args, "s#", &json, &bytes))
         return NULL;
     sf_failure failure;
-    if (sf_state_read(self->selection.stream, &self->client->findings, json, (size_t)bytes,
+    if (sf_state_read(self->selection.stream, &self->client->identity, json, (size_t)bytes,
                       self->scratch, &failure) < 0)
         return sf_py_raise(failure.text);
     return sf_py_place_write(self, self->scratch, NULL);

@@ -72,10 +72,11 @@ PyObject *sf_py_feed_stats(PyObject *object, PyObject *unused)
 
 PyObject *sf_py_feed_note_doing(PyObject *object, PyObject *args)
 {
-    unsigned doing;
-    if (!PyArg_ParseTuple(args, "I", &doing))
+    unsigned activity;
+    if (!PyArg_ParseTuple(args, "I", &activity))
         return NULL;
-    sf_client_note_doing(((sf_py_feed *)object)->client, (sf_doing)(doing % SF_DOINGS));
+    sf_client_note_activity(((sf_py_feed *)object)->client,
+                            (sf_activity)(activity % SF_ACTIVITIES));
     Py_RETURN_NONE;
 }
 

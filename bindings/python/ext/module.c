@@ -102,14 +102,14 @@ static PyObject *check_settings(PyObject *module, PyObject *args, PyObject *keyw
 {
     (void)module;
     sf_py_settings given;
-    sf_open open = {0};
+    sf_open_request open = {0};
     sf_failure failure;
     PyObject *result = NULL;
     if (sf_py_settings_read(&given, args, keywords))
         result = sf_settings_encode(&given.settings, NULL, &open, &failure) < 0
                      ? sf_py_raise(failure.text)
                      : Py_NewRef(Py_None);
-    sf_open_free(&open);
+    sf_open_request_free(&open);
     sf_py_settings_free(&given);
     return result;
 }
@@ -220,12 +220,13 @@ PyMODINIT_FUNC PyInit__native(void)
     sf_py_error_type = PyErr_NewExceptionWithDoc("shardfeed.Error",
                                                  "The base of shardfeed's exceptions.", NULL, NULL);
     PyObject *module = sf_py_error_type ? PyModule_Create(&definition) : NULL;
-    if (module && (PyModule_AddObjectRef(module, "Error", sf_py_error_type) < 0 ||
-                   !add_type(module, &sf_py_feed_spec) || !add_type(module, &sf_py_arena_spec) ||
-                   !add_type(module, &sf_py_search_spec) || !add_type(module, &sf_py_studio_spec) ||
-                   PyModule_AddIntConstant(module, "MOST_BORROWED", SF_RING_MIN_SLOTS) < 0 ||
-                   PyModule_AddIntConstant(module, "SHUFFLE_LOOKUP", SF_ORDER_LOOKUP) < 0 ||
-                   PyModule_AddStringConstant(module, "VERSION", sf_version()) < 0))
+    if (module &&
+        (PyModule_AddObjectRef(module, "Error", sf_py_error_type) < 0 ||
+         !add_type(module, &sf_py_feed_spec) || !add_type(module, &sf_py_arena_spec) ||
+         !add_type(module, &sf_py_search_spec) || !add_type(module, &sf_py_decode_pool_spec) ||
+         PyModule_AddIntConstant(module, "MAX_BORROWED", SF_RING_MIN_SLOTS) < 0 ||
+         PyModule_AddIntConstant(module, "SHUFFLE_LOOKUP", SF_ORDER_LOOKUP) < 0 ||
+         PyModule_AddStringConstant(module, "VERSION", sf_version()) < 0))
         Py_CLEAR(module);
     return module;
 }

@@ -8,7 +8,7 @@
 
 #include "bindings/c/internal.h"
 
-extern PyType_Spec sf_py_feed_spec, sf_py_arena_spec, sf_py_search_spec, sf_py_studio_spec;
+extern PyType_Spec sf_py_feed_spec, sf_py_arena_spec, sf_py_search_spec, sf_py_decode_pool_spec;
 extern PyObject *sf_py_error_type;
 
 PyObject *sf_py_message(const char *text);

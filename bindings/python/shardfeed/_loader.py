@@ -8,19 +8,19 @@ from typing import Any, Literal, NoReturn
 from shardfeed import _settings
 from shardfeed._codecs import pillow
 from shardfeed._codecs.decoders import Decoders
-from shardfeed._feed.connection import Link, Place
-from shardfeed._feed.cursor import Bookmark, Sampler
-from shardfeed._feed.guard import Session
+from shardfeed._feed.connection import Connection, ResumePoint
+from shardfeed._feed.cursor import Cursor, Sampler
+from shardfeed._feed.guard import Guard
 from shardfeed._feed.ranks import gathered, has_process_group, resolve_rank
 from shardfeed._image.settings import Image
 from shardfeed._image.stage import ImageStage
 from shardfeed._integrations.lightning import loop_that_trains_on
 from shardfeed._native import Error, Feed
-from shardfeed._optional import needed
-from shardfeed._pipeline.batch_builder import CollateFn, Recipe, Transform
+from shardfeed._optional import require_module
+from shardfeed._pipeline.batch_builder import BatchBuilder, CollateFn, Transform
 from shardfeed._pipeline.collate import Collator
 from shardfeed._pipeline.pipeline import Pipeline, batches_ahead
-from shardfeed._settings import choice, function, milliseconds, size, switch, whole
+from shardfeed._settings import check_bool, check_int, choice, function, milliseconds, size
 from shardfeed._sources.curriculum import Curriculum
 from shardfeed._sources.dataset import Dataset, Urls
 from shardfeed._sources.mix import Mix
@@ -112,16 +112,18 @@ class Loader:
         if not isinstance(source, Dataset | Mix | Curriculum):
             source = Dataset(source)
         tail_index = choice("tail", tail, _TAILS)
-        drop_last = switch("drop_last", drop_last)
+        drop_last = check_bool("drop_last", drop_last)
         if drop_last and tail == "exact":
             raise Error('drop_last=True contradicts tail="exact"')
         self._tail = "drop" if drop_last else _TAILS[tail_index]
-        self._batch_size = whole("batch_size", batch_size, least=1)
-        seed = whole("seed", seed, least=0, bits=64)
-        num_workers = whole("num_workers", num_workers, least=0)
+        self._batch_size = check_int("batch_size", batch_size, least=1)
+        seed = check_int("seed", seed, least=0, bits=64)
+        num_workers = check_int("num_workers", num_workers, least=0)
         skips = bool(choice("on_error", on_error, ("raise", "skip")))
         self._source, self._collate_fn, self._num_workers = source, collate_fn, num_workers
-        self._recipe = _recipe_for(seed, decode, allow_pickle, image, transform, collate_fn, skips)
+        self._builder = _builder_for(
+            seed, decode, allow_pickle, image, transform, collate_fn, skips
+        )
         described = source._feed_settings()
         if image:
             for _, _, selected, *_ in described["datasets"]:
@@ -130,8 +132,8 @@ class Loader:
             prefetch_factor = 2
         workers = WorkerSettings(
             count=num_workers,
-            prefetch_factor=whole("prefetch_factor", prefetch_factor, least=1),
-            persistent=switch("persistent_workers", persistent_workers),
+            prefetch_factor=check_int("prefetch_factor", prefetch_factor, least=1),
+            persistent=check_bool("persistent_workers", persistent_workers),
             init_fn=function("worker_init_fn", worker_init_fn),
             timeout_seconds=milliseconds("worker_timeout", worker_timeout) / 1000,
             dataset=source,
@@ -140,7 +142,9 @@ class Loader:
         self._make_pipeline = functools.partial(
             Pipeline,
             workers=workers,
-            pin_with=needed("torch", "pin_memory") if switch("pin_memory", pin_memory) else None,
+            pin_with=require_module("torch", "pin_memory")
+            if check_bool("pin_memory", pin_memory)
+            else None,
         )
         self._make_feed = functools.partial(
             Feed,
@@ -149,16 +153,16 @@ class Loader:
             tail=_TAILS.index(self._tail),
             seed=seed,
             shuffle=choice("shuffle", shuffle, (True, "shards", False, "samples")),
-            lanes=whole("lanes", lanes, least=1),
+            lanes=check_int("lanes", lanes, least=1),
             piece_bytes=size("piece_size", piece_size),
             epoch_size=0
             if epoch_size is None
-            else whole("epoch_size", epoch_size, least=1, bits=64),
+            else check_int("epoch_size", epoch_size, least=1, bits=64),
             memory_bytes=size("memory", memory),
-            max_requests=whole("max_requests", max_requests, least=1),
+            max_requests=check_int("max_requests", max_requests, least=1),
             stall_timeout_ms=milliseconds("stall_timeout", stall_timeout),
             retry_timeout_ms=milliseconds("retry_timeout", retry_timeout, may_be_zero=True),
-            held_batches=batches_ahead(self._recipe, workers) if self._recipe else 0,
+            held_batches=batches_ahead(self._builder, workers) if self._builder else 0,
             cache_bytes=size("cache_size", cache_size, least=0),
             on_error=skips,
             **_settings.programs(),
@@ -167,16 +171,20 @@ class Loader:
         self._awaits_process_group = None in self._given_ranks and not has_process_group()
         self._open(resolve_rank(rank, world_size))
         if isinstance(source, Mix):
-            source._log_shares(self._session.link.feed)
+            source._log_shares(self._guard.connection.feed)
         is_endless = epoch_size is not None or isinstance(source, Curriculum)
-        self._bookmark = Bookmark(Place(*self._session.link.feed.place()), is_endless=is_endless)
+        self._cursor = Cursor(
+            ResumePoint(*self._guard.connection.feed.place()), is_endless=is_endless
+        )
         self._shown = {"seed": seed, "shuffle": shuffle, "epoch_size": epoch_size}
         self._skipped = 0
 
     def _open(self, ranks: tuple[int, int]) -> None:
-        link = Link(self._make_feed(rank=ranks[0], world_size=ranks[1]))
-        pipeline = self._make_pipeline(link, self._recipe, ranks[0]) if self._recipe else None
-        self._session = Session(link, pipeline)
+        connection = Connection(self._make_feed(rank=ranks[0], world_size=ranks[1]))
+        pipeline = (
+            self._make_pipeline(connection, self._builder, ranks[0]) if self._builder else None
+        )
+        self._guard = Guard(connection, pipeline)
         self._ranks = ranks
 
     def _current_ranks(self) -> tuple[int, int]:
@@ -184,8 +192,8 @@ class Loader:
         if self._awaits_process_group and has_process_group():
             ranks = resolve_rank(*self._given_ranks)
             self._awaits_process_group = False
-            if ranks != self._ranks and not self._session.link.closed:
-                self._session.close()
+            if ranks != self._ranks and not self._guard.connection.closed:
+                self._guard.close()
                 self._open(ranks)
         return self._ranks
 
@@ -221,17 +229,19 @@ class Loader:
     @property
     def epoch(self) -> int:
         """The current epoch. It advances when its last batch is handed over."""
-        return self._bookmark.place.epoch
+        return self._cursor.place.epoch
 
     @property
     def sampler(self) -> Sampler:
         """For code that calls loader.sampler.set_epoch(), as Lightning does."""
-        return self._bookmark.sampler
+        return self._cursor.sampler
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next iteration deliver `epoch` from its beginning. If that is the epoch of a
         state that has just been loaded, the state's place holds."""
-        self._bookmark.set_epoch(self._session.link.feed, whole("epoch", epoch, least=0, bits=64))
+        self._cursor.set_epoch(
+            self._guard.connection.feed, check_int("epoch", epoch, least=0, bits=64)
+        )
 
     def seek(self, samples: int) -> None:
         """Make the next iteration continue after `samples` of all ranks together, pads aside.
@@ -239,13 +249,13 @@ class Loader:
         They count from the start of the current epoch, and on into later ones. Without an index,
         what lies before the place has to be read first, which load_state_dict() avoids.
         """
-        samples = whole("samples", samples, least=0, bits=62)
+        samples = check_int("samples", samples, least=0, bits=62)
         self._current_ranks()
-        with self._session as link:
-            self._session.return_batches()
-            link.feed.go(self._bookmark.place)
-            link.wait(link.feed.seek_count, self.epoch, samples)
-            self._bookmark.jump(Place(*link.feed.place()), resuming=True)
+        with self._guard as connection:
+            self._guard.return_batches()
+            connection.feed.go(self._cursor.place)
+            connection.wait(connection.feed.seek_count, self.epoch, samples)
+            self._cursor.jump(ResumePoint(*connection.feed.place()), resuming=True)
 
     def state_dict(self, gather: bool = False) -> dict[str, Any]:
         """The place after the batches handed over, fit for JSON. One rank's is right for all.
@@ -254,9 +264,9 @@ class Loader:
         to be read again unless there is an index. `gather` collects them through torch.distributed;
         every process must then make this call, at the same step.
         """
-        feed = self._session.surveyed_feed()
-        text = feed.write_state(self._bookmark.place_trained(loop_that_trains_on(self)))
-        if switch("gather", gather):
+        feed = self._guard.discovered_feed()
+        text = feed.write_state(self._cursor.place_trained(loop_that_trains_on(self)))
+        if check_bool("gather", gather):
             text = feed.write_state(feed.read_state(f"[{','.join(gathered(text))}]"))
         state: dict[str, Any] = json.loads(text)
         return state
@@ -269,7 +279,9 @@ class Loader:
             text = json.dumps([{**state} for state in states])
         except (TypeError, ValueError) as error:
             raise Error(f"a state must be the dict that state_dict() returned: {error}") from None
-        self._bookmark.jump(Place(*self._session.surveyed_feed().read_state(text)), resuming=True)
+        self._cursor.jump(
+            ResumePoint(*self._guard.discovered_feed().read_state(text)), resuming=True
+        )
 
     def __iter__(self) -> Iterator[Any]:
         """Start the current epoch, or go on from where load_state_dict() or seek() has put it.
@@ -280,33 +292,33 @@ class Loader:
         """
         refuse_dataloader_worker()
         loop = loop_that_trains_on(self)
-        if loop and self._bookmark.adopts_state_of(loop):
+        if loop and self._cursor.adopts_state_of(loop):
             with contextlib.suppress(Error):  # only to save reading; the data may have changed
                 self.load_state_dict(loop.unloaded_state)
-        if loop and loop.resumed_at and not self._bookmark.resuming:
+        if loop and loop.resumed_at and not self._cursor.resuming:
             epoch, batches = loop.resumed_at
             self.set_epoch(epoch)
             self.seek(batches * self._batch_size * self.world_size)
-        with self._session as link:
-            self._session.begin_iteration()
-            self._bookmark.iteration = object()
-            self._bookmark.go_to_start(link.feed, loop)
+        with self._guard as connection:
+            self._guard.begin_iteration()
+            self._cursor.iteration = object()
+            self._cursor.go_to_start(connection.feed, loop)
         return _Batches(self)
 
     def _next(self, batches: "_Batches") -> Any:
-        bookmark = self._bookmark
-        if batches.iteration is not bookmark.iteration:
+        cursor = self._cursor
+        if batches.iteration is not cursor.iteration:
             raise Error("this iterator was replaced by a later iter(), or the loader was moved")
         if batches.epoch is None:
             self._current_ranks()
             loop = loop_that_trains_on(self)
-            bookmark.go_to_start(self._session.link.feed, loop)
+            cursor.go_to_start(self._guard.connection.feed, loop)
             batches.epoch = self.epoch
             batches.is_read_ahead = bool(loop and loop.reads_ahead)
-        step = self._session.next(bookmark.place)
+        step = self._guard.next(cursor.place)
         batches.ended = step.place.epoch != batches.epoch
         self._skipped += step.skipped
-        bookmark.advance(step, is_read_ahead=batches.is_read_ahead)
+        cursor.advance(step, is_read_ahead=batches.is_read_ahead)
         if not step.samples:
             raise StopIteration
         return step.batch
@@ -314,7 +326,7 @@ class Loader:
     def __len__(self) -> int:
         """This rank's steps in an epoch. This may index the shards first."""
         global_batch = self._batch_size * self.world_size
-        steps, rest = divmod(self._session.epoch_samples(), global_batch)
+        steps, rest = divmod(self._guard.epoch_samples(), global_batch)
         last_step = {"pad": rest > 0, "drop": False, "exact": rest > self.rank}[self._tail]
         return steps + last_step
 
@@ -336,9 +348,9 @@ class Loader:
             "world_size": self._ranks[1],
         }
         settings = ", ".join(f"{name}={value!r}" for name, value in shown.items())
-        place = self._bookmark.place
+        place = self._cursor.place
         where = f"in epoch {place.epoch} after {place.position} samples"
-        state = "closed" if self._session.link.closed else where
+        state = "closed" if self._guard.connection.closed else where
         return f"<Loader of {self._source!r}, {settings}; {state}>"
 
     def __bool__(self) -> bool:
@@ -348,17 +360,17 @@ class Loader:
         """Rates, traffic, memory, this rank's place and waiting times, and as "bottleneck" and
         "verdict" whether the network, the workers or the trainer limits the job. Any thread may
         call this."""
-        place = self._bookmark.place
+        place = self._cursor.place
         own = {"rank": self._ranks[0], "epoch": place.epoch, "position": place.position}
-        return {**self._session.stats(), **own, "skipped": self._skipped}
+        return {**self._guard.stats(), **own, "skipped": self._skipped}
 
     def close(self) -> None:
-        self._session.close()
+        self._guard.close()
 
     def __del__(self) -> None:
         # Not weakref.finalize(), which would keep alive a transform that refers to this loader.
-        if hasattr(self, "_session") and not sys.is_finalizing():
-            self._session.close()
+        if hasattr(self, "_guard") and not sys.is_finalizing():
+            self._guard.close()
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(
@@ -378,18 +390,18 @@ class _Batches(Iterator[Any]):
 
     def __init__(self, loader: Loader) -> None:
         self._loader = loader
-        self.iteration = loader._bookmark.iteration
+        self.iteration = loader._cursor.iteration
         self.epoch: int | None = None
         self.ended = self.is_read_ahead = False
 
     def __next__(self) -> Any:
         if self.ended:
-            self._loader._bookmark.latest_is_untrained = False
+            self._loader._cursor.latest_is_untrained = False
             raise StopIteration
         return self._loader._next(self)
 
 
-def _recipe_for(
+def _builder_for(
     seed: int,
     decode: Any,
     allow_pickle: Any,
@@ -397,10 +409,10 @@ def _recipe_for(
     transform: Any,
     collate_fn: Any,
     skip_errors: bool,
-) -> Recipe | None:
+) -> BatchBuilder | None:
     """None if no Python code has to run on the samples."""
     choice("decode", decode, (None, False, True, *pillow.SPECS))
-    allow_pickle = switch("allow_pickle", allow_pickle)
+    allow_pickle = check_bool("allow_pickle", allow_pickle)
     transform, collate_fn = function("transform", transform), function("collate_fn", collate_fn)
     if not isinstance(image, Image | None):
         raise Error(f"image must be a shardfeed.Image or None, not {image!r}")
@@ -410,7 +422,7 @@ def _recipe_for(
     decoders = None
     if decode:
         decoders = Decoders(image_spec, allow_pickle=allow_pickle, marks_lists=collate_fn is None)
-    return Recipe(
+    return BatchBuilder(
         seed=seed,
         decoders=decoders,
         images=ImageStage(image, seed) if image else None,

@@ -13,7 +13,7 @@ def installed(name: str) -> ModuleType | None:
         return None
 
 
-def needed(name: str, purpose: str, package: str = "") -> ModuleType:
+def require_module(name: str, purpose: str, package: str = "") -> ModuleType:
     try:
         return importlib.import_module(name)
     except ImportError as error:

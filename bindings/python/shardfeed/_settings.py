@@ -33,7 +33,7 @@ def programs() -> dict[str, Any]:
     }
 
 
-def whole(name: str, value: Any, *, least: int, bits: int = 32) -> int:
+def check_int(name: str, value: Any, *, least: int, bits: int = 32) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise Error(f"{name} must be a whole number, not {value!r}")
     number = operator.index(value)
@@ -55,7 +55,7 @@ def size(name: str, value: Any, *, least: int = 1) -> int:
             raise Error(f"{name}: {error}") from None
     elif isinstance(value, float) and value.is_integer():
         value = int(value)
-    return whole(name, value, least=least, bits=64)
+    return check_int(name, value, least=least, bits=64)
 
 
 def milliseconds(name: str, seconds: Any, *, may_be_zero: bool = False) -> int:
@@ -90,7 +90,7 @@ def function(name: str, value: Any) -> Any:
     return value
 
 
-def switch(name: str, value: Any) -> bool:
+def check_bool(name: str, value: Any) -> bool:
     """Strict, since a config file's "false" is true to Python."""
     return bool(choice(name, value, (False, True)))
 

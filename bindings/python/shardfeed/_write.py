@@ -15,7 +15,7 @@ from shardfeed import _settings
 from shardfeed._codecs.encoders import encode
 from shardfeed._feed.connection import log
 from shardfeed._native import Error, is_field_of
-from shardfeed._settings import c_string, size, switch, whole
+from shardfeed._settings import c_string, check_bool, check_int, size
 
 
 def write(
@@ -44,8 +44,8 @@ def write(
     command = [_settings.PROGRAM, "pack", "-", "--json", f"--output={name}"]
     command.append(f"--shard-size={size('shard_size', shard_size) or 'auto'}")
     if shard_samples is not None:
-        command.append(f"--shard-samples={whole('shard_samples', shard_samples, least=1)}")
-    command += ["--overwrite"] * switch("overwrite", overwrite)
+        command.append(f"--shard-samples={check_int('shard_samples', shard_samples, least=1)}")
+    command += ["--overwrite"] * check_bool("overwrite", overwrite)
     shards = json.loads(_run(command, _tar_of(samples)))["shards"]
     folder, file = os.path.split(name)
     # The width is always filled with zeros.

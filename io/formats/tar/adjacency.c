@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 enum {
-    MOST_SLOTS = 1 << 18,
+    MAX_SLOTS = 1 << 18,
     /* Each field sets a bit in each of four groups. Two lists of fields that miss each other in any
      * group have no field in common. */
     GROUPS = 4,
@@ -21,7 +21,7 @@ static uint64_t spread(uint64_t hash)
     return hash ^ hash >> 32;
 }
 
-uint64_t sf_strays_field_bits(uint64_t field_hash)
+uint64_t sf_adjacency_field_bits(uint64_t field_hash)
 {
     uint64_t hash = spread(field_hash);
     uint64_t bits = 0;
@@ -39,49 +39,50 @@ static bool may_share_a_field(uint64_t a, uint64_t b)
     return true;
 }
 
-static slot *find(const sf_strays *strays, uint64_t key)
+static slot *find(const sf_adjacency *adjacency, uint64_t key)
 {
     for (uint64_t at = key >> 40;; at++) {
-        slot *each = &strays->slots[at & (strays->capacity - 1)];
+        slot *each = &adjacency->slots[at & (adjacency->capacity - 1)];
         if (!each->fields || each->key == key)
             return each;
     }
 }
 
-static bool make_room(sf_strays *strays)
+static bool make_room(sf_adjacency *adjacency)
 {
-    sf_strays old = *strays;
-    uint32_t capacity = (uint32_t)sf_clamp(4 * (uint64_t)old.capacity, 1024, MOST_SLOTS);
+    sf_adjacency old = *adjacency;
+    uint32_t capacity = (uint32_t)sf_clamp(4 * (uint64_t)old.capacity, 1024, MAX_SLOTS);
     slot *slots = calloc(capacity, sizeof *slots);
     if (!slots)
         return false;
     uint64_t ignored_bits = capacity == old.capacity ? 4 * old.ignored_bits + 3 : 0;
-    *strays = (sf_strays){slots, capacity, 0, ignored_bits};
+    *adjacency = (sf_adjacency){slots, capacity, 0, ignored_bits};
     for (const slot *each = old.slots; old.slots && each < old.slots + old.capacity; each++) {
         if (each->fields && !(each->key & ignored_bits)) {
-            *find(strays, each->key) = *each;
-            strays->count++;
+            *find(adjacency, each->key) = *each;
+            adjacency->count++;
         }
     }
     free(old.slots);
     return true;
 }
 
-bool sf_strays_note(sf_strays *strays, uint64_t key_hash, uint64_t field_bits)
+bool sf_adjacency_note(sf_adjacency *adjacency, uint64_t key_hash, uint64_t field_bits)
 {
     uint64_t key = spread(key_hash);
-    if (key & strays->ignored_bits || (2 * strays->count >= strays->capacity && !make_room(strays)))
+    if (key & adjacency->ignored_bits ||
+        (2 * adjacency->count >= adjacency->capacity && !make_room(adjacency)))
         return true;
-    slot *own = find(strays, key);
+    slot *own = find(adjacency, key);
     if (own->fields && !may_share_a_field(own->fields, field_bits))
         return false;
-    strays->count += !own->fields;
+    adjacency->count += !own->fields;
     *own = (slot){key, own->fields | field_bits};
     return true;
 }
 
-void sf_strays_free(sf_strays *strays)
+void sf_adjacency_free(sf_adjacency *adjacency)
 {
-    free(strays->slots);
-    *strays = (sf_strays){0};
+    free(adjacency->slots);
+    *adjacency = (sf_adjacency){0};
 }

@@ -14,13 +14,13 @@ typedef struct {
     struct sf_stray *slots;
     uint32_t capacity, count;
     uint64_t ignored_bits; /* a key with one of them is not remembered */
-} sf_strays;
+} sf_adjacency;
 
 /** A summary of a sample's fields is the bitwise or of these. */
-uint64_t sf_strays_field_bits(uint64_t field_hash);
+uint64_t sf_adjacency_field_bits(uint64_t field_hash);
 
 /** Remember a sample. Returns false if its key was seen before, and had none of its fields. */
-bool sf_strays_note(sf_strays *strays, uint64_t key_hash, uint64_t field_bits);
-void sf_strays_free(sf_strays *strays);
+bool sf_adjacency_note(sf_adjacency *adjacency, uint64_t key_hash, uint64_t field_bits);
+void sf_adjacency_free(sf_adjacency *adjacency);
 
 #endif

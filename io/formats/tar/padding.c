@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 /* Programs that imitate `tar -b 2048` do not always align the end of their padding. */
-#define MOST_UNALIGNED_BYTES (SF_MIB + SF_TAR_USUAL_ZEROS)
+#define MAX_UNALIGNED_BYTES (SF_MIB + SF_TAR_USUAL_ZEROS)
 
 /* Zeros start inside a member if so many of its last bytes are zeros, and its first block is not.
  */
@@ -31,14 +31,14 @@ static int fail_zeros(sf_range zeros, sf_failure *failure)
                           "damaged: a tar header is due at byte %" PRIu64 ", but %s%" PRIu64
                           " zeros follow, which are no tar's padding; an interrupted download or "
                           "copy leaves such zeros",
-                          zeros.offset, zeros.bytes > SF_TAR_MOST_ZEROS ? "over " : "",
-                          sf_min(zeros.bytes, SF_TAR_MOST_ZEROS));
+                          zeros.offset, zeros.bytes > SF_TAR_MAX_ZEROS ? "over " : "",
+                          sf_min(zeros.bytes, SF_TAR_MAX_ZEROS));
 }
 
 int sf_padding_judge(sf_range zeros, uint64_t archive_start, bool starts_in_member,
                      sf_failure *failure)
 {
-    bool is_suspect = starts_in_member || zeros.offset == 0 || zeros.bytes > MOST_UNALIGNED_BYTES;
+    bool is_suspect = starts_in_member || zeros.offset == 0 || zeros.bytes > MAX_UNALIGNED_BYTES;
     return is_suspect && !fills_a_record(zeros, archive_start) ? fail_zeros(zeros, failure) : 0;
 }
 
@@ -81,11 +81,11 @@ int sf_padding_check_run(sf_padding_check *check, const sf_view *view, sf_range 
     sf_range zeros = check->zeros;
     bool is_zero = false;
     if (check->step == SF_PADDING_LENGTH) {
-        if (zeros.bytes > SF_TAR_MOST_ZEROS)
+        if (zeros.bytes > SF_TAR_MAX_ZEROS)
             return fail_zeros(zeros, failure);
         if (fills_a_record(zeros, 0))
             return 0;
-        bool is_suspect = zeros.offset == 0 || zeros.bytes > MOST_UNALIGNED_BYTES;
+        bool is_suspect = zeros.offset == 0 || zeros.bytes > MAX_UNALIGNED_BYTES;
         if (!is_suspect && check->data.bytes <= MEMBER_END_BYTES)
             return 0;
         check->step = is_suspect ? SF_PADDING_ARCHIVE_START : SF_PADDING_DATA_END;

@@ -30,7 +30,7 @@ typedef struct {
 /** For a reader that has just returned SF_TAR_ZEROS. */
 void sf_padding_check_init(sf_padding_check *check, const sf_tar *reader);
 
-/** Returns 0 for padding, a failure with SF_TRAIT_DAMAGE, or SF_TAR_NEED: call again with a view
+/** Returns 0 for padding, a failure with SF_CLASS_DAMAGE, or SF_TAR_NEED: call again with a view
  * that holds *need, which lies before the zeros. */
 int sf_padding_check_run(sf_padding_check *check, const sf_view *view, sf_range *need,
                          sf_failure *failure);

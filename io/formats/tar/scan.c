@@ -168,11 +168,11 @@ static int check_adjacency(sf_scan *scan, sf_failure *failure)
     bool is_whole = !scan->key_is_tainted;
     scan->field_bits = 0;
     scan->key_is_tainted = false;
-    if (!field_bits || !is_whole || !scan->plan.strays)
+    if (!field_bits || !is_whole || !scan->plan.adjacency)
         return 0;
     uint64_t hash =
         sf_hash_bytes(SF_HASH_START ^ (uint64_t)scan->plan.shard << 32, scan->key, scan->key_bytes);
-    if (sf_strays_note(scan->plan.strays, hash, field_bits))
+    if (sf_adjacency_note(scan->plan.adjacency, hash, field_bits))
         return 0;
     return sf_fail(
         failure, SF_CAUSE_DATA,
@@ -264,7 +264,7 @@ static int add_field(sf_scan *scan, const sf_member *member, uint64_t field, boo
     scan->fields[scan->field_count++] = (sample_field){field, scan->names_bytes};
     memcpy(scan->names + scan->names_bytes, member->name, member->name_bytes);
     scan->names_bytes += member->name_bytes;
-    scan->field_bits |= sf_strays_field_bits(field);
+    scan->field_bits |= sf_adjacency_field_bits(field);
     result->spans[result->count - 1].end = (uint32_t)end;
     return 0;
 }
@@ -301,7 +301,7 @@ static bool reaches_bad_frame(const sf_scan *scan, uint64_t end)
 /* Returns `rc`, or 0 if it is damage to pass over. A bad frame's bytes may look like anything. */
 static int meet_fault(sf_scan *scan, int rc, const sf_failure *failure)
 {
-    bool is_damage = failure->trait == SF_TRAIT_DAMAGE ||
+    bool is_damage = failure->error_class == SF_CLASS_DAMAGE ||
                      reaches_bad_frame(scan, scan->tar.offset + SF_TAR_BLOCK);
     if (!scan->plan.skips_damage || !is_damage)
         return rc;

@@ -36,8 +36,8 @@ typedef struct {
     /** Hears of each member, if it is set. Returns false if memory is short. */
     bool (*observe)(void *observer, const sf_member *member, sf_role role);
     void *observer;
-    sf_strays *strays; /* may be NULL; it must outlive the scan */
-    uint32_t shard;    /* whose keys are apart from those of others there */
+    sf_adjacency *adjacency; /* may be NULL; it must outlive the scan */
+    uint32_t shard;          /* whose keys are apart from those of others there */
 } sf_scan_plan;
 
 typedef struct {
@@ -47,7 +47,7 @@ typedef struct {
     uint64_t sample_bytes; /* of all samples, the skipped ones too */
     uint64_t next_start;   /* of the first sample after the window, or shard_bytes */
     bool piece_goes_on;    /* with a further window of a whole shard */
-    bool is_followed;      /* from an index only: as sf_listing's, of the last span */
+    bool is_followed;      /* from an index only: as sf_sample_location's, of the last span */
     bool nested;           /* a member is itself a tar */
     bool starts_damaged;   /* the shard does, before any sample; which counts as losing one */
 } sf_scan_result;

@@ -316,7 +316,7 @@ static int pass_zeros(sf_tar *tar, size_t bytes)
     tar->closed |= bytes == SF_TAR_BLOCK;
     tar->offset += bytes;
     tar->zero_bytes += bytes;
-    return tar->zero_bytes > SF_TAR_MOST_ZEROS ? end_zeros(tar) : 0;
+    return tar->zero_bytes > SF_TAR_MAX_ZEROS ? end_zeros(tar) : 0;
 }
 
 /* Returns 0 if it has only moved on. */

@@ -14,7 +14,7 @@
  * the second never. The largest record is that of bsdtar, -b 8192. */
 #define SF_TAR_MAX_RECORD (4 * SF_MIB)
 #define SF_TAR_USUAL_ZEROS (64 * SF_KIB + 2 * SF_TAR_BLOCK)
-#define SF_TAR_MOST_ZEROS (SF_TAR_MAX_RECORD + 2 * SF_TAR_BLOCK)
+#define SF_TAR_MAX_ZEROS (SF_TAR_MAX_RECORD + 2 * SF_TAR_BLOCK)
 
 /** Bytes [offset, offset + bytes) of a shard. */
 typedef struct {
@@ -86,7 +86,7 @@ void sf_tar_init(sf_tar *tar, uint64_t offset, uint64_t end, bool verify);
 
 /** Read the next member. Returns SF_TAR_MEMBER, SF_TAR_NEED (call again with a view that holds
  * tar->need), SF_TAR_END or a negative cause. Zero blocks are skipped. With reports_zeros, a long
- * run of them gives SF_TAR_ZEROS once it ends or exceeds SF_TAR_MOST_ZEROS: have
+ * run of them gives SF_TAR_ZEROS once it ends or exceeds SF_TAR_MAX_ZEROS: have
  * io/formats/tar/padding.h judge tar->zeros, and call again. After damage, tar->offset is that of
  * the header at fault. */
 int sf_tar_next(sf_tar *tar, const sf_view *view, sf_member *member, sf_failure *failure);

@@ -85,7 +85,7 @@ static int check_padding(const sf_tar_stream *stream, sf_failure *failure)
     int rc;
     while ((rc = sf_padding_check_run(&check, &view, &need, failure)) == SF_TAR_NEED) {
         if (!sf_vector_reserve(&data, &capacity, need.bytes, 1) ||
-            !sf_disk_read_at(stream->fd, data, need.bytes, origin + need.offset)) {
+            !sf_fs_read_at(stream->fd, data, need.bytes, origin + need.offset)) {
             rc = sf_fail_errno(failure, errno, "cannot be read");
             break;
         }

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define LEAST_IDLE_BYTES SF_GIB  /* of spools, so that a small dataset is not downloaded again */
-#define MOST_REMOTE_BYTES SF_GIB /* to read for an index that nobody has given */
+#define MIN_IDLE_BYTES SF_GIB   /* of spools, so that a small dataset is not downloaded again */
+#define MAX_REMOTE_BYTES SF_GIB /* to read for an index that nobody has given */
 
 bool sf_dataset_open(sf_dataset *dataset, const sf_stream_spec *stream, uint32_t nth,
                      sf_tenant tenant, sf_waker waker)
@@ -18,124 +18,128 @@ bool sf_dataset_open(sf_dataset *dataset, const sf_stream_spec *stream, uint32_t
         .waker = waker,
         .cache_bytes = stream->cache_bytes,
         .tenant = tenant,
-        .sources = calloc((size_t)spec->shards + spec->index_count, sizeof(sf_source)),
+        .shard_files = calloc((size_t)spec->shards + spec->index_count, sizeof(sf_shard)),
     };
     dataset->tenant.access = &spec->access;
     dataset->tenant.spool_folder = stream->cache_folder;
-    dataset->tenant.most_idle_bytes = UINT64_MAX;
-    sf_tenant_make_stranger(&dataset->stranger, &dataset->stranger_access, &dataset->tenant);
-    sf_source *sources = dataset->sources;
-    if (!sources)
+    dataset->tenant.max_idle_bytes = UINT64_MAX;
+    sf_tenant_make_anonymous(&dataset->anonymous, &dataset->anonymous_access, &dataset->tenant);
+    sf_shard *shard_files = dataset->shard_files;
+    if (!shard_files)
         return false;
     for (uint32_t i = 0; i < spec->shards; i++) {
         const sf_hint *hint = &stream->hints[spec->first_shard + i];
         const char *location = stream->locations[spec->first_shard + i];
         bool is_listed = hint->bytes > 0 && !sf_url_is_pipe(location);
-        sources[i] = (sf_source){.tenant = hint->is_foreign ? &dataset->stranger : &dataset->tenant,
-                                 .location = location,
-                                 .bytes = is_listed ? hint->bytes : 0,
-                                 .version = hint->version,
-                                 .pin.validator.tag = hint->version,
-                                 .pinned = is_listed,
-                                 .is_fixed = hint->is_fixed};
+        shard_files[i] =
+            (sf_shard){.tenant = hint->is_foreign ? &dataset->anonymous : &dataset->tenant,
+                       .location = location,
+                       .bytes = is_listed ? hint->bytes : 0,
+                       .version = hint->version,
+                       .pin.validator.tag = hint->version,
+                       .pinned = is_listed,
+                       .is_fixed = hint->is_fixed};
     }
-    sf_source *files = sources + spec->shards;
+    sf_shard *files = shard_files + spec->shards;
     for (uint32_t i = 0; i < spec->index_count; i++) {
-        bool is_beside = sf_url_same_host(spec->index[i], sources->location);
-        files[i] = (sf_source){.tenant = spec->index_is_own ? &dataset->tenant
-                                         : is_beside        ? sources->tenant
-                                                            : &dataset->stranger,
-                               .location = spec->index[i]};
+        bool is_beside = sf_url_same_host(spec->index[i], shard_files->location);
+        files[i] = (sf_shard){.tenant = spec->index_is_own ? &dataset->tenant
+                                        : is_beside        ? shard_files->tenant
+                                                           : &dataset->anonymous,
+                              .location = spec->index[i]};
     }
     uint64_t fingerprints =
         sf_clamp(SF_MAX_STATE_FINGERPRINTS / stream->dataset_count, 1, SF_MAX_DATASET_FINGERPRINTS);
-    dataset->survey = (sf_survey){.sources = sources,
-                                  .shards = spec->shards,
-                                  .cache_folder = stream->cache_folder,
-                                  .strays = &dataset->strays,
-                                  .fingerprint_count = (uint32_t)sf_min(fingerprints, spec->shards),
-                                  .waker = waker};
-    dataset->given = (sf_given_index){.files = files,
-                                      .file_count = spec->index_count,
-                                      .shards = sources,
-                                      .shard_count = spec->shards,
-                                      .waker = waker};
+    dataset->discovery =
+        (sf_discovery){.shard_files = shard_files,
+                       .shards = spec->shards,
+                       .cache_folder = stream->cache_folder,
+                       .adjacency = &dataset->adjacency,
+                       .fingerprint_count = (uint32_t)sf_min(fingerprints, spec->shards),
+                       .waker = waker};
+    dataset->given = (sf_index_loader){.files = files,
+                                       .file_count = spec->index_count,
+                                       .shards = shard_files,
+                                       .shard_count = spec->shards,
+                                       .waker = waker};
     return true;
 }
 
 void sf_dataset_close(sf_dataset *dataset)
 {
-    if (!dataset->sources)
+    if (!dataset->shard_files)
         return;
-    sf_catalog_close(dataset->catalog);
+    sf_index_reader_close(dataset->index_reader);
     sf_indexer_close(dataset->indexer);
     sf_index_free(&dataset->made);
-    sf_given_index_close(&dataset->given);
-    sf_survey_stop(&dataset->survey);
+    sf_index_loader_close(&dataset->given);
+    sf_discovery_stop(&dataset->discovery);
     sf_inspection_close(dataset->inspection);
     for (size_t i = 0; i < (size_t)dataset->spec->shards + dataset->spec->index_count; i++)
-        sf_source_clear(&dataset->sources[i]);
-    sf_disk_cache_close(dataset->tenant.cache);
+        sf_shard_clear(&dataset->shard_files[i]);
+    sf_block_cache_close(dataset->tenant.cache);
     sf_tenant_leave(&dataset->tenant);
-    sf_tenant_leave(&dataset->stranger);
-    sf_strays_free(&dataset->strays);
-    free(dataset->sources);
+    sf_tenant_leave(&dataset->anonymous);
+    sf_adjacency_free(&dataset->adjacency);
+    free(dataset->shard_files);
 }
 
-static int adopt(sf_dataset *dataset, sf_index *index, sf_source *file, sf_failure *failure)
+static int adopt(sf_dataset *dataset, sf_index *index, sf_shard *file, sf_failure *failure)
 {
     for (uint32_t i = 0; i < index->count; i++) {
         uint64_t tar_bytes = index->entries[i].tar_bytes;
-        if (tar_bytes && sf_source_found_end(&dataset->sources[i], tar_bytes, failure) < 0)
+        if (tar_bytes && sf_shard_found_end(&dataset->shard_files[i], tar_bytes, failure) < 0)
             return SF_CAUSE_SOURCE;
     }
     const sf_index_entry *entries = index->entries; /* the catalog keeps them where they are */
-    dataset->catalog = sf_catalog_open(index, file, dataset->spec->requirement, dataset->waker);
-    for (uint32_t i = 0; dataset->catalog && i < dataset->spec->shards; i++) {
+    dataset->index_reader =
+        sf_index_reader_open(index, file, dataset->spec->requirement, dataset->waker);
+    for (uint32_t i = 0; dataset->index_reader && i < dataset->spec->shards; i++) {
         if (sf_shard_content_is_known(&entries[i].content))
-            dataset->sources[i].unchecked_content = &entries[i].content;
+            dataset->shard_files[i].unchecked_content = &entries[i].content;
     }
-    return dataset->catalog ? 0 : sf_fail_memory(failure);
+    return dataset->index_reader ? 0 : sf_fail_memory(failure);
 }
 
-int sf_dataset_survey(sf_dataset *dataset, sf_failure *failure)
+int sf_dataset_discovery(sf_dataset *dataset, sf_failure *failure)
 {
-    sf_given_index *given = &dataset->given;
-    int rc = sf_survey_sizes(&dataset->survey, failure);
+    sf_index_loader *given = &dataset->given;
+    int rc = sf_discovery_sizes(&dataset->discovery, failure);
     if (rc == 0 && dataset->cache_bytes && !dataset->tenant.cache)
-        dataset->tenant.cache = dataset->stranger.cache =
-            sf_disk_cache_open(dataset->survey.cache_folder, dataset->cache_bytes, dataset->sources,
-                               dataset->spec->shards);
+        dataset->tenant.cache = dataset->anonymous.cache =
+            sf_block_cache_open(dataset->discovery.cache_folder, dataset->cache_bytes,
+                                dataset->shard_files, dataset->spec->shards);
     if (rc == 0 && given->file_count > 0)
-        rc = sf_given_index_read(given, failure);
+        rc = sf_index_loader_read(given, failure);
     return rc == 0 && given->index.entries ? adopt(dataset, &given->index, given->files, failure)
                                            : rc;
 }
 
 int sf_dataset_inspect(sf_dataset *dataset, sf_failure *failure)
 {
-    if (dataset->catalog)
+    if (dataset->index_reader)
         return 0;
     if (!dataset->inspection)
         dataset->inspection =
-            sf_inspection_start(dataset->sources, dataset->spec->shards, dataset->waker);
+            sf_inspection_start(dataset->shard_files, dataset->spec->shards, dataset->waker);
     return dataset->inspection ? sf_inspection_status(dataset->inspection, failure)
                                : sf_fail_memory(failure);
 }
 
 void sf_dataset_expect_whole_shards(sf_dataset *dataset)
 {
-    dataset->tenant.most_idle_bytes = dataset->stranger.most_idle_bytes =
-        sf_max(LEAST_IDLE_BYTES, dataset->survey.has_pipes ? dataset->cache_bytes : 0);
+    dataset->tenant.max_idle_bytes = dataset->anonymous.max_idle_bytes =
+        sf_max(MIN_IDLE_BYTES, dataset->discovery.has_pipes ? dataset->cache_bytes : 0);
 }
 
 bool sf_dataset_can_be_indexed(const sf_dataset *dataset)
 {
     uint64_t remote_bytes = 0;
-    for (uint32_t i = 0; !dataset->catalog && i < dataset->spec->shards; i++)
+    for (uint32_t i = 0; !dataset->index_reader && i < dataset->spec->shards; i++)
         remote_bytes +=
-            sf_url_is_file(dataset->sources[i].location) ? 0 : dataset->sources[i].bytes;
-    return dataset->catalog || (remote_bytes < MOST_REMOTE_BYTES && !dataset->survey.has_pipes);
+            sf_url_is_file(dataset->shard_files[i].location) ? 0 : dataset->shard_files[i].bytes;
+    return dataset->index_reader ||
+           (remote_bytes < MAX_REMOTE_BYTES && !dataset->discovery.has_pipes);
 }
 
 static int keep_table(void *owner, uint32_t shard, const sf_index_entry *entry, uint8_t *table,
@@ -148,10 +152,10 @@ static int keep_table(void *owner, uint32_t shard, const sf_index_entry *entry, 
     return 0;
 }
 
-static uint64_t content_key_of(const sf_survey *survey)
+static uint64_t content_key_of(const sf_discovery *discovery)
 {
-    return sf_hash_bytes(SF_HASH_START, (const char *)survey->fingerprints,
-                         sizeof survey->fingerprints);
+    return sf_hash_bytes(SF_HASH_START, (const char *)discovery->fingerprints,
+                         sizeof discovery->fingerprints);
 }
 
 static int start_indexing(sf_dataset *dataset, const char *purpose, sf_failure *failure)
@@ -160,17 +164,17 @@ static int start_indexing(sf_dataset *dataset, const char *purpose, sf_failure *
         return sf_fail(failure, SF_CAUSE_SETTING,
                        "%s needs an index, and %s is %s to be indexed on demand; "
                        "run 'shardfeed index URLS -o FILE' once, and pass index=FILE",
-                       purpose, sf_url_redact(dataset->sources->location).text,
-                       dataset->survey.has_pipes ? "of unknown size, so it is not"
-                                                 : "remote and too large");
+                       purpose, sf_url_redact(dataset->shard_files->location).text,
+                       dataset->discovery.has_pipes ? "of unknown size, so it is not"
+                                                    : "remote and too large");
     sf_index_free(&dataset->made);
-    if (!sf_index_init(&dataset->made, dataset->sources, dataset->spec->shards))
+    if (!sf_index_init(&dataset->made, dataset->shard_files, dataset->spec->shards))
         return sf_fail_memory(failure);
-    if (sf_cache_load_index(dataset->survey.cache_folder, &dataset->made,
-                            content_key_of(&dataset->survey)))
+    if (sf_metadata_cache_load_index(dataset->discovery.cache_folder, &dataset->made,
+                                     content_key_of(&dataset->discovery)))
         return adopt(dataset, &dataset->made, NULL, failure);
     dataset->indexer = sf_indexer_start(&(sf_indexer_plan){
-        .shards = dataset->sources,
+        .shards = dataset->shard_files,
         .count = dataset->spec->shards,
         .made = keep_table,
         .owner = dataset,
@@ -182,7 +186,7 @@ static int start_indexing(sf_dataset *dataset, const char *purpose, sf_failure *
 
 int sf_dataset_index(sf_dataset *dataset, const char *purpose, sf_failure *failure)
 {
-    if (dataset->catalog)
+    if (dataset->index_reader)
         return 0;
     if (!dataset->indexer)
         return start_indexing(dataset, purpose, failure);
@@ -195,8 +199,9 @@ int sf_dataset_index(sf_dataset *dataset, const char *purpose, sf_failure *failu
     for (uint32_t i = 0; i < dataset->made.count; i++)
         is_sound &= !dataset->made.entries[i].is_damaged;
     if (is_sound)
-        sf_cache_store_index(dataset->survey.cache_folder, &dataset->made,
-                             content_key_of(&dataset->survey), &dataset->survey.cache_failure);
+        sf_metadata_cache_store_index(dataset->discovery.cache_folder, &dataset->made,
+                                      content_key_of(&dataset->discovery),
+                                      &dataset->discovery.cache_failure);
     return adopt(dataset, &dataset->made, NULL, failure);
 }
 
@@ -211,5 +216,5 @@ int sf_dataset_count(sf_dataset *dataset, uint64_t *samples, sf_failure *failure
     if (*samples)
         return 0;
     int rc = sf_dataset_index(dataset, "counting the samples", failure);
-    return rc != 0 ? rc : sf_catalog_count_kept(dataset->catalog, samples, failure);
+    return rc != 0 ? rc : sf_index_reader_count_kept(dataset->index_reader, samples, failure);
 }

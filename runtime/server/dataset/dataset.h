@@ -14,19 +14,19 @@ typedef struct {
     const sf_dataset_spec *spec;
     sf_waker waker;
     sf_tenant tenant;
-    sf_tenant stranger; /* for hosts that the caller did not name, which get no headers */
-    sf_access stranger_access;
-    sf_source *sources; /* the shards, then the files of the given index */
+    sf_tenant anonymous; /* for hosts that the caller did not name, which get no headers */
+    sf_access anonymous_access;
+    sf_shard *shard_files; /* the shards, then the files of the given index */
 
     uint64_t cache_bytes;
-    sf_strays strays;
+    sf_adjacency adjacency;
 
-    sf_survey survey;
+    sf_discovery discovery;
     sf_inspection *inspection;
-    sf_given_index given;
+    sf_index_loader given;
     sf_indexer *indexer;
     sf_index made;
-    sf_catalog *catalog; /* if there is an index; it may come at any time */
+    sf_index_reader *index_reader; /* if there is an index; it may come at any time */
 } sf_dataset;
 
 /** `tenant` gets its access and spool folder from the stream. The dataset must not be moved
@@ -37,7 +37,7 @@ bool sf_dataset_open(sf_dataset *dataset, const sf_stream_spec *stream, uint32_t
 void sf_dataset_close(sf_dataset *dataset);
 
 /** Find the sizes, and read the index that was given. This comes before all else. */
-int sf_dataset_survey(sf_dataset *dataset, sf_failure *failure);
+int sf_dataset_discovery(sf_dataset *dataset, sf_failure *failure);
 
 /** Look for unsorted and nested tars, unless an index has ruled on all samples. */
 int sf_dataset_inspect(sf_dataset *dataset, sf_failure *failure);
@@ -45,7 +45,7 @@ int sf_dataset_inspect(sf_dataset *dataset, sf_failure *failure);
 /** Whether the survey or the inspection has seen a member that is a tar. */
 static inline bool sf_dataset_is_nested(const sf_dataset *dataset)
 {
-    return dataset->survey.nested ||
+    return dataset->discovery.nested ||
            (dataset->inspection && sf_inspection_saw_nested(dataset->inspection));
 }
 

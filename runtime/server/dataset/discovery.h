@@ -12,17 +12,17 @@
 
 /** The read of one shard's fingerprint. */
 typedef struct {
-    struct sf_survey *survey;
+    struct sf_discovery *discovery;
     sf_fingerprinter *fingerprinter;
     bool head_only;
-} sf_survey_read;
+} sf_discovery_read;
 
 /** Set the first group, and zero the rest. */
-typedef struct sf_survey {
-    sf_source *sources;
+typedef struct sf_discovery {
+    sf_shard *shard_files;
     uint32_t shards;
     const char *cache_folder; /* may be empty */
-    sf_strays *strays;
+    sf_adjacency *adjacency;
     uint32_t fingerprint_count; /* from 1 to `shards`, and at most SF_MAX_DATASET_FINGERPRINTS */
     sf_waker waker;
 
@@ -40,25 +40,25 @@ typedef struct sf_survey {
     bool is_listed, sizes_from_cache;
     sf_load *load;
     uint32_t head_shard;
-    sf_survey_read reads[SF_MAX_DATASET_FINGERPRINTS];
+    sf_discovery_read reads[SF_MAX_DATASET_FINGERPRINTS];
     uint32_t reads_started, reads_under_way, failed_shard;
-} sf_survey;
+} sf_discovery;
 
 /* Each returns 0, SF_PENDING or a negative cause. The others need the sizes. */
-int sf_survey_sizes(sf_survey *survey, sf_failure *failure);
+int sf_discovery_sizes(sf_discovery *discovery, sf_failure *failure);
 /** Those shards that have unchecked_content are compared with it. */
-int sf_survey_fingerprints(sf_survey *survey, sf_failure *failure);
-int sf_survey_head(sf_survey *survey, sf_failure *failure);
+int sf_discovery_fingerprints(sf_discovery *discovery, sf_failure *failure);
+int sf_discovery_head(sf_discovery *discovery, sf_failure *failure);
 
 /** Whether shards cannot be cut into pieces, by the rule in docs/order.md. It needs the head, or an
  * index. */
-bool sf_survey_needs_whole_shards(const sf_survey *survey);
+bool sf_discovery_needs_whole_shards(const sf_discovery *discovery);
 
 /** The failure of a dataset without samples. */
-int sf_survey_fail_empty(const sf_survey *survey, sf_failure *failure);
+int sf_discovery_fail_empty(const sf_discovery *discovery, sf_failure *failure);
 /** After a shard has failed, which may have changed: make the next survey ask the shards. */
-void sf_survey_distrust_cache(sf_survey *survey);
+void sf_discovery_distrust_cache(sf_discovery *discovery);
 /** Cancels what is under way. */
-void sf_survey_stop(sf_survey *survey);
+void sf_discovery_stop(sf_discovery *discovery);
 
 #endif

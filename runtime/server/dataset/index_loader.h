@@ -8,9 +8,9 @@
 
 /** Set the first group, and zero the rest. */
 typedef struct {
-    sf_source *files;
+    sf_shard *files;
     uint32_t file_count;
-    const sf_source *shards; /* with their sizes */
+    const sf_shard *shards; /* with their sizes */
     uint32_t shard_count;
     sf_waker waker;
 
@@ -24,11 +24,11 @@ typedef struct {
     sf_counts *counts;
     struct sf_download *downloads;
     uint32_t downloading;
-} sf_given_index;
+} sf_index_loader;
 
 /** Returns 0, SF_PENDING or a negative cause. */
-int sf_given_index_read(sf_given_index *given, sf_failure *failure);
+int sf_index_loader_read(sf_index_loader *given, sf_failure *failure);
 /** Cancels what is under way. Does nothing to a zeroed one. */
-void sf_given_index_close(sf_given_index *given);
+void sf_index_loader_close(sf_index_loader *given);
 
 #endif

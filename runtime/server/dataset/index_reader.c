@@ -6,11 +6,11 @@
 
 #include <inttypes.h>
 
-#define MOST_CACHED_BYTES (64 * SF_MIB)
+#define MAX_CACHED_BYTES (64 * SF_MIB)
 
 enum {
     STOP_SAMPLES = 64,
-    MOST_FETCHING = 256, /* while counting */
+    MAX_FETCHING = 256, /* while counting */
 };
 
 /* What becomes of the samples with a set of fields. */
@@ -23,7 +23,7 @@ enum {
 /* A shard's table in memory. */
 typedef struct {
     sf_link link; /* in the catalog's list, by last use, if it may be dropped */
-    sf_catalog *catalog;
+    sf_index_reader *index_reader;
     uint32_t shard;
     sf_request request;
     uint8_t *data;
@@ -41,9 +41,9 @@ typedef struct {
     uint32_t *first_samples; /* of each piece, then the shard's count */
 } shard_record;
 
-struct sf_catalog {
+struct sf_index_reader {
     sf_index index;
-    sf_source *file;
+    sf_shard *file;
     const char *requirement;
     bool keeps_all;
     sf_waker waker;
@@ -61,30 +61,31 @@ struct sf_catalog {
     shard_record shards[]; /* and one more, for its first_id */
 };
 
-sf_catalog *sf_catalog_open(sf_index *index, sf_source *file, const char *requirement,
-                            sf_waker waker)
+sf_index_reader *sf_index_reader_open(sf_index *index, sf_shard *file, const char *requirement,
+                                      sf_waker waker)
 {
-    sf_catalog *catalog = calloc(1, sizeof *catalog + (index->count + 1) * sizeof(shard_record));
-    if (!catalog) {
+    sf_index_reader *index_reader =
+        calloc(1, sizeof *index_reader + (index->count + 1) * sizeof(shard_record));
+    if (!index_reader) {
         sf_index_free(index);
         return NULL;
     }
-    *catalog =
-        (sf_catalog){.index = *index, .file = file, .requirement = requirement, .waker = waker};
+    *index_reader = (sf_index_reader){
+        .index = *index, .file = file, .requirement = requirement, .waker = waker};
     *index = (sf_index){0};
-    sf_list_init(&catalog->droppable);
-    catalog->keeps_all = !*requirement;
-    for (uint32_t i = 0; i < catalog->index.count; i++) {
-        const sf_index_entry *entry = &catalog->index.entries[i];
-        catalog->shards[i + 1].first_id = catalog->shards[i].first_id + entry->samples;
-        catalog->keeps_all &= !entry->is_damaged;
+    sf_list_init(&index_reader->droppable);
+    index_reader->keeps_all = !*requirement;
+    for (uint32_t i = 0; i < index_reader->index.count; i++) {
+        const sf_index_entry *entry = &index_reader->index.entries[i];
+        index_reader->shards[i + 1].first_id = index_reader->shards[i].first_id + entry->samples;
+        index_reader->keeps_all &= !entry->is_damaged;
     }
-    return catalog;
+    return index_reader;
 }
 
 static const sf_index_entry *entry_of(const table *t)
 {
-    return &t->catalog->index.entries[t->shard];
+    return &t->index_reader->index.entries[t->shard];
 }
 
 static uint64_t weight_of(const table *t)
@@ -96,14 +97,14 @@ static uint64_t weight_of(const table *t)
 static void unlist(table *t)
 {
     if (sf_link_listed(&t->link))
-        t->catalog->cached_bytes -= weight_of(t);
+        t->index_reader->cached_bytes -= weight_of(t);
     sf_link_remove(&t->link);
 }
 
 static void drop(table *t)
 {
     unlist(t);
-    t->catalog->shards[t->shard].table = NULL;
+    t->index_reader->shards[t->shard].table = NULL;
     sf_request_cancel(&t->request);
     free(t->data);
     free(t->stops);
@@ -111,38 +112,38 @@ static void drop(table *t)
     free(t);
 }
 
-void sf_catalog_close(sf_catalog *catalog)
+void sf_index_reader_close(sf_index_reader *index_reader)
 {
-    if (!catalog)
+    if (!index_reader)
         return;
-    for (uint32_t i = 0; i < catalog->index.count; i++) {
-        if (catalog->shards[i].table)
-            drop(catalog->shards[i].table);
-        free(catalog->shards[i].first_samples);
+    for (uint32_t i = 0; i < index_reader->index.count; i++) {
+        if (index_reader->shards[i].table)
+            drop(index_reader->shards[i].table);
+        free(index_reader->shards[i].first_samples);
     }
-    sf_index_free(&catalog->index);
-    free(catalog);
+    sf_index_free(&index_reader->index);
+    free(index_reader);
 }
 
 static void mark_used(table *t)
 {
-    sf_catalog *catalog = t->catalog;
+    sf_index_reader *index_reader = t->index_reader;
     unlist(t);
     if (t->stays || t->awaited)
         return;
-    for (sf_link *link;
-         catalog->cached_bytes > MOST_CACHED_BYTES && (link = sf_list_pop(&catalog->droppable));) {
+    for (sf_link *link; index_reader->cached_bytes > MAX_CACHED_BYTES &&
+                        (link = sf_list_pop(&index_reader->droppable));) {
         table *oldest = SF_CONTAINER(link, table, link);
-        catalog->cached_bytes -= weight_of(oldest);
+        index_reader->cached_bytes -= weight_of(oldest);
         drop(oldest);
     }
-    sf_list_append(&catalog->droppable, &t->link);
-    catalog->cached_bytes += weight_of(t);
+    sf_list_append(&index_reader->droppable, &t->link);
+    index_reader->cached_bytes += weight_of(t);
 }
 
 static uint8_t fate_of(const table *t, const char *fields, size_t bytes)
 {
-    const char *requirement = t->catalog->requirement;
+    const char *requirement = t->index_reader->requirement;
     if (entry_of(t)->is_damaged && bytes == 1 && *fields == *SF_TABLE_DAMAGED)
         return DAMAGED;
     uint64_t met = 0;
@@ -156,13 +157,13 @@ static uint8_t fate_of(const table *t, const char *fields, size_t bytes)
 
 static int fail_damaged(const table *t)
 {
-    sf_catalog *catalog = t->catalog;
+    sf_index_reader *index_reader = t->index_reader;
     return sf_fail(
-        &catalog->failure, SF_CAUSE_DATA,
+        &index_reader->failure, SF_CAUSE_DATA,
         "%s: the index is damaged in its table of %s; make it again with shardfeed index",
-        catalog->file ? sf_url_redact(catalog->file->location).text
-                      : catalog->index.shards->location,
-        sf_url_file_name(catalog->index.shards[t->shard].location).text);
+        index_reader->file ? sf_url_redact(index_reader->file->location).text
+                           : index_reader->index.shards->location,
+        sf_url_file_name(index_reader->index.shards[t->shard].location).text);
 }
 
 /* Follows the rule for pieces of docs/order.md through a table instead of the headers. */
@@ -175,16 +176,16 @@ typedef struct {
 
 static int start_cutting(const table *t, cutter *c)
 {
-    sf_catalog *catalog = t->catalog;
-    shard_record *record = &catalog->shards[t->shard];
-    *c = (cutter){.order = catalog->order, .shard = t->shard, .piece = 1};
+    sf_index_reader *index_reader = t->index_reader;
+    shard_record *record = &index_reader->shards[t->shard];
+    *c = (cutter){.order = index_reader->order, .shard = t->shard, .piece = 1};
     if (!c->order || record->first_samples)
         return 0;
     c->pieces = sf_order_pieces_of(c->order, t->shard);
     c->cut = sf_order_cut(c->order, t->shard, 1);
     c->first_samples = record->first_samples = calloc(c->pieces + 1, sizeof *c->first_samples);
     if (!c->first_samples)
-        return sf_fail_memory(&catalog->failure);
+        return sf_fail_memory(&index_reader->failure);
     for (uint64_t piece = 1; piece <= c->pieces; piece++)
         c->first_samples[piece] = (uint32_t)entry_of(t)->samples;
     if (entry_of(t)->tar_bytes) /* it is compressed, so its first piece has all */
@@ -205,30 +206,30 @@ static void cut_before(cutter *c, uint64_t nth, const sf_table_sample *sample)
  * table cannot fail. */
 static int go_through(table *t)
 {
-    sf_catalog *catalog = t->catalog;
+    sf_index_reader *index_reader = t->index_reader;
     const sf_index_entry *entry = entry_of(t);
-    uint64_t most_end = sf_min(entry->is_damaged ? UINT64_MAX : sf_index_entry_end(entry),
-                               UINT32_MAX * SF_TAR_BLOCK);
+    uint64_t max_end = sf_min(entry->is_damaged ? UINT64_MAX : sf_index_entry_end(entry),
+                              UINT32_MAX * SF_TAR_BLOCK);
     sf_table_cursor cursor = {0};
     uint64_t kept = 0;
     cutter c;
     if (start_cutting(t, &c) < 0)
-        return catalog->failure.cause;
+        return index_reader->failure.cause;
     for (uint64_t nth = 0; nth < entry->samples; nth++) {
         sf_table_sample sample;
         if (nth % STOP_SAMPLES == 0)
             t->stops[nth / STOP_SAMPLES] = cursor;
-        if (!sf_table_next(&cursor, t->data, entry->table_bytes, &sample) || sample.end > most_end)
+        if (!sf_table_next(&cursor, t->data, entry->table_bytes, &sample) || sample.end > max_end)
             return fail_damaged(t);
         if (!sf_vector_reserve(&t->fates, &t->set_capacity, cursor.field_sets, 1))
-            return sf_fail_memory(&catalog->failure);
+            return sf_fail_memory(&index_reader->failure);
         if (sample.fields)
             t->fates[sample.field_set] = fate_of(t, sample.fields, sample.fields_bytes);
         kept += t->fates[sample.field_set] == KEPT;
         cut_before(&c, nth, &sample);
     }
-    catalog->shards[t->shard].kept = kept;
-    catalog->shards[t->shard].checked = true;
+    index_reader->shards[t->shard].kept = kept;
+    index_reader->shards[t->shard].checked = true;
     return 0;
 }
 
@@ -237,7 +238,7 @@ static void take_in(table *t)
     const sf_index_entry *entry = entry_of(t);
     t->stops = calloc(entry->samples / STOP_SAMPLES + 1, sizeof *t->stops);
     if (!t->stops)
-        sf_failure_set(&t->catalog->failure, SF_CAUSE_SYSTEM, "out of memory");
+        sf_failure_set(&t->index_reader->failure, SF_CAUSE_SYSTEM, "out of memory");
     else if (sf_index_checksum(t->data, entry->table_bytes) != entry->table_checksum)
         fail_damaged(t);
     else if (go_through(t) == 0)
@@ -254,31 +255,32 @@ static sf_table_sample next_sample(const table *t, sf_table_cursor *cursor)
 static void on_fetched(sf_request *request, const sf_failure *failure)
 {
     table *t = request->owner;
-    sf_catalog *catalog = t->catalog;
-    catalog->fetching--;
+    sf_index_reader *index_reader = t->index_reader;
+    index_reader->fetching--;
     if (failure)
-        catalog->failure = *failure;
+        index_reader->failure = *failure;
     else
         take_in(t);
-    sf_wake(catalog->waker);
+    sf_wake(index_reader->waker);
 }
 
-static void start_table(sf_catalog *catalog, uint32_t shard)
+static void start_table(sf_index_reader *index_reader, uint32_t shard)
 {
-    const sf_index_entry *entry = &catalog->index.entries[shard];
-    table *t = catalog->shards[shard].table = calloc(1, sizeof *t);
+    const sf_index_entry *entry = &index_reader->index.entries[shard];
+    table *t = index_reader->shards[shard].table = calloc(1, sizeof *t);
     if (t) {
-        *t = (table){.catalog = catalog, .shard = shard, .stays = !catalog->file};
-        t->data = catalog->file ? malloc(entry->table_bytes + 1) : catalog->index.tables[shard];
-        catalog->index.tables[shard] = NULL;
+        *t = (table){.index_reader = index_reader, .shard = shard, .stays = !index_reader->file};
+        t->data =
+            index_reader->file ? malloc(entry->table_bytes + 1) : index_reader->index.tables[shard];
+        index_reader->index.tables[shard] = NULL;
     }
-    if (!t || (catalog->file && !t->data)) {
-        sf_failure_set(&catalog->failure, SF_CAUSE_SYSTEM, "out of memory");
-    } else if (!catalog->file || entry->table_bytes == 0) {
+    if (!t || (index_reader->file && !t->data)) {
+        sf_failure_set(&index_reader->failure, SF_CAUSE_SYSTEM, "out of memory");
+    } else if (!index_reader->file || entry->table_bytes == 0) {
         take_in(t);
     } else {
         t->request = (sf_request){
-            .source = catalog->file,
+            .shard = index_reader->file,
             .offset = entry->table_offset,
             .bytes = entry->table_bytes,
             .buffer = t->data,
@@ -286,7 +288,7 @@ static void start_table(sf_catalog *catalog, uint32_t shard)
             .owner = t,
             .done = on_fetched,
         };
-        catalog->fetching++;
+        index_reader->fetching++;
         sf_request_submit(&t->request);
     }
 }
@@ -297,20 +299,20 @@ typedef enum {
     FOR_GOOD,
 } use;
 
-static int fail_again(const sf_catalog *catalog, sf_failure *failure)
+static int fail_again(const sf_index_reader *index_reader, sf_failure *failure)
 {
-    *failure = catalog->failure;
+    *failure = index_reader->failure;
     return failure->cause < 0 ? failure->cause : SF_CAUSE_SYSTEM;
 }
 
-static int need_table(sf_catalog *catalog, uint32_t shard, use how, table **out,
+static int need_table(sf_index_reader *index_reader, uint32_t shard, use how, table **out,
                       sf_failure *failure)
 {
-    if (!catalog->failure.cause && !catalog->shards[shard].table)
-        start_table(catalog, shard);
-    table *t = *out = catalog->shards[shard].table;
-    if (catalog->failure.cause || !t)
-        return fail_again(catalog, failure);
+    if (!index_reader->failure.cause && !index_reader->shards[shard].table)
+        start_table(index_reader, shard);
+    table *t = *out = index_reader->shards[shard].table;
+    if (index_reader->failure.cause || !t)
+        return fail_again(index_reader, failure);
     t->stays |= how == FOR_GOOD;
     if (!t->stops) {
         t->awaited |= how == WHOLE;
@@ -321,47 +323,50 @@ static int need_table(sf_catalog *catalog, uint32_t shard, use how, table **out,
     return 0;
 }
 
-uint32_t sf_catalog_damaged_starts(const sf_catalog *catalog)
+uint32_t sf_index_reader_damaged_starts(const sf_index_reader *index_reader)
 {
     uint32_t count = 0;
-    for (uint32_t i = 0; i < catalog->index.count; i++)
-        count += catalog->index.entries[i].starts_damaged;
+    for (uint32_t i = 0; i < index_reader->index.count; i++)
+        count += index_reader->index.entries[i].starts_damaged;
     return count;
 }
 
-uint64_t sf_catalog_samples(const sf_catalog *catalog)
+uint64_t sf_index_reader_samples(const sf_index_reader *index_reader)
 {
-    return catalog->shards[catalog->index.count].first_id;
+    return index_reader->shards[index_reader->index.count].first_id;
 }
 
-int sf_catalog_count_kept(sf_catalog *catalog, uint64_t *samples, sf_failure *failure)
+int sf_index_reader_count_kept(sf_index_reader *index_reader, uint64_t *samples,
+                               sf_failure *failure)
 {
-    *samples = sf_catalog_samples(catalog);
-    if (catalog->keeps_all)
+    *samples = sf_index_reader_samples(index_reader);
+    if (index_reader->keeps_all)
         return 0;
-    uint32_t count = catalog->index.count;
-    for (uint32_t i = catalog->counted_shards; i < count && catalog->fetching < MOST_FETCHING;
-         i++) {
+    uint32_t count = index_reader->index.count;
+    for (uint32_t i = index_reader->counted_shards;
+         i < count && index_reader->fetching < MAX_FETCHING; i++) {
         table *t;
-        int rc = catalog->shards[i].checked ? 0 : need_table(catalog, i, BRIEFLY, &t, failure);
+        int rc =
+            index_reader->shards[i].checked ? 0 : need_table(index_reader, i, BRIEFLY, &t, failure);
         if (rc < 0)
             return rc;
-        catalog->counted_shards += rc == 0 && i == catalog->counted_shards;
+        index_reader->counted_shards += rc == 0 && i == index_reader->counted_shards;
     }
     *samples = 0;
-    for (uint32_t i = 0; catalog->counted_shards == count && i < count; i++)
-        *samples += catalog->shards[i].kept;
-    return catalog->counted_shards == count ? 0 : SF_PENDING;
+    for (uint32_t i = 0; index_reader->counted_shards == count && i < count; i++)
+        *samples += index_reader->shards[i].kept;
+    return index_reader->counted_shards == count ? 0 : SF_PENDING;
 }
 
 /* A cursor before the table's `nth` sample. */
 static sf_table_cursor cursor_at(const table *t, uint64_t nth)
 {
-    const sf_catalog *catalog = t->catalog;
-    bool near = catalog->latest.shard == t->shard && catalog->latest.nth <= nth &&
-                nth - catalog->latest.nth <= nth % STOP_SAMPLES;
-    sf_table_cursor cursor = near ? catalog->latest.cursor : t->stops[nth / STOP_SAMPLES];
-    for (uint64_t left = near ? nth - catalog->latest.nth : nth % STOP_SAMPLES; left > 0; left--)
+    const sf_index_reader *index_reader = t->index_reader;
+    bool near = index_reader->latest.shard == t->shard && index_reader->latest.nth <= nth &&
+                nth - index_reader->latest.nth <= nth % STOP_SAMPLES;
+    sf_table_cursor cursor = near ? index_reader->latest.cursor : t->stops[nth / STOP_SAMPLES];
+    for (uint64_t left = near ? nth - index_reader->latest.nth : nth % STOP_SAMPLES; left > 0;
+         left--)
         next_sample(t, &cursor);
     return cursor;
 }
@@ -374,39 +379,40 @@ static bool is_followed(const table *t, uint64_t nth, sf_table_cursor cursor)
            next_sample(t, &cursor).start == end;
 }
 
-static uint32_t shard_with(const sf_catalog *catalog, uint64_t id)
+static uint32_t shard_with(const sf_index_reader *index_reader, uint64_t id)
 {
-    return sf_last_up_to(&catalog->shards->first_id, sizeof *catalog->shards, catalog->index.count,
-                         id);
+    return sf_last_up_to(&index_reader->shards->first_id, sizeof *index_reader->shards,
+                         index_reader->index.count, id);
 }
 
-int sf_catalog_sample(sf_catalog *catalog, uint64_t id, sf_listing *listing, sf_failure *failure)
+int sf_index_reader_sample(sf_index_reader *index_reader, uint64_t id, sf_sample_location *listing,
+                           sf_failure *failure)
 {
-    uint32_t shard = shard_with(catalog, id);
+    uint32_t shard = shard_with(index_reader, id);
     table *t;
-    int rc = need_table(catalog, shard, FOR_GOOD, &t, failure);
+    int rc = need_table(index_reader, shard, FOR_GOOD, &t, failure);
     if (rc != 0)
         return rc;
-    uint64_t nth = id - catalog->shards[shard].first_id;
-    catalog->latest.cursor = cursor_at(t, nth);
-    catalog->latest.shard = shard;
-    catalog->latest.nth = nth + 1;
-    sf_table_sample sample = next_sample(t, &catalog->latest.cursor);
-    *listing = (sf_listing){shard,
-                            {sample.start, sample.end - sample.start},
-                            t->fates[sample.field_set] == KEPT,
-                            is_followed(t, nth + 1, catalog->latest.cursor)};
+    uint64_t nth = id - index_reader->shards[shard].first_id;
+    index_reader->latest.cursor = cursor_at(t, nth);
+    index_reader->latest.shard = shard;
+    index_reader->latest.nth = nth + 1;
+    sf_table_sample sample = next_sample(t, &index_reader->latest.cursor);
+    *listing = (sf_sample_location){shard,
+                                    {sample.start, sample.end - sample.start},
+                                    t->fates[sample.field_set] == KEPT,
+                                    is_followed(t, nth + 1, index_reader->latest.cursor)};
     return 0;
 }
 
-int sf_catalog_head(sf_catalog *catalog, uint64_t *sample_bytes, sf_failure *failure)
+int sf_index_reader_head(sf_index_reader *index_reader, uint64_t *sample_bytes, sf_failure *failure)
 {
-    uint64_t count =
-        sf_clamp(catalog->index.entries[shard_with(catalog, 0)].samples, 1, SF_HEAD_SAMPLES);
+    uint64_t count = sf_clamp(index_reader->index.entries[shard_with(index_reader, 0)].samples, 1,
+                              SF_HEAD_SAMPLES);
     uint64_t bytes = 0;
     for (uint64_t id = 0; id < count; id++) {
-        sf_listing listing;
-        int rc = sf_catalog_sample(catalog, id, &listing, failure);
+        sf_sample_location listing;
+        int rc = sf_index_reader_sample(index_reader, id, &listing, failure);
         if (rc != 0)
             return rc;
         bytes += listing.range.bytes;
@@ -427,22 +433,22 @@ static uint64_t stop_before(const table *t, uint64_t offset)
     return low * STOP_SAMPLES;
 }
 
-int sf_catalog_find_id(sf_catalog *catalog, uint32_t shard, uint64_t offset, uint64_t *id,
-                       sf_failure *failure)
+int sf_index_reader_find_id(sf_index_reader *index_reader, uint32_t shard, uint64_t offset,
+                            uint64_t *id, sf_failure *failure)
 {
     table *t;
-    int rc = need_table(catalog, shard, WHOLE, &t, failure);
+    int rc = need_table(index_reader, shard, WHOLE, &t, failure);
     if (rc != 0)
         return rc;
     uint64_t nth = stop_before(t, offset);
     for (sf_table_cursor cursor = t->stops[nth / STOP_SAMPLES]; nth < entry_of(t)->samples; nth++) {
         if (next_sample(t, &cursor).start == offset) {
-            *id = catalog->shards[shard].first_id + nth;
+            *id = index_reader->shards[shard].first_id + nth;
             return 0;
         }
     }
     fail_damaged(t);
-    return fail_again(catalog, failure);
+    return fail_again(index_reader, failure);
 }
 
 /* Go through samples [nth, end) as a scan would. */
@@ -484,27 +490,29 @@ static bool list_window(const table *t, uint64_t nth, uint64_t end, const sf_sca
     return true;
 }
 
-int sf_catalog_window(sf_catalog *catalog, const sf_order *order, const sf_piece *piece,
-                      const sf_scan_plan *plan, sf_scan_result *result, uint64_t *origin,
-                      sf_failure *failure)
+int sf_index_reader_window(sf_index_reader *index_reader, const sf_order *order,
+                           const sf_piece *piece, const sf_scan_plan *plan, sf_scan_result *result,
+                           uint64_t *origin, sf_failure *failure)
 {
-    const shard_record *record = &catalog->shards[piece->shard];
-    bool count_will_do = plan->end && !origin && catalog->keeps_all;
-    *result = (sf_scan_result){
-        .next_start = plan->shard_bytes,
-        .starts_damaged = plan->start == 0 && catalog->index.entries[piece->shard].starts_damaged};
+    const shard_record *record = &index_reader->shards[piece->shard];
+    bool count_will_do = plan->end && !origin && index_reader->keeps_all;
+    *result = (sf_scan_result){.next_start = plan->shard_bytes,
+                               .starts_damaged =
+                                   plan->start == 0 &&
+                                   index_reader->index.entries[piece->shard].starts_damaged};
     if (plan->end)
-        catalog->order = order;
+        index_reader->order = order;
     table *t = NULL;
     if (!count_will_do || !record->first_samples) {
-        int rc = need_table(catalog, piece->shard, count_will_do ? BRIEFLY : WHOLE, &t, failure);
+        int rc =
+            need_table(index_reader, piece->shard, count_will_do ? BRIEFLY : WHOLE, &t, failure);
         if (rc != 0)
             return rc;
         if (plan->end && !record->first_samples) /* it came before the order was known */
             go_through(t);
     }
-    if (catalog->failure.cause || (plan->end && !record->first_samples))
-        return fail_again(catalog, failure);
+    if (index_reader->failure.cause || (plan->end && !record->first_samples))
+        return fail_again(index_reader, failure);
     uint64_t first = plan->end ? record->first_samples[piece->nth] : stop_before(t, plan->start);
     uint64_t end = plan->end ? record->first_samples[piece->nth + 1] : entry_of(t)->samples;
     if (count_will_do) {

@@ -13,13 +13,13 @@ typedef struct {
 } cache_path;
 
 /* The name is a hash, so no URL or credential is stored. */
-static cache_path path_for(const char *folder, const char *kind, const sf_source *sources,
+static cache_path path_for(const char *folder, const char *kind, const sf_shard *shard_files,
                            uint32_t count, bool with_versions, uint64_t key)
 {
-    for (const sf_source *source = sources; source < sources + count; source++) {
-        key = sf_key_fold(key, sf_hash_text(source->location));
+    for (const sf_shard *shard = shard_files; shard < shard_files + count; shard++) {
+        key = sf_key_fold(key, sf_hash_text(shard->location));
         if (with_versions)
-            key = sf_key_fold(sf_key_fold(key, source->bytes), sf_source_cache_version(source));
+            key = sf_key_fold(sf_key_fold(key, shard->bytes), sf_shard_cache_version(shard));
     }
     cache_path path = {""};
     if (*folder && snprintf(path.text, sizeof path.text, "%s/%016" PRIx64 ".%s", folder, key,
@@ -28,13 +28,13 @@ static cache_path path_for(const char *folder, const char *kind, const sf_source
     return path;
 }
 
-static void store(const char *folder, const char *path, sf_disk_writer *write, const void *content,
-                  sf_failure *failure)
+static void window_cache(const char *folder, const char *path, sf_fs_writer *write,
+                         const void *content, sf_failure *failure)
 {
     if (!*path)
         return;
-    if (sf_disk_make_folder(folder))
-        sf_disk_replace_own(path, write, content, failure);
+    if (sf_fs_make_folder(folder))
+        sf_fs_replace_own(path, write, content, failure);
     else
         sf_failure_set_errno(failure, errno, "cannot make the folder %s", folder);
 }
@@ -45,28 +45,28 @@ typedef struct {
     sf_validator validator;
 } size_record;
 
-static cache_path sizes_path(const char *folder, const sf_source *sources, uint32_t count)
+static cache_path sizes_path(const char *folder, const sf_shard *shard_files, uint32_t count)
 {
-    return path_for(folder, "sizes2", sources, count, false, 0);
+    return path_for(folder, "sizes2", shard_files, count, false, 0);
 }
 
-bool sf_cache_load_sizes(const char *folder, sf_source *sources, uint32_t count)
+bool sf_metadata_cache_load_sizes(const char *folder, sf_shard *shard_files, uint32_t count)
 {
     size_t record_bytes = count * sizeof(size_record);
     uint64_t checksum;
     size_t bytes;
-    size_record *records = (void *)sf_disk_read_own(sizes_path(folder, sources, count).text,
-                                                    record_bytes + sizeof checksum, &bytes);
+    size_record *records = (void *)sf_fs_read_own(sizes_path(folder, shard_files, count).text,
+                                                  record_bytes + sizeof checksum, &bytes);
     bool valid = records && bytes == record_bytes + sizeof checksum;
     if (valid) {
         memcpy(&checksum, records + count, sizeof checksum);
         valid = checksum == sf_hash_bytes(SF_HASH_START, (const char *)records, record_bytes);
     }
     for (size_t i = 0; valid && i < count; i++) {
-        sources[i].pinned = true;
-        sources[i].bytes = records[i].bytes;
-        sources[i].version = records[i].version;
-        sources[i].pin = (sf_pin){.validator = records[i].validator};
+        shard_files[i].pinned = true;
+        shard_files[i].bytes = records[i].bytes;
+        shard_files[i].version = records[i].version;
+        shard_files[i].pin = (sf_pin){.validator = records[i].validator};
     }
     free(records);
     return valid;
@@ -76,7 +76,7 @@ static bool write_sizes(FILE *stream, const void *content)
 {
     const sf_index *list = content;
     uint64_t checksum = SF_HASH_START;
-    for (const sf_source *shard = list->shards; shard < list->shards + list->count; shard++) {
+    for (const sf_shard *shard = list->shards; shard < list->shards + list->count; shard++) {
         const size_record record = {shard->bytes, shard->version, shard->pin.validator};
         checksum = sf_hash_bytes(checksum, (const char *)&record, sizeof record);
         fwrite(&record, sizeof record, 1, stream);
@@ -84,16 +84,16 @@ static bool write_sizes(FILE *stream, const void *content)
     return fwrite(&checksum, sizeof checksum, 1, stream) == 1 && !ferror(stream);
 }
 
-void sf_cache_store_sizes(const char *folder, const sf_source *sources, uint32_t count,
-                          sf_failure *failure)
+void sf_metadata_cache_store_sizes(const char *folder, const sf_shard *shard_files, uint32_t count,
+                                   sf_failure *failure)
 {
-    store(folder, sizes_path(folder, sources, count).text, write_sizes,
-          &(sf_index){.shards = sources, .count = count}, failure);
+    window_cache(folder, sizes_path(folder, shard_files, count).text, write_sizes,
+                 &(sf_index){.shards = shard_files, .count = count}, failure);
 }
 
-void sf_cache_drop_sizes(const char *folder, const sf_source *sources, uint32_t count)
+void sf_metadata_cache_drop_sizes(const char *folder, const sf_shard *shard_files, uint32_t count)
 {
-    unlink(sizes_path(folder, sources, count).text);
+    unlink(sizes_path(folder, shard_files, count).text);
 }
 
 /* Without a version, a rewritten shard of the same size would pass for the old one. */
@@ -106,15 +106,16 @@ static cache_path index_path(const char *folder, const sf_index *index, uint64_t
     return path_for(folder, "index", index->shards, index->count, true, content_key);
 }
 
-bool sf_cache_load_index(const char *folder, sf_index *index, uint64_t content_key)
+bool sf_metadata_cache_load_index(const char *folder, sf_index *index, uint64_t content_key)
 {
     size_t bytes = 0;
-    uint8_t *file = sf_disk_read_own(index_path(folder, index, content_key).text, SIZE_MAX, &bytes);
+    uint8_t *file = sf_fs_read_own(index_path(folder, index, content_key).text, SIZE_MAX, &bytes);
     return sf_index_take(file, bytes, index);
 }
 
-void sf_cache_store_index(const char *folder, const sf_index *index, uint64_t content_key,
-                          sf_failure *failure)
+void sf_metadata_cache_store_index(const char *folder, const sf_index *index, uint64_t content_key,
+                                   sf_failure *failure)
 {
-    store(folder, index_path(folder, index, content_key).text, sf_index_write, index, failure);
+    window_cache(folder, index_path(folder, index, content_key).text, sf_index_write, index,
+                 failure);
 }

@@ -7,15 +7,15 @@
 #include "io/index/index_file.h"
 
 /** Pin the sources to the sizes and versions that were stored for their locations, if any. */
-bool sf_cache_load_sizes(const char *folder, sf_source *sources, uint32_t count);
-void sf_cache_store_sizes(const char *folder, const sf_source *sources, uint32_t count,
-                          sf_failure *failure);
-void sf_cache_drop_sizes(const char *folder, const sf_source *sources, uint32_t count);
+bool sf_metadata_cache_load_sizes(const char *folder, sf_shard *shard_files, uint32_t count);
+void sf_metadata_cache_store_sizes(const char *folder, const sf_shard *shard_files, uint32_t count,
+                                   sf_failure *failure);
+void sf_metadata_cache_drop_sizes(const char *folder, const sf_shard *shard_files, uint32_t count);
 
 /** Fill the entries and tables of `index`, if one was stored for just these versions of its shards,
  * and with the same content_key. That key catches what a version with whole seconds misses. */
-bool sf_cache_load_index(const char *folder, sf_index *index, uint64_t content_key);
-void sf_cache_store_index(const char *folder, const sf_index *index, uint64_t content_key,
-                          sf_failure *failure);
+bool sf_metadata_cache_load_index(const char *folder, sf_index *index, uint64_t content_key);
+void sf_metadata_cache_store_index(const char *folder, const sf_index *index, uint64_t content_key,
+                                   sf_failure *failure);
 
 #endif

@@ -6,56 +6,56 @@
 /* Enough for the pax header and header that show where the next sample starts. */
 #define HEADER_BYTES (2 * SF_KIB)
 
-static sf_order_settings settings_of(const sf_part *part)
+static sf_order_settings settings_of(const sf_mix_source *source)
 {
-    sf_order_settings settings = part->stream->order;
-    settings.seed = part->spec->seed;
-    settings.lanes = part->spec->lanes;
+    sf_order_settings settings = source->stream->order;
+    settings.seed = source->spec->seed;
+    settings.lanes = source->spec->lanes;
     return settings;
 }
 
 /* What a shard's tar is unlikely to exceed. */
-static uint64_t ample_bytes(const sf_source *source)
+static uint64_t ample_bytes(const sf_shard *shard)
 {
-    uint64_t likely = sf_source_likely_bytes(source);
-    bool is_sure = likely == sf_source_tar_bytes(source) ||
-                   (source->format == SF_FORMAT_UNSEEN && likely == source->bytes);
+    uint64_t likely = sf_shard_likely_bytes(shard);
+    bool is_sure = likely == sf_shard_tar_bytes(shard) ||
+                   (shard->format == SF_FORMAT_UNSEEN && likely == shard->bytes);
     return is_sure ? likely : sf_min(2 * likely + 64 * SF_KIB, SF_UNSIZED);
 }
 
-static uint64_t add_up(const sf_dataset *dataset, uint64_t (*bytes_of)(const sf_source *))
+static uint64_t add_up(const sf_dataset *dataset, uint64_t (*bytes_of)(const sf_shard *))
 {
     uint64_t total = 0;
     for (uint32_t i = 0; i < dataset->spec->shards; i++)
-        total += bytes_of(&dataset->sources[i]);
+        total += bytes_of(&dataset->shard_files[i]);
     return total;
 }
 
-static int check_ids(const sf_part *part, sf_failure *failure)
+static int check_ids(const sf_mix_source *source, sf_failure *failure)
 {
-    const sf_dataset *dataset = part->dataset;
-    uint64_t samples = sf_catalog_samples(dataset->catalog);
+    const sf_dataset *dataset = source->dataset;
+    uint64_t samples = sf_index_reader_samples(dataset->index_reader);
     uint64_t expected = dataset->spec->expected_samples;
     if (samples == 0)
-        return sf_survey_fail_empty(&dataset->survey, failure);
+        return sf_discovery_fail_empty(&dataset->discovery, failure);
     if (expected && expected != samples)
         return sf_fail(failure, SF_CAUSE_SETTING,
                        "difficulty has %" PRIu64 " values, but the dataset has %" PRIu64 " samples",
                        expected, samples);
-    for (uint64_t i = 0; part->spec->ids && i < part->spec->id_count; i++) {
-        if (part->spec->ids[i] >= samples)
+    for (uint64_t i = 0; source->spec->ids && i < source->spec->id_count; i++) {
+        if (source->spec->ids[i] >= samples)
             return sf_fail(failure, SF_CAUSE_SETTING,
                            "the id %" PRIu64 " is out of range: the dataset has %" PRIu64
                            " samples",
-                           part->spec->ids[i], samples);
+                           source->spec->ids[i], samples);
     }
     return 0;
 }
 
-int sf_part_fail_barren(const sf_part *part, sf_failure *failure)
+int sf_mix_source_fail_barren(const sf_mix_source *source, sf_failure *failure)
 {
-    const char *requirement = part->dataset->spec->requirement;
-    const char *of_what = part->spec->ids ? " of a subset" : "";
+    const char *requirement = source->dataset->spec->requirement;
+    const char *of_what = source->spec->ids ? " of a subset" : "";
     if (!*requirement)
         return sf_fail(failure, SF_CAUSE_DATA,
                        "no sample%s is clear of damage; see shardfeed verify", of_what);
@@ -64,122 +64,124 @@ int sf_part_fail_barren(const sf_part *part, sf_failure *failure)
 }
 
 /* Leave out the ids that lack a field. Every table that is missing is asked for in one pass. */
-static int keep_ids(sf_part *part, uint64_t *count, sf_failure *failure)
+static int keep_ids(sf_mix_source *source, uint64_t *count, sf_failure *failure)
 {
-    sf_catalog *catalog = part->dataset->catalog;
+    sf_index_reader *index_reader = source->dataset->index_reader;
     uint64_t kept;
-    int rc = sf_catalog_count_kept(catalog, &kept, failure);
-    part->skipped_ids = part->spec->ids ? 0 : sf_catalog_damaged_starts(catalog);
-    if (rc != 0 || kept == sf_catalog_samples(catalog))
+    int rc = sf_index_reader_count_kept(index_reader, &kept, failure);
+    source->skipped_ids = source->spec->ids ? 0 : sf_index_reader_damaged_starts(index_reader);
+    if (rc != 0 || kept == sf_index_reader_samples(index_reader))
         return rc;
-    if (!part->kept_ids && !(part->kept_ids = calloc(*count, sizeof *part->kept_ids)))
+    if (!source->kept_ids && !(source->kept_ids = calloc(*count, sizeof *source->kept_ids)))
         return sf_fail_memory(failure);
     kept = 0;
     for (uint64_t i = 0; i < *count && rc >= 0; i++) {
-        uint64_t id = part->spec->ids ? part->spec->ids[i] : i;
-        sf_listing listing;
-        int found = sf_catalog_sample(catalog, id, &listing, failure);
+        uint64_t id = source->spec->ids ? source->spec->ids[i] : i;
+        sf_sample_location listing;
+        int found = sf_index_reader_sample(index_reader, id, &listing, failure);
         rc = found ? found : rc;
         if (found == 0 && listing.kept)
-            part->kept_ids[kept++] = id;
+            source->kept_ids[kept++] = id;
     }
-    part->ids = part->kept_ids;
-    part->skipped_ids += *count - kept;
+    source->ids = source->kept_ids;
+    source->skipped_ids += *count - kept;
     *count = kept;
-    return rc == 0 && kept == 0 ? sf_part_fail_barren(part, failure) : rc;
+    return rc == 0 && kept == 0 ? sf_mix_source_fail_barren(source, failure) : rc;
 }
 
-static int prepare_samples(sf_part *part, sf_failure *failure)
+static int prepare_samples(sf_mix_source *source, sf_failure *failure)
 {
-    int rc = sf_dataset_index(part->dataset,
-                              part->spec->ids ? "a subset or curriculum" : "reading single samples",
-                              failure);
+    int rc = sf_dataset_index(
+        source->dataset, source->spec->ids ? "a subset or curriculum" : "reading single samples",
+        failure);
     if (rc == 0)
-        rc = check_ids(part, failure);
+        rc = check_ids(source, failure);
     if (rc != 0)
         return rc;
-    part->ids = part->spec->ids;
-    uint64_t count = part->ids ? part->spec->id_count : sf_catalog_samples(part->dataset->catalog);
-    rc = keep_ids(part, &count, failure);
+    source->ids = source->spec->ids;
+    uint64_t count = source->ids ? source->spec->id_count
+                                 : sf_index_reader_samples(source->dataset->index_reader);
+    rc = keep_ids(source, &count, failure);
     if (rc != 0)
         return rc;
-    sf_order_settings settings = settings_of(part);
-    sf_order_open_samples(&part->order, &settings, count);
-    part->seen_bytes = part->likely_bytes = part->ample_bytes =
-        add_up(part->dataset, sf_source_likely_bytes);
-    part->seen_samples = sf_catalog_samples(part->dataset->catalog);
+    sf_order_settings settings = settings_of(source);
+    sf_order_open_samples(&source->order, &settings, count);
+    source->seen_bytes = source->likely_bytes = source->ample_bytes =
+        add_up(source->dataset, sf_shard_likely_bytes);
+    source->seen_samples = sf_index_reader_samples(source->dataset->index_reader);
     return 0;
 }
 
 static int measure_head(sf_dataset *dataset, uint64_t *sample_bytes, sf_failure *failure)
 {
-    if (dataset->catalog && sf_catalog_samples(dataset->catalog) == 0)
-        return sf_survey_fail_empty(&dataset->survey, failure);
-    if (dataset->catalog)
-        return sf_catalog_head(dataset->catalog, sample_bytes, failure);
-    int rc = sf_survey_head(&dataset->survey, failure);
-    *sample_bytes = dataset->survey.sample_bytes;
+    if (dataset->index_reader && sf_index_reader_samples(dataset->index_reader) == 0)
+        return sf_discovery_fail_empty(&dataset->discovery, failure);
+    if (dataset->index_reader)
+        return sf_index_reader_head(dataset->index_reader, sample_bytes, failure);
+    int rc = sf_discovery_head(&dataset->discovery, failure);
+    *sample_bytes = dataset->discovery.sample_bytes;
     return rc;
 }
 
-static int prepare_windows(sf_part *part, sf_failure *failure)
+static int prepare_windows(sf_mix_source *source, sf_failure *failure)
 {
-    sf_dataset *dataset = part->dataset;
+    sf_dataset *dataset = source->dataset;
     uint32_t shards = dataset->spec->shards;
-    int rc = measure_head(dataset, &part->seen_bytes, failure);
+    int rc = measure_head(dataset, &source->seen_bytes, failure);
     if (rc != 0)
         return rc;
-    part->seen_samples = 1;
+    source->seen_samples = 1;
     uint64_t *sizes = calloc(shards, sizeof *sizes);
     for (uint32_t i = 0; sizes && i < shards; i++)
-        sizes[i] = dataset->sources[i].bytes;
-    sf_order_settings settings = settings_of(part);
-    if (settings.mode == SF_ORDER_PIECES && sf_survey_needs_whole_shards(&dataset->survey))
+        sizes[i] = dataset->shard_files[i].bytes;
+    sf_order_settings settings = settings_of(source);
+    if (settings.mode == SF_ORDER_PIECES && sf_discovery_needs_whole_shards(&dataset->discovery))
         settings.mode = SF_ORDER_SHARDS;
     if (settings.mode != SF_ORDER_PIECES)
         sf_dataset_expect_whole_shards(dataset);
-    part->likely_bytes = add_up(dataset, sf_source_likely_bytes);
-    part->ample_bytes = add_up(dataset, ample_bytes);
-    bool opened = sizes && sf_order_open(&part->order, &settings, sizes, shards, part->seen_bytes);
+    source->likely_bytes = add_up(dataset, sf_shard_likely_bytes);
+    source->ample_bytes = add_up(dataset, ample_bytes);
+    bool opened =
+        sizes && sf_order_open(&source->order, &settings, sizes, shards, source->seen_bytes);
     free(sizes);
-    part->wanted = opened ? calloc(2 * (size_t)part->order.lanes, sizeof(bool)) : NULL;
-    if (!part->wanted)
+    source->wanted = opened ? calloc(2 * (size_t)source->order.lanes, sizeof(bool)) : NULL;
+    if (!source->wanted)
         return sf_fail_memory(failure);
-    part->buffered = part->wanted + part->order.lanes;
+    source->buffered = source->wanted + source->order.lanes;
     return 0;
 }
 
-int sf_part_prepare(sf_part *part, sf_failure *failure)
+int sf_mix_source_prepare(sf_mix_source *source, sf_failure *failure)
 {
-    if (part->by_sample)
-        return part->order.lanes ? 0 : prepare_samples(part, failure);
+    if (source->by_sample)
+        return source->order.lanes ? 0 : prepare_samples(source, failure);
     /* The two run side by side, so the inspection seldom delays the start. */
-    int rc = part->order.lanes ? 0 : prepare_windows(part, failure);
-    int inspected = rc < 0 ? rc : sf_dataset_inspect(part->dataset, failure);
+    int rc = source->order.lanes ? 0 : prepare_windows(source, failure);
+    int inspected = rc < 0 ? rc : sf_dataset_inspect(source->dataset, failure);
     if (inspected != 0 || rc != 0)
         return inspected ? inspected : rc;
-    if (!sf_dataset_is_nested(part->dataset) || part->order.pieces == part->order.shards)
+    if (!sf_dataset_is_nested(source->dataset) || source->order.pieces == source->order.shards)
         return 0;
     /* A scan that enters such a shard in the middle could take inner headers for outer ones. */
     return sf_dataset_index(
-        part->dataset,
+        source->dataset,
         "with members that are tar files themselves, any order but shuffle=\"shards\"", failure);
 }
 
-void sf_part_close(sf_part *part)
+void sf_mix_source_close(sf_mix_source *source)
 {
-    sf_order_close(&part->order);
-    free(part->kept_ids);
-    free(part->wanted);
+    sf_order_close(&source->order);
+    free(source->kept_ids);
+    free(source->wanted);
 }
 
-int sf_part_locate(sf_part *part, uint64_t epoch, const sf_pick *pick, sf_listing *listing,
-                   sf_failure *failure)
+int sf_mix_source_locate(sf_mix_source *source, uint64_t epoch, const sf_pick *pick,
+                         sf_sample_location *listing, sf_failure *failure)
 {
     uint64_t piece =
-        sf_order_item(&part->order, epoch, pick->index * part->order.lanes + pick->turn);
-    return sf_catalog_sample(part->dataset->catalog, part->ids ? part->ids[piece] : piece, listing,
-                             failure);
+        sf_order_item(&source->order, epoch, pick->index * source->order.lanes + pick->turn);
+    return sf_index_reader_sample(source->dataset->index_reader,
+                                  source->ids ? source->ids[piece] : piece, listing, failure);
 }
 
 /* Room for the samples that reach past a window's nominal end. */
@@ -190,91 +192,94 @@ static uint64_t with_headroom(uint64_t bytes)
 
 /* Pieces of nearly the same length get the same room, so each fits where another was. Otherwise
  * warm holes that are a little too small go unused, and nearly twice the memory is touched. */
-static uint64_t piece_capacity(const sf_part *part, uint64_t bytes)
+static uint64_t piece_capacity(const sf_mix_source *source, uint64_t bytes)
 {
-    uint64_t longest = part->order.longest_piece_bytes;
+    uint64_t longest = source->order.longest_piece_bytes;
     return with_headroom(bytes >= longest - longest / 8 ? longest : bytes);
 }
 
-static sf_scan_plan whole_shard_rule(const sf_part *part)
+static sf_scan_plan whole_shard_rule(const sf_mix_source *source)
 {
-    if (part->order.settings.mode == SF_ORDER_STORAGE)
-        return (sf_scan_plan){.min_bytes = part->storage_window_bytes, .min_samples = 1};
-    return (sf_scan_plan){.min_bytes = part->order.window_bytes, .min_samples = SF_WINDOW_SAMPLES};
+    if (source->order.settings.mode == SF_ORDER_STORAGE)
+        return (sf_scan_plan){.min_bytes = source->storage_window_bytes, .min_samples = 1};
+    return (sf_scan_plan){.min_bytes = source->order.window_bytes,
+                          .min_samples = SF_WINDOW_SAMPLES};
 }
 
-static uint64_t window_bytes_by(const sf_part *part, const sf_scan_plan *rule)
+static uint64_t window_bytes_by(const sf_mix_source *source, const sf_scan_plan *rule)
 {
-    return sf_max(rule->min_bytes, rule->min_samples * sf_part_sample_bytes(part));
+    return sf_max(rule->min_bytes, rule->min_samples * sf_mix_source_sample_bytes(source));
 }
 
 /* What is read past the end is read twice. A guess too short costs another request instead. */
-uint64_t sf_part_overlap_bytes(const sf_part *part, uint64_t window_bytes)
+uint64_t sf_mix_source_overlap_bytes(const sf_mix_source *source, uint64_t window_bytes)
 {
-    uint64_t sample = sf_part_sample_bytes(part);
-    uint64_t samples = part->order.settings.mode == SF_ORDER_PIECES ? 2 : 1;
+    uint64_t sample = sf_mix_source_sample_bytes(source);
+    uint64_t samples = source->order.settings.mode == SF_ORDER_PIECES ? 2 : 1;
     return sf_min(samples * sample, window_bytes / 16) + sf_min(sample / 2, HEADER_BYTES);
 }
 
-sf_window_shape sf_part_shape(const sf_part *part, const sf_piece *piece, uint64_t offset)
+sf_window_shape sf_mix_source_shape(const sf_mix_source *source, const sf_piece *piece,
+                                    uint64_t offset)
 {
-    bool cut = part->order.settings.mode == SF_ORDER_PIECES;
-    sf_scan_plan scan = cut ? (sf_scan_plan){.end = piece->end} : whole_shard_rule(part);
-    const sf_source *source = &part->dataset->sources[piece->shard];
-    scan.shard_bytes = cut ? source->bytes : sf_source_tar_bytes(source);
-    scan.strays = &part->dataset->strays;
+    bool cut = source->order.settings.mode == SF_ORDER_PIECES;
+    sf_scan_plan scan = cut ? (sf_scan_plan){.end = piece->end} : whole_shard_rule(source);
+    const sf_shard *shard = &source->dataset->shard_files[piece->shard];
+    scan.shard_bytes = cut ? shard->bytes : sf_shard_tar_bytes(shard);
+    scan.adjacency = &source->dataset->adjacency;
     scan.shard = piece->shard;
     scan.start = piece->start + offset;
-    scan.requirement = part->dataset->spec->requirement;
+    scan.requirement = source->dataset->spec->requirement;
 
-    uint64_t bytes = cut ? piece->end - piece->start : window_bytes_by(part, &scan);
-    uint64_t end = cut ? source->bytes : ample_bytes(source);
+    uint64_t bytes = cut ? piece->end - piece->start : window_bytes_by(source, &scan);
+    uint64_t end = cut ? shard->bytes : ample_bytes(shard);
     uint64_t left = end > scan.start ? end - scan.start : SF_UNSIZED;
     return (sf_window_shape){
         .scan = scan,
-        .bytes = sf_min(bytes + sf_part_overlap_bytes(part, bytes), left),
-        .capacity = cut ? piece_capacity(part, bytes) : sf_min(with_headroom(bytes), left),
+        .bytes = sf_min(bytes + sf_mix_source_overlap_bytes(source, bytes), left),
+        .capacity = cut ? piece_capacity(source, bytes) : sf_min(with_headroom(bytes), left),
     };
 }
 
-uint64_t sf_part_typical_bytes(const sf_part *part)
+uint64_t sf_mix_source_typical_bytes(const sf_mix_source *source)
 {
-    const sf_order *order = &part->order;
+    const sf_order *order = &source->order;
     if (order->settings.mode == SF_ORDER_PIECES)
-        return piece_capacity(part, order->total_bytes / order->pieces);
-    sf_scan_plan rule = whole_shard_rule(part);
-    return sf_min(with_headroom(window_bytes_by(part, &rule)), part->ample_bytes / order->pieces);
+        return piece_capacity(source, order->total_bytes / order->pieces);
+    sf_scan_plan rule = whole_shard_rule(source);
+    return sf_min(with_headroom(window_bytes_by(source, &rule)),
+                  source->ample_bytes / order->pieces);
 }
 
 /* A few lanes need many requests to use all connections. Otherwise each is a round trip lost. */
-uint64_t sf_part_request_bytes(const sf_part *part)
+uint64_t sf_mix_source_request_bytes(const sf_mix_source *source)
 {
-    uint64_t lanes = sf_min(part->order.lanes, part->order.pieces);
-    return lanes >= part->dataset->tenant.max_requests ? 16 * SF_MIB : 4 * SF_MIB;
+    uint64_t lanes = sf_min(source->order.lanes, source->order.pieces);
+    return lanes >= source->dataset->tenant.max_requests ? 16 * SF_MIB : 4 * SF_MIB;
 }
 
-uint64_t sf_part_mean_bytes(const sf_part *part)
+uint64_t sf_mix_source_mean_bytes(const sf_mix_source *source)
 {
-    const sf_order *order = &part->order;
+    const sf_order *order = &source->order;
     if (order->settings.mode == SF_ORDER_PIECES)
         return order->total_bytes / order->pieces;
-    sf_scan_plan rule = whole_shard_rule(part);
-    return sf_min(window_bytes_by(part, &rule), part->likely_bytes / order->pieces);
+    sf_scan_plan rule = whole_shard_rule(source);
+    return sf_min(window_bytes_by(source, &rule), source->likely_bytes / order->pieces);
 }
 
-int sf_part_look_up(const sf_part *part, const sf_piece *piece, uint64_t offset,
-                    sf_scan_result *result, uint64_t *origin, sf_failure *failure)
+int sf_mix_source_look_up(const sf_mix_source *source, const sf_piece *piece, uint64_t offset,
+                          sf_scan_result *result, uint64_t *origin, sf_failure *failure)
 {
-    sf_window_shape shape = sf_part_shape(part, piece, offset);
-    return sf_catalog_window(part->dataset->catalog, &part->order, piece, &shape.scan, result,
-                             origin, failure);
+    sf_window_shape shape = sf_mix_source_shape(source, piece, offset);
+    return sf_index_reader_window(source->dataset->index_reader, &source->order, piece, &shape.scan,
+                                  result, origin, failure);
 }
 
-bool sf_part_lane_is_used(const sf_part *part, const sf_split *split, uint32_t turn)
+bool sf_mix_source_lane_is_used(const sf_mix_source *source, const sf_split *split, uint32_t turn)
 {
     /* If epochs end in a short batch, the cuts between the ranks shift from one to the next. A lane
      * that is first needed then would have to be read from its start. */
     uint64_t global = (uint64_t)split->batch_size * split->world_size;
-    uint32_t margin = part->order.settings.epoch_size % global ? 1 : 0;
-    return sf_split_share(split, turn, part->order.lanes, margin) > 0;
+    uint32_t margin = source->order.settings.epoch_size % global ? 1 : 0;
+    return sf_split_share(split, turn, source->order.lanes, margin) > 0;
 }

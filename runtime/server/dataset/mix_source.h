@@ -8,9 +8,9 @@
 
 typedef struct {
     const sf_stream_spec *stream;
-    const sf_part_spec *spec;
+    const sf_mix_source_spec *spec;
     sf_dataset *dataset;
-    uint32_t source; /* its number in the stream */
+    uint32_t number; /* its number in the stream */
     bool by_sample;
     uint64_t storage_window_bytes; /* for storage order, where the size changes nothing */
 
@@ -27,21 +27,21 @@ typedef struct {
     uint32_t wanted_lanes;
     bool *wanted;   /* this machine's feeds use so much of the lane that it is read whole */
     bool *buffered; /* and there is memory for that */
-} sf_part;
+} sf_mix_source;
 
 /** Open the order of a surveyed dataset's part. Returns 0, SF_PENDING or a negative cause. */
-int sf_part_prepare(sf_part *part, sf_failure *failure);
-void sf_part_close(sf_part *part);
+int sf_mix_source_prepare(sf_mix_source *source, sf_failure *failure);
+void sf_mix_source_close(sf_mix_source *source);
 /** The failure of a part whose samples are all left out. */
-int sf_part_fail_barren(const sf_part *part, sf_failure *failure);
+int sf_mix_source_fail_barren(const sf_mix_source *source, sf_failure *failure);
 
 /** Where a pick of a part by sample lies. Returns likewise. */
-int sf_part_locate(sf_part *part, uint64_t epoch, const sf_pick *pick, sf_listing *listing,
-                   sf_failure *failure);
+int sf_mix_source_locate(sf_mix_source *source, uint64_t epoch, const sf_pick *pick,
+                         sf_sample_location *listing, sf_failure *failure);
 
-static inline uint64_t sf_part_sample_bytes(const sf_part *part)
+static inline uint64_t sf_mix_source_sample_bytes(const sf_mix_source *source)
 {
-    return part->seen_bytes / part->seen_samples;
+    return source->seen_bytes / source->seen_samples;
 }
 
 /** How to read a window. */
@@ -52,21 +52,22 @@ typedef struct {
 } sf_window_shape;
 
 /** The window at `offset` in a piece. */
-sf_window_shape sf_part_shape(const sf_part *part, const sf_piece *piece, uint64_t offset);
+sf_window_shape sf_mix_source_shape(const sf_mix_source *source, const sf_piece *piece,
+                                    uint64_t offset);
 /** How far a scan reads past the end of such a window, to find it. */
-uint64_t sf_part_overlap_bytes(const sf_part *part, uint64_t window_bytes);
+uint64_t sf_mix_source_overlap_bytes(const sf_mix_source *source, uint64_t window_bytes);
 /** The capacity of a typical window. */
-uint64_t sf_part_typical_bytes(const sf_part *part);
+uint64_t sf_mix_source_typical_bytes(const sf_mix_source *source);
 /** Into requests of about what size a large window is split. */
-uint64_t sf_part_request_bytes(const sf_part *part);
+uint64_t sf_mix_source_request_bytes(const sf_mix_source *source);
 /** The bytes that a window has of its own, on average. */
-uint64_t sf_part_mean_bytes(const sf_part *part);
+uint64_t sf_mix_source_mean_bytes(const sf_mix_source *source);
 
-/** sf_catalog_window() for that window. The dataset must have a catalog. */
-int sf_part_look_up(const sf_part *part, const sf_piece *piece, uint64_t offset,
-                    sf_scan_result *result, uint64_t *origin, sf_failure *failure);
+/** sf_index_reader_window() for that window. The dataset must have a catalog. */
+int sf_mix_source_look_up(const sf_mix_source *source, const sf_piece *piece, uint64_t offset,
+                          sf_scan_result *result, uint64_t *origin, sf_failure *failure);
 
 /** Whether a rank takes samples from a lane, or may do so often, where lanes never end. */
-bool sf_part_lane_is_used(const sf_part *part, const sf_split *split, uint32_t turn);
+bool sf_mix_source_lane_is_used(const sf_mix_source *source, const sf_split *split, uint32_t turn);
 
 #endif

@@ -17,7 +17,7 @@ enum {
 struct sf_arena {
     int fd, reader_fd;
     sf_mapping mapping;
-    sf_warmer *warmer;
+    sf_prefault *prefault;
     unsigned page_shift;
     uint64_t pages;
     uint64_t top; /* no page from here on was ever used */
@@ -80,7 +80,7 @@ void sf_arena_close(sf_arena *arena)
 {
     if (!arena)
         return;
-    sf_warmer_stop(arena->warmer);
+    sf_prefault_stop(arena->prefault);
     sf_mapping_close(&arena->mapping);
     sf_fd_close(&arena->reader_fd);
     sf_fd_close(&arena->fd);
@@ -117,7 +117,7 @@ void sf_arena_warm_up(sf_arena *arena, uint64_t bytes)
     arena->top = arena->warm_pages = bytes >> arena->page_shift;
     for (uint64_t page = 0; page < arena->top; page++)
         arena->warm[page / WORD_BITS] |= bit(page);
-    arena->warmer = sf_warmer_start(arena->mapping.data, arena->top << arena->page_shift);
+    arena->prefault = sf_prefault_start(arena->mapping.data, arena->top << arena->page_shift);
 }
 
 /* The first run of `count` free pages. */
@@ -150,8 +150,8 @@ static bool is_spare(const sf_arena *arena, uint64_t page)
 static void cool(sf_arena *arena, uint64_t keep_pages)
 {
     if (arena->warm_pages > keep_pages) {
-        sf_warmer_stop(arena->warmer);
-        arena->warmer = NULL;
+        sf_prefault_stop(arena->prefault);
+        arena->prefault = NULL;
     }
     for (uint64_t page = arena->top; page > 0 && arena->warm_pages > keep_pages;) {
         uint64_t end = page;

@@ -11,11 +11,11 @@
 #include "runtime/server/dataset/mix_source.h"
 
 struct sf_stream;
-struct sf_server_feed;
+struct sf_consumer;
 
 typedef struct {
     bool automatic;
-    uint64_t most_bytes;  /* the setting, or a share of the machine */
+    uint64_t max_bytes;   /* the setting, or a share of the machine */
     uint64_t space_bytes; /* of the arena's memfd */
     uint64_t machine_bytes;
     uint64_t limit_bytes;  /* now */
@@ -27,7 +27,7 @@ typedef struct {
     bool all_buffered;
     bool pressed; /* something due found no memory in this pump */
 
-    uint32_t feeds_started, feeds_expected; /* ever, on this machine */
+    uint32_t consumers_started, consumers_expected; /* ever, on this machine */
     bool peers_given_up;
     bool held_up; /* a starved feed waits for the others */
     uint64_t impatience, updated_ms;
@@ -48,29 +48,30 @@ void sf_budget_update(struct sf_stream *stream);
 
 /** Whether a machine with these ranks reads a lane whole. Of the others it fetches single samples,
  * if any. */
-bool sf_budget_wants_lane(const sf_part *part, const sf_split *splits, size_t count, uint32_t turn);
+bool sf_budget_wants_lane(const sf_mix_source *source, const sf_split *splits, size_t count,
+                          uint32_t turn);
 /** Enough for two windows of so many bytes of lanes, beside the batches. */
 uint64_t sf_budget_ample_bytes(uint64_t lanes_bytes, uint64_t batches_bytes);
 
 /** Whether ranks that are expected on this machine have yet to start. */
 static inline bool sf_budget_misses_peers(const sf_budget *budget)
 {
-    return budget->feeds_started < budget->feeds_expected && !budget->peers_given_up;
+    return budget->consumers_started < budget->consumers_expected && !budget->peers_given_up;
 }
 
 /** Whether windows that no feed holds are likely to be wanted again. */
 bool sf_budget_keeps_orphans(const struct sf_stream *stream);
 /** Whether the feed is a straggler whose client has stopped taking batches. */
-bool sf_budget_is_abandoned(const struct sf_server_feed *feed);
+bool sf_budget_is_abandoned(const struct sf_consumer *consumer);
 
-sf_room sf_budget_reserve_window(struct sf_server_feed *feed, uint64_t bytes, bool due,
+sf_room sf_budget_reserve_window(struct sf_consumer *consumer, uint64_t bytes, bool due,
                                  uint64_t *offset);
 
 /** Whether the feed may queue another batch. */
-bool sf_budget_allows_batch(const struct sf_server_feed *feed);
+bool sf_budget_allows_batch(const struct sf_consumer *consumer);
 /** Find room for what is missing of the feed's `count` parcels, which are `bytes` in all.
  * Returns false if the batch has to wait, or can never fit and has failed the feed. */
-bool sf_budget_reserve_batch(struct sf_server_feed *feed, uint32_t count, uint64_t bytes,
+bool sf_budget_reserve_batch(struct sf_consumer *consumer, uint32_t count, uint64_t bytes,
                              sf_range *room);
 
 #endif

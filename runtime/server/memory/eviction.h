@@ -13,6 +13,6 @@ enum {
 
 /** Acquire arena space, evicting windows worth at most most_worth, the least first. */
 bool sf_evict_and_acquire(sf_stream *stream, uint64_t bytes, sf_arena_limits limits,
-                          uint32_t most_worth, uint64_t *offset);
+                          uint32_t max_worth, uint64_t *offset);
 
 #endif

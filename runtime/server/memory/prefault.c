@@ -12,48 +12,48 @@
 #endif
 
 enum {
-    MOST_THREADS = 4,
+    MAX_THREADS = 4,
     CHUNK_BYTES = 1 << 20
 };
 
-struct sf_warmer {
+struct sf_prefault {
     uint8_t *data;
     _Atomic int64_t chunks_left;
     unsigned thread_count;
-    pthread_t threads[MOST_THREADS];
+    pthread_t threads[MAX_THREADS];
 };
 
 /* From the end down, since the reactor fills the range from its start. */
 static void *warm(void *argument)
 {
-    sf_warmer *warmer = argument;
-    for (int64_t chunk; (chunk = --warmer->chunks_left) >= 0;) {
-        if (madvise(warmer->data + chunk * CHUNK_BYTES, CHUNK_BYTES, MADV_POPULATE_WRITE) < 0)
+    sf_prefault *prefault = argument;
+    for (int64_t chunk; (chunk = --prefault->chunks_left) >= 0;) {
+        if (madvise(prefault->data + chunk * CHUNK_BYTES, CHUNK_BYTES, MADV_POPULATE_WRITE) < 0)
             break;
     }
     return NULL;
 }
 
-sf_warmer *sf_warmer_start(uint8_t *data, size_t bytes)
+sf_prefault *sf_prefault_start(uint8_t *data, size_t bytes)
 {
     unsigned spare_cpus = sf_usable_cpus() - 1;
-    sf_warmer *warmer = calloc(1, sizeof *warmer);
-    if (!warmer)
+    sf_prefault *prefault = calloc(1, sizeof *prefault);
+    if (!prefault)
         return NULL;
-    warmer->data = data;
-    warmer->chunks_left = (int64_t)(bytes / CHUNK_BYTES);
-    while (warmer->thread_count < sf_min(spare_cpus, MOST_THREADS) &&
-           pthread_create(&warmer->threads[warmer->thread_count], NULL, warm, warmer) == 0)
-        warmer->thread_count++;
-    return warmer;
+    prefault->data = data;
+    prefault->chunks_left = (int64_t)(bytes / CHUNK_BYTES);
+    while (prefault->thread_count < sf_min(spare_cpus, MAX_THREADS) &&
+           pthread_create(&prefault->threads[prefault->thread_count], NULL, warm, prefault) == 0)
+        prefault->thread_count++;
+    return prefault;
 }
 
-void sf_warmer_stop(sf_warmer *warmer)
+void sf_prefault_stop(sf_prefault *prefault)
 {
-    if (!warmer)
+    if (!prefault)
         return;
-    warmer->chunks_left = 0;
-    for (unsigned i = 0; i < warmer->thread_count; i++)
-        pthread_join(warmer->threads[i], NULL);
-    free(warmer);
+    prefault->chunks_left = 0;
+    for (unsigned i = 0; i < prefault->thread_count; i++)
+        pthread_join(prefault->threads[i], NULL);
+    free(prefault);
 }

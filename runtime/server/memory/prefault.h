@@ -6,11 +6,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
-typedef struct sf_warmer sf_warmer;
+typedef struct sf_prefault sf_prefault;
 
 /** Start on a mapped range, whose contents stay as they are. Returns NULL if it cannot. */
-sf_warmer *sf_warmer_start(uint8_t *data, size_t bytes);
+sf_prefault *sf_prefault_start(uint8_t *data, size_t bytes);
 /** On return no more pages are touched. Takes NULL. */
-void sf_warmer_stop(sf_warmer *warmer);
+void sf_prefault_stop(sf_prefault *prefault);
 
 #endif

@@ -5,36 +5,38 @@
 #include <assert.h>
 #include <stdlib.h>
 
-void sf_store_init(sf_store *store)
+void sf_window_cache_init(sf_window_cache *window_cache)
 {
-    sf_list_init(&store->held);
-    sf_list_init(&store->orphans);
-    for (size_t i = 0; i < SF_STORE_BUCKETS; i++)
-        sf_list_init(&store->buckets[i]);
+    sf_list_init(&window_cache->held);
+    sf_list_init(&window_cache->orphans);
+    for (size_t i = 0; i < SF_WINDOW_CACHE_BUCKETS; i++)
+        sf_list_init(&window_cache->buckets[i]);
 }
 
-static sf_link *bucket(sf_store *store, const sf_part *part, uint32_t shard, uint64_t start)
+static sf_link *bucket(sf_window_cache *window_cache, const sf_mix_source *source, uint32_t shard,
+                       uint64_t start)
 {
-    uint64_t key = sf_key_fold(sf_key_fold(part->source, shard), start);
-    return &store->buckets[key % SF_STORE_BUCKETS];
+    uint64_t key = sf_key_fold(sf_key_fold(source->number, shard), start);
+    return &window_cache->buckets[key % SF_WINDOW_CACHE_BUCKETS];
 }
 
-sf_window *sf_store_find(sf_store *store, const sf_part *part, const sf_piece *piece,
-                         uint64_t offset)
+sf_window *sf_window_cache_find(sf_window_cache *window_cache, const sf_mix_source *source,
+                                const sf_piece *piece, uint64_t offset)
 {
     uint64_t start = piece->start + offset;
-    sf_link *list = bucket(store, part, piece->shard, start);
+    sf_link *list = bucket(window_cache, source, piece->shard, start);
     for (sf_link *link = list->next; link != list; link = link->next) {
         sf_window *window = SF_CONTAINER(link, sf_window, bucket_link);
-        if (window->part == part && window->piece.shard == piece->shard && window->start == start)
+        if (window->source == source && window->piece.shard == piece->shard &&
+            window->start == start)
             return window;
     }
     return NULL;
 }
 
-static sf_source *source_of(const sf_window *window)
+static sf_shard *source_of(const sf_window *window)
 {
-    return &window->part->dataset->sources[window->piece.shard];
+    return &window->source->dataset->shard_files[window->piece.shard];
 }
 
 static uint64_t extent_of(const sf_window *window)
@@ -55,7 +57,7 @@ bool sf_window_is_followed(const sf_window *window, uint64_t slot)
 static void free_room(sf_window *window)
 {
     if (window->room.bytes)
-        sf_arena_release(window->store->arena, window->room.offset, window->room.bytes);
+        sf_arena_release(window->window_cache->arena, window->room.offset, window->room.bytes);
     window->room = (sf_range){0};
     window->filled = 0;
 }
@@ -64,16 +66,16 @@ static void keep_table(sf_window *window, const sf_scan_result *table)
 {
     window->counted = true;
     window->table = *table;
-    window->part->seen_bytes += table->sample_bytes;
-    window->part->seen_samples += table->count + table->skipped;
-    window->part->seen_skipped += table->skipped;
+    window->source->seen_bytes += table->sample_bytes;
+    window->source->seen_samples += table->count + table->skipped;
+    window->source->seen_skipped += table->skipped;
     if (table->count == 0)
         free_room(window);
 }
 
 static void keep_failure(sf_window *window, const sf_failure *failure)
 {
-    window->failed = window->store->saw_failure = true;
+    window->failed = window->window_cache->saw_failure = true;
     window->failure = malloc(sizeof *failure);
     if (window->failure)
         *window->failure = *failure;
@@ -89,8 +91,8 @@ static void fit_room(sf_window *window)
     if (window->spool && needed > window->filled + window->filled / 4) {
         sf_window_evict(window);
     } else if (source_of(window)->tar_bytes && needed < window->room.bytes / 4 * 3) {
-        window->room.bytes =
-            sf_arena_shrink(window->store->arena, window->room.offset, window->room.bytes, needed);
+        window->room.bytes = sf_arena_shrink(window->window_cache->arena, window->room.offset,
+                                             window->room.bytes, needed);
         window->filled = sf_min(window->filled, window->room.bytes);
     }
 }
@@ -99,7 +101,7 @@ static void on_loaded(void *owner, const sf_load_result *result, const sf_failur
 {
     sf_window *window = owner;
     window->load = NULL;
-    window->store->loading--;
+    window->window_cache->loading--;
     if (failure) {
         /* After a failed refill the samples are fetched singly, and fail in their own batch. */
         free_room(window);
@@ -113,23 +115,23 @@ static void on_loaded(void *owner, const sf_load_result *result, const sf_failur
             fit_room(window);
         }
     }
-    sf_wake(window->store->waker);
+    sf_wake(window->window_cache->waker);
 }
 
 static bool start_load(sf_window *window, const sf_scan_plan *scan, sf_range room, uint64_t bytes,
                        uint64_t deadline_ms)
 {
-    sf_store *store = window->store;
+    sf_window_cache *window_cache = window->window_cache;
     window->room = room;
     window->load = sf_load_start(&(sf_load_plan){
-        .source = source_of(window),
+        .shard = source_of(window),
         .scan = scan,
         .start = window->origin,
-        .buffer = sf_arena_at(store->arena, room.offset),
+        .buffer = sf_arena_at(window_cache->arena, room.offset),
         .capacity = room.bytes,
         .bytes = sf_min(bytes, room.bytes),
-        .part_bytes = sf_part_request_bytes(window->part),
-        .hop_bytes = store->hop_bytes,
+        .part_bytes = sf_mix_source_request_bytes(window->source),
+        .hop_bytes = window_cache->hop_bytes,
         .keeps_bytes = true,
         .ends_shard = window->indexed && !window->table.piece_goes_on,
         .spool = window->spool,
@@ -141,48 +143,54 @@ static bool start_load(sf_window *window, const sf_scan_plan *scan, sf_range roo
         free_room(window);
         return false;
     }
-    store->loading++;
+    window_cache->loading++;
     return true;
 }
 
-static sf_window *new_window(sf_store *store, sf_part *part, const sf_piece *piece, uint64_t offset)
+static sf_window *new_window(sf_window_cache *window_cache, sf_mix_source *source,
+                             const sf_piece *piece, uint64_t offset)
 {
     sf_window *window = malloc(sizeof *window);
     if (!window)
         return NULL;
     uint64_t start = piece->start + offset;
-    *window =
-        (sf_window){.store = store, .part = part, .piece = *piece, .start = start, .origin = start};
-    sf_list_append(&store->orphans, &window->link);
-    sf_list_append(bucket(store, part, piece->shard, start), &window->bucket_link);
-    store->windows++;
-    sf_source_hold(source_of(window));
+    *window = (sf_window){.window_cache = window_cache,
+                          .source = source,
+                          .piece = *piece,
+                          .start = start,
+                          .origin = start};
+    sf_list_append(&window_cache->orphans, &window->link);
+    sf_list_append(bucket(window_cache, source, piece->shard, start), &window->bucket_link);
+    window_cache->windows++;
+    sf_shard_hold(source_of(window));
     return window;
 }
 
-sf_window *sf_store_scan(sf_store *store, sf_part *part, const sf_piece *piece, uint64_t offset,
-                         sf_range room, uint64_t deadline_ms)
+sf_window *sf_window_cache_scan(sf_window_cache *window_cache, sf_mix_source *source,
+                                const sf_piece *piece, uint64_t offset, sf_range room,
+                                uint64_t deadline_ms)
 {
-    sf_window *window = new_window(store, part, piece, offset);
+    sf_window *window = new_window(window_cache, source, piece, offset);
     if (!window) {
-        free_room(&(sf_window){.store = store, .room = room});
+        free_room(&(sf_window){.window_cache = window_cache, .room = room});
         return NULL;
     }
-    sf_window_shape shape = sf_part_shape(part, piece, offset);
+    sf_window_shape shape = sf_mix_source_shape(source, piece, offset);
     if (start_load(window, &shape.scan, room, shape.bytes, deadline_ms))
         return window;
     sf_window_drop(window);
     return NULL;
 }
 
-int sf_store_look_up(sf_store *store, sf_part *part, const sf_piece *piece, uint64_t offset,
-                     sf_window **out, sf_failure *failure)
+int sf_window_cache_look_up(sf_window_cache *window_cache, sf_mix_source *source,
+                            const sf_piece *piece, uint64_t offset, sf_window **out,
+                            sf_failure *failure)
 {
     sf_scan_result table;
-    int rc = sf_part_look_up(part, piece, offset, &table, NULL, failure);
+    int rc = sf_mix_source_look_up(source, piece, offset, &table, NULL, failure);
     if (rc != 0)
         return rc;
-    sf_window *window = *out = new_window(store, part, piece, offset);
+    sf_window *window = *out = new_window(window_cache, source, piece, offset);
     if (!window)
         return sf_fail_memory(failure);
     window->table = table;
@@ -195,8 +203,9 @@ int sf_window_tabulate(sf_window *window, sf_failure *failure)
     if (window->table.spans || window->table.count == 0)
         return 0;
     sf_scan_result table;
-    int rc = sf_part_look_up(window->part, &window->piece, window->start - window->piece.start,
-                             &table, &window->origin, failure);
+    int rc =
+        sf_mix_source_look_up(window->source, &window->piece, window->start - window->piece.start,
+                              &table, &window->origin, failure);
     if (rc == 0)
         window->table = table;
     return rc;
@@ -206,7 +215,7 @@ void sf_window_hold(sf_window *window)
 {
     if (window->holders++ == 0) {
         sf_link_remove(&window->link);
-        sf_list_append(&window->store->held, &window->link);
+        sf_list_append(&window->window_cache->held, &window->link);
     }
 }
 
@@ -214,18 +223,18 @@ void sf_window_release(sf_window *window)
 {
     if (--window->holders == 0) {
         sf_link_remove(&window->link);
-        sf_list_append(&window->store->orphans, &window->link);
+        sf_list_append(&window->window_cache->orphans, &window->link);
     }
 }
 
 void sf_window_drop(sf_window *window)
 {
     assert(window->holders == 0);
-    window->store->windows--;
-    window->store->loading -= window->load != NULL;
+    window->window_cache->windows--;
+    window->window_cache->loading -= window->load != NULL;
     sf_load_cancel(window->load);
     sf_spool_disown(&window->spool);
-    sf_source_release(source_of(window));
+    sf_shard_release(source_of(window));
     free_room(window);
     sf_link_remove(&window->link);
     sf_link_remove(&window->bucket_link);
@@ -234,22 +243,23 @@ void sf_window_drop(sf_window *window)
     free(window);
 }
 
-void sf_store_drop_orphans(sf_store *store)
+void sf_window_cache_drop_orphans(sf_window_cache *window_cache)
 {
-    for (sf_link *link; (link = sf_list_pop(&store->orphans));)
+    for (sf_link *link; (link = sf_list_pop(&window_cache->orphans));)
         sf_window_drop(SF_CONTAINER(link, sf_window, link));
 }
 
 sf_spool *sf_window_spool(sf_window *window)
 {
-    sf_source *source = source_of(window);
-    if (!window->spool && source->format != SF_FORMAT_TAR) {
+    sf_shard *shard = source_of(window);
+    if (!window->spool && shard->format != SF_FORMAT_TAR) {
         /* The last window's spool goes on to the shard's end, where the checksum is. */
         uint64_t goal =
             window->table.piece_goes_on ? window->origin + extent_of(window) : SF_UNSIZED;
-        window->spool = sf_spool_open_decoded(source, window->origin, goal);
+        window->spool = sf_spool_open_decoded(shard, window->origin, goal);
         if (window->spool)
-            sf_spool_seed(window->spool, sf_arena_at(window->store->arena, window->room.offset),
+            sf_spool_seed(window->spool,
+                          sf_arena_at(window->window_cache->arena, window->room.offset),
                           window->filled);
     }
     return window->spool;
@@ -267,7 +277,8 @@ uint64_t sf_window_room_bytes(const sf_window *window)
 {
     /* Rooms of one size fit where others were. */
     uint64_t usual =
-        sf_part_shape(window->part, &window->piece, window->start - window->piece.start).capacity;
+        sf_mix_source_shape(window->source, &window->piece, window->start - window->piece.start)
+            .capacity;
     uint64_t extent = extent_of(window);
     return extent <= usual && extent > usual / 2 ? usual : extent;
 }

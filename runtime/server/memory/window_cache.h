@@ -8,15 +8,15 @@
 #include "runtime/server/dataset/mix_source.h"
 #include "runtime/server/memory/arena.h"
 
-#define SF_STORE_BUCKETS 4096
+#define SF_WINDOW_CACHE_BUCKETS 4096
 
-typedef struct sf_store sf_store;
+typedef struct sf_window_cache sf_window_cache;
 
 typedef struct sf_window {
     sf_link link;        /* in the store's list of held windows, or of orphans */
     sf_link bucket_link; /* unless it failed */
-    sf_store *store;
-    sf_part *part;
+    sf_window_cache *window_cache;
+    sf_mix_source *source;
     sf_piece piece;
     uint64_t start;  /* in the shard: its cut, or its first sample's header */
     uint64_t origin; /* of its spans and its room */
@@ -37,8 +37,8 @@ typedef struct sf_window {
     uint32_t worth; /* for the budget, while it chooses what to evict */
 } sf_window;
 
-/** Set the first group, then call sf_store_init(). */
-struct sf_store {
+/** Set the first group, then call sf_window_cache_init(). */
+struct sf_window_cache {
     sf_arena *arena;
     uint64_t hop_bytes;
     sf_waker waker; /* when a load has ended */
@@ -46,28 +46,30 @@ struct sf_store {
     uint32_t windows, loading;
     bool saw_failure;
     sf_link held, orphans;
-    sf_link buckets[SF_STORE_BUCKETS];
+    sf_link buckets[SF_WINDOW_CACHE_BUCKETS];
 };
 
-void sf_store_init(sf_store *store);
+void sf_window_cache_init(sf_window_cache *window_cache);
 /** Free the windows that nobody holds. */
-void sf_store_drop_orphans(sf_store *store);
+void sf_window_cache_drop_orphans(sf_window_cache *window_cache);
 
 /* A window is named by a piece and an offset in it. */
 
 /** Returns the window without holding it, or NULL. */
-sf_window *sf_store_find(sf_store *store, const sf_part *part, const sf_piece *piece,
-                         uint64_t offset);
+sf_window *sf_window_cache_find(sf_window_cache *window_cache, const sf_mix_source *source,
+                                const sf_piece *piece, uint64_t offset);
 
 /** Start scanning a new window, which takes over `room`. With an empty room it only gets its table.
  * Returns it as an orphan, or NULL if memory is short. */
-sf_window *sf_store_scan(sf_store *store, sf_part *part, const sf_piece *piece, uint64_t offset,
-                         sf_range room, uint64_t deadline_ms);
+sf_window *sf_window_cache_scan(sf_window_cache *window_cache, sf_mix_source *source,
+                                const sf_piece *piece, uint64_t offset, sf_range room,
+                                uint64_t deadline_ms);
 
 /** Make a new window from the catalog, as an orphan without bytes. Returns 0, SF_PENDING or a
  * negative cause. */
-int sf_store_look_up(sf_store *store, sf_part *part, const sf_piece *piece, uint64_t offset,
-                     sf_window **out, sf_failure *failure);
+int sf_window_cache_look_up(sf_window_cache *window_cache, sf_mix_source *source,
+                            const sf_piece *piece, uint64_t offset, sf_window **out,
+                            sf_failure *failure);
 /** Make sure that a counted window has its spans. Returns likewise. */
 int sf_window_tabulate(sf_window *window, sf_failure *failure);
 

@@ -21,30 +21,30 @@ static sf_host_load busiest_host(const sf_stream *stream)
     return busiest;
 }
 
-void sf_gauges_update(sf_stream *stream)
+void sf_metrics_update(sf_stream *stream)
 {
     sf_traffic traffic = sf_stream_traffic(stream);
     sf_host_load load = busiest_host(stream);
     sf_rate_update(&stream->byte_rate, traffic.bytes, sf_now_us());
-    const uint64_t gauges[SF_GAUGE_COUNT] = {
-        [SF_GAUGE_IN_FLIGHT] = load.in_flight,
-        [SF_GAUGE_REQUEST_LIMIT] = load.limit,
-        [SF_GAUGE_REQUESTS] = traffic.requests,
-        [SF_GAUGE_RETRIES] = traffic.retries,
-        [SF_GAUGE_THROTTLED] = traffic.throttled,
-        [SF_GAUGE_BYTES] = traffic.bytes,
-        [SF_GAUGE_DIRECT_BYTES] = traffic.direct_bytes,
-        [SF_GAUGE_CACHED_BYTES] = traffic.cached_bytes,
-        [SF_GAUGE_MEMORY] = sf_arena_resident_bytes(stream->store.arena),
-        [SF_GAUGE_MEMORY_LIMIT] = stream->budget.limit_bytes,
+    const uint64_t metrics[SF_METRIC_COUNT] = {
+        [SF_METRIC_IN_FLIGHT] = load.in_flight,
+        [SF_METRIC_REQUEST_LIMIT] = load.limit,
+        [SF_METRIC_REQUESTS] = traffic.requests,
+        [SF_METRIC_RETRIES] = traffic.retries,
+        [SF_METRIC_THROTTLED] = traffic.throttled,
+        [SF_METRIC_BYTES] = traffic.bytes,
+        [SF_METRIC_DIRECT_BYTES] = traffic.direct_bytes,
+        [SF_METRIC_CACHED_BYTES] = traffic.cached_bytes,
+        [SF_METRIC_MEMORY] = sf_arena_resident_bytes(stream->window_cache.arena),
+        [SF_METRIC_MEMORY_LIMIT] = stream->budget.limit_bytes,
     };
-    bool is_busy = (!stream->ready && !stream->failure.cause) || stream->store.loading;
-    SF_LIST_EACH(sf_server_feed, feed, &stream->feeds) {
-        sf_ring_control *control = feed->outbox.ring->control;
+    bool is_busy = (!stream->ready && !stream->failure.cause) || stream->window_cache.loading;
+    SF_LIST_EACH(sf_consumer, consumer, &stream->consumers) {
+        sf_ring_control *control = consumer->batch_queue.ring->control;
         control->byte_rate = stream->byte_rate;
-        for (size_t i = 0; i < SF_GAUGE_COUNT; i++)
-            atomic_store_explicit(&control->gauges[i], gauges[i], memory_order_relaxed);
-        if (is_busy || feed->outbox.fetching) /* retries ask for no pump */
+        for (size_t i = 0; i < SF_METRIC_COUNT; i++)
+            atomic_store_explicit(&control->metrics[i], metrics[i], memory_order_relaxed);
+        if (is_busy || consumer->batch_queue.fetching) /* retries ask for no pump */
             sf_stream_wake(stream, sf_now_ms() + GAUGE_MS);
     }
 }

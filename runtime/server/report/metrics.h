@@ -5,6 +5,6 @@
 #include "runtime/server/stream/stream.h"
 
 /** Call it in each pump. While requests are under way, it asks for further pumps. */
-void sf_gauges_update(sf_stream *stream);
+void sf_metrics_update(sf_stream *stream);
 
 #endif

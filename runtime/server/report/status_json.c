@@ -5,18 +5,18 @@
 
 #define NUMBER(value) (json_int_t) sf_min(value, INT64_MAX)
 
-static json_t *describe_rank(const sf_server_feed *feed)
+static json_t *describe_rank(const sf_consumer *consumer)
 {
-    sf_meter meter = feed->outbox.ring->control->meter;
-    sf_reading reading = sf_meter_read(meter, sf_now_us());
-    return json_pack("{sI si sI sI sI sI sI sf sf sf sf sf ss ss}", "id", NUMBER(feed->id), "pid",
-                     feed->client_pid, "rank", NUMBER(feed->spec.split.rank), "world_size",
-                     NUMBER(feed->spec.split.world_size), "epoch", NUMBER(meter.epoch), "position",
-                     NUMBER(meter.position), "samples", NUMBER(reading.samples),
-                     "samples_per_second", reading.samples_per_second, "network_seconds",
-                     reading.seconds[SF_DOING_NETWORK], "worker_seconds",
-                     reading.seconds[SF_DOING_WORK], "trainer_seconds",
-                     reading.seconds[SF_DOING_TRAINING], "waiting_share", reading.waiting_share,
+    sf_wait_stats wait_stats = consumer->batch_queue.ring->control->wait_stats;
+    sf_wait_summary reading = sf_wait_stats_read(wait_stats, sf_now_us());
+    return json_pack("{sI si sI sI sI sI sI sf sf sf sf sf ss ss}", "id", NUMBER(consumer->id),
+                     "pid", consumer->client_pid, "rank", NUMBER(consumer->spec.split.rank),
+                     "world_size", NUMBER(consumer->spec.split.world_size), "epoch",
+                     NUMBER(wait_stats.epoch), "position", NUMBER(wait_stats.position), "samples",
+                     NUMBER(reading.samples), "samples_per_second", reading.samples_per_second,
+                     "network_seconds", reading.seconds[SF_ACTIVITY_NETWORK], "worker_seconds",
+                     reading.seconds[SF_ACTIVITY_WORK], "trainer_seconds",
+                     reading.seconds[SF_ACTIVITY_TRAINING], "waiting_share", reading.waiting_share,
                      "bottleneck", reading.bottleneck, "verdict", reading.verdict);
 }
 
@@ -32,8 +32,8 @@ static json_t *append(json_t *array, json_t *item)
 static json_t *describe_stream(sf_stream *stream)
 {
     json_t *ranks = json_array();
-    SF_LIST_EACH(sf_server_feed, feed, &stream->feeds)
-        ranks = feed->spec.is_search ? ranks : append(ranks, describe_rank(feed));
+    SF_LIST_EACH(sf_consumer, consumer, &stream->consumers)
+        ranks = consumer->spec.is_search ? ranks : append(ranks, describe_rank(consumer));
     const sf_stream_spec *spec = &stream->open.stream;
     sf_traffic traffic = sf_stream_traffic(stream);
     return json_pack("{sI so sI sI sI sI sI sf sI sI sI so}", "id", NUMBER(stream->id),
@@ -43,8 +43,8 @@ static json_t *describe_stream(sf_stream *stream)
                      "bytes_fetched", NUMBER(traffic.bytes), "bytes_per_second",
                      sf_rate_update(&stream->byte_rate, traffic.bytes, sf_now_us()),
                      "bytes_from_cache", NUMBER(traffic.cached_bytes), "memory_bytes",
-                     NUMBER(sf_arena_resident_bytes(stream->store.arena)), "memory_limit_bytes",
-                     NUMBER(stream->budget.limit_bytes), "ranks", ranks);
+                     NUMBER(sf_arena_resident_bytes(stream->window_cache.arena)),
+                     "memory_limit_bytes", NUMBER(stream->budget.limit_bytes), "ranks", ranks);
 }
 
 static json_t *describe_host(const sf_host_load *load)
@@ -54,7 +54,7 @@ static json_t *describe_host(const sf_host_load *load)
                      NUMBER(load->limit), "paused_seconds", (double)load->paused_ms / 1000);
 }
 
-char *sf_overview(const sf_pool *pool, sf_stream *const *streams, size_t count)
+char *sf_status_json(const sf_pool *pool, sf_stream *const *streams, size_t count)
 {
     json_t *hosts = json_array();
     json_t *described = json_array();

@@ -5,6 +5,6 @@
 #include "runtime/server/stream/stream.h"
 
 /** From malloc; or NULL if memory is short. */
-char *sf_overview(const sf_pool *pool, sf_stream *const *streams, size_t count);
+char *sf_status_json(const sf_pool *pool, sf_stream *const *streams, size_t count);
 
 #endif

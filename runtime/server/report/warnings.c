@@ -21,29 +21,30 @@ enum {
 };
 
 enum {
-    LEAST_LANES_A_MACHINE = 4,
+    MIN_LANES_A_MACHINE = 4,
     SAMPLES_TO_JUDGE = 1000,
     STEPS_TO_JUDGE = 4, /* by which all ranks of a job have come */
     FIRST_WAIT_MS = 10000,
-    MOST_SILENCE_MS = 300000,
+    MAX_SILENCE_MS = 300000,
 };
 
-static bool first_time(sf_server_feed *feed, unsigned warning)
+static bool first_time(sf_consumer *consumer, unsigned warning)
 {
-    bool first = !(feed->warned & warning);
-    feed->warned |= warning;
+    bool first = !(consumer->warned & warning);
+    consumer->warned |= warning;
     /* The client of a search for substitutes hears all else through its own feed. */
-    return first && (!feed->spec.is_search || warning == WARNED_RECOUNT);
+    return first && (!consumer->spec.is_search || warning == WARNED_RECOUNT);
 }
 
-void sf_notices_of_machines(const sf_stream *stream, const sf_split *split, uint64_t machines,
-                            void (*tell)(void *listener, const char *text), void *listener)
+void sf_warn_of_machines(const sf_stream *stream, const sf_split *split, uint64_t machines,
+                         void (*tell)(void *listener, const char *text), void *listener)
 {
     uint64_t epoch_size = stream->open.stream.order.epoch_size;
     uint64_t global = (uint64_t)split->batch_size * split->world_size;
     uint64_t lanes = 0; /* that are read without an index */
-    for (const sf_part *part = stream->parts; part < stream->parts + stream->part_count; part++)
-        lanes += part->dataset->catalog ? 0 : part->order.lanes;
+    for (const sf_mix_source *source = stream->sources;
+         source < stream->sources + stream->source_count; source++)
+        lanes += source->dataset->index_reader ? 0 : source->order.lanes;
     char text[400];
     if (machines < 2 || lanes == 0)
         return;
@@ -56,12 +57,12 @@ void sf_notices_of_machines(const sf_stream *stream, const sf_split *split, uint
         tell(listener, text);
         return;
     }
-    if (lanes < LEAST_LANES_A_MACHINE * machines) {
+    if (lanes < MIN_LANES_A_MACHINE * machines) {
         snprintf(text, sizeof text,
                  "%" PRIu64 " lanes are few for %" PRIu64
                  " machines, since each machine reads whole lanes and shares some with its "
                  "neighbours. Use an index, or more lanes: at least %d a machine",
-                 lanes, machines, LEAST_LANES_A_MACHINE);
+                 lanes, machines, MIN_LANES_A_MACHINE);
         tell(listener, text);
     }
     if (epoch_size % global && epoch_size % global < lanes && split->tail != SF_SLICE_DROP) {
@@ -82,7 +83,7 @@ static void tell_client(void *ring, const char *text)
 /* The bytes that lie between the marks and the feed's position, beyond a window a lane. */
 static double recount_bytes(const sf_lanes *lanes, uint64_t count)
 {
-    const sf_part *part = lanes->part;
+    const sf_mix_source *source = lanes->source;
     sf_weave weave = sf_even_weave(count, lanes->count);
     double samples = 0;
     double anyway = 0;
@@ -90,63 +91,63 @@ static double recount_bytes(const sf_lanes *lanes, uint64_t count)
         if (lanes->lane[turn].passive)
             continue;
         samples += (double)sf_even_taken(weave, turn) - (double)lanes->lengths[turn].samples;
-        anyway += (double)sf_part_typical_bytes(part);
+        anyway += (double)sf_mix_source_typical_bytes(source);
     }
-    return samples * (double)sf_part_sample_bytes(part) - anyway;
+    return samples * (double)sf_mix_source_sample_bytes(source) - anyway;
 }
 
-void sf_notices_of_start(sf_server_feed *feed, bool has_marks)
+void sf_warn_of_start(sf_consumer *consumer, bool has_cursors)
 {
-    const sf_stream *stream = feed->stream;
-    if (first_time(feed, WARNED_MACHINES))
-        sf_notices_of_machines(stream, &feed->spec.split, feed->spec.machines, tell_client,
-                               feed->outbox.ring);
+    const sf_stream *stream = consumer->stream;
+    if (first_time(consumer, WARNED_MACHINES))
+        sf_warn_of_machines(stream, &consumer->spec.split, consumer->spec.machines, tell_client,
+                            consumer->batch_queue.ring);
 
     uint64_t counts[SF_MAX_SOURCES];
-    sf_schedule_counts(&stream->schedule, feed->position, counts);
+    sf_schedule_counts(&stream->schedule, consumer->position, counts);
     double bytes = 0;
-    for (uint32_t i = 0; i < stream->part_count; i++) {
-        if (feed->lanes[i] && !stream->parts[i].dataset->catalog)
-            bytes += recount_bytes(feed->lanes[i], counts[i]);
+    for (uint32_t i = 0; i < stream->source_count; i++) {
+        if (consumer->lanes[i] && !stream->sources[i].dataset->index_reader)
+            bytes += recount_bytes(consumer->lanes[i], counts[i]);
     }
-    if (bytes > (double)(has_marks ? 0 : SF_GIB) && first_time(feed, WARNED_RECOUNT))
-        sf_ring_warn(feed->outbox.ring,
+    if (bytes > (double)(has_cursors ? 0 : SF_GIB) && first_time(consumer, WARNED_RECOUNT))
+        sf_ring_warn(consumer->batch_queue.ring,
                      "to find this place in the stream, about %.0f MiB before it are being read "
                      "first. An index would save that, and so would %s",
                      bytes / (double)SF_MIB + 1,
-                     has_marks ? "a state with all ranks' cursors, from state_dict(gather=True)"
-                               : "a state");
+                     has_cursors ? "a state with all ranks' cursors, from state_dict(gather=True)"
+                                 : "a state");
 }
 
-void sf_notices_of_no_batch(sf_server_feed *feed, uint64_t samples)
+void sf_warn_of_no_batch(sf_consumer *consumer, uint64_t samples)
 {
-    if (first_time(feed, WARNED_NO_BATCH))
-        sf_ring_warn(feed->outbox.ring,
+    if (first_time(consumer, WARNED_NO_BATCH))
+        sf_ring_warn(consumer->batch_queue.ring,
                      "tail=\"drop\" leaves no batch: an epoch has only %" PRIu64 " samples",
                      samples);
 }
 
-void sf_notices_of_damage(sf_server_feed *feed)
+void sf_warn_of_damage(sf_consumer *consumer)
 {
-    const sf_strings *damages = &feed->stream->damages;
-    while (!feed->spec.is_search && feed->damages_told < damages->count &&
-           sf_ring_takes_warning(feed->outbox.ring))
-        sf_ring_warn(feed->outbox.ring, "skipping the samples at damage in %s",
-                     damages->items[feed->damages_told++]);
+    const sf_strings *damages = &consumer->stream->damages;
+    while (!consumer->spec.is_search && consumer->damages_told < damages->count &&
+           sf_ring_takes_warning(consumer->batch_queue.ring))
+        sf_ring_warn(consumer->batch_queue.ring, "skipping the samples at damage in %s",
+                     damages->items[consumer->damages_told++]);
 }
 
 static bool has_rank(sf_stream *stream, const sf_split *split)
 {
-    SF_LIST_EACH(sf_server_feed, feed, &stream->feeds) {
-        if (feed->spec.split.rank == split->rank &&
-            feed->spec.split.world_size == split->world_size)
+    SF_LIST_EACH(sf_consumer, consumer, &stream->consumers) {
+        if (consumer->spec.split.rank == split->rank &&
+            consumer->spec.split.world_size == split->world_size)
             return true;
     }
     return false;
 }
 
 /* Jobs of a sweep have each of their ranks in their own stream. */
-static bool seem_one_job(const sf_server_feed *a, const sf_server_feed *b)
+static bool seem_one_job(const sf_consumer *a, const sf_consumer *b)
 {
     const sf_stream_spec *first = &a->stream->open.stream;
     const sf_stream_spec *second = &b->stream->open.stream;
@@ -156,113 +157,114 @@ static bool seem_one_job(const sf_server_feed *a, const sf_server_feed *b)
            !has_rank(a->stream, &b->spec.split) && !has_rank(b->stream, &a->spec.split);
 }
 
-void sf_notices_of_other_orders(sf_server_feed *feed, sf_link *streams)
+void sf_warn_of_other_orders(sf_consumer *consumer, sf_link *streams)
 {
-    const sf_order_settings *own = &feed->stream->open.stream.order;
-    if (feed->warned & COMPARED_ORDERS ||
-        sf_meter_read(feed->outbox.ring->control->meter, 0).samples <
-            (uint64_t)STEPS_TO_JUDGE * feed->spec.split.batch_size)
+    const sf_order_settings *own = &consumer->stream->open.stream.order;
+    if (consumer->warned & COMPARED_ORDERS ||
+        sf_wait_stats_read(consumer->batch_queue.ring->control->wait_stats, 0).samples <
+            (uint64_t)STEPS_TO_JUDGE * consumer->spec.split.batch_size)
         return;
-    feed->warned |= COMPARED_ORDERS;
+    consumer->warned |= COMPARED_ORDERS;
     SF_LIST_EACH(sf_stream, stream, streams) {
         const sf_order_settings *order = &stream->open.stream.order;
-        SF_LIST_EACH(sf_server_feed, other, &stream->feeds) {
+        SF_LIST_EACH(sf_consumer, other, &stream->consumers) {
             if (!(other->warned & COMPARED_ORDERS) || memcmp(order, own, sizeof *own) == 0 ||
-                !seem_one_job(feed, other))
+                !seem_one_job(consumer, other))
                 continue;
-            sf_ring_warn(feed->outbox.ring,
+            sf_ring_warn(consumer->batch_queue.ring,
                          "ranks %" PRIu32 " and %" PRIu32
                          " read the same shards with different %s. "
                          "If they are of one job, it repeats some samples and misses others: all "
                          "ranks need the same, and each gets its own slice",
-                         feed->spec.split.rank, other->spec.split.rank,
+                         consumer->spec.split.rank, other->spec.split.rank,
                          order->seed != own->seed ? "seeds" : "order settings");
             return;
         }
     }
 }
 
-static const sf_meter *meter_of(const sf_server_feed *feed)
+static const sf_wait_stats *wait_stats_of(const sf_consumer *consumer)
 {
-    return &feed->outbox.ring->control->meter;
+    return &consumer->batch_queue.ring->control->wait_stats;
 }
 
 /* Jobs of a sweep may share a stream, and then each of them has every rank in its own epoch. */
 static bool has_rank_in_epoch(sf_stream *stream, const sf_split *split, uint64_t epoch)
 {
-    SF_LIST_EACH(sf_server_feed, feed, &stream->feeds) {
-        if (feed->spec.split.rank == split->rank && meter_of(feed)->epoch_batches > 0 &&
-            meter_of(feed)->epoch == epoch)
+    SF_LIST_EACH(sf_consumer, consumer, &stream->consumers) {
+        if (consumer->spec.split.rank == split->rank &&
+            wait_stats_of(consumer)->epoch_batches > 0 && wait_stats_of(consumer)->epoch == epoch)
             return true;
     }
     return false;
 }
 
-void sf_notices_of_other_epochs(sf_server_feed *feed)
+void sf_warn_of_other_epochs(sf_consumer *consumer)
 {
-    const sf_split *own = &feed->spec.split;
-    SF_LIST_EACH(sf_server_feed, other, &feed->stream->feeds) {
+    const sf_split *own = &consumer->spec.split;
+    SF_LIST_EACH(sf_consumer, other, &consumer->stream->consumers) {
         const sf_split *split = &other->spec.split;
         if (split->world_size == own->world_size &&
-            sf_meters_disagree(meter_of(feed), meter_of(other)) &&
-            !has_rank_in_epoch(feed->stream, split, meter_of(feed)->epoch) &&
-            !has_rank_in_epoch(feed->stream, own, meter_of(other)->epoch) &&
-            first_time(feed, WARNED_EPOCHS))
-            sf_ring_warn(feed->outbox.ring,
+            sf_wait_stats_epochs_differ(wait_stats_of(consumer), wait_stats_of(other)) &&
+            !has_rank_in_epoch(consumer->stream, split, wait_stats_of(consumer)->epoch) &&
+            !has_rank_in_epoch(consumer->stream, own, wait_stats_of(other)->epoch) &&
+            first_time(consumer, WARNED_EPOCHS))
+            sf_ring_warn(consumer->batch_queue.ring,
                          "rank %" PRIu32 " is in epoch %" PRIu64 ", but rank %" PRIu32
                          " in epoch %" PRIu64 ". If they are of one job, it repeats some samples "
                          "and misses others. Has only one of them left an iteration early or "
                          "loaded a state? Call set_epoch() on all ranks before each epoch",
-                         own->rank, meter_of(feed)->epoch, split->rank, meter_of(other)->epoch);
+                         own->rank, wait_stats_of(consumer)->epoch, split->rank,
+                         wait_stats_of(other)->epoch);
     }
 }
 
-bool sf_notices_wait_is_long(uint64_t waited_ms, uint64_t *told_ms)
+bool sf_warnings_wait_is_long(uint64_t waited_ms, uint64_t *told_ms)
 {
     if (waited_ms < *told_ms) /* another wait */
         *told_ms = 0;
-    if (waited_ms - *told_ms < sf_clamp(*told_ms, FIRST_WAIT_MS, MOST_SILENCE_MS))
+    if (waited_ms - *told_ms < sf_clamp(*told_ms, FIRST_WAIT_MS, MAX_SILENCE_MS))
         return false;
     *told_ms = waited_ms;
     return true;
 }
 
-static void describe_stage(const sf_stream *stream, const sf_server_feed *feed, char *text,
+static void describe_stage(const sf_stream *stream, const sf_consumer *consumer, char *text,
                            size_t capacity)
 {
     snprintf(text, capacity, "%s",
-             !feed || !stream->ready                          ? "a first look at the shards"
-             : feed->short_since_ms || stream->budget.held_up ? "memory that other loaders hold"
-             : feed->arriving ? "the samples before its place to be counted"
-                              : "data");
+             !consumer || !stream->ready                          ? "a first look at the shards"
+             : consumer->short_since_ms || stream->budget.held_up ? "memory that other loaders hold"
+             : consumer->arriving ? "the samples before its place to be counted"
+                                  : "data");
     for (uint32_t i = 0; i < stream->open.stream.dataset_count; i++) {
         const sf_dataset *dataset = &stream->datasets[i];
-        if (dataset->survey.probe)
+        if (dataset->discovery.probe)
             snprintf(text, capacity, "the shards' sizes (%" PRIu32 " of %" PRIu32 " have answered)",
-                     sf_probe_progress(dataset->survey.probe), dataset->spec->shards);
-        else if (dataset->indexer && (!stream->ready || (feed && feed->count_asked)))
+                     sf_probe_progress(dataset->discovery.probe), dataset->spec->shards);
+        else if (dataset->indexer && (!stream->ready || (consumer && consumer->count_asked)))
             snprintf(text, capacity, "an index (%" PRIu64 " of %" PRIu64 " MiB are done)",
                      sf_indexer_progress(dataset->indexer) / SF_MIB,
-                     dataset->survey.total_bytes / SF_MIB);
+                     dataset->discovery.total_bytes / SF_MIB);
     }
 }
 
-void sf_notices_of_wait(const sf_stream *stream, const sf_server_feed *feed, sf_ring *ring,
-                        uint64_t waited_ms)
+void sf_warn_of_wait(const sf_stream *stream, const sf_consumer *consumer, sf_ring *ring,
+                     uint64_t waited_ms)
 {
     char stage[100];
     sf_failure request = {0};
-    describe_stage(stream, feed, stage, sizeof stage);
+    describe_stage(stream, consumer, stage, sizeof stage);
     for (uint32_t i = 0; i < stream->open.stream.dataset_count && !request.cause; i++) {
         if (!sf_tenant_describe_wait(&stream->datasets[i].tenant, &request))
-            sf_tenant_describe_wait(&stream->datasets[i].stranger, &request);
+            sf_tenant_describe_wait(&stream->datasets[i].anonymous, &request);
     }
     if (sf_ring_takes_warning(ring))
         sf_ring_warn(ring, "waiting for %s, for %" PRIu64 " s now%s%s", stage, waited_ms / 1000,
                      request.cause ? ": " : "", request.text);
 }
 
-static void tell_of_tenant(sf_server_feed *feed, const sf_tenant *tenant)
+static void tell_of_tenant(sf_consumer *consumer, const sf_tenant *tenant)
 {
     const struct {
         bool applies;
@@ -285,53 +287,54 @@ static void tell_of_tenant(sf_server_feed *feed, const sf_tenant *tenant)
          "poorly mixed with the rest; name it .tar.gz or the like, or use shuffle=\"shards\""},
     };
     for (size_t i = 0; i < SF_COUNT(notices); i++) {
-        if (notices[i].applies && first_time(feed, notices[i].warning))
-            sf_ring_warn(feed->outbox.ring, "%s", notices[i].text);
+        if (notices[i].applies && first_time(consumer, notices[i].warning))
+            sf_ring_warn(consumer->batch_queue.ring, "%s", notices[i].text);
     }
 }
 
-static void tell_of_cache(sf_server_feed *feed, const sf_dataset *dataset)
+static void tell_of_cache(sf_consumer *consumer, const sf_dataset *dataset)
 {
-    const char *folder = dataset->survey.cache_folder;
-    const sf_failure *failure = &dataset->survey.cache_failure;
-    sf_disk_cache_trouble trouble = sf_disk_cache_get_trouble(dataset->tenant.cache);
-    if ((trouble.write_errno || failure->cause) && first_time(feed, WARNED_CACHE_FAILS))
+    const char *folder = dataset->discovery.cache_folder;
+    const sf_failure *failure = &dataset->discovery.cache_failure;
+    sf_block_cache_trouble trouble = sf_block_cache_get_trouble(dataset->tenant.cache);
+    if ((trouble.write_errno || failure->cause) && first_time(consumer, WARNED_CACHE_FAILS))
         sf_ring_warn(
-            feed->outbox.ring,
+            consumer->batch_queue.ring,
             "the cache in %.200s cannot be written (%.300s), so what it would keep is read "
             "again. Point SHARDFEED_CACHE to a folder that you can write, with room",
             folder, trouble.write_errno ? strerror(trouble.write_errno) : failure->text);
-    if (trouble.has_lagged && first_time(feed, WARNED_CACHE_LAGS))
-        sf_ring_warn(feed->outbox.ring,
+    if (trouble.has_lagged && first_time(consumer, WARNED_CACHE_LAGS))
+        sf_ring_warn(consumer->batch_queue.ring,
                      "the disk of the cache in %.200s is slower than the data arrives. Writes that "
                      "lag are dropped, so the cache fills over several epochs",
                      folder);
 }
 
-static void tell_of_part(sf_server_feed *feed, const sf_part *part)
+static void tell_of_part(sf_consumer *consumer, const sf_mix_source *source)
 {
-    const sf_dataset *dataset = part->dataset;
-    if (*dataset->spec->requirement && part->seen_samples > SAMPLES_TO_JUDGE &&
-        part->seen_skipped > part->seen_samples / 10 * 9 && first_time(feed, WARNED_SKIPPING))
-        sf_ring_warn(feed->outbox.ring,
+    const sf_dataset *dataset = source->dataset;
+    if (*dataset->spec->requirement && source->seen_samples > SAMPLES_TO_JUDGE &&
+        source->seen_skipped > source->seen_samples / 10 * 9 &&
+        first_time(consumer, WARNED_SKIPPING))
+        sf_ring_warn(consumer->batch_queue.ring,
                      "%" PRIu64 " of the first %" PRIu64
                      " samples lack one of the fields %s, and are skipped",
-                     part->seen_skipped, part->seen_samples - 1, dataset->spec->requirement);
-    tell_of_cache(feed, dataset);
-    tell_of_tenant(feed, &dataset->tenant);
-    tell_of_tenant(feed, &dataset->stranger);
+                     source->seen_skipped, source->seen_samples - 1, dataset->spec->requirement);
+    tell_of_cache(consumer, dataset);
+    tell_of_tenant(consumer, &dataset->tenant);
+    tell_of_tenant(consumer, &dataset->anonymous);
 }
 
-void sf_notices_pass_on(sf_server_feed *feed)
+void sf_warnings_pass_on(sf_consumer *consumer)
 {
-    const sf_stream *stream = feed->stream;
+    const sf_stream *stream = consumer->stream;
     const sf_budget *budget = &stream->budget;
-    if (budget->short_of_lanes && first_time(feed, WARNED_MEMORY))
-        sf_ring_warn(feed->outbox.ring,
+    if (budget->short_of_lanes && first_time(consumer, WARNED_MEMORY))
+        sf_ring_warn(consumer->batch_queue.ring,
                      "memory (%" PRIu64 " MiB) cannot hold a window of every lane, so samples are "
                      "fetched one by one. The order is the same; memory=\"%" PRIu64
                      "MiB\" would take far fewer requests",
                      budget->limit_bytes / SF_MIB, budget->ample_bytes / SF_MIB + 1);
-    for (uint32_t i = 0; i < stream->part_count; i++)
-        tell_of_part(feed, &stream->parts[i]);
+    for (uint32_t i = 0; i < stream->source_count; i++)
+        tell_of_part(consumer, &stream->sources[i]);
 }

@@ -4,6 +4,6 @@
 
 #include "runtime/server/stream/consumer.h"
 
-void sf_planner_run(sf_server_feed *feed);
+void sf_batch_planner_run(sf_consumer *consumer);
 
 #endif

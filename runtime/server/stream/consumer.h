@@ -6,13 +6,13 @@
 #include "runtime/server/stream/lanes.h"
 #include "runtime/server/stream/stream.h"
 
-typedef struct sf_server_feed {
+typedef struct sf_consumer {
     sf_link link;
     sf_stream *stream;
     sf_feed_spec spec;
     uint32_t id; /* this and the pid, which may be 0, are only shown */
     pid_t client_pid;
-    sf_outbox outbox;
+    sf_batch_queue batch_queue;
     sf_start *start; /* asked for, and not yet acted on */
     uint64_t generation;
     sf_failure failure; /* to be queued, if its cause is not 0 */
@@ -29,7 +29,7 @@ typedef struct sf_server_feed {
     bool arriving;     /* the lanes have yet to reach the position that the feed started at */
     sf_slicer slicer;  /* where lanes end */
     sf_mixer mixer;    /* elsewhere */
-    sf_parcel *parcels;
+    sf_sample_ref *refs;
 
     /* For read-ahead and the budget. */
     /* A feed that starts in mid-stream reads one window a lane, and what its first batch needs,
@@ -44,35 +44,35 @@ typedef struct sf_server_feed {
     uint64_t active_ms;      /* when the client last released a batch */
     bool straggler;          /* the other feeds no longer wait for it */
 
-} sf_server_feed;
+} sf_consumer;
 
 /** Join a stream. The ring and the stream must outlive the feed. Returns NULL if memory is short.
  */
-sf_server_feed *sf_server_feed_open(sf_stream *stream, const sf_feed_spec *spec, sf_ring *ring);
-void sf_server_feed_close(sf_server_feed *feed);
+sf_consumer *sf_consumer_open(sf_stream *stream, const sf_feed_spec *spec, sf_ring *ring);
+void sf_consumer_close(sf_consumer *consumer);
 
 /** Continue from another place. Takes over `start`, which is from malloc, with its marks. */
-void sf_server_feed_start(sf_server_feed *feed, sf_start *start);
+void sf_consumer_start(sf_consumer *consumer, sf_start *start);
 
 /* The feed's first and last step of a pump. */
-void sf_server_feed_refresh(sf_server_feed *feed);
-void sf_server_feed_report(sf_server_feed *feed);
+void sf_consumer_refresh(sf_consumer *consumer);
+void sf_consumer_report(sf_consumer *consumer);
 
 /** Whether the feed walks one weave whose lanes end at their own times. */
-static inline bool sf_server_feed_weaves(const sf_server_feed *feed)
+static inline bool sf_consumer_weaves(const sf_consumer *consumer)
 {
-    return !feed->stream->open.stream.order.epoch_size && !feed->stream->parts->by_sample;
+    return !consumer->stream->open.stream.order.epoch_size && !consumer->stream->sources->by_sample;
 }
 
-static inline uint64_t sf_server_feed_epoch_start(const sf_server_feed *feed)
+static inline uint64_t sf_consumer_epoch_start(const sf_consumer *consumer)
 {
-    return feed->epoch * feed->stream->open.stream.order.epoch_size;
+    return consumer->epoch * consumer->stream->open.stream.order.epoch_size;
 }
 
 /** Plan and read no more, until the next start. */
-void sf_server_feed_stop(sf_server_feed *feed);
+void sf_consumer_stop(sf_consumer *consumer);
 /** End the feed with this failure, after the batches that are already queued. */
-void sf_server_feed_fail(sf_server_feed *feed, const sf_failure *failure);
-void sf_server_feed_fail_for_memory(sf_server_feed *feed);
+void sf_consumer_fail(sf_consumer *consumer, const sf_failure *failure);
+void sf_consumer_fail_for_memory(sf_consumer *consumer);
 
 #endif

@@ -6,13 +6,13 @@
 static void aim(sf_lanes *lanes, uint32_t turn, uint64_t nth, uint64_t offset)
 {
     sf_lane *lane = &lanes->lane[turn];
-    bool exists = sf_order_piece(&lanes->part->order, lanes->epoch, turn, nth, &lane->piece);
-    sf_source *earlier = lane->source;
-    lane->source = exists ? &lanes->part->dataset->sources[lane->piece.shard] : NULL;
+    bool exists = sf_order_piece(&lanes->source->order, lanes->epoch, turn, nth, &lane->piece);
+    sf_shard *earlier = lane->shard;
+    lane->shard = exists ? &lanes->source->dataset->shard_files[lane->piece.shard] : NULL;
     if (exists)
-        sf_source_hold(lane->source);
+        sf_shard_hold(lane->shard);
     if (earlier)
-        sf_source_release(earlier);
+        sf_shard_release(earlier);
     lane->state = exists ? SF_LANE_READY : SF_LANE_EXHAUSTED;
     lane->nth = nth;
     lane->offset = offset;
@@ -25,32 +25,32 @@ static void aim_past(sf_lanes *lanes, uint32_t turn, const sf_scan_result *windo
     aim(lanes, turn, lane->nth + !more, more ? window->next_start : 0);
 }
 
-static void apply_mark(sf_lanes *lanes, const sf_mark *mark)
+static void apply_cursor(sf_lanes *lanes, const sf_lane_cursor *cursor)
 {
-    const sf_order *order = &lanes->part->order;
-    uint64_t own_turn = mark->turn - lanes->part->spec->first_mark;
-    if (own_turn >= lanes->count || mark->nth > UINT64_MAX / 4 / SF_MAX_LANES)
+    const sf_order *order = &lanes->source->order;
+    uint64_t own_turn = cursor->turn - lanes->source->spec->first_cursor;
+    if (own_turn >= lanes->count || cursor->nth > UINT64_MAX / 4 / SF_MAX_LANES)
         return;
     uint32_t turn = (uint32_t)own_turn;
     sf_piece piece;
-    if (mark->offset > 0 &&
-        (order->settings.mode == SF_ORDER_PIECES || mark->offset % SF_TAR_BLOCK ||
-         !sf_order_piece(order, lanes->epoch, turn, mark->nth, &piece) ||
-         mark->offset >= sf_source_tar_bytes(&lanes->part->dataset->sources[piece.shard])))
+    if (cursor->offset > 0 &&
+        (order->settings.mode == SF_ORDER_PIECES || cursor->offset % SF_TAR_BLOCK ||
+         !sf_order_piece(order, lanes->epoch, turn, cursor->nth, &piece) ||
+         cursor->offset >= sf_shard_tar_bytes(&lanes->source->dataset->shard_files[piece.shard])))
         return;
-    aim(lanes, turn, mark->nth, mark->offset);
-    lanes->lane[turn].reach = lanes->lengths[turn].samples = mark->samples;
+    aim(lanes, turn, cursor->nth, cursor->offset);
+    lanes->lane[turn].reach = lanes->lengths[turn].samples = cursor->samples;
 }
 
-sf_lanes *sf_lanes_open(sf_store *store, sf_part *part, const sf_split *split, uint64_t epoch,
-                        const sf_mark *marks, size_t mark_count)
+sf_lanes *sf_lanes_open(sf_window_cache *window_cache, sf_mix_source *source, const sf_split *split,
+                        uint64_t epoch, const sf_lane_cursor *cursors, size_t cursor_count)
 {
-    uint32_t count = part->order.lanes;
+    uint32_t count = source->order.lanes;
     sf_lanes *lanes = calloc(1, sizeof *lanes + count * (sizeof(sf_lane) + sizeof(sf_lane_length)));
     if (!lanes)
         return NULL;
-    *lanes = (sf_lanes){.store = store,
-                        .part = part,
+    *lanes = (sf_lanes){.window_cache = window_cache,
+                        .source = source,
                         .epoch = epoch,
                         .count = count,
                         .stalled_turn = SF_NO_TURN,
@@ -58,14 +58,15 @@ sf_lanes *sf_lanes_open(sf_store *store, sf_part *part, const sf_split *split, u
     lanes->lengths = (void *)(lanes->lane + count);
     for (uint32_t turn = 0; turn < count; turn++) {
         sf_lane *lane = &lanes->lane[turn];
-        lane->passive = part->order.settings.epoch_size && !sf_part_lane_is_used(part, split, turn);
+        lane->passive =
+            source->order.settings.epoch_size && !sf_mix_source_lane_is_used(source, split, turn);
         lane->own = sf_split_share(split, turn, count, 0) > 0;
         lane->reports_skipped =
             (uint64_t)sf_lane_reverse(turn, count) * split->world_size / count == split->rank;
         aim(lanes, turn, 0, 0);
     }
-    for (size_t i = 0; i < mark_count; i++)
-        apply_mark(lanes, &marks[i]);
+    for (size_t i = 0; i < cursor_count; i++)
+        apply_cursor(lanes, &cursors[i]);
     return lanes;
 }
 
@@ -86,8 +87,8 @@ void sf_lanes_close(sf_lanes *lanes)
     for (uint32_t turn = 0; lanes && turn < lanes->count; turn++) {
         while (lanes->lane[turn].first)
             end_first_visit(lanes, &lanes->lane[turn]);
-        if (lanes->lane[turn].source)
-            sf_source_release(lanes->lane[turn].source);
+        if (lanes->lane[turn].shard)
+            sf_shard_release(lanes->lane[turn].shard);
     }
     free(lanes);
 }
@@ -99,13 +100,13 @@ bool sf_lanes_append(sf_lanes *lanes, uint32_t turn, sf_window *window)
     sf_visit *visit = malloc(sizeof *visit);
     if (!visit)
         return false;
-    sf_window_shape shape = sf_part_shape(lanes->part, &lane->piece, lane->offset);
+    sf_window_shape shape = sf_mix_source_shape(lanes->source, &lane->piece, lane->offset);
     *visit = (sf_visit){
         .window = window,
         .nth = lane->nth,
         .offset = lane->offset,
-        .key = sf_order_window_key(&lanes->part->order, &lane->piece, window->start),
-        .guess = sf_max(shape.bytes / sf_part_sample_bytes(lanes->part), 1),
+        .key = sf_order_window_key(&lanes->source->order, &lane->piece, window->start),
+        .guess = sf_max(shape.bytes / sf_mix_source_sample_bytes(lanes->source), 1),
     };
     sf_window_hold(window);
     *(lane->first ? &lane->last->next : &lane->first) = visit;
@@ -181,7 +182,8 @@ static int skim_lane(sf_lanes *lanes, uint32_t turn, uint64_t samples, uint32_t 
         if (*allowance == 0)
             return SF_PENDING;
         sf_scan_result window;
-        int rc = sf_part_look_up(lanes->part, &lane->piece, lane->offset, &window, NULL, failure);
+        int rc = sf_mix_source_look_up(lanes->source, &lane->piece, lane->offset, &window, NULL,
+                                       failure);
         if (rc != 0 || length->samples + window.count > samples)
             return rc;
         lane->reach = length->samples += window.count;
@@ -199,7 +201,7 @@ int sf_lanes_skim(sf_lanes *lanes, sf_weave to, sf_failure *failure)
         WINDOWS_AT_A_TIME = 1024
     };
     int rc = 0;
-    for (uint32_t turn = 0; lanes->part->dataset->catalog && turn < lanes->count && rc >= 0;
+    for (uint32_t turn = 0; lanes->source->dataset->index_reader && turn < lanes->count && rc >= 0;
          turn++) {
         uint32_t allowance = WINDOWS_AT_A_TIME;
         int own = lanes->lane[turn].passive
@@ -227,7 +229,7 @@ uint32_t sf_lanes_find_short(const sf_lanes *lanes, sf_weave to)
 uint64_t sf_lanes_take_skipped(sf_lanes *lanes, bool rest)
 {
     uint64_t skipped = 0;
-    for (uint32_t turn = 0; sf_dataset_may_skip(lanes->part->dataset) && turn < lanes->count;
+    for (uint32_t turn = 0; sf_dataset_may_skip(lanes->source->dataset) && turn < lanes->count;
          turn++) {
         sf_lane *lane = &lanes->lane[turn];
         if (!lane->reports_skipped)
@@ -247,7 +249,7 @@ bool sf_lanes_are_barren(sf_lanes *lanes)
     for (uint32_t turn = 0; turn < lanes->count; turn++) {
         const sf_lane *lane = &lanes->lane[turn];
         uint64_t nth = lane->uncounted ? lane->uncounted->nth : lane->nth;
-        bool in_first_pass = nth * lanes->count + turn < lanes->part->order.pieces;
+        bool in_first_pass = nth * lanes->count + turn < lanes->source->order.pieces;
         if (lanes->lengths[turn].samples > 0 || (in_first_pass && !lane->passive))
             return false;
         any_passive |= lane->passive;
@@ -257,7 +259,7 @@ bool sf_lanes_are_barren(sf_lanes *lanes)
     return !any_passive;
 }
 
-uint32_t sf_lanes_take_marks(sf_lanes *lanes, sf_mark *marks)
+uint32_t sf_lanes_take_cursors(sf_lanes *lanes, sf_lane_cursor *cursors)
 {
     uint32_t count = 0;
     for (uint32_t turn = 0; turn < lanes->count; turn++) {
@@ -266,8 +268,8 @@ uint32_t sf_lanes_take_marks(sf_lanes *lanes, sf_mark *marks)
             continue;
         const sf_visit *first = lane->first;
         lane->moved = false;
-        marks[count++] = (sf_mark){
-            .turn = lanes->part->spec->first_mark + turn,
+        cursors[count++] = (sf_lane_cursor){
+            .turn = lanes->source->spec->first_cursor + turn,
             .nth = first ? first->nth : lane->nth,
             .offset = first ? first->offset : lane->offset,
             .samples =

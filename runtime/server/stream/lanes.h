@@ -12,7 +12,7 @@
 typedef struct sf_visit {
     struct sf_visit *next;
     sf_window *window;
-    uint64_t nth, offset; /* as in sf_mark */
+    uint64_t nth, offset; /* as in sf_lane_cursor */
     uint64_t key;
     uint64_t base;  /* samples of the lane before it; valid once all before it are counted */
     uint64_t guess; /* of its samples, until it is counted */
@@ -39,13 +39,13 @@ typedef struct {
         SF_LANE_EXHAUSTED
     } state;
     sf_piece piece;
-    sf_source *source; /* its shard, held so that a decoder keeps its place; or NULL */
+    sf_shard *shard; /* its shard, held so that a decoder keeps its place; or NULL */
     uint64_t nth, offset;
 } sf_lane;
 
 typedef struct {
-    sf_store *store;
-    sf_part *part;
+    sf_window_cache *window_cache;
+    sf_mix_source *source;
     uint64_t epoch;
     uint32_t count, visits;
 
@@ -62,15 +62,16 @@ typedef struct {
 
 /** Lanes start at their marks, and the others at their beginnings. Marks that fit no lane are
  * ignored. Returns NULL if memory is short. */
-sf_lanes *sf_lanes_open(sf_store *store, sf_part *part, const sf_split *split, uint64_t epoch,
-                        const sf_mark *marks, size_t mark_count);
+sf_lanes *sf_lanes_open(sf_window_cache *window_cache, sf_mix_source *source, const sf_split *split,
+                        uint64_t epoch, const sf_lane_cursor *cursors, size_t cursor_count);
 void sf_lanes_close(sf_lanes *lanes);
 
 /** Whether the feed should have the bytes of a lane's windows fetched. With an index, a peer that
  * is elsewhere in the stream would gain nothing if it did so for that peer's lanes. */
 static inline bool sf_lanes_take_bytes(const sf_lanes *lanes, uint32_t turn)
 {
-    return lanes->part->buffered[turn] && (lanes->lane[turn].own || !lanes->part->dataset->catalog);
+    return lanes->source->buffered[turn] &&
+           (lanes->lane[turn].own || !lanes->source->dataset->index_reader);
 }
 
 /** Add a visit to the next window of a lane that is ready. Returns false if memory is short. */
@@ -103,6 +104,6 @@ uint64_t sf_lanes_take_skipped(sf_lanes *lanes, bool rest);
 bool sf_lanes_are_barren(sf_lanes *lanes);
 
 /** Write the marks that moved since the last call, and return how many. */
-uint32_t sf_lanes_take_marks(sf_lanes *lanes, sf_mark *marks);
+uint32_t sf_lanes_take_cursors(sf_lanes *lanes, sf_lane_cursor *cursors);
 
 #endif

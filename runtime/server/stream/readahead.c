@@ -8,13 +8,13 @@
 /* Requests for read-ahead let those go first that are needed within this time. */
 enum {
     READAHEAD_DEADLINE_MS = 1000,
-    MOST_VISITS_A_RUN = 8192, /* empty windows bring a lane no further, and could go on for ever */
-    HORIZON_BATCHES = 1024,   /* a source of a mix is not read before it is so near */
+    MAX_VISITS_A_RUN = 8192, /* empty windows bring a lane no further, and could go on for ever */
+    HORIZON_BATCHES = 1024,  /* a source of a mix is not read before it is so near */
 };
 
 /* A lane's next window. */
 typedef struct {
-    sf_server_feed *feed;
+    sf_consumer *consumer;
     sf_lanes *lanes;
     uint32_t turn;
     uint64_t distance; /* in rounds of a weave that ends, or else in positions; 0 if it is due */
@@ -27,30 +27,30 @@ typedef enum {
     FOLLOWING,
 } purpose;
 
-static uint32_t most_visits(const sf_lanes *lanes, purpose why)
+static uint32_t max_visits(const sf_lanes *lanes, purpose why)
 {
     return (uint32_t)sf_max(3 * (uint64_t)lanes->count, 2048) * (why == FOLLOWING ? 2 : 1);
 }
 
 /* Where the budget sets no bound, because the lane takes no memory or may lose it. */
-static bool lane_is_full(const sf_server_feed *feed, const sf_lanes *lanes, uint32_t turn,
+static bool lane_is_full(const sf_consumer *consumer, const sf_lanes *lanes, uint32_t turn,
                          purpose why)
 {
     bool unbuffered = why == LOADING && !sf_lanes_take_bytes(lanes, turn);
-    return (feed->straggler || unbuffered) && lanes->lane[turn].visits >= 2;
+    return (consumer->straggler || unbuffered) && lanes->lane[turn].visits >= 2;
 }
 
-static bool pace_allows(const sf_server_feed *feed, const sf_lanes *lanes, const sf_lane *lane,
+static bool pace_allows(const sf_consumer *consumer, const sf_lanes *lanes, const sf_lane *lane,
                         bool due, purpose why)
 {
-    if (feed->pace == SF_PACE_FULL || why == FOLLOWING || !lane->visited)
+    if (consumer->pace == SF_PACE_FULL || why == FOLLOWING || !lane->visited)
         return true;
     return due && !lane->uncounted && lanes->stalled_turn != SF_NO_TURN;
 }
 
 /* The lane that runs out first, or SF_NO_TURN. *end is where the last lane runs out, or
  * UINT64_MAX if some lane has windows left. */
-static uint32_t shortest_lane(const sf_server_feed *feed, const sf_lanes *lanes, purpose why,
+static uint32_t shortest_lane(const sf_consumer *consumer, const sf_lanes *lanes, purpose why,
                               uint64_t *end)
 {
     uint32_t best = SF_NO_TURN;
@@ -69,9 +69,9 @@ static uint32_t shortest_lane(const sf_server_feed *feed, const sf_lanes *lanes,
             (lane->reach == best_reach && lane->nth < lanes->lane[best].nth && best_reach == 0);
         if (!is_shorter || lane->passive)
             continue;
-        bool due = lanes != feed->next_lanes && lane->reach <= lanes->due_round;
-        if ((due || !lane_is_full(feed, lanes, turn, why)) &&
-            pace_allows(feed, lanes, lane, due, why)) {
+        bool due = lanes != consumer->next_lanes && lane->reach <= lanes->due_round;
+        if ((due || !lane_is_full(consumer, lanes, turn, why)) &&
+            pace_allows(consumer, lanes, lane, due, why)) {
             best = turn;
             best_reach = lane->reach;
         }
@@ -79,16 +79,17 @@ static uint32_t shortest_lane(const sf_server_feed *feed, const sf_lanes *lanes,
     return best;
 }
 
-static sf_lanes *next_epoch_lanes(sf_server_feed *feed, purpose why)
+static sf_lanes *next_epoch_lanes(sf_consumer *consumer, purpose why)
 {
-    if (feed->epoch + 1 == feed->spec.end_epoch || feed->straggler ||
-        (feed->pace != SF_PACE_FULL && why == LOADING))
+    if (consumer->epoch + 1 == consumer->spec.end_epoch || consumer->straggler ||
+        (consumer->pace != SF_PACE_FULL && why == LOADING))
         return NULL;
-    if (!feed->next_lanes)
-        feed->next_lanes = sf_lanes_open(&feed->stream->store, feed->stream->parts,
-                                         &feed->spec.split, feed->epoch + 1, NULL, 0);
+    if (!consumer->next_lanes)
+        consumer->next_lanes =
+            sf_lanes_open(&consumer->stream->window_cache, consumer->stream->sources,
+                          &consumer->spec.split, consumer->epoch + 1, NULL, 0);
     /* The trainer may stop here, so load only what its first steps would wait for. */
-    sf_lanes *lanes = feed->next_lanes;
+    sf_lanes *lanes = consumer->next_lanes;
     return lanes && (why == FOLLOWING || lanes->visits < sf_max(lanes->count, 4)) ? lanes : NULL;
 }
 
@@ -98,79 +99,79 @@ static bool can_go_on(const sf_lanes *lanes, uint32_t turn)
     return turn != SF_NO_TURN && lanes->lane[turn].state == SF_LANE_READY;
 }
 
-static bool want_of_weave(sf_server_feed *feed, sf_lanes *lanes, purpose why, want *out)
+static bool want_of_weave(sf_consumer *consumer, sf_lanes *lanes, purpose why, want *out)
 {
     uint64_t due_round = lanes->due_round;
     uint64_t end;
     uint64_t before = 0; /* rounds before those of `lanes` */
-    uint32_t turn = shortest_lane(feed, lanes, why, &end);
+    uint32_t turn = shortest_lane(consumer, lanes, why, &end);
     if (end != UINT64_MAX) {
         before = sf_max(end, due_round + 1);
-        lanes = next_epoch_lanes(feed, why);
+        lanes = next_epoch_lanes(consumer, why);
         if (!lanes)
             return false;
-        turn = shortest_lane(feed, lanes, why, &end);
+        turn = shortest_lane(consumer, lanes, why, &end);
     }
     if (!can_go_on(lanes, turn))
         return false;
     uint64_t round = before + lanes->lane[turn].reach;
-    *out = (want){feed, lanes, turn, round > due_round ? round - due_round : 0};
+    *out = (want){consumer, lanes, turn, round > due_round ? round - due_round : 0};
     return true;
 }
 
-static bool want_of_source(sf_server_feed *feed, sf_lanes *lanes, purpose why, want *out)
+static bool want_of_source(sf_consumer *consumer, sf_lanes *lanes, purpose why, want *out)
 {
-    const sf_schedule *schedule = &feed->stream->schedule;
-    const sf_split *split = &feed->spec.split;
-    uint32_t source = lanes->part->source;
+    const sf_schedule *schedule = &consumer->stream->schedule;
+    const sf_split *split = &consumer->spec.split;
+    uint32_t number = lanes->source->number;
     uint64_t horizon =
-        feed->position + (uint64_t)HORIZON_BATCHES * split->batch_size * split->world_size;
+        consumer->position + (uint64_t)HORIZON_BATCHES * split->batch_size * split->world_size;
     uint64_t end;
-    uint32_t turn = shortest_lane(feed, lanes, why, &end);
+    uint32_t turn = shortest_lane(consumer, lanes, why, &end);
     if (!can_go_on(lanes, turn))
         return false;
     uint64_t reach = lanes->lane[turn].reach;
     bool stalled = lanes->stalled_turn != SF_NO_TURN;
     bool due = reach <= lanes->due_round && stalled;
     uint64_t position = sf_schedule_position(
-        schedule, source, sf_max(reach * lanes->count + turn, lanes->weave.position));
-    *out =
-        (want){feed, lanes, turn, due ? 0 : sf_max(position, feed->position + 1) - feed->position};
-    return due || (sf_schedule_position(schedule, source, lanes->weave.position) < horizon &&
-                   position / lanes->part->order.settings.epoch_size < feed->spec.end_epoch &&
+        schedule, number, sf_max(reach * lanes->count + turn, lanes->weave.position));
+    *out = (want){consumer, lanes, turn,
+                  due ? 0 : sf_max(position, consumer->position + 1) - consumer->position};
+    return due || (sf_schedule_position(schedule, number, lanes->weave.position) < horizon &&
+                   position / lanes->source->order.settings.epoch_size < consumer->spec.end_epoch &&
                    position != SF_NEVER);
 }
 
-static bool next_want(sf_server_feed *feed, sf_lanes *lanes, purpose why, want *out)
+static bool next_want(sf_consumer *consumer, sf_lanes *lanes, purpose why, want *out)
 {
-    if (!lanes || lanes->skimming || feed->stream->visits_in_run >= MOST_VISITS_A_RUN ||
-        sf_budget_is_abandoned(feed))
+    if (!lanes || lanes->skimming || consumer->stream->visits_in_run >= MAX_VISITS_A_RUN ||
+        sf_budget_is_abandoned(consumer))
         return false;
-    bool found = sf_server_feed_weaves(feed) ? want_of_weave(feed, lanes, why, out)
-                                             : want_of_source(feed, lanes, why, out);
+    bool found = sf_consumer_weaves(consumer) ? want_of_weave(consumer, lanes, why, out)
+                                              : want_of_source(consumer, lanes, why, out);
     /* An index may yet move the lanes past what would be read ahead. */
-    bool may_skim = feed->arriving && lanes->part->dataset->catalog;
+    bool may_skim = consumer->arriving && lanes->source->dataset->index_reader;
     return found &&
-           (out->distance == 0 || (!may_skim && out->lanes->visits < most_visits(out->lanes, why)));
+           (out->distance == 0 || (!may_skim && out->lanes->visits < max_visits(out->lanes, why)));
 }
 
 static sf_window *find_window(const want *wanted)
 {
     const sf_lanes *lanes = wanted->lanes;
     const sf_lane *lane = &lanes->lane[wanted->turn];
-    return sf_store_find(lanes->store, lanes->part, &lane->piece, lane->offset);
+    return sf_window_cache_find(lanes->window_cache, lanes->source, &lane->piece, lane->offset);
 }
 
 static bool visit(const want *wanted, sf_window *window)
 {
     if (!window || !sf_lanes_append(wanted->lanes, wanted->turn, window)) {
-        sf_server_feed_fail_for_memory(wanted->feed);
+        sf_consumer_fail_for_memory(wanted->consumer);
         return false;
     }
-    wanted->feed->stream->visits_in_run++;
+    wanted->consumer->stream->visits_in_run++;
     if (window->counted) { /* no load will end to ask for the pump that plans with it */
         sf_lanes_count_one(wanted->lanes, wanted->turn);
-        sf_stream_wake(wanted->feed->stream, 0);
+        sf_stream_wake(wanted->consumer->stream, 0);
     }
     return true;
 }
@@ -178,18 +179,18 @@ static bool visit(const want *wanted, sf_window *window)
 /* A weave on its way to its place needs only counts, which the index gives. */
 static bool lacks_bytes(const want *wanted, const sf_window *window)
 {
-    const sf_server_feed *feed = wanted->feed;
+    const sf_consumer *consumer = wanted->consumer;
     return sf_window_is_hollow(window) && sf_lanes_take_bytes(wanted->lanes, wanted->turn) &&
-           !(feed->arriving && sf_server_feed_weaves(feed));
+           !(consumer->arriving && sf_consumer_weaves(consumer));
 }
 
 static void follow_all(sf_stream *stream)
 {
-    SF_LIST_EACH(sf_server_feed, feed, &stream->feeds) {
-        for (uint32_t i = 0; i < stream->part_count; i++) {
+    SF_LIST_EACH(sf_consumer, consumer, &stream->consumers) {
+        for (uint32_t i = 0; i < stream->source_count; i++) {
             want wanted;
             sf_window *window;
-            while (next_want(feed, feed->lanes[i], FOLLOWING, &wanted) &&
+            while (next_want(consumer, consumer->lanes[i], FOLLOWING, &wanted) &&
                    (window = find_window(&wanted)) && !lacks_bytes(&wanted, window) &&
                    visit(&wanted, window)) {
             }
@@ -197,15 +198,16 @@ static void follow_all(sf_stream *stream)
     }
 }
 
-static void follow_passively(sf_server_feed *feed, uint32_t source)
+static void follow_passively(sf_consumer *consumer, uint32_t number)
 {
-    for (uint32_t turn = 0; feed->lanes[source] && turn < feed->lanes[source]->count; turn++) {
-        want wanted = {feed, feed->lanes[source], turn, 1};
+    for (uint32_t turn = 0; consumer->lanes[number] && turn < consumer->lanes[number]->count;
+         turn++) {
+        want wanted = {consumer, consumer->lanes[number], turn, 1};
         const sf_lane *lane = &wanted.lanes->lane[turn];
         sf_window *window;
         while (lane->passive && lane->state == SF_LANE_READY &&
-               !lane_is_full(feed, wanted.lanes, turn, FOLLOWING) &&
-               wanted.lanes->visits < most_visits(wanted.lanes, FOLLOWING) &&
+               !lane_is_full(consumer, wanted.lanes, turn, FOLLOWING) &&
+               wanted.lanes->visits < max_visits(wanted.lanes, FOLLOWING) &&
                (window = find_window(&wanted)) && visit(&wanted, window)) {
         }
     }
@@ -220,7 +222,7 @@ static bool is_awaited(const want *wanted)
 
 static bool may_start_load(const sf_stream *stream, const want *wanted)
 {
-    return stream->store.loading < sf_readahead_max_loads(stream) || is_awaited(wanted);
+    return stream->window_cache.loading < sf_readahead_max_loads(stream) || is_awaited(wanted);
 }
 
 static uint64_t deadline_of(const sf_stream *stream, const want *wanted)
@@ -230,21 +232,21 @@ static uint64_t deadline_of(const sf_stream *stream, const want *wanted)
 
 static bool scan(sf_stream *stream, const want *wanted)
 {
-    sf_part *part = wanted->lanes->part;
+    sf_mix_source *source = wanted->lanes->source;
     const sf_lane *lane = &wanted->lanes->lane[wanted->turn];
     if (!may_start_load(stream, wanted))
         return false;
     sf_range room = {0};
-    if (part->buffered[wanted->turn]) {
-        uint64_t capacity = sf_part_shape(part, &lane->piece, lane->offset).capacity;
-        sf_room answer =
-            sf_budget_reserve_window(wanted->feed, capacity, wanted->distance == 0, &room.offset);
+    if (source->buffered[wanted->turn]) {
+        uint64_t capacity = sf_mix_source_shape(source, &lane->piece, lane->offset).capacity;
+        sf_room answer = sf_budget_reserve_window(wanted->consumer, capacity, wanted->distance == 0,
+                                                  &room.offset);
         if (answer == SF_ROOM_LATER)
             return false;
         room.bytes = answer == SF_ROOM_GRANTED ? capacity : 0;
     }
-    return visit(wanted, sf_store_scan(&stream->store, part, &lane->piece, lane->offset, room,
-                                       deadline_of(stream, wanted)));
+    return visit(wanted, sf_window_cache_scan(&stream->window_cache, source, &lane->piece,
+                                              lane->offset, room, deadline_of(stream, wanted)));
 }
 
 /* The lanes' next tables are asked for together, or they would come one round trip at a time. */
@@ -256,8 +258,8 @@ static void ask_for_tables(const sf_lanes *lanes)
         sf_failure ignored;
         uint64_t origin;
         if (lane->state == SF_LANE_READY && !lane->passive &&
-            sf_part_look_up(lanes->part, &lane->piece, lane->offset, &table,
-                            sf_lanes_take_bytes(lanes, turn) ? &origin : NULL, &ignored) == 0)
+            sf_mix_source_look_up(lanes->source, &lane->piece, lane->offset, &table,
+                                  sf_lanes_take_bytes(lanes, turn) ? &origin : NULL, &ignored) == 0)
             free(table.spans);
     }
 }
@@ -274,7 +276,7 @@ static bool fill(sf_stream *stream, const want *wanted, sf_window *window)
     sf_range room = {.bytes = sf_window_room_bytes(window)};
     sf_window_hold(window); /* making room drops orphans */
     sf_room answer =
-        sf_budget_reserve_window(wanted->feed, room.bytes, wanted->distance == 0, &room.offset);
+        sf_budget_reserve_window(wanted->consumer, room.bytes, wanted->distance == 0, &room.offset);
     sf_window_release(window);
     if (answer == SF_ROOM_GRANTED)
         sf_window_refill(window, room, deadline_of(stream, wanted));
@@ -286,47 +288,47 @@ static bool load(sf_stream *stream, const want *wanted)
     sf_lanes *lanes = wanted->lanes;
     const sf_lane *lane = &lanes->lane[wanted->turn];
     sf_window *window = find_window(wanted);
-    if (!window && !lanes->part->dataset->catalog)
+    if (!window && !lanes->source->dataset->index_reader)
         return scan(stream, wanted);
     sf_failure failure;
     int rc = window ? 0
-                    : sf_store_look_up(&stream->store, lanes->part, &lane->piece, lane->offset,
-                                       &window, &failure);
+                    : sf_window_cache_look_up(&stream->window_cache, lanes->source, &lane->piece,
+                                              lane->offset, &window, &failure);
     if (rc == SF_PENDING)
         ask_for_tables(lanes);
     if (rc < 0 && wanted->distance == 0) {
-        stream->store.saw_failure = true;
-        sf_server_feed_fail(wanted->feed, &failure);
+        stream->window_cache.saw_failure = true;
+        sf_consumer_fail(wanted->consumer, &failure);
     }
     return rc == 0 && (!lacks_bytes(wanted, window) || fill(stream, wanted, window)) &&
            visit(wanted, window);
 }
 
 /* Windows that were visited while the feed was arriving, or before a rank that uses them came. */
-static void fill_first_visits(sf_server_feed *feed, sf_lanes *lanes)
+static void fill_first_visits(sf_consumer *consumer, sf_lanes *lanes)
 {
-    if (!lanes || !lanes->has_hollow || feed->arriving || feed->pace != SF_PACE_FULL ||
-        feed->straggler)
+    if (!lanes || !lanes->has_hollow || consumer->arriving || consumer->pace != SF_PACE_FULL ||
+        consumer->straggler)
         return;
     for (uint32_t turn = 0; turn < lanes->count; turn++) {
-        want wanted = {feed, lanes, turn, 1};
+        want wanted = {consumer, lanes, turn, 1};
         const sf_visit *first = lanes->lane[turn].first;
         if (first && lacks_bytes(&wanted, first->window) &&
-            !fill(feed->stream, &wanted, first->window))
+            !fill(consumer->stream, &wanted, first->window))
             return;
     }
 }
 
 /* The nearest want of the feeds that have not been turned down in this run. */
-static bool nearest_want(sf_stream *stream, uint64_t most_distance, want *out)
+static bool nearest_want(sf_stream *stream, uint64_t max_distance, want *out)
 {
     bool found = false;
-    SF_LIST_EACH(sf_server_feed, feed, &stream->feeds) {
-        for (uint32_t i = 0; i < stream->part_count; i++) {
+    SF_LIST_EACH(sf_consumer, consumer, &stream->consumers) {
+        for (uint32_t i = 0; i < stream->source_count; i++) {
             want wanted;
-            if (feed->lanes[i] && !feed->lanes[i]->turned_down &&
-                next_want(feed, feed->lanes[i], LOADING, &wanted) &&
-                wanted.distance <= most_distance && (!found || wanted.distance < out->distance)) {
+            if (consumer->lanes[i] && !consumer->lanes[i]->turned_down &&
+                next_want(consumer, consumer->lanes[i], LOADING, &wanted) &&
+                wanted.distance <= max_distance && (!found || wanted.distance < out->distance)) {
                 *out = wanted;
                 found = true;
             }
@@ -337,25 +339,25 @@ static bool nearest_want(sf_stream *stream, uint64_t most_distance, want *out)
 
 static void tidy_up(sf_stream *stream)
 {
-    SF_LIST_EACH(sf_server_feed, feed, &stream->feeds) {
-        for (uint32_t i = 0; i < stream->part_count; i++) {
-            follow_passively(feed, i);
-            fill_first_visits(feed, feed->lanes[i]);
-            if (feed->lanes[i])
-                feed->lanes[i]->turned_down = false;
+    SF_LIST_EACH(sf_consumer, consumer, &stream->consumers) {
+        for (uint32_t i = 0; i < stream->source_count; i++) {
+            follow_passively(consumer, i);
+            fill_first_visits(consumer, consumer->lanes[i]);
+            if (consumer->lanes[i])
+                consumer->lanes[i]->turned_down = false;
         }
     }
     if (!sf_budget_keeps_orphans(stream))
-        sf_store_drop_orphans(&stream->store);
+        sf_window_cache_drop_orphans(&stream->window_cache);
 }
 
 static void tell_caches_of_slack(sf_stream *stream)
 {
     bool has_slack = true;
-    SF_LIST_EACH(sf_server_feed, feed, &stream->feeds)
-        has_slack &= !feed->count_asked && !sf_ring_starved(feed->outbox.ring);
+    SF_LIST_EACH(sf_consumer, consumer, &stream->consumers)
+        has_slack &= !consumer->count_asked && !sf_ring_starved(consumer->batch_queue.ring);
     for (uint32_t i = 0; i < stream->open.stream.dataset_count; i++)
-        sf_disk_cache_set_slack(stream->datasets[i].tenant.cache, has_slack);
+        sf_block_cache_set_slack(stream->datasets[i].tenant.cache, has_slack);
 }
 
 void sf_readahead_run(sf_stream *stream)
@@ -365,14 +367,14 @@ void sf_readahead_run(sf_stream *stream)
     follow_all(stream);
     tidy_up(stream);
     /* Once a want is turned down, none that is further off may pass it. */
-    uint64_t most_distance = UINT64_MAX;
-    for (want wanted = {0}; nearest_want(stream, most_distance, &wanted);) {
-        uint32_t source = wanted.lanes->part->source;
+    uint64_t max_distance = UINT64_MAX;
+    for (want wanted = {0}; nearest_want(stream, max_distance, &wanted);) {
+        uint32_t number = wanted.lanes->source->number;
         if (load(stream, &wanted)) {
             follow_all(stream);
-        } else if (wanted.feed->running) {
-            wanted.feed->lanes[source]->turned_down = true;
-            most_distance = 0;
+        } else if (wanted.consumer->running) {
+            wanted.consumer->lanes[number]->turned_down = true;
+            max_distance = 0;
         }
     }
 }

@@ -17,60 +17,60 @@ void sf_stream_wake(sf_stream *stream, uint64_t due_ms)
 static void agree_on_requests(sf_stream *stream)
 {
     uint64_t lowest = UINT32_MAX;
-    SF_LIST_EACH(sf_server_feed, feed, &stream->feeds)
-        lowest = sf_min(lowest, feed->spec.max_requests);
+    SF_LIST_EACH(sf_consumer, consumer, &stream->consumers)
+        lowest = sf_min(lowest, consumer->spec.max_requests);
     if (lowest != UINT32_MAX)
         stream->max_requests = (uint32_t)lowest;
     for (uint32_t i = 0; i < stream->open.stream.dataset_count; i++)
-        stream->datasets[i].tenant.max_requests = stream->datasets[i].stranger.max_requests =
+        stream->datasets[i].tenant.max_requests = stream->datasets[i].anonymous.max_requests =
             stream->max_requests;
     /* Scans without a buffer read into the heap, which `memory` does not cover. */
-    stream->store.hop_bytes =
+    stream->window_cache.hop_bytes =
         sf_clamp(16 * SF_MIB / sf_readahead_max_loads(stream), 8 * SF_KIB, 256 * SF_KIB);
 }
 
-static void add_fingerprints(sf_findings *findings, const sf_dataset *dataset)
+static void add_fingerprints(sf_dataset_identity *identity, const sf_dataset *dataset)
 {
-    const sf_survey *survey = &dataset->survey;
-    for (uint32_t i = 0; i < survey->fingerprint_count; i++) {
-        sf_shard_fingerprint own = survey->fingerprints[i];
+    const sf_discovery *discovery = &dataset->discovery;
+    for (uint32_t i = 0; i < discovery->fingerprint_count; i++) {
+        sf_shard_fingerprint own = discovery->fingerprints[i];
         own.shard += dataset->spec->first_shard;
-        if (findings->fingerprint_count < SF_MAX_STATE_FINGERPRINTS)
-            findings->fingerprints[findings->fingerprint_count++] = own;
+        if (identity->fingerprint_count < SF_MAX_STATE_FINGERPRINTS)
+            identity->fingerprints[identity->fingerprint_count++] = own;
     }
 }
 
-static sf_findings sum_up(const sf_stream *stream)
+static sf_dataset_identity sum_up(const sf_stream *stream)
 {
-    sf_findings findings = {0};
+    sf_dataset_identity identity = {0};
     uint64_t number = 0;
     for (uint32_t i = 0; i < stream->open.stream.dataset_count; i++) {
-        const sf_survey *survey = &stream->datasets[i].survey;
-        findings.total_bytes += survey->total_bytes;
-        add_fingerprints(&findings, &stream->datasets[i]);
-        for (const sf_source *source = survey->sources; source < survey->sources + survey->shards;
-             source++) {
-            findings.sizes_hash = sf_key_fold(findings.sizes_hash, source->bytes);
-            uint64_t own = sf_key_fold(sf_key_fold(++number, source->bytes), source->version);
-            findings.edition += own;
-            findings.weighted_edition += own * number;
+        const sf_discovery *discovery = &stream->datasets[i].discovery;
+        identity.total_bytes += discovery->total_bytes;
+        add_fingerprints(&identity, &stream->datasets[i]);
+        for (const sf_shard *shard = discovery->shard_files;
+             shard < discovery->shard_files + discovery->shards; shard++) {
+            identity.sizes_hash = sf_key_fold(identity.sizes_hash, shard->bytes);
+            uint64_t own = sf_key_fold(sf_key_fold(++number, shard->bytes), shard->version);
+            identity.edition += own;
+            identity.weighted_edition += own * number;
         }
     }
-    for (uint32_t i = 0; i < stream->part_count; i++)
-        findings.piece_bytes = sf_max(findings.piece_bytes, stream->parts[i].order.piece_bytes);
-    return findings;
+    for (uint32_t i = 0; i < stream->source_count; i++)
+        identity.piece_bytes = sf_max(identity.piece_bytes, stream->sources[i].order.piece_bytes);
+    return identity;
 }
 
 static void prepare(sf_stream *stream)
 {
     bool pending = false;
-    for (uint32_t i = 0; i < stream->part_count; i++) {
+    for (uint32_t i = 0; i < stream->source_count; i++) {
         sf_failure failure;
-        int rc = sf_dataset_survey(stream->parts[i].dataset, &failure);
+        int rc = sf_dataset_discovery(stream->sources[i].dataset, &failure);
         if (rc == 0)
-            rc = sf_survey_fingerprints(&stream->parts[i].dataset->survey, &failure);
+            rc = sf_discovery_fingerprints(&stream->sources[i].dataset->discovery, &failure);
         if (rc == 0)
-            rc = sf_part_prepare(&stream->parts[i], &failure);
+            rc = sf_mix_source_prepare(&stream->sources[i], &failure);
         if (rc < 0) {
             stream->failure = failure;
             return;
@@ -79,15 +79,16 @@ static void prepare(sf_stream *stream)
     }
     stream->ready = !pending;
     if (stream->ready)
-        stream->findings = sum_up(stream);
+        stream->identity = sum_up(stream);
 }
 
 int sf_stream_count(sf_stream *stream, uint64_t *samples, sf_failure *failure)
 {
     uint64_t epoch_size = stream->open.stream.order.epoch_size;
-    *samples = epoch_size ? epoch_size : stream->parts->order.pieces;
+    *samples = epoch_size ? epoch_size : stream->sources->order.pieces;
     if (!epoch_size)
-        return stream->parts->by_sample ? 0 : sf_dataset_count(stream->datasets, samples, failure);
+        return stream->sources->by_sample ? 0
+                                          : sf_dataset_count(stream->datasets, samples, failure);
     int rc = 0;
     for (uint32_t i = 0; i < stream->open.stream.dataset_count && rc >= 0; i++) {
         sf_dataset *dataset = &stream->datasets[i];
@@ -102,7 +103,7 @@ sf_traffic sf_stream_traffic(const sf_stream *stream)
     sf_traffic sum = {0};
     for (uint32_t i = 0; i < 2 * stream->open.stream.dataset_count; i++) {
         const sf_dataset *dataset = &stream->datasets[i / 2];
-        const sf_traffic *own = i % 2 ? &dataset->stranger.traffic : &dataset->tenant.traffic;
+        const sf_traffic *own = i % 2 ? &dataset->anonymous.traffic : &dataset->tenant.traffic;
         sum.requests += own->requests;
         sum.retries += own->retries;
         sum.throttled += own->throttled;
@@ -118,17 +119,17 @@ static void retire(sf_stream *stream)
 {
     sf_link_remove(&stream->link);
     for (uint32_t i = 0; i < stream->open.stream.dataset_count; i++)
-        sf_survey_distrust_cache(&stream->datasets[i].survey);
+        sf_discovery_distrust_cache(&stream->datasets[i].discovery);
 }
 
 static void fail_if_sizes_were_wrong(sf_stream *stream)
 {
     for (uint32_t i = 0; i < stream->open.stream.dataset_count && !stream->failure.cause; i++)
-        if (stream->datasets[i].survey.failure.cause)
-            stream->failure = stream->datasets[i].survey.failure;
-    SF_LIST_EACH(sf_server_feed, feed, &stream->feeds) {
-        if (stream->failure.cause && feed->running)
-            sf_server_feed_fail(feed, &stream->failure);
+        if (stream->datasets[i].discovery.failure.cause)
+            stream->failure = stream->datasets[i].discovery.failure;
+    SF_LIST_EACH(sf_consumer, consumer, &stream->consumers) {
+        if (stream->failure.cause && consumer->running)
+            sf_consumer_fail(consumer, &stream->failure);
     }
 }
 
@@ -140,7 +141,7 @@ static void pump(sf_timer *timer)
         prepare(stream);
     else if (stream->ready)
         fail_if_sizes_were_wrong(stream);
-    if (stream->store.saw_failure || stream->failure.cause) {
+    if (stream->window_cache.saw_failure || stream->failure.cause) {
         retire(stream);
         if (stream->holders == 0) {
             sf_stream_close(stream);
@@ -148,18 +149,18 @@ static void pump(sf_timer *timer)
         }
     }
 
-    SF_LIST_EACH(sf_server_feed, feed, &stream->feeds)
-        sf_server_feed_refresh(feed);
+    SF_LIST_EACH(sf_consumer, consumer, &stream->consumers)
+        sf_consumer_refresh(consumer);
     if (stream->ready)
         sf_budget_update(stream);
-    SF_LIST_EACH(sf_server_feed, feed, &stream->feeds)
-        sf_planner_run(feed);
+    SF_LIST_EACH(sf_consumer, consumer, &stream->consumers)
+        sf_batch_planner_run(consumer);
     if (stream->ready)
         sf_readahead_run(stream);
-    sf_gauges_update(stream);
-    SF_LIST_EACH(sf_server_feed, feed, &stream->feeds)
-        sf_server_feed_report(feed);
-    if (stream->store.saw_failure) /* before a client that has heard of it comes back */
+    sf_metrics_update(stream);
+    SF_LIST_EACH(sf_consumer, consumer, &stream->consumers)
+        sf_consumer_report(consumer);
+    if (stream->window_cache.saw_failure) /* before a client that has heard of it comes back */
         retire(stream);
 }
 
@@ -168,43 +169,43 @@ static void wake(void *stream)
     sf_stream_wake(stream, 0);
 }
 
-static int start(sf_stream *stream, const sf_open *open, sf_pool *pool, sf_failure *failure)
+static int start(sf_stream *stream, const sf_open_request *open, sf_pool *pool, sf_failure *failure)
 {
     const sf_stream_spec *spec = &stream->open.stream;
-    int rc = sf_open_encode(&stream->open, &open->feed, &open->stream, failure);
+    int rc = sf_open_request_encode(&stream->open, &open->feed, &open->stream, failure);
     if (rc < 0)
         return rc;
-    stream->store.waker = (sf_waker){wake, stream};
+    stream->window_cache.waker = (sf_waker){wake, stream};
     stream->datasets = calloc(spec->dataset_count, sizeof *stream->datasets);
-    stream->parts = calloc(spec->weights.sources, sizeof *stream->parts);
+    stream->sources = calloc(spec->weights.sources, sizeof *stream->sources);
     bool opened = sf_sharers_init(&stream->sharers, &stream->open) && stream->datasets &&
-                  stream->parts && sf_schedule_open(&stream->schedule, &spec->weights);
+                  stream->sources && sf_schedule_open(&stream->schedule, &spec->weights);
     const sf_tenant tenant = {.pool = pool,
                               .max_requests = stream->max_requests,
                               .knows_hosts = open->feed.was_served,
                               .damages = spec->skips_damage ? &stream->damages : NULL};
     for (uint32_t i = 0; opened && i < spec->dataset_count; i++)
-        opened = sf_dataset_open(&stream->datasets[i], spec, i, tenant, stream->store.waker);
+        opened = sf_dataset_open(&stream->datasets[i], spec, i, tenant, stream->window_cache.waker);
     if (!opened)
         return sf_fail_memory(failure);
 
     sf_budget_init(&stream->budget, spec->memory_bytes, open->feed.address_bytes);
-    stream->part_count = spec->weights.sources;
-    for (uint32_t i = 0; i < stream->part_count; i++)
-        stream->parts[i] = (sf_part){
+    stream->source_count = spec->weights.sources;
+    for (uint32_t i = 0; i < stream->source_count; i++)
+        stream->sources[i] = (sf_mix_source){
             .stream = spec,
-            .spec = &spec->parts[i],
-            .dataset = &stream->datasets[spec->parts[i].dataset],
-            .source = i,
-            .by_sample = sf_part_is_by_sample(spec, &spec->parts[i]),
+            .spec = &spec->sources[i],
+            .dataset = &stream->datasets[spec->sources[i].dataset],
+            .number = i,
+            .by_sample = sf_mix_source_is_by_sample(spec, &spec->sources[i]),
             .storage_window_bytes =
-                sf_min(stream->budget.most_bytes / 8, 32 * SF_MIB) / stream->part_count,
+                sf_min(stream->budget.max_bytes / 8, 32 * SF_MIB) / stream->source_count,
         };
     sf_stream_wake(stream, 0);
-    return sf_arena_open(stream->budget.space_bytes, &stream->store.arena, failure);
+    return sf_arena_open(stream->budget.space_bytes, &stream->window_cache.arena, failure);
 }
 
-int sf_stream_open(const sf_open *open, sf_reactor *reactor, sf_pool *pool, sf_stream **out,
+int sf_stream_open(const sf_open_request *open, sf_reactor *reactor, sf_pool *pool, sf_stream **out,
                    sf_failure *failure)
 {
     sf_stream *stream = calloc(1, sizeof *stream);
@@ -214,8 +215,8 @@ int sf_stream_open(const sf_open *open, sf_reactor *reactor, sf_pool *pool, sf_s
     stream->reactor = reactor;
     stream->max_requests = open->feed.max_requests;
     stream->pump_timer.fire = pump;
-    sf_list_init(&stream->feeds);
-    sf_store_init(&stream->store);
+    sf_list_init(&stream->consumers);
+    sf_window_cache_init(&stream->window_cache);
     int rc = start(stream, open, pool, failure);
     if (rc < 0) {
         sf_stream_release(stream);
@@ -256,18 +257,18 @@ void sf_stream_close(sf_stream *stream)
     sf_link_remove(&stream->link);
     sf_timer_stop(&stream->linger_timer);
     sf_timer_stop(&stream->pump_timer);
-    sf_store_drop_orphans(&stream->store);
-    sf_arena_close(stream->store.arena);
+    sf_window_cache_drop_orphans(&stream->window_cache);
+    sf_arena_close(stream->window_cache.arena);
     sf_budget_close(&stream->budget);
     for (uint32_t i = 0; stream->datasets && i < stream->open.stream.dataset_count; i++)
         sf_dataset_close(&stream->datasets[i]);
-    for (uint32_t i = 0; i < stream->part_count; i++)
-        sf_part_close(&stream->parts[i]);
+    for (uint32_t i = 0; i < stream->source_count; i++)
+        sf_mix_source_close(&stream->sources[i]);
     sf_schedule_close(&stream->schedule);
     sf_strings_free(&stream->damages);
-    free(stream->parts);
+    free(stream->sources);
     free(stream->datasets);
     sf_sharers_free(&stream->sharers);
-    sf_open_free(&stream->open);
+    sf_open_request_free(&stream->open);
     free(stream);
 }

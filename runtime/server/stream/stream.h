@@ -15,30 +15,30 @@ typedef struct sf_stream {
     uint32_t id;  /* to be shown */
     uint32_t holders;
     sf_reactor *reactor;
-    sf_open open;
+    sf_open_request open;
     sf_sharers sharers;
     uint32_t max_requests; /* the lowest of its feeds' */
     sf_dataset *datasets;
-    sf_part *parts;
-    uint32_t part_count;
+    sf_mix_source *sources;
+    uint32_t source_count;
     sf_schedule schedule;
 
     bool ready;         /* all orders are open */
     sf_failure failure; /* of the survey, if its cause is not 0 */
-    sf_findings findings;
+    sf_dataset_identity identity;
     sf_strings damages; /* that have been passed over, one for each shard */
-    sf_store store;
+    sf_window_cache window_cache;
     sf_budget budget;
     sf_rate byte_rate;
     uint32_t keep_ms; /* after its last holder, for a later job */
 
     uint32_t visits_in_run; /* of read-ahead */
-    sf_link feeds;
+    sf_link consumers;
     sf_timer pump_timer, linger_timer;
 } sf_stream;
 
 /** Start a stream with one holder. It copies `open`. */
-int sf_stream_open(const sf_open *open, sf_reactor *reactor, sf_pool *pool, sf_stream **out,
+int sf_stream_open(const sf_open_request *open, sf_reactor *reactor, sf_pool *pool, sf_stream **out,
                    sf_failure *failure);
 /** The last holder's release closes it; if ranks have yet to come, or with keep_ms, only after a
  * while in the server's list. Its feeds must be closed by then. Takes NULL. */

@@ -15,7 +15,7 @@ from typing import Any
 
 from shardfeed._codecs import pillow
 from shardfeed._native import Error
-from shardfeed._optional import needed
+from shardfeed._optional import require_module
 from shardfeed._pipeline.collate import WholeList, with_lists_as
 
 
@@ -44,7 +44,7 @@ def _arrays(data: bytes, *, allow_pickle: bool) -> Any:
     """An .npy file's array, or an .npz file's dict of them."""
     if not data.startswith((b"\x93NUMPY", b"PK")):
         raise ValueError("not a NumPy file")
-    numpy = needed("numpy", "decoding .npy and .npz")
+    numpy = require_module("numpy", "decoding .npy and .npz")
     try:
         loaded = numpy.load(io.BytesIO(data), allow_pickle=allow_pickle)
         if isinstance(loaded, numpy.ndarray):
@@ -60,16 +60,16 @@ def _arrays(data: bytes, *, allow_pickle: bool) -> Any:
 
 
 def _torch(data: bytes) -> Any:
-    torch = needed("torch", "decoding .pth")
+    torch = require_module("torch", "decoding .pth")
     return torch.load(io.BytesIO(data), map_location="cpu", weights_only=False)
 
 
 def _msgpack(data: bytes) -> Any:
-    return needed("msgpack", "decoding .mp and .msg").unpackb(data)
+    return require_module("msgpack", "decoding .mp and .msg").unpackb(data)
 
 
 def _cbor(data: bytes) -> Any:
-    return needed("cbor2", "decoding .cbor").loads(data)
+    return require_module("cbor2", "decoding .cbor").loads(data)
 
 
 def _tenbin_chunks(data: bytes) -> Iterator[bytes]:
@@ -86,7 +86,7 @@ def _tenbin_chunks(data: bytes) -> Iterator[bytes]:
 
 def _tenbin(data: bytes) -> list[Any]:
     """Chunks alternate between an array's header (type, name, rank, shape) and its values."""
-    numpy = needed("numpy", "decoding .ten and .tb")
+    numpy = require_module("numpy", "decoding .ten and .tb")
     chunks = list(_tenbin_chunks(data))
     arrays = []
     for header, values in zip(chunks[::2], chunks[1::2], strict=True):

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from shardfeed._codecs import pillow
-from shardfeed._optional import needed
+from shardfeed._optional import require_module
 
 
 def _saved(save: Callable[[io.BytesIO], object]) -> bytes:
@@ -41,16 +41,16 @@ def _listed(value: Any) -> Any:
 
 
 def _array(value: Any) -> bytes:
-    numpy = needed("numpy", "writing .npy")
+    numpy = require_module("numpy", "writing .npy")
     return _saved(lambda stream: numpy.save(stream, numpy.asarray(value), allow_pickle=False))
 
 
 def _arrays(value: Any) -> bytes:
-    return _saved(lambda stream: needed("numpy", "writing .npz").savez(stream, **value))
+    return _saved(lambda stream: require_module("numpy", "writing .npz").savez(stream, **value))
 
 
 def _torch(value: Any) -> bytes:
-    torch = needed("torch", "writing .pth")
+    torch = require_module("torch", "writing .pth")
     if isinstance(value, torch.Tensor):
         value = value.clone()  # a row would take its whole table along
     return _saved(lambda stream: torch.save(value, stream))
@@ -61,8 +61,8 @@ _GROUPS: dict[str, Callable[[Any], bytes]] = {
     "json jsn": lambda value: json.dumps(value, default=_listed).encode(),
     "npy": _array,
     "npz": _arrays,
-    "mp msg": lambda value: needed("msgpack", "writing .mp and .msg").packb(value),
-    "cbor": lambda value: needed("cbor2", "writing .cbor").dumps(value),
+    "mp msg": lambda value: require_module("msgpack", "writing .mp and .msg").packb(value),
+    "cbor": lambda value: require_module("cbor2", "writing .cbor").dumps(value),
     "pkl pickle pyd": lambda value: pickle.dumps(value, protocol=4),
     "pth": _torch,
 }

@@ -4,7 +4,7 @@ import io
 from types import ModuleType
 from typing import Any
 
-from shardfeed._optional import installed, needed
+from shardfeed._optional import installed, require_module
 
 # Pillow hands EPS to an interpreter, and an IPTC file may hold an EPS image.
 _UNSAFE_FORMATS = ("EPS", "IPTC")
@@ -95,9 +95,9 @@ class ImageDecoder:
     def __init__(self, spec: str) -> None:
         kind, self._mode, self._floats = SPECS[spec]
         purpose = f"decode={spec!r}"
-        self._pil = needed("PIL.Image", purpose, "pillow")
-        self._numpy = needed("numpy", purpose) if kind != "pil" else None
-        self._torch = needed("torch", purpose) if kind == "torch" else None
+        self._pil = require_module("PIL.Image", purpose, "pillow")
+        self._numpy = require_module("numpy", purpose) if kind != "pil" else None
+        self._torch = require_module("torch", purpose) if kind == "torch" else None
         self._pil.init()  # once, before workers are forked
 
     def __call__(self, data: bytes) -> Any:
@@ -132,7 +132,7 @@ def _pixels(image: Any) -> Any:
 
 def encode(extension: str, image: Any) -> bytes:
     """A PIL image, or an array or tensor of uint8."""
-    pil = needed("PIL.Image", f"writing .{extension}", "pillow")
+    pil = require_module("PIL.Image", f"writing .{extension}", "pillow")
     if not isinstance(image, pil.Image):
         image = pil.fromarray(_pixels(image))
     name = next(name for name, names in _FORMATS.items() if extension in names.split())

@@ -17,10 +17,10 @@ WAIT_MS = 200
 TRAINING, WAITING_FOR_NETWORK, WAITING_FOR_WORK = range(3)
 
 _Result = TypeVar("_Result")
-_links: "weakref.WeakSet[Link]" = weakref.WeakSet()
+_connections: "weakref.WeakSet[Connection]" = weakref.WeakSet()
 
 
-class Place(NamedTuple):
+class ResumePoint(NamedTuple):
     epoch: int
     position: int
     marks: bytes
@@ -31,7 +31,7 @@ class Step(NamedTuple):
 
     batch: Any
     samples: int
-    place: Place
+    place: ResumePoint
     skipped: int
 
 
@@ -44,13 +44,13 @@ class Sample(NamedTuple):
     damage: str  # of its headers, if it is to be skipped for that; it then has no key or fields
 
 
-class Link:
+class Connection:
     def __init__(self, feed: Feed) -> None:
         self.feed = feed
         self.closed = False
         self.arena: Arena | None = None
         self._arena_inode = 0
-        _links.add(self)
+        _connections.add(self)
 
     def attend(self) -> None:
         """Call this between short waits."""
@@ -70,9 +70,9 @@ class Link:
             if result:
                 return result
 
-    def copy_batch(self, place: Place) -> Step:
+    def copy_batch(self, place: ResumePoint) -> Step:
         batch, after, skipped = self.wait(self.feed.copy, place)
-        return Step(batch, len(batch["__key__"]) if batch else 0, Place(*after), skipped)
+        return Step(batch, len(batch["__key__"]) if batch else 0, ResumePoint(*after), skipped)
 
     def use_arena(self, fd: int) -> None:
         """Each server has its own. Only the link refers to it, so no traceback can keep it."""
@@ -91,5 +91,5 @@ class Link:
 
 def disconnect_all() -> None:
     """For a forked worker, which would keep the memory of other loaders after they are closed."""
-    for link in list(_links):
-        link.disconnect()
+    for connection in list(_connections):
+        connection.disconnect()

@@ -1,9 +1,9 @@
 """Where a loader stands, and where its next iteration starts."""
 
-from shardfeed._feed.connection import Place, Step, log
+from shardfeed._feed.connection import ResumePoint, Step, log
 from shardfeed._integrations.lightning import MISCOUNT, FitLoop
 from shardfeed._native import Feed
-from shardfeed._settings import whole
+from shardfeed._settings import check_int
 
 
 class Sampler:
@@ -13,11 +13,11 @@ class Sampler:
         self.epoch: int | None = None
 
     def set_epoch(self, epoch: int) -> None:
-        self.epoch = whole("epoch", epoch, least=0, bits=64)
+        self.epoch = check_int("epoch", epoch, least=0, bits=64)
 
 
-class Bookmark:
-    def __init__(self, place: Place, *, is_endless: bool) -> None:
+class Cursor:
+    def __init__(self, place: ResumePoint, *, is_endless: bool) -> None:
         """`is_endless` says that epochs are stretches of one stream, as with epoch_size."""
         self.place = place  # after the batches handed over
         self.sampler = Sampler()
@@ -36,11 +36,11 @@ class Bookmark:
         self._adopted_state: object = None
         self._warned_of_epochs = False
 
-    def _start_at(self, place: Place) -> None:
+    def _start_at(self, place: ResumePoint) -> None:
         self.place = self._before_latest = self._start = place
         self._batches, self._restarts = 0, False
 
-    def jump(self, place: Place, *, resuming: bool) -> None:
+    def jump(self, place: ResumePoint, *, resuming: bool) -> None:
         self._start_at(place)
         self.resuming = resuming
         self._was_placed |= resuming
@@ -52,7 +52,7 @@ class Bookmark:
         if epoch == self.place.epoch:
             self._restarts = True  # not yet, since the running iteration may go on
         else:
-            self.jump(Place(*feed.moved(self.place, epoch)), resuming=False)
+            self.jump(ResumePoint(*feed.moved(self.place, epoch)), resuming=False)
 
     def advance(self, step: Step, *, is_read_ahead: bool) -> None:
         before = self.place
@@ -64,7 +64,7 @@ class Bookmark:
         self._before_latest, self.place = before, step.place
         self.latest_is_untrained = is_read_ahead and step.samples > 0
 
-    def place_trained(self, loop: FitLoop | None) -> Place:
+    def place_trained(self, loop: FitLoop | None) -> ResumePoint:
         return self._before_latest if loop and self.latest_is_untrained else self.place
 
     def adopts_state_of(self, loop: FitLoop) -> bool:
@@ -88,13 +88,13 @@ class Bookmark:
 
         self.resuming &= epoch in (None, self.place.epoch)
         if epoch is not None and not self.resuming:
-            self._start_at(Place(*feed.moved(self.place, epoch)))
+            self._start_at(ResumePoint(*feed.moved(self.place, epoch)))
         elif self._batches < 2:
             self._start_at(self._start)
         elif self._is_endless:
             self._start_at(self.place)
         else:
-            self._start_at(Place(*feed.moved(self.place, self.place.epoch + 1)))
+            self._start_at(ResumePoint(*feed.moved(self.place, self.place.epoch + 1)))
 
     def _check_count_of(self, loop: FitLoop) -> None:
         if loop.limits_epochs and loop.epoch > self.place.epoch and not self._warned_of_epochs:

@@ -3,37 +3,39 @@
 import threading
 from typing import Any
 
-from shardfeed._feed.connection import TRAINING, WAITING_FOR_WORK, Link, Place, Step
+from shardfeed._feed.connection import TRAINING, WAITING_FOR_WORK, Connection, ResumePoint, Step
 from shardfeed._native import Error, Feed
 from shardfeed._pipeline.pipeline import Pipeline
 
 
-class Session:
-    def __init__(self, link: Link, pipeline: Pipeline | None) -> None:
-        self.link, self._pipeline = link, pipeline
+class Guard:
+    def __init__(self, connection: Connection, pipeline: Pipeline | None) -> None:
+        self.connection, self._pipeline = connection, pipeline
         self._in_use = threading.Lock()
         self._epoch_samples: int | None = None
 
-    def __enter__(self) -> Link:
-        self.link.check_open()
+    def __enter__(self) -> Connection:
+        self.connection.check_open()
         if not self._in_use.acquire(blocking=False):
             raise Error("the loader is in use by another thread")
-        return self.link
+        return self.connection
 
     def __exit__(self, *exception: object) -> None:
         self._in_use.release()
-        if self.link.closed:
+        if self.connection.closed:
             self.close()
 
-    def next(self, place: Place) -> Step:
-        with self as link:
-            link.feed.note_doing(WAITING_FOR_WORK)
+    def next(self, place: ResumePoint) -> Step:
+        with self as connection:
+            connection.feed.note_activity(WAITING_FOR_WORK)
             try:
-                step = self._pipeline.next(place) if self._pipeline else link.copy_batch(place)
+                step = (
+                    self._pipeline.next(place) if self._pipeline else connection.copy_batch(place)
+                )
             except BaseException:
-                link.feed.note_doing(TRAINING)
+                connection.feed.note_activity(TRAINING)
                 raise
-            link.feed.note_batch(step.samples, step.place.epoch, step.place.position)
+            connection.feed.note_batch(step.samples, step.place.epoch, step.place.position)
             return step
 
     def begin_iteration(self) -> None:
@@ -44,34 +46,34 @@ class Session:
         if self._pipeline:
             self._pipeline.forget()
 
-    def surveyed_feed(self) -> Feed:
+    def discovered_feed(self) -> Feed:
         """From the first batch on this waits for nothing, so a signal handler can save a state."""
-        if not self.link.feed.is_surveyed():
-            with self as link:
-                link.wait(link.feed.survey)
-        return self.link.feed
+        if not self.connection.feed.is_discovered():
+            with self as connection:
+                connection.wait(connection.feed.discover)
+        return self.connection.feed
 
     def epoch_samples(self) -> int:
         if self._epoch_samples is None:
-            with self as link:
-                self._epoch_samples, obstacle = link.wait(link.feed.count)
+            with self as connection:
+                self._epoch_samples, obstacle = connection.wait(connection.feed.count)
             if self._epoch_samples is None:
                 raise TypeError(f"{obstacle}; or set epoch_size")
         return self._epoch_samples
 
     def stats(self) -> dict[str, Any]:
         """Without entering the session, so that a watching thread cannot make the trainer fail."""
-        self.link.check_open()
+        self.connection.check_open()
         pids = self._pipeline.worker_pids() if self._pipeline else []
-        return {**self.link.feed.stats(), "worker_pids": pids}
+        return {**self.connection.feed.stats(), "worker_pids": pids}
 
     def close(self) -> None:
         """If another thread is waiting for a batch, that one finishes this."""
-        self.link.closed = True
+        self.connection.closed = True
         if self._in_use.acquire(blocking=False):
             try:
                 if self._pipeline:
                     self._pipeline.stop()
-                self.link.disconnect()
+                self.connection.disconnect()
             finally:
                 self._in_use.release()

@@ -7,19 +7,19 @@ import weakref
 from collections import deque
 from typing import Any
 
-from shardfeed._optional import installed, needed
+from shardfeed._optional import installed, require_module
 
-_MOST_SPARE = 8
+_MAX_SPARE = 8
 
 
 class Pixels:
     def __init__(self, shape: tuple[int, ...], *, is_float: bool) -> None:
         self._torch = installed("torch")
-        self._library = self._torch or needed("numpy", "image=")
+        self._library = self._torch or require_module("numpy", "image=")
         self._shape = shape
         self._dtype = self._library.float32 if is_float else self._library.uint8
         self.image_bytes = math.prod(shape) * (4 if is_float else 1)
-        self._spare: deque[mmap.mmap] = deque(maxlen=_MOST_SPARE)
+        self._spare: deque[mmap.mmap] = deque(maxlen=_MAX_SPARE)
 
     def for_one(self) -> tuple[Any, int]:
         """An image, and its address."""

@@ -2,12 +2,12 @@ import numbers
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
-from shardfeed._native import Error, Studio, check_field
-from shardfeed._settings import c_string, choice, switch, whole
+from shardfeed._native import DecodePool, Error, check_field
+from shardfeed._settings import c_string, check_bool, check_int, choice
 
 _SCALE = (0.08, 1.0)
 _RATIO = (3 / 4, 4 / 3)
-_LEAST_POSITIVE = 1e-30  # as a float32 too
+_MIN_POSITIVE = 1e-30  # as a float32 too
 
 
 class Image:
@@ -50,11 +50,11 @@ class Image:
         if not isinstance(field, str) or field in ("", "__key__", "__pad__"):
             raise Error(f"an image's field must be a name such as 'jpg', not {field!r}")
         self._field = field
-        height, width = (whole("size", side, least=1) for side in _several("size", size, 2))
+        height, width = (check_int("size", side, least=1) for side in _several("size", size, 2))
         layout_index = choice("layout", layout, ("NCHW", "NHWC"))
         self._shape = (height, width, 3) if layout_index else (3, height, width)
         self._is_float = mean is not None or std is not None
-        self._max_pixels = whole("max_pixels", max_pixels, least=1, bits=64)
+        self._max_pixels = check_int("max_pixels", max_pixels, least=1, bits=64)
         self._settings = (
             height,
             width,
@@ -62,14 +62,14 @@ class Image:
             layout_index,
             _interval("scale", scale, _SCALE),
             _interval("ratio", ratio, _RATIO),
-            0 if resize is None else whole("resize", resize, least=1),
+            0 if resize is None else check_int("resize", resize, least=1),
             _reals("mean", 0 if mean is None else mean, 3),
             (float(self._is_float),) * 3 if std is None else _reals("std", std, 3, positive=True),
             self._max_pixels,
-            None if flip is None else switch("flip", flip),
-            switch("full_scale", full_scale),
+            None if flip is None else check_bool("flip", flip),
+            check_bool("full_scale", full_scale),
         )
-        self._studio(0)  # which checks the rest
+        self._decode_pool(0)  # which checks the rest
         flips = crop == "random" if flip is None else flip
         self._shown = (
             f"{field!r}, {(height, width)}, crop={crop!r}, flip={flips}, layout={layout!r}"
@@ -88,8 +88,8 @@ class Image:
             names = ", ".join(map(repr, selected))
             raise Error(f"the image's field is {self._field!r}, but fields gives only {names}")
 
-    def _studio(self, threads: int) -> Studio:
-        return Studio(*self._settings, threads)
+    def _decode_pool(self, threads: int) -> DecodePool:
+        return DecodePool(*self._settings, threads)
 
 
 def _several(name: str, value: Any, count: int) -> list[Any]:
@@ -104,7 +104,7 @@ def _several(name: str, value: Any, count: int) -> list[Any]:
 def _reals(name: str, value: Any, count: int, *, positive: bool = False) -> tuple[float, ...]:
     items = _several(name, value, count)
     if not all(
-        isinstance(item, numbers.Real) and (not positive or float(item) >= _LEAST_POSITIVE)
+        isinstance(item, numbers.Real) and (not positive or float(item) >= _MIN_POSITIVE)
         for item in items
     ):
         raise Error(f"{name} must be {'positive ' * positive}numbers, not {value!r}")

@@ -8,7 +8,7 @@ from shardfeed._codecs.pillow import as_plain_png
 from shardfeed._feed.connection import Sample
 from shardfeed._image.pixels import Pixels
 from shardfeed._image.settings import Image
-from shardfeed._native import Studio
+from shardfeed._native import DecodePool
 
 # The native decoder's words for its limits on work, which Pillow must not get round.
 _LIMITS = ("max_pixels", "scans")
@@ -29,10 +29,10 @@ class ImageStage:
         self._image, self._seed = image, seed
         self._alternatives = self.name.lower().split(";")
         self._pixels = Pixels(image._shape, is_float=image._is_float)
-        self._alone, self._owner = image._studio(0), os.getpid()
+        self._alone, self._owner = image._decode_pool(0), os.getpid()
 
-    def studio(self, threads: int) -> Studio:
-        return self._image._studio(threads)
+    def decode_pool(self, threads: int) -> DecodePool:
+        return self._image._decode_pool(threads)
 
     def split(self, sample: Sample) -> tuple[bytes | None, list[tuple[str, str, bytes]]]:
         """The image's data, and the other fields."""
@@ -44,7 +44,7 @@ class ImageStage:
 
     def render_batch(
         self,
-        studio: Studio,
+        decode_pool: DecodePool,
         samples: list[Sample],
         epoch: int,
         check: Callable[[], None],
@@ -53,11 +53,11 @@ class ImageStage:
     ) -> Rendered:
         images = tuple((self.split(sample)[0] or b"", sample.position) for sample in samples)
         pixels, address = self._pixels.for_batch(len(samples), pinned=pinned)
-        return Rendered(pixels, self._render(studio, images, epoch, address, check))
+        return Rendered(pixels, self._render(decode_pool, images, epoch, address, check))
 
     def render_one(self, data: bytes, epoch: int, position: int) -> Any:
         if self._owner != os.getpid():
-            self._alone, self._owner = self.studio(0), os.getpid()
+            self._alone, self._owner = self.decode_pool(0), os.getpid()
         image, address = self._pixels.for_one()
         (reason,) = self._render(self._alone, ((data, position),), epoch, address, lambda: None)
         if reason:
@@ -66,7 +66,7 @@ class ImageStage:
 
     def _render(
         self,
-        studio: Studio,
+        decode_pool: DecodePool,
         images: tuple[tuple[bytes, int], ...],
         epoch: int,
         address: int,
@@ -74,7 +74,7 @@ class ImageStage:
     ) -> list[str]:
         """Returns why each image has failed, or "". What only Pillow can read comes back to the
         native code as a PNG, and so gets the same crop, flip and filter as any other image."""
-        reasons = studio.render(images, self._seed, epoch, address, check)
+        reasons = decode_pool.render(images, self._seed, epoch, address, check)
         for row, (data, position) in enumerate(images):
             if not reasons[row] or any(limit in reasons[row] for limit in _LIMITS):
                 continue
@@ -85,5 +85,5 @@ class ImageStage:
                 reasons[row] += f"; {error}"
                 continue
             at = address + row * self._pixels.image_bytes
-            (reasons[row],) = studio.render(((png, position),), self._seed, epoch, at, check)
+            (reasons[row],) = decode_pool.render(((png, position),), self._seed, epoch, at, check)
         return reasons

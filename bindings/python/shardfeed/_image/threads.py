@@ -5,9 +5,9 @@ import os
 from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
-from shardfeed._feed.connection import Link, Sample
+from shardfeed._feed.connection import Connection, Sample
 from shardfeed._native import Error
-from shardfeed._pipeline.batch_builder import Recipe
+from shardfeed._pipeline.batch_builder import BatchBuilder
 from shardfeed._pipeline.pinning import Pinner
 from shardfeed._pipeline.tasks import Job, Outcome, Samples, Task
 from shardfeed._pipeline.threads import run_soon
@@ -24,7 +24,7 @@ class _CopiedSamples(Samples):
 
     def renew(self, task: Task, arena_fd: int) -> None:
         super().renew(task, arena_fd)
-        self.arena = self._link.arena  # the link may have another by the time the thread runs
+        self.arena = self._connection.arena  # the link may have another by the time the thread runs
 
     def copy(self, index: int) -> Sample:
         assert self.arena
@@ -42,10 +42,12 @@ def _advance(samples: _CopiedSamples, outcomes: Iterator[Outcome]) -> Outcome:
 
 
 class ImageThreads:
-    def __init__(self, link: Link, recipe: Recipe, count: int, pinner: Pinner | None) -> None:
-        assert recipe.images
-        self._link, self._recipe, self._images = link, recipe, recipe.images
-        self._studio = self._images.studio(count)
+    def __init__(
+        self, connection: Connection, builder: BatchBuilder, count: int, pinner: Pinner | None
+    ) -> None:
+        assert builder.images
+        self._connection, self._builder, self._images = connection, builder, builder.images
+        self._decode_pool = self._images.decode_pool(count)
         self._pins = bool(pinner and pinner.prepare_thread)
         self._owner = os.getpid()
         self._is_stopped = False
@@ -60,7 +62,7 @@ class ImageThreads:
             samples, outcomes = job.paused
             samples.renew(job.task, job.arena_fd)
         else:
-            samples = _CopiedSamples(self._link, job.task, job.arena_fd)
+            samples = _CopiedSamples(self._connection, job.task, job.arena_fd)
             outcomes = self._make(samples)
             job.paused = samples, outcomes
         if self._threads:
@@ -72,15 +74,19 @@ class ImageThreads:
         try:
             samples.own = [samples.copy(index) for index in range(samples.task.count)]
             samples.rendered = self._images.render_batch(
-                self._studio, samples.own, samples.task.epoch, self._check_wanted, pinned=self._pins
+                self._decode_pool,
+                samples.own,
+                samples.task.epoch,
+                self._check_wanted,
+                pinned=self._pins,
             )
         except Error as error:
             yield Outcome(failure=str(error))
         else:
-            yield from self._recipe.make(samples)
+            yield from self._builder.make(samples)
 
     def _check_wanted(self) -> None:
-        self._link.check_open()
+        self._connection.check_open()
         if self._is_stopped:
             raise Error("the decoding was stopped")
 

@@ -14,8 +14,8 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 # The search runs for each batch, since a trainer may swap its pipeline. These keep it short.
-_MOST_OBJECTS = 2000
-_MOST_ITEMS = 256  # a larger container holds data
+_MAX_OBJECTS = 2000
+_MAX_ITEMS = 256  # a larger container holds data
 _LIBRARIES = {"PIL", "albumentations", "cv2", "numpy", "shardfeed", "torch", "torchvision"}
 _LIBRARIES |= sys.stdlib_module_names - {"__main__"}
 _ATOMS = {type(None), bool, int, float, str, bytes}
@@ -62,7 +62,7 @@ def _reachable(roots: Sequence[object], kinds: tuple[type, ...]) -> Iterator[Any
         value = queue.popleft()
         if issubclass(type(value), kinds):
             yield value
-        elif len(seen) < _MOST_OBJECTS:
+        elif len(seen) < _MAX_OBJECTS:
             for other in _referred_to_by(value):
                 if type(other) not in _ATOMS and id(other) not in seen:
                     seen[id(other)] = other
@@ -79,7 +79,7 @@ def _referred_to_by(value: Any) -> Iterable[object]:
     if issubclass(kind, ModuleType):
         return ()
     for container in (dict, list, tuple, set, frozenset, deque):
-        if issubclass(kind, container) and container.__len__(value) > _MOST_ITEMS:
+        if issubclass(kind, container) and container.__len__(value) > _MAX_ITEMS:
             return ()
     return gc.get_referents(value)
 

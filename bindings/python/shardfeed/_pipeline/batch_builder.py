@@ -32,7 +32,7 @@ def explain(where: str, stage: str, error: BaseException) -> str:
     return f"{where}: {stage} raised {_summary(error)}\n\n{trace}"
 
 
-class Recipe:
+class BatchBuilder:
     def __init__(
         self,
         *,

@@ -12,14 +12,14 @@ from shardfeed._feed.connection import (
     WAIT_MS,
     WAITING_FOR_NETWORK,
     WAITING_FOR_WORK,
-    Link,
-    Place,
+    Connection,
+    ResumePoint,
     Sample,
     Step,
 )
 from shardfeed._image.threads import BATCHES_AHEAD, ImageThreads
-from shardfeed._native import MOST_BORROWED, Error
-from shardfeed._pipeline.batch_builder import Recipe
+from shardfeed._native import MAX_BORROWED, Error
+from shardfeed._pipeline.batch_builder import BatchBuilder
 from shardfeed._pipeline.drops import DropLog
 from shardfeed._pipeline.pinning import Pinner
 from shardfeed._pipeline.tasks import Job, Neighbor, Outcome, Task
@@ -32,15 +32,15 @@ _TOP_UP_MS = 5  # between looks at the feed, while workers could use more batche
 _LATER_STEPS = 8
 
 
-def batches_ahead(recipe: Recipe, workers: WorkerSettings) -> int:
-    if recipe.runs_in_threads and workers.count:
+def batches_ahead(builder: BatchBuilder, workers: WorkerSettings) -> int:
+    if builder.runs_in_threads and workers.count:
         return BATCHES_AHEAD
-    return min(workers.prefetch_factor * workers.count, MOST_BORROWED)
+    return min(workers.prefetch_factor * workers.count, MAX_BORROWED)
 
 
 @dataclass
 class _Entry:
-    after: Place
+    after: ResumePoint
     skipped: int = 0
     job: Job | None = None  # None at the end of an epoch, and after a failure
     failure: str | None = None
@@ -50,29 +50,29 @@ class _Entry:
 class Pipeline:
     def __init__(
         self,
-        link: Link,
-        recipe: Recipe,
+        connection: Connection,
+        builder: BatchBuilder,
         rank: int,
         *,
         workers: WorkerSettings,
         pin_with: ModuleType | None,
     ) -> None:
-        self._link, self._recipe = link, recipe
-        self._ahead = batches_ahead(recipe, workers)
+        self._connection, self._builder = connection, builder
+        self._ahead = batches_ahead(builder, workers)
         self._rank, self._workers, self._pin_with = rank, workers, pin_with
         # Such workers must make no batch of the next iteration, whose transform may differ.
         self._forks_each_iteration = (
-            workers.count > 0 and not workers.persistent and not recipe.runs_in_threads
+            workers.count > 0 and not workers.persistent and not builder.runs_in_threads
         )
         self._drops = DropLog()
 
         self._owner = os.getpid()
         self._runner: ImageThreads | Workers | NoWorkers | None = None
         self._pinner: Pinner | None = None
-        self._due: Place | None = None  # the place before all entries
+        self._due: ResumePoint | None = None  # the place before all entries
         self._running: deque[_Entry] = deque()
 
-    def next(self, place: Place) -> Step:
+    def next(self, place: ResumePoint) -> Step:
         try:
             if self._owner != os.getpid():
                 self.stop()
@@ -82,7 +82,7 @@ class Pipeline:
                 self.forget()
                 self._due = place
             step = self._hand_over()
-            self._link.feed.end_search(step.place.epoch != place.epoch)
+            self._connection.feed.end_search(step.place.epoch != place.epoch)
             if step.place.epoch != place.epoch:
                 self.retire_workers()
             return step
@@ -109,15 +109,17 @@ class Pipeline:
         self.forget()
         self._owner = os.getpid()
 
-    def _start(self, place: Place) -> None:
-        link, recipe = self._link, self._recipe
+    def _start(self, place: ResumePoint) -> None:
+        connection, builder = self._connection, self._builder
         self._pinner = Pinner(self._pin_with) if self._pin_with else None
-        if recipe.runs_in_threads:
-            self._runner = ImageThreads(link, recipe, self._workers.count, self._pinner)
+        if builder.runs_in_threads:
+            self._runner = ImageThreads(connection, builder, self._workers.count, self._pinner)
         elif self._workers.count:
-            self._runner = Workers(link, recipe, self._workers, self._ahead, self._rank, place)
+            self._runner = Workers(
+                connection, builder, self._workers, self._ahead, self._rank, place
+            )
         else:
-            self._runner = NoWorkers(link, recipe)
+            self._runner = NoWorkers(connection, builder)
 
     def forget(self) -> None:
         """Return all batches that are under way."""
@@ -125,8 +127,8 @@ class Pipeline:
             self._runner.cancel()
         self._running.clear()
         self._due = None
-        self._link.feed.end_search(True)
-        self._link.feed.release(MOST_BORROWED)
+        self._connection.feed.end_search(True)
+        self._connection.feed.release(MAX_BORROWED)
 
     def _hand_over(self) -> Step:
         if not self._running:
@@ -140,8 +142,8 @@ class Pipeline:
             if outcome.failure:
                 raise Error(outcome.failure) from outcome.cause
             if outcome.steps_searched:
-                self._link.feed.note_depth(outcome.steps_searched)
-            self._link.feed.release(1)
+                self._connection.feed.note_depth(outcome.steps_searched)
+            self._connection.feed.release(1)
             self._drops.add(count, outcome.drops)
         for each in self._running if self._pinner else ():
             self._pin(each)
@@ -163,10 +165,12 @@ class Pipeline:
                 self._bring(job, job.outcome.wanted)
             else:
                 is_starved = self._may_borrow() and 2 * len(self._running) < self._ahead
-                self._link.feed.note_doing(WAITING_FOR_NETWORK if is_starved else WAITING_FOR_WORK)
+                self._connection.feed.note_activity(
+                    WAITING_FOR_NETWORK if is_starved else WAITING_FOR_WORK
+                )
                 self._runner.poll(_TOP_UP_MS if self._may_borrow() else WAIT_MS)
             self._resume_later_jobs()
-            self._link.attend()
+            self._connection.attend()
         return job.outcome
 
     def _resume_later_jobs(self) -> None:
@@ -179,7 +183,7 @@ class Pipeline:
         """Resume a job if the feed's ring has what it wants."""
         if wanted.rank != self._rank or wanted.step < 0:
             return False
-        descriptors, steps = self._link.feed.descriptors(
+        descriptors, steps = self._connection.feed.descriptors(
             job.task.ticket, wanted.step + _LATER_STEPS
         )
         if steps >= wanted.step:
@@ -188,18 +192,18 @@ class Pipeline:
 
     def _bring(self, job: Job, wanted: Neighbor) -> None:
         """Resume a job, unless what it wants takes longer than one wait."""
-        found = self._link.feed.neighbor(job.task.ticket, *wanted, WAIT_MS)
+        found = self._connection.feed.neighbor(job.task.ticket, *wanted, WAIT_MS)
         if found is None or self._lend(job, wanted):
             return
         descriptors, count, arena_fd = found
         if count:
-            self._link.use_arena(arena_fd)
+            self._connection.use_arena(arena_fd)
         copies = tuple(self._copy(descriptors, index, job.task.epoch) for index in range(count))
         self._resume(job, copied=wanted, copies=copies)
 
     def _copy(self, descriptors: bytes, index: int, epoch: int) -> Sample:
         try:
-            return self._link.copy_sample(descriptors, index, epoch)
+            return self._connection.copy_sample(descriptors, index, epoch)
         except Error as error:  # it comes again when that sample is due
             return Sample("", False, 0, 0, [], damage=str(error))
 
@@ -223,15 +227,15 @@ class Pipeline:
 
     def _top_up(self) -> None:
         """Takes only what is there, so fewer batches are under way where memory is short."""
-        while self._may_borrow() and self._link.feed.has_batch():
+        while self._may_borrow() and self._connection.feed.has_batch():
             self._borrow()
 
     def _borrow(self) -> None:
-        feed = self._link.feed
+        feed = self._connection.feed
         place = self._running[-1].after if self._running else self._due
         assert place and self._runner
         try:
-            borrowed, after, skipped = self._link.wait(feed.borrow, place)
+            borrowed, after, skipped = self._connection.wait(feed.borrow, place)
         except Error as error:  # to be raised in its turn
             self._running.append(_Entry(place, failure=str(error)))
             return
@@ -244,4 +248,4 @@ class Pipeline:
             )
             job = Job(task, arena_fd)
             self._runner.submit(job)
-        self._running.append(_Entry(Place(*after), skipped, job))
+        self._running.append(_Entry(ResumePoint(*after), skipped, job))

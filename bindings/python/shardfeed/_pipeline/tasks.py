@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from shardfeed._feed.connection import Link, Sample
+from shardfeed._feed.connection import Connection, Sample
 from shardfeed._image.stage import Rendered
 from shardfeed._native import Search
 
@@ -57,18 +57,20 @@ class Samples:
 
     rendered: Rendered | None = None  # the images of its own, if those are decoded already
 
-    def __init__(self, link: Link, task: Task, arena_fd: int) -> None:
-        self._link = link
+    def __init__(self, connection: Connection, task: Task, arena_fd: int) -> None:
+        self._connection = connection
         self.renew(task, arena_fd)
 
     def renew(self, task: Task, arena_fd: int) -> None:
         """Take the same task with other neighbors."""
         self.task = task
         self._borrowed = (1 + task.later_steps) * task.count
-        self._link.use_arena(arena_fd)
+        self._connection.use_arena(arena_fd)
 
     def search(self, gaps: list[int]) -> Search:
-        return Search(self._link.feed, self.task.position, self.task.global_count, tuple(gaps))
+        return Search(
+            self._connection.feed, self.task.position, self.task.global_count, tuple(gaps)
+        )
 
     def indexes_of(self, neighbor: Neighbor) -> range | None:
         """None if it is not at hand."""
@@ -85,7 +87,7 @@ class Samples:
         return self._read_borrowed(index)
 
     def _read_borrowed(self, index: int) -> Sample:
-        return self._link.copy_sample(self.task.descriptors, index, self.task.epoch)
+        return self._connection.copy_sample(self.task.descriptors, index, self.task.epoch)
 
     def begin(self, index: int) -> Sample:
         return self.read(index)
@@ -94,7 +96,7 @@ class Samples:
         pass
 
     def describe(self, sample: Sample) -> str:
-        return f"{self._link.feed.shard(sample.shard)}, sample {sample.key!r}"
+        return f"{self._connection.feed.shard(sample.shard)}, sample {sample.key!r}"
 
     def describe_batch(self) -> str:
         return f"the batch that starts with {self.describe(self.read(0))}"

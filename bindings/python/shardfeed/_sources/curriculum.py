@@ -6,13 +6,13 @@ from fractions import Fraction
 from typing import Any
 
 from shardfeed._native import Error, check_settings
-from shardfeed._settings import packed, whole
+from shardfeed._settings import check_int, packed
 from shardfeed._sources.dataset import Dataset, Urls
 from shardfeed._sources.mix import steps_of
 
 Schedule = Mapping[int, float]
 
-_MOST_STEPS = 1024
+_MAX_STEPS = 1024
 
 
 def _numbers(name: str, values: Iterable[float]) -> list[float]:
@@ -68,13 +68,13 @@ class Curriculum:
         """A schedule like DeepSpeed's fixed_root. After n samples its threshold is
         lowest + (highest - lowest) * (n / samples) ** (1 / degree), rounded down to a multiple of
         `step`; at first it is `lowest`, and from `samples` on `highest`."""
-        samples = whole("samples", samples, least=1, bits=62)
+        samples = check_int("samples", samples, least=1, bits=62)
         if not (-math.inf < lowest <= highest < math.inf and degree > 0 and step > 0):
             raise Error("lowest must not exceed highest, and degree and step must be positive")
         # Exact, so that the schedule is the same on every machine, and 0.1 is a tenth.
         low, high, unit, power = (Fraction(str(value)) for value in (lowest, highest, step, degree))
-        if (high - low) / unit >= _MOST_STEPS:
-            raise Error(f"that would be over {_MOST_STEPS} thresholds; choose a larger step")
+        if (high - low) / unit >= _MAX_STEPS:
+            raise Error(f"that would be over {_MAX_STEPS} thresholds; choose a larger step")
         schedule = {0: lowest}
         for multiple in range(math.floor(low / unit) + 1, math.ceil(high / unit)):
             progress = ((multiple * unit - low) / (high - low)) ** power

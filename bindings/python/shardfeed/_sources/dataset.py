@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any, Literal
 
 from shardfeed import _settings
-from shardfeed._feed.connection import Link, Place
+from shardfeed._feed.connection import Connection, ResumePoint
 from shardfeed._native import SHUFFLE_LOOKUP, Error, Feed, check_field, redact
-from shardfeed._settings import c_string, choice, packed, whole
+from shardfeed._settings import c_string, check_int, choice, packed
 
 Url = str | os.PathLike[str]
 Urls = Url | Iterable[Url]
@@ -73,7 +73,7 @@ class Dataset:
 
     def sample(self, id: int) -> dict[str, Any]:
         """The sample with that id: "__key__", and the bytes of its fields."""
-        id = whole("id", id, least=0, bits=62)
+        id = check_int("id", id, least=0, bits=62)
         if self._lookup is None or self._lookup.owner != os.getpid():
             self._lookup = _Lookup(self)
         self._stored_samples = self._lookup.samples
@@ -86,10 +86,10 @@ class Dataset:
         if self._ids:
             return len(self._members())
         if self._stored_samples is None:
-            link = Link(
+            connection = Connection(
                 Feed(datasets=(self._described(whole_dataset=True),), **_settings.programs())
             )
-            self._stored_samples, obstacle = link.wait(link.feed.count)
+            self._stored_samples, obstacle = connection.wait(connection.feed.count)
             if self._stored_samples is None:
                 raise TypeError(obstacle)
         return self._stored_samples
@@ -171,12 +171,12 @@ class _Lookup:
             shuffle=SHUFFLE_LOOKUP,
             **_settings.programs(),
         )
-        self._link, self._start = Link(feed), Place(*feed.place())
-        self.samples: int = self._link.wait(feed.count)[0] or 0
+        self._connection, self._start = Connection(feed), ResumePoint(*feed.place())
+        self.samples: int = self._connection.wait(feed.count)[0] or 0
 
     def sample(self, id: int) -> dict[str, Any]:
         with self._lock:
-            batch = self._link.copy_batch(self._start._replace(position=id)).batch
+            batch = self._connection.copy_batch(self._start._replace(position=id)).batch
         return {name: values[0] for name, values in batch.items() if name != "__pad__"}
 
 

@@ -3,7 +3,7 @@ from typing import Any
 
 from shardfeed._feed.connection import log
 from shardfeed._native import Error, Feed, check_settings
-from shardfeed._settings import packed, whole
+from shardfeed._settings import check_int, packed
 from shardfeed._sources.dataset import Dataset, Urls
 
 Weights = Sequence[float] | Mapping[int, Sequence[float]]
@@ -12,7 +12,7 @@ Weights = Sequence[float] | Mapping[int, Sequence[float]]
 def steps_of(schedule: Mapping[int, Any]) -> list[tuple[int, Any]]:
     """A schedule's entries by rising numbers of samples."""
     steps = [
-        (whole("a schedule's number of samples", at, least=0, bits=62), value)
+        (check_int("a schedule's number of samples", at, least=0, bits=62), value)
         for at, value in schedule.items()
     ]
     return sorted(steps, key=lambda step: step[0])

@@ -13,9 +13,9 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from shardfeed._feed.connection import Link, Place, log
+from shardfeed._feed.connection import Connection, ResumePoint, log
 from shardfeed._native import augmentation_seeds
-from shardfeed._pipeline.batch_builder import Recipe, explain
+from shardfeed._pipeline.batch_builder import BatchBuilder, explain
 from shardfeed._pipeline.tasks import Job, Outcome, Samples
 from shardfeed._workers.buffers import Buffer, Buffers
 from shardfeed._workers.serialize import write_at
@@ -23,7 +23,7 @@ from shardfeed._workers.setup import Identity, WorkerSettings, ready_to_fork
 from shardfeed._workers.worker import COLLATING, INITIALIZING, MESSAGE, Progress, serve
 
 _KEPT_BATCHES = 16  # that a trainer can hold without a copy, as for gradient accumulation
-_MOST_DEATHS_WITHOUT_A_BATCH = 20
+_MAX_DEATHS_WITHOUT_A_BATCH = 20
 _SECONDS_TO_END = 1
 _LONG_WAIT_SECONDS = 10
 
@@ -42,8 +42,8 @@ class _Assignment:
 class _Worker:
     def __init__(
         self,
-        link: Link,
-        recipe: Recipe,
+        connection: Connection,
+        builder: BatchBuilder,
         identity: Identity,
         init_fn: Callable[[int], object] | None,
     ) -> None:
@@ -59,7 +59,7 @@ class _Worker:
             # Forked, so that lambdas and closures need no pickling.
             self.process = multiprocessing.get_context("fork").Process(
                 target=serve,
-                args=(its_end, link, recipe, self.progress),
+                args=(its_end, connection, builder, self.progress),
                 kwargs={
                     "identity": identity,
                     "init_fn": init_fn,
@@ -115,20 +115,20 @@ class _Worker:
 class Workers:
     def __init__(
         self,
-        link: Link,
-        recipe: Recipe,
+        connection: Connection,
+        builder: BatchBuilder,
         settings: WorkerSettings,
         ahead: int,
         rank: int,
-        place: Place,
+        place: ResumePoint,
     ) -> None:
         """The workers' seeds follow from the rank, and from the place at which they start."""
-        self._link, self._recipe, self._settings = link, recipe, settings
+        self._connection, self._builder, self._settings = connection, builder, settings
         self._timeout_seconds = settings.timeout_seconds
         self._count = min(settings.count, ahead)
         seed = augmentation_seeds(True, settings.seed, place.epoch, place.position)[0]
         self._next_seed = augmentation_seeds(True, seed, rank, 0)[0] >> 2  # torch's fit an int64
-        self._buffers = Buffers(link, ahead + _KEPT_BATCHES)
+        self._buffers = Buffers(connection, ahead + _KEPT_BATCHES)
         self._number = 0
         self._owner = os.getpid()
         self._workers: list[_Worker] = []
@@ -142,7 +142,7 @@ class Workers:
     def _fork(self, index: int) -> _Worker:
         identity = Identity(index, self._count, self._next_seed, self._settings.dataset)
         self._next_seed += 1  # a replacement must not repeat the random numbers of the dead
-        return _Worker(self._link, self._recipe, identity, self._settings.init_fn)
+        return _Worker(self._connection, self._builder, identity, self._settings.init_fn)
 
     def submit(self, job: Job) -> None:
         self._number += 1
@@ -198,7 +198,7 @@ class Workers:
             job.outcome = Outcome(failure=explain(where, "unpickling it", error), cause=error)
 
     def _describe(self, job: Job, stage: int) -> str:
-        samples = Samples(self._link, job.task, job.arena_fd)
+        samples = Samples(self._connection, job.task, job.arena_fd)
         if stage == COLLATING:
             return samples.describe_batch()
         return samples.describe(samples.read(stage))
@@ -226,7 +226,7 @@ class Workers:
                 )
             elif at_fault and stage in assignment.fatal_stages:
                 verdict = f"two workers died on it; the second {ending}"
-            elif new.deaths_before >= _MOST_DEATHS_WITHOUT_A_BATCH:
+            elif new.deaths_before >= _MAX_DEATHS_WITHOUT_A_BATCH:
                 verdict = f"{new.deaths_before} workers in a row died; the last {ending}"
             else:
                 verdict = None
@@ -268,18 +268,18 @@ class Workers:
 class NoWorkers:
     """Runs each job at once, in the trainer."""
 
-    def __init__(self, link: Link, recipe: Recipe) -> None:
-        self._link, self._recipe = link, recipe
+    def __init__(self, connection: Connection, builder: BatchBuilder) -> None:
+        self._connection, self._builder = connection, builder
 
     def submit(self, job: Job) -> None:
         if job.paused:
             samples, outcomes = job.paused
             samples.renew(job.task, job.arena_fd)
         else:
-            samples = Samples(self._link, job.task, job.arena_fd)
-            outcomes = self._recipe.make(samples)
+            samples = Samples(self._connection, job.task, job.arena_fd)
+            outcomes = self._builder.make(samples)
             job.paused = samples, outcomes
-        with self._recipe.sparing_generators():
+        with self._builder.sparing_generators():
             job.outcome = next(outcomes)
 
     def poll(self, timeout_ms: int) -> None:

@@ -12,8 +12,8 @@ from shardfeed._pipeline.collate import stack_tensors
 
 _ALIGNMENT = 64
 # Smaller arrays are copied out, so that keeping a batch's labels does not keep its images.
-_LEAST_SHARED_BYTES = 2**16
-_LEAST_STACKED_BYTES = 2**12
+_MIN_SHARED_BYTES = 2**16
+_MIN_STACKED_BYTES = 2**12
 
 
 class _Stack:
@@ -35,7 +35,7 @@ def stack_while_packing(tensors: list[Any]) -> Any:
     """For tensors of one shape."""
     dtype = tensors[0].dtype
     alike = all(_is_plain_tensor(tensor) and tensor.dtype == dtype for tensor in tensors)
-    if alike and tensors[0].nbytes >= _LEAST_STACKED_BYTES:
+    if alike and tensors[0].nbytes >= _MIN_STACKED_BYTES:
         return _Stack(tensors)
     return stack_tensors(tensors)
 
@@ -110,13 +110,13 @@ def pack(value: Any, fd: int) -> tuple[int, int]:
 
 def unpack(memory: Any, start: int, end: int, lend: Callable[[], memoryview | None]) -> Any:
     """`lend` gives a view of `memory` that the result may keep, or None if it has to copy."""
-    with memoryview(memory) as whole:
-        stream = io.BytesIO(whole[start:end])
+    with memoryview(memory) as check_int:
+        stream = io.BytesIO(check_int[start:end])
         extents = pickle.load(stream)
-        is_large = [last - first >= _LEAST_SHARED_BYTES for first, last in extents]
+        is_large = [last - first >= _MIN_SHARED_BYTES for first, last in extents]
         lent = lend() if any(is_large) else None
         buffers = [
-            lent[first:last] if lent and large else bytearray(whole[first:last])
+            lent[first:last] if lent and large else bytearray(check_int[first:last])
             for (first, last), large in zip(extents, is_large, strict=True)
         ]
     return pickle.load(stream, buffers=buffers)

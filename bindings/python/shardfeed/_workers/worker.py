@@ -10,9 +10,9 @@ import struct
 import sys
 from collections.abc import Callable, Iterable, Iterator
 
-from shardfeed._feed.connection import Link, Sample
+from shardfeed._feed.connection import Connection, Sample
 from shardfeed._native import keep_freed_memory
-from shardfeed._pipeline.batch_builder import Recipe, explain
+from shardfeed._pipeline.batch_builder import BatchBuilder, explain
 from shardfeed._pipeline.tasks import Outcome, Samples, Task
 from shardfeed._workers.serialize import pack, stack_while_packing
 from shardfeed._workers.setup import Identity, assume, leave_the_trainer_behind
@@ -48,8 +48,8 @@ class _Cancelled(BaseException):
 
 
 class _WatchedSamples(Samples):
-    def __init__(self, link: Link, task: Task, fd: int, progress: Progress) -> None:
-        super().__init__(link, task, fd)
+    def __init__(self, connection: Connection, task: Task, fd: int, progress: Progress) -> None:
+        super().__init__(connection, task, fd)
         self._progress = progress
         self.number = 0  # of the latest message for it
 
@@ -68,8 +68,8 @@ class _WatchedSamples(Samples):
 class _Works:
     """The tasks that have begun, by their tickets."""
 
-    def __init__(self, link: Link, recipe: Recipe, progress: Progress) -> None:
-        self._link, self._recipe, self._progress = link, recipe, progress
+    def __init__(self, connection: Connection, builder: BatchBuilder, progress: Progress) -> None:
+        self._connection, self._builder, self._progress = connection, builder, progress
         self._paused: dict[int, tuple[_WatchedSamples, Iterator[Outcome]]] = {}
 
     def advance(self, number: int, task: Task, arena_fd: int) -> tuple[Outcome, Samples]:
@@ -80,10 +80,10 @@ class _Works:
             samples, outcomes = self._paused.pop(task.ticket)
             samples.renew(task, arena_fd)
         else:
-            samples = _WatchedSamples(self._link, task, arena_fd, self._progress)
-            outcomes = self._recipe.make(samples)
+            samples = _WatchedSamples(self._connection, task, arena_fd, self._progress)
+            outcomes = self._builder.make(samples)
         samples.number = number
-        with self._recipe.sparing_generators():
+        with self._builder.sparing_generators():
             outcome = next(outcomes)
         if outcome.wanted:
             self._paused[task.ticket] = samples, outcomes
@@ -119,8 +119,8 @@ def _send(outcome: Outcome, samples: Samples, buffer_fd: int) -> tuple[int, int]
 
 def serve(
     channel: socket.socket,
-    link: Link,
-    recipe: Recipe,
+    connection: Connection,
+    builder: BatchBuilder,
     progress: Progress,
     *,
     identity: Identity,
@@ -131,9 +131,9 @@ def serve(
     leave_the_trainer_behind(trainer_pid, signal_mask)
     assume(identity)
     keep_freed_memory()
-    if recipe.collator:
-        recipe.collator.stack_tensors = stack_while_packing
-    works, failure = _Works(link, recipe, progress), None
+    if builder.collator:
+        builder.collator.stack_tensors = stack_while_packing
+    works, failure = _Works(connection, builder, progress), None
     if init_fn is not None:
         progress.note(0, INITIALIZING)
         failure = _initialize(init_fn, identity.id)
@@ -147,7 +147,7 @@ def serve(
             task = pickle.loads(os.pread(fds[0], task_bytes, 0))
             try:
                 if failure:
-                    extent = _send(failure, Samples(link, task, fds[1]), fds[0])
+                    extent = _send(failure, Samples(connection, task, fds[1]), fds[0])
                 else:
                     extent = _send(*works.advance(number, task, fds[1]), fds[0])
             except _Cancelled:

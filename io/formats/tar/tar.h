@@ -5,6 +5,7 @@
 
 #include "io/base/base.h"
 #include "io/base/failure.h"
+#include "io/base/range.h"
 
 #define SF_TAR_BLOCK UINT64_C(512)
 #define SF_TAR_MAX_NAME 4096
@@ -15,21 +16,6 @@
 #define SF_TAR_MAX_RECORD (4 * SF_MIB)
 #define SF_TAR_USUAL_ZEROS (64 * SF_KIB + 2 * SF_TAR_BLOCK)
 #define SF_TAR_MAX_ZEROS (SF_TAR_MAX_RECORD + 2 * SF_TAR_BLOCK)
-
-/** Bytes [offset, offset + bytes) of a shard. */
-typedef struct {
-    const uint8_t *data;
-    uint64_t offset, bytes;
-} sf_view;
-
-typedef struct {
-    uint64_t offset, bytes;
-} sf_range;
-
-static inline bool sf_view_holds(const sf_view *view, uint64_t offset, uint64_t bytes)
-{
-    return offset >= view->offset && offset - view->offset + bytes <= view->bytes;
-}
 
 typedef enum {
     SF_MEMBER_FILE,

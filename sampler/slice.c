@@ -77,6 +77,12 @@ uint64_t sf_split_least(const sf_split *split)
     return split->tail == SF_SLICE_EXACT ? (uint64_t)split->rank + 1 : 1;
 }
 
+uint64_t sf_split_steps(const sf_split *split, uint64_t samples)
+{
+    uint64_t global = (uint64_t)split->batch_size * split->world_size;
+    return samples / global + (samples % global >= sf_split_least(split));
+}
+
 sf_run sf_split_run(const sf_split *split, uint64_t samples)
 {
     if (samples < sf_split_least(split))

@@ -41,6 +41,8 @@ typedef struct {
 
 /** The fewest samples that make a step for this rank. */
 uint64_t sf_split_least(const sf_split *split);
+/** The rank's steps in an epoch of `samples` samples. */
+uint64_t sf_split_steps(const sf_split *split, uint64_t samples);
 /** Cut a global batch of so many samples. */
 sf_run sf_split_run(const sf_split *split, uint64_t samples);
 /** Add the run's pad, if it has one, to its picks. */

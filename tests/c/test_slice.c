@@ -108,6 +108,7 @@ static void check_epoch(epoch *run)
     for (uint32_t r = 0; r < world; r++) {
         bool tail_step = tail > (split.tail == SF_SLICE_EXACT ? r : 0);
         assert_int_equal(run->ranks[r].steps, samples / global + tail_step);
+        assert_int_equal(sf_split_steps(&run->ranks[r].slicer.split, samples), run->ranks[r].steps);
         sf_slicer_close(&run->ranks[r].slicer);
     }
     sf_slicer_close(&run->whole.slicer);

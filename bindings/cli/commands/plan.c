@@ -76,8 +76,7 @@ static void count_samples(const sf_stream *stream, const sf_split *split, foreca
     plan->samples = epoch_size ? epoch_size : stored;
     plan->epoch_bytes =
         (double)dataset->discovery.total_bytes * (double)plan->samples / (double)stored;
-    uint64_t global = (uint64_t)split->batch_size * split->world_size;
-    plan->steps = plan->samples / global + (plan->samples % global >= sf_split_least(split));
+    plan->steps = sf_split_steps(split, plan->samples);
 }
 
 static void find_waste(const sf_stream *stream, const job_shape *shape, const sf_split *split,

@@ -37,7 +37,7 @@ def write_shard(path: Path) -> None:
 
 
 def repeat_index(one: bytes, names: list[str]) -> bytes:
-    """By the format in docs/index.md."""
+    """By the format in docs/formats.md."""
     (table_start,) = struct.unpack_from("<Q", one, 16)
     size, _, samples, _, table_bytes, checksum = struct.unpack_from("<QQQQQI", one, 32)
     head_bytes = 32 + sum(46 + len(name) for name in names) + 4

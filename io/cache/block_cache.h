@@ -1,6 +1,6 @@
 /* Keeps shards' bytes on the local disk, as they are stored. Whatever goes wrong with it costs a
  * refetch and nothing else: a request waits for its bytes to be written only as long as
- * io/cache/write_credit.h allows. docs/cache.md has the format. */
+ * io/cache/write_credit.h allows. docs/formats.md has the format. */
 #ifndef SF_IO_CACHE_BLOCK_CACHE_H
 #define SF_IO_CACHE_BLOCK_CACHE_H
 

@@ -1,4 +1,4 @@
-/* The head of an index, which lists the shards and their tables. docs/index.md has the format. */
+/* The head of an index, which lists the shards and their tables. docs/formats.md has the format. */
 #ifndef SF_IO_INDEX_INDEX_FILE_H
 #define SF_IO_INDEX_INDEX_FILE_H
 

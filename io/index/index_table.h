@@ -1,4 +1,4 @@
-/* One shard's table in an index: where its samples lie. docs/index.md has the format. */
+/* One shard's table in an index: where its samples lie. docs/formats.md has the format. */
 #ifndef SF_IO_INDEX_INDEX_TABLE_H
 #define SF_IO_INDEX_INDEX_TABLE_H
 

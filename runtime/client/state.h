@@ -1,4 +1,4 @@
-/* A place as JSON, with all that must agree for it to mean the same. docs/resume.md describes the
+/* A place as JSON, with all that must agree for it to mean the same. docs/formats.md describes the
  * format. */
 #ifndef SF_RUNTIME_CLIENT_STATE_H
 #define SF_RUNTIME_CLIENT_STATE_H

@@ -2,8 +2,8 @@
 #ifndef SF_IO_INDEX_INDEX_FILE_H
 #define SF_IO_INDEX_INDEX_FILE_H
 
+#include "io/formats/fingerprint.h"
 #include "io/requests/pool.h"
-#include "io/shard/fingerprint.h"
 
 #include <stdio.h>
 

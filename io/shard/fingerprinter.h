@@ -2,8 +2,8 @@
 #ifndef SF_IO_SHARD_FINGERPRINTER_H
 #define SF_IO_SHARD_FINGERPRINTER_H
 
+#include "io/formats/fingerprint.h"
 #include "io/requests/pool.h"
-#include "io/shard/fingerprint.h"
 
 typedef struct sf_fingerprinter sf_fingerprinter;
 

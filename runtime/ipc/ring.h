@@ -7,7 +7,7 @@
 #ifndef SF_RUNTIME_IPC_RING_H
 #define SF_RUNTIME_IPC_RING_H
 
-#include "io/shard/fingerprint.h"
+#include "io/formats/fingerprint.h"
 #include "runtime/ipc/memfd.h"
 #include "runtime/ipc/wait_stats.h"
 

@@ -1,7 +1,7 @@
 /* A cheap fingerprint of a shard's content: a hash of its stored bytes in each of three places.
  * States and indexes keep it, so docs/formats.md fixes the places and the hash. */
-#ifndef SF_IO_SHARD_FINGERPRINT_H
-#define SF_IO_SHARD_FINGERPRINT_H
+#ifndef SF_IO_FORMATS_FINGERPRINT_H
+#define SF_IO_FORMATS_FINGERPRINT_H
 
 #include "io/base/base.h"
 

@@ -10,7 +10,7 @@ from typing import Any
 
 
 def find_keys() -> dict[str, Any]:
-    credentials = importlib.import_module("botocore.session").get_guard().get_credentials()
+    credentials = importlib.import_module("botocore.session").get_session().get_credentials()
     if credentials is None:
         return {}
     keys = credentials.get_frozen_credentials()

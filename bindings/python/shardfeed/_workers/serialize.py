@@ -110,13 +110,13 @@ def pack(value: Any, fd: int) -> tuple[int, int]:
 
 def unpack(memory: Any, start: int, end: int, lend: Callable[[], memoryview | None]) -> Any:
     """`lend` gives a view of `memory` that the result may keep, or None if it has to copy."""
-    with memoryview(memory) as check_int:
-        stream = io.BytesIO(check_int[start:end])
+    with memoryview(memory) as view:
+        stream = io.BytesIO(view[start:end])
         extents = pickle.load(stream)
         is_large = [last - first >= _MIN_SHARED_BYTES for first, last in extents]
         lent = lend() if any(is_large) else None
         buffers = [
-            lent[first:last] if lent and large else bytearray(check_int[first:last])
+            lent[first:last] if lent and large else bytearray(view[first:last])
             for (first, last), large in zip(extents, is_large, strict=True)
         ]
     return pickle.load(stream, buffers=buffers)

@@ -8,6 +8,8 @@ client_lib = static_library(
         'client/history.c',
         'client/launch.c',
         'client/neighbors.c',
+        'client/ranks.c',
+        'client/resolve.c',
         'client/ring_walk.c',
         'client/state.c',
         'client/substitutes.c',

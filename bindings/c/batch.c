@@ -1,4 +1,6 @@
-#include "bindings/c/internal.h"
+#include "bindings/c/batch.h"
+
+#include "bindings/c/images.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -67,7 +69,7 @@ void sf_batch_free(sf_batch *batch)
     if (!batch)
         return;
     sf_unpacked_free(&batch->unpacked);
-    sf_gaps_close(&batch->mending);
+    sf_gaps_close(&batch->gaps);
     free(batch);
 }
 

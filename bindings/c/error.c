@@ -1,4 +1,4 @@
-#include "bindings/c/internal.h"
+#include "bindings/c/error.h"
 
 #include <stdio.h>
 

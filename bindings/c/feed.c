@@ -1,4 +1,9 @@
-#include "bindings/c/internal.h"
+#include "bindings/c/feed.h"
+
+#include "bindings/c/batch.h"
+#include "bindings/c/error.h"
+#include "bindings/c/images.h"
+#include "bindings/c/settings.h"
 #include "runtime/client/state.h"
 
 #include <stdlib.h>
@@ -18,7 +23,7 @@ static int ask_server(sf_resolver *self, sf_message_type type, const sf_open_req
     return sf_connection_ask(&question, result, bytes, failure);
 }
 
-static int open_feed(const sf_settings *given, sf_wait_callback *attend, sf_feed *feed,
+static int open_feed(const sf_settings *given, sf_wait_callback *on_wait, sf_feed *feed,
                      sf_failure *failure)
 {
     sf_settings settings;
@@ -30,7 +35,7 @@ static int open_feed(const sf_settings *given, sf_wait_callback *attend, sf_feed
     if (rc != 0)
         return rc;
     const char *program = settings.server_program ? settings.server_program : "shardfeed";
-    server_resolver server = {{ask_server}, {.program = program, .attend = attend}};
+    server_resolver server = {{ask_server}, {.program = program, .attend = on_wait}};
     rc = sf_settings_encode(&settings, &server.resolver, &open, failure);
     return rc != 0 ? rc : sf_client_open(&feed->client, &open, program, failure);
 }
@@ -40,12 +45,12 @@ int sf_feed_open(const sf_settings *settings, sf_feed **out, sf_error *err)
     return sf_feed_open_with_callback(settings, NULL, out, err);
 }
 
-int sf_feed_open_with_callback(const sf_settings *settings, sf_wait_callback *attend, sf_feed **out,
-                               sf_error *err)
+int sf_feed_open_with_callback(const sf_settings *settings, sf_wait_callback *on_wait,
+                               sf_feed **out, sf_error *err)
 {
     sf_failure failure;
     sf_feed *feed = calloc(1, sizeof *feed);
-    int rc = feed ? open_feed(settings, attend, feed, &failure) : sf_fail_memory(&failure);
+    int rc = feed ? open_feed(settings, on_wait, feed, &failure) : sf_fail_memory(&failure);
     if (rc < 0 && feed) {
         sf_feed_close_images(feed);
         free(feed);
@@ -97,7 +102,7 @@ static int unpack(sf_feed *feed, sf_batch *batch, sf_failure *failure)
             if (descriptor->shard + 1 != feed->warned_shard)
                 feed->skipped = *failure;
             feed->warned_shard = descriptor->shard + 1;
-            rc = sf_gaps_add(&batch->mending, &feed->client, borrowed, row, failure);
+            rc = sf_gaps_add(&batch->gaps, &feed->client, borrowed, row, failure);
         }
         if (rc < 0)
             return rc;
@@ -131,8 +136,8 @@ int sf_feed_take(sf_feed *feed, uint32_t timeout_ms, sf_batch **out, sf_failure 
     if (rc != 0)
         return rc;
     rc = begin_batch(feed, &claimed, &batch, failure);
-    if (rc == 0 && !sf_substitution_is_done(&batch->mending.search))
-        rc = sf_gaps_fill(&batch->mending, &feed->neighbors, &claimed, &batch->unpacked, NULL,
+    if (rc == 0 && !sf_substitution_is_done(&batch->gaps.search))
+        rc = sf_gaps_fill(&batch->gaps, &feed->neighbors, &claimed, &batch->unpacked, NULL,
                           timeout_ms, failure);
     if (rc < 0) {
         sf_neighbors_close(&feed->neighbors);
@@ -145,8 +150,8 @@ int sf_feed_take(sf_feed *feed, uint32_t timeout_ms, sf_batch **out, sf_failure 
         return rc;
     }
     sf_client_advance(client, &claimed);
-    client->skipped += batch->mending.dropped;
-    sf_gaps_close(&batch->mending);
+    client->skipped += batch->gaps.dropped;
+    sf_gaps_close(&batch->gaps);
     if (!feed->image_field) /* otherwise the batch's images have yet to be judged */
         sf_neighbors_end_batch(&feed->neighbors, sf_borrowed_slot(&claimed)->last);
     *out = batch;

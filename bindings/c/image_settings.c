@@ -1,4 +1,7 @@
-#include "bindings/c/internal.h"
+#include "bindings/c/image_settings.h"
+
+#include "bindings/c/sized_struct.h"
+#include "runtime/image/decode_pool.h"
 
 #include <math.h>
 

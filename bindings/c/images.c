@@ -1,5 +1,8 @@
 /* Decoding the images of borrowed batches. */
-#include "bindings/c/internal.h"
+#include "bindings/c/images.h"
+
+#include "bindings/c/error.h"
+#include "bindings/c/image_settings.h"
 #include "io/formats/fields.h"
 #include "runtime/image/crop.h"
 
@@ -24,7 +27,7 @@ void sf_batch_abandon_images(sf_batch *batch)
     sf_link_remove(&batch->link);
     free(batch->decode_job);
     batch->decode_job = NULL;
-    sf_gaps_close(&batch->mending);
+    sf_gaps_close(&batch->gaps);
 }
 
 static void close_decode_pool(sf_feed *feed)
@@ -155,7 +158,7 @@ static int find_gaps(sf_feed *feed, sf_batch *batch, sf_failure *failure)
             feed->skipped = *failure;
             feed->client.skipped++;
         }
-        if (sf_gaps_add(&batch->mending, &feed->client, &batch->borrowed, row, failure) < 0)
+        if (sf_gaps_add(&batch->gaps, &feed->client, &batch->borrowed, row, failure) < 0)
             return SF_CAUSE_SYSTEM;
     }
     return 0;
@@ -164,12 +167,12 @@ static int find_gaps(sf_feed *feed, sf_batch *batch, sf_failure *failure)
 static int replace_failures(sf_feed *feed, sf_batch *batch, uint32_t timeout_ms,
                             sf_failure *failure)
 {
-    const sf_substitution *search = &batch->mending.search;
+    const sf_substitution *search = &batch->gaps.search;
     int rc = sf_substitution_is_done(search) ? find_gaps(feed, batch, failure) : 0;
     if (rc < 0 || sf_substitution_is_done(search))
         return rc;
     image_judge judge = {{judge_image}, feed, batch};
-    return sf_gaps_fill(&batch->mending, &feed->neighbors, &batch->borrowed, &batch->unpacked,
+    return sf_gaps_fill(&batch->gaps, &feed->neighbors, &batch->borrowed, &batch->unpacked,
                         &judge.judge, timeout_ms, failure);
 }
 

@@ -4,10 +4,9 @@ api_sources = files(
     'feed.c',
     'image_settings.c',
     'images.c',
-    'ranks.c',
     'settings.c',
-    'shards.c',
     'size.c',
+    'sized_struct.c',
     'sources.c',
 )
 api_uses = [client_dep, image_dep]

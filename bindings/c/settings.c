@@ -1,6 +1,13 @@
-#include "bindings/c/internal.h"
+#include "bindings/c/settings.h"
+
+#include "bindings/c/error.h"
+#include "bindings/c/sized_struct.h"
+#include "bindings/c/sources.h"
 #include "io/formats/fields.h"
 #include "io/locations/location.h"
+#include "io/reactor/reactor.h"
+#include "runtime/client/ranks.h"
+#include "runtime/client/resolve.h"
 #include "runtime/ipc/process_limits.h"
 
 #include <stdio.h>
@@ -19,28 +26,6 @@ _Static_assert(SF_SHUFFLE_PIECES == (int)SF_ORDER_PIECES &&
                    SF_TAIL_PAD == (int)SF_SLICE_PAD && SF_TAIL_DROP == (int)SF_SLICE_DROP &&
                    SF_TAIL_EXACT == (int)SF_SLICE_EXACT,
                "the public values are passed on as they are");
-
-/* A later member would otherwise be read from the padding of earlier programs. */
-#define ENDS_WITH(type, member) (offsetof(type, member) + sizeof(uint64_t) == sizeof(type))
-_Static_assert(sizeof(void *) < sizeof(uint64_t) ||
-                   (ENDS_WITH(sf_settings, with_ids) && ENDS_WITH(sf_image_settings, flip) &&
-                    ENDS_WITH(sf_stats, verdict)),
-               "structs that grow have no padding at their end");
-
-int sf_struct_read(const void *given, size_t min_bytes, void *own, size_t own_bytes,
-                   const char *type, sf_failure *failure)
-{
-    size_t bytes = given ? *(const size_t *)given : 0;
-    if (!given || bytes < min_bytes)
-        return sf_fail(failure, SF_CAUSE_SETTING, "struct_size must be sizeof(%s)", type);
-    for (size_t i = own_bytes; i < bytes; i++) {
-        if (((const uint8_t *)given)[i])
-            return sf_fail(failure, SF_CAUSE_SETTING,
-                           "a setting is newer than this library, version " SF_VERSION);
-    }
-    memcpy(memset(own, 0, own_bytes), given, sf_min(bytes, own_bytes));
-    return 0;
-}
 
 int sf_settings_read(const sf_settings *given, sf_settings *settings, sf_failure *failure)
 {
@@ -81,7 +66,7 @@ static int make_feed_spec(const sf_settings *settings, sf_feed_spec *feed, sf_fa
     sf_reactor_kind reactor;
     int rc = sf_ranks_from_environment(&ranks, failure);
     const sf_ranks launched = ranks;
-    if (settings->world_size) { /* the environment is only a hint then, and may be broken */
+    if (settings->world_size) { /* The launcher's variables are then only a hint. */
         ranks.rank = settings->rank;
         ranks.world_size = settings->world_size;
     } else if (rc < 0) {
@@ -107,7 +92,8 @@ static int make_feed_spec(const sf_settings *settings, sf_feed_spec *feed, sf_fa
     return 0;
 }
 
-/* The server has another working directory. `owned` keeps the new string. */
+/* The server has another working directory, so paths are sent to it as absolute ones. `owned` keeps
+ * the new string. */
 static int make_absolute(const char **path, sf_strings *owned, sf_failure *failure)
 {
     if (!**path)
@@ -143,12 +129,6 @@ static int find_cache_folder(sf_draft *draft, sf_failure *failure)
     return make_absolute(&draft->stream.cache_folder, &draft->owned, failure);
 }
 
-void *sf_draft_allocate(sf_draft *draft, size_t count, size_t item_bytes)
-{
-    void *block = calloc(sf_max(count, 1), item_bytes);
-    return sf_strings_adopt(&draft->owned, block) ? block : NULL;
-}
-
 static int add_dataset(sf_draft *draft, const sf_settings *settings, const sf_access *access,
                        sf_failure *failure)
 {
@@ -165,7 +145,9 @@ static int add_dataset(sf_draft *draft, const sf_settings *settings, const sf_ac
     if (!sf_strings_adopt(&draft->owned, requirement))
         return sf_fail_memory(failure);
     dataset->requirement = requirement;
-    return sf_draft_shards(draft, settings, dataset, failure);
+    dataset->with_ids = settings->with_ids;
+    return sf_resolve_dataset(draft, settings->urls, settings->url_count, settings->index, dataset,
+                              failure);
 }
 
 static int add_datasets(sf_draft *draft, const sf_settings *settings, sf_failure *failure)
@@ -226,4 +208,16 @@ int sf_settings_encode(const sf_settings *settings, sf_resolver *resolver, sf_op
     sf_strings_free(&draft.owned);
     sf_shard_list_free(&draft.shards);
     return rc;
+}
+
+int sf_detect_rank(uint32_t *rank, uint32_t *world_size, sf_error *err)
+{
+    sf_failure failure;
+    sf_ranks ranks;
+    int rc = sf_ranks_from_environment(&ranks, &failure);
+    if (rc == 0) {
+        *rank = ranks.rank;
+        *world_size = ranks.world_size;
+    }
+    return sf_report(rc, &failure, err);
 }

@@ -1,6 +1,7 @@
 /* Turns a dataset, a mix or a curriculum into the sources and integer weights of a stream.
  * docs/order.md is the specification. */
-#include "bindings/c/internal.h"
+#include "bindings/c/sources.h"
+
 #include "sampler/permutation.h"
 
 #include <inttypes.h>

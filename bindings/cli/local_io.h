@@ -2,7 +2,7 @@
 #ifndef SF_BINDINGS_CLI_LOCAL_IO_H
 #define SF_BINDINGS_CLI_LOCAL_IO_H
 
-#include "bindings/c/internal.h"
+#include "bindings/c/settings.h"
 #include "runtime/server/dataset/dataset.h"
 
 typedef struct {

@@ -1,10 +1,11 @@
 #include "bindings/cli/commands/batch_loop.h"
 
-#include "bindings/c/internal.h"
+#include "bindings/c/feed.h"
 #include "bindings/cli/commands.h"
 #include "bindings/cli/commands/state_file.h"
 #include "bindings/cli/progress.h"
 #include "bindings/cli/settings_flags.h"
+#include "runtime/client/ranks.h"
 
 #include <errno.h>
 #include <inttypes.h>

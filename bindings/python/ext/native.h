@@ -6,7 +6,9 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
-#include "bindings/c/internal.h"
+#include "bindings/c/feed.h"
+#include "bindings/c/image_settings.h"
+#include "bindings/c/settings.h"
 
 extern PyType_Spec sf_py_feed_spec, sf_py_arena_spec, sf_py_search_spec, sf_py_decode_pool_spec;
 extern PyObject *sf_py_error_type;

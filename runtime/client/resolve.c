@@ -1,6 +1,5 @@
-/* Turns a dataset's urls into its shards, in three steps: patterns, lists, and then globs and
- * folders. Only the first can give a pipe. */
-#include "bindings/c/internal.h"
+#include "runtime/client/resolve.h"
+
 #include "io/base/fs.h"
 #include "io/cloud/accounts.h"
 #include "io/formats/sniff.h"
@@ -95,7 +94,7 @@ static bool is_list(const char *location)
     return !sf_url_is_pipe(location) && sf_name_is_list(sf_url_file_name(location).text);
 }
 
-/* Moves a location on, and leaves NULL in its place. */
+/* Move a location to the next step's list unchanged. `from` keeps NULL in its place. */
 static int pass_on(sf_shard_list *from, size_t nth, sf_shard_list *to, sf_failure *failure)
 {
     char *location = from->locations.items[nth];
@@ -142,7 +141,7 @@ static int expand_local(const search *s, sf_shard_list *named, sf_shard_list *fo
     return rc;
 }
 
-static bool has_stores(const sf_access *access)
+static bool uses_cloud(const sf_access *access)
 {
     return access->hub_endpoint || access->s3_region || access->gs_endpoint;
 }
@@ -151,7 +150,7 @@ static int expand_remote(const search *s, sf_shard_list *named, sf_shard_list *f
 {
     sf_access *access = &s->dataset->access;
     int rc = read_accounts(s, access, named->locations.items, named->locations.count);
-    if (rc == 0 && has_stores(access)) {
+    if (rc == 0 && uses_cloud(access)) {
         char *result = NULL;
         size_t bytes;
         rc = ask(s, SF_MESSAGE_LIST, access, named->locations.items, named->hints,
@@ -184,7 +183,8 @@ static int keep_index_files(const search *s, sf_strings *files)
     return rc;
 }
 
-/* On the Hub it is pinned to a commit as the shards are, since its parts are read as needed. */
+/* An index on the Hub is pinned to a commit, as the shards are. Its tables are read when they are
+ * first needed, and the branch may have moved by then. */
 static int keep_index(const search *s, sf_shard_list *files)
 {
     const char *endpoint = s->dataset->access.hub_endpoint;
@@ -211,12 +211,12 @@ static int locate_index(const search *s, const char *pattern)
     return rc;
 }
 
-int sf_draft_shards(sf_draft *draft, const sf_settings *settings, sf_dataset_spec *dataset,
-                    sf_failure *failure)
+int sf_resolve_dataset(sf_draft *draft, const char *const *urls, size_t url_count,
+                       const char *index, sf_dataset_spec *dataset, sf_failure *failure)
 {
     search s = {draft, dataset, failure, false};
     sf_shard_list steps[3] = {0};
-    int rc = expand_patterns(settings->urls, settings->url_count, &steps[0], failure);
+    int rc = expand_patterns(urls, url_count, &steps[0], failure);
     if (rc == 0 && steps[0].locations.count == 0)
         rc = sf_fail(failure, SF_CAUSE_SETTING, "the dataset is empty: urls names no shard");
     if (rc == 0)
@@ -226,10 +226,9 @@ int sf_draft_shards(sf_draft *draft, const sf_settings *settings, sf_dataset_spe
     if (rc == 0)
         rc = expand_remote(&s, &steps[2], &draft->shards);
     dataset->shards = (uint32_t)draft->shards.locations.count - dataset->first_shard;
-    dataset->with_ids = settings->with_ids;
-    dataset->index_is_own = !settings->index && s.list_has_counts && steps[0].locations.count == 1;
-    if (rc == 0 && settings->index)
-        rc = locate_index(&s, settings->index);
+    dataset->index_is_own = !index && s.list_has_counts && steps[0].locations.count == 1;
+    if (rc == 0 && index)
+        rc = locate_index(&s, index);
     else if (rc == 0 && dataset->index_is_own)
         rc = keep_index(&s, &steps[0]);
     for (size_t i = 0; i < SF_COUNT(steps); i++)

@@ -1,9 +1,10 @@
-/* Reads what a launcher's variables say about this process and its job. */
-#include "bindings/c/internal.h"
+#include "runtime/client/ranks.h"
+
 #include "runtime/ipc/process_limits.h"
 #include "sampler/permutation.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 /* The names of a launcher's variables. */
 typedef struct {
@@ -37,7 +38,8 @@ static int read_count(const char *name, uint32_t *out, sf_failure *failure)
     return 0;
 }
 
-/* Only a hint. Slurm writes "8(x3),4" for 8, 8, 8 and 4 tasks. */
+/* The number that a variable starts with, for uses where a wrong value does no harm. Slurm writes
+ * "8(x3),4" for 8, 8, 8 and 4 tasks. */
 static uint32_t leading_count(const char *name)
 {
     return (uint32_t)strtoul(SF_FIRST_SET(name), NULL, 10);
@@ -144,16 +146,4 @@ void sf_identify_job(const sf_ranks *launched, sf_feed_spec *feed)
         job = sf_key_fold(sf_key_fold(job, sf_process_namespace("pid")), (uint64_t)getppid());
     feed->job = job | 1;
     feed->process = (uint64_t)launched->rank << 32 | feed->split.rank;
-}
-
-int sf_detect_rank(uint32_t *rank, uint32_t *world_size, sf_error *err)
-{
-    sf_failure failure;
-    sf_ranks ranks;
-    int rc = sf_ranks_from_environment(&ranks, &failure);
-    if (rc == 0) {
-        *rank = ranks.rank;
-        *world_size = ranks.world_size;
-    }
-    return sf_report(rc, &failure, err);
 }

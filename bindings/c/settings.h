@@ -1,0 +1,18 @@
+/* Turns a caller's settings into the request that opens a feed. */
+#ifndef SF_BINDINGS_C_SETTINGS_H
+#define SF_BINDINGS_C_SETTINGS_H
+
+#include "bindings/c/shardfeed.h"
+#include "runtime/client/draft.h"
+
+/** Copy `given`, which may come from an older or newer shardfeed.h, into `settings`. Returns 0 or
+ * SF_CAUSE_SETTING. */
+int sf_settings_read(const sf_settings *given, sf_settings *settings, sf_failure *failure);
+
+/** Apply the defaults and the environment, find the shards, and check everything. With a NULL
+ * `resolver` there is no I/O, and each glob, folder and list counts as one shard. Returns 0 with a
+ * request that the caller frees, or a negative cause. */
+int sf_settings_encode(const sf_settings *settings, sf_resolver *resolver, sf_open_request *open,
+                       sf_failure *failure);
+
+#endif

@@ -34,6 +34,7 @@ typedef struct sf_attempt {
     sf_strings headers;     /* the caller's and the service's, if they may go there */
     bool own_origin;        /* they may */
     bool is_redirected;
+    uint64_t target_ms; /* when the redirect to `location` arrived */
     bool resolves;                /* it asks the Hub for a target, and so names no range */
     char region[SF_REGION_BYTES]; /* that it is signed for */
     uint32_t keys_edition;        /* of the credentials in `headers` */

@@ -163,7 +163,10 @@ static uint64_t follow_redirect(sf_attempt *attempt)
         sf_failure_prefix(&attempt->failure, "redirected, but not to an http or https URL");
         return SF_RETRY_NEVER;
     }
-    if (++attempt->request->redirects > MAX_REDIRECTS) {
+    sf_request *request = attempt->request;
+    request->redirects++;
+    request->hops = attempt->is_redirected ? request->hops + 1 : 1;
+    if (request->hops > MAX_REDIRECTS) {
         sf_failure_prefix(&attempt->failure, "redirected more than %d times", MAX_REDIRECTS);
         return SF_RETRY_NEVER;
     }
@@ -185,7 +188,7 @@ static void forget_target(const sf_attempt *attempt)
 static uint64_t count_failure(sf_attempt *attempt)
 {
     const sf_host *host = attempt->request->host;
-    attempt->request->redirects = 0;
+    attempt->request->redirects = attempt->request->hops = 0;
     return sf_retry_delay_ms(attempt, host->answered, sf_now_ms(),
                              (uint32_t)rand_r(&host->pool->jitter_seed));
 }
@@ -201,7 +204,7 @@ static uint64_t resolve_again(sf_attempt *attempt)
     if (!attempt->is_redirected)
         return SF_RETRY_NEVER;
     if (attempt->request->redirects >= FRESH_TARGETS &&
-        (attempt->started_ms < attempt->request->shard->target_ms + FRESH_MS ||
+        (attempt->started_ms < attempt->target_ms + FRESH_MS ||
          count_failure(attempt) == SF_RETRY_NEVER))
         return SF_RETRY_NEVER;
     forget_target(attempt);
@@ -259,7 +262,7 @@ static void on_attempt_ended(sf_attempt *attempt)
             sf_attempt_fail(attempt, SF_OUTCOME_RETRY, "the reply ended early");
     }
     if (request->offset + request->received > attempt->offset) {
-        request->redirects = 0;
+        request->redirects = request->hops = 0;
         request->has_renewed = false;
     }
     detach(attempt);
@@ -341,6 +344,7 @@ static sf_attempt *new_attempt(const sf_host *host, sf_request *request)
     attempt->offset = request->offset + request->received;
     attempt->bytes = request->sink ? SF_UNKNOWN : request->bytes - request->received;
     attempt->position = request->received;
+    attempt->target_ms = request->shard->target_ms;
     attempt->episode = host->throttle.episode;
     attempt->started_ms = attempt->active_ms = sf_reactor_now_ms(attempt->reactor);
     attempt->ended = on_attempt_ended;
@@ -427,7 +431,8 @@ static void dispatch(sf_timer *timer)
 void sf_request_submit(sf_request *request)
 {
     request->received = 0;
-    request->failures = request->redirects = request->races = request->mismatches = 0;
+    request->failures = request->redirects = request->hops = 0;
+    request->races = request->mismatches = 0;
     request->needs_curl = request->has_renewed = false;
     request->host = NULL;
     request->submitted_ms = sf_now_ms();

@@ -147,7 +147,7 @@ typedef struct sf_request {
     struct sf_host *host;
     struct sf_attempt *attempt, *hedge; /* a rival races an attempt that is very slow */
     uint64_t submitted_ms, failing_since_ms;
-    uint32_t failures, redirects, races;
+    uint32_t failures, redirects, hops, races;
     uint32_t mismatches; /* such replies in a row */
     bool needs_curl, has_renewed;
 } sf_request;

@@ -18,7 +18,6 @@ io_formats_lib = static_library(
         'locations/access.c',
         'locations/glob.c',
         'locations/hub.c',
-        'locations/label.c',
         'locations/list_file.c',
         'locations/location.c',
         'locations/pattern.c',

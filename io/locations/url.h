@@ -5,7 +5,6 @@
 
 #include "io/base/base.h"
 #include "io/base/failure.h"
-#include "io/locations/label.h"
 
 typedef enum {
     SF_SCHEME_NONE, /* no location */
@@ -74,5 +73,17 @@ const char *sf_url_skip_user(const char *at);
 
 /** Whether two remote locations have the same origin, or the same bucket. */
 bool sf_url_same_host(const char *a, const char *b);
+
+/** The name under which a location appears in messages, states and indexes. */
+typedef struct {
+    char text[400];
+} sf_url_label;
+
+/** A location as messages may show it: without user, password and query, and shortened if it is
+ * long. Of a command, only the program and the shard's name remain. */
+sf_url_label sf_url_redact(const char *url);
+
+/** The last component of a location's path, which stays the same wherever the shard is moved. */
+sf_url_label sf_url_file_name(const char *location);
 
 #endif

@@ -1,4 +1,4 @@
-/* epoll cannot wait for files, so a few threads read them. */
+/* The reactor's backend for epoll. epoll cannot wait for files, so a few threads read them. */
 #include "io/reactor/backend.h"
 
 #include <errno.h>
@@ -87,7 +87,7 @@ static void epoll_submit(sf_reactor *base, sf_op *op)
         submit_read(self(base), op);
         return;
     }
-    /* epoll's event bits are poll's. */
+    /* epoll and poll use the same event bits. */
     struct epoll_event event = {
         .events = (op->type == SF_OP_POLL ? op->events : EPOLLIN) | EPOLLONESHOT,
         .data.ptr = op,
@@ -106,7 +106,7 @@ static void epoll_withdraw(sf_reactor *base, sf_op *op)
         return;
     }
     pthread_mutex_lock(&reactor->lock);
-    while (!sf_link_listed(&op->link)) /* a reader has it */
+    while (!sf_link_listed(&op->link)) /* a reader thread is using it */
         pthread_cond_wait(&reactor->work_finished, &reactor->lock);
     sf_link_remove(&op->link);
     pthread_mutex_unlock(&reactor->lock);

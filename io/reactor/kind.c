@@ -1,5 +1,4 @@
-/* Apart from the reactors, so that clients can use it without linking them. */
-#include "io/reactor/reactor.h"
+#include "io/reactor/kind.h"
 
 #include <stdlib.h>
 #include <string.h>

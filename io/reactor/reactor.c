@@ -1,3 +1,5 @@
+#include "io/reactor/reactor.h"
+
 #include "io/reactor/backend.h"
 
 #include <assert.h>
@@ -80,10 +82,10 @@ void sf_timer_start(sf_reactor *reactor, sf_timer *timer, uint64_t due_ms)
 {
     sf_timer_stop(timer);
     timer->due_ms = due_ms;
-    sf_link *place = &reactor->timers;
-    while (place->next != &reactor->timers && timer_of(place->next)->due_ms <= due_ms)
-        place = place->next;
-    sf_link_insert_after(place, &timer->link);
+    sf_link *previous = &reactor->timers;
+    while (previous->next != &reactor->timers && timer_of(previous->next)->due_ms <= due_ms)
+        previous = previous->next;
+    sf_link_insert_after(previous, &timer->link);
 }
 
 static int timeout_ms(const sf_reactor *reactor)
@@ -99,9 +101,9 @@ static int timeout_ms(const sf_reactor *reactor)
 
 void sf_reactor_run_once(sf_reactor *reactor)
 {
-    /* Timers that keep setting each other must not shut out I/O. */
+    /* Timers that keep setting each other must not starve I/O. */
     enum {
-        MAX_TIMERS_PER_TURN = 256
+        MAX_TIMERS_PER_RUN = 256
     };
 
     reactor->wait(reactor, timeout_ms(reactor));
@@ -110,7 +112,7 @@ void sf_reactor_run_once(sf_reactor *reactor)
         sf_op *op = SF_CONTAINER(link, sf_op, link);
         op->done(op, op->result);
     }
-    for (int i = 0; i < MAX_TIMERS_PER_TURN && !sf_list_empty(&reactor->timers); i++) {
+    for (int i = 0; i < MAX_TIMERS_PER_RUN && !sf_list_empty(&reactor->timers); i++) {
         if (timer_of(reactor->timers.next)->due_ms > reactor->now_ms)
             break;
         sf_timer *timer = timer_of(sf_list_pop(&reactor->timers));

@@ -6,23 +6,23 @@
 #include <sys/eventfd.h>
 
 struct sf_thread_pool {
-    /* The reactor's. */
+    /* Only the reactor's thread touches these. */
     sf_reactor *reactor;
     sf_op doorbell_op;
     int doorbell_fd;
     unsigned max_threads, thread_count;
 
-    /* Under the lock. */
+    /* The lock guards these. */
     pthread_mutex_t lock;
     pthread_cond_t has_work, has_run;
     sf_link queue, finished;
     unsigned unfinished;
-    bool leaving;
+    bool closing;
 
     pthread_t threads[];
 };
 
-/* Holds the lock before and after. */
+/* The caller holds the lock, which is released while the job runs. */
 static void run_first(sf_thread_pool *thread_pool)
 {
     sf_job *job = SF_CONTAINER(sf_list_pop(&thread_pool->queue), sf_job, link);
@@ -43,7 +43,7 @@ static void *work(void *argument)
 {
     sf_thread_pool *thread_pool = argument;
     pthread_mutex_lock(&thread_pool->lock);
-    while (!thread_pool->leaving) {
+    while (!thread_pool->closing) {
         if (sf_list_empty(&thread_pool->queue))
             pthread_cond_wait(&thread_pool->has_work, &thread_pool->lock);
         else
@@ -53,7 +53,7 @@ static void *work(void *argument)
     return NULL;
 }
 
-/* One at a time, since a callback may cancel the others. */
+/* Finished jobs are taken one at a time, since a callback may cancel the others. */
 static void on_doorbell(sf_op *op, int result)
 {
     (void)result;
@@ -96,7 +96,7 @@ void sf_thread_pool_close(sf_thread_pool *thread_pool)
     if (!thread_pool)
         return;
     pthread_mutex_lock(&thread_pool->lock);
-    thread_pool->leaving = true;
+    thread_pool->closing = true;
     pthread_cond_broadcast(&thread_pool->has_work);
     pthread_mutex_unlock(&thread_pool->lock);
     for (unsigned i = 0; i < thread_pool->thread_count; i++)

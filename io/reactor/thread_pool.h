@@ -6,20 +6,20 @@
 
 typedef struct sf_thread_pool sf_thread_pool;
 
-/** Owned by the caller, who zeroes it and sets the first group. */
+/** The caller owns the job, sets `run`, `done` and `deadline_ms`, and leaves the rest zero. */
 typedef struct sf_job {
-    void (*run)(struct sf_job *job);  /* on one of the crew's threads */
+    void (*run)(struct sf_job *job);  /* on one of the pool's threads */
     void (*done)(struct sf_job *job); /* afterwards, from the reactor */
     uint64_t deadline_ms;             /* the nearest goes first */
 
-    /* The crew's, under its lock. */
+    /* The pool's lock guards these. */
     sf_link link;
     bool queued, running;
 } sf_job;
 
 /** Threads start as they are needed. Returns NULL if the system refuses. */
 sf_thread_pool *sf_thread_pool_open(sf_reactor *reactor, unsigned max_threads);
-/** No job may be left. Takes NULL. */
+/** No job may be queued or running. Does nothing if `thread_pool` is NULL. */
 void sf_thread_pool_close(sf_thread_pool *thread_pool);
 
 void sf_thread_pool_submit(sf_thread_pool *thread_pool, sf_job *job);

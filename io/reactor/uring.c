@@ -1,3 +1,4 @@
+/* The reactor's backend for io_uring. */
 #include "io/reactor/backend.h"
 
 #include <errno.h>
@@ -99,7 +100,7 @@ int sf_reactor_open_uring(sf_reactor **out, sf_failure *failure)
         return sf_fail_memory(failure);
     struct io_uring_params params = {0};
     int rc = io_uring_queue_init_params(QUEUE_ENTRIES, &reactor->ring, &params);
-    /* Linux 5.11. Before it, liburing fakes time-outs with entries of its own. */
+    /* This needs Linux 5.11. On older kernels, liburing emulates time-outs with extra entries. */
     if (rc == 0 && !(params.features & IORING_FEAT_EXT_ARG)) {
         io_uring_queue_exit(&reactor->ring);
         rc = -ENOSYS;

@@ -4,6 +4,7 @@
 #define SF_TESTS_SIMULATION_WORLD_H
 
 #include "io/reactor/backend.h"
+#include "io/reactor/reactor.h"
 #include "tests/c/support.h"
 
 typedef struct {

@@ -1,6 +1,16 @@
 sampler_lib = static_library(
     'sampler',
-    files('mixer.c', 'order.c', 'permutation.c', 'schedule.c', 'slice.c', 'substitute.c', 'weave.c'),
+    files(
+        'curriculum.c',
+        'mixer.c',
+        'order.c',
+        'permutation.c',
+        'schedule.c',
+        'slice.c',
+        'substitute.c',
+        'weave.c',
+        'weights.c',
+    ),
     kwargs: module_options,
 )
 sampler_dep = declare_dependency(link_with: sampler_lib, include_directories: root)

@@ -3,20 +3,11 @@
 #ifndef SF_SAMPLER_SCHEDULE_H
 #define SF_SAMPLER_SCHEDULE_H
 
+#include "sampler/weights.h"
+
 #include <stdbool.h>
-#include <stdint.h>
 
-#define SF_MAX_SOURCES 1024
-#define SF_MAX_PHASES 4096
-#define SF_FULL_WEIGHT (UINT64_C(1) << 32)
 #define SF_NEVER UINT64_MAX
-
-/** Phases start at rising positions, the first at 0. Each has a row of weights up to
- * SF_FULL_WEIGHT, not all zero. */
-typedef struct {
-    uint32_t sources, phases;
-    const uint64_t *starts, *weights;
-} sf_weights;
 
 typedef struct {
     sf_weights given;

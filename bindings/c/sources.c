@@ -1,31 +1,29 @@
-/* Turns a dataset, a mix or a curriculum into the sources and integer weights of a stream.
- * docs/order.md is the specification. */
+/* Checks the settings of a dataset, a mix or a curriculum, and turns them into a stream's sources
+ * and weights. The arithmetic is in sampler/weights.c and sampler/curriculum.c. */
 #include "bindings/c/sources.h"
 
-#include "sampler/permutation.h"
+#include "sampler/curriculum.h"
+#include "sampler/weights.h"
 
 #include <inttypes.h>
 #include <math.h>
 
-enum {
-    MIN_LANES = 4
-};
-
+/* Writable views of the arrays that the draft owns, while they are filled in. */
 typedef struct {
     sf_mix_source_spec *sources;
     uint64_t *starts, *weights;
     double *row; /* the weights of one phase, as given */
     uint32_t source_count, phases;
-} blend;
+} mix_builder;
 
-static int make_room(sf_draft *draft, size_t source_count, size_t phases, blend *out,
-                     sf_failure *failure)
+static int allocate_mix(sf_draft *draft, size_t source_count, size_t phases, mix_builder *out,
+                        sf_failure *failure)
 {
     if (sf_check_range("the number of steps in a schedule", phases, 1, SF_MAX_PHASES, failure) ||
         sf_check_range("the number of a schedule's different thresholds", source_count, 1,
                        SF_MAX_SOURCES, failure))
         return SF_CAUSE_SETTING;
-    *out = (blend){
+    *out = (mix_builder){
         .sources = sf_draft_allocate(draft, source_count, sizeof *out->sources),
         .starts = sf_draft_allocate(draft, phases, sizeof *out->starts),
         .weights = sf_draft_allocate(draft, phases * source_count, sizeof *out->weights),
@@ -38,50 +36,37 @@ static int make_room(sf_draft *draft, size_t source_count, size_t phases, blend 
     return out->sources && out->starts && out->weights && out->row ? 0 : sf_fail_memory(failure);
 }
 
-static int add_phase(blend *mix, uint64_t start, sf_failure *failure)
+/* Check the weights in mix->row, and append them as the phase that begins at `start`. */
+static int add_phase(mix_builder *mix, uint64_t start, sf_failure *failure)
 {
     if (start > SF_MAX_POSITION ||
         (mix->phases == 0 ? start != 0 : start <= mix->starts[mix->phases - 1]))
         return sf_fail(failure, SF_CAUSE_SETTING,
                        "a schedule must start at 0 samples and rise, but it has a step at %" PRIu64,
                        start);
-    double most = 0;
+    bool any_positive = false;
     for (uint32_t i = 0; i < mix->source_count; i++) {
         if (!isfinite(mix->row[i]) || mix->row[i] < 0)
             return sf_fail(failure, SF_CAUSE_SETTING,
                            "weights must be finite and not negative, but one is %g", mix->row[i]);
-        most = mix->row[i] > most ? mix->row[i] : most;
+        any_positive |= mix->row[i] > 0;
     }
-    if (most == 0)
+    if (!any_positive)
         return sf_fail(failure, SF_CAUSE_SETTING,
                        "the weights are all zero from sample %" PRIu64 " on", start);
-    uint64_t *weights = mix->weights + (size_t)mix->phases * mix->source_count;
-    for (uint32_t i = 0; i < mix->source_count; i++) {
-        /* The product is exact, so a fused multiply-add cannot change the result. */
-        uint64_t rounded = ((uint64_t)(mix->row[i] / most * 0x1p33) + 1) / 2;
-        weights[i] = sf_max(rounded, mix->row[i] > 0);
-    }
+    sf_weights_round(mix->row, mix->source_count,
+                     mix->weights + (size_t)mix->phases * mix->source_count);
     mix->starts[mix->phases++] = start;
     return 0;
 }
 
-/* Lanes cost memory, so a source gets as many as its largest share calls for. */
-static void assign_lanes_and_seeds(blend *mix, const sf_order_settings *order)
+static void assign_lanes_and_seeds(mix_builder *mix, const sf_stream_spec *stream)
 {
+    uint32_t lanes[SF_MAX_SOURCES];
+    sf_weights_assign_lanes(&stream->weights, stream->order.lanes, lanes);
     for (uint32_t i = 0; i < mix->source_count; i++) {
-        mix->sources[i].lanes = (uint32_t)sf_min(order->lanes, MIN_LANES);
-        mix->sources[i].seed =
-            sf_key_fold(sf_key_fold(sf_key_fold(0, SF_KEY_SOURCE), order->seed), i);
-    }
-    for (uint32_t phase = 0; phase < mix->phases; phase++) {
-        const uint64_t *weights = mix->weights + (size_t)phase * mix->source_count;
-        uint64_t total = 0;
-        for (uint32_t i = 0; i < mix->source_count; i++)
-            total += weights[i];
-        for (uint32_t i = 0; i < mix->source_count; i++) {
-            while (mix->sources[i].lanes * total < sf_min(order->lanes, SF_MAX_LANES) * weights[i])
-                mix->sources[i].lanes *= 2;
-        }
+        mix->sources[i].lanes = lanes[i];
+        mix->sources[i].seed = sf_source_seed(stream->order.seed, i);
     }
 }
 
@@ -95,10 +80,10 @@ static int draft_mix(sf_draft *draft, const sf_settings *settings, const sf_sett
         return sf_fail(failure, SF_CAUSE_SETTING,
                        "with a mix, urls, index and subset belong to its datasets, and there is no "
                        "difficulty");
-    blend mix = {0};
+    mix_builder mix = {0};
     int rc = sf_check_range("weighting", settings->weighting, 0, SF_WEIGHT_PER_SHARD, failure);
     if (rc == 0)
-        rc = make_room(draft, settings->mix_count, settings->mix_step_count, &mix, failure);
+        rc = allocate_mix(draft, settings->mix_count, settings->mix_step_count, &mix, failure);
     if (rc < 0)
         return rc;
     for (uint32_t i = 0; i < mix.source_count; i++)
@@ -112,70 +97,12 @@ static int draft_mix(sf_draft *draft, const sf_settings *settings, const sf_sett
                 (settings->weighting == SF_WEIGHT_PER_SHARD ? draft->datasets[i].shards : 1);
         rc = add_phase(&mix, step->from_sample, failure);
     }
-    assign_lanes_and_seeds(&mix, &draft->stream.order);
+    if (rc == 0)
+        assign_lanes_and_seeds(&mix, &draft->stream);
     return rc;
 }
 
-/* The samples that are harder than the threshold before, up to this one. */
-typedef struct {
-    double threshold;
-    uint64_t *ids;
-    uint64_t count;
-} band;
-
-static int compare_bands(const void *left, const void *right)
-{
-    double a = ((const band *)left)->threshold;
-    double b = ((const band *)right)->threshold;
-    return (a > b) - (a < b);
-}
-
-/* The first band that takes a difficulty, or NULL. */
-static band *band_of(band *bands, size_t count, double difficulty)
-{
-    size_t low = 0;
-    for (size_t high = count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (bands[middle].threshold < difficulty)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low < count ? &bands[low] : NULL;
-}
-
-/* Leaves the bands that have samples, and their number in *count. */
-static int fill_bands(sf_draft *draft, const sf_settings *settings, band *bands, size_t *count,
-                      sf_failure *failure)
-{
-    uint64_t *ids = sf_draft_allocate(draft, settings->difficulty_count, sizeof *ids);
-    if (!ids)
-        return sf_fail_memory(failure);
-    for (size_t i = 0; i < settings->difficulty_count; i++) {
-        if (isnan(settings->difficulty[i]))
-            return sf_fail(failure, SF_CAUSE_SETTING,
-                           "the difficulty of sample %zu is not a number", i);
-        band *own = band_of(bands, *count, settings->difficulty[i]);
-        if (own)
-            own->count++;
-    }
-    size_t kept = 0;
-    for (size_t i = 0; i < *count; i++) {
-        uint64_t size = bands[i].count;
-        if (size > 0)
-            bands[kept++] = (band){bands[i].threshold, ids, 0};
-        ids += size;
-    }
-    *count = kept;
-    for (size_t i = 0; i < settings->difficulty_count; i++) {
-        band *own = band_of(bands, kept, settings->difficulty[i]);
-        if (own)
-            own->ids[own->count++] = settings->subset ? settings->subset[i] : i;
-    }
-    return 0;
-}
-
-static int find_bands(sf_draft *draft, const sf_settings *settings, band **out, size_t *count,
+static int find_bands(sf_draft *draft, const sf_settings *settings, sf_band **out, size_t *count,
                       sf_failure *failure)
 {
     if (settings->required_field_count) /* the bands' weights would count the skipped ones */
@@ -187,8 +114,9 @@ static int find_bands(sf_draft *draft, const sf_settings *settings, band **out, 
                        "difficulty has %zu values, but the subset has %zu samples",
                        settings->difficulty_count, settings->subset_count);
     *count = settings->curriculum_step_count;
-    band *bands = *out = sf_draft_allocate(draft, *count, sizeof *bands);
-    if (!bands)
+    sf_band *bands = *out = sf_draft_allocate(draft, *count, sizeof *bands);
+    uint64_t *ids = sf_draft_allocate(draft, settings->difficulty_count, sizeof *ids);
+    if (!bands || !ids)
         return sf_fail_memory(failure);
     for (size_t i = 0; i < *count; i++) {
         bands[i].threshold = settings->curriculum[i].highest_difficulty;
@@ -196,9 +124,15 @@ static int find_bands(sf_draft *draft, const sf_settings *settings, band **out, 
             return sf_fail(failure, SF_CAUSE_SETTING,
                            "a threshold of the schedule is not a number");
     }
-    qsort(bands, *count, sizeof *bands, compare_bands);
-    int rc = fill_bands(draft, settings, bands, count, failure);
-    for (size_t i = 0; rc == 0 && i < settings->curriculum_step_count; i++) {
+    for (size_t i = 0; i < settings->difficulty_count; i++) {
+        if (isnan(settings->difficulty[i]))
+            return sf_fail(failure, SF_CAUSE_SETTING,
+                           "the difficulty of sample %zu is not a number", i);
+    }
+    const sf_rated_samples samples = {settings->difficulty, settings->subset,
+                                      settings->difficulty_count};
+    *count = sf_bands_fill(bands, *count, &samples, ids);
+    for (size_t i = 0; i < settings->curriculum_step_count; i++) {
         const sf_curriculum_step *step = &settings->curriculum[i];
         if (*count == 0 || step->highest_difficulty < bands->threshold)
             return sf_fail(failure, SF_CAUSE_SETTING,
@@ -206,17 +140,17 @@ static int find_bands(sf_draft *draft, const sf_settings *settings, band **out, 
                            " on: no sample has a difficulty of %g or less",
                            step->from_sample, step->highest_difficulty);
     }
-    return rc;
+    return 0;
 }
 
 static int draft_curriculum(sf_draft *draft, const sf_settings *settings, sf_failure *failure)
 {
-    band *bands = NULL;
+    sf_band *bands = NULL;
     size_t count = 0;
-    blend mix = {0};
+    mix_builder mix = {0};
     int rc = find_bands(draft, settings, &bands, &count, failure);
     if (rc == 0)
-        rc = make_room(draft, count, settings->curriculum_step_count, &mix, failure);
+        rc = allocate_mix(draft, count, settings->curriculum_step_count, &mix, failure);
     if (rc < 0)
         return rc;
     if (!settings->epoch_size)
@@ -227,11 +161,11 @@ static int draft_curriculum(sf_draft *draft, const sf_settings *settings, sf_fai
     for (const sf_curriculum_step *step = settings->curriculum;
          rc == 0 && mix.phases < settings->curriculum_step_count; step++) {
         for (uint32_t i = 0; i < mix.source_count; i++)
-            mix.row[i] =
-                bands[i].threshold <= step->highest_difficulty ? (double)bands[i].count : 0;
+            mix.row[i] = sf_band_weight(&bands[i], step->highest_difficulty);
         rc = add_phase(&mix, step->from_sample, failure);
     }
-    assign_lanes_and_seeds(&mix, &draft->stream.order);
+    if (rc == 0)
+        assign_lanes_and_seeds(&mix, &draft->stream);
     return rc;
 }
 
@@ -242,8 +176,8 @@ int sf_draft_sources(sf_draft *draft, const sf_settings *settings, const sf_sett
         return draft_mix(draft, settings, datasets, failure);
     if (settings->difficulty_count || settings->curriculum_step_count)
         return draft_curriculum(draft, settings, failure);
-    blend one = {0};
-    int rc = make_room(draft, 1, 1, &one, failure);
+    mix_builder one = {0};
+    int rc = allocate_mix(draft, 1, 1, &one, failure);
     if (rc < 0)
         return rc;
     const sf_order_settings *order = &draft->stream.order;

@@ -190,7 +190,7 @@ typedef struct sf_batch sf_batch;
  * code; unless 0, *out is NULL. */
 SF_API int sf_feed_open(const sf_settings *settings, sf_feed **out, sf_error *err);
 
-/** Batches that are still borrowed stay valid. Takes NULL. */
+/** Batches that are still borrowed stay valid. `feed` may be NULL. */
 SF_API void sf_feed_close(sf_feed *feed);
 
 /** Borrow the next batch, waiting at most timeout_ms (0 polls) or until a signal is handled.
@@ -308,7 +308,8 @@ SF_API int sf_feed_decode_images(sf_feed *feed, sf_batch *batch, void *pixels, s
  * SF_EDATA. */
 SF_API int sf_feed_await_images(sf_feed *feed, sf_batch *batch, uint32_t timeout_ms, sf_error *err);
 
-/** Gives up images that are not decoded yet. Takes NULL. */
+/** Return the batch's memory, and cancel its images that are not decoded yet. `batch` may be NULL.
+ */
 SF_API void sf_batch_release(sf_batch *batch);
 
 /** The rank and world size that torchrun, mpirun or srun gave this process, or else 0 and 1.

@@ -30,7 +30,8 @@ void sf_client_stop(sf_client *client)
 void sf_client_disconnect(sf_client *client)
 {
     const sf_connection *own = sf_client_is_connected(client) ? client->connection : NULL;
-    /* Borrowed batches keep the connection open, but nobody should wait for it any more. */
+    /* Borrowed batches keep the connection open. Stop its consumer, or the server would make the
+     * other ranks wait for it. */
     if (own && own->holders > 1)
         sf_message_send(own->fd, SF_MESSAGE_START, &(sf_start){0}, sizeof(sf_start));
     if (own)
@@ -44,7 +45,7 @@ int sf_client_connect(sf_client *client, sf_failure *failure)
 {
     if (sf_client_is_connected(client))
         return 0;
-    /* A forked child continues from the same place, on a connection of its own. */
+    /* A forked child continues from the same point, on a connection of its own. */
     sf_client_disconnect(client);
     return sf_connection_open(&client->endpoint, client->program, &client->open,
                               &client->connection, failure);
@@ -111,8 +112,9 @@ static int fail_changed(const sf_client *client, const sf_dataset_identity *now,
         sf_shard_label(stream, shard).text);
 }
 
-/* A new server pins the shards anew, so only the client can tell that they have changed. After an
- * error the user may have mended one, which is fine for an epoch that starts from nothing. */
+/* A new server accepts the shards as it finds them, so only the client can tell that they have
+ * changed during the run. One change is allowed: after an error the user may have repaired a shard,
+ * which does no harm if nothing of the current pass has been delivered. */
 static int adopt_identity(sf_client *client, sf_failure *failure)
 {
     const sf_dataset_identity *identity = &client->connection->ring.control->identity;
@@ -132,7 +134,7 @@ static int adopt_identity(sf_client *client, sf_failure *failure)
     return 0;
 }
 
-/* Returns 0 if another server is worth a try. */
+/* Record that the server has died. Returns 0 unless that has happened too often. */
 static int lose_server(sf_client *client, sf_failure *failure)
 {
     sf_client_disconnect(client);
@@ -146,7 +148,8 @@ static int lose_server(sf_client *client, sf_failure *failure)
                    MAX_SERVERS_LOST);
 }
 
-/* The end of each call that waits for the server. */
+/* Each call that waits for the server ends here. After a failure it adds advice and disconnects, so
+ * that the next call gets a fresh look at the shards. */
 static int conclude(sf_client *client, int rc, sf_failure *failure)
 {
     if (rc < 0) {
@@ -162,14 +165,14 @@ static int conclude(sf_client *client, int rc, sf_failure *failure)
     return rc;
 }
 
-static int await_news(sf_client *client, sf_announcement news, uint32_t timeout_ms,
-                      sf_failure *failure)
+static int await_announcement(sf_client *client, sf_announcement kind, uint32_t timeout_ms,
+                              sf_failure *failure)
 {
     uint64_t deadline_ms = sf_now_ms() + timeout_ms;
     for (;;) {
         int rc = sf_client_connect(client, failure);
         if (rc == 0)
-            rc = sf_connection_await(client->connection, news, deadline_ms, failure);
+            rc = sf_connection_await(client->connection, kind, deadline_ms, failure);
         if (rc != SF_CLAIM_SERVER_GONE)
             return rc > 0 ? SF_CLIENT_TIMEOUT : rc;
         if (lose_server(client, failure) < 0)
@@ -181,7 +184,7 @@ int sf_client_discovery(sf_client *client, uint32_t timeout_ms, sf_failure *fail
 {
     if (client->discovered)
         return 0;
-    int rc = await_news(client, SF_ANNOUNCE_DISCOVERY, timeout_ms, failure);
+    int rc = await_announcement(client, SF_ANNOUNCE_DISCOVERY, timeout_ms, failure);
     return conclude(client, rc == 0 ? adopt_identity(client, failure) : rc, failure);
 }
 
@@ -192,7 +195,7 @@ int sf_client_count(sf_client *client, uint32_t timeout_ms, sf_failure *failure)
     int rc = sf_client_discovery(client, timeout_ms, failure);
     if (rc != 0)
         return rc;
-    rc = await_news(client, SF_ANNOUNCE_COUNT, timeout_ms, failure);
+    rc = await_announcement(client, SF_ANNOUNCE_COUNT, timeout_ms, failure);
     if (rc == SF_CAUSE_SETTING)
         return SF_CLIENT_UNCOUNTABLE;
     if (rc == 0) {
@@ -218,8 +221,8 @@ static int claim_any(sf_client *client, uint64_t deadline_ms, sf_slot **slot, sf
     }
 }
 
-/* Reading ahead may have given up on a host long ago, while the trainer was busy with other things.
- */
+/* A failure in the ring may be out of date. The read-ahead may have given up on a host long ago,
+ * while the trainer was busy with something else, so an outage is tried once more. */
 static bool is_worth_asking_again(sf_client *client, const sf_failure *failure)
 {
     uint64_t waited_ms = sf_now_ms() - client->waiting_since_ms;
@@ -263,7 +266,7 @@ void sf_client_note_batch(sf_client *client, uint64_t samples, uint64_t epoch, u
         sf_ring_doorbell(&client->connection->ring);
 }
 
-/* The sound slot that follows the client's place. */
+/* Claim the slot with the next batch. Slots from before the latest START are given back unread. */
 static int claim(sf_client *client, uint32_t timeout_ms, sf_slot **slot, sf_failure *failure)
 {
     uint64_t now_ms = sf_now_ms();
@@ -387,7 +390,8 @@ int sf_client_seek(sf_client *client, uint64_t epoch, uint64_t position, sf_fail
 void sf_client_go(sf_client *client, const sf_resume_point *place)
 {
     client->epoch_ended = false;
-    /* Behind the same place may lie a recount, which new marks would save. */
+    /* Restart even at the same position if the cursors differ. With them, the server may not have
+     * to scan the earlier pieces. */
     if (client->started &&
         memcmp(client->place, place, sf_resume_point_bytes(order_of(client))) == 0)
         return;
@@ -395,7 +399,8 @@ void sf_client_go(sf_client *client, const sf_resume_point *place)
     memcpy(client->place, place, sf_resume_point_bytes(order_of(client)));
 }
 
-/* Go to a position, and set *size if that shows how many samples an epoch has. */
+/* Move to a position and look at the batch there. If the position lies past the epoch's end, the
+ * slot is empty and tells the epoch's size, which is put into *size. */
 static int find_epoch_size(sf_client *client, uint64_t epoch, uint64_t position,
                            uint32_t timeout_ms, uint64_t *size, sf_failure *failure)
 {
@@ -405,7 +410,7 @@ static int find_epoch_size(sf_client *client, uint64_t epoch, uint64_t position,
         return rc;
     rc = conclude(client, claim(client, timeout_ms, &slot, failure), failure);
     if (rc == 0) {
-        client->connection->claimed--; /* it is still the next */
+        client->connection->claimed--; /* The slot stays the next one. */
         *size = slot->count == 0 ? slot->end_position : 0;
     }
     return rc;
@@ -416,7 +421,7 @@ int sf_client_seek_count(sf_client *client, uint64_t epoch, uint64_t samples, ui
 {
     const sf_split *split = &client->open.feed.split;
     uint64_t size = order_of(client)->epoch_size;
-    /* Counting makes an index where that is cheap, and then nothing before the place is read. */
+    /* Counting makes an index where that is cheap, and then nothing before the position is read. */
     int rc = samples ? sf_client_count(client, timeout_ms, failure) : 0;
     if (rc != 0 && rc != SF_CLIENT_UNCOUNTABLE)
         return rc;

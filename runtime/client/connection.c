@@ -84,7 +84,7 @@ static int check_sandbox(sf_connection *connection, const sf_open_request *open,
 static int greet(sf_connection *connection, sf_message_type type, const sf_open_request *open,
                  sf_failure *failure)
 {
-    /* If this fails, the answer or its absence says why. */
+    /* A failure to send shows below, as a refusal or a closed socket. */
     sf_message_send(connection->fd, type, open->message, open->bytes);
     if (type != SF_MESSAGE_OPEN)
         return 0;
@@ -106,7 +106,7 @@ static int reach_server(sf_connection *connection, const sf_endpoint *endpoint, 
 {
     uint32_t patience_ms = connection->patience_ms;
     uint64_t deadline_ms = sf_now_ms() + patience_ms;
-    unsigned stillborn = 0;
+    unsigned failed_launches = 0;
     for (uint64_t pause_ms = 0; sf_now_ms() < deadline_ms; pause_ms = 2 * pause_ms + 1) {
         int rc = sf_endpoint_connect(endpoint, patience_ms, &connection->fd, failure);
         if (rc == 0 && (rc = check_sandbox(connection, open, failure)) == 0)
@@ -115,7 +115,7 @@ static int reach_server(sf_connection *connection, const sf_endpoint *endpoint, 
             return rc;
         if (rc == SF_ENDPOINT_SILENT &&
             (rc = sf_launch_server(program, endpoint, patience_ms, failure)) == SF_LAUNCH_KILLED &&
-            ++stillborn == MAX_LAUNCHES)
+            ++failed_launches == MAX_LAUNCHES)
             return SF_CAUSE_SYSTEM;
         if (rc < 0)
             return rc;
@@ -218,7 +218,7 @@ int sf_connection_ask(const sf_question *question, char **result, size_t *bytes,
                             "the server died %d times while it listed the shards", MAX_SERVERS);
 }
 
-int sf_connection_watch(const sf_endpoint *endpoint, char **overview, size_t *bytes,
+int sf_connection_watch(const sf_endpoint *endpoint, char **status, size_t *bytes,
                         sf_failure *failure)
 {
     sf_connection connection = {.fd = -1};
@@ -229,7 +229,7 @@ int sf_connection_watch(const sf_endpoint *endpoint, char **overview, size_t *by
         rc = expect_answer(&connection, SF_MESSAGE_RESULT, fds, failure);
     }
     if (rc == 0) {
-        rc = read_result(fds[0], overview, bytes, failure);
+        rc = read_result(fds[0], status, bytes, failure);
         close_fds(fds);
     }
     sf_fd_close(&connection.fd);
@@ -240,12 +240,14 @@ void sf_connection_release(sf_connection *connection)
 {
     if (!connection || --connection->holders > 0)
         return;
-    /* Unmapped first, so that it falls to the server to free the pages. */
+    /* Unmap before closing the socket. The server then holds the last reference to the pages, and
+     * freeing them does not cost the trainer's time. */
     sf_mapping_close(&connection->arena);
     sf_fd_close(&connection->arena_fd);
     sf_ring_close(&connection->ring);
     if (connection->fd >= 0 && connection->owner == getpid())
-        shutdown(connection->fd, SHUT_RDWR); /* forked children may hold copies */
+        shutdown(connection->fd,
+                 SHUT_RDWR); /* close() would not do, since forked children may hold copies. */
     sf_fd_close(&connection->fd);
     free(connection->returned);
     free(connection);
@@ -274,9 +276,9 @@ static int explain_hang_up(sf_connection *connection, sf_failure *failure)
     return rc < 0 ? rc : SF_CLAIM_SERVER_GONE;
 }
 
-/* Each ring of the bell makes a live server's heart beat. Only time after which this process was
- * itself running counts, so that suspending a whole job does no harm. */
-static int check_pulse(sf_connection *connection, uint64_t now_ms, sf_failure *failure)
+/* A live server raises its heartbeat at each ring of the doorbell. Silence is counted in unanswered
+ * rings and not by the clock, so that suspending and resuming a whole job is no error. */
+static int check_heartbeat(sf_connection *connection, uint64_t now_ms, sf_failure *failure)
 {
     if (!connection->waiting_since_ms)
         connection->waiting_since_ms = now_ms;
@@ -297,11 +299,11 @@ static int check_pulse(sf_connection *connection, uint64_t now_ms, sf_failure *f
                    connection->server_pid, connection->patience_ms / 1000);
 }
 
-/* Returns 0 if it is worth looking at the ring again. */
+/* Returns 0 if the caller should look at the ring again, or a result of sf_connection_claim(). */
 static int wait_for_doorbell(sf_connection *connection, uint64_t deadline_ms, sf_failure *failure)
 {
     uint64_t now_ms = sf_now_ms();
-    if (check_pulse(connection, now_ms, failure) < 0)
+    if (check_heartbeat(connection, now_ms, failure) < 0)
         return SF_CAUSE_SYSTEM;
     int wait_ms = deadline_ms > now_ms ? (int)sf_min(deadline_ms - now_ms, PING_MS) : 0;
     int events = poll(&(struct pollfd){connection->ring.doorbell_fd, POLLIN, 0}, 1, wait_ms);
@@ -310,23 +312,23 @@ static int wait_for_doorbell(sf_connection *connection, uint64_t deadline_ms, sf
     return events < 0 || (events == 0 && wait_ms < PING_MS) ? SF_CLAIM_TIMEOUT : 0;
 }
 
-int sf_connection_await(sf_connection *connection, sf_announcement news, uint64_t deadline_ms,
+int sf_connection_await(sf_connection *connection, sf_announcement kind, uint64_t deadline_ms,
                         sf_failure *failure)
 {
     const sf_ring_control *control = connection->ring.control;
-    if (news == SF_ANNOUNCE_COUNT && !connection->count_asked)
+    if (kind == SF_ANNOUNCE_COUNT && !connection->count_asked)
         sf_message_send(connection->fd, SF_MESSAGE_COUNT, "", 1);
-    connection->count_asked |= news == SF_ANNOUNCE_COUNT;
+    connection->count_asked |= kind == SF_ANNOUNCE_COUNT;
     /* Acquires what was written before sf_ring_announce(). */
-    while (!(atomic_load(&control->announced) >> news & 1)) {
+    while (!(atomic_load(&control->announced) >> kind & 1)) {
         int rc = wait_for_doorbell(connection, deadline_ms, failure);
         if (rc != 0)
             return rc;
     }
     connection->waiting_since_ms = 0;
-    if (control->failures[news].cause >= 0)
+    if (control->failures[kind].cause >= 0)
         return 0;
-    *failure = control->failures[news];
+    *failure = control->failures[kind];
     return failure->cause;
 }
 

@@ -1,5 +1,5 @@
-/* The places that a client has passed of late. Their marks let it go back a few steps without an
- * index, and without counting the lanes again from their beginnings. */
+/* The resume points that a client has passed most recently. With their cursors, a search for
+ * substitutes can go back a few steps without scanning the lanes again from their beginnings. */
 #ifndef SF_RUNTIME_CLIENT_HISTORY_H
 #define SF_RUNTIME_CLIENT_HISTORY_H
 
@@ -20,7 +20,8 @@ void sf_history_clear(sf_history *history);
 void sf_history_add(sf_history *history, const sf_order_settings *order,
                     const sf_resume_point *place);
 
-/** Move `place` to a checked epoch and position, with the best marks that it or the history has. */
+/** Move `point` to a checked epoch and position. It takes its cursors from the nearest earlier
+ * point, which may be itself. */
 void sf_history_move(const sf_history *history, const sf_order_settings *order,
                      sf_resume_point *place, uint64_t epoch, uint64_t position);
 

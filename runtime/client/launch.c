@@ -11,7 +11,8 @@
 #include <string.h>
 #include <sys/wait.h>
 
-/* posix_spawn, since a fork would copy the page tables of a large trainer. Returns 0 or errno. */
+/* This uses posix_spawn, since a fork would copy the page tables of a large trainer. Returns 0 or
+ * errno. */
 static int spawn(const char *program, const sf_endpoint *endpoint, int stderr_fd, pid_t *pid)
 {
     char *arguments[] = {"shardfeed", "serve", "--detach", "--socket", (char *)endpoint->path,
@@ -36,7 +37,7 @@ static int spawn(const char *program, const sf_endpoint *endpoint, int stderr_fd
 }
 
 /* Read until the server closes its stderr. Returns false at the deadline. */
-static bool read_complaint(int fd, uint64_t deadline_ms, char *text, size_t capacity)
+static bool read_stderr(int fd, uint64_t deadline_ms, char *text, size_t capacity)
 {
     for (size_t used = 0; used + 1 < capacity;) {
         uint64_t now_ms = sf_now_ms();
@@ -55,16 +56,16 @@ static bool read_complaint(int fd, uint64_t deadline_ms, char *text, size_t capa
 int sf_launch_server(const char *program, const sf_endpoint *endpoint, uint32_t timeout_ms,
                      sf_failure *failure)
 {
-    int complaints[2];
-    if (pipe2(complaints, O_CLOEXEC) < 0)
+    int stderr_pipe[2];
+    if (pipe2(stderr_pipe, O_CLOEXEC) < 0)
         return sf_fail_errno(failure, errno, "create a pipe");
     pid_t pid;
-    int number = spawn(program, endpoint, complaints[1], &pid);
-    close(complaints[1]);
+    int number = spawn(program, endpoint, stderr_pipe[1], &pid);
+    close(stderr_pipe[1]);
     char text[800] = {0};
     bool in_time =
-        number != 0 || read_complaint(complaints[0], sf_now_ms() + timeout_ms, text, sizeof text);
-    close(complaints[0]);
+        number != 0 || read_stderr(stderr_pipe[0], sf_now_ms() + timeout_ms, text, sizeof text);
+    close(stderr_pipe[0]);
     if (number != 0)
         return sf_fail_errno(failure, number, "start the server %s", program);
 

@@ -7,7 +7,7 @@
 
 #include "runtime/client/ring_walk.h"
 
-/** Zero it and set `client`. */
+/** All members but `client` start as zero. */
 typedef struct {
     sf_client *client;
     sf_client *searcher;  /* from its first use on */
@@ -20,8 +20,8 @@ typedef struct {
     const sf_connection *connection; /* whose arena has the samples */
     const sf_descriptor *descriptors;
     uint32_t count;  /* 0 if the epoch has no such full step */
-    bool is_lasting; /* it stays valid while the origin is borrowed, and not just until the next
-                        call */
+    bool is_lasting; /* It is valid while the origin is borrowed, and not just until the next call.
+                      */
 } sf_neighbor;
 
 /** The batch of `rank` that comes `step` steps after `origin`, a batch of the client. Returns 0,
@@ -33,10 +33,10 @@ int sf_neighbors_get(sf_neighbors *neighbors, const sf_borrowed *origin, int32_t
  * next. sf_neighbors_get() does this itself. */
 void sf_neighbors_note_depth(sf_neighbors *neighbors, uint32_t steps);
 
-/** Call this after each batch. The server keeps memory for the searcher's place as long as one
+/** Call this after each batch. The server keeps memory for the searcher's position as long as one
  * batch after another needs it, as an epoch's last few do. */
 void sf_neighbors_end_batch(sf_neighbors *neighbors, bool ends_epoch);
-/** Leave the server, until a search needs it again. */
+/** Close the second connection. The next search that needs it opens another. */
 void sf_neighbors_close(sf_neighbors *neighbors);
 
 #endif

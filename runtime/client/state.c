@@ -17,7 +17,7 @@ enum {
     HASH_DIGITS = 8, /* of a place in a fingerprint */
 };
 
-/* The keys that version 1 lacks. A state from before a key is not compared in it. */
+/* The keys that version 1 lacks. A key is compared only in states of its first version or later. */
 static const struct {
     const char *key;
     uint64_t first_version;
@@ -78,12 +78,12 @@ static uint64_t hash_sources(const sf_stream_spec *stream)
 {
     const sf_weights *weights = &stream->weights;
     uint64_t key = 0;
-    for (const sf_mix_source_spec *part = stream->sources;
-         part < stream->sources + weights->sources; part++) {
-        const sf_dataset_spec *dataset = &stream->datasets[part->dataset];
+    for (const sf_mix_source_spec *source = stream->sources;
+         source < stream->sources + weights->sources; source++) {
+        const sf_dataset_spec *dataset = &stream->datasets[source->dataset];
         const uint64_t numbers[] = {dataset->shards, sf_hash_text(dataset->requirement),
-                                    part->id_count};
-        key = fold_all(fold_all(key, numbers, SF_COUNT(numbers)), part->ids, part->id_count);
+                                    source->id_count};
+        key = fold_all(fold_all(key, numbers, SF_COUNT(numbers)), source->ids, source->id_count);
     }
     key = fold_all(key, weights->starts, weights->phases);
     return fold_all(key, weights->weights, (size_t)weights->phases * weights->sources);
@@ -97,7 +97,8 @@ static json_t *from_subsets(const sf_stream_spec *stream)
     return ids ? from_number(ids) : json_null();
 }
 
-/* In whole percent, and of the first few sources only: the hash decides, and this explains. */
+/* The first few sources' shares, in whole percent. `sources_hash` detects any difference, and this
+ * entry lets the error message show it. */
 static json_t *from_first_shares(const sf_weights *weights)
 {
     enum {
@@ -209,7 +210,8 @@ int sf_state_write(const sf_stream_spec *stream, const sf_dataset_identity *iden
                  json_object_set_new(state, "position", from_number(place->position)) == 0 &&
                  json_object_set_new(state, "cursors", from_cursors(place, lanes)) == 0 &&
                  json_object_set_new(state, "checksum", from_hash(checksum(place, lanes))) == 0;
-    /* Not json_dumps(), whose allocator the program may have replaced. */
+    /* The caller will use free(), so this cannot use json_dumps(), whose allocator the program may
+     * have replaced. */
     size_t bytes = whole ? json_dumpb(state, NULL, 0, 0) : 0;
     *json = bytes ? calloc(bytes + 1, 1) : NULL;
     if (*json && json_dumpb(state, *json, bytes, 0) != bytes) {
@@ -387,9 +389,9 @@ static int read_place(const json_t *state, const sf_order_settings *order, sf_re
 
     /* Wrong cursors would silently give another order. */
     json_t *sum = from_hash(checksum(place, order->lanes));
-    bool sound = json_equal(json_object_get(state, "checksum"), sum);
+    bool valid = json_equal(json_object_get(state, "checksum"), sum);
     json_decref(sum);
-    if (!sound)
+    if (!valid)
         return sf_fail(failure, SF_CAUSE_SETTING,
                        "the state is damaged: its checksum does not fit its epoch, position and "
                        "cursors; without \"cursors\" it would load, and read up to its position");

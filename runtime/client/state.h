@@ -1,4 +1,5 @@
-/* A place as JSON, with all that must agree for it to mean the same. docs/formats.md describes the
+/* Writes and reads states. A state is a resume point as JSON, together with the settings and the
+ * facts about the shards that must be the same wherever it is loaded. docs/formats.md describes the
  * format. */
 #ifndef SF_RUNTIME_CLIENT_STATE_H
 #define SF_RUNTIME_CLIENT_STATE_H
@@ -6,12 +7,13 @@
 #include "runtime/ipc/protocol.h"
 #include "runtime/ipc/resume_point.h"
 
-/** The caller frees *json. */
+/** Returns 0, with a *json that the caller frees, or SF_CAUSE_SYSTEM if memory is short. */
 int sf_state_write(const sf_stream_spec *stream, const sf_dataset_identity *identity,
                    const sf_resume_point *place, char **json, sf_failure *failure);
 
-/** Fill `place`, which has sf_resume_point_bytes(), if the state is sound and from such a stream.
- * Otherwise the place is undefined. A list of states gives the furthest cursor of each lane. */
+/** Fill `point`, which has sf_resume_point_bytes(), from a state or a JSON list of states. A list
+ * gives the furthest cursor of each lane. Returns 0, or a negative cause that leaves `point`
+ * undefined: SF_CAUSE_SETTING if the state is damaged, or from other data or settings. */
 int sf_state_read(const sf_stream_spec *stream, const sf_dataset_identity *identity,
                   const char *json, size_t bytes, sf_resume_point *place, sf_failure *failure);
 

@@ -15,7 +15,8 @@
 
 #define LOCK_SUFFIX ".lock"
 
-/* Not TMPDIR or XDG_RUNTIME_DIR: launchers give each rank its own, or share one among machines. */
+/* TMPDIR and XDG_RUNTIME_DIR are not used, because launchers give each rank its own, or share one
+ * among machines. */
 static int locate_default(sf_endpoint *endpoint, sf_failure *failure)
 {
     char folder[40];
@@ -117,7 +118,7 @@ static int take_lock(sf_endpoint *endpoint, sf_failure *failure)
             endpoint->lock_fd = fd;
             return 0;
         }
-        close(fd); /* a server that was leaving removed this file */
+        close(fd); /* A server that was leaving has removed this file. */
     }
 }
 
@@ -129,7 +130,7 @@ static int open_listener(sf_endpoint *endpoint, sf_failure *failure)
             return sf_fail(failure, SF_CAUSE_SETTING,
                            "%s exists and is no socket; name another path in SHARDFEED_SERVER",
                            endpoint->path);
-        unlink(endpoint->path); /* a killed server's, since the lock was free */
+        unlink(endpoint->path); /* The lock was free, so a killed server left this socket. */
     }
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     /* The socket's mode becomes the file's. */

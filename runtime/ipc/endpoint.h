@@ -12,8 +12,9 @@ typedef struct {
     int listen_fd, lock_fd;
 } sf_endpoint;
 
-/** Use `path`, or if it is NULL SHARDFEED_SERVER, or else a path for this user, protocol version
- * and Slurm job, in a private folder that is made if need be. */
+/** Choose the socket's path: `path` unless that is NULL, or else SHARDFEED_SERVER. The default is
+ * one for this user, protocol version and Slurm job, in a private folder that is made if need be.
+ */
 int sf_endpoint_locate(sf_endpoint *endpoint, const char *path, sf_failure *failure);
 
 /** Where the nth server of a path listens: at the path itself for 1, then at PATH.2 and so on. */
@@ -24,7 +25,7 @@ enum {
     SF_ENDPOINT_SILENT
 };
 
-/** Become the one server there. Returns SF_ENDPOINT_TAKEN if another holds the lock. */
+/** Lock the path and listen at it. Returns SF_ENDPOINT_TAKEN if another holds the lock. */
 int sf_endpoint_listen(sf_endpoint *endpoint, sf_failure *failure);
 /** After sf_endpoint_listen() returned 0: remove the socket and the lock. */
 void sf_endpoint_withdraw(sf_endpoint *endpoint);

@@ -15,9 +15,9 @@ enum {
 #define MIN_MEMORY_BYTES SF_MIB
 #define MAX_SIZE_BYTES (1024 * SF_GIB)
 
-/* An OPEN message is this head, those of the datasets and parts, the phases' starts and weights,
- * the hints, the parts' ids, and then strings: the cache folder, the locations, and each dataset's
- * own. */
+/* An OPEN message holds, in this order: this head, a head for each dataset and each source, the
+ * phases' starts and weights, the shards' hints, and the sources' ids. Terminated strings follow:
+ * the cache folder, the shards' locations, and then each dataset's own strings. */
 typedef struct {
     sf_feed_spec feed;
     sf_order_settings order;
@@ -184,11 +184,11 @@ static int decode_datasets(sf_open_request *open, const dataset_head *heads, rea
                : fail_malformed(failure);
 }
 
-static int decode_parts(sf_open_request *open, const source_head *heads, reader *rest,
-                        sf_failure *failure)
+static int decode_sources(sf_open_request *open, const source_head *heads, reader *rest,
+                          sf_failure *failure)
 {
     sf_stream_spec *stream = &open->stream;
-    bool has_windows[SF_MAX_SOURCES] = {0}; /* by dataset, whose index serves one order */
+    bool has_windows[SF_MAX_SOURCES] = {0}; /* A dataset's index can serve only one such source. */
     uint32_t cursors = 0;
     for (uint32_t i = 0; i < stream->weights.sources; i++) {
         const source_head *head = &heads[i];
@@ -207,7 +207,7 @@ static int decode_parts(sf_open_request *open, const source_head *heads, reader 
     return sf_check_range("the lanes of all sources together", cursors, 0, SF_MAX_LANES, failure);
 }
 
-static bool are_sound(const sf_weights *weights)
+static bool are_valid(const sf_weights *weights)
 {
     const uint64_t *weight = weights->weights;
     for (uint32_t phase = 0; phase < weights->phases; phase++) {
@@ -254,9 +254,9 @@ static int decode(sf_open_request *open, sf_failure *failure)
         .sources = open->sources,
         .weights = {head->sources, head->phases, starts, weights},
     };
-    if (!datasets || !sources || !starts || !weights || !hints || !are_sound(&open->stream.weights))
+    if (!datasets || !sources || !starts || !weights || !hints || !are_valid(&open->stream.weights))
         return fail_malformed(failure);
-    rc = decode_parts(open, sources, &rest, failure);
+    rc = decode_sources(open, sources, &rest, failure);
     return rc < 0 ? rc : decode_datasets(open, datasets, &rest, failure);
 }
 
@@ -271,7 +271,7 @@ int sf_open_request_decode(sf_open_request *open, uint8_t *message, size_t bytes
     return rc;
 }
 
-/* With no message, it only measures. */
+/* While `message` is NULL, a writer only counts bytes. */
 typedef struct {
     uint8_t *message;
     size_t bytes;
@@ -296,7 +296,7 @@ static void put_all(writer *out, const sf_feed_spec *feed, const sf_stream_spec 
 {
     const sf_weights *weights = &stream->weights;
     const sf_dataset_spec *datasets_end = stream->datasets + stream->dataset_count;
-    const sf_mix_source_spec *parts_end = stream->sources + weights->sources;
+    const sf_mix_source_spec *sources_end = stream->sources + weights->sources;
     open_head head = {*feed,
                       stream->order,
                       stream->memory_bytes,
@@ -315,13 +315,13 @@ static void put_all(writer *out, const sf_feed_spec *feed, const sf_stream_spec 
             dataset->index_is_own,     dataset->shards,          dataset->with_ids};
         put(out, &own, sizeof own);
     }
-    for (const sf_mix_source_spec *source = stream->sources; source < parts_end; source++)
+    for (const sf_mix_source_spec *source = stream->sources; source < sources_end; source++)
         put(out, &(source_head){source->seed, source->id_count, source->dataset, source->lanes},
             sizeof(source_head));
     put(out, weights->starts, weights->phases * sizeof(uint64_t));
     put(out, weights->weights, (size_t)weights->phases * weights->sources * sizeof(uint64_t));
     put(out, stream->hints, stream->shards * sizeof(sf_hint));
-    for (const sf_mix_source_spec *source = stream->sources; source < parts_end; source++)
+    for (const sf_mix_source_spec *source = stream->sources; source < sources_end; source++)
         put(out, source->ids, source->id_count * sizeof *source->ids);
 
     put_strings(out, &stream->cache_folder, 1);

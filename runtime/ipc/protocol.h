@@ -1,17 +1,17 @@
-/* What client and server say over their socket. Both run on one machine, so numbers and structs
- * travel as they lie in memory.
+/* The messages on the Unix socket between a client and the server. Both run on one machine, so
+ * numbers and structs travel as they lie in memory. A feed opens with:
  *
- *   client: OPEN, then START whenever it wants another place in the stream, and COUNT once
- *   server: WELCOME with the ring, then ARENA; or REFUSAL, or LEAVING
+ *   client: OPEN; later START whenever it moves in the stream, and COUNT at most once
+ *   server: WELCOME with the ring, then ARENA; or else REFUSAL or LEAVING
  *
- * All that follows, errors too, goes through the ring. Before that, on a connection of its own, a
- * client may need to know what its URLs stand for:
+ * Batches, warnings and errors then go through the ring. Before it opens a feed, a client may use
+ * another connection to learn what its URLs stand for:
  *
  *   client: LIST or FETCH, in the form of an OPEN with one dataset
- *   server: BUSY each second, at times with a notice; then FINDING with a memfd, or REFUSAL
+ *   server: BUSY each second, at times with a warning; then RESULT with a memfd, or REFUSAL
  *
- * WATCH is answered likewise. Before OPEN, LIST or FETCH, the client checks that the server suits
- * it:
+ * WATCH gets a RESULT too. Before OPEN, LIST or FETCH, the client checks that the server sees the
+ * same files as it does:
  *
  *   client: SANDBOX
  *   server: SANDBOX, with a descriptor of its root directory */
@@ -40,7 +40,7 @@ typedef enum {
     SF_MESSAGE_FETCH,   /* the bytes of the first location */
     SF_MESSAGE_BUSY,
     SF_MESSAGE_RESULT,
-    SF_MESSAGE_WATCH, /* for an overview of the server, as JSON */
+    SF_MESSAGE_WATCH, /* for the server's status, as JSON */
     SF_MESSAGE_SANDBOX,
 } sf_message_type;
 
@@ -75,7 +75,7 @@ typedef struct {
     uint32_t reactor;       /* the sf_reactor_kind that the client wants */
     uint32_t held_batches;  /* that the client borrows at once */
     uint32_t machines;      /* in the job, or 0 if unknown */
-    uint32_t was_served;    /* by an earlier server or stream, so its URLs are no typos */
+    uint32_t was_served;    /* Its URLs have worked before, so an unknown host is retried. */
     uint64_t job;           /* a hash that the processes of one job have in common; 0 if alone */
     uint64_t process;       /* tells the processes of that job apart */
     uint64_t is_search;     /* it is no trainer, but fetches substitutes for one; see neighbors.h */
@@ -90,22 +90,22 @@ typedef struct {
     const char *const *index; /* an index, or files with counts */
     uint32_t index_count;
     uint32_t first_shard, shards;
-    uint64_t expected_samples; /* or 0 */
-    bool index_is_own;         /* it gets the headers wherever it lies */
+    uint64_t expected_samples; /* that a curriculum has difficulties for, or 0 */
+    bool index_is_own;         /* The index gets the caller's headers, whatever its host. */
     bool with_ids;             /* in its samples' descriptors */
 } sf_dataset_spec;
 
-/** A source of a mix, or all that a plain stream has: a dataset or a subset of one. */
+/** One source of a mix: a dataset, or a subset of one. A stream that is no mix has one source. */
 typedef struct {
     uint32_t dataset, lanes;
     uint64_t seed;
     const uint64_t *ids; /* NULL: the whole dataset */
     uint64_t id_count;
-    uint32_t first_cursor; /* set by decoding */
+    uint32_t first_cursor; /* of its lanes, in a resume point; set by decoding */
 } sf_mix_source_spec;
 
 /** What a stream reads. sharing.c decides which of it two feeds must agree in to share a stream,
- * so a new member here, or in a dataset or part, needs a comparison there. */
+ * so a new member here, or in a dataset or source, needs a comparison there. */
 typedef struct {
     sf_order_settings order;
     uint64_t memory_bytes; /* 0: automatic */
@@ -118,17 +118,18 @@ typedef struct {
     uint32_t shards, dataset_count;
     const sf_mix_source_spec *sources; /* one for each source of `weights` */
     sf_weights weights;
-    sf_order_settings places; /* set by decoding: `order` with the lanes that have marks */
+    sf_order_settings places; /* set by decoding: `order` with the lanes of all sources */
 } sf_stream_spec;
 
-/** Whether its pieces are single samples. Such a part has no windows and no marks. */
+/** Whether the source's pieces are single samples. Such a source has no windows and no cursors. */
 static inline bool sf_mix_source_is_by_sample(const sf_stream_spec *stream,
                                               const sf_mix_source_spec *source)
 {
     return source->ids || stream->order.mode >= SF_ORDER_SAMPLES;
 }
 
-/** A shard's name for a message. Any number will do, since it may come from shared memory. */
+/** A shard's name for a message. A number out of range gives the first shard's, since the number
+ * may come from shared memory. */
 static inline sf_url_label sf_shard_label(const sf_stream_spec *stream, uint32_t shard)
 {
     return sf_url_redact(stream->locations[shard < stream->shards ? shard : 0]);
@@ -145,20 +146,22 @@ typedef struct {
     sf_mix_source_spec *sources;
 } sf_open_request;
 
-/** A START message. Its marks follow. All zero means stop. */
+/** A START message, which its lane cursors follow. All zero tells the server to stop reading. */
 typedef struct {
-    uint64_t generation;
+    uint64_t generation; /* rises with each START, so that the client can skip stale slots */
     uint64_t epoch, position;
     uint64_t cursor_count;
 } sf_start;
 
-/** Check the specs and copy them into a message. Errors name the setting. */
+/** Check the specs and copy them into a new request, which the caller frees. Returns 0 or a
+ * negative cause; SF_CAUSE_SETTING names the setting. */
 int sf_open_request_encode(sf_open_request *open, const sf_feed_spec *feed,
                            const sf_stream_spec *stream, sf_failure *failure);
-/** Check a message from malloc and take it over, on failure too. */
+/** Check a received message, and fill `open` from it. It takes over `message`, which is from
+ * malloc, on failure too. */
 int sf_open_request_decode(sf_open_request *open, uint8_t *message, size_t bytes,
                            sf_failure *failure);
-/** Does nothing to a zeroed one. */
+/** A zeroed request is left alone. */
 void sf_open_request_free(sf_open_request *open);
 /** Set was_served, in the message too. */
 void sf_open_request_note_served(sf_open_request *open);

@@ -23,7 +23,8 @@ int sf_resume_point_check(const sf_order_settings *order, uint64_t epoch, uint64
     return 0;
 }
 
-/* Marks hold for every later place in the same lanes. */
+/* A cursor stays valid at any later position in the same lanes. Without an epoch_size, each epoch
+ * has lanes of its own. */
 void sf_resume_point_move(sf_resume_point *place, const sf_order_settings *order, uint64_t epoch,
                           uint64_t position)
 {

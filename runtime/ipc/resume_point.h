@@ -1,4 +1,7 @@
-/* A place in a stream, with what is known of the lanes there. Places are plain values. */
+/* A resume point is a position in a stream, together with a cursor for each lane. The position
+ * alone decides what comes next. The cursors only spare a server the scan of all earlier pieces.
+ *
+ * A point is a plain value of sf_resume_point_bytes(), and may be copied with memcpy(). */
 #ifndef SF_RUNTIME_IPC_RESUME_POINT_H
 #define SF_RUNTIME_IPC_RESUME_POINT_H
 
@@ -8,27 +11,28 @@
 /** All zero is the start of the stream. */
 typedef struct {
     uint64_t epoch, position;
-    /* Where lanes never end, a second set of marks is that of the start of anchor_epoch, which is
-     * no later than `epoch`. Going back to the epoch's start then reads no earlier epoch. */
+    /* With an epoch_size, lanes run on from one epoch to the next. A second set of cursors then
+     * follows the first, and belongs to the start of anchor_epoch, which is no later than `epoch`.
+     * With it, going back to the start of the epoch reads nothing of earlier epochs. */
     uint64_t anchor_epoch;
-    sf_lane_cursor cursors[]; /* by turn; one of all zeros is the lane's beginning */
+    sf_lane_cursor cursors[]; /* by turn; all zeros stand for a lane's beginning */
 } sf_resume_point;
 
 size_t sf_resume_point_bytes(const sf_order_settings *order);
 
-/** Check that a place lies within what the order can count. */
+/** Returns SF_CAUSE_SETTING if the epoch or the position is too large for the order. */
 int sf_resume_point_check(const sf_order_settings *order, uint64_t epoch, uint64_t position,
                           sf_failure *failure);
 
-/** Go to a checked epoch and position, keeping the marks that hold there. */
+/** Move to a checked epoch and position. Cursors that are not valid there are reset. */
 void sf_resume_point_move(sf_resume_point *place, const sf_order_settings *order, uint64_t epoch,
                           uint64_t position);
 
-/** Go past a batch. */
+/** Move past the batch in `slot`, whose cursors are `cursors`. */
 void sf_resume_point_advance(sf_resume_point *place, const sf_order_settings *order,
                              const sf_slot *slot, const sf_lane_cursor *cursors);
 
-/** Note that the marks are those of the very start of the place's epoch. */
+/** Record that the point's cursors are those of the start of its epoch. */
 void sf_resume_point_anchor(sf_resume_point *place, const sf_order_settings *order);
 
 #endif

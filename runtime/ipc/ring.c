@@ -1,5 +1,6 @@
-/* Each side stores its own counter and then loads the other's, all sequentially consistent. So of
- * a side that goes to sleep and one that makes progress, at least one sees the other. */
+/* Each side stores its own counter and then loads the other's, all sequentially consistent. When
+ * one side goes to sleep just as the other makes progress, at least one of them therefore sees the
+ * other's store, and no wake-up is lost. */
 #include "runtime/ipc/ring.h"
 
 #include <errno.h>
@@ -31,7 +32,7 @@ int sf_ring_create(sf_ring *ring, uint32_t batch_size, uint32_t lanes, int clien
     int doorbell[2] = {-1, -1};
     int rc = sf_mapping_open(&ring->mapping, fd, true, failure);
     if (rc == 0 && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, doorbell) < 0)
-        rc = sf_fail_errno(failure, errno, "create a ring's bell");
+        rc = sf_fail_errno(failure, errno, "create a ring's doorbell");
     if (rc < 0) {
         sf_mapping_close(&ring->mapping);
         close(fd);
@@ -72,7 +73,7 @@ void sf_ring_close(sf_ring *ring)
 
 void sf_ring_doorbell(const sf_ring *ring)
 {
-    /* If the socket is full, the other side has wake-ups enough. */
+    /* A full socket needs no retry, since the other side then has wake-ups to read. */
     send(ring->doorbell_fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
@@ -141,19 +142,19 @@ bool sf_ring_await(sf_ring *ring, uint64_t sequence)
 {
     if (sf_ring_has(ring, sequence))
         return true;
-    bool news = atomic_exchange(&ring->control->wanted, sequence + 1) != sequence + 1;
+    bool is_new = atomic_exchange(&ring->control->wanted, sequence + 1) != sequence + 1;
     ring->published = atomic_load(&ring->control->published);
     /* The server favours a starved client, so it has to hear of one. */
-    if (news && sequence >= ring->published)
+    if (is_new && sequence >= ring->published)
         sf_ring_doorbell(ring);
     return sequence < ring->published;
 }
 
-void sf_ring_announce(sf_ring *ring, sf_announcement news, const sf_failure *failure)
+void sf_ring_announce(sf_ring *ring, sf_announcement kind, const sf_failure *failure)
 {
     if (failure)
-        ring->control->failures[news] = *failure;
-    ring->announced |= 1U << news;
+        ring->control->failures[kind] = *failure;
+    ring->announced |= 1U << kind;
     atomic_store(&ring->control->announced, ring->announced);
     sf_ring_doorbell(ring);
 }

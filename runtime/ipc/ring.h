@@ -1,9 +1,15 @@
-/* One consumer's ring of batches in shared memory. The server publishes slots in order, and the
- * client releases them in order. Neither spins: each sleeps on its end of a socket pair, the bell,
- * which the other rings only when asked to.
+/* The ring through which the server hands one client its batches. It lies in shared memory, and
+ * each of its slots describes one batch. Slots are numbered from 0 without end:
  *
- * The client can write all of this memory, so the server reads nothing from it but a few counters,
- * and bounds those. */
+ *     ... released | held by the client | ready | being filled ...
+ *                  ^ `released`                 ^ `published`
+ *
+ * The server publishes slots in order, and the client releases them in order. Neither side spins.
+ * Each sleeps on its end of a socket pair, the doorbell, after saying which count it waits for, and
+ * the other side rings only when that count is reached. Each side uses its sf_ring from one thread.
+ *
+ * The client can write all of this memory, so the server reads only a few counters from it, and
+ * clamps those. */
 #ifndef SF_RUNTIME_IPC_RING_H
 #define SF_RUNTIME_IPC_RING_H
 
@@ -25,11 +31,12 @@ typedef struct {
     uint64_t id;       /* in its dataset, if that is opened with_ids */
     uint32_t shard;
     uint16_t pad;
-    uint8_t unscanned; /* its place comes from an index, so nobody has checked its headers yet */
+    uint8_t unscanned;       /* It was found by an index, so the client has to check its headers. */
     uint8_t has_next_header; /* after its bytes the arena has a block that the index says is one */
 } sf_descriptor;
 
-/** Where a lane can be picked up without reading what came before. */
+/** Names a lane's current window, so that a server can resume the lane without reading the pieces
+ * before it. */
 typedef struct {
     uint64_t turn;
     uint64_t nth;     /* of the lane's pieces */
@@ -37,19 +44,23 @@ typedef struct {
     uint64_t samples; /* of the lane before that window */
 } sf_lane_cursor;
 
-/** A batch. Its descriptors follow, and then the marks that it moved; or an sf_failure. */
+/** The head of a slot. The batch's descriptors follow it, and then the cursors of the lanes that
+ * moved to a new window in this step. If `failed` is set, an sf_failure follows instead. */
 typedef struct {
-    uint64_t generation; /* of the start message that it answers */
-    uint64_t end_position;
-    uint64_t skipped; /* this rank's share of the samples that were left out */
+    uint64_t generation;   /* of the START message that it answers */
+    uint64_t end_position; /* in the epoch, after the global batch */
+    uint64_t skipped;      /* this rank's share of the samples that were left out */
     uint32_t count, cursor_count;
-    uint32_t last, failed;
+    uint32_t last; /* The rank has no further step in this epoch. */
+    uint32_t failed;
 } sf_slot;
 
-/** What the survey has found out about the shards. */
+/** What discovery has found out about a stream's shards. A client compares it with what a new
+ * server finds, and with a loaded state. */
 typedef struct {
-    /* Sums of a hash of each one's size and version. In the second it counts as often as the
-     * shard's number, so that the two differences tell which shard has changed. */
+    /* The first is the sum of a hash of each shard's size and version. In the second, the hash of
+     * shard n counts n + 1 times. If one shard changes, the ratio of the two differences names it.
+     */
     uint64_t edition, weighted_edition;
     uint64_t sizes_hash, total_bytes;
     uint64_t piece_bytes; /* with the automatic value filled in */
@@ -80,24 +91,24 @@ typedef enum {
 typedef struct {
     /* Written by the server. */
     _Atomic uint64_t published;
-    _Atomic uint64_t wake_at; /* ring the bell when `released` reaches this */
-    _Atomic uint64_t heartbeat;
+    _Atomic uint64_t wake_at;   /* The client rings when `released` reaches this. */
+    _Atomic uint64_t heartbeat; /* rises at each ring of the doorbell, to show a live server */
     _Atomic uint64_t warning_count;
     _Atomic uint64_t announced; /* a bit for each sf_announcement that is final */
     /* Written by the client. */
     _Alignas(64) _Atomic uint64_t released;
-    _Atomic uint64_t wanted; /* ring the bell when `published` reaches this */
+    _Atomic uint64_t wanted; /* The server rings when `published` reaches this. */
     _Atomic uint64_t warnings_read;
-    _Atomic uint64_t waited_ms;    /* for what it wants now, as of its latest ring of the bell */
+    _Atomic uint64_t waited_ms;    /* for the slot that it wants, as of its latest ring */
     _Atomic uint64_t search_steps; /* that it needs on each side of its batches, for substitutes */
-    sf_wait_stats wait_stats;      /* only to be shown, so a torn reading does no harm */
+    sf_wait_stats wait_stats;      /* It is only reported, so a torn read does no harm. */
     /* Written by the server. */
     _Alignas(64) _Atomic uint64_t metrics[SF_METRIC_COUNT];
-    sf_rate byte_rate; /* likewise */
+    sf_rate byte_rate; /* It is only reported too. */
     _Alignas(64) char warnings[SF_RING_WARNINGS][768];
     sf_dataset_identity identity;
     uint64_t epoch_samples;
-    sf_failure failures[SF_ANNOUNCE_KINDS]; /* where the cause is not 0 */
+    sf_failure failures[SF_ANNOUNCE_KINDS]; /* A cause of 0 means that there was none. */
 } sf_ring_control;
 
 _Static_assert(sizeof(sf_descriptor) == 48 && sizeof(sf_lane_cursor) == 32 &&
@@ -112,8 +123,8 @@ typedef struct {
     int doorbell_fd;
     uint32_t batch_size, slots;
     size_t slot_bytes;
-    uint64_t published, released; /* this side's own counter, and its latest sight of the other */
-    uint64_t warnings;            /* written, or read */
+    uint64_t published, released; /* One is this side's, and the other as last seen. */
+    uint64_t warnings;            /* written by the server, or read by the client */
     uint64_t announced;
 } sf_ring;
 
@@ -123,13 +134,14 @@ enum {
     SF_RING_FDS
 };
 
-/** The server's side. The caller sends client_fds to the client and closes them. */
+/** Make the server's side. The caller sends client_fds to the client, and then closes them. Returns
+ * 0 or a negative cause. */
 int sf_ring_create(sf_ring *ring, uint32_t batch_size, uint32_t lanes, int client_fds[SF_RING_FDS],
                    sf_failure *failure);
-/** The client's side. Takes over both descriptors, on failure too. */
+/** Make the client's side from those descriptors. It takes them over, on failure too. */
 int sf_ring_attach(sf_ring *ring, uint32_t batch_size, uint32_t lanes, int fds[SF_RING_FDS],
                    sf_failure *failure);
-/** Does nothing to a zeroed ring. */
+/** Unmap the ring and close the doorbell. A zeroed ring is left alone. */
 void sf_ring_close(sf_ring *ring);
 
 static inline sf_slot *sf_ring_slot(const sf_ring *ring, uint64_t sequence)
@@ -155,32 +167,33 @@ static inline sf_lane_cursor *sf_slot_cursors(const sf_ring *ring, sf_slot *slot
 
 /** Wake the other side. */
 void sf_ring_doorbell(const sf_ring *ring);
-/** Take in the rings of the bell so far. Returns false if the other side is gone. */
+/** Read the wake-ups that have come so far. Returns false if the other side is gone. */
 bool sf_ring_drain_doorbell(const sf_ring *ring);
 
 /* For the server. */
 
 /** Hand over all slots before `count`. */
 void sf_ring_publish(sf_ring *ring, uint64_t count);
-/** Update and return ring->released. */
+/** Read how many slots the client has released into ring->released, and return that. */
 uint64_t sf_ring_collect(sf_ring *ring);
-/** Ask for the bell when `count` slots have been released. Returns false if they already are. */
+/** Ask for the doorbell when `count` slots have been released. Returns false if they already are.
+ */
 bool sf_ring_wake_at(sf_ring *ring, uint64_t count);
 /** Whether the client is waiting for a slot that is not published. */
 bool sf_ring_starved(const sf_ring *ring);
-/** What the client has said of search_steps, within reason. */
+/** The client's search_steps, clamped to SF_RING_MAX_SEARCH_STEPS. */
 uint64_t sf_ring_search_steps(const sf_ring *ring);
-/** Say once that news in ring->control is final, or how getting it has failed. `failure` may be
- * NULL. */
-void sf_ring_announce(sf_ring *ring, sf_announcement news, const sf_failure *failure);
+/** Tell the client that a result in ring->control is final. If getting the result has failed,
+ * `failure` says why; otherwise it is NULL or has a cause of 0. Call it once for each kind. */
+void sf_ring_announce(sf_ring *ring, sf_announcement kind, const sf_failure *failure);
 
-static inline bool sf_ring_has_announced(const sf_ring *ring, sf_announcement news)
+static inline bool sf_ring_has_announced(const sf_ring *ring, sf_announcement kind)
 {
-    return ring->announced >> news & 1;
+    return ring->announced >> kind & 1;
 }
 
-/** Whether there is room for a warning of a kind that can come again and again. The rest is kept
- * for the others. */
+/** Whether there is room for a warning of a kind that can repeat. Half of the room is kept for
+ * warnings that come only once. */
 bool sf_ring_takes_warning(const sf_ring *ring);
 /** Pass on a warning. It is dropped if SF_RING_WARNINGS are unread. */
 SF_PRINTF(2) void sf_ring_warn(sf_ring *ring, const char *format, ...);
@@ -189,7 +202,8 @@ SF_PRINTF(2) void sf_ring_warn(sf_ring *ring, const char *format, ...);
 
 /** Whether slot `sequence` is published. */
 bool sf_ring_has(sf_ring *ring, uint64_t sequence);
-/** The same, but if it is not, the bell will ring when it is. */
+/** As sf_ring_has(). If the slot is not published, the server learns that the client is starved,
+ * and rings the doorbell when it is. */
 bool sf_ring_await(sf_ring *ring, uint64_t sequence);
 /** Give back all slots before `count`. */
 void sf_ring_release(sf_ring *ring, uint64_t count);

@@ -1,4 +1,5 @@
-/* Where a trainer's time goes, in all and of late. Pure: time is an argument. */
+/* Accounts for a trainer's time: how much it trains, and how much it waits for the network or for
+ * workers. The functions take the time as an argument, and do no I/O. */
 #ifndef SF_RUNTIME_IPC_WAIT_STATS_H
 #define SF_RUNTIME_IPC_WAIT_STATS_H
 
@@ -11,7 +12,7 @@ typedef enum {
     SF_ACTIVITIES,
 } sf_activity;
 
-/** Something that grows: its total, and a sum in which the past fades within some seconds. */
+/** A growing amount: its total, and a sum that decays within some seconds. */
 typedef struct {
     uint64_t total, recent;
 } sf_tally;
@@ -19,7 +20,8 @@ typedef struct {
 /* A trainer that has taken so many batches of an epoch is not just having a look. */
 #define SF_SETTLING_BATCHES 2
 
-/** All zero is a trainer that has not asked for anything. Any values are safe. */
+/** All zero is a trainer that has not asked for anything. Any values are safe to pass, since the
+ * server reads them from shared memory. */
 typedef struct {
     uint64_t activity, since_us;
     uint64_t epoch, position; /* after the latest batch that it was handed */
@@ -31,9 +33,10 @@ typedef struct {
     sf_tally microsamples; /* fine enough to fade smoothly */
 } sf_wait_stats;
 
-/** The time since the latest call goes to what it was doing then. */
+/** Start another activity. The time since the previous call counts for the previous activity. */
 void sf_wait_stats_switch(sf_wait_stats *wait_stats, sf_activity activity, uint64_t now_us);
-/** Back to training, with a batch. Times count from the first one. */
+/** Record that the trainer got a batch, and trains again. The time before its first batch is left
+ * out of the totals. */
 void sf_wait_stats_hand_over(sf_wait_stats *wait_stats, uint64_t samples, uint64_t epoch,
                              uint64_t position, uint64_t now_us);
 
@@ -45,7 +48,7 @@ typedef struct {
     uint64_t samples;
     double samples_per_second;
     double seconds[SF_ACTIVITIES];
-    double waiting_share;   /* of late */
+    double waiting_share;   /* of the last seconds */
     const char *bottleneck; /* "trainer", "network" or "workers" */
     const char *verdict;    /* the same as a sentence, with the remedy */
 } sf_wait_summary;
@@ -58,7 +61,7 @@ typedef struct {
     sf_tally amount, time_us;
 } sf_rate;
 
-/** Returns the recent growth in a second. */
+/** Record the counter's new total, and return its recent growth in a second. */
 double sf_rate_update(sf_rate *rate, uint64_t total, uint64_t now_us);
 
 #endif

@@ -32,6 +32,41 @@ def test_the_loader_and_the_reference_give_the_golden_orders(tmp_path):
         assert reference.Order(paths, **settings).batches(epoch=int(epoch), **split) == got
 
 
+def test_the_worked_example_is_what_the_loader_delivers(tmp_path):
+    text = PAGE.split("## A worked example")[1].split("\n## ")[0]
+    pieces, lanes, steps = (
+        [row.strip("| ").split(" | ") for row in table.splitlines()]
+        for table in re.findall(r"^\|---.*\n((?:\|.*\n)+)", text, re.MULTILINE)
+    )
+    settings = eval(f"dict({re.search(r'^seed=.*', text, re.MULTILINE)[0]})")
+    batch_size = settings.pop("batch_size")
+    paths = [tmp_path / "0.tar", tmp_path / "1.tar"]
+    for path, keys in zip(paths, ["abcdefghijk", "lmnopqrs"], strict=True):
+        path.write_bytes(
+            tar_bytes((f"{k}.{field}", b"1") for k in keys for field in ("cls", "txt"))
+        )
+    assert [path.stat().st_size for path in paths] == [46 * 512, 34 * 512]
+
+    assert pieces == [
+        [str(i), str(shard), str(cut // 512), " ".join(sample.key for sample in samples)]
+        for i, (shard, [(cut, samples)]) in enumerate(reference.Order(paths, **settings).pieces)
+    ]
+    dealt = [reference.permute(reference.key(1, settings["seed"], 0), 6, i) for i in range(6)]
+    assert f"pieces to {' '.join(map(str, dealt))}," in text
+    for turn, row in enumerate(lanes):
+        assert row[:2] == [str(turn), str(int(f"{turn:02b}"[::-1], 2))]
+        assert list(map(int, row[2].split(", "))) == dealt[turn::4]
+        delivered = [sorted(piece.split()) for piece in row[3].split(", ")]
+        assert delivered == [pieces[i][3].split() for i in dealt[turn::4]]
+
+    weave = [key for key, _ in flat(steps_of(paths, 1, **settings))]
+    rounds = itertools.zip_longest(*(re.findall(r"\w", row[3]) for row in lanes))
+    assert weave == list(filter(None, flat(rounds))) == flat(row[1].split() for row in steps)
+    for rank, batches in enumerate(steps_of_ranks(paths, batch_size, 2, **settings)):
+        got = [" ".join(key + "*" * is_pad for key, is_pad in batch) for batch in batches]
+        assert got == [row[2 + rank] for row in steps]
+
+
 @pytest.mark.parametrize("case", range(40))
 def test_the_loader_agrees_with_the_reference(tmp_path, case):
     rng = random.Random(case)

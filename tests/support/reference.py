@@ -72,10 +72,10 @@ class Shard:
             self.samples[-1].end = member.offset_data + -(-member.size // 512) * 512
 
     def piece_start(self, cut):
-        footing = bisect.bisect_left(self.members, cut, key=lambda m: m.offset_data - 512)
-        named = filter(split_name, self.members[footing + 1 :])
-        anchor = next(named, None)
-        later = (m.offset for m in named if split_name(m)[0] != split_name(anchor)[0])
+        first_header = bisect.bisect_left(self.members, cut, key=lambda m: m.offset_data - 512)
+        named = filter(split_name, self.members[first_header + 1 :])
+        first_member = next(named, None)
+        later = (m.offset for m in named if split_name(m)[0] != split_name(first_member)[0])
         return next(later, self.size)
 
     def pieces(self, piece_size):

@@ -1,14 +1,20 @@
+/* The shardfeed command. It looks up the subcommand in a table, and runs it. */
 #include "bindings/c/shardfeed.h"
-#include "bindings/cli/commands.h"
+#include "bindings/cli/commands/bench.h"
+#include "bindings/cli/commands/cat.h"
+#include "bindings/cli/commands/index.h"
+#include "bindings/cli/commands/info.h"
+#include "bindings/cli/commands/ls.h"
+#include "bindings/cli/commands/plan.h"
+#include "bindings/cli/commands/serve.h"
+#include "bindings/cli/commands/verify.h"
 #include "bindings/cli/flags.h"
-#include "bindings/cli/progress.h"
+#include "bindings/cli/messages.h"
+#include "bindings/cli/pack/command.h"
+#include "bindings/cli/stats/command.h"
 #include "io/base/base.h"
-#include "io/base/text.h"
 
-#include <errno.h>
-#include <limits.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,39 +35,6 @@ static const struct {
     {"stats", command_stats, "show what this machine's loaders are doing, and what holds them up"},
     {"serve", command_serve, "run this machine's server, which loaders otherwise start"},
 };
-
-int complain(int status, const char *format, ...)
-{
-    char text[2 * PATH_MAX];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    sf_text_sanitize(text);
-    progress_clear();
-    fprintf(stderr, "shardfeed: %s\n", text);
-    return status;
-}
-
-int complain_of(const sf_error *err)
-{
-    return complain(err->code == SF_ESETTING ? EXIT_USAGE : EXIT_FAILURE, "%s", err->message);
-}
-
-int complain_of_failure(const sf_failure *failure)
-{
-    return complain(failure->cause == SF_CAUSE_SETTING ? EXIT_USAGE : EXIT_FAILURE, "%s%s",
-                    failure->text,
-                    failure->error_class == SF_CLASS_DAMAGE
-                        ? "; replace the shard; shardfeed verify lists all damaged ones"
-                        : "");
-}
-
-int complain_of_output(void)
-{
-    return ferror(stdout) ? complain(EXIT_FAILURE, "cannot write the output: %s", strerror(errno))
-                          : 0;
-}
 
 static int print_usage(FILE *out, int status)
 {

@@ -1,6 +1,6 @@
 #include "bindings/cli/settings_flags.h"
 
-#include "bindings/cli/commands.h"
+#include "bindings/cli/messages.h"
 
 #define UNSET UINT32_MAX
 

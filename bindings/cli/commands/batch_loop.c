@@ -1,8 +1,8 @@
 #include "bindings/cli/commands/batch_loop.h"
 
 #include "bindings/c/feed.h"
-#include "bindings/cli/commands.h"
 #include "bindings/cli/commands/state_file.h"
+#include "bindings/cli/messages.h"
 #include "bindings/cli/progress.h"
 #include "bindings/cli/settings_flags.h"
 #include "runtime/client/ranks.h"

@@ -1,5 +1,7 @@
-#include "bindings/cli/commands.h"
-#include "bindings/cli/commands/indexing.h"
+#include "bindings/cli/commands/index.h"
+
+#include "bindings/cli/index_job.h"
+#include "bindings/cli/messages.h"
 #include "bindings/cli/settings_flags.h"
 #include "io/base/fs.h"
 #include "io/index/index_file.h"

@@ -1,7 +1,9 @@
 /* shardfeed info. It prints what census.c has found. */
-#include "bindings/cli/commands.h"
+#include "bindings/cli/commands/info.h"
+
 #include "bindings/cli/commands/dataset_summary.h"
 #include "bindings/cli/json_line.h"
+#include "bindings/cli/messages.h"
 #include "bindings/cli/progress.h"
 #include "bindings/cli/settings_flags.h"
 #include "io/base/text.h"

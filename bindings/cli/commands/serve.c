@@ -1,5 +1,7 @@
-#include "bindings/cli/commands.h"
+#include "bindings/cli/commands/serve.h"
+
 #include "bindings/cli/flags.h"
+#include "bindings/cli/messages.h"
 #include "runtime/server/server.h"
 
 #include <dirent.h>

@@ -4,6 +4,10 @@
 
 #include "bindings/c/shardfeed.h"
 
+enum {
+    WAIT_MS = 1000 /* the time-out of one call on a feed; callers repeat the call */
+};
+
 typedef struct {
     const char *path;
     char *json; /* from malloc */

@@ -1,7 +1,9 @@
 /* shardfeed verify. It scans as for an index, but goes on past a shard that fails. */
-#include "bindings/cli/commands.h"
+#include "bindings/cli/commands/verify.h"
+
 #include "bindings/cli/json_line.h"
 #include "bindings/cli/local_io.h"
+#include "bindings/cli/messages.h"
 #include "bindings/cli/progress.h"
 #include "bindings/cli/settings_flags.h"
 

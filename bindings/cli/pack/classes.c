@@ -1,6 +1,6 @@
 #include "bindings/cli/pack/classes.h"
 
-#include "bindings/cli/commands.h"
+#include "bindings/cli/messages.h"
 
 /* The folders that all samples lie below, as in a tar of "train". */
 static size_t common_bytes(const pack_samples *samples)

@@ -1,7 +1,10 @@
-#include "bindings/cli/commands.h"
+#include "bindings/cli/pack/command.h"
+
 #include "bindings/cli/flags.h"
 #include "bindings/cli/json_line.h"
-#include "bindings/cli/pack/sources.h"
+#include "bindings/cli/messages.h"
+#include "bindings/cli/pack/gathered.h"
+#include "bindings/cli/pack/streamed.h"
 #include "io/locations/location.h"
 #include "io/locations/pattern.h"
 

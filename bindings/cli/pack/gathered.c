@@ -1,5 +1,6 @@
+#include "bindings/cli/pack/gathered.h"
+
 #include "bindings/cli/pack/classes.h"
-#include "bindings/cli/pack/sources.h"
 #include "bindings/cli/progress.h"
 #include "io/formats/tar/tar_stream.h"
 #include "sampler/permutation.h"

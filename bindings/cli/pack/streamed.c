@@ -1,4 +1,5 @@
-#include "bindings/cli/pack/sources.h"
+#include "bindings/cli/pack/streamed.h"
+
 #include "bindings/cli/progress.h"
 #include "io/formats/tar/naming.h"
 #include "io/formats/tar/scan.h"

@@ -1,8 +1,11 @@
 /* shardfeed stats: asks the server for its overview, and has it printed. */
-#include "bindings/cli/commands.h"
+#include "bindings/cli/stats/command.h"
+
 #include "bindings/cli/flags.h"
 #include "bindings/cli/json_line.h"
-#include "bindings/cli/stats/forms.h"
+#include "bindings/cli/messages.h"
+#include "bindings/cli/stats/prometheus.h"
+#include "bindings/cli/stats/text.h"
 #include "runtime/client/connection.h"
 
 #include <poll.h>

@@ -1,4 +1,6 @@
-#include "bindings/cli/stats/forms.h"
+#include "bindings/cli/stats/prometheus.h"
+
+#include "bindings/cli/stats/values.h"
 #include "io/base/text.h"
 
 typedef enum {

@@ -1,5 +1,7 @@
+#include "bindings/cli/stats/text.h"
+
+#include "bindings/cli/stats/values.h"
 #include "io/base/text.h"
-#include "bindings/cli/stats/forms.h"
 
 static void print_host(const json_t *host)
 {

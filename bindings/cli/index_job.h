@@ -1,6 +1,6 @@
 /* Scanning shards, and writing their index to a file. */
-#ifndef SF_BINDINGS_CLI_COMMANDS_INDEXING_H
-#define SF_BINDINGS_CLI_COMMANDS_INDEXING_H
+#ifndef SF_BINDINGS_CLI_INDEX_JOB_H
+#define SF_BINDINGS_CLI_INDEX_JOB_H
 
 #include "bindings/c/shardfeed.h"
 #include "io/base/failure.h"

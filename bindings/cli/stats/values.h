@@ -1,12 +1,9 @@
-/* A server's overview, for people and for Prometheus. */
-#ifndef SF_BINDINGS_CLI_STATS_FORMS_H
-#define SF_BINDINGS_CLI_STATS_FORMS_H
+/* Reads values from the server's status JSON. A missing value reads as 0, as "" or as NULL. All
+ * pointers are borrowed from the object. */
+#ifndef SF_BINDINGS_CLI_STATS_VALUES_H
+#define SF_BINDINGS_CLI_STATS_VALUES_H
 
 #include "io/base/json.h"
-
-void stats_print_text(const json_t *overview);
-/** NULL stands for no server. */
-void stats_print_prometheus(const json_t *overview);
 
 static inline double stats_number(const json_t *object, const char *key)
 {
@@ -19,7 +16,7 @@ static inline const char *stats_text(const json_t *object, const char *key)
     return text ? text : "";
 }
 
-/** NULL past the end of the list. */
+/** Returns element `nth` of the array at `key`, or NULL past its end. */
 static inline const json_t *stats_item(const json_t *object, const char *key, size_t nth)
 {
     return json_array_get(json_object_get(object, key), nth);

@@ -1,10 +1,10 @@
 /* Each finished shard leaves a part, an index of its own, in a folder beside the
  * output. So a run can be interrupted and shared by several processes. Whoever finds all parts
  * there merges them. */
-#include "bindings/cli/commands/indexing.h"
+#include "bindings/cli/index_job.h"
 
-#include "bindings/cli/commands.h"
 #include "bindings/cli/local_io.h"
+#include "bindings/cli/messages.h"
 #include "io/base/fs.h"
 #include "sampler/permutation.h"
 

@@ -51,6 +51,7 @@ io_lib = static_library(
         'codecs/zstd.c',
         'formats/tar/tar_stream.c',
         'index/counts.c',
+        'index/fragments.c',
         'index/index_file.c',
         'index/index_table.c',
         'index/indexer.c',

@@ -1,4 +1,5 @@
-/* Scanning shards, and writing their index to a file. */
+/* Scans this rank's share of the shards into fragments (io/index/fragments.h), and merges them into
+ * an index if all ranks are done. shardfeed index and shardfeed pack both use it. */
 #ifndef SF_BINDINGS_CLI_INDEX_JOB_H
 #define SF_BINDINGS_CLI_INDEX_JOB_H
 
@@ -7,10 +8,12 @@
 
 typedef struct {
     uint64_t samples;
-    uint32_t shards; /* 0 if another rank is left to write the file */
+    uint32_t shards;
 } index_size;
 
-int indexing_run(const sf_settings *settings, const char *output, index_size *size,
-                 sf_failure *failure);
+/** Blocks until this rank is done, and shows its progress. Returns 0 or a negative cause. *size is
+ * all zero unless this call wrote `output`; another rank may be left to do that. */
+int index_job_run(const sf_settings *settings, const char *output, index_size *size,
+                  sf_failure *failure);
 
 #endif

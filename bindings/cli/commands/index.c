@@ -48,7 +48,7 @@ int command_index(int argc, char **argv)
     if (status == FLAGS_PARSED && (status = check_output(output)) == 0) {
         sf_failure failure;
         index_size size;
-        if (indexing_run(&r.settings, output, &size, &failure) < 0)
+        if (index_job_run(&r.settings, output, &size, &failure) < 0)
             status = complain_of_failure(&failure);
         else if (size.shards)
             complain(0, "%s: %" PRIu64 " samples in %" PRIu32 " shards", output, size.samples,

@@ -206,7 +206,7 @@ int pack_output_make_index(const pack_output *output, uint32_t shards, uint64_t 
     const sf_settings settings = {sizeof settings, (const char *const *)&urls, 1, .batch_size = 1,
                                   .world_size = 1};
     index_size size;
-    int rc = indexing_run(&settings, pack_output_index(output, PACK_STAGED).text, &size, failure);
+    int rc = index_job_run(&settings, pack_output_index(output, PACK_STAGED).text, &size, failure);
     free(urls);
     if (rc == 0 && size.samples != samples)
         return sf_fail(

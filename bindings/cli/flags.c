@@ -42,7 +42,8 @@ enum {
     LONGEST_NAME = 32
 };
 
-/* Insertions, deletions, changes and swaps of neighbours. */
+/* Counts the insertions, deletions, substitutions and swaps of neighbours that turn `a` into `b`.
+ */
 static size_t edits_between(const char *a, size_t a_bytes, const char *b, size_t b_bytes)
 {
     size_t edits[LONGEST_NAME + 1][LONGEST_NAME + 1];
@@ -134,10 +135,10 @@ static bool read_choice(const flag *f, const char *text)
     return false;
 }
 
-/* A shell leaves the ~ of --output=~/x, and of any quoted word, as it is. */
+/* A shell does not expand the ~ in --output=~/x or in a quoted word, so it is expanded here. */
 static bool read_path(const flag *f, const char *text)
 {
-    static sf_strings paths; /* which last as long as argv does */
+    static sf_strings paths; /* never freed, so that they last as long as argv */
     char *path = sf_path_expand_home(text);
     if (!sf_strings_adopt(&paths, path))
         return false;
@@ -145,7 +146,7 @@ static bool read_path(const flag *f, const char *text)
     return true;
 }
 
-/* Returns what the text should have been, or NULL if it is fine. */
+/* Stores the value and returns NULL. If the text is invalid, returns what was expected instead. */
 static const char *read_value(const flag *f, const char *text)
 {
     switch (f->type) {
@@ -176,7 +177,7 @@ static const char *read_value(const flag *f, const char *text)
     return NULL;
 }
 
-/* Takes the flag at argv[*at], and moves *at to its value if that stands apart. */
+/* Parses the flag at argv[*at]. If its value is the next word, *at advances to that word. */
 static int take_flag(const command_line *line, char **argv, int *at)
 {
     const char *word = argv[*at];

@@ -5,8 +5,8 @@
 
 #include <stdbool.h>
 
-/** Print a value, which may be NULL, and release it. A terminal gets no control characters. Returns
- * false if memory is short. */
+/** Print `value` as one line on stdout, and release it. Control characters are escaped on a
+ * terminal. Returns false if memory is short or `value` is NULL, as after a failed json_pack(). */
 bool json_print_line(json_t *value);
 
 #endif

@@ -38,7 +38,7 @@ static int inquire(sf_resolver *self, sf_message_type type, const sf_open_reques
 int direct_open(direct *io, const sf_settings *settings, sf_failure *failure)
 {
     *io = (direct){.resolver = {inquire}, .tick.fire = do_nothing};
-    signal(SIGPIPE, SIG_IGN); /* a connection may break */
+    signal(SIGPIPE, SIG_IGN); /* a broken connection must not end the process */
     sf_reactor_kind kind;
     int rc = sf_reactor_kind_from_environment(&kind, failure);
     if (rc == 0)

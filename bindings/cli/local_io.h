@@ -1,4 +1,5 @@
-/* For the commands that do their own I/O, without a server. */
+/* A reactor and a request pool inside the command's own process. index, info, pack, plan and verify
+ * use them to read shards without a server. Everything here runs on the main thread. */
 #ifndef SF_BINDINGS_CLI_LOCAL_IO_H
 #define SF_BINDINGS_CLI_LOCAL_IO_H
 
@@ -10,19 +11,20 @@ typedef struct {
     sf_open_request open;
     sf_reactor *reactor;
     sf_pool *pool;
-    sf_timer tick; /* ends a turn now and then, so that progress can be shown */
+    sf_timer tick; /* wakes the reactor regularly, so that progress is redrawn */
 } direct;
 
-/** Close it in any case. */
+/** Resolve the settings' URLs into `io->open`, which blocks while lists and listings are fetched.
+ * Returns 0 or a negative cause. Call local_io_close() either way. */
 int direct_open(direct *io, const sf_settings *settings, sf_failure *failure);
 void direct_close(direct *io);
 
-/** A waker's call, for those who look again after each turn anyway. */
+/** A waker that does nothing, for callers that poll their status after each local_io_wait(). */
 void direct_keep_turning(void *owner);
 
-/** Show progress, and wait for one turn of the reactor. */
+/** Show progress, and run the reactor once. Blocks for at most PROGRESS_MS. */
 void direct_wait(direct *io, const char *activity, uint64_t done, uint64_t total, const char *unit);
-/** The same while a dataset is surveyed. */
+/** Call local_io_wait() with the number of shards whose sizes the discovery has learnt. */
 void direct_wait_for_discovery(direct *io, const sf_dataset *dataset);
 
 #endif

@@ -81,7 +81,7 @@ int request_parse(cli_request *r, command_line line, unsigned groups, int argc, 
     }
     line.tables[SF_COUNT(line.tables) - 1] = chosen;
     s->rank = UNSET;
-    if (!(groups & REQUEST_RANK)) /* the launcher's variables do not concern such a command */
+    if (!(groups & REQUEST_RANK)) /* such a command ignores the launcher's variables */
         s->world_size = 1;
     int status = flags_parse(&line, argc, argv, &r->urls);
     return status == FLAGS_PARSED ? complete(r, &line) : status;

@@ -53,7 +53,8 @@ static bool warn(const char *warning)
 
 static int read_batches(const reading *job, const task *r, sf_feed *feed)
 {
-    /* The bar would mix with output on the terminal, also where that goes through head. */
+    /* The progress bar would mix with output on the terminal. Output to a pipe may end up there
+     * too, as with head. */
     struct stat out;
     bool shows_progress = job->is_silent || (fstat(STDOUT_FILENO, &out) == 0 &&
                                              !isatty(STDOUT_FILENO) && !S_ISFIFO(out.st_mode));
@@ -74,7 +75,7 @@ static int read_batches(const reading *job, const task *r, sf_feed *feed)
         else if (rc < 0)
             return complain_of(&err);
         size_t count = batch ? sf_batch_size(batch) : 0;
-        if (!r->save_path) /* a state lies between batches */
+        if (!r->save_path) /* a state can only be saved after a whole batch */
             count = sf_min(count, left);
         left -= sf_min(left, count);
         for (size_t i = 0; i < count && status == 0; i++)
@@ -85,7 +86,8 @@ static int read_batches(const reading *job, const task *r, sf_feed *feed)
     return status;
 }
 
-/* Whoever forgets that they are inside a job would take a part for the whole. */
+/* A user who forgets that the shell is inside a job would take one rank's slice for the whole
+ * dataset. */
 static void tell_of_rank(const sf_settings *settings)
 {
     uint32_t rank;

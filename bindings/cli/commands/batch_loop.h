@@ -5,16 +5,18 @@
 #include "bindings/c/shardfeed.h"
 #include "bindings/cli/flags.h"
 
-/** The callbacks return an exit status; any but 0 ends the command. */
+/** Both callbacks return an exit status, and any but 0 ends the command. */
 typedef struct {
-    command_line line; /* with the command's own flags */
-    uint32_t batch_size;
-    bool is_silent; /* until it finishes */
+    command_line line;   /* tables[0] has the command's own flags; the others must be NULL */
+    uint32_t batch_size; /* the default */
+    bool is_silent;      /* it writes nothing to stdout before `finish` */
     int (*each)(void *state, const sf_batch *batch, size_t sample);
-    int (*finish)(void *state, sf_feed *feed); /* may be NULL */
+    int (*finish)(void *state, sf_feed *feed); /* after the last batch; may be NULL */
     void *state;
 } reading;
 
+/** Parse the command line, open a feed, and call `each` for every sample. The batch is valid only
+ * during that call. Returns the exit status. */
 int reading_run(const reading *job, int argc, char **argv);
 
 #endif

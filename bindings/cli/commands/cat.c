@@ -16,7 +16,7 @@ static int write_sample(void *state, const sf_batch *batch, size_t sample)
     else
         part.data = sf_batch_tar(batch, sample, &part.bytes);
     if (!part.data) {
-        sf_failure failure; /* for its escaping */
+        sf_failure failure; /* only to escape the key as other errors do */
         sf_failure_set(&failure, SF_CAUSE_DATA, "sample '%s' has no field '%s'",
                        sf_batch_key(batch, sample), name);
         return complain(EXIT_FAILURE, "%s", failure.text);

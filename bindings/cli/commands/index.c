@@ -9,7 +9,8 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
-/* `shardfeed index -o *.tar` would replace the first shard. */
+/* Only an index may be overwritten. Otherwise `shardfeed index -o *.tar` would replace the first
+ * shard. */
 static int check_output(const char *output)
 {
     if (!output)

@@ -12,7 +12,8 @@ typedef struct {
     bool terminal;
 } listing;
 
-/* A line break in a key would pass for two keys, and other controls could command a terminal. */
+/* A line break in a key would look like two keys, and other control characters could send commands
+ * to a terminal. */
 static void print_key(const char *key, bool terminal)
 {
     for (size_t at = 0; key[at]; at++) {

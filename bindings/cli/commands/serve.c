@@ -9,7 +9,8 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-/* A server that kept a trainer's pipes or sockets open would keep others waiting for their end. */
+/* If the server kept a trainer's pipes or sockets open, their readers would never see them close.
+ */
 static void close_inherited(void)
 {
     DIR *folder = opendir("/proc/self/fd");
@@ -44,7 +45,8 @@ enum {
     IN_CHILD = -1
 };
 
-/* The parent returns its exit status once the child is ready, or has said why not. */
+/* Returns IN_CHILD in the child. The parent waits until the child is ready or has exited with an
+ * error, and then returns its exit status. */
 static int detach(sf_endpoint *endpoint)
 {
     int ready[2];

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Enough for a list of many ranks' states. */
+/* A file may hold a list with the states of many ranks. */
 #define MAX_BYTES (256 * SF_MIB)
 
 int state_file_read(state_file *file, uint64_t *epoch)

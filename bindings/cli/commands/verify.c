@@ -1,4 +1,5 @@
-/* shardfeed verify. It scans as for an index, but goes on past a shard that fails. */
+/* The shards are scanned as for an index, except that a shard's failure does not stop the others.
+ */
 #include "bindings/cli/commands/verify.h"
 
 #include "bindings/cli/json_line.h"
@@ -11,7 +12,7 @@
 
 typedef struct {
     bool is_done;
-    sf_failure *failure; /* from malloc, until it is printed */
+    sf_failure *failure; /* from malloc, and freed once printed; NULL for a valid shard */
 } verdict;
 
 typedef struct {
@@ -35,7 +36,8 @@ static void print_failure(verifying *job, uint32_t shard, const sf_failure *fail
     fflush(stdout);
 }
 
-/* In the order of the shards, so that two runs can be compared. */
+/* Failures are printed in the order of the shards, not as the scans end, so that the output of two
+ * runs can be compared. */
 static void conclude(verifying *job, uint32_t shard)
 {
     job->verdicts[shard].is_done = true;

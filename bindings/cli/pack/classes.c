@@ -2,7 +2,8 @@
 
 #include "bindings/cli/messages.h"
 
-/* The folders that all samples lie below, as in a tar of "train". */
+/* Returns the length of the leading folders that all samples share, such as "train/" in a tar of
+ * that folder. The class is the next folder after them. */
 static size_t common_bytes(const pack_samples *samples)
 {
     const char *first = samples->items->files->name;
@@ -44,7 +45,8 @@ static char **find_class(const sf_strings *classes, const char *path)
                           : NULL;
 }
 
-/* Neighbours mostly have one class, so few repeats are left for the sort to drop. */
+/* Only a repeat of the last class is skipped here. Neighbouring samples mostly have the same class,
+ * so few duplicates remain for the later sort to remove. */
 static bool add_class(sf_strings *classes, const char *path)
 {
     return (classes->count &&
@@ -52,7 +54,8 @@ static bool add_class(sf_strings *classes, const char *path)
            sf_strings_adopt(classes, strndup(path, strcspn(path, "/")));
 }
 
-/* They count, or a split that lacks a class would have other numbers than the rest. */
+/* Folders without samples count as classes. Otherwise a split that lacks a class would number its
+ * classes differently from the other splits. */
 static bool add_empty_classes(sf_strings *classes, const sf_strings *folders, const char *common,
                               size_t bytes)
 {

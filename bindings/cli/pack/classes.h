@@ -4,7 +4,9 @@
 
 #include "bindings/cli/pack/samples.h"
 
-/** Set the samples' labels, and fill the empty list `classes` with the folders' names. */
+/** Set each sample's label, and fill the empty list `classes` with the class folders' names,
+ * sorted. `folders` has all folders of the inputs, so that empty ones count too. Returns 0 or a
+ * negative cause. The caller frees `classes` either way. */
 int pack_classes_assign(pack_samples *samples, const sf_strings *folders, sf_strings *classes,
                         sf_failure *failure);
 

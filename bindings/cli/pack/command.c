@@ -26,7 +26,8 @@ static bool reads_stdin(const packing *job)
     return strcmp(job->inputs.items[0], "-") == 0;
 }
 
-/* Other commands want their patterns in quotes, so people quote them here too. */
+/* The other commands need their patterns quoted, so users quote them here too. An input that is no
+ * existing file is therefore expanded as a pattern. */
 static int gather(packing *job, sf_failure *failure)
 {
     sf_strings paths = {0};
@@ -103,7 +104,7 @@ static int run(packing *job)
         return complain(
             EXIT_USAGE,
             "- is packed as it comes: alone, and without --seed, --classes or --last-dot");
-    /* Without SA_RESTART, so that a wait for input ends too. */
+    /* SA_RESTART is left out, so that a signal also ends a blocking read of the input. */
     const struct sigaction action = {.sa_handler = pack_interrupt};
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
@@ -118,7 +119,7 @@ static int run(packing *job)
     if (rc == 0 && (rc = pack_check_interrupt(&failure)) == 0)
         rc = pack_output_publish(&job->output, job->writer.shards, &failure);
     pack_output_close(&job->output);
-    failure.error_class = SF_CLASS_NONE; /* the remedies for damage are a loader's */
+    failure.error_class = SF_CLASS_NONE; /* the advice on damaged shards is for loaders */
     return rc < 0 ? complain_of_failure(&failure) : report(job);
 }
 

@@ -60,7 +60,8 @@ static int write_all(pack_writer *writer, const pack_inputs *inputs, const pack_
         bool repeats_key = before && pack_samples_share_key(own, before);
         if (repeats_key)
             pack_cases_add(&summary->repeats, own->files->name, own->files->key_bytes);
-        /* After a sample with the same key, only a field that it has too can begin another. */
+        /* If the previous sample has the same key, a reader sees a new sample only where a field
+         * repeats. So this sample has to start with a field that both have. */
         rc = write_sample(writer, inputs, own,
                           repeats_key ? pack_sample_find_shared(own, before) : 0, failure);
         if (rc == 0 && options.adds_classes)

@@ -12,13 +12,15 @@
 #include <errno.h>
 #include <fcntl.h>
 
-/* A folder that is being listed, and those that it lies in. */
+/* A folder that is being listed, linked to the folders around it. The chain detects loops of links.
+ */
 typedef struct trail {
     struct stat info;
     const struct trail *outer;
 } trail;
 
-/* What programs leave beside the data. */
+/* Whether any component of the path is hidden, or is a file that desktops and file servers leave
+ * beside the data. */
 static bool is_litter(const char *name)
 {
     static const char *const known[] = {"Thumbs.db", "desktop.ini", "@eaDir", "__MACOSX"};
@@ -34,7 +36,7 @@ static bool is_litter(const char *name)
     return false;
 }
 
-/* Without any "./", so that a tar of "." gives what its folder would. */
+/* Leading "./" is removed, so that a tar of "." gives the same names as the folder itself. */
 static char *plain_name(const sf_member *member, const char *ending)
 {
     size_t dots = 0;
@@ -126,7 +128,8 @@ static int add_folder(pack_inputs *inputs, uint32_t input, const char *path, con
     int rc = 0;
     for (struct dirent *entry; rc == 0 && (entry = readdir(listing));) {
         const char *name = entry->d_name;
-        if (*name == '.' || (is_output && pack_output_owns(inputs->output, name))) /* .git too */
+        /* Hidden entries, such as .git, and an earlier run's output are not input. */
+        if (*name == '.' || (is_output && pack_output_owns(inputs->output, name)))
             continue;
         char *inner = sf_printed("%s/%s", path, name);
         rc = inner ? add_entry(inputs, input, inner, here, failure) : sf_fail_memory(failure);

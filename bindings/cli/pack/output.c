@@ -56,7 +56,7 @@ char *pack_output_urls(const pack_output *output, pack_place place, uint32_t sha
     if (!out)
         return NULL;
     pack_path start = path_in(output, place, "%s", output->before);
-    if (*start.text != '/' && strchr(start.text, ':')) /* which might pass for a scheme */
+    if (*start.text != '/' && strchr(start.text, ':')) /* which could be taken for a URL's scheme */
         fputs("./", out);
     put_escaped(start.text, out);
     fprintf(out, "{%0*d..%0*" PRIu32 "}", output->digits, 0, output->digits, shards - 1);
@@ -135,7 +135,7 @@ static int make_folders(const pack_output *output, sf_failure *failure)
     return 0;
 }
 
-/* Links are not followed. */
+/* Removes everything inside a folder, without following links. */
 static void empty_folder(int parent_fd, const char *name)
 {
     int fd = openat(parent_fd, name, O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -174,7 +174,7 @@ int pack_output_open(pack_output *output, const char *pattern, bool overwrites, 
     if (rc < 0 || (rc = make_folders(output, failure)) < 0)
         return rc;
     pack_path stage = pack_output_stage(output);
-    stage.text[strlen(stage.text) - 1] = 0; /* with the slash a link would be followed */
+    stage.text[strlen(stage.text) - 1] = 0; /* O_NOFOLLOW has no effect with the slash */
     output->stage_fd = open(stage.text, O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (output->stage_fd < 0)
         return sf_fail_errno(failure, errno, "cannot open %s", stage.text);
@@ -182,7 +182,7 @@ int pack_output_open(pack_output *output, const char *pattern, bool overwrites, 
         sf_fd_close(&output->stage_fd);
         return sf_fail(failure, SF_CAUSE_SETTING, "another process is writing %s", pattern);
     }
-    empty_folder(output->stage_fd, "."); /* of what a killed run has left */
+    empty_folder(output->stage_fd, "."); /* a killed run may have left files */
     stat(folder_of(output), &output->folder_info);
     sf_strings earlier = {0};
     rc = list_own_files(output, &earlier, failure);
@@ -223,7 +223,8 @@ static int move(pack_path from, pack_path to, sf_failure *failure)
                                           : 0;
 }
 
-/* The index goes first and comes last, so that shards with an index are a whole set. */
+/* The old index is removed first and the new one is moved last, so shards that have an index are
+ * always a complete set. */
 int pack_output_publish(const pack_output *output, uint32_t shards, sf_failure *failure)
 {
     sf_strings earlier = {0};

@@ -80,8 +80,9 @@ static const pack_file *find_repeat(const pack_sample *sample)
     return NULL;
 }
 
-/* Whether one of its several inputs has only fields that no other has. `sharing` is by input, and
- * gets the sample where that shares one. */
+/* Whether the sample's files come from several inputs, one of which adds only fields that no other
+ * input has. `sharing` is scratch space with an entry for each input: it is set to `sample` for the
+ * inputs that repeat a field. */
 static bool joins_inputs(const pack_sample *sample, const pack_sample **sharing)
 {
     const pack_file *end = sample->files + sample->count;
@@ -98,7 +99,8 @@ static bool joins_inputs(const pack_sample *sample, const pack_sample **sharing)
     return false;
 }
 
-/* Inputs either complete each other's samples or have samples of their own, and not both. */
+/* Inputs may complete each other's samples, as images and labels do, or may each have samples of
+ * their own under the same keys. A mixture of the two is ambiguous, and is refused. */
 static int keep_inputs_apart_if_they_repeat(pack_samples *samples, pack_inputs *inputs,
                                             sf_failure *failure)
 {
@@ -141,8 +143,9 @@ static int check_sample(const pack_sample *sample, const pack_inputs *inputs, sf
     return 0;
 }
 
-/* "cat.1.jpg" and "cat.2.jpg" are one sample by the rules, and seldom meant so. A field that is
- * meant to have a dot, such as "seg.png", is that of most samples. */
+/* By the naming rules "cat.1.jpg" and "cat.2.jpg" are one sample, which is seldom intended. An
+ * intended field with a dot, such as "seg.png", occurs in most samples, so only rare ones draw the
+ * warning. Returns false if memory is short. */
 static bool warn_of_dots(const pack_samples *samples, const pack_inputs *inputs)
 {
     pack_file *dotted = NULL;

@@ -12,11 +12,12 @@ typedef struct {
     pack_summary *summary;
     sf_tar_stream stream;
     sf_strings names;    /* of the current sample */
-    uint64_t field_bits; /* of the samples with its key */
+    uint64_t field_bits; /* the fields of all consecutive samples with this key */
     sf_adjacency adjacency;
 } packer;
 
-/* Halves that go to different shards would pass for samples. */
+/* Refuses a key whose members are not adjacent. If its halves went to different shards, no loader
+ * could tell that they are not two samples. */
 static int end_key(packer *self, sf_failure *failure)
 {
     if (self->names.count == 0)
@@ -34,7 +35,7 @@ static int end_key(packer *self, sf_failure *failure)
                    (int)sf_min(key_bytes, 200), name);
 }
 
-/* By the rule that a loader has. */
+/* Samples are split by the same rule as in a loader; see docs/order.md. */
 static int begin_sample_if_new(packer *self, const char *name, size_t key_bytes,
                                sf_failure *failure)
 {

@@ -1,11 +1,12 @@
-/* What a run tells its user beside the shards. */
+/* Collects what shardfeed pack reports at its end: warnings, and the classes. */
 #ifndef SF_BINDINGS_CLI_PACK_SUMMARY_H
 #define SF_BINDINGS_CLI_PACK_SUMMARY_H
 
 #include "io/base/vector.h"
 #include "io/formats/tar/tar.h"
 
-/** All zero is nothing. */
+/** How often something happened, and the name of the first file that it happened to. Starts zeroed.
+ */
 typedef struct {
     uint64_t count;
     char first[200];
@@ -13,8 +14,8 @@ typedef struct {
 
 typedef struct {
     pack_cases left_out; /* files that belong to no sample */
-    pack_cases repeats;  /* keys that are those of the sample before */
-    sf_strings classes;  /* by their numbers */
+    pack_cases repeats;  /* samples with the same key as the sample before */
+    sf_strings classes;  /* indexed by label; the summary's owner frees it */
 } pack_summary;
 
 void pack_cases_add(pack_cases *cases, const char *name, size_t bytes);

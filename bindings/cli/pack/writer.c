@@ -40,7 +40,8 @@ static int fail_writing(const pack_writer *writer, sf_failure *failure)
                    how ? how : "libarchive refuses");
 }
 
-/* GNU's form takes any name as its bytes, whatever the locale, and any size. */
+/* The GNU format is used because it stores any name as plain bytes, whatever the locale, and
+ * members of any size. */
 static int begin_shard(pack_writer *writer, sf_failure *failure)
 {
     if (sf_pattern_check_total(writer->shards + 1, 0, failure) < 0)

@@ -1,4 +1,3 @@
-/* shardfeed stats: asks the server for its overview, and has it printed. */
 #include "bindings/cli/stats/command.h"
 
 #include "bindings/cli/flags.h"
@@ -14,7 +13,7 @@ enum {
     REFRESH_MS = 1000
 };
 
-/* *overview is NULL if no server runs. */
+/* Returns 0 or a negative cause. The caller releases *overview, which is NULL if no server runs. */
 static int fetch(const sf_endpoint *endpoint, json_t **overview, sf_failure *failure)
 {
     char *text;

@@ -9,7 +9,7 @@ typedef enum {
     OF_RANK,
 } scope;
 
-/* A name that ends in _total is a counter's. */
+/* A metric whose name ends in _total is a counter, and any other is a gauge. */
 typedef struct {
     scope of;
     const char *key, *name, *help;
@@ -45,7 +45,7 @@ static void print_label(const char *name, const char *value)
     putchar('"');
 }
 
-/* The feed's number tells apart two loaders that agree in all else. */
+/* The label "loader" tells apart two loaders of the same stream and rank. */
 static void print_value(const metric *m, const json_t *owner, const json_t *rank)
 {
     printf("shardfeed_%s{", m->name);

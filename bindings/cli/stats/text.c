@@ -26,7 +26,7 @@ static void print_ranks(const json_t *stream)
                stats_number(rank, "network_seconds") + stats_number(rank, "worker_seconds"),
                100 * stats_number(rank, "waiting_share"), stats_text(rank, "bottleneck"));
         if (!worst || stats_number(rank, "waiting_share") > stats_number(worst, "waiting_share"))
-            worst = rank; /* the others wait for it */
+            worst = rank; /* the other ranks wait for this one */
     }
     printf("  %s\n", worst ? stats_text(worst, "verdict") : "No loader is open.");
 }

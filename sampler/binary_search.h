@@ -3,8 +3,8 @@
 
 #include <stdint.h>
 
-/** The last of `count` rising values that is at most `value`, or else 0. They lie stride_bytes
- * apart. */
+/** The index of the last of `count` rising values that is at most `value`, or 0 if none is. The
+ * values lie stride_bytes apart. */
 static inline uint32_t sf_last_up_to(const uint64_t *values, uint64_t stride_bytes, uint32_t count,
                                      uint64_t value)
 {

@@ -3,13 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A batch is sorted by its samples' numbers in their sources, read from the lowest bit up. The low
- * bits are the turn, so that is the order of the lanes' numbers. In a mix the higher bits count
- * too, which spreads a source over all ranks however few lanes it has. */
-typedef struct sf_mixed {
+/* Sample `nth` of a source. */
+typedef struct sf_source_sample {
     uint64_t nth;
     uint32_t source;
-} mixed;
+} source_sample;
 
 bool sf_mixer_open(sf_mixer *mixer, const sf_split *split, const sf_schedule *schedule,
                    const uint32_t *lanes)
@@ -19,11 +17,11 @@ bool sf_mixer_open(sf_mixer *mixer, const sf_split *split, const sf_schedule *sc
         .split = *split,
         .schedule = schedule,
         .lanes = calloc(sources, sizeof *mixer->lanes),
-        .contenders = calloc(sources, sizeof *mixer->contenders),
+        .heads = calloc(sources, sizeof *mixer->heads),
         .picks = calloc(split->batch_size, sizeof *mixer->picks),
         .from = calloc(2 * sources, sizeof *mixer->from),
     };
-    if (!mixer->lanes || !mixer->contenders || !mixer->picks || !mixer->from) {
+    if (!mixer->lanes || !mixer->heads || !mixer->picks || !mixer->from) {
         sf_mixer_close(mixer);
         return false;
     }
@@ -35,32 +33,33 @@ bool sf_mixer_open(sf_mixer *mixer, const sf_split *split, const sf_schedule *sc
 void sf_mixer_close(sf_mixer *mixer)
 {
     free(mixer->lanes);
-    free(mixer->contenders);
+    free(mixer->heads);
     free(mixer->picks);
     free(mixer->from);
     *mixer = (sf_mixer){0};
 }
 
-static int compare_mixed(const void *left, const void *right)
+static int compare_samples(const void *left, const void *right)
 {
-    const mixed *a = left;
-    const mixed *b = right;
+    const source_sample *a = left;
+    const source_sample *b = right;
     uint64_t differing = a->nth ^ b->nth;
     if (!differing)
         return (int)a->source - (int)b->source;
     return a->nth & differing & -differing ? 1 : -1;
 }
 
+/* A walk through the sorted batch, which picks one rank's run. */
 typedef struct {
     sf_mixer *mixer;
-    uint64_t to_pass;
+    uint64_t to_skip; /* samples that are still to come before the run */
     uint32_t picked, wanted;
-} picking;
+} run_picker;
 
-static void meet(picking *run, mixed sample)
+static void skip_or_pick(run_picker *run, source_sample sample)
 {
-    if (run->to_pass > 0) {
-        run->to_pass--;
+    if (run->to_skip > 0) {
+        run->to_skip--;
     } else if (run->picked < run->wanted) {
         uint32_t lanes = run->mixer->lanes[sample.source];
         run->mixer->picks[run->picked++] = (sf_pick){
@@ -72,37 +71,39 @@ static void meet(picking *run, mixed sample)
     }
 }
 
-/* How many numbers below `count` have `low` in their lowest `bits`. */
+/* How many numbers below `count` have the value `low` in their lowest `bits` bits. */
 static uint64_t count_ending_in(uint64_t count, uint64_t low, unsigned bits)
 {
     return (count + (UINT64_C(1) << bits) - 1 - low) >> bits;
 }
 
-/* Go through the samples whose numbers end so, in sorted order. */
-static void pick_ending_in(picking *run, uint64_t low, unsigned bits)
+/* Go through the batch's samples whose `nth` has the value `low` in its lowest `bits` bits, in
+ * sorted order. This is a radix sort that counts the samples of a bucket instead of listing them,
+ * so a bucket that lies before the rank's run is skipped in one step. */
+static void pick_ending_in(run_picker *run, uint64_t low, unsigned bits)
 {
     sf_mixer *mixer = run->mixer;
     uint32_t sources = mixer->schedule->given.sources;
     uint64_t total = 0;
-    uint32_t contenders = 0;
+    uint32_t head_count = 0;
     for (uint32_t source = 0; source < sources; source++) {
         uint64_t before = count_ending_in(mixer->from[source], low, bits);
         uint64_t own = count_ending_in(mixer->to[source], low, bits) - before;
         total += own;
         if (own > 0)
-            mixer->contenders[contenders++] = (mixed){before << bits | low, source};
+            mixer->heads[head_count++] = (source_sample){before << bits | low, source};
     }
-    if (total <= run->to_pass) {
-        run->to_pass -= total;
-    } else if (total == contenders) {
-        qsort(mixer->contenders, contenders, sizeof *mixer->contenders, compare_mixed);
-        for (uint32_t i = 0; i < contenders; i++)
-            meet(run, mixer->contenders[i]);
-    } else if (sources == 1 && UINT64_C(1) << bits == *mixer->lanes) {
-        uint64_t passed = run->to_pass;
-        run->to_pass = 0;
-        for (uint64_t i = passed; i < total && run->picked < run->wanted; i++)
-            meet(run, (mixed){mixer->contenders->nth + (i << bits), 0});
+    if (total <= run->to_skip) {
+        run->to_skip -= total;
+    } else if (total == head_count) { /* at most one sample of each source */
+        qsort(mixer->heads, head_count, sizeof *mixer->heads, compare_samples);
+        for (uint32_t i = 0; i < head_count; i++)
+            skip_or_pick(run, mixer->heads[i]);
+    } else if (sources == 1 && UINT64_C(1) << bits == *mixer->lanes) { /* one whole lane */
+        uint64_t skipped = run->to_skip;
+        run->to_skip = 0;
+        for (uint64_t i = skipped; i < total && run->picked < run->wanted; i++)
+            skip_or_pick(run, (source_sample){mixer->heads->nth + (i << bits), 0});
     } else {
         pick_ending_in(run, low, bits + 1);
         if (run->picked < run->wanted)
@@ -122,6 +123,6 @@ void sf_mixer_step(sf_mixer *mixer, uint64_t position, uint64_t epoch_end, sf_st
     sf_schedule_counts(mixer->schedule, position, mixer->from);
     sf_schedule_counts(mixer->schedule, end, mixer->to);
     if (run.picked > 0)
-        pick_ending_in(&(picking){mixer, run.first, 0, run.picked}, 0, 0);
+        pick_ending_in(&(run_picker){mixer, run.first, 0, run.picked}, 0, 0);
     sf_run_pad(&run, mixer->picks);
 }

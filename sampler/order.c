@@ -9,7 +9,7 @@
 
 enum {
     BLOCK_BYTES = 512,
-    /* With one, the same places would be mixed all through an epoch. */
+    /* With one piece a lane, the same places of the dataset would be mixed all through an epoch. */
     PIECES_A_LANE = 16,
 };
 
@@ -37,10 +37,11 @@ static uint64_t choose_piece_bytes(const sf_order *order, uint64_t sample_bytes)
     if (order->settings.mode != SF_ORDER_PIECES)
         return SF_PIECE_BYTES;
     uint64_t per_lane = order->total_bytes / order->settings.lanes;
-    uint64_t least = SF_WINDOW_SAMPLES * sample_bytes;
-    /* Pieces overlap by about two samples, so better mixing is not bought with the smallest. */
-    uint64_t mixing = larger(per_lane / PIECES_A_LANE, 2 * least);
-    return larger(smaller(smaller(SF_PIECE_BYTES, per_lane), mixing), least);
+    uint64_t min_bytes = SF_WINDOW_SAMPLES * sample_bytes;
+    /* Smaller pieces mix better, but each one's scan reads about two samples of the next. So pieces
+     * shrink for the sake of mixing only down to twice the minimum. */
+    uint64_t mixing_bytes = larger(per_lane / PIECES_A_LANE, 2 * min_bytes);
+    return larger(smaller(smaller(SF_PIECE_BYTES, per_lane), mixing_bytes), min_bytes);
 }
 
 static bool is_shuffled(const sf_order *order)

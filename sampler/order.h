@@ -1,7 +1,19 @@
-/* Pieces, and which of them each lane reads. docs/order.md is the specification.
+/* Cuts shards into pieces, and deals the pieces to lanes. docs/order.md is the specification.
  *
- * Code names a lane by its turn: its place in the weave's visiting order. The lane's number,
- * which only slicing uses, is the turn with its bits reversed. */
+ * Each pass permutes the pieces, and the permuted list's items are dealt in turn. If six pieces are
+ * permuted to 4 0 5 2 1 3, then four lanes read:
+ *
+ *     turn 0    items 0, 4    pieces 4, 1
+ *     turn 1    items 1, 5    pieces 0, 3
+ *     turn 2    item 2        piece 5
+ *     turn 3    item 3        piece 2
+ *
+ * With an epoch_size the items go on, and item 6 is the first piece of the next pass.
+ *
+ * Code names a lane by its turn, which is its place in a round of the weave. Only slicing uses the
+ * lane's number, which is the turn with its bits reversed.
+ *
+ * Nothing in sampler/ does I/O, reads a clock or has global state. */
 #ifndef SF_SAMPLER_ORDER_H
 #define SF_SAMPLER_ORDER_H
 
@@ -33,33 +45,34 @@ typedef struct {
 typedef struct {
     uint64_t pass;
     uint32_t shard;
-    uint64_t nth;        /* of the shard's pieces */
+    uint64_t nth;        /* its index among the shard's pieces */
     uint64_t start, end; /* its cuts, in bytes */
 } sf_piece;
 
-/** Settings applied to one dataset. Read-only once open. */
+/** The order's settings, applied to one dataset. It is read-only once open. */
 typedef struct {
     sf_order_settings settings;
     uint32_t lanes;        /* in use: a power of two, at most settings.lanes */
     uint64_t piece_bytes;  /* with the automatic value filled in */
-    uint64_t window_bytes; /* least bytes of a window of a whole shard */
+    uint64_t window_bytes; /* the minimum size of a window of a whole shard */
     uint64_t pieces;
     uint64_t longest_piece_bytes; /* to within a block */
     uint64_t total_bytes;
     uint32_t shards;
     uint64_t *shard_bytes;
-    uint64_t *first_piece; /* of each shard, then the total */
+    uint64_t *first_piece; /* each shard's first piece, and then the total */
 } sf_order;
 
 /** Cut `shards` > 0 shards into pieces. sample_bytes is the mean over the dataset's head.
  * Copies shard_bytes. Returns false if memory is short, leaving nothing to close. */
 bool sf_order_open(sf_order *order, const sf_order_settings *settings, const uint64_t *shard_bytes,
                    uint32_t shards, uint64_t sample_bytes);
-/** The order of `count` > 0 pieces of one sample each. It knows nothing of shards. */
+/** Open the order of `count` > 0 pieces of one sample each. It knows nothing about shards, so of
+ * the functions below only sf_order_item() and sf_order_close() apply. */
 void sf_order_open_samples(sf_order *order, const sf_order_settings *settings, uint64_t count);
 void sf_order_close(sf_order *order);
 
-/** Which piece is `item` of the lanes' items. With an epoch_size, `epoch` is ignored. */
+/** The number of the piece that is dealt as `item`. With an epoch_size, `epoch` is ignored. */
 uint64_t sf_order_item(const sf_order *order, uint64_t epoch, uint64_t item);
 
 static inline uint64_t sf_order_pieces_of(const sf_order *order, uint32_t shard)
@@ -67,18 +80,18 @@ static inline uint64_t sf_order_pieces_of(const sf_order *order, uint32_t shard)
     return order->first_piece[shard + 1] - order->first_piece[shard];
 }
 
-/** Where a shard's `nth` piece is cut. One past the last gives the shard's size. */
+/** The offset at which a shard's `nth` piece is cut. One past the last gives the shard's size. */
 uint64_t sf_order_cut(const sf_order *order, uint32_t shard, uint64_t nth);
 
-/** The piece that the lane at `turn` reads as its `nth` in `epoch`; false past the lane's end.
- * With an epoch_size, lanes never end and `epoch` is ignored. */
+/** Find the `nth` piece that the lane at `turn` reads in `epoch`. Returns false past the lane's
+ * end. With an epoch_size, lanes never end and `epoch` is ignored. */
 bool sf_order_piece(const sf_order *order, uint64_t epoch, uint32_t turn, uint64_t nth,
                     sf_piece *piece);
 
 /** The key that shuffles the window of `piece` that starts at window_start. */
 uint64_t sf_order_window_key(const sf_order *order, const sf_piece *piece, uint64_t window_start);
 
-/** Which of a window's `count` samples, in storage order, is delivered as its `nth`. */
+/** The index in storage order of the sample that a window of `count` samples delivers `nth`. */
 uint64_t sf_order_window_slot(const sf_order *order, uint64_t key, uint64_t count, uint64_t nth);
 
 #endif

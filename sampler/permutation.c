@@ -21,7 +21,8 @@ uint64_t sf_permute(uint64_t key, uint64_t count, uint64_t index)
     uint64_t low_mask = (UINT64_C(1) << low_bits) - 1;
     uint64_t high_mask = (UINT64_C(1) << (bits - low_bits)) - 1;
 
-    /* The network permutes [0, 2^bits), so following it leads back below count. */
+    /* The Feistel network permutes [0, 2^bits). Applying it again until the value is below `count`
+     * (cycle walking) gives a permutation of [0, count). */
     do {
         uint64_t high = index >> low_bits;
         uint64_t low = index & low_mask;

@@ -16,7 +16,7 @@ static uint64_t *counts_before(const sf_schedule *schedule, uint32_t phase)
     return schedule->before + (size_t)phase * schedule->given.sources;
 }
 
-/* Deal n positions to the sources [low, high), by halving them. */
+/* Deal n positions to the sources [low, high), and add their shares to `counts`. */
 static void deal(const uint64_t *sums, uint32_t low, uint32_t high, uint64_t n, uint64_t *counts)
 {
     if (n == 0 || high - low == 1) {
@@ -72,7 +72,8 @@ void sf_schedule_counts(const sf_schedule *schedule, uint64_t position, uint64_t
                    position, counts);
 }
 
-/* The fewest positions for [low, high) that give `source` so many. It undoes deal(). */
+/* The inverse of deal(): the fewest positions that the sources [low, high) must get for `source`
+ * to get `count` of them. */
 static uint128 positions_for(const uint64_t *sums, uint32_t low, uint32_t high, uint32_t source,
                              uint64_t count)
 {
@@ -97,7 +98,8 @@ uint64_t sf_schedule_position(const sf_schedule *schedule, uint32_t source, uint
     if (sums[source + 1] == sums[source])
         return SF_NEVER;
     uint64_t count = nth - counts_before(schedule, phase)[source] + 1;
-    /* Past any position; the test also keeps the products below within 128 bits. */
+    /* This sample lies beyond every valid position. The test also keeps the products in
+     * positions_for() within 128 bits. */
     if ((uint128)count * sums[given->sources] / (sums[source + 1] - sums[source]) >> 63)
         return SF_NEVER;
     return given->starts[phase] + (uint64_t)positions_for(sums, 0, given->sources, source, count) -

@@ -1,5 +1,14 @@
-/* Which source of a mix each position takes from. Counts need no replay, and stay within a few
- * samples of the weights. docs/order.md is the specification. */
+/* Decides which source of a mix each position takes from. docs/order.md is the specification.
+ *
+ * The first n positions are dealt by halving the list of sources, and rounding each half's share
+ * to the nearest. With weights 2, 1 and 1, the first 5 positions go like this:
+ *
+ *     A B C: 5  ->  A: 3 (5 * 2/4, rounded)
+ *                   B C: 2  ->  B: 1
+ *                               C: 1
+ *
+ * One more position raises exactly one count, and that source gives the sample. So the counts at
+ * any position need no replay, and they stay within a few samples of the weights. */
 #ifndef SF_SAMPLER_SCHEDULE_H
 #define SF_SAMPLER_SCHEDULE_H
 
@@ -11,17 +20,18 @@
 
 typedef struct {
     sf_weights given;
-    uint64_t *sums;   /* by phase: the weights before each source, and their total */
+    uint64_t *sums;   /* by phase: the running sums of its weights, from 0 to their total */
     uint64_t *before; /* by phase: each source's count at its start */
 } sf_schedule;
 
-/** The arrays of `weights` must outlive it. Returns false if memory is short. */
+/** The arrays of `weights` must outlive the schedule. Returns false if memory is short, leaving
+ * nothing to close. */
 bool sf_schedule_open(sf_schedule *schedule, const sf_weights *weights);
 void sf_schedule_close(sf_schedule *schedule);
 
-/** How many samples each source gives before `position`. */
+/** Write to `counts` how many samples each source gives before `position`. */
 void sf_schedule_counts(const sf_schedule *schedule, uint64_t position, uint64_t *counts);
-/** The position of a source's `nth` sample, or SF_NEVER. */
+/** The position of a source's `nth` sample, or SF_NEVER if the source never gives so many. */
 uint64_t sf_schedule_position(const sf_schedule *schedule, uint32_t source, uint64_t nth);
 
 #endif

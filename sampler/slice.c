@@ -38,7 +38,8 @@ void sf_slicer_close(sf_slicer *slicer)
     *slicer = (sf_slicer){0};
 }
 
-/* Pick elements [first, first + count) of the batch [from, to) sorted by (lane, position). */
+/* Pick slots [first, first + count) of the sorted batch that lies between `from` and `to`. This is
+ * a counting sort: find the first slot of each lane, and then replay the weave. */
 static void pick_run(sf_slicer *slicer, const sf_weave *from, const sf_weave *to,
                      const sf_lane_length *lengths, uint64_t first, uint64_t count)
 {
@@ -126,17 +127,17 @@ bool sf_slicer_step(sf_slicer *slicer, const sf_weave *from, const sf_lane_lengt
                     sf_step *step)
 {
     const sf_split *split = &slicer->split;
-    uint64_t least = sf_split_least(split);
+    uint64_t min_samples = sf_split_least(split);
     *step = (sf_step){.end = *from};
     if (!advance(&step->end, lengths, slicer->lanes,
                  (uint64_t)split->batch_size * split->world_size))
         return false;
     sf_weave beyond = step->end;
-    if (!advance(&beyond, lengths, slicer->lanes, least)) {
+    if (!advance(&beyond, lengths, slicer->lanes, min_samples)) {
         step->end = beyond;
         return false;
     }
-    step->last = beyond.position - step->end.position < least;
+    step->last = beyond.position - step->end.position < min_samples;
 
     sf_run run = sf_split_run(split, step->end.position - from->position);
     step->count = run.count;

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 enum {
-    MIN_STEPS = 32 /* that are searched in each direction, however large the batches are */
+    MIN_STEPS = 32 /* so many steps are searched in each direction, even with large batches */
 };
 
 static uint64_t global_batch(const sf_split *split)
@@ -15,7 +15,7 @@ bool sf_substitution_open(sf_substitution *search, const sf_split *split, uint64
                           uint64_t samples)
 {
     uint64_t global = global_batch(split);
-    uint64_t reach = (uint64_t)split->batch_size + SF_MAX_CANDIDATES;
+    uint64_t max_width = (uint64_t)split->batch_size + SF_MAX_CANDIDATES;
     uint32_t steps = (uint32_t)(SF_MAX_CANDIDATES / global);
     steps = steps > MIN_STEPS ? steps : MIN_STEPS;
     *search = (sf_substitution){
@@ -24,7 +24,7 @@ bool sf_substitution_open(sf_substitution *search, const sf_split *split, uint64
         .later_steps = samples == global ? steps : 0,
         .earlier_steps = position / global < steps ? (uint32_t)(position / global) : steps,
         .gaps = calloc(split->batch_size, sizeof *search->gaps),
-        .width = (uint32_t)(global < reach ? global : reach),
+        .width = (uint32_t)(global < max_width ? global : max_width),
         .max_steps = steps,
     };
     search->bad = calloc((2 * (size_t)steps + 1) * search->width / 8 + 1, 1);
@@ -72,7 +72,7 @@ static int32_t nth_step(const sf_substitution *search, uint64_t nth)
     return (int32_t)nth < later_steps ? (int32_t)nth + 1 : later_steps - (int32_t)nth - 1;
 }
 
-/* The inverse of sf_split_run(). */
+/* The inverse of sf_split_run(): find the rank and the row that hold a slot. */
 static void find_slot(uint64_t slot, uint64_t samples, uint32_t world_size, sf_candidate *out)
 {
     uint64_t share = samples / world_size;
@@ -84,7 +84,8 @@ static void find_slot(uint64_t slot, uint64_t samples, uint32_t world_size, sf_c
     out->row = (uint32_t)(rest % (share + is_longer));
 }
 
-/* The next gap's candidate in this round, and its bit. Returns false if there is none. */
+/* Find the next gap's candidate in this round, and its bit in `bad`. Returns false if it has none.
+ */
 static bool find_candidate(const sf_substitution *search, sf_candidate *out, size_t *bit)
 {
     uint64_t steps = (uint64_t)search->later_steps + search->earlier_steps;
@@ -96,7 +97,8 @@ static bool find_candidate(const sf_substitution *search, sf_candidate *out, siz
     if (nth < steps) {
         out->step = nth_step(search, nth);
     } else if (nth - steps < steps * others) {
-        /* The steps come in reverse, since the other slots' gaps seldom get as far as the last. */
+        /* The steps now come in reverse. Other gaps seldom get as far as the last ones in their own
+         * slots, so a sample from there is least likely to be taken twice. */
         out->step = nth_step(search, steps - 1 - (nth - steps) / others);
         slots_further = (nth - steps) % others + 1;
     } else {
@@ -134,7 +136,8 @@ bool sf_substitution_candidate(sf_substitution *search, sf_candidate *out)
 void sf_substitution_settle(sf_substitution *search, sf_candidate_verdict verdict)
 {
     if (verdict == SF_CANDIDATE_ABSENT) {
-        /* Only the first gap of a round can find this out, so the round starts anew. */
+        /* Only a round's first gap can be the one to find a later step absent, so the round can
+         * start again with fewer steps. */
         if (search->tried < search->later_steps)
             search->later_steps = search->tried;
         else

@@ -1,16 +1,21 @@
-/* Which sample takes the slot of one that is dropped after slicing; see docs/order.md.
+/* Chooses the substitute for a sample that is dropped after slicing. docs/order.md is the
+ * specification.
  *
- * A slot is an index in a sorted global batch. Each gap, a row of the rank's batch that has lost
- * its sample, takes the first good one of its candidates. With four slots, the gap X tries:
+ * A slot is an index in a sorted global batch. A gap is a row of the rank's batch that has lost its
+ * sample, and it takes the first good one of its candidates. With four slots, and one neighbouring
+ * step on each side, the gap X tries them in this order:
  *
  *                slot 0   1   2   3
- *     step -1         5   2   3   4     First its own slot in later and then earlier steps, which
- *     step  0        11   X   9  10     no other gap tries at that stage. Then those steps' other
- *     step +1         8   1   6   7     slots, and last its own batch, which is sure to give a
- * twin.
+ *     step -1         5   2   3   4
+ *     step  0        11   X   9  10
+ *     step +1         8   1   6   7
+ *
+ * First comes its own slot in later and then earlier steps, which no other gap tries at that stage.
+ * Then come those steps' other slots. Its own batch comes last, because a sample from there is sure
+ * to appear twice.
  *
  * The caller fetches and judges the candidates. All gaps try their first one before any tries its
- * second, so that one step is needed at a time. */
+ * second, so that only one step is needed at a time. */
 #ifndef SF_SAMPLER_SUBSTITUTE_H
 #define SF_SAMPLER_SUBSTITUTE_H
 
@@ -35,9 +40,9 @@ typedef enum {
 /** The search for one batch. All zero is a finished one. */
 typedef struct {
     sf_split split;
-    uint64_t samples; /* of the global batch */
+    uint64_t samples; /* in the global batch */
     uint32_t later_steps, earlier_steps;
-    uint32_t tried; /* candidates that each open gap has turned down in earlier rounds */
+    uint32_t tried; /* how many candidates each open gap has rejected in earlier rounds */
     /* The gaps before `kept` stay open for the next round, and those from `next` on have yet to be
      * tried in this one. */
     uint32_t *gaps;
@@ -48,7 +53,7 @@ typedef struct {
     uint32_t width, max_steps;
 } sf_substitution;
 
-/** Begin with no gaps, for a global batch of so many samples that starts at `position`. Returns
+/** Begin a search with no gaps, for the global batch of `samples` samples at `position`. Returns
  * false if memory is short, leaving nothing to close. */
 bool sf_substitution_open(sf_substitution *search, const sf_split *split, uint64_t position,
                           uint64_t samples);
@@ -61,9 +66,10 @@ static inline bool sf_substitution_is_done(const sf_substitution *search)
     return search->count == 0;
 }
 
-/** The candidate that an unfinished search needs a verdict on. It stays the same until it has one.
- * Returns false, with only out->gap set, if that gap has run out of candidates. */
+/** Find the candidate that an unfinished search needs judged next. It stays the same until
+ * sf_substitution_settle(). Returns false, with only out->gap set, if that gap has none left. */
 bool sf_substitution_candidate(sf_substitution *search, sf_candidate *out);
+/** Record the caller's judgement of the current candidate. A good one fills its gap. */
 void sf_substitution_settle(sf_substitution *search, sf_candidate_verdict verdict);
 
 #endif

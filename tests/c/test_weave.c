@@ -5,8 +5,12 @@ static void assert_taken(const lane_set *lanes, const sf_weave *weave, const sf_
     uint64_t taken[MAX_LANES] = {0};
     for (uint64_t position = 0; position < weave->position; position++)
         taken[lanes->woven[position].turn]++;
-    for (uint32_t turn = 0; turn < lanes->count; turn++)
+    uint64_t listed[MAX_LANES];
+    sf_weave_list_taken(weave, lanes->count, listed);
+    for (uint32_t turn = 0; turn < lanes->count; turn++) {
         assert_int_equal(sf_weave_taken(weave, known, turn), taken[turn]);
+        assert_int_equal(sf_min(listed[turn], known[turn].samples), taken[turn]);
+    }
 }
 
 static void walk(uint64_t seed, uint64_t longest_jump, bool all_known)
@@ -26,7 +30,7 @@ static void walk(uint64_t seed, uint64_t longest_jump, bool all_known)
             assert_taken(&lanes, &weave, known);
             lanes_reveal(&lanes, partial, &weave, &random);
         }
-        assert_int_equal(result, target <= lanes.samples ? SF_WEAVE_ARRIVED : SF_WEAVE_ENDED);
+        assert_int_equal(result, target <= lanes.samples ? SF_WEAVE_REACHED : SF_WEAVE_ENDED);
         assert_int_equal(weave.position, sf_min(target, lanes.samples));
         assert_taken(&lanes, &weave, known);
     }
@@ -50,7 +54,7 @@ static void partial_knowledge_gives_the_same_weave(void **state)
     }
 }
 
-static void a_far_jump_does_not_visit_each_round(void **state)
+static void a_far_jump_does_not_go_round_by_round(void **state)
 {
     (void)state;
     const uint64_t many = UINT64_C(1) << 50;
@@ -67,7 +71,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(steps_and_jumps_follow_the_naive_weave),
         cmocka_unit_test(partial_knowledge_gives_the_same_weave),
-        cmocka_unit_test(a_far_jump_does_not_visit_each_round),
+        cmocka_unit_test(a_far_jump_does_not_go_round_by_round),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

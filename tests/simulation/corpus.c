@@ -4,7 +4,7 @@
 
 enum {
     MAX_FIELD_BYTES = 12000,
-    TYPE_AT = 156, /* in a header */
+    TYPE_AT = 156, /* the offset of a tar header's type */
 };
 
 static void fill_shard(corpus *data, tar_buffer *tar, size_t bytes, rng *random)
@@ -28,7 +28,8 @@ static void fill_shard(corpus *data, tar_buffer *tar, size_t bytes, rng *random)
     tar_end(tar);
 }
 
-/* Single bytes, and stretches. Most blocks of small samples are headers. */
+/* Overwrite single bytes and longer stretches at the starts of random blocks. Small samples have
+ * many headers, so some of those are hit. */
 static void damage(tar_buffer *tar, rng *random)
 {
     for (size_t left = tar->bytes / 20000; left > 0; left--) {

@@ -18,7 +18,7 @@ typedef struct {
     uint64_t samples; /* before any damage */
 } corpus;
 
-/** Of about `bytes` in uneven shards, one of them empty. */
+/** Make about `bytes` of tars, in shards of uneven sizes. One shard has no samples. */
 void corpus_make(corpus *data, uint64_t seed, size_t bytes, bool is_damaged, bool is_compressed);
 void corpus_free(corpus *data);
 

@@ -6,12 +6,12 @@
 enum {
     START_MS = 1000,
     MAX_MS_WITHOUT_A_BATCH = 3600 * 1000,
-    MAX_TURNS_AT_ONE_TIME = 100000,
+    MAX_ITERATIONS_A_MS = 100000,
     MAX_JOBS = 8192,
 };
 
 world_state world;
-static unsigned turns_at_this_time;
+static unsigned iterations_in_this_ms;
 
 static struct timed_job {
     sf_timer timer;
@@ -28,9 +28,9 @@ static void pass_time(sf_reactor *reactor, int timeout_ms)
 {
     (void)reactor;
     require(timeout_ms >= 0, "deadlock");
-    turns_at_this_time = timeout_ms ? 0 : turns_at_this_time + 1;
+    iterations_in_this_ms = timeout_ms ? 0 : iterations_in_this_ms + 1;
     world.now_ms += (uint64_t)timeout_ms;
-    require(turns_at_this_time < MAX_TURNS_AT_ONE_TIME &&
+    require(iterations_in_this_ms < MAX_ITERATIONS_A_MS &&
                 world.now_ms < world.batch_ms + MAX_MS_WITHOUT_A_BATCH,
             "livelock");
 }
@@ -123,6 +123,6 @@ void __wrap_sf_thread_pool_cancel(sf_thread_pool *thread_pool, sf_job *job)
     sf_timer_stop(&slot->timer);
     slot->job = NULL;
     job->queued = false;
-    if (world_below(2)) /* it may have begun */
+    if (world_below(2)) /* a real thread may have begun the job already */
         job->run(job);
 }

@@ -1,5 +1,6 @@
-/* Stands in for the clock, the reactor's backend, threads and the rings' bells, so that a run is a
- * function of its seed and takes no real time. The linker puts it in their place. */
+/* Stands in for the clock, the reactor's backend, threads and the rings' doorbells, so that a run
+ * depends only on its seed and takes no real time. The linker's --wrap puts these in place of the
+ * real functions. */
 #ifndef SF_TESTS_SIMULATION_WORLD_H
 #define SF_TESTS_SIMULATION_WORLD_H
 
@@ -9,16 +10,16 @@
 
 typedef struct {
     uint64_t seed, now_ms;
-    uint64_t batch_ms; /* when a rank last got one */
+    uint64_t batch_ms; /* when a rank last got a batch */
     rng random;
     sf_reactor reactor;
-    void (*on_doorbell)(int fd); /* the descriptor that was written */
+    void (*on_doorbell)(int fd); /* called with the descriptor that was written to */
 } world_state;
 
 extern world_state world;
 
 void world_begin(uint64_t seed);
-/** One turn of the reactor. Fails the test if nothing can ever happen again. */
+/** Run the reactor once. Fails the test on a deadlock or a livelock. */
 void world_turn(void);
 
 static inline uint64_t world_below(uint64_t limit)

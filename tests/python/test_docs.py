@@ -48,7 +48,7 @@ def test_both_pipelines_of_the_webdataset_page_give_the_same_samples(tmp_path):
     assert ours == theirs and len(ours) == 150
 
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 # What these blocks show is too slow or too large to repeat here.
 RUN_ELSEWHERE = {
     "scripts/demo": ".ci/run",
@@ -101,6 +101,18 @@ def to_scale(code, host):
     return code
 
 
+# A block that makes a loader has to give a full batch. Every other block needs a check here.
+OUTCOMES = {
+    'index="train.index"': lambda names: names["dataset"][1099]["cls"] == b"1099",
+    "shardfeed.write(": lambda names: names["dataset"][1]["txt"] == b"b",
+    "load_state_dict(": lambda names: names["loader"].epoch == 1,
+    "set_epoch(epoch + 1)": lambda names: (
+        (names["state"]["epoch"], names["state"]["position"]) == (3, 0)
+    ),
+    "loader.stats()": lambda names: names["stats"]["server_pid"] > 0,
+}
+
+
 @pytest.mark.parametrize("page", list(filter(examples_of, PAGES)), ids=lambda page: page.name)
 def test_the_examples_run(page, workplace):
     urls = f"{workplace}/train-{{0000..0001}}.tar"
@@ -126,7 +138,13 @@ def test_the_examples_run(page, workplace):
             continue
         names = dict(given)
         exec(f"loader = {code}" if code.startswith("shardfeed.Loader") else code, names)
-        assert len(next(iter(names["loader"]))) > 0, code
+        if names["loader"] is loader:
+            (outcome,) = (check for words, check in OUTCOMES.items() if words in code)
+            assert outcome(names), code
+        else:
+            batch = next(iter(names["loader"]))
+            columns = batch.values() if isinstance(batch, dict) else batch
+            assert {len(column) for column in columns} == {64}, code
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -136,3 +154,8 @@ def test_links_lead_somewhere(page):
         assert path.exists(), target
         headings = re.findall(r"^#+ (.*)", path.read_text(), re.M) if anchor else [""]
         assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_readme_lists_every_page():
+    listed = re.findall(r"^\| \[.*?\]\(docs/(\w+\.md)\)", (ROOT / "README.md").read_text(), re.M)
+    assert sorted(listed) == sorted(page.name for page in (ROOT / "docs").glob("*.md"))

@@ -1,5 +1,3 @@
-subdir('image')
-
 client_lib = static_library(
     'client',
     files(
@@ -29,6 +27,8 @@ client_lib = static_library(
     kwargs: module_options,
 )
 client_dep = declare_dependency(link_with: client_lib, dependencies: [io_formats_dep, sampler_dep])
+
+subdir('image')
 
 server_lib = static_library(
     'server',

@@ -4,7 +4,7 @@
 
 #include "bindings/c/shardfeed.h"
 #include "runtime/client/substitutes.h"
-#include "runtime/image/decode_pool.h"
+#include "runtime/image/image_decoder.h"
 
 struct sf_feed {
     sf_client client;
@@ -14,21 +14,15 @@ struct sf_feed {
     uint32_t warned_shard; /* the latest with damaged headers, plus 1 */
 
     char *image_field; /* NULL without image settings */
-    sf_image_spec image_spec;
-    uint32_t image_threads;
-    sf_decode_pool *decode_pool;             /* from the first use in this process on */
-    sf_decode_pool *substitutes_decode_pool; /* likewise; it has no threads, and so no queue */
-    sf_link decoding;                        /* batches whose images have not been awaited */
+    sf_image_decoder images;
+    sf_image_decoder substitute_images; /* has no threads, so a substitute waits in no queue */
 };
 
 struct sf_batch {
     sf_borrowed borrowed;
     sf_unpacked unpacked;
     sf_gaps gaps;
-    /* While it is in its feed's `decoding`. */
-    sf_link link;
-    sf_decode_pool *decode_pool;
-    sf_decode_job *decode_job;
+    sf_image_job images; /* open from sf_feed_decode_images() until they have been awaited */
 };
 
 #endif

@@ -7,7 +7,6 @@
 
 enum {
     MAX_SIDE = 16384,
-    DEFAULT_MAX_PIXELS = 178956970, /* where Pillow refuses too */
 };
 
 static int read_interval(const char *name, const double given[2], double least, double most,
@@ -76,7 +75,7 @@ int sf_image_settings_read(const sf_image_settings *given, sf_image_settings *se
         .flips = settings->flip || (settings->crop == SF_CROP_RANDOM && !settings->no_flip),
         .reduces = !settings->full_scale,
         .is_interleaved = settings->layout == SF_LAYOUT_NHWC,
-        .max_pixels = settings->max_pixels ? settings->max_pixels : DEFAULT_MAX_PIXELS,
+        .max_pixels = settings->max_pixels ? settings->max_pixels : SF_DEFAULT_MAX_PIXELS,
     };
     if (sf_check_range("an image's height", settings->height, 1, MAX_SIDE, failure) ||
         sf_check_range("an image's width", width, 1, MAX_SIDE, failure) ||
@@ -84,8 +83,10 @@ int sf_image_settings_read(const sf_image_settings *given, sf_image_settings *se
         sf_check_range("layout", settings->layout, 0, SF_LAYOUT_NHWC, failure) ||
         sf_check_range("resize", resize, longer, 2 * (uint64_t)MAX_SIDE, failure) ||
         sf_check_range("threads", settings->threads, 0, SF_MAX_IMAGE_THREADS, failure) ||
-        read_interval("scale", settings->scale, 0.08, 1, spec->scale, failure) ||
-        read_interval("ratio", settings->ratio, 3.0 / 4, 4.0 / 3, spec->ratio, failure) ||
+        read_interval("scale", settings->scale, SF_DEFAULT_MIN_SCALE, SF_DEFAULT_MAX_SCALE,
+                      spec->scale, failure) ||
+        read_interval("ratio", settings->ratio, SF_DEFAULT_MIN_RATIO, SF_DEFAULT_MAX_RATIO,
+                      spec->ratio, failure) ||
         check_crop(settings, failure))
         return SF_CAUSE_SETTING;
     return read_levels(settings, spec, failure);

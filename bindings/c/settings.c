@@ -12,13 +12,6 @@
 
 #include <stdio.h>
 
-enum {
-    DEFAULT_LANES = 256,
-    DEFAULT_MAX_REQUESTS = 32,
-    DEFAULT_STALL_TIMEOUT_MS = 30000,
-    DEFAULT_RETRY_TIMEOUT_MS = 600000,
-};
-
 _Static_assert(SF_SHUFFLE_PIECES == (int)SF_ORDER_PIECES &&
                    SF_SHUFFLE_SHARDS == (int)SF_ORDER_SHARDS &&
                    SF_SHUFFLE_NONE == (int)SF_ORDER_STORAGE &&
@@ -81,7 +74,7 @@ static int make_feed_spec(const sf_settings *settings, sf_feed_spec *feed, sf_fa
         .end_epoch = settings->end_epoch ? settings->end_epoch : UINT64_MAX,
         .local_ranks =
             (uint32_t)sf_min(or_default(ranks.local_ranks, UINT32_MAX), ranks.world_size),
-        .max_requests = or_default(settings->max_requests, DEFAULT_MAX_REQUESTS),
+        .max_requests = or_default(settings->max_requests, SF_DEFAULT_MAX_REQUESTS),
         .reactor = reactor,
         .machines = ranks.world_size > 1 ? ranks.machines : 1,
         .held_batches = (uint32_t)sf_clamp(settings->held_batches, 1, UINT32_MAX),
@@ -153,8 +146,8 @@ static int add_dataset(sf_draft *draft, const sf_settings *settings, const sf_ac
 static int add_datasets(sf_draft *draft, const sf_settings *settings, sf_failure *failure)
 {
     sf_access access = {
-        .stall_timeout_ms = or_default(settings->stall_timeout_ms, DEFAULT_STALL_TIMEOUT_MS),
-        .retry_timeout_ms = or_default(settings->retry_timeout_ms, DEFAULT_RETRY_TIMEOUT_MS),
+        .stall_timeout_ms = or_default(settings->stall_timeout_ms, SF_DEFAULT_STALL_TIMEOUT_MS),
+        .retry_timeout_ms = or_default(settings->retry_timeout_ms, SF_DEFAULT_RETRY_TIMEOUT_MS),
     };
     sf_access_read_environment(&access);
     size_t count = sf_max(settings->mix_count, 1);
@@ -185,7 +178,7 @@ int sf_settings_encode(const sf_settings *settings, sf_resolver *resolver, sf_op
 {
     sf_draft draft = {
         .stream.order = {settings->seed, settings->piece_bytes, settings->epoch_size,
-                         or_default(settings->lanes, DEFAULT_LANES), settings->shuffle},
+                         or_default(settings->lanes, SF_DEFAULT_LANES), settings->shuffle},
         .stream.memory_bytes = settings->memory_bytes,
         .stream.cache_bytes = settings->cache_bytes,
         .stream.skips_damage = settings->on_error == SF_ON_ERROR_SKIP,

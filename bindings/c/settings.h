@@ -5,6 +5,14 @@
 #include "bindings/c/shardfeed.h"
 #include "runtime/client/draft.h"
 
+/** What zero stands for in sf_settings. */
+enum {
+    SF_DEFAULT_LANES = 256,
+    SF_DEFAULT_MAX_REQUESTS = 32,
+    SF_DEFAULT_STALL_TIMEOUT_MS = 30000,
+    SF_DEFAULT_RETRY_TIMEOUT_MS = 600000,
+};
+
 /** Copy `given`, which may come from an older or newer shardfeed.h, into `settings`. Returns 0 or
  * SF_CAUSE_SETTING. */
 int sf_settings_read(const sf_settings *given, sf_settings *settings, sf_failure *failure);

@@ -5,16 +5,16 @@
 #include <math.h>
 
 enum {
-    GENERATOR = 3, /* after those of Python, NumPy and torch */
+    GENERATOR = 3, /* 0 to 2 seed the generators of Python, NumPy and torch */
     ATTEMPTS = 10,
     MAX_REDUCTION = 8,
 };
 
-/* Each use has its own number, so turning one off leaves the others as they are. */
+/* Each random draw has its own number, so turning off the flip does not change the crop. */
 enum {
     DRAW_FLIP = 0,
-    DRAW_PLACE = 1, /* one for each axis */
-    DRAW_SHAPE = 3, /* two for each attempt */
+    DRAW_OFFSET = 1, /* one for each axis */
+    DRAW_SHAPE = 3,  /* two for each attempt */
 };
 
 uint64_t sf_crop_seed(uint64_t seed, uint64_t epoch, uint64_t position)
@@ -27,7 +27,8 @@ static double uniform(uint64_t seed, uint64_t draw, double low, double high)
     return low + (high - low) * ((double)(sf_key_fold(seed, draw) >> 11) * 0x1p-53);
 }
 
-/* As torchvision's RandomResizedCrop. Returns false for its fallback, which lies in the centre. */
+/* Choose the crop's size as torchvision's RandomResizedCrop does. Returns false if no attempt fits
+ * the image; `sides` is then the fallback, which is centred. */
 static bool choose_sides(const sf_image_spec *spec, double width, double height, uint64_t seed,
                          double sides[SF_IMAGE_AXES])
 {
@@ -53,13 +54,13 @@ static void crop_randomly(const sf_image_spec *spec, const uint32_t *whole, uint
     for (unsigned axis = 0; axis < SF_IMAGE_AXES; axis++) {
         uint32_t side = (uint32_t)sides[axis];
         uint32_t spare = whole[axis] - side;
-        uint32_t low = is_anywhere ? (uint32_t)(sf_key_fold(seed, DRAW_PLACE + axis) % (spare + 1))
+        uint32_t low = is_anywhere ? (uint32_t)(sf_key_fold(seed, DRAW_OFFSET + axis) % (spare + 1))
                                    : spare / 2;
         crop->axes[axis] = (sf_crop_axis){low, sides[axis] / spec->size[axis], low, low + side};
     }
 }
 
-/* As torchvision's Resize and CenterCrop. */
+/* Crop as torchvision's Resize followed by CenterCrop does. */
 static void crop_centrally(const sf_image_spec *spec, const uint32_t *whole, sf_crop *crop)
 {
     uint64_t shorter = sf_min(whole[SF_IMAGE_X], whole[SF_IMAGE_Y]);

@@ -1,4 +1,4 @@
-/* Which part of an image is taken. Pure: randomness is an argument. */
+/* Chooses the part of an image to take. These functions are pure: randomness is an argument. */
 #ifndef SF_RUNTIME_IMAGE_CROP_H
 #define SF_RUNTIME_IMAGE_CROP_H
 
@@ -16,13 +16,13 @@ typedef struct {
     bool is_flipped;
 } sf_crop;
 
-/** The randomness of one sample. */
+/** The seed of a sample's crop and flip, from the stream's seed and its position in the epoch. */
 uint64_t sf_crop_seed(uint64_t seed, uint64_t epoch, uint64_t position);
 
 sf_crop sf_crop_choose(const sf_image_spec *spec, uint32_t width, uint32_t height, uint64_t seed);
 
-/** Move the crop to an image that is smaller by the largest of 1, 2, 4 and 8 that leaves a pixel
- * for each of the output's, and return that. */
+/** Returns the largest factor of 1, 2, 4 and 8 by which the image can shrink and still have a pixel
+ * for each output pixel. The crop is rescaled to that smaller image. */
 uint32_t sf_crop_reduce(sf_crop *crop);
 
 #endif

@@ -5,27 +5,29 @@
 
 #define MAX_KEPT_BYTES (64 * SF_MIB)
 
-int sf_decode_context_plan(sf_decode_context *decode_context, uint32_t width, uint32_t height,
+int sf_decode_context_plan(sf_decode_context *context, uint32_t width, uint32_t height,
                            uint32_t *reduction, sf_failure *failure)
 {
-    const sf_image_spec *spec = decode_context->spec;
-    if (width == 0 || height == 0 || (uint64_t)width * height > spec->max_pixels)
+    const sf_image_spec *spec = context->spec;
+    context->is_over_limit =
+        width == 0 || height == 0 || (uint64_t)width * height > spec->max_pixels;
+    if (context->is_over_limit)
         return sf_fail(failure, SF_CAUSE_DATA,
                        "the image has %" PRIu32 " by %" PRIu32
                        " pixels, and max_pixels is %" PRIu64,
                        width, height, spec->max_pixels);
-    sf_crop crop = sf_crop_choose(spec, width, height, decode_context->seed);
+    sf_crop crop = sf_crop_choose(spec, width, height, context->seed);
     if (reduction)
         *reduction = spec->reduces ? sf_crop_reduce(&crop) : 1;
     for (unsigned axis = 0; axis < SF_IMAGE_AXES; axis++) {
-        if (!sf_taps_make(&decode_context->taps[axis], &crop.axes[axis], spec->size[axis],
+        if (!sf_taps_make(&context->taps[axis], &crop.axes[axis], spec->size[axis],
                           axis == SF_IMAGE_X && crop.is_flipped))
             return sf_fail_memory(failure);
     }
     return 0;
 }
 
-/* What it held is not kept. */
+/* Grow a block to at least `bytes`, without keeping its contents. */
 static bool make_room(uint8_t **block, size_t *capacity, size_t bytes)
 {
     if (bytes > *capacity) {
@@ -36,14 +38,14 @@ static bool make_room(uint8_t **block, size_t *capacity, size_t bytes)
     return *block != NULL;
 }
 
-int sf_decode_context_reserve(sf_decode_context *decode_context, uint32_t left, uint32_t top,
+int sf_decode_context_reserve(sf_decode_context *context, uint32_t left, uint32_t top,
                               uint32_t width, uint32_t height, sf_failure *failure)
 {
-    decode_context->left = left;
-    decode_context->top = top;
-    decode_context->stride = (size_t)width * SF_PIXEL_BYTES;
-    return make_room(&decode_context->pixels, &decode_context->pixel_capacity,
-                     decode_context->stride * height + SF_ROW_SLACK_BYTES)
+    context->left = left;
+    context->top = top;
+    context->stride = (size_t)width * SF_PIXEL_BYTES;
+    return make_room(&context->pixels, &context->pixel_capacity,
+                     context->stride * height + SF_ROW_SLACK_BYTES)
                ? 0
                : sf_fail_memory(failure);
 }
@@ -77,60 +79,61 @@ static void store_row(const sf_image_spec *spec, const uint8_t *row, size_t y, v
     }
 }
 
-/* Down first, which takes whole vectors, and then across the rows that are left. */
-static int resize(sf_decode_context *decode_context, void *out, sf_failure *failure)
+/* The vertical pass goes first, because it works on whole vectors and leaves fewer rows for the
+ * slower horizontal pass. */
+static int resize(sf_decode_context *context, void *out, sf_failure *failure)
 {
     const sf_resample_kernels *kernels = sf_resample_fastest();
-    const sf_taps *across = &decode_context->taps[SF_IMAGE_X];
-    const sf_taps *down = &decode_context->taps[SF_IMAGE_Y];
+    const sf_taps *across = &context->taps[SF_IMAGE_X];
+    const sf_taps *down = &context->taps[SF_IMAGE_Y];
     size_t bytes = (size_t)(across->high - across->low) * SF_PIXEL_BYTES;
     size_t blended_room = bytes + (size_t)across->stride * SF_PIXEL_BYTES + SF_ROW_SLACK_BYTES;
-    if (!make_room(&decode_context->rows, &decode_context->row_capacity,
+    if (!make_room(&context->rows, &context->row_capacity,
                    blended_room + (size_t)across->outputs * SF_PIXEL_BYTES + SF_ROW_SLACK_BYTES))
         return sf_fail_memory(failure);
-    uint8_t *resized = decode_context->rows + blended_room;
-    const uint8_t *corner = decode_context->pixels +
-                            (down->low - decode_context->top) * decode_context->stride +
-                            (size_t)(across->low - decode_context->left) * SF_PIXEL_BYTES;
+    uint8_t *resized = context->rows + blended_room;
+    const uint8_t *corner = context->pixels + (down->low - context->top) * context->stride +
+                            (size_t)(across->low - context->left) * SF_PIXEL_BYTES;
     for (size_t y = 0; y < down->outputs; y++) {
-        kernels->down(decode_context->rows, corner + down->runs[y].first * decode_context->stride,
-                      decode_context->stride, bytes, down->weights + y * down->stride,
+        kernels->down(context->rows, corner + down->runs[y].first * context->stride,
+                      context->stride, bytes, down->weights + y * down->stride,
                       down->runs[y].count);
-        kernels->across(resized, decode_context->rows, across);
-        store_row(decode_context->spec, resized, y, out);
+        kernels->across(resized, context->rows, across);
+        store_row(context->spec, resized, y, out);
     }
     return 0;
 }
 
-static int read_image(sf_decode_context *decode_context, const uint8_t *data, size_t bytes,
+static int read_image(sf_decode_context *context, const uint8_t *data, size_t bytes,
                       sf_failure *failure)
 {
     if (bytes >= 3 && memcmp(data, "\xff\xd8\xff", 3) == 0)
-        return sf_jpeg_read(decode_context, data, bytes, failure);
+        return sf_jpeg_read(context, data, bytes, failure);
     if (bytes >= 4 && memcmp(data, "\x89PNG", 4) == 0)
-        return sf_png_read(decode_context, data, bytes, failure);
+        return sf_png_read(context, data, bytes, failure);
     if (bytes >= 12 && memcmp(data, "RIFF", 4) == 0 && memcmp(data + 8, "WEBP", 4) == 0)
-        return sf_webp_read(decode_context, data, bytes, failure);
+        return sf_webp_read(context, data, bytes, failure);
     return sf_fail(failure, SF_CAUSE_DATA, "its %zu bytes are no JPEG, PNG or WebP image", bytes);
 }
 
-int sf_decode_context_render(sf_decode_context *decode_context, const uint8_t *data, size_t bytes,
-                             uint64_t seed, void *out, sf_failure *failure)
+int sf_decode_context_run(sf_decode_context *context, const uint8_t *data, size_t bytes,
+                          uint64_t seed, void *out, sf_failure *failure)
 {
-    decode_context->seed = seed;
-    int rc = read_image(decode_context, data, bytes, failure);
+    context->seed = seed;
+    context->is_over_limit = false;
+    int rc = read_image(context, data, bytes, failure);
     if (rc == 0)
-        rc = resize(decode_context, out, failure);
-    if (decode_context->pixel_capacity > MAX_KEPT_BYTES)
-        sf_decode_context_clear(decode_context);
+        rc = resize(context, out, failure);
+    if (context->pixel_capacity > MAX_KEPT_BYTES)
+        sf_decode_context_clear(context);
     return rc;
 }
 
-void sf_decode_context_clear(sf_decode_context *decode_context)
+void sf_decode_context_clear(sf_decode_context *context)
 {
     for (unsigned axis = 0; axis < SF_IMAGE_AXES; axis++)
-        sf_taps_free(&decode_context->taps[axis]);
-    free(decode_context->pixels);
-    free(decode_context->rows);
-    *decode_context = (sf_decode_context){.spec = decode_context->spec};
+        sf_taps_free(&context->taps[axis]);
+    free(context->pixels);
+    free(context->rows);
+    *context = (sf_decode_context){.spec = context->spec, .is_over_limit = context->is_over_limit};
 }

@@ -14,49 +14,49 @@ struct sf_decode_pool {
 
     pthread_mutex_t lock;
     pthread_cond_t has_work, has_finished;
-    sf_link queue; /* commissions with images that have not begun */
+    sf_link queue; /* the jobs that have images left to begin, oldest first */
     bool is_closing;
-    sf_decode_context spare; /* for one who waits, where there are no threads */
+    sf_decode_context spare; /* lent to the waiting thread, in a pool without threads */
 
     pthread_t threads[];
 };
 
-/* Lets go of the lock meanwhile. */
-static void render_next(sf_decode_pool *decode_pool, sf_decode_job *decode_job,
-                        sf_decode_context *decode_context)
+/* The caller holds the lock, which is released while the image is decoded. */
+static void decode_next(sf_decode_pool *pool, sf_decode_job *job, sf_decode_context *context)
 {
-    size_t index = decode_job->begun++;
-    if (decode_job->begun == decode_job->count)
-        sf_link_remove(&decode_job->link);
-    pthread_mutex_unlock(&decode_pool->lock);
-    sf_decode_item *picture = &decode_job->pictures[index];
+    size_t index = job->begun++;
+    if (job->begun == job->count)
+        sf_link_remove(&job->link);
+    pthread_mutex_unlock(&pool->lock);
+    sf_decode_item *item = &job->items[index];
     sf_failure failure;
-    picture->cause = sf_decode_context_render(
-        decode_context, picture->data, picture->bytes, picture->seed,
-        decode_job->out + index * sf_image_spec_bytes(&decode_pool->spec), &failure);
-    if (picture->cause < 0)
-        snprintf(picture->reason, sizeof picture->reason, "%.*s", (int)sizeof picture->reason - 1,
+    item->cause =
+        sf_decode_context_run(context, item->data, item->bytes, item->seed,
+                              job->out + index * sf_image_spec_bytes(&pool->spec), &failure);
+    if (item->cause < 0) {
+        item->is_over_limit = context->is_over_limit;
+        snprintf(item->reason, sizeof item->reason, "%.*s", (int)sizeof item->reason - 1,
                  failure.text);
-    pthread_mutex_lock(&decode_pool->lock);
-    if (++decode_job->finished == decode_job->begun && !sf_link_listed(&decode_job->link))
-        pthread_cond_broadcast(&decode_pool->has_finished);
+    }
+    pthread_mutex_lock(&pool->lock);
+    if (++job->finished == job->begun && !sf_link_listed(&job->link))
+        pthread_cond_broadcast(&pool->has_finished);
 }
 
 static void *work(void *user)
 {
-    sf_decode_pool *decode_pool = user;
-    sf_decode_context decode_context = {.spec = &decode_pool->spec};
+    sf_decode_pool *pool = user;
+    sf_decode_context context = sf_decode_context_make(&pool->spec);
     pthread_setname_np(pthread_self(), "shardfeed-image");
-    pthread_mutex_lock(&decode_pool->lock);
-    while (!decode_pool->is_closing || !sf_list_empty(&decode_pool->queue)) {
-        if (sf_list_empty(&decode_pool->queue))
-            pthread_cond_wait(&decode_pool->has_work, &decode_pool->lock);
+    pthread_mutex_lock(&pool->lock);
+    while (!pool->is_closing || !sf_list_empty(&pool->queue)) {
+        if (sf_list_empty(&pool->queue))
+            pthread_cond_wait(&pool->has_work, &pool->lock);
         else
-            render_next(decode_pool, SF_CONTAINER(decode_pool->queue.next, sf_decode_job, link),
-                        &decode_context);
+            decode_next(pool, SF_CONTAINER(pool->queue.next, sf_decode_job, link), &context);
     }
-    pthread_mutex_unlock(&decode_pool->lock);
-    sf_decode_context_clear(&decode_context);
+    pthread_mutex_unlock(&pool->lock);
+    sf_decode_context_clear(&context);
     return NULL;
 }
 
@@ -66,114 +66,118 @@ int sf_decode_pool_open(const sf_image_spec *spec, uint32_t threads, sf_decode_p
     if (sf_check_range("the number of threads for images", threads, 0, SF_MAX_IMAGE_THREADS,
                        failure))
         return SF_CAUSE_SETTING;
-    sf_decode_pool *decode_pool = malloc(sizeof *decode_pool + threads * sizeof(pthread_t));
-    if (!decode_pool)
+    sf_decode_pool *pool = malloc(sizeof *pool + threads * sizeof(pthread_t));
+    if (!pool)
         return sf_fail_memory(failure);
-    *decode_pool = (sf_decode_pool){.spec = *spec,
-                                    .owner = getpid(),
-                                    .lock = PTHREAD_MUTEX_INITIALIZER,
-                                    .has_work = PTHREAD_COND_INITIALIZER,
-                                    .spare.spec = &decode_pool->spec};
-    sf_list_init(&decode_pool->queue);
-    pthread_condattr_t steady;
-    pthread_condattr_init(&steady);
-    pthread_condattr_setclock(&steady, CLOCK_MONOTONIC);
-    pthread_cond_init(&decode_pool->has_finished, &steady);
+    *pool = (sf_decode_pool){.spec = *spec,
+                             .owner = getpid(),
+                             .lock = PTHREAD_MUTEX_INITIALIZER,
+                             .has_work = PTHREAD_COND_INITIALIZER,
+                             .spare = sf_decode_context_make(&pool->spec)};
+    sf_list_init(&pool->queue);
+    pthread_condattr_t monotonic;
+    pthread_condattr_init(&monotonic);
+    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+    pthread_cond_init(&pool->has_finished, &monotonic);
 
-    /* Signals are for the program's own threads. */
+    /* The new threads inherit a full signal mask, so that signals reach the program's own. */
     sigset_t all;
     sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     int error = 0;
-    while (decode_pool->thread_count < threads &&
-           !(error = pthread_create(&decode_pool->threads[decode_pool->thread_count], NULL, work,
-                                    decode_pool)))
-        decode_pool->thread_count++;
+    while (pool->thread_count < threads &&
+           !(error = pthread_create(&pool->threads[pool->thread_count], NULL, work, pool)))
+        pool->thread_count++;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (error) {
-        sf_decode_pool_close(decode_pool);
+        sf_decode_pool_close(pool);
         return sf_fail_errno(failure, error, "start threads for images");
     }
-    *out = decode_pool;
+    *out = pool;
     return 0;
 }
 
-void sf_decode_pool_close(sf_decode_pool *decode_pool)
+void sf_decode_pool_close(sf_decode_pool *pool)
 {
-    if (decode_pool && sf_decode_pool_is_own(decode_pool)) {
-        pthread_mutex_lock(&decode_pool->lock);
-        decode_pool->is_closing = true;
-        pthread_cond_broadcast(&decode_pool->has_work);
-        pthread_mutex_unlock(&decode_pool->lock);
-        for (uint32_t i = 0; i < decode_pool->thread_count; i++)
-            pthread_join(decode_pool->threads[i], NULL);
-        sf_decode_context_clear(&decode_pool->spare);
+    if (pool && sf_decode_pool_is_own(pool)) {
+        pthread_mutex_lock(&pool->lock);
+        pool->is_closing = true;
+        pthread_cond_broadcast(&pool->has_work);
+        pthread_mutex_unlock(&pool->lock);
+        for (uint32_t i = 0; i < pool->thread_count; i++)
+            pthread_join(pool->threads[i], NULL);
+        sf_decode_context_clear(&pool->spare);
     }
-    free(decode_pool);
+    free(pool);
 }
 
-bool sf_decode_pool_is_own(const sf_decode_pool *decode_pool)
+bool sf_decode_pool_is_own(const sf_decode_pool *pool)
 {
-    return decode_pool->owner == getpid();
+    return pool->owner == getpid();
 }
 
 sf_decode_job *sf_decode_job_new(size_t count, void *out)
 {
-    sf_decode_job *decode_job = calloc(1, sizeof *decode_job + count * sizeof(sf_decode_item));
-    if (decode_job) {
-        decode_job->out = out;
-        decode_job->count = count;
+    sf_decode_job *job = calloc(1, sizeof *job + count * sizeof(sf_decode_item));
+    if (job) {
+        job->out = out;
+        job->count = count;
     }
-    return decode_job;
+    return job;
 }
 
-void sf_decode_pool_submit(sf_decode_pool *decode_pool, sf_decode_job *decode_job)
+void sf_decode_pool_submit(sf_decode_pool *pool, sf_decode_job *job)
 {
-    if (decode_job->count == 0 || decode_pool->thread_count == 0)
+    if (job->count == 0 || pool->thread_count == 0)
         return;
-    pthread_mutex_lock(&decode_pool->lock);
-    sf_list_append(&decode_pool->queue, &decode_job->link);
-    pthread_cond_broadcast(&decode_pool->has_work);
-    pthread_mutex_unlock(&decode_pool->lock);
+    pthread_mutex_lock(&pool->lock);
+    sf_list_append(&pool->queue, &job->link);
+    pthread_cond_broadcast(&pool->has_work);
+    pthread_mutex_unlock(&pool->lock);
 }
 
-static void render_until(sf_decode_pool *decode_pool, sf_decode_job *decode_job,
-                         uint64_t deadline_ms)
+static void decode_until(sf_decode_pool *pool, sf_decode_job *job, uint64_t deadline_ms)
 {
-    sf_decode_context decode_context = decode_pool->spare;
-    decode_pool->spare = (sf_decode_context){.spec = &decode_pool->spec};
-    while (decode_job->begun < decode_job->count) {
-        render_next(decode_pool, decode_job, &decode_context);
+    sf_decode_context context = pool->spare;
+    pool->spare = sf_decode_context_make(&pool->spec);
+    while (job->begun < job->count && !job->is_withdrawn) {
+        decode_next(pool, job, &context);
         if (sf_now_ms() >= deadline_ms)
             break;
     }
-    sf_decode_context_clear(&decode_pool->spare);
-    decode_pool->spare = decode_context;
+    sf_decode_context_clear(&pool->spare);
+    pool->spare = context;
 }
 
-bool sf_decode_pool_wait(sf_decode_pool *decode_pool, sf_decode_job *decode_job,
-                         uint32_t timeout_ms)
+static bool is_over(const sf_decode_job *job)
+{
+    return job->finished == (job->is_withdrawn ? job->begun : job->count);
+}
+
+bool sf_decode_pool_wait(sf_decode_pool *pool, sf_decode_job *job, uint32_t timeout_ms)
 {
     uint64_t deadline_ms = sf_now_ms() + timeout_ms;
     const struct timespec deadline = {(time_t)(deadline_ms / 1000),
                                       (long)(deadline_ms % 1000 * 1000000)};
-    pthread_mutex_lock(&decode_pool->lock);
-    if (decode_pool->thread_count == 0)
-        render_until(decode_pool, decode_job, deadline_ms);
-    while (decode_job->finished < decode_job->count &&
-           pthread_cond_timedwait(&decode_pool->has_finished, &decode_pool->lock, &deadline) == 0) {
+    pthread_mutex_lock(&pool->lock);
+    if (pool->thread_count == 0)
+        decode_until(pool, job, deadline_ms);
+    while (!is_over(job) &&
+           pthread_cond_timedwait(&pool->has_finished, &pool->lock, &deadline) == 0) {
     }
-    bool is_done = decode_job->finished == decode_job->count;
-    pthread_mutex_unlock(&decode_pool->lock);
+    bool is_done = is_over(job);
+    pthread_mutex_unlock(&pool->lock);
     return is_done;
 }
 
-void sf_decode_pool_withdraw(sf_decode_pool *decode_pool, sf_decode_job *decode_job)
+void sf_decode_pool_withdraw(sf_decode_pool *pool, sf_decode_job *job)
 {
-    pthread_mutex_lock(&decode_pool->lock);
-    sf_link_remove(&decode_job->link);
-    while (decode_job->finished < decode_job->begun)
-        pthread_cond_wait(&decode_pool->has_finished, &decode_pool->lock);
-    pthread_mutex_unlock(&decode_pool->lock);
+    pthread_mutex_lock(&pool->lock);
+    sf_link_remove(&job->link);
+    job->is_withdrawn = true;
+    pthread_cond_broadcast(&pool->has_finished); /* another thread may be waiting for the job */
+    while (!is_over(job))
+        pthread_cond_wait(&pool->has_finished, &pool->lock);
+    pthread_mutex_unlock(&pool->lock);
 }

@@ -1,5 +1,5 @@
-/* Threads that render images. All of them work on the oldest commission, an image each. Any thread
- * may call these. */
+/* A pool of threads that decode images. All of them work on the oldest job, one image each, so
+ * batches finish in the order in which they were submitted. Any thread may call these functions. */
 #ifndef SF_RUNTIME_IMAGE_DECODE_POOL_H
 #define SF_RUNTIME_IMAGE_DECODE_POOL_H
 
@@ -11,41 +11,50 @@
 
 typedef struct sf_decode_pool sf_decode_pool;
 
+/** One image to decode, and the result. */
 typedef struct {
     const uint8_t *data;
     size_t bytes;
-    uint64_t seed;
-    /* The result. */
-    int cause;
-    char reason[156];
+    uint64_t seed; /* from sf_crop_seed() */
+
+    /* The pool sets these. */
+    int cause;          /* 0, SF_CAUSE_DATA for a damaged image, or SF_CAUSE_SYSTEM */
+    bool is_over_limit; /* the image was refused for its size or its number of scans */
+    char reason[155];
 } sf_decode_item;
 
-/** A batch of images. It, their data and `out` must stay until it is done or withdrawn. */
+/** A batch of images. The caller owns the job, the items' data and `out`, and must keep them
+ * unchanged until the job is finished or withdrawn. */
 typedef struct {
-    uint8_t *out;
+    uint8_t *out; /* room for `count` images, one after another */
     size_t count;
-    /* The studio's, under its lock. */
+
+    /* The pool's lock guards these. */
     sf_link link;
     size_t begun, finished;
-    sf_decode_item pictures[];
+    bool is_withdrawn;
+
+    sf_decode_item items[];
 } sf_decode_job;
 
-/** With no threads, whoever waits does the work. */
+/** Start `threads` threads. With none, sf_decode_pool_wait() decodes in the calling thread.
+ * Returns 0 or a negative cause. */
 int sf_decode_pool_open(const sf_image_spec *spec, uint32_t threads, sf_decode_pool **out,
                         sf_failure *failure);
-/** What was submitted is done first. Takes NULL. */
-void sf_decode_pool_close(sf_decode_pool *decode_pool);
-/** False in a forked child, which has none of the threads and can only close it. */
-bool sf_decode_pool_is_own(const sf_decode_pool *decode_pool);
+/** Finish the queued jobs, join the threads and free the pool. Does nothing if `pool` is NULL. */
+void sf_decode_pool_close(sf_decode_pool *pool);
+/** Returns false in a forked child, which has none of the threads and may only close the pool. */
+bool sf_decode_pool_is_own(const sf_decode_pool *pool);
 
-/** Zeroed, from malloc; or NULL. */
+/** Returns a job with zeroed items, which the caller frees with free(), or NULL. */
 sf_decode_job *sf_decode_job_new(size_t count, void *out);
 
-void sf_decode_pool_submit(sf_decode_pool *decode_pool, sf_decode_job *decode_job);
-/** Returns whether it is done, after at most about so long. */
-bool sf_decode_pool_wait(sf_decode_pool *decode_pool, sf_decode_job *decode_job,
-                         uint32_t timeout_ms);
-/** Waits only for the images that have begun. */
-void sf_decode_pool_withdraw(sf_decode_pool *decode_pool, sf_decode_job *decode_job);
+/** Queue a job without waiting for it. */
+void sf_decode_pool_submit(sf_decode_pool *pool, sf_decode_job *job);
+/** Returns true once the job is finished or withdrawn, and false after about timeout_ms. */
+bool sf_decode_pool_wait(sf_decode_pool *pool, sf_decode_job *job, uint32_t timeout_ms);
+/** Drop the job's remaining images, and wait for those that have begun. Afterwards the pool neither
+ * reads the job's data nor writes its output. */
+void sf_decode_pool_withdraw(sf_decode_pool *pool, sf_decode_job *job);
 
 #endif

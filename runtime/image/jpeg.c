@@ -1,12 +1,12 @@
-/* JPEG through libjpeg-turbo: only the crop's rows and columns, at a reduced scale if that will do.
- */
+/* JPEG through libjpeg-turbo. Only the crop's rows and columns are decoded, and at a reduced scale
+ * if that leaves enough pixels. */
 #include "runtime/image/decode_context.h"
 
 #include <setjmp.h>
 #include <stdio.h>
 
 #include <jpeglib.h>
-/* It needs the one above. */
+/* jerror.h must come after jpeglib.h. */
 #include <jerror.h>
 
 enum {
@@ -20,6 +20,7 @@ typedef struct {
     struct jpeg_error_mgr errors;
     struct jpeg_progress_mgr progress;
     jmp_buf escape;
+    sf_decode_context *context;
     sf_failure *failure;
     bool has_run_out;
 } reader;
@@ -41,7 +42,7 @@ static void on_error(j_common_ptr common)
     longjmp(self->escape, 1);
 }
 
-/* As in Pillow, flaws that the library can pass over are no errors, but a lack of data is. */
+/* As in Pillow, a flaw that libjpeg can recover from is accepted, but missing data is an error. */
 static void on_message(j_common_ptr common, int level)
 {
     (void)level;
@@ -56,7 +57,8 @@ static void on_message(j_common_ptr common, int level)
 static void on_progress(j_common_ptr common)
 {
     reader *self = (reader *)common;
-    if (self->jpeg.input_scan_number > MAX_SCANS)
+    self->context->is_over_limit = self->jpeg.input_scan_number > MAX_SCANS;
+    if (self->context->is_over_limit)
         give_up(self, "has more than 500 scans");
 }
 
@@ -79,33 +81,30 @@ static void cmyk_to_rgb(uint8_t *pixels, size_t bytes)
     }
 }
 
-static void read_rows(struct jpeg_decompress_struct *jpeg, sf_decode_context *decode_context,
-                      uint32_t end)
+static void read_rows(struct jpeg_decompress_struct *jpeg, sf_decode_context *context, uint32_t end)
 {
     while (jpeg->output_scanline < end) {
         JSAMPROW rows[ROWS_AT_ONCE];
         JDIMENSION count = (JDIMENSION)sf_min(end - jpeg->output_scanline, ROWS_AT_ONCE);
         for (size_t i = 0; i < count; i++)
-            rows[i] = decode_context->pixels +
-                      (jpeg->output_scanline + i - decode_context->top) * decode_context->stride;
+            rows[i] =
+                context->pixels + (jpeg->output_scanline + i - context->top) * context->stride;
         count = jpeg_read_scanlines(jpeg, rows, count);
         if (jpeg->out_color_space == JCS_CMYK)
-            cmyk_to_rgb(rows[0], count * decode_context->stride);
+            cmyk_to_rgb(rows[0], count * context->stride);
     }
 }
 
-/* So that a truncated file fails whatever the crop is. */
-static void read_to_end(struct jpeg_decompress_struct *jpeg, sf_decode_context *decode_context)
+/* Read the rows below the crop too, so that a truncated file fails whatever the crop is. */
+static void read_to_end(struct jpeg_decompress_struct *jpeg, sf_decode_context *context)
 {
     JSAMPROW spare =
-        decode_context->pixels +
-        (decode_context->taps[SF_IMAGE_Y].high - decode_context->top) * decode_context->stride;
+        context->pixels + (context->taps[SF_IMAGE_Y].high - context->top) * context->stride;
     while (jpeg->output_scanline < jpeg->output_height)
         jpeg_read_scanlines(jpeg, &spare, 1);
 }
 
-static int decode(reader *self, sf_decode_context *decode_context, const uint8_t *data,
-                  size_t bytes)
+static int decode(reader *self, sf_decode_context *context, const uint8_t *data, size_t bytes)
 {
     struct jpeg_decompress_struct *jpeg = &self->jpeg;
     jpeg_create_decompress(jpeg);
@@ -113,7 +112,7 @@ static int decode(reader *self, sf_decode_context *decode_context, const uint8_t
     jpeg_mem_src(jpeg, data, bytes);
     jpeg_read_header(jpeg, TRUE);
     bool is_whole = has_end_marker(jpeg->src->next_input_byte, jpeg->src->bytes_in_buffer);
-    int rc = sf_decode_context_plan(decode_context, jpeg->image_width, jpeg->image_height,
+    int rc = sf_decode_context_plan(context, jpeg->image_width, jpeg->image_height,
                                     &jpeg->scale_denom, self->failure);
     if (rc < 0)
         return rc;
@@ -122,39 +121,39 @@ static int decode(reader *self, sf_decode_context *decode_context, const uint8_t
         jpeg->out_color_space = JCS_EXT_RGBX;
     jpeg_start_decompress(jpeg);
 
-    const sf_taps *across = &decode_context->taps[SF_IMAGE_X];
-    const sf_taps *down = &decode_context->taps[SF_IMAGE_Y];
+    const sf_taps *across = &context->taps[SF_IMAGE_X];
+    const sf_taps *down = &context->taps[SF_IMAGE_Y];
     JDIMENSION left = across->low - (JDIMENSION)sf_min(across->low, MARGIN);
     JDIMENSION width = (JDIMENSION)sf_min(across->high + MARGIN, jpeg->output_width) - left;
     jpeg_crop_scanline(jpeg, &left, &width);
-    rc = sf_decode_context_reserve(decode_context, left, down->low, width,
-                                   down->high - down->low + 1, self->failure);
+    rc = sf_decode_context_reserve(context, left, down->low, width, down->high - down->low + 1,
+                                   self->failure);
     if (rc < 0)
         return rc;
     if (down->low > 0)
         jpeg_skip_scanlines(jpeg, down->low);
-    read_rows(jpeg, decode_context, down->high);
+    read_rows(jpeg, context, down->high);
     if (!is_whole)
-        read_to_end(jpeg, decode_context);
+        read_to_end(jpeg, context);
     return 0;
 }
 
-static int decode_or_escape(reader *self, sf_decode_context *decode_context, const uint8_t *data,
+static int decode_or_escape(reader *self, sf_decode_context *context, const uint8_t *data,
                             size_t bytes)
 {
     if (setjmp(self->escape))
         return self->failure->cause;
-    return decode(self, decode_context, data, bytes);
+    return decode(self, context, data, bytes);
 }
 
-int sf_jpeg_read(sf_decode_context *decode_context, const uint8_t *data, size_t bytes,
-                 sf_failure *failure)
+int sf_jpeg_read(sf_decode_context *context, const uint8_t *data, size_t bytes, sf_failure *failure)
 {
-    reader self = {.progress.progress_monitor = on_progress, .failure = failure};
+    reader self = {
+        .progress.progress_monitor = on_progress, .context = context, .failure = failure};
     self.jpeg.err = jpeg_std_error(&self.errors);
     self.errors.error_exit = on_error;
     self.errors.emit_message = on_message;
-    int rc = decode_or_escape(&self, decode_context, data, bytes);
+    int rc = decode_or_escape(&self, context, data, bytes);
     jpeg_destroy_decompress(&self.jpeg);
     return rc;
 }

@@ -4,6 +4,7 @@ image_lib = static_library(
         'crop.c',
         'decode_context.c',
         'decode_pool.c',
+        'image_decoder.c',
         'jpeg.c',
         'png.c',
         'resample.c',
@@ -12,10 +13,10 @@ image_lib = static_library(
         'webp.c',
     ),
     c_args: '-fno-math-errno',
-    dependencies: [io_formats_dep, threads_dep, image_libraries],
+    dependencies: [client_dep, threads_dep, image_libraries],
     kwargs: module_options,
 )
 image_dep = declare_dependency(
     link_with: image_lib,
-    dependencies: [io_formats_dep, threads_dep, image_libraries],
+    dependencies: [client_dep, threads_dep, image_libraries],
 )

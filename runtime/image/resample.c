@@ -18,7 +18,7 @@ static struct sf_tap_run run_around(const sf_crop_axis *axis, double centre, dou
     return (struct sf_tap_run){(uint32_t)first, (uint32_t)(end - (uint64_t)first)};
 }
 
-/* Running sums are rounded, so that the weights add up exactly however many there are. */
+/* Rounding the running sum, and not each weight, makes the weights add up exactly. */
 static void weigh(int16_t *weights, struct sf_tap_run run, double centre, double support)
 {
     double offset = run.first + 0.5 - centre;
@@ -48,11 +48,11 @@ bool sf_taps_make(sf_taps *taps, const sf_crop_axis *axis, uint32_t outputs, boo
     for (uint32_t i = 0; i < outputs; i++) {
         double centre = axis->start + (i + 0.5) * axis->step;
         struct sf_tap_run run = run_around(axis, centre, support);
-        size_t place = is_reversed ? outputs - 1 - i : i;
-        weigh(taps->weights + place * taps->stride, run, centre, support);
+        size_t output = is_reversed ? outputs - 1 - i : i;
+        weigh(taps->weights + output * taps->stride, run, centre, support);
         taps->low = i == 0 ? run.first : taps->low;
         taps->high = run.first + run.count;
-        taps->runs[place] = (struct sf_tap_run){run.first - taps->low, run.count};
+        taps->runs[output] = (struct sf_tap_run){run.first - taps->low, run.count};
     }
     return true;
 }

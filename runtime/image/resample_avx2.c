@@ -26,7 +26,7 @@ AVX2 static __m256i add_products(__m256i sum, __m256i pairs, __m256i weights)
     return _mm256_add_epi32(sum, _mm256_madd_epi16(pairs, weights));
 }
 
-/* Two rows at a time. After an odd count of weights comes a zero. */
+/* This blends two rows at a time. An odd count of weights is padded with a zero. */
 AVX2 static void down(uint8_t *out, const uint8_t *rows, size_t stride, size_t bytes,
                       const int16_t *weights, uint32_t count)
 {
@@ -49,14 +49,14 @@ AVX2 static void down(uint8_t *out, const uint8_t *rows, size_t stride, size_t b
     }
 }
 
-/* Two outputs at a time, one in each half of a register, and four taps of each. */
+/* This computes two outputs at a time, one in each half of a register, four taps a step. */
 AVX2 static void across(uint8_t *out, const uint8_t *row, const sf_taps *taps)
 {
-    /* The same channel of two neighbours, as 16-bit numbers. */
+    /* These shuffles pair the same channel of two neighbouring pixels, as 16-bit numbers. */
     const __m256i first_pair = _mm256_broadcastsi128_si256(
         _mm_setr_epi8(0, -1, 4, -1, 1, -1, 5, -1, 2, -1, 6, -1, 3, -1, 7, -1));
     const __m256i second_pair = _mm256_add_epi16(first_pair, _mm256_set1_epi16(8));
-    const sf_taps own = *taps; /* which `out` cannot alias */
+    const sf_taps own = *taps; /* a local copy, which `out` cannot alias */
     for (size_t x = 0; x < own.outputs; x += 2) {
         size_t next = sf_min(x + 1, own.outputs - 1);
         size_t count = sf_max(own.runs[x].count, own.runs[next].count);

@@ -33,10 +33,10 @@ static void down(uint8_t *out, const uint8_t *rows, size_t stride, size_t bytes,
     }
 }
 
-/* Two taps at a time. After an odd count of weights comes a zero. */
+/* This takes two taps at a time. An odd count of weights is padded with a zero. */
 static void across(uint8_t *out, const uint8_t *row, const sf_taps *taps)
 {
-    const sf_taps own = *taps; /* which `out` cannot alias */
+    const sf_taps own = *taps; /* a local copy, which `out` cannot alias */
     for (size_t x = 0; x < own.outputs; x++) {
         const int16_t *weights = own.weights + x * own.stride;
         uint32x4_t sum = vdupq_n_u32(0);

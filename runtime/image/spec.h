@@ -13,7 +13,7 @@ enum {
 typedef struct {
     uint32_t size[SF_IMAGE_AXES];
     uint32_t centre_resize;    /* the shorter side before a centre crop; 0 for a random crop */
-    double scale[2], ratio[2]; /* of a random crop: the least and the most */
+    double scale[2], ratio[2]; /* of a random crop: the minimum and maximum */
     bool flips, reduces, is_float, is_interleaved;
     uint64_t max_pixels;
     float levels[3][256]; /* if is_float: for each channel, what its 8-bit values become */

@@ -1,5 +1,5 @@
 #include "runtime/image/decode_context.h"
-#include "runtime/image/decode_pool.h"
+#include "runtime/image/image_decoder.h"
 #include "tests/c/jpegs.h"
 #include "tests/c/scarcity.h"
 
@@ -94,10 +94,10 @@ static void taps_stay_inside_any_image_and_add_up(void **state)
 static int render(const uint8_t *data, size_t bytes, uint64_t seed)
 {
     static uint8_t out[IMAGE_BYTES];
-    sf_decode_context decode_context = {.spec = &spec};
+    sf_decode_context context = sf_decode_context_make(&spec);
     sf_failure failure;
-    int rc = sf_decode_context_render(&decode_context, data, bytes, seed, out, &failure);
-    sf_decode_context_clear(&decode_context);
+    int rc = sf_decode_context_run(&context, data, bytes, seed, out, &failure);
+    sf_decode_context_clear(&context);
     return rc;
 }
 
@@ -148,28 +148,63 @@ static void threads_change_nothing_and_work_can_be_withdrawn(void **state)
     size_t bytes;
     uint8_t *jpeg = make_jpeg(90, 70, 0, 200, &bytes);
     for (uint32_t threads = 0; threads < 5; threads++) {
-        sf_decode_pool *decode_pool;
+        sf_decode_pool *pool;
         sf_failure failure;
         sf_decode_job *both[2];
-        assert_int_equal(sf_decode_pool_open(&spec, threads, &decode_pool, &failure), 0);
+        assert_int_equal(sf_decode_pool_open(&spec, threads, &pool, &failure), 0);
         for (size_t n = 0; n < 2; n++) {
             both[n] = sf_decode_job_new(COUNT, memset(got[n], 0, sizeof want));
             for (size_t i = 0; i < COUNT; i++)
-                both[n]->pictures[i] =
+                both[n]->items[i] =
                     (sf_decode_item){.data = jpeg, .bytes = i ? bytes : 9, .seed = i};
-            sf_decode_pool_submit(decode_pool, both[n]);
+            sf_decode_pool_submit(pool, both[n]);
         }
-        sf_decode_pool_withdraw(decode_pool, both[0]);
+        sf_decode_pool_withdraw(pool, both[0]);
         free(both[0]);
-        while (!sf_decode_pool_wait(decode_pool, both[1], 0)) {
+        while (!sf_decode_pool_wait(pool, both[1], 0)) {
         }
-        assert_contains(both[1]->pictures[0].reason, "truncated");
+        assert_contains(both[1]->items[0].reason, "truncated");
         assert_memory_equal(got[1], threads ? want : memcpy(want, got[1], sizeof want),
                             sizeof want);
         free(both[1]);
-        sf_decode_pool_close(decode_pool);
+        sf_decode_pool_close(pool);
     }
     free(jpeg);
+}
+
+/* The data is freed right after the stop, so the sanitizer reports a thread that still reads it. */
+static void a_stopped_decoder_reads_and_writes_nothing_more(void **state)
+{
+    (void)state;
+    enum {
+        COUNT = 200
+    };
+    static uint8_t pixels[COUNT * IMAGE_BYTES], at_stop[COUNT * IMAGE_BYTES];
+    for (uint32_t threads = 0; threads < 4; threads++) {
+        size_t bytes;
+        uint8_t *jpeg = make_jpeg(300, 200, 0, 200, &bytes);
+        sf_image_decoder decoder;
+        sf_image_job started;
+        sf_image_job waiting;
+        sf_failure failure;
+        sf_image_decoder_init(&decoder, &spec, threads);
+        assert_int_equal(sf_image_job_open(&started, &decoder, COUNT, 1, 2, &failure), 0);
+        assert_int_equal(sf_image_job_open(&waiting, &decoder, COUNT, 1, 2, &failure), 0);
+        for (size_t i = 0; i < COUNT; i++)
+            sf_image_job_set_bytes(&started, i, jpeg, bytes, i);
+        sf_image_job_start(&started, memset(pixels, 0, sizeof pixels));
+        sf_image_job_wait(&started, 1);
+
+        sf_image_decoder_stop(&decoder);
+        free(jpeg);
+        memcpy(at_stop, pixels, sizeof pixels);
+        assert_false(sf_image_job_is_active(&started) || sf_image_job_is_active(&waiting));
+        assert_true(sf_image_job_wait(&started, UINT32_MAX));
+        sf_image_decoder_close(&decoder);
+        assert_memory_equal(pixels, at_stop, sizeof pixels);
+        sf_image_job_close(&started);
+        sf_image_job_close(&waiting);
+    }
 }
 
 int main(void)
@@ -181,6 +216,7 @@ int main(void)
         cmocka_unit_test(a_cut_jpeg_fails_whatever_the_crop_and_a_damaged_one_does_no_harm),
         cmocka_unit_test(any_allocation_may_fail),
         cmocka_unit_test(threads_change_nothing_and_work_can_be_withdrawn),
+        cmocka_unit_test(a_stopped_decoder_reads_and_writes_nothing_more),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

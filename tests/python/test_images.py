@@ -5,6 +5,7 @@ import random
 import struct
 import sys
 import threading
+import tracemalloc
 import zlib
 
 import numpy as np
@@ -194,7 +195,8 @@ def test_without_pillow_the_error_names_it(tmp_path, monkeypatch):
     assert "no JPEG, PNG or WebP" in message and "Pillow, which reads more kinds, is not" in message
 
 
-def test_pillow_gets_round_no_check(tmp_path):
+@pytest.mark.parametrize("settings", [{}, {"transform": dict}], ids=["batch", "single"])
+def test_pillow_gets_round_no_check(tmp_path, settings):
     png = encoded(picture(30, 30), "PNG")
     scans = encoded(picture(30, 30), progressive=True)
     cases = [
@@ -207,7 +209,7 @@ def test_pillow_gets_round_no_check(tmp_path):
     for number, (data, cause) in enumerate(cases):
         path = shard_of(tmp_path / f"{number}.tar", [data])
         with pytest.raises(Error, match=f"sample '0'.*{cause}"):
-            all_of(path, image=Image("jpg", 4, max_pixels=900))
+            all_of(path, image=Image("jpg", 4, max_pixels=900), **settings)
 
 
 def test_layouts_and_normalisation(photos):
@@ -274,6 +276,35 @@ def test_fields_are_renamed_and_may_have_alternatives(tmp_path, photos):
     assert batch["x"].shape == (8, 3, 4, 4)
     message = error_of(other, image=Image("jpg", 4), on_error="skip")
     assert "b.tar, sample" in message and "has only png, cls" in message
+
+
+@pytest.mark.parametrize("settings", [{}, {"transform": dict}], ids=["batch", "single"])
+@pytest.mark.parametrize(
+    ("fields", "others"),
+    [(None, {"jpg"}), (["jpg", "png"], {"jpg"}), (["jpg", "png;jpg"], {"jpg"}), (["png"], set())],
+)
+def test_the_earliest_alternative_is_decoded_and_the_others_stay(
+    tmp_path, fields, others, settings
+):
+    black, white = (encoded(PIL.Image.new("L", (4, 4), level), "PNG") for level in (0, 255))
+    (tmp_path / "a.tar").write_bytes(tar_bytes([("0.jpg", black), ("0.png", white)]))
+    dataset = Dataset(tmp_path / "a.tar", fields=fields)
+    (batch,) = all_of(dataset, image=Image("png;jpg", 2), **settings)
+    assert (batch.pop("png;jpg") == 255).all()
+    assert [batch[name] for name in batch if name[0] != "_"] == [[black]] * len(others)
+
+
+@pytest.mark.parametrize("num_workers", [0, 2])
+def test_a_batchs_images_are_not_copied_into_python(tmp_path, num_workers):
+    data = encoded(picture(30, 30)) + bytes(2**20)
+    path = shard_of(tmp_path / "a.tar", [data] * 8)
+    with Loader(path, 4, image=Image("jpg", 8), num_workers=num_workers) as loader:
+        tracemalloc.start()
+        try:
+            assert len(epoch_of(loader)) == 2
+            assert tracemalloc.get_traced_memory()[1] < len(data)
+        finally:
+            tracemalloc.stop()
 
 
 def damaged_images():

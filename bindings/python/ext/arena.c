@@ -1,14 +1,8 @@
-/* The Arena type: a mapping of the server's shared memory, from which any process that has the
- * descriptors of a borrowed batch can copy its samples. */
-#include "bindings/python/ext/native.h"
+#include "bindings/python/ext/arena.h"
+
+#include "bindings/python/ext/feed_object.h"
 
 #include <string.h>
-
-typedef struct {
-    PyObject ob_base;
-    PyObject *feed; /* for its selection; it may be closed */
-    sf_mapping mapping;
-} arena_object;
 
 static PyObject *arena_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
 {
@@ -17,10 +11,11 @@ static PyObject *arena_new(PyTypeObject *type, PyObject *args, PyObject *keyword
     int fd;
     if (!PyArg_ParseTuple(args, "Oi", &feed, &fd))
         return NULL;
-    arena_object *self = (arena_object *)PyType_GenericAlloc(type, 0);
+    sf_py_arena *self = (sf_py_arena *)PyType_GenericAlloc(type, 0);
     if (!self)
         return NULL;
     self->feed = Py_NewRef(feed);
+    self->selection = &((sf_py_feed *)feed)->selection;
     sf_failure failure;
     if (sf_mapping_open(&self->mapping, fd, false, &failure) == 0)
         return (PyObject *)self;
@@ -30,7 +25,7 @@ static PyObject *arena_new(PyTypeObject *type, PyObject *args, PyObject *keyword
 
 static void arena_dealloc(PyObject *object)
 {
-    arena_object *self = (arena_object *)object;
+    sf_py_arena *self = (sf_py_arena *)object;
     PyTypeObject *type = Py_TYPE(object);
     sf_mapping_close(&self->mapping);
     Py_DECREF(self->feed);
@@ -46,58 +41,77 @@ static PyObject *copy_field(const sf_py_selection *selection, const sf_unpacked_
         return NULL;
     PyObject *value =
         field->data ? PyBytes_FromStringAndSize((const char *)field->data, (Py_ssize_t)field->bytes)
-                    : sf_py_fact(selection, sample, field, epoch);
+                    : sf_py_metadata(selection, sample, field, epoch);
     PyObject *item = Py_BuildValue("OON", field->name ? field->name : extension, extension, value);
     Py_DECREF(extension);
     return item;
 }
 
-static PyObject *copy_fields(const sf_py_selection *selection, const sf_unpacked *batch,
-                             uint64_t epoch)
+/* Returns the tuple of Arena.sample() for the one sample of `batch`. */
+static PyObject *copy_sample(const sf_py_selection *selection, const sf_unpacked *batch,
+                             uint64_t epoch, bool copies_image)
 {
-    const sf_py_fields *fields = sf_py_fields_of(selection, batch->samples);
-    size_t count = sf_py_field_count(fields, batch->samples);
-    PyObject *list = PyList_New((Py_ssize_t)count);
-    for (size_t i = 0; list && i < count; i++) {
+    const sf_unpacked_sample *sample = batch->samples;
+    const sf_py_fields *fields = sf_py_fields_of(selection, sample);
+    size_t image_index = sf_py_image_index(fields, batch, sample);
+    sf_py_field image = {0};
+    PyObject *list = PyList_New(0);
+    for (size_t i = 0; list && i < sf_py_field_count(fields, sample); i++) {
         sf_py_field field;
-        PyObject *item = sf_py_field_at(selection, fields, batch, batch->samples, i, &field)
-                             ? copy_field(selection, batch->samples, &field, epoch)
-                             : NULL;
-        if (!item || PyList_SetItem(list, (Py_ssize_t)i, item) < 0)
+        if (!sf_py_field_at(selection, fields, batch, sample, i, &field)) {
             Py_CLEAR(list);
+        } else if (i == image_index) {
+            image = field;
+        } else {
+            PyObject *item = copy_field(selection, sample, &field, epoch);
+            if (!item || PyList_Append(list, item) < 0)
+                Py_CLEAR(list);
+            Py_XDECREF(item);
+        }
     }
-    return list;
+    if (!list)
+        return NULL;
+    const sf_descriptor *descriptor = &sample->descriptor;
+    return Py_BuildValue("NNKINsy#", sf_py_name(batch->text + sample->key),
+                         PyBool_FromLong(descriptor->pad), (unsigned long long)descriptor->position,
+                         descriptor->shard, list, "", image.data,
+                         (Py_ssize_t)(copies_image ? image.bytes : 0));
+}
+
+bool sf_py_descriptor_at(PyObject *descriptors, size_t index, sf_descriptor *out)
+{
+    if (index >= (size_t)PyBytes_Size(descriptors) / sizeof *out) {
+        PyErr_Format(PyExc_IndexError, "the batch has no sample %zu", index);
+        return false;
+    }
+    memcpy(out, PyBytes_AsString(descriptors) + index * sizeof *out, sizeof *out);
+    return true;
 }
 
 static PyObject *arena_sample(PyObject *object, PyObject *args)
 {
-    arena_object *self = (arena_object *)object;
-    const char *descriptors;
-    Py_ssize_t bytes;
+    const sf_py_arena *self = (sf_py_arena *)object;
+    PyObject *descriptors;
     Py_ssize_t index;
     unsigned long long epoch;
+    int copies_image = true;
     sf_descriptor descriptor;
-    if (!PyArg_ParseTuple(args, "y#nK", &descriptors, &bytes, &index, &epoch))
+    if (!PyArg_ParseTuple(args, "SnK|p", &descriptors, &index, &epoch, &copies_image) ||
+        !sf_py_descriptor_at(descriptors, (size_t)index, &descriptor))
         return NULL;
-    if (index < 0 || (size_t)index >= (size_t)bytes / sizeof descriptor)
-        return PyErr_Format(PyExc_IndexError, "the batch has no sample %zd", index);
-    memcpy(&descriptor, descriptors + (size_t)index * sizeof descriptor, sizeof descriptor);
 
-    const sf_py_selection *selection = sf_py_feed_selection(self->feed);
+    const sf_stream_spec *stream = self->selection->stream;
     sf_unpacked batch = {0};
     sf_failure failure;
-    int rc = sf_unpack(&batch, selection->stream, &self->mapping, &descriptor, 1, &failure);
-    bool is_skipped =
-        rc < 0 && failure.error_class == SF_CLASS_DAMAGE && selection->stream->skips_damage;
-    PyObject *fields = is_skipped ? PyList_New(0)
-                       : rc < 0   ? sf_py_raise(failure.text)
-                                  : copy_fields(selection, &batch, epoch);
-    PyObject *sample = NULL;
-    if (fields)
-        sample =
-            Py_BuildValue("NNKINN", sf_py_name(is_skipped ? "" : batch.text + batch.samples->key),
-                          PyBool_FromLong(descriptor.pad), (unsigned long long)descriptor.position,
-                          descriptor.shard, fields, sf_py_message(is_skipped ? failure.text : ""));
+    PyObject *sample;
+    if (sf_unpack(&batch, stream, &self->mapping, &descriptor, 1, &failure) == 0)
+        sample = copy_sample(self->selection, &batch, epoch, copies_image);
+    else if (failure.error_class == SF_CLASS_DAMAGE && stream->skips_damage)
+        sample = Py_BuildValue("sNKI[]NO", "", PyBool_FromLong(descriptor.pad),
+                               (unsigned long long)descriptor.position, descriptor.shard,
+                               sf_py_message(failure.text), Py_None);
+    else
+        sample = sf_py_raise(failure.text);
     sf_unpacked_free(&batch);
     return sample;
 }
@@ -116,7 +130,7 @@ static PyType_Slot arena_slots[] = {
 
 PyType_Spec sf_py_arena_spec = {
     .name = "shardfeed._native.Arena",
-    .basicsize = sizeof(arena_object),
+    .basicsize = sizeof(sf_py_arena),
     .flags = Py_TPFLAGS_DEFAULT,
     .slots = arena_slots,
 };

@@ -1,12 +1,11 @@
-/* Whole batches as dicts of lists, for loaders that run no Python code on their samples. */
-#include "bindings/python/ext/native.h"
+#include "bindings/python/ext/columns.h"
 
 #include <string.h>
 
 enum {
     /* Samples nearly always have the same fields in the same order. */
     REMEMBERED_COLUMNS = 16,
-    /* Large fields are copied after all objects exist, while other threads may run. */
+    /* Large fields are copied together afterwards, with the GIL released. */
     LARGE_FIELD_BYTES = 16384,
     MAX_DEFERRED = 256,
 };
@@ -16,7 +15,7 @@ typedef struct {
     Py_ssize_t samples;
     struct {
         const char *name;
-        PyObject *list; /* the dict's reference */
+        PyObject *list; /* borrowed from the dict */
     } remembered[REMEMBERED_COLUMNS];
     size_t deferred_count;
     struct {
@@ -26,7 +25,7 @@ typedef struct {
     } deferred[MAX_DEFERRED];
 } table;
 
-/* Returns the dict's reference to a new list of None. */
+/* Adds a column full of None, and returns its list, which the dict owns. */
 static PyObject *add_column(table *t, PyObject *name)
 {
     PyObject *list = name ? PyList_New(t->samples) : NULL;
@@ -39,7 +38,7 @@ static PyObject *add_column(table *t, PyObject *name)
     return rc < 0 ? NULL : list;
 }
 
-/* Takes over `name`. */
+/* Returns the column's list, which the dict owns. Steals the reference to `name`. */
 static PyObject *named_column(table *t, PyObject *name)
 {
     PyObject *list = name ? PyDict_GetItemWithError(t->dict, name) : NULL;
@@ -119,7 +118,7 @@ static int fill(table *t, const sf_py_selection *selection, const sf_unpacked *b
                                  : NULL;
             if (!list ||
                 (field.data ? put_field(t, list, row, field)
-                            : put(list, row, sf_py_fact(selection, sample, &field, epoch))) < 0)
+                            : put(list, row, sf_py_metadata(selection, sample, &field, epoch))) < 0)
                 return -1;
         }
     }

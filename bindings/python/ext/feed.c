@@ -1,15 +1,14 @@
-/* The Feed type: its life, and its batches. */
 #include "bindings/python/ext/feed.h"
+
+#include "bindings/python/ext/columns.h"
+#include "bindings/python/ext/feed_neighbors.h"
+#include "bindings/python/ext/feed_position.h"
+#include "bindings/python/ext/feed_reports.h"
 
 #include <stdlib.h>
 
-const sf_py_selection *sf_py_feed_selection(PyObject *feed)
-{
-    return &((sf_py_feed *)feed)->selection;
-}
-
-/* A handler's exception stays set, for open_feed() to pass on. */
-static bool attend(const char *warning)
+/* If a signal handler raises, its exception stays set, and open_feed() passes it on. */
+static bool on_wait(const char *warning)
 {
     PyGILState_STATE state = PyGILState_Ensure();
     bool goes_on = PyErr_CheckSignals() == 0 && (!warning || sf_py_warn(warning));
@@ -21,7 +20,7 @@ static bool open_feed(sf_py_feed *self, const sf_settings *settings)
 {
     sf_error err;
     PyThreadState *thread = PyEval_SaveThread();
-    int rc = sf_feed_open_with_callback(settings, attend, &self->feed, &err);
+    int rc = sf_feed_open_with_callback(settings, on_wait, &self->feed, &err);
     PyEval_RestoreThread(thread);
     if (rc < 0)
         return !PyErr_Occurred() && sf_py_raise(err.message) != NULL;
@@ -36,11 +35,10 @@ static PyObject *feed_new(PyTypeObject *type, PyObject *args, PyObject *keywords
     sf_py_feed *self = (sf_py_feed *)PyType_GenericAlloc(type, 0);
     if (!self)
         return NULL;
-    bool read = sf_py_settings_read(&self->settings, args, keywords);
-    self->datasets =
-        read && keywords ? Py_XNewRef(PyDict_GetItemString(keywords, "datasets")) : NULL;
+    bool is_read = sf_py_settings_read(&self->settings, args, keywords) &&
+                   (self->arguments = PyDict_Copy(keywords));
     self->selection.fields = self->settings.fields;
-    if (!read || !open_feed(self, &self->settings.settings))
+    if (!is_read || !open_feed(self, &self->settings.settings))
         Py_CLEAR(self);
     return (PyObject *)self;
 }
@@ -59,7 +57,7 @@ static void feed_dealloc(PyObject *object)
     sf_feed_close(self->feed);
     free(self->scratch);
     sf_py_settings_free(&self->settings);
-    Py_XDECREF(self->datasets);
+    Py_XDECREF(self->arguments);
     PyObject_Free(object);
     Py_DECREF(type);
 }
@@ -85,10 +83,10 @@ static PyObject *lend(sf_py_feed *self, const sf_borrowed *batch)
 
 static PyObject *take(sf_py_feed *self, PyObject *args, bool lending)
 {
-    PyObject *place;
+    PyObject *point;
     uint32_t timeout_ms;
-    if (!PyArg_ParseTuple(args, "O!I", &PyTuple_Type, &place, &timeout_ms) ||
-        !sf_py_place_read(self, place))
+    if (!PyArg_ParseTuple(args, "O!I", &PyTuple_Type, &point, &timeout_ms) ||
+        !sf_py_point_read(self, point))
         return NULL;
     if (self->lent_count - self->returned_count == SF_COUNT(self->lent))
         return sf_py_raise("too many batches are borrowed");
@@ -118,7 +116,7 @@ static PyObject *take(sf_py_feed *self, PyObject *args, bool lending)
     }
     if (!content)
         return NULL;
-    return Py_BuildValue("NNK", content, sf_py_place_write(self, client->place, place),
+    return Py_BuildValue("NNK", content, sf_py_point_write(self, client->place, point),
                          (unsigned long long)(client->skipped - skipped));
 }
 
@@ -153,23 +151,24 @@ static PyMethodDef feed_methods[] = {
     {"count", sf_py_feed_count, METH_VARARGS, NULL},
     {"descriptors", sf_py_feed_descriptors, METH_VARARGS, NULL},
     {"disconnect", feed_disconnect, METH_NOARGS, NULL},
+    {"discover", sf_py_feed_discover, METH_VARARGS, NULL},
     {"end_search", sf_py_feed_end_search, METH_O, NULL},
+    {"epoch_start", sf_py_feed_epoch_start, METH_VARARGS, NULL},
     {"go", sf_py_feed_go, METH_O, NULL},
     {"has_batch", feed_has_batch, METH_NOARGS, NULL},
     {"is_discovered", sf_py_feed_is_discovered, METH_NOARGS, NULL},
-    {"moved", sf_py_feed_moved, METH_VARARGS, NULL},
     {"neighbor", sf_py_feed_neighbor, METH_VARARGS, NULL},
     {"note_batch", sf_py_feed_note_batch, METH_VARARGS, NULL},
     {"note_depth", sf_py_feed_note_depth, METH_VARARGS, NULL},
-    {"note_activity", sf_py_feed_note_doing, METH_VARARGS, NULL},
-    {"place", sf_py_feed_place, METH_NOARGS, NULL},
+    {"note_activity", sf_py_feed_note_activity, METH_VARARGS, NULL},
+    {"point", sf_py_feed_point, METH_NOARGS, NULL},
     {"read_state", sf_py_feed_read_state, METH_VARARGS, NULL},
     {"release", feed_release, METH_VARARGS, NULL},
     {"seek_count", sf_py_feed_seek_count, METH_VARARGS, NULL},
     {"shard", sf_py_feed_shard, METH_VARARGS, NULL},
     {"share", sf_py_feed_share, METH_VARARGS, NULL},
     {"stats", sf_py_feed_stats, METH_NOARGS, NULL},
-    {"discover", sf_py_feed_discovery, METH_VARARGS, NULL},
+    {"steps", sf_py_feed_steps, METH_VARARGS, NULL},
     {"warning", sf_py_feed_warning, METH_NOARGS, NULL},
     {"write_state", sf_py_feed_write_state, METH_O, NULL},
     {0},

@@ -1,5 +1,4 @@
-/* The batches around those that a Feed has lent, for the search for substitutes. */
-#include "bindings/python/ext/feed.h"
+#include "bindings/python/ext/feed_neighbors.h"
 
 static const sf_borrowed *lent_batch(const sf_py_feed *self, uint64_t ticket)
 {
@@ -9,7 +8,7 @@ static const sf_borrowed *lent_batch(const sf_py_feed *self, uint64_t ticket)
     return NULL;
 }
 
-static PyObject *pack_descriptors(const sf_descriptor *descriptors, uint32_t count)
+static PyObject *descriptor_bytes(const sf_descriptor *descriptors, uint32_t count)
 {
     return PyBytes_FromStringAndSize((const char *)descriptors,
                                      (Py_ssize_t)(count * sizeof *descriptors));
@@ -25,12 +24,12 @@ PyObject *sf_py_feed_descriptors(PyObject *object, PyObject *args)
     if (!origin)
         return NULL;
     sf_borrowed batch = *origin;
-    PyObject *all = pack_descriptors(batch.descriptors, batch.count);
+    PyObject *all = descriptor_bytes(batch.descriptors, batch.count);
     uint32_t steps = 0;
     for (; all && steps < max_steps && sf_walk_forward(&batch) == SF_WALK_FOUND &&
            batch.samples == origin->samples && batch.count == origin->count;
          steps++)
-        PyBytes_ConcatAndDel(&all, pack_descriptors(batch.descriptors, batch.count));
+        PyBytes_ConcatAndDel(&all, descriptor_bytes(batch.descriptors, batch.count));
     return all ? Py_BuildValue("NI", all, steps) : NULL;
 }
 
@@ -54,7 +53,7 @@ PyObject *sf_py_feed_neighbor(PyObject *object, PyObject *args)
     sf_py_feed_end_wait(self, thread);
     if (rc != 0)
         return rc < 0 ? sf_py_raise(failure.text) : Py_NewRef(Py_None);
-    return Py_BuildValue("NIi", pack_descriptors(neighbor.descriptors, neighbor.count),
+    return Py_BuildValue("NIi", descriptor_bytes(neighbor.descriptors, neighbor.count),
                          neighbor.count, neighbor.count ? neighbor.connection->arena_fd : -1);
 }
 

@@ -1,25 +1,4 @@
-/* What a Feed tells of itself, and what it is told of the trainer. */
-#include "bindings/python/ext/feed.h"
-
-static int read_stats(sf_py_feed *self, sf_error *err)
-{
-    self->stats.struct_size = sizeof self->stats;
-    return sf_feed_stats(self->feed, &self->stats, err);
-}
-
-PyThreadState *sf_py_feed_begin_wait(sf_py_feed *self)
-{
-    if (sf_client_is_connected(self->client))
-        read_stats(self, NULL);
-    self->is_waiting = true;
-    return PyEval_SaveThread();
-}
-
-void sf_py_feed_end_wait(sf_py_feed *self, PyThreadState *thread)
-{
-    PyEval_RestoreThread(thread);
-    self->is_waiting = false;
-}
+#include "bindings/python/ext/feed_reports.h"
 
 PyObject *sf_py_feed_share(PyObject *object, PyObject *args)
 {
@@ -39,7 +18,7 @@ PyObject *sf_py_feed_shard(PyObject *object, PyObject *args)
     uint32_t shard;
     if (!PyArg_ParseTuple(args, "I", &shard))
         return NULL;
-    return sf_py_message(sf_shard_label(sf_py_feed_selection(object)->stream, shard).text);
+    return sf_py_message(sf_shard_label(((sf_py_feed *)object)->selection.stream, shard).text);
 }
 
 PyObject *sf_py_feed_warning(PyObject *object, PyObject *unused)
@@ -54,7 +33,7 @@ PyObject *sf_py_feed_stats(PyObject *object, PyObject *unused)
     (void)unused;
     sf_py_feed *self = (sf_py_feed *)object;
     sf_error err;
-    if (!self->is_waiting && read_stats(self, &err) < 0)
+    if (!self->is_waiting && sf_py_feed_read_stats(self, &err) < 0)
         return sf_py_raise(err.message);
 #define COUNTER(name) #name, (unsigned long long)self->stats.name
 #define PLAIN(name) #name, self->stats.name
@@ -70,7 +49,7 @@ PyObject *sf_py_feed_stats(PyObject *object, PyObject *unused)
 #undef COUNTER
 }
 
-PyObject *sf_py_feed_note_doing(PyObject *object, PyObject *args)
+PyObject *sf_py_feed_note_activity(PyObject *object, PyObject *args)
 {
     unsigned activity;
     if (!PyArg_ParseTuple(args, "I", &activity))

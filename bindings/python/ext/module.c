@@ -1,5 +1,12 @@
-/* shardfeed._native: the module, and its functions. */
-#include "bindings/python/ext/native.h"
+/* The module shardfeed._native and its plain functions. _native.pyi describes all of it. */
+#include "bindings/python/ext/text.h"
+
+#include "bindings/c/image_settings.h"
+#include "bindings/python/ext/arena.h"
+#include "bindings/python/ext/feed.h"
+#include "bindings/python/ext/images.h"
+#include "bindings/python/ext/search.h"
+#include "bindings/python/ext/settings.h"
 #include "io/formats/fields.h"
 #include "io/formats/tar/naming.h"
 #include "sampler/seeding.h"
@@ -10,40 +17,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-
-PyObject *sf_py_error_type;
-
-PyObject *sf_py_message(const char *text)
-{
-    return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "backslashreplace");
-}
-
-PyObject *sf_py_raise(const char *text)
-{
-    PyObject *message = sf_py_message(text);
-    if (message)
-        PyErr_SetObject(sf_py_error_type, message);
-    Py_XDECREF(message);
-    return NULL;
-}
-
-bool sf_py_warn(const char *text)
-{
-    PyObject *logging = PyImport_ImportModule("logging");
-    PyObject *log = logging ? PyObject_CallMethod(logging, "getLogger", "s", "shardfeed") : NULL;
-    PyObject *result =
-        log ? PyObject_CallMethod(log, "warning", "sN", "%s", sf_py_message(text)) : NULL;
-    bool logged = result != NULL;
-    Py_XDECREF(result);
-    Py_XDECREF(log);
-    Py_XDECREF(logging);
-    return logged;
-}
-
-PyObject *sf_py_name(const char *name)
-{
-    return PyUnicode_DecodeUTF8(name, (Py_ssize_t)strlen(name), "surrogateescape");
-}
 
 static PyObject *detect_rank(PyObject *module, PyObject *unused)
 {
@@ -130,7 +103,8 @@ static PyObject *augmentation_seeds(PyObject *module, PyObject *args)
     return Py_BuildValue("KKK", seeds[0], seeds[1], seeds[2]);
 }
 
-/* A worker frees a whole batch of samples at once, and would fault those pages in again. */
+/* A worker frees a whole batch of samples at once. By default malloc would give those pages back to
+ * the system, and fault them in again for the next batch. */
 static PyObject *keep_freed_memory(PyObject *module, PyObject *unused)
 {
     (void)module;
@@ -160,8 +134,8 @@ static void *watch_parent(void *parent)
     _exit(1);
 }
 
-/* A thread that needs no GIL, since a worker may be stuck with that. Not PR_SET_PDEATHSIG, which
- * fires when the thread that forked ends. */
+/* The watcher is a native thread, because a stuck worker may hold the GIL. PR_SET_PDEATHSIG does
+ * not serve: it fires as soon as the thread that forked ends, though its process lives on. */
 static PyObject *exit_with(PyObject *module, PyObject *args)
 {
     (void)module;
@@ -173,12 +147,25 @@ static PyObject *exit_with(PyObject *module, PyObject *args)
     return errno ? PyErr_SetFromErrno(PyExc_OSError) : Py_NewRef(Py_None);
 }
 
+static PyObject *defaults(PyObject *module, PyObject *unused)
+{
+    (void)module;
+    (void)unused;
+    return Py_BuildValue("{sisisdsdsis(dd)s(dd)}", "lanes", SF_DEFAULT_LANES, "max_requests",
+                         SF_DEFAULT_MAX_REQUESTS, "stall_timeout",
+                         SF_DEFAULT_STALL_TIMEOUT_MS / 1e3, "retry_timeout",
+                         SF_DEFAULT_RETRY_TIMEOUT_MS / 1e3, "max_pixels", SF_DEFAULT_MAX_PIXELS,
+                         "scale", SF_DEFAULT_MIN_SCALE, SF_DEFAULT_MAX_SCALE, "ratio",
+                         SF_DEFAULT_MIN_RATIO, SF_DEFAULT_MAX_RATIO);
+}
+
 static PyMethodDef module_methods[] = {
     {"augmentation_seeds", augmentation_seeds, METH_VARARGS, NULL},
     {"check_field", check_field, METH_VARARGS, NULL},
     {"check_settings", (PyCFunction)(void (*)(void))check_settings, METH_VARARGS | METH_KEYWORDS,
      NULL},
     {"create_memfd", create_memfd, METH_VARARGS, NULL},
+    {"defaults", defaults, METH_NOARGS, NULL},
     {"detect_rank", detect_rank, METH_NOARGS, NULL},
     {"exit_with", exit_with, METH_VARARGS, NULL},
     {"is_field_of", is_field_of, METH_VARARGS, NULL},
@@ -223,7 +210,8 @@ PyMODINIT_FUNC PyInit__native(void)
     if (module &&
         (PyModule_AddObjectRef(module, "Error", sf_py_error_type) < 0 ||
          !add_type(module, &sf_py_feed_spec) || !add_type(module, &sf_py_arena_spec) ||
-         !add_type(module, &sf_py_search_spec) || !add_type(module, &sf_py_decode_pool_spec) ||
+         !add_type(module, &sf_py_search_spec) || !add_type(module, &sf_py_image_decoder_spec) ||
+         !add_type(module, &sf_py_image_job_spec) ||
          PyModule_AddIntConstant(module, "MAX_BORROWED", SF_RING_MIN_SLOTS) < 0 ||
          PyModule_AddIntConstant(module, "SHUFFLE_LOOKUP", SF_ORDER_LOOKUP) < 0 ||
          PyModule_AddStringConstant(module, "VERSION", sf_version()) < 0))

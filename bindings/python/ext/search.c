@@ -1,5 +1,6 @@
-/* The Search type: one batch's search for substitutes, as in sampler/substitute.h. */
-#include "bindings/python/ext/feed.h"
+#include "bindings/python/ext/search.h"
+
+#include "bindings/python/ext/feed_object.h"
 
 typedef struct {
     PyObject ob_base;
@@ -59,13 +60,13 @@ static PyObject *search_candidate(PyObject *object, PyObject *unused)
     return Py_BuildValue("IiII", candidate.gap, candidate.step, candidate.rank, candidate.row);
 }
 
-static PyObject *search_settle(PyObject *object, PyObject *verdict)
+static PyObject *search_settle(PyObject *object, PyObject *is_good)
 {
     sf_substitution *search = &((search_object *)object)->search;
     if (sf_substitution_is_done(search))
         return PyErr_Format(PyExc_IndexError, "the search has no candidate");
-    sf_substitution_settle(search, verdict == Py_None   ? SF_CANDIDATE_ABSENT
-                                   : verdict == Py_True ? SF_CANDIDATE_GOOD
+    sf_substitution_settle(search, is_good == Py_None   ? SF_CANDIDATE_ABSENT
+                                   : is_good == Py_True ? SF_CANDIDATE_GOOD
                                                         : SF_CANDIDATE_BAD);
     Py_RETURN_NONE;
 }

@@ -1,5 +1,6 @@
-/* Which of a sample's fields Python gets, and under what names. */
-#include "bindings/python/ext/native.h"
+#include "bindings/python/ext/selection.h"
+
+#include "io/formats/fields.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -18,18 +19,18 @@ const sf_py_fields *sf_py_fields_of(const sf_py_selection *selection,
     return &selection->fields[dataset_of(selection, sample)];
 }
 
-bool sf_py_is_fact(const char *alternatives)
+bool sf_py_is_metadata(const char *alternatives)
 {
-    static const char *const facts[] = {"__id__", "__url__", "__source__", "__epoch__"};
-    for (size_t i = 0; alternatives[0] == '_' && i < SF_COUNT(facts); i++) {
-        if (strcmp(alternatives, facts[i]) == 0)
+    static const char *const names[] = {"__id__", "__url__", "__source__", "__epoch__"};
+    for (size_t i = 0; alternatives[0] == '_' && i < SF_COUNT(names); i++) {
+        if (strcmp(alternatives, names[i]) == 0)
             return true;
     }
     return false;
 }
 
-PyObject *sf_py_fact(const sf_py_selection *selection, const sf_unpacked_sample *sample,
-                     const sf_py_field *field, uint64_t epoch)
+PyObject *sf_py_metadata(const sf_py_selection *selection, const sf_unpacked_sample *sample,
+                         const sf_py_field *field, uint64_t epoch)
 {
     /* Batches end up in logs, so the URL goes without its password and signature. */
     if (strcmp(field->extension, "__url__") == 0)
@@ -68,7 +69,7 @@ bool sf_py_field_at(const sf_py_selection *selection, const sf_py_fields *fields
     if (fields->count > 0) {
         const char *alternatives = fields->alternatives[index];
         name = PyTuple_GetItem(fields->names, (Py_ssize_t)index);
-        if (sf_py_is_fact(alternatives)) {
+        if (sf_py_is_metadata(alternatives)) {
             *out = (sf_py_field){.name = name, .extension = alternatives};
             return true;
         }
@@ -92,4 +93,58 @@ bool sf_py_field_at(const sf_py_selection *selection, const sf_py_fields *fields
                       batch->text + sample->key);
     sf_py_raise(failure.text);
     return false;
+}
+
+static bool refuse_image_field(const sf_py_fields *fields, PyObject *image_field)
+{
+    PyObject *field = PyUnicode_DecodeFSDefault(PyBytes_AsString(image_field));
+    PyObject *names = field ? PyUnicode_FromFormat("%R", PyTuple_GetItem(fields->names, 0)) : NULL;
+    for (Py_ssize_t i = 1; names && i < (Py_ssize_t)fields->count; i++)
+        PyUnicode_AppendAndDel(&names,
+                               PyUnicode_FromFormat(", %R", PyTuple_GetItem(fields->names, i)));
+    if (names)
+        PyErr_Format(sf_py_error_type, "the image's field is %R, but fields gives only %U", field,
+                     names);
+    Py_XDECREF(names);
+    Py_XDECREF(field);
+    return false;
+}
+
+bool sf_py_fields_set_image(sf_py_fields *fields, PyObject *image_field)
+{
+    const char *wanted = PyBytes_AsString(image_field);
+    sf_failure failure;
+    if (fields->count == 0) {
+        fields->image = wanted;
+        return sf_field_check(wanted, &failure) == 0 || sf_py_raise(failure.text) != NULL;
+    }
+    /* A name that is the whole of `wanted` wins, and then the earliest alternative. */
+    int best = INT_MAX;
+    for (size_t i = 0; i < fields->count; i++) {
+        PyObject *encoded =
+            PyUnicode_EncodeFSDefault(PyTuple_GetItem(fields->names, (Py_ssize_t)i));
+        if (!encoded)
+            return false;
+        const char *name = PyBytes_AsString(encoded);
+        bool is_whole = strcmp(name, wanted) == 0;
+        int choice = is_whole ? -1 : sf_field_choice(wanted, name, strlen(name));
+        Py_DECREF(encoded);
+        if ((is_whole || choice >= 0) && choice < best) {
+            best = choice;
+            fields->image_index = i;
+            fields->image = fields->alternatives[i];
+        }
+    }
+    return fields->image || refuse_image_field(fields, image_field);
+}
+
+size_t sf_py_image_index(const sf_py_fields *fields, const sf_unpacked *batch,
+                         const sf_unpacked_sample *sample)
+{
+    const sf_unpacked_field *field =
+        fields->image ? sf_unpacked_find(batch, sample, fields->image) : NULL;
+    if (!field)
+        return SIZE_MAX;
+    return fields->count ? fields->image_index
+                         : (size_t)(field - batch->fields) - sample->first_field;
 }

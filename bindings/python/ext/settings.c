@@ -1,5 +1,4 @@
-/* The arguments of Feed(), which the package has checked, as the C library's settings. */
-#include "bindings/python/ext/native.h"
+#include "bindings/python/ext/settings.h"
 
 static void *allocate(sf_py_settings *out, size_t count, size_t item_bytes)
 {
@@ -44,7 +43,7 @@ static bool read_dataset(sf_py_settings *out, PyObject *tuple, sf_settings *s, s
     s->required_fields = members;
     for (size_t i = 0; i < fields->count; i++) {
         s->with_ids |= strcmp(fields->alternatives[i], "__id__") == 0;
-        if (required && !sf_py_is_fact(fields->alternatives[i]))
+        if (required && !sf_py_is_metadata(fields->alternatives[i]))
             members[s->required_field_count++] = fields->alternatives[i];
     }
     s->subset_count = s->subset ? (size_t)id_bytes / sizeof *s->subset : 0;
@@ -102,6 +101,7 @@ bool sf_py_settings_read(sf_py_settings *out, PyObject *args, PyObject *keywords
         "cache_bytes",
         "aws_key_command",
         "on_error",
+        "image_field",
         NULL,
     };
     *out = (sf_py_settings){
@@ -109,25 +109,28 @@ bool sf_py_settings_read(sf_py_settings *out, PyObject *args, PyObject *keywords
     sf_settings *s = &out->settings;
     PyObject *datasets;
     PyObject *steps = NULL;
+    PyObject *image_field = NULL;
     Py_ssize_t difficulty_bytes = 0;
     Py_ssize_t curriculum_bytes = 0;
     if (!PyArg_ParseTupleAndKeywords(
-            args, keywords, "O!|O!Iy#y#IIIIKIIKKKIIInyKyI", names, &PyTuple_Type, &datasets,
+            args, keywords, "O!|O!Iy#y#IIIIKIIKKKIIInyKyIS", names, &PyTuple_Type, &datasets,
             &PyTuple_Type, &steps, &s->weighting, &s->difficulty, &difficulty_bytes, &s->curriculum,
             &curriculum_bytes, &s->batch_size, &s->rank, &s->world_size, &s->tail, &s->seed,
             &s->shuffle, &s->lanes, &s->piece_bytes, &s->epoch_size, &s->memory_bytes,
             &s->max_requests, &s->stall_timeout_ms, &s->retry_timeout_ms, &s->held_batches,
-            &s->server_program, &s->cache_bytes, &s->aws_key_command, &s->on_error))
+            &s->server_program, &s->cache_bytes, &s->aws_key_command, &s->on_error, &image_field))
         return false;
     s->difficulty_count = (size_t)difficulty_bytes / sizeof *s->difficulty;
     s->curriculum_step_count = (size_t)curriculum_bytes / sizeof *s->curriculum;
     out->fields = allocate(out, (size_t)PyTuple_Size(datasets), sizeof *out->fields);
     if (!out->fields)
         return false;
-    if (steps)
-        return read_mix(out, datasets, steps);
-    PyObject *only = PyTuple_GetItem(datasets, 0);
-    return only && read_dataset(out, only, s, out->fields);
+    PyObject *first = PyTuple_GetItem(datasets, 0);
+    bool is_read = first && (steps ? read_mix(out, datasets, steps)
+                                   : read_dataset(out, first, s, out->fields));
+    for (Py_ssize_t i = 0; is_read && image_field && i < PyTuple_Size(datasets); i++)
+        is_read = sf_py_fields_set_image(&out->fields[i], image_field);
+    return is_read;
 }
 
 void sf_py_settings_free(sf_py_settings *settings)

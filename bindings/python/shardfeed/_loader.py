@@ -20,7 +20,15 @@ from shardfeed._optional import require_module
 from shardfeed._pipeline.batch_builder import BatchBuilder, CollateFn, Transform
 from shardfeed._pipeline.collate import Collator
 from shardfeed._pipeline.pipeline import Pipeline, batches_ahead
-from shardfeed._settings import check_bool, check_int, choice, function, milliseconds, size
+from shardfeed._settings import (
+    c_string,
+    check_bool,
+    check_int,
+    choice,
+    function,
+    milliseconds,
+    size,
+)
 from shardfeed._sources.curriculum import Curriculum
 from shardfeed._sources.dataset import Dataset, Urls
 from shardfeed._sources.mix import Mix
@@ -126,8 +134,7 @@ class Loader:
         )
         described = source._feed_settings()
         if image:
-            for _, _, selected, *_ in described["datasets"]:
-                image._check_field(selected)
+            described["image_field"] = c_string("an image's field", image._field)
         if prefetch_factor is None:  # DataLoader's default, which frameworks pass on
             prefetch_factor = 2
         workers = WorkerSettings(
@@ -174,7 +181,7 @@ class Loader:
             source._log_shares(self._guard.connection.feed)
         is_endless = epoch_size is not None or isinstance(source, Curriculum)
         self._cursor = Cursor(
-            ResumePoint(*self._guard.connection.feed.place()), is_endless=is_endless
+            ResumePoint(*self._guard.connection.feed.point()), is_endless=is_endless
         )
         self._shown = {"seed": seed, "shuffle": shuffle, "epoch_size": epoch_size}
         self._skipped = 0
@@ -255,7 +262,7 @@ class Loader:
             self._guard.return_batches()
             connection.feed.go(self._cursor.place)
             connection.wait(connection.feed.seek_count, self.epoch, samples)
-            self._cursor.jump(ResumePoint(*connection.feed.place()), resuming=True)
+            self._cursor.jump(ResumePoint(*connection.feed.point()), resuming=True)
 
     def state_dict(self, gather: bool = False) -> dict[str, Any]:
         """The place after the batches handed over, fit for JSON. One rank's is right for all.
@@ -325,10 +332,8 @@ class Loader:
 
     def __len__(self) -> int:
         """This rank's steps in an epoch. This may index the shards first."""
-        global_batch = self._batch_size * self.world_size
-        steps, rest = divmod(self._guard.epoch_samples(), global_batch)
-        last_step = {"pad": rest > 0, "drop": False, "exact": rest > self.rank}[self._tail]
-        return steps + last_step
+        self._current_ranks()
+        return self._guard.connection.feed.steps(self._guard.epoch_samples())
 
     def __getitem__(self, index: object) -> NoReturn:
         """A DataLoader takes whatever it is given for a dataset, and calls this."""

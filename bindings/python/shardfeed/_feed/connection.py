@@ -40,8 +40,9 @@ class Sample(NamedTuple):
     pad: bool
     position: int
     shard: int
-    fields: list[tuple[str, str, Any]]  # name, extension, and bytes or a fact such as the id
-    damage: str  # of its headers, if it is to be skipped for that; it then has no key or fields
+    fields: list[tuple[str, str, Any]]  # the name, the extension, and bytes or metadata
+    damage: str  # what is wrong with its headers; such a sample has no key or fields
+    image: bytes | None = None  # the field that image= decodes, which is not among `fields`
 
 
 class Connection:

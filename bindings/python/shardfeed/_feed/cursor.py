@@ -52,7 +52,7 @@ class Cursor:
         if epoch == self.place.epoch:
             self._restarts = True  # not yet, since the running iteration may go on
         else:
-            self.jump(ResumePoint(*feed.moved(self.place, epoch)), resuming=False)
+            self.jump(ResumePoint(*feed.epoch_start(self.place, epoch)), resuming=False)
 
     def advance(self, step: Step, *, is_read_ahead: bool) -> None:
         before = self.place
@@ -88,13 +88,13 @@ class Cursor:
 
         self.resuming &= epoch in (None, self.place.epoch)
         if epoch is not None and not self.resuming:
-            self._start_at(ResumePoint(*feed.moved(self.place, epoch)))
+            self._start_at(ResumePoint(*feed.epoch_start(self.place, epoch)))
         elif self._batches < 2:
             self._start_at(self._start)
         elif self._is_endless:
             self._start_at(self.place)
         else:
-            self._start_at(ResumePoint(*feed.moved(self.place, self.place.epoch + 1)))
+            self._start_at(ResumePoint(*feed.epoch_start(self.place, self.place.epoch + 1)))
 
     def _check_count_of(self, loop: FitLoop) -> None:
         if loop.limits_epochs and loop.epoch > self.place.epoch and not self._warned_of_epochs:

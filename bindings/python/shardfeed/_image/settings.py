@@ -2,8 +2,8 @@ import numbers
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
-from shardfeed._native import DecodePool, Error, check_field
-from shardfeed._settings import c_string, check_bool, check_int, choice
+from shardfeed._native import Error, ImageDecoder
+from shardfeed._settings import check_bool, check_int, choice
 
 _SCALE = (0.08, 1.0)
 _RATIO = (3 / 4, 4 / 3)
@@ -69,7 +69,7 @@ class Image:
             None if flip is None else check_bool("flip", flip),
             check_bool("full_scale", full_scale),
         )
-        self._decode_pool(0)  # which checks the rest
+        self._decoder(0)  # the C library checks the remaining limits
         flips = crop == "random" if flip is None else flip
         self._shown = (
             f"{field!r}, {(height, width)}, crop={crop!r}, flip={flips}, layout={layout!r}"
@@ -80,16 +80,8 @@ class Image:
     def __repr__(self) -> str:
         return f"Image({self._shown})"
 
-    def _check_field(self, selected: Sequence[str]) -> None:
-        """`selected` are the names of a dataset's fields, or none for all."""
-        if not selected:
-            check_field(c_string("an image's field", self._field))
-        elif not {self._field, *self._field.lower().split(";")} & set(selected):
-            names = ", ".join(map(repr, selected))
-            raise Error(f"the image's field is {self._field!r}, but fields gives only {names}")
-
-    def _decode_pool(self, threads: int) -> DecodePool:
-        return DecodePool(*self._settings, threads)
+    def _decoder(self, threads: int) -> ImageDecoder:
+        return ImageDecoder(*self._settings, threads)
 
 
 def _several(name: str, value: Any, count: int) -> list[Any]:

@@ -1,40 +1,42 @@
 """Runs jobs whose images go straight into the batch's tensor. Native threads decode them, and
 Python threads see to the other fields, so the trainer has only to take the batch."""
 
+import contextlib
 import os
 from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
-from shardfeed._feed.connection import Connection, Sample
-from shardfeed._native import Error
+from shardfeed._feed.connection import WAIT_MS, Connection, Sample
+from shardfeed._native import Error, ImageJob
 from shardfeed._pipeline.batch_builder import BatchBuilder
 from shardfeed._pipeline.pinning import Pinner
-from shardfeed._pipeline.tasks import Job, Outcome, Samples, Task
+from shardfeed._pipeline.tasks import DecodedImages, Job, Outcome, Samples, Task
 from shardfeed._pipeline.threads import run_soon
 
 BATCHES_AHEAD = 3
-_PYTHON_THREADS = 2  # so that a batch waits in the studio while another is finished
+_PYTHON_THREADS = 2  # so that the decoder has the next batch while one is being collated
 
 
-class _CopiedSamples(Samples):
-    """They are copied in another thread. If the job is cancelled meanwhile, the arena may hold
-    other bytes, but then nobody looks at the outcome."""
-
-    own: list[Sample]
+class _ThreadSamples(Samples):
+    """Samples that another thread reads. If their job is cancelled, that thread may still copy
+    bytes that the server is overwriting, but its outcome is then ignored."""
 
     def renew(self, task: Task, arena_fd: int) -> None:
         super().renew(task, arena_fd)
-        self.arena = self._connection.arena  # the link may have another by the time the thread runs
+        self.arena = self._connection.arena  # the connection may have another when the thread runs
 
-    def copy(self, index: int) -> Sample:
+    def copy(self, index: int, *, with_image: bool) -> Sample:
         assert self.arena
-        return Sample(*self.arena.sample(self.task.descriptors, index, self.task.epoch))
+        return Sample(*self.arena.sample(self.task.descriptors, index, self.task.epoch, with_image))
 
     def _read_borrowed(self, index: int) -> Sample:
-        return self.own[index] if index < self.task.count else self.copy(index)
+        return self.copy(index, with_image=True)
+
+    def begin_own(self, row: int) -> Sample:
+        return self.copy(row, with_image=False)  # which is decoded already
 
 
-def _advance(samples: _CopiedSamples, outcomes: Iterator[Outcome]) -> Outcome:
+def _advance(samples: _ThreadSamples, outcomes: Iterator[Outcome]) -> Outcome:
     try:
         return next(outcomes)
     finally:
@@ -47,7 +49,7 @@ class ImageThreads:
     ) -> None:
         assert builder.images
         self._connection, self._builder, self._images = connection, builder, builder.images
-        self._decode_pool = self._images.decode_pool(count)
+        self._decoder = self._images.new_decoder(count)
         self._pins = bool(pinner and pinner.prepare_thread)
         self._owner = os.getpid()
         self._is_stopped = False
@@ -62,28 +64,44 @@ class ImageThreads:
             samples, outcomes = job.paused
             samples.renew(job.task, job.arena_fd)
         else:
-            samples = _CopiedSamples(self._connection, job.task, job.arena_fd)
-            outcomes = self._make(samples)
+            samples = _ThreadSamples(self._connection, job.task, job.arena_fd)
+            # The image job is made here, so that cancel() stops it even before its thread runs.
+            decoding = self._images.new_job(self._decoder, job.task.count, job.task.epoch)
+            outcomes = self._make(samples, decoding)
             job.paused = samples, outcomes
         if self._threads:
             self._running[run_soon(self._threads, _advance, samples, outcomes)] = job
         else:
             job.outcome = _advance(samples, outcomes)
 
-    def _make(self, samples: _CopiedSamples) -> Iterator[Outcome]:
+    def _make(self, samples: _ThreadSamples, decoding: ImageJob) -> Iterator[Outcome]:
         try:
-            samples.own = [samples.copy(index) for index in range(samples.task.count)]
-            samples.rendered = self._images.render_batch(
-                self._decode_pool,
-                samples.own,
-                samples.task.epoch,
-                self._check_wanted,
-                pinned=self._pins,
-            )
+            samples.images = self._decode(samples, decoding)
         except Error as error:
             yield Outcome(failure=str(error))
         else:
             yield from self._builder.make(samples)
+
+    def _decode(self, samples: _ThreadSamples, decoding: ImageJob) -> DecodedImages:
+        assert samples.arena
+        task, stage = samples.task, self._images
+        with contextlib.closing(decoding):
+            pixels, address = stage.pixels.for_batch(task.count, pinned=self._pins)
+            decoding.start_samples(samples.arena, task.descriptors, pixels, address)
+            while (refused := decoding.wait(WAIT_MS)) is None:
+                self._check_wanted()
+        failures = {}
+        for row, reason, is_over_limit in refused:
+            self._check_wanted()
+            sample = samples.copy(row, with_image=not is_over_limit)
+            if sample.image is not None and not is_over_limit:
+                at = address + row * stage.pixels.image_bytes
+                reason = stage.retry_with_pillow(
+                    reason, sample.image, task.epoch, sample.position, pixels, at
+                )
+            if reason:
+                failures[row] = reason
+        return DecodedImages(pixels, failures)
 
     def _check_wanted(self) -> None:
         self._connection.check_open()
@@ -97,6 +115,9 @@ class ImageThreads:
             self._running.pop(future).outcome = future.result()
 
     def cancel(self) -> None:
+        """Forget all jobs. When this returns no image is being decoded from the arena, so their
+        batches may be released."""
+        self._decoder.stop()
         while self._running:
             self._running.popitem()[0].cancel()
 
@@ -105,5 +126,6 @@ class ImageThreads:
 
     def stop(self) -> None:
         self._is_stopped = True
+        self._decoder.stop()
         if self._threads and self._owner == os.getpid():
             self._threads.shutdown(wait=False, cancel_futures=True)

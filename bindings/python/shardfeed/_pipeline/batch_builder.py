@@ -63,7 +63,7 @@ class BatchBuilder:
         values, positions, reason_of_first = [], [], ""
         try:
             for index in range(samples.task.count):
-                sample = samples.begin(index)
+                sample = samples.begin_own(index)
                 value, reason = self._process(sample, samples, index)
                 values.append(_marked(value, sample.pad))
                 positions.append(sample.position)
@@ -132,12 +132,10 @@ class BatchBuilder:
         value: Any = {"__key__": sample.key, "__pad__": sample.pad}
         decoding = None
         try:
-            fields = sample.fields
             if self.images:
                 decoding = self.images.name
-                encoded, fields = self.images.split(sample)
-                value[decoding] = self._image(encoded, sample, samples, row)
-            for name, decoding, data in fields:
+                value[decoding] = self._image(sample, samples, row)
+            for name, decoding, data in sample.fields:
                 value[name] = self._decoders.decode(decoding, data) if self._decoders else data
             decoding = None
             if self._transform is not None and self._generators:
@@ -153,25 +151,25 @@ class BatchBuilder:
             return None, f"{samples.describe(sample)}: the transform returned None"
         return value, ""
 
-    def _image(self, data: bytes | None, sample: Sample, samples: Samples, row: int | None) -> Any:
+    def _image(self, sample: Sample, samples: Samples, row: int | None) -> Any:
         """Its pixels; or its row, if it has one in a batch whose images are decoded already."""
         assert self.images
-        if data is None:
+        if sample.image is None:
             raise Error(
                 f"the sample has only {', '.join(name for name, _, _ in sample.fields)}; "
                 'Dataset(fields=..., on_missing_field="skip") leaves such samples out'
             )
-        if not samples.rendered or row is None:
-            return self.images.render_one(data, samples.task.epoch, sample.position)
-        if reason := samples.rendered.reasons[row]:
+        if not samples.images or row is None:
+            return self.images.decode_one(sample.image, samples.task.epoch, sample.position)
+        if reason := samples.images.failures.get(row):
             raise ImageError(reason)
         return row
 
     def _collate(self, values: list[Any], samples: Samples, position: int) -> Any:
         samples.begin_collating()
         try:
-            if self.collator and self.images and samples.rendered:
-                pixels, name = samples.rendered.pixels, self.images.name
+            if self.collator and self.images and samples.images:
+                pixels, name = samples.images.pixels, self.images.name
                 for row, value in enumerate(values):
                     if not isinstance(value[name], int):  # a substitute
                         pixels[row], value[name] = value[name], row

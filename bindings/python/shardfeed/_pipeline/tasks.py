@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from shardfeed._feed.connection import Connection, Sample
-from shardfeed._image.stage import Rendered
 from shardfeed._native import Search
 
 
@@ -51,11 +50,16 @@ class Job:
     paused: Any = None  # where its runner finds the work so far
 
 
+class DecodedImages(NamedTuple):
+    pixels: Any  # the whole batch's tensor
+    failures: dict[int, str]  # the reason, by row
+
+
 class Samples:
     """A task's raw samples: its own, and then its neighbors'. A worker overrides the begin methods
     to tell how far it is."""
 
-    rendered: Rendered | None = None  # the images of its own, if those are decoded already
+    images: DecodedImages | None = None  # of the task's own samples, if decoded beforehand
 
     def __init__(self, connection: Connection, task: Task, arena_fd: int) -> None:
         self._connection = connection
@@ -91,6 +95,9 @@ class Samples:
 
     def begin(self, index: int) -> Sample:
         return self.read(index)
+
+    def begin_own(self, row: int) -> Sample:
+        return self.begin(row)
 
     def begin_collating(self) -> None:
         pass

@@ -171,7 +171,7 @@ class _Lookup:
             shuffle=SHUFFLE_LOOKUP,
             **_settings.programs(),
         )
-        self._connection, self._start = Connection(feed), ResumePoint(*feed.place())
+        self._connection, self._start = Connection(feed), ResumePoint(*feed.point())
         self.samples: int = self._connection.wait(feed.count)[0] or 0
 
     def sample(self, id: int) -> dict[str, Any]:

@@ -1,72 +1,72 @@
-/* A Feed's places: as Python values, moving between them, and as states. */
-#include "bindings/python/ext/feed.h"
+#include "bindings/python/ext/feed_position.h"
+
 #include "runtime/client/state.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#define MARKS_OFFSET offsetof(sf_resume_point, anchor_epoch)
+#define CURSORS_OFFSET offsetof(sf_resume_point, anchor_epoch)
 
 static size_t cursors_bytes(const sf_py_feed *self)
 {
-    return sf_resume_point_bytes(&self->selection.stream->places) - MARKS_OFFSET;
+    return sf_resume_point_bytes(&self->selection.stream->places) - CURSORS_OFFSET;
 }
 
-bool sf_py_place_read(sf_py_feed *self, PyObject *place)
+bool sf_py_point_read(sf_py_feed *self, PyObject *point)
 {
     unsigned long long epoch;
     unsigned long long position;
     const char *cursors;
     Py_ssize_t bytes;
-    if (!PyArg_ParseTuple(place, "KKy#", &epoch, &position, &cursors, &bytes))
+    if (!PyArg_ParseTuple(point, "KKy#", &epoch, &position, &cursors, &bytes))
         return false;
     if ((size_t)bytes != cursors_bytes(self))
-        return sf_py_raise("the place is not of this feed") != NULL;
+        return sf_py_raise("the resume point is not of this feed") != NULL;
     self->scratch->epoch = epoch;
     self->scratch->position = position;
-    memcpy((char *)self->scratch + MARKS_OFFSET, cursors, cursors_bytes(self));
+    memcpy((char *)self->scratch + CURSORS_OFFSET, cursors, cursors_bytes(self));
     return true;
 }
 
-PyObject *sf_py_place_write(const sf_py_feed *self, const sf_resume_point *place, PyObject *earlier)
+PyObject *sf_py_point_write(const sf_py_feed *self, const sf_resume_point *point, PyObject *earlier)
 {
-    const char *data = (const char *)place + MARKS_OFFSET;
+    const char *data = (const char *)point + CURSORS_OFFSET;
     PyObject *cursors = earlier ? PyTuple_GetItem(earlier, 2) : NULL;
     if (cursors && memcmp(PyBytes_AsString(cursors), data, cursors_bytes(self)) == 0)
         Py_INCREF(cursors);
     else
         cursors = PyBytes_FromStringAndSize(data, (Py_ssize_t)cursors_bytes(self));
-    return Py_BuildValue("KKN", (unsigned long long)place->epoch,
-                         (unsigned long long)place->position, cursors);
+    return Py_BuildValue("KKN", (unsigned long long)point->epoch,
+                         (unsigned long long)point->position, cursors);
 }
 
-PyObject *sf_py_feed_place(PyObject *object, PyObject *unused)
+PyObject *sf_py_feed_point(PyObject *object, PyObject *unused)
 {
     (void)unused;
     sf_py_feed *self = (sf_py_feed *)object;
-    return sf_py_place_write(self, self->client->place, NULL);
+    return sf_py_point_write(self, self->client->place, NULL);
 }
 
-PyObject *sf_py_feed_moved(PyObject *object, PyObject *args)
+PyObject *sf_py_feed_epoch_start(PyObject *object, PyObject *args)
 {
     sf_py_feed *self = (sf_py_feed *)object;
     const sf_order_settings *order = &self->selection.stream->places;
-    PyObject *place;
+    PyObject *point;
     unsigned long long epoch;
-    if (!PyArg_ParseTuple(args, "O!K", &PyTuple_Type, &place, &epoch) ||
-        !sf_py_place_read(self, place))
+    if (!PyArg_ParseTuple(args, "O!K", &PyTuple_Type, &point, &epoch) ||
+        !sf_py_point_read(self, point))
         return NULL;
     sf_failure failure;
     if (sf_resume_point_check(order, epoch, 0, &failure) < 0)
         return sf_py_raise(failure.text);
     sf_resume_point_move(self->scratch, order, epoch, 0);
-    return sf_py_place_write(self, self->scratch, place);
+    return sf_py_point_write(self, self->scratch, point);
 }
 
-PyObject *sf_py_feed_go(PyObject *object, PyObject *place)
+PyObject *sf_py_feed_go(PyObject *object, PyObject *point)
 {
     sf_py_feed *self = (sf_py_feed *)object;
-    if (!sf_py_place_read(self, place))
+    if (!sf_py_point_read(self, point))
         return NULL;
     sf_client_go(self->client, self->scratch);
     Py_RETURN_NONE;
@@ -92,7 +92,7 @@ PyObject *sf_py_feed_seek_count(PyObject *object, PyObject *args)
     return report_wait(rc, &failure);
 }
 
-PyObject *sf_py_feed_discovery(PyObject *object, PyObject *args)
+PyObject *sf_py_feed_discover(PyObject *object, PyObject *args)
 {
     uint32_t timeout_ms;
     if (!PyArg_ParseTuple(args, "I", &timeout_ms))
@@ -129,10 +129,19 @@ PyObject *sf_py_feed_count(PyObject *object, PyObject *args)
     return rc < 0 ? sf_py_raise(err.message) : Py_BuildValue("Ks", (unsigned long long)samples, "");
 }
 
-PyObject *sf_py_feed_write_state(PyObject *object, PyObject *place)
+PyObject *sf_py_feed_steps(PyObject *object, PyObject *args)
+{
+    unsigned long long samples;
+    if (!PyArg_ParseTuple(args, "K", &samples))
+        return NULL;
+    const sf_split *split = &((sf_py_feed *)object)->client->open.feed.split;
+    return PyLong_FromUnsignedLongLong(sf_split_steps(split, samples));
+}
+
+PyObject *sf_py_feed_write_state(PyObject *object, PyObject *point)
 {
     sf_py_feed *self = (sf_py_feed *)object;
-    if (!sf_py_place_read(self, place))
+    if (!sf_py_point_read(self, point))
         return NULL;
     char *json;
     sf_failure failure;
@@ -155,5 +164,5 @@ PyObject *sf_py_feed_read_state(PyObject *object, PyObject *args)
     if (sf_state_read(self->selection.stream, &self->client->identity, json, (size_t)bytes,
                       self->scratch, &failure) < 0)
         return sf_py_raise(failure.text);
-    return sf_py_place_write(self, self->scratch, NULL);
+    return sf_py_point_write(self, self->scratch, NULL);
 }

@@ -1,0 +1,236 @@
+#include "bindings/python/ext/images.h"
+
+#include "bindings/c/image_settings.h"
+#include "bindings/python/ext/arena.h"
+#include "runtime/image/image_decoder.h"
+
+typedef struct {
+    PyObject ob_base;
+    sf_image_decoder decoder;
+} decoder_object;
+
+typedef struct {
+    PyObject ob_base;
+    PyObject *decoder;
+    sf_image_job job;
+    /* These keep the memory that the threads use, until the job is closed. */
+    PyObject *input, *pixels;
+} job_object;
+
+static PyObject *decoder_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
+{
+    (void)keywords;
+    sf_image_settings given = {.struct_size = sizeof given};
+    PyObject *flip; /* True, False, or None for the default */
+    int is_full_scale;
+    if (!PyArg_ParseTuple(args, "IIII(dd)(dd)I(fff)(fff)KOpI", &given.height, &given.width,
+                          &given.crop, &given.layout, &given.scale[0], &given.scale[1],
+                          &given.ratio[0], &given.ratio[1], &given.resize, &given.mean[0],
+                          &given.mean[1], &given.mean[2], &given.std[0], &given.std[1],
+                          &given.std[2], &given.max_pixels, &flip, &is_full_scale, &given.threads))
+        return NULL;
+    given.flip = flip == Py_True;
+    given.no_flip = flip == Py_False;
+    given.full_scale = is_full_scale;
+    sf_image_settings settings;
+    sf_image_spec spec;
+    sf_failure failure;
+    if (sf_image_settings_read(&given, &settings, &spec, &failure) < 0)
+        return sf_py_raise(failure.text);
+    decoder_object *self = (decoder_object *)PyType_GenericAlloc(type, 0);
+    if (self)
+        sf_image_decoder_init(&self->decoder, &spec, settings.threads);
+    return (PyObject *)self;
+}
+
+static void decoder_dealloc(PyObject *object)
+{
+    PyTypeObject *type = Py_TYPE(object);
+    sf_image_decoder_close(&((decoder_object *)object)->decoder);
+    PyObject_Free(object);
+    Py_DECREF(type);
+}
+
+static PyObject *decoder_stop(PyObject *object, PyObject *unused)
+{
+    (void)unused;
+    sf_image_decoder_stop(&((decoder_object *)object)->decoder);
+    Py_RETURN_NONE;
+}
+
+static PyObject *job_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
+{
+    (void)keywords;
+    PyObject *decoder;
+    uint32_t count;
+    unsigned long long seed;
+    unsigned long long epoch;
+    if (!PyArg_ParseTuple(args, "OIKK", &decoder, &count, &seed, &epoch))
+        return NULL;
+    job_object *self = (job_object *)PyType_GenericAlloc(type, 0);
+    if (!self)
+        return NULL;
+    self->decoder = Py_NewRef(decoder);
+    sf_failure failure;
+    if (sf_image_job_open(&self->job, &((decoder_object *)decoder)->decoder, count, seed, epoch,
+                          &failure) == 0)
+        return (PyObject *)self;
+    Py_DECREF(self);
+    return sf_py_raise(failure.text);
+}
+
+static void job_dealloc(PyObject *object)
+{
+    job_object *self = (job_object *)object;
+    PyTypeObject *type = Py_TYPE(object);
+    sf_image_job_close(&self->job);
+    Py_XDECREF(self->input);
+    Py_XDECREF(self->pixels);
+    Py_DECREF(self->decoder);
+    PyObject_Free(object);
+    Py_DECREF(type);
+}
+
+static bool check_active(const job_object *self)
+{
+    return sf_image_job_is_active(&self->job) || sf_py_raise("the decoding was stopped") != NULL;
+}
+
+static PyObject *start(job_object *self, PyObject *input, PyObject *pixels, PyObject *address)
+{
+    self->input = Py_NewRef(input);
+    self->pixels = Py_NewRef(pixels);
+    sf_image_job_start(&self->job, PyLong_AsVoidPtr(address));
+    Py_RETURN_NONE;
+}
+
+/* A sample that cannot be unpacked, or has no image, is left unset. Arena.sample() says why. */
+static bool set_sample(sf_image_job *job, size_t index, const sf_py_arena *arena,
+                       const sf_descriptor *descriptor)
+{
+    sf_unpacked batch = {0};
+    sf_failure failure;
+    int rc = sf_unpack(&batch, arena->selection->stream, &arena->mapping, descriptor, 1, &failure);
+    if (rc == 0)
+        sf_image_job_set_sample(job, index, &batch, batch.samples,
+                                sf_py_fields_of(arena->selection, batch.samples)->image);
+    sf_unpacked_free(&batch);
+    return rc != SF_CAUSE_SYSTEM || sf_py_raise(failure.text) != NULL;
+}
+
+static PyObject *job_start_samples(PyObject *object, PyObject *args)
+{
+    job_object *self = (job_object *)object;
+    PyObject *arena;
+    PyObject *descriptors;
+    PyObject *pixels;
+    PyObject *address;
+    if (!PyArg_ParseTuple(args, "OSOO!", &arena, &descriptors, &pixels, &PyLong_Type, &address) ||
+        !check_active(self))
+        return NULL;
+    for (size_t i = 0; i < self->job.work->count; i++) {
+        sf_descriptor descriptor;
+        if (!sf_py_descriptor_at(descriptors, i, &descriptor) ||
+            !set_sample(&self->job, i, (sf_py_arena *)arena, &descriptor))
+            return NULL;
+    }
+    return start(self, arena, pixels, address);
+}
+
+static PyObject *job_start_bytes(PyObject *object, PyObject *args)
+{
+    job_object *self = (job_object *)object;
+    PyObject *data;
+    unsigned long long position;
+    PyObject *pixels;
+    PyObject *address;
+    if (!PyArg_ParseTuple(args, "SKOO!", &data, &position, &pixels, &PyLong_Type, &address) ||
+        !check_active(self))
+        return NULL;
+    sf_image_job_set_bytes(&self->job, 0, PyBytes_AsString(data), (size_t)PyBytes_Size(data),
+                           position);
+    return start(self, data, pixels, address);
+}
+
+static PyObject *list_failures(const sf_decode_job *work)
+{
+    PyObject *failures = PyList_New(0);
+    for (size_t i = 0; failures && i < work->count; i++) {
+        const sf_decode_item *item = &work->items[i];
+        if (item->cause == 0)
+            continue;
+        PyObject *failure = item->cause == SF_CAUSE_SYSTEM
+                                ? PyErr_NoMemory()
+                                : Py_BuildValue("nNN", (Py_ssize_t)i, sf_py_message(item->reason),
+                                                PyBool_FromLong(item->is_over_limit));
+        if (!failure || PyList_Append(failures, failure) < 0)
+            Py_CLEAR(failures);
+        Py_XDECREF(failure);
+    }
+    return failures;
+}
+
+static PyObject *job_wait(PyObject *object, PyObject *args)
+{
+    job_object *self = (job_object *)object;
+    uint32_t timeout_ms;
+    if (!PyArg_ParseTuple(args, "I", &timeout_ms) || !check_active(self))
+        return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    bool is_over = sf_image_job_wait(&self->job, timeout_ms);
+    PyEval_RestoreThread(thread);
+    if (!is_over)
+        Py_RETURN_NONE;
+    return check_active(self) ? list_failures(self->job.work) : NULL;
+}
+
+static PyObject *job_close(PyObject *object, PyObject *unused)
+{
+    (void)unused;
+    job_object *self = (job_object *)object;
+    sf_image_job_close(&self->job);
+    Py_CLEAR(self->input);
+    Py_CLEAR(self->pixels);
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef decoder_methods[] = {
+    {"stop", decoder_stop, METH_NOARGS, NULL},
+    {0},
+};
+
+static PyType_Slot decoder_slots[] = {
+    {Py_tp_new, decoder_new},
+    {Py_tp_dealloc, decoder_dealloc},
+    {Py_tp_methods, decoder_methods},
+    {0},
+};
+
+PyType_Spec sf_py_image_decoder_spec = {
+    .name = "shardfeed._native.ImageDecoder",
+    .basicsize = sizeof(decoder_object),
+    .flags = Py_TPFLAGS_DEFAULT,
+    .slots = decoder_slots,
+};
+
+static PyMethodDef job_methods[] = {
+    {"close", job_close, METH_NOARGS, NULL},
+    {"start_bytes", job_start_bytes, METH_VARARGS, NULL},
+    {"start_samples", job_start_samples, METH_VARARGS, NULL},
+    {"wait", job_wait, METH_VARARGS, NULL},
+    {0},
+};
+
+static PyType_Slot job_slots[] = {
+    {Py_tp_new, job_new},
+    {Py_tp_dealloc, job_dealloc},
+    {Py_tp_methods, job_methods},
+    {0},
+};
+
+PyType_Spec sf_py_image_job_spec = {
+    .name = "shardfeed._native.ImageJob",
+    .basicsize = sizeof(job_object),
+    .flags = Py_TPFLAGS_DEFAULT,
+    .slots = job_slots,
+};

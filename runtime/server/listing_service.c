@@ -3,7 +3,7 @@
 #include "io/base/fs.h"
 #include "runtime/ipc/message.h"
 #include "runtime/server/report/warnings.h"
-#include "runtime/server/sharing.h"
+#include "runtime/server/stream/sharing.h"
 
 #include <errno.h>
 

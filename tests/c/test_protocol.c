@@ -1,6 +1,6 @@
 #include "runtime/ipc/message.h"
 #include "runtime/ipc/resume_point.h"
-#include "runtime/server/sharing.h"
+#include "runtime/server/stream/sharing.h"
 #include "tests/c/support.h"
 
 #include <errno.h>

@@ -1,5 +1,5 @@
 /* The input is a client's OPEN, LIST or FETCH message, or the server's list of shards. */
-#include "runtime/server/sharing.h"
+#include "runtime/server/stream/sharing.h"
 #include "tests/fuzz/specs.h"
 #include "tests/fuzz/target.h"
 

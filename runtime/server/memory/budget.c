@@ -1,7 +1,7 @@
 #include "runtime/server/memory/budget.h"
 
 #include "runtime/ipc/process_limits.h"
-#include "runtime/server/memory/eviction.h"
+#include "runtime/server/stream/eviction.h"
 #include "runtime/server/stream/consumer.h"
 
 #include <inttypes.h>

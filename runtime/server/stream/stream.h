@@ -8,7 +8,7 @@
 #include "runtime/ipc/protocol.h"
 #include "runtime/server/memory/budget.h"
 #include "runtime/server/memory/window_cache.h"
-#include "runtime/server/sharing.h"
+#include "runtime/server/stream/sharing.h"
 
 typedef struct sf_stream {
     sf_link link; /* in the server's list, while new feeds may join */

@@ -1,4 +1,4 @@
-#include "runtime/server/memory/eviction.h"
+#include "runtime/server/stream/eviction.h"
 
 #include "runtime/server/stream/consumer.h"
 

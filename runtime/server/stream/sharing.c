@@ -1,4 +1,4 @@
-#include "runtime/server/sharing.h"
+#include "runtime/server/stream/sharing.h"
 
 #include "sampler/permutation.h"
 

@@ -6,8 +6,8 @@
  * The rest of the environment and the cache folder are a client's context. A script may read any
  * variable, so clients with different contexts share only if they are different processes of one
  * job. Those read the same dataset by definition. */
-#ifndef SF_RUNTIME_SERVER_SHARING_H
-#define SF_RUNTIME_SERVER_SHARING_H
+#ifndef SF_RUNTIME_SERVER_STREAM_SHARING_H
+#define SF_RUNTIME_SERVER_STREAM_SHARING_H
 
 #include "runtime/ipc/protocol.h"
 

@@ -1,6 +1,6 @@
 /* Which window to give up when memory is short. */
-#ifndef SF_RUNTIME_SERVER_MEMORY_EVICTION_H
-#define SF_RUNTIME_SERVER_MEMORY_EVICTION_H
+#ifndef SF_RUNTIME_SERVER_STREAM_EVICTION_H
+#define SF_RUNTIME_SERVER_STREAM_EVICTION_H
 
 #include "runtime/server/stream/stream.h"
 

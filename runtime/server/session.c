@@ -5,6 +5,7 @@
 #include "runtime/ipc/resume_point.h"
 #include "runtime/ipc/sandbox.h"
 #include "runtime/server/listing_service.h"
+#include "runtime/server/pump.h"
 #include "runtime/server/report/status_json.h"
 #include "runtime/server/report/warnings.h"
 #include "runtime/server/stream/consumer.h"
@@ -160,11 +161,11 @@ static int join_stream(session *client, sf_failure *failure)
         return recheck_next(client, failure);
     }
     SF_LIST_EACH(sf_stream, stream, &sessions->streams) {
-        if (stream->holders == 0 && !sf_budget_misses_peers(&stream->budget))
+        if (stream->holders == 0 && !sf_peer_wait_expects_more(&stream->peer_wait))
             sf_stream_close(stream); /* kept ones must not pile up */
     }
-    int rc =
-        sf_stream_open(&client->open, sessions->reactor, sessions->pool, &client->stream, failure);
+    int rc = sf_stream_open(&client->open, sessions->reactor, sessions->pool, sf_pump,
+                            &client->stream, failure);
     if (rc < 0)
         return rc;
     client->stream->id = ++sessions->streams_opened;

@@ -1,6 +1,7 @@
 #include "tests/simulation/job.h"
 
 #include "runtime/ipc/resume_point.h"
+#include "runtime/server/pump.h"
 #include "runtime/server/stream/consumer.h"
 #include "sampler/permutation.h"
 #include "tests/c/scarcity.h"
@@ -93,8 +94,8 @@ static bool connect_to_server(trainer *self)
     if (!sf_list_empty(&job.streams)) {
         self->stream = SF_CONTAINER(job.streams.next, sf_stream, link);
         self->stream->holders++;
-    } else if (sf_stream_open(&self->open, &world.reactor, job.pool, &self->stream, &failure) ==
-               0) {
+    } else if (sf_stream_open(&self->open, &world.reactor, job.pool, sf_pump, &self->stream,
+                              &failure) == 0) {
         sf_list_append(&job.streams, &self->stream->link);
     } else {
         return false;

@@ -4,6 +4,7 @@
 #include "bindings/cli/local_io.h"
 #include "bindings/cli/progress.h"
 #include "bindings/cli/settings_flags.h"
+#include "runtime/server/pump.h"
 #include "runtime/server/report/warnings.h"
 
 #include <inttypes.h>
@@ -42,7 +43,7 @@ static machine_load load_of(const sf_mix_source *source, const sf_split *splits,
     machine_load load = {0};
     uint32_t lanes = (uint32_t)sf_min(order->lanes, order->pieces);
     for (uint32_t turn = 0; !source->by_sample && turn < lanes; turn++) {
-        bool whole = sf_budget_wants_lane(source, splits, ranks, turn);
+        bool whole = sf_lane_is_owned(source, splits, ranks, turn);
         load.lanes += whole;
         for (uint32_t i = 0; !whole && i < ranks; i++)
             single_share += sf_split_share(&splits[i], turn, order->lanes, 0) / lanes;
@@ -126,8 +127,8 @@ static bool predict(const sf_stream *stream, const job_shape *shape, forecast *p
     uint64_t lanes_bytes =
         plan->most.lanes ? plan->most.lanes * sf_mix_source_typical_bytes(source) : 0;
     plan->memory_bytes =
-        sf_budget_ample_bytes(lanes_bytes, (uint64_t)3 * shape->ranks * first->batch_size *
-                                               sf_mix_source_sample_bytes(source));
+        sf_budget_recommended_bytes(lanes_bytes, (uint64_t)3 * shape->ranks * first->batch_size *
+                                                     sf_mix_source_sample_bytes(source));
     find_waste(stream, shape, first, plan);
     return true;
 }
@@ -183,7 +184,7 @@ static void print_text(const sf_stream *stream, const forecast *plan)
 static int show(direct *io, const job_shape *shape, sf_failure *failure)
 {
     sf_stream *stream;
-    int rc = sf_stream_open(&io->open, io->reactor, io->pool, &stream, failure);
+    int rc = sf_stream_open(&io->open, io->reactor, io->pool, sf_pump, &stream, failure);
     if (rc < 0)
         return rc;
     while (!stream->ready && !stream->failure.cause)

@@ -144,10 +144,10 @@ static int prepare_windows(sf_mix_source *source, sf_failure *failure)
     bool opened =
         sizes && sf_order_open(&source->order, &settings, sizes, shards, source->seen_bytes);
     free(sizes);
-    source->wanted = opened ? calloc(2 * (size_t)source->order.lanes, sizeof(bool)) : NULL;
-    if (!source->wanted)
+    source->owned = opened ? calloc(2 * (size_t)source->order.lanes, sizeof(bool)) : NULL;
+    if (!source->owned)
         return sf_fail_memory(failure);
-    source->buffered = source->wanted + source->order.lanes;
+    source->buffered = source->owned + source->order.lanes;
     return 0;
 }
 
@@ -172,7 +172,7 @@ void sf_mix_source_close(sf_mix_source *source)
 {
     sf_order_close(&source->order);
     free(source->kept_ids);
-    free(source->wanted);
+    free(source->owned);
 }
 
 int sf_mix_source_locate(sf_mix_source *source, uint64_t epoch, const sf_pick *pick,

@@ -23,10 +23,10 @@ typedef struct {
     uint64_t seen_bytes, seen_samples; /* both > 0; their ratio is the mean size of a sample */
     uint64_t seen_skipped;             /* of seen_samples */
 
-    /* For the budget; the arrays are by turn. */
-    uint32_t wanted_lanes;
-    bool *wanted;   /* this machine's feeds use so much of the lane that it is read whole */
-    bool *buffered; /* and there is memory for that */
+    /* Set by memory/lane_ownership.c. The arrays have one item for each lane. */
+    uint32_t owned_lanes;
+    bool *owned;    /* this machine reads the lane's windows whole */
+    bool *buffered; /* the lane's windows get memory */
 } sf_mix_source;
 
 /** Open the order of a surveyed dataset's part. Returns 0, SF_PENDING or a negative cause. */

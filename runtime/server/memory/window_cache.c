@@ -8,7 +8,7 @@
 void sf_window_cache_init(sf_window_cache *window_cache)
 {
     sf_list_init(&window_cache->held);
-    sf_list_init(&window_cache->orphans);
+    sf_list_init(&window_cache->unreferenced);
     for (size_t i = 0; i < SF_WINDOW_CACHE_BUCKETS; i++)
         sf_list_init(&window_cache->buckets[i]);
 }
@@ -75,7 +75,7 @@ static void keep_table(sf_window *window, const sf_scan_result *table)
 
 static void keep_failure(sf_window *window, const sf_failure *failure)
 {
-    window->failed = window->window_cache->saw_failure = true;
+    window->failed = window->window_cache->retire_stream = true;
     window->failure = malloc(sizeof *failure);
     if (window->failure)
         *window->failure = *failure;
@@ -159,7 +159,7 @@ static sf_window *new_window(sf_window_cache *window_cache, sf_mix_source *sourc
                           .piece = *piece,
                           .start = start,
                           .origin = start};
-    sf_list_append(&window_cache->orphans, &window->link);
+    sf_list_append(&window_cache->unreferenced, &window->link);
     sf_list_append(bucket(window_cache, source, piece->shard, start), &window->bucket_link);
     window_cache->windows++;
     sf_shard_hold(source_of(window));
@@ -223,7 +223,7 @@ void sf_window_release(sf_window *window)
 {
     if (--window->holders == 0) {
         sf_link_remove(&window->link);
-        sf_list_append(&window->window_cache->orphans, &window->link);
+        sf_list_append(&window->window_cache->unreferenced, &window->link);
     }
 }
 
@@ -243,9 +243,9 @@ void sf_window_drop(sf_window *window)
     free(window);
 }
 
-void sf_window_cache_drop_orphans(sf_window_cache *window_cache)
+void sf_window_cache_drop_unreferenced(sf_window_cache *window_cache)
 {
-    for (sf_link *link; (link = sf_list_pop(&window_cache->orphans));)
+    for (sf_link *link; (link = sf_list_pop(&window_cache->unreferenced));)
         sf_window_drop(SF_CONTAINER(link, sf_window, link));
 }
 

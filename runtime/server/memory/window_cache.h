@@ -34,7 +34,7 @@ typedef struct sf_window {
     sf_spool *spool; /* of a compressed shard, for the bytes that the room lacks */
     bool evicted;    /* or indexed, and not fetched since */
     bool filled_once;
-    uint32_t worth; /* for the budget, while it chooses what to evict */
+    uint32_t eviction_cost; /* set by stream/eviction.c while it chooses */
 } sf_window;
 
 /** Set the first group, then call sf_window_cache_init(). */
@@ -44,14 +44,14 @@ struct sf_window_cache {
     sf_waker waker; /* when a load has ended */
 
     uint32_t windows, loading;
-    bool saw_failure;
-    sf_link held, orphans;
+    bool retire_stream;
+    sf_link held, unreferenced;
     sf_link buckets[SF_WINDOW_CACHE_BUCKETS];
 };
 
 void sf_window_cache_init(sf_window_cache *window_cache);
 /** Free the windows that nobody holds. */
-void sf_window_cache_drop_orphans(sf_window_cache *window_cache);
+void sf_window_cache_drop_unreferenced(sf_window_cache *window_cache);
 
 /* A window is named by a piece and an offset in it. */
 

@@ -5,22 +5,6 @@
 #include <inttypes.h>
 
 enum {
-    WARNED_MEMORY = 1,
-    WARNED_RANGE = 2,
-    WARNED_RECOUNT = 4,
-    WARNED_NO_BATCH = 8,
-    WARNED_SKIPPING = 16,
-    WARNED_MACHINES = 32,
-    WARNED_QUOTA = 64,
-    WARNED_DECODING = 128,
-    WARNED_CUT = 256,
-    COMPARED_ORDERS = 512,
-    WARNED_CACHE_FAILS = 1024,
-    WARNED_CACHE_LAGS = 2048,
-    WARNED_EPOCHS = 4096,
-};
-
-enum {
     MIN_LANES_A_MACHINE = 4,
     SAMPLES_TO_JUDGE = 1000,
     STEPS_TO_JUDGE = 4, /* by which all ranks of a job have come */
@@ -28,16 +12,8 @@ enum {
     MAX_SILENCE_MS = 300000,
 };
 
-static bool first_time(sf_consumer *consumer, unsigned warning)
-{
-    bool first = !(consumer->warned & warning);
-    consumer->warned |= warning;
-    /* The client of a search for substitutes hears all else through its own feed. */
-    return first && (!consumer->spec.is_search || warning == WARNED_RECOUNT);
-}
-
 void sf_warn_of_machines(const sf_stream *stream, const sf_split *split, uint64_t machines,
-                         void (*tell)(void *listener, const char *text), void *listener)
+                         void (*warn)(void *context, const char *text), void *context)
 {
     uint64_t epoch_size = stream->open.stream.order.epoch_size;
     uint64_t global = (uint64_t)split->batch_size * split->world_size;
@@ -54,7 +30,7 @@ void sf_warn_of_machines(const sf_stream *stream, const sf_split *split, uint64_
                  " machines reads the whole dataset, to know where the epoch ends. With an index "
                  "(shardfeed index) or with epoch_size, each reads only its share",
                  machines);
-        tell(listener, text);
+        warn(context, text);
         return;
     }
     if (lanes < MIN_LANES_A_MACHINE * machines) {
@@ -63,7 +39,7 @@ void sf_warn_of_machines(const sf_stream *stream, const sf_split *split, uint64_
                  " machines, since each machine reads whole lanes and shares some with its "
                  "neighbours. Use an index, or more lanes: at least %d a machine",
                  lanes, machines, MIN_LANES_A_MACHINE);
-        tell(listener, text);
+        warn(context, text);
     }
     if (epoch_size % global && epoch_size % global < lanes && split->tail != SF_SLICE_DROP) {
         snprintf(text, sizeof text,
@@ -71,11 +47,11 @@ void sf_warn_of_machines(const sf_stream *stream, const sf_split *split, uint64_
                  " samples, which may lie in other machines' lanes; those then have to be read up "
                  "to that place. Make epoch_size a multiple of %" PRIu64,
                  epoch_size % global, global);
-        tell(listener, text);
+        warn(context, text);
     }
 }
 
-static void tell_client(void *ring, const char *text)
+static void warn_client(void *ring, const char *text)
 {
     sf_ring_warn(ring, "%s", text);
 }
@@ -96,11 +72,12 @@ static double recount_bytes(const sf_lanes *lanes, uint64_t count)
     return samples * (double)sf_mix_source_sample_bytes(source) - anyway;
 }
 
-void sf_warn_of_start(sf_consumer *consumer, bool has_cursors)
+void sf_warn_of_start(sf_consumer *consumer)
 {
+    bool has_cursors = consumer->started_at_cursors;
     const sf_stream *stream = consumer->stream;
-    if (first_time(consumer, WARNED_MACHINES))
-        sf_warn_of_machines(stream, &consumer->spec.split, consumer->spec.machines, tell_client,
+    if (sf_consumer_needs_warning(consumer, SF_WARNING_MACHINES))
+        sf_warn_of_machines(stream, &consumer->spec.split, consumer->spec.machines, warn_client,
                             consumer->batch_queue.ring);
 
     uint64_t counts[SF_MAX_SOURCES];
@@ -110,7 +87,8 @@ void sf_warn_of_start(sf_consumer *consumer, bool has_cursors)
         if (consumer->lanes[i] && !stream->sources[i].dataset->index_reader)
             bytes += recount_bytes(consumer->lanes[i], counts[i]);
     }
-    if (bytes > (double)(has_cursors ? 0 : SF_GIB) && first_time(consumer, WARNED_RECOUNT))
+    if (bytes > (double)(has_cursors ? 0 : SF_GIB) &&
+        sf_consumer_needs_warning(consumer, SF_WARNING_RECOUNT))
         sf_ring_warn(consumer->batch_queue.ring,
                      "to find this place in the stream, about %.0f MiB before it are being read "
                      "first. An index would save that, and so would %s",
@@ -119,21 +97,13 @@ void sf_warn_of_start(sf_consumer *consumer, bool has_cursors)
                                  : "a state");
 }
 
-void sf_warn_of_no_batch(sf_consumer *consumer, uint64_t samples)
-{
-    if (first_time(consumer, WARNED_NO_BATCH))
-        sf_ring_warn(consumer->batch_queue.ring,
-                     "tail=\"drop\" leaves no batch: an epoch has only %" PRIu64 " samples",
-                     samples);
-}
-
 void sf_warn_of_damage(sf_consumer *consumer)
 {
     const sf_strings *damages = &consumer->stream->damages;
-    while (!consumer->spec.is_search && consumer->damages_told < damages->count &&
+    while (!consumer->spec.is_search && consumer->warnings.damages < damages->count &&
            sf_ring_takes_warning(consumer->batch_queue.ring))
         sf_ring_warn(consumer->batch_queue.ring, "skipping the samples at damage in %s",
-                     damages->items[consumer->damages_told++]);
+                     damages->items[consumer->warnings.damages++]);
 }
 
 static bool has_rank(sf_stream *stream, const sf_split *split)
@@ -160,15 +130,15 @@ static bool seem_one_job(const sf_consumer *a, const sf_consumer *b)
 void sf_warn_of_other_orders(sf_consumer *consumer, sf_link *streams)
 {
     const sf_order_settings *own = &consumer->stream->open.stream.order;
-    if (consumer->warned & COMPARED_ORDERS ||
+    if (consumer->warnings.has_compared_orders ||
         sf_wait_stats_read(consumer->batch_queue.ring->control->wait_stats, 0).samples <
             (uint64_t)STEPS_TO_JUDGE * consumer->spec.split.batch_size)
         return;
-    consumer->warned |= COMPARED_ORDERS;
+    consumer->warnings.has_compared_orders = true;
     SF_LIST_EACH(sf_stream, stream, streams) {
         const sf_order_settings *order = &stream->open.stream.order;
         SF_LIST_EACH(sf_consumer, other, &stream->consumers) {
-            if (!(other->warned & COMPARED_ORDERS) || memcmp(order, own, sizeof *own) == 0 ||
+            if (!other->warnings.has_compared_orders || memcmp(order, own, sizeof *own) == 0 ||
                 !seem_one_job(consumer, other))
                 continue;
             sf_ring_warn(consumer->batch_queue.ring,
@@ -208,7 +178,7 @@ void sf_warn_of_other_epochs(sf_consumer *consumer)
             sf_wait_stats_epochs_differ(wait_stats_of(consumer), wait_stats_of(other)) &&
             !has_rank_in_epoch(consumer->stream, split, wait_stats_of(consumer)->epoch) &&
             !has_rank_in_epoch(consumer->stream, own, wait_stats_of(other)->epoch) &&
-            first_time(consumer, WARNED_EPOCHS))
+            sf_consumer_needs_warning(consumer, SF_WARNING_OTHER_EPOCH))
             sf_ring_warn(consumer->batch_queue.ring,
                          "rank %" PRIu32 " is in epoch %" PRIu64 ", but rank %" PRIu32
                          " in epoch %" PRIu64 ". If they are of one job, it repeats some samples "
@@ -219,13 +189,13 @@ void sf_warn_of_other_epochs(sf_consumer *consumer)
     }
 }
 
-bool sf_warnings_wait_is_long(uint64_t waited_ms, uint64_t *told_ms)
+bool sf_warnings_wait_is_long(uint64_t waited_ms, uint64_t *warned_at_ms)
 {
-    if (waited_ms < *told_ms) /* another wait */
-        *told_ms = 0;
-    if (waited_ms - *told_ms < sf_clamp(*told_ms, FIRST_WAIT_MS, MAX_SILENCE_MS))
+    if (waited_ms < *warned_at_ms) /* another wait */
+        *warned_at_ms = 0;
+    if (waited_ms - *warned_at_ms < sf_clamp(*warned_at_ms, FIRST_WAIT_MS, MAX_SILENCE_MS))
         return false;
-    *told_ms = waited_ms;
+    *warned_at_ms = waited_ms;
     return true;
 }
 
@@ -233,8 +203,9 @@ static void describe_stage(const sf_stream *stream, const sf_consumer *consumer,
                            size_t capacity)
 {
     snprintf(text, capacity, "%s",
-             !consumer || !stream->ready                          ? "a first look at the shards"
-             : consumer->short_since_ms || stream->budget.held_up ? "memory that other loaders hold"
+             !consumer || !stream->ready ? "a first look at the shards"
+             : consumer->demand.short_since_ms || stream->peer_wait.is_waiting
+                 ? "memory that other loaders hold"
              : consumer->arriving ? "the samples before its place to be counted"
                                   : "data");
     for (uint32_t i = 0; i < stream->open.stream.dataset_count; i++) {
@@ -264,77 +235,79 @@ void sf_warn_of_wait(const sf_stream *stream, const sf_consumer *consumer, sf_ri
                      request.cause ? ": " : "", request.text);
 }
 
-static void tell_of_tenant(sf_consumer *consumer, const sf_tenant *tenant)
+static void warn_of_tenant(sf_consumer *consumer, const sf_tenant *tenant)
 {
     const struct {
         bool applies;
-        unsigned warning;
+        sf_warning warning;
         const char *text;
-    } notices[] = {
-        {tenant->saw_range_ignored, WARNED_RANGE,
+    } warnings[] = {
+        {tenant->saw_range_ignored, SF_WARNING_RANGE_IGNORED,
          "the server ignores Range requests, so its shards are downloaded whole, and kept in the "
          "cache folder while they are needed. The order is the same; a server that honours Range "
          "would start sooner and need no disk"},
-        {tenant->saw_quota_low, WARNED_QUOTA,
+        {tenant->saw_quota_low, SF_WARNING_LOW_QUOTA,
          "the host's quota of requests is nearly used up, so they are being spread out until it is "
          "renewed. On the Hugging Face Hub, HF_TOKEN gives a larger one"},
-        {tenant->saw_decoding_to_disk, WARNED_DECODING,
+        {tenant->saw_decoding_to_disk, SF_WARNING_UNPACKING,
          "single samples of compressed shards are needed, so those shards are unpacked whole into "
          "the cache folder. Plain tars would save that"},
-        {tenant->saw_cut_compressed, WARNED_CUT,
+        {tenant->saw_cut_compressed, SF_WARNING_MISNAMED_COMPRESSED,
          "a compressed shard among plain ones is not named so. It cannot be cut into pieces, and "
          "is "
          "poorly mixed with the rest; name it .tar.gz or the like, or use shuffle=\"shards\""},
     };
-    for (size_t i = 0; i < SF_COUNT(notices); i++) {
-        if (notices[i].applies && first_time(consumer, notices[i].warning))
-            sf_ring_warn(consumer->batch_queue.ring, "%s", notices[i].text);
+    for (size_t i = 0; i < SF_COUNT(warnings); i++) {
+        if (warnings[i].applies && sf_consumer_needs_warning(consumer, warnings[i].warning))
+            sf_ring_warn(consumer->batch_queue.ring, "%s", warnings[i].text);
     }
 }
 
-static void tell_of_cache(sf_consumer *consumer, const sf_dataset *dataset)
+static void warn_of_cache(sf_consumer *consumer, const sf_dataset *dataset)
 {
     const char *folder = dataset->discovery.cache_folder;
     const sf_failure *failure = &dataset->discovery.cache_failure;
     sf_block_cache_trouble trouble = sf_block_cache_get_trouble(dataset->tenant.cache);
-    if ((trouble.write_errno || failure->cause) && first_time(consumer, WARNED_CACHE_FAILS))
+    if ((trouble.write_errno || failure->cause) &&
+        sf_consumer_needs_warning(consumer, SF_WARNING_CACHE_FAILS))
         sf_ring_warn(
             consumer->batch_queue.ring,
             "the cache in %.200s cannot be written (%.300s), so what it would keep is read "
             "again. Point SHARDFEED_CACHE to a folder that you can write, with room",
             folder, trouble.write_errno ? strerror(trouble.write_errno) : failure->text);
-    if (trouble.has_lagged && first_time(consumer, WARNED_CACHE_LAGS))
+    if (trouble.has_lagged && sf_consumer_needs_warning(consumer, SF_WARNING_CACHE_LAGS))
         sf_ring_warn(consumer->batch_queue.ring,
                      "the disk of the cache in %.200s is slower than the data arrives. Writes that "
                      "lag are dropped, so the cache fills over several epochs",
                      folder);
 }
 
-static void tell_of_part(sf_consumer *consumer, const sf_mix_source *source)
+static void warn_of_source(sf_consumer *consumer, const sf_mix_source *source)
 {
     const sf_dataset *dataset = source->dataset;
     if (*dataset->spec->requirement && source->seen_samples > SAMPLES_TO_JUDGE &&
         source->seen_skipped > source->seen_samples / 10 * 9 &&
-        first_time(consumer, WARNED_SKIPPING))
+        sf_consumer_needs_warning(consumer, SF_WARNING_MOSTLY_SKIPPED))
         sf_ring_warn(consumer->batch_queue.ring,
                      "%" PRIu64 " of the first %" PRIu64
                      " samples lack one of the fields %s, and are skipped",
                      source->seen_skipped, source->seen_samples - 1, dataset->spec->requirement);
-    tell_of_cache(consumer, dataset);
-    tell_of_tenant(consumer, &dataset->tenant);
-    tell_of_tenant(consumer, &dataset->anonymous);
+    warn_of_cache(consumer, dataset);
+    warn_of_tenant(consumer, &dataset->tenant);
+    warn_of_tenant(consumer, &dataset->anonymous);
 }
 
-void sf_warnings_pass_on(sf_consumer *consumer)
+void sf_warn_of_conditions(sf_consumer *consumer)
 {
     const sf_stream *stream = consumer->stream;
     const sf_budget *budget = &stream->budget;
-    if (budget->short_of_lanes && first_time(consumer, WARNED_MEMORY))
+    if (stream->ownership.lacks_memory &&
+        sf_consumer_needs_warning(consumer, SF_WARNING_LOW_MEMORY))
         sf_ring_warn(consumer->batch_queue.ring,
                      "memory (%" PRIu64 " MiB) cannot hold a window of every lane, so samples are "
                      "fetched one by one. The order is the same; memory=\"%" PRIu64
                      "MiB\" would take far fewer requests",
-                     budget->limit_bytes / SF_MIB, budget->ample_bytes / SF_MIB + 1);
+                     budget->limit_bytes / SF_MIB, budget->recommended_bytes / SF_MIB + 1);
     for (uint32_t i = 0; i < stream->source_count; i++)
-        tell_of_part(consumer, &stream->sources[i]);
+        warn_of_source(consumer, &stream->sources[i]);
 }

@@ -1,32 +1,33 @@
-/* The warnings that a feed passes to its client. */
+/* The warnings that the server sends to a client through its ring. Unless a function says
+ * otherwise, each consumer gets each warning once. All of them run on the reactor's thread. */
 #ifndef SF_RUNTIME_SERVER_REPORT_WARNINGS_H
 #define SF_RUNTIME_SERVER_REPORT_WARNINGS_H
 
 #include "runtime/server/stream/consumer.h"
 
-/** Of the cost of the place and the settings that the feed has just started with. */
-void sf_warn_of_start(sf_consumer *consumer, bool has_cursors);
-/** Of an epoch that is too short for a single batch. */
-void sf_warn_of_no_batch(sf_consumer *consumer, uint64_t samples);
-/** Of each damaged shard. Call it before planning, so that no client is done before it hears. */
+/** Warn if the position or the settings that the consumer has just started with are costly. */
+void sf_warn_of_start(sf_consumer *consumer);
+/** Name each damaged shard. Call it before planning, so that no client finishes unwarned. */
 void sf_warn_of_damage(sf_consumer *consumer);
-/** Of a rank in one of `streams` that seems to be of the same job, as with seed + rank. Call it
- * now and then. */
-void sf_warn_of_other_orders(sf_consumer *consumer, sf_link *streams);
-/** Of a rank in the feed's own stream that has got into another epoch. Likewise. */
-void sf_warn_of_other_epochs(sf_consumer *consumer);
-/** Of what else the stream has met. Call it in each pump. */
-void sf_warnings_pass_on(sf_consumer *consumer);
+/** Warn of low memory, skipped samples, and trouble with hosts or the cache. Call it in each pump.
+ */
+void sf_warn_of_conditions(sf_consumer *consumer);
 
-/** Whether a wait is to be explained now: after 10 s, and then ever more seldom. *told_ms starts as
- * 0, and is how long it had lasted the last time. */
-bool sf_warnings_wait_is_long(uint64_t waited_ms, uint64_t *told_ms);
-/** Of what a client waits for. `feed` is NULL while it has none yet. */
+/** Warn if a rank of the same job seems to use another order, as it does with seed + rank.
+ * `streams` is the server's list. Call it periodically. */
+void sf_warn_of_other_orders(sf_consumer *consumer, sf_link *streams);
+/** Warn if a rank of the same job seems to be in another epoch. Call it periodically. */
+void sf_warn_of_other_epochs(sf_consumer *consumer);
+
+/** Whether a wait of `waited_ms` should be explained now: after 10 s, and then at growing
+ * intervals. *warned_at_ms starts as 0, and keeps the wait's length at the last warning. */
+bool sf_warnings_wait_is_long(uint64_t waited_ms, uint64_t *warned_at_ms);
+/** Say what a client is waiting for, on every call. `consumer` is NULL if it has none yet. */
 void sf_warn_of_wait(const sf_stream *stream, const sf_consumer *consumer, sf_ring *ring,
                      uint64_t waited_ms);
 
-/** Tell of each setting of a ready stream that is wasteful on so many machines. */
+/** Call `warn` for each setting of a ready stream that is wasteful on so many machines. */
 void sf_warn_of_machines(const sf_stream *stream, const sf_split *split, uint64_t machines,
-                         void (*tell)(void *listener, const char *text), void *listener);
+                         void (*warn)(void *context, const char *text), void *context);
 
 #endif

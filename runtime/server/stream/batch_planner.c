@@ -1,6 +1,6 @@
 #include "runtime/server/stream/batch_planner.h"
 
-#include "runtime/server/report/warnings.h"
+#include "runtime/server/stream/admission.h"
 
 #include <inttypes.h>
 
@@ -151,7 +151,7 @@ static void consider_refill(sf_consumer *consumer, sf_window *window, uint64_t n
 {
     sf_range room = {.bytes = sf_window_room_bytes(window)};
     if ((nth < window->table.count / 2 || sf_window_is_hollow(window)) &&
-        sf_budget_reserve_window(consumer, room.bytes, true, &room.offset) == SF_ROOM_GRANTED)
+        sf_admit_window(consumer, room.bytes, true, &room.offset) == SF_ADMISSION_GRANTED)
         sf_window_refill(window, room, sf_reactor_now_ms(consumer->stream->reactor));
 }
 
@@ -280,6 +280,19 @@ static int begin_next_epoch(sf_consumer *consumer, sf_failure *failure)
     return 0;
 }
 
+/* Returns false if the batch has to wait, or can never fit and has failed the consumer. */
+static bool reserve_batch(sf_consumer *consumer, uint32_t count, uint64_t bytes, sf_range *room)
+{
+    sf_failure refusal;
+    sf_batch_admission admission = sf_admit_batch(consumer, count, bytes, &refusal);
+    if (admission.outcome == SF_ADMISSION_REFUSED)
+        sf_consumer_fail(consumer, &refusal);
+    else if (admission.outcome == SF_ADMISSION_LATER && admission.retry_ms != UINT64_MAX)
+        sf_stream_wake(consumer->stream, admission.retry_ms);
+    *room = admission.room;
+    return admission.outcome == SF_ADMISSION_GRANTED;
+}
+
 static int plan_batch(sf_consumer *consumer, sf_slot *slot, sf_failure *failure)
 {
     bool weaves = sf_consumer_weaves(consumer);
@@ -292,14 +305,17 @@ static int plan_batch(sf_consumer *consumer, sf_slot *slot, sf_failure *failure)
                     &bytes, failure);
     if (rc != 0)
         return rc;
-    if (!sf_budget_reserve_batch(consumer, step.count, bytes, &room))
+    if (!reserve_batch(consumer, step.count, bytes, &room))
         return SF_PENDING;
     if (!sf_batch_queue_add(&consumer->batch_queue, consumer->refs, step.count, room))
         return sf_fail_memory(failure);
     uint64_t epoch_start = sf_consumer_epoch_start(consumer);
     if (step.count == 0 && consumer->spec.split.tail == SF_SLICE_DROP &&
-        consumer->position == epoch_start)
-        sf_warn_of_no_batch(consumer, step.end.position - epoch_start);
+        consumer->position == epoch_start &&
+        sf_consumer_needs_warning(consumer, SF_WARNING_NO_BATCH))
+        sf_ring_warn(consumer->batch_queue.ring,
+                     "tail=\"drop\" leaves no batch: an epoch has only %" PRIu64 " samples",
+                     step.end.position - epoch_start);
     move_past(consumer, &step, slot);
     return step.last ? begin_next_epoch(consumer, failure) : 0;
 }
@@ -317,13 +333,13 @@ void sf_batch_planner_run(sf_consumer *consumer)
     for (sf_slot *slot;
          rc == 0 && consumer->running && (slot = sf_batch_queue_next_slot(batch_queue));) {
         if (consumer->pace == SF_PACE_PAUSED || batch_queue->fetching >= MAX_FETCHING ||
-            !sf_budget_allows_batch(consumer))
+            !sf_admission_allows_batch(consumer))
             break;
         rc = plan_batch(consumer, slot, &failure);
         sf_batch_queue_publish(batch_queue);
     }
     if (rc < 0) {
-        consumer->stream->window_cache.saw_failure = true;
+        consumer->stream->window_cache.retire_stream = true;
         sf_consumer_fail(consumer, &failure);
     }
     if (consumer->failure.cause && !batch_queue->failed && sf_batch_queue_next_slot(batch_queue)) {

@@ -107,7 +107,7 @@ static void on_fetched(sf_request *request, const sf_failure *failure)
     }
     if (failure) {
         write_failure(batch_queue, batch, failure);
-        batch_queue->window_cache->saw_failure = true;
+        batch_queue->window_cache->retire_stream = true;
     }
     if (failure || batch->fetching == 0) {
         end_fetches(batch);

@@ -1,7 +1,5 @@
 #include "runtime/server/stream/consumer.h"
 
-#include "runtime/server/report/warnings.h"
-
 #include <stdlib.h>
 
 sf_consumer *sf_consumer_open(sf_stream *stream, const sf_feed_spec *spec, sf_ring *ring)
@@ -19,7 +17,7 @@ sf_consumer *sf_consumer_open(sf_stream *stream, const sf_feed_spec *spec, sf_ri
         return NULL;
     }
     sf_list_append(&stream->consumers, &consumer->link);
-    stream->budget.knows_lanes = false;
+    stream->ownership.is_current = false;
     sf_stream_wake(stream, 0);
     return consumer;
 }
@@ -33,7 +31,7 @@ void sf_consumer_stop(sf_consumer *consumer)
     sf_lanes_close(consumer->next_lanes);
     consumer->next_lanes = NULL;
     consumer->running = false;
-    consumer->short_since_ms = 0;
+    consumer->demand.short_since_ms = 0;
 }
 
 void sf_consumer_close(sf_consumer *consumer)
@@ -41,7 +39,7 @@ void sf_consumer_close(sf_consumer *consumer)
     if (!consumer)
         return;
     sf_link_remove(&consumer->link);
-    consumer->stream->budget.knows_lanes = false;
+    consumer->stream->ownership.is_current = false;
     sf_stream_wake(consumer->stream, 0);
     sf_consumer_stop(consumer);
     sf_batch_queue_close(&consumer->batch_queue);
@@ -55,11 +53,10 @@ void sf_consumer_close(sf_consumer *consumer)
 
 void sf_consumer_start(sf_consumer *consumer, sf_start *start)
 {
-    sf_budget *budget = &consumer->stream->budget;
-    budget->consumers_started += !consumer->has_started && !consumer->spec.is_search;
-    consumer->has_started = true;
-    budget->consumers_expected =
-        (uint32_t)sf_max(budget->consumers_expected, consumer->spec.local_ranks);
+    sf_peer_wait *peers = &consumer->stream->peer_wait;
+    peers->started += !consumer->peer.has_started && !consumer->spec.is_search;
+    peers->expected = (uint32_t)sf_max(peers->expected, consumer->spec.local_ranks);
+    consumer->peer.has_started = true;
     sf_consumer_stop(consumer);
     sf_batch_queue_retract(&consumer->batch_queue);
     free(consumer->start);
@@ -109,7 +106,7 @@ static void begin(sf_consumer *consumer, const sf_start *start)
     consumer->epoch = start->epoch;
     consumer->position = sf_consumer_epoch_start(consumer) + start->position;
     consumer->arriving = consumer->position > 0;
-    consumer->active_ms = sf_reactor_now_ms(stream->reactor);
+    consumer->peer.active_ms = sf_reactor_now_ms(stream->reactor);
     if (start->generation == 0 || start->epoch >= consumer->spec.end_epoch)
         return;
     bool jumps = start->cursor_count > 0 ||
@@ -124,9 +121,8 @@ static void begin(sf_consumer *consumer, const sf_start *start)
                           start->epoch, (const void *)(start + 1), start->cursor_count);
         consumer->running = consumer->lanes[i] != NULL;
     }
-    if (consumer->running)
-        sf_warn_of_start(consumer, start->cursor_count > 0);
-    else
+    consumer->started_at_cursors = start->cursor_count > 0;
+    if (!consumer->running)
         sf_consumer_fail_for_memory(consumer);
 }
 
@@ -145,26 +141,26 @@ static void announce(sf_consumer *consumer)
     int rc = stream->ready ? sf_stream_count(stream, &samples, &failure) : failure.cause;
     if (rc == SF_PENDING)
         return;
-    consumer->count_asked = stream->budget.knows_lanes = false;
-    stream->window_cache.saw_failure |= rc < 0 && rc != SF_CAUSE_SETTING;
+    consumer->count_asked = stream->ownership.is_current = false;
+    stream->window_cache.retire_stream |= rc < 0 && rc != SF_CAUSE_SETTING;
     ring->control->epoch_samples = samples;
     sf_ring_announce(ring, SF_ANNOUNCE_COUNT, rc < 0 ? &failure : NULL);
 }
 
-void sf_consumer_refresh(sf_consumer *consumer)
+bool sf_consumer_refresh(sf_consumer *consumer)
 {
     sf_stream *stream = consumer->stream;
     if (sf_batch_queue_collect(&consumer->batch_queue)) {
-        consumer->active_ms = sf_reactor_now_ms(stream->reactor);
-        consumer->short_since_ms = 0;
+        consumer->peer.active_ms = sf_reactor_now_ms(stream->reactor);
+        consumer->demand.short_since_ms = 0;
     }
-    sf_warn_of_damage(consumer);
     if (!stream->ready && !stream->failure.cause)
-        return;
+        return false;
     announce(consumer);
     if (consumer->pace == SF_PACE_PAUSED && sf_batch_queue_is_awaited(&consumer->batch_queue))
         consumer->pace = is_lookup(consumer) ? SF_PACE_FIRST_BATCH : SF_PACE_FULL;
-    if (consumer->start) {
+    bool is_starting = consumer->start != NULL;
+    if (is_starting) {
         if (!stream->failure.cause)
             begin(consumer, consumer->start);
         else
@@ -180,18 +176,26 @@ void sf_consumer_refresh(sf_consumer *consumer)
     }
     if (consumer->next_lanes)
         sf_lanes_count(consumer->next_lanes);
+    return is_starting && consumer->running;
 }
 
-void sf_consumer_report(sf_consumer *consumer)
+void sf_consumer_arm_doorbell(sf_consumer *consumer)
 {
     sf_stream *stream = consumer->stream;
     sf_ring *ring = consumer->batch_queue.ring;
-    sf_warnings_pass_on(consumer);
 
     /* Sleep until half of the queue is used up, unless someone is short of memory. */
     uint64_t queued = ring->published - consumer->batch_queue.freed;
     queued -= sf_min(queued, consumer->spec.held_batches - 1 + 2 * sf_ring_search_steps(ring));
-    uint64_t releases = stream->budget.pressed ? 1 : sf_max(queued / 2, 1);
+    uint64_t releases = stream->budget.under_pressure ? 1 : sf_max(queued / 2, 1);
     if (!sf_ring_wake_at(ring, consumer->batch_queue.freed + releases))
         sf_stream_wake(stream, 0);
+}
+
+bool sf_consumer_needs_warning(sf_consumer *consumer, sf_warning warning)
+{
+    bool is_new = !consumer->warnings.kinds[warning];
+    consumer->warnings.kinds[warning] = true;
+    /* A client that searches for substitutes gets every other warning through its main feed. */
+    return is_new && (!consumer->spec.is_search || warning == SF_WARNING_RECOUNT);
 }

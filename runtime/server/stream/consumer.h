@@ -4,6 +4,7 @@
 
 #include "runtime/server/stream/batch_queue.h"
 #include "runtime/server/stream/lanes.h"
+#include "runtime/server/stream/sent_warnings.h"
 #include "runtime/server/stream/stream.h"
 
 typedef struct sf_consumer {
@@ -16,9 +17,12 @@ typedef struct sf_consumer {
     sf_start *start; /* asked for, and not yet acted on */
     uint64_t generation;
     sf_failure failure; /* to be queued, if its cause is not 0 */
-    bool has_started, count_asked;
-    unsigned warned; /* these two are for notices.c */
-    size_t damages_told;
+    bool count_asked;
+    bool started_at_cursors;
+
+    sf_peer peer;
+    sf_batch_demand demand;
+    sf_sent_warnings warnings;
 
     /* Where the next batch starts. */
     bool running;
@@ -31,7 +35,6 @@ typedef struct sf_consumer {
     sf_mixer mixer;    /* elsewhere */
     sf_sample_ref *refs;
 
-    /* For read-ahead and the budget. */
     /* A feed that starts in mid-stream reads one window a lane, and what its first batch needs,
      * until the client waits for another batch. The first one then comes as soon as it can. */
     enum {
@@ -39,11 +42,6 @@ typedef struct sf_consumer {
         SF_PACE_FIRST_BATCH,
         SF_PACE_PAUSED
     } pace;
-    uint64_t largest_batch_bytes;
-    uint64_t short_since_ms; /* of memory for a batch, or 0 */
-    uint64_t active_ms;      /* when the client last released a batch */
-    bool straggler;          /* the other feeds no longer wait for it */
-
 } sf_consumer;
 
 /** Join a stream. The ring and the stream must outlive the feed. Returns NULL if memory is short.
@@ -54,9 +52,14 @@ void sf_consumer_close(sf_consumer *consumer);
 /** Continue from another place. Takes over `start`, which is from malloc, with its marks. */
 void sf_consumer_start(sf_consumer *consumer, sf_start *start);
 
-/* The feed's first and last step of a pump. */
-void sf_consumer_refresh(sf_consumer *consumer);
-void sf_consumer_report(sf_consumer *consumer);
+/** The consumer's first step in a pump: free the released batches, answer the client's questions,
+ * and act on a start. Returns whether it has just started at a new position. */
+bool sf_consumer_refresh(sf_consumer *consumer);
+/** The consumer's last step in a pump: tell the client after which release to wake the server. */
+void sf_consumer_arm_doorbell(sf_consumer *consumer);
+
+/** Whether the client should be sent this warning now. Returns true at most once for each kind. */
+bool sf_consumer_needs_warning(sf_consumer *consumer, sf_warning warning);
 
 /** Whether the feed walks one weave whose lanes end at their own times. */
 static inline bool sf_consumer_weaves(const sf_consumer *consumer)

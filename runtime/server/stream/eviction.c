@@ -1,17 +1,17 @@
 #include "runtime/server/stream/eviction.h"
 
-#include "runtime/server/stream/consumer.h"
+#include "runtime/server/stream/stragglers.h"
 
-/* `depth` counts the lane's visits before this one. */
-static uint32_t worth_ahead(const sf_consumer *consumer, uint32_t depth)
+/* The cost of a window that is not due yet, and has `depth` windows before it in its lane. */
+static uint32_t read_ahead_cost(const sf_consumer *consumer, uint32_t depth)
 {
-    if (consumer->straggler && depth >= 2)
-        return SF_WORTH_NOTHING;
-    return SF_WORTH_LITTLE - (uint32_t)sf_min(depth, 100);
+    if (consumer->peer.is_straggler && depth >= 2)
+        return SF_EVICTION_FREE;
+    return SF_EVICTION_CHEAP - (uint32_t)sf_min(depth, 100);
 }
 
-static void appraise_lane(const sf_consumer *consumer, const sf_lanes *lanes, uint32_t turn,
-                          uint32_t depth)
+static void score_lane(const sf_consumer *consumer, const sf_lanes *lanes, uint32_t turn,
+                       uint32_t depth)
 {
     const sf_lane *lane = &lanes->lane[turn];
     bool current = lanes != consumer->next_lanes;
@@ -20,71 +20,74 @@ static void appraise_lane(const sf_consumer *consumer, const sf_lanes *lanes, ui
     uint64_t taken = sf_weave_taken(&lanes->weave, lanes->lengths, turn);
     for (const sf_visit *visit = lane->first; visit; visit = visit->next, depth++) {
         sf_window *window = visit->window;
-        uint64_t worth = worth_ahead(consumer, depth);
+        uint64_t cost = read_ahead_cost(consumer, depth);
         counted &= visit != lane->uncounted;
         if (current && counted && visit->base <= lanes->due_round && window->table.count > 0) {
             uint64_t used = taken > visit->base ? taken - visit->base : 0;
-            worth = SF_WORTH_ALL - SF_WORTH_ALL * used / window->table.count;
+            cost = SF_EVICTION_FULL - SF_EVICTION_FULL * used / window->table.count;
         }
-        window->worth = (uint32_t)sf_max(window->worth, worth);
+        window->eviction_cost = (uint32_t)sf_max(window->eviction_cost, cost);
     }
 }
 
-static void appraise(sf_stream *stream)
+static void score_windows(sf_stream *stream)
 {
     SF_LIST_EACH(sf_window, window, &stream->window_cache.held)
-        window->worth = SF_WORTH_NOTHING;
+        window->eviction_cost = SF_EVICTION_FREE;
     SF_LIST_EACH(sf_consumer, consumer, &stream->consumers) {
-        for (uint32_t i = 0; i < stream->source_count && !sf_budget_is_abandoned(consumer); i++) {
+        for (uint32_t i = 0; i < stream->source_count && !sf_consumer_is_abandoned(consumer); i++) {
             for (uint32_t turn = 0; consumer->lanes[i] && turn < consumer->lanes[i]->count;
                  turn++) {
-                appraise_lane(consumer, consumer->lanes[i], turn, 0);
+                score_lane(consumer, consumer->lanes[i], turn, 0);
                 if (consumer->next_lanes)
-                    appraise_lane(consumer, consumer->next_lanes, turn,
-                                  consumer->lanes[i]->lane[turn].visits + 2);
+                    score_lane(consumer, consumer->next_lanes, turn,
+                               consumer->lanes[i]->lane[turn].visits + 2);
             }
         }
     }
 }
 
-static sf_window *least_worth(sf_window_cache *window_cache)
+static sf_window *cheapest_window(sf_window_cache *window_cache)
 {
-    sf_window *least = NULL;
+    sf_window *cheapest = NULL;
     SF_LIST_EACH(sf_window, window, &window_cache->held) {
-        if (window->room.bytes && !window->load && (!least || window->worth < least->worth))
-            least = window;
+        if (window->room.bytes && !window->load &&
+            (!cheapest || window->eviction_cost < cheapest->eviction_cost))
+            cheapest = window;
     }
-    return least;
+    return cheapest;
 }
 
 static bool has_straggler(sf_stream *stream)
 {
     SF_LIST_EACH(sf_consumer, consumer, &stream->consumers) {
-        if (consumer->straggler)
+        if (consumer->peer.is_straggler)
             return true;
     }
     return false;
 }
 
 bool sf_evict_and_acquire(sf_stream *stream, uint64_t bytes, sf_arena_limits limits,
-                          uint32_t max_worth, uint64_t *offset)
+                          uint32_t max_cost, uint64_t *offset)
 {
     sf_window_cache *window_cache = &stream->window_cache;
-    bool spare_orphans = sf_budget_misses_peers(&stream->budget) && max_worth == SF_WORTH_NOTHING;
-    bool appraised = false;
+    /* Ranks that have yet to start will need the windows that the others have finished with. */
+    bool keeps_unreferenced =
+        sf_peer_wait_expects_more(&stream->peer_wait) && max_cost == SF_EVICTION_FREE;
+    bool is_scored = false;
     while (!sf_arena_acquire(window_cache->arena, bytes, limits, offset)) {
-        sf_link *orphan = spare_orphans ? NULL : sf_list_pop(&window_cache->orphans);
-        if (orphan) {
-            sf_window_drop(SF_CONTAINER(orphan, sf_window, link));
+        sf_link *oldest = keeps_unreferenced ? NULL : sf_list_pop(&window_cache->unreferenced);
+        if (oldest) {
+            sf_window_drop(SF_CONTAINER(oldest, sf_window, link));
             continue;
         }
-        if (max_worth == SF_WORTH_NOTHING && !has_straggler(stream))
+        if (max_cost == SF_EVICTION_FREE && !has_straggler(stream))
             return false;
-        if (!appraised)
-            appraise(stream);
-        appraised = true;
-        sf_window *victim = least_worth(window_cache);
-        if (!victim || victim->worth > max_worth)
+        if (!is_scored)
+            score_windows(stream);
+        is_scored = true;
+        sf_window *victim = cheapest_window(window_cache);
+        if (!victim || victim->eviction_cost > max_cost)
             return false;
         sf_window_evict(victim);
     }

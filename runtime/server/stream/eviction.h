@@ -1,18 +1,21 @@
-/* Which window to give up when memory is short. */
+/* Chooses the windows to evict when memory is short. */
 #ifndef SF_RUNTIME_SERVER_STREAM_EVICTION_H
 #define SF_RUNTIME_SERVER_STREAM_EVICTION_H
 
 #include "runtime/server/stream/stream.h"
 
-/* A window's worth is the share of it, in thousandths, that would have to be fetched again. */
+/* The cost of evicting a window is the share of it, in thousandths, that would have to be fetched
+ * again. */
 enum {
-    SF_WORTH_NOTHING = 0,
-    SF_WORTH_LITTLE = 499, /* more than half used up, or not needed yet */
-    SF_WORTH_ALL = 1000,
+    SF_EVICTION_FREE = 0,
+    SF_EVICTION_CHEAP = 499, /* the window is more than half used up, or not needed yet */
+    SF_EVICTION_FULL = 1000,
 };
 
-/** Acquire arena space, evicting windows worth at most most_worth, the least first. */
+/** Acquire arena space, as sf_arena_acquire() does. To make room, drop unreferenced windows, and
+ * then evict windows that cost at most `max_cost`, the cheapest first. Returns false if that was
+ * not enough; what was evicted stays evicted. */
 bool sf_evict_and_acquire(sf_stream *stream, uint64_t bytes, sf_arena_limits limits,
-                          uint32_t max_worth, uint64_t *offset);
+                          uint32_t max_cost, uint64_t *offset);
 
 #endif

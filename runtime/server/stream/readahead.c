@@ -1,7 +1,8 @@
 #include "runtime/server/stream/readahead.h"
 
 #include "io/cache/block_cache.h"
-#include "runtime/server/stream/consumer.h"
+#include "runtime/server/stream/admission.h"
+#include "runtime/server/stream/stragglers.h"
 
 #include <stdlib.h>
 
@@ -37,7 +38,7 @@ static bool lane_is_full(const sf_consumer *consumer, const sf_lanes *lanes, uin
                          purpose why)
 {
     bool unbuffered = why == LOADING && !sf_lanes_take_bytes(lanes, turn);
-    return (consumer->straggler || unbuffered) && lanes->lane[turn].visits >= 2;
+    return (consumer->peer.is_straggler || unbuffered) && lanes->lane[turn].visits >= 2;
 }
 
 static bool pace_allows(const sf_consumer *consumer, const sf_lanes *lanes, const sf_lane *lane,
@@ -81,7 +82,7 @@ static uint32_t shortest_lane(const sf_consumer *consumer, const sf_lanes *lanes
 
 static sf_lanes *next_epoch_lanes(sf_consumer *consumer, purpose why)
 {
-    if (consumer->epoch + 1 == consumer->spec.end_epoch || consumer->straggler ||
+    if (consumer->epoch + 1 == consumer->spec.end_epoch || consumer->peer.is_straggler ||
         (consumer->pace != SF_PACE_FULL && why == LOADING))
         return NULL;
     if (!consumer->next_lanes)
@@ -145,7 +146,7 @@ static bool want_of_source(sf_consumer *consumer, sf_lanes *lanes, purpose why, 
 static bool next_want(sf_consumer *consumer, sf_lanes *lanes, purpose why, want *out)
 {
     if (!lanes || lanes->skimming || consumer->stream->visits_in_run >= MAX_VISITS_A_RUN ||
-        sf_budget_is_abandoned(consumer))
+        sf_consumer_is_abandoned(consumer))
         return false;
     bool found = sf_consumer_weaves(consumer) ? want_of_weave(consumer, lanes, why, out)
                                               : want_of_source(consumer, lanes, why, out);
@@ -239,11 +240,11 @@ static bool scan(sf_stream *stream, const want *wanted)
     sf_range room = {0};
     if (source->buffered[wanted->turn]) {
         uint64_t capacity = sf_mix_source_shape(source, &lane->piece, lane->offset).capacity;
-        sf_room answer = sf_budget_reserve_window(wanted->consumer, capacity, wanted->distance == 0,
-                                                  &room.offset);
-        if (answer == SF_ROOM_LATER)
+        sf_admission answer =
+            sf_admit_window(wanted->consumer, capacity, wanted->distance == 0, &room.offset);
+        if (answer == SF_ADMISSION_LATER)
             return false;
-        room.bytes = answer == SF_ROOM_GRANTED ? capacity : 0;
+        room.bytes = answer == SF_ADMISSION_GRANTED ? capacity : 0;
     }
     return visit(wanted, sf_window_cache_scan(&stream->window_cache, source, &lane->piece,
                                               lane->offset, room, deadline_of(stream, wanted)));
@@ -274,13 +275,13 @@ static bool fill(sf_stream *stream, const want *wanted, sf_window *window)
     if (rc != 0 || !may_start_load(stream, wanted))
         return rc < 0; /* the batch that needs it will report that */
     sf_range room = {.bytes = sf_window_room_bytes(window)};
-    sf_window_hold(window); /* making room drops orphans */
-    sf_room answer =
-        sf_budget_reserve_window(wanted->consumer, room.bytes, wanted->distance == 0, &room.offset);
+    sf_window_hold(window); /* making room drops unreferenced windows */
+    sf_admission answer =
+        sf_admit_window(wanted->consumer, room.bytes, wanted->distance == 0, &room.offset);
     sf_window_release(window);
-    if (answer == SF_ROOM_GRANTED)
+    if (answer == SF_ADMISSION_GRANTED)
         sf_window_refill(window, room, deadline_of(stream, wanted));
-    return answer != SF_ROOM_LATER;
+    return answer != SF_ADMISSION_LATER;
 }
 
 static bool load(sf_stream *stream, const want *wanted)
@@ -297,7 +298,7 @@ static bool load(sf_stream *stream, const want *wanted)
     if (rc == SF_PENDING)
         ask_for_tables(lanes);
     if (rc < 0 && wanted->distance == 0) {
-        stream->window_cache.saw_failure = true;
+        stream->window_cache.retire_stream = true;
         sf_consumer_fail(wanted->consumer, &failure);
     }
     return rc == 0 && (!lacks_bytes(wanted, window) || fill(stream, wanted, window)) &&
@@ -308,7 +309,7 @@ static bool load(sf_stream *stream, const want *wanted)
 static void fill_first_visits(sf_consumer *consumer, sf_lanes *lanes)
 {
     if (!lanes || !lanes->has_hollow || consumer->arriving || consumer->pace != SF_PACE_FULL ||
-        consumer->straggler)
+        consumer->peer.is_straggler)
         return;
     for (uint32_t turn = 0; turn < lanes->count; turn++) {
         want wanted = {consumer, lanes, turn, 1};
@@ -347,8 +348,8 @@ static void tidy_up(sf_stream *stream)
                 consumer->lanes[i]->turned_down = false;
         }
     }
-    if (!sf_budget_keeps_orphans(stream))
-        sf_window_cache_drop_orphans(&stream->window_cache);
+    if (!sf_stream_keeps_unreferenced(stream))
+        sf_window_cache_drop_unreferenced(&stream->window_cache);
 }
 
 static void tell_caches_of_slack(sf_stream *stream)

@@ -1,32 +1,18 @@
 #include "runtime/server/stream/stream.h"
 
-#include "runtime/server/report/metrics.h"
-#include "runtime/server/stream/batch_planner.h"
-#include "runtime/server/stream/consumer.h"
-#include "runtime/server/stream/readahead.h"
 #include "sampler/permutation.h"
 
 #include <stdlib.h>
+
+enum {
+    LINGER_MS = 3000, /* on a small dataset, one rank can be done before the next has started */
+    MAX_UNBUFFERED_WINDOWS = 4096,
+};
 
 void sf_stream_wake(sf_stream *stream, uint64_t due_ms)
 {
     if (!sf_timer_running(&stream->pump_timer) || due_ms < stream->pump_timer.due_ms)
         sf_timer_start(stream->reactor, &stream->pump_timer, due_ms);
-}
-
-static void agree_on_requests(sf_stream *stream)
-{
-    uint64_t lowest = UINT32_MAX;
-    SF_LIST_EACH(sf_consumer, consumer, &stream->consumers)
-        lowest = sf_min(lowest, consumer->spec.max_requests);
-    if (lowest != UINT32_MAX)
-        stream->max_requests = (uint32_t)lowest;
-    for (uint32_t i = 0; i < stream->open.stream.dataset_count; i++)
-        stream->datasets[i].tenant.max_requests = stream->datasets[i].anonymous.max_requests =
-            stream->max_requests;
-    /* Scans without a buffer read into the heap, which `memory` does not cover. */
-    stream->window_cache.hop_bytes =
-        sf_clamp(16 * SF_MIB / sf_readahead_max_loads(stream), 8 * SF_KIB, 256 * SF_KIB);
 }
 
 static void add_fingerprints(sf_dataset_identity *identity, const sf_dataset *dataset)
@@ -40,7 +26,7 @@ static void add_fingerprints(sf_dataset_identity *identity, const sf_dataset *da
     }
 }
 
-static sf_dataset_identity sum_up(const sf_stream *stream)
+static sf_dataset_identity identity_of(const sf_stream *stream)
 {
     sf_dataset_identity identity = {0};
     uint64_t number = 0;
@@ -61,7 +47,7 @@ static sf_dataset_identity sum_up(const sf_stream *stream)
     return identity;
 }
 
-static void prepare(sf_stream *stream)
+void sf_stream_prepare(sf_stream *stream)
 {
     bool pending = false;
     for (uint32_t i = 0; i < stream->source_count; i++) {
@@ -79,7 +65,7 @@ static void prepare(sf_stream *stream)
     }
     stream->ready = !pending;
     if (stream->ready)
-        stream->identity = sum_up(stream);
+        stream->identity = identity_of(stream);
 }
 
 int sf_stream_count(sf_stream *stream, uint64_t *samples, sf_failure *failure)
@@ -114,54 +100,29 @@ sf_traffic sf_stream_traffic(const sf_stream *stream)
     return sum;
 }
 
-/* A new feed deserves a fresh look at the shards. */
-static void retire(sf_stream *stream)
+void sf_stream_retire(sf_stream *stream)
 {
     sf_link_remove(&stream->link);
     for (uint32_t i = 0; i < stream->open.stream.dataset_count; i++)
         sf_discovery_distrust_cache(&stream->datasets[i].discovery);
 }
 
-static void fail_if_sizes_were_wrong(sf_stream *stream)
+bool sf_stream_keeps_unreferenced(const sf_stream *stream)
 {
-    for (uint32_t i = 0; i < stream->open.stream.dataset_count && !stream->failure.cause; i++)
-        if (stream->datasets[i].discovery.failure.cause)
-            stream->failure = stream->datasets[i].discovery.failure;
-    SF_LIST_EACH(sf_consumer, consumer, &stream->consumers) {
-        if (stream->failure.cause && consumer->running)
-            sf_consumer_fail(consumer, &stream->failure);
-    }
+    /* The arena does not bound the number of windows that have no bytes. */
+    if (!stream->ownership.all_buffered && stream->window_cache.windows > MAX_UNBUFFERED_WINDOWS)
+        return false;
+    double dataset_bytes = 0;
+    for (uint32_t i = 0; i < stream->source_count; i++)
+        dataset_bytes += 1.25 * (double)stream->sources[i].likely_bytes;
+    return sf_peer_wait_expects_more(&stream->peer_wait) ||
+           dataset_bytes <= (double)stream->budget.window_bytes;
 }
 
-static void pump(sf_timer *timer)
+static void on_pump_due(sf_timer *timer)
 {
     sf_stream *stream = SF_CONTAINER(timer, sf_stream, pump_timer);
-    agree_on_requests(stream);
-    if (!stream->ready && !stream->failure.cause)
-        prepare(stream);
-    else if (stream->ready)
-        fail_if_sizes_were_wrong(stream);
-    if (stream->window_cache.saw_failure || stream->failure.cause) {
-        retire(stream);
-        if (stream->holders == 0) {
-            sf_stream_close(stream);
-            return;
-        }
-    }
-
-    SF_LIST_EACH(sf_consumer, consumer, &stream->consumers)
-        sf_consumer_refresh(consumer);
-    if (stream->ready)
-        sf_budget_update(stream);
-    SF_LIST_EACH(sf_consumer, consumer, &stream->consumers)
-        sf_batch_planner_run(consumer);
-    if (stream->ready)
-        sf_readahead_run(stream);
-    sf_metrics_update(stream);
-    SF_LIST_EACH(sf_consumer, consumer, &stream->consumers)
-        sf_consumer_report(consumer);
-    if (stream->window_cache.saw_failure) /* before a client that has heard of it comes back */
-        retire(stream);
+    stream->pump(stream);
 }
 
 static void wake(void *stream)
@@ -205,8 +166,8 @@ static int start(sf_stream *stream, const sf_open_request *open, sf_pool *pool, 
     return sf_arena_open(stream->budget.space_bytes, &stream->window_cache.arena, failure);
 }
 
-int sf_stream_open(const sf_open_request *open, sf_reactor *reactor, sf_pool *pool, sf_stream **out,
-                   sf_failure *failure)
+int sf_stream_open(const sf_open_request *open, sf_reactor *reactor, sf_pool *pool,
+                   void (*pump)(sf_stream *stream), sf_stream **out, sf_failure *failure)
 {
     sf_stream *stream = calloc(1, sizeof *stream);
     if (!stream)
@@ -214,7 +175,8 @@ int sf_stream_open(const sf_open_request *open, sf_reactor *reactor, sf_pool *po
     stream->holders = 1;
     stream->reactor = reactor;
     stream->max_requests = open->feed.max_requests;
-    stream->pump_timer.fire = pump;
+    stream->pump = pump;
+    stream->pump_timer.fire = on_pump_due;
     sf_list_init(&stream->consumers);
     sf_window_cache_init(&stream->window_cache);
     int rc = start(stream, open, pool, failure);
@@ -235,15 +197,11 @@ static void on_lingered(sf_timer *timer)
 
 void sf_stream_release(sf_stream *stream)
 {
-    /* On a small dataset, one rank can be done before the next has started. */
-    enum {
-        LINGER_MS = 3000
-    };
     if (!stream || --stream->holders > 0)
         return;
     uint64_t linger_ms =
-        sf_max(sf_budget_misses_peers(&stream->budget) ? LINGER_MS : 0,
-               stream->ready && sf_budget_keeps_orphans(stream) ? stream->keep_ms : 0);
+        sf_max(sf_peer_wait_expects_more(&stream->peer_wait) ? LINGER_MS : 0,
+               stream->ready && sf_stream_keeps_unreferenced(stream) ? stream->keep_ms : 0);
     if (stream->ready && sf_link_listed(&stream->link) && linger_ms) {
         stream->linger_timer.fire = on_lingered;
         sf_timer_start(stream->reactor, &stream->linger_timer, sf_now_ms() + linger_ms);
@@ -257,7 +215,7 @@ void sf_stream_close(sf_stream *stream)
     sf_link_remove(&stream->link);
     sf_timer_stop(&stream->linger_timer);
     sf_timer_stop(&stream->pump_timer);
-    sf_window_cache_drop_orphans(&stream->window_cache);
+    sf_window_cache_drop_unreferenced(&stream->window_cache);
     sf_arena_close(stream->window_cache.arena);
     sf_budget_close(&stream->budget);
     for (uint32_t i = 0; stream->datasets && i < stream->open.stream.dataset_count; i++)

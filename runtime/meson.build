@@ -39,6 +39,7 @@ server_lib = static_library(
         'server/dataset/index_reader.c',
         'server/dataset/metadata_cache.c',
         'server/dataset/mix_source.c',
+        'server/dataset/piece_counts.c',
         'server/listing_job.c',
         'server/listing_service.c',
         'server/memory/arena.c',

@@ -56,7 +56,8 @@ static machine_load load_of(const sf_mix_source *source, const sf_split *splits,
     uint64_t own_bytes = sf_max(sf_mix_source_mean_bytes(source), 1);
     double stored_share = (double)order->total_bytes / (double)source->likely_bytes;
     double windows = plan->epoch_bytes / stored_share * load.lanes / lanes / (double)own_bytes;
-    bool overlaps = !source->dataset->index_reader && source->likely_bytes == order->total_bytes;
+    bool overlaps =
+        !source->dataset->counts.knows_spans && source->likely_bytes == order->total_bytes;
     uint64_t overlap = overlaps ? sf_mix_source_overlap_bytes(source, own_bytes) : 0;
     load.bytes += windows * (double)(own_bytes + overlap) * stored_share;
     load.requests +=

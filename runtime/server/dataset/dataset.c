@@ -18,6 +18,7 @@ bool sf_dataset_open(sf_dataset *dataset, const sf_stream_spec *stream, uint32_t
         .waker = waker,
         .cache_bytes = stream->cache_bytes,
         .tenant = tenant,
+        .counts = sf_piece_counts_from_scans(),
         .shard_files = calloc((size_t)spec->shards + spec->index_count, sizeof(sf_shard)),
     };
     dataset->tenant.access = &spec->access;
@@ -94,11 +95,14 @@ static int adopt(sf_dataset *dataset, sf_index *index, sf_shard *file, sf_failur
     const sf_index_entry *entries = index->entries; /* the catalog keeps them where they are */
     dataset->index_reader =
         sf_index_reader_open(index, file, dataset->spec->requirement, dataset->waker);
-    for (uint32_t i = 0; dataset->index_reader && i < dataset->spec->shards; i++) {
+    if (!dataset->index_reader)
+        return sf_fail_memory(failure);
+    dataset->counts = sf_piece_counts_from_index(dataset->index_reader);
+    for (uint32_t i = 0; i < dataset->spec->shards; i++) {
         if (sf_shard_content_is_known(&entries[i].content))
             dataset->shard_files[i].unchecked_content = &entries[i].content;
     }
-    return dataset->index_reader ? 0 : sf_fail_memory(failure);
+    return 0;
 }
 
 int sf_dataset_discovery(sf_dataset *dataset, sf_failure *failure)

@@ -8,7 +8,7 @@
 #include "runtime/ipc/protocol.h"
 #include "runtime/server/dataset/discovery.h"
 #include "runtime/server/dataset/index_loader.h"
-#include "runtime/server/dataset/index_reader.h"
+#include "runtime/server/dataset/piece_counts.h"
 
 typedef struct {
     const sf_dataset_spec *spec;
@@ -27,6 +27,7 @@ typedef struct {
     sf_indexer *indexer;
     sf_index made;
     sf_index_reader *index_reader; /* if there is an index; it may come at any time */
+    sf_piece_counts counts;
 } sf_dataset;
 
 /** `tenant` gets its access and spool folder from the stream. The dataset must not be moved

@@ -271,8 +271,16 @@ int sf_mix_source_look_up(const sf_mix_source *source, const sf_piece *piece, ui
                           sf_scan_result *result, uint64_t *origin, sf_failure *failure)
 {
     sf_window_shape shape = sf_mix_source_shape(source, piece, offset);
-    return sf_index_reader_window(source->dataset->index_reader, &source->order, piece, &shape.scan,
-                                  result, origin, failure);
+    const sf_piece_counts *counts = &source->dataset->counts;
+    return counts->look_up(counts->context, &(sf_window_query){&source->order, piece, &shape.scan},
+                           result, origin, failure);
+}
+
+void sf_mix_source_record_scan(sf_mix_source *source, const sf_scan_result *table)
+{
+    source->seen_bytes += table->sample_bytes;
+    source->seen_samples += table->count + table->skipped;
+    source->seen_skipped += table->skipped;
 }
 
 bool sf_mix_source_lane_is_used(const sf_mix_source *source, const sf_split *split, uint32_t turn)

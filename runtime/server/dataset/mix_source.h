@@ -63,9 +63,12 @@ uint64_t sf_mix_source_request_bytes(const sf_mix_source *source);
 /** The bytes that a window has of its own, on average. */
 uint64_t sf_mix_source_mean_bytes(const sf_mix_source *source);
 
-/** sf_index_reader_window() for that window. The dataset must have a catalog. */
+/** Ask the dataset's provider of counts for the window at `offset` in a piece. The arguments and
+ * results are those of look_up in sf_piece_counts. */
 int sf_mix_source_look_up(const sf_mix_source *source, const sf_piece *piece, uint64_t offset,
                           sf_scan_result *result, uint64_t *origin, sf_failure *failure);
+/** Refine the estimate of the samples' size with a window that has been scanned. */
+void sf_mix_source_record_scan(sf_mix_source *source, const sf_scan_result *table);
 
 /** Whether a rank takes samples from a lane, or may do so often, where lanes never end. */
 bool sf_mix_source_lane_is_used(const sf_mix_source *source, const sf_split *split, uint32_t turn);

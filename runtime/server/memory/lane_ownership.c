@@ -3,14 +3,16 @@
 bool sf_lane_is_owned(const sf_mix_source *source, const sf_split *splits, size_t split_count,
                       uint32_t lane)
 {
-    /* Without epoch_size, the order needs the count of every lane, and a scan reads it whole. */
-    bool needs_scan = !source->order.settings.epoch_size;
+    /* A scan reads a lane whole. Without epoch_size the order needs the counts of all lanes, and a
+     * rank always needs the spans of the lanes that it takes samples from. */
+    const sf_piece_counts *counts = &source->dataset->counts;
+    bool needs_scan = !source->order.settings.epoch_size && !counts->knows_counts;
     double share = 0;
     for (size_t i = 0; i < split_count; i++) {
         needs_scan |= sf_mix_source_lane_is_used(source, &splits[i], lane);
         share += sf_split_share(&splits[i], lane, source->order.lanes, 0);
     }
-    return source->dataset->index_reader ? share >= 0.5 : needs_scan;
+    return counts->knows_spans ? share >= 0.5 : needs_scan;
 }
 
 void sf_lane_ownership_choose(sf_lane_ownership *ownership, sf_mix_source *sources,
@@ -51,7 +53,7 @@ void sf_lane_ownership_assign_memory(sf_lane_ownership *ownership, sf_mix_source
             left = (uint32_t)(0.8 * (double)window_bytes / (double)needed_bytes *
                               (double)sf_min(left, source->order.pieces));
         /* A lane that turns out to be needed has to be scanned, so its bytes might as well stay. */
-        bool buffers_all = !ownership->lacks_memory && !source->dataset->index_reader;
+        bool buffers_all = !ownership->lacks_memory && !source->dataset->counts.knows_spans;
         for (uint32_t lane = 0; !source->by_sample && lane < source->order.lanes; lane++) {
             bool fits = source->owned[lane] && left > 0;
             left -= fits;

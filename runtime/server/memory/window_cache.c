@@ -5,6 +5,9 @@
 #include <assert.h>
 #include <stdlib.h>
 
+/* The failure of a window for whose own failure there was no memory. */
+static const sf_failure out_of_memory = {.cause = SF_CAUSE_SYSTEM, .text = "out of memory"};
+
 void sf_window_cache_init(sf_window_cache *window_cache)
 {
     sf_list_init(&window_cache->held);
@@ -34,7 +37,7 @@ sf_window *sf_window_cache_find(sf_window_cache *window_cache, const sf_mix_sour
     return NULL;
 }
 
-static sf_shard *source_of(const sf_window *window)
+static sf_shard *shard_of(const sf_window *window)
 {
     return &window->source->dataset->shard_files[window->piece.shard];
 }
@@ -48,49 +51,50 @@ static uint64_t extent_of(const sf_window *window)
 bool sf_window_is_followed(const sf_window *window, uint64_t slot)
 {
     const sf_scan_result *table = &window->table;
-    if (!window->indexed || source_of(window)->tar_bytes)
+    if (!sf_window_is_looked_up(window) || shard_of(window)->tar_bytes)
         return false;
     return slot + 1 < table->count ? table->spans[slot + 1].first == table->spans[slot].end
                                    : table->is_followed;
 }
 
-static void free_room(sf_window *window)
+static void free_room(sf_window *window, sf_window_bytes_state next_state)
 {
     if (window->room.bytes)
         sf_arena_release(window->window_cache->arena, window->room.offset, window->room.bytes);
     window->room = (sf_range){0};
     window->filled = 0;
+    window->bytes_state = next_state;
 }
 
 static void keep_table(sf_window *window, const sf_scan_result *table)
 {
-    window->counted = true;
+    window->table_state = SF_WINDOW_SCANNED;
     window->table = *table;
-    window->source->seen_bytes += table->sample_bytes;
-    window->source->seen_samples += table->count + table->skipped;
-    window->source->seen_skipped += table->skipped;
+    sf_mix_source_record_scan(window->source, table);
     if (table->count == 0)
-        free_room(window);
+        free_room(window, SF_BYTES_BYPASSED);
 }
 
 static void keep_failure(sf_window *window, const sf_failure *failure)
 {
-    window->failed = window->window_cache->retire_stream = true;
-    window->failure = malloc(sizeof *failure);
-    if (window->failure)
-        *window->failure = *failure;
-    sf_link_remove(&window->bucket_link); /* whoever asks next tries anew */
+    sf_failure *copy = malloc(sizeof *copy);
+    if (copy)
+        *copy = *failure;
+    window->failure = copy ? copy : &out_of_memory;
+    window->table_state = SF_WINDOW_FAILED;
+    window->window_cache->retire_stream = true;
+    sf_link_remove(&window->bucket_link); /* so that the next consumer scans it again */
 }
 
 /* Where the shard's size was a guess, the room may be far too large or too small. */
 static void fit_room(sf_window *window)
 {
-    if (!window->room.bytes)
+    if (window->bytes_state != SF_BYTES_RESIDENT)
         return;
     uint64_t needed = extent_of(window);
     if (window->spool && needed > window->filled + window->filled / 4) {
         sf_window_evict(window);
-    } else if (source_of(window)->tar_bytes && needed < window->room.bytes / 4 * 3) {
+    } else if (shard_of(window)->tar_bytes && needed < window->room.bytes / 4 * 3) {
         window->room.bytes = sf_arena_shrink(window->window_cache->arena, window->room.offset,
                                              window->room.bytes, needed);
         window->filled = sf_min(window->filled, window->room.bytes);
@@ -104,12 +108,13 @@ static void on_loaded(void *owner, const sf_load_result *result, const sf_failur
     window->window_cache->loading--;
     if (failure) {
         /* After a failed refill the samples are fetched singly, and fail in their own batch. */
-        free_room(window);
-        if (!window->counted)
+        free_room(window, SF_BYTES_BYPASSED);
+        if (window->table_state == SF_WINDOW_SCANNING)
             keep_failure(window, failure);
     } else {
         window->filled = result->bytes;
-        if (!window->counted) {
+        window->bytes_state = window->room.bytes ? SF_BYTES_RESIDENT : SF_BYTES_BYPASSED;
+        if (window->table_state == SF_WINDOW_SCANNING) {
             window->spool = result->spool;
             keep_table(window, &result->scan);
             fit_room(window);
@@ -124,7 +129,7 @@ static bool start_load(sf_window *window, const sf_scan_plan *scan, sf_range roo
     sf_window_cache *window_cache = window->window_cache;
     window->room = room;
     window->load = sf_load_start(&(sf_load_plan){
-        .shard = source_of(window),
+        .shard = shard_of(window),
         .scan = scan,
         .start = window->origin,
         .buffer = sf_arena_at(window_cache->arena, room.offset),
@@ -133,16 +138,17 @@ static bool start_load(sf_window *window, const sf_scan_plan *scan, sf_range roo
         .part_bytes = sf_mix_source_request_bytes(window->source),
         .hop_bytes = window_cache->hop_bytes,
         .keeps_bytes = true,
-        .ends_shard = window->indexed && !window->table.piece_goes_on,
+        .ends_shard = sf_window_is_looked_up(window) && !window->table.piece_goes_on,
         .spool = window->spool,
         .deadline_ms = deadline_ms,
         .done = on_loaded,
         .owner = window,
     });
     if (!window->load) {
-        free_room(window);
+        free_room(window, SF_BYTES_BYPASSED);
         return false;
     }
+    window->bytes_state = SF_BYTES_LOADING;
     window_cache->loading++;
     return true;
 }
@@ -162,7 +168,7 @@ static sf_window *new_window(sf_window_cache *window_cache, sf_mix_source *sourc
     sf_list_append(&window_cache->unreferenced, &window->link);
     sf_list_append(bucket(window_cache, source, piece->shard, start), &window->bucket_link);
     window_cache->windows++;
-    sf_shard_hold(source_of(window));
+    sf_shard_hold(shard_of(window));
     return window;
 }
 
@@ -172,7 +178,8 @@ sf_window *sf_window_cache_scan(sf_window_cache *window_cache, sf_mix_source *so
 {
     sf_window *window = new_window(window_cache, source, piece, offset);
     if (!window) {
-        free_room(&(sf_window){.window_cache = window_cache, .room = room});
+        if (room.bytes)
+            sf_arena_release(window_cache->arena, room.offset, room.bytes);
         return NULL;
     }
     sf_window_shape shape = sf_mix_source_shape(source, piece, offset);
@@ -190,25 +197,30 @@ int sf_window_cache_look_up(sf_window_cache *window_cache, sf_mix_source *source
     int rc = sf_mix_source_look_up(source, piece, offset, &table, NULL, failure);
     if (rc != 0)
         return rc;
-    sf_window *window = *out = new_window(window_cache, source, piece, offset);
+    sf_window *window = new_window(window_cache, source, piece, offset);
     if (!window)
         return sf_fail_memory(failure);
     window->table = table;
-    window->counted = window->indexed = window->evicted = true;
+    window->table_state = SF_WINDOW_COUNTED;
+    window->bytes_state = table.count > 0 ? SF_BYTES_UNFETCHED : SF_BYTES_BYPASSED;
+    *out = window;
     return 0;
 }
 
 int sf_window_tabulate(sf_window *window, sf_failure *failure)
 {
-    if (window->table.spans || window->table.count == 0)
+    if (window->table_state != SF_WINDOW_COUNTED || window->table.count == 0)
         return 0;
     sf_scan_result table;
     int rc =
         sf_mix_source_look_up(window->source, &window->piece, window->start - window->piece.start,
                               &table, &window->origin, failure);
-    if (rc == 0)
-        window->table = table;
-    return rc;
+    assert(rc != SF_NEEDS_SCAN); /* a provider that has counted a window also has its spans */
+    if (rc != 0)
+        return rc;
+    window->table = table;
+    window->table_state = SF_WINDOW_LOCATED;
+    return 0;
 }
 
 void sf_window_hold(sf_window *window)
@@ -231,15 +243,16 @@ void sf_window_drop(sf_window *window)
 {
     assert(window->holders == 0);
     window->window_cache->windows--;
-    window->window_cache->loading -= window->load != NULL;
+    window->window_cache->loading -= window->bytes_state == SF_BYTES_LOADING;
     sf_load_cancel(window->load);
     sf_spool_disown(&window->spool);
-    sf_shard_release(source_of(window));
-    free_room(window);
+    sf_shard_release(shard_of(window));
+    free_room(window, SF_BYTES_BYPASSED);
     sf_link_remove(&window->link);
     sf_link_remove(&window->bucket_link);
     free(window->table.spans);
-    free(window->failure);
+    if (window->failure != &out_of_memory)
+        free((void *)window->failure);
     free(window);
 }
 
@@ -251,7 +264,7 @@ void sf_window_cache_drop_unreferenced(sf_window_cache *window_cache)
 
 sf_spool *sf_window_spool(sf_window *window)
 {
-    sf_shard *shard = source_of(window);
+    sf_shard *shard = shard_of(window);
     if (!window->spool && shard->format != SF_FORMAT_TAR) {
         /* The last window's spool goes on to the shard's end, where the checksum is. */
         uint64_t goal =
@@ -267,15 +280,14 @@ sf_spool *sf_window_spool(sf_window *window)
 
 void sf_window_evict(sf_window *window)
 {
-    assert(!window->load);
+    assert(window->bytes_state == SF_BYTES_RESIDENT);
     sf_window_spool(window);
-    free_room(window);
-    window->evicted = true;
+    free_room(window, SF_BYTES_EVICTED);
 }
 
 uint64_t sf_window_room_bytes(const sf_window *window)
 {
-    /* Rooms of one size fit where others were. */
+    /* Prefer the usual size, since such a room fits into the warm pages that another has left. */
     uint64_t usual =
         sf_mix_source_shape(window->source, &window->piece, window->start - window->piece.start)
             .capacity;
@@ -285,7 +297,6 @@ uint64_t sf_window_room_bytes(const sf_window *window)
 
 void sf_window_refill(sf_window *window, sf_range room, uint64_t deadline_ms)
 {
-    window->evicted = false;
-    window->filled_once = true;
+    assert(sf_window_can_refill(window));
     start_load(window, NULL, room, extent_of(window), deadline_ms);
 }

@@ -1,6 +1,9 @@
-/* The windows that a stream's feeds share. A window has a table of its samples, which the order
- * needs, and may have their bytes in the arena. Bytes can be evicted at any time: a sample
- * without them is fetched when it falls due. */
+/* The windows that a stream's consumers share.
+ *
+ * A window has a table of its samples, which the order needs, and may have their bytes in the
+ * arena. The bytes can be evicted at any time, and a sample without bytes is then fetched when it
+ * is due. A window is identified by a piece and an offset in that piece. Everything here runs on
+ * the reactor's thread. */
 #ifndef SF_RUNTIME_SERVER_MEMORY_WINDOW_CACHE_H
 #define SF_RUNTIME_SERVER_MEMORY_WINDOW_CACHE_H
 
@@ -12,91 +15,131 @@
 
 typedef struct sf_window_cache sf_window_cache;
 
+/* A scanned window goes from SCANNING to SCANNED or FAILED. A window that was looked up starts as
+ * COUNTED, and becomes LOCATED when its spans are first needed. */
+typedef enum {
+    SF_WINDOW_SCANNING,
+    SF_WINDOW_SCANNED, /* the table is complete, and the samples' headers have been checked */
+    SF_WINDOW_FAILED,  /* `failure` says why */
+    SF_WINDOW_COUNTED, /* the table has the count, but no spans */
+    SF_WINDOW_LOCATED, /* the table is complete, but the shard has not been scanned */
+} sf_window_table_state;
+
+/*  UNFETCHED ──► LOADING ──► RESIDENT ──► EVICTED ──► LOADING again
+ *                   └──────► BYPASSED                                */
+typedef enum {
+    SF_BYTES_UNFETCHED, /* the window was looked up, and its bytes have never been loaded */
+    SF_BYTES_LOADING,   /* `load` is under way; a scan that has no room keeps no bytes */
+    SF_BYTES_RESIDENT,  /* the first `filled` bytes are in `room` */
+    SF_BYTES_EVICTED,
+    SF_BYTES_BYPASSED, /* it had no room, no samples or a failed load, and is not loaded again */
+} sf_window_bytes_state;
+
 typedef struct sf_window {
-    sf_link link;        /* in the store's list of held windows, or of orphans */
-    sf_link bucket_link; /* unless it failed */
+    sf_link link;        /* in the cache's `held` or `unreferenced` */
+    sf_link bucket_link; /* in the cache's hash table, unless the window has failed */
     sf_window_cache *window_cache;
     sf_mix_source *source;
     sf_piece piece;
-    uint64_t start;  /* in the shard: its cut, or its first sample's header */
-    uint64_t origin; /* of its spans and its room */
+    uint64_t start;  /* in the shard: the window's cut, or its first sample's header */
+    uint64_t origin; /* in the shard: where the spans count from, and the room starts */
     uint32_t holders;
 
-    bool counted; /* table.count is known */
-    bool indexed; /* its table is from the catalog, and has spans only once they are needed */
+    sf_window_table_state table_state;
     sf_scan_result table;
-    bool failed;
-    sf_failure *failure; /* NULL if memory was short for it too */
+    const sf_failure *failure;
 
+    sf_window_bytes_state bytes_state;
     sf_load *load;
-    sf_range room;   /* in the arena, which starts with the byte at `origin` */
-    uint64_t filled; /* of the room */
+    sf_range room; /* in the arena */
+    uint64_t filled;
     sf_spool *spool; /* of a compressed shard, for the bytes that the room lacks */
-    bool evicted;    /* or indexed, and not fetched since */
-    bool filled_once;
+
     uint32_t eviction_cost; /* set by stream/eviction.c while it chooses */
 } sf_window;
 
-/** Set the first group, then call sf_window_cache_init(). */
 struct sf_window_cache {
-    sf_arena *arena;
-    uint64_t hop_bytes;
-    sf_waker waker; /* when a load has ended */
+    sf_arena *arena;    /* owned by the stream */
+    uint64_t hop_bytes; /* the size of each read of a scan that has no room */
+    sf_waker waker;     /* called when a load has ended */
+
+    /* Set after any failed read. The shards may have changed, so the next pump closes the stream
+     * to new consumers. */
+    bool retire_stream;
 
     uint32_t windows, loading;
-    bool retire_stream;
     sf_link held, unreferenced;
     sf_link buckets[SF_WINDOW_CACHE_BUCKETS];
 };
 
+/** Prepare a zeroed cache. Its owner sets arena, hop_bytes and waker before the first load. */
 void sf_window_cache_init(sf_window_cache *window_cache);
 /** Free the windows that nobody holds. */
 void sf_window_cache_drop_unreferenced(sf_window_cache *window_cache);
 
-/* A window is named by a piece and an offset in it. */
-
-/** Returns the window without holding it, or NULL. */
+/** Returns the window without holding it, or NULL if it is not in the cache. */
 sf_window *sf_window_cache_find(sf_window_cache *window_cache, const sf_mix_source *source,
                                 const sf_piece *piece, uint64_t offset);
 
-/** Start scanning a new window, which takes over `room`. With an empty room it only gets its table.
- * Returns it as an orphan, or NULL if memory is short. */
+/** Add an unreferenced window without bytes, whose count comes from the dataset's provider. Returns
+ * 0, SF_PENDING, SF_NEEDS_SCAN or a negative cause, and sets *out only for 0. */
+int sf_window_cache_look_up(sf_window_cache *window_cache, sf_mix_source *source,
+                            const sf_piece *piece, uint64_t offset, sf_window **out,
+                            sf_failure *failure);
+
+/** Add an unreferenced window, and start to scan it. It takes over `room`; if that is empty, the
+ * window only gets its table. Returns NULL, having released the room, if memory is short. */
 sf_window *sf_window_cache_scan(sf_window_cache *window_cache, sf_mix_source *source,
                                 const sf_piece *piece, uint64_t offset, sf_range room,
                                 uint64_t deadline_ms);
 
-/** Make a new window from the catalog, as an orphan without bytes. Returns 0, SF_PENDING or a
- * negative cause. */
-int sf_window_cache_look_up(sf_window_cache *window_cache, sf_mix_source *source,
-                            const sf_piece *piece, uint64_t offset, sf_window **out,
-                            sf_failure *failure);
-/** Make sure that a counted window has its spans. Returns likewise. */
-int sf_window_tabulate(sf_window *window, sf_failure *failure);
-
-/** Whether it is indexed, has samples, and has never had their bytes. */
-static inline bool sf_window_is_hollow(const sf_window *window)
+/** Whether table.count is known. */
+static inline bool sf_window_has_count(const sf_window *window)
 {
-    return window->indexed && !window->filled_once && window->table.count > 0;
+    return window->table_state != SF_WINDOW_SCANNING && window->table_state != SF_WINDOW_FAILED;
 }
 
-/** Whether a sample is known only from an index, which has another right after it. */
+/** Whether the table came from the provider of counts, so that no scan has checked the samples. */
+static inline bool sf_window_is_looked_up(const sf_window *window)
+{
+    return window->table_state == SF_WINDOW_COUNTED || window->table_state == SF_WINDOW_LOCATED;
+}
+
+/** Whether the window has samples whose bytes have never been loaded. */
+static inline bool sf_window_is_unfetched(const sf_window *window)
+{
+    return window->bytes_state == SF_BYTES_UNFETCHED;
+}
+
+/** Whether sf_window_refill() may be called. */
+static inline bool sf_window_can_refill(const sf_window *window)
+{
+    return window->bytes_state == SF_BYTES_UNFETCHED || window->bytes_state == SF_BYTES_EVICTED;
+}
+
+/** Make sure that a window with a count has its spans. Returns 0, SF_PENDING or a negative cause.
+ */
+int sf_window_tabulate(sf_window *window, sf_failure *failure);
+
+/** Whether the sample in `slot` was looked up, and another should start right after it. The client
+ * then checks that one's header, since no scan has. */
 bool sf_window_is_followed(const sf_window *window, uint64_t slot);
 
 void sf_window_hold(sf_window *window);
-/** Without holders a window becomes an orphan, and can still be found. */
+/** A window that loses its last holder can still be found, until it is dropped. */
 void sf_window_release(sf_window *window);
-/** Free an orphan. */
+/** Free a window that nobody holds, and cancel its load. */
 void sf_window_drop(sf_window *window);
 
-/** What to read a window's bytes through, if they are not in its room. It needs the spans. NULL for
- * a plain shard, or if memory is short. */
+/** The spool through which to read bytes that are not in the window's room. The window must have
+ * its spans, and keeps the spool. Returns NULL for an uncompressed shard, or if memory is short. */
 sf_spool *sf_window_spool(sf_window *window);
 
-/** Give up the bytes of a window that is not loading. */
+/** Release the bytes of a resident window. */
 void sf_window_evict(sf_window *window);
-/** The size of the room for sf_window_refill(). It needs the spans. */
+/** The size of the room for sf_window_refill(). The window must have its spans. */
 uint64_t sf_window_room_bytes(const sf_window *window);
-/** Fetch an evicted window's bytes again, into `room`, which it takes over. */
+/** Start to load an unfetched or evicted window into `room`, which it takes over. */
 void sf_window_refill(sf_window *window, sf_range room, uint64_t deadline_ms);
 
 #endif

@@ -20,7 +20,7 @@ void sf_warn_of_machines(const sf_stream *stream, const sf_split *split, uint64_
     uint64_t lanes = 0; /* that are read without an index */
     for (const sf_mix_source *source = stream->sources;
          source < stream->sources + stream->source_count; source++)
-        lanes += source->dataset->index_reader ? 0 : source->order.lanes;
+        lanes += source->dataset->counts.knows_counts ? 0 : source->order.lanes;
     char text[400];
     if (machines < 2 || lanes == 0)
         return;
@@ -84,7 +84,7 @@ void sf_warn_of_start(sf_consumer *consumer)
     sf_schedule_counts(&stream->schedule, consumer->position, counts);
     double bytes = 0;
     for (uint32_t i = 0; i < stream->source_count; i++) {
-        if (consumer->lanes[i] && !stream->sources[i].dataset->index_reader)
+        if (consumer->lanes[i] && !stream->sources[i].dataset->counts.knows_counts)
             bytes += recount_bytes(consumer->lanes[i], counts[i]);
     }
     if (bytes > (double)(has_cursors ? 0 : SF_GIB) &&

@@ -16,10 +16,8 @@ static int stall(sf_lanes *lanes, uint64_t round, uint32_t turn, sf_failure *fai
     lanes->due_round = round;
     lanes->stalled_turn = turn;
     const sf_visit *awaited = lanes->lane[turn].uncounted;
-    if (!awaited || !awaited->window->failed)
+    if (!awaited || awaited->window->table_state != SF_WINDOW_FAILED)
         return SF_PENDING;
-    if (!awaited->window->failure)
-        return sf_fail_memory(failure);
     *failure = *awaited->window->failure;
     return failure->cause;
 }
@@ -150,7 +148,7 @@ static int step_mixer(sf_consumer *consumer, sf_step *step, sf_failure *failure)
 static void consider_refill(sf_consumer *consumer, sf_window *window, uint64_t nth)
 {
     sf_range room = {.bytes = sf_window_room_bytes(window)};
-    if ((nth < window->table.count / 2 || sf_window_is_hollow(window)) &&
+    if ((nth < window->table.count / 2 || sf_window_is_unfetched(window)) &&
         sf_admit_window(consumer, room.bytes, true, &room.offset) == SF_ADMISSION_GRANTED)
         sf_window_refill(window, room, sf_reactor_now_ms(consumer->stream->reactor));
 }
@@ -167,7 +165,7 @@ static int locate_in_window(sf_consumer *consumer, const sf_pick *pick, sf_sampl
     if (rc != 0)
         return rc;
     uint64_t nth = pick->index - visit->base;
-    if (window->evicted && sf_lanes_take_bytes(lanes, pick->turn))
+    if (sf_window_can_refill(window) && sf_lanes_take_bytes(lanes, pick->turn))
         consider_refill(consumer, window, nth);
     uint64_t slot =
         sf_order_window_slot(&lanes->source->order, visit->key, window->table.count, nth);
@@ -175,7 +173,7 @@ static int locate_in_window(sf_consumer *consumer, const sf_pick *pick, sf_sampl
     ref->shard = window->piece.shard;
     ref->range = sf_span_range(window->table.spans[slot], window->origin);
     ref->with_next_header = sf_window_is_followed(window, slot);
-    return window->load ? SF_PENDING : 0;
+    return window->bytes_state == SF_BYTES_LOADING ? SF_PENDING : 0;
 }
 
 static int locate_alone(const sf_consumer *consumer, sf_mix_source *source, const sf_pick *pick,

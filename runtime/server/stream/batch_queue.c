@@ -165,7 +165,7 @@ static void add_sample_ref(sf_outgoing *batch, const sf_sample_ref *ref, uint64_
         .id = ref->id,
         .shard = ref->dataset->spec->first_shard + ref->shard,
         .pad = ref->pad,
-        .unscanned = !window || window->indexed,
+        .unscanned = !window || sf_window_is_looked_up(window),
         .has_next_header = ref->with_next_header,
     };
 }

@@ -110,7 +110,8 @@ static void begin(sf_consumer *consumer, const sf_start *start)
     if (start->generation == 0 || start->epoch >= consumer->spec.end_epoch)
         return;
     bool jumps = start->cursor_count > 0 ||
-                 (consumer->arriving && stream->datasets->index_reader) || is_lookup(consumer);
+                 (consumer->arriving && stream->datasets->counts.knows_counts) ||
+                 is_lookup(consumer);
     consumer->pace = jumps ? SF_PACE_FIRST_BATCH : SF_PACE_FULL;
     consumer->running = open_slicing(consumer);
     for (uint32_t i = 0; consumer->running && i < stream->source_count; i++) {

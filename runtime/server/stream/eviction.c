@@ -51,7 +51,7 @@ static sf_window *cheapest_window(sf_window_cache *window_cache)
 {
     sf_window *cheapest = NULL;
     SF_LIST_EACH(sf_window, window, &window_cache->held) {
-        if (window->room.bytes && !window->load &&
+        if (window->bytes_state == SF_BYTES_RESIDENT &&
             (!cheapest || window->eviction_cost < cheapest->eviction_cost))
             cheapest = window;
     }

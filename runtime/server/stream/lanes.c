@@ -115,7 +115,7 @@ bool sf_lanes_append(sf_lanes *lanes, uint32_t turn, sf_window *window)
         lane->uncounted = visit;
     lane->reach += visit->guess;
     lane->visited = true;
-    lanes->has_hollow |= sf_window_is_hollow(window);
+    lanes->has_unfetched |= sf_window_is_unfetched(window);
     lane->visits++;
     lanes->visits++;
 
@@ -131,7 +131,7 @@ void sf_lanes_count_one(sf_lanes *lanes, uint32_t turn)
 {
     sf_lane *lane = &lanes->lane[turn];
     sf_lane_length *length = &lanes->lengths[turn];
-    for (sf_visit *visit; (visit = lane->uncounted) && visit->window->counted;) {
+    for (sf_visit *visit; (visit = lane->uncounted) && sf_window_has_count(visit->window);) {
         const sf_scan_result *table = &visit->window->table;
         visit->base = length->samples;
         length->samples += table->count;
@@ -201,8 +201,8 @@ int sf_lanes_skim(sf_lanes *lanes, sf_weave to, sf_failure *failure)
         WINDOWS_AT_A_TIME = 1024
     };
     int rc = 0;
-    for (uint32_t turn = 0; lanes->source->dataset->index_reader && turn < lanes->count && rc >= 0;
-         turn++) {
+    for (uint32_t turn = 0;
+         lanes->source->dataset->counts.knows_counts && turn < lanes->count && rc >= 0; turn++) {
         uint32_t allowance = WINDOWS_AT_A_TIME;
         int own = lanes->lane[turn].passive
                       ? 0

@@ -55,7 +55,7 @@ typedef struct {
     bool turned_down;      /* in the current run of read-ahead */
     bool has_more_to_skim; /* and only stopped to let others have their turn */
     bool skimming;         /* the index has yet to tell where the lanes stand */
-    bool has_hollow;       /* a first visit may lack bytes that it should have */
+    bool has_unfetched;    /* a first visit may lack bytes that it should have */
     sf_lane *lane;         /* both by turn */
     sf_lane_length *lengths;
 } sf_lanes;
@@ -71,7 +71,7 @@ void sf_lanes_close(sf_lanes *lanes);
 static inline bool sf_lanes_take_bytes(const sf_lanes *lanes, uint32_t turn)
 {
     return lanes->source->buffered[turn] &&
-           (lanes->lane[turn].own || !lanes->source->dataset->index_reader);
+           (lanes->lane[turn].own || !lanes->source->dataset->counts.knows_spans);
 }
 
 /** Add a visit to the next window of a lane that is ready. Returns false if memory is short. */

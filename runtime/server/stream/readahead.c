@@ -151,7 +151,7 @@ static bool next_want(sf_consumer *consumer, sf_lanes *lanes, purpose why, want 
     bool found = sf_consumer_weaves(consumer) ? want_of_weave(consumer, lanes, why, out)
                                               : want_of_source(consumer, lanes, why, out);
     /* An index may yet move the lanes past what would be read ahead. */
-    bool may_skim = consumer->arriving && lanes->source->dataset->index_reader;
+    bool may_skim = consumer->arriving && lanes->source->dataset->counts.knows_counts;
     return found &&
            (out->distance == 0 || (!may_skim && out->lanes->visits < max_visits(out->lanes, why)));
 }
@@ -170,7 +170,7 @@ static bool visit(const want *wanted, sf_window *window)
         return false;
     }
     wanted->consumer->stream->visits_in_run++;
-    if (window->counted) { /* no load will end to ask for the pump that plans with it */
+    if (sf_window_has_count(window)) { /* no load will end to ask for the pump that plans with it */
         sf_lanes_count_one(wanted->lanes, wanted->turn);
         sf_stream_wake(wanted->consumer->stream, 0);
     }
@@ -181,7 +181,7 @@ static bool visit(const want *wanted, sf_window *window)
 static bool lacks_bytes(const want *wanted, const sf_window *window)
 {
     const sf_consumer *consumer = wanted->consumer;
-    return sf_window_is_hollow(window) && sf_lanes_take_bytes(wanted->lanes, wanted->turn) &&
+    return sf_window_is_unfetched(window) && sf_lanes_take_bytes(wanted->lanes, wanted->turn) &&
            !(consumer->arriving && sf_consumer_weaves(consumer));
 }
 
@@ -265,7 +265,7 @@ static void ask_for_tables(const sf_lanes *lanes)
     }
 }
 
-/* Fetch a hollow window's bytes. Returns false if that has to wait. */
+/* Fetch an unfetched window's bytes. Returns false if that has to wait. */
 static bool fill(sf_stream *stream, const want *wanted, sf_window *window)
 {
     sf_failure failure;
@@ -289,12 +289,12 @@ static bool load(sf_stream *stream, const want *wanted)
     sf_lanes *lanes = wanted->lanes;
     const sf_lane *lane = &lanes->lane[wanted->turn];
     sf_window *window = find_window(wanted);
-    if (!window && !lanes->source->dataset->index_reader)
-        return scan(stream, wanted);
     sf_failure failure;
     int rc = window ? 0
                     : sf_window_cache_look_up(&stream->window_cache, lanes->source, &lane->piece,
                                               lane->offset, &window, &failure);
+    if (rc == SF_NEEDS_SCAN)
+        return scan(stream, wanted);
     if (rc == SF_PENDING)
         ask_for_tables(lanes);
     if (rc < 0 && wanted->distance == 0) {
@@ -308,7 +308,7 @@ static bool load(sf_stream *stream, const want *wanted)
 /* Windows that were visited while the feed was arriving, or before a rank that uses them came. */
 static void fill_first_visits(sf_consumer *consumer, sf_lanes *lanes)
 {
-    if (!lanes || !lanes->has_hollow || consumer->arriving || consumer->pace != SF_PACE_FULL ||
+    if (!lanes || !lanes->has_unfetched || consumer->arriving || consumer->pace != SF_PACE_FULL ||
         consumer->peer.is_straggler)
         return;
     for (uint32_t turn = 0; turn < lanes->count; turn++) {

@@ -49,6 +49,7 @@ server_lib = static_library(
         'server/memory/prefault.c',
         'server/memory/window_cache.c',
         'server/pump.c',
+        'server/report/forecast.c',
         'server/report/metrics.c',
         'server/report/status_json.c',
         'server/report/warnings.c',

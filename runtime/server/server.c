@@ -13,8 +13,8 @@
 
 enum {
     FIRST_CLIENT_MS = 5000,
-    LINGER_MS = 1000,        /* so that a loader which is reopened finds it still there */
-    SERVICE_KEEP_MS = 60000, /* a dataset that fits in memory, for the next job of a sweep */
+    LINGER_MS = 1000,        /* so that a reopened loader finds the server still there */
+    SERVICE_KEEP_MS = 60000, /* a server started by hand keeps a stream for the next job */
     ACCEPT_RETRY_MS = 100,
 };
 
@@ -45,7 +45,7 @@ static void on_client(sf_op *op, int result)
     (void)result;
     server *self = SF_CONTAINER(op, server, accept_op);
     int fd = accept4(self->endpoint->listen_fd, NULL, NULL, SOCK_CLOEXEC);
-    if (fd < 0 && errno != EAGAIN) { /* out of descriptors: do not spin */
+    if (fd < 0 && errno != EAGAIN) { /* descriptors have run out, so polling would spin */
         sf_timer_start(self->sessions.reactor, &self->accept_timer, sf_now_ms() + ACCEPT_RETRY_MS);
         return;
     }
@@ -67,14 +67,15 @@ static void on_idle(sf_timer *timer)
         return;
     if (sf_list_empty(&self->sessions.streams))
         leave(self);
-    else /* one waits for more ranks */
+    else /* a stream is waiting for more ranks */
         sf_timer_start(self->sessions.reactor, timer, sf_now_ms() + LINGER_MS);
 }
 
 static void on_emptied(sf_sessions *sessions, bool only_watched)
 {
     server *self = SF_CONTAINER(sessions, server, sessions);
-    if (!only_watched || !sf_timer_running(&self->idle_timer)) /* watching keeps no server alive */
+    /* A client that only asked for the status must not keep an idle server alive. */
+    if (!only_watched || !sf_timer_running(&self->idle_timer))
         sf_timer_start(sessions->reactor, &self->idle_timer, sf_now_ms() + LINGER_MS);
 }
 
@@ -98,7 +99,7 @@ static int take_over_process(sf_failure *failure)
     if (sf_process_limit(RLIMIT_AS) != UINT64_MAX)
         mallopt(M_ARENA_MAX, 2);
     signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN); /* under ulimit -f, a write to the cache has only to fail */
+    signal(SIGXFSZ, SIG_IGN); /* under ulimit -f, a write should fail and not kill the server */
     sigset_t stops;
     sigemptyset(&stops);
     sigaddset(&stops, SIGINT);

@@ -28,17 +28,17 @@ typedef struct {
     uint8_t *body;
     size_t received;
 
-    sf_open_request open; /* until the feed exists */
+    sf_open_request open; /* kept until the consumer exists */
     sf_order_settings order;
     sf_ring ring;
     sf_stream *stream;
     sf_probe *recheck;
-    uint32_t rechecked; /* datasets */
+    uint32_t rechecked; /* how many datasets have been rechecked */
     sf_consumer *consumer;
-    sf_start *early_start; /* that came before the feed existed */
+    sf_start *early_start; /* a start that came before the consumer existed */
     bool count_asked;
-    uint64_t told_wait_ms;
-    sf_waiter waiter; /* of a client that only has a question */
+    uint64_t warned_at_ms;
+    sf_waiter waiter; /* for a client that only asks for a listing */
 } session;
 
 static void close_session(session *client)
@@ -95,7 +95,7 @@ static void refuse(session *client, sf_failure *failure)
     close_session(client);
 }
 
-static int open_feed(session *client, sf_failure *failure)
+static int open_consumer(session *client, sf_failure *failure)
 {
     int arena_fd = sf_arena_reader_fd(client->stream->window_cache.arena);
     client->consumer = sf_consumer_open(client->stream, &client->open.feed, &client->ring);
@@ -115,11 +115,12 @@ static int join_stream(session *client, sf_failure *failure);
 
 static void on_rechecked(void *owner, const sf_failure *changed);
 
-/* The shards may have been written anew while an old loader was still open. */
+/* Before a client joins a ready stream, check that its shards have not been rewritten while an
+ * earlier loader kept the stream open. */
 static int recheck_next(session *client, sf_failure *failure)
 {
     if (client->rechecked == client->open.stream.dataset_count)
-        return open_feed(client, failure);
+        return open_consumer(client, failure);
     const sf_dataset *dataset = &client->stream->datasets[client->rechecked++];
     uint32_t shards = dataset->spec->shards;
     if (!sf_url_is_file(dataset->shard_files->location))
@@ -156,13 +157,13 @@ static int join_stream(session *client, sf_failure *failure)
         client->stream = stream;
         stream->holders++;
         if (!stream->ready)
-            return open_feed(client, failure);
+            return open_consumer(client, failure);
         client->rechecked = 0;
         return recheck_next(client, failure);
     }
     SF_LIST_EACH(sf_stream, stream, &sessions->streams) {
         if (stream->holders == 0 && !sf_peer_wait_expects_more(&stream->peer_wait))
-            sf_stream_close(stream); /* kept ones must not pile up */
+            sf_stream_close(stream); /* so that kept streams do not pile up */
     }
     int rc = sf_stream_open(&client->open, sessions->reactor, sessions->pool, sf_pump,
                             &client->stream, failure);
@@ -171,7 +172,7 @@ static int join_stream(session *client, sf_failure *failure)
     client->stream->id = ++sessions->streams_opened;
     client->stream->keep_ms = sessions->keep_ms;
     sf_list_append(&sessions->streams, &client->stream->link);
-    return open_feed(client, failure);
+    return open_consumer(client, failure);
 }
 
 static void on_doorbell(sf_op *op, int result)
@@ -183,7 +184,7 @@ static void on_doorbell(sf_op *op, int result)
     }
     atomic_fetch_add_explicit(&client->ring.control->heartbeat, 1, memory_order_relaxed);
     uint64_t waited_ms = atomic_load(&client->ring.control->waited_ms);
-    if (client->stream && sf_warnings_wait_is_long(waited_ms, &client->told_wait_ms))
+    if (client->stream && sf_warnings_wait_is_long(waited_ms, &client->warned_at_ms))
         sf_warn_of_wait(client->stream, client->consumer, &client->ring, waited_ms);
     if (client->consumer) {
         sf_warn_of_other_orders(client->consumer, &client->sessions->streams);
@@ -249,16 +250,16 @@ static void on_served(sf_waiter *waiter)
     close_session(SF_CONTAINER(waiter, session, waiter));
 }
 
-/* Streams that take no new feeds are known only to their sessions. */
-static int show_overview(session *waiter, sf_failure *failure)
+/* A retired stream is not in the server's list, so it is found through its first consumer. */
+static int send_status(session *waiter, sf_failure *failure)
 {
     sf_sessions *sessions = waiter->sessions;
-    size_t most = 0;
+    size_t capacity = 0;
     SF_LIST_EACH(session, client, &sessions->list)
-        most++;
+        capacity++;
     SF_LIST_EACH(sf_stream, stream, &sessions->streams)
-        most++;
-    sf_stream **streams = calloc(sf_max(most, 1), sizeof(sf_stream *));
+        capacity++;
+    sf_stream **streams = calloc(sf_max(capacity, 1), sizeof(sf_stream *));
     if (!streams)
         return sf_fail_memory(failure);
     size_t count = 0;
@@ -278,7 +279,7 @@ static int show_overview(session *waiter, sf_failure *failure)
     return 0;
 }
 
-static int show_sandbox(session *client, sf_failure *failure)
+static int send_sandbox(session *client, sf_failure *failure)
 {
     sf_answer message = {.type = SF_MESSAGE_SANDBOX, .pid = getpid(), .sandbox = sf_sandbox_read()};
     message.sandbox.is_service = client->sessions->keep_ms > 0;
@@ -299,11 +300,11 @@ static int accept_message(session *client, sf_failure *failure)
         return accept_start(client, body, client->frame.bytes, failure);
     if (client->frame.type == SF_MESSAGE_WATCH) {
         free(body);
-        return show_overview(client, failure);
+        return send_status(client, failure);
     }
     if (client->frame.type == SF_MESSAGE_SANDBOX) {
         free(body);
-        return show_sandbox(client, failure);
+        return send_sandbox(client, failure);
     }
     if (client->frame.type == SF_MESSAGE_COUNT) {
         free(body);
@@ -340,10 +341,10 @@ static int accept_frame(session *client, sf_failure *failure)
 
 static void receive_more(session *client)
 {
-    uint8_t *source = client->body ? client->body : (uint8_t *)&client->frame;
+    uint8_t *buffer = client->body ? client->body : (uint8_t *)&client->frame;
     size_t bytes = client->body ? client->frame.bytes : sizeof client->frame;
     sf_reactor_recv(client->sessions->reactor, &client->socket_op, client->fd,
-                    source + client->received, bytes - client->received);
+                    buffer + client->received, bytes - client->received);
 }
 
 static void on_received(sf_op *op, int result)

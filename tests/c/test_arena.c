@@ -57,7 +57,7 @@ static void retained_pages_outlive_their_range(void **state)
     sf_arena_release(arena, 0, BUDGET);
     assert_int_equal(sf_arena_used_bytes(arena), 2 * PAGE);
 
-    /* The free warm pages do not lie together, so only urgency trades them for cold ones. */
+    /* The free warm pages are not contiguous, so only an urgent request gives them up. */
     assert_int_equal(acquire(arena, 98 * PAGE, false), NO_ROOM);
     assert_int_equal(acquire(arena, 98 * PAGE, true), 51 * PAGE);
     memset(sf_arena_at(arena, 51 * PAGE), 'b', 98 * PAGE);
@@ -105,11 +105,11 @@ static void churn_keeps_contents_and_the_resident_bound(void **state)
     sf_arena_close(arena);
 }
 
-static void pages_warmed_in_advance_are_given_back_too(void **state)
+static void prefaulted_pages_are_given_back_too(void **state)
 {
     (void)state;
     sf_arena *arena = open_arena(16 * SF_MIB);
-    sf_arena_warm_up(arena, 16 * SF_MIB);
+    sf_arena_prefault(arena, 16 * SF_MIB);
     assert_int_equal(sf_arena_resident_bytes(arena), 16 * SF_MIB);
     assert_int_equal(acquire(arena, PAGE, false), 0);
     assert_int_equal(sf_arena_resident_bytes(arena), BUDGET);
@@ -143,7 +143,7 @@ int main(void)
         cmocka_unit_test(whole_pages_count_against_the_limit),
         cmocka_unit_test(retained_pages_outlive_their_range),
         cmocka_unit_test(churn_keeps_contents_and_the_resident_bound),
-        cmocka_unit_test(pages_warmed_in_advance_are_given_back_too),
+        cmocka_unit_test(prefaulted_pages_are_given_back_too),
         cmocka_unit_test(readers_see_the_bytes_but_cannot_change_them),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MIN_IDLE_BYTES SF_GIB   /* of spools, so that a small dataset is not downloaded again */
-#define MAX_REMOTE_BYTES SF_GIB /* to read for an index that nobody has given */
+#define MIN_IDLE_SPOOL_BYTES SF_GIB /* so that a small dataset is not downloaded again */
+#define MAX_ON_DEMAND_BYTES SF_GIB  /* of remote shards that are read to make an index */
 
 bool sf_dataset_open(sf_dataset *dataset, const sf_stream_spec *stream, uint32_t nth,
                      sf_tenant tenant, sf_waker waker)
@@ -85,14 +85,14 @@ void sf_dataset_close(sf_dataset *dataset)
     free(dataset->shard_files);
 }
 
-static int adopt(sf_dataset *dataset, sf_index *index, sf_shard *file, sf_failure *failure)
+static int use_index(sf_dataset *dataset, sf_index *index, sf_shard *file, sf_failure *failure)
 {
     for (uint32_t i = 0; i < index->count; i++) {
         uint64_t tar_bytes = index->entries[i].tar_bytes;
         if (tar_bytes && sf_shard_found_end(&dataset->shard_files[i], tar_bytes, failure) < 0)
             return SF_CAUSE_SOURCE;
     }
-    const sf_index_entry *entries = index->entries; /* the catalog keeps them where they are */
+    const sf_index_entry *entries = index->entries; /* the reader takes them over, in place */
     dataset->index_reader =
         sf_index_reader_open(index, file, dataset->spec->requirement, dataset->waker);
     if (!dataset->index_reader)
@@ -115,8 +115,9 @@ int sf_dataset_discovery(sf_dataset *dataset, sf_failure *failure)
                                 dataset->shard_files, dataset->spec->shards);
     if (rc == 0 && given->file_count > 0)
         rc = sf_index_loader_read(given, failure);
-    return rc == 0 && given->index.entries ? adopt(dataset, &given->index, given->files, failure)
-                                           : rc;
+    return rc == 0 && given->index.entries
+               ? use_index(dataset, &given->index, given->files, failure)
+               : rc;
 }
 
 int sf_dataset_inspect(sf_dataset *dataset, sf_failure *failure)
@@ -133,7 +134,7 @@ int sf_dataset_inspect(sf_dataset *dataset, sf_failure *failure)
 void sf_dataset_expect_whole_shards(sf_dataset *dataset)
 {
     dataset->tenant.max_idle_bytes = dataset->anonymous.max_idle_bytes =
-        sf_max(MIN_IDLE_BYTES, dataset->discovery.has_pipes ? dataset->cache_bytes : 0);
+        sf_max(MIN_IDLE_SPOOL_BYTES, dataset->discovery.has_pipes ? dataset->cache_bytes : 0);
 }
 
 bool sf_dataset_can_be_indexed(const sf_dataset *dataset)
@@ -143,7 +144,7 @@ bool sf_dataset_can_be_indexed(const sf_dataset *dataset)
         remote_bytes +=
             sf_url_is_file(dataset->shard_files[i].location) ? 0 : dataset->shard_files[i].bytes;
     return dataset->index_reader ||
-           (remote_bytes < MAX_REMOTE_BYTES && !dataset->discovery.has_pipes);
+           (remote_bytes < MAX_ON_DEMAND_BYTES && !dataset->discovery.has_pipes);
 }
 
 static int keep_table(void *owner, uint32_t shard, const sf_index_entry *entry, uint8_t *table,
@@ -176,7 +177,7 @@ static int start_indexing(sf_dataset *dataset, const char *purpose, sf_failure *
         return sf_fail_memory(failure);
     if (sf_metadata_cache_load_index(dataset->discovery.cache_folder, &dataset->made,
                                      content_key_of(&dataset->discovery)))
-        return adopt(dataset, &dataset->made, NULL, failure);
+        return use_index(dataset, &dataset->made, NULL, failure);
     dataset->indexer = sf_indexer_start(&(sf_indexer_plan){
         .shards = dataset->shard_files,
         .count = dataset->spec->shards,
@@ -199,14 +200,14 @@ int sf_dataset_index(sf_dataset *dataset, const char *purpose, sf_failure *failu
         return rc;
     sf_indexer_close(dataset->indexer);
     dataset->indexer = NULL;
-    bool is_sound = true;
+    bool is_undamaged = true;
     for (uint32_t i = 0; i < dataset->made.count; i++)
-        is_sound &= !dataset->made.entries[i].is_damaged;
-    if (is_sound)
+        is_undamaged &= !dataset->made.entries[i].is_damaged;
+    if (is_undamaged)
         sf_metadata_cache_store_index(dataset->discovery.cache_folder, &dataset->made,
                                       content_key_of(&dataset->discovery),
                                       &dataset->discovery.cache_failure);
-    return adopt(dataset, &dataset->made, NULL, failure);
+    return use_index(dataset, &dataset->made, NULL, failure);
 }
 
 uint64_t sf_dataset_stated_samples(const sf_dataset *dataset)

@@ -1,5 +1,7 @@
-/* A stream's shards, and what is known of them. Functions that return int give 0, SF_PENDING or a
- * negative cause. */
+/* A dataset is a list of shards, and what is known of them: their sizes, and perhaps an index.
+ *
+ * Everything here runs on the reactor's thread. A function that returns int gives 0 when it is
+ * done, a negative cause, or SF_PENDING: call it again after the dataset's waker is called. */
 #ifndef SF_RUNTIME_SERVER_DATASET_DATASET_H
 #define SF_RUNTIME_SERVER_DATASET_DATASET_H
 
@@ -23,27 +25,29 @@ typedef struct {
 
     sf_discovery discovery;
     sf_inspection *inspection;
-    sf_index_loader given;
-    sf_indexer *indexer;
-    sf_index made;
-    sf_index_reader *index_reader; /* if there is an index; it may come at any time */
+    sf_index_loader given;         /* reads the index or the counts that the user gave */
+    sf_indexer *indexer;           /* makes an index on demand */
+    sf_index made;                 /* its result, until index_reader takes it over */
+    sf_index_reader *index_reader; /* NULL until there is an index, which may be in mid-run */
     sf_piece_counts counts;
 } sf_dataset;
 
-/** `tenant` gets its access and spool folder from the stream. The dataset must not be moved
- * afterwards. Returns false if memory is short; close it in any case. */
+/** Open the stream's `nth` dataset. Its tenant is a copy of `tenant`, with the access and the spool
+ * folder from `stream`, which must outlive it. The dataset must not be moved afterwards. Returns
+ * false if memory is short; close the dataset in either case. */
 bool sf_dataset_open(sf_dataset *dataset, const sf_stream_spec *stream, uint32_t nth,
                      sf_tenant tenant, sf_waker waker);
-/** Does nothing to a zeroed one. */
+/** Cancel what is under way, and free everything. A zeroed dataset may be closed. */
 void sf_dataset_close(sf_dataset *dataset);
 
-/** Find the sizes, and read the index that was given. This comes before all else. */
+/** Find the sizes, and read the index that was given. The functions below need it to be done. */
 int sf_dataset_discovery(sf_dataset *dataset, sf_failure *failure);
 
-/** Look for unsorted and nested tars, unless an index has ruled on all samples. */
+/** Look for unsorted and nested tars, unless there is an index, whose making has checked every
+ * sample. */
 int sf_dataset_inspect(sf_dataset *dataset, sf_failure *failure);
 
-/** Whether the survey or the inspection has seen a member that is a tar. */
+/** Whether discovery or the inspection has seen a member that is a tar. */
 static inline bool sf_dataset_is_nested(const sf_dataset *dataset)
 {
     return dataset->discovery.nested ||
@@ -56,18 +60,20 @@ static inline bool sf_dataset_may_skip(const sf_dataset *dataset)
     return *dataset->spec->requirement || dataset->tenant.damages;
 }
 
-/** Each shard will be read through once a pass, so few of their spools are worth keeping. */
+/** Keep few idle spools, because each shard will be read through only once in a pass. */
 void sf_dataset_expect_whole_shards(sf_dataset *dataset);
 
-/** Whether it has an index, or is local or small enough to be given one. */
+/** Whether the dataset has an index, or is local or small enough to be given one. */
 bool sf_dataset_can_be_indexed(const sf_dataset *dataset);
-/** Make sure of the catalog. If that cannot be, a failure of SF_CAUSE_SETTING names the `purpose`.
+/** Make sure that there is an index_reader, by indexing the shards if need be. If they cannot be
+ * indexed on demand, fails with SF_CAUSE_SETTING and a text that starts with `purpose`.
  */
 int sf_dataset_index(sf_dataset *dataset, const char *purpose, sf_failure *failure);
 
-/** What files with counts say that a pass delivers, or 0. */
+/** The samples of a pass according to the user's files of counts, or 0 if those do not tell. */
 uint64_t sf_dataset_stated_samples(const sf_dataset *dataset);
-/** The samples of a pass. Fails as sf_dataset_index() does. */
+/** Count the samples of a pass. That may take an index, and then it can fail as sf_dataset_index()
+ * does. */
 int sf_dataset_count(sf_dataset *dataset, uint64_t *samples, sf_failure *failure);
 
 #endif

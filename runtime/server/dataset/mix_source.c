@@ -14,13 +14,13 @@ static sf_order_settings settings_of(const sf_mix_source *source)
     return settings;
 }
 
-/* What a shard's tar is unlikely to exceed. */
-static uint64_t ample_bytes(const sf_shard *shard)
+/* A size that the decoded shard is very unlikely to exceed. */
+static uint64_t upper_bound_bytes(const sf_shard *shard)
 {
-    uint64_t likely = sf_shard_likely_bytes(shard);
-    bool is_sure = likely == sf_shard_tar_bytes(shard) ||
-                   (shard->format == SF_FORMAT_UNSEEN && likely == shard->bytes);
-    return is_sure ? likely : sf_min(2 * likely + 64 * SF_KIB, SF_UNSIZED);
+    uint64_t estimate = sf_shard_likely_bytes(shard);
+    bool is_exact = estimate == sf_shard_tar_bytes(shard) ||
+                    (shard->format == SF_FORMAT_UNSEEN && estimate == shard->bytes);
+    return is_exact ? estimate : sf_min(2 * estimate + 64 * SF_KIB, SF_UNSIZED);
 }
 
 static uint64_t add_up(const sf_dataset *dataset, uint64_t (*bytes_of)(const sf_shard *))
@@ -52,7 +52,7 @@ static int check_ids(const sf_mix_source *source, sf_failure *failure)
     return 0;
 }
 
-int sf_mix_source_fail_barren(const sf_mix_source *source, sf_failure *failure)
+int sf_mix_source_fail_all_skipped(const sf_mix_source *source, sf_failure *failure)
 {
     const char *requirement = source->dataset->spec->requirement;
     const char *of_what = source->spec->ids ? " of a subset" : "";
@@ -77,16 +77,16 @@ static int keep_ids(sf_mix_source *source, uint64_t *count, sf_failure *failure)
     kept = 0;
     for (uint64_t i = 0; i < *count && rc >= 0; i++) {
         uint64_t id = source->spec->ids ? source->spec->ids[i] : i;
-        sf_sample_location listing;
-        int found = sf_index_reader_sample(index_reader, id, &listing, failure);
+        sf_sample_location location;
+        int found = sf_index_reader_sample(index_reader, id, &location, failure);
         rc = found ? found : rc;
-        if (found == 0 && listing.kept)
+        if (found == 0 && location.kept)
             source->kept_ids[kept++] = id;
     }
     source->ids = source->kept_ids;
     source->skipped_ids += *count - kept;
     *count = kept;
-    return rc == 0 && kept == 0 ? sf_mix_source_fail_barren(source, failure) : rc;
+    return rc == 0 && kept == 0 ? sf_mix_source_fail_all_skipped(source, failure) : rc;
 }
 
 static int prepare_samples(sf_mix_source *source, sf_failure *failure)
@@ -106,7 +106,7 @@ static int prepare_samples(sf_mix_source *source, sf_failure *failure)
         return rc;
     sf_order_settings settings = settings_of(source);
     sf_order_open_samples(&source->order, &settings, count);
-    source->seen_bytes = source->likely_bytes = source->ample_bytes =
+    source->seen_bytes = source->estimated_bytes = source->upper_bound_bytes =
         add_up(source->dataset, sf_shard_likely_bytes);
     source->seen_samples = sf_index_reader_samples(source->dataset->index_reader);
     return 0;
@@ -139,8 +139,8 @@ static int prepare_windows(sf_mix_source *source, sf_failure *failure)
         settings.mode = SF_ORDER_SHARDS;
     if (settings.mode != SF_ORDER_PIECES)
         sf_dataset_expect_whole_shards(dataset);
-    source->likely_bytes = add_up(dataset, sf_shard_likely_bytes);
-    source->ample_bytes = add_up(dataset, ample_bytes);
+    source->estimated_bytes = add_up(dataset, sf_shard_likely_bytes);
+    source->upper_bound_bytes = add_up(dataset, upper_bound_bytes);
     bool opened =
         sizes && sf_order_open(&source->order, &settings, sizes, shards, source->seen_bytes);
     free(sizes);
@@ -155,7 +155,7 @@ int sf_mix_source_prepare(sf_mix_source *source, sf_failure *failure)
 {
     if (source->by_sample)
         return source->order.lanes ? 0 : prepare_samples(source, failure);
-    /* The two run side by side, so the inspection seldom delays the start. */
+    /* The inspection runs while the first samples are measured, so it seldom delays the start. */
     int rc = source->order.lanes ? 0 : prepare_windows(source, failure);
     int inspected = rc < 0 ? rc : sf_dataset_inspect(source->dataset, failure);
     if (inspected != 0 || rc != 0)
@@ -176,15 +176,15 @@ void sf_mix_source_close(sf_mix_source *source)
 }
 
 int sf_mix_source_locate(sf_mix_source *source, uint64_t epoch, const sf_pick *pick,
-                         sf_sample_location *listing, sf_failure *failure)
+                         sf_sample_location *location, sf_failure *failure)
 {
     uint64_t piece =
         sf_order_item(&source->order, epoch, pick->index * source->order.lanes + pick->turn);
     return sf_index_reader_sample(source->dataset->index_reader,
-                                  source->ids ? source->ids[piece] : piece, listing, failure);
+                                  source->ids ? source->ids[piece] : piece, location, failure);
 }
 
-/* Room for the samples that reach past a window's nominal end. */
+/* Add room for the samples that reach past a window's nominal end. */
 static uint64_t with_headroom(uint64_t bytes)
 {
     return bytes + bytes / 8 + 4 * HEADER_BYTES;
@@ -211,7 +211,7 @@ static uint64_t window_bytes_by(const sf_mix_source *source, const sf_scan_plan 
     return sf_max(rule->min_bytes, rule->min_samples * sf_mix_source_sample_bytes(source));
 }
 
-/* What is read past the end is read twice. A guess too short costs another request instead. */
+/* The overlap is fetched twice, but one that is too short costs a further request. */
 uint64_t sf_mix_source_overlap_bytes(const sf_mix_source *source, uint64_t window_bytes)
 {
     uint64_t sample = sf_mix_source_sample_bytes(source);
@@ -232,7 +232,7 @@ sf_window_shape sf_mix_source_shape(const sf_mix_source *source, const sf_piece 
     scan.requirement = source->dataset->spec->requirement;
 
     uint64_t bytes = cut ? piece->end - piece->start : window_bytes_by(source, &scan);
-    uint64_t end = cut ? shard->bytes : ample_bytes(shard);
+    uint64_t end = cut ? shard->bytes : upper_bound_bytes(shard);
     uint64_t left = end > scan.start ? end - scan.start : SF_UNSIZED;
     return (sf_window_shape){
         .scan = scan,
@@ -248,10 +248,11 @@ uint64_t sf_mix_source_typical_bytes(const sf_mix_source *source)
         return piece_capacity(source, order->total_bytes / order->pieces);
     sf_scan_plan rule = whole_shard_rule(source);
     return sf_min(with_headroom(window_bytes_by(source, &rule)),
-                  source->ample_bytes / order->pieces);
+                  source->upper_bound_bytes / order->pieces);
 }
 
-/* A few lanes need many requests to use all connections. Otherwise each is a round trip lost. */
+/* With few lanes, it takes small requests to use all connections. With many, large requests save
+ * round trips. */
 uint64_t sf_mix_source_request_bytes(const sf_mix_source *source)
 {
     uint64_t lanes = sf_min(source->order.lanes, source->order.pieces);
@@ -264,7 +265,7 @@ uint64_t sf_mix_source_mean_bytes(const sf_mix_source *source)
     if (order->settings.mode == SF_ORDER_PIECES)
         return order->total_bytes / order->pieces;
     sf_scan_plan rule = whole_shard_rule(source);
-    return sf_min(window_bytes_by(source, &rule), source->likely_bytes / order->pieces);
+    return sf_min(window_bytes_by(source, &rule), source->estimated_bytes / order->pieces);
 }
 
 int sf_mix_source_look_up(const sf_mix_source *source, const sf_piece *piece, uint64_t offset,
@@ -283,11 +284,11 @@ void sf_mix_source_record_scan(sf_mix_source *source, const sf_scan_result *tabl
     source->seen_skipped += table->skipped;
 }
 
-bool sf_mix_source_lane_is_used(const sf_mix_source *source, const sf_split *split, uint32_t turn)
+bool sf_mix_source_lane_is_used(const sf_mix_source *source, const sf_split *split, uint32_t lane)
 {
     /* If epochs end in a short batch, the cuts between the ranks shift from one to the next. A lane
      * that is first needed then would have to be read from its start. */
     uint64_t global = (uint64_t)split->batch_size * split->world_size;
     uint32_t margin = source->order.settings.epoch_size % global ? 1 : 0;
-    return sf_split_share(split, turn, source->order.lanes, margin) > 0;
+    return sf_split_share(split, lane, source->order.lanes, margin) > 0;
 }

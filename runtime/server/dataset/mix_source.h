@@ -1,5 +1,5 @@
 /* One source of a stream: a dataset or a subset, its order, and the shape of its windows. A stream
- * that is no mix has one. */
+ * that is not a mix has one source. Everything here runs on the reactor's thread. */
 #ifndef SF_RUNTIME_SERVER_DATASET_MIX_SOURCE_H
 #define SF_RUNTIME_SERVER_DATASET_MIX_SOURCE_H
 
@@ -10,18 +10,20 @@ typedef struct {
     const sf_stream_spec *stream;
     const sf_mix_source_spec *spec;
     sf_dataset *dataset;
-    uint32_t number; /* its number in the stream */
-    bool by_sample;
-    uint64_t storage_window_bytes; /* for storage order, where the size changes nothing */
+    uint32_t number;               /* its number in the stream */
+    bool by_sample;                /* its pieces are single samples, so it has no windows */
+    uint64_t storage_window_bytes; /* a window's size in storage order, which it does not affect */
 
-    sf_order order;      /* open once order.lanes is set */
-    const uint64_t *ids; /* of its pieces, if by_sample; NULL: all */
-    uint64_t *kept_ids, skipped_ids;
+    sf_order order;       /* open once order.lanes is set */
+    const uint64_t *ids;  /* if by_sample: the id of each piece, or NULL for all samples */
+    uint64_t *kept_ids;   /* owns `ids` if some samples were filtered out */
+    uint64_t skipped_ids; /* how many were */
 
-    uint64_t likely_bytes,
-        ample_bytes; /* of all its dataset's tars; exact unless those are unsized */
-    uint64_t seen_bytes, seen_samples; /* both > 0; their ratio is the mean size of a sample */
-    uint64_t seen_skipped;             /* of seen_samples */
+    /* The decoded size of all shards. Both are exact if every shard's size is known. */
+    uint64_t estimated_bytes, upper_bound_bytes;
+    /* Totals of the samples that have been seen. Both are positive, and give the mean size. */
+    uint64_t seen_bytes, seen_samples;
+    uint64_t seen_skipped; /* how many of those were filtered out */
 
     /* Set by memory/lane_ownership.c. The arrays have one item for each lane. */
     uint32_t owned_lanes;
@@ -29,16 +31,18 @@ typedef struct {
     bool *buffered; /* the lane's windows get memory */
 } sf_mix_source;
 
-/** Open the order of a surveyed dataset's part. Returns 0, SF_PENDING or a negative cause. */
+/** Open the source's order, once its dataset's discovery is done. Returns 0, SF_PENDING or a
+ * negative cause. */
 int sf_mix_source_prepare(sf_mix_source *source, sf_failure *failure);
 void sf_mix_source_close(sf_mix_source *source);
-/** The failure of a part whose samples are all left out. */
-int sf_mix_source_fail_barren(const sf_mix_source *source, sf_failure *failure);
+/** Fill in the failure of a source whose samples are all filtered out, and return its cause. */
+int sf_mix_source_fail_all_skipped(const sf_mix_source *source, sf_failure *failure);
 
-/** Where a pick of a part by sample lies. Returns likewise. */
+/** Find where a pick of a by_sample source lies. Returns 0, SF_PENDING or a negative cause. */
 int sf_mix_source_locate(sf_mix_source *source, uint64_t epoch, const sf_pick *pick,
-                         sf_sample_location *listing, sf_failure *failure);
+                         sf_sample_location *location, sf_failure *failure);
 
+/** The mean size of the samples that have been seen. */
 static inline uint64_t sf_mix_source_sample_bytes(const sf_mix_source *source)
 {
     return source->seen_bytes / source->seen_samples;
@@ -48,19 +52,19 @@ static inline uint64_t sf_mix_source_sample_bytes(const sf_mix_source *source)
 typedef struct {
     sf_scan_plan scan;
     uint64_t bytes;    /* to ask for at first */
-    uint64_t capacity; /* to reserve */
+    uint64_t capacity; /* to reserve in the arena */
 } sf_window_shape;
 
-/** The window at `offset` in a piece. */
+/** The shape of the window at `offset` in a piece. */
 sf_window_shape sf_mix_source_shape(const sf_mix_source *source, const sf_piece *piece,
                                     uint64_t offset);
-/** How far a scan reads past the end of such a window, to find it. */
+/** How far a scan reads past the end of a window of `window_bytes`, to find that end. */
 uint64_t sf_mix_source_overlap_bytes(const sf_mix_source *source, uint64_t window_bytes);
 /** The capacity of a typical window. */
 uint64_t sf_mix_source_typical_bytes(const sf_mix_source *source);
-/** Into requests of about what size a large window is split. */
+/** The approximate size of the requests into which a large window is split. */
 uint64_t sf_mix_source_request_bytes(const sf_mix_source *source);
-/** The bytes that a window has of its own, on average. */
+/** A window's mean size, without its overlap with the next. */
 uint64_t sf_mix_source_mean_bytes(const sf_mix_source *source);
 
 /** Ask the dataset's provider of counts for the window at `offset` in a piece. The arguments and
@@ -70,7 +74,7 @@ int sf_mix_source_look_up(const sf_mix_source *source, const sf_piece *piece, ui
 /** Refine the estimate of the samples' size with a window that has been scanned. */
 void sf_mix_source_record_scan(sf_mix_source *source, const sf_scan_result *table);
 
-/** Whether a rank takes samples from a lane, or may do so often, where lanes never end. */
-bool sf_mix_source_lane_is_used(const sf_mix_source *source, const sf_split *split, uint32_t turn);
+/** Where lanes never end: whether a rank takes samples from the lane, or often may. */
+bool sf_mix_source_lane_is_used(const sf_mix_source *source, const sf_split *split, uint32_t lane);
 
 #endif

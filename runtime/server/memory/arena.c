@@ -20,10 +20,11 @@ struct sf_arena {
     sf_prefault *prefault;
     unsigned page_shift;
     uint64_t pages;
-    uint64_t top; /* no page from here on was ever used */
+    uint64_t top; /* the pages from this one on have never been used */
     uint64_t used_pages, warm_pages;
-    uint32_t *holders;
-    uint64_t *used, *warm; /* a bit for each page: has holders; may be in memory */
+    uint32_t *holders; /* a count for each page */
+    uint64_t *used;    /* a bit for each page that has holders */
+    uint64_t *warm;    /* a bit for each page that may be in memory */
 };
 
 static uint64_t bit(uint64_t page)
@@ -46,11 +47,12 @@ static int open_memory(sf_arena *arena, sf_failure *failure)
     arena->fd = sf_memfd_create("shardfeed-arena", arena->pages << arena->page_shift, failure);
     if (arena->fd < 0)
         return arena->fd;
-    /* A seal against writing would also forbid giving pages back. */
+    /* Clients get a read-only descriptor, and the mode keeps them from reopening it to write. A
+     * seal against writing would also forbid punching holes. */
     char path[40];
     snprintf(path, sizeof path, "/proc/self/fd/%d", arena->fd);
     arena->reader_fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (arena->reader_fd < 0 || fchmod(arena->fd, 0400) < 0) /* so no client reopens it to write */
+    if (arena->reader_fd < 0 || fchmod(arena->fd, 0400) < 0)
         return sf_fail_errno(failure, errno, "reopen the arena through /proc");
     return sf_mapping_open(&arena->mapping, arena->fd, true, failure);
 }
@@ -110,7 +112,7 @@ uint64_t sf_arena_resident_bytes(const sf_arena *arena)
     return arena->warm_pages << arena->page_shift;
 }
 
-void sf_arena_warm_up(sf_arena *arena, uint64_t bytes)
+void sf_arena_prefault(sf_arena *arena, uint64_t bytes)
 {
     if (arena->top > 0)
         return;
@@ -120,7 +122,7 @@ void sf_arena_warm_up(sf_arena *arena, uint64_t bytes)
     arena->prefault = sf_prefault_start(arena->mapping.data, arena->top << arena->page_shift);
 }
 
-/* The first run of `count` free pages. */
+/* Find the first run of `count` free pages, a word of the bitmaps at a time. */
 static bool find_run(const sf_arena *arena, uint64_t count, bool warm_only, uint64_t *first)
 {
     uint64_t limit = warm_only ? arena->top : arena->pages;
@@ -141,13 +143,13 @@ static bool find_run(const sf_arena *arena, uint64_t count, bool warm_only, uint
     return false;
 }
 
-static bool is_spare(const sf_arena *arena, uint64_t page)
+static bool is_free_and_warm(const sf_arena *arena, uint64_t page)
 {
     return is_set(arena->warm, page) && !is_set(arena->used, page);
 }
 
 /* Give free pages back to the system, highest first, until at most keep_pages are warm. */
-static void cool(sf_arena *arena, uint64_t keep_pages)
+static void punch_holes(sf_arena *arena, uint64_t keep_pages)
 {
     if (arena->warm_pages > keep_pages) {
         sf_prefault_stop(arena->prefault);
@@ -155,7 +157,7 @@ static void cool(sf_arena *arena, uint64_t keep_pages)
     }
     for (uint64_t page = arena->top; page > 0 && arena->warm_pages > keep_pages;) {
         uint64_t end = page;
-        while (page > 0 && arena->warm_pages > keep_pages && is_spare(arena, page - 1)) {
+        while (page > 0 && arena->warm_pages > keep_pages && is_free_and_warm(arena, page - 1)) {
             page--;
             arena->warm[page / WORD_BITS] &= ~bit(page);
             arena->warm_pages--;
@@ -195,7 +197,7 @@ bool sf_arena_acquire(sf_arena *arena, uint64_t bytes, sf_arena_limits limits, u
     arena->used_pages += count;
     arena->warm_pages += cold;
     arena->top = sf_max(arena->top, first + count);
-    cool(arena, resident_pages);
+    punch_holes(arena, resident_pages);
     *offset = first << arena->page_shift;
     return true;
 }

@@ -8,7 +8,7 @@
 #include <sys/mman.h>
 
 #ifndef MADV_POPULATE_WRITE
-#define MADV_POPULATE_WRITE 23 /* Linux 5.14; older kernels refuse it, and nothing is warmed */
+#define MADV_POPULATE_WRITE 23 /* Linux 5.14; older kernels refuse it, which only costs time */
 #endif
 
 enum {
@@ -23,8 +23,8 @@ struct sf_prefault {
     pthread_t threads[MAX_THREADS];
 };
 
-/* From the end down, since the reactor fills the range from its start. */
-static void *warm(void *argument)
+/* The threads work from the end down, since the reactor fills the range from its start. */
+static void *touch_pages(void *argument)
 {
     sf_prefault *prefault = argument;
     for (int64_t chunk; (chunk = --prefault->chunks_left) >= 0;) {
@@ -43,7 +43,8 @@ sf_prefault *sf_prefault_start(uint8_t *data, size_t bytes)
     prefault->data = data;
     prefault->chunks_left = (int64_t)(bytes / CHUNK_BYTES);
     while (prefault->thread_count < sf_min(spare_cpus, MAX_THREADS) &&
-           pthread_create(&prefault->threads[prefault->thread_count], NULL, warm, prefault) == 0)
+           pthread_create(&prefault->threads[prefault->thread_count], NULL, touch_pages,
+                          prefault) == 0)
         prefault->thread_count++;
     return prefault;
 }

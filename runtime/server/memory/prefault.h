@@ -8,9 +8,10 @@
 
 typedef struct sf_prefault sf_prefault;
 
-/** Start on a mapped range, whose contents stay as they are. Returns NULL if it cannot. */
+/** Start threads on a mapped range, whose contents stay as they are. The range must stay mapped
+ * until sf_prefault_stop(). Returns NULL if memory is short. */
 sf_prefault *sf_prefault_start(uint8_t *data, size_t bytes);
-/** On return no more pages are touched. Takes NULL. */
+/** Join the threads and free `prefault`, which may be NULL. */
 void sf_prefault_stop(sf_prefault *prefault);
 
 #endif

@@ -10,8 +10,8 @@ static void count_samples(const sf_stream *stream, sf_forecast *forecast)
     uint64_t epoch_size = stream->open.stream.order.epoch_size;
     forecast->estimated = !epoch_size && (!stored || *dataset->spec->requirement);
     if (!stored)
-        stored =
-            sf_max(stream->sources->likely_bytes / sf_mix_source_sample_bytes(stream->sources), 1);
+        stored = sf_max(
+            stream->sources->estimated_bytes / sf_mix_source_sample_bytes(stream->sources), 1);
     forecast->samples = epoch_size ? epoch_size : stored;
     forecast->epoch_bytes =
         (double)dataset->discovery.total_bytes * (double)forecast->samples / (double)stored;
@@ -38,12 +38,12 @@ static sf_machine_traffic traffic_of(const sf_mix_source *source, const sf_split
         return traffic;
 
     uint64_t window_bytes = sf_max(sf_mix_source_mean_bytes(source), 1);
-    double stored_share = (double)order->total_bytes / (double)source->likely_bytes;
+    double stored_share = (double)order->total_bytes / (double)source->estimated_bytes;
     double windows =
         forecast->epoch_bytes / stored_share * traffic.lanes / lanes / (double)window_bytes;
     /* A scan reads past a window's end. In a compressed shard those bytes are not fetched again. */
     bool overlaps =
-        !source->dataset->counts.knows_spans && source->likely_bytes == order->total_bytes;
+        !source->dataset->counts.knows_spans && source->estimated_bytes == order->total_bytes;
     uint64_t overlap = overlaps ? sf_mix_source_overlap_bytes(source, window_bytes) : 0;
     traffic.bytes += windows * (double)(window_bytes + overlap) * stored_share;
     traffic.requests +=

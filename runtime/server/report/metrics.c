@@ -3,10 +3,10 @@
 #include "runtime/server/stream/consumer.h"
 
 enum {
-    GAUGE_MS = 250
+    REFRESH_MS = 250
 };
 
-/* The one with the fewest places to spare. */
+/* The busiest host is the one with the fewest free request slots. */
 static sf_host_load busiest_host(const sf_stream *stream)
 {
     sf_host_load busiest = {.limit = stream->max_requests};
@@ -44,7 +44,8 @@ void sf_metrics_update(sf_stream *stream)
         control->byte_rate = stream->byte_rate;
         for (size_t i = 0; i < SF_METRIC_COUNT; i++)
             atomic_store_explicit(&control->metrics[i], metrics[i], memory_order_relaxed);
-        if (is_busy || consumer->batch_queue.fetching) /* retries ask for no pump */
-            sf_stream_wake(stream, sf_now_ms() + GAUGE_MS);
+        /* A retry does not wake the stream, so a timer keeps the counters current. */
+        if (is_busy || consumer->batch_queue.fetching)
+            sf_stream_wake(stream, sf_now_ms() + REFRESH_MS);
     }
 }

@@ -4,7 +4,8 @@
 
 #include "runtime/server/stream/stream.h"
 
-/** Call it in each pump. While requests are under way, it asks for further pumps. */
+/** Write the metrics to every consumer's ring. Call it in each pump. While requests are under way,
+ * it schedules a further pump. */
 void sf_metrics_update(sf_stream *stream);
 
 #endif

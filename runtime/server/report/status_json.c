@@ -20,7 +20,8 @@ static json_t *describe_rank(const sf_consumer *consumer)
                      "bottleneck", reading.bottleneck, "verdict", reading.verdict);
 }
 
-/* Takes over both. Returns NULL unless both exist. */
+/* Takes over `array` and `item`. Returns the array, or NULL if either is NULL or memory is short.
+ */
 static json_t *append(json_t *array, json_t *item)
 {
     if (json_array_append_new(array, item) == 0)

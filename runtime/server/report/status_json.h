@@ -4,7 +4,7 @@
 
 #include "runtime/server/stream/stream.h"
 
-/** From malloc; or NULL if memory is short. */
+/** Returns text that the caller frees, or NULL if memory is short. */
 char *sf_status_json(const sf_pool *pool, sf_stream *const *streams, size_t count);
 
 #endif

@@ -7,7 +7,7 @@
 enum {
     MIN_LANES_A_MACHINE = 4,
     SAMPLES_TO_JUDGE = 1000,
-    STEPS_TO_JUDGE = 4, /* by which all ranks of a job have come */
+    STEPS_TO_JUDGE = 4, /* after this many steps, all ranks of a job have connected */
     FIRST_WAIT_MS = 10000,
     MAX_SILENCE_MS = 300000,
 };
@@ -17,7 +17,7 @@ void sf_warn_of_machines(const sf_stream *stream, const sf_split *split, uint64_
 {
     uint64_t epoch_size = stream->open.stream.order.epoch_size;
     uint64_t global = (uint64_t)split->batch_size * split->world_size;
-    uint64_t lanes = 0; /* that are read without an index */
+    uint64_t lanes = 0; /* that have to be scanned for their counts */
     for (const sf_mix_source *source = stream->sources;
          source < stream->sources + stream->source_count; source++)
         lanes += source->dataset->counts.knows_counts ? 0 : source->order.lanes;
@@ -56,7 +56,8 @@ static void warn_client(void *ring, const char *text)
     sf_ring_warn(ring, "%s", text);
 }
 
-/* The bytes that lie between the marks and the feed's position, beyond a window a lane. */
+/* Estimate the bytes to scan between the lane cursors and the consumer's position, less the one
+ * window of each lane that is read anyway. */
 static double recount_bytes(const sf_lanes *lanes, uint64_t count)
 {
     const sf_mix_source *source = lanes->source;
@@ -116,7 +117,7 @@ static bool has_rank(sf_stream *stream, const sf_split *split)
     return false;
 }
 
-/* Jobs of a sweep have each of their ranks in their own stream. */
+/* Separate jobs of a sweep would each have all of their ranks in their own stream. */
 static bool seem_one_job(const sf_consumer *a, const sf_consumer *b)
 {
     const sf_stream_spec *first = &a->stream->open.stream;
@@ -191,7 +192,7 @@ void sf_warn_of_other_epochs(sf_consumer *consumer)
 
 bool sf_warnings_wait_is_long(uint64_t waited_ms, uint64_t *warned_at_ms)
 {
-    if (waited_ms < *warned_at_ms) /* another wait */
+    if (waited_ms < *warned_at_ms) /* a new wait has begun */
         *warned_at_ms = 0;
     if (waited_ms - *warned_at_ms < sf_clamp(*warned_at_ms, FIRST_WAIT_MS, MAX_SILENCE_MS))
         return false;
@@ -254,8 +255,7 @@ static void warn_of_tenant(sf_consumer *consumer, const sf_tenant *tenant)
          "the cache folder. Plain tars would save that"},
         {tenant->saw_cut_compressed, SF_WARNING_MISNAMED_COMPRESSED,
          "a compressed shard among plain ones is not named so. It cannot be cut into pieces, and "
-         "is "
-         "poorly mixed with the rest; name it .tar.gz or the like, or use shuffle=\"shards\""},
+         "is poorly mixed with the rest; name it .tar.gz or the like, or use shuffle=\"shards\""},
     };
     for (size_t i = 0; i < SF_COUNT(warnings); i++) {
         if (warnings[i].applies && sf_consumer_needs_warning(consumer, warnings[i].warning))

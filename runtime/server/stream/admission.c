@@ -63,7 +63,7 @@ static void prefault(sf_stream *stream)
     for (uint32_t i = 0; i < stream->source_count; i++)
         is_needed &= !stream->sources[i].dataset->discovery.has_pipes;
     if (is_needed && bytes > 0)
-        sf_arena_warm_up(stream->window_cache.arena, sf_min(bytes, stream->budget.window_bytes));
+        sf_arena_prefault(stream->window_cache.arena, sf_min(bytes, stream->budget.window_bytes));
 }
 
 void sf_admission_update(sf_stream *stream)

@@ -27,7 +27,7 @@ static int check_for_samples(sf_lanes *lanes, sf_failure *failure)
 {
     if (!sf_dataset_may_skip(lanes->source->dataset) || !sf_lanes_are_barren(lanes))
         return 0;
-    return sf_mix_source_fail_barren(lanes->source, failure);
+    return sf_mix_source_fail_all_skipped(lanes->source, failure);
 }
 
 static int skim(const sf_consumer *consumer, sf_lanes *lanes, sf_weave to, sf_failure *failure)

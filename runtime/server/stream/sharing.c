@@ -106,7 +106,7 @@ static bool same_dataset(const sf_dataset_spec *a, const sf_dataset_spec *b)
            same_strings(a->index, b->index, a->index_count) && same_access(&a->access, &b->access);
 }
 
-static bool same_part(const sf_mix_source_spec *a, const sf_mix_source_spec *b)
+static bool same_source(const sf_mix_source_spec *a, const sf_mix_source_spec *b)
 {
     return a->dataset == b->dataset && a->lanes == b->lanes && a->seed == b->seed &&
            a->id_count == b->id_count && same_numbers(a->ids, b->ids, a->id_count);
@@ -130,7 +130,7 @@ static bool same_settings(const sf_stream_spec *a, const sf_stream_spec *b)
     for (uint32_t i = 0; same && i < a->dataset_count; i++)
         same = same_dataset(&a->datasets[i], &b->datasets[i]);
     for (uint32_t i = 0; same && i < a->weights.sources; i++)
-        same = same_part(&a->sources[i], &b->sources[i]);
+        same = same_source(&a->sources[i], &b->sources[i]);
     return same;
 }
 

@@ -14,7 +14,7 @@
 /** A client's request, with the hashes that are compared. */
 typedef struct {
     const sf_open_request *open;
-    uint64_t variables; /* those that belong to the key */
+    uint64_t variables; /* a hash of the variables that belong to the key */
     uint64_t context;
 } sf_stream_key;
 
@@ -23,7 +23,7 @@ typedef struct {
     sf_stream_key first;
     struct sf_sharer {
         uint64_t process, context;
-    } *members; /* of the first client's job */
+    } *members; /* the processes of the first client's job */
     size_t count, capacity;
 } sf_sharers;
 
@@ -33,6 +33,7 @@ sf_stream_key sf_stream_key_of(const sf_open_request *open);
 /** Start with the client that made `open`, which must outlive `sharers`.
  * Returns false if memory is short. */
 bool sf_sharers_init(sf_sharers *sharers, const sf_open_request *open);
+/** Whether a client with this key may join. */
 bool sf_sharers_accept(const sf_sharers *sharers, const sf_stream_key *key);
 /** Record a client that was accepted. Returns false if memory is short. */
 bool sf_sharers_add(sf_sharers *sharers, const sf_stream_key *key);

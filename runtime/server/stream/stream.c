@@ -114,7 +114,7 @@ bool sf_stream_keeps_unreferenced(const sf_stream *stream)
         return false;
     double dataset_bytes = 0;
     for (uint32_t i = 0; i < stream->source_count; i++)
-        dataset_bytes += 1.25 * (double)stream->sources[i].likely_bytes;
+        dataset_bytes += 1.25 * (double)stream->sources[i].estimated_bytes;
     return sf_peer_wait_expects_more(&stream->peer_wait) ||
            dataset_bytes <= (double)stream->budget.window_bytes;
 }

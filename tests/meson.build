@@ -42,6 +42,8 @@ modules = {
     'provider': io_dep,
     'index_table': io_dep,
     'reply': io_dep,
+    'judge': io_dep,
+    'transfer': io_dep,
     'throttle': io_dep,
     'retry': io_dep,
     'reactor': io_dep,

@@ -6,10 +6,10 @@
 
 enum {
     REREAD_MS = 60000,
-    RERUN_MS = 600000, /* if nothing says when they expire */
-    LEAD_MS = 300000,  /* before they do */
-    MARGIN_MS = 30000, /* for a request's way, and clocks that differ */
-    MIN_MS = 1000,     /* between two runs */
+    RERUN_MS = 600000, /* for keys without an expiry time */
+    LEAD_MS = 300000,  /* how long before their expiry keys are renewed */
+    MARGIN_MS = 30000, /* allows for a request's travel time and for clock skew */
+    MIN_MS = 1000,     /* between two runs of the command */
 };
 
 static const char *command_of(const sf_credentials *c)
@@ -31,7 +31,7 @@ static void replace(sf_credentials *c, char *id, char *secret, char *token)
     c->id = id;
     c->secret = secret;
     c->token = token;
-    c->edition++;
+    c->generation++;
     c->expiry_ms = UINT64_MAX;
 }
 
@@ -74,28 +74,28 @@ static char *copy_of(const json_t *object, const char *name)
     return value ? strdup(value) : NULL;
 }
 
-/* What AWS calls a credential process prints. An empty object means anonymous access. */
+/* Parses the output of an AWS credential process. An empty object means anonymous access. */
 static bool take_keys(sf_credentials *c, uint64_t now_ms)
 {
     json_error_t error;
     json_t *object = sf_json_parse(c->command.data, c->command.bytes, &error);
     const char *expiry = json_string_value(json_object_get(object, "Expiration"));
     time_t expiry_time = 0;
-    bool sound = json_is_object(object) && (!expiry || sf_time_parse(expiry, &expiry_time)) &&
-                 (json_object_size(object) == 0 ||
-                  (json_is_string(json_object_get(object, "AccessKeyId")) &&
-                   json_is_string(json_object_get(object, "SecretAccessKey"))));
-    if (sound)
+    bool is_valid = json_is_object(object) && (!expiry || sf_time_parse(expiry, &expiry_time)) &&
+                    (json_object_size(object) == 0 ||
+                     (json_is_string(json_object_get(object, "AccessKeyId")) &&
+                      json_is_string(json_object_get(object, "SecretAccessKey"))));
+    if (is_valid)
         replace(c, copy_of(object, "AccessKeyId"), copy_of(object, "SecretAccessKey"),
                 copy_of(object, "SessionToken"));
-    if (sound && expiry) {
+    if (is_valid && expiry) {
         time_t now = time(NULL);
         uint64_t life_ms = expiry_time > now ? (uint64_t)(expiry_time - now - 1) * 1000 : 0;
         c->renew_ms = now_ms + sf_max(life_ms - sf_min(life_ms / 2, LEAD_MS), MIN_MS);
         c->expiry_ms = now_ms + sf_max(life_ms - sf_min(life_ms / 4, MARGIN_MS), MIN_MS);
     }
     json_decref(object);
-    return sound;
+    return is_valid;
 }
 
 static void on_printed(sf_fetch *fetch, const sf_failure *failure)
@@ -155,11 +155,11 @@ int sf_credentials_get(sf_credentials *c, sf_keys *keys, sf_failure *failure)
     return SF_CAUSE_SOURCE;
 }
 
-bool sf_credentials_invalidate(sf_credentials *c, uint32_t edition)
+bool sf_credentials_invalidate(sf_credentials *c, uint32_t generation)
 {
-    if (c->edition > 0 && edition == c->edition)
+    if (c->generation > 0 && generation == c->generation)
         c->renew_ms = c->expiry_ms = 0;
-    return c->edition > 0;
+    return c->generation > 0;
 }
 
 void sf_credentials_clear(sf_credentials *c)

@@ -6,12 +6,12 @@
 #include "io/cloud/sigv4.h"
 #include "io/requests/fetch.h"
 
-/** Zero it and set the first two. */
+/** The creator sets `tenant` and `scheme`, and leaves the rest zero. */
 typedef struct {
     sf_tenant *tenant;
     sf_scheme scheme;
 
-    uint32_t edition; /* rises each time they are got; 0 before the first */
+    uint32_t generation; /* counts how often keys were loaded */
     char *id, *secret, *token;
     uint64_t renew_ms, expiry_ms;
     bool is_running;
@@ -19,12 +19,13 @@ typedef struct {
     sf_failure failure; /* of the latest run of the command */
 } sf_credentials;
 
-/** Returns 0 with keys that are valid until the next turn, and all empty for anonymous access;
- * SF_PENDING (ask again soon); or a negative cause. GCS has only a token. */
+/** Returns 0 with keys that are valid until the reactor runs again, and all empty for anonymous
+ * access; SF_PENDING (ask again soon); or a negative cause. GCS has only a token. */
 int sf_credentials_get(sf_credentials *credentials, sf_keys *keys, sf_failure *failure);
 
-/** A request with this edition was refused. Returns whether there may be better ones. */
-bool sf_credentials_invalidate(sf_credentials *credentials, uint32_t edition);
+/** Report that keys of this generation were refused. Returns whether newer keys may be available.
+ */
+bool sf_credentials_invalidate(sf_credentials *credentials, uint32_t generation);
 
 void sf_credentials_clear(sf_credentials *credentials);
 

@@ -2,6 +2,7 @@
 
 #include "io/cloud/credentials.h"
 #include "io/locations/hub.h"
+#include "io/requests/attempt.h"
 
 #include <strings.h>
 
@@ -12,7 +13,7 @@ typedef struct {
 
 typedef struct sf_account {
     sf_credentials s3, gs;
-    bucket_region *regions; /* of the buckets that are not where the caller said */
+    bucket_region *regions; /* for buckets outside the configured region */
     size_t region_count, region_capacity;
 } sf_account;
 
@@ -42,7 +43,7 @@ static const char *region_of(const sf_shard *shard)
     return found ? found->name : shard->tenant->access->s3_region;
 }
 
-/* With a slash at the end. */
+/* Returns the bucket's URL with a slash at the end, or NULL if memory is short. */
 static char *locate_bucket(const sf_shard *shard)
 {
     const sf_access *access = shard->tenant->access;
@@ -54,13 +55,13 @@ static char *locate_bucket(const sf_shard *shard)
         return sf_printed("%s/%.*s/", endpoint, bytes, bucket);
     const char *region = region_of(shard);
     const char *domain = sf_starts_with(region, "cn-") ? "amazonaws.com.cn" : "amazonaws.com";
-    /* Other names are no single label of a host, which is all that Amazon's certificates cover. */
+    /* Amazon's certificates cover only a single label, so any other name goes into the path. */
     if ((int)strspn(bucket, "abcdefghijklmnopqrstuvwxyz0123456789-") == bytes)
         return sf_printed("https://%.*s.s3.%s.%s/", bytes, bucket, region, domain);
     return sf_printed("https://s3.%s.%s/%.*s/", region, domain, bytes, bucket);
 }
 
-static char *locate_origin(const sf_request *request)
+static char *locate(const sf_request *request)
 {
     const sf_shard *shard = request->shard;
     if (!sf_url_is_in_bucket(shard->location))
@@ -75,11 +76,6 @@ static char *locate_origin(const sf_request *request)
     return url;
 }
 
-char *sf_provider_locate(const sf_request *request)
-{
-    return request->shard->target ? strdup(request->shard->target) : locate_origin(request);
-}
-
 static bool is_hub_file(const sf_request *request, const char *location)
 {
     const char *endpoint = request->shard->tenant->access->hub_endpoint;
@@ -87,13 +83,13 @@ static bool is_hub_file(const sf_request *request, const char *location)
     return *endpoint && sf_hub_split(location, endpoint, &file);
 }
 
-bool sf_provider_resolves(const sf_request *request, const char *location)
+static bool resolves(const sf_request *request, const char *location)
 {
-    return request->kind != SF_REQUEST_QUERY && !request->shard->is_not_redirected &&
+    return request->kind != SF_REQUEST_QUERY && !request->shard->server.is_not_redirected &&
            is_hub_file(request, location);
 }
 
-bool sf_provider_is_api(const sf_request *request, const char *location)
+static bool is_api(const sf_request *request, const char *location)
 {
     return request->kind == SF_REQUEST_QUERY && *request->shard->tenant->access->hub_endpoint &&
            strstr(location, "/api/") && !is_hub_file(request, location);
@@ -112,14 +108,14 @@ static sf_credentials *credentials_of(const sf_shard *shard)
 
 static int fail_for_memory(sf_attempt *attempt)
 {
-    attempt->verdict = SF_OUTCOME_FATAL;
-    return sf_fail_memory(&attempt->failure);
+    attempt->transfer.outcome = SF_OUTCOME_FATAL;
+    return sf_fail_memory(&attempt->transfer.failure);
 }
 
 static int add_bearer(sf_attempt *attempt, const char *token)
 {
-    bool added = !*token ||
-                 sf_strings_adopt(&attempt->headers, sf_printed("Authorization: Bearer %s", token));
+    bool added = !*token || sf_strings_adopt(&attempt->transfer.headers,
+                                             sf_printed("Authorization: Bearer %s", token));
     return added ? 0 : fail_for_memory(attempt);
 }
 
@@ -130,67 +126,52 @@ static int add_keys(sf_attempt *attempt)
     if (!credentials)
         return fail_for_memory(attempt);
     sf_keys keys;
-    int rc = sf_credentials_get(credentials, &keys, &attempt->failure);
-    if (rc < 0) /* what has worked before may work again */
-        attempt->verdict = credentials->edition ? SF_OUTCOME_RETRY : SF_OUTCOME_FATAL;
+    int rc = sf_credentials_get(credentials, &keys, &attempt->transfer.failure);
+    /* A command or file that has given keys before may do so again. */
+    if (rc < 0)
+        attempt->transfer.outcome = credentials->generation ? SF_OUTCOME_RETRY : SF_OUTCOME_FATAL;
     if (rc != 0)
         return rc;
-    attempt->keys_edition = credentials->edition;
+    attempt->keys_generation = credentials->generation;
     if (!*keys.id)
         return credentials->scheme == SF_SCHEME_GS ? add_bearer(attempt, keys.token) : 0;
-    return sf_sigv4_sign(&attempt->url, region_of(shard), &keys, time(NULL), &attempt->headers)
+    return sf_sigv4_sign(&attempt->transfer.url, region_of(shard), &keys, time(NULL),
+                         &attempt->transfer.headers)
                ? 0
                : fail_for_memory(attempt);
 }
 
-static int add_headers(sf_attempt *attempt)
+static int authorize(sf_attempt *attempt)
 {
     const sf_shard *shard = attempt->request->shard;
     const sf_access *access = shard->tenant->access;
-    for (uint32_t i = 0; i < access->header_count; i++) {
-        if (!sf_strings_adopt(&attempt->headers, strdup(access->headers[i])))
-            return fail_for_memory(attempt);
-    }
+    if (sf_url_is_s3(shard->location))
+        snprintf(attempt->region, sizeof attempt->region, "%s", region_of(shard));
     int rc = 0;
-    if (sf_headers_have(&attempt->headers, "Authorization:"))
+    if (sf_headers_have(&attempt->transfer.headers, "Authorization:"))
         return rc;
     if (sf_url_is_in_bucket(shard->location))
         rc = add_keys(attempt);
     else if (sf_hub_is_under(shard->location, access->hub_endpoint))
         rc = add_bearer(attempt, access->hub_token);
-    for (size_t i = access->header_count; rc == 0 && i < attempt->headers.count; i++) {
-        if (sf_access_check_header(attempt->headers.items[i], &attempt->failure) < 0) {
-            sf_attempt_fail(attempt, SF_OUTCOME_FATAL,
-                            "the token or key holds a line break or control character");
+    for (size_t i = access->header_count; rc == 0 && i < attempt->transfer.headers.count; i++) {
+        if (sf_access_check_header(attempt->transfer.headers.items[i], &attempt->transfer.failure) <
+            0) {
+            sf_transfer_fail(&attempt->transfer, SF_OUTCOME_FATAL,
+                             "the token or key holds a line break or control character");
             rc = SF_CAUSE_SOURCE;
         }
     }
     return rc;
 }
 
-int sf_provider_prepare(sf_attempt *attempt)
-{
-    const sf_request *request = attempt->request;
-    attempt->is_redirected = request->shard->target != NULL;
-    attempt->resolves = sf_provider_resolves(request, attempt->location);
-    attempt->own_origin = true;
-    if (sf_url_is_s3(request->shard->location))
-        snprintf(attempt->region, sizeof attempt->region, "%s", region_of(request->shard));
-    if (attempt->is_redirected) {
-        char *origin = locate_origin(request);
-        attempt->own_origin = origin && sf_url_same_host(origin, attempt->location);
-        free(origin);
-    }
-    return attempt->own_origin ? add_headers(attempt) : 0;
-}
-
 static bool learn_region(const sf_attempt *attempt)
 {
     const sf_shard *shard = attempt->request->shard;
-    const char *told = attempt->reply.region;
+    const char *told = attempt->transfer.reply.region;
     sf_account *account = credentials_of(shard) ? shard->tenant->account : NULL;
     if (!account || !*told || !sf_url_is_s3(shard->location) || attempt->is_redirected ||
-        strcmp(told, attempt->region) == 0 || attempt->request->redirects++ > 1)
+        strcmp(told, attempt->region) == 0 || attempt->request->pool.redirects++ > 1)
         return false;
     bucket_region *region = find_region(shard);
     if (!region && sf_vector_reserve(&account->regions, &account->region_capacity,
@@ -203,15 +184,15 @@ static bool learn_region(const sf_attempt *attempt)
     return region != NULL;
 }
 
-bool sf_provider_learn(sf_attempt *attempt)
+static bool learn(sf_attempt *attempt)
 {
     sf_request *request = attempt->request;
     sf_shard *shard = request->shard;
-    int status = attempt->reply.status;
-    /* A target that was got with a range may be good for that range only. */
-    if (attempt->verdict == SF_OUTCOME_REDIRECT && shard->is_not_redirected &&
-        is_hub_file(request, attempt->location) && request->redirects++ == 0) {
-        shard->is_not_redirected = false;
+    int status = attempt->transfer.reply.status;
+    /* A target that was requested with a range may be valid for that range only. */
+    if (attempt->transfer.outcome == SF_OUTCOME_REDIRECT && shard->server.is_not_redirected &&
+        is_hub_file(request, attempt->transfer.location) && request->pool.redirects++ == 0) {
+        shard->server.is_not_redirected = false;
         return true;
     }
     if (!sf_url_is_in_bucket(shard->location) || !attempt->own_origin)
@@ -219,19 +200,19 @@ bool sf_provider_learn(sf_attempt *attempt)
     if (learn_region(attempt))
         return true;
     /* A listing that is forbidden is no reason to doubt the keys. */
-    bool is_denied = strcmp(attempt->reply.code, "AccessDenied") == 0 && request->query;
-    if (request->has_renewed || is_denied || (status != 400 && status != 401 && status != 403))
+    bool is_denied = strcmp(attempt->transfer.reply.code, "AccessDenied") == 0 && request->query;
+    if (request->pool.has_renewed || is_denied || (status != 400 && status != 401 && status != 403))
         return false;
-    request->has_renewed = true;
+    request->pool.has_renewed = true;
     sf_credentials *credentials = credentials_of(shard);
-    return credentials && sf_credentials_invalidate(credentials, attempt->keys_edition);
+    return credentials && sf_credentials_invalidate(credentials, attempt->keys_generation);
 }
 
 static const char *advise_on_access(const sf_attempt *attempt)
 {
     const char *location = attempt->request->shard->location;
     const sf_access *access = attempt->request->shard->tenant->access;
-    bool is_signed = sf_headers_have(&attempt->headers, "Authorization:");
+    bool is_signed = sf_headers_have(&attempt->transfer.headers, "Authorization:");
     if (!attempt->own_origin)
         return "the host that the request was redirected to refuses it";
     if (sf_hub_is_under(location, access->hub_endpoint))
@@ -250,12 +231,13 @@ static const char *advise_on_access(const sf_attempt *attempt)
                                  : "check the credentials, and pass them in headers";
 }
 
-void sf_provider_explain(sf_attempt *attempt)
+static void explain(sf_attempt *attempt)
 {
-    const sf_reply *reply = &attempt->reply;
+    const sf_reply *reply = &attempt->transfer.reply;
     const char *meaning = "";
     const char *advice = "";
-    if (reply->status < 400 || attempt->verdict == SF_OUTCOME_FATAL || reply->status == 416)
+    if (reply->status < 400 || attempt->transfer.outcome == SF_OUTCOME_FATAL ||
+        reply->status == 416)
         return;
     if (reply->status == 401 || reply->status == 403) {
         meaning = reply->status == 401 ? "unauthorized" : "forbidden";
@@ -266,19 +248,28 @@ void sf_provider_explain(sf_attempt *attempt)
     } else if (reply->status == 429) {
         meaning = "too many requests";
     }
-    bool has_words = *meaning || *reply->code;
-    sf_failure_set(&attempt->failure, SF_CAUSE_SOURCE, "HTTP %d%s%s%s%s%s%s%s", reply->status,
-                   has_words ? " (" : "", meaning, *meaning && *reply->code ? ", " : "",
-                   reply->code, has_words ? ")" : "", *advice ? "; " : "", advice);
+    bool has_detail = *meaning || *reply->code;
+    sf_failure_set(&attempt->transfer.failure, SF_CAUSE_SOURCE, "HTTP %d%s%s%s%s%s%s%s",
+                   reply->status, has_detail ? " (" : "", meaning,
+                   *meaning && *reply->code ? ", " : "", reply->code, has_detail ? ")" : "",
+                   *advice ? "; " : "", advice);
 }
 
-void sf_provider_forget(sf_tenant *tenant)
+static void forget(sf_tenant *tenant)
 {
-    if (!tenant->account)
-        return;
     sf_credentials_clear(&tenant->account->s3);
     sf_credentials_clear(&tenant->account->gs);
     free(tenant->account->regions);
     free(tenant->account);
     tenant->account = NULL;
 }
+
+const sf_provider sf_cloud_provider = {
+    .locate = locate,
+    .resolves = resolves,
+    .is_api = is_api,
+    .authorize = authorize,
+    .learn = learn,
+    .explain = explain,
+    .forget = forget,
+};

@@ -1,175 +1,191 @@
 #include "io/requests/attempt.h"
 
-#include <inttypes.h>
+#include "io/requests/judge.h"
 
-/* A file speaks for itself, and so does a range with a new ETag. Other replies may be a proxy's,
- * and another date may be a replica's. */
-static sf_outcome verdict_of_change(const sf_attempt *attempt, sf_version_change change)
+static sf_attempt *attempt_of(sf_transfer *transfer)
 {
-    int status = attempt->reply.status;
-    return status == 0 || (status == 206 && change == SF_VERSION_NEW_TAG) ? SF_OUTCOME_FATAL
-                                                                          : SF_OUTCOME_ODD;
+    return SF_CONTAINER(transfer, sf_attempt, transfer);
 }
 
-static const char *describe_change(const sf_shard *shard, sf_version_change change)
+/* Where in the request the transfer's next byte belongs. */
+static uint64_t position_of(const sf_attempt *attempt)
 {
-    if (change == SF_VERSION_NEW_INODE)
-        return "another file has taken its place";
-    if (change != SF_VERSION_NEW_TAG)
-        return "its Last-Modified is new";
-    return sf_url_is_file(shard->location) ? "its modification time is new" : "its ETag is new";
+    return attempt->transfer.offset - attempt->request->offset + attempt->transfer.stored_bytes;
 }
 
-bool sf_attempt_pin(sf_attempt *attempt, uint64_t bytes, const sf_validator *validator)
+static sf_question question_of(const sf_attempt *attempt)
 {
-    sf_request *request = attempt->request;
-    sf_shard *shard = request->shard;
-    if (request->kind == SF_REQUEST_QUERY) {
-        request->bytes = bytes;
+    const sf_transfer *transfer = &attempt->transfer;
+    const sf_request *request = attempt->request;
+    const sf_shard *shard = request->shard;
+    return (sf_question){
+        .kind = request->kind,
+        .is_file = sf_url_is_file(transfer->location),
+        .is_pipe = sf_url_is_pipe(transfer->location),
+        .has_sink = request->sink != NULL,
+        .resolves = attempt->resolves,
+        .is_skipping = transfer->skip_bytes > 0,
+        .offset = transfer->offset,
+        .bytes = transfer->bytes,
+        .sent_ms = attempt->started_ms,
+        .request_bytes = request->bytes,
+        .position = position_of(attempt),
+        .received = request->received,
+        .facts = {.bytes = shard->bytes,
+                  .version = shard->version,
+                  .pin = shard->pin,
+                  .pinned = shard->pinned,
+                  .is_fixed = shard->is_fixed,
+                  .server = shard->server,
+                  .dates = shard->tenant->date_habits},
+    };
+}
+
+static void apply(sf_attempt *attempt, sf_judgement judgement)
+{
+    sf_shard *shard = attempt->request->shard;
+    attempt->transfer.outcome = judgement.outcome;
+    attempt->transfer.skip_bytes = judgement.skip_bytes;
+    attempt->transfer.body_bytes = judgement.body_bytes;
+    attempt->is_undecided = judgement.is_undecided;
+    attempt->request->bytes = judgement.request_bytes;
+    shard->bytes = judgement.facts.bytes;
+    shard->version = judgement.facts.version;
+    shard->pin = judgement.facts.pin;
+    shard->pinned = judgement.facts.pinned;
+    shard->server = judgement.facts.server;
+    shard->tenant->date_habits = judgement.facts.dates;
+    if (shard->server.ignores_range)
+        shard->tenant->saw_range_ignored = true;
+}
+
+static void on_header(sf_transfer *transfer, const char *line, size_t bytes)
+{
+    sf_request *request = attempt_of(transfer)->request;
+    request->header(request, line, bytes);
+}
+
+static void on_head(sf_transfer *transfer)
+{
+    sf_attempt *attempt = attempt_of(transfer);
+    sf_question question = question_of(attempt);
+    attempt->request->status = transfer->reply.status;
+    apply(attempt, sf_judge_head(&question, &transfer->reply, sf_now_ms(), &transfer->failure));
+}
+
+static int on_sink(sf_transfer *transfer, const uint8_t *data, size_t bytes)
+{
+    sf_request *request = attempt_of(transfer)->request;
+    return request->sink(request, data, bytes, &transfer->failure);
+}
+
+/* A hedged request has two transfers, which write the same bytes into one buffer. The request
+ * advances with whichever is ahead. */
+static void on_stored(sf_transfer *transfer, uint64_t bytes)
+{
+    sf_request *request = attempt_of(transfer)->request;
+    sf_traffic *traffic = &request->shard->tenant->traffic;
+    uint64_t position = position_of(attempt_of(transfer));
+    traffic->bytes += bytes;
+    traffic->direct_bytes += transfer->is_fast ? bytes : 0;
+    sf_request_advance(request, position - sf_min(position, request->received));
+}
+
+char *sf_attempt_locate(const sf_request *request)
+{
+    const sf_shard *shard = request->shard;
+    return shard->redirect.url ? strdup(shard->redirect.url)
+                               : shard->tenant->provider->locate(request);
+}
+
+sf_attempt *sf_attempt_open(sf_request *request, sf_reactor *reactor,
+                            void (*ended)(sf_transfer *transfer))
+{
+    const sf_shard *shard = request->shard;
+    sf_attempt *attempt = calloc(1, sizeof *attempt);
+    if (!attempt || !(attempt->transfer.location = sf_attempt_locate(request))) {
+        free(attempt);
+        return NULL;
+    }
+    if (request->sink)
+        request->bytes = shard->pinned ? shard->bytes : SF_UNKNOWN;
+    attempt->request = request;
+    attempt->started_ms = sf_reactor_now_ms(reactor);
+    attempt->is_redirected = shard->redirect.url != NULL;
+    attempt->target_ms = shard->redirect.received_ms;
+
+    sf_transfer *transfer = &attempt->transfer;
+    transfer->reactor = reactor;
+    transfer->access = shard->tenant->access;
+    transfer->offset = request->offset + request->received;
+    transfer->bytes = request->sink ? SF_UNKNOWN : request->bytes - request->received;
+    transfer->buffer = request->sink ? NULL : request->buffer + request->received;
+    /* After a mismatch, a new connection may reach another replica. */
+    transfer->needs_new_connection = request->pool.mismatches > 0;
+    transfer->active_ms = attempt->started_ms;
+    transfer->header = request->header ? on_header : NULL;
+    transfer->judge = on_head;
+    transfer->sink = request->sink ? on_sink : NULL;
+    transfer->stored = on_stored;
+    transfer->ended = ended;
+    return attempt;
+}
+
+void sf_attempt_close(sf_attempt *attempt)
+{
+    sf_strings_free(&attempt->transfer.headers);
+    free(attempt->transfer.location);
+    free(attempt);
+}
+
+static bool stays_on_origin(const sf_attempt *attempt)
+{
+    if (!attempt->is_redirected)
         return true;
-    }
-    bool has_new_size = bytes != SF_UNKNOWN && bytes != shard->bytes;
-    /* A reply of another size may be an error page, so it must not add to the pin. */
-    sf_pin pin = shard->pin;
-    sf_version_change change =
-        shard->pinned && !shard->is_fixed
-            ? sf_pin_check(has_new_size ? &pin : &shard->pin, &shard->tenant->date_habits,
-                           validator, attempt->started_ms, sf_now_ms())
-            : SF_VERSION_SAME;
-    if (!shard->pinned) {
-        shard->pinned = bytes != SF_UNKNOWN;
-        shard->bytes = shard->pinned ? bytes : 0;
-        shard->version = sf_validator_version(validator);
-        shard->pin = (sf_pin){.validator = *validator};
-    } else if (has_new_size) {
-        sf_attempt_fail(attempt, verdict_of_change(attempt, change),
-                        "changed during the run: it had %" PRIu64 " bytes, and now has %" PRIu64
-                        "; " SF_CHANGE_REMEDY,
-                        shard->bytes, bytes);
-        return false;
-    } else if (change != SF_VERSION_SAME) {
-        attempt->is_undecided = change == SF_VERSION_UNDECIDED;
-        sf_attempt_fail(attempt, verdict_of_change(attempt, change),
-                        "changed during the run: %s; " SF_CHANGE_REMEDY,
-                        describe_change(shard, change));
-        return false;
-    }
-    if (shard->pinned && request->kind != SF_REQUEST_RANGE)
-        request->bytes = sf_min(request->bytes, shard->bytes);
-    return true;
+    char *origin = attempt->request->shard->tenant->provider->locate(attempt->request);
+    bool is_same = origin && sf_url_same_host(origin, attempt->transfer.location);
+    free(origin);
+    return is_same;
 }
 
-static sf_outcome verdict_of_status(int status)
+int sf_attempt_prepare(sf_attempt *attempt)
 {
-    if (status == 429 || status == 503)
-        return SF_OUTCOME_THROTTLED;
-    if (status == 408 || (status >= 500 && status != 501 && status != 505))
-        return SF_OUTCOME_RETRY;
-    if ((status >= 301 && status <= 303) || status == 307 || status == 308)
-        return SF_OUTCOME_REDIRECT;
-    return SF_OUTCOME_REFUSED;
-}
-
-static void judge_range(sf_attempt *attempt)
-{
-    const sf_reply *reply = &attempt->reply;
-    uint64_t bytes = reply->range_last - reply->range_first + 1;
-    if (reply->range_first != attempt->offset || bytes > attempt->bytes ||
-        (reply->content_bytes != SF_UNKNOWN && reply->content_bytes != bytes))
-        sf_attempt_fail(attempt, SF_OUTCOME_RETRY, "the server sent another range than asked");
-    else if (sf_attempt_pin(attempt, reply->range_total, &reply->validator))
-        attempt->body_bytes = bytes;
-}
-
-/* The server sends everything. */
-static void judge_whole(sf_attempt *attempt)
-{
-    const sf_reply *reply = &attempt->reply;
-    sf_request *request = attempt->request;
-    sf_shard *shard = request->shard;
-    if (reply->html) {
-        sf_attempt_fail(attempt, SF_OUTCOME_PAGE, "%sthe server sent an HTML page",
-                        request->kind == SF_REQUEST_QUERY ? "" : "not a tar file: ");
-    } else if (attempt->resolves) { /* a mirror, or a small file: ask again, with the range */
-        shard->is_not_redirected = true;
-        attempt->verdict = SF_OUTCOME_AGAIN;
-    } else if (sf_attempt_pin(attempt, reply->content_bytes, &reply->validator)) {
-        attempt->skip_bytes = attempt->offset;
-        attempt->body_bytes = request->bytes - attempt->position;
-        if (!request->sink && reply->content_bytes != attempt->body_bytes)
-            shard->ignores_range = shard->tenant->saw_range_ignored = true;
-    }
-}
-
-void sf_attempt_judge(sf_attempt *attempt)
-{
-    const sf_reply *reply = &attempt->reply;
-    sf_request *request = attempt->request;
-    attempt->verdict = SF_OUTCOME_BODY;
-    request->status = reply->status;
-    if (reply->status == 206) {
-        request->shard->ignores_range = false;
-        judge_range(attempt);
-    } else if (reply->status == 200) {
-        judge_whole(attempt);
-    } else if (reply->status == 416) {
-        /* No range fits an empty file. Otherwise the shard has shrunk. */
-        uint64_t bytes = attempt->offset == 0 ? 0 : reply->range_total;
-        if (sf_attempt_pin(attempt, bytes, &(sf_validator){0}) &&
-            request->bytes > request->received)
-            sf_attempt_fail(attempt, SF_OUTCOME_ODD,
-                            "changed during the run: HTTP 416; " SF_CHANGE_REMEDY);
-    } else {
-        sf_attempt_fail(attempt, verdict_of_status(reply->status), "HTTP %d", reply->status);
-    }
-    if (attempt->verdict == SF_OUTCOME_BODY)
-        request->shard->needs_curl |= !sf_reply_is_plain_range(reply);
-}
-
-static void note_activity(sf_attempt *attempt, uint64_t bytes)
-{
-    attempt->quiet_bytes += bytes;
-    if (attempt->quiet_bytes >= SF_MIN_PROGRESS_BYTES || !attempt->reply.status) {
-        attempt->active_ms = sf_reactor_now_ms(attempt->reactor);
-        attempt->quiet_bytes = 0;
-    }
-}
-
-void sf_attempt_stored(sf_attempt *attempt, uint64_t bytes)
-{
-    sf_request *request = attempt->request;
-    note_activity(attempt, bytes);
-    attempt->body_bytes -= bytes;
-    attempt->position += bytes;
-    request->shard->tenant->traffic.bytes += bytes;
-    sf_request_advance(request, attempt->position - sf_min(attempt->position, request->received));
-}
-
-size_t sf_attempt_take(sf_attempt *attempt, const uint8_t *data, size_t bytes)
-{
-    sf_request *request = attempt->request;
-    uint64_t skipped = sf_min(bytes, attempt->skip_bytes);
-    uint64_t stored = sf_min(bytes - skipped, attempt->body_bytes);
-    attempt->skip_bytes -= skipped;
-    note_activity(attempt, skipped);
-    if (!request->sink) {
-        memcpy(sf_attempt_space(attempt), data + skipped, stored);
-    } else if (request->sink(request, data + skipped, stored, &attempt->failure) < 0) {
-        attempt->verdict = SF_OUTCOME_FATAL;
+    sf_transfer *transfer = &attempt->transfer;
+    const sf_request *request = attempt->request;
+    const sf_provider *provider = request->shard->tenant->provider;
+    if (!sf_url_split(transfer->location, &transfer->url))
         return 0;
+    bool is_whole = request->sink && transfer->offset == 0 &&
+                    (request->kind == SF_REQUEST_QUERY || !request->shard->pinned);
+    attempt->resolves = provider->resolves(request, transfer->location);
+    transfer->sends_range = !attempt->resolves && !is_whole;
+    attempt->own_origin = stays_on_origin(attempt);
+    if (!attempt->own_origin)
+        return 0;
+    for (uint32_t i = 0; i < transfer->access->header_count; i++) {
+        if (!sf_strings_adopt(&transfer->headers, strdup(transfer->access->headers[i]))) {
+            transfer->outcome = SF_OUTCOME_FATAL;
+            return sf_fail_memory(&transfer->failure);
+        }
     }
-    sf_attempt_stored(attempt, stored);
-    return skipped + stored;
+    return provider->authorize(attempt);
 }
 
-void sf_attempt_reached_end(sf_attempt *attempt)
+void sf_attempt_conclude(sf_attempt *attempt)
 {
+    sf_transfer *transfer = &attempt->transfer;
     sf_request *request = attempt->request;
-    bool is_sized = request->shard->pinned || attempt->reply.status == 206;
-    if (request->kind == SF_REQUEST_RANGE || is_sized || attempt->skip_bytes > 0)
-        sf_attempt_fail(attempt, SF_OUTCOME_RETRY, "the reply ended early");
-    else if (sf_url_is_pipe(attempt->location))
-        request->bytes = request->received;
-    else
-        sf_attempt_pin(attempt, request->received, &attempt->reply.validator);
+    if (transfer->has_short_body) {
+        sf_question question = question_of(attempt);
+        apply(attempt,
+              sf_judge_short_body(&question, &transfer->reply, sf_now_ms(), &transfer->failure));
+    }
+    request->shard->server.needs_curl |= transfer->is_too_long;
+    /* A query cannot be resumed, even if the server chose to send only a range of it. */
+    if (request->kind == SF_REQUEST_QUERY && request->received != request->bytes) {
+        request->received = 0;
+        if (transfer->outcome == SF_OUTCOME_BODY)
+            sf_transfer_fail(transfer, SF_OUTCOME_RETRY, "the reply ended early");
+    }
+    request->shard->tenant->provider->explain(attempt);
 }

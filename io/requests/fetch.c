@@ -24,7 +24,8 @@ static void keep_header(sf_request *request, const char *line, size_t bytes)
     bool is_named = bytes > name_bytes && line[name_bytes] == ':' &&
                     strncasecmp(line, fetch->header_name, name_bytes) == 0;
     bool is_status = bytes > strlen("HTTP/") && memcmp(line, "HTTP/", strlen("HTTP/")) == 0;
-    /* Of a head alone, a redirect's header counts too. Otherwise the last reply's lines add up. */
+    /* With head_only, the latest value counts, even if a redirect carried it. Otherwise the values
+     * in the last reply are joined. */
     if (request->sink ? is_status : is_named) {
         free(fetch->header_value);
         fetch->header_value = NULL;
@@ -73,7 +74,7 @@ void sf_fetch_clear(sf_fetch *fetch)
 {
     sf_request_cancel(&fetch->request);
     char **blocks[] = {&fetch->data, &fetch->header_value, &fetch->location, &fetch->query,
-                       &fetch->shard.target};
+                       &fetch->shard.redirect.url};
     for (size_t i = 0; i < SF_COUNT(blocks); i++) {
         free(*blocks[i]);
         *blocks[i] = NULL;

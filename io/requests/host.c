@@ -1,7 +1,5 @@
 #include "io/requests/host.h"
 
-#include "io/cloud/provider.h"
-
 #include <inttypes.h>
 
 sf_host_name sf_host_name_of(const sf_request *request, const char *location)
@@ -10,7 +8,7 @@ sf_host_name sf_host_name_of(const sf_request *request, const char *location)
     sf_url url;
     if (sf_url_split(location, &url))
         snprintf(name.text, sizeof name.text, "%s%s", url.origin,
-                 sf_provider_is_api(request, location) ? "/api" : "");
+                 request->shard->tenant->provider->is_api(request, location) ? "/api" : "");
     else
         snprintf(name.text, sizeof name.text, "%s", sf_url_is_pipe(location) ? "pipe:" : "");
     return name;
@@ -28,7 +26,7 @@ sf_host *sf_host_find(sf_link *hosts, sf_host_name name)
     host->name = name;
     sf_list_init(&host->queue);
     sf_list_init(&host->attempts);
-    sf_http_fast_init(&host->direct);
+    sf_http_fast_init(&host->fast);
     sf_list_append(hosts, &host->link);
     return host;
 }
@@ -38,7 +36,7 @@ void sf_host_close(sf_host *host)
     sf_link_remove(&host->link);
     sf_timer_stop(&host->dispatch_timer);
     sf_timer_stop(&host->watch_timer);
-    sf_http_fast_clear(&host->direct);
+    sf_http_fast_clear(&host->fast);
     free(host->tenants);
     free(host);
 }
@@ -84,28 +82,29 @@ uint32_t sf_host_bound(const sf_host *host)
 void sf_host_enqueue(sf_host *host, sf_request *request)
 {
     SF_LIST_INSERT_BY(sf_request, request, &host->queue, deadline_ms);
-    request->host = host;
+    request->pool.host = host;
 }
 
 void sf_host_learn(sf_host *host, const sf_attempt *attempt, uint64_t now_ms)
 {
-    const sf_reply *reply = &attempt->reply;
-    host->answered |= reply->status != 0 || attempt->was_sent;
+    const sf_reply *reply = &attempt->transfer.reply;
+    host->answered |= reply->status != 0 || attempt->transfer.was_sent;
     if (reply->status && reply->quota_left != SF_UNKNOWN)
         sf_quota_told(&host->quota, reply->quota_left, reply->quota_ms, host->in_flight, now_ms);
-    if (attempt->verdict == SF_OUTCOME_BODY) {
+    if (attempt->transfer.outcome == SF_OUTCOME_BODY) {
         sf_throttle_succeeded(&host->throttle, sf_host_bound(host), attempt->episode, now_ms);
         if (reply->status == 206)
-            sf_latency_note(&host->pace, attempt->bytes, now_ms - attempt->started_ms);
-    } else if (attempt->failure.cause && attempt->verdict != SF_OUTCOME_REDIRECT) {
-        host->fault = attempt->failure;
+            sf_latency_note(&host->latency, attempt->transfer.bytes, now_ms - attempt->started_ms);
+    } else if (attempt->transfer.failure.cause &&
+               attempt->transfer.outcome != SF_OUTCOME_REDIRECT) {
+        host->fault = attempt->transfer.failure;
         host->fault_ms = now_ms;
     }
 }
 
 void sf_host_pause(sf_host *host, const sf_attempt *attempt, uint64_t pause_ms, uint64_t now_ms)
 {
-    const sf_reply *reply = &attempt->reply;
+    const sf_reply *reply = &attempt->transfer.reply;
     attempt->request->shard->tenant->traffic.throttled++;
     pause_ms = sf_max(pause_ms, reply->wait_ms == SF_UNKNOWN ? 0 : reply->wait_ms);
     sf_throttle_refused(&host->throttle, sf_host_bound(host), attempt->episode,
@@ -116,7 +115,7 @@ sf_attempt *sf_host_find_stalled(sf_host *host, uint64_t now_ms)
 {
     SF_LIST_EACH(sf_attempt, attempt, &host->attempts) {
         if (now_ms >=
-            attempt->active_ms + attempt->request->shard->tenant->access->stall_timeout_ms)
+            attempt->transfer.active_ms + attempt->request->shard->tenant->access->stall_timeout_ms)
             return attempt;
     }
     return NULL;
@@ -126,13 +125,13 @@ sf_request *sf_host_find_overdue(sf_host *host, unsigned times, uint64_t now_ms)
 {
     SF_LIST_EACH(sf_attempt, attempt, &host->attempts) {
         sf_request *request = attempt->request;
-        /* Only a range is cheap to ask for again, and the Hub rations its resolves. */
-        if (request->sink || request->shard->ignores_range || attempt->resolves ||
-            (request->hedge && attempt != request->hedge))
+        /* Only ranges are hedged: a whole file is costly, and the Hub rations its resolves. */
+        if (request->sink || request->shard->server.ignores_range || attempt->resolves ||
+            (request->pool.hedge && attempt != request->pool.hedge))
             continue;
-        if (now_ms >=
-            attempt->started_ms +
-                times * sf_latency_patience_ms(&host->pace, attempt->bytes, request->races))
+        if (now_ms >= attempt->started_ms + times * sf_latency_patience_ms(&host->latency,
+                                                                           attempt->transfer.bytes,
+                                                                           request->pool.hedges))
             return request;
     }
     return NULL;
@@ -149,14 +148,15 @@ sf_request *sf_host_find_impatient(sf_host *host, uint64_t now_ms)
 }
 
 void sf_host_describe_wait(const sf_host *host, const sf_request *request, uint64_t now_ms,
-                           sf_failure *words)
+                           sf_failure *description)
 {
-    char part[sizeof words->text];
+    char part[sizeof description->text];
     uint64_t resumes_ms =
         sf_max(host->throttle.paused_until_ms, sf_quota_next_ms(&host->quota, sf_host_bound(host)));
-    sf_failure_set(words, SF_CAUSE_SOURCE, "%s at byte %" PRIu64 ", wanted for %" PRIu64 " s",
+    sf_failure_set(description, SF_CAUSE_SOURCE, "%s at byte %" PRIu64 ", wanted for %" PRIu64 " s",
                    sf_url_redact(request->shard->location).text,
-                   request->offset + request->received, (now_ms - request->submitted_ms) / 1000);
+                   request->offset + request->received,
+                   (now_ms - request->pool.submitted_ms) / 1000);
     if (resumes_ms > now_ms)
         snprintf(part, sizeof part, "its host has asked for a pause, for another %" PRIu64 " s",
                  (resumes_ms - now_ms + 999) / 1000);
@@ -164,9 +164,9 @@ void sf_host_describe_wait(const sf_host *host, const sf_request *request, uint6
         snprintf(part, sizeof part, "its host has %" PRIu32 " of at most %" PRIu32 " requests",
                  host->in_flight,
                  sf_throttle_allowance(&host->throttle, sf_host_bound(host), now_ms));
-    sf_failure_advise(words, part);
-    if (host->fault.cause && host->fault_ms >= request->submitted_ms) {
+    sf_failure_advise(description, part);
+    if (host->fault.cause && host->fault_ms >= request->pool.submitted_ms) {
         snprintf(part, sizeof part, "its latest fault: %.200s", host->fault.text);
-        sf_failure_advise(words, part);
+        sf_failure_advise(description, part);
     }
 }

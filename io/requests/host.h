@@ -2,6 +2,7 @@
 #ifndef SF_IO_REQUESTS_HOST_H
 #define SF_IO_REQUESTS_HOST_H
 
+#include "io/requests/attempt.h"
 #include "io/requests/latency_tracker.h"
 #include "io/requests/quota.h"
 #include "io/requests/throttle.h"
@@ -13,21 +14,21 @@ typedef struct {
 
 typedef struct sf_host {
     sf_link link;
-    sf_pool *pool;
+    struct sf_pool *pool;
     sf_link queue;    /* requests, nearest deadline first */
     sf_link attempts; /* oldest first */
     uint32_t in_flight, hedges;
-    bool answered;
-    bool has_overdue; /* at the latest look */
+    bool answered;    /* it has ever been reached */
+    bool has_overdue; /* as of the latest run of watch_timer */
     sf_throttle throttle;
     sf_quota quota;
-    sf_latency pace;
-    sf_http_fast direct;
+    sf_latency latency;
+    sf_http_fast fast;
     sf_timer dispatch_timer, watch_timer;
     const sf_tenant **tenants;
     size_t tenant_count, tenant_capacity;
     sf_host_name name;
-    sf_failure fault; /* the latest transient one */
+    sf_failure fault; /* the latest transient fault */
     uint64_t fault_ms;
 } sf_host;
 
@@ -39,7 +40,7 @@ sf_host *sf_host_find(sf_link *hosts, sf_host_name name);
 void sf_host_close(sf_host *host);
 
 bool sf_host_has_tenant(const sf_host *host, const sf_tenant *tenant);
-/** Returns false if memory is short. */
+/** Count the tenant as a user of the host. Returns false if memory is short. */
 bool sf_host_admit(sf_host *host, const sf_tenant *tenant);
 void sf_host_dismiss(sf_host *host, const sf_tenant *tenant);
 /** The lowest max_requests of its tenants. */
@@ -48,18 +49,18 @@ uint32_t sf_host_bound(const sf_host *host);
 void sf_host_enqueue(sf_host *host, sf_request *request);
 /** Learn from an attempt that has ended, and is no longer in flight. */
 void sf_host_learn(sf_host *host, const sf_attempt *attempt, uint64_t now_ms);
-/** Learn from one that was throttled: pause for so long, or longer if it was told to. */
+/** After a throttled attempt, pause the host for pause_ms, or longer if the reply asks for it. */
 void sf_host_pause(sf_host *host, const sf_attempt *attempt, uint64_t pause_ms, uint64_t now_ms);
 
 /** An attempt that has been silent, or nearly, for its stall_timeout; or NULL. */
 sf_attempt *sf_host_find_stalled(sf_host *host, uint64_t now_ms);
-/** A request whose latest attempt has taken `times` as long as there is patience for; or NULL. */
+/** A request whose latest attempt has taken `times` its sf_latency_patience_ms(); or NULL. */
 sf_request *sf_host_find_overdue(sf_host *host, unsigned times, uint64_t now_ms);
 /** A queued request whose retry_timeout is shorter than the host's pause; or NULL. */
 sf_request *sf_host_find_impatient(sf_host *host, uint64_t now_ms);
 
 /** Say in words what a request of this host is waiting for. */
 void sf_host_describe_wait(const sf_host *host, const sf_request *request, uint64_t now_ms,
-                           sf_failure *words);
+                           sf_failure *description);
 
 #endif

@@ -1,12 +1,10 @@
 #include "io/requests/pool.h"
 
 #include "io/requests/host.h"
+#include "io/requests/retry.h"
 #include "io/transports/file.h"
 #include "io/transports/http_curl.h"
 #include "io/transports/pipe.h"
-
-#include "io/cloud/provider.h"
-#include "io/requests/retry.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -14,10 +12,10 @@
 enum {
     MAX_REDIRECTS = 10,
     WATCH_MS = 100,
-    ASK_AGAIN_MS = 20, /* whether the target or credentials that a request waits for have come */
+    ASK_AGAIN_MS = 20, /* how often a request checks for the target or credentials it awaits */
     DISK_THREADS = 8,
     CACHE_THREADS = 4,
-    PLACES_PER_HEDGE = 8, /* of a host's bound */
+    SLOTS_PER_HEDGE = 8, /* one in so many of a host's requests may be a hedge */
 };
 
 struct sf_pool {
@@ -25,7 +23,7 @@ struct sf_pool {
     sf_curl curl;
     sf_thread_pool *cpu_thread_pool, *disk_thread_pool, *cache_thread_pool;
     sf_link hosts;
-    sf_link requests; /* by pool_link, oldest first */
+    sf_link requests; /* linked by pool.link, oldest first */
     unsigned jitter_seed;
 };
 
@@ -46,45 +44,39 @@ static void dispatch_soon(sf_host *host)
 static void detach(sf_attempt *attempt)
 {
     sf_request *request = attempt->request;
-    sf_host *host = request->host;
+    sf_host *host = request->pool.host;
     sf_link_remove(&attempt->link);
     host->in_flight--;
-    host->hedges -= request->hedge != NULL;
-    request->attempt = attempt == request->attempt ? request->hedge : request->attempt;
-    request->hedge = NULL;
+    host->hedges -= request->pool.hedge != NULL;
+    request->pool.attempt =
+        attempt == request->pool.attempt ? request->pool.hedge : request->pool.attempt;
+    request->pool.hedge = NULL;
     dispatch_soon(host);
-}
-
-static void free_attempt(sf_attempt *attempt)
-{
-    sf_strings_free(&attempt->headers);
-    free(attempt->location);
-    free(attempt);
 }
 
 static void abandon(sf_attempt *attempt)
 {
-    attempt->abort(attempt);
+    attempt->transfer.abort(&attempt->transfer);
     detach(attempt);
-    free_attempt(attempt);
+    sf_attempt_close(attempt);
 }
 
 static void stop_resolving(const sf_request *request)
 {
-    if (request->shard->resolver == request)
-        request->shard->resolver = NULL;
+    if (request->shard->redirect.resolver == request)
+        request->shard->redirect.resolver = NULL;
 }
 
 static void withdraw(sf_request *request)
 {
-    sf_timer_stop(&request->retry_timer);
+    sf_timer_stop(&request->pool.retry_timer);
     sf_link_remove(&request->link);
-    sf_link_remove(&request->pool_link);
+    sf_link_remove(&request->pool.link);
     stop_resolving(request);
-    if (request->hedge)
-        abandon(request->hedge);
-    if (request->attempt)
-        abandon(request->attempt);
+    if (request->pool.hedge)
+        abandon(request->pool.hedge);
+    if (request->pool.attempt)
+        abandon(request->pool.attempt);
 }
 
 static void fail_request(sf_request *request, sf_failure *failure)
@@ -110,25 +102,27 @@ static void on_retry_timer(sf_timer *timer);
 
 static void wait_ms(sf_request *request, uint64_t delay_ms)
 {
-    request->retry_timer.fire = on_retry_timer;
-    sf_timer_start(pool_of(request)->reactor, &request->retry_timer, sf_now_ms() + delay_ms + 1);
+    request->pool.retry_timer.fire = on_retry_timer;
+    sf_timer_start(pool_of(request)->reactor, &request->pool.retry_timer,
+                   sf_now_ms() + delay_ms + 1);
 }
 
 static bool enqueue(sf_request *request)
 {
-    char *location = sf_provider_locate(request);
+    char *location = sf_attempt_locate(request);
     if (!location)
         return false;
     sf_host_name name = sf_host_name_of(request, location);
-    bool resolves = sf_provider_resolves(request, location);
+    bool resolves = request->shard->tenant->provider->resolves(request, location);
     free(location);
     stop_resolving(request);
-    if (resolves && request->shard->resolver) { /* one target serves all */
+    if (resolves &&
+        request->shard->redirect.resolver) { /* another request is already asking for the target */
         wait_ms(request, ASK_AGAIN_MS);
         return true;
     }
     if (resolves)
-        request->shard->resolver = request;
+        request->shard->redirect.resolver = request;
     sf_host *host = sf_host_find(&pool_of(request)->hosts, name);
     if (!host)
         return false;
@@ -144,7 +138,7 @@ static bool enqueue(sf_request *request)
 
 static void on_retry_timer(sf_timer *timer)
 {
-    sf_request *request = SF_CONTAINER(timer, sf_request, retry_timer);
+    sf_request *request = SF_CONTAINER(timer, sf_request, pool.retry_timer);
     if (!enqueue(request))
         fail_for_memory(request);
 }
@@ -159,42 +153,45 @@ static uint64_t follow_redirect(sf_attempt *attempt)
 {
     sf_url url;
     sf_shard *shard = attempt->request->shard;
-    if (!attempt->redirect || !sf_url_split(attempt->redirect, &url)) {
-        sf_failure_prefix(&attempt->failure, "redirected, but not to an http or https URL");
+    if (!attempt->transfer.redirect || !sf_url_split(attempt->transfer.redirect, &url)) {
+        sf_failure_prefix(&attempt->transfer.failure,
+                          "redirected, but not to an http or https URL");
         return SF_RETRY_NEVER;
     }
     sf_request *request = attempt->request;
-    request->redirects++;
-    request->hops = attempt->is_redirected ? request->hops + 1 : 1;
-    if (request->hops > MAX_REDIRECTS) {
-        sf_failure_prefix(&attempt->failure, "redirected more than %d times", MAX_REDIRECTS);
+    request->pool.redirects++;
+    request->pool.hops = attempt->is_redirected ? request->pool.hops + 1 : 1;
+    if (request->pool.hops > MAX_REDIRECTS) {
+        sf_failure_prefix(&attempt->transfer.failure, "redirected more than %d times",
+                          MAX_REDIRECTS);
         return SF_RETRY_NEVER;
     }
-    free(shard->target);
-    shard->target = strdup(attempt->redirect);
-    shard->target_ms = sf_now_ms();
+    free(shard->redirect.url);
+    shard->redirect.url = strdup(attempt->transfer.redirect);
+    shard->redirect.received_ms = sf_now_ms();
     return 0;
 }
 
 static void forget_target(const sf_attempt *attempt)
 {
     sf_shard *shard = attempt->request->shard;
-    if (shard->target && strcmp(shard->target, attempt->location) == 0) {
-        free(shard->target);
-        shard->target = NULL;
+    if (shard->redirect.url && strcmp(shard->redirect.url, attempt->transfer.location) == 0) {
+        free(shard->redirect.url);
+        shard->redirect.url = NULL;
     }
 }
 
 static uint64_t count_failure(sf_attempt *attempt)
 {
-    const sf_host *host = attempt->request->host;
-    attempt->request->redirects = attempt->request->hops = 0;
+    const sf_host *host = attempt->request->pool.host;
+    attempt->request->pool.redirects = attempt->request->pool.hops = 0;
     return sf_retry_delay_ms(attempt, host->answered, sf_now_ms(),
                              (uint32_t)rand_r(&host->pool->jitter_seed));
 }
 
-/* A signed target may have expired, so ask the origin for another. If fresh ones keep being
- * refused, the refusal is meant. One that was held up in a queue is not fresh. */
+/* A signed target may have expired, so ask the origin for another. The refusal is final only if
+ * fresh targets keep being refused. A target is not fresh if the attempt first waited in a queue.
+ */
 static uint64_t resolve_again(sf_attempt *attempt)
 {
     enum {
@@ -203,7 +200,7 @@ static uint64_t resolve_again(sf_attempt *attempt)
     };
     if (!attempt->is_redirected)
         return SF_RETRY_NEVER;
-    if (attempt->request->redirects >= FRESH_TARGETS &&
+    if (attempt->request->pool.redirects >= FRESH_TARGETS &&
         (attempt->started_ms < attempt->target_ms + FRESH_MS ||
          count_failure(attempt) == SF_RETRY_NEVER))
         return SF_RETRY_NEVER;
@@ -219,32 +216,36 @@ static uint64_t retry(sf_attempt *attempt)
     sf_request *request = attempt->request;
     uint64_t delay_ms = count_failure(attempt);
     request->shard->tenant->traffic.retries += delay_ms != SF_RETRY_NEVER;
-    if (attempt->verdict != SF_OUTCOME_THROTTLED) {
-        if (request->failures % FAILURES_PER_TARGET == FAILURES_PER_TARGET - 1)
+    if (attempt->transfer.outcome != SF_OUTCOME_THROTTLED) {
+        if (request->pool.failures % FAILURES_PER_TARGET == FAILURES_PER_TARGET - 1)
             forget_target(attempt);
         return delay_ms;
     }
-    sf_host_pause(request->host, attempt, delay_ms == SF_RETRY_NEVER ? 0 : delay_ms, sf_now_ms());
+    sf_host_pause(request->pool.host, attempt, delay_ms == SF_RETRY_NEVER ? 0 : delay_ms,
+                  sf_now_ms());
     /* The whole host waits, and this request keeps its place in the queue. */
     return delay_ms == SF_RETRY_NEVER ? delay_ms : 0;
 }
 
+/* Decides what follows an attempt that left its request unfinished. Returns the delay before the
+ * next attempt, or SF_RETRY_NEVER to fail the request. */
 static uint64_t delay_after(sf_attempt *attempt)
 {
-    switch (attempt->verdict) {
+    const sf_provider *provider = attempt->request->shard->tenant->provider;
+    switch (attempt->transfer.outcome) {
     case SF_OUTCOME_RETRY:
     case SF_OUTCOME_PAGE:
-    case SF_OUTCOME_ODD:
+    case SF_OUTCOME_MISMATCH:
     case SF_OUTCOME_THROTTLED:
         return retry(attempt);
     case SF_OUTCOME_REDIRECT:
-        return sf_provider_learn(attempt) ? 0 : follow_redirect(attempt);
+        return provider->learn(attempt) ? 0 : follow_redirect(attempt);
     case SF_OUTCOME_REFUSED:
-        return sf_provider_learn(attempt) ? 0 : resolve_again(attempt);
+        return provider->learn(attempt) ? 0 : resolve_again(attempt);
     case SF_OUTCOME_FATAL:
         return SF_RETRY_NEVER;
     case SF_OUTCOME_USE_CURL:
-        attempt->request->needs_curl = true;
+        attempt->request->pool.needs_curl = true;
         return 0;
     case SF_OUTCOME_BODY: /* a server may send less of a range than asked */
     case SF_OUTCOME_AGAIN:
@@ -253,50 +254,48 @@ static uint64_t delay_after(sf_attempt *attempt)
     return 0;
 }
 
-static void on_attempt_ended(sf_attempt *attempt)
+static void on_transfer_ended(sf_transfer *transfer)
 {
+    sf_attempt *attempt = SF_CONTAINER(transfer, sf_attempt, transfer);
     sf_request *request = attempt->request;
-    if (request->kind == SF_REQUEST_QUERY && request->received != request->bytes) {
-        request->received = 0;
-        if (attempt->verdict == SF_OUTCOME_BODY) /* a range that nobody asked for */
-            sf_attempt_fail(attempt, SF_OUTCOME_RETRY, "the reply ended early");
-    }
-    if (request->offset + request->received > attempt->offset) {
-        request->redirects = request->hops = 0;
-        request->has_renewed = false;
+    sf_attempt_conclude(attempt);
+    if (request->offset + request->received > attempt->transfer.offset) {
+        request->pool.redirects = request->pool.hops = 0;
+        request->pool.has_renewed = false;
     }
     detach(attempt);
-    sf_provider_explain(attempt);
-    sf_host_learn(request->host, attempt, sf_now_ms());
-    if (attempt->verdict == SF_OUTCOME_BODY && request->received == request->bytes) {
+    sf_host_learn(request->pool.host, attempt, sf_now_ms());
+    if (attempt->transfer.outcome == SF_OUTCOME_BODY && request->received == request->bytes) {
         withdraw(request);
         sf_request_finish(request, NULL);
-    } else if (request->attempt && attempt->verdict != SF_OUTCOME_FATAL) { /* the other goes on */
-        if (attempt->verdict == SF_OUTCOME_THROTTLED)
-            sf_host_pause(request->host, attempt, 0, sf_now_ms());
-        else if (attempt->verdict == SF_OUTCOME_REFUSED)
+    } else if (request->pool.attempt && attempt->transfer.outcome != SF_OUTCOME_FATAL) {
+        /* The request's other attempt goes on. */
+        if (attempt->transfer.outcome == SF_OUTCOME_THROTTLED)
+            sf_host_pause(request->pool.host, attempt, 0, sf_now_ms());
+        else if (attempt->transfer.outcome == SF_OUTCOME_REFUSED)
             forget_target(attempt);
     } else {
         uint64_t delay_ms = delay_after(attempt);
         if (delay_ms == SF_RETRY_NEVER)
-            fail_request(request, &attempt->failure);
+            fail_request(request, &attempt->transfer.failure);
         else
             enqueue_after(request, delay_ms);
     }
-    free_attempt(attempt);
+    sf_attempt_close(attempt);
 }
 
-/* Ends at most one attempt and comes back, since its request's owner may close even this host. */
+/* Looks for stalled and overdue attempts. It ends at most one and sets its timer again, since the
+ * request's callback may close this host. */
 static void watch(sf_timer *timer)
 {
     sf_host *host = SF_CONTAINER(timer, sf_host, watch_timer);
     uint64_t now_ms = sf_reactor_now_ms(host->pool->reactor);
     sf_attempt *attempt = sf_host_find_stalled(host, now_ms);
-    sf_request *unraced = attempt ? NULL : sf_host_find_overdue(host, 2, now_ms);
-    /* With no place for a rival, a body that crawls makes way. It is continued, so little is lost.
-     */
-    if (unraced && !unraced->hedge && unraced->attempt->reply.status == 206)
-        attempt = unraced->attempt;
+    sf_request *overdue = attempt ? NULL : sf_host_find_overdue(host, 2, now_ms);
+    /* If there was no free slot for a hedged request, abort the slow transfer and resume it from
+     * its current offset. */
+    if (overdue && !overdue->pool.hedge && overdue->pool.attempt->transfer.reply.status == 206)
+        attempt = overdue->pool.attempt;
     if (host->in_flight > 0)
         sf_timer_start(host->pool->reactor, timer, attempt ? 0 : now_ms + WATCH_MS);
     if (!attempt) {
@@ -304,101 +303,86 @@ static void watch(sf_timer *timer)
         dispatch_soon(host);
         return;
     }
-    attempt->abort(attempt);
-    if (unraced) {
-        unraced->races++;
-        attempt->verdict = SF_OUTCOME_AGAIN;
-    } else if (attempt->verdict == SF_OUTCOME_BODY) { /* otherwise it was an error's body */
+    attempt->transfer.abort(&attempt->transfer);
+    if (overdue) {
+        overdue->pool.hedges++;
+        attempt->transfer.outcome = SF_OUTCOME_AGAIN;
+    } else if (attempt->transfer.outcome == SF_OUTCOME_BODY) {
+        /* If the body of an error reply stalls, the error stays the outcome. */
         attempt->has_stalled = true;
-        sf_attempt_fail(attempt, SF_OUTCOME_RETRY, "%s arrived for %.1f s (stall_timeout)",
-                        attempt->quiet_bytes ? "next to nothing" : "nothing",
-                        (double)(now_ms - attempt->active_ms) / 1000);
+        sf_transfer_fail(&attempt->transfer, SF_OUTCOME_RETRY,
+                         "%s arrived for %.1f s (stall_timeout)",
+                         attempt->transfer.quiet_bytes ? "next to nothing" : "nothing",
+                         (double)(now_ms - attempt->transfer.active_ms) / 1000);
     }
-    on_attempt_ended(attempt);
+    on_transfer_ended(&attempt->transfer);
 }
 
 static bool start_transport(sf_host *host, sf_attempt *attempt)
 {
     const sf_request *request = attempt->request;
-    if (sf_url_is_file(attempt->location))
-        return sf_file_start(attempt);
-    if (sf_url_is_pipe(attempt->location))
-        return sf_pipe_start(attempt);
-    if (request->kind == SF_REQUEST_RANGE && !attempt->resolves && !request->needs_curl &&
-        !request->shard->needs_curl && host->direct.address_bytes && sf_http_fast_suits(attempt))
-        return sf_http_fast_start(&host->direct, attempt);
-    return sf_http_curl_start(&host->pool->curl, &host->direct, attempt);
+    sf_transfer *transfer = &attempt->transfer;
+    if (sf_url_is_file(transfer->location))
+        return sf_file_start(transfer);
+    if (sf_url_is_pipe(transfer->location))
+        return sf_pipe_start(transfer);
+    if (request->kind == SF_REQUEST_RANGE && !attempt->resolves && !request->pool.needs_curl &&
+        !request->shard->server.needs_curl && host->fast.address_bytes &&
+        sf_http_fast_suits(transfer))
+        return sf_http_fast_start(&host->fast, transfer);
+    return sf_http_curl_start(&host->pool->curl, &host->fast, transfer);
 }
 
-static sf_attempt *new_attempt(const sf_host *host, sf_request *request)
-{
-    sf_attempt *attempt = calloc(1, sizeof *attempt);
-    if (!attempt || !(attempt->location = sf_provider_locate(request))) {
-        free(attempt);
-        return NULL;
-    }
-    if (request->sink)
-        request->bytes = request->shard->pinned ? request->shard->bytes : SF_UNKNOWN;
-    attempt->reactor = host->pool->reactor;
-    attempt->request = request;
-    attempt->offset = request->offset + request->received;
-    attempt->bytes = request->sink ? SF_UNKNOWN : request->bytes - request->received;
-    attempt->position = request->received;
-    attempt->target_ms = request->shard->target_ms;
-    attempt->episode = host->throttle.episode;
-    attempt->started_ms = attempt->active_ms = sf_reactor_now_ms(attempt->reactor);
-    attempt->ended = on_attempt_ended;
-    return attempt;
-}
-
-/* A request that has an attempt gets a rival, or else stays as it is. */
+/* If the request already has an attempt, the new one is its hedge. A hedge that cannot be started
+ * leaves the request as it is. */
 static void start_attempt(sf_host *host, sf_request *request)
 {
-    sf_attempt *attempt = new_attempt(host, request);
+    sf_attempt *attempt = sf_attempt_open(request, host->pool->reactor, on_transfer_ended);
     if (!attempt) {
-        if (!request->attempt)
+        if (!request->pool.attempt)
             fail_for_memory(request);
         return;
     }
     /* The shard's target may have changed while this request waited. */
-    bool has_moved = strcmp(sf_host_name_of(request, attempt->location).text, host->name.text) != 0;
-    int rc = !has_moved && sf_url_split(attempt->location, &attempt->url)
-                 ? sf_provider_prepare(attempt)
-                 : 0;
-    if (has_moved || rc == SF_PENDING || (request->attempt && attempt->resolves)) {
-        free_attempt(attempt);
-        if (!request->attempt)
+    bool has_moved =
+        strcmp(sf_host_name_of(request, attempt->transfer.location).text, host->name.text) != 0;
+    int rc = has_moved ? 0 : sf_attempt_prepare(attempt);
+    if (has_moved || rc == SF_PENDING || (request->pool.attempt && attempt->resolves)) {
+        sf_attempt_close(attempt);
+        if (!request->pool.attempt)
             enqueue_after(request, has_moved ? 0 : ASK_AGAIN_MS);
         return;
     }
-    host->hedges += request->attempt != NULL;
-    *(request->attempt ? &request->hedge : &request->attempt) = attempt;
+    attempt->episode = host->throttle.episode;
+    host->hedges += request->pool.attempt != NULL;
+    *(request->pool.attempt ? &request->pool.hedge : &request->pool.attempt) = attempt;
     request->shard->tenant->traffic.requests++;
     host->in_flight++;
     sf_quota_spend(&host->quota, sf_now_ms());
     sf_list_append(&host->attempts, &attempt->link);
     if (!sf_timer_running(&host->watch_timer))
-        sf_timer_start(host->pool->reactor, &host->watch_timer, attempt->active_ms + WATCH_MS);
+        sf_timer_start(host->pool->reactor, &host->watch_timer,
+                       attempt->transfer.active_ms + WATCH_MS);
     if (rc < 0 || !start_transport(host, attempt))
-        on_attempt_ended(attempt);
+        on_transfer_ended(&attempt->transfer);
 }
 
-/* The first attempt stays, since the host may need its time. A rival that is slow too is replaced.
- */
-static sf_request *choose_for_race(sf_host *host, uint64_t now_ms)
+/* Picks an overdue request to hedge, or NULL. Its first attempt keeps running, since the host may
+ * really need that long. A hedge that is overdue too is replaced. */
+static sf_request *choose_to_hedge(sf_host *host, uint64_t now_ms)
 {
     sf_request *request = host->has_overdue ? sf_host_find_overdue(host, 1, now_ms) : NULL;
-    if (request && request->hedge)
-        abandon(request->hedge);
-    host->has_overdue = request && host->hedges * PLACES_PER_HEDGE < sf_host_bound(host);
+    if (request && request->pool.hedge)
+        abandon(request->pool.hedge);
+    host->has_overdue = request && host->hedges * SLOTS_PER_HEDGE < sf_host_bound(host);
     if (!host->has_overdue)
         return NULL;
-    request->races++;
+    request->pool.hedges++;
     return request;
 }
 
-/* Starts one request and comes back for the next, since one that ends at once runs its owner's
- * callback, after which even this host may be gone. */
+/* Starts one request and sets its timer again for the next. A request that ends at once runs its
+ * owner's callback, which may close this host. */
 static void dispatch(sf_timer *timer)
 {
     sf_host *host = SF_CONTAINER(timer, sf_host, dispatch_timer);
@@ -419,7 +403,7 @@ static void dispatch(sf_timer *timer)
             SF_CONTAINER(host->queue.next, sf_request, link)->shard->tenant->saw_quota_low = true;
         sf_timer_start(host->pool->reactor, timer, rationed_ms);
     } else if (host->in_flight < sf_throttle_allowance(&host->throttle, bound, now_ms)) {
-        request = choose_for_race(host, now_ms);
+        request = choose_to_hedge(host, now_ms);
         if (!request && !sf_list_empty(&host->queue))
             request = SF_CONTAINER(sf_list_pop(&host->queue), sf_request, link);
         dispatch_soon(host);
@@ -431,28 +415,24 @@ static void dispatch(sf_timer *timer)
 void sf_request_submit(sf_request *request)
 {
     request->received = 0;
-    request->failures = request->redirects = request->hops = 0;
-    request->races = request->mismatches = 0;
-    request->needs_curl = request->has_renewed = false;
-    request->host = NULL;
-    request->submitted_ms = sf_now_ms();
+    request->pool = (sf_pool_entry){.submitted_ms = sf_now_ms()};
     request->cancel = withdraw;
-    sf_list_append(&pool_of(request)->requests, &request->pool_link);
+    sf_list_append(&pool_of(request)->requests, &request->pool.link);
     enqueue_after(request, 0);
 }
 
-bool sf_tenant_describe_wait(const sf_tenant *tenant, sf_failure *words)
+bool sf_tenant_describe_wait(const sf_tenant *tenant, sf_failure *description)
 {
     const sf_link *requests = &tenant->pool->requests;
     const sf_request *first = NULL;
     for (sf_link *link = requests->next; link != requests; link = link->next) {
-        const sf_request *request = SF_CONTAINER(link, sf_request, pool_link);
-        if (request->shard->tenant == tenant && request->host &&
+        const sf_request *request = SF_CONTAINER(link, sf_request, pool.link);
+        if (request->shard->tenant == tenant && request->pool.host &&
             (!first || request->deadline_ms < first->deadline_ms))
             first = request;
     }
     if (first)
-        sf_host_describe_wait(first->host, first, sf_now_ms(), words);
+        sf_host_describe_wait(first->pool.host, first, sf_now_ms(), description);
     return first != NULL;
 }
 
@@ -474,10 +454,11 @@ bool sf_pool_load(const sf_pool *pool, const sf_tenant *tenant, size_t nth, sf_h
 
 void sf_tenant_leave(sf_tenant *tenant)
 {
-    sf_provider_forget(tenant);
+    if (tenant->account)
+        tenant->provider->forget(tenant);
     SF_LIST_EACH(sf_host, host, &tenant->pool->hosts) {
         sf_host_dismiss(host, tenant);
-        /* A host's pause and quota are remembered, for whoever comes next. */
+        /* A host's pause and quota are remembered, for later tenants. */
         if (host->tenant_count == 0 &&
             sf_now_ms() >= sf_max(host->throttle.paused_until_ms, host->quota.renewal_ms))
             sf_host_close(host);

@@ -1,5 +1,5 @@
 /* The machine's one pool of requests. It bounds them per host, sends the nearest deadline first,
- * follows redirects, retries transient faults, continues broken bodies and races slow ones. A
+ * follows redirects, retries transient faults, resumes broken bodies and hedges slow ones. A
  * request ends with all its bytes, or with an error. Runs on the reactor's thread. */
 #ifndef SF_IO_REQUESTS_POOL_H
 #define SF_IO_REQUESTS_POOL_H
@@ -9,8 +9,9 @@
 
 typedef struct sf_pool sf_pool;
 
+/** Returns 0 or SF_CAUSE_SYSTEM. The reactor must outlive the pool. */
 int sf_pool_open(sf_reactor *reactor, sf_pool **out, sf_failure *failure);
-/** Every tenant must have left. */
+/** Every tenant must have left. Does nothing if `pool` is NULL. */
 void sf_pool_close(sf_pool *pool);
 
 sf_reactor *sf_pool_reactor(const sf_pool *pool);
@@ -18,15 +19,15 @@ sf_reactor *sf_pool_reactor(const sf_pool *pool);
 sf_thread_pool *sf_pool_cpu_thread_pool(const sf_pool *pool);
 /** Threads that may wait for the local disk. */
 sf_thread_pool *sf_pool_disk_thread_pool(const sf_pool *pool);
-/** Threads for the disk cache's writes, so that no read queues behind them. */
+/** Threads for the block cache's writes, so that no read queues behind them. */
 sf_thread_pool *sf_pool_cache_thread_pool(const sf_pool *pool);
 
-/** Queue a request for a source's bytes as they are stored. Its callbacks run later, from the
+/** Queue a request for a shard's bytes as they are stored. Its callbacks run later, from the
  * reactor. */
 void sf_request_submit(sf_request *request);
 
 /** Say what the tenant's most urgent request is waiting for. Returns false if it has none. */
-bool sf_tenant_describe_wait(const sf_tenant *tenant, sf_failure *words);
+bool sf_tenant_describe_wait(const sf_tenant *tenant, sf_failure *description);
 
 typedef struct {
     const char *name;          /* an origin, "pipe:", or "" for files */
@@ -34,11 +35,12 @@ typedef struct {
     uint64_t paused_ms;
 } sf_host_load;
 
-/** Describe the nth host that the tenant uses, or with NULL that anyone does. Returns false if
- * there is none. */
+/** Describe the nth host that the tenant uses, or that any tenant uses if `tenant` is NULL.
+ * Returns false if there is no such host. */
 bool sf_pool_load(const sf_pool *pool, const sf_tenant *tenant, size_t nth, sf_host_load *load);
 
-/** Stop counting the tenant's max_requests. It must have no requests left. */
+/** Stop applying the tenant's max_requests, and free its credentials. It must have no requests
+ * left. */
 void sf_tenant_leave(sf_tenant *tenant);
 
 #endif

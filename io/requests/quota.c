@@ -2,7 +2,7 @@
 
 enum {
     ROUNDING_MS = 1000,
-    /* Past this a request is sent after all, and a refusal counts against retry_timeout. */
+    /* After this long a request is sent anyway, and a refusal then counts against retry_timeout. */
     MAX_WAIT_MS = 310000,
 };
 

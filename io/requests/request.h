@@ -1,76 +1,54 @@
-/* Requests for bytes, and whom and what they are for. A request passes through layers that all take
+/* Requests for bytes, and the shards that they read. A request passes through layers that all take
  * this one form; io/shard/reader.h lists them. All run on the reactor's thread. */
 #ifndef SF_IO_REQUESTS_REQUEST_H
 #define SF_IO_REQUESTS_REQUEST_H
 
 #include "io/base/vector.h"
 #include "io/formats/sniff.h"
-#include "io/locations/access.h"
 #include "io/reactor/reactor.h"
-#include "io/requests/validator.h"
+#include "io/requests/tenant.h"
 
 /* Stands for the size of a shard whose end has not been seen, and is the limit for any. */
 #define SF_UNSIZED (8192 * SF_GIB)
 
+/** How a shard's server has behaved so far. */
 typedef struct {
-    uint64_t requests; /* attempts, each counted when it is sent */
-    uint64_t retries;
-    uint64_t throttled; /* replies of 429 and 503 */
-    uint64_t bytes;
-    uint64_t direct_bytes; /* of those, received into their place by the reactor itself */
-    uint64_t cached_bytes; /* read from the disk cache instead */
-} sf_traffic;
+    bool needs_curl;    /* its replies are too unusual for the fast path */
+    bool ignores_range; /* its latest reply was the whole file, although a range was asked for */
+    bool is_not_redirected; /* it is the Hub or a mirror, but serves the file itself */
+} sf_server_habits;
 
-/** One user of the pool. Zero it and set the first group. */
+/** Where a shard's latest redirect led. All of the shard's requests go there until it refuses. */
 typedef struct {
-    struct sf_pool *pool;
-    const sf_access *access;
-    uint32_t max_requests;    /* may change; a host gets the lowest of its tenants' values */
-    const char *spool_folder; /* may be NULL or empty */
-    uint64_t max_idle_bytes;  /* of spools to keep while nobody holds their shards */
-    struct sf_block_cache *cache;
-    bool knows_hosts; /* they have served the caller before, so they are no typos */
-    sf_strings
-        *damages; /* if it is set, damage is passed over, and described here for each shard */
+    char *url; /* owned; NULL if there is none */
+    uint64_t received_ms;
+    struct sf_request *resolver; /* the one request that is asking the Hub for a target */
+} sf_redirect_target;
 
-    sf_traffic traffic;
-    sf_date_habits date_habits;
-    bool saw_range_ignored, saw_quota_low, saw_decoding_to_disk, saw_cut_compressed;
-    struct sf_account *account;            /* io/cloud/provider.c's */
-    uint64_t idle_bytes;                   /* io/shard/spool.c's */
-    uint64_t decoded_bytes, encoded_bytes; /* these three are io/shard/decompressor.c's */
-    uint32_t chunks;
-} sf_tenant;
-
-/** Make a tenant like a new `own`, for hosts that must not get the caller's headers. */
-static inline void sf_tenant_make_anonymous(sf_tenant *anonymous, sf_access *its_access,
-                                            const sf_tenant *own)
-{
-    *its_access = *own->access;
-    its_access->header_count = 0;
-    *anonymous = *own;
-    anonymous->access = its_access;
-}
-
-/** One shard, or another file. Zero it and set the first two; sf_shard_clear() frees the rest. */
+/** A shard, or another file. The creator sets `tenant` and `location`, which are borrowed, and
+ * leaves the rest zero. sf_shard_clear() frees what the layers have added. */
 typedef struct {
     sf_tenant *tenant;
     const char *location;
 
-    /* As it is stored. A pipe is never pinned, and has 0 bytes. */
+    /* The size and version of the stored file. A pipe is never pinned, and has 0 bytes. */
     uint64_t bytes;
-    uint64_t version; /* of the validator as it was first pinned; 0 if there was none */
+    uint64_t version; /* from the validator as it was first pinned; 0 if there was none */
     sf_pin pin;
-    bool pinned;   /* by a listing or the first probe: every later reply must agree with it */
-    bool is_fixed; /* only its size is compared, as where its URL names a commit */
+    bool pinned;   /* by a listing or the first reply; every later reply must agree with the pin */
+    bool is_fixed; /* only its size is compared, for example because its URL names a commit */
 
-    /* The pool's. */
-    bool needs_curl;             /* its server's replies are too unusual for the direct path */
-    bool ignores_range;          /* by its latest reply */
-    bool is_not_redirected;      /* although it is on the Hub */
-    char *target;                /* where a redirect led, used until it is refused */
-    uint64_t target_ms;          /* when it was got */
-    struct sf_request *resolver; /* the one that asks the Hub for a target */
+    /* The pool writes these. */
+    union {
+        sf_server_habits server;
+        struct {
+            bool needs_curl, ignores_range;
+        };
+    };
+    union {
+        sf_redirect_target redirect;
+        char *target;
+    };
 
     /* What a given index has recorded, until io/shard/content_check.c has compared that. */
     const struct sf_shard_content *unchecked_content;
@@ -102,7 +80,32 @@ typedef enum {
     SF_READ_DISCOVERY, /* likewise, and it delivers no sample, so it waits for no check */
 } sf_read_purpose;
 
-/** Owned by the caller, who zeroes it and sets the first group. */
+typedef enum {
+    SF_REQUEST_RANGE, /* Read a range of a pinned shard. */
+    SF_REQUEST_PROBE, /* Read from offset 0, and pin the shard if possible. May get fewer bytes. */
+    SF_REQUEST_ALL,   /* Read from offset 0 to the end, and pin the shard. `bytes` is ignored. */
+    SF_REQUEST_QUERY, /* Read a whole reply that may differ each time, so a retry starts over. */
+} sf_request_kind;
+
+/** The pool's state for one request. sf_request_submit() resets it. */
+typedef struct {
+    sf_link link; /* in the pool's list of all requests */
+    sf_timer retry_timer;
+    struct sf_host *host;
+    struct sf_attempt *attempt;
+    struct sf_attempt *hedge; /* a second attempt, started because the first is very slow */
+    uint64_t submitted_ms, failing_since_ms;
+    uint32_t failures;   /* attempts in a row that brought no bytes */
+    uint32_t mismatches; /* replies in a row that seemed to be of another file */
+    uint32_t redirects;  /* since the latest progress or counted failure */
+    uint32_t hops;       /* the part of `redirects` since the request last left its origin */
+    uint32_t hedges;     /* how often the request has been found overdue */
+    bool needs_curl;
+    bool has_renewed; /* the credentials have been renewed since the latest progress */
+} sf_pool_entry;
+
+/** The caller owns the request, sets the members down to `done` and any options, and leaves the
+ * rest zero. It must stay in place until `done` runs or it is cancelled. */
 typedef struct sf_request {
     sf_shard *shard;
     uint64_t offset, bytes;
@@ -114,16 +117,12 @@ typedef struct sf_request {
     /** failure is NULL on success. May submit, cancel and free requests, this one too. */
     void (*done)(struct sf_request *request, const sf_failure *failure);
 
-    /* Optional, for the pool alone. */
-    enum {
-        SF_REQUEST_RANGE, /* within a pinned source */
-        SF_REQUEST_PROBE, /* from offset 0; pins the source if it can, and may get fewer bytes */
-        SF_REQUEST_ALL,   /* from offset 0 to the end, which pins it; `bytes` is ignored */
-        SF_REQUEST_QUERY, /* likewise, but the reply may differ each time, so a retry starts over */
-    } kind;
-    /** For the last two, in place of a buffer: take the bytes that follow `received`. */
+    /* Options that only the pool reads. */
+    sf_request_kind kind;
+    /** Takes the bytes that follow `received`, in place of `buffer`, for SF_REQUEST_ALL and
+     * SF_REQUEST_QUERY. Returns 0 or a negative cause. */
     int (*sink)(struct sf_request *request, const uint8_t *data, size_t bytes, sf_failure *failure);
-    /** Hears each line of each reply's head. */
+    /** Receives each line of each reply's head. */
     void (*header)(struct sf_request *request, const char *line, size_t bytes);
     const char *query; /* for a bucket; encoded, and sorted by name */
 
@@ -136,20 +135,13 @@ typedef struct sf_request {
     uint64_t received; /* this much of the buffer is final */
     int status;        /* of the latest reply */
 
-    /* Of the layer that has it. */
+    /* These belong to whichever layer holds the request at the moment. */
     void (*cancel)(struct sf_request *request);
     void *holder;
     sf_link link;
-
-    /* The pool's. */
     sf_timer retry_timer;
-    sf_link pool_link;
-    struct sf_host *host;
-    struct sf_attempt *attempt, *hedge; /* a rival races an attempt that is very slow */
-    uint64_t submitted_ms, failing_since_ms;
-    uint32_t failures, redirects, hops, races;
-    uint32_t mismatches; /* such replies in a row */
-    bool needs_curl, has_renewed;
+
+    sf_pool_entry pool;
 } sf_request;
 
 /** On return no callback will run and the buffer is no longer written. Does nothing to a request
@@ -162,14 +154,14 @@ static inline void sf_request_cancel(sf_request *request)
         cancel(request);
 }
 
-/** A layer's last act on a request. failure is NULL on success. */
+/** End a request. The layer must not touch it afterwards. `failure` is NULL on success. */
 static inline void sf_request_finish(sf_request *request, const sf_failure *failure)
 {
     request->cancel = NULL;
     request->done(request, failure);
 }
 
-/** So many further bytes of the buffer are final. */
+/** Declare a further `bytes` of the buffer final, and tell the owner. */
 static inline void sf_request_advance(sf_request *request, uint64_t bytes)
 {
     request->received += bytes;

@@ -7,15 +7,15 @@
 enum {
     /* A host that never answered is more likely a typo than an outage. */
     FIRST_CONTACT_MS = 2000,
-    /* A URL that has only ever given a web page is one, and a shard that stays odd has changed. */
+    /* After so many in a row, a URL really is a web page, or the shard really has changed. */
     MAX_MISMATCHES = 8,
 };
 
 static uint64_t give_up(sf_attempt *attempt, uint64_t spent_ms, bool is_outage)
 {
-    sf_failure *failure = &attempt->failure;
+    sf_failure *failure = &attempt->transfer.failure;
     sf_failure_prefix(failure, "gave up after %" PRIu32 " attempts in %.1f s%s",
-                      attempt->request->failures, (double)spent_ms / 1000,
+                      attempt->request->pool.failures, (double)spent_ms / 1000,
                       is_outage ? " (retry_timeout)" : "");
     sf_failure_advise(failure, is_outage ? "resume when the host is back, or raise retry_timeout"
                                          : "check the URL and the proxy");
@@ -35,32 +35,34 @@ uint64_t sf_retry_delay_ms(sf_attempt *attempt, bool host_answered, uint64_t now
 {
     sf_request *request = attempt->request;
     const sf_shard *shard = request->shard;
-    bool is_odd =
-        attempt->verdict == SF_OUTCOME_ODD ||
-        (attempt->verdict == SF_OUTCOME_PAGE && !shard->pinned && !shard->tenant->knows_hosts);
-    request->mismatches = is_odd ? request->mismatches + 1 : 0;
+    bool is_mismatch = attempt->transfer.outcome == SF_OUTCOME_MISMATCH ||
+                       (attempt->transfer.outcome == SF_OUTCOME_PAGE && !shard->pinned &&
+                        !shard->tenant->knows_hosts);
+    request->pool.mismatches = is_mismatch ? request->pool.mismatches + 1 : 0;
     if (request->kind != SF_REQUEST_QUERY &&
-        sf_attempt_progress(attempt) >= (attempt->has_stalled ? SF_MIN_PROGRESS_BYTES : 1)) {
-        request->failures = 0;
+        attempt->transfer.stored_bytes >= (attempt->has_stalled ? SF_MIN_PROGRESS_BYTES : 1)) {
+        request->pool.failures = 0;
         return 0;
     }
-    if (request->failures++ == 0)
-        request->failing_since_ms = attempt->active_ms;
+    if (request->pool.failures++ == 0)
+        request->pool.failing_since_ms = attempt->transfer.active_ms;
     uint64_t limit_ms = shard->tenant->access->retry_timeout_ms;
     bool is_known = host_answered || shard->pinned || shard->tenant->knows_hosts;
     if (!is_known)
         limit_ms = sf_min(limit_ms, FIRST_CONTACT_MS);
-    uint64_t spent_ms = now_ms - request->failing_since_ms;
-    if ((request->mismatches >= MAX_MISMATCHES && !attempt->is_undecided) ||
-        (is_odd && spent_ms >= limit_ms))
+    uint64_t spent_ms = now_ms - request->pool.failing_since_ms;
+    if ((request->pool.mismatches >= MAX_MISMATCHES && !attempt->is_undecided) ||
+        (is_mismatch && spent_ms >= limit_ms))
         return SF_RETRY_NEVER;
     if (spent_ms >= limit_ms)
         return give_up(attempt, spent_ms, is_known);
-    uint64_t told_ms = attempt->reply.status >= 400 ? attempt->reply.wait_ms : SF_UNKNOWN;
+    uint64_t told_ms =
+        attempt->transfer.reply.status >= 400 ? attempt->transfer.reply.wait_ms : SF_UNKNOWN;
     if (told_ms != SF_UNKNOWN && told_ms > limit_ms) {
-        sf_retry_refuse_wait(&attempt->failure, told_ms);
+        sf_retry_refuse_wait(&attempt->transfer.failure, told_ms);
         return SF_RETRY_NEVER;
     }
-    uint64_t backoff_ms = sf_min(sf_backoff_ms(request->failures, random), limit_ms - spent_ms);
+    uint64_t backoff_ms =
+        sf_min(sf_backoff_ms(request->pool.failures, random), limit_ms - spent_ms);
     return told_ms == SF_UNKNOWN ? backoff_ms : sf_max(told_ms, backoff_ms);
 }

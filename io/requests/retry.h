@@ -1,4 +1,4 @@
-/* What becomes of a request after an attempt. Pure policy: time and randomness are arguments. */
+/* Decides whether and when a request is retried. Pure policy: time and randomness are arguments. */
 #ifndef SF_IO_REQUESTS_RETRY_H
 #define SF_IO_REQUESTS_RETRY_H
 
@@ -7,12 +7,12 @@
 #define SF_RETRY_NEVER UINT64_MAX
 
 /** After an attempt that met a transient fault, count it against the request. Returns how long
- * to wait before the next, or SF_RETRY_NEVER with attempt->failure saying why not.
+ * to wait before the next, or SF_RETRY_NEVER with the transfer's failure saying why not.
  * host_answered tells whether the host has ever sent a reply. */
 uint64_t sf_retry_delay_ms(sf_attempt *attempt, bool host_answered, uint64_t now_ms,
                            uint32_t random);
 
-/** Put in front of a failure that its host asks for too long a pause. */
+/** Add to a failure that the host asks for a pause longer than retry_timeout. */
 void sf_retry_refuse_wait(sf_failure *failure, uint64_t wait_ms);
 
 #endif

@@ -18,14 +18,14 @@ uint32_t sf_throttle_allowance(const sf_throttle *throttle, uint32_t bound, uint
     return now_ms < throttle->paused_until_ms ? 0 : current_limit(throttle, bound);
 }
 
-/* Refusals can draw further ones, so their count is only good for a fresh start. */
-static void count_turned_away(sf_throttle *throttle)
+/* One refusal can cause further ones, so their count only sets the limit to restart from. */
+static void count_rejection(sf_throttle *throttle)
 {
     /* Where nearly all are refused, other machines or a quota are the likelier cause. */
-    uint32_t fitting = throttle->crowd - ++throttle->turned_away;
+    uint32_t fitting = throttle->previous_limit - ++throttle->rejections;
     if (fitting == 0)
-        throttle->wary_until_ms = throttle->crowd = 0;
-    else if (fitting >= throttle->crowd / 8)
+        throttle->wary_until_ms = throttle->previous_limit = 0;
+    else if (fitting >= throttle->previous_limit / 8)
         throttle->limit = (uint32_t)sf_min(throttle->limit, fitting);
 }
 
@@ -42,13 +42,13 @@ void sf_throttle_refused(sf_throttle *throttle, uint32_t bound, uint32_t episode
             throttle->wary_until_ms = now_ms + throttle->wary_ms;
             throttle->refused_at = limit;
         }
-        throttle->crowd = too_many ? limit : 0;
-        throttle->turned_away = throttle->successes = 0;
+        throttle->previous_limit = too_many ? limit : 0;
+        throttle->rejections = throttle->successes = 0;
         throttle->limit = (uint32_t)sf_max(limit / 2, 1);
         throttle->episode++;
     }
-    if (too_many && throttle->crowd && episode + 1 == throttle->episode)
-        count_turned_away(throttle);
+    if (too_many && throttle->previous_limit && episode + 1 == throttle->episode)
+        count_rejection(throttle);
 }
 
 void sf_throttle_succeeded(sf_throttle *throttle, uint32_t bound, uint32_t episode, uint64_t now_ms)
@@ -65,6 +65,7 @@ void sf_throttle_succeeded(sf_throttle *throttle, uint32_t bound, uint32_t episo
 
 uint64_t sf_backoff_ms(uint32_t failures, uint32_t random)
 {
-    uint64_t most = sf_min((uint64_t)FIRST_BACKOFF_MS << sf_min(failures - 1, 16), MAX_BACKOFF_MS);
-    return most / 2 + random % (most / 2 + 1);
+    uint64_t max_ms =
+        sf_min((uint64_t)FIRST_BACKOFF_MS << sf_min(failures - 1, 16), MAX_BACKOFF_MS);
+    return max_ms / 2 + random % (max_ms / 2 + 1);
 }

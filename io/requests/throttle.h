@@ -5,14 +5,15 @@
 
 #include "io/base/base.h"
 
-/** All zero is a host that never refused. */
+/** An episode is the time between two back-offs. All zero means that the host has never refused. */
 typedef struct {
-    uint32_t limit;              /* 0: the callers' own bound applies */
-    uint32_t successes;          /* since the limit last changed */
-    uint32_t episode;            /* requests sent in an earlier one do not move the limit */
-    uint32_t refused_at;         /* the least number in flight that is known to draw a 429 */
-    uint32_t crowd, turned_away; /* the limit of the episode before, and its 429s for crowding */
-    uint64_t wary_ms; /* how long to stay below it; doubles each time it is tried in vain */
+    uint32_t limit;          /* requests in flight; 0 if only the callers' bound applies */
+    uint32_t successes;      /* since the limit last changed */
+    uint32_t episode;        /* requests sent in an earlier episode do not move the limit */
+    uint32_t refused_at;     /* the lowest concurrency that is known to draw a 429 */
+    uint32_t previous_limit; /* the concurrency before the last back-off */
+    uint32_t rejections;     /* the 429s received at previous_limit */
+    uint64_t wary_ms; /* how long to stay below refused_at; doubles each time that fails again */
     uint64_t wary_until_ms;
     uint64_t paused_until_ms;
 } sf_throttle;
@@ -21,11 +22,11 @@ typedef struct {
 uint32_t sf_throttle_allowance(const sf_throttle *throttle, uint32_t bound, uint64_t now_ms);
 
 /** A request sent in `episode` got a 429 or a 503: pause the host, and halve the limit. too_many
- * says that the number in flight may be why. Each such refusal shows that one fewer fits. */
+ * says that concurrency may be the cause. Each such refusal lowers the estimate by one. */
 void sf_throttle_refused(sf_throttle *throttle, uint32_t bound, uint32_t episode, bool too_many,
                          uint64_t pause_ms, uint64_t now_ms);
 
-/** A request sent in `episode` succeeded: the limit creeps back. */
+/** A request sent in `episode` succeeded: the limit slowly rises again. */
 void sf_throttle_succeeded(sf_throttle *throttle, uint32_t bound, uint32_t episode,
                            uint64_t now_ms);
 

@@ -4,22 +4,13 @@
  * A strong ETag decides alone. Otherwise Last-Modified has to agree too, except on two kinds of
  * server whose dates differ for the same bytes:
  *
- *   replicas   Each has its own date. They show when the pinned date comes back after another one,
- *              which a rewritten file would not do. From then on any date before the pin passes.
- *   clock      The date is always that of the reply. That shows when it keeps moving. */
+ *   replicas   Each has its own date. They are detected when the pinned date returns after another,
+ *              which no rewritten file would cause. From then on any date before the pin passes.
+ *   clock      The date is always that of the reply. This is detected when it keeps moving. */
 #ifndef SF_IO_REQUESTS_VALIDATOR_H
 #define SF_IO_REQUESTS_VALIDATOR_H
 
-#include "io/base/base.h"
-
-/** What a reply, a listing or stat() says about a file's version. What it does not say is 0. */
-typedef struct {
-    uint64_t tag;               /* a hash of the ETag, or a local file's modification time */
-    uint32_t modified;          /* a hash of Last-Modified */
-    uint32_t is_weak;           /* the ETag may stay when the bytes change */
-    int64_t modified_s, date_s; /* Last-Modified and Date, by the server's clock */
-    uint64_t inode, ctime_ns;   /* of a local file */
-} sf_validator;
+#include "io/transports/reply.h"
 
 /** A file's pinned validator. */
 typedef struct {
@@ -28,7 +19,7 @@ typedef struct {
     int64_t disputed_s;   /* that date */
 } sf_pin;
 
-/** What has been learnt about the dates of a dataset's server. Zero it at first. */
+/** What has been learnt about the dates of a dataset's server. It starts as all false. */
 typedef struct {
     bool has_replicas, follows_clock;
 } sf_date_habits;

@@ -29,8 +29,8 @@ static void on_ready(sf_op *op, int result)
         flags |= CURL_CSELECT_IN;
     if (result > 0 && (result & POLLOUT))
         flags |= CURL_CSELECT_OUT;
-    /* Armed first, because libcurl may remove the socket, and `watched` with it. A poll that fires
-     * for bytes which the action below takes costs only an empty action. */
+    /* The poll is armed first, because libcurl may remove the socket, and `watched` with it. A poll
+     * that fires for bytes which the action below takes costs only an empty action. */
     sf_reactor_poll(watched->curl->reactor, op, watched->fd, watched->events);
     act(watched->curl, watched->fd, flags);
 }
@@ -72,7 +72,8 @@ static int on_timer_change(CURLM *multi, long timeout_ms, void *user)
 {
     (void)multi;
     sf_curl *curl = user;
-    /* One more, since the clock is rounded down and libcurl ignores a call that comes early. */
+    /* A millisecond is added, since the clock is rounded down and libcurl ignores a call that comes
+     * early. */
     if (timeout_ms < 0)
         sf_timer_stop(&curl->timer);
     else

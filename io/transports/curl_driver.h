@@ -15,9 +15,10 @@ typedef struct sf_curl {
     void (*finished)(CURL *easy, CURLcode code);
 } sf_curl;
 
+/** Returns 0 or SF_CAUSE_SYSTEM. `curl` must not move until it is closed. */
 int sf_curl_open(sf_curl *curl, sf_reactor *reactor, void (*finished)(CURL *, CURLcode),
                  sf_failure *failure);
-/** No transfer may be left in it. */
+/** Every transfer must have been removed from `multi`. */
 void sf_curl_close(sf_curl *curl);
 
 #endif

@@ -1,15 +1,15 @@
-/* The transport for all of HTTP: TLS, proxies, name lookup and unusual replies. */
+/* The general HTTP transport. libcurl handles TLS, proxies, name lookup and unusual replies. */
 #ifndef SF_IO_TRANSPORTS_HTTP_CURL_H
 #define SF_IO_TRANSPORTS_HTTP_CURL_H
 
 #include "io/transports/curl_driver.h"
 #include "io/transports/http_fast.h"
 
-/** For sf_curl_open(). */
+/** The `finished` callback to pass to sf_curl_open(). */
 void sf_http_curl_finished(CURL *easy, CURLcode code);
 
-/** `direct` learns the host's address if the attempt would suit it.
- * Returns false, with the verdict set, if the attempt is over already. */
-bool sf_http_curl_start(sf_curl *curl, sf_http_fast *direct, sf_attempt *attempt);
+/** If the transfer would also suit the fast path, `fast` learns the host's address from it.
+ * Returns false, with the outcome set, if the transfer is already over. */
+bool sf_http_curl_start(sf_curl *curl, sf_http_fast *fast, sf_transfer *transfer);
 
 #endif

@@ -18,18 +18,18 @@ enum {
 typedef struct {
     sf_link link;
     sf_op op;
-    sf_http_fast *direct;
-    sf_attempt *attempt;
+    sf_http_fast *fast;
+    sf_transfer *transfer;
     int fd;
     bool reused;
     size_t used, sent;     /* of text */
     char text[TEXT_BYTES]; /* the request, and then the start of the reply */
 } connection;
 
-void sf_http_fast_init(sf_http_fast *direct)
+void sf_http_fast_init(sf_http_fast *fast)
 {
-    direct->address_bytes = 0;
-    sf_list_init(&direct->idle);
+    fast->address_bytes = 0;
+    sf_list_init(&fast->idle);
 }
 
 static void drop(connection *peer)
@@ -38,13 +38,13 @@ static void drop(connection *peer)
     free(peer);
 }
 
-void sf_http_fast_clear(sf_http_fast *direct)
+void sf_http_fast_clear(sf_http_fast *fast)
 {
-    for (sf_link *link; (link = sf_list_pop(&direct->idle));)
+    for (sf_link *link; (link = sf_list_pop(&fast->idle));)
         drop(SF_CONTAINER(link, connection, link));
 }
 
-void sf_http_fast_learn(sf_http_fast *direct, const char *address, uint16_t port)
+void sf_http_fast_learn(sf_http_fast *fast, const char *address, uint16_t port)
 {
     char service[8];
     snprintf(service, sizeof service, "%u", port);
@@ -53,73 +53,71 @@ void sf_http_fast_learn(sf_http_fast *direct, const char *address, uint16_t port
     struct addrinfo *found;
     if (getaddrinfo(address, service, &hints, &found) != 0)
         return;
-    memcpy(&direct->address, found->ai_addr, found->ai_addrlen);
-    direct->address_bytes = found->ai_addrlen;
+    memcpy(&fast->address, found->ai_addr, found->ai_addrlen);
+    fast->address_bytes = found->ai_addrlen;
     freeaddrinfo(found);
 }
 
-bool sf_http_fast_suits(const sf_attempt *attempt)
+bool sf_http_fast_suits(const sf_transfer *transfer)
 {
-    const sf_url *url = &attempt->url;
-    return !url->secure && !url->has_user &&
-           sf_access_skips_proxy(attempt->request->shard->tenant->access, url);
+    const sf_url *url = &transfer->url;
+    return !url->secure && !url->has_user && sf_access_skips_proxy(transfer->access, url);
 }
 
-static void direct_abort(sf_attempt *attempt)
+static void fast_abort(sf_transfer *transfer)
 {
-    connection *peer = attempt->transfer;
-    sf_reactor_cancel(attempt->reactor, &peer->op);
+    connection *peer = transfer->state;
+    sf_reactor_cancel(transfer->reactor, &peer->op);
     drop(peer);
 }
 
-static void end_attempt(connection *peer, bool reusable)
+static void end_transfer(connection *peer, bool reusable)
 {
-    sf_attempt *attempt = peer->attempt;
+    sf_transfer *transfer = peer->transfer;
     if (reusable)
-        sf_link_insert_after(&peer->direct->idle, &peer->link);
+        sf_link_insert_after(&peer->fast->idle, &peer->link);
     else
         drop(peer);
-    attempt->ended(attempt);
+    transfer->ended(transfer);
 }
 
 /* `result` is from a receive or a send. */
 static void end_broken(connection *peer, int result)
 {
     if (peer->reused)
-        peer->attempt->verdict = SF_OUTCOME_AGAIN;
+        peer->transfer->outcome = SF_OUTCOME_AGAIN;
     else
-        sf_attempt_fail(peer->attempt, SF_OUTCOME_RETRY, "the connection broke: %s",
-                        result == 0 ? "closed by the server" : strerror(-result));
-    end_attempt(peer, false);
+        sf_transfer_fail(peer->transfer, SF_OUTCOME_RETRY, "the connection broke: %s",
+                         result == 0 ? "closed by the server" : strerror(-result));
+    end_transfer(peer, false);
 }
 
 static void on_body(sf_op *op, int result)
 {
     connection *peer = SF_CONTAINER(op, connection, op);
-    sf_attempt *attempt = peer->attempt;
+    sf_transfer *transfer = peer->transfer;
     if (result <= 0) {
         end_broken(peer, result);
         return;
     }
-    attempt->request->shard->tenant->traffic.direct_bytes += (uint64_t)result;
-    sf_attempt_stored(attempt, (uint64_t)result);
-    if (attempt->body_bytes == 0)
-        end_attempt(peer, !attempt->reply.closes);
+    sf_transfer_stored(transfer, (uint64_t)result);
+    if (transfer->body_bytes == 0)
+        end_transfer(peer, !transfer->reply.closes);
     else
-        sf_reactor_recv(attempt->reactor, op, peer->fd, sf_attempt_space(attempt),
-                        attempt->body_bytes);
+        sf_reactor_recv(transfer->reactor, op, peer->fd, sf_transfer_space(transfer),
+                        transfer->body_bytes);
 }
 
 /* Errors are judged here: sending them to libcurl would repeat a request that was refused. */
-static void judge_head(sf_attempt *attempt, size_t early_bytes)
+static void judge_head(sf_transfer *transfer, size_t early_bytes)
 {
-    const sf_reply *reply = &attempt->reply;
+    const sf_reply *reply = &transfer->reply;
     if (reply->status != 200 || reply->html)
-        sf_attempt_judge(attempt);
-    bool odd_body = attempt->verdict == SF_OUTCOME_BODY &&
-                    (!sf_reply_is_plain_range(reply) || early_bytes > attempt->body_bytes);
-    if (odd_body || attempt->verdict == SF_OUTCOME_REDIRECT || reply->status < 200)
-        attempt->verdict = SF_OUTCOME_USE_CURL;
+        transfer->judge(transfer);
+    bool is_unusual = transfer->outcome == SF_OUTCOME_BODY &&
+                      (!sf_reply_is_plain_range(reply) || early_bytes > transfer->body_bytes);
+    if (is_unusual || transfer->outcome == SF_OUTCOME_REDIRECT || reply->status < 200)
+        transfer->outcome = SF_OUTCOME_USE_CURL;
 }
 
 static void receive_head(connection *peer);
@@ -127,46 +125,46 @@ static void receive_head(connection *peer);
 static void on_head(sf_op *op, int result)
 {
     connection *peer = SF_CONTAINER(op, connection, op);
-    sf_attempt *attempt = peer->attempt;
+    sf_transfer *transfer = peer->transfer;
     if (result <= 0) {
         end_broken(peer, result);
         return;
     }
     peer->reused = false;
     peer->used += (size_t)result;
-    int head_bytes = sf_reply_parse(&attempt->reply, peer->text, peer->used, time(NULL));
+    int head_bytes = sf_reply_parse(&transfer->reply, peer->text, peer->used, time(NULL));
     if (head_bytes == 0 && peer->used < sizeof peer->text) {
         receive_head(peer);
         return;
     }
     size_t early_bytes = peer->used - (size_t)head_bytes;
     if (head_bytes > 0)
-        judge_head(attempt, early_bytes);
+        judge_head(transfer, early_bytes);
     else
-        attempt->verdict = SF_OUTCOME_USE_CURL;
-    if (attempt->verdict != SF_OUTCOME_BODY) {
-        end_attempt(peer, false);
+        transfer->outcome = SF_OUTCOME_USE_CURL;
+    if (transfer->outcome != SF_OUTCOME_BODY) {
+        end_transfer(peer, false);
         return;
     }
     op->done = on_body;
-    memcpy(sf_attempt_space(attempt), peer->text + head_bytes, early_bytes);
+    memcpy(sf_transfer_space(transfer), peer->text + head_bytes, early_bytes);
     if (early_bytes > 0)
         on_body(op, (int)early_bytes);
     else
-        sf_reactor_recv(attempt->reactor, op, peer->fd, sf_attempt_space(attempt),
-                        attempt->body_bytes);
+        sf_reactor_recv(transfer->reactor, op, peer->fd, sf_transfer_space(transfer),
+                        transfer->body_bytes);
 }
 
 static void receive_head(connection *peer)
 {
     peer->op.done = on_head;
-    sf_reactor_recv(peer->attempt->reactor, &peer->op, peer->fd, peer->text + peer->used,
+    sf_reactor_recv(peer->transfer->reactor, &peer->op, peer->fd, peer->text + peer->used,
                     sizeof peer->text - peer->used);
 }
 
 static void on_writable(sf_op *op, int result);
 
-/* Returns 0 or -errno. A connection in progress counts as a full buffer. */
+/* Returns 0 or -errno. While the socket is still connecting, send() gives EAGAIN too. */
 static int send_request(connection *peer)
 {
     ssize_t sent = send(peer->fd, peer->text + peer->sent, peer->used - peer->sent,
@@ -176,7 +174,7 @@ static int send_request(connection *peer)
     peer->sent += sent > 0 ? (size_t)sent : 0;
     if (peer->sent < peer->used) {
         peer->op.done = on_writable;
-        sf_reactor_poll(peer->attempt->reactor, &peer->op, peer->fd, POLLOUT);
+        sf_reactor_poll(peer->transfer->reactor, &peer->op, peer->fd, POLLOUT);
     } else {
         peer->used = 0;
         receive_head(peer);
@@ -184,12 +182,12 @@ static int send_request(connection *peer)
     return 0;
 }
 
-/* The host may have moved: have libcurl look it up again. */
+/* If a new connection fails, the host may have moved, so libcurl must look it up again. */
 static void note_unsent(connection *peer)
 {
-    peer->attempt->verdict = peer->reused ? SF_OUTCOME_AGAIN : SF_OUTCOME_USE_CURL;
+    peer->transfer->outcome = peer->reused ? SF_OUTCOME_AGAIN : SF_OUTCOME_USE_CURL;
     if (!peer->reused)
-        peer->direct->address_bytes = 0;
+        peer->fast->address_bytes = 0;
 }
 
 static void on_writable(sf_op *op, int result)
@@ -197,27 +195,28 @@ static void on_writable(sf_op *op, int result)
     connection *peer = SF_CONTAINER(op, connection, op);
     if (result < 0 || send_request(peer) < 0) {
         note_unsent(peer);
-        end_attempt(peer, false);
+        end_transfer(peer, false);
     }
 }
 
-static connection *take_connection(sf_http_fast *direct)
+static connection *take_connection(sf_http_fast *fast)
 {
-    sf_link *idle = sf_list_pop(&direct->idle);
+    sf_link *idle = sf_list_pop(&fast->idle);
     connection *peer = idle ? SF_CONTAINER(idle, connection, link) : calloc(1, sizeof *peer);
     if (!peer)
         return NULL;
     peer->reused = idle != NULL;
     if (idle)
         return peer;
-    peer->direct = direct;
-    peer->fd = socket(direct->address.ss_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    /* Back to blocking afterwards, or older kernels' io_uring would not wait for data. */
+    peer->fast = fast;
+    peer->fd = socket(fast->address.ss_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    /* The socket goes back to blocking mode, or io_uring on older kernels would not wait for data.
+     */
     if (peer->fd < 0 ||
-        (connect(peer->fd, (struct sockaddr *)&direct->address, direct->address_bytes) < 0 &&
+        (connect(peer->fd, (struct sockaddr *)&fast->address, fast->address_bytes) < 0 &&
          errno != EINPROGRESS) ||
         fcntl(peer->fd, F_SETFL, 0) < 0) {
-        direct->address_bytes = 0;
+        fast->address_bytes = 0;
         drop(peer);
         return NULL;
     }
@@ -236,14 +235,14 @@ SF_PRINTF(2) static void append(connection *peer, const char *format, ...)
 }
 
 /* Returns false if the request does not fit. */
-static bool write_request(connection *peer, const sf_attempt *attempt)
+static bool write_request(connection *peer, const sf_transfer *transfer)
 {
-    const sf_url *url = &attempt->url;
-    const sf_strings *headers = &attempt->headers;
+    const sf_url *url = &transfer->url;
+    const sf_strings *headers = &transfer->headers;
     peer->used = peer->sent = 0;
     append(peer, "GET %s%.*s HTTP/1.1\r\nRange: bytes=%" PRIu64 "-%" PRIu64 "\r\n",
-           *url->path == '/' ? "" : "/", (int)strcspn(url->path, "#"), url->path, attempt->offset,
-           attempt->offset + attempt->bytes - 1);
+           *url->path == '/' ? "" : "/", (int)strcspn(url->path, "#"), url->path, transfer->offset,
+           transfer->offset + transfer->bytes - 1);
     for (size_t i = 0; i < headers->count; i++)
         append(peer, "%s\r\n", headers->items[i]);
     if (!sf_headers_have(headers, "Host:"))
@@ -254,19 +253,20 @@ static bool write_request(connection *peer, const sf_attempt *attempt)
     return peer->used < sizeof peer->text;
 }
 
-bool sf_http_fast_start(sf_http_fast *direct, sf_attempt *attempt)
+bool sf_http_fast_start(sf_http_fast *fast, sf_transfer *transfer)
 {
-    connection *peer = take_connection(direct);
+    connection *peer = take_connection(fast);
     if (!peer) {
-        attempt->verdict = SF_OUTCOME_USE_CURL;
+        transfer->outcome = SF_OUTCOME_USE_CURL;
         return false;
     }
-    peer->attempt = attempt;
-    attempt->transfer = peer;
-    attempt->abort = direct_abort;
-    if (!write_request(peer, attempt)) {
-        attempt->request->shard->needs_curl = true;
-        attempt->verdict = SF_OUTCOME_USE_CURL;
+    peer->transfer = transfer;
+    transfer->state = peer;
+    transfer->abort = fast_abort;
+    transfer->is_fast = true;
+    if (!write_request(peer, transfer)) {
+        transfer->is_too_long = true;
+        transfer->outcome = SF_OUTCOME_USE_CURL;
     } else if (send_request(peer) < 0) {
         note_unsent(peer);
     } else {

@@ -1,10 +1,10 @@
-/* The fast transport: plain-HTTP range replies, received by the reactor straight into their
- * buffer. It goes only where libcurl has been before, and hands back all that it does not expect.
- */
+/* The fast path: range requests over plain HTTP, whose bodies the reactor receives straight into
+ * their buffers. It connects only to an address that libcurl has already reached, and ends with
+ * SF_OUTCOME_USE_CURL on any reply that it does not expect. */
 #ifndef SF_IO_TRANSPORTS_HTTP_FAST_H
 #define SF_IO_TRANSPORTS_HTTP_FAST_H
 
-#include "io/requests/attempt.h"
+#include "io/transports/transfer.h"
 
 #include <sys/socket.h>
 
@@ -15,17 +15,17 @@ typedef struct {
     sf_link idle;
 } sf_http_fast;
 
-void sf_http_fast_init(sf_http_fast *direct);
+void sf_http_fast_init(sf_http_fast *fast);
 /** Close the idle connections. */
-void sf_http_fast_clear(sf_http_fast *direct);
+void sf_http_fast_clear(sf_http_fast *fast);
 
 /** Note the numeric address at which libcurl reached the host. */
-void sf_http_fast_learn(sf_http_fast *direct, const char *address, uint16_t port);
+void sf_http_fast_learn(sf_http_fast *fast, const char *address, uint16_t port);
 
-/** Whether the attempt is plain enough for this path, once an address is known. */
-bool sf_http_fast_suits(const sf_attempt *attempt);
+/** Whether the transfer is plain enough for this path, once an address is known. */
+bool sf_http_fast_suits(const sf_transfer *transfer);
 
-/** Returns false, with the verdict set, if the attempt is over already. */
-bool sf_http_fast_start(sf_http_fast *direct, sf_attempt *attempt);
+/** Returns false, with the outcome set, if the transfer is already over. */
+bool sf_http_fast_start(sf_http_fast *fast, sf_transfer *transfer);
 
 #endif

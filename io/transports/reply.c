@@ -20,7 +20,7 @@ static uint64_t take_number(const char **at)
     return value;
 }
 
-static uint64_t whole_number(const char *text)
+static uint64_t parse_integer(const char *text)
 {
     uint64_t value = take_number(&text);
     return *text ? SF_UNKNOWN : value;
@@ -37,10 +37,10 @@ static void parse_content_range(sf_reply *reply, const char *at)
     uint64_t last = take_number(&at);
     if (*at != '/')
         return;
-    reply->range_total = whole_number(at + 1);
-    bool is_sound = last != SF_UNKNOWN && first <= last && last < reply->range_total;
-    reply->range_first = is_sound ? first : SF_UNKNOWN;
-    reply->range_last = is_sound ? last : SF_UNKNOWN;
+    reply->range_total = parse_integer(at + 1);
+    bool is_valid = last != SF_UNKNOWN && first <= last && last < reply->range_total;
+    reply->range_first = is_valid ? first : SF_UNKNOWN;
+    reply->range_last = is_valid ? last : SF_UNKNOWN;
 }
 
 static uint64_t longer_wait_ms(uint64_t wait_ms, uint64_t seconds)
@@ -57,7 +57,7 @@ static void ask_to_wait(sf_reply *reply, uint64_t seconds)
 
 static void parse_retry_after(sf_reply *reply, const char *value)
 {
-    uint64_t seconds = whole_number(value);
+    uint64_t seconds = parse_integer(value);
     if (seconds == SF_UNKNOWN)
         reply->retry_date = curl_getdate(value, NULL);
     ask_to_wait(reply, seconds);
@@ -84,7 +84,7 @@ static uint64_t parameter(const char *at, const char *end, const char *name)
     return SF_UNKNOWN;
 }
 
-/* A list of "name";r=REMAINING;t=SECONDS, of which the scarcest counts. */
+/* A list of "name";r=REMAINING;t=SECONDS, where the entry with the fewest requests left counts. */
 static void parse_rate_limit(sf_reply *reply, const char *at)
 {
     for (const char *end; *at; at = end + (*end == ',')) {
@@ -117,7 +117,7 @@ static void parse_etag(sf_validator *validator, const char *value)
     validator->is_weak = sf_starts_with(value, "W/");
 }
 
-/* The text is what counts, since a date in a form that libcurl does not know still changes. */
+/* The text is hashed, so that a change shows even in a date that libcurl cannot parse. */
 static void parse_last_modified(sf_validator *validator, const char *value)
 {
     uint64_t hash = sf_hash_text(value);
@@ -125,7 +125,7 @@ static void parse_last_modified(sf_validator *validator, const char *value)
     validator->modified_s = curl_getdate(value, NULL);
 }
 
-/* Letters only: the rest of an error may repeat the request's credentials. */
+/* Only letters are kept, since the rest of an error may repeat the request's credentials. */
 static void take_code(sf_reply *reply, const char *at, const char *end)
 {
     size_t bytes = 0;
@@ -156,7 +156,7 @@ void sf_reply_find_code(sf_reply *reply, const char *body, size_t bytes)
 static void parse_header(sf_reply *reply, const char *name, const char *value)
 {
     if (strcasecmp(name, "Content-Length") == 0)
-        reply->content_bytes = whole_number(value);
+        reply->content_bytes = parse_integer(value);
     else if (strcasecmp(name, "Content-Range") == 0)
         parse_content_range(reply, value);
     else if (strcasecmp(name, "Content-Type") == 0)
@@ -202,7 +202,7 @@ static bool parse_status(sf_reply *reply, const char *line)
 
 bool sf_reply_parse_line(sf_reply *reply, const char *line, size_t bytes, time_t now)
 {
-    /* The headers that matter here are short, so the rest of a long line can go. */
+    /* The headers that matter here are short, so a long line is truncated. */
     char text[MAX_VALUE_BYTES + 1];
     bytes = sf_min(bytes, MAX_VALUE_BYTES);
     while (bytes > 0 && isspace((uint8_t)line[bytes - 1]))

@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 enum {
-    /* Shorter ones are more likely plain words that happen to be in the command too. */
+    /* A shorter word is more likely an ordinary one that happens to be in the command too. */
     MIN_SECRET_BYTES = 6,
     WORD_BYTES = 2 * sizeof(sf_url_label),
 };
@@ -44,8 +44,8 @@ static bool is_secret(const char *whole, const char *command, const char *const 
     return found && found != command + strlen("pipe:") && !sf_name_is_shard(word);
 }
 
-/* A line that is only the end of a longer one could start in the middle of a secret, but the caller
- * keeps far more than is shown. */
+/* The caller keeps only the end of stderr, so a very long line could start in the middle of a
+ * secret. It keeps far more than is shown, which makes that unlikely. */
 static const char *last_line(const char *text, const char **end)
 {
     *end = text + strlen(text);

@@ -1,4 +1,4 @@
-/* What a failed command wrote to stderr. It holds the cause, but may repeat credentials. */
+/* Makes a failed command's stderr fit for a message. It names the cause, but may repeat secrets. */
 #ifndef SF_IO_TRANSPORTS_STDERR_REDACTION_H
 #define SF_IO_TRANSPORTS_STDERR_REDACTION_H
 

@@ -1,5 +1,6 @@
 #include "runtime/server/listing_job.h"
 
+#include "io/cloud/provider.h"
 #include "io/locations/pattern.h"
 
 static void end(sf_listing_job *listing_job)
@@ -39,8 +40,10 @@ int sf_listing_job_start(sf_listing_job *listing_job, sf_message_type type,
     if (rc < 0)
         return rc;
     const sf_stream_spec *stream = &listing_job->open.stream;
-    listing_job->tenant = (sf_tenant){
-        .pool = pool, .access = &stream->datasets->access, .max_requests = open->feed.max_requests};
+    listing_job->tenant = (sf_tenant){.pool = pool,
+                                      .provider = &sf_cloud_provider,
+                                      .access = &stream->datasets->access,
+                                      .max_requests = open->feed.max_requests};
     sf_tenant_make_anonymous(&listing_job->anonymous, &listing_job->anonymous_access,
                              &listing_job->tenant);
     listing_job->fetch = (sf_fetch){

@@ -41,7 +41,7 @@ static void buckets_are_found_at_their_hosts(void **state)
                             .s3_region = cases[i].region,
                             .gs_endpoint = "https://gs.test"};
         sf_shard shard = {.tenant = &(sf_tenant){.access = &access}, .location = cases[i].location};
-        char *url = sf_provider_locate(&(sf_request){.shard = &shard});
+        char *url = sf_cloud_provider.locate(&(sf_request){.shard = &shard});
         assert_string_equal(url, cases[i].url);
         free(url);
     }

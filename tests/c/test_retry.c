@@ -22,9 +22,9 @@ static void set_up(failing *f, bool pinned)
         .tenant = {.access = &f->access},
         .shard = {.tenant = &f->tenant, .pinned = pinned},
         .request = {.shard = &f->shard},
-        .attempt = {.request = &f->request, .active_ms = START_MS},
+        .attempt = {.request = &f->request, .transfer.active_ms = START_MS},
     };
-    sf_attempt_fail(&f->attempt, SF_OUTCOME_RETRY, "the cause");
+    sf_transfer_fail(&f->attempt.transfer, SF_OUTCOME_RETRY, "the cause");
 }
 
 static void the_delay_follows_host_and_time_spent(void **state)
@@ -53,12 +53,13 @@ static void the_delay_follows_host_and_time_spent(void **state)
     for (size_t i = 0; i < SF_COUNT(cases); i++) {
         failing f;
         set_up(&f, cases[i].pinned);
-        f.attempt.reply = (sf_reply){.status = cases[i].status, .wait_ms = cases[i].told_ms};
+        f.attempt.transfer.reply =
+            (sf_reply){.status = cases[i].status, .wait_ms = cases[i].told_ms};
         uint64_t delay_ms =
             sf_retry_delay_ms(&f.attempt, cases[i].answered, START_MS + cases[i].spent_ms, 0);
         expect(delay_ms == cases[i].want_ms, "%s: got %" PRIu64, cases[i].name, delay_ms);
-        assert_contains(f.attempt.failure.text, cases[i].message);
-        assert_contains(f.attempt.failure.text, "the cause");
+        assert_contains(f.attempt.transfer.failure.text, cases[i].message);
+        assert_contains(f.attempt.transfer.failure.text, "the cause");
     }
 }
 
@@ -69,13 +70,14 @@ static void progress_resets_backoff_and_clock(void **state)
     set_up(&f, true);
     for (uint64_t want_ms = 10; want_ms <= 80; want_ms *= 2)
         assert_int_equal(sf_retry_delay_ms(&f.attempt, true, START_MS, 0), want_ms);
-    uint64_t late_ms = f.attempt.active_ms = START_MS + 2 * TIMEOUT_MS;
-    f.attempt.position = 1;
+    uint64_t late_ms = f.attempt.transfer.active_ms = START_MS + 2 * TIMEOUT_MS;
+    f.attempt.transfer.stored_bytes = 1;
     assert_int_equal(sf_retry_delay_ms(&f.attempt, true, late_ms, 0), 0);
-    f.attempt.offset = 1;
+    f.attempt.transfer.stored_bytes = 0;
     assert_int_equal(sf_retry_delay_ms(&f.attempt, true, late_ms, 0), 10);
-    f.attempt.active_ms += TIMEOUT_MS; /* an answer without bytes is no progress */
-    assert_int_equal(sf_retry_delay_ms(&f.attempt, true, f.attempt.active_ms, 0), SF_RETRY_NEVER);
+    f.attempt.transfer.active_ms += TIMEOUT_MS; /* an answer without bytes is no progress */
+    assert_int_equal(sf_retry_delay_ms(&f.attempt, true, f.attempt.transfer.active_ms, 0),
+                     SF_RETRY_NEVER);
 }
 
 static void a_url_that_only_ever_gave_web_pages_is_given_up_early(void **state)
@@ -84,7 +86,7 @@ static void a_url_that_only_ever_gave_web_pages_is_given_up_early(void **state)
     for (int pinned = 0; pinned <= 1; pinned++) {
         failing f;
         set_up(&f, pinned);
-        f.attempt.verdict = SF_OUTCOME_PAGE;
+        f.attempt.transfer.outcome = SF_OUTCOME_PAGE;
         for (int page = 1; page <= 8; page++)
             assert_int_equal(sf_retry_delay_ms(&f.attempt, true, START_MS, 0) == SF_RETRY_NEVER,
                              !pinned && page == 8);
@@ -97,20 +99,20 @@ static void a_trickle_is_no_progress(void **state)
     failing f;
     set_up(&f, true);
     f.attempt.has_stalled = true;
-    f.attempt.position = SF_MIN_PROGRESS_BYTES;
+    f.attempt.transfer.stored_bytes = SF_MIN_PROGRESS_BYTES;
     assert_int_equal(sf_retry_delay_ms(&f.attempt, true, START_MS + TIMEOUT_MS, 0), 0);
-    f.attempt.position--;
+    f.attempt.transfer.stored_bytes--;
     assert_int_equal(sf_retry_delay_ms(&f.attempt, true, START_MS + TIMEOUT_MS, 0), SF_RETRY_NEVER);
-    assert_int_equal(f.attempt.failure.error_class, SF_CLASS_OUTAGE);
+    assert_int_equal(f.attempt.transfer.failure.error_class, SF_CLASS_OUTAGE);
 }
 
-static void only_odd_replies_in_a_row_mean_a_change(void **state)
+static void only_mismatches_in_a_row_mean_a_change(void **state)
 {
     (void)state;
     failing f;
     set_up(&f, true);
     for (int reply = 1; reply <= 16; reply++) {
-        f.attempt.verdict = reply == 8 ? SF_OUTCOME_RETRY : SF_OUTCOME_ODD;
+        f.attempt.transfer.outcome = reply == 8 ? SF_OUTCOME_RETRY : SF_OUTCOME_MISMATCH;
         assert_int_equal(sf_retry_delay_ms(&f.attempt, true, START_MS, 0) == SF_RETRY_NEVER,
                          reply == 16);
     }
@@ -121,7 +123,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_delay_follows_host_and_time_spent),
         cmocka_unit_test(a_trickle_is_no_progress),
-        cmocka_unit_test(only_odd_replies_in_a_row_mean_a_change),
+        cmocka_unit_test(only_mismatches_in_a_row_mean_a_change),
         cmocka_unit_test(progress_resets_backoff_and_clock),
         cmocka_unit_test(a_url_that_only_ever_gave_web_pages_is_given_up_early),
     };

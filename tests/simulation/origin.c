@@ -23,18 +23,19 @@ typedef struct {
 
 typedef struct {
     sf_timer timer;
-    sf_attempt *attempt; /* NULL while it is free */
+    sf_transfer *transfer; /* NULL while it is free */
     host *at;
     fault fault;
     bool is_crowded;
+    uint64_t started_ms;
     const uint8_t *body;
-    uint64_t sound_bytes; /* of the body, before its fault */
-} transfer;
+    uint64_t good_bytes; /* of the body, before its fault */
+} exchange;
 
 static origin_settings settings;
 static origin_counts counts;
 static host hosts[2]; /* the origin, and where it redirects to */
-static transfer transfers[128];
+static exchange exchanges[128];
 
 void origin_begin(const origin_settings *given)
 {
@@ -54,48 +55,48 @@ void origin_forget_pauses(void)
     hosts[0].paused_until_ms = hosts[1].paused_until_ms = 0;
 }
 
-static void abort_transfer(sf_attempt *attempt)
+static void abort_transfer(sf_transfer *transfer)
 {
-    transfer *own = attempt->transfer;
+    exchange *own = transfer->state;
     sf_timer_stop(&own->timer);
     own->at->in_flight--;
-    own->attempt = NULL;
+    own->transfer = NULL;
 }
 
-static void end(transfer *own)
+static void end(exchange *own)
 {
-    sf_attempt *attempt = own->attempt;
-    abort_transfer(attempt);
-    attempt->ended(attempt);
+    sf_transfer *transfer = own->transfer;
+    abort_transfer(transfer);
+    transfer->ended(transfer);
 }
 
-static bool breaks_down(transfer *own, bool anyway)
+static bool breaks_down(exchange *own, bool anyway)
 {
     if (!anyway && (world.now_ms < settings.down_from_ms || world.now_ms >= settings.down_until_ms))
         return false;
-    sf_attempt_fail(own->attempt, SF_OUTCOME_RETRY, "the connection broke");
+    sf_transfer_fail(own->transfer, SF_OUTCOME_RETRY, "the connection broke");
     end(own);
     return true;
 }
 
 static void send_body(sf_timer *timer)
 {
-    transfer *own = SF_CONTAINER(timer, transfer, timer);
-    sf_attempt *attempt = own->attempt;
-    if (breaks_down(own, own->sound_bytes == 0 && own->fault == BREAK) ||
-        (own->sound_bytes == 0 && own->fault == STALL))
+    exchange *own = SF_CONTAINER(timer, exchange, timer);
+    sf_transfer *transfer = own->transfer;
+    if (breaks_down(own, own->good_bytes == 0 && own->fault == BREAK) ||
+        (own->good_bytes == 0 && own->fault == STALL))
         return;
-    uint64_t bytes = own->sound_bytes ? sf_min(1 + world_below(200000), own->sound_bytes) : 1;
-    uint64_t delay_ms = own->sound_bytes ? bytes / settings.bytes_per_ms : 900;
-    own->sound_bytes -= sf_min(bytes, own->sound_bytes);
-    own->body += sf_attempt_take(attempt, own->body, bytes);
-    if (attempt->body_bytes == 0 || attempt->verdict != SF_OUTCOME_BODY)
+    uint64_t bytes = own->good_bytes ? sf_min(1 + world_below(200000), own->good_bytes) : 1;
+    uint64_t delay_ms = own->good_bytes ? bytes / settings.bytes_per_ms : 900;
+    own->good_bytes -= sf_min(bytes, own->good_bytes);
+    own->body += sf_transfer_take(transfer, own->body, bytes);
+    if (transfer->body_bytes == 0 || transfer->outcome != SF_OUTCOME_BODY)
         end(own);
     else
         world_after(timer, delay_ms);
 }
 
-static void write_refusal(transfer *own, char *head, size_t room)
+static void write_refusal(exchange *own, char *head, size_t room)
 {
     uint64_t seconds = own->is_crowded ? 1 : world_below(4);
     bool is_quota = !own->is_crowded && world_below(3) == 0;
@@ -106,13 +107,13 @@ static void write_refusal(transfer *own, char *head, size_t room)
     counts.refused++;
 }
 
-static void write_success(transfer *own, size_t shard, char *head, size_t room)
+static void write_success(exchange *own, size_t shard, char *head, size_t room)
 {
-    const sf_attempt *attempt = own->attempt;
+    const sf_transfer *transfer = own->transfer;
     uint64_t size = settings.data->shards[shard].stored_bytes;
-    bool is_whole = settings.ignores_range || !sf_attempt_names_range(attempt) || size == 0;
-    uint64_t first = is_whole ? 0 : attempt->offset;
-    uint64_t bytes = is_whole ? size : sf_min(attempt->bytes, size - first);
+    bool is_whole = settings.ignores_range || !transfer->sends_range || size == 0;
+    uint64_t first = is_whole ? 0 : transfer->offset;
+    uint64_t bytes = is_whole ? size : sf_min(transfer->bytes, size - first);
     uint64_t shift = own->fault == WRONG_RANGE;
     require(first + bytes <= size, "a request past the end");
     int used = snprintf(head, room, "HTTP/1.1 %d\r\nETag: a\r\nContent-Length: %" PRIu64 "\r\n",
@@ -122,15 +123,15 @@ static void write_success(transfer *own, size_t shard, char *head, size_t room)
                  "Content-Range: bytes %" PRIu64 "-%" PRIu64 "/%" PRIu64 "\r\n", first + shift,
                  first + shift + bytes - 1, size);
     own->body = settings.data->shards[shard].stored + first;
-    own->sound_bytes = own->fault >= BREAK && bytes > 0 ? world_below(bytes) : bytes;
+    own->good_bytes = own->fault >= BREAK && bytes > 0 ? world_below(bytes) : bytes;
 }
 
 static void send_head(sf_timer *timer)
 {
     static char target[64];
-    transfer *own = SF_CONTAINER(timer, transfer, timer);
-    sf_attempt *attempt = own->attempt;
-    const char *path = attempt->url.path;
+    exchange *own = SF_CONTAINER(timer, exchange, timer);
+    sf_transfer *transfer = own->transfer;
+    const char *path = transfer->url.path;
     char head[300];
     if (breaks_down(own, false) || own->fault == SILENCE)
         return;
@@ -145,43 +146,44 @@ static void send_head(sf_timer *timer)
         strcpy(head, "HTTP/1.1 302\r\n");
         snprintf(target, sizeof target, "http://cdn/%c?%" PRIu64, path[1],
                  world.now_ms + settings.signature_ms);
-        attempt->redirect = target;
-    } else if (own->at != hosts && strtoull(path + 3, NULL, 10) < attempt->started_ms) {
+        transfer->redirect = target;
+    } else if (own->at != hosts && strtoull(path + 3, NULL, 10) < own->started_ms) {
         strcpy(head, "HTTP/1.1 403\r\n");
     } else {
         write_success(own, (size_t)(path[1] - '0'), head, sizeof head);
     }
-    require(sf_reply_parse(&attempt->reply, head, strlen(head), 0) == 0, head);
-    sf_attempt_judge(attempt);
+    require(sf_reply_parse(&transfer->reply, head, strlen(head), 0) == 0, head);
+    transfer->judge(transfer);
     timer->fire = send_body;
-    if (attempt->verdict == SF_OUTCOME_BODY && attempt->body_bytes > 0)
+    if (transfer->outcome == SF_OUTCOME_BODY && transfer->body_bytes > 0)
         world_after(timer, 0);
     else
         end(own);
 }
 
-bool __wrap_sf_http_curl_start(sf_curl *curl, sf_http_fast *direct, sf_attempt *attempt);
+bool __wrap_sf_http_curl_start(sf_curl *curl, sf_http_fast *fast, sf_transfer *transfer);
 
-bool __wrap_sf_http_curl_start(sf_curl *curl, sf_http_fast *direct, sf_attempt *attempt)
+bool __wrap_sf_http_curl_start(sf_curl *curl, sf_http_fast *fast, sf_transfer *transfer)
 {
     (void)curl;
-    (void)direct;
-    host *at = &hosts[!sf_starts_with(attempt->location, ORIGIN_URL)];
+    (void)fast;
+    host *at = &hosts[!sf_starts_with(transfer->location, ORIGIN_URL)];
     require(++at->in_flight <= settings.bound, "more requests than max_requests");
     require(world.now_ms >= at->paused_until_ms, "a request during a pause");
-    transfer *own = transfers;
-    while (own->attempt)
+    exchange *own = exchanges;
+    while (own->transfer)
         own++;
-    *own = (transfer){.timer.fire = send_head,
-                      .attempt = attempt,
+    *own = (exchange){.timer.fire = send_head,
+                      .transfer = transfer,
                       .at = at,
+                      .started_ms = transfer->active_ms,
                       .is_crowded = settings.capacity && at->in_flight > settings.capacity};
     if (++counts.requests == settings.stalled_request)
         own->fault = STALL;
     else if (world_below(100) < settings.fault_percent)
         own->fault = (fault)(1 + world_below(FAULT_KINDS - 1));
-    attempt->transfer = own;
-    attempt->abort = abort_transfer;
+    transfer->state = own;
+    transfer->abort = abort_transfer;
     world_after(&own->timer, 1 + world_below(settings.max_latency_ms));
     return true;
 }

@@ -1,6 +1,7 @@
 #include "runtime/server/dataset/dataset.h"
 
 #include "io/cache/block_cache.h"
+#include "io/cloud/provider.h"
 #include "runtime/server/dataset/metadata_cache.h"
 
 #include <stdlib.h>
@@ -22,6 +23,7 @@ bool sf_dataset_open(sf_dataset *dataset, const sf_stream_spec *stream, uint32_t
         .shard_files = calloc((size_t)spec->shards + spec->index_count, sizeof(sf_shard)),
     };
     dataset->tenant.access = &spec->access;
+    dataset->tenant.provider = &sf_cloud_provider;
     dataset->tenant.spool_folder = stream->cache_folder;
     dataset->tenant.max_idle_bytes = UINT64_MAX;
     sf_tenant_make_anonymous(&dataset->anonymous, &dataset->anonymous_access, &dataset->tenant);

@@ -1,0 +1,76 @@
+/* A tenant is one user of the request pool, such as a dataset or a listing job. Its requests share
+ * credentials, a limit and statistics. Only the reactor's thread touches it. */
+#ifndef SF_IO_REQUESTS_TENANT_H
+#define SF_IO_REQUESTS_TENANT_H
+
+#include "io/locations/access.h"
+#include "io/requests/validator.h"
+
+struct sf_attempt;
+struct sf_request;
+struct sf_tenant;
+
+/** How the pool turns a location into an HTTP request. io/cloud/provider.h has the implementation,
+ * which knows plain HTTP, S3, GCS and the Hub. */
+typedef struct {
+    /** The URL, path or pipe at which the request starts, before any redirect. The caller frees it.
+     * Returns NULL if memory is short. */
+    char *(*locate)(const struct sf_request *request);
+    /** Whether going to `location` asks the Hub for a signed target. The Hub rations that. */
+    bool (*resolves)(const struct sf_request *request, const char *location);
+    /** Whether `location` belongs to the Hub's API, which has its own quota. */
+    bool (*is_api)(const struct sf_request *request, const char *location);
+    /** Add credentials to an attempt's headers. Returns 0, SF_PENDING while they are being fetched
+     * (ask again soon), or a negative cause with the transfer's outcome set. */
+    int (*authorize)(struct sf_attempt *attempt);
+    /** Learn from a redirect or a refusal, such as a bucket's region or that keys have expired.
+     * Returns whether that makes another attempt worthwhile. */
+    bool (*learn)(struct sf_attempt *attempt);
+    /** Put the likely cause of an HTTP error, and its remedy, into the transfer's failure. */
+    void (*explain)(struct sf_attempt *attempt);
+    /** Free the tenant's `account`. */
+    void (*forget)(struct sf_tenant *tenant);
+} sf_provider;
+
+typedef struct {
+    uint64_t requests; /* attempts, each counted when it is sent */
+    uint64_t retries;
+    uint64_t throttled; /* replies of 429 and 503 */
+    uint64_t bytes;
+    uint64_t direct_bytes; /* the part of `bytes` that the fast path received without a copy */
+    uint64_t cached_bytes; /* read from the block cache, and not part of `bytes` */
+} sf_traffic;
+
+typedef struct sf_tenant {
+    /* The creator sets these, and leaves all other members zero. What they point to is borrowed. */
+    struct sf_pool *pool;
+    const sf_provider *provider;
+    const sf_access *access;
+    uint32_t max_requests;        /* may change; a host gets the lowest of its tenants' values */
+    const char *spool_folder;     /* may be NULL or empty */
+    uint64_t max_idle_bytes;      /* the size of spools to keep while nobody holds their shards */
+    struct sf_block_cache *cache; /* may be NULL */
+    bool knows_hosts;    /* the hosts have served this caller before, so no URL is a typo */
+    sf_strings *damages; /* if set, damage is skipped, and described here once for each shard */
+
+    sf_traffic traffic;
+    sf_date_habits date_habits;
+    bool saw_range_ignored, saw_quota_low, saw_decoding_to_disk, saw_cut_compressed;
+    struct sf_account *account;            /* the provider's credentials and regions */
+    uint64_t idle_bytes;                   /* io/shard/spool.c's */
+    uint64_t decoded_bytes, encoded_bytes; /* these three are io/shard/decompressor.c's */
+    uint32_t chunks;
+} sf_tenant;
+
+/** Make `anonymous` a copy of `own`, which must be unused so far, for hosts that must not get the
+ * caller's headers. `its_access` is filled in, and must outlive `anonymous`. */
+static inline void sf_tenant_make_anonymous(sf_tenant *anonymous, sf_access *its_access,
+                                            const sf_tenant *own)
+{
+    *its_access = *own->access;
+    its_access->header_count = 0;
+    *anonymous = *own;
+    anonymous->access = its_access;
+}
+
+#endif

@@ -9,36 +9,37 @@
 #define MAX_CACHED_BYTES (64 * SF_MIB)
 
 enum {
-    STOP_SAMPLES = 64,
-    MAX_FETCHING = 256, /* while counting */
+    CHECKPOINT_SAMPLES = 64,
+    MAX_FETCHING = 256, /* tables that are fetched at once while counting */
 };
 
-/* What becomes of the samples with a set of fields. */
+/* The outcome of filtering the samples that have one set of fields. */
 enum {
-    LACKING,
+    LACKS_FIELD,
     KEPT,
     DAMAGED,
 };
 
 /* A shard's table in memory. */
 typedef struct {
-    sf_link link; /* in the catalog's list, by last use, if it may be dropped */
+    sf_link link; /* in the reader's `droppable`, by last use, if it may be dropped */
     sf_index_reader *index_reader;
     uint32_t shard;
     sf_request request;
     uint8_t *data;
-    sf_table_cursor *stops; /* before every STOP_SAMPLES-th sample; set once the table is checked */
-    uint8_t *fates;         /* by set of fields */
+    sf_table_cursor
+        *checkpoints; /* before every CHECKPOINT_SAMPLES-th sample; set once the table is checked */
+    uint8_t *outcomes; /* by set of fields */
     size_t set_capacity;
-    bool stays, awaited;
+    bool is_pinned, awaited;
 } table;
 
 typedef struct {
     uint64_t first_id;
-    uint64_t kept; /* samples, once `checked` */
+    uint64_t kept; /* how many samples are kept; valid once `checked` */
     bool checked;
     table *table;
-    uint32_t *first_samples; /* of each piece, then the shard's count */
+    uint32_t *first_samples; /* the first sample of each piece, and then the shard's count */
 } shard_record;
 
 struct sf_index_reader {
@@ -53,12 +54,13 @@ struct sf_index_reader {
     sf_link droppable;
     uint64_t cached_bytes;
     uint32_t fetching, counted_shards;
-    struct { /* so that looking up samples in their order decodes each once */
+    /* The cursor after the last look-up, so that consecutive samples are each decoded only once. */
+    struct {
         uint32_t shard;
         uint64_t nth;
         sf_table_cursor cursor;
     } latest;
-    shard_record shards[]; /* and one more, for its first_id */
+    shard_record shards[]; /* with one more at the end, whose first_id is the total */
 };
 
 sf_index_reader *sf_index_reader_open(sf_index *index, sf_shard *file, const char *requirement,
@@ -88,16 +90,16 @@ static const sf_index_entry *entry_of(const table *t)
     return &t->index_reader->index.entries[t->shard];
 }
 
-static uint64_t weight_of(const table *t)
+static uint64_t memory_bytes_of(const table *t)
 {
     return sizeof *t + entry_of(t)->table_bytes +
-           entry_of(t)->samples / STOP_SAMPLES * sizeof *t->stops;
+           entry_of(t)->samples / CHECKPOINT_SAMPLES * sizeof *t->checkpoints;
 }
 
 static void unlist(table *t)
 {
     if (sf_link_listed(&t->link))
-        t->index_reader->cached_bytes -= weight_of(t);
+        t->index_reader->cached_bytes -= memory_bytes_of(t);
     sf_link_remove(&t->link);
 }
 
@@ -107,8 +109,8 @@ static void drop(table *t)
     t->index_reader->shards[t->shard].table = NULL;
     sf_request_cancel(&t->request);
     free(t->data);
-    free(t->stops);
-    free(t->fates);
+    free(t->checkpoints);
+    free(t->outcomes);
     free(t);
 }
 
@@ -129,19 +131,19 @@ static void mark_used(table *t)
 {
     sf_index_reader *index_reader = t->index_reader;
     unlist(t);
-    if (t->stays || t->awaited)
+    if (t->is_pinned || t->awaited)
         return;
     for (sf_link *link; index_reader->cached_bytes > MAX_CACHED_BYTES &&
                         (link = sf_list_pop(&index_reader->droppable));) {
         table *oldest = SF_CONTAINER(link, table, link);
-        index_reader->cached_bytes -= weight_of(oldest);
+        index_reader->cached_bytes -= memory_bytes_of(oldest);
         drop(oldest);
     }
     sf_list_append(&index_reader->droppable, &t->link);
-    index_reader->cached_bytes += weight_of(t);
+    index_reader->cached_bytes += memory_bytes_of(t);
 }
 
-static uint8_t fate_of(const table *t, const char *fields, size_t bytes)
+static uint8_t outcome_of(const table *t, const char *fields, size_t bytes)
 {
     const char *requirement = t->index_reader->requirement;
     if (entry_of(t)->is_damaged && bytes == 1 && *fields == *SF_TABLE_DAMAGED)
@@ -152,7 +154,7 @@ static uint8_t fate_of(const table *t, const char *fields, size_t bytes)
         slash = slash ? slash : end;
         met |= sf_requirement_met(requirement, fields, (size_t)(slash - fields));
     }
-    return met == sf_requirement_parts(requirement) ? KEPT : LACKING;
+    return met == sf_requirement_parts(requirement) ? KEPT : LACKS_FIELD;
 }
 
 static int fail_damaged(const table *t)
@@ -202,9 +204,10 @@ static void cut_before(cutter *c, uint64_t nth, const sf_table_sample *sample)
     c->reach = sample->reach;
 }
 
-/* One pass does all, since every machine of a job makes it over every table. After it, reading the
- * table cannot fail. */
-static int go_through(table *t)
+/* Validate the table, set its checkpoints, count its samples and cut it into pieces. Every machine
+ * of a job does this for every table, so it is a single pass. Afterwards, reading the table cannot
+ * fail. */
+static int check_table(table *t)
 {
     sf_index_reader *index_reader = t->index_reader;
     const sf_index_entry *entry = entry_of(t);
@@ -217,15 +220,15 @@ static int go_through(table *t)
         return index_reader->failure.cause;
     for (uint64_t nth = 0; nth < entry->samples; nth++) {
         sf_table_sample sample;
-        if (nth % STOP_SAMPLES == 0)
-            t->stops[nth / STOP_SAMPLES] = cursor;
+        if (nth % CHECKPOINT_SAMPLES == 0)
+            t->checkpoints[nth / CHECKPOINT_SAMPLES] = cursor;
         if (!sf_table_next(&cursor, t->data, entry->table_bytes, &sample) || sample.end > max_end)
             return fail_damaged(t);
-        if (!sf_vector_reserve(&t->fates, &t->set_capacity, cursor.field_sets, 1))
+        if (!sf_vector_reserve(&t->outcomes, &t->set_capacity, cursor.field_sets, 1))
             return sf_fail_memory(&index_reader->failure);
         if (sample.fields)
-            t->fates[sample.field_set] = fate_of(t, sample.fields, sample.fields_bytes);
-        kept += t->fates[sample.field_set] == KEPT;
+            t->outcomes[sample.field_set] = outcome_of(t, sample.fields, sample.fields_bytes);
+        kept += t->outcomes[sample.field_set] == KEPT;
         cut_before(&c, nth, &sample);
     }
     index_reader->shards[t->shard].kept = kept;
@@ -233,15 +236,15 @@ static int go_through(table *t)
     return 0;
 }
 
-static void take_in(table *t)
+static void accept_table(table *t)
 {
     const sf_index_entry *entry = entry_of(t);
-    t->stops = calloc(entry->samples / STOP_SAMPLES + 1, sizeof *t->stops);
-    if (!t->stops)
+    t->checkpoints = calloc(entry->samples / CHECKPOINT_SAMPLES + 1, sizeof *t->checkpoints);
+    if (!t->checkpoints)
         sf_failure_set(&t->index_reader->failure, SF_CAUSE_SYSTEM, "out of memory");
     else if (sf_index_checksum(t->data, entry->table_bytes) != entry->table_checksum)
         fail_damaged(t);
-    else if (go_through(t) == 0)
+    else if (check_table(t) == 0)
         mark_used(t);
 }
 
@@ -260,7 +263,7 @@ static void on_fetched(sf_request *request, const sf_failure *failure)
     if (failure)
         index_reader->failure = *failure;
     else
-        take_in(t);
+        accept_table(t);
     sf_wake(index_reader->waker);
 }
 
@@ -269,7 +272,8 @@ static void start_table(sf_index_reader *index_reader, uint32_t shard)
     const sf_index_entry *entry = &index_reader->index.entries[shard];
     table *t = index_reader->shards[shard].table = calloc(1, sizeof *t);
     if (t) {
-        *t = (table){.index_reader = index_reader, .shard = shard, .stays = !index_reader->file};
+        *t =
+            (table){.index_reader = index_reader, .shard = shard, .is_pinned = !index_reader->file};
         t->data =
             index_reader->file ? malloc(entry->table_bytes + 1) : index_reader->index.tables[shard];
         index_reader->index.tables[shard] = NULL;
@@ -277,7 +281,7 @@ static void start_table(sf_index_reader *index_reader, uint32_t shard)
     if (!t || (index_reader->file && !t->data)) {
         sf_failure_set(&index_reader->failure, SF_CAUSE_SYSTEM, "out of memory");
     } else if (!index_reader->file || entry->table_bytes == 0) {
-        take_in(t);
+        accept_table(t);
     } else {
         t->request = (sf_request){
             .shard = index_reader->file,
@@ -294,31 +298,31 @@ static void start_table(sf_index_reader *index_reader, uint32_t shard)
 }
 
 typedef enum {
-    BRIEFLY, /* what is kept of it is enough */
-    WHOLE,
-    FOR_GOOD,
-} use;
+    USE_SUMMARY, /* only the counts in the shard's record, which outlive the table */
+    USE_ONCE,    /* the table is not dropped between its arrival and that use */
+    USE_PINNED,  /* the table is never dropped */
+} table_use;
 
-static int fail_again(const sf_index_reader *index_reader, sf_failure *failure)
+static int repeat_failure(const sf_index_reader *index_reader, sf_failure *failure)
 {
     *failure = index_reader->failure;
     return failure->cause < 0 ? failure->cause : SF_CAUSE_SYSTEM;
 }
 
-static int need_table(sf_index_reader *index_reader, uint32_t shard, use how, table **out,
+static int need_table(sf_index_reader *index_reader, uint32_t shard, table_use how, table **out,
                       sf_failure *failure)
 {
     if (!index_reader->failure.cause && !index_reader->shards[shard].table)
         start_table(index_reader, shard);
     table *t = *out = index_reader->shards[shard].table;
     if (index_reader->failure.cause || !t)
-        return fail_again(index_reader, failure);
-    t->stays |= how == FOR_GOOD;
-    if (!t->stops) {
-        t->awaited |= how == WHOLE;
+        return repeat_failure(index_reader, failure);
+    t->is_pinned |= how == USE_PINNED;
+    if (!t->checkpoints) {
+        t->awaited |= how == USE_ONCE;
         return SF_PENDING;
     }
-    t->awaited &= how != WHOLE;
+    t->awaited &= how != USE_ONCE;
     mark_used(t);
     return 0;
 }
@@ -346,8 +350,9 @@ int sf_index_reader_count_kept(sf_index_reader *index_reader, uint64_t *samples,
     for (uint32_t i = index_reader->counted_shards;
          i < count && index_reader->fetching < MAX_FETCHING; i++) {
         table *t;
-        int rc =
-            index_reader->shards[i].checked ? 0 : need_table(index_reader, i, BRIEFLY, &t, failure);
+        int rc = index_reader->shards[i].checked
+                     ? 0
+                     : need_table(index_reader, i, USE_SUMMARY, &t, failure);
         if (rc < 0)
             return rc;
         index_reader->counted_shards += rc == 0 && i == index_reader->counted_shards;
@@ -363,15 +368,17 @@ static sf_table_cursor cursor_at(const table *t, uint64_t nth)
 {
     const sf_index_reader *index_reader = t->index_reader;
     bool near = index_reader->latest.shard == t->shard && index_reader->latest.nth <= nth &&
-                nth - index_reader->latest.nth <= nth % STOP_SAMPLES;
-    sf_table_cursor cursor = near ? index_reader->latest.cursor : t->stops[nth / STOP_SAMPLES];
-    for (uint64_t left = near ? nth - index_reader->latest.nth : nth % STOP_SAMPLES; left > 0;
+                nth - index_reader->latest.nth <= nth % CHECKPOINT_SAMPLES;
+    sf_table_cursor cursor =
+        near ? index_reader->latest.cursor : t->checkpoints[nth / CHECKPOINT_SAMPLES];
+    for (uint64_t left = near ? nth - index_reader->latest.nth : nth % CHECKPOINT_SAMPLES; left > 0;
          left--)
         next_sample(t, &cursor);
     return cursor;
 }
 
-/* For the sample before the table's `nth`, with the cursor that stands between them. */
+/* Whether the table's `nth` sample starts where the one before it ends. `cursor` is between them.
+ */
 static bool is_followed(const table *t, uint64_t nth, sf_table_cursor cursor)
 {
     uint64_t end = cursor.end;
@@ -385,12 +392,12 @@ static uint32_t shard_with(const sf_index_reader *index_reader, uint64_t id)
                          index_reader->index.count, id);
 }
 
-int sf_index_reader_sample(sf_index_reader *index_reader, uint64_t id, sf_sample_location *listing,
+int sf_index_reader_sample(sf_index_reader *index_reader, uint64_t id, sf_sample_location *location,
                            sf_failure *failure)
 {
     uint32_t shard = shard_with(index_reader, id);
     table *t;
-    int rc = need_table(index_reader, shard, FOR_GOOD, &t, failure);
+    int rc = need_table(index_reader, shard, USE_PINNED, &t, failure);
     if (rc != 0)
         return rc;
     uint64_t nth = id - index_reader->shards[shard].first_id;
@@ -398,10 +405,10 @@ int sf_index_reader_sample(sf_index_reader *index_reader, uint64_t id, sf_sample
     index_reader->latest.shard = shard;
     index_reader->latest.nth = nth + 1;
     sf_table_sample sample = next_sample(t, &index_reader->latest.cursor);
-    *listing = (sf_sample_location){shard,
-                                    {sample.start, sample.end - sample.start},
-                                    t->fates[sample.field_set] == KEPT,
-                                    is_followed(t, nth + 1, index_reader->latest.cursor)};
+    *location = (sf_sample_location){shard,
+                                     {sample.start, sample.end - sample.start},
+                                     t->outcomes[sample.field_set] == KEPT,
+                                     is_followed(t, nth + 1, index_reader->latest.cursor)};
     return 0;
 }
 
@@ -411,44 +418,45 @@ int sf_index_reader_head(sf_index_reader *index_reader, uint64_t *sample_bytes, 
                               SF_HEAD_SAMPLES);
     uint64_t bytes = 0;
     for (uint64_t id = 0; id < count; id++) {
-        sf_sample_location listing;
-        int rc = sf_index_reader_sample(index_reader, id, &listing, failure);
+        sf_sample_location location;
+        int rc = sf_index_reader_sample(index_reader, id, &location, failure);
         if (rc != 0)
             return rc;
-        bytes += listing.range.bytes;
+        bytes += location.range.bytes;
     }
     *sample_bytes = bytes / count;
     return 0;
 }
 
-/* The last stop whose earlier samples all start before `offset`, as a number of samples. */
-static uint64_t stop_before(const table *t, uint64_t offset)
+/* The last checkpoint whose earlier samples all start before `offset`, as a number of samples. */
+static uint64_t checkpoint_before(const table *t, uint64_t offset)
 {
     uint64_t low = 0;
-    for (uint64_t high = (entry_of(t)->samples + STOP_SAMPLES - 1) / STOP_SAMPLES;
+    for (uint64_t high = (entry_of(t)->samples + CHECKPOINT_SAMPLES - 1) / CHECKPOINT_SAMPLES;
          high > low + 1;) {
         uint64_t middle = low + (high - low) / 2;
-        *(t->stops[middle].start < offset ? &low : &high) = middle;
+        *(t->checkpoints[middle].start < offset ? &low : &high) = middle;
     }
-    return low * STOP_SAMPLES;
+    return low * CHECKPOINT_SAMPLES;
 }
 
 int sf_index_reader_find_id(sf_index_reader *index_reader, uint32_t shard, uint64_t offset,
                             uint64_t *id, sf_failure *failure)
 {
     table *t;
-    int rc = need_table(index_reader, shard, WHOLE, &t, failure);
+    int rc = need_table(index_reader, shard, USE_ONCE, &t, failure);
     if (rc != 0)
         return rc;
-    uint64_t nth = stop_before(t, offset);
-    for (sf_table_cursor cursor = t->stops[nth / STOP_SAMPLES]; nth < entry_of(t)->samples; nth++) {
+    uint64_t nth = checkpoint_before(t, offset);
+    for (sf_table_cursor cursor = t->checkpoints[nth / CHECKPOINT_SAMPLES];
+         nth < entry_of(t)->samples; nth++) {
         if (next_sample(t, &cursor).start == offset) {
             *id = index_reader->shards[shard].first_id + nth;
             return 0;
         }
     }
     fail_damaged(t);
-    return fail_again(index_reader, failure);
+    return repeat_failure(index_reader, failure);
 }
 
 /* Go through samples [nth, end) as a scan would. */
@@ -456,20 +464,21 @@ static bool list_window(const table *t, uint64_t nth, uint64_t end, const sf_sca
                         sf_scan_result *result, uint64_t *origin)
 {
     size_t capacity = 0;
-    uint8_t fate = KEPT; /* of the sample before */
+    uint8_t outcome = KEPT; /* of the sample before */
     uint64_t after_last = 0;
     for (sf_table_cursor cursor = nth < end ? cursor_at(t, nth) : (sf_table_cursor){0}; nth < end;
          nth++) {
         sf_table_sample sample = next_sample(t, &cursor);
         if (sample.start < plan->start)
             continue;
-        if (!plan->end && fate != DAMAGED && result->count + result->skipped >= plan->min_samples &&
+        if (!plan->end && outcome != DAMAGED &&
+            result->count + result->skipped >= plan->min_samples &&
             sample.start - plan->start >= plan->min_bytes) {
             result->next_start = sample.start;
             result->piece_goes_on = true;
             break;
         }
-        if ((fate = t->fates[sample.field_set]) != KEPT) {
+        if ((outcome = t->outcomes[sample.field_set]) != KEPT) {
             result->skipped++;
             continue;
         }
@@ -495,7 +504,7 @@ int sf_index_reader_window(sf_index_reader *index_reader, const sf_order *order,
                            uint64_t *origin, sf_failure *failure)
 {
     const shard_record *record = &index_reader->shards[piece->shard];
-    bool count_will_do = plan->end && !origin && index_reader->keeps_all;
+    bool needs_only_count = plan->end && !origin && index_reader->keeps_all;
     *result = (sf_scan_result){.next_start = plan->shard_bytes,
                                .starts_damaged =
                                    plan->start == 0 &&
@@ -503,19 +512,20 @@ int sf_index_reader_window(sf_index_reader *index_reader, const sf_order *order,
     if (plan->end)
         index_reader->order = order;
     table *t = NULL;
-    if (!count_will_do || !record->first_samples) {
-        int rc =
-            need_table(index_reader, piece->shard, count_will_do ? BRIEFLY : WHOLE, &t, failure);
+    if (!needs_only_count || !record->first_samples) {
+        int rc = need_table(index_reader, piece->shard, needs_only_count ? USE_SUMMARY : USE_ONCE,
+                            &t, failure);
         if (rc != 0)
             return rc;
-        if (plan->end && !record->first_samples) /* it came before the order was known */
-            go_through(t);
+        if (plan->end && !record->first_samples) /* the table came before the order was known */
+            check_table(t);
     }
     if (index_reader->failure.cause || (plan->end && !record->first_samples))
-        return fail_again(index_reader, failure);
-    uint64_t first = plan->end ? record->first_samples[piece->nth] : stop_before(t, plan->start);
+        return repeat_failure(index_reader, failure);
+    uint64_t first =
+        plan->end ? record->first_samples[piece->nth] : checkpoint_before(t, plan->start);
     uint64_t end = plan->end ? record->first_samples[piece->nth + 1] : entry_of(t)->samples;
-    if (count_will_do) {
+    if (needs_only_count) {
         result->count = (uint32_t)(end - first);
     } else if (!list_window(t, first, end, plan, result, origin)) {
         free(result->spans);

@@ -28,8 +28,8 @@ static cache_path path_for(const char *folder, const char *kind, const sf_shard 
     return path;
 }
 
-static void window_cache(const char *folder, const char *path, sf_fs_writer *write,
-                         const void *content, sf_failure *failure)
+static void store(const char *folder, const char *path, sf_fs_writer *write, const void *content,
+                  sf_failure *failure)
 {
     if (!*path)
         return;
@@ -87,8 +87,8 @@ static bool write_sizes(FILE *stream, const void *content)
 void sf_metadata_cache_store_sizes(const char *folder, const sf_shard *shard_files, uint32_t count,
                                    sf_failure *failure)
 {
-    window_cache(folder, sizes_path(folder, shard_files, count).text, write_sizes,
-                 &(sf_index){.shards = shard_files, .count = count}, failure);
+    store(folder, sizes_path(folder, shard_files, count).text, write_sizes,
+          &(sf_index){.shards = shard_files, .count = count}, failure);
 }
 
 void sf_metadata_cache_drop_sizes(const char *folder, const sf_shard *shard_files, uint32_t count)
@@ -116,6 +116,5 @@ bool sf_metadata_cache_load_index(const char *folder, sf_index *index, uint64_t 
 void sf_metadata_cache_store_index(const char *folder, const sf_index *index, uint64_t content_key,
                                    sf_failure *failure)
 {
-    window_cache(folder, index_path(folder, index, content_key).text, sf_index_write, index,
-                 failure);
+    store(folder, index_path(folder, index, content_key).text, sf_index_write, index, failure);
 }

@@ -39,33 +39,33 @@ static const flag *find_flag(const flag *flags, const char *name, size_t bytes)
 }
 
 enum {
-    LONGEST_NAME = 32
+    MAX_NAME_BYTES = 32
 };
 
 /* Counts the insertions, deletions, substitutions and swaps of neighbours that turn `a` into `b`.
  */
 static size_t edits_between(const char *a, size_t a_bytes, const char *b, size_t b_bytes)
 {
-    size_t edits[LONGEST_NAME + 1][LONGEST_NAME + 1];
+    size_t edits[MAX_NAME_BYTES + 1][MAX_NAME_BYTES + 1];
     for (size_t i = 0; i <= a_bytes; i++) {
         for (size_t j = 0; j <= b_bytes; j++) {
-            size_t least = i + j;
+            size_t min_edits = i + j;
             if (i && j)
-                least = sf_min(sf_min(edits[i - 1][j], edits[i][j - 1]) + 1,
-                               edits[i - 1][j - 1] + (a[i - 1] != b[j - 1]));
+                min_edits = sf_min(sf_min(edits[i - 1][j], edits[i][j - 1]) + 1,
+                                   edits[i - 1][j - 1] + (a[i - 1] != b[j - 1]));
             if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
-                least = sf_min(least, edits[i - 2][j - 2] + 1);
-            edits[i][j] = least;
+                min_edits = sf_min(min_edits, edits[i - 2][j - 2] + 1);
+            edits[i][j] = min_edits;
         }
     }
     return edits[a_bytes][b_bytes];
 }
 
-void nearest_consider(nearest *search, const char *name)
+void suggestion_consider(suggestion *search, const char *name)
 {
-    size_t bytes = sf_min(strlen(name), LONGEST_NAME);
+    size_t bytes = sf_min(strlen(name), MAX_NAME_BYTES);
     size_t distance =
-        edits_between(search->typed, sf_min(search->bytes, LONGEST_NAME), name, bytes);
+        edits_between(search->typed, sf_min(search->bytes, MAX_NAME_BYTES), name, bytes);
     bool is_abbreviation = search->bytes > 3 && strncmp(search->typed, name, search->bytes) == 0;
     if ((distance <= sf_max(bytes / 3, 1) || is_abbreviation) &&
         (!search->name || distance < search->distance)) {
@@ -76,16 +76,15 @@ void nearest_consider(nearest *search, const char *name)
 
 static int refuse_flag(const command_line *line, const char *command, const char *word, int bytes)
 {
-    nearest guess = {.typed = word, .bytes = (size_t)bytes};
+    suggestion guess = {.typed = word, .bytes = (size_t)bytes};
     for (size_t i = 0; i < SF_COUNT(line->tables); i++) {
         for (const flag *f = line->tables[i]; f && f->name; f++)
-            nearest_consider(&guess, f->name);
+            suggestion_consider(&guess, f->name);
     }
-    nearest_consider(&guess, "--help");
+    suggestion_consider(&guess, "--help");
     if (guess.name)
-        return complain(EXIT_USAGE, "unknown flag %.*s; did you mean %s?", bytes, word, guess.name);
-    return complain(EXIT_USAGE, "unknown flag %.*s; see 'shardfeed %s --help'", bytes, word,
-                    command);
+        return report(EXIT_USAGE, "unknown flag %.*s; did you mean %s?", bytes, word, guess.name);
+    return report(EXIT_USAGE, "unknown flag %.*s; see 'shardfeed %s --help'", bytes, word, command);
 }
 
 static bool read_number(const flag *f, const char *text)
@@ -191,11 +190,11 @@ static int take_flag(const command_line *line, char **argv, int *at)
     if (!text && f->type != FLAG_SWITCH) {
         text = argv[++*at];
         if (!text)
-            return complain(EXIT_USAGE, "%s needs a value: %s", f->name, f->argument);
+            return report(EXIT_USAGE, "%s needs a value: %s", f->name, f->argument);
     }
     const char *expected = read_value(f, text);
     if (expected)
-        return complain(EXIT_USAGE, "%s takes %s, not '%s'", f->name, expected, text);
+        return report(EXIT_USAGE, "%s takes %s, not '%s'", f->name, expected, text);
     return FLAGS_PARSED;
 }
 
@@ -207,9 +206,9 @@ int flags_parse(const command_line *line, int argc, char **argv, sf_strings *ope
         const char *word = argv[at];
         if (flags_ended || word[0] != '-' || !word[1]) {
             if (!operands)
-                status = complain(EXIT_USAGE, "%s takes no argument '%s'", argv[0], word);
+                status = report(EXIT_USAGE, "%s takes no argument '%s'", argv[0], word);
             else if (!sf_strings_adopt(operands, strdup(word)))
-                status = complain(EXIT_FAILURE, "out of memory");
+                status = report(EXIT_FAILURE, "out of memory");
         } else if (strcmp(word, "--") == 0) {
             flags_ended = true;
         } else if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0) {

@@ -49,8 +49,8 @@ typedef struct {
     size_t bytes;
     const char *name; /* the nearest candidate so far, or NULL if none is near enough */
     size_t distance;
-} nearest;
+} suggestion;
 
-void nearest_consider(nearest *search, const char *name);
+void suggestion_consider(suggestion *search, const char *name);
 
 #endif

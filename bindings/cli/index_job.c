@@ -8,7 +8,7 @@
 
 typedef struct {
     const char *output;
-    direct io;
+    local_io io;
     sf_dataset dataset;
     sf_fragments fragments;
     bool *to_scan; /* for each shard: it is this rank's, and has no fragment yet */
@@ -46,8 +46,8 @@ static int scan_share(index_job *job, sf_failure *failure)
     if (!indexer)
         return sf_fail_memory(failure);
     while ((rc = sf_indexer_status(indexer, failure)) == SF_PENDING)
-        direct_wait(&job->io, "indexing", sf_indexer_progress(indexer) / SF_MIB, bytes / SF_MIB,
-                    "MiB");
+        local_io_wait(&job->io, "indexing", sf_indexer_progress(indexer) / SF_MIB, bytes / SF_MIB,
+                      "MiB");
     sf_indexer_close(indexer);
     return rc;
 }
@@ -61,8 +61,8 @@ static int merge(index_job *job, sf_failure *failure)
     if (rc != SF_FRAGMENTS_MISSING)
         return rc;
     if (split->world_size > 1)
-        return complain(0, "rank %" PRIu32 " has done its share; the last to finish writes %s",
-                        split->rank, job->output);
+        return report(0, "rank %" PRIu32 " has done its share; the last to finish writes %s",
+                      split->rank, job->output);
     return sf_fail(failure, SF_CAUSE_SYSTEM, "a part has vanished from %s; run this again",
                    job->fragments.folder);
 }
@@ -76,7 +76,7 @@ static int run(index_job *job, sf_failure *failure)
     if (!job->to_scan ||
         !sf_dataset_open(&job->dataset, &open->stream, 0,
                          (sf_tenant){.pool = job->io.pool, .max_requests = requests},
-                         (sf_waker){direct_keep_turning, NULL}))
+                         (sf_waker){local_io_ignore_wake, NULL}))
         return sf_fail_memory(failure);
     job->dataset.discovery.cache_folder = ""; /* cached sizes may be stale */
     int rc = sf_fragments_init(&job->fragments, job->output, job->dataset.shard_files,
@@ -84,7 +84,7 @@ static int run(index_job *job, sf_failure *failure)
     if (rc < 0)
         return rc;
     while ((rc = sf_dataset_discovery(&job->dataset, failure)) == SF_PENDING)
-        direct_wait_for_discovery(&job->io, &job->dataset);
+        local_io_wait_for_discovery(&job->io, &job->dataset);
     if (rc == 0)
         rc = scan_share(job, failure);
     return rc < 0 ? rc : merge(job, failure);
@@ -95,11 +95,11 @@ int index_job_run(const sf_settings *settings, const char *output, index_size *s
 {
     index_job job = {.output = output, .size = size};
     *size = (index_size){0};
-    int rc = direct_open(&job.io, settings, failure);
+    int rc = local_io_open(&job.io, settings, failure);
     if (rc == 0)
         rc = run(&job, failure);
     sf_dataset_close(&job.dataset);
-    direct_close(&job.io);
+    local_io_close(&job.io);
     free(job.to_scan);
     return rc;
 }

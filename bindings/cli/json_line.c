@@ -13,8 +13,8 @@ bool json_print_line(json_t *value)
     if (!text)
         return false;
     const char *at = text;
-    for (const char *rubout; (rubout = strchr(at, 0x7f)); at = rubout + 1)
-        printf("%.*s\\u007F", (int)(rubout - at), at);
+    for (const char *del; (del = strchr(at, 0x7f)); at = del + 1)
+        printf("%.*s\\u007F", (int)(del - at), at);
     puts(at);
     free(text);
     return true;

@@ -10,18 +10,18 @@ static void do_nothing(sf_timer *timer)
     (void)timer;
 }
 
-void direct_keep_turning(void *owner)
+void local_io_ignore_wake(void *owner)
 {
     (void)owner;
 }
 
-static int inquire(sf_resolver *self, sf_message_type type, const sf_open_request *question,
+static int resolve(sf_resolver *self, sf_message_type type, const sf_open_request *request,
                    char **result, size_t *bytes, sf_failure *failure)
 {
-    direct *io = SF_CONTAINER(self, direct, resolver);
+    local_io *io = SF_CONTAINER(self, local_io, resolver);
     sf_listing_job listing_job;
-    int rc = sf_listing_job_start(&listing_job, type, question, io->pool,
-                                  (sf_waker){direct_keep_turning, NULL}, failure);
+    int rc = sf_listing_job_start(&listing_job, type, request, io->pool,
+                                  (sf_waker){local_io_ignore_wake, NULL}, failure);
     while (rc == 0 && !listing_job.has_ended)
         sf_reactor_run_once(io->reactor);
     if (rc == 0 && (rc = listing_job.failure.cause) < 0) {
@@ -35,9 +35,9 @@ static int inquire(sf_resolver *self, sf_message_type type, const sf_open_reques
     return rc;
 }
 
-int direct_open(direct *io, const sf_settings *settings, sf_failure *failure)
+int local_io_open(local_io *io, const sf_settings *settings, sf_failure *failure)
 {
-    *io = (direct){.resolver = {inquire}, .tick.fire = do_nothing};
+    *io = (local_io){.resolver = {resolve}, .tick.fire = do_nothing};
     signal(SIGPIPE, SIG_IGN); /* a broken connection must not end the process */
     sf_reactor_kind kind;
     int rc = sf_reactor_kind_from_environment(&kind, failure);
@@ -48,7 +48,7 @@ int direct_open(direct *io, const sf_settings *settings, sf_failure *failure)
     return rc < 0 ? rc : sf_settings_encode(settings, &io->resolver, &io->open, failure);
 }
 
-void direct_close(direct *io)
+void local_io_close(local_io *io)
 {
     progress_clear();
     sf_timer_stop(&io->tick);
@@ -58,7 +58,8 @@ void direct_close(direct *io)
     signal(SIGPIPE, SIG_DFL);
 }
 
-void direct_wait(direct *io, const char *activity, uint64_t done, uint64_t total, const char *unit)
+void local_io_wait(local_io *io, const char *activity, uint64_t done, uint64_t total,
+                   const char *unit)
 {
     progress_show(activity, done, total, unit);
     if (!sf_timer_running(&io->tick))
@@ -66,10 +67,10 @@ void direct_wait(direct *io, const char *activity, uint64_t done, uint64_t total
     sf_reactor_run_once(io->reactor);
 }
 
-void direct_wait_for_discovery(direct *io, const sf_dataset *dataset)
+void local_io_wait_for_discovery(local_io *io, const sf_dataset *dataset)
 {
     const sf_discovery *discovery = &dataset->discovery;
     uint32_t done = discovery->has_sizes ? discovery->shards : 0;
-    direct_wait(io, "sizing", discovery->probe ? sf_probe_progress(discovery->probe) : done,
-                discovery->shards, "shards");
+    local_io_wait(io, "sizing", discovery->probe ? sf_probe_progress(discovery->probe) : done,
+                  discovery->shards, "shards");
 }

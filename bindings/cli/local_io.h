@@ -12,19 +12,20 @@ typedef struct {
     sf_reactor *reactor;
     sf_pool *pool;
     sf_timer tick; /* wakes the reactor regularly, so that progress is redrawn */
-} direct;
+} local_io;
 
 /** Resolve the settings' URLs into `io->open`, which blocks while lists and listings are fetched.
  * Returns 0 or a negative cause. Call local_io_close() either way. */
-int direct_open(direct *io, const sf_settings *settings, sf_failure *failure);
-void direct_close(direct *io);
+int local_io_open(local_io *io, const sf_settings *settings, sf_failure *failure);
+void local_io_close(local_io *io);
 
 /** A waker that does nothing, for callers that poll their status after each local_io_wait(). */
-void direct_keep_turning(void *owner);
+void local_io_ignore_wake(void *owner);
 
 /** Show progress, and run the reactor once. Blocks for at most PROGRESS_MS. */
-void direct_wait(direct *io, const char *activity, uint64_t done, uint64_t total, const char *unit);
+void local_io_wait(local_io *io, const char *activity, uint64_t done, uint64_t total,
+                   const char *unit);
 /** Call local_io_wait() with the number of shards whose sizes the discovery has learnt. */
-void direct_wait_for_discovery(direct *io, const sf_dataset *dataset);
+void local_io_wait_for_discovery(local_io *io, const sf_dataset *dataset);
 
 #endif

@@ -62,14 +62,14 @@ int main(int argc, char **argv)
             continue;
         int status = commands[i].run(argc - 1, argv + 1);
         fflush(stdout);
-        return status ? status : complain_of_output();
+        return status ? status : check_stdout();
     }
-    nearest guess = {.typed = argv[1], .bytes = strlen(argv[1])};
+    suggestion guess = {.typed = argv[1], .bytes = strlen(argv[1])};
     for (size_t i = 0; i < SF_COUNT(commands); i++)
-        nearest_consider(&guess, commands[i].name);
+        suggestion_consider(&guess, commands[i].name);
     if (guess.name)
-        return complain(EXIT_USAGE, "there is no command '%s'; did you mean %s?", argv[1],
-                        guess.name);
-    complain(EXIT_USAGE, "there is no command '%s'", argv[1]);
+        return report(EXIT_USAGE, "there is no command '%s'; did you mean %s?", argv[1],
+                      guess.name);
+    report(EXIT_USAGE, "there is no command '%s'", argv[1]);
     return print_usage(stderr, EXIT_USAGE);
 }

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-int complain(int status, const char *format, ...)
+int report(int status, const char *format, ...)
 {
     char text[2 * PATH_MAX];
     va_list arguments;
@@ -23,22 +23,22 @@ int complain(int status, const char *format, ...)
     return status;
 }
 
-int complain_of(const sf_error *err)
+int report_error(const sf_error *err)
 {
-    return complain(err->code == SF_ESETTING ? EXIT_USAGE : EXIT_FAILURE, "%s", err->message);
+    return report(err->code == SF_ESETTING ? EXIT_USAGE : EXIT_FAILURE, "%s", err->message);
 }
 
-int complain_of_failure(const sf_failure *failure)
+int report_failure(const sf_failure *failure)
 {
-    return complain(failure->cause == SF_CAUSE_SETTING ? EXIT_USAGE : EXIT_FAILURE, "%s%s",
-                    failure->text,
-                    failure->error_class == SF_CLASS_DAMAGE
-                        ? "; replace the shard; shardfeed verify lists all damaged ones"
-                        : "");
+    return report(failure->cause == SF_CAUSE_SETTING ? EXIT_USAGE : EXIT_FAILURE, "%s%s",
+                  failure->text,
+                  failure->error_class == SF_CLASS_DAMAGE
+                      ? "; replace the shard; shardfeed verify lists all damaged ones"
+                      : "");
 }
 
-int complain_of_output(void)
+int check_stdout(void)
 {
-    return ferror(stdout) ? complain(EXIT_FAILURE, "cannot write the output: %s", strerror(errno))
+    return ferror(stdout) ? report(EXIT_FAILURE, "cannot write the output: %s", strerror(errno))
                           : 0;
 }

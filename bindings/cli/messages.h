@@ -12,15 +12,15 @@ enum {
 
 /** Print one line after "shardfeed: ", with control characters made harmless. Returns `status`, so
  * that a command can print and return in one statement. Notes and warnings pass 0. */
-SF_PRINTF(2) int complain(int status, const char *format, ...);
+SF_PRINTF(2) int report(int status, const char *format, ...);
 
 /** Print an error of the public interface, or of the internal one. Both return EXIT_USAGE if a
  * setting was wrong, and otherwise EXIT_FAILURE. */
-int complain_of(const sf_error *err);
-int complain_of_failure(const sf_failure *failure);
+int report_error(const sf_error *err);
+int report_failure(const sf_failure *failure);
 
 /** Returns 0 if every write to stdout has succeeded. Otherwise prints why not, and returns
  * EXIT_FAILURE. */
-int complain_of_output(void);
+int check_stdout(void);
 
 #endif

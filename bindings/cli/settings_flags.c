@@ -4,73 +4,74 @@
 
 #define UNSET UINT32_MAX
 
-static int complete(cli_request *r, const command_line *line)
+static int complete(cli_settings *parsed, const command_line *line)
 {
-    sf_settings *s = &r->settings;
-    if (r->urls.count == 0)
-        return complain(EXIT_USAGE, "no shards are named; usage: shardfeed %s", line->usage);
+    sf_settings *s = &parsed->settings;
+    if (parsed->urls.count == 0)
+        return report(EXIT_USAGE, "no shards are named; usage: shardfeed %s", line->usage);
     if (s->world_size > 1 ? s->rank == UNSET : !s->world_size && s->rank != UNSET)
-        return complain(EXIT_USAGE, "--rank and --world-size go together");
+        return report(EXIT_USAGE, "--rank and --world-size go together");
     s->struct_size = sizeof *s;
     s->rank = s->rank == UNSET ? 0 : s->rank;
-    s->urls = (const char *const *)r->urls.items;
-    s->url_count = r->urls.count;
-    s->headers = (const char *const *)r->headers.items;
-    s->header_count = r->headers.count;
-    s->required_fields = (const char *const *)r->required.items;
-    s->required_field_count = r->required.count;
+    s->urls = (const char *const *)parsed->urls.items;
+    s->url_count = parsed->urls.count;
+    s->headers = (const char *const *)parsed->headers.items;
+    s->header_count = parsed->headers.count;
+    s->required_fields = (const char *const *)parsed->required.items;
+    s->required_field_count = parsed->required.count;
     return FLAGS_PARSED;
 }
 
-int request_parse(cli_request *r, command_line line, unsigned groups, int argc, char **argv)
+int cli_settings_parse(cli_settings *parsed, command_line line, unsigned groups, int argc,
+                       char **argv)
 {
-    sf_settings *s = &r->settings;
+    sf_settings *s = &parsed->settings;
     const struct {
-        request_flags group;
+        settings_group group;
         flag flag;
     } all[] = {
-        {REQUEST_ORDER, {"--seed", FLAG_U64, &s->seed, "N", "of the shuffle (0)", false}},
-        {REQUEST_ORDER,
+        {SETTINGS_ORDER, {"--seed", FLAG_U64, &s->seed, "N", "of the shuffle (0)", false}},
+        {SETTINGS_ORDER,
          {"--batch-size", FLAG_U32, &s->batch_size, "N", "samples for each rank and step", true}},
-        {REQUEST_RANK,
+        {SETTINGS_RANK,
          {"--rank", FLAG_U32, &s->rank, "N", "this process's (from the launcher, or 0)", false}},
-        {REQUEST_RANK,
+        {SETTINGS_RANK,
          {"--world-size", FLAG_U32, &s->world_size, "N", "number of ranks (likewise, or 1)", true}},
-        {REQUEST_ORDER,
+        {SETTINGS_ORDER,
          {"--shuffle", FLAG_CHOICE, &s->shuffle, "true|shards|false|samples",
           "what is shuffled (true)", false}},
-        {REQUEST_ORDER,
+        {SETTINGS_ORDER,
          {"--lanes", FLAG_U32, &s->lanes, "N", "pieces mixed at once; a power of two (256)", true}},
-        {REQUEST_ORDER,
+        {SETTINGS_ORDER,
          {"--piece-size", FLAG_SIZE, &s->piece_bytes, "SIZE", "of a piece (auto)", true}},
-        {REQUEST_ORDER,
+        {SETTINGS_ORDER,
          {"--epoch-size", FLAG_U64, &s->epoch_size, "N", "samples in an epoch (one pass)", true}},
-        {REQUEST_ORDER,
+        {SETTINGS_ORDER,
          {"--tail", FLAG_CHOICE, &s->tail, "pad|drop|exact", "for a short last batch (pad)",
           false}},
-        {REQUEST_ORDER,
-         {"--require", FLAG_TEXTS, &r->required, "'FIELD;OTHER'",
+        {SETTINGS_ORDER,
+         {"--require", FLAG_TEXTS, &parsed->required, "'FIELD;OTHER'",
           "skip samples without it; may repeat", false}},
-        {REQUEST_ORDER,
+        {SETTINGS_ORDER,
          {"--on-error", FLAG_CHOICE, &s->on_error, "raise|skip", "for damage in a shard (raise)",
           false}},
-        {REQUEST_ORDER,
+        {SETTINGS_ORDER,
          {"--index", FLAG_TEXT, &s->index, "FILE|URL", "from shardfeed index, or with counts",
           false}},
-        {REQUEST_ORDER,
+        {SETTINGS_ORDER,
          {"--memory", FLAG_SIZE, &s->memory_bytes, "SIZE", "for shard bytes (auto)", true}},
-        {REQUEST_ORDER,
+        {SETTINGS_ORDER,
          {"--cache-size", FLAG_SIZE, &s->cache_bytes, "SIZE", "for shard bytes on disk (0)",
           false}},
-        {REQUEST_ACCESS,
-         {"--header", FLAG_TEXTS, &r->headers, "'NAME: VALUE'", "for each request; may repeat",
+        {SETTINGS_ACCESS,
+         {"--header", FLAG_TEXTS, &parsed->headers, "'NAME: VALUE'", "for each request; may repeat",
           false}},
-        {REQUEST_ACCESS,
+        {SETTINGS_ACCESS,
          {"--max-requests", FLAG_U32, &s->max_requests, "N", "in flight to one host (32)", true}},
-        {REQUEST_ACCESS,
+        {SETTINGS_ACCESS,
          {"--stall-timeout", FLAG_SECONDS, &s->stall_timeout_ms, "SECONDS",
           "until a silent request is retried (30)", true}},
-        {REQUEST_ACCESS,
+        {SETTINGS_ACCESS,
          {"--retry-timeout", FLAG_SECONDS, &s->retry_timeout_ms, "SECONDS",
           "until a failing request is an error (600)", false}},
     };
@@ -81,15 +82,15 @@ int request_parse(cli_request *r, command_line line, unsigned groups, int argc, 
     }
     line.tables[SF_COUNT(line.tables) - 1] = chosen;
     s->rank = UNSET;
-    if (!(groups & REQUEST_RANK)) /* such a command ignores the launcher's variables */
+    if (!(groups & SETTINGS_RANK)) /* such a command ignores the launcher's variables */
         s->world_size = 1;
-    int status = flags_parse(&line, argc, argv, &r->urls);
-    return status == FLAGS_PARSED ? complete(r, &line) : status;
+    int status = flags_parse(&line, argc, argv, &parsed->urls);
+    return status == FLAGS_PARSED ? complete(parsed, &line) : status;
 }
 
-void request_free(cli_request *r)
+void cli_settings_free(cli_settings *parsed)
 {
-    sf_strings_free(&r->required);
-    sf_strings_free(&r->headers);
-    sf_strings_free(&r->urls);
+    sf_strings_free(&parsed->required);
+    sf_strings_free(&parsed->headers);
+    sf_strings_free(&parsed->urls);
 }

@@ -14,44 +14,46 @@
 #include <sys/stat.h>
 
 typedef struct {
-    cli_request request;
+    cli_settings parsed;
     uint64_t epoch, epochs, limit;
     state_file state;
     const char *save_path;
-} task;
+} loop_options;
 
-static int parse(const reading *job, int argc, char **argv, task *r)
+static int parse(const batch_loop *job, int argc, char **argv, loop_options *options)
 {
     const flag flags[] = {
-        {"--epoch", FLAG_U64, &r->epoch, "N", "the first to read (0)", false},
-        {"--epochs", FLAG_U64, &r->epochs, "N", "how many to read (1)", true},
-        {"--limit", FLAG_U64, &r->limit, "N", "stop after so many samples", true},
-        {"--state", FLAG_PATH, &r->state.path, "FILE", "continue from this state", false},
-        {"--save-state", FLAG_PATH, &r->save_path, "FILE", "write the state at the end", false},
+        {"--epoch", FLAG_U64, &options->epoch, "N", "the first to read (0)", false},
+        {"--epochs", FLAG_U64, &options->epochs, "N", "how many to read (1)", true},
+        {"--limit", FLAG_U64, &options->limit, "N", "stop after so many samples", true},
+        {"--state", FLAG_PATH, &options->state.path, "FILE", "continue from this state", false},
+        {"--save-state", FLAG_PATH, &options->save_path, "FILE", "write the state at the end",
+         false},
         {0},
     };
     command_line line = job->line;
     line.tables[1] = flags;
-    int status =
-        request_parse(&r->request, line, REQUEST_ACCESS | REQUEST_RANK | REQUEST_ORDER, argc, argv);
+    int status = cli_settings_parse(&options->parsed, line,
+                                    SETTINGS_ACCESS | SETTINGS_RANK | SETTINGS_ORDER, argc, argv);
     if (status != FLAGS_PARSED)
         return status;
-    if (r->state.path && r->epoch)
-        return complain(EXIT_USAGE, "--state has an epoch of its own, so leave out --epoch");
-    if (r->state.path && (status = state_file_read(&r->state, &r->epoch)) != 0)
+    if (options->state.path && options->epoch)
+        return report(EXIT_USAGE, "--state has an epoch of its own, so leave out --epoch");
+    if (options->state.path && (status = state_file_read(&options->state, &options->epoch)) != 0)
         return status;
-    r->request.settings.end_epoch = r->epoch + sf_min(r->epochs, UINT64_MAX - r->epoch);
+    options->parsed.settings.end_epoch =
+        options->epoch + sf_min(options->epochs, UINT64_MAX - options->epoch);
     return FLAGS_PARSED;
 }
 
 static bool warn(const char *warning)
 {
     if (warning)
-        complain(0, "warning: %s", warning);
+        report(0, "warning: %s", warning);
     return true;
 }
 
-static int read_batches(const reading *job, const task *r, sf_feed *feed)
+static int read_batches(const batch_loop *job, const loop_options *options, sf_feed *feed)
 {
     /* The progress bar would mix with output on the terminal. Output to a pipe may end up there
      * too, as with head. */
@@ -59,84 +61,85 @@ static int read_batches(const reading *job, const task *r, sf_feed *feed)
     bool shows_progress = job->is_silent || (fstat(STDOUT_FILENO, &out) == 0 &&
                                              !isatty(STDOUT_FILENO) && !S_ISFIFO(out.st_mode));
     int status = 0;
-    for (uint64_t left = r->limit; status == 0 && left > 0;) {
+    for (uint64_t left = options->limit; status == 0 && left > 0;) {
         if (shows_progress)
-            progress_show("reading", r->limit - left, r->limit == UINT64_MAX ? 0 : r->limit,
-                          "samples");
-        if (sf_feed_epoch(feed) >= r->request.settings.end_epoch)
+            progress_show("reading", options->limit - left,
+                          options->limit == UINT64_MAX ? 0 : options->limit, "samples");
+        if (sf_feed_epoch(feed) >= options->parsed.settings.end_epoch)
             break;
         sf_batch *batch;
         sf_error err;
-        int rc = sf_feed_next(feed, WAIT_MS, &batch, &err);
+        int rc = sf_feed_next(feed, FEED_WAIT_MS, &batch, &err);
         for (const char *warning; (warning = sf_feed_warning(feed));)
             warn(warning);
         if (rc == SF_ETIMEOUT)
             fflush(stdout);
         else if (rc < 0)
-            return complain_of(&err);
+            return report_error(&err);
         size_t count = batch ? sf_batch_size(batch) : 0;
-        if (!r->save_path) /* a state can only be saved after a whole batch */
+        if (!options->save_path) /* a state can only be saved after a whole batch */
             count = sf_min(count, left);
         left -= sf_min(left, count);
         for (size_t i = 0; i < count && status == 0; i++)
             status = job->each(job->state, batch, i);
         sf_batch_release(batch);
-        status = status ? status : complain_of_output();
+        status = status ? status : check_stdout();
     }
     return status;
 }
 
 /* A user who forgets that the shell is inside a job would take one rank's slice for the whole
  * dataset. */
-static void tell_of_rank(const sf_settings *settings)
+static void report_detected_rank(const sf_settings *settings)
 {
     uint32_t rank;
     uint32_t world_size;
     if (!settings->world_size && sf_detect_rank(&rank, &world_size, NULL) == 0 && world_size > 1)
-        complain(0,
-                 "reading as rank %" PRIu32 " of %" PRIu32
-                 ", as the environment says; --world-size 1 reads all",
-                 rank, world_size);
+        report(0,
+               "reading as rank %" PRIu32 " of %" PRIu32
+               ", as the environment says; --world-size 1 reads all",
+               rank, world_size);
 }
 
-static int read_all(const reading *job, const task *r)
+static int read_all(const batch_loop *job, const loop_options *options)
 {
     char program[PATH_MAX] = {0};
-    sf_settings settings = r->request.settings;
+    sf_settings settings = options->parsed.settings;
     if (readlink("/proc/self/exe", program, sizeof program - 1) > 0)
         settings.server_program = program;
-    tell_of_rank(&settings);
+    report_detected_rank(&settings);
     sf_feed *feed;
     sf_error err;
     int status = sf_feed_open_with_callback(&settings, warn, &feed, &err) < 0 ||
-                         sf_feed_seek(feed, r->epoch, 0, &err) < 0
-                     ? complain_of(&err)
+                         sf_feed_seek(feed, options->epoch, 0, &err) < 0
+                     ? report_error(&err)
                      : 0;
-    if (status == 0 && r->state.path)
-        status = state_file_load(&r->state, feed);
+    if (status == 0 && options->state.path)
+        status = state_file_load(&options->state, feed);
     if (status == 0)
-        status = read_batches(job, r, feed);
+        status = read_batches(job, options, feed);
     progress_clear();
     sf_stats stats = {.struct_size = sizeof stats};
     if (status == 0 && settings.on_error && sf_feed_stats(feed, &stats, NULL) == 0 && stats.skipped)
-        complain(0, "skipped %" PRIu64 " samples", stats.skipped);
+        report(0, "skipped %" PRIu64 " samples", stats.skipped);
     if (status == 0 && job->finish)
         status = job->finish(job->state, feed);
     fflush(stdout);
-    status = status ? status : complain_of_output();
-    if (status == 0 && r->save_path)
-        status = state_file_save(r->save_path, feed);
+    status = status ? status : check_stdout();
+    if (status == 0 && options->save_path)
+        status = state_file_save(options->save_path, feed);
     sf_feed_close(feed);
     return status;
 }
 
-int reading_run(const reading *job, int argc, char **argv)
+int batch_loop_run(const batch_loop *job, int argc, char **argv)
 {
-    task r = {.request.settings.batch_size = job->batch_size, .epochs = 1, .limit = UINT64_MAX};
-    int status = parse(job, argc, argv, &r);
+    loop_options options = {
+        .parsed.settings.batch_size = job->batch_size, .epochs = 1, .limit = UINT64_MAX};
+    int status = parse(job, argc, argv, &options);
     if (status == FLAGS_PARSED)
-        status = read_all(job, &r);
-    free(r.state.json);
-    request_free(&r.request);
+        status = read_all(job, &options);
+    free(options.state.json);
+    cli_settings_free(&options.parsed);
     return status;
 }

@@ -13,10 +13,10 @@ typedef struct {
     int (*each)(void *state, const sf_batch *batch, size_t sample);
     int (*finish)(void *state, sf_feed *feed); /* after the last batch; may be NULL */
     void *state;
-} reading;
+} batch_loop;
 
 /** Parse the command line, open a feed, and call `each` for every sample. The batch is valid only
  * during that call. Returns the exit status. */
-int reading_run(const reading *job, int argc, char **argv);
+int batch_loop_run(const batch_loop *job, int argc, char **argv);
 
 #endif

@@ -36,7 +36,7 @@ static int print_result(void *state, sf_feed *feed)
     sf_stats stats = {.struct_size = sizeof stats};
     sf_error err;
     if (sf_feed_stats(feed, &stats, &err) < 0)
-        return complain(EXIT_FAILURE, "%s", err.message);
+        return report(EXIT_FAILURE, "%s", err.message);
     if (m->json) {
         printf("{\"samples\": %" PRIu64 ", \"bytes\": %" PRIu64 ", \"seconds\": %.6f, "
                "\"samples_per_second\": %.1f, \"bytes_per_second\": %.0f, "
@@ -64,7 +64,7 @@ int command_bench(int argc, char **argv)
         {"--json", FLAG_SWITCH, &m.json, NULL, "print one JSON object", false},
         {0},
     };
-    const reading job = {
+    const batch_loop job = {
         .line =
             {"bench [FLAGS] URLS...",
              "Borrow every batch and drop it, and report the rate, start-up included. The batch "
@@ -77,5 +77,5 @@ int command_bench(int argc, char **argv)
         .finish = print_result,
         .state = &m,
     };
-    return reading_run(&job, argc, argv);
+    return batch_loop_run(&job, argc, argv);
 }

@@ -8,20 +8,20 @@
 static int write_sample(void *state, const sf_batch *batch, size_t sample)
 {
     const char *name = *(const char **)state;
-    sf_field part = {0};
+    sf_field output = {0};
     if (name)
-        part = sf_batch_find(batch, sample, name);
+        output = sf_batch_find(batch, sample, name);
     else if (isatty(STDOUT_FILENO))
-        return complain(EXIT_USAGE, "a tar is not for a terminal; redirect it, or use --field");
+        return report(EXIT_USAGE, "a tar is not for a terminal; redirect it, or use --field");
     else
-        part.data = sf_batch_tar(batch, sample, &part.bytes);
-    if (!part.data) {
+        output.data = sf_batch_tar(batch, sample, &output.bytes);
+    if (!output.data) {
         sf_failure failure; /* only to escape the key as other errors do */
         sf_failure_set(&failure, SF_CAUSE_DATA, "sample '%s' has no field '%s'",
                        sf_batch_key(batch, sample), name);
-        return complain(EXIT_FAILURE, "%s", failure.text);
+        return report(EXIT_FAILURE, "%s", failure.text);
     }
-    fwrite(part.data, 1, part.bytes, stdout);
+    fwrite(output.data, 1, output.bytes, stdout);
     return 0;
 }
 
@@ -41,7 +41,7 @@ int command_cat(int argc, char **argv)
         {"--field", FLAG_TEXT, &field, "NAME", "write only this field's bytes, and no tar", false},
         {0},
     };
-    const reading job = {
+    const batch_loop job = {
         .line =
             {"cat [FLAGS] URLS...",
              "Write the samples as one tar, as a loader would deliver them. The batch size is 1 "
@@ -53,5 +53,5 @@ int command_cat(int argc, char **argv)
         .finish = end_archive,
         .state = &field,
     };
-    return reading_run(&job, argc, argv);
+    return batch_loop_run(&job, argc, argv);
 }

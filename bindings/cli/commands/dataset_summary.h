@@ -4,28 +4,31 @@
 
 #include "bindings/cli/local_io.h"
 
-/* Names with dots in them can give each sample fields of its own. */
-#define CENSUS_MAX_FIELDS 256
+/* The number of fields needs a bound, since file names with extra dots can give every sample fields
+ * of its own. */
+#define SUMMARY_MAX_FIELDS 256
 
 typedef struct {
     char *name;
     uint64_t samples, bytes, min_bytes, max_bytes;
-} census_field;
+} field_summary;
 
 typedef struct {
     uint64_t samples; /* of the whole dataset */
     uint64_t tar_bytes;
     bool samples_are_exact, tar_bytes_are_exact;
 
-    /* The rest is of the samples that were read. */
+    /* The remaining members describe only the samples that were read. */
     uint64_t samples_read, field_bytes;
-    census_field fields[CENSUS_MAX_FIELDS];
+    field_summary fields[SUMMARY_MAX_FIELDS];
     size_t field_count;
-    uint64_t other_members; /* whose fields found no place there */
-} census;
+    uint64_t other_members; /* members whose field did not fit into `fields` */
+} dataset_summary;
 
-/** The dataset must have been surveyed. Free the census in any case. */
-int census_take(census *result, direct *io, sf_dataset *dataset, sf_failure *failure);
-void census_free(census *result);
+/** Fill `result`, which must be zeroed, for a dataset whose discovery has ended. Blocks while it
+ * reads. Returns 0 or a negative cause. Call dataset_summary_free() either way. */
+int dataset_summary_make(dataset_summary *result, local_io *io, sf_dataset *dataset,
+                         sf_failure *failure);
+void dataset_summary_free(dataset_summary *result);
 
 #endif

@@ -14,9 +14,9 @@
 static int check_output(const char *output)
 {
     if (!output)
-        return complain(EXIT_USAGE, "name the index's file with -o FILE");
+        return report(EXIT_USAGE, "name the index's file with -o FILE");
     if (strstr(output, "://"))
-        return complain(EXIT_USAGE, "-o takes a local file; upload it afterwards");
+        return report(EXIT_USAGE, "-o takes a local file; upload it afterwards");
     struct stat info;
     if (stat(output, &info) < 0)
         return 0;
@@ -26,7 +26,7 @@ static int check_output(const char *output)
     bool is_other =
         S_ISDIR(info.st_mode) || (start && bytes > 0 && !sf_index_is_meant(start, bytes));
     free(start);
-    return is_other ? complain(EXIT_USAGE, "%s exists and is no index, so it is left alone", output)
+    return is_other ? report(EXIT_USAGE, "%s exists and is no index, so it is left alone", output)
                     : 0;
 }
 
@@ -44,17 +44,17 @@ int command_index(int argc, char **argv)
         "srun each process takes a share, and FILE has to be on a shared file system.",
         "index 'http://host/train-{0000..1023}.tar' -o train.index",
         {flags}};
-    cli_request r = {.settings.batch_size = 1};
-    int status = request_parse(&r, line, REQUEST_ACCESS | REQUEST_RANK, argc, argv);
+    cli_settings parsed = {.settings.batch_size = 1};
+    int status = cli_settings_parse(&parsed, line, SETTINGS_ACCESS | SETTINGS_RANK, argc, argv);
     if (status == FLAGS_PARSED && (status = check_output(output)) == 0) {
         sf_failure failure;
         index_size size;
-        if (index_job_run(&r.settings, output, &size, &failure) < 0)
-            status = complain_of_failure(&failure);
+        if (index_job_run(&parsed.settings, output, &size, &failure) < 0)
+            status = report_failure(&failure);
         else if (size.shards)
-            complain(0, "%s: %" PRIu64 " samples in %" PRIu32 " shards", output, size.samples,
-                     size.shards);
+            report(0, "%s: %" PRIu64 " samples in %" PRIu32 " shards", output, size.samples,
+                   size.shards);
     }
-    request_free(&r);
+    cli_settings_free(&parsed);
     return status;
 }

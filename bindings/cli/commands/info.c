@@ -1,4 +1,3 @@
-/* shardfeed info. It prints what census.c has found. */
 #include "bindings/cli/commands/info.h"
 
 #include "bindings/cli/commands/dataset_summary.h"
@@ -35,11 +34,11 @@ static double ratio(uint64_t part, uint64_t whole)
     return whole ? (double)part / (double)whole : 0;
 }
 
-/* The most common come first, and of those the largest. */
+/* Sorts fields by how many samples have them, then by their bytes, both descending. */
 static int by_share(const void *left, const void *right)
 {
-    const census_field *a = left;
-    const census_field *b = right;
+    const field_summary *a = left;
+    const field_summary *b = right;
     if (a->samples != b->samples)
         return a->samples > b->samples ? -1 : 1;
     if (a->bytes != b->bytes)
@@ -47,7 +46,7 @@ static int by_share(const void *left, const void *right)
     return strcmp(a->name, b->name);
 }
 
-static void print_fields(census *found)
+static void print_fields(dataset_summary *found)
 {
     size_t count = sf_min(found->field_count, MAX_PRINTED_FIELDS);
     int width = (int)strlen("field");
@@ -55,7 +54,7 @@ static void print_fields(census *found)
         width = (int)sf_clamp(strlen(found->fields[i].name), (uint64_t)width, MAX_NAME_COLUMNS);
     printf("\n%-*s  of samples  of bytes  %9s  %9s  %9s\n", width, "field", "smallest", "mean",
            "largest");
-    for (census_field *field = found->fields; field < found->fields + count; field++) {
+    for (field_summary *field = found->fields; field < found->fields + count; field++) {
         sf_text_sanitize(field->name);
         printf("%-*s  %9.1f%%  %7.1f%%  %9s  %9s  %9s\n", width, field->name,
                100 * ratio(field->samples, found->samples_read),
@@ -69,7 +68,7 @@ static void print_fields(census *found)
                found->other_members ? "over " : "", found->field_count - count);
 }
 
-static void print_text(const sf_discovery *discovery, census *found)
+static void print_text(const sf_discovery *discovery, dataset_summary *found)
 {
     const char *about = found->tar_bytes_are_exact ? "" : "about ";
     size_label tars = label_size((double)found->tar_bytes);
@@ -89,11 +88,11 @@ static void print_text(const sf_discovery *discovery, census *found)
         print_fields(found);
 }
 
-static bool print_json(const sf_discovery *discovery, const census *found)
+static bool print_json(const sf_discovery *discovery, const dataset_summary *found)
 {
     json_t *fields = json_object();
     bool is_complete = true;
-    for (const census_field *field = found->fields; field < found->fields + found->field_count;
+    for (const field_summary *field = found->fields; field < found->fields + found->field_count;
          field++) {
         json_t *name = sf_json_text(field->name);
         json_t *figures = json_pack("{s:f, s:f, s:I, s:f, s:I}", "share_of_samples",
@@ -119,34 +118,34 @@ static bool print_json(const sf_discovery *discovery, const census *found)
         fields));
 }
 
-static int show(direct *io, sf_dataset *dataset, bool json, sf_failure *failure)
+static int show(local_io *io, sf_dataset *dataset, bool json, sf_failure *failure)
 {
     const sf_tenant tenant = {.pool = io->pool, .max_requests = io->open.feed.max_requests};
     if (!sf_dataset_open(dataset, &io->open.stream, 0, tenant,
-                         (sf_waker){direct_keep_turning, NULL}))
+                         (sf_waker){local_io_ignore_wake, NULL}))
         return sf_fail_memory(failure);
     int rc;
     while ((rc = sf_dataset_discovery(dataset, failure)) == SF_PENDING)
-        direct_wait_for_discovery(io, dataset);
-    census found = {0};
+        local_io_wait_for_discovery(io, dataset);
+    dataset_summary found = {0};
     if (rc == 0)
-        rc = census_take(&found, io, dataset, failure);
+        rc = dataset_summary_make(&found, io, dataset, failure);
     progress_clear();
     qsort(found.fields, found.field_count, sizeof *found.fields, by_share);
     if (rc == 0 && !json)
         print_text(&dataset->discovery, &found);
     else if (rc == 0 && !print_json(&dataset->discovery, &found))
         rc = sf_fail_memory(failure);
-    census_free(&found);
+    dataset_summary_free(&found);
     return rc;
 }
 
 int command_info(int argc, char **argv)
 {
     bool json = false;
-    cli_request r = {.settings.batch_size = 1};
+    cli_settings parsed = {.settings.batch_size = 1};
     const flag flags[] = {
-        {"--index", FLAG_TEXT, &r.settings.index, "FILE|URL",
+        {"--index", FLAG_TEXT, &parsed.settings.index, "FILE|URL",
          "from shardfeed index, or with counts, for the exact number of samples", false},
         {"--json", FLAG_SWITCH, &json, NULL, "print one JSON object", false},
         {0},
@@ -157,18 +156,18 @@ int command_info(int argc, char **argv)
         "large dataset only a few places are read, and the figures are estimates.",
         "info 'http://host/train-{0000..1023}.tar'",
         {flags}};
-    int status = request_parse(&r, line, REQUEST_ACCESS, argc, argv);
+    int status = cli_settings_parse(&parsed, line, SETTINGS_ACCESS, argc, argv);
     if (status == FLAGS_PARSED) {
-        direct io;
+        local_io io;
         sf_dataset dataset = {0};
         sf_failure failure;
-        int rc = direct_open(&io, &r.settings, &failure);
+        int rc = local_io_open(&io, &parsed.settings, &failure);
         if (rc == 0)
             rc = show(&io, &dataset, json, &failure);
         sf_dataset_close(&dataset);
-        direct_close(&io);
-        status = rc < 0 ? complain_of_failure(&failure) : 0;
+        local_io_close(&io);
+        status = rc < 0 ? report_failure(&failure) : 0;
     }
-    request_free(&r);
+    cli_settings_free(&parsed);
     return status;
 }

@@ -10,7 +10,7 @@
 typedef struct {
     bool json;
     bool terminal;
-} listing;
+} ls_options;
 
 /* A line break in a key would look like two keys, and other control characters could send commands
  * to a terminal. */
@@ -28,42 +28,43 @@ static void print_key(const char *key, bool terminal)
 static int print_json(const sf_batch *batch, size_t sample)
 {
     json_t *fields = json_object();
-    bool whole = true;
+    bool is_complete = true;
     for (size_t i = 0; i < sf_batch_field_count(batch, sample); i++) {
         sf_field field = sf_batch_field(batch, sample, i);
         json_t *name = sf_json_text(field.name);
-        whole &= json_object_set_new(fields, json_string_value(name),
-                                     json_integer((json_int_t)field.bytes)) == 0;
+        is_complete &= json_object_set_new(fields, json_string_value(name),
+                                           json_integer((json_int_t)field.bytes)) == 0;
         json_decref(name);
     }
     json_t *line =
         json_pack("{s:o, s:I, s:b, s:o}", "key", sf_json_text(sf_batch_key(batch, sample)),
                   "position", (json_int_t)sf_batch_position(batch, sample), "pad",
                   sf_batch_is_pad(batch, sample), "fields", fields);
-    if (!line || !whole) {
+    if (!line || !is_complete) {
         json_decref(line);
-        return complain(EXIT_FAILURE, "out of memory");
+        return report(EXIT_FAILURE, "out of memory");
     }
-    return json_print_line(line) ? 0 : complain(EXIT_FAILURE, "out of memory");
+    return json_print_line(line) ? 0 : report(EXIT_FAILURE, "out of memory");
 }
 
 static int print_sample(void *state, const sf_batch *batch, size_t sample)
 {
-    const listing *list = state;
-    if (list->json)
+    const ls_options *options = state;
+    if (options->json)
         return print_json(batch, sample);
-    print_key(sf_batch_key(batch, sample), list->terminal);
+    print_key(sf_batch_key(batch, sample), options->terminal);
     return 0;
 }
 
 int command_ls(int argc, char **argv)
 {
-    listing list = {.terminal = isatty(STDOUT_FILENO)};
+    ls_options options = {.terminal = isatty(STDOUT_FILENO)};
     const flag flags[] = {
-        {"--json", FLAG_SWITCH, &list.json, NULL, "add position, pad and the fields' sizes", false},
+        {"--json", FLAG_SWITCH, &options.json, NULL, "add position, pad and the fields' sizes",
+         false},
         {0},
     };
-    const reading job = {
+    const batch_loop job = {
         .line = {"ls [FLAGS] URLS...",
                  "Print one key a line, as a loader would deliver them. The batch size is 1 unless "
                  "set.",
@@ -71,7 +72,7 @@ int command_ls(int argc, char **argv)
                  {flags}},
         .batch_size = 1,
         .each = print_sample,
-        .state = &list,
+        .state = &options,
     };
-    return reading_run(&job, argc, argv);
+    return batch_loop_run(&job, argc, argv);
 }

@@ -1,7 +1,9 @@
 /* shardfeed plan. It opens a stream, which reads the shards' sizes and the first few samples or the
  * index, and prints that stream's forecast. */
-#include "bindings/cli/commands.h"
+#include "bindings/cli/commands/plan.h"
+
 #include "bindings/cli/local_io.h"
+#include "bindings/cli/messages.h"
 #include "bindings/cli/progress.h"
 #include "bindings/cli/settings_flags.h"
 #include "runtime/server/pump.h"
@@ -95,14 +97,14 @@ static void print_text(const sf_stream *stream, const sf_forecast *plan, json_t 
         printf("warning: %s\n", json_string_value(json_array_get(warnings, i)));
 }
 
-static int show(direct *io, const job_shape *shape, sf_failure *failure)
+static int show(local_io *io, const job_shape *shape, sf_failure *failure)
 {
     sf_stream *stream;
     int rc = sf_stream_open(&io->open, io->reactor, io->pool, sf_pump, &stream, failure);
     if (rc < 0)
         return rc;
     while (!stream->ready && !stream->failure.cause)
-        direct_wait_for_discovery(io, stream->datasets);
+        local_io_wait_for_discovery(io, stream->datasets);
     progress_clear();
     sf_forecast plan;
     json_t *warnings = json_array();
@@ -137,19 +139,19 @@ int command_plan(int argc, char **argv)
                                "plan 'http://host/train-{0000..1023}.tar' --nodes 16 "
                                "--ranks-per-node 8 --index train.index",
                                {flags}};
-    cli_request r = {.settings.batch_size = 64};
-    int status = request_parse(&r, line, REQUEST_ACCESS | REQUEST_ORDER, argc, argv);
+    cli_settings parsed = {.settings.batch_size = 64};
+    int status = cli_settings_parse(&parsed, line, SETTINGS_ACCESS | SETTINGS_ORDER, argc, argv);
     if (status == FLAGS_PARSED) {
-        r.settings.world_size =
+        parsed.settings.world_size =
             (uint32_t)sf_min((uint64_t)shape.machines * shape.ranks, UINT32_MAX);
-        direct io;
+        local_io io;
         sf_failure failure;
-        int rc = direct_open(&io, &r.settings, &failure);
+        int rc = local_io_open(&io, &parsed.settings, &failure);
         if (rc == 0)
             rc = show(&io, &shape, &failure);
-        direct_close(&io);
-        status = rc < 0 ? complain_of_failure(&failure) : 0;
+        local_io_close(&io);
+        status = rc < 0 ? report_failure(&failure) : 0;
     }
-    request_free(&r);
+    cli_settings_free(&parsed);
     return status;
 }

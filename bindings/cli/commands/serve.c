@@ -29,7 +29,7 @@ static int ready_fd = -1;
 static void announce(void)
 {
     if (ready_fd < 0) {
-        complain(0, "serving; press Ctrl-C to stop");
+        report(0, "serving; press Ctrl-C to stop");
         return;
     }
     int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
@@ -37,7 +37,7 @@ static void announce(void)
         dup2(null_fd, fd);
     sf_fd_close(&null_fd);
     if (write(ready_fd, "", 1) < 0)
-        complain(0, "the starter is gone");
+        report(0, "the starter is gone");
     sf_fd_close(&ready_fd);
 }
 
@@ -52,7 +52,7 @@ static int detach(sf_endpoint *endpoint)
     int ready[2];
     pid_t pid = pipe2(ready, O_CLOEXEC) < 0 || chdir("/") < 0 ? -1 : fork();
     if (pid < 0) {
-        int status = complain(EXIT_FAILURE, "cannot detach: %s", strerror(errno));
+        int status = report(EXIT_FAILURE, "cannot detach: %s", strerror(errno));
         sf_endpoint_withdraw(endpoint);
         return status;
     }
@@ -96,10 +96,10 @@ int command_serve(int argc, char **argv)
         rc = sf_endpoint_listen(&endpoint, &failure);
     if (rc == SF_ENDPOINT_TAKEN)
         return detached ? EXIT_SUCCESS
-                        : complain(EXIT_FAILURE, "a server already runs at %s", endpoint.path);
+                        : report(EXIT_FAILURE, "a server already runs at %s", endpoint.path);
     if (rc == 0 && detached && (status = detach(&endpoint)) != IN_CHILD)
         return status;
     if (rc == 0)
         rc = sf_server_run(&endpoint, detached, announce, &failure);
-    return rc < 0 ? complain(EXIT_FAILURE, "%s", failure.text) : EXIT_SUCCESS;
+    return rc < 0 ? report(EXIT_FAILURE, "%s", failure.text) : EXIT_SUCCESS;
 }

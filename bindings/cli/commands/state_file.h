@@ -6,7 +6,7 @@
 #include "bindings/c/shardfeed.h"
 
 enum {
-    WAIT_MS = 1000 /* the time-out of one call on a feed; callers repeat the call */
+    FEED_WAIT_MS = 1000 /* the time-out of one call on a feed; callers repeat the call */
 };
 
 typedef struct {

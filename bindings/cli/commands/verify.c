@@ -13,18 +13,18 @@
 typedef struct {
     bool is_done;
     sf_failure *failure; /* from malloc, and freed once printed; NULL for a valid shard */
-} verdict;
+} outcome;
 
 typedef struct {
     bool json;
-    direct io;
+    local_io io;
     sf_dataset dataset;
-    verdict *verdicts;
+    outcome *outcomes;
     uint32_t done, printed, bad;
     uint64_t samples;
-} verifying;
+} verify_job;
 
-static void print_failure(verifying *job, uint32_t shard, const sf_failure *failure)
+static void print_failure(verify_job *job, uint32_t shard, const sf_failure *failure)
 {
     progress_clear();
     sf_url_label name = sf_url_redact(job->dataset.shard_files[shard].location);
@@ -38,13 +38,13 @@ static void print_failure(verifying *job, uint32_t shard, const sf_failure *fail
 
 /* Failures are printed in the order of the shards, not as the scans end, so that the output of two
  * runs can be compared. */
-static void conclude(verifying *job, uint32_t shard)
+static void finish_shard(verify_job *job, uint32_t shard)
 {
-    job->verdicts[shard].is_done = true;
+    job->outcomes[shard].is_done = true;
     job->done++;
-    for (; job->printed < job->dataset.spec->shards && job->verdicts[job->printed].is_done;
+    for (; job->printed < job->dataset.spec->shards && job->outcomes[job->printed].is_done;
          job->printed++) {
-        verdict *next = &job->verdicts[job->printed];
+        outcome *next = &job->outcomes[job->printed];
         if (next->failure)
             print_failure(job, job->printed, next->failure);
         free(next->failure);
@@ -52,66 +52,66 @@ static void conclude(verifying *job, uint32_t shard)
     }
 }
 
-static int on_sound(void *owner, uint32_t shard, const sf_index_entry *entry, uint8_t *table,
+static int on_valid(void *owner, uint32_t shard, const sf_index_entry *entry, uint8_t *table,
                     sf_failure *failure)
 {
     (void)failure;
-    verifying *job = owner;
+    verify_job *job = owner;
     free(table);
     job->samples += entry->samples;
-    conclude(job, shard);
+    finish_shard(job, shard);
     return 0;
 }
 
 static void on_failed(void *owner, uint32_t shard, const sf_failure *failure)
 {
-    verifying *job = owner;
-    sf_failure *kept = job->verdicts[shard].failure = malloc(sizeof *kept);
+    verify_job *job = owner;
+    sf_failure *kept = job->outcomes[shard].failure = malloc(sizeof *kept);
     if (kept)
         *kept = *failure;
     else
         print_failure(job, shard, failure);
     job->bad++;
-    conclude(job, shard);
+    finish_shard(job, shard);
 }
 
-static int run(verifying *job, sf_failure *failure)
+static int run(verify_job *job, sf_failure *failure)
 {
     const sf_open_request *open = &job->io.open;
-    const sf_waker waker = {direct_keep_turning, NULL};
+    const sf_waker waker = {local_io_ignore_wake, NULL};
     const sf_tenant tenant = {.pool = job->io.pool, .max_requests = open->feed.max_requests};
     uint32_t shards = open->stream.shards;
-    job->verdicts = calloc(shards, sizeof *job->verdicts);
-    if (!job->verdicts || !sf_dataset_open(&job->dataset, &open->stream, 0, tenant, waker))
+    job->outcomes = calloc(shards, sizeof *job->outcomes);
+    if (!job->outcomes || !sf_dataset_open(&job->dataset, &open->stream, 0, tenant, waker))
         return sf_fail_memory(failure);
     job->dataset.tenant.max_idle_bytes = job->dataset.anonymous.max_idle_bytes = 0;
     sf_indexer *indexer = sf_indexer_start(&(sf_indexer_plan){
-        job->dataset.shard_files, shards, NULL, on_sound, job, waker, on_failed, false});
+        job->dataset.shard_files, shards, NULL, on_valid, job, waker, on_failed, false});
     if (!indexer)
         return sf_fail_memory(failure);
     int rc;
     while ((rc = sf_indexer_status(indexer, failure)) == SF_PENDING)
-        direct_wait(&job->io, "verifying", job->done, shards, "shards");
+        local_io_wait(&job->io, "verifying", job->done, shards, "shards");
     sf_indexer_close(indexer);
     for (uint32_t shard = 0; shard < shards; shard++)
-        free(job->verdicts[shard].failure);
+        free(job->outcomes[shard].failure);
     return rc;
 }
 
-static int sum_up(const verifying *job)
+static int print_totals(const verify_job *job)
 {
     if (job->bad == 0)
-        return complain(0, "all %" PRIu32 " shards are sound, with %" PRIu64 " samples", job->done,
-                        job->samples);
-    return complain(EXIT_FAILURE,
-                    "%" PRIu32 " of %" PRIu32 " shards are damaged or cannot be read; the others "
-                    "have %" PRIu64 " samples",
-                    job->bad, job->done, job->samples);
+        return report(0, "all %" PRIu32 " shards are sound, with %" PRIu64 " samples", job->done,
+                      job->samples);
+    return report(EXIT_FAILURE,
+                  "%" PRIu32 " of %" PRIu32 " shards are damaged or cannot be read; the others "
+                  "have %" PRIu64 " samples",
+                  job->bad, job->done, job->samples);
 }
 
 int command_verify(int argc, char **argv)
 {
-    verifying job = {0};
+    verify_job job = {0};
     const flag flags[] = {
         {"--json", FLAG_SWITCH, &job.json, NULL, "print each as an object on a line", false},
         {0},
@@ -122,18 +122,18 @@ int command_verify(int argc, char **argv)
         "one. The status is 1 if any has.",
         "verify 'http://host/train-{0000..1023}.tar'",
         {flags}};
-    cli_request r = {.settings.batch_size = 1};
-    int status = request_parse(&r, line, REQUEST_ACCESS, argc, argv);
+    cli_settings parsed = {.settings.batch_size = 1};
+    int status = cli_settings_parse(&parsed, line, SETTINGS_ACCESS, argc, argv);
     if (status == FLAGS_PARSED) {
         sf_failure failure;
-        int rc = direct_open(&job.io, &r.settings, &failure);
+        int rc = local_io_open(&job.io, &parsed.settings, &failure);
         if (rc == 0)
             rc = run(&job, &failure);
-        status = rc < 0 ? complain_of_failure(&failure) : sum_up(&job);
+        status = rc < 0 ? report_failure(&failure) : print_totals(&job);
         sf_dataset_close(&job.dataset);
-        direct_close(&job.io);
+        local_io_close(&job.io);
     }
-    free(job.verdicts);
-    request_free(&r);
+    free(job.outcomes);
+    cli_settings_free(&parsed);
     return status;
 }

@@ -69,8 +69,8 @@ static bool add_empty_classes(sf_strings *classes, const sf_strings *folders, co
     }
     sf_strings_sort_unique(&empty, 0);
     if (added && empty.count)
-        complain(0, "warning: %zu folders without samples count as classes, such as '%s'",
-                 empty.count, empty.items[0]);
+        report(0, "warning: %zu folders without samples count as classes, such as '%s'",
+               empty.count, empty.items[0]);
     for (size_t i = 0; added && i < empty.count; i++)
         added = add_class(classes, empty.items[i]);
     sf_strings_free(&empty);

@@ -19,16 +19,16 @@ typedef struct {
     pack_output output;
     pack_writer writer;
     pack_summary summary;
-} packing;
+} pack_job;
 
-static bool reads_stdin(const packing *job)
+static bool reads_stdin(const pack_job *job)
 {
     return strcmp(job->inputs.items[0], "-") == 0;
 }
 
 /* The other commands need their patterns quoted, so users quote them here too. An input that is no
  * existing file is therefore expanded as a pattern. */
-static int gather(packing *job, sf_failure *failure)
+static int gather(pack_job *job, sf_failure *failure)
 {
     sf_strings paths = {0};
     int rc = 0;
@@ -45,22 +45,22 @@ static int gather(packing *job, sf_failure *failure)
     return rc;
 }
 
-static int write_shards(packing *job, sf_failure *failure)
+static int write_shards(pack_job *job, sf_failure *failure)
 {
     int rc = reads_stdin(job) ? pack_streamed(&job->writer, STDIN_FILENO, &job->summary, failure)
                               : gather(job, failure);
-    sf_failure later;
-    int ending = pack_writer_finish(&job->writer, rc < 0 ? &later : failure);
+    sf_failure second_failure;
+    int finish_rc = pack_writer_finish(&job->writer, rc < 0 ? &second_failure : failure);
     if (pack_check_interrupt(failure) < 0)
         return SF_CAUSE_SYSTEM;
     if (rc == 0 && job->writer.samples == 0)
         return sf_fail(
             failure, SF_CAUSE_DATA,
             "there is no sample; its files need names such as 001.jpg, outside of hidden folders");
-    return rc < 0 ? rc : ending;
+    return rc < 0 ? rc : finish_rc;
 }
 
-static bool print_json(const packing *job, const char *urls, const char *index)
+static bool print_json(const pack_job *job, const char *urls, const char *index)
 {
     json_t *classes = json_array();
     for (size_t i = 0; i < job->summary.classes.count; i++)
@@ -71,37 +71,36 @@ static bool print_json(const packing *job, const char *urls, const char *index)
                                      (json_int_t)job->summary.left_out.count, "classes", classes));
 }
 
-static int report(const packing *job)
+static int print_result(const pack_job *job)
 {
     const pack_writer *writer = &job->writer;
     pack_path index = pack_output_index(&job->output, PACK_FINAL);
     char *urls = pack_output_urls(&job->output, PACK_FINAL, writer->shards);
-    pack_summary_tell(&job->summary);
-    complain(0,
-             "%" PRIu64 " samples with %" PRIu64 " fields in %" PRIu32 " shards, and the index %s",
-             writer->samples, writer->files, writer->shards, index.text);
+    pack_summary_print(&job->summary);
+    report(0, "%" PRIu64 " samples with %" PRIu64 " fields in %" PRIu32 " shards, and the index %s",
+           writer->samples, writer->files, writer->shards, index.text);
     bool printed = urls && (!job->json || print_json(job, urls, index.text));
     if (printed && !job->json)
         puts(urls);
     free(urls);
-    return printed ? 0 : complain(EXIT_FAILURE, "out of memory");
+    return printed ? 0 : report(EXIT_FAILURE, "out of memory");
 }
 
-static int run(packing *job)
+static int run(pack_job *job)
 {
     if (job->inputs.count == 0 || !job->pattern)
-        return complain(EXIT_USAGE, "name what to pack, and the shards with -o 'train-%%06d.tar'");
+        return report(EXIT_USAGE, "name what to pack, and the shards with -o 'train-%%06d.tar'");
     for (size_t i = 0; i < job->inputs.count; i++) {
         char *path = sf_path_expand_home(job->inputs.items[i]);
         if (!path)
-            return complain(EXIT_FAILURE, "out of memory");
+            return report(EXIT_FAILURE, "out of memory");
         free(job->inputs.items[i]);
         job->inputs.items[i] = path;
     }
     const pack_options *options = &job->options;
     if (reads_stdin(job) && (job->inputs.count > 1 || options->seed != PACK_NO_SEED ||
                              options->adds_classes || options->splits_at_last_dot))
-        return complain(
+        return report(
             EXIT_USAGE,
             "- is packed as it comes: alone, and without --seed, --classes or --last-dot");
     /* SA_RESTART is left out, so that a signal also ends a blocking read of the input. */
@@ -111,7 +110,7 @@ static int run(packing *job)
     signal(SIGXFSZ, SIG_IGN);
     sf_failure failure;
     if (pack_output_open(&job->output, job->pattern, job->overwrites, &failure) < 0)
-        return complain_of_failure(&failure);
+        return report_failure(&failure);
     int rc = write_shards(job, &failure);
     if (rc == 0)
         rc =
@@ -120,13 +119,13 @@ static int run(packing *job)
         rc = pack_output_publish(&job->output, job->writer.shards, &failure);
     pack_output_close(&job->output);
     failure.error_class = SF_CLASS_NONE; /* the advice on damaged shards is for loaders */
-    return rc < 0 ? complain_of_failure(&failure) : report(job);
+    return rc < 0 ? report_failure(&failure) : print_result(job);
 }
 
 int command_pack(int argc, char **argv)
 {
-    packing job = {.options.seed = PACK_NO_SEED,
-                   .writer = {.output = &job.output, .max_samples = UINT64_MAX}};
+    pack_job job = {.options.seed = PACK_NO_SEED,
+                    .writer = {.output = &job.output, .max_samples = UINT64_MAX}};
     const flag flags[] = {
         {"-o", FLAG_PATH, &job.pattern, "PATTERN", "such as train-%06d.tar; .tar.zst compresses",
          false},

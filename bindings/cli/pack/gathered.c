@@ -27,23 +27,23 @@ static int read_text(void *text, void *data, size_t bytes, sf_failure *failure)
     return 0;
 }
 
-static int write_label(pack_writer *writer, const pack_sample *own, sf_failure *failure)
+static int write_label(pack_writer *writer, const pack_sample *sample, sf_failure *failure)
 {
     char text[16];
-    int bytes = snprintf(text, sizeof text, "%" PRIu32, own->label);
-    char *name = sf_printed("%.*s.cls", (int)own->files->key_bytes, own->files->name);
+    int bytes = snprintf(text, sizeof text, "%" PRIu32, sample->label);
+    char *name = sf_printed("%.*s.cls", (int)sample->files->key_bytes, sample->files->name);
     int rc = name ? pack_writer_add(writer, name, (uint64_t)bytes, read_text, text, failure)
                   : sf_fail_memory(failure);
     free(name);
     return rc;
 }
 
-static int write_sample(pack_writer *writer, const pack_inputs *inputs, const pack_sample *own,
+static int write_sample(pack_writer *writer, const pack_inputs *inputs, const pack_sample *sample,
                         uint32_t first, sf_failure *failure)
 {
     int rc = pack_writer_begin_sample(writer, failure);
-    for (uint32_t i = 0; rc == 0 && i < own->count; i++)
-        rc = write_file(writer, inputs, &own->files[(first + i) % own->count], failure);
+    for (uint32_t i = 0; rc == 0 && i < sample->count; i++)
+        rc = write_file(writer, inputs, &sample->files[(first + i) % sample->count], failure);
     return rc;
 }
 
@@ -51,22 +51,22 @@ static int write_all(pack_writer *writer, const pack_inputs *inputs, const pack_
                      pack_options options, pack_summary *summary, sf_failure *failure)
 {
     uint64_t key = sf_key_fold(0, options.seed);
-    const pack_sample *before = NULL;
+    const pack_sample *previous = NULL;
     int rc = 0;
     for (size_t nth = 0; rc == 0 && nth < samples->count; nth++) {
-        const pack_sample *own =
+        const pack_sample *sample =
             &samples
                  ->items[options.seed == PACK_NO_SEED ? nth : sf_permute(key, samples->count, nth)];
-        bool repeats_key = before && pack_samples_share_key(own, before);
+        bool repeats_key = previous && pack_samples_share_key(sample, previous);
         if (repeats_key)
-            pack_cases_add(&summary->repeats, own->files->name, own->files->key_bytes);
+            pack_tally_add(&summary->repeats, sample->files->name, sample->files->key_bytes);
         /* If the previous sample has the same key, a reader sees a new sample only where a field
          * repeats. So this sample has to start with a field that both have. */
-        rc = write_sample(writer, inputs, own,
-                          repeats_key ? pack_sample_find_shared(own, before) : 0, failure);
+        rc = write_sample(writer, inputs, sample,
+                          repeats_key ? pack_sample_find_shared(sample, previous) : 0, failure);
         if (rc == 0 && options.adds_classes)
-            rc = write_label(writer, own, failure);
-        before = own;
+            rc = write_label(writer, sample, failure);
+        previous = sample;
         progress_show("packing", nth, samples->count, "samples");
     }
     return rc;

@@ -14,14 +14,14 @@
 
 /* A folder that is being listed, linked to the folders around it. The chain detects loops of links.
  */
-typedef struct trail {
+typedef struct folder_chain {
     struct stat info;
-    const struct trail *outer;
-} trail;
+    const struct folder_chain *outer;
+} folder_chain;
 
 /* Whether any component of the path is hidden, or is a file that desktops and file servers leave
  * beside the data. */
-static bool is_litter(const char *name)
+static bool is_junk(const char *name)
 {
     static const char *const known[] = {"Thumbs.db", "desktop.ini", "@eaDir", "__MACOSX"};
     for (size_t bytes; *name; name += bytes + (name[bytes] == '/')) {
@@ -66,8 +66,8 @@ static int add_file(pack_inputs *inputs, const sf_member *member, pack_file file
         return sf_fail_memory(failure);
     file.key_bytes = (uint32_t)sf_name_key_bytes(file.name);
     file.bytes = member->data_bytes;
-    if (member->type != SF_MEMBER_FILE || file.key_bytes == 0 || is_litter(file.name)) {
-        pack_cases_add(inputs->left_out, file.name, strlen(file.name));
+    if (member->type != SF_MEMBER_FILE || file.key_bytes == 0 || is_junk(file.name)) {
+        pack_tally_add(inputs->left_out, file.name, strlen(file.name));
         free(file.name);
         return 0;
     }
@@ -80,7 +80,7 @@ static int add_file(pack_inputs *inputs, const sf_member *member, pack_file file
 static int note_folder(pack_inputs *inputs, const sf_member *member, sf_failure *failure)
 {
     char *name = plain_name(member, member->name[member->name_bytes - 1] == '/' ? "" : "/");
-    if (name && is_litter(name)) {
+    if (name && is_junk(name)) {
         free(name);
         return 0;
     }
@@ -92,20 +92,20 @@ static bool is_same(const struct stat *a, const struct stat *b)
     return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
-static int add_folder(pack_inputs *inputs, uint32_t input, const char *path, const trail *here,
-                      sf_failure *failure);
+static int add_folder(pack_inputs *inputs, uint32_t input, const char *path,
+                      const folder_chain *here, sf_failure *failure);
 
-static int add_entry(pack_inputs *inputs, uint32_t input, const char *path, const trail *outer,
-                     sf_failure *failure)
+static int add_entry(pack_inputs *inputs, uint32_t input, const char *path,
+                     const folder_chain *outer, sf_failure *failure)
 {
-    trail here = {.outer = outer};
+    folder_chain here = {.outer = outer};
     const char *name = path + strlen(inputs->paths[input]) + 1;
     if (stat(path, &here.info) < 0)
         return sf_fail_errno(failure, errno, "%s", path);
     sf_member member = {S_ISREG(here.info.st_mode) ? SF_MEMBER_FILE : SF_MEMBER_OTHER, name,
                         strlen(name), .data_bytes = (uint64_t)here.info.st_size};
     if (!S_ISDIR(here.info.st_mode))
-        return add_file(inputs, &member, (pack_file){.input = input, .place = PACK_IN_FOLDER},
+        return add_file(inputs, &member, (pack_file){.input = input, .location = PACK_IN_FOLDER},
                         failure);
     int rc = is_same(&here.info, &inputs->output->folder_info)
                  ? 0
@@ -113,20 +113,20 @@ static int add_entry(pack_inputs *inputs, uint32_t input, const char *path, cons
     return rc < 0 ? rc : add_folder(inputs, input, path, &here, failure);
 }
 
-static int add_folder(pack_inputs *inputs, uint32_t input, const char *path, const trail *here,
-                      sf_failure *failure)
+static int add_folder(pack_inputs *inputs, uint32_t input, const char *path,
+                      const folder_chain *here, sf_failure *failure)
 {
-    for (const trail *outer = here->outer; outer; outer = outer->outer) {
+    for (const folder_chain *outer = here->outer; outer; outer = outer->outer) {
         if (is_same(&outer->info, &here->info))
             return sf_fail(failure, SF_CAUSE_DATA, "%s is a link to a folder that it lies in",
                            path);
     }
-    DIR *listing = opendir(path);
-    if (!listing)
+    DIR *folder = opendir(path);
+    if (!folder)
         return sf_fail_errno(failure, errno, "cannot list %s", path);
     bool is_output = is_same(&here->info, &inputs->output->folder_info);
     int rc = 0;
-    for (struct dirent *entry; rc == 0 && (entry = readdir(listing));) {
+    for (struct dirent *entry; rc == 0 && (entry = readdir(folder));) {
         const char *name = entry->d_name;
         /* Hidden entries, such as .git, and an earlier run's output are not input. */
         if (*name == '.' || (is_output && pack_output_owns(inputs->output, name)))
@@ -135,7 +135,7 @@ static int add_folder(pack_inputs *inputs, uint32_t input, const char *path, con
         rc = inner ? add_entry(inputs, input, inner, here, failure) : sf_fail_memory(failure);
         free(inner);
     }
-    closedir(listing);
+    closedir(folder);
     return rc;
 }
 
@@ -195,10 +195,10 @@ static int add_tar(pack_inputs *inputs, uint32_t input, int fd, sf_failure *fail
     int rc = sf_format_check(format, false, failure);
     if (rc < 0 || !sf_format_is_compressed(format))
         return rc < 0 ? rc
-                      : add_members(inputs, fd, (pack_file){.input = input, .place = PACK_IN_TAR},
-                                    failure);
-    if (inputs->spool_fd <= 0 &&
-        (inputs->spool_fd = sf_fs_open_nameless(pack_output_stage(inputs->output).text)) < 0)
+                      : add_members(inputs, fd,
+                                    (pack_file){.input = input, .location = PACK_IN_TAR}, failure);
+    if (inputs->spool_fd <= 0 && (inputs->spool_fd = sf_fs_open_nameless(
+                                      pack_output_hidden_folder(inputs->output).text)) < 0)
         return sf_fail_errno(failure, errno, "cannot be unpacked beside the output");
     uint64_t start = (uint64_t)lseek(inputs->spool_fd, 0, SEEK_END);
     sf_codec *codec = sf_codec_open(format);
@@ -206,14 +206,14 @@ static int add_tar(pack_inputs *inputs, uint32_t input, int fd, sf_failure *fail
         return sf_fail_memory(failure);
     rc = unpack(codec, fd, inputs->spool_fd, start, failure);
     codec->close(codec);
-    const pack_file common = {.offset = start, .input = input, .place = PACK_IN_SPOOL};
+    const pack_file common = {.offset = start, .input = input, .location = PACK_IN_SPOOL};
     return rc < 0 ? rc : add_members(inputs, inputs->spool_fd, common, failure);
 }
 
 int pack_inputs_add(pack_inputs *inputs, uint32_t input, sf_failure *failure)
 {
     const char *path = inputs->paths[input];
-    trail top = {0};
+    folder_chain top = {0};
     int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     int rc = fd < 0 || fstat(fd, &top.info) < 0 ? sf_fail_errno(failure, errno, "%s", path) : 0;
     if (rc == 0 && S_ISDIR(top.info.st_mode))
@@ -226,18 +226,18 @@ int pack_inputs_add(pack_inputs *inputs, uint32_t input, sf_failure *failure)
 
 int pack_inputs_open(const pack_inputs *inputs, const pack_file *file, sf_failure *failure)
 {
-    bool is_own = file->place == PACK_IN_FOLDER;
-    char *path = sf_printed("%s%s%s", inputs->paths[file->input], is_own ? "/" : "",
-                            is_own ? pack_file_origin(file) : "");
+    bool is_in_folder = file->location == PACK_IN_FOLDER;
+    char *path = sf_printed("%s%s%s", inputs->paths[file->input], is_in_folder ? "/" : "",
+                            is_in_folder ? pack_file_origin(file) : "");
     if (!path)
         return sf_fail_memory(failure);
     int fd =
-        file->place == PACK_IN_SPOOL ? dup(inputs->spool_fd) : open(path, O_RDONLY | O_CLOEXEC);
+        file->location == PACK_IN_SPOOL ? dup(inputs->spool_fd) : open(path, O_RDONLY | O_CLOEXEC);
     struct stat info;
     int rc = fd;
     if (fd < 0 || fstat(fd, &info) < 0 || lseek(fd, (off_t)file->offset, SEEK_SET) < 0)
         rc = sf_fail_errno(failure, errno, "%s", path);
-    else if (is_own && (uint64_t)info.st_size != file->bytes)
+    else if (is_in_folder && (uint64_t)info.st_size != file->bytes)
         rc = sf_fail(failure, SF_CAUSE_SOURCE, "%s has changed since it was listed", path);
     if (rc < 0)
         sf_fd_close(&fd);

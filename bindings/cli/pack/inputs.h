@@ -16,7 +16,7 @@ typedef struct {
         PACK_IN_FOLDER,
         PACK_IN_TAR,
         PACK_IN_SPOOL,
-    } place;
+    } location;
 } pack_file;
 
 /** Set the members up to `left_out`, which are all borrowed, and leave the rest zero. */
@@ -25,7 +25,7 @@ typedef struct {
     size_t path_count;
     const pack_output *output;
     bool splits_at_last_dot;
-    pack_cases *left_out;
+    pack_tally *left_out;
 
     pack_file *files;
     size_t count, capacity;

@@ -12,7 +12,7 @@
 
 #define DIGITS "0123456789"
 
-pack_path pack_output_stage(const pack_output *output)
+pack_path pack_output_hidden_folder(const pack_output *output)
 {
     pack_path path;
     snprintf(path.text, sizeof path.text, "%s.%s.partial/", output->folder, output->stem);
@@ -20,10 +20,10 @@ pack_path pack_output_stage(const pack_output *output)
 }
 
 SF_PRINTF(3)
-static pack_path path_in(const pack_output *output, pack_place place, const char *format, ...)
+static pack_path path_in(const pack_output *output, pack_stage stage, const char *format, ...)
 {
-    pack_path path = pack_output_stage(output);
-    size_t used = strlen(place == PACK_STAGED ? path.text : output->folder);
+    pack_path path = pack_output_hidden_folder(output);
+    size_t used = strlen(stage == PACK_STAGED ? path.text : output->folder);
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(path.text + used, sizeof path.text - used, format, arguments);
@@ -31,15 +31,15 @@ static pack_path path_in(const pack_output *output, pack_place place, const char
     return path;
 }
 
-pack_path pack_output_shard(const pack_output *output, pack_place place, uint32_t number)
+pack_path pack_output_shard(const pack_output *output, pack_stage stage, uint32_t number)
 {
-    return path_in(output, place, "%s%0*" PRIu32 "%s", output->before, output->digits, number,
+    return path_in(output, stage, "%s%0*" PRIu32 "%s", output->before, output->digits, number,
                    output->after);
 }
 
-pack_path pack_output_index(const pack_output *output, pack_place place)
+pack_path pack_output_index(const pack_output *output, pack_stage stage)
 {
-    return path_in(output, place, "%s.index", output->stem);
+    return path_in(output, stage, "%s.index", output->stem);
 }
 
 static void put_escaped(const char *text, FILE *out)
@@ -48,14 +48,14 @@ static void put_escaped(const char *text, FILE *out)
         fprintf(out, "%s%c", strchr("{}\\:", *text) ? "\\" : "", *text);
 }
 
-char *pack_output_urls(const pack_output *output, pack_place place, uint32_t shards)
+char *pack_output_urls(const pack_output *output, pack_stage stage, uint32_t shards)
 {
     char *urls;
     size_t bytes;
     FILE *out = open_memstream(&urls, &bytes);
     if (!out)
         return NULL;
-    pack_path start = path_in(output, place, "%s", output->before);
+    pack_path start = path_in(output, stage, "%s", output->before);
     if (*start.text != '/' && strchr(start.text, ':')) /* which could be taken for a URL's scheme */
         fputs("./", out);
     put_escaped(start.text, out);
@@ -80,9 +80,9 @@ bool pack_output_owns(const pack_output *output, const char *name)
 /* "train-%06d.tar" and "%06d-train.tar" both give "train". */
 static void name_index(pack_output *output)
 {
-    static const char joints[] = "-_. ";
+    static const char separators[] = "-_. ";
     int before_bytes = (int)strlen(output->before);
-    while (before_bytes > 0 && strchr(joints, output->before[before_bytes - 1]))
+    while (before_bytes > 0 && strchr(separators, output->before[before_bytes - 1]))
         before_bytes--;
     const char *after = output->after + (before_bytes ? 0 : strspn(output->after, "-_ "));
     int after_bytes = (int)strcspn(after, ".");
@@ -126,7 +126,7 @@ static const char *folder_of(const pack_output *output)
 
 static int make_folders(const pack_output *output, sf_failure *failure)
 {
-    pack_path path = pack_output_stage(output);
+    pack_path path = pack_output_hidden_folder(output);
     for (char *slash = path.text; (slash = strchr(slash + 1, '/')); *slash = '/') {
         *slash = 0;
         if (mkdir(path.text, 0777) < 0 && errno != EEXIST)
@@ -139,32 +139,32 @@ static int make_folders(const pack_output *output, sf_failure *failure)
 static void empty_folder(int parent_fd, const char *name)
 {
     int fd = openat(parent_fd, name, O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
-    for (struct dirent *entry; listing && (entry = readdir(listing));) {
+    DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+    for (struct dirent *entry; folder && (entry = readdir(folder));) {
         if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0 &&
             unlinkat(fd, entry->d_name, 0) < 0) {
             empty_folder(fd, entry->d_name);
             unlinkat(fd, entry->d_name, AT_REMOVEDIR);
         }
     }
-    if (listing)
-        closedir(listing);
+    if (folder)
+        closedir(folder);
     else
         sf_fd_close(&fd);
 }
 
 static int list_own_files(const pack_output *output, sf_strings *names, sf_failure *failure)
 {
-    DIR *listing = opendir(folder_of(output));
-    if (!listing)
+    DIR *folder = opendir(folder_of(output));
+    if (!folder)
         return sf_fail_errno(failure, errno, "cannot list %s", folder_of(output));
     int rc = 0;
-    for (struct dirent *entry; rc == 0 && (entry = readdir(listing));) {
+    for (struct dirent *entry; rc == 0 && (entry = readdir(folder));) {
         if (pack_output_owns(output, entry->d_name) &&
             !sf_strings_adopt(names, strdup(entry->d_name)))
             rc = sf_fail_memory(failure);
     }
-    closedir(listing);
+    closedir(folder);
     return rc;
 }
 
@@ -173,7 +173,7 @@ int pack_output_open(pack_output *output, const char *pattern, bool overwrites, 
     int rc = parse_pattern(output, pattern, failure);
     if (rc < 0 || (rc = make_folders(output, failure)) < 0)
         return rc;
-    pack_path stage = pack_output_stage(output);
+    pack_path stage = pack_output_hidden_folder(output);
     stage.text[strlen(stage.text) - 1] = 0; /* O_NOFOLLOW has no effect with the slash */
     output->stage_fd = open(stage.text, O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (output->stage_fd < 0)
@@ -245,6 +245,6 @@ int pack_output_publish(const pack_output *output, uint32_t shards, sf_failure *
 void pack_output_close(pack_output *output)
 {
     empty_folder(output->stage_fd, ".");
-    rmdir(pack_output_stage(output).text);
+    rmdir(pack_output_hidden_folder(output).text);
     sf_fd_close(&output->stage_fd);
 }

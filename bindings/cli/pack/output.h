@@ -17,7 +17,7 @@ typedef struct {
 typedef enum {
     PACK_STAGED,
     PACK_FINAL,
-} pack_place;
+} pack_stage;
 
 typedef struct {
     char folder[PATH_MAX];                  /* empty, or ends with a slash */
@@ -44,12 +44,12 @@ int pack_output_publish(const pack_output *output, uint32_t shards, sf_failure *
 /** Remove the hidden folder with whatever is still staged in it. */
 void pack_output_close(pack_output *output);
 
-pack_path pack_output_shard(const pack_output *output, pack_place place, uint32_t number);
-pack_path pack_output_index(const pack_output *output, pack_place place);
-pack_path pack_output_stage(const pack_output *output);
+pack_path pack_output_shard(const pack_output *output, pack_stage stage, uint32_t number);
+pack_path pack_output_index(const pack_output *output, pack_stage stage);
+pack_path pack_output_hidden_folder(const pack_output *output);
 /** Returns the pattern by which a loader reads `shards` shards, or NULL if memory is short. The
  * caller frees it. */
-char *pack_output_urls(const pack_output *output, pack_place place, uint32_t shards);
+char *pack_output_urls(const pack_output *output, pack_stage stage, uint32_t shards);
 /** Whether a name in the output's folder is that of a shard or of the index. */
 bool pack_output_owns(const pack_output *output, const char *name);
 

@@ -166,12 +166,11 @@ static bool warn_of_dots(const pack_samples *samples, const pack_inputs *inputs)
         while (end < count && by_field(&dotted[first], &dotted[end]) == 0)
             end++;
         if (2 * (end - first) < samples->count || fields > samples->count) {
-            const pack_file *odd = &dotted[first];
-            complain(
-                0,
-                "warning: a key ends at the first dot, so '%s' is the field '%s' of the sample "
-                "'%.*s'; if such dots are part of the names, pass --last-dot",
-                odd->name, field_of(odd), (int)odd->key_bytes, odd->name);
+            const pack_file *rare = &dotted[first];
+            report(0,
+                   "warning: a key ends at the first dot, so '%s' is the field '%s' of the sample "
+                   "'%.*s'; if such dots are part of the names, pass --last-dot",
+                   rare->name, field_of(rare), (int)rare->key_bytes, rare->name);
             break;
         }
     }

@@ -51,7 +51,7 @@ static int begin_sample_if_new(packer *self, const char *name, size_t key_bytes,
         return sf_check_range("the fields of a sample", names->count + 1, 1, SF_MAX_FIELDS,
                               failure);
     if (is_same_key)
-        pack_cases_add(&self->summary->repeats, name, key_bytes);
+        pack_tally_add(&self->summary->repeats, name, key_bytes);
     int rc = is_same_key ? 0 : end_key(self, failure);
     sf_strings_free(names);
     return rc < 0 ? rc : pack_writer_begin_sample(self->writer, failure);
@@ -62,7 +62,7 @@ static int add_member(packer *self, const sf_member *member, sf_failure *failure
     size_t key_bytes = sf_member_key_bytes(member);
     if (key_bytes == 0) {
         if (member->type != SF_MEMBER_OTHER)
-            pack_cases_add(&self->summary->left_out, member->name, member->name_bytes);
+            pack_tally_add(&self->summary->left_out, member->name, member->name_bytes);
         return 0;
     }
     char *name = strndup(member->name, member->name_bytes);

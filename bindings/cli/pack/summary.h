@@ -10,17 +10,17 @@
 typedef struct {
     uint64_t count;
     char first[200];
-} pack_cases;
+} pack_tally;
 
 typedef struct {
-    pack_cases left_out; /* files that belong to no sample */
-    pack_cases repeats;  /* samples with the same key as the sample before */
+    pack_tally left_out; /* files that belong to no sample */
+    pack_tally repeats;  /* samples with the same key as the sample before */
     sf_strings classes;  /* indexed by label; the summary's owner frees it */
 } pack_summary;
 
-void pack_cases_add(pack_cases *cases, const char *name, size_t bytes);
+void pack_tally_add(pack_tally *cases, const char *name, size_t bytes);
 
 /** Print the warnings and the classes on stderr. */
-void pack_summary_tell(const pack_summary *summary);
+void pack_summary_print(const pack_summary *summary);
 
 #endif

@@ -26,9 +26,9 @@ int pack_check_interrupt(sf_failure *failure)
     return is_interrupted ? sf_fail(failure, SF_CAUSE_SYSTEM, "interrupted") : 0;
 }
 
-int pack_read_stream(void *source, void *data, size_t bytes, sf_failure *failure)
+int pack_read_stream(void *context, void *data, size_t bytes, sf_failure *failure)
 {
-    return sf_tar_stream_read(source, data, bytes, failure);
+    return sf_tar_stream_read(context, data, bytes, failure);
 }
 
 static int fail_writing(const pack_writer *writer, sf_failure *failure)
@@ -93,7 +93,7 @@ int pack_writer_begin_sample(pack_writer *writer, sf_failure *failure)
 }
 
 int pack_writer_add(pack_writer *writer, const char *name, uint64_t bytes, pack_reader *read,
-                    void *source, sf_failure *failure)
+                    void *context, sf_failure *failure)
 {
     static uint8_t step[STEP_BYTES];
     struct archive_entry *entry = archive_entry_new();
@@ -110,7 +110,7 @@ int pack_writer_add(pack_writer *writer, const char *name, uint64_t bytes, pack_
     while (rc == 0 && bytes > 0) {
         size_t count = sf_min(bytes, sizeof step);
         bytes -= count;
-        if ((rc = read(source, step, count, failure)) == 0)
+        if ((rc = read(context, step, count, failure)) == 0)
             rc = archive_write_data(writer->archive, step, count) == (la_ssize_t)count
                      ? pack_check_interrupt(failure)
                      : fail_writing(writer, failure);

@@ -18,7 +18,7 @@ typedef struct {
 } pack_writer;
 
 /** Reads exactly the next `bytes` bytes of a member into `data`. */
-typedef int pack_reader(void *source, void *data, size_t bytes, sf_failure *failure);
+typedef int pack_reader(void *context, void *data, size_t bytes, sf_failure *failure);
 
 /** A pack_reader for which `context` is an sf_tar_stream. */
 pack_reader pack_read_stream;
@@ -28,7 +28,7 @@ pack_reader pack_read_stream;
 int pack_writer_begin_sample(pack_writer *writer, sf_failure *failure);
 /** Write one member of `bytes` bytes, which come from `read`. */
 int pack_writer_add(pack_writer *writer, const char *name, uint64_t bytes, pack_reader *read,
-                    void *source, sf_failure *failure);
+                    void *context, sf_failure *failure);
 /** Close and sync the current shard. Call this after a failure too, since it frees the writer's
  * resources. */
 int pack_writer_finish(pack_writer *writer, sf_failure *failure);

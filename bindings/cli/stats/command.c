@@ -13,33 +13,33 @@ enum {
     REFRESH_MS = 1000
 };
 
-/* Returns 0 or a negative cause. The caller releases *overview, which is NULL if no server runs. */
-static int fetch(const sf_endpoint *endpoint, json_t **overview, sf_failure *failure)
+/* Returns 0 or a negative cause. The caller frees *status_json, which is NULL if no server runs. */
+static int fetch(const sf_endpoint *endpoint, json_t **status_json, sf_failure *failure)
 {
     char *text;
     size_t bytes;
-    *overview = NULL;
+    *status_json = NULL;
     int rc = sf_connection_watch(endpoint, &text, &bytes, failure);
     if (rc != 0)
         return rc < 0 ? rc : 0;
-    *overview = json_loadb(text, bytes, 0, NULL);
+    *status_json = json_loadb(text, bytes, 0, NULL);
     free(text);
-    return *overview ? 0 : sf_fail_memory(failure);
+    return *status_json ? 0 : sf_fail_memory(failure);
 }
 
 static int watch(const sf_endpoint *endpoint)
 {
     for (;; poll(NULL, 0, REFRESH_MS)) {
-        json_t *overview;
+        json_t *status_json;
         sf_failure failure;
-        if (fetch(endpoint, &overview, &failure) < 0)
-            return complain_of_failure(&failure);
+        if (fetch(endpoint, &status_json, &failure) < 0)
+            return report_failure(&failure);
         fputs("\033[H\033[J", stdout);
-        if (overview)
-            stats_print_text(overview);
+        if (status_json)
+            stats_print_text(status_json);
         else
             printf("waiting for a server at %s\n", endpoint->path);
-        json_decref(overview);
+        json_decref(status_json);
         puts("\nCtrl-C ends this.");
         if (fflush(stdout) != 0)
             return EXIT_FAILURE;
@@ -70,23 +70,23 @@ int command_stats(int argc, char **argv)
     if (status != FLAGS_PARSED)
         return status;
     if (json && prometheus)
-        return complain(EXIT_USAGE, "choose --json or --prometheus");
+        return report(EXIT_USAGE, "choose --json or --prometheus");
     sf_endpoint endpoint;
     sf_failure failure;
-    json_t *overview;
+    json_t *status_json;
     if (sf_endpoint_locate(&endpoint, path, &failure) < 0)
-        return complain_of_failure(&failure);
+        return report_failure(&failure);
     if (!json && !prometheus && !once && isatty(STDOUT_FILENO))
         return watch(&endpoint);
-    if (fetch(&endpoint, &overview, &failure) < 0)
-        return complain_of_failure(&failure);
-    if (!overview && !prometheus)
-        return complain(EXIT_FAILURE,
-                        "no server runs at %s; for a Slurm job's, run this inside the job",
-                        endpoint.path);
+    if (fetch(&endpoint, &status_json, &failure) < 0)
+        return report_failure(&failure);
+    if (!status_json && !prometheus)
+        return report(EXIT_FAILURE,
+                      "no server runs at %s; for a Slurm job's, run this inside the job",
+                      endpoint.path);
     if (json)
-        return json_print_line(overview) ? 0 : complain(EXIT_FAILURE, "out of memory");
-    (prometheus ? stats_print_prometheus : stats_print_text)(overview);
-    json_decref(overview);
+        return json_print_line(status_json) ? 0 : report(EXIT_FAILURE, "out of memory");
+    (prometheus ? stats_print_prometheus : stats_print_text)(status_json);
+    json_decref(status_json);
     return 0;
 }

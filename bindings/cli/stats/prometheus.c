@@ -67,16 +67,16 @@ static void print_head(const char *name, const char *help)
            strstr(name, "_total") ? "counter" : "gauge");
 }
 
-void stats_print_prometheus(const json_t *overview)
+void stats_print_prometheus(const json_t *status_json)
 {
     print_head("up", "Whether a server runs.");
-    printf("shardfeed_up %d\n", overview != NULL);
-    for (const metric *m = metrics; overview && m < metrics + SF_COUNT(metrics); m++) {
+    printf("shardfeed_up %d\n", status_json != NULL);
+    for (const metric *m = metrics; status_json && m < metrics + SF_COUNT(metrics); m++) {
         const json_t *owner;
         const json_t *rank;
         print_head(m->name, m->help);
         for (size_t i = 0;
-             (owner = stats_item(overview, m->of == OF_HOST ? "hosts" : "streams", i)); i++) {
+             (owner = stats_item(status_json, m->of == OF_HOST ? "hosts" : "streams", i)); i++) {
             if (m->of != OF_RANK)
                 print_value(m, owner, NULL);
             for (size_t n = 0; m->of == OF_RANK && (rank = stats_item(owner, "ranks", n)); n++)

@@ -5,6 +5,6 @@
 #include "io/base/json.h"
 
 /** Pass NULL if no server runs, which prints only "shardfeed_up 0". */
-void stats_print_prometheus(const json_t *overview);
+void stats_print_prometheus(const json_t *status_json);
 
 #endif

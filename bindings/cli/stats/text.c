@@ -50,13 +50,13 @@ static void print_stream(const json_t *stream)
     print_ranks(stream);
 }
 
-void stats_print_text(const json_t *overview)
+void stats_print_text(const json_t *status_json)
 {
     const json_t *item;
-    printf("server %.0f, with %s\n", stats_number(overview, "server_pid"),
-           stats_text(overview, "io"));
-    for (size_t i = 0; (item = stats_item(overview, "hosts", i)); i++)
+    printf("server %.0f, with %s\n", stats_number(status_json, "server_pid"),
+           stats_text(status_json, "io"));
+    for (size_t i = 0; (item = stats_item(status_json, "hosts", i)); i++)
         print_host(item);
-    for (size_t i = 0; (item = stats_item(overview, "streams", i)); i++)
+    for (size_t i = 0; (item = stats_item(status_json, "streams", i)); i++)
         print_stream(item);
 }

@@ -4,6 +4,6 @@
 
 #include "io/base/json.h"
 
-void stats_print_text(const json_t *overview);
+void stats_print_text(const json_t *status_json);
 
 #endif

@@ -27,10 +27,12 @@ install_subdir(
     install_dir: python.get_install_dir(),
     exclude_directories: [
         '__pycache__',
+        '_base/__pycache__',
         '_codecs/__pycache__',
         '_feed/__pycache__',
         '_image/__pycache__',
         '_integrations/__pycache__',
+        '_loader/__pycache__',
         '_pipeline/__pycache__',
         '_sources/__pycache__',
         '_workers/__pycache__',

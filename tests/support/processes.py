@@ -9,7 +9,7 @@ import sys
 import time
 from pathlib import Path
 
-from shardfeed import _settings
+from shardfeed._base import programs
 
 ROOT = Path(__file__).parents[2]
 TORCHRUN = "-m torch.distributed.run --standalone --local-addr 127.0.0.1 --nproc-per-node"
@@ -18,7 +18,7 @@ TRAINER = ["-m", "tests.support.trainer"]
 
 def use_test_server():
     """scripts/test runs most tests against a server built with sanitizers."""
-    _settings.PROGRAM = os.environ.get("TEST_SERVER_PROGRAM", _settings.PROGRAM)
+    programs.PROGRAM = os.environ.get("TEST_SERVER_PROGRAM", programs.PROGRAM)
 
 
 def wait_until(condition, seconds=30):

@@ -1,13 +1,13 @@
 """Stream WebDataset tar shards into training, in one order on any number of ranks."""
 
 from shardfeed._image.settings import Image
-from shardfeed._loader import Loader
+from shardfeed._loader.loader import Loader
 from shardfeed._native import VERSION as _VERSION
 from shardfeed._native import Error
 from shardfeed._sources.curriculum import Curriculum
 from shardfeed._sources.dataset import Dataset
 from shardfeed._sources.mix import Mix
-from shardfeed._write import write
+from shardfeed._sources.write import write
 
 __all__ = ["Curriculum", "Dataset", "Error", "Image", "Loader", "Mix", "write"]
 __version__ = _VERSION

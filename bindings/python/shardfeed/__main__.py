@@ -3,7 +3,7 @@
 import os
 import sys
 
-from shardfeed._settings import KEY_COMMAND_VARIABLE, PROGRAM, aws_key_command
+from shardfeed._base.programs import KEY_COMMAND_VARIABLE, PROGRAM, aws_key_command
 
 
 def main() -> None:

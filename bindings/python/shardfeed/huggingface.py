@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from shardfeed._loader import Loader
+from shardfeed._loader.loader import Loader
 from shardfeed._native import Error
 
 __all__ = ["TrainerMixin"]

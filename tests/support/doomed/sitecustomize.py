@@ -4,7 +4,7 @@ import itertools
 import os
 import signal
 
-from shardfeed._loader import _Batches
+from shardfeed._loader.loader import _Batches
 
 take, calls = _Batches.__next__, itertools.count()
 

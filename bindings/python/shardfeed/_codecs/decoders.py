@@ -13,9 +13,9 @@ import struct
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from shardfeed._base.optional import require_module
 from shardfeed._codecs import pillow
 from shardfeed._native import Error
-from shardfeed._optional import require_module
 from shardfeed._pipeline.collate import WholeList, with_lists_as
 
 

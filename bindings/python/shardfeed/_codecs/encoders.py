@@ -8,8 +8,8 @@ import pickle
 from collections.abc import Callable
 from typing import Any
 
+from shardfeed._base.optional import require_module
 from shardfeed._codecs import pillow
-from shardfeed._optional import require_module
 
 
 def _saved(save: Callable[[io.BytesIO], object]) -> bytes:

@@ -4,7 +4,7 @@ import io
 from types import ModuleType
 from typing import Any
 
-from shardfeed._optional import installed, require_module
+from shardfeed._base.optional import installed, require_module
 
 # Pillow hands EPS to an interpreter, and an IPTC file may hold an EPS image.
 _UNSAFE_FORMATS = ("EPS", "IPTC")

@@ -1,1 +1,1 @@
-"""A loader's connection to the server, and its place in the stream."""
+"""A connection to the server, and the rank for which it is opened."""

@@ -4,8 +4,8 @@ import os
 import sys
 from typing import Any
 
+from shardfeed._base.arguments import check_int
 from shardfeed._native import Error, detect_rank
-from shardfeed._settings import check_int
 
 
 def has_process_group() -> bool:

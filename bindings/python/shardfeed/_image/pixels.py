@@ -7,7 +7,7 @@ import weakref
 from collections import deque
 from typing import Any
 
-from shardfeed._optional import installed, require_module
+from shardfeed._base.optional import installed, require_module
 
 _MAX_SPARE = 8
 

@@ -2,8 +2,8 @@ import numbers
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
+from shardfeed._base.arguments import check_bool, check_int, choice
 from shardfeed._native import Error, ImageDecoder
-from shardfeed._settings import check_bool, check_int, choice
 
 _SCALE = (0.08, 1.0)
 _RATIO = (3 / 4, 4 / 3)

@@ -7,8 +7,8 @@ import copy
 from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from typing import Any
 
+from shardfeed._base.optional import installed
 from shardfeed._native import Error
-from shardfeed._optional import installed
 
 _TENSOR_TYPES = "?bBhHiIlLqQefdFD"  # NumPy's codes for the types that torch has too
 

@@ -7,9 +7,9 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 
+from shardfeed._base.optional import installed
 from shardfeed._integrations.albumentations import on_global_generators
 from shardfeed._native import augmentation_seeds
-from shardfeed._optional import installed
 
 # Loaders without workers take turns, since all threads share the generators.
 _lock = threading.RLock()

@@ -17,10 +17,10 @@ from shardfeed._feed.connection import (
     Sample,
     Step,
 )
-from shardfeed._image.threads import BATCHES_AHEAD, ImageThreads
 from shardfeed._native import MAX_BORROWED, Error
 from shardfeed._pipeline.batch_builder import BatchBuilder
 from shardfeed._pipeline.drops import DropLog
+from shardfeed._pipeline.image_threads import BATCHES_AHEAD, ImageThreads
 from shardfeed._pipeline.pinning import Pinner
 from shardfeed._pipeline.tasks import Job, Neighbor, Outcome, Task
 from shardfeed._workers.pool import NoWorkers, Workers

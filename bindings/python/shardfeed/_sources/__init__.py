@@ -1,1 +1,1 @@
-"""What a loader reads: datasets, mixes and curricula."""
+"""Datasets, mixes and curricula, and writing a dataset."""

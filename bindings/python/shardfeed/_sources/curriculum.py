@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
+from shardfeed._base.arguments import check_int, packed
 from shardfeed._native import Error, check_settings
-from shardfeed._settings import check_int, packed
 from shardfeed._sources.dataset import Dataset, Urls
 from shardfeed._sources.mix import steps_of
 

@@ -5,10 +5,10 @@ import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any, Literal
 
-from shardfeed import _settings
+from shardfeed._base import programs
+from shardfeed._base.arguments import c_string, check_int, choice, packed
 from shardfeed._feed.connection import Connection, ResumePoint
 from shardfeed._native import SHUFFLE_LOOKUP, Error, Feed, check_field, redact
-from shardfeed._settings import c_string, check_int, choice, packed
 
 Url = str | os.PathLike[str]
 Urls = Url | Iterable[Url]
@@ -87,7 +87,7 @@ class Dataset:
             return len(self._members())
         if self._stored_samples is None:
             connection = Connection(
-                Feed(datasets=(self._described(whole_dataset=True),), **_settings.programs())
+                Feed(datasets=(self._described(whole_dataset=True),), **programs.feed_settings())
             )
             self._stored_samples, obstacle = connection.wait(connection.feed.count)
             if self._stored_samples is None:
@@ -169,7 +169,7 @@ class _Lookup:
         feed = Feed(
             datasets=(dataset._described(whole_dataset=True),),
             shuffle=SHUFFLE_LOOKUP,
-            **_settings.programs(),
+            **programs.feed_settings(),
         )
         self._connection, self._start = Connection(feed), ResumePoint(*feed.point())
         self.samples: int = self._connection.wait(feed.count)[0] or 0

@@ -1,9 +1,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from shardfeed._base.arguments import check_int, packed
 from shardfeed._feed.connection import log
 from shardfeed._native import Error, Feed, check_settings
-from shardfeed._settings import check_int, packed
 from shardfeed._sources.dataset import Dataset, Urls
 
 Weights = Sequence[float] | Mapping[int, Sequence[float]]

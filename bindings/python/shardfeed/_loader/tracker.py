@@ -1,9 +1,9 @@
 """Where a loader stands, and where its next iteration starts."""
 
+from shardfeed._base.arguments import check_int
 from shardfeed._feed.connection import ResumePoint, Step, log
 from shardfeed._integrations.lightning import MISCOUNT, FitLoop
 from shardfeed._native import Feed
-from shardfeed._settings import check_int
 
 
 class Sampler:

@@ -1,36 +1,13 @@
 """Python values as the C core takes them. The core checks the limits that are its own."""
 
 import array
-import importlib.util
 import numbers
 import operator
 import os
-import shlex
-import sys
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any, Literal
 
 from shardfeed._native import Error, parse_size
-
-_PACKAGE = os.path.dirname(os.path.abspath(__file__))
-PROGRAM = os.path.join(_PACKAGE, "bin", "shardfeed")
-KEY_COMMAND_VARIABLE = "SHARDFEED_AWS_KEY_COMMAND"
-
-
-def aws_key_command() -> str:
-    if given := os.environ.get(KEY_COMMAND_VARIABLE):
-        return given
-    if "botocore" not in sys.modules and importlib.util.find_spec("botocore") is None:
-        return ""
-    return shlex.join([sys.executable, os.path.join(_PACKAGE, "_aws_keys.py")])
-
-
-def programs() -> dict[str, Any]:
-    """As Feed() takes them."""
-    return {
-        "server_program": os.fsencode(PROGRAM),
-        "aws_key_command": os.fsencode(aws_key_command()),
-    }
 
 
 def check_int(name: str, value: Any, *, least: int, bits: int = 32) -> int:

@@ -5,22 +5,8 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NoReturn
 
-from shardfeed import _settings
-from shardfeed._codecs import pillow
-from shardfeed._codecs.decoders import Decoders
-from shardfeed._feed.connection import Connection, ResumePoint
-from shardfeed._feed.cursor import Cursor, Sampler
-from shardfeed._feed.guard import Guard
-from shardfeed._feed.ranks import gathered, has_process_group, resolve_rank
-from shardfeed._image.settings import Image
-from shardfeed._image.stage import ImageStage
-from shardfeed._integrations.lightning import loop_that_trains_on
-from shardfeed._native import Error, Feed
-from shardfeed._optional import require_module
-from shardfeed._pipeline.batch_builder import BatchBuilder, CollateFn, Transform
-from shardfeed._pipeline.collate import Collator
-from shardfeed._pipeline.pipeline import Pipeline, batches_ahead
-from shardfeed._settings import (
+from shardfeed._base import programs
+from shardfeed._base.arguments import (
     c_string,
     check_bool,
     check_int,
@@ -29,6 +15,20 @@ from shardfeed._settings import (
     milliseconds,
     size,
 )
+from shardfeed._base.optional import require_module
+from shardfeed._codecs import pillow
+from shardfeed._codecs.decoders import Decoders
+from shardfeed._feed.connection import Connection, ResumePoint
+from shardfeed._feed.ranks import gathered, has_process_group, resolve_rank
+from shardfeed._image.settings import Image
+from shardfeed._image.stage import ImageStage
+from shardfeed._integrations.lightning import loop_that_trains_on
+from shardfeed._loader.reader import Guard
+from shardfeed._loader.tracker import Cursor, Sampler
+from shardfeed._native import Error, Feed
+from shardfeed._pipeline.batch_builder import BatchBuilder, CollateFn, Transform
+from shardfeed._pipeline.collate import Collator
+from shardfeed._pipeline.pipeline import Pipeline, batches_ahead
 from shardfeed._sources.curriculum import Curriculum
 from shardfeed._sources.dataset import Dataset, Urls
 from shardfeed._sources.mix import Mix
@@ -172,7 +172,7 @@ class Loader:
             held_batches=batches_ahead(self._builder, workers) if self._builder else 0,
             cache_bytes=size("cache_size", cache_size, least=0),
             on_error=skips,
-            **_settings.programs(),
+            **programs.feed_settings(),
         )
         self._given_ranks = (rank, world_size)
         self._awaits_process_group = None in self._given_ranks and not has_process_group()

@@ -11,11 +11,11 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from shardfeed import _settings
+from shardfeed._base import programs
+from shardfeed._base.arguments import c_string, check_bool, check_int, size
 from shardfeed._codecs.encoders import encode
 from shardfeed._feed.connection import log
 from shardfeed._native import Error, is_field_of
-from shardfeed._settings import c_string, check_bool, check_int, size
 
 
 def write(
@@ -41,7 +41,7 @@ def write(
         overwrite: Replace all earlier shards of that pattern.
     """
     name = os.path.expanduser(os.fsdecode(c_string("pattern", pattern)))
-    command = [_settings.PROGRAM, "pack", "-", "--json", f"--output={name}"]
+    command = [programs.PROGRAM, "pack", "-", "--json", f"--output={name}"]
     command.append(f"--shard-size={size('shard_size', shard_size) or 'auto'}")
     if shard_samples is not None:
         command.append(f"--shard-samples={check_int('shard_samples', shard_samples, least=1)}")

@@ -1,0 +1,1 @@
+"""The Loader, and the objects that only it uses."""

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from shardfeed import Dataset, Loader, _settings
+from shardfeed import Dataset, Loader
+from shardfeed._base import programs
 from tests.support import minio
 from tests.support.orders import all_of, error_of
 from tests.support.processes import run, wait_until
@@ -55,7 +56,7 @@ def keys(s3, monkeypatch):
 
 @pytest.fixture
 def without_botocore(monkeypatch):
-    monkeypatch.setattr(_settings, "aws_key_command", lambda: "")
+    monkeypatch.setattr(programs, "aws_key_command", lambda: "")
 
 
 def save_profile(keys, name="default", variable="AWS_SHARED_CREDENTIALS_FILE"):

@@ -10,20 +10,20 @@ from typing import Any, Literal
 from shardfeed._native import Error, parse_size
 
 
-def check_int(name: str, value: Any, *, least: int, bits: int = 32) -> int:
+def check_int(name: str, value: Any, *, minimum: int, bits: int = 32) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise Error(f"{name} must be a whole number, not {value!r}")
     number = operator.index(value)
-    if number < least:
-        raise Error(f"{name} must be at least {least}, not {number}")
+    if number < minimum:
+        raise Error(f"{name} must be at least {minimum}, not {number}")
     if number >> bits:
         raise Error(f"{name} must be below 2**{bits}, not {number}")
     return number
 
 
-def size(name: str, value: Any, *, least: int = 1) -> int:
+def size(name: str, value: Any, *, minimum: int = 1) -> int:
     """Bytes, or 0 for "auto"."""
-    if value == "auto" and least > 0:
+    if value == "auto" and minimum > 0:
         return 0
     if isinstance(value, str):
         try:
@@ -32,7 +32,7 @@ def size(name: str, value: Any, *, least: int = 1) -> int:
             raise Error(f"{name}: {error}") from None
     elif isinstance(value, float) and value.is_integer():
         value = int(value)
-    return check_int(name, value, least=least, bits=64)
+    return check_int(name, value, minimum=minimum, bits=64)
 
 
 def milliseconds(name: str, seconds: Any, *, may_be_zero: bool = False) -> int:
@@ -72,7 +72,7 @@ def check_bool(name: str, value: Any) -> bool:
     return bool(choice(name, value, (False, True)))
 
 
-def packed(name: str, values: Any, code: Literal["Q", "d"]) -> bytes:
+def c_array(name: str, values: Any, code: Literal["Q", "d"]) -> bytes:
     """Numbers from a list, an array or a tensor, as a C array of uint64_t or double."""
     if isinstance(values, Set | Mapping | str | bytes) or not isinstance(values, Iterable):
         raise Error(f"{name} must be a sequence of numbers, not a {type(values).__name__}")

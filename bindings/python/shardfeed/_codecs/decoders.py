@@ -97,11 +97,15 @@ def _tenbin(data: bytes) -> list[Any]:
 
 
 class Decoders:
-    def __init__(self, image_spec: str | None, *, allow_pickle: bool, marks_lists: bool) -> None:
+    def __init__(
+        self, image_spec: str | None, *, allow_pickle: bool, keeps_lists_whole: bool
+    ) -> None:
         """`marks_lists` is for the default collation, which then keeps a document's lists whole."""
 
         def document(parse: Callable[[bytes], Any]) -> Callable[[bytes], Any]:
-            return (lambda data: with_lists_as(WholeList, parse(data))) if marks_lists else parse
+            return (
+                (lambda data: with_lists_as(WholeList, parse(data))) if keeps_lists_whole else parse
+            )
 
         groups: dict[str, Callable[[bytes], Any]] = {
             "txt text transcript": _text,

@@ -34,7 +34,7 @@ def _integer(value: Any) -> bytes:
     return value.encode()
 
 
-def _listed(value: Any) -> Any:
+def _as_json_list(value: Any) -> Any:
     if not hasattr(value, "tolist"):
         raise TypeError(f"JSON has no form for {type(value).__name__}")
     return value.tolist()
@@ -58,7 +58,7 @@ def _torch(value: Any) -> bytes:
 
 _GROUPS: dict[str, Callable[[Any], bytes]] = {
     "cls cls2 index inx id": _integer,
-    "json jsn": lambda value: json.dumps(value, default=_listed).encode(),
+    "json jsn": lambda value: json.dumps(value, default=_as_json_list).encode(),
     "npy": _array,
     "npz": _arrays,
     "mp msg": lambda value: require_module("msgpack", "writing .mp and .msg").packb(value),

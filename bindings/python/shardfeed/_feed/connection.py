@@ -23,7 +23,7 @@ _connections: "weakref.WeakSet[Connection]" = weakref.WeakSet()
 class ResumePoint(NamedTuple):
     epoch: int
     position: int
-    marks: bytes
+    lane_cursors: bytes
 
 
 class Step(NamedTuple):
@@ -31,7 +31,7 @@ class Step(NamedTuple):
 
     batch: Any
     samples: int
-    place: ResumePoint
+    point: ResumePoint
     skipped: int
 
 
@@ -53,7 +53,7 @@ class Connection:
         self._arena_inode = 0
         _connections.add(self)
 
-    def attend(self) -> None:
+    def log_warnings_and_check_open(self) -> None:
         """Call this between short waits."""
         while warning := self.feed.warning():
             log.warning("%s", warning)
@@ -67,12 +67,12 @@ class Connection:
         """Repeat a call of the feed until it no longer times out."""
         while True:
             result = call(*args, WAIT_MS)
-            self.attend()
+            self.log_warnings_and_check_open()
             if result:
                 return result
 
-    def copy_batch(self, place: ResumePoint) -> Step:
-        batch, after, skipped = self.wait(self.feed.copy, place)
+    def copy_batch(self, point: ResumePoint) -> Step:
+        batch, after, skipped = self.wait(self.feed.copy, point)
         return Step(batch, len(batch["__key__"]) if batch else 0, ResumePoint(*after), skipped)
 
     def use_arena(self, fd: int) -> None:

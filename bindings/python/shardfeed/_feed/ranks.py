@@ -40,13 +40,13 @@ def resolve_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
     if world_size is None:
         found_rank, world_size = _detect()
         rank = found_rank if rank is None else rank
-    world_size = check_int("world_size", world_size, least=1)
+    world_size = check_int("world_size", world_size, minimum=1)
     if rank is None:
         rank, found_size = (0, 1) if world_size == 1 else _detect()
         # With another world size the launcher's rank is not the data-parallel one.
         if found_size != world_size:
             raise Error(f"world_size is {world_size} but the job has {found_size}; pass rank too")
-    return check_int("rank", rank, least=0), world_size
+    return check_int("rank", rank, minimum=0), world_size
 
 
 def gathered(value: Any) -> list[Any]:

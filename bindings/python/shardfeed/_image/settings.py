@@ -50,11 +50,11 @@ class Image:
         if not isinstance(field, str) or field in ("", "__key__", "__pad__"):
             raise Error(f"an image's field must be a name such as 'jpg', not {field!r}")
         self._field = field
-        height, width = (check_int("size", side, least=1) for side in _several("size", size, 2))
+        height, width = (check_int("size", side, minimum=1) for side in _broadcast("size", size, 2))
         layout_index = choice("layout", layout, ("NCHW", "NHWC"))
         self._shape = (height, width, 3) if layout_index else (3, height, width)
         self._is_float = mean is not None or std is not None
-        self._max_pixels = check_int("max_pixels", max_pixels, least=1, bits=64)
+        self._max_pixels = check_int("max_pixels", max_pixels, minimum=1, bits=64)
         self._settings = (
             height,
             width,
@@ -62,7 +62,7 @@ class Image:
             layout_index,
             _interval("scale", scale, _SCALE),
             _interval("ratio", ratio, _RATIO),
-            0 if resize is None else check_int("resize", resize, least=1),
+            0 if resize is None else check_int("resize", resize, minimum=1),
             _reals("mean", 0 if mean is None else mean, 3),
             (float(self._is_float),) * 3 if std is None else _reals("std", std, 3, positive=True),
             self._max_pixels,
@@ -84,7 +84,7 @@ class Image:
         return ImageDecoder(*self._settings, threads)
 
 
-def _several(name: str, value: Any, count: int) -> list[Any]:
+def _broadcast(name: str, value: Any, count: int) -> list[Any]:
     """One stands for all."""
     value = value.tolist() if hasattr(value, "tolist") else value
     items = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
@@ -94,7 +94,7 @@ def _several(name: str, value: Any, count: int) -> list[Any]:
 
 
 def _reals(name: str, value: Any, count: int, *, positive: bool = False) -> tuple[float, ...]:
-    items = _several(name, value, count)
+    items = _broadcast(name, value, count)
     if not all(
         isinstance(item, numbers.Real) and (not positive or float(item) >= _MIN_POSITIVE)
         for item in items

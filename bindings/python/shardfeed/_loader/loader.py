@@ -23,8 +23,8 @@ from shardfeed._feed.ranks import gathered, has_process_group, resolve_rank
 from shardfeed._image.settings import Image
 from shardfeed._image.stage import ImageStage
 from shardfeed._integrations.lightning import loop_that_trains_on
-from shardfeed._loader.reader import Guard
-from shardfeed._loader.tracker import Cursor, Sampler
+from shardfeed._loader.reader import BatchReader
+from shardfeed._loader.tracker import PositionTracker, Sampler
 from shardfeed._native import Error, Feed
 from shardfeed._pipeline.batch_builder import BatchBuilder, CollateFn, Transform
 from shardfeed._pipeline.collate import Collator
@@ -124,22 +124,22 @@ class Loader:
         if drop_last and tail == "exact":
             raise Error('drop_last=True contradicts tail="exact"')
         self._tail = "drop" if drop_last else _TAILS[tail_index]
-        self._batch_size = check_int("batch_size", batch_size, least=1)
-        seed = check_int("seed", seed, least=0, bits=64)
-        num_workers = check_int("num_workers", num_workers, least=0)
+        self._batch_size = check_int("batch_size", batch_size, minimum=1)
+        seed = check_int("seed", seed, minimum=0, bits=64)
+        num_workers = check_int("num_workers", num_workers, minimum=0)
         skips = bool(choice("on_error", on_error, ("raise", "skip")))
         self._source, self._collate_fn, self._num_workers = source, collate_fn, num_workers
         self._builder = _builder_for(
             seed, decode, allow_pickle, image, transform, collate_fn, skips
         )
-        described = source._feed_settings()
+        feed_settings = source._feed_settings()
         if image:
-            described["image_field"] = c_string("an image's field", image._field)
+            feed_settings["image_field"] = c_string("an image's field", image._field)
         if prefetch_factor is None:  # DataLoader's default, which frameworks pass on
             prefetch_factor = 2
         workers = WorkerSettings(
             count=num_workers,
-            prefetch_factor=check_int("prefetch_factor", prefetch_factor, least=1),
+            prefetch_factor=check_int("prefetch_factor", prefetch_factor, minimum=1),
             persistent=check_bool("persistent_workers", persistent_workers),
             init_fn=function("worker_init_fn", worker_init_fn),
             timeout_seconds=milliseconds("worker_timeout", worker_timeout) / 1000,
@@ -155,22 +155,22 @@ class Loader:
         )
         self._make_feed = functools.partial(
             Feed,
-            **described,
+            **feed_settings,
             batch_size=self._batch_size,
             tail=_TAILS.index(self._tail),
             seed=seed,
             shuffle=choice("shuffle", shuffle, (True, "shards", False, "samples")),
-            lanes=check_int("lanes", lanes, least=1),
+            lanes=check_int("lanes", lanes, minimum=1),
             piece_bytes=size("piece_size", piece_size),
             epoch_size=0
             if epoch_size is None
-            else check_int("epoch_size", epoch_size, least=1, bits=64),
+            else check_int("epoch_size", epoch_size, minimum=1, bits=64),
             memory_bytes=size("memory", memory),
-            max_requests=check_int("max_requests", max_requests, least=1),
+            max_requests=check_int("max_requests", max_requests, minimum=1),
             stall_timeout_ms=milliseconds("stall_timeout", stall_timeout),
             retry_timeout_ms=milliseconds("retry_timeout", retry_timeout, may_be_zero=True),
             held_batches=batches_ahead(self._builder, workers) if self._builder else 0,
-            cache_bytes=size("cache_size", cache_size, least=0),
+            cache_bytes=size("cache_size", cache_size, minimum=0),
             on_error=skips,
             **programs.feed_settings(),
         )
@@ -178,10 +178,10 @@ class Loader:
         self._awaits_process_group = None in self._given_ranks and not has_process_group()
         self._open(resolve_rank(rank, world_size))
         if isinstance(source, Mix):
-            source._log_shares(self._guard.connection.feed)
+            source._log_shares(self._reader.connection.feed)
         is_endless = epoch_size is not None or isinstance(source, Curriculum)
-        self._cursor = Cursor(
-            ResumePoint(*self._guard.connection.feed.point()), is_endless=is_endless
+        self._tracker = PositionTracker(
+            ResumePoint(*self._reader.connection.feed.point()), is_endless=is_endless
         )
         self._shown = {"seed": seed, "shuffle": shuffle, "epoch_size": epoch_size}
         self._skipped = 0
@@ -191,7 +191,7 @@ class Loader:
         pipeline = (
             self._make_pipeline(connection, self._builder, ranks[0]) if self._builder else None
         )
-        self._guard = Guard(connection, pipeline)
+        self._reader = BatchReader(connection, pipeline)
         self._ranks = ranks
 
     def _current_ranks(self) -> tuple[int, int]:
@@ -199,8 +199,8 @@ class Loader:
         if self._awaits_process_group and has_process_group():
             ranks = resolve_rank(*self._given_ranks)
             self._awaits_process_group = False
-            if ranks != self._ranks and not self._guard.connection.closed:
-                self._guard.close()
+            if ranks != self._ranks and not self._reader.connection.closed:
+                self._reader.close()
                 self._open(ranks)
         return self._ranks
 
@@ -236,18 +236,18 @@ class Loader:
     @property
     def epoch(self) -> int:
         """The current epoch. It advances when its last batch is handed over."""
-        return self._cursor.place.epoch
+        return self._tracker.point.epoch
 
     @property
     def sampler(self) -> Sampler:
         """For code that calls loader.sampler.set_epoch(), as Lightning does."""
-        return self._cursor.sampler
+        return self._tracker.sampler
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next iteration deliver `epoch` from its beginning. If that is the epoch of a
         state that has just been loaded, the state's place holds."""
-        self._cursor.set_epoch(
-            self._guard.connection.feed, check_int("epoch", epoch, least=0, bits=64)
+        self._tracker.set_epoch(
+            self._reader.connection.feed, check_int("epoch", epoch, minimum=0, bits=64)
         )
 
     def seek(self, samples: int) -> None:
@@ -256,13 +256,13 @@ class Loader:
         They count from the start of the current epoch, and on into later ones. Without an index,
         what lies before the place has to be read first, which load_state_dict() avoids.
         """
-        samples = check_int("samples", samples, least=0, bits=62)
+        samples = check_int("samples", samples, minimum=0, bits=62)
         self._current_ranks()
-        with self._guard as connection:
-            self._guard.return_batches()
-            connection.feed.go(self._cursor.place)
+        with self._reader as connection:
+            self._reader.return_batches()
+            connection.feed.go(self._tracker.point)
             connection.wait(connection.feed.seek_count, self.epoch, samples)
-            self._cursor.jump(ResumePoint(*connection.feed.point()), resuming=True)
+            self._tracker.jump(ResumePoint(*connection.feed.point()), resuming=True)
 
     def state_dict(self, gather: bool = False) -> dict[str, Any]:
         """The place after the batches handed over, fit for JSON. One rank's is right for all.
@@ -271,8 +271,8 @@ class Loader:
         to be read again unless there is an index. `gather` collects them through torch.distributed;
         every process must then make this call, at the same step.
         """
-        feed = self._guard.discovered_feed()
-        text = feed.write_state(self._cursor.place_trained(loop_that_trains_on(self)))
+        feed = self._reader.discovered_feed()
+        text = feed.write_state(self._tracker.trained_point(loop_that_trains_on(self)))
         if check_bool("gather", gather):
             text = feed.write_state(feed.read_state(f"[{','.join(gathered(text))}]"))
         state: dict[str, Any] = json.loads(text)
@@ -286,8 +286,8 @@ class Loader:
             text = json.dumps([{**state} for state in states])
         except (TypeError, ValueError) as error:
             raise Error(f"a state must be the dict that state_dict() returned: {error}") from None
-        self._cursor.jump(
-            ResumePoint(*self._guard.discovered_feed().read_state(text)), resuming=True
+        self._tracker.jump(
+            ResumePoint(*self._reader.discovered_feed().read_state(text)), resuming=True
         )
 
     def __iter__(self) -> Iterator[Any]:
@@ -299,33 +299,33 @@ class Loader:
         """
         refuse_dataloader_worker()
         loop = loop_that_trains_on(self)
-        if loop and self._cursor.adopts_state_of(loop):
+        if loop and self._tracker.adopts_state_of(loop):
             with contextlib.suppress(Error):  # only to save reading; the data may have changed
                 self.load_state_dict(loop.unloaded_state)
-        if loop and loop.resumed_at and not self._cursor.resuming:
+        if loop and loop.resumed_at and not self._tracker.resuming:
             epoch, batches = loop.resumed_at
             self.set_epoch(epoch)
             self.seek(batches * self._batch_size * self.world_size)
-        with self._guard as connection:
-            self._guard.begin_iteration()
-            self._cursor.iteration = object()
-            self._cursor.go_to_start(connection.feed, loop)
+        with self._reader as connection:
+            self._reader.begin_iteration()
+            self._tracker.iteration = object()
+            self._tracker.go_to_start(connection.feed, loop)
         return _Batches(self)
 
     def _next(self, batches: "_Batches") -> Any:
-        cursor = self._cursor
-        if batches.iteration is not cursor.iteration:
+        tracker = self._tracker
+        if batches.iteration is not tracker.iteration:
             raise Error("this iterator was replaced by a later iter(), or the loader was moved")
         if batches.epoch is None:
             self._current_ranks()
             loop = loop_that_trains_on(self)
-            cursor.go_to_start(self._guard.connection.feed, loop)
+            tracker.go_to_start(self._reader.connection.feed, loop)
             batches.epoch = self.epoch
             batches.is_read_ahead = bool(loop and loop.reads_ahead)
-        step = self._guard.next(cursor.place)
-        batches.ended = step.place.epoch != batches.epoch
+        step = self._reader.next(tracker.point)
+        batches.ended = step.point.epoch != batches.epoch
         self._skipped += step.skipped
-        cursor.advance(step, is_read_ahead=batches.is_read_ahead)
+        tracker.advance(step, is_read_ahead=batches.is_read_ahead)
         if not step.samples:
             raise StopIteration
         return step.batch
@@ -333,7 +333,7 @@ class Loader:
     def __len__(self) -> int:
         """This rank's steps in an epoch. This may index the shards first."""
         self._current_ranks()
-        return self._guard.connection.feed.steps(self._guard.epoch_samples())
+        return self._reader.connection.feed.steps(self._reader.epoch_samples())
 
     def __getitem__(self, index: object) -> NoReturn:
         """A DataLoader takes whatever it is given for a dataset, and calls this."""
@@ -353,9 +353,9 @@ class Loader:
             "world_size": self._ranks[1],
         }
         settings = ", ".join(f"{name}={value!r}" for name, value in shown.items())
-        place = self._cursor.place
-        where = f"in epoch {place.epoch} after {place.position} samples"
-        state = "closed" if self._guard.connection.closed else where
+        point = self._tracker.point
+        where = f"in epoch {point.epoch} after {point.position} samples"
+        state = "closed" if self._reader.connection.closed else where
         return f"<Loader of {self._source!r}, {settings}; {state}>"
 
     def __bool__(self) -> bool:
@@ -365,17 +365,17 @@ class Loader:
         """Rates, traffic, memory, this rank's place and waiting times, and as "bottleneck" and
         "verdict" whether the network, the workers or the trainer limits the job. Any thread may
         call this."""
-        place = self._cursor.place
-        own = {"rank": self._ranks[0], "epoch": place.epoch, "position": place.position}
-        return {**self._guard.stats(), **own, "skipped": self._skipped}
+        point = self._tracker.point
+        own = {"rank": self._ranks[0], "epoch": point.epoch, "position": point.position}
+        return {**self._reader.stats(), **own, "skipped": self._skipped}
 
     def close(self) -> None:
-        self._guard.close()
+        self._reader.close()
 
     def __del__(self) -> None:
         # Not weakref.finalize(), which would keep alive a transform that refers to this loader.
-        if hasattr(self, "_guard") and not sys.is_finalizing():
-            self._guard.close()
+        if hasattr(self, "_reader") and not sys.is_finalizing():
+            self._reader.close()
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(
@@ -395,13 +395,13 @@ class _Batches(Iterator[Any]):
 
     def __init__(self, loader: Loader) -> None:
         self._loader = loader
-        self.iteration = loader._cursor.iteration
+        self.iteration = loader._tracker.iteration
         self.epoch: int | None = None
         self.ended = self.is_read_ahead = False
 
     def __next__(self) -> Any:
         if self.ended:
-            self._loader._cursor.latest_is_untrained = False
+            self._loader._tracker.latest_is_untrained = False
             raise StopIteration
         return self._loader._next(self)
 
@@ -426,7 +426,9 @@ def _builder_for(
     image_spec = decode if isinstance(decode, str) else None
     decoders = None
     if decode:
-        decoders = Decoders(image_spec, allow_pickle=allow_pickle, marks_lists=collate_fn is None)
+        decoders = Decoders(
+            image_spec, allow_pickle=allow_pickle, keeps_lists_whole=collate_fn is None
+        )
     return BatchBuilder(
         seed=seed,
         decoders=decoders,

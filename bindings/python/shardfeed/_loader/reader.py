@@ -8,7 +8,7 @@ from shardfeed._native import Error, Feed
 from shardfeed._pipeline.pipeline import Pipeline
 
 
-class Guard:
+class BatchReader:
     def __init__(self, connection: Connection, pipeline: Pipeline | None) -> None:
         self.connection, self._pipeline = connection, pipeline
         self._in_use = threading.Lock()
@@ -25,26 +25,26 @@ class Guard:
         if self.connection.closed:
             self.close()
 
-    def next(self, place: ResumePoint) -> Step:
+    def next(self, point: ResumePoint) -> Step:
         with self as connection:
             connection.feed.note_activity(WAITING_FOR_WORK)
             try:
                 step = (
-                    self._pipeline.next(place) if self._pipeline else connection.copy_batch(place)
+                    self._pipeline.next(point) if self._pipeline else connection.copy_batch(point)
                 )
             except BaseException:
                 connection.feed.note_activity(TRAINING)
                 raise
-            connection.feed.note_batch(step.samples, step.place.epoch, step.place.position)
+            connection.feed.note_batch(step.samples, step.point.epoch, step.point.position)
             return step
 
     def begin_iteration(self) -> None:
         if self._pipeline:
-            self._pipeline.retire_workers()
+            self._pipeline.end_iteration_workers()
 
     def return_batches(self) -> None:
         if self._pipeline:
-            self._pipeline.forget()
+            self._pipeline.cancel()
 
     def discovered_feed(self) -> Feed:
         """From the first batch on this waits for nothing, so a signal handler can save a state."""
@@ -56,9 +56,9 @@ class Guard:
     def epoch_samples(self) -> int:
         if self._epoch_samples is None:
             with self as connection:
-                self._epoch_samples, obstacle = connection.wait(connection.feed.count)
+                self._epoch_samples, reason = connection.wait(connection.feed.count)
             if self._epoch_samples is None:
-                raise TypeError(f"{obstacle}; or set epoch_size")
+                raise TypeError(f"{reason}; or set epoch_size")
         return self._epoch_samples
 
     def stats(self) -> dict[str, Any]:

@@ -53,7 +53,7 @@ class BatchBuilder:
         self.runs_in_threads = images is not None and self._generators is None
         self.collator = Collator() if collate_fn is None else None
 
-    def sparing_generators(self) -> contextlib.AbstractContextManager[None]:
+    def preserving_generators(self) -> contextlib.AbstractContextManager[None]:
         return self._generators.borrowed() if self._generators else contextlib.nullcontext()
 
     def make(self, samples: Samples) -> Iterator[Outcome]:
@@ -65,7 +65,7 @@ class BatchBuilder:
             for index in range(samples.task.count):
                 sample = samples.begin_own(index)
                 value, reason = self._process(sample, samples, index)
-                values.append(_marked(value, sample.pad))
+                values.append(_with_pad_flag(value, sample.pad))
                 positions.append(sample.position)
                 reason_of_first = reason_of_first or reason
                 if value is None and not sample.pad:
@@ -93,7 +93,9 @@ class BatchBuilder:
             elif not indexes:
                 search.settle(None)
             else:
-                values[gap] = _marked(self._as_pad(samples, indexes[row], positions[gap]), True)
+                values[gap] = _with_pad_flag(
+                    self._as_pad(samples, indexes[row], positions[gap]), True
+                )
                 search.settle(values[gap] is not None)
                 steps = max(steps, abs(step))
         if any(value is None for value in values):
@@ -108,7 +110,7 @@ class BatchBuilder:
         try:
             sample = samples.begin(index)
             in_slot = sample._replace(pad=True, position=position)
-            own = _marked(
+            own = _with_pad_flag(
                 self._process(in_slot if self._transform is None else sample, samples)[0], True
             )
         except Error as error:
@@ -183,7 +185,7 @@ class BatchBuilder:
             raise Error(explain(samples.describe_batch(), "collation", error)) from error
 
 
-def _marked(value: Any, pad: bool) -> Any:
+def _with_pad_flag(value: Any, pad: bool) -> Any:
     if isinstance(value, MutableMapping) and value.get("__pad__") is not pad:
         value = copy.copy(value)  # the transform may return the same dict again
         value["__pad__"] = pad

@@ -5,7 +5,7 @@ import logging
 from shardfeed._feed.connection import log
 
 _ALWAYS_LOGGED = 20
-_ENOUGH_TO_JUDGE = 32
+_MIN_SAMPLES_FOR_ADVICE = 32
 _NEARLY_ALL = 0.9
 
 ADVICE = (
@@ -27,7 +27,7 @@ class DropLog:
             level = logging.WARNING if is_shown else logging.DEBUG
             log.log(level, "skipped %s (%d so far)", drop, self.dropped)
         self._seen += samples
-        is_high = self._seen >= _ENOUGH_TO_JUDGE and self.dropped >= _NEARLY_ALL * self._seen
+        is_high = self._seen >= _MIN_SAMPLES_FOR_ADVICE and self.dropped >= _NEARLY_ALL * self._seen
         if is_high and not self._warned:
             self._warned = True
             log.warning("%d of %d samples were dropped. %s", self.dropped, self._seen, ADVICE)

@@ -69,28 +69,28 @@ class Pipeline:
         self._owner = os.getpid()
         self._runner: ImageThreads | Workers | NoWorkers | None = None
         self._pinner: Pinner | None = None
-        self._due: ResumePoint | None = None  # the place before all entries
+        self._next_point: ResumePoint | None = None  # the place before all entries
         self._running: deque[_Entry] = deque()
 
-    def next(self, place: ResumePoint) -> Step:
+    def next(self, point: ResumePoint) -> Step:
         try:
             if self._owner != os.getpid():
                 self.stop()
             if self._runner is None:
-                self._start(place)
-            if place != self._due:
-                self.forget()
-                self._due = place
+                self._start(point)
+            if point != self._next_point:
+                self.cancel()
+                self._next_point = point
             step = self._hand_over()
-            self._connection.feed.end_search(step.place.epoch != place.epoch)
-            if step.place.epoch != place.epoch:
-                self.retire_workers()
+            self._connection.feed.end_search(step.point.epoch != point.epoch)
+            if step.point.epoch != point.epoch:
+                self.end_iteration_workers()
             return step
         except BaseException:
             self.stop()  # an interrupt may have left any record half written
             raise
 
-    def retire_workers(self) -> None:
+    def end_iteration_workers(self) -> None:
         """End the processes that serve only one iteration."""
         if self._forks_each_iteration and self._runner:
             self.stop()
@@ -106,27 +106,27 @@ class Pipeline:
             runner.stop()
         if pinner and self._owner == os.getpid():
             pinner.stop()
-        self.forget()
+        self.cancel()
         self._owner = os.getpid()
 
-    def _start(self, place: ResumePoint) -> None:
+    def _start(self, point: ResumePoint) -> None:
         connection, builder = self._connection, self._builder
         self._pinner = Pinner(self._pin_with) if self._pin_with else None
         if builder.runs_in_threads:
             self._runner = ImageThreads(connection, builder, self._workers.count, self._pinner)
         elif self._workers.count:
             self._runner = Workers(
-                connection, builder, self._workers, self._ahead, self._rank, place
+                connection, builder, self._workers, self._ahead, self._rank, point
             )
         else:
             self._runner = NoWorkers(connection, builder)
 
-    def forget(self) -> None:
+    def cancel(self) -> None:
         """Return all batches that are under way."""
         if self._runner and self._owner == os.getpid():
             self._runner.cancel()
         self._running.clear()
-        self._due = None
+        self._next_point = None
         self._connection.feed.end_search(True)
         self._connection.feed.release(MAX_BORROWED)
 
@@ -148,8 +148,8 @@ class Pipeline:
         for each in self._running if self._pinner else ():
             self._pin(each)
         self._running.popleft()
-        is_last = self._due is not None and entry.after.epoch != self._due.epoch
-        self._due = entry.after
+        is_last = self._next_point is not None and entry.after.epoch != self._next_point.epoch
+        self._next_point = entry.after
         if not (is_last and self._forks_each_iteration):
             self._top_up()
         batch = entry.pinning.result() if entry.pinning else outcome.batch
@@ -162,7 +162,7 @@ class Pipeline:
         while job.outcome is None or job.outcome.wanted:
             self._top_up()
             if job.outcome and job.outcome.wanted:
-                self._bring(job, job.outcome.wanted)
+                self._fetch_neighbor(job, job.outcome.wanted)
             else:
                 is_starved = self._may_borrow() and 2 * len(self._running) < self._ahead
                 self._connection.feed.note_activity(
@@ -170,16 +170,16 @@ class Pipeline:
                 )
                 self._runner.poll(_TOP_UP_MS if self._may_borrow() else WAIT_MS)
             self._resume_later_jobs()
-            self._connection.attend()
+            self._connection.log_warnings_and_check_open()
         return job.outcome
 
     def _resume_later_jobs(self) -> None:
         """Only the job that is due waits for its neighbors. The others take what is there."""
         for entry in self._running:
             if (job := entry.job) and job.outcome and job.outcome.wanted:
-                self._lend(job, job.outcome.wanted)
+                self._resume_from_ring(job, job.outcome.wanted)
 
-    def _lend(self, job: Job, wanted: Neighbor) -> bool:
+    def _resume_from_ring(self, job: Job, wanted: Neighbor) -> bool:
         """Resume a job if the feed's ring has what it wants."""
         if wanted.rank != self._rank or wanted.step < 0:
             return False
@@ -190,10 +190,10 @@ class Pipeline:
             self._resume(job, descriptors=descriptors, later_steps=steps, copied=None, copies=())
         return steps >= wanted.step
 
-    def _bring(self, job: Job, wanted: Neighbor) -> None:
+    def _fetch_neighbor(self, job: Job, wanted: Neighbor) -> None:
         """Resume a job, unless what it wants takes longer than one wait."""
         found = self._connection.feed.neighbor(job.task.ticket, *wanted, WAIT_MS)
-        if found is None or self._lend(job, wanted):
+        if found is None or self._resume_from_ring(job, wanted):
             return
         descriptors, count, arena_fd = found
         if count:
@@ -222,7 +222,9 @@ class Pipeline:
     def _may_borrow(self) -> bool:
         """The server reads on into the next epoch, whether or not its batches are borrowed."""
         entries = self._running
-        is_at_end = bool(entries and self._due and entries[-1].after.epoch != self._due.epoch)
+        is_at_end = bool(
+            entries and self._next_point and entries[-1].after.epoch != self._next_point.epoch
+        )
         return len(self._running) < self._ahead and not (is_at_end and self._forks_each_iteration)
 
     def _top_up(self) -> None:
@@ -232,19 +234,19 @@ class Pipeline:
 
     def _borrow(self) -> None:
         feed = self._connection.feed
-        place = self._running[-1].after if self._running else self._due
-        assert place and self._runner
+        point = self._running[-1].after if self._running else self._next_point
+        assert point and self._runner
         try:
-            borrowed, after, skipped = self._connection.wait(feed.borrow, place)
+            borrowed, after, skipped = self._connection.wait(feed.borrow, point)
         except Error as error:  # to be raised in its turn
-            self._running.append(_Entry(place, failure=str(error)))
+            self._running.append(_Entry(point, failure=str(error)))
             return
         job = None
         if borrowed:
             ticket, count, global_count, arena_fd = borrowed
-            at_hand = feed.descriptors(ticket, _LATER_STEPS if self._drops.dropped else 0)
+            descriptors = feed.descriptors(ticket, _LATER_STEPS if self._drops.dropped else 0)
             task = Task(
-                ticket, self._rank, place.epoch, place.position, global_count, count, *at_hand
+                ticket, self._rank, point.epoch, point.position, global_count, count, *descriptors
             )
             job = Job(task, arena_fd)
             self._runner.submit(job)

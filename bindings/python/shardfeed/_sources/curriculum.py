@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
-from shardfeed._base.arguments import check_int, packed
+from shardfeed._base.arguments import c_array, check_int
 from shardfeed._native import Error, check_settings
 from shardfeed._sources.dataset import Dataset, Urls
 from shardfeed._sources.mix import steps_of
@@ -16,7 +16,7 @@ _MAX_STEPS = 1024
 
 
 def _numbers(name: str, values: Iterable[float]) -> list[float]:
-    return list(memoryview(packed(name, values, "d")).cast("d"))
+    return list(memoryview(c_array(name, values, "d")).cast("d"))
 
 
 class Curriculum:
@@ -34,7 +34,7 @@ class Curriculum:
         self, dataset: Dataset | Urls, difficulty: Iterable[float], schedule: Schedule
     ) -> None:
         self._dataset = dataset if isinstance(dataset, Dataset) else Dataset(dataset)
-        self._difficulty = packed("difficulty", difficulty, "d")
+        self._difficulty = c_array("difficulty", difficulty, "d")
         if not isinstance(schedule, Mapping) or not schedule:
             raise Error(
                 "schedule must map numbers of samples to difficulties, as in {0: 1, 1000: 2}"
@@ -68,7 +68,7 @@ class Curriculum:
         """A schedule like DeepSpeed's fixed_root. After n samples its threshold is
         lowest + (highest - lowest) * (n / samples) ** (1 / degree), rounded down to a multiple of
         `step`; at first it is `lowest`, and from `samples` on `highest`."""
-        samples = check_int("samples", samples, least=1, bits=62)
+        samples = check_int("samples", samples, minimum=1, bits=62)
         if not (-math.inf < lowest <= highest < math.inf and degree > 0 and step > 0):
             raise Error("lowest must not exceed highest, and degree and step must be positive")
         # Exact, so that the schedule is the same on every machine, and 0.1 is a tenth.

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any, Literal
 
 from shardfeed._base import programs
-from shardfeed._base.arguments import c_string, check_int, choice, packed
+from shardfeed._base.arguments import c_array, c_string, check_int, choice
 from shardfeed._feed.connection import Connection, ResumePoint
 from shardfeed._native import SHUFFLE_LOOKUP, Error, Feed, check_field, redact
 
@@ -61,7 +61,7 @@ class Dataset:
 
         With shuffle=False they come in the order of `ids`, and otherwise shuffled uniformly.
         """
-        chosen = memoryview(packed("ids", ids, "Q")).cast("Q")
+        chosen = memoryview(c_array("ids", ids, "Q")).cast("Q")
         if not chosen:
             raise Error("the subset is empty")
         self._check_id(max(chosen))
@@ -73,7 +73,7 @@ class Dataset:
 
     def sample(self, id: int) -> dict[str, Any]:
         """The sample with that id: "__key__", and the bytes of its fields."""
-        id = check_int("id", id, least=0, bits=62)
+        id = check_int("id", id, minimum=0, bits=62)
         if self._lookup is None or self._lookup.owner != os.getpid():
             self._lookup = _Lookup(self)
         self._stored_samples = self._lookup.samples
@@ -87,11 +87,11 @@ class Dataset:
             return len(self._members())
         if self._stored_samples is None:
             connection = Connection(
-                Feed(datasets=(self._described(whole_dataset=True),), **programs.feed_settings())
+                Feed(datasets=(self._feed_dataset(whole_dataset=True),), **programs.feed_settings())
             )
-            self._stored_samples, obstacle = connection.wait(connection.feed.count)
+            self._stored_samples, reason = connection.wait(connection.feed.count)
             if self._stored_samples is None:
-                raise TypeError(obstacle)
+                raise TypeError(reason)
         return self._stored_samples
 
     def __bool__(self) -> bool:
@@ -140,7 +140,7 @@ class Dataset:
                 f"the id {id} is out of range: the dataset has {self._count_stored()} samples"
             )
 
-    def _described(self, *, whole_dataset: bool = False) -> Any:
+    def _feed_dataset(self, *, whole_dataset: bool = False) -> Any:
         """As Feed() takes it."""
         narrowing = (
             (False, self._index, None) if whole_dataset else (self._skips, self._index, self._ids)
@@ -154,7 +154,7 @@ class Dataset:
         )
 
     def _feed_settings(self) -> dict[str, Any]:
-        return {"datasets": (self._described(),)}
+        return {"datasets": (self._feed_dataset(),)}
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_lookup": None}
@@ -167,7 +167,7 @@ class _Lookup:
         self.owner = os.getpid()
         self._lock = threading.Lock()
         feed = Feed(
-            datasets=(dataset._described(whole_dataset=True),),
+            datasets=(dataset._feed_dataset(whole_dataset=True),),
             shuffle=SHUFFLE_LOOKUP,
             **programs.feed_settings(),
         )

@@ -1,7 +1,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from shardfeed._base.arguments import check_int, packed
+from shardfeed._base.arguments import c_array, check_int
 from shardfeed._feed.connection import log
 from shardfeed._native import Error, Feed, check_settings
 from shardfeed._sources.dataset import Dataset, Urls
@@ -12,7 +12,7 @@ Weights = Sequence[float] | Mapping[int, Sequence[float]]
 def steps_of(schedule: Mapping[int, Any]) -> list[tuple[int, Any]]:
     """A schedule's entries by rising numbers of samples."""
     steps = [
-        (check_int("a schedule's number of samples", at, least=0, bits=62), value)
+        (check_int("a schedule's number of samples", at, minimum=0, bits=62), value)
         for at, value in schedule.items()
     ]
     return sorted(steps, key=lambda step: step[0])
@@ -46,7 +46,7 @@ class Mix:
             raise Error("a mix takes either weights or shard_weights")
         self._per_shard = weights is None
         steps = steps_of(given) if isinstance(given, Mapping) else [(0, given)]
-        self._steps = tuple((at, packed("weights", row, "d")) for at, row in steps)
+        self._steps = tuple((at, c_array("weights", row, "d")) for at, row in steps)
         for _, row in self._steps:
             if (count := len(memoryview(row).cast("d"))) != len(self._datasets):
                 raise Error(f"there are {count} weights for {len(self._datasets)} datasets")
@@ -59,7 +59,7 @@ class Mix:
 
     def _feed_settings(self) -> dict[str, Any]:
         return {
-            "datasets": tuple(dataset._described() for dataset in self._datasets),
+            "datasets": tuple(dataset._feed_dataset() for dataset in self._datasets),
             "mix_steps": self._steps,
             "weighting": self._per_shard,
         }

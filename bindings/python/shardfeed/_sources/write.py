@@ -44,7 +44,7 @@ def write(
     command = [programs.PROGRAM, "pack", "-", "--json", f"--output={name}"]
     command.append(f"--shard-size={size('shard_size', shard_size) or 'auto'}")
     if shard_samples is not None:
-        command.append(f"--shard-samples={check_int('shard_samples', shard_samples, least=1)}")
+        command.append(f"--shard-samples={check_int('shard_samples', shard_samples, minimum=1)}")
     command += ["--overwrite"] * check_bool("overwrite", overwrite)
     shards = json.loads(_run(command, _tar_of(samples)))["shards"]
     folder, file = os.path.split(name)
@@ -59,7 +59,7 @@ def _run(command: list[str], chunks: Iterator[bytes]) -> bytes:
         with theirs:
             for end in (ours, theirs):
                 end.setblocking(True)  # whatever socket.setdefaulttimeout() says
-            packer = subprocess.Popen(
+            process = subprocess.Popen(
                 command, stdin=theirs.fileno(), stdout=subprocess.PIPE, stderr=messages
             )
         try:
@@ -70,12 +70,14 @@ def _run(command: list[str], chunks: Iterator[bytes]) -> bytes:
                     break  # its messages say why
         finally:  # of a tar that is cut short it keeps nothing
             ours.shutdown(socket.SHUT_WR)
-            output, _ = packer.communicate()
+            output, _ = process.communicate()
         messages.seek(0)
         text = messages.read().decode(errors="replace")
     lines = [line.removeprefix("shardfeed: ") for line in text.splitlines()]
-    if packer.returncode:
-        raise Error(lines[-1] if lines else f"the packer ended with status {packer.returncode}")
+    if process.returncode:
+        raise Error(
+            lines[-1] if lines else f"shardfeed pack ended with status {process.returncode}"
+        )
     for line in lines:
         if line.startswith("warning: "):
             log.warning("%s", line.removeprefix("warning: "))

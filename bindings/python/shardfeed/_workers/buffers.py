@@ -9,7 +9,7 @@ from collections import deque
 from typing import Any
 
 from shardfeed._native import create_memfd
-from shardfeed._workers.serialize import unpack
+from shardfeed._workers.serialize import deserialize
 
 _forks = 0
 _lent_by_loader: "weakref.WeakKeyDictionary[object, set[Buffer]]" = weakref.WeakKeyDictionary()
@@ -29,19 +29,19 @@ class Buffer:
         self._mapping: mmap.mmap | None = None
         weakref.finalize(self, os.close, self.fd).atexit = False
 
-    def mapped(self, least_bytes: int) -> mmap.mmap:
-        if self._mapping is None or len(self._mapping) < least_bytes:
-            size = 2 * least_bytes  # for later batches; untouched pages cost nothing
+    def mapped(self, min_bytes: int) -> mmap.mmap:
+        if self._mapping is None or len(self._mapping) < min_bytes:
+            size = 2 * min_bytes  # for later batches; untouched pages cost nothing
             os.ftruncate(self.fd, size)
             self._mapping = mmap.mmap(self.fd, size)
         return self._mapping
 
 
 class Buffers:
-    def __init__(self, loader: object, most_lent: int) -> None:
+    def __init__(self, loader: object, max_lent: int) -> None:
         """Past `most_lent` batches are copied, so a trainer that keeps them all opens no more.
         What the loader's earlier iterations have lent counts too."""
-        self._most_lent = most_lent
+        self._max_lent = max_lent
         self._lent = _lent_by_loader.setdefault(loader, set())
         self._spare: deque[Buffer] = deque()
 
@@ -58,7 +58,7 @@ class Buffers:
 
         def lend() -> memoryview | None:
             nonlocal lent
-            if len(self._lent) >= self._most_lent:
+            if len(self._lent) >= self._max_lent:
                 return None
             lent = True
             self._lent.add(buffer)
@@ -69,7 +69,7 @@ class Buffers:
             return memoryview(owner).cast("B")
 
         try:
-            return unpack(mapping, start, end, lend)
+            return deserialize(mapping, start, end, lend)
         finally:
             if not lent:
                 self.give_back(buffer)

@@ -51,7 +51,7 @@ class _Worker:
         self.progress = Progress()
         self.deaths_before = 0  # of the workers that it replaces, since their last batch
         self._seen_at, self._waited_seconds = self.progress.read(), 0.0
-        self.told_seconds = 0.0
+        self.warned_seconds = 0.0
         self.channel, its_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with its_end, ready_to_fork() as signal_mask:
             for end in (self.channel, its_end):
@@ -96,13 +96,13 @@ class _Worker:
         at = self.progress.read()
         moved = at != self._seen_at or not self.queue
         self._seen_at = at
-        self.told_seconds *= not moved
+        self.warned_seconds *= not moved
         self._waited_seconds = 0 if moved else self._waited_seconds + waited_seconds
         return self._waited_seconds
 
-    def end(self, patience_seconds: float) -> str:
+    def end(self, grace_seconds: float) -> str:
         """Returns how it ended."""
-        self.process.join(patience_seconds)
+        self.process.join(grace_seconds)
         self.process.kill()
         self.process.join(_SECONDS_TO_END)
         self.channel.close()
@@ -120,13 +120,13 @@ class Workers:
         settings: WorkerSettings,
         ahead: int,
         rank: int,
-        place: ResumePoint,
+        point: ResumePoint,
     ) -> None:
         """The workers' seeds follow from the rank, and from the place at which they start."""
         self._connection, self._builder, self._settings = connection, builder, settings
         self._timeout_seconds = settings.timeout_seconds
         self._count = min(settings.count, ahead)
-        seed = augmentation_seeds(True, settings.seed, place.epoch, place.position)[0]
+        seed = augmentation_seeds(True, settings.seed, point.epoch, point.position)[0]
         self._next_seed = augmentation_seeds(True, seed, rank, 0)[0] >> 2  # torch's fit an int64
         self._buffers = Buffers(connection, ahead + _KEPT_BATCHES)
         self._number = 0
@@ -168,11 +168,11 @@ class Workers:
             seconds = worker.seconds_stuck(waited_seconds)
             if seconds > self._timeout_seconds or not alive:
                 self._replace(index, stuck=alive)
-            elif seconds >= max(2 * worker.told_seconds, _LONG_WAIT_SECONDS):
-                self._tell_of_wait(worker, seconds)
+            elif seconds >= max(2 * worker.warned_seconds, _LONG_WAIT_SECONDS):
+                self._warn_of_wait(worker, seconds)
 
-    def _tell_of_wait(self, worker: _Worker, seconds: float) -> None:
-        worker.told_seconds = seconds
+    def _warn_of_wait(self, worker: _Worker, seconds: float) -> None:
+        worker.warned_seconds = seconds
         number, stage = worker.progress.read()
         job = worker.queue[0].job if worker.queue[0].number == number else None
         other_work = "worker_init_fn" if stage == INITIALIZING else "no sample"
@@ -215,30 +215,30 @@ class Workers:
             job = assignment.job
             at_fault = assignment.number == number and not was_told_to_end
             if job and at_fault and stuck:
-                verdict = (
+                failure = (
                     f"a worker has spent {self._timeout_seconds:g} s on it; if that is no hang, "
                     "raise worker_timeout"
                 )
             elif stuck and stage == INITIALIZING:
-                verdict = (
+                failure = (
                     f"worker_init_fn has run for {self._timeout_seconds:g} s; if that is no hang, "
                     "raise worker_timeout"
                 )
             elif at_fault and stage in assignment.fatal_stages:
-                verdict = f"two workers died on it; the second {ending}"
+                failure = f"two workers died on it; the second {ending}"
             elif new.deaths_before >= _MAX_DEATHS_WITHOUT_A_BATCH:
-                verdict = f"{new.deaths_before} workers in a row died; the last {ending}"
+                failure = f"{new.deaths_before} workers in a row died; the last {ending}"
             else:
-                verdict = None
+                failure = None
             if at_fault:
                 assignment.fatal_stages.add(stage)
-            if job and not verdict:
+            if job and not failure:
                 new.send(assignment)
                 continue
             self._buffers.give_back(assignment.buffer)
             if job:
                 where = self._describe(job, stage if at_fault else COLLATING)
-                job.outcome = Outcome(failure=f"{where}: {verdict}")
+                job.outcome = Outcome(failure=f"{where}: {failure}")
         log.warning("worker %s %s; another takes over", old.process.pid, ending)
 
     def cancel(self) -> None:
@@ -279,7 +279,7 @@ class NoWorkers:
             samples = Samples(self._connection, job.task, job.arena_fd)
             outcomes = self._builder.make(samples)
             job.paused = samples, outcomes
-        with self._builder.sparing_generators():
+        with self._builder.preserving_generators():
             job.outcome = next(outcomes)
 
     def poll(self, timeout_ms: int) -> None:

@@ -31,7 +31,7 @@ def _is_plain_tensor(value: Any) -> bool:
     return not is_special and value.is_cpu and value.layout == torch.strided and value.numel() > 0
 
 
-def stack_while_packing(tensors: list[Any]) -> Any:
+def stack_while_serializing(tensors: list[Any]) -> Any:
     """For tensors of one shape."""
     dtype = tensors[0].dtype
     alike = all(_is_plain_tensor(tensor) and tensor.dtype == dtype for tensor in tensors)
@@ -62,7 +62,7 @@ def write_at(fd: int, data: bytes | memoryview, offset: int) -> int:
     return offset
 
 
-class _Store:
+class _ArrayWriter:
     """Apart from the pickler, so that no cycle keeps a batch until the next garbage collection."""
 
     def __init__(self, fd: int) -> None:
@@ -79,36 +79,36 @@ class _Store:
         self.extents.append((start, self.end))
 
 
-class _Packer(pickle.Pickler):
-    def __init__(self, stream: io.BytesIO, store: _Store) -> None:
-        super().__init__(stream, protocol=5, buffer_callback=store.add)
-        self._store = store
+class _Pickler(pickle.Pickler):
+    def __init__(self, stream: io.BytesIO, arrays: _ArrayWriter) -> None:
+        super().__init__(stream, protocol=5, buffer_callback=arrays.add)
+        self._arrays = arrays
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, _Stack):
             first = value.tensors[0]
-            self._store.parts = value.tensors
+            self._arrays.parts = value.tensors
             layout = first.dtype, (len(value.tensors), *first.shape), None
         elif _is_plain_tensor(value):
             # A layout such as channels_last stays as it is.
             order = sorted(range(value.dim()), key=value.stride, reverse=True)
             is_dense = value.permute(order).is_contiguous()
-            self._store.parts = [value.permute(order) if is_dense else value]
+            self._arrays.parts = [value.permute(order) if is_dense else value]
             layout = value.dtype, tuple(value.shape), value.stride() if is_dense else None
         else:
             return NotImplemented
         return _rebuild_tensor, (pickle.PickleBuffer(bytearray()), *layout)
 
 
-def pack(value: Any, fd: int) -> tuple[int, int]:
+def serialize(value: Any, fd: int) -> tuple[int, int]:
     """Write from the start of the file. Returns the extent that unpack() begins with."""
-    stream, store = io.BytesIO(), _Store(fd)
-    _Packer(stream, store).dump(value)
-    end = write_at(fd, pickle.dumps(store.extents), store.end)
-    return store.end, write_at(fd, stream.getbuffer(), end)
+    stream, arrays = io.BytesIO(), _ArrayWriter(fd)
+    _Pickler(stream, arrays).dump(value)
+    end = write_at(fd, pickle.dumps(arrays.extents), arrays.end)
+    return arrays.end, write_at(fd, stream.getbuffer(), end)
 
 
-def unpack(memory: Any, start: int, end: int, lend: Callable[[], memoryview | None]) -> Any:
+def deserialize(memory: Any, start: int, end: int, lend: Callable[[], memoryview | None]) -> Any:
     """`lend` gives a view of `memory` that the result may keep, or None if it has to copy."""
     with memoryview(memory) as view:
         stream = io.BytesIO(view[start:end])

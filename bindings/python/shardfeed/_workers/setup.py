@@ -85,7 +85,7 @@ def ready_to_fork() -> Iterator[Iterable[int]]:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def leave_the_trainer_behind(trainer_pid: int, signal_mask: Iterable[int]) -> None:
+def detach_from_trainer(trainer_pid: int, signal_mask: Iterable[int]) -> None:
     gc.freeze()  # the trainer's garbage, GPU tensors for one, is not this process's to free
     exit_with(trainer_pid)  # its thread starts with all signals blocked, and so takes none
     signal.set_wakeup_fd(-1)
@@ -99,7 +99,7 @@ def leave_the_trainer_behind(trainer_pid: int, signal_mask: Iterable[int]) -> No
         torch.set_num_threads(1)  # its thread pool does not survive a fork
 
 
-def assume(identity: Identity) -> None:
+def adopt_identity(identity: Identity) -> None:
     """Seed the generators and fill in get_worker_info(), as worker_init_fn expects."""
     global _own_info
     seed_global_generators(identity.seed)

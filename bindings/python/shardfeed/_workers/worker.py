@@ -14,8 +14,8 @@ from shardfeed._feed.connection import Connection, Sample
 from shardfeed._native import keep_freed_memory
 from shardfeed._pipeline.batch_builder import BatchBuilder, explain
 from shardfeed._pipeline.tasks import Outcome, Samples, Task
-from shardfeed._workers.serialize import pack, stack_while_packing
-from shardfeed._workers.setup import Identity, assume, leave_the_trainer_behind
+from shardfeed._workers.serialize import serialize, stack_while_serializing
+from shardfeed._workers.setup import Identity, adopt_identity, detach_from_trainer
 
 # To a worker: a task's number and its bytes. Back: the extent of the outcome, or two zeros.
 MESSAGE = struct.Struct("QQ")
@@ -65,7 +65,7 @@ class _WatchedSamples(Samples):
         self._progress.note(self.number, COLLATING)
 
 
-class _Works:
+class _TaskRunner:
     """The tasks that have begun, by their tickets."""
 
     def __init__(self, connection: Connection, builder: BatchBuilder, progress: Progress) -> None:
@@ -83,14 +83,14 @@ class _Works:
             samples = _WatchedSamples(self._connection, task, arena_fd, self._progress)
             outcomes = self._builder.make(samples)
         samples.number = number
-        with self._builder.sparing_generators():
+        with self._builder.preserving_generators():
             outcome = next(outcomes)
         if outcome.wanted:
             self._paused[task.ticket] = samples, outcomes
         return outcome, samples
 
 
-def _can_travel(error: BaseException | None) -> bool:
+def _can_be_pickled(error: BaseException | None) -> bool:
     try:
         pickle.loads(pickle.dumps(error))
     except Exception:
@@ -108,13 +108,13 @@ def _initialize(init_fn: Callable[[int], object], worker_id: int) -> Outcome | N
 
 
 def _send(outcome: Outcome, samples: Samples, buffer_fd: int) -> tuple[int, int]:
-    if not _can_travel(outcome.cause):
+    if not _can_be_pickled(outcome.cause):
         outcome.cause = None
     try:
-        return pack(outcome, buffer_fd)
+        return serialize(outcome, buffer_fd)
     except Exception as error:
         failure = explain(samples.describe_batch(), "sending it from a worker", error)
-        return pack(Outcome(failure=failure), buffer_fd)
+        return serialize(Outcome(failure=failure), buffer_fd)
 
 
 def serve(
@@ -128,12 +128,12 @@ def serve(
     trainer_pid: int,
     signal_mask: Iterable[int],
 ) -> None:
-    leave_the_trainer_behind(trainer_pid, signal_mask)
-    assume(identity)
+    detach_from_trainer(trainer_pid, signal_mask)
+    adopt_identity(identity)
     keep_freed_memory()
     if builder.collator:
-        builder.collator.stack_tensors = stack_while_packing
-    works, failure = _Works(connection, builder, progress), None
+        builder.collator.stack_tensors = stack_while_serializing
+    runner, failure = _TaskRunner(connection, builder, progress), None
     if init_fn is not None:
         progress.note(0, INITIALIZING)
         failure = _initialize(init_fn, identity.id)
@@ -149,7 +149,7 @@ def serve(
                 if failure:
                     extent = _send(failure, Samples(connection, task, fds[1]), fds[0])
                 else:
-                    extent = _send(*works.advance(number, task, fds[1]), fds[0])
+                    extent = _send(*runner.advance(number, task, fds[1]), fds[0])
             except _Cancelled:
                 extent = (0, 0)
             progress.note(0, 0)

@@ -174,11 +174,21 @@ def test_arrays_of_either_byte_order_are_stacked(collate, kind):
         assert got.dtype == expected.dtype and got.equal(expected)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_text_as_editors_save_it(decode, encoding):
     fields = {"txt": "é", "cls": " 7\r\n", "json": '{"é": 1}\r\n'}
     encoded = {name: codecs.encode(text, encoding) for name, text in fields.items()}
     assert decode(encoded) == {"txt": "é", "cls": 7, "json": {"é": 1}}
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("txt", "é"), ("cls", "\xa07"), ("json", '["é"]'), ("json.gz", '["é"]')]
+)
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "utf-32", "utf-32-le", "cp1252"])
+def test_text_that_is_not_utf_8_is_an_error_that_says_so(decode, name, text, encoding):
+    data = text.encode(encoding)
+    with pytest.raises(Error, match=f"sample 'k': decoding '{name}'.*must be UTF-8"):
+        decode({name: gzip.compress(data) if name.endswith(".gz") else data})
 
 
 @pytest.mark.parametrize("spec", sorted(webdataset.autodecode.imagespecs))

@@ -3,7 +3,6 @@
 A decoder raises Error where a setting or a package is at fault, and anything else for damaged data.
 """
 
-import codecs
 import functools
 import gzip
 import io
@@ -20,8 +19,15 @@ from shardfeed._pipeline.collate import WholeList, with_lists_as
 
 
 def _text(data: bytes) -> str:
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if is_utf16 else "utf-8-sig")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        error.reason += "; text and JSON must be UTF-8"
+        raise
+
+
+def _json(data: bytes) -> Any:
+    return json.loads(_text(data))  # given bytes, json.loads() would guess their encoding
 
 
 def _integer(data: bytes) -> int:
@@ -100,7 +106,7 @@ class Decoders:
     def __init__(
         self, image_spec: str | None, *, allow_pickle: bool, keeps_lists_whole: bool
     ) -> None:
-        """`marks_lists` is for the default collation, which then keeps a document's lists whole."""
+        """`keeps_lists_whole` makes a document's lists WholeLists, for the default collation."""
 
         def document(parse: Callable[[bytes], Any]) -> Callable[[bytes], Any]:
             return (
@@ -110,7 +116,7 @@ class Decoders:
         groups: dict[str, Callable[[bytes], Any]] = {
             "txt text transcript": _text,
             "cls cls2 index inx id": _integer,
-            "json jsn": document(json.loads),
+            "json jsn": document(_json),
             "npy npz": functools.partial(_arrays, allow_pickle=allow_pickle),
             "mp msg": document(_msgpack),
             "cbor": document(_cbor),
@@ -120,7 +126,7 @@ class Decoders:
         }
         self._table = {name: decoder for names, decoder in groups.items() for name in names.split()}
         if image_spec:
-            self._table |= dict.fromkeys(pillow.EXTENSIONS, pillow.ImageDecoder(image_spec))
+            self._table |= dict.fromkeys(pillow.EXTENSIONS, pillow.PillowDecoder(image_spec))
 
     def decode(self, extension: str, data: bytes) -> Any:
         rest, _, last = extension.rpartition(".")

@@ -55,7 +55,7 @@ def _grey_bits(image: Any) -> int:
 
 
 def _converted(image: Any, mode: str) -> Any:
-    """Of deeper grey values the upper 8 bits count, as they do of colours. Pillow would clip."""
+    """Deep grey values keep their upper 8 bits, as deep colours do. Pillow would clip them."""
     image.load()
     if (bits := _grey_bits(image)) > 8:
         grey = image.convert("I").point(lambda value: value * 2.0 ** (8 - bits)).convert("L")
@@ -91,7 +91,7 @@ def as_plain_png(data: bytes, max_pixels: int) -> bytes:
     return stream.getvalue()
 
 
-class ImageDecoder:
+class PillowDecoder:
     def __init__(self, spec: str) -> None:
         kind, self._mode, self._floats = SPECS[spec]
         purpose = f"decode={spec!r}"
@@ -115,7 +115,7 @@ class ImageDecoder:
 
 
 def _pixels(image: Any) -> Any:
-    """With the channels last. Tensors have them first, as from decode="torchrgb8"."""
+    """Returns an array with the channels last. Tensors have them first, as "torchrgb8" gives."""
     if not hasattr(image, "__array__"):
         raise TypeError(f"it takes an image, an array or bytes, not {type(image).__name__}")
     array = image.__array__()

@@ -1,4 +1,5 @@
 import collections
+import dataclasses
 import sys
 import threading
 
@@ -6,8 +7,10 @@ import numpy as np
 import pytest
 import torch
 from torch.utils.data import default_collate
+from torch.utils.data._utils.pin_memory import pin_memory
 
 from shardfeed import Error, Loader
+from shardfeed._pipeline.pinning import pinned
 from tests.support.shards import plain
 
 pytestmark = pytest.mark.release_only
@@ -148,6 +151,28 @@ def test_pinning_copies_each_tensor_in_a_thread_on_the_trainers_device(
     batches = list(loader)
     assert [n for batch in batches for n in plain(batch.left[0])] == [-n for n in range(203)]
     assert threading.get_ident() not in devices and torch.get_num_threads() == threads
+
+
+@dataclasses.dataclass
+class Pinnable:
+    number: int
+    is_pinned: bool = False
+
+    def pin_memory(self):
+        return Pinnable(self.number, True)
+
+
+def test_pinning_reaches_all_that_torchs_own_does():
+    """This needs no GPU and no patches, since torch pins anything that has a pin_memory()."""
+
+    def batch():
+        inner = collections.OrderedDict(pair=Pair(Pinnable(1), "key"), data=b"raw")
+        return {"list": [Pinnable(2), None, [Pinnable(3)]], "inner": inner, "x": Pinnable(4)}
+
+    given = batch()
+    ours = pinned(given)
+    assert ours == pin_memory(batch()) != given == batch()
+    assert type(ours["inner"]) is collections.OrderedDict and type(ours["inner"]["pair"]) is Pair
 
 
 def test_pinning_on_this_machine(tidy, caplog):

@@ -406,17 +406,22 @@ def test_closing_ends_a_batch_that_would_take_minutes(tmp_path, num_workers):
 
 def test_pinned_images_are_decoded_straight_into_torchs_own_memory(photos, monkeypatch):
     """With a stand-in for the allocator. Only its memory is safe in a non_blocking copy."""
-    allocated, empty = [], torch.empty
+    allocated, devices, empty = [], {}, torch.empty
 
     def allocate(*shape, pin_memory=False, **options):
         tensor = empty(*shape, **options)
-        allocated.extend([tensor] * pin_memory)
+        if pin_memory:
+            assert devices[threading.get_ident()] == 3  # or every rank would open GPU 0
+            allocated.append(tensor)
         return tensor
 
     monkeypatch.setattr(torch, "empty", allocate)
     monkeypatch.setattr(torch.Tensor, "pin_memory", lambda tensor: tensor)
-    for name, value in [("is_available", True), ("current_device", 0), ("set_device", None)]:
-        monkeypatch.setattr(torch.cuda, name, lambda *_, value=value: value)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 3)
+    monkeypatch.setattr(
+        torch.cuda, "set_device", lambda device: devices.update({threading.get_ident(): device})
+    )
     batches = all_of(photos, 5, image=Image("jpg", 8), num_workers=2, pin_memory=True)
     assert {id(batch["jpg"]) for batch in batches} <= set(map(id, allocated))
     assert plain(batches) == plain(all_of(photos, 5, image=Image("jpg", 8)))

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tarfile
 import zipfile
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from tests.support.processes import ROOT
 from tests.support.shards import tar_bytes
 
 pytestmark = [pytest.mark.release_only, pytest.mark.timeout(600)]
+
+PACKAGE = "bindings/python/shardfeed/"
 
 
 def call(*command, cwd="/", **variables):
@@ -63,12 +66,21 @@ def test_the_wheel_that_is_made_from_the_sdist_needs_no_system_library(
     clone, tidy, nginx, tmp_path
 ):
     call(clone / "scripts/wheel", tmp_path / "dist", SHARDFEED_VENV=sys.prefix)
-    (wheel,), (_,) = (list((tmp_path / "dist").glob(name)) for name in ("*.whl", "*.tar.gz"))
+    (wheel,), (sdist,) = (list((tmp_path / "dist").glob(name)) for name in ("*.whl", "*.tar.gz"))
     assert "-cp310-abi3-manylinux" in wheel.name
     for version in ("3.10", "3.14"):
         options = ["--no-index", "--only-binary=:all:", "--python-version", version]
         call(sys.executable, "-m", "pip", "download", *options, "--dest", tmp_path / version, wheel)
-    assert {"shardfeed/py.typed", "shardfeed/_native.pyi"} <= set(zipfile.ZipFile(wheel).namelist())
+    tracked = set(call("git", "ls-files", cwd=clone).splitlines())
+    with tarfile.open(sdist) as archive:
+        members = {member.name.partition("/")[2] for member in archive if not member.isdir()}
+    assert members == tracked | {"PKG-INFO"}
+    in_wheel = zipfile.ZipFile(wheel).namelist()
+    assert {name for name in in_wheel if name.startswith("shardfeed/") and name[-1] != "/"} == {
+        *(name.removeprefix("bindings/python/") for name in tracked if name.startswith(PACKAGE)),
+        "shardfeed/_native.abi3.so",
+        "shardfeed/bin/shardfeed",
+    }
     programs = installed(tmp_path / "venv", wheel, "--no-index")
     server = nginx(tidy.folder, tls=True)
     mapped = check_package_and_command(

@@ -1,14 +1,18 @@
+import gc
 import gzip
+import inspect
 import os
-import pickle
 import tarfile
 import threading
+from itertools import islice
 
+import numpy as np
+import PIL.Image
 import pytest
 import webdataset
 
 import shardfeed
-from shardfeed import Dataset, Loader
+from shardfeed import Dataset, Loader, _native
 from tests.support.processes import reports, start_trainer
 from tests.support.shards import epoch_of, flat, keys_of, tar_bytes
 
@@ -52,10 +56,41 @@ def test_shards_from_webdatasets_writer_read_as_with_its_reader(tmp_path):
         assert ours[field] == [sample[field] for sample in theirs]
 
 
-def test_batches_outlive_their_loader(small):
-    with Loader(small.at(), 50, memory="1MiB") as loader:
-        batches = epoch_of(loader)
-    small.check(pickle.loads(pickle.dumps(batches)))
+def as_array(sample):
+    """Large enough to come from a worker in a shared buffer, and not as a copy."""
+    return np.full(2**16, int(sample["cls"]), np.uint8)
+
+
+@pytest.mark.release_only
+@pytest.mark.parametrize(
+    ("settings", "pixels_of"),
+    [
+        ({"transform": as_array, "num_workers": 1}, lambda batch: batch),
+        ({"image": shardfeed.Image("png", 8), "num_workers": 1}, lambda batch: batch["png"]),
+    ],
+    ids=["workers' buffers", "images' pages"],
+)
+def test_batches_outlive_their_loader(tmp_path, settings, pixels_of):
+    """Both kinds of memory are reused. Only a view of every third batch is kept, so that the
+    others' memory is reused while the views live."""
+    samples = ({"png": PIL.Image.new("L", (8, 8), n), "cls": n} for n in range(60))
+    paths = shardfeed.write(samples, tmp_path / "%d.tar")
+    with Loader(paths, 2, shuffle=False, **settings) as loader:
+        views = [np.asarray(pixels_of(batch))[1] for batch in islice(loader, 0, None, 3)]
+        assert sum(1 for _ in loader) == 30
+    del loader
+    gc.collect()
+    assert [np.unique(view).tolist() for view in views] == [[n] for n in range(1, 60, 6)]
+
+
+def test_the_signatures_show_the_c_librarys_defaults():
+    shown = {
+        name: parameter.default
+        for kind in (Loader, shardfeed.Image)
+        for name, parameter in inspect.signature(kind).parameters.items()
+    }
+    defaults = _native.defaults()
+    assert {name: shown[name] for name in defaults} == defaults
 
 
 def test_every_way_to_name_the_shards_gives_the_same_batches(small, monkeypatch):

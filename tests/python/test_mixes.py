@@ -1,4 +1,5 @@
 import collections
+import functools
 import itertools
 import logging
 import math
@@ -181,8 +182,8 @@ def test_a_curriculum_of_a_subset(three):
 @pytest.mark.release_only
 @pytest.mark.parametrize("degree", [1, 2, 3])
 def test_the_helpers_follow_deepspeeds_formulas(degree):
-    schedule = Curriculum.root(8, 1024, 10_007, degree=degree, step=8)
-    assert degree != 1 or schedule == Curriculum.linear(8, 1024, 10_007, step=8)
+    helper = Curriculum.linear if degree == 1 else functools.partial(Curriculum.root, degree=degree)
+    schedule = helper(8, 1024, 10_007, step=8)
     for n in range(0, 12_000, 7):
         value = math.floor((n / 10_007) ** (1 / degree) * (1024 - 8) + 8)
         assert schedule[max(at for at in schedule if at <= n)] == min(value - value % 8, 1024)
@@ -192,6 +193,7 @@ def test_the_helpers_follow_deepspeeds_formulas(degree):
 def test_the_other_helpers():
     assert Curriculum.discrete([1, 2, 3], until=[50, 100]) == {0: 1, 50: 2, 100: 3}
     assert Curriculum.linear(0.1, 0.4, 30, step=0.1) == {0: 0.1, 10: 0.2, 20: 0.3, 30: 0.4}
+    assert Curriculum.root(0, 4, 160) == {0: 0, 10: 1, 40: 2, 90: 3, 160: 4}
     assert Curriculum.percentiles([9, 1, 5, 5]) == [100, 25, 50, 75]
     both = Curriculum.joint(([1, 2, 1, 7], {0: 1, 10: 2}), ([5, 5, 6, 5], {0: 5, 30: 6}))
     assert both == ([0, 10, 30, math.inf], {0: 0, 10: 10, 30: 30})

@@ -4,11 +4,11 @@ VERSION: str
 MAX_BORROWED: int
 SHUFFLE_LOOKUP: int  # storage order, in which a seek fetches one sample
 
-# The epoch, the position in it, and the lanes' marks.
+# The epoch, the position in it, and the lane cursors.
 _ResumePoint = tuple[int, int, bytes]
 
 # URLs, headers, the names and alternatives of fields, whether those are required, the index, and
-# the packed ids of a subset.
+# a subset's ids as an array of uint64_t.
 _Dataset = tuple[
     tuple[bytes, ...],
     tuple[bytes, ...],
@@ -21,16 +21,16 @@ _Dataset = tuple[
 
 class Error(Exception): ...
 
-# Methods with a time-out return None or False after it, and after a signal.
+# A method with a time-out returns None or False if that passes or a signal arrives.
 class Feed:
     def __init__(
         self,
         *,
         datasets: tuple[_Dataset, ...],
-        mix_steps: tuple[tuple[int, bytes], ...] = ...,  # samples, and packed weights
+        mix_steps: tuple[tuple[int, bytes], ...] = ...,  # samples, and an array of weights
         weighting: int = ...,
         difficulty: bytes = ...,
-        curriculum: bytes = ...,  # packed sf_curriculum_step
+        curriculum: bytes = ...,  # an array of sf_curriculum_step
         batch_size: int = ...,
         rank: int = ...,
         world_size: int = ...,
@@ -51,17 +51,18 @@ class Feed:
         on_error: int = ...,
         image_field: bytes = ...,
     ) -> None: ...
-    # The batch after `place`, or None if the epoch has no more; the place after it; and how many
-    # samples were left out.
+    # Returns the batch at `point`, or None if the epoch has no more; the resume point after it; and
+    # how many samples were left out.
     def copy(
         self, point: _ResumePoint, timeout_ms: int, /
     ) -> tuple[dict[str, list[Any]] | None, _ResumePoint, int] | None: ...
-    # The same with the batch's ticket, its count, that of its global batch, and the arena's file.
-    # They are valid until release().
+    # As copy(), but the batch stays in the arena until release(). In its place come its ticket, its
+    # size, the size of its global batch, and the arena's file descriptor.
     def borrow(
         self, point: _ResumePoint, timeout_ms: int, /
     ) -> tuple[tuple[int, int, int, int] | None, _ResumePoint, int] | None: ...
-    # Those of a borrowed batch and of the full steps after it that are there, and how many steps.
+    # Returns the descriptors of a borrowed batch and of the full steps after it that are ready, and
+    # the number of those steps.
     def descriptors(self, ticket: int, max_steps: int, /) -> tuple[bytes, int]: ...
     # The descriptors, their count and the arena's file of any batch around a borrowed one. The
     # count is 0 if the epoch has no such full step. They last until the next call or end_search().
@@ -83,7 +84,7 @@ class Feed:
     def note_activity(self, activity: int, /) -> None: ...
     def note_batch(self, samples: int, epoch: int, position: int, /) -> None: ...
     def disconnect(self) -> None: ...
-    # Any thread may call these. States need the survey.
+    # Any thread may call these. Reading or writing a state needs discover() first.
     def stats(self) -> dict[str, Any]: ...
     def is_discovered(self) -> bool: ...
     def epoch_start(self, point: _ResumePoint, epoch: int, /) -> _ResumePoint: ...

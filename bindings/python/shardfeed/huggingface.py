@@ -40,8 +40,9 @@ class _Inputs:
 
 
 class _TrainingInputs(_Inputs):
-    """The loader counts the epochs. Trainer's own count is wrong after a resume without a length
-    or with another batch size, so this has no set_epoch(), and finishes what was cut short."""
+    """The loader counts the epochs itself, because Trainer's count is wrong after a resume without
+    a length or with another batch size. So this class has no set_epoch(), and a new iteration goes
+    on with an epoch that Trainer left early."""
 
     _running: tuple[int, Iterator[Any]] | None = None
 
@@ -52,7 +53,8 @@ class _TrainingInputs(_Inputs):
 
 
 def _rows(value: Any, kept: Any) -> Any:
-    """The kept rows of each tensor in a nest. A tensor without a row for each sample stays."""
+    """Keep the marked rows of each tensor in nested containers. A tensor that does not have one
+    row for each sample stays whole."""
     if isinstance(value, Mapping):
         return {key: _rows(item, kept) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -79,21 +81,21 @@ class TrainerMixin:
 
     def _for_this_replica(self, loader: Loader) -> Loader:
         """Tensor-, context- and sequence-parallel peers need the same batches. They have
-        consecutive ranks. A rank or world_size that the program passed itself stays."""
+        consecutive ranks."""
         peers = 1
-        for method in ("get_tp_size", "get_cp_size", "get_sp_size"):  # which old versions lack
+        for method in ("get_tp_size", "get_cp_size", "get_sp_size"):  # old versions lack these
             peers *= getattr(self, method, lambda: 1)()
-        if peers > 1 and loader._given_ranks == (None, None):
-            loader._given_ranks = (self.args.process_index // peers, self.args.world_size // peers)
-            loader._awaits_process_group = True
-            loader._current_ranks()
+        if peers > 1:
+            loader._set_default_ranks(
+                self.args.process_index // peers, self.args.world_size // peers
+            )
         return loader
 
     def get_train_dataloader(self) -> Any:
         if not isinstance(self.train_dataset, Loader):
             return self._trainer().get_train_dataloader()
         if not hasattr(self._trainer(), "get_resumed_dataloader"):
-            self.args.ignore_data_skip = True  # the only way in older versions
+            self.args.ignore_data_skip = True  # older versions have no other way not to skip
         return _TrainingInputs(self._for_this_replica(self.train_dataset))
 
     def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
@@ -158,7 +160,7 @@ class TrainerMixin:
             return
         path = Path(checkpoint, _STATE_FILE)
         try:
-            state = json.loads(path.read_bytes())
+            state = json.loads(path.read_text(encoding="utf-8-sig"))
         except (OSError, ValueError) as error:
             raise Error(f"cannot read the loader's state from {path}: {error}") from error
         self.train_dataset.load_state_dict(state)

@@ -1,4 +1,4 @@
-"""Python values as the C core takes them. The core checks the limits that are its own."""
+"""Checks arguments' types, and converts them for the C library, which checks its own limits."""
 
 import array
 import numbers
@@ -22,7 +22,7 @@ def check_int(name: str, value: Any, *, minimum: int, bits: int = 32) -> int:
 
 
 def size(name: str, value: Any, *, minimum: int = 1) -> int:
-    """Bytes, or 0 for "auto"."""
+    """Returns a number of bytes, or 0 for "auto"."""
     if value == "auto" and minimum > 0:
         return 0
     if isinstance(value, str):
@@ -68,7 +68,7 @@ def function(name: str, value: Any) -> Any:
 
 
 def check_bool(name: str, value: Any) -> bool:
-    """Strict, since a config file's "false" is true to Python."""
+    """Refuses strings, because the "false" of a configuration file would count as true."""
     return bool(choice(name, value, (False, True)))
 
 

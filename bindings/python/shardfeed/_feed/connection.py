@@ -1,4 +1,4 @@
-"""A loader's link to the server: waiting for it, and reading from its arena."""
+"""A loader's connection to the server: waiting for it, and reading from its arena."""
 
 import logging
 import os
@@ -13,7 +13,7 @@ log = logging.getLogger("shardfeed")
 # A signal that another thread receives does not end a wait, so Ctrl-C may take this long.
 WAIT_MS = 200
 
-# What a trainer is doing, as sf_doing counts.
+# What a trainer is doing. These are the values of sf_activity.
 TRAINING, WAITING_FOR_NETWORK, WAITING_FOR_WORK = range(3)
 
 _Result = TypeVar("_Result")
@@ -21,13 +21,16 @@ _connections: "weakref.WeakSet[Connection]" = weakref.WeakSet()
 
 
 class ResumePoint(NamedTuple):
+    """A position in the stream, with the lane cursors that let the server start there quickly."""
+
     epoch: int
     position: int
     lane_cursors: bytes
 
 
 class Step(NamedTuple):
-    """What follows a place. At the end of an epoch there may be a step without a batch."""
+    """The next batch, and the resume point after it. An epoch may end with a step that has no
+    batch."""
 
     batch: Any
     samples: int
@@ -36,6 +39,8 @@ class Step(NamedTuple):
 
 
 class Sample(NamedTuple):
+    """A raw sample, copied out of the arena."""
+
     key: str
     pad: bool
     position: int
@@ -76,7 +81,8 @@ class Connection:
         return Step(batch, len(batch["__key__"]) if batch else 0, ResumePoint(*after), skipped)
 
     def use_arena(self, fd: int) -> None:
-        """Each server has its own. Only the link refers to it, so no traceback can keep it."""
+        """Map the arena in `fd`, unless it is mapped already. A restarted server has a new one.
+        Callers keep no reference to it, or a traceback would keep its memory alive."""
         inode = os.fstat(fd).st_ino
         if self.arena is None or inode != self._arena_inode:
             self.arena, self._arena_inode = Arena(self.feed, fd), inode
@@ -91,6 +97,6 @@ class Connection:
 
 
 def disconnect_all() -> None:
-    """For a forked worker, which would keep the memory of other loaders after they are closed."""
+    """A forked worker calls this, or it would keep other loaders' memory after they are closed."""
     for connection in list(_connections):
         connection.disconnect()

@@ -1,4 +1,4 @@
-"""Where this process stands in its job. torch is asked only if the program has imported it."""
+"""Finds this process's rank. torch is asked only if the program has imported it already."""
 
 import os
 import sys
@@ -14,8 +14,8 @@ def has_process_group() -> bool:
 
 
 def _awaits_lightning() -> bool:
-    """Lightning's own launcher sets WORLD_SIZE but no RANK. Until it starts its process group, each
-    process counts as alone, as the first does before it has launched the others."""
+    """Lightning's own launcher sets WORLD_SIZE but no RANK. Until Lightning starts the process
+    group, each process counts as a job of one rank, like the first before it launches the rest."""
     return (
         "RANK" not in os.environ
         and "WORLD_SIZE" in os.environ
@@ -50,7 +50,7 @@ def resolve_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
 
 
 def gathered(value: Any) -> list[Any]:
-    """Every process's value. Without a process group, that is this one's alone."""
+    """Returns every process's value, or only this one's if there is no process group."""
     if not has_process_group():
         return [value]
     distributed = sys.modules["torch.distributed"]

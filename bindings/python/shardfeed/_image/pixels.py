@@ -22,13 +22,14 @@ class Pixels:
         self._spare: deque[mmap.mmap] = deque(maxlen=_MAX_SPARE)
 
     def for_one(self) -> tuple[Any, int]:
-        """An image, and its address."""
+        """Returns an empty image and its address."""
         image = self._library.empty(self._shape, dtype=self._dtype, **self._on_cpu())
         return image, image.data_ptr() if self._torch else image.ctypes.data
 
     def for_batch(self, count: int, *, pinned: bool) -> tuple[Any, int]:
-        """Fresh pages cost a fault each, so they are used again once nothing refers to them. Pinned
-        ones come from torch, which also knows when a non_blocking copy has ended."""
+        """Returns an empty batch and its address. Fresh pages cost a fault each, so a batch's pages
+        are reused once nothing refers to it. Pinned memory comes from torch's allocator, which
+        knows when a non_blocking copy has ended."""
         shape, size = (count, *self._shape), count * self.image_bytes
         if pinned:
             batch = self._library.empty(shape, dtype=self._dtype, pin_memory=True, **self._on_cpu())

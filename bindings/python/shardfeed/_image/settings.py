@@ -1,3 +1,5 @@
+"""Image, the settings of native image decoding."""
+
 import numbers
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
@@ -7,7 +9,7 @@ from shardfeed._native import Error, ImageDecoder
 
 _SCALE = (0.08, 1.0)
 _RATIO = (3 / 4, 4 / 3)
-_MIN_POSITIVE = 1e-30  # as a float32 too
+_MIN_POSITIVE = 1e-30  # still positive when rounded to float32
 
 
 class Image:
@@ -16,16 +18,16 @@ class Image:
     JPEG, PNG and WebP are decoded natively, and other formats by Pillow if that is installed.
 
     Args:
-        field: Its name in the batch, or alternatives such as "jpg;png".
-        size: Of the output: one number, or the height and the width.
+        field: The field's name in the batch, or alternatives such as "jpg;png".
+        size: The output's size: one number, or the height and the width.
         crop: "random" as torchvision's RandomResizedCrop, or "center" as its Resize and CenterCrop.
         flip: Mirror half of the images. By default only random crops are mirrored.
         scale: The least and the most of an image's area in a random crop.
-        ratio: Likewise of the crop's width to its height.
+        ratio: The least and the most of a random crop's width divided by its height.
         resize: The shorter side before a centre crop. By default 8/7 of size: 256 for 224.
         mean: One number, or one for each channel. With this or std the values are float32,
             (v / 255 - mean) / std, and otherwise uint8.
-        std: Likewise.
+        std: One number, or one for each channel. See mean.
         layout: "NHWC" puts the channels last.
         full_scale: Never decode a JPEG at a reduced scale, which is faster but differs from Pillow.
         max_pixels: A larger image counts as damaged.
@@ -85,7 +87,7 @@ class Image:
 
 
 def _broadcast(name: str, value: Any, count: int) -> list[Any]:
-    """One stands for all."""
+    """Returns `count` items. A single value is repeated."""
     value = value.tolist() if hasattr(value, "tolist") else value
     items = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
     if len(items) not in (1, count):
@@ -104,6 +106,7 @@ def _reals(name: str, value: Any, count: int, *, positive: bool = False) -> tupl
 
 
 def _interval(name: str, value: Any, default: tuple[float, float]) -> tuple[float, ...]:
-    """Zeros stand for the default, which alone goes with a centre crop."""
+    """The default is passed as zeros, because the C library refuses any interval that is given
+    together with a centre crop."""
     interval = _reals(name, value, 2, positive=True)
     return (0, 0) if interval == default else interval

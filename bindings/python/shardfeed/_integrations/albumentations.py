@@ -1,4 +1,4 @@
-"""Has Albumentations' pipelines draw from the global generators, which are seeded by sample.
+"""Makes Albumentations' pipelines draw from the global generators, which are seeded per sample.
 
 A pipeline has generators of its own. Every forked worker would start from the same state of those,
 in every epoch, and a sample's augmentation would depend on which worker gets it.
@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-# The search runs for each batch, since a trainer may swap its pipeline. These keep it short.
+# The search runs for each batch, since a trainer may swap its pipeline. These limits bound it.
 _MAX_OBJECTS = 2000
 _MAX_ITEMS = 256  # a larger container holds data
 _LIBRARIES = {"PIL", "albumentations", "cv2", "numpy", "shardfeed", "torch", "torchvision"}
@@ -23,7 +23,7 @@ _ATOMS = {type(None), bool, int, float, str, bytes}
 
 @contextlib.contextmanager
 def on_global_generators(functions: Sequence[object]) -> Iterator[None]:
-    """For the pipelines that `functions` refer to. Afterwards they have their own again."""
+    """Switch the pipelines that `functions` refer to, and restore their generators afterwards."""
     library = sys.modules.get("albumentations")
     names = ("BaseCompose", "BasicTransform")
     kinds = tuple(getattr(library, name) for name in names if hasattr(library, name))
@@ -40,8 +40,8 @@ def _lend_generators(pipeline: Any, restore: contextlib.ExitStack) -> None:
     before = [(part, dict(vars(part))) for part in _parts(pipeline)]
     python: Any = random.random  # a method of the global generator
     pipeline.set_random_state(numpy.Generator(numpy.get_bit_generator()), python.__self__)
-    # A second set_random_state() would not undo it: that also turns off the pipeline's own seeding
-    # in a DataLoader's workers.
+    # Calling set_random_state() again would not restore the pipeline, because the call also turns
+    # off its own seeding in a DataLoader's workers. So the changed attributes are put back.
     for part, old in before:
         changed = {name: value for name, value in old.items() if vars(part).get(name) is not value}
         restore.callback(vars(part).update, changed)
@@ -89,7 +89,8 @@ def _is_of_a_library(definition: Any) -> bool:
 
 
 def _globals_of(function: FunctionType) -> list[object]:
-    """Those that its code names, also within a module, as in `augmentations.train(image=...)`."""
+    """The globals that the function's code names, including the members of the user's modules, as
+    in `augmentations.train(image=...)`."""
     names = list(_names_in(function.__code__))
     found: list[object] = []
     spaces = [function.__globals__]
@@ -98,7 +99,7 @@ def _globals_of(function: FunctionType) -> list[object]:
             if not issubclass(type(value), ModuleType):
                 found.append(value)
                 continue
-            inner = object.__getattribute__(value, "__dict__")  # which loads no lazy module
+            inner = object.__getattribute__(value, "__dict__")  # this does not load a lazy module
             package = str(inner.get("__name__")).partition(".")[0]
             if package not in _LIBRARIES and not any(inner is known for known in spaces):
                 spaces.append(inner)

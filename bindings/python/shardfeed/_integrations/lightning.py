@@ -1,8 +1,16 @@
-"""What a loader has to know of Lightning's fit loop, which tells it none of this.
+"""The one adapter that reads Lightning's private state.
 
-The loop reads a loader without a length one batch ahead, begins to read before it sets the epoch,
-loads no state from the end of an epoch, and can miscount epochs after a resume. Each would cost
-data without a word, so the loader looks for the loop among its callers.
+Lightning's public hooks for a loader are state_dict(), load_state_dict() and sampler.set_epoch(),
+and Loader has them. They are not enough, because the fit loop
+
+- reads a loader that has no length one batch ahead,
+- begins to read before it sets the epoch,
+- loads no state that was saved at the end of an epoch, and
+- can miscount epochs after a resume.
+
+Each of these would silently skip or repeat data, and a loader is given no reference to the trainer.
+So the loader looks for the fit loop among its callers. If a private attribute is gone, that is an
+error which says that the version is not supported.
 """
 
 import sys
@@ -23,9 +31,9 @@ MISCOUNT = (
 class FitLoop(NamedTuple):
     epoch: int
     reads_ahead: bool
-    limits_epochs: bool
-    runs_whole_epochs: bool
-    unloaded_state: Any
+    limits_epochs: bool  # max_epochs ends the run
+    runs_whole_epochs: bool  # neither limit_train_batches nor another loader cuts an epoch short
+    unloaded_state: Any  # the loader's state in the checkpoint, if Lightning has not loaded it
     resumed_at: tuple[int, int] | None  # epoch and batches, in versions that save no loader's state
 
 
@@ -47,7 +55,7 @@ def loop_that_trains_on(loader: object) -> FitLoop | None:
 
 
 def _read(loop: Any, loader: object) -> FitLoop | None:
-    """Lightning has no public way to ask for any of this."""
+    """Returns None if the loop does not train on this loader."""
     loaders = [] if loop._combined_loader is None else loop._combined_loader.flattened
     if not any(each is loader for each in loaders):
         return None
@@ -58,7 +66,7 @@ def _read(loop: Any, loader: object) -> FitLoop | None:
     return FitLoop(
         epoch=loop.epoch_progress.current.processed,
         reads_ahead=hasattr(loop._data_fetcher, "batches") and loop._data_fetcher.length is None,
-        limits_epochs=loop.max_epochs not in (None, -1),
+        limits_epochs=loop.trainer.max_epochs not in (None, -1),
         runs_whole_epochs=len(loaders) == 1 and isinstance(limit, float) and limit == 1,
         unloaded_state=next((state for each, state in states if each is loader), None),
         resumed_at=_resumed_at(loop) if saved is None else None,

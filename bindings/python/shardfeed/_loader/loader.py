@@ -1,3 +1,5 @@
+"""The Loader: checks its arguments, opens the feed, and iterates over its batches."""
+
 import contextlib
 import functools
 import json
@@ -47,17 +49,18 @@ class Loader:
     Args:
         source: A Dataset or the URLs for one, a Mix, or a Curriculum.
         batch_size: Samples for this rank in each step.
-        seed: Of the shuffle. All ranks need the same.
+        seed: The seed of the shuffle. All ranks need the same.
         shuffle: True mixes pieces of all shards, "shards" whole shards, and "samples" single
             samples, which needs an index. False is storage order.
         lanes: How many pieces are mixed at once; a power of two.
         piece_size: Bytes in a piece.
         epoch_size: Samples of all ranks in an epoch. By default an epoch is one pass.
-        tail: For a short last batch. "pad" evens it out over the ranks with repeats marked in
-            "__pad__", "drop" leaves it out, and "exact" may give some ranks one step fewer.
+        tail: What becomes of a short last batch. "pad" evens it out over the ranks with repeats
+            marked in "__pad__", "drop" leaves it out, and "exact" may give some ranks one step
+            fewer.
         drop_last: The same as tail="drop".
         rank: The data-parallel rank. By default from torch.distributed, torchrun or srun.
-        world_size: The number of data-parallel ranks, likewise.
+        world_size: The number of data-parallel ranks. By default it is found in the same way.
         decode: True decodes text, classes, JSON and arrays by their extensions. "pil", "rgb8",
             "torchrgb8" and WebDataset's other names decode images too.
         allow_pickle: Also decode formats that can run code: pickle and torch.load.
@@ -75,9 +78,9 @@ class Loader:
         on_error: "skip" leaves out the samples at damage in a shard. A sample on which decode or
             transform raises gives its slot to a repeat that is marked in "__pad__".
         worker_timeout: Seconds until a worker that stays at one sample is an error.
-        max_requests: In flight to one host from this machine.
-        memory: For shard bytes, shared by all ranks on this machine.
-        cache_size: For shard bytes on the local disk, shared by all jobs on this machine.
+        max_requests: The most requests in flight to one host from this machine.
+        memory: The memory for shard bytes, shared by all ranks on this machine.
+        cache_size: The local disk space for shard bytes, shared by all jobs on this machine.
         stall_timeout: Seconds until a silent request is retried.
         retry_timeout: Seconds until a request that keeps failing is an error.
     """
@@ -204,6 +207,14 @@ class Loader:
                 self._open(ranks)
         return self._ranks
 
+    def _set_default_ranks(self, rank: int, world_size: int) -> None:
+        """For a framework whose data-parallel ranks differ from those of its process group. A rank
+        or world_size that the program passed to the Loader takes precedence."""
+        if self._given_ranks == (None, None):
+            self._given_ranks = (rank, world_size)
+            self._awaits_process_group = True
+            self._current_ranks()
+
     @property
     def batch_size(self) -> int:
         return self._batch_size
@@ -245,7 +256,7 @@ class Loader:
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next iteration deliver `epoch` from its beginning. If that is the epoch of a
-        state that has just been loaded, the state's place holds."""
+        state that has just been loaded, the iteration still continues from the state."""
         self._tracker.set_epoch(
             self._reader.connection.feed, check_int("epoch", epoch, minimum=0, bits=64)
         )
@@ -254,7 +265,7 @@ class Loader:
         """Make the next iteration continue after `samples` of all ranks together, pads aside.
 
         They count from the start of the current epoch, and on into later ones. Without an index,
-        what lies before the place has to be read first, which load_state_dict() avoids.
+        the samples before that position have to be read first, which load_state_dict() avoids.
         """
         samples = check_int("samples", samples, minimum=0, bits=62)
         self._current_ranks()
@@ -265,7 +276,7 @@ class Loader:
             self._tracker.jump(ResumePoint(*connection.feed.point()), resuming=True)
 
     def state_dict(self, gather: bool = False) -> dict[str, Any]:
-        """The place after the batches handed over, fit for JSON. One rank's is right for all.
+        """The position after the batches handed over, as a JSON-ready dict. Any rank's fits all.
 
         With epoch_size on several machines, it knows only this machine's lanes, and the others have
         to be read again unless there is an index. `gather` collects them through torch.distributed;
@@ -300,7 +311,7 @@ class Loader:
         refuse_dataloader_worker()
         loop = loop_that_trains_on(self)
         if loop and self._tracker.adopts_state_of(loop):
-            with contextlib.suppress(Error):  # only to save reading; the data may have changed
+            with contextlib.suppress(Error):  # the state only saves reading, and may not fit
                 self.load_state_dict(loop.unloaded_state)
         if loop and loop.resumed_at and not self._tracker.resuming:
             epoch, batches = loop.resumed_at
@@ -362,9 +373,9 @@ class Loader:
         return True
 
     def stats(self) -> dict[str, Any]:
-        """Rates, traffic, memory, this rank's place and waiting times, and as "bottleneck" and
-        "verdict" whether the network, the workers or the trainer limits the job. Any thread may
-        call this."""
+        """Rates, traffic, memory, and this rank's position and waiting times. "bottleneck" and
+        "verdict" say whether the network, the workers or the trainer limits the job. Any thread
+        may call this."""
         point = self._tracker.point
         own = {"rank": self._ranks[0], "epoch": point.epoch, "position": point.position}
         return {**self._reader.stats(), **own, "skipped": self._skipped}
@@ -373,7 +384,7 @@ class Loader:
         self._reader.close()
 
     def __del__(self) -> None:
-        # Not weakref.finalize(), which would keep alive a transform that refers to this loader.
+        # weakref.finalize() would keep the transform alive, and so a loader that it refers to.
         if hasattr(self, "_reader") and not sys.is_finalizing():
             self._reader.close()
 
@@ -391,7 +402,7 @@ class Loader:
 
 
 class _Batches(Iterator[Any]):
-    """Not a generator, which would pass for a finished epoch once it has raised."""
+    """A generator would not do: once it has raised, it looks like a finished epoch."""
 
     def __init__(self, loader: Loader) -> None:
         self._loader = loader
@@ -415,7 +426,7 @@ def _builder_for(
     collate_fn: Any,
     skip_errors: bool,
 ) -> BatchBuilder | None:
-    """None if no Python code has to run on the samples."""
+    """Returns None if no Python code has to run on the samples."""
     choice("decode", decode, (None, False, True, *pillow.SPECS))
     allow_pickle = check_bool("allow_pickle", allow_pickle)
     transform, collate_fn = function("transform", transform), function("collate_fn", collate_fn)

@@ -1,4 +1,4 @@
-"""All that a loader holds, for one thread at a time. Any thread may close it."""
+"""Gives a loader its batches, and lets only one thread at a time use the connection."""
 
 import threading
 from typing import Any
@@ -9,6 +9,9 @@ from shardfeed._pipeline.pipeline import Pipeline
 
 
 class BatchReader:
+    """Owns the connection, and the pipeline if Python code runs on the samples. `with reader` takes
+    the lock, and raises if another thread has it. Any thread may call stats() and close()."""
+
     def __init__(self, connection: Connection, pipeline: Pipeline | None) -> None:
         self.connection, self._pipeline = connection, pipeline
         self._in_use = threading.Lock()
@@ -47,7 +50,8 @@ class BatchReader:
             self._pipeline.cancel()
 
     def discovered_feed(self) -> Feed:
-        """From the first batch on this waits for nothing, so a signal handler can save a state."""
+        """Returns the feed once the shards' sizes are known. After the first batch they are, so
+        this takes no lock, and a signal handler can save a state."""
         if not self.connection.feed.is_discovered():
             with self as connection:
                 connection.wait(connection.feed.discover)
@@ -62,13 +66,13 @@ class BatchReader:
         return self._epoch_samples
 
     def stats(self) -> dict[str, Any]:
-        """Without entering the session, so that a watching thread cannot make the trainer fail."""
+        """This takes no lock, so that a watching thread cannot make the trainer's next() fail."""
         self.connection.check_open()
         pids = self._pipeline.worker_pids() if self._pipeline else []
         return {**self.connection.feed.stats(), "worker_pids": pids}
 
     def close(self) -> None:
-        """If another thread is waiting for a batch, that one finishes this."""
+        """If another thread holds the lock, its wait fails, and that thread finishes closing."""
         self.connection.closed = True
         if self._in_use.acquire(blocking=False):
             try:

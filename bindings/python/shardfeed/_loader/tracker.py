@@ -1,4 +1,4 @@
-"""Where a loader stands, and where its next iteration starts."""
+"""Tracks a loader's position, and decides where its next iteration starts."""
 
 from shardfeed._base.arguments import check_int
 from shardfeed._feed.connection import ResumePoint, Step, log
@@ -7,7 +7,7 @@ from shardfeed._native import Feed
 
 
 class Sampler:
-    """As with torch's samplers, the epoch holds from the next iteration that begins."""
+    """What loader.sampler returns. As in torch, the epoch applies when an iteration begins."""
 
     def __init__(self) -> None:
         self.epoch: int | None = None
@@ -19,20 +19,20 @@ class Sampler:
 class PositionTracker:
     def __init__(self, point: ResumePoint, *, is_endless: bool) -> None:
         """`is_endless` says that epochs are stretches of one stream, as with epoch_size."""
-        self.point = point  # after the batches handed over
+        self.point = point  # after the batches that the trainer has received
         self.sampler = Sampler()
-        self.iteration = object()  # stands for the one iterator that may go on
+        self.iteration = object()  # a token: only the iterator that has it is still valid
         self._is_endless = is_endless
 
-        self._start = point  # of the latest iteration, or of the next one after a jump
-        self._batches = 0  # handed over since then
-        self.resuming = False  # the start comes from a state or seek(), and is not left yet
+        self._start = point  # where the latest iteration began, or the target of a jump
+        self._batches = 0  # handed over since _start
+        self.resuming = False  # a state or seek() set _start, and at most one batch has followed
         self._restarts = False  # set_epoch() has asked for the current epoch again
 
-        # For Lightning.
-        self.latest_is_untrained = False
+        # Lightning's fit loop reads ahead and sets epochs late. See _integrations/lightning.py.
+        self.latest_is_untrained = False  # the loop has fetched the latest batch, but not used it
         self._before_latest = point
-        self._was_resumed = False  # by a state or seek(), at any time
+        self._was_resumed = False  # a state or seek() has set the position at some time
         self._adopted_state: object = None
         self._warned_of_epochs = False
 
@@ -50,7 +50,7 @@ class PositionTracker:
     def set_epoch(self, feed: Feed, epoch: int) -> None:
         self.sampler.epoch = None
         if epoch == self.point.epoch:
-            self._restarts = True  # not yet, since the running iteration may go on
+            self._restarts = True  # it applies later, since the running iteration may go on
         else:
             self.jump(ResumePoint(*feed.epoch_start(self.point, epoch)), resuming=False)
 
@@ -68,14 +68,15 @@ class PositionTracker:
         return self._before_latest if loop and self.latest_is_untrained else self.point
 
     def adopts_state_of(self, loop: FitLoop) -> bool:
-        """True once for each state that the loop has and will not load."""
+        """Returns True once for each state that Lightning has in a checkpoint but will not load."""
         is_new = bool(loop.unloaded_state) and loop.unloaded_state is not self._adopted_state
         if is_new:
             self._adopted_state, self._was_resumed = loop.unloaded_state, False
         return is_new
 
     def go_to_start(self, feed: Feed, loop: FitLoop | None) -> None:
-        """Calling this again, with no batch in between, changes nothing by itself."""
+        """Move to where a new iteration starts, by the rules in Loader.__iter__(). A second call
+        with no batch in between moves only if an epoch has been set meanwhile."""
         epoch, self.sampler.epoch = self.sampler.epoch, None
         if loop and self._was_resumed and loop.runs_whole_epochs:
             self._start_at(self.trained_point(loop))

@@ -25,7 +25,7 @@ def _summary(error: BaseException) -> str:
 
 
 def explain(where: str, stage: str, error: BaseException) -> str:
-    """The traceback is part of the text, since it cannot leave a worker otherwise."""
+    """Returns an error's message. It includes the traceback, which a worker cannot pickle."""
     if isinstance(error, Error | ImageError):
         return f"{where}: {stage}: {error}"
     trace = "".join(traceback.format_exception(error))
@@ -57,22 +57,22 @@ class BatchBuilder:
         return self._generators.borrowed() if self._generators else contextlib.nullcontext()
 
     def make(self, samples: Samples) -> Iterator[Outcome]:
-        """The last outcome is the result. After any other, renew the samples with the neighbor that
-        it wants, and go on."""
+        """Yields the batch's outcome. Before that it may yield outcomes that want a neighbor: the
+        caller then renews `samples` with that neighbor, and resumes the generator."""
         outcome = Outcome()
-        values, positions, reason_of_first = [], [], ""
+        values, positions, first_reason = [], [], ""
         try:
             for index in range(samples.task.count):
                 sample = samples.begin_own(index)
                 value, reason = self._process(sample, samples, index)
                 values.append(_with_pad_flag(value, sample.pad))
                 positions.append(sample.position)
-                reason_of_first = reason_of_first or reason
+                first_reason = first_reason or reason
                 if value is None and not sample.pad:
                     outcome.drops.append(reason)
-            if reason_of_first:
+            if first_reason:
                 outcome.steps_searched = yield from self._fill_gaps(
-                    values, positions, samples, reason_of_first
+                    values, positions, samples, first_reason
                 )
             outcome.batch = self._collate(values, samples, positions[0])
         except Error as error:
@@ -82,7 +82,8 @@ class BatchBuilder:
     def _fill_gaps(
         self, values: list[Any], positions: list[int], samples: Samples, example: str
     ) -> Generator[Outcome, None, int]:
-        """Returns how many steps away the furthest candidate was."""
+        """Put a substitute in each dropped sample's slot. Returns how many steps away the furthest
+        candidate was."""
         steps = 0
         search = samples.search([row for row, value in enumerate(values) if value is None])
         while candidate := search.candidate():
@@ -116,19 +117,20 @@ class BatchBuilder:
         except Error as error:
             if isinstance(error.__cause__, MemoryError):
                 raise
-            return None  # the error comes when that step is due
+            return None  # the error is raised when the candidate's own step is made
         if own is None or self._transform is None:
             return own
-        # A filter that draws lots drops every sample that has this slot's seeds, and some filters
-        # drop all pads. The transform should see the mark all the same, to put it into a tuple.
+        # The transform should see __pad__, so that it can pass it on, and this slot's seeds. But a
+        # random filter drops every sample with those seeds, and some filters drop all pads. So try
+        # both, then only __pad__, and then take the value from the candidate's own step.
         for attempt in (in_slot, sample._replace(pad=True)):
             if (value := self._process(attempt, samples)[0]) is not None:
                 return value
         return own
 
     def _process(self, sample: Sample, samples: Samples, row: int | None = None) -> tuple[Any, str]:
-        """The sample as collation takes it; or None, and why it is dropped. A substitute has no
-        row of its own."""
+        """Returns the sample as collation takes it, or None and the reason for dropping it. `row`
+        is None for a substitute."""
         if sample.damage:
             return None, sample.damage
         value: Any = {"__key__": sample.key, "__pad__": sample.pad}
@@ -145,7 +147,7 @@ class BatchBuilder:
                 value = self._transform(value)
         except Exception as error:
             stage = "the transform" if decoding is None else f"decoding {decoding!r}"
-            # These say nothing about the sample, and skipping would hide the real fault.
+            # These errors are not the sample's fault, so skipping it would hide the real problem.
             if not self._skip_errors or isinstance(error, Error | ImportError | MemoryError):
                 raise Error(explain(samples.describe(sample), stage, error)) from error
             return None, f"{samples.describe(sample)}: {stage} raised {_summary(error)}"
@@ -154,7 +156,7 @@ class BatchBuilder:
         return value, ""
 
     def _image(self, sample: Sample, samples: Samples, row: int | None) -> Any:
-        """Its pixels; or its row, if it has one in a batch whose images are decoded already."""
+        """Returns the sample's pixels, or just its row if the batch's tensor has them already."""
         assert self.images
         if sample.image is None:
             raise Error(

@@ -22,7 +22,7 @@ class WholeList(list[Any]):
         item = super().__getitem__(index)
         return WholeList(item) if isinstance(index, slice) else item
 
-    # There is no __radd__, with which `ordinary += whole` would stop working in place.
+    # __radd__ is left out, because it would stop `ordinary += whole` from working in place.
     def __add__(self, other: Any) -> Any:
         return WholeList([*self, *other]) if isinstance(other, list) else NotImplemented
 
@@ -58,7 +58,7 @@ def _check_alike(what: str, values: list[Any], path: str) -> None:
 
 
 def _unstacked(values: Sequence[Any]) -> Any:
-    """A list or a tuple, as it came, with ordinary lists inside."""
+    """Returns the values uncollated, with each WholeList turned into an ordinary list."""
     plain = with_lists_as(list, list(values))
     return tuple(plain) if isinstance(values, tuple) else plain
 
@@ -141,7 +141,7 @@ def _fit_for_torch(array: Any) -> Any:
 
 
 def stack_tensors(tensors: list[Any]) -> Any:
-    """Always contiguous, so that a model computes the same with and without workers."""
+    """The result is contiguous, so that a model computes the same with and without workers."""
     torch = installed("torch")
     assert torch
     return torch.stack(tensors).contiguous()

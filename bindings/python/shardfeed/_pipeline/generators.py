@@ -24,7 +24,7 @@ os.register_at_fork(after_in_child=_renew_lock)
 
 
 def seed_global_generators(seed: int) -> None:
-    """Seed those of the packages that are imported."""
+    """Seed Python's generator, and those of NumPy and torch if they are imported."""
     random.seed(seed)
     if numpy := sys.modules.get("numpy.random"):
         numpy.seed(divmod(seed, 2**32))
@@ -38,7 +38,7 @@ class Generators:
         # Imported now: if a transform were the first to import one, it would find it unseeded.
         self._numpy = installed("numpy.random")
         torch = installed("torch")
-        # Not torch.manual_seed(), which would also seed the trainer's GPUs.
+        # torch.manual_seed() would also seed the trainer's GPUs, so only this generator is used.
         self._torch = torch.default_generator if torch else None
 
     def seed(self, epoch: int, position: int, *, for_batch: bool = False) -> None:
@@ -47,14 +47,14 @@ class Generators:
         )
         random.seed(for_python)
         if self._numpy:
-            # As many bits as torch uses. A list of two words would cost 3% of a JPEG's work.
+            # torch uses only 32 bits too. Seeding with 64 would add 3% to the time for a JPEG.
             self._numpy.seed(for_numpy & 0xFFFFFFFF)
         if self._torch:
             self._torch.manual_seed(for_torch)
 
     @contextlib.contextmanager
     def borrowed(self) -> Iterator[None]:
-        """For the work on one batch, after which the generators are as they were."""
+        """Lend the generators to the work on one batch, and restore their states afterwards."""
         with _lock, contextlib.ExitStack() as restore:
             restore.callback(random.setstate, random.getstate())
             if self._numpy:

@@ -1,5 +1,5 @@
-"""Runs jobs whose images go straight into the batch's tensor. Native threads decode them, and
-Python threads see to the other fields, so the trainer has only to take the batch."""
+"""Runs the jobs of a loader that has an image but no transform or collate_fn. Native threads decode
+the images from the arena into the batch's tensor, and Python threads decode the other fields."""
 
 import contextlib
 import os
@@ -33,7 +33,7 @@ class _ThreadSamples(Samples):
         return self.copy(index, with_image=True)
 
     def begin_own(self, row: int) -> Sample:
-        return self.copy(row, with_image=False)  # which is decoded already
+        return self.copy(row, with_image=False)  # the image is decoded already
 
 
 def _advance(samples: _ThreadSamples, outcomes: Iterator[Outcome]) -> Outcome:

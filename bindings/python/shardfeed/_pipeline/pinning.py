@@ -1,6 +1,6 @@
 """Copies of batches in pinned memory, made while the trainer computes.
 
-They come from torch's own allocator, the only one whose memory it keeps from being reused during a
+The memory comes from torch's allocator, because only that one knows not to reuse it during a
 non_blocking copy.
 """
 
@@ -30,11 +30,11 @@ def pinned(value: Any) -> Any:
 
 class Pinner:
     def __init__(self, torch: ModuleType) -> None:
-        # The device is a thread's own, and pinning on the default one would open GPU 0 everywhere.
+        # Each thread has its own current device. With the default, every rank would open GPU 0.
         devices = [api for api in (torch.cuda, getattr(torch, "xpu", None)) if api]
         api = next((api for api in devices if api.is_available()), None)
         self._thread = None
-        self.prepare_thread: Callable[[], None] | None = None  # for any thread that pins
+        self.prepare_thread: Callable[[], None] | None = None  # each pinning thread runs it first
         if api is None:
             log.warning("pin_memory=True has no effect, because torch finds no GPU")
             return

@@ -26,9 +26,9 @@ from shardfeed._pipeline.tasks import Job, Neighbor, Outcome, Task
 from shardfeed._workers.pool import NoWorkers, Workers
 from shardfeed._workers.setup import WorkerSettings
 
-_TOP_UP_MS = 5  # between looks at the feed, while workers could use more batches
+_TOP_UP_MS = 5  # how often to look for new batches while the workers could take more
 
-# Once samples have been dropped, each task brings this many later steps to take substitutes from.
+# Once a sample has been dropped, each task carries this many later steps to supply substitutes.
 _LATER_STEPS = 8
 
 
@@ -40,6 +40,8 @@ def batches_ahead(builder: BatchBuilder, workers: WorkerSettings) -> int:
 
 @dataclass
 class _Entry:
+    """A step that has been borrowed but not yet handed over."""
+
     after: ResumePoint
     skipped: int = 0
     job: Job | None = None  # None at the end of an epoch, and after a failure
@@ -60,7 +62,7 @@ class Pipeline:
         self._connection, self._builder = connection, builder
         self._ahead = batches_ahead(builder, workers)
         self._rank, self._workers, self._pin_with = rank, workers, pin_with
-        # Such workers must make no batch of the next iteration, whose transform may differ.
+        # Workers that last one iteration must not start on the next, whose transform may differ.
         self._forks_each_iteration = (
             workers.count > 0 and not workers.persistent and not builder.runs_in_threads
         )
@@ -69,7 +71,7 @@ class Pipeline:
         self._owner = os.getpid()
         self._runner: ImageThreads | Workers | NoWorkers | None = None
         self._pinner: Pinner | None = None
-        self._next_point: ResumePoint | None = None  # the place before all entries
+        self._next_point: ResumePoint | None = None  # where the first running entry starts
         self._running: deque[_Entry] = deque()
 
     def next(self, point: ResumePoint) -> Step:
@@ -87,7 +89,7 @@ class Pipeline:
                 self.end_iteration_workers()
             return step
         except BaseException:
-            self.stop()  # an interrupt may have left any record half written
+            self.stop()  # an interrupt may have left this object inconsistent
             raise
 
     def end_iteration_workers(self) -> None:
@@ -122,7 +124,7 @@ class Pipeline:
             self._runner = NoWorkers(connection, builder)
 
     def cancel(self) -> None:
-        """Return all batches that are under way."""
+        """Cancel all jobs, and then release their batches to the server."""
         if self._runner and self._owner == os.getpid():
             self._runner.cancel()
         self._running.clear()
@@ -174,13 +176,14 @@ class Pipeline:
         return job.outcome
 
     def _resume_later_jobs(self) -> None:
-        """Only the job that is due waits for its neighbors. The others take what is there."""
+        """Resume the paused jobs whose neighbors are in the ring. Only the oldest job may wait for
+        a neighbor from the server."""
         for entry in self._running:
             if (job := entry.job) and job.outcome and job.outcome.wanted:
                 self._resume_from_ring(job, job.outcome.wanted)
 
     def _resume_from_ring(self, job: Job, wanted: Neighbor) -> bool:
-        """Resume a job if the feed's ring has what it wants."""
+        """Resume a job if the feed's ring has the neighbor it wants. Returns whether it did."""
         if wanted.rank != self._rank or wanted.step < 0:
             return False
         descriptors, steps = self._connection.feed.descriptors(
@@ -191,7 +194,7 @@ class Pipeline:
         return steps >= wanted.step
 
     def _fetch_neighbor(self, job: Job, wanted: Neighbor) -> None:
-        """Resume a job, unless what it wants takes longer than one wait."""
+        """Get a neighbor from the server and resume the job. After a time-out it stays paused."""
         found = self._connection.feed.neighbor(job.task.ticket, *wanted, WAIT_MS)
         if found is None or self._resume_from_ring(job, wanted):
             return
@@ -204,7 +207,7 @@ class Pipeline:
     def _copy(self, descriptors: bytes, index: int, epoch: int) -> Sample:
         try:
             return self._connection.copy_sample(descriptors, index, epoch)
-        except Error as error:  # it comes again when that sample is due
+        except Error as error:  # it is raised again when that sample's own step is made
             return Sample("", False, 0, 0, [], damage=str(error))
 
     def _resume(self, job: Job, **neighbors: Any) -> None:
@@ -228,7 +231,7 @@ class Pipeline:
         return len(self._running) < self._ahead and not (is_at_end and self._forks_each_iteration)
 
     def _top_up(self) -> None:
-        """Takes only what is there, so fewer batches are under way where memory is short."""
+        """Borrow the batches that are ready. Where memory is short, fewer are then under way."""
         while self._may_borrow() and self._connection.feed.has_batch():
             self._borrow()
 
@@ -238,7 +241,7 @@ class Pipeline:
         assert point and self._runner
         try:
             borrowed, after, skipped = self._connection.wait(feed.borrow, point)
-        except Error as error:  # to be raised in its turn
+        except Error as error:  # it is raised after the earlier batches are handed over
             self._running.append(_Entry(point, failure=str(error)))
             return
         job = None

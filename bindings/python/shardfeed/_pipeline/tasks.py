@@ -16,7 +16,7 @@ class Neighbor(NamedTuple):
 
 @dataclass(frozen=True)
 class Task:
-    """A borrowed batch, with the neighbors that its search for substitutes has at hand."""
+    """A borrowed batch, with the neighbors that its search for substitutes can use."""
 
     ticket: int  # the feed's number for it
     rank: int
@@ -26,15 +26,15 @@ class Task:
     count: int
     descriptors: bytes  # its own, and those of the rank's next `later_steps` batches
     later_steps: int
-    copied: Neighbor | None = None  # any other neighbor
-    copies: tuple[Sample, ...] = ()  # of that one's samples; none if the epoch has no such step
+    copied: Neighbor | None = None  # one further neighbor, which is not borrowed
+    copies: tuple[Sample, ...] = ()  # its samples; empty if the epoch has no such step
 
 
 @dataclass
 class Outcome:
     batch: Any = None
     drops: list[str] = field(default_factory=list)  # which samples, and why
-    steps_searched: int = 0  # for their substitutes
+    steps_searched: int = 0  # how far away the search for substitutes went
     wanted: Neighbor | None = None  # the work is paused until the task brings this
     failure: str | None = None
     cause: BaseException | None = None
@@ -47,7 +47,7 @@ class Job:
     task: Task
     arena_fd: int
     outcome: Outcome | None = None
-    paused: Any = None  # where its runner finds the work so far
+    paused: Any = None  # the runner's own record of the work so far
 
 
 class DecodedImages(NamedTuple):
@@ -56,8 +56,8 @@ class DecodedImages(NamedTuple):
 
 
 class Samples:
-    """A task's raw samples: its own, and then its neighbors'. A worker overrides the begin methods
-    to tell how far it is."""
+    """A task's raw samples by index: first its own, and then its neighbors'. The builder calls the
+    begin methods as it goes, and a worker overrides them to report its progress."""
 
     images: DecodedImages | None = None  # of the task's own samples, if decoded beforehand
 
@@ -77,7 +77,7 @@ class Samples:
         )
 
     def indexes_of(self, neighbor: Neighbor) -> range | None:
-        """None if it is not at hand."""
+        """Returns None if the task does not carry that neighbor."""
         task = self.task
         if neighbor.rank == task.rank and 0 <= neighbor.step <= task.later_steps:
             return range(neighbor.step * task.count, (neighbor.step + 1) * task.count)

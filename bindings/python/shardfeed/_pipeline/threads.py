@@ -1,3 +1,5 @@
+"""Submitting work to a thread pool, also while the interpreter is shutting down."""
+
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -8,7 +10,8 @@ _Result = TypeVar("_Result")
 def run_soon(
     threads: ThreadPoolExecutor, call: Callable[..., _Result], *args: Any
 ) -> "Future[_Result]":
-    """Executors refuse work after the main thread's end, which a trainer's may outlive."""
+    """Executors refuse work once the main thread has ended, but the trainer may run in another
+    thread. The call is then made directly."""
     try:
         return threads.submit(call, *args)
     except RuntimeError:

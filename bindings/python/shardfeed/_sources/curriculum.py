@@ -1,3 +1,5 @@
+"""Curriculum: a stream that admits harder samples as training goes on."""
+
 import bisect
 import math
 import struct

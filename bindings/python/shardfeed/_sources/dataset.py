@@ -1,3 +1,5 @@
+"""Dataset: shards, the fields to take from them, and access to single samples."""
+
 import copy
 import operator
 import os
@@ -28,7 +30,8 @@ class Dataset:
         fields: Selects and renames fields, as in {"image": "jpg;png"}, where the first alternative
             that a sample has counts. A list only selects. By default a sample has all its fields.
             "__id__", "__url__", "__source__" and "__epoch__" say where a sample comes from.
-        on_missing_field: For a sample that lacks one of them. "skip" leaves it out of the order.
+        on_missing_field: What to do with a sample that lacks a selected field. "skip" leaves it
+            out of the order.
         headers: Sent with each request to the shards' own hosts, and to no other.
     """
 
@@ -57,7 +60,7 @@ class Dataset:
         self._lookup: _Lookup | None = None
 
     def subset(self, ids: Iterable[int]) -> "Dataset":
-        """These samples alone. An id is a sample's place in storage order, among all samples.
+        """A dataset of only these samples. An id is an index into all samples, in storage order.
 
         With shuffle=False they come in the order of `ids`, and otherwise shuffled uniformly.
         """
@@ -109,7 +112,7 @@ class Dataset:
         return self.sample(id if id >= 0 else id + len(self))
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        """With a request for each sample. A Loader is far faster."""
+        """This makes a request for each sample. A Loader is far faster."""
         return map(self.sample, self._members() if self._ids else range(len(self)))
 
     def __repr__(self) -> str:
@@ -141,7 +144,7 @@ class Dataset:
             )
 
     def _feed_dataset(self, *, whole_dataset: bool = False) -> Any:
-        """As Feed() takes it."""
+        """One entry of the `datasets` argument of Feed()."""
         narrowing = (
             (False, self._index, None) if whole_dataset else (self._skips, self._index, self._ids)
         )

@@ -1,3 +1,5 @@
+"""Mix: several datasets in one stream, by weights."""
+
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 

@@ -53,7 +53,8 @@ def write(
 
 
 def _run(command: list[str], chunks: Iterator[bytes]) -> bytes:
-    # A socket can be shut, where a pipe stays open in any process that the samples' source forks.
+    # A pipe would stay open in any process that the samples' iterator forks. A socket can be shut
+    # down for all of them.
     ours, theirs = socket.socketpair()
     with ours, tempfile.TemporaryFile() as messages:
         with theirs:
@@ -67,8 +68,8 @@ def _run(command: list[str], chunks: Iterator[bytes]) -> bytes:
                 try:
                     ours.sendall(chunk, socket.MSG_NOSIGNAL)
                 except ConnectionError:
-                    break  # its messages say why
-        finally:  # of a tar that is cut short it keeps nothing
+                    break  # the command has failed, and its messages say why
+        finally:  # if the tar is cut short, the command keeps nothing
             ours.shutdown(socket.SHUT_WR)
             output, _ = process.communicate()
         messages.seek(0)
@@ -85,12 +86,12 @@ def _run(command: list[str], chunks: Iterator[bytes]) -> bytes:
 
 
 def _tar_of(samples: Iterable[Mapping[str, Any]]) -> Iterator[bytes]:
-    """It ends properly only if the samples do."""
+    """Yields a tar. The end marker comes only if the samples end without an exception."""
     key_before = None
     before: dict[bytes, bytes] = {}
     for number, sample in enumerate(samples):
         key, members = _members_of(number, sample)
-        # After a sample with the same key, only a field that it has too can begin another.
+        # Two samples in a row with one key are told apart by a repeated field, so that goes first.
         order = sorted(members, key=lambda name: name not in before)
         if key == key_before and order[0] not in before:
             raise Error(f"sample {number} has the key of the one before, and none of its fields")
@@ -107,7 +108,7 @@ def _tar_of(samples: Iterable[Mapping[str, Any]]) -> Iterator[bytes]:
 
 
 def _members_of(number: int, sample: Any) -> tuple[bytes, dict[bytes, bytes]]:
-    """Its key, and the data by member names."""
+    """Returns the sample's key, and its fields' bytes by the names of their tar members."""
     if not isinstance(sample, Mapping):
         raise Error(f"sample {number} must be a dict, not a {type(sample).__name__}")
     given = sample.get("__key__", f"{number:09d}")

@@ -1,5 +1,5 @@
-"""The shared buffers that carry tasks to workers, and batches back. They are memfds, to which the
-size of /dev/shm is no limit. One is reused when nothing refers to its batch any more."""
+"""The shared buffers that carry tasks to workers, and batches back. They are memfds, so the size
+of /dev/shm does not limit them. A buffer is reused when nothing refers to its batch any more."""
 
 import ctypes
 import mmap
@@ -39,8 +39,8 @@ class Buffer:
 
 class Buffers:
     def __init__(self, loader: object, max_lent: int) -> None:
-        """Past `most_lent` batches are copied, so a trainer that keeps them all opens no more.
-        What the loader's earlier iterations have lent counts too."""
+        """Once the trainer holds `max_lent` buffers, further batches are copied out, so keeping all
+        batches does not use up file descriptors. Buffers from earlier iterations count too."""
         self._max_lent = max_lent
         self._lent = _lent_by_loader.setdefault(loader, set())
         self._spare: deque[Buffer] = deque()
@@ -52,7 +52,7 @@ class Buffers:
         self._spare.append(buffer)
 
     def receive(self, buffer: Buffer, start: int, end: int) -> Any:
-        """What a worker has packed. This takes care of giving the buffer back."""
+        """Returns the value that a worker serialized. The buffer is reused once that is dropped."""
         mapping = buffer.mapped(end)
         lent = False
 
@@ -62,7 +62,7 @@ class Buffers:
                 return None
             lent = True
             self._lent.add(buffer)
-            # Every view of this object keeps it alive, and it can be watched.
+            # Each view keeps this object alive, so its finalizer runs when the last one is gone.
             owner = (ctypes.c_ubyte * len(mapping)).from_buffer(mapping)
             loan = (weakref.ref(self), self._lent, buffer, _forks)
             weakref.finalize(owner, _end_loan, *loan).atexit = False
@@ -78,7 +78,7 @@ class Buffers:
 def _end_loan(
     lender: "weakref.ref[Buffers]", lent: set[Buffer], buffer: Buffer, forks: int
 ) -> None:
-    """Runs in any thread, at any time."""
+    """This is a finalizer, so it may run in any thread at any time."""
     lent.discard(buffer)
     if (buffers := lender()) and forks == _forks:  # after a fork, a child may still use the batch
         buffers.give_back(buffer)

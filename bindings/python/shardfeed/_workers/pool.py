@@ -22,7 +22,7 @@ from shardfeed._workers.serialize import write_at
 from shardfeed._workers.setup import Identity, WorkerSettings, ready_to_fork
 from shardfeed._workers.worker import COLLATING, INITIALIZING, MESSAGE, Progress, serve
 
-_KEPT_BATCHES = 16  # that a trainer can hold without a copy, as for gradient accumulation
+_KEPT_BATCHES = 16  # a trainer can hold so many without a copy, as for gradient accumulation
 _MAX_DEATHS_WITHOUT_A_BATCH = 20
 _SECONDS_TO_END = 1
 _LONG_WAIT_SECONDS = 10
@@ -49,7 +49,7 @@ class _Worker:
     ) -> None:
         self.queue: deque[_Assignment] = deque()
         self.progress = Progress()
-        self.deaths_before = 0  # of the workers that it replaces, since their last batch
+        self.deaths_before = 0  # how many predecessors died since one finished a batch
         self._seen_at, self._waited_seconds = self.progress.read(), 0.0
         self.warned_seconds = 0.0
         self.channel, its_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
@@ -83,7 +83,7 @@ class _Worker:
             self.channel.sendmsg([message], [rights], socket.MSG_NOSIGNAL)
 
     def reply(self) -> bytes | None:
-        """None if there is none yet, and empty if the worker has hung up."""
+        """Returns the next reply, None if there is none yet, or b"" if the worker has hung up."""
         try:
             return self.channel.recv(MESSAGE.size, socket.MSG_DONTWAIT)
         except BlockingIOError:
@@ -92,7 +92,7 @@ class _Worker:
             return b""
 
     def seconds_stuck(self, waited_seconds: float) -> float:
-        """For how much of the trainer's waiting it has stood at the same sample."""
+        """Returns how long the trainer has waited while this worker stayed at one sample."""
         at = self.progress.read()
         moved = at != self._seen_at or not self.queue
         self._seen_at = at
@@ -101,7 +101,7 @@ class _Worker:
         return self._waited_seconds
 
     def end(self, grace_seconds: float) -> str:
-        """Returns how it ended."""
+        """Wait for the process to end, kill it if need be, and return how it ended."""
         self.process.join(grace_seconds)
         self.process.kill()
         self.process.join(_SECONDS_TO_END)
@@ -122,12 +122,12 @@ class Workers:
         rank: int,
         point: ResumePoint,
     ) -> None:
-        """The workers' seeds follow from the rank, and from the place at which they start."""
+        """The workers' seeds follow from the rank, and from the position at which they start."""
         self._connection, self._builder, self._settings = connection, builder, settings
         self._timeout_seconds = settings.timeout_seconds
         self._count = min(settings.count, ahead)
         seed = augmentation_seeds(True, settings.seed, point.epoch, point.position)[0]
-        self._next_seed = augmentation_seeds(True, seed, rank, 0)[0] >> 2  # torch's fit an int64
+        self._next_seed = augmentation_seeds(True, seed, rank, 0)[0] >> 2  # torch's seeds are int64
         self._buffers = Buffers(connection, ahead + _KEPT_BATCHES)
         self._number = 0
         self._owner = os.getpid()
@@ -141,7 +141,7 @@ class Workers:
 
     def _fork(self, index: int) -> _Worker:
         identity = Identity(index, self._count, self._next_seed, self._settings.dataset)
-        self._next_seed += 1  # a replacement must not repeat the random numbers of the dead
+        self._next_seed += 1  # a replacement must not repeat a dead worker's random numbers
         return _Worker(self._connection, self._builder, identity, self._settings.init_fn)
 
     def submit(self, job: Job) -> None:
@@ -151,13 +151,13 @@ class Workers:
         self._workers[job.paused].send(_Assignment(self._number, job, self._buffers.take()))
 
     def poll(self, timeout_ms: int) -> None:
-        """Set the outcomes that have arrived, waiting that long for the first."""
+        """Set the outcomes that have arrived, waiting up to timeout_ms for the first."""
         poller = select.poll()
         for worker in self._workers:
             poller.register(worker.channel, select.POLLIN)
         began = time.monotonic()
         ready = {fd for fd, _ in poller.poll(timeout_ms)}
-        # Bounded, so that suspending the whole job does not count.
+        # The wait is capped, so that time in which the whole job was suspended does not count.
         waited_seconds = min(time.monotonic() - began, 2 * timeout_ms / 1000)
 
         for index, worker in enumerate(self._workers):
@@ -242,7 +242,8 @@ class Workers:
         log.warning("worker %s %s; another takes over", old.process.pid, ending)
 
     def cancel(self) -> None:
-        """Forget all jobs. Their samples' bytes may change once this returns."""
+        """Forget all jobs, without waiting for the workers. The server may then overwrite their
+        samples, which is why a worker decodes only copies, and checks for this after each copy."""
         for worker in self._workers:
             worker.progress.cancel_through(self._number)
             for assignment in worker.queue:
@@ -252,14 +253,16 @@ class Workers:
         return [worker.process.pid or 0 for worker in self._workers]
 
     def stop(self) -> None:
-        if self._owner != os.getpid():  # they are the parent's
+        if self._owner != os.getpid():  # the workers belong to the parent process
             for worker in self._workers:
                 worker.channel.close()
             return
         self.cancel()
         for worker in self._workers:
             with contextlib.suppress(OSError):
-                worker.channel.shutdown(socket.SHUT_RDWR)  # later forks hold copies
+                worker.channel.shutdown(
+                    socket.SHUT_RDWR
+                )  # close() would leave later forks' copies open
         deadline = time.monotonic() + _SECONDS_TO_END
         for worker in self._workers:
             worker.end(max(deadline - time.monotonic(), 0))

@@ -32,7 +32,7 @@ def _is_plain_tensor(value: Any) -> bool:
 
 
 def stack_while_serializing(tensors: list[Any]) -> Any:
-    """For tensors of one shape."""
+    """Stack tensors of one shape. Large plain ones are joined only when they are written."""
     dtype = tensors[0].dtype
     alike = all(_is_plain_tensor(tensor) and tensor.dtype == dtype for tensor in tensors)
     if alike and tensors[0].nbytes >= _MIN_STACKED_BYTES:
@@ -54,7 +54,7 @@ def _rebuild_tensor(values: Any, dtype: Any, shape: tuple[int, ...], strides: An
 
 
 def write_at(fd: int, data: bytes | memoryview, offset: int) -> int:
-    """Returns the end. Unlike a mapping, this takes no fault for each fresh page."""
+    """Returns the offset after the data. Unlike a mapping, pwrite() takes no page faults."""
     rest = memoryview(data)
     while rest:
         written = os.pwrite(fd, rest, offset)
@@ -63,7 +63,8 @@ def write_at(fd: int, data: bytes | memoryview, offset: int) -> int:
 
 
 class _ArrayWriter:
-    """Apart from the pickler, so that no cycle keeps a batch until the next garbage collection."""
+    """Writes the arrays' values. It is separate from the pickler, because a reference cycle would
+    keep the batch alive until the next garbage collection."""
 
     def __init__(self, fd: int) -> None:
         self._fd = fd
@@ -101,7 +102,7 @@ class _Pickler(pickle.Pickler):
 
 
 def serialize(value: Any, fd: int) -> tuple[int, int]:
-    """Write from the start of the file. Returns the extent that unpack() begins with."""
+    """Write from the start of the file. Returns the extent that deserialize() begins with."""
     stream, arrays = io.BytesIO(), _ArrayWriter(fd)
     _Pickler(stream, arrays).dump(value)
     end = write_at(fd, pickle.dumps(arrays.extents), arrays.end)

@@ -15,8 +15,9 @@ from shardfeed._feed.connection import disconnect_all
 from shardfeed._native import Error, exit_with
 from shardfeed._pipeline.generators import seed_global_generators
 
-# A process causes these signals by its own work, as with a time-out around a transform, so their
-# handlers stay. The others come from outside, often to the whole job, and are the trainer's.
+# A process causes these signals itself, as with a time-out around a transform, so a worker keeps
+# their handlers. Other signals come from outside, often to the whole job, and the trainer handles
+# them.
 _OWN_SIGNALS = {
     signal.SIGALRM,
     signal.SIGVTALRM,
@@ -86,7 +87,7 @@ def ready_to_fork() -> Iterator[Iterable[int]]:
 
 
 def detach_from_trainer(trainer_pid: int, signal_mask: Iterable[int]) -> None:
-    gc.freeze()  # the trainer's garbage, GPU tensors for one, is not this process's to free
+    gc.freeze()  # a worker must not free the trainer's garbage, such as GPU tensors
     exit_with(trainer_pid)  # its thread starts with all signals blocked, and so takes none
     signal.set_wakeup_fd(-1)
     for number in signal.valid_signals() - _OWN_SIGNALS:

@@ -1,5 +1,5 @@
-"""A worker process. Each message brings a buffer with a task, and the arena. All that it keeps is
-the work on tasks that wait for a neighbor, and another worker can do that again."""
+"""A worker process. Each message brings a buffer with a task, and the arena. A worker keeps only
+the tasks that wait for a neighbor. If it dies, another worker starts those again."""
 
 import contextlib
 import mmap
@@ -51,7 +51,7 @@ class _WatchedSamples(Samples):
     def __init__(self, connection: Connection, task: Task, fd: int, progress: Progress) -> None:
         super().__init__(connection, task, fd)
         self._progress = progress
-        self.number = 0  # of the latest message for it
+        self.number = 0  # of the latest message about this task
 
     def begin(self, index: int) -> Sample:
         self._progress.note(self.number, index)
@@ -66,7 +66,7 @@ class _WatchedSamples(Samples):
 
 
 class _TaskRunner:
-    """The tasks that have begun, by their tickets."""
+    """Runs tasks, and keeps those that are paused for a neighbor by their tickets."""
 
     def __init__(self, connection: Connection, builder: BatchBuilder, progress: Progress) -> None:
         self._connection, self._builder, self._progress = connection, builder, progress
@@ -99,7 +99,7 @@ def _can_be_pickled(error: BaseException | None) -> bool:
 
 
 def _initialize(init_fn: Callable[[int], object], worker_id: int) -> Outcome | None:
-    """A failure is the outcome of all tasks, so that the trainer raises it."""
+    """Returns a failure, if any. It becomes the outcome of every task, so the trainer raises it."""
     try:
         init_fn(worker_id)
     except Exception as error:
@@ -156,5 +156,5 @@ def serve(
             for fd in fds:
                 os.close(fd)
             with contextlib.suppress(AttributeError, OSError, ValueError):
-                sys.stdout.flush()  # the trainer's exit ends a worker without notice
+                sys.stdout.flush()  # when the trainer exits, the worker ends without flushing
             channel.send(MESSAGE.pack(*extent), socket.MSG_NOSIGNAL)

@@ -1,4 +1,4 @@
-/* Small things that every part with side effects needs. */
+/* Units, arithmetic, hashes and clocks that all of io/ and runtime/ use. */
 #ifndef SF_IO_BASE_BASE_H
 #define SF_IO_BASE_BASE_H
 
@@ -20,7 +20,7 @@
 #define SF_CONTAINER(pointer, type, member) \
     ((type *)(void *)((char *)(pointer) - offsetof(type, member)))
 
-/** Whom to tell that something that was SF_PENDING may have moved on. */
+/** A callback that says that a call which returned SF_PENDING is worth repeating. */
 typedef struct {
     void (*call)(void *owner);
     void *owner;
@@ -109,7 +109,7 @@ static inline unsigned sf_usable_cpus(void)
     return (unsigned)(known ? CPU_COUNT(&cpus) : sysconf(_SC_NPROCESSORS_ONLN));
 }
 
-/** Close *fd unless it is -1, and make it -1. */
+/** Close *fd if it is open, and set it to -1. */
 static inline void sf_fd_close(int *fd)
 {
     if (*fd >= 0)

@@ -1,13 +1,13 @@
 #include "io/base/failure.h"
 
-#include "io/base/text.h"
+#include "io/base/sanitize.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
-/* Names from shards and replies end up in messages, and messages on terminals. */
+/* The text is sanitised, since it may hold names from shards and replies. */
 static void write_text(sf_failure *failure, const char *format, va_list arguments, const char *tail)
 {
     vsnprintf(failure->text, sizeof failure->text, format, arguments);

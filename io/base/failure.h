@@ -8,18 +8,19 @@
 typedef enum {
     SF_CAUSE_SETTING = -2, /* the caller asked for something impossible */
     SF_CAUSE_SOURCE = -3,  /* a shard cannot be read */
-    SF_CAUSE_DATA = -4,    /* its bytes are no dataset */
-    SF_CAUSE_SYSTEM = -5,  /* this machine refused */
+    SF_CAUSE_DATA = -4,    /* a shard's bytes are not a valid dataset */
+    SF_CAUSE_SYSTEM = -5,  /* a system call failed, or memory is short */
 } sf_cause;
 
-/** From functions that are called again and again: not yet, and a callback will say when to ask. */
+/** The result of a function whose answer is not ready yet. A callback says when to call it again.
+ */
 enum {
     SF_PENDING = 1
 };
 
 typedef enum {
     SF_CLASS_NONE,
-    SF_CLASS_DAMAGE, /* of a shard's bytes, which on_error="skip" can pass over */
+    SF_CLASS_DAMAGE, /* a shard is damaged, which on_error="skip" can tolerate */
     SF_CLASS_OUTAGE, /* a host failed for all of retry_timeout, and may be back by now */
 } sf_error_class;
 
@@ -32,9 +33,9 @@ typedef struct {
 #define SF_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 
 SF_PRINTF(3) void sf_failure_set(sf_failure *failure, sf_cause cause, const char *format, ...);
-/** The text gets the meaning of errno value `number` appended. */
+/** Set SF_CAUSE_SYSTEM, with strerror(number) after the text. */
 SF_PRINTF(3) void sf_failure_set_errno(sf_failure *failure, int number, const char *format, ...);
-/** Put a place in front of the text. */
+/** Put context, such as a file's name, and a colon in front of the text. */
 SF_PRINTF(2) void sf_failure_prefix(sf_failure *failure, const char *format, ...);
 /** Put a remedy after the text. */
 void sf_failure_advise(sf_failure *failure, const char *remedy);
@@ -45,7 +46,8 @@ void sf_failure_advise(sf_failure *failure, const char *remedy);
 int sf_check_range(const char *name, uint64_t value, uint64_t low, uint64_t high,
                    sf_failure *failure);
 
-/* Macros, so that compilers and analysers see that the result is negative. */
+/* These set the failure and yield its cause. They are macros so that compilers and analysers see
+ * that the result is negative. */
 #define sf_fail(failure, cause, ...) (sf_failure_set(failure, cause, __VA_ARGS__), (int)(cause))
 #define sf_fail_errno(failure, number, ...) \
     (sf_failure_set_errno(failure, number, __VA_ARGS__), (int)SF_CAUSE_SYSTEM)

@@ -26,7 +26,7 @@ static FILE *stream_of(int fd, const char *mode)
     return stream;
 }
 
-/* Takes over the stream, which may be NULL. */
+/* Closes the stream. A NULL stream is a failure whose errno is already set. */
 static uint8_t *read_stream(FILE *stream, size_t max_bytes, size_t *bytes)
 {
     if (!stream)
@@ -61,7 +61,7 @@ uint8_t *sf_fs_read_own(const char *path, size_t max_bytes, size_t *bytes)
     return read_stream(stream_of(sf_fs_open_own(AT_FDCWD, path, O_RDONLY), "rb"), max_bytes, bytes);
 }
 
-/* Takes over the stream, which may be NULL. */
+/* Closes the stream. A NULL stream is a failure whose errno is already set. */
 static bool write_stream(FILE *stream, sf_fs_writer *write, const void *content)
 {
     if (!stream)

@@ -7,8 +7,15 @@
 
 json_t *sf_json_parse(const char *text, size_t bytes, json_error_t *error)
 {
-    char *plain = sf_text_plain(text, &bytes);
-    json_t *json = json_loadb(plain, bytes, JSON_REJECT_DUPLICATES, error);
+    char *plain;
+    sf_failure failure;
+    if (sf_text_decode(text, bytes, &plain, &failure) < 0) {
+        *error = (json_error_t){.line = -1};
+        snprintf(error->text, sizeof error->text, "%.*s", (int)sizeof error->text - 1,
+                 failure.text);
+        return NULL;
+    }
+    json_t *json = json_loads(plain, JSON_REJECT_DUPLICATES, error);
     free(plain);
     return json;
 }

@@ -1,4 +1,4 @@
-/* An intrusive circular list. A list is a link of its own; a zeroed link is in no list. */
+/* An intrusive circular list. The head of a list is a link too. A zeroed link is in no list. */
 #ifndef SF_IO_BASE_LIST_H
 #define SF_IO_BASE_LIST_H
 
@@ -23,12 +23,12 @@ static inline bool sf_link_listed(const sf_link *link)
     return link->next != NULL;
 }
 
-static inline void sf_link_insert_after(sf_link *place, sf_link *link)
+static inline void sf_link_insert_after(sf_link *previous, sf_link *link)
 {
-    link->prev = place;
-    link->next = place->next;
-    place->next->prev = link;
-    place->next = link;
+    link->prev = previous;
+    link->next = previous->next;
+    previous->next->prev = link;
+    previous->next = link;
 }
 
 static inline void sf_list_append(sf_link *list, sf_link *link)
@@ -58,14 +58,14 @@ static inline sf_link *sf_list_pop(sf_link *list)
     return link;
 }
 
-/** Put `item` into a list that rises by the member `key`, behind its equals. The search starts at
- * the end. */
-#define SF_LIST_INSERT_BY(type, item, list, key)                                        \
-    do {                                                                                \
-        sf_link *place_ = (list)->prev;                                                 \
-        while (place_ != (list) && SF_CONTAINER(place_, type, link)->key > (item)->key) \
-            place_ = place_->prev;                                                      \
-        sf_link_insert_after(place_, &(item)->link);                                    \
+/** Insert `item` into a list that is sorted by the member `key`, after any equal items. The search
+ * starts at the end. */
+#define SF_LIST_INSERT_BY(type, item, list, key)                                              \
+    do {                                                                                      \
+        sf_link *previous_ = (list)->prev;                                                    \
+        while (previous_ != (list) && SF_CONTAINER(previous_, type, link)->key > (item)->key) \
+            previous_ = previous_->prev;                                                      \
+        sf_link_insert_after(previous_, &(item)->link);                                       \
     } while (0)
 
 /** Loop over items of `type` that are listed by their member `link`. The body may remove `item`,

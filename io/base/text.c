@@ -6,58 +6,61 @@
 #include <iconv.h>
 #include <stdlib.h>
 
-static bool starts_with(const char *text, size_t bytes, const char *mark)
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+static size_t count_lines(const char *text, size_t bytes)
 {
-    return bytes >= strlen(mark) && memcmp(text, mark, strlen(mark)) == 0;
+    size_t lines = 1;
+    for (size_t i = 0; i < bytes; i++)
+        lines += text[i] == '\n' || (text[i] == '\r' && text[i + 1] != '\n');
+    return lines;
 }
 
-/* Returns NULL if it cannot be done. */
-static char *from_utf16(const char *text, size_t *bytes)
+int sf_text_decode(const char *data, size_t bytes, char **out, sf_failure *failure)
 {
-    iconv_t converter = iconv_open("UTF-8", "UTF-16");
-    if ((intptr_t)converter == -1)
-        return NULL;
-    size_t left = *bytes;
-    size_t room = 2 * left;
-    char *result = malloc(room + 1);
-    char *in = (char *)text;
-    char *out = result;
-    if (result && iconv(converter, &in, &left, &out, &room) != (size_t)-1) {
-        *bytes = (size_t)(out - result);
-    } else {
-        free(result);
-        result = NULL;
+    size_t mark_bytes = strlen(BYTE_ORDER_MARK);
+    if (bytes >= mark_bytes && memcmp(data, BYTE_ORDER_MARK, mark_bytes) == 0) {
+        data += mark_bytes;
+        bytes -= mark_bytes;
     }
-    iconv_close(converter);
-    return result;
-}
-
-char *sf_text_plain(const char *text, size_t *bytes)
-{
-    bool is_utf16 = starts_with(text, *bytes, "\xff\xfe") || starts_with(text, *bytes, "\xfe\xff");
-    char *plain = is_utf16 ? from_utf16(text, bytes) : NULL;
-    if (!plain) {
-        size_t skip = starts_with(text, *bytes, "\xef\xbb\xbf") ? 3 : 0;
-        *bytes -= skip;
-        plain = malloc(*bytes + 1);
-        if (!plain)
-            return NULL;
-        memcpy(plain, text + skip, *bytes);
+    iconv_t validator = iconv_open("UTF-8", "UTF-8");
+    if ((intptr_t)validator == -1)
+        return sf_fail_errno(failure, errno, "prepare to read UTF-8");
+    char *text = calloc(bytes + 1, 1);
+    if (text) /* the copy stops at the first invalid byte */
+        iconv(validator, (char *[]){(char *)data}, &(size_t){bytes}, (char *[]){text},
+              &(size_t){bytes});
+    iconv_close(validator);
+    if (!text)
+        return sf_fail_memory(failure);
+    /* A NUL counts as invalid too. UTF-16 and UTF-32 without a mark are full of them. */
+    size_t valid_bytes = strlen(text);
+    if (valid_bytes == bytes) {
+        *out = text;
+        return 0;
     }
-    plain[*bytes] = 0;
-    return plain;
+    size_t line = count_lines(text, valid_bytes);
+    free(text);
+    return sf_fail(
+        failure, SF_CAUSE_DATA,
+        "line %zu is not UTF-8 text; convert the file, for example with iconv -f UTF-16 -t UTF-8",
+        line);
 }
 
-char *sf_text_read(const char *path, size_t max_bytes, size_t *bytes)
+int sf_text_read_optional(const char *path, size_t max_bytes, char **out, sf_failure *failure)
 {
-    uint8_t *saved = sf_fs_read(path, max_bytes + 1, bytes);
-    if (!saved)
-        return NULL;
-    bool fits = *bytes <= max_bytes;
-    char *plain = fits ? sf_text_plain((const char *)saved, bytes) : NULL;
-    free(saved);
-    errno = fits ? ENOMEM : EFBIG;
-    return plain;
+    size_t bytes;
+    char *data = (char *)sf_fs_read(path, max_bytes + 1, &bytes);
+    *out = NULL;
+    if (!data)
+        return errno == ENOMEM ? sf_fail_memory(failure) : 0;
+    int rc = bytes > max_bytes
+                 ? sf_fail(failure, SF_CAUSE_DATA, "larger than the limit of %zu bytes", max_bytes)
+                 : sf_text_decode(data, bytes, out, failure);
+    free(data);
+    if (rc < 0)
+        sf_failure_prefix(failure, "%.400s", path);
+    return rc;
 }
 
 char *sf_text_next_line(char **rest)
@@ -80,22 +83,4 @@ char *sf_text_trim(char *text)
         bytes--;
     text[bytes] = 0;
     return text;
-}
-
-bool sf_text_is_control(const char *text, size_t at)
-{
-    const uint8_t *bytes = (const uint8_t *)text;
-    if (bytes[at] == 0xc2) /* U+0080 to U+009F */
-        return bytes[at + 1] >> 5 == 4;
-    if (bytes[at] >> 5 == 4) /* the same, also in an 8-bit encoding */
-        return at == 0 || bytes[at - 1] < 0x80 || bytes[at - 1] == 0xc2;
-    return bytes[at] < ' ' || bytes[at] == 0x7f;
-}
-
-void sf_text_sanitize(char *text)
-{
-    for (size_t at = 0; text[at]; at++) {
-        if (sf_text_is_control(text, at))
-            text[at] = '?';
-    }
 }

@@ -1,26 +1,24 @@
-/* Text files as editors and other programs save them. */
+/* Text input. It is UTF-8, with or without a byte order mark, and with any line ends. */
 #ifndef SF_IO_BASE_TEXT_H
 #define SF_IO_BASE_TEXT_H
 
-#include "io/base/base.h"
+#include "io/base/failure.h"
+#include "io/base/sanitize.h"
 
-/** A terminated copy in UTF-8 without a byte order mark, of a text that may have one and may be in
- * UTF-16. *bytes becomes its length. Returns NULL if memory is short. */
-char *sf_text_plain(const char *text, size_t *bytes);
+/** Copy `data` into a NUL-terminated string without the byte order mark. The caller frees *out.
+ * Returns 0, SF_CAUSE_DATA if `data` is not UTF-8 or holds a NUL, or SF_CAUSE_SYSTEM. */
+int sf_text_decode(const char *data, size_t bytes, char **out, sf_failure *failure);
 
-/** The same for a file. Returns NULL with errno set; EFBIG if it has more than most_bytes. */
-char *sf_text_read(const char *path, size_t max_bytes, size_t *bytes);
+/** Read and decode a file that need not exist, such as a configuration file. If it is missing or
+ * unreadable, the result is 0 and *out is NULL. A file of more than max_bytes is SF_CAUSE_DATA. A
+ * failure names the path. */
+int sf_text_read_optional(const char *path, size_t max_bytes, char **out, sf_failure *failure);
 
-/** Cut off the line at *rest, which may end in LF, CRLF or CR, and move past it. Returns NULL at
- * the end. */
+/** Terminate the line at *rest in place, return it, and move *rest past it. Lines end in LF, CRLF
+ * or CR. Returns NULL at the end of the text. */
 char *sf_text_next_line(char **rest);
 
-/** Cut off the white space at both ends. */
+/** Cut off the white space at both ends, in place. Returns a pointer into `text`. */
 char *sf_text_trim(char *text);
-
-/** Whether a byte of a text belongs to a control character, which could command a terminal. */
-bool sf_text_is_control(const char *text, size_t at);
-/** Replace those by question marks. */
-void sf_text_sanitize(char *text);
 
 #endif

@@ -27,7 +27,7 @@ static inline bool sf_vector_reserve(void *pointer_address, size_t *capacity, si
     return true;
 }
 
-/** A string from malloc, or NULL if memory is short. */
+/** Format a string, which the caller frees. Returns NULL if memory is short. */
 __attribute__((format(printf, 1, 2))) static inline char *sf_printed(const char *format, ...)
 {
     char *text;
@@ -55,7 +55,7 @@ static inline bool sf_strings_adopt(sf_strings *list, char *text)
     return true;
 }
 
-/** For qsort() and bsearch(): by bytes, so that no locale has a say. */
+/** Compares bytes for qsort() and bsearch(), so that the order does not depend on the locale. */
 static inline int sf_strings_compare(const void *a, const void *b)
 {
     return strcmp(*(const char *const *)a, *(const char *const *)b);

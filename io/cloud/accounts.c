@@ -7,7 +7,7 @@
 
 #include <errno.h>
 
-/* Keeps strings, and remembers if memory was short, so that callers need not ask each time. */
+/* Owns strings, and records whether memory was short, so that callers need to check only once. */
 typedef struct {
     sf_strings *owned;
     bool short_of_memory;
@@ -24,7 +24,7 @@ static const char *keep(keeper *k, char *text)
 /* Tokens are often pasted with a line end. */
 #define VARIABLE(k, ...) keep(k, strdup(SF_FIRST_SET(__VA_ARGS__)))
 
-/* Absolute, since the server has another working directory. */
+/* The result is absolute, since the server has another working directory. */
 static const char *path_or(keeper *k, const char *given, const char *otherwise)
 {
     const char *path = *given ? given : otherwise;
@@ -33,18 +33,19 @@ static const char *path_or(keeper *k, const char *given, const char *otherwise)
     return sf_path_absolute(path, &absolute, &ignored) == 0 ? keep(k, absolute) : path;
 }
 
-static void read_hub_token(sf_access *access, keeper *k)
+static int read_hub_token(sf_access *access, keeper *k, sf_failure *failure)
 {
     access->hub_token = VARIABLE(k, "HF_TOKEN", "HUGGING_FACE_HUB_TOKEN");
     if (*access->hub_token)
-        return;
+        return 0;
     const char *cache = path_or(k, SF_FIRST_SET("XDG_CACHE_HOME"), "~/.cache");
     const char *home =
         path_or(k, SF_FIRST_SET("HF_HOME"), KEEP_PRINTED(k, "%s/huggingface", cache));
     const char *path = path_or(k, SF_FIRST_SET("HF_TOKEN_PATH"), KEEP_PRINTED(k, "%s/token", home));
-    size_t bytes;
-    char *token = sf_text_read(path, 16 * SF_KIB, &bytes);
+    char *token;
+    int rc = sf_text_read_optional(path, 16 * SF_KIB, &token, failure);
     access->hub_token = token ? keep(k, token) : "";
+    return rc;
 }
 
 static int check_endpoint(keeper *k, const char **endpoint, const char *name, sf_failure *failure)
@@ -60,23 +61,26 @@ static int check_endpoint(keeper *k, const char **endpoint, const char *name, sf
 }
 
 typedef struct {
+    const sf_aws_file *file;
     const char *path, *section;
-} place;
+} profile_section;
 
 typedef struct {
     const char *name;
-    place places[3]; /* the credentials file, then the config file, in both ways to name it */
+    profile_section
+        sections[3]; /* in the credentials file, and under both its names in the config file */
 } profile;
 
-/* With `found` it tells where. */
-static const char *setting(keeper *k, const profile *p, const char *name, const place **found)
+/* Returns the value or "". If `found` is not NULL, it receives the section that has the value. */
+static const char *setting(keeper *k, const profile *p, const char *name,
+                           const profile_section **found)
 {
-    for (size_t i = 0; i < SF_COUNT(p->places); i++) {
-        char *value = sf_aws_setting(p->places[i].path, p->places[i].section, name);
+    for (size_t i = 0; i < SF_COUNT(p->sections); i++) {
+        const char *value = sf_aws_setting(p->sections[i].file, p->sections[i].section, name);
         if (value && found)
-            *found = &p->places[i];
+            *found = &p->sections[i];
         if (value)
-            return keep(k, value);
+            return keep(k, strdup(value));
     }
     return "";
 }
@@ -105,7 +109,7 @@ static int find_s3_keys(sf_access *access, keeper *k, const profile *p, const ch
                        "the AWS profile '%.100s' assumes a role, which takes botocore; pip install "
                        "botocore, or set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
                        p->name);
-    const place *found = p->places;
+    const profile_section *found = p->sections;
     if (needs_botocore) {
         access->s3_command = aws_command;
     } else if (*setting(k, p, "aws_access_key_id", &found)) {
@@ -121,41 +125,55 @@ static const char *find_s3_endpoint(keeper *k, const profile *p)
 {
     const char *given = VARIABLE(k, "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "S3_ENDPOINT_URL");
     const char *section = KEEP_PRINTED(k, "services %s", setting(k, p, "services", NULL));
-    char *of_services = sf_aws_setting(p->places[1].path, section, "s3.endpoint_url");
+    const char *of_services = sf_aws_setting(p->sections[1].file, section, "s3.endpoint_url");
     return either(
-        either(given, of_services ? keep(k, of_services) : ""),
+        either(given, of_services ? keep(k, strdup(of_services)) : ""),
         either(setting(k, p, "s3.endpoint_url", NULL), setting(k, p, "endpoint_url", NULL)));
+}
+
+static int apply_profile(sf_access *access, keeper *k, const profile *p, const char *aws_command,
+                         sf_failure *failure)
+{
+    const profile_section *found = NULL;
+    setting(k, p, "", &found);
+    if (strcmp(p->name, "default") != 0 && !found)
+        return sf_fail(failure, SF_CAUSE_SETTING,
+                       "the AWS profile '%.100s' is neither in %.300s nor in %.300s", p->name,
+                       p->sections[0].path, p->sections[1].path);
+    access->s3_region = either(
+        either(VARIABLE(k, "AWS_REGION", "AWS_DEFAULT_REGION"), setting(k, p, "region", NULL)),
+        "us-east-1");
+    if (!sf_access_is_region(access->s3_region))
+        return sf_fail(failure, SF_CAUSE_SETTING, "the AWS region is malformed");
+    const char *bundle = either(SF_FIRST_SET("AWS_CA_BUNDLE"), setting(k, p, "ca_bundle", NULL));
+    if (*bundle)
+        access->ca_file = path_or(k, bundle, "");
+    access->s3_endpoint = find_s3_endpoint(k, p);
+    int rc = check_endpoint(k, &access->s3_endpoint, "AWS_ENDPOINT_URL", failure);
+    return rc < 0 ? rc : find_s3_keys(access, k, p, aws_command, failure);
 }
 
 static int read_s3(sf_access *access, keeper *k, const char *aws_command, sf_failure *failure)
 {
-    const char *named = VARIABLE(k, "AWS_PROFILE", "AWS_DEFAULT_PROFILE");
-    const char *name = either(named, "default");
-    bool is_default = strcmp(name, "default") == 0;
-    const char *config = path_or(k, SF_FIRST_SET("AWS_CONFIG_FILE"), "~/.aws/config");
+    const char *name = either(VARIABLE(k, "AWS_PROFILE", "AWS_DEFAULT_PROFILE"), "default");
     const char *section = KEEP_PRINTED(k, "profile %s", name);
-    const profile p = {
-        name,
-        {{path_or(k, SF_FIRST_SET("AWS_SHARED_CREDENTIALS_FILE"), "~/.aws/credentials"), name},
-         {config, is_default ? name : section},
-         {config, section}}};
-    const place *found = NULL;
-    setting(k, &p, "", &found);
-    if (!is_default && !found)
-        return sf_fail(failure, SF_CAUSE_SETTING,
-                       "the AWS profile '%.100s' is neither in %.300s nor in %.300s", name,
-                       p.places[0].path, p.places[1].path);
-    access->s3_region = either(
-        either(VARIABLE(k, "AWS_REGION", "AWS_DEFAULT_REGION"), setting(k, &p, "region", NULL)),
-        "us-east-1");
-    if (!sf_access_is_region(access->s3_region))
-        return sf_fail(failure, SF_CAUSE_SETTING, "the AWS region is malformed");
-    const char *bundle = either(SF_FIRST_SET("AWS_CA_BUNDLE"), setting(k, &p, "ca_bundle", NULL));
-    if (*bundle)
-        access->ca_file = path_or(k, bundle, "");
-    access->s3_endpoint = find_s3_endpoint(k, &p);
-    int rc = check_endpoint(k, &access->s3_endpoint, "AWS_ENDPOINT_URL", failure);
-    return rc < 0 ? rc : find_s3_keys(access, k, &p, aws_command, failure);
+    const char *keys_path =
+        path_or(k, SF_FIRST_SET("AWS_SHARED_CREDENTIALS_FILE"), "~/.aws/credentials");
+    const char *config_path = path_or(k, SF_FIRST_SET("AWS_CONFIG_FILE"), "~/.aws/config");
+    sf_aws_file keys = {0};
+    sf_aws_file config = {0};
+    const profile p = {name,
+                       {{&keys, keys_path, name},
+                        {&config, config_path, strcmp(name, "default") == 0 ? name : section},
+                        {&config, config_path, section}}};
+    int rc = sf_aws_file_read(&keys, keys_path, failure);
+    if (rc == 0)
+        rc = sf_aws_file_read(&config, config_path, failure);
+    if (rc == 0)
+        rc = apply_profile(access, k, &p, aws_command, failure);
+    sf_aws_file_clear(&config);
+    sf_aws_file_clear(&keys);
+    return rc;
 }
 
 static int read_gs(sf_access *access, keeper *k, sf_failure *failure)
@@ -170,7 +188,7 @@ static int read_gs(sf_access *access, keeper *k, sf_failure *failure)
     return check_endpoint(k, &access->gs_endpoint, "STORAGE_EMULATOR_HOST", failure);
 }
 
-static int read_surroundings(sf_access *access, keeper *k, sf_failure *failure)
+static int read_command_environment(sf_access *access, keeper *k, sf_failure *failure)
 {
     char *folder = getcwd(NULL, 0);
     if (!folder)
@@ -204,15 +222,17 @@ int sf_accounts_read(sf_access *access, const char *const *locations, size_t cou
             used[sf_url_scheme(locations[i])] = true;
         on_hub = on_hub || sf_hub_split(locations[i], hub_endpoint, &file);
     }
+    int rc = 0;
     if (on_hub) {
         access->hub_endpoint = hub_endpoint;
-        read_hub_token(access, &k);
+        rc = read_hub_token(access, &k, failure);
     }
-    int rc = used[SF_SCHEME_S3] ? read_s3(access, &k, aws_command, failure) : 0;
+    if (rc == 0 && used[SF_SCHEME_S3])
+        rc = read_s3(access, &k, aws_command, failure);
     if (rc == 0 && used[SF_SCHEME_GS])
         rc = read_gs(access, &k, failure);
     if (rc == 0 && (used[SF_SCHEME_PIPE] || (access->s3_command && *access->s3_command) ||
                     (access->gs_command && *access->gs_command)))
-        rc = read_surroundings(access, &k, failure);
+        rc = read_command_environment(access, &k, failure);
     return rc == 0 && k.short_of_memory ? sf_fail_memory(failure) : rc;
 }

@@ -35,22 +35,28 @@ static void replace(sf_credentials *c, char *id, char *secret, char *token)
     c->expiry_ms = UINT64_MAX;
 }
 
+static char *duplicate(const char *text)
+{
+    return text ? strdup(text) : NULL;
+}
+
 static void read_file(sf_credentials *c, uint64_t now_ms)
 {
-    const sf_access *access = c->tenant->access;
-    const char *path = access->s3_key_file;
-    char *id = sf_aws_setting(path, access->s3_section, "aws_access_key_id");
-    char *secret = sf_aws_setting(path, access->s3_section, "aws_secret_access_key");
+    const char *path = c->tenant->access->s3_key_file;
+    const char *section = c->tenant->access->s3_section;
+    sf_aws_file file;
+    int rc = sf_aws_file_read(&file, path, &c->failure);
+    const char *id = sf_aws_setting(&file, section, "aws_access_key_id");
+    const char *secret = sf_aws_setting(&file, section, "aws_secret_access_key");
     c->renew_ms = now_ms + (id && secret ? REREAD_MS : MIN_MS);
-    if (id && secret) {
-        replace(c, id, secret, sf_aws_setting(path, access->s3_section, "aws_session_token"));
-        return;
-    }
-    free(id);
-    free(secret);
-    sf_failure_set(&c->failure, SF_CAUSE_SOURCE,
-                   "[%.100s] in %.400s lacks aws_access_key_id or aws_secret_access_key",
-                   access->s3_section, path);
+    if (id && secret)
+        replace(c, strdup(id), strdup(secret),
+                duplicate(sf_aws_setting(&file, section, "aws_session_token")));
+    else if (rc == 0)
+        sf_failure_set(&c->failure, SF_CAUSE_SOURCE,
+                       "[%.100s] in %.400s lacks aws_access_key_id or aws_secret_access_key",
+                       section, path);
+    sf_aws_file_clear(&file);
 }
 
 bool sf_time_parse(const char *text, time_t *out)
@@ -70,8 +76,7 @@ bool sf_time_parse(const char *text, time_t *out)
 
 static char *copy_of(const json_t *object, const char *name)
 {
-    const char *value = json_string_value(json_object_get(object, name));
-    return value ? strdup(value) : NULL;
+    return duplicate(json_string_value(json_object_get(object, name)));
 }
 
 /* Parses the output of an AWS credential process. An empty object means anonymous access. */
@@ -98,6 +103,22 @@ static bool take_keys(sf_credentials *c, uint64_t now_ms)
     return is_valid;
 }
 
+static void take_output(sf_credentials *c, uint64_t now_ms)
+{
+    char *text;
+    if (sf_text_decode(c->command.data, c->command.bytes, &text, &c->failure) < 0) {
+        if (c->failure.cause == SF_CAUSE_DATA)
+            sf_failure_set(&c->failure, SF_CAUSE_SOURCE, "the command's output is not UTF-8 text");
+        return;
+    }
+    if (c->scheme == SF_SCHEME_GS)
+        replace(c, NULL, NULL, strdup(sf_text_trim(text)));
+    else if (!take_keys(c, now_ms))
+        sf_failure_set(&c->failure, SF_CAUSE_SOURCE,
+                       "the command printed no JSON with AccessKeyId and SecretAccessKey");
+    free(text);
+}
+
 static void on_printed(sf_fetch *fetch, const sf_failure *failure)
 {
     sf_credentials *c = SF_CONTAINER(fetch, sf_credentials, command);
@@ -107,11 +128,8 @@ static void on_printed(sf_fetch *fetch, const sf_failure *failure)
     c->renew_ms = now_ms + RERUN_MS;
     if (failure)
         c->failure = *failure;
-    else if (c->scheme == SF_SCHEME_GS)
-        replace(c, NULL, NULL, strdup(sf_text_trim(fetch->data)));
-    else if (!take_keys(c, now_ms))
-        sf_failure_set(&c->failure, SF_CAUSE_SOURCE,
-                       "the command printed no JSON with AccessKeyId and SecretAccessKey");
+    else
+        take_output(c, now_ms);
     if (c->failure.cause) {
         sf_failure_prefix(&c->failure, "cannot get credentials");
         c->renew_ms = now_ms + (uint64_t)5 * MIN_MS;

@@ -9,25 +9,26 @@
 
 enum {
     /* Where all shards are named, a listing only saves asking each for its size. A folder may hold
-     * millions of other files, so it has to save this many requests a page. */
+     * millions of other files, so each page must save this many requests. */
     SHARDS_A_PAGE = 8,
     MAX_PAGES = 20000,
-    /* Folders are listed apart, since what lies between them may be vast. Further ones share. */
+    /* Each folder gets its own listing, since what sorts between two folders may be vast. Beyond
+     * this many, folders share a listing. */
     MAX_FOLDERS = 16,
 };
 
-/* A folder of a bucket or of a repository's revision, and what is wanted of it. */
+/* The locations that one listing answers: those in a folder of a bucket or of a revision. */
 typedef struct {
-    char *root;   /* of its locations, up to their paths */
-    char *pinned; /* on the Hub, the same with the commit */
+    char *root;   /* what its locations have in common, up to their paths */
+    char *pinned; /* on the Hub, `root` with the commit in place of the revision */
     char *folder;
     bool on_hub, is_foreign;
     uint32_t first, names;
-    char *prefix; /* that all wanted paths start with */
+    char *prefix; /* what all wanted paths start with */
     bool needs_listing, may_have_folder;
-    bool is_deep; /* some may lie in folders below the prefix */
+    bool is_deep; /* some wanted paths may lie in folders below the prefix */
     sf_listing_pages pages;
-} store;
+} listing_group;
 
 struct sf_lister {
     sf_tenant *tenant, *anonymous;
@@ -36,9 +37,9 @@ struct sf_lister {
     uint32_t count;
     sf_waker ended;
 
-    store *stores;
-    size_t store_count, store_capacity, current;
-    uint32_t *store_of; /* for each location; from 1, or 0 if it is in none */
+    listing_group *groups;
+    size_t group_count, group_capacity, current;
+    uint32_t *group_of; /* each location's group, from 1, or 0 if it has none */
     enum {
         ASKING_REVISION,
         RESOLVING_ONE,
@@ -55,7 +56,7 @@ static const char *hub_endpoint(const sf_lister *lister)
     return lister->tenant->access->hub_endpoint;
 }
 
-/* 0 for a location that is in no store. */
+/* Returns 0 for a location that is neither in a bucket nor on the Hub. */
 static size_t root_bytes(const sf_lister *lister, const char *location)
 {
     sf_hub_file file;
@@ -64,7 +65,7 @@ static size_t root_bytes(const sf_lister *lister, const char *location)
     return sf_hub_split(location, hub_endpoint(lister), &file) ? (size_t)(file.path - location) : 0;
 }
 
-/* As a listing has it, from malloc, with room for one more character. */
+/* A location's path as listings spell it, from malloc, with room for one more character. */
 static char *path_of(const char *location, size_t root)
 {
     const char *rest = location + root;
@@ -82,28 +83,28 @@ static bool is_folder(const char *path)
 }
 
 /* Returns NULL if memory is short. */
-static store *find_store(sf_lister *lister, uint32_t nth, size_t root, const char *path)
+static listing_group *find_group(sf_lister *lister, uint32_t nth, size_t root, const char *path)
 {
     const char *location = lister->locations[nth];
     const char *slash = memrchr(path, '/', sf_glob_literal_bytes(path));
     size_t folder = slash ? (size_t)(slash - path) : 0;
-    for (size_t i = 0, folders = 0; i < lister->store_count; i++) {
-        store *each = &lister->stores[i];
+    for (size_t i = 0, folders = 0; i < lister->group_count; i++) {
+        listing_group *each = &lister->groups[i];
         if (strncmp(each->root, location, root) == 0 && !each->root[root] &&
             (++folders == MAX_FOLDERS ||
              (strncmp(each->folder, path, folder) == 0 && !each->folder[folder])))
             return each;
     }
-    store added = {.root = strndup(location, root),
-                   .folder = strndup(path, folder),
-                   .prefix = strdup(path),
-                   .on_hub = !sf_url_is_in_bucket(location),
-                   .first = nth};
+    listing_group added = {.root = strndup(location, root),
+                           .folder = strndup(path, folder),
+                           .prefix = strdup(path),
+                           .on_hub = !sf_url_is_in_bucket(location),
+                           .first = nth};
     if (added.root && added.folder && added.prefix &&
-        sf_vector_reserve(&lister->stores, &lister->store_capacity, lister->store_count + 1,
+        sf_vector_reserve(&lister->groups, &lister->group_capacity, lister->group_count + 1,
                           sizeof added)) {
-        lister->stores[lister->store_count] = added;
-        return &lister->stores[lister->store_count++];
+        lister->groups[lister->group_count] = added;
+        return &lister->groups[lister->group_count++];
     }
     free(added.prefix);
     free(added.folder);
@@ -115,31 +116,32 @@ static bool want(sf_lister *lister, uint32_t nth, size_t root, char *path)
 {
     bool is_named = !is_folder(path) && !sf_glob_is_wild(path);
     bool may_be_folder = is_named && !sf_name_is_shard(path);
-    if (may_be_folder && lister->count <= SHARDS_A_PAGE) /* cheaper than all that starts like it */
+    /* Listing only the folder is cheaper than listing every name that starts like it. */
+    if (may_be_folder && lister->count <= SHARDS_A_PAGE)
         memcpy(path + strlen(path), "/", sizeof "/");
-    store *place = find_store(lister, nth, root, path);
-    if (!place)
+    listing_group *group = find_group(lister, nth, root, path);
+    if (!group)
         return false;
     size_t literal = sf_glob_literal_bytes(path);
     size_t common = 0;
-    while (common < literal && place->prefix[common] == path[common])
+    while (common < literal && group->prefix[common] == path[common])
         common++;
     bool may_end_in_folder =
         !is_folder(path) && !sf_name_is_shard(path) && (is_named || strchr(path, '['));
-    place->is_deep |= may_end_in_folder || strchr(place->prefix + common, '/') ||
+    group->is_deep |= may_end_in_folder || strchr(group->prefix + common, '/') ||
                       strchr(path + common, '/') || strstr(path, "**");
-    place->may_have_folder |= may_be_folder;
-    place->needs_listing |= !is_named;
-    place->is_foreign |= lister->hints[nth].is_foreign != 0;
-    place->prefix[common] = 0;
-    place->names++;
-    lister->store_of[nth] = (uint32_t)(place - lister->stores) + 1;
+    group->may_have_folder |= may_be_folder;
+    group->needs_listing |= !is_named;
+    group->is_foreign |= lister->hints[nth].is_foreign != 0;
+    group->prefix[common] = 0;
+    group->names++;
+    lister->group_of[nth] = (uint32_t)(group - lister->groups) + 1;
     return true;
 }
 
 static int find_stores(sf_lister *lister)
 {
-    bool fine = (lister->store_of = calloc(lister->count, sizeof *lister->store_of)) != NULL;
+    bool fine = (lister->group_of = calloc(lister->count, sizeof *lister->group_of)) != NULL;
     for (uint32_t i = 0; fine && i < lister->count; i++) {
         size_t root = root_bytes(lister, lister->locations[i]);
         char *path = root ? path_of(lister->locations[i], root) : NULL;
@@ -151,8 +153,8 @@ static int find_stores(sf_lister *lister)
 
 static int fetch(sf_lister *lister, char *location, char *query)
 {
-    const store *place = &lister->stores[lister->current];
-    lister->fetch.tenant = place->is_foreign ? lister->anonymous : lister->tenant;
+    const listing_group *group = &lister->groups[lister->current];
+    lister->fetch.tenant = group->is_foreign ? lister->anonymous : lister->tenant;
     lister->fetch.header_name = lister->step == LISTING ? "Link" : "X-Repo-Commit";
     return sf_fetch_start(&lister->fetch, location, query, lister->step == RESOLVING_ONE)
                ? SF_PENDING
@@ -169,18 +171,18 @@ static char *api_url(const sf_lister *lister, const char *root, const char *acti
                       file.revision_bytes, file.revision, *folder ? "/" : "", folder, query);
 }
 
-/* Of a Link header only the query counts, since a mirror may pass on the Hub's own links. */
-static int ask_hub_page(sf_lister *lister, const store *place, const char *next_query)
+/* Only the query of a Link header is used, since a mirror may pass on the Hub's own links. */
+static int ask_hub_page(sf_lister *lister, const listing_group *group, const char *next_query)
 {
-    char *folder = sf_url_encode(place->prefix, "/");
+    char *folder = sf_url_encode(group->prefix, "/");
     char *query = sf_url_encode(next_query ? next_query : "", "%&=+/:,[]");
     char *url = NULL;
     if (folder && query) {
         char *slash = strrchr(folder, '/');
         *(slash ? slash : folder) = 0;
-        url = api_url(lister, place->pinned ? place->pinned : place->root, "tree", folder,
+        url = api_url(lister, group->pinned ? group->pinned : group->root, "tree", folder,
                       next_query       ? query
-                      : place->is_deep ? "recursive=true"
+                      : group->is_deep ? "recursive=true"
                                        : "recursive=false");
     }
     free(query);
@@ -188,134 +190,137 @@ static int ask_hub_page(sf_lister *lister, const store *place, const char *next_
     return fetch(lister, url, NULL);
 }
 
-static int ask_bucket_page(sf_lister *lister, const store *place, const char *token)
+static int ask_bucket_page(sf_lister *lister, const listing_group *group, const char *token)
 {
-    char *prefix = sf_url_encode(place->prefix, "");
+    char *prefix = sf_url_encode(group->prefix, "");
     char *encoded = sf_url_encode(token ? token : "", "");
     char *query = prefix && encoded
                       ? sf_printed("%s%s%s%sencoding-type=url&list-type=2&prefix=%s",
                                    token ? "continuation-token=" : "", encoded, token ? "&" : "",
-                                   place->is_deep ? "" : "delimiter=%2F&", prefix)
+                                   group->is_deep ? "" : "delimiter=%2F&", prefix)
                       : NULL;
     free(encoded);
     free(prefix);
-    return fetch(lister, query ? strdup(place->root) : NULL, query);
+    return fetch(lister, query ? strdup(group->root) : NULL, query);
 }
 
 static int ask_page(sf_lister *lister, const char *next)
 {
-    const store *place = &lister->stores[lister->current];
+    const listing_group *group = &lister->groups[lister->current];
     lister->step = LISTING;
     lister->page_count = next ? lister->page_count + 1 : 1;
     if (lister->page_count > MAX_PAGES)
         return sf_fail(&lister->failure, SF_CAUSE_SOURCE, "the listing has more than %d pages",
                        MAX_PAGES);
-    return (place->on_hub ? ask_hub_page : ask_bucket_page)(lister, place, next);
+    return (group->on_hub ? ask_hub_page : ask_bucket_page)(lister, group, next);
 }
 
-static bool is_pinned(const sf_lister *lister, const store *place)
+static bool is_pinned(const sf_lister *lister, const listing_group *group)
 {
     sf_hub_file file;
-    return place->pinned || !sf_hub_split(place->root, hub_endpoint(lister), &file) ||
+    return group->pinned || !sf_hub_split(group->root, hub_endpoint(lister), &file) ||
            sf_hub_is_commit(file.revision, (size_t)file.revision_bytes);
 }
 
-static int pin(const sf_lister *lister, store *place, const char *commit, sf_failure *failure)
+static int pin(const sf_lister *lister, listing_group *group, const char *commit,
+               sf_failure *failure)
 {
     sf_hub_file file;
     if (!commit || !sf_hub_is_commit(commit, strlen(commit)))
         return 0;
-    sf_hub_split(place->root, hub_endpoint(lister), &file);
-    place->pinned = sf_printed("%.*s%s/", (int)(file.revision - place->root), place->root, commit);
-    return place->pinned ? 0 : sf_fail_memory(failure);
+    sf_hub_split(group->root, hub_endpoint(lister), &file);
+    group->pinned = sf_printed("%.*s%s/", (int)(file.revision - group->root), group->root, commit);
+    return group->pinned ? 0 : sf_fail_memory(failure);
 }
 
-static int begin_store(sf_lister *lister)
+static int begin_group(sf_lister *lister)
 {
-    store *place = &lister->stores[lister->current];
-    for (const store *earlier = lister->stores; earlier < place && !place->pinned; earlier++) {
-        if (earlier->pinned && strcmp(earlier->root, place->root) == 0 &&
-            !(place->pinned = strdup(earlier->pinned)))
+    listing_group *group = &lister->groups[lister->current];
+    for (const listing_group *earlier = lister->groups; earlier < group && !group->pinned;
+         earlier++) {
+        if (earlier->pinned && strcmp(earlier->root, group->root) == 0 &&
+            !(group->pinned = strdup(earlier->pinned)))
             return sf_fail_memory(&lister->failure);
     }
-    if (!place->on_hub && !place->needs_listing && !place->may_have_folder &&
-        place->names <= SHARDS_A_PAGE)
+    if (!group->on_hub && !group->needs_listing && !group->may_have_folder &&
+        group->names <= SHARDS_A_PAGE)
         return 0;
-    if (is_pinned(lister, place))
+    if (is_pinned(lister, group))
         return ask_page(lister, NULL);
     lister->step = ASKING_REVISION;
-    return fetch(lister, api_url(lister, place->root, "revision", "", "expand=sha"), NULL);
+    return fetch(lister, api_url(lister, group->root, "revision", "", "expand=sha"), NULL);
 }
 
-static int take_revision(sf_lister *lister, store *place)
+static int take_revision(sf_lister *lister, listing_group *group)
 {
     json_error_t error;
     json_t *info = sf_json_parse(lister->fetch.data, lister->fetch.bytes, &error);
-    int rc = pin(lister, place, json_string_value(json_object_get(info, "sha")), &lister->failure);
+    int rc = pin(lister, group, json_string_value(json_object_get(info, "sha")), &lister->failure);
     json_decref(info);
     return rc;
 }
 
 /* A mirror may lack the API for revisions. A file's resolve URL tells the commit too. */
-static int end_listing(sf_lister *lister, store *place)
+static int end_listing(sf_lister *lister, listing_group *group)
 {
-    sf_listing_sort(&place->pages);
-    if (is_pinned(lister, place))
+    sf_listing_sort(&group->pages);
+    if (is_pinned(lister, group))
         return 0;
     lister->step = RESOLVING_ONE;
-    char *path = place->pages.count ? sf_url_encode(place->pages.files->path, "/") : NULL;
+    char *path = group->pages.count ? sf_url_encode(group->pages.files->path, "/") : NULL;
     char *url =
-        path ? sf_printed("%s%s", place->root, path) : strdup(lister->locations[place->first]);
+        path ? sf_printed("%s%s", group->root, path) : strdup(lister->locations[group->first]);
     free(path);
     return fetch(lister, url, NULL);
 }
 
-static int take_page(sf_lister *lister, store *place)
+static int take_page(sf_lister *lister, listing_group *group)
 {
     const sf_fetch *page = &lister->fetch;
-    char *next = place->on_hub ? sf_listing_next_query(page->header_value) : NULL;
-    int rc = place->on_hub
-                 ? sf_listing_add_hub_page(&place->pages, page->data, page->bytes, &lister->failure)
-                 : sf_listing_add_bucket_page(&place->pages, page->data, page->bytes, &next,
+    char *next = group->on_hub ? sf_listing_next_query(page->header_value) : NULL;
+    int rc = group->on_hub
+                 ? sf_listing_add_hub_page(&group->pages, page->data, page->bytes, &lister->failure)
+                 : sf_listing_add_bucket_page(&group->pages, page->data, page->bytes, &next,
                                               &lister->failure);
-    bool goes_on = next && (place->needs_listing || place->may_have_folder ||
-                            lister->page_count < place->names / SHARDS_A_PAGE);
+    bool goes_on = next && (group->needs_listing || group->may_have_folder ||
+                            lister->page_count < group->names / SHARDS_A_PAGE);
     if (rc < 0)
-        sf_failure_prefix(&lister->failure, "%s", sf_url_redact(place->root).text);
+        sf_failure_prefix(&lister->failure, "%s", sf_url_redact(group->root).text);
     else
-        rc = goes_on ? ask_page(lister, next) : end_listing(lister, place);
+        rc = goes_on ? ask_page(lister, next) : end_listing(lister, group);
     free(next);
     return rc;
 }
 
-/* Where it can be done without, a refusal is left for the shards themselves to report. */
+/* If a listing is optional, its failure is ignored. The shards' own requests will report the cause.
+ */
 static int take_reply(sf_lister *lister, const sf_failure *failure)
 {
-    store *place = &lister->stores[lister->current];
+    listing_group *group = &lister->groups[lister->current];
     int status = lister->fetch.request.status;
     bool is_refused =
         (status >= 400 && status < 500 && status != 408 && status != 429) || status == 501;
-    bool is_needed = lister->step == LISTING && (place->needs_listing || lister->page_count > 1);
+    bool is_needed = lister->step == LISTING && (group->needs_listing || lister->page_count > 1);
     if (failure && (!is_refused || is_needed)) {
         lister->failure = *failure;
         sf_failure_prefix(&lister->failure, "cannot list %s",
-                          sf_url_redact(lister->locations[place->first]).text);
+                          sf_url_redact(lister->locations[group->first]).text);
         return lister->failure.cause;
     }
     if (lister->step == LISTING)
-        return failure ? end_listing(lister, place) : take_page(lister, place);
+        return failure ? end_listing(lister, group) : take_page(lister, group);
     char *commit = lister->fetch.header_value;
     if (lister->step == RESOLVING_ONE)
-        return pin(lister, place, commit ? sf_text_trim(commit) : NULL, &lister->failure);
-    int rc = failure ? 0 : take_revision(lister, place);
+        return pin(lister, group, commit ? sf_text_trim(commit) : NULL, &lister->failure);
+    int rc = failure ? 0 : take_revision(lister, group);
     return rc < 0 ? rc : ask_page(lister, NULL);
 }
 
-/* `rc` is 0 once the stores before the current one are done. */
-static void go_on(sf_lister *lister, int rc)
+/* `rc` is 0 once the groups before the current one are done. */
+static void advance(sf_lister *lister, int rc)
 {
-    while (rc == 0 && lister->current < lister->store_count) {
-        rc = begin_store(lister);
+    while (rc == 0 && lister->current < lister->group_count) {
+        rc = begin_group(lister);
         lister->current += rc == 0;
     }
     if (rc != SF_PENDING)
@@ -327,13 +332,13 @@ static void on_fetched(sf_fetch *fetched, const sf_failure *failure)
     sf_lister *lister = SF_CONTAINER(fetched, sf_lister, fetch);
     int rc = take_reply(lister, failure);
     lister->current += rc == 0;
-    go_on(lister, rc);
+    advance(lister, rc);
 }
 
 static void on_start(sf_timer *timer)
 {
     sf_lister *lister = SF_CONTAINER(timer, sf_lister, start_timer);
-    go_on(lister, find_stores(lister));
+    advance(lister, find_stores(lister));
 }
 
 sf_lister *sf_lister_start(sf_tenant *tenant, sf_tenant *anonymous, const char *const *locations,
@@ -354,14 +359,14 @@ sf_lister *sf_lister_start(sf_tenant *tenant, sf_tenant *anonymous, const char *
     return lister;
 }
 
-static int add_shard(const store *place, const char *path, sf_hint hint, sf_shard_list *shards,
-                     sf_failure *failure)
+static int add_shard(const listing_group *group, const char *path, sf_hint hint,
+                     sf_shard_list *shards, sf_failure *failure)
 {
-    char *encoded = place->on_hub ? sf_url_encode(path, "/") : strdup(path);
+    char *encoded = group->on_hub ? sf_url_encode(path, "/") : strdup(path);
     char *location =
-        encoded ? sf_printed("%s%s", place->pinned ? place->pinned : place->root, encoded) : NULL;
+        encoded ? sf_printed("%s%s", group->pinned ? group->pinned : group->root, encoded) : NULL;
     free(encoded);
-    hint.is_foreign = place->is_foreign;
+    hint.is_foreign = group->is_foreign;
     return sf_shard_list_add(shards, location,
                              hint.bytes ? hint : (sf_hint){.is_foreign = hint.is_foreign}, failure);
 }
@@ -385,13 +390,13 @@ static bool stands_for(const char *wanted, const char *path)
                              : *rest == '/' && sf_glob_is_folders_shard(rest + 1);
 }
 
-static int add_matches(const store *place, const char *location, const char *wanted,
+static int add_matches(const listing_group *group, const char *location, const char *wanted,
                        sf_shard_list *shards, sf_failure *failure)
 {
-    const sf_listing_pages *pages = &place->pages;
+    const sf_listing_pages *pages = &group->pages;
     size_t at = sf_listing_find(pages, wanted, SIZE_MAX);
     if (!is_folder(wanted) && at < pages->count && strcmp(pages->files[at].path, wanted) == 0)
-        return add_shard(place, wanted, pages->files[at].hint, shards, failure);
+        return add_shard(group, wanted, pages->files[at].hint, shards, failure);
     size_t before = shards->locations.count;
     size_t literal = sf_glob_literal_bytes(wanted);
     bool has_any = false;
@@ -401,13 +406,13 @@ static int add_matches(const store *place, const char *location, const char *wan
          at++) {
         has_any |= pages->files[at].path[literal] == '/';
         if (stands_for(wanted, pages->files[at].path))
-            rc = add_shard(place, pages->files[at].path, pages->files[at].hint, shards, failure);
+            rc = add_shard(group, pages->files[at].path, pages->files[at].hint, shards, failure);
     }
     if (rc < 0 || shards->locations.count > before)
         return rc;
     if (wanted[literal] || is_folder(wanted) || has_any)
         return sf_glob_fail_empty(location, !wanted[literal], failure);
-    return add_shard(place, wanted, (sf_hint){0}, shards, failure);
+    return add_shard(group, wanted, (sf_hint){0}, shards, failure);
 }
 
 int sf_lister_result(const sf_lister *lister, sf_shard_list *shards, sf_failure *failure)
@@ -417,10 +422,11 @@ int sf_lister_result(const sf_lister *lister, sf_shard_list *shards, sf_failure 
         *failure = lister->failure;
     for (uint32_t i = 0; rc == 0 && i < lister->count; i++) {
         const char *location = lister->locations[i];
-        const store *place = lister->store_of[i] ? &lister->stores[lister->store_of[i] - 1] : NULL;
-        char *wanted = place ? path_of(location, strlen(place->root)) : NULL;
-        rc = wanted ? add_matches(place, location, wanted, shards, failure)
-                    : sf_shard_list_add(shards, place ? NULL : strdup(location), lister->hints[i],
+        const listing_group *group =
+            lister->group_of[i] ? &lister->groups[lister->group_of[i] - 1] : NULL;
+        char *wanted = group ? path_of(location, strlen(group->root)) : NULL;
+        rc = wanted ? add_matches(group, location, wanted, shards, failure)
+                    : sf_shard_list_add(shards, group ? NULL : strdup(location), lister->hints[i],
                                         failure);
         free(wanted);
     }
@@ -433,15 +439,15 @@ void sf_lister_close(sf_lister *lister)
         return;
     sf_timer_stop(&lister->start_timer);
     sf_fetch_clear(&lister->fetch);
-    for (size_t i = 0; i < lister->store_count; i++) {
-        store *place = &lister->stores[i];
-        sf_listing_free(&place->pages);
-        free(place->prefix);
-        free(place->folder);
-        free(place->pinned);
-        free(place->root);
+    for (size_t i = 0; i < lister->group_count; i++) {
+        listing_group *group = &lister->groups[i];
+        sf_listing_free(&group->pages);
+        free(group->prefix);
+        free(group->folder);
+        free(group->pinned);
+        free(group->root);
     }
-    free(lister->store_of);
-    free(lister->stores);
+    free(lister->group_of);
+    free(lister->groups);
     free(lister);
 }

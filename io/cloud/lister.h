@@ -8,13 +8,14 @@
 
 typedef struct sf_lister sf_lister;
 
-/** The locations and their hints must outlive it. `anonymous` asks for the foreign ones. It wakes
- * its owner once, from the reactor. Returns NULL if memory is short. */
+/** The locations and their hints must outlive the lister. Foreign locations are asked for
+ * through `anonymous`. `ended` is called once, from the reactor. Returns NULL if memory is short.
+ */
 sf_lister *sf_lister_start(sf_tenant *tenant, sf_tenant *anonymous, const char *const *locations,
                            const sf_hint *hints, uint32_t count, sf_waker ended);
-/** After it has ended: append the shards. */
+/** Append the shards, once the lister has ended. Returns 0 or a negative cause. */
 int sf_lister_result(const sf_lister *lister, sf_shard_list *shards, sf_failure *failure);
-/** Takes NULL. */
+/** Cancel the lister if it is running, and free it. Does nothing if `lister` is NULL. */
 void sf_lister_close(sf_lister *lister);
 
 #endif

@@ -100,7 +100,7 @@ int sf_listing_add_bucket_page(sf_listing_pages *pages, const char *text, size_t
                     (!page.is_truncated || (page.next && *page.next));
     XML_ParserFree(parser);
     free(page.key);
-    /* As in a form: a plus is a space. */
+    /* Keys are encoded as in an HTML form, where a plus stands for a space. */
     for (size_t i = first; page.is_encoded && i < pages->count; i++) {
         for (char *plus = pages->files[i].path; (plus = strchr(plus, '+'));)
             *plus = ' ';
@@ -154,7 +154,7 @@ char *sf_listing_next_query(const char *link)
 
 void sf_listing_sort(sf_listing_pages *pages)
 {
-    if (pages->count > 0) /* a path comes first in its entry */
+    if (pages->count > 0) /* the path is an entry's first member */
         qsort(pages->files, pages->count, sizeof *pages->files, sf_strings_compare);
 }
 

@@ -16,16 +16,18 @@ typedef struct {
     uint64_t text_bytes;
 } sf_listing_pages;
 
-/** Add a page of ListObjectsV2. *next, to be freed, is the token of the next page, or NULL. */
+/** Add a page of ListObjectsV2. *next, to be freed, is the token of the next page, or NULL.
+ * Returns 0 or a negative cause. */
 int sf_listing_add_bucket_page(sf_listing_pages *pages, const char *text, size_t bytes, char **next,
                                sf_failure *failure);
-/** Add a page of the Hub's tree. */
+/** Add a page of the Hub's tree. Returns 0 or a negative cause. */
 int sf_listing_add_hub_page(sf_listing_pages *pages, const char *text, size_t bytes,
                             sf_failure *failure);
-/** The query of the next page in a Link header, to be freed; or NULL. Takes NULL. */
+/** The query of the next page in a Link header, which the caller frees. Returns NULL if there is
+ * none, or if `link` is NULL. */
 char *sf_listing_next_query(const char *link);
 
-/** By their bytes. */
+/** Sort the files by path, in byte order. */
 void sf_listing_sort(sf_listing_pages *pages);
 /** In sorted pages, the first file whose path is not before the first `bytes` of `path`. */
 size_t sf_listing_find(const sf_listing_pages *pages, const char *path, size_t bytes);

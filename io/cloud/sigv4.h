@@ -1,4 +1,5 @@
-/* AWS Signature Version 4, for GET requests to S3. libcurl's differs from release to release. */
+/* AWS Signature Version 4, for GET requests to S3. libcurl's own signing is not used, since it
+ * differs from release to release. */
 #ifndef SF_IO_CLOUD_SIGV4_H
 #define SF_IO_CLOUD_SIGV4_H
 

@@ -93,31 +93,3 @@ const char *sf_access_proxy(const sf_access *access, const sf_url *url)
 {
     return url->secure ? access->https_proxy : access->http_proxy;
 }
-
-static bool host_matches(const sf_url *url, const char *entry, size_t bytes)
-{
-    if (bytes > 0 && *entry == '.') {
-        entry++;
-        bytes--;
-    }
-    if (bytes == 0 || bytes > url->host_bytes)
-        return false;
-    const char *suffix = url->authority + url->host_bytes - bytes;
-    bool is_domain = isalpha((uint8_t)entry[bytes - 1]);
-    return strncasecmp(suffix, entry, bytes) == 0 &&
-           (suffix == url->authority || (is_domain && suffix[-1] == '.'));
-}
-
-bool sf_access_skips_proxy(const sf_access *access, const sf_url *url)
-{
-    if (!*sf_access_proxy(access, url) || strcmp(access->no_proxy, "*") == 0)
-        return true;
-    for (const char *entry = access->no_proxy; *entry;) {
-        entry += strspn(entry, ", ");
-        size_t bytes = strcspn(entry, ",");
-        if (host_matches(url, entry, bytes))
-            return true;
-        entry += bytes;
-    }
-    return false;
-}

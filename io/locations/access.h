@@ -1,5 +1,6 @@
-/* How one caller reaches its shards. The server outlives the process that started it, so all
- * of this comes from the client, and none from the server's environment. */
+/* The proxies, certificates, credentials and timeouts with which one caller reaches its shards. The
+ * server outlives the process that started it, so all of this comes from the client, and none from
+ * the server's environment. */
 #ifndef SF_IO_LOCATIONS_ACCESS_H
 #define SF_IO_LOCATIONS_ACCESS_H
 
@@ -9,7 +10,7 @@
 
 #define SF_ACCESS_TEXTS 19
 
-/** Borrows its strings. Once it has been through an OPEN message, an unset one is empty, never
+/** The strings are borrowed. After decoding from an OPEN message, an unset string is empty, never
  * NULL. */
 typedef struct {
     union {
@@ -43,10 +44,11 @@ const char *sf_first_set(const char *const *names);
 /** Fill in the proxies and certificates from the usual variables. */
 void sf_access_read_environment(sf_access *access);
 
-/** Refuse a header that could split or bend a request. The message never holds its value. */
+/** Returns SF_CAUSE_SETTING for a header that is malformed or would change the request's framing,
+ * and otherwise 0. The message never holds the header's value. */
 int sf_access_check_header(const char *header, sf_failure *failure);
 
-/** `name` includes its colon. */
+/** Whether a header of this name is in the list. `name` includes its colon. */
 bool sf_headers_have(const sf_strings *headers, const char *name);
 
 /** Whether a text can be a region of S3, and so a part of a host's name. */
@@ -56,11 +58,8 @@ bool sf_access_is_region(const char *text);
 /** The proxy for a URL, or "". no_proxy is left to libcurl. */
 const char *sf_access_proxy(const sf_access *access, const sf_url *url);
 
-/** True only if a request for `url` surely goes past the proxy. */
-bool sf_access_skips_proxy(const sf_access *access, const sf_url *url);
-
 /** The first bundle of certificates that is found below `root`, or "". The libcurl in a wheel knows
- * only the place of the system that it was built on. */
+ * only where the system that built it keeps them. */
 const char *sf_access_system_certificates(const char *root);
 
 #endif

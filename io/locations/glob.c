@@ -17,7 +17,7 @@ static bool is_any_depth(const char *glob)
     return sf_starts_with(glob, "**") && (!glob[2] || glob[2] == '/');
 }
 
-/* The first components of both. */
+/* Whether the glob's first component matches the path's first component. */
 static bool component_matches(const char *glob, const char *path)
 {
     char texts[2][1025];
@@ -73,7 +73,7 @@ static bool is_absent(int number)
     return number == ENOENT || number == ENOTDIR;
 }
 
-/* What cannot be looked at would silently be missing from the shards. */
+/* An unreadable entry is an error, since its shards would otherwise go missing silently. */
 static int fail_to_list(const walk *w, size_t bytes, int number)
 {
     return sf_fail(w->failure, SF_CAUSE_SOURCE, "cannot list %.*s: %s", (int)sf_min(bytes, 400),
@@ -90,7 +90,7 @@ static int follow_name(walk *w, size_t bytes, const char *name, int name_bytes, 
         return sf_fail_errno(w->failure, ENAMETOOLONG, "%.300s", w->path);
     if (rest)
         return follow(w, bytes + added, rest);
-    /* A broken link stays, to be reported as the missing shard that it is. */
+    /* A broken link is kept, so that it is reported later as a missing shard. */
     if (lstat(w->path, &info) < 0)
         return is_absent(errno) ? 0 : fail_to_list(w, bytes + added, errno);
     if (stat(w->path, &info) == 0 && S_ISDIR(info.st_mode))
@@ -100,7 +100,7 @@ static int follow_name(walk *w, size_t bytes, const char *name, int name_bytes, 
     return sf_strings_adopt(w->found, strdup(w->path)) ? 0 : sf_fail_memory(w->failure);
 }
 
-/* `glob` is NULL for a folder's shards. */
+/* A NULL `glob` selects the folder's own shards. */
 static int follow_entry(walk *w, size_t bytes, DIR *folder, const char *name, const char *glob)
 {
     int name_bytes = (int)strlen(name);
@@ -161,7 +161,7 @@ static int follow_any_depth(walk *w, size_t bytes, const char *glob)
     return rc;
 }
 
-/* Go on from the folder that the first `bytes` of w->path name. */
+/* Continue the walk in the folder that the first `bytes` of w->path name. */
 static int follow(walk *w, size_t bytes, const char *glob)
 {
     const char *slash = glob ? strchr(glob, '/') : NULL;
@@ -192,7 +192,7 @@ int sf_glob_local(const char *path, sf_strings *found, sf_failure *failure)
     struct stat info;
     size_t bytes = sf_glob_local_literal_bytes(path);
     bool is_wild = path[bytes] != 0;
-    /* Most paths are plainly shards, and there may be a million. */
+    /* A path that is named like a shard needs no stat(). There may be a million of them. */
     if (!is_wild && (sf_name_is_shard(path) || stat(path, &info) < 0 || !S_ISDIR(info.st_mode)))
         return sf_strings_adopt(found, strdup(path)) ? 0 : sf_fail_memory(failure);
 

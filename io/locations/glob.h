@@ -6,7 +6,7 @@
 #include "io/base/failure.h"
 #include "io/base/vector.h"
 
-/** How much of the path comes before any wildcard. */
+/** The length of the path before its first wildcard. */
 static inline size_t sf_glob_literal_bytes(const char *path)
 {
     return strcspn(path, "*?[");
@@ -19,19 +19,19 @@ static inline bool sf_glob_is_wild(const char *path)
 
 bool sf_glob_matches(const char *glob, const char *path);
 
-/** Whether the rest of a path, after its folder's name and slash, is one of that folder's shards.
- * Those of its subfolders are not: they may well be other splits. */
+/** Whether a path, relative to a folder, is one of that folder's shards. Shards in subfolders do
+ * not count, since they may belong to other splits. */
 bool sf_glob_is_folders_shard(const char *rest);
 
-/** The failure of a glob or a folder, named by its location, that stands for no shard. */
+/** Report that a glob or a folder holds no shard. Returns a negative cause. */
 int sf_glob_fail_empty(const char *location, bool is_folder, sf_failure *failure);
 
-/** sf_glob_literal_bytes() of an absolute path, in which a file or folder that has exactly a
- * component's name is no wildcard. */
+/** Like sf_glob_literal_bytes(), for an absolute local path. A component is taken literally if a
+ * file or folder has exactly that name. */
 size_t sf_glob_local_literal_bytes(const char *path);
 
-/** Append the files that an absolute path stands for, sorted by their bytes: itself, a folder's
- * shards, or a glob's matches. */
+/** Append the files that an absolute path stands for, in byte order: the file itself, a folder's
+ * shards, or a glob's matches. Returns 0 or a negative cause. */
 int sf_glob_local(const char *path, sf_strings *found, sf_failure *failure);
 
 #endif

@@ -20,7 +20,7 @@ bool sf_hub_is_under(const char *url, const char *endpoint)
     return *endpoint && sf_starts_with(url, endpoint) && url[strlen(endpoint)] == '/';
 }
 
-/* Past the kind, the owner and the name. Old repositories have no owner. */
+/* Returns the end of the repository's kind, owner and name. Old repositories have no owner. */
 static const char *skip_repo(const char *repo, bool *is_model)
 {
     *is_model = !sf_starts_with(repo, "datasets/") && !sf_starts_with(repo, "spaces/");

@@ -8,7 +8,7 @@
 
 #define SF_HUB_PUBLIC "https://huggingface.co"
 
-/** Parts of a resolve URL, which are percent-encoded. The pointers lead into it. */
+/** Parts of a resolve URL, which are percent-encoded. The pointers point into the URL. */
 typedef struct {
     int endpoint_bytes;
     bool is_model;    /* otherwise `repo` starts with its kind, as in "datasets/" */
@@ -19,19 +19,21 @@ typedef struct {
     const char *path;
 } sf_hub_file;
 
-/** HF_ENDPOINT or the public Hub, without a last slash. Returns NULL if memory is short. */
+/** HF_ENDPOINT or the public Hub, without a trailing slash. The caller frees it. Returns NULL if
+ * memory is short. */
 char *sf_hub_endpoint(void);
 
 /** Whether a URL lies under an endpoint, which may be empty. */
 bool sf_hub_is_under(const char *url, const char *endpoint);
 
-/** Returns false unless it is a resolve URL of `endpoint` or of the public Hub. */
+/** Returns false unless `url` is a resolve URL of `endpoint` or of the public Hub. */
 bool sf_hub_split(const char *url, const char *endpoint, sf_hub_file *file);
 
-/** Whether a text of so many bytes is a commit's hash. */
+/** Whether the first `bytes` of a text are a commit's hash. */
 bool sf_hub_is_commit(const char *text, size_t bytes);
 
-/** Turn what follows "hf://" into a resolve URL, which the caller frees. */
+/** Turn what follows "hf://" into a resolve URL, which the caller frees. Returns 0 or a negative
+ * cause. */
 int sf_hub_normalize(const char *rest, char **location, sf_failure *failure);
 
 #endif

@@ -20,7 +20,8 @@ static size_t root_bytes(const char *location)
     return sf_url_is_file(location) ? 0 : (size_t)(sf_url_key(location) - location) - 1;
 }
 
-/* Stores take "." and ".." as they are. In a local path they are left to the file system. */
+/* "." and ".." are resolved here for a remote list, since buckets would take them literally. In a
+ * local path they are left to the file system. */
 static char *join(const char *base, const char *name)
 {
     size_t root = root_bytes(base);
@@ -36,24 +37,24 @@ static char *join(const char *base, const char *name)
                         : sf_printed("%.*s/%s", (int)bytes, base, name);
 }
 
-/* Beside a list on the Hub a name is a file's, and may be a glob. Elsewhere it is a piece of a URL.
- */
+/* In a list on the Hub, a name is a plain file name or a glob, and needs encoding. In any other
+ * list it is already part of a URL. */
 static char *join_name(const char *base, const char *name)
 {
     sf_hub_file file;
     char *endpoint = sf_hub_endpoint();
-    char *piece = !endpoint                             ? NULL
-                  : sf_hub_split(base, endpoint, &file) ? sf_url_encode(name, "/*")
-                                                        : strdup(name);
-    char *whole = piece ? join(base, piece) : NULL;
-    free(piece);
+    char *encoded = !endpoint                             ? NULL
+                    : sf_hub_split(base, endpoint, &file) ? sf_url_encode(name, "/*")
+                                                          : strdup(name);
+    char *whole = encoded ? join(base, encoded) : NULL;
+    free(encoded);
     free(endpoint);
     return whole;
 }
 
 typedef struct {
     const char *location; /* of the list */
-    const char *base;     /* that names are relative to */
+    const char *base;     /* what names are relative to */
     sf_shard_list *list;
     sf_failure *failure;
 } reading;
@@ -173,25 +174,26 @@ static int parse_wids(const reading *r, const char *text, size_t bytes, bool *ha
     return rc;
 }
 
-int sf_list_file_parse(const char *location, const char *saved, size_t bytes, sf_shard_list *list,
+int sf_list_file_parse(const char *location, const char *data, size_t bytes, sf_shard_list *list,
                        bool *has_counts, sf_failure *failure)
 {
     const reading r = {location, location, list, failure};
     size_t before = list->locations.count;
-    char *text = sf_text_plain(saved, &bytes);
-    if (!text)
-        return sf_fail_memory(failure);
-    sf_format format = sf_format_of((const uint8_t *)text, sf_min(bytes, SF_FORMAT_HEAD_BYTES));
-    int rc;
+    char *text = NULL;
+    int rc = sf_text_decode(data, bytes, &text, failure);
+    if (text) {
+        data = text;
+        bytes = strlen(text);
+    }
+    sf_format format = sf_format_of((const uint8_t *)data, sf_min(bytes, SF_FORMAT_HEAD_BYTES));
     *has_counts = false;
-    if (strlen(text) < bytes || format == SF_FORMAT_PAGE || format == SF_FORMAT_LFS_POINTER)
+    if (format == SF_FORMAT_PAGE || format == SF_FORMAT_LFS_POINTER)
         rc = sf_fail(failure, SF_CAUSE_DATA, "it is named like a list of shards, but is %s",
-                     format == SF_FORMAT_PAGE          ? "an HTML or XML page"
-                     : format == SF_FORMAT_LFS_POINTER ? "a Git LFS pointer; run git lfs pull"
-                                                       : "no text");
-    else if (strcasestr(sf_url_file_name(location).text, ".json"))
+                     format == SF_FORMAT_PAGE ? "an HTML or XML page"
+                                              : "a Git LFS pointer; run git lfs pull");
+    else if (rc == 0 && strcasestr(sf_url_file_name(location).text, ".json"))
         rc = parse_wids(&r, text, bytes, has_counts);
-    else
+    else if (rc == 0)
         rc = parse_lines(&r, text);
     free(text);
     if (rc == 0 && list->locations.count == before)

@@ -5,8 +5,8 @@
 #include "io/locations/shard_list.h"
 
 /** Append the locations that the list at `location` names. They may still be globs or folders.
- * *has_counts tells whether the file can serve as their index. */
-int sf_list_file_parse(const char *location, const char *saved, size_t bytes, sf_shard_list *list,
+ * *has_counts tells whether the file can serve as their index. Returns 0 or a negative cause. */
+int sf_list_file_parse(const char *location, const char *data, size_t bytes, sf_shard_list *list,
                        bool *has_counts, sf_failure *failure);
 
 #endif

@@ -11,7 +11,8 @@ enum {
     MAX_GROUPS = 64
 };
 
-/* Text still to expand: a stretch, and then what followed the group that it is part of. */
+/* The text that is still to be expanded: a span, and a link to the text after its enclosing group.
+ */
 typedef struct text {
     const char *at, *end;
     const struct text *then;
@@ -21,7 +22,7 @@ typedef struct {
     sf_strings *names;
     sf_failure *failure;
     uint64_t total_bytes;
-    uint64_t searched_bytes; /* for closing braces, which is done again for each name */
+    uint64_t searched_bytes; /* in search of closing braces, which is repeated for each name */
     unsigned groups;
     char name[SF_MAX_URL_BYTES];
 } expansion;
@@ -151,7 +152,8 @@ enum {
     LITERAL = 1
 };
 
-/* Expand the group that opens at rest.at, with all that follows. "{1}" is no group: LITERAL. */
+/* Expand the group that opens at rest.at, with all that follows. Returns LITERAL for braces
+ * that are not a group, such as "{1}". */
 static int expand_group(expansion *state, size_t used, text rest)
 {
     const char *inside = rest.at + 1;
@@ -222,16 +224,17 @@ static int substitute_variables(const char *pattern, FILE *out, sf_failure *fail
     return 0;
 }
 
-/* A command may have "::" for its own ends, as rsync's has, and its rest must not become a name. */
-static bool is_joint(const char *at, bool in_command)
+/* Whether "::" separates two patterns here. A command such as rsync may use "::" itself, and the
+ * rest of that command must not become a name. */
+static bool is_separator(const char *at, bool in_command)
 {
     return sf_starts_with(at, "::") && (!in_command || at[2] == '/' || sf_url_has_scheme(at + 2));
 }
 
 /* The next "::", except in the brackets of an IPv6 address, or the end. */
-static const char *find_joint(const char *at)
+static const char *find_separator(const char *at)
 {
-    for (bool in_command = sf_url_is_pipe(at); *at && !is_joint(at, in_command); at++) {
+    for (bool in_command = sf_url_is_pipe(at); *at && !is_separator(at, in_command); at++) {
         size_t address = *at == '[' ? strspn(at + 1, "0123456789abcdefABCDEF:.") : 0;
         if (address && (at[address + 1] == ']' || at[address + 1] == '%'))
             at += address;
@@ -252,7 +255,7 @@ int sf_pattern_expand(const char *pattern, sf_strings *names, sf_failure *failur
 
     expansion state = {.names = names, .failure = failure};
     for (const char *at = whole; rc == 0;) {
-        const char *joint = find_joint(at);
+        const char *joint = find_separator(at);
         rc = expand(&state, 0, (text){at, joint, NULL});
         if (!*joint)
             break;

@@ -13,13 +13,15 @@
 
 /** Append what `pattern` stands for: "{08..11}", "{0..6..3}", "{a..c}", "{a,b}", nesting and
  * backslash escapes; "::" between patterns; "${X}" for the variable WDS_X.
- * On failure `names` may have grown. */
+ * Returns 0 or a negative cause. On failure `names` may have grown. */
 int sf_pattern_expand(const char *pattern, sf_strings *names, sf_failure *failure);
 
-/** The same for braces and escapes alone, where the text is not the caller's own. */
+/** Expand only braces and escapes. This is for text that the caller did not write, such as a list.
+ */
 int sf_pattern_expand_braces(const char *pattern, sf_strings *names, sf_failure *failure);
 
-/** Refuse too many shards, or too many bytes of their URLs. */
+/** Returns a negative cause if there are too many shards or their URLs are too long in total, else
+ * 0. */
 int sf_pattern_check_total(uint64_t shards, uint64_t bytes, sf_failure *failure);
 
 #endif

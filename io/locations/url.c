@@ -164,7 +164,8 @@ sf_url_label sf_url_redact(const char *url)
     const char *slashes = is_literal ? NULL : strstr(url, "://");
     sf_url_label label;
     sf_url parts;
-    /* What makes it malformed may well be a password or a secret key, which can hold slashes. */
+    /* A URL may be malformed because its password or secret key holds a slash, so hide all of it.
+     */
     if (slashes && strchr(slashes, '@') && !sf_starts_with(url, "hf://") &&
         !sf_url_split(url, &parts)) {
         snprintf(label.text, sizeof label.text, "%.*s://...", (int)sf_min(slashes - url, 32), url);

@@ -37,10 +37,11 @@ static inline bool sf_url_is_in_bucket(const char *location)
     return sf_url_is_s3(location) || sf_starts_with(location, "gs://");
 }
 
-/** The same for a text that may be malformed. */
+/** Whether a text is a well-formed s3 or gs location, with a bucket and a slash after it. */
 bool sf_url_has_bucket(const char *text);
 
-/** The key of an s3 or gs location. Its bucket starts at SF_BUCKET_AT, and ends one before. */
+/** The key of an s3 or gs location. Its bucket starts at SF_BUCKET_AT, and ends at the slash before
+ * the key. */
 const char *sf_url_key(const char *location);
 #define SF_BUCKET_AT (sizeof "s3://" - 1)
 
@@ -51,10 +52,10 @@ static inline bool sf_url_needs_escape(char c)
 
 /** Percent-encode all but letters, digits, "-._~" and `kept`. Returns NULL if memory is short. */
 char *sf_url_encode(const char *text, const char *kept);
-/** In place. */
+/** Percent-decode in place. "%00" is left as it is. */
 void sf_url_decode(char *text);
 
-/** Parts of an http(s) URL. The pointers lead into it. */
+/** Parts of an http(s) URL. The pointers point into the URL. */
 typedef struct {
     bool secure, has_user;
     const char *authority; /* host and port as written */

@@ -61,7 +61,7 @@ void sf_http_fast_learn(sf_http_fast *fast, const char *address, uint16_t port)
 bool sf_http_fast_suits(const sf_transfer *transfer)
 {
     const sf_url *url = &transfer->url;
-    return !url->secure && !url->has_user && sf_access_skips_proxy(transfer->access, url);
+    return !url->secure && !url->has_user && !*sf_access_proxy(transfer->access, url);
 }
 
 static void fast_abort(sf_transfer *transfer)

@@ -22,7 +22,8 @@ void sf_http_fast_clear(sf_http_fast *fast);
 /** Note the numeric address at which libcurl reached the host. */
 void sf_http_fast_learn(sf_http_fast *fast, const char *address, uint16_t port);
 
-/** Whether the transfer is plain enough for this path, once an address is known. */
+/** Whether the URL is plain HTTP without a user, and no proxy is set for it. Only libcurl
+ * interprets no_proxy. */
 bool sf_http_fast_suits(const sf_transfer *transfer);
 
 /** Returns false, with the outcome set, if the transfer is already over. */

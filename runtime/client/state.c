@@ -238,7 +238,9 @@ static json_t *parse(const char *json, size_t bytes, sf_failure *failure)
 {
     json_error_t error;
     json_t *parsed = sf_json_parse(json, bytes, &error);
-    if (!parsed)
+    if (!parsed && error.line < 0)
+        sf_failure_set(failure, SF_CAUSE_SETTING, "the state is not JSON: %s", error.text);
+    else if (!parsed)
         sf_failure_set(failure, SF_CAUSE_SETTING, "the state is not JSON: %s, in line %d",
                        error.text, error.line);
     if (!parsed || json_array_size(parsed) > 0)

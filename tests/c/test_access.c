@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-static void headers_that_could_bend_a_request_are_refused(void **state)
+static void headers_that_could_corrupt_a_request_are_refused(void **state)
 {
     (void)state;
     static const struct {
@@ -28,33 +28,6 @@ static void headers_that_could_bend_a_request_are_refused(void **state)
             assert_contains(failure.text, cases[i].message);
             assert_lacks(failure.text, "secret");
         }
-    }
-}
-
-static void only_a_sure_match_skips_the_proxy(void **state)
-{
-    (void)state;
-    static const struct {
-        const char *url, *no_proxy;
-        bool skips;
-    } cases[] = {
-        {"http://data.test/", "", false},
-        {"https://data.test/", "", true}, /* that scheme has no proxy */
-        {"http://data.test/", "*", true},
-        {"http://data.test:81/", "other, DATA.test", true},
-        {"http://a.data.test/", ".data.test", true},
-        {"http://bigdata.test/", "data.test", false},
-        {"http://data.test/", "a.data.test,,.", false},
-        {"http://127.0.0.1/", "127.0.0.1", true},
-        {"http://127.0.0.1/", "0.0.1", false},
-    };
-    for (size_t i = 0; i < SF_COUNT(cases); i++) {
-        sf_access access = {
-            .http_proxy = "proxy", .https_proxy = "", .no_proxy = cases[i].no_proxy};
-        sf_url url;
-        assert_true(sf_url_split(cases[i].url, &url));
-        expect(sf_access_skips_proxy(&access, &url) == cases[i].skips, "%s with '%s'", cases[i].url,
-               cases[i].no_proxy);
     }
 }
 
@@ -98,9 +71,8 @@ static void another_distributions_certificates_are_found(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(headers_that_could_bend_a_request_are_refused),
+        cmocka_unit_test(headers_that_could_corrupt_a_request_are_refused),
         cmocka_unit_test(another_distributions_certificates_are_found),
-        cmocka_unit_test(only_a_sure_match_skips_the_proxy),
         cmocka_unit_test(the_environment_is_read_as_curl_reads_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,7 +1,7 @@
 #include "io/locations/glob.h"
 #include "tests/c/support.h"
 
-static void wildcards_keep_to_components_and_pass_over_dots(void **state)
+static void wildcards_keep_to_components_and_skip_dot_files(void **state)
 {
     (void)state;
     static const struct {
@@ -25,7 +25,7 @@ static void wildcards_keep_to_components_and_pass_over_dots(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(wildcards_keep_to_components_and_pass_over_dots),
+        cmocka_unit_test(wildcards_keep_to_components_and_skip_dot_files),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,8 +1,11 @@
+#include "io/cloud/aws_profile.h"
 #include "io/cloud/credentials.h"
 #include "io/cloud/provider.h"
 #include "io/locations/hub.h"
 #include "io/locations/location.h"
 #include "tests/c/support.h"
+
+#include <sys/mman.h>
 
 /* The example of "Signature Calculations for the Authorization Header" in Amazon S3's API
  * reference. */
@@ -82,12 +85,70 @@ static void expiries_are_read_in_any_zone(void **state)
     assert_false(sf_time_parse("2013-05-24", &moment));
 }
 
+static int read_profiles(sf_aws_file *file, const char *text, sf_failure *failure)
+{
+    int fd = memfd_create("config", 0);
+    assert_int_equal(write(fd, text, strlen(text)), strlen(text));
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    int rc = sf_aws_file_read(file, path, failure);
+    close(fd);
+    return rc;
+}
+
+#define LONG_NAME "profile 123456789012-AWSAdministratorAccess-of-a-long-account-"
+
+static void profiles_are_read_whole(void **state)
+{
+    (void)state;
+    char token[5000] = "";
+    memset(token, 't', sizeof token - 1);
+    char *text = sf_printed("\xef\xbb\xbf[default]\r\n"
+                            "# region = comment\r"
+                            "  Region: eu-west-1\n"
+                            "  aws_session_token = %s\n"
+                            "a malformed line\n"
+                            "[" LONG_NAME "1]\nregion = one\n"
+                            "[" LONG_NAME "2]\nregion = two\n"
+                            "[profile  \"empty\"] ; comment\n"
+                            "[nested]\ns3 =\n  endpoint_url = http://a\n"
+                            "credential_process = login ; print #1",
+                            token);
+    const char *const cases[][3] = {
+        {"default", "region", "eu-west-1"},
+        {"default", "aws_session_token", token},
+        {LONG_NAME "2", "region", "two"},
+        {"profile empty", "", ""},
+        {"profile empty", "region", NULL},
+        {"profile missing", "", NULL},
+        {"nested", "s3.endpoint_url", "http://a"},
+        {"nested", "endpoint_url", NULL},
+        {"nested", "credential_process", "login ; print #1"},
+    };
+    sf_aws_file file;
+    sf_failure failure;
+    assert_int_equal(read_profiles(&file, text, &failure), 0);
+    for (size_t i = 0; i < SF_COUNT(cases); i++) {
+        const char *got = sf_aws_setting(&file, cases[i][0], cases[i][1]);
+        const char *want = cases[i][2];
+        expect(got && want ? strcmp(got, want) == 0 : got == want, "case %zu", i);
+    }
+    sf_aws_file_clear(&file);
+    free(text);
+
+    assert_int_equal(read_profiles(&file, "[default]\n# caf\xe9\n", &failure), SF_CAUSE_DATA);
+    assert_contains(failure.text, "line 2 is not UTF-8");
+    assert_int_equal(sf_aws_file_read(&file, "/nonexistent/config", &failure), 0);
+    assert_null(sf_aws_setting(&file, "default", ""));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_signature_is_amazons),
         cmocka_unit_test(buckets_are_found_at_their_hosts),
         cmocka_unit_test(hf_urls_become_resolve_urls),
+        cmocka_unit_test(profiles_are_read_whole),
         cmocka_unit_test(expiries_are_read_in_any_zone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

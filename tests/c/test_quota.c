@@ -12,7 +12,7 @@ static void plenty_goes_at_full_speed_and_the_rest_is_spread(void **state)
     assert_int_equal(sf_quota_next_ms(&quota, 32), 0);
     sf_quota_told(&quota, 60, 299000, 1, 1000);
     assert_int_equal(sf_quota_next_ms(&quota, 32), 1000 + 300000 / 60);
-    sf_quota_told(&quota, 900, 299000, 0, 1000); /* one that was overtaken */
+    sf_quota_told(&quota, 900, 299000, 0, 1000); /* a stale reply */
     sf_quota_told(&quota, 5, 299000, 9, 1000);
     assert_int_equal(sf_quota_next_ms(&quota, 32), 301000);
     sf_quota_spend(&quota, 301000);

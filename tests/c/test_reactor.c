@@ -20,7 +20,7 @@ static unsigned callbacks;
 typedef struct probe {
     sf_op op;
     sf_timer timer;
-    unsigned calls, place;
+    unsigned calls, order;
     int result;
     struct probe *cancels;
 } probe;
@@ -28,7 +28,7 @@ typedef struct probe {
 static void note_call(probe *self)
 {
     self->calls++;
-    self->place = ++callbacks;
+    self->order = ++callbacks;
     if (self->cancels)
         sf_reactor_cancel(reactor, &self->cancels->op);
 }
@@ -217,7 +217,7 @@ static void timers_fire_by_due_time_and_then_by_age(void **state)
 {
     (void)state;
     static const uint64_t after_ms[] = {6, 2, 4, 2, 1, 3};
-    static const unsigned places[] = {4, 1, 3, 2, 5, 0};
+    static const unsigned orders[] = {4, 1, 3, 2, 5, 0};
     probe probes[SF_COUNT(after_ms)];
     uint64_t start_ms = sf_now_ms();
     for (size_t i = 0; i < SF_COUNT(probes); i++) {
@@ -229,7 +229,7 @@ static void timers_fire_by_due_time_and_then_by_age(void **state)
     await(&probes[4]);
     assert_true(sf_reactor_now_ms(reactor) >= start_ms + 8);
     for (size_t i = 0; i < SF_COUNT(probes); i++) {
-        assert_int_equal(probes[i].place, places[i]);
+        assert_int_equal(probes[i].order, orders[i]);
         assert_false(sf_timer_running(&probes[i].timer));
     }
 }
@@ -239,7 +239,7 @@ static void restart(sf_timer *timer)
     sf_timer_start(reactor, timer, 0);
 }
 
-static void a_restless_timer_does_not_shut_out_io(void **state)
+static void a_timer_that_keeps_firing_does_not_starve_io(void **state)
 {
     (void)state;
     sf_timer timer = {.fire = restart};
@@ -273,7 +273,7 @@ int main(void)
         REACTOR_TEST(a_cancelled_receive_leaves_later_bytes_alone),
         REACTOR_TEST(a_callback_may_cancel_what_has_completed),
         REACTOR_TEST(timers_fire_by_due_time_and_then_by_age),
-        REACTOR_TEST(a_restless_timer_does_not_shut_out_io),
+        REACTOR_TEST(a_timer_that_keeps_firing_does_not_starve_io),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

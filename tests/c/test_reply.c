@@ -43,7 +43,7 @@ static void a_head_is_complete_only_with_its_blank_line(void **state)
     assert_true(reply.closes);
 }
 
-static void only_a_sound_content_range_counts(void **state)
+static void only_a_valid_content_range_counts(void **state)
 {
     (void)state;
     static const struct {
@@ -153,7 +153,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_head_is_complete_only_with_its_blank_line),
-        cmocka_unit_test(only_a_sound_content_range_counts),
+        cmocka_unit_test(only_a_valid_content_range_counts),
         cmocka_unit_test(the_longest_wait_that_is_asked_for_counts),
         cmocka_unit_test(headers_describe_body_and_connection),
         cmocka_unit_test(garbage_is_no_head),

@@ -74,7 +74,7 @@ static void the_number_refused_tells_how_many_fit(void **state)
     assert_int_equal(allowance_after(&throttle, 8, 1000), 9); /* the count may have been too high */
 }
 
-static void a_spell_in_which_all_are_refused_leaves_no_lasting_limit(void **state)
+static void a_period_in_which_all_are_refused_leaves_no_lasting_limit(void **state)
 {
     (void)state;
     sf_throttle throttle = {0};
@@ -88,15 +88,15 @@ static void a_spell_in_which_all_are_refused_leaves_no_lasting_limit(void **stat
 static void patience_follows_the_median_of_requests_of_that_size(void **state)
 {
     (void)state;
-    sf_latency pace = {0};
+    sf_latency latency = {0};
     for (int i = 0; i < 200; i++) {
-        sf_latency_note(&pace, 512, 10);
-        sf_latency_note(&pace, 4 * SF_MIB, i % 5 ? 1000 : 60000);
+        sf_latency_note(&latency, 512, 10);
+        sf_latency_note(&latency, 4 * SF_MIB, i % 5 ? 1000 : 60000);
     }
-    assert_int_equal(sf_latency_patience_ms(&pace, 100, 0), 2000);
-    assert_int_equal(sf_latency_patience_ms(&pace, 100, 2), 8000);
-    assert_int_equal(sf_latency_patience_ms(&pace, SF_MIB, 0), UINT32_MAX);
-    assert_in_range(sf_latency_patience_ms(&pace, 5 * SF_MIB, 0), 4000, 10000);
+    assert_int_equal(sf_latency_patience_ms(&latency, 100, 0), 2000);
+    assert_int_equal(sf_latency_patience_ms(&latency, 100, 2), 8000);
+    assert_int_equal(sf_latency_patience_ms(&latency, SF_MIB, 0), UINT32_MAX);
+    assert_in_range(sf_latency_patience_ms(&latency, 5 * SF_MIB, 0), 4000, 10000);
 }
 
 static void backoff_doubles_with_jitter_up_to_a_cap(void **state)
@@ -121,7 +121,7 @@ int main(void)
         cmocka_unit_test(the_limit_grows_by_one_for_each_full_round),
         cmocka_unit_test(a_limit_that_drew_429_is_shunned_ever_longer),
         cmocka_unit_test(the_number_refused_tells_how_many_fit),
-        cmocka_unit_test(a_spell_in_which_all_are_refused_leaves_no_lasting_limit),
+        cmocka_unit_test(a_period_in_which_all_are_refused_leaves_no_lasting_limit),
         cmocka_unit_test(patience_follows_the_median_of_requests_of_that_size),
         cmocka_unit_test(backoff_doubles_with_jitter_up_to_a_cap),
     };

@@ -156,9 +156,12 @@ def test_states_pass_between_the_command_and_python(small, tmp_path):
     loader.load_state_dict(json.loads(state.read_text()))
     assert next(iter(loader))["__key__"] == epochs[0][40:48]
     text = json.dumps(loader.state_dict(), indent=2).replace("\n", "\r\n")
-    for encoding in ("utf-8", "utf-8-sig", "utf-16"):
+    for encoding in ("utf-8", "utf-8-sig"):
         state.write_text(text, encoding)
         assert ls("--state", state, "--epochs", 2) == epochs[0][48:] + epochs[1]
+    for encoding in ("utf-16", "utf-32"):
+        state.write_text(text, encoding)
+        assert "line 1 is not UTF-8 text" in run("ls", small.at(), "--state", state, status=2)
     assert os.listdir(tmp_path) == ["state.json"]
 
 

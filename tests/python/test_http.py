@@ -138,7 +138,7 @@ def test_a_proxy_is_used_unless_no_proxy_names_the_host(small, nginx, monkeypatc
     unused = nginx(small.folder)
     monkeypatch.setenv("http_proxy", unused.url)
     monkeypatch.setenv("no_proxy", "example.org, 127.0.0.1")
-    assert read_and_compare(small, origin.url)["bytes_direct"] > 0
+    assert read_and_compare(small, origin.url)["bytes_direct"] == 0
     assert origin.take_requests() and not unused.take_requests()
 
 

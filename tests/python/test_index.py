@@ -303,11 +303,17 @@ def count_files(shards, counts):
     }
 
 
+def test_counts_that_are_not_utf8_are_refused(tidy, tmp_path):
+    (tmp_path / "sizes.json").write_text('{"s-000.tar": 90}', "utf-16")
+    message = run("ls", tidy.at(), "--index", tmp_path / "sizes.json", status=1)
+    assert "sizes.json" in message and "line 1 is not UTF-8 text" in message
+
+
 @pytest.mark.parametrize("maker", ["wids", "timm", "open_clip", "energon", "img2dataset"])
 def test_files_with_counts_give_len_without_a_scan(tidy, tmp_path, maker, server_socket):
     files = count_files(tidy, [90, 13, 100])[maker]
     for (name, content), encoding in zip(
-        files.items(), ["utf-8-sig", "utf-16", "utf-8"], strict=False
+        files.items(), ["utf-8-sig", "utf-8", "utf-8"], strict=False
     ):
         (tmp_path / name).write_text(json.dumps(content, indent=1), encoding)
     index = "s-{000..002}_stats.json" if maker == "img2dataset" else name

@@ -77,12 +77,21 @@ LINES = """# my shards
 ../my [set] é/train/s-002.tar"""
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 def test_a_text_file_as_editors_save_it(tidy, tree, nginx, encoding, line_end):
     (tree / "shards.txt").write_bytes(LINES.replace("\n", line_end).encode(encoding))
     remote = f"{nginx(tree.parent).url}/{tree.name}/shards.txt?v=1"
     assert all_of(tree / "shards.txt") == all_of(remote) == all_of(tidy.at())
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32", "latin-1"])
+@pytest.mark.parametrize("name", ["shards.txt", "shards.json"])
+def test_a_list_that_is_not_utf8_is_refused(tmp_path, encoding, name):
+    (tmp_path / name).write_text("\ncafé.tar\n", encoding)
+    message = error_of(tmp_path / name)
+    line = 2 if encoding in ("latin-1", "utf-16-le") else 1
+    assert f"{name}: line {line} is not UTF-8 text" in message and "iconv" in message
 
 
 def wids_of(shards, prefix):

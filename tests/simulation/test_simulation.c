@@ -176,7 +176,7 @@ static void a_host_that_takes_eight_at_once_is_found_out(void **state)
     corpus_free(&data);
 }
 
-static void one_very_slow_request_is_raced(void **state)
+static void one_very_slow_request_is_hedged(void **state)
 {
     (void)state;
     corpus data;
@@ -187,7 +187,7 @@ static void one_very_slow_request_is_raced(void **state)
         job_result calm = run(0, &job, origin);
         uint64_t requests = origin_so_far().requests;
         origin.stalled_request = requests / 2;
-        /* With one place, it has to make way instead. */
+        /* With one slot there is no hedge, so the slow transfer is aborted and resumed. */
         assert_in_range(run(0, &job, origin).took_ms, 2000,
                         calm.took_ms + (job.max_requests > 1 ? 2200 : 4200));
         assert_int_equal(origin_so_far().requests, requests + 1);
@@ -203,7 +203,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(faults_budgets_and_consumers_change_nothing),
         cmocka_unit_test(any_allocation_may_fail),
         cmocka_unit_test(a_host_that_takes_eight_at_once_is_found_out),
-        cmocka_unit_test(one_very_slow_request_is_raced),
+        cmocka_unit_test(one_very_slow_request_is_hedged),
     };
     if (argc > 2)
         cmocka_set_test_filter(tests->name);

@@ -10,7 +10,7 @@ io_formats_lib = static_library(
         'cloud/aws_profile.c',
         'formats/fields.c',
         'formats/sniff.c',
-        'formats/tar/adjacency.c',
+        'formats/adjacency.c',
         'formats/tar/naming.c',
         'formats/tar/padding.c',
         'formats/tar/scan.c',

@@ -1,4 +1,4 @@
-#include "io/formats/tar/adjacency.h"
+#include "io/formats/adjacency.h"
 #include "tests/c/support.h"
 
 static uint64_t bits_of(const char *field)

@@ -3,7 +3,7 @@
 #ifndef SF_IO_FORMATS_TAR_SCAN_H
 #define SF_IO_FORMATS_TAR_SCAN_H
 
-#include "io/formats/tar/adjacency.h"
+#include "io/formats/adjacency.h"
 #include "io/formats/tar/tar.h"
 
 #define SF_MAX_FIELDS 16384

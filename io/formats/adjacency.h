@@ -4,8 +4,8 @@
  * The two halves may lie in windows that are read at different times, so keys are remembered. Past
  * 131,072 of them, only a share that is chosen by their hashes. An unsorted tar has such halves
  * everywhere, and is still found out early. */
-#ifndef SF_IO_FORMATS_TAR_ADJACENCY_H
-#define SF_IO_FORMATS_TAR_ADJACENCY_H
+#ifndef SF_IO_FORMATS_ADJACENCY_H
+#define SF_IO_FORMATS_ADJACENCY_H
 
 #include "io/base/base.h"
 

@@ -1,4 +1,4 @@
-#include "io/formats/tar/adjacency.h"
+#include "io/formats/adjacency.h"
 
 #include <stdlib.h>
 

@@ -31,6 +31,7 @@ foreach library : [
     ['libisal', '>=2.28', 'libisal-dev'],
     ['libarchive', '>=3.4', 'libarchive-dev'],
     ['liblzma', '>=5.0', 'liblzma-dev'],
+    ['liblz4', '>=1.8', 'liblz4-dev'],
     ['libcrypto', '>=1.1', 'libssl-dev'],
     ['expat', '>=2.2', 'libexpat1-dev'],
 ]
@@ -43,13 +44,17 @@ assert(
     'this libjpeg is not libjpeg-turbo: install libjpeg-dev',
 )
 
+# Debian's libbz2 has no pkg-config file.
+bz2_dep = cc.find_library('bz2', has_headers: 'bzlib.h', required: false)
+assert(bz2_dep.found(), 'libbz2 is missing: install libbz2-dev')
+
 jansson_dep = libraries['jansson']
 image_libraries = [cc.find_library('m')]
 foreach name : ['libjpeg', 'libpng', 'libwebpdemux', 'libwebp']
     image_libraries += libraries[name]
 endforeach
-server_libraries = []
-foreach name : ['libcurl', 'liburing', 'libzstd', 'libisal', 'libarchive', 'liblzma', 'libcrypto', 'expat']
+server_libraries = [bz2_dep]
+foreach name : ['libcurl', 'liburing', 'libzstd', 'libisal', 'libarchive', 'liblzma', 'liblz4', 'libcrypto', 'expat']
     server_libraries += libraries[name]
 endforeach
 

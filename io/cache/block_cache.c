@@ -4,7 +4,6 @@
 #include "io/base/vector.h"
 #include "io/cache/space_quota.h"
 #include "io/cache/write_credit.h"
-#include "io/shard/reader.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,9 +12,10 @@
 #include <pthread.h>
 #include <sys/stat.h>
 
-/* Blocks are as small as tar's, so that no request has to be widened to whole ones. An entry is a
- * row of groups, each a page of checksums and then their blocks, so any length of it is usable. */
-#define BLOCK_BYTES UINT64_C(512)
+/* A shard's entry is a file that consists of groups, each a page of checksums followed by their
+ * blocks. So an entry of any length is usable. Blocks are as small as tar's, so that no request has
+ * to be widened to whole ones. */
+#define BLOCK_BYTES SF_CACHE_BLOCK_BYTES
 #define GROUP_BLOCKS (SF_SPACE_QUOTA_UNIT / sizeof(uint32_t))
 #define GROUP_BYTES (SF_SPACE_QUOTA_UNIT + GROUP_BLOCKS * BLOCK_BYTES)
 
@@ -27,9 +27,9 @@ struct sf_block_cache {
     uint64_t run; /* stands in for the version of a shard that has none */
     sf_pool *pool;
 
-    /* The reactor's. */
+    /* Only the reactor's thread uses these. */
     sf_job claim_job;
-    sf_link waiting, dropped; /* writes, by whether their request still waits for them */
+    sf_link waiting, dropped; /* writes whose requests still wait for them, and the others */
     sf_write_credit credit;
     sf_timer credit_timer;
     bool has_slack;
@@ -49,19 +49,21 @@ typedef struct {
     sf_link link;
     sf_job job;
     sf_block_cache *cache;
+    sf_reader *next;
     sf_request fetch; /* covers all that was missing */
     identity id;
     uint64_t covered; /* bytes of the shard that its entry has room for */
     uint64_t written_bytes, cpu_wait_us;
     int write_errno;
 
-    /* A writer copies from the asker's buffer under this lock, and never holds it while it waits
-     * for the disk. So the reactor can take the buffer back at any time, by clearing `waiter`. */
+    /* A writer copies from the waiting request's buffer under this lock, and never holds the lock
+     * while it waits for the disk. So the reactor can take the buffer back at any time, by clearing
+     * `waiter`. */
     pthread_mutex_t waiter_lock;
     sf_request *waiter;
 } lookup;
 
-/* A hash, so no URL or credential is stored. */
+/* An entry is named by a hash, so that no URL or credential is stored. */
 static identity identify(const sf_block_cache *cache, const sf_shard *shard)
 {
     uint64_t version = sf_shard_cache_version(shard);
@@ -133,7 +135,7 @@ typedef struct {
     uint8_t *data;
 } stretch;
 
-/* Move to the next stretch. Start with all zero. */
+/* Move *at to the next stretch, or to the first if it is zeroed. Returns false after the last. */
 static bool next_stretch(const sf_request *request, uint64_t covered, stretch *at)
 {
     uint64_t end = sf_min(request->offset + request->bytes, covered);
@@ -149,7 +151,7 @@ static bool next_stretch(const sf_request *request, uint64_t covered, stretch *a
     return true;
 }
 
-/* Never 0, which stands for a block that is not there. */
+/* The result is never 0, because 0 marks a block that is missing. */
 static uint32_t checksum_of(const lookup *own, const stretch *at, uint64_t nth)
 {
     uint64_t bytes = sf_min(BLOCK_BYTES, at->bytes - nth * BLOCK_BYTES);
@@ -353,7 +355,7 @@ static void on_looked_up(sf_job *job)
     lookup *own = SF_CONTAINER(job, lookup, job);
     own->fetch.buffer = own->waiter->buffer + (own->fetch.offset - own->waiter->offset);
     if (own->fetch.bytes > 0)
-        sf_origin_read(&own->fetch);
+        own->next(&own->fetch);
     else
         finish_and_free(own);
 }
@@ -366,16 +368,17 @@ static void cancel_lookup(sf_request *waiter)
     free_lookup(own);
 }
 
-void sf_block_cache_read(sf_request *request)
+void sf_block_cache_read(sf_request *request, sf_reader *next)
 {
     lookup *own = malloc(sizeof *own);
     if (!own) {
-        sf_origin_read(request);
+        next(request);
         return;
     }
     *own = (lookup){
         .job = {.run = look_up, .done = on_looked_up, .deadline_ms = request->deadline_ms},
         .cache = request->shard->tenant->cache,
+        .next = next,
         .waiter = request,
         .fetch = {.shard = request->shard,
                   .deadline_ms = request->deadline_ms,

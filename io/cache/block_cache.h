@@ -1,24 +1,31 @@
-/* Keeps shards' bytes on the local disk, as they are stored. Whatever goes wrong with it costs a
- * refetch and nothing else: a request waits for its bytes to be written only as long as
- * io/cache/write_credit.h allows. docs/formats.md has the format. */
+/* Keeps shards' stored bytes on the local disk. Any fault of the cache only causes the bytes to be
+ * fetched again. A request waits for its bytes to be written only as long as
+ * io/cache/write_credit.h allows. docs/formats.md has the layout on disk.
+ *
+ * Call these functions on the reactor's thread. The disk is used from thread pools. */
 #ifndef SF_IO_CACHE_BLOCK_CACHE_H
 #define SF_IO_CACHE_BLOCK_CACHE_H
 
 #include "io/requests/pool.h"
 
+/* The cache keeps only whole, aligned blocks of this size, and a shard's last short one. */
+#define SF_CACHE_BLOCK_BYTES UINT64_C(512)
+
 typedef struct sf_block_cache sf_block_cache;
 
-/** For shards whose sizes are known; they must outlive it. Returns NULL if memory is short. */
+/** Open a cache for `shards`, whose sizes must be known, and which must outlive it. Returns NULL if
+ * memory is short. */
 sf_block_cache *sf_block_cache_open(const char *folder, uint64_t limit_bytes,
                                     const sf_shard *shards, uint32_t count);
-/** It must have no requests left. Takes NULL. */
+/** Free a cache that has no requests left. `cache` may be NULL. */
 void sf_block_cache_close(sf_block_cache *cache);
 
-/** Read through the cache of the source's tenant. */
-void sf_block_cache_read(sf_request *request);
+/** Read a pinned shard through its tenant's cache. Missing bytes come from `next`, and are stored.
+ */
+void sf_block_cache_read(sf_request *request, sf_reader *next);
 
-/** Say whether all readers have enough in hand, so that waiting for writes costs them nothing. At
- * first they have not. Takes NULL. */
+/** Say whether all trainers have batches ready, so that waiting for writes costs them nothing. A
+ * new cache assumes that they have not. `cache` may be NULL. */
 void sf_block_cache_set_slack(sf_block_cache *cache, bool has_slack);
 
 typedef struct {
@@ -26,7 +33,7 @@ typedef struct {
     bool has_lagged; /* writes were dropped because the disk was too slow */
 } sf_block_cache_trouble;
 
-/** Takes NULL. */
+/** What has gone wrong so far, for warnings. A NULL cache has no trouble. */
 sf_block_cache_trouble sf_block_cache_get_trouble(const sf_block_cache *cache);
 
 #endif

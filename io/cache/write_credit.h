@@ -12,11 +12,11 @@
 #include "io/base/base.h"
 
 #define SF_WRITE_CREDIT_US UINT64_C(1000000)
-#define SF_WRITE_CREDIT_REFILL 10 /* one part in so many */
+#define SF_WRITE_CREDIT_REFILL 10 /* The credit grows by the elapsed time divided by this. */
 /* Less than this would be used up before any write has ended. */
 #define SF_WRITE_CREDIT_MIN_US UINT64_C(50000)
 
-/** All zero is the full credit. */
+/** A zeroed credit is full. */
 typedef struct {
     uint64_t spent_us, updated_us;
     bool is_spending;

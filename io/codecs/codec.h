@@ -1,11 +1,12 @@
-/* Decompressors that are pushed their input. Each reads any number of frames or members in a row,
- * and zeros after them, which tar pads its output with. One thread at a time may use a codec. */
+/* Decompressors whose caller pushes their input. Each reads any number of frames in a row, and
+ * skips zeros after a frame, since programs such as bsdtar pad their compressed output. A codec
+ * keeps no pointer to its input. One thread at a time may use it. */
 #ifndef SF_IO_CODECS_CODEC_H
 #define SF_IO_CODECS_CODEC_H
 
 #include "io/formats/sniff.h"
 
-/** A run moves both pointers past what it has taken and written. */
+/** The buffers of a run, which moves both pointers past what it has read and written. */
 typedef struct {
     const uint8_t *in;
     size_t in_bytes;
@@ -23,28 +24,33 @@ typedef struct sf_codec {
      * last byte, or a negative cause. */
     int (*run)(struct sf_codec *codec, sf_codec_io *io, sf_failure *failure);
     void (*close)(struct sf_codec *codec);
-    /** The latest bytes of output, whose frame has not passed its check yet. After a failure any of
-     * them may be wrong. A frame that is only cut short leaves none. */
+    /** How many of the latest output bytes belong to a frame that has not passed its checksum yet.
+     * After a failure, any of them may be wrong. It is 0 after a frame that is only truncated. */
     uint64_t unchecked_bytes;
 } sf_codec;
 
-/* Each returns NULL if the system refuses. */
+/* Each of these returns NULL if memory is short. The codec's close() frees it. */
 sf_codec *sf_codec_open_gzip(void);
 sf_codec *sf_codec_open_zstd(void);
 sf_codec *sf_codec_open_xz(void);
-sf_codec *sf_codec_open_libarchive(sf_format format);
-/** Takes over `inner`, which may be NULL. Where that meets damage, this one gives the same bytes
- * however its input and output are divided, and ends them as a tar that is cut short. The run that
- * returns SF_CODEC_END then sets a failure with SF_CLASS_DAMAGE. */
-sf_codec *sf_codec_open_fixed_step(sf_codec *inner);
+sf_codec *sf_codec_open_bzip2(void);
+sf_codec *sf_codec_open_lz4(void);
+/** Wrap `inner`, so that damage ends the output at the same byte however the input and output are
+ * divided. `mark_truncated` is the shard format's, and extends the last output. The run that
+ * returns SF_CODEC_END then also sets a failure with SF_CLASS_DAMAGE. The result owns `inner`.
+ * Returns NULL, after closing `inner`, if that is NULL or memory is short. */
+sf_codec *sf_codec_open_fixed_step(sf_codec *inner,
+                                   size_t (*mark_truncated)(uint8_t *data, size_t bytes));
 
-static inline sf_codec *sf_codec_open(sf_format format)
+/** `compression` must not be SF_COMPRESSION_NONE. Returns NULL if memory is short. */
+static inline sf_codec *sf_codec_open(sf_compression compression)
 {
-    if (format == SF_FORMAT_GZIP)
-        return sf_codec_open_gzip();
-    if (format == SF_FORMAT_XZ)
-        return sf_codec_open_xz();
-    return format == SF_FORMAT_ZSTD ? sf_codec_open_zstd() : sf_codec_open_libarchive(format);
+    static sf_codec *(*const openers[])(void) = {
+        [SF_COMPRESSION_GZIP] = sf_codec_open_gzip,   [SF_COMPRESSION_ZSTD] = sf_codec_open_zstd,
+        [SF_COMPRESSION_BZIP2] = sf_codec_open_bzip2, [SF_COMPRESSION_XZ] = sf_codec_open_xz,
+        [SF_COMPRESSION_LZ4] = sf_codec_open_lz4,
+    };
+    return openers[compression]();
 }
 
 static inline void sf_codec_advance(sf_codec_io *io, size_t taken, size_t written)
@@ -67,16 +73,18 @@ static inline void sf_codec_skip_zeros(sf_codec_io *io)
         sf_codec_advance(io, 1, 0);
 }
 
-static inline int sf_codec_fail_truncated(sf_codec *codec, sf_format format, sf_failure *failure)
+static inline int sf_codec_fail_truncated(sf_codec *codec, sf_compression compression,
+                                          sf_failure *failure)
 {
     codec->unchecked_bytes = 0;
     return sf_fail_damage(failure, "truncated: it ends in the middle of its %s data",
-                          sf_format_name(format));
+                          sf_compression_name(compression));
 }
 
-static inline int sf_codec_fail_damaged(sf_format format, const char *how, sf_failure *failure)
+static inline int sf_codec_fail_damaged(sf_compression compression, const char *how,
+                                        sf_failure *failure)
 {
-    return sf_fail_damage(failure, "damaged %s data: %s", sf_format_name(format), how);
+    return sf_fail_damage(failure, "damaged %s data: %s", sf_compression_name(compression), how);
 }
 
 #endif

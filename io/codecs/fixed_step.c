@@ -1,7 +1,7 @@
-/* How much a decompressor has written when it meets damage depends on the sizes of its buffers, and
- * those on timing and memory. So this one always works in steps of the same size. */
+/* How much a decompressor has written when it meets damage depends on the sizes of its buffers,
+ * which depend on timing and memory. The samples that are skipped must not. So this wrapper always
+ * runs the inner codec on buffers of the same size. */
 #include "io/codecs/codec.h"
-#include "io/formats/tar/tar.h"
 
 #include <stdlib.h>
 
@@ -9,31 +9,30 @@
 
 typedef struct {
     sf_codec codec, *inner;
-    sf_codec_io io;  /* the inner one's */
-    bool is_hungry;  /* it needs the next step of input */
-    size_t gathered; /* of that step */
-    size_t handed;   /* of the output, which ends at io.out */
+    size_t (*mark_truncated)(uint8_t *data, size_t bytes);
+    sf_codec_io io;   /* of the inner codec */
+    bool needs_input; /* The inner codec has used up its step of input. */
+    size_t gathered;  /* bytes of the next step of input */
+    size_t handed;    /* bytes of `output` that the caller has got; it is filled up to io.out */
     int result;
     sf_failure failure;
     uint8_t input[STEP_BYTES];
     uint8_t output[STEP_BYTES + 1];
-} steady_codec;
+} fixed_step_codec;
 
-/* Pad to a block and append 0xff, so that the tar reader sees truncation and not a clean end. */
-static void cut_short(steady_codec *self)
+/* Turn damage into an end, which the caller's function marks as a truncation. */
+static void cut_short(fixed_step_codec *self)
 {
     size_t bytes = (size_t)(self->io.out - self->output);
-    size_t whole = sf_round_up(bytes, SF_TAR_BLOCK);
-    memset(self->io.out, 0, whole - bytes);
-    self->output[whole] = 0xff;
-    self->io.out = self->output + whole + 1;
+    size_t marked_bytes = self->mark_truncated(self->output, bytes);
+    self->io.out = self->output + marked_bytes;
     self->result = SF_CODEC_END;
     if (self->inner->unchecked_bytes > 0)
-        self->codec.unchecked_bytes = self->inner->unchecked_bytes + whole + 1 - bytes;
+        self->codec.unchecked_bytes = self->inner->unchecked_bytes + marked_bytes - bytes;
 }
 
 /* Returns false if the step is not complete yet. */
-static bool gather(steady_codec *self, sf_codec_io *io)
+static bool gather(fixed_step_codec *self, sf_codec_io *io)
 {
     size_t bytes = sf_min(io->in_bytes, STEP_BYTES - self->gathered);
     if (bytes > 0)
@@ -51,7 +50,7 @@ static bool gather(steady_codec *self, sf_codec_io *io)
 
 static int run(sf_codec *codec, sf_codec_io *io, sf_failure *failure)
 {
-    steady_codec *self = SF_CONTAINER(codec, steady_codec, codec);
+    fixed_step_codec *self = SF_CONTAINER(codec, fixed_step_codec, codec);
     for (;;) {
         size_t bytes = sf_min((size_t)(self->io.out - self->output) - self->handed, io->out_bytes);
         memcpy(io->out, self->output + self->handed, bytes);
@@ -63,7 +62,7 @@ static int run(sf_codec *codec, sf_codec_io *io, sf_failure *failure)
             *failure = self->failure;
             return self->result;
         }
-        if (self->is_hungry && !gather(self, io))
+        if (self->needs_input && !gather(self, io))
             return 0;
         if (self->io.out_bytes == 0) {
             self->io.out = self->output;
@@ -71,7 +70,7 @@ static int run(sf_codec *codec, sf_codec_io *io, sf_failure *failure)
             self->handed = 0;
         }
         self->result = self->inner->run(self->inner, &self->io, &self->failure);
-        self->is_hungry = self->io.out_bytes > 0;
+        self->needs_input = self->io.out_bytes > 0;
         if (self->result < 0 && self->failure.error_class == SF_CLASS_DAMAGE)
             cut_short(self);
     }
@@ -79,23 +78,25 @@ static int run(sf_codec *codec, sf_codec_io *io, sf_failure *failure)
 
 static void close_codec(sf_codec *codec)
 {
-    steady_codec *self = SF_CONTAINER(codec, steady_codec, codec);
+    fixed_step_codec *self = SF_CONTAINER(codec, fixed_step_codec, codec);
     self->inner->close(self->inner);
     free(self);
 }
 
-sf_codec *sf_codec_open_fixed_step(sf_codec *inner)
+sf_codec *sf_codec_open_fixed_step(sf_codec *inner,
+                                   size_t (*mark_truncated)(uint8_t *data, size_t bytes))
 {
-    steady_codec *self = inner ? malloc(sizeof *self) : NULL;
+    fixed_step_codec *self = inner ? malloc(sizeof *self) : NULL;
     if (!self) {
         if (inner)
             inner->close(inner);
         return NULL;
     }
-    memset(self, 0, offsetof(steady_codec, input));
+    memset(self, 0, offsetof(fixed_step_codec, input));
     self->codec = (sf_codec){run, close_codec, 0};
     self->inner = inner;
+    self->mark_truncated = mark_truncated;
     self->io.out = self->output;
-    self->is_hungry = true;
+    self->needs_input = true;
     return &self->codec;
 }

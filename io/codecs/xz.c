@@ -1,4 +1,4 @@
-/* Through liblzma itself, since libarchive lets a file claim any amount of memory. */
+/* xz, through liblzma, with a limit on the memory that a file can demand. */
 #include "io/codecs/codec.h"
 
 #include <lzma.h>
@@ -20,7 +20,8 @@ static int fail(lzma_ret code, sf_failure *failure)
         return sf_fail(failure, SF_CAUSE_DATA,
                        "its xz window is above the limit of 128 MiB, which each lane would need; "
                        "compress it with one of xz's own levels");
-    return sf_codec_fail_damaged(SF_FORMAT_XZ, "it cannot be decoded, or fails its check", failure);
+    return sf_codec_fail_damaged(SF_COMPRESSION_XZ, "it cannot be decoded, or fails its check",
+                                 failure);
 }
 
 static int run(sf_codec *codec, sf_codec_io *io, sf_failure *failure)
@@ -34,7 +35,7 @@ static int run(sf_codec *codec, sf_codec_io *io, sf_failure *failure)
             if (io->in_bytes == 0)
                 return io->is_last ? SF_CODEC_END : 0;
             if (*io->in != 0xfd)
-                return sf_codec_fail_damaged(SF_FORMAT_XZ, "other bytes follow it", failure);
+                return sf_codec_fail_damaged(SF_COMPRESSION_XZ, "other bytes follow it", failure);
             code = lzma_stream_decoder(stream, MAX_MEMORY_BYTES, 0);
         }
         stream->next_in = io->in;
@@ -50,7 +51,7 @@ static int run(sf_codec *codec, sf_codec_io *io, sf_failure *failure)
             return fail(code, failure);
         self->in_stream = code != LZMA_STREAM_END;
         if (self->in_stream && io->in_bytes == 0 && io->out_bytes > 0)
-            return io->is_last ? sf_codec_fail_truncated(codec, SF_FORMAT_XZ, failure) : 0;
+            return io->is_last ? sf_codec_fail_truncated(codec, SF_COMPRESSION_XZ, failure) : 0;
     }
     return 0;
 }

@@ -18,7 +18,7 @@ static int fail(size_t code, sf_failure *failure)
         return sf_fail(failure, SF_CAUSE_DATA,
                        "its zstd window is above the limit of 128 MiB, which each lane would need; "
                        "compress it without --long");
-    return sf_codec_fail_damaged(SF_FORMAT_ZSTD, ZSTD_getErrorName(code), failure);
+    return sf_codec_fail_damaged(SF_COMPRESSION_ZSTD, ZSTD_getErrorName(code), failure);
 }
 
 static int run(sf_codec *codec, sf_codec_io *io, sf_failure *failure)
@@ -38,7 +38,7 @@ static int run(sf_codec *codec, sf_codec_io *io, sf_failure *failure)
         sf_codec_count(codec, out.pos, code == 0);
         self->in_frame = code != 0;
         if (self->in_frame && io->in_bytes == 0 && io->out_bytes > 0)
-            return io->is_last ? sf_codec_fail_truncated(codec, SF_FORMAT_ZSTD, failure) : 0;
+            return io->is_last ? sf_codec_fail_truncated(codec, SF_COMPRESSION_ZSTD, failure) : 0;
     }
     return 0;
 }

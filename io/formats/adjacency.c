@@ -10,11 +10,11 @@ enum {
     GROUP_BITS = 16,
 };
 
-typedef struct sf_stray {
-    uint64_t key, fields; /* free while fields is 0 */
+typedef struct sf_adjacency_slot {
+    uint64_t key, fields; /* The slot is free while `fields` is 0. */
 } slot;
 
-/* FNV leaves the high bits of short texts much alike. */
+/* FNV gives short texts very similar high bits, so the hash is mixed again. */
 static uint64_t spread(uint64_t hash)
 {
     hash = (hash ^ hash >> 32) * 0xd6e8feb86659fd93U;

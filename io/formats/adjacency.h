@@ -1,22 +1,23 @@
-/* Notices samples whose members are not adjacent. A key may come again, but then with a field that
- * it had before; if it comes with others only, it is the rest of a sample.
+/* Detects samples whose members are not adjacent. A key may occur twice in a shard. If it repeats a
+ * field that it had before, it starts a new sample. If it comes only with other fields, it is the
+ * second half of a sample that has been split.
  *
- * The two halves may lie in windows that are read at different times, so keys are remembered. Past
- * 131,072 of them, only a share that is chosen by their hashes. An unsorted tar has such halves
- * everywhere, and is still found out early. */
+ * The two halves may lie in windows that are read at different times, so the table remembers keys.
+ * Past 131,072 keys it keeps only a share, chosen by their hashes. An unsorted tar has split
+ * samples everywhere, and is still detected early. */
 #ifndef SF_IO_FORMATS_ADJACENCY_H
 #define SF_IO_FORMATS_ADJACENCY_H
 
 #include "io/base/base.h"
 
-/** All zero is empty. */
+/** A zeroed table is empty. One thread at a time may use it. */
 typedef struct {
-    struct sf_stray *slots;
+    struct sf_adjacency_slot *slots;
     uint32_t capacity, count;
-    uint64_t ignored_bits; /* a key with one of them is not remembered */
+    uint64_t ignored_bits; /* A key whose hash has any of these bits is not remembered. */
 } sf_adjacency;
 
-/** A summary of a sample's fields is the bitwise or of these. */
+/** The bits for one field. A sample's fields are summarised by the bitwise or of their bits. */
 uint64_t sf_adjacency_field_bits(uint64_t field_hash);
 
 /** Remember a sample. Returns false if its key was seen before, and had none of its fields. */

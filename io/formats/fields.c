@@ -1,7 +1,6 @@
 #include "io/formats/fields.h"
 
 #include "io/base/vector.h"
-#include "io/formats/tar/naming.h"
 
 static bool is_same_field(const char *a, const char *b, size_t bytes)
 {
@@ -15,10 +14,10 @@ static bool is_same_field(const char *a, const char *b, size_t bytes)
 /* A slash ends the alternatives too, since no field has one. */
 int sf_field_choice(const char *alternatives, const char *field, size_t field_bytes)
 {
-    for (int place = 0;; place++) {
+    for (int index = 0;; index++) {
         size_t bytes = strcspn(alternatives, ";/");
         if (bytes == field_bytes && is_same_field(alternatives, field, bytes))
-            return place;
+            return index;
         if (alternatives[bytes] != ';')
             return -1;
         alternatives += bytes + 1;
@@ -82,38 +81,38 @@ int sf_requirement_make(const char *const *fields, size_t count, char **requirem
     if (count > SF_MAX_REQUIRED_FIELDS)
         return sf_fail(failure, SF_CAUSE_SETTING, "at most %d fields can be required, not %zu",
                        SF_MAX_REQUIRED_FIELDS, count);
-    sf_strings parts = {0};
+    sf_strings clauses = {0};
     for (size_t i = 0; i < count; i++) {
         int rc = sf_field_check(fields[i], failure);
-        if (rc == 0 && !sf_strings_adopt(&parts, normalize(fields[i])))
+        if (rc == 0 && !sf_strings_adopt(&clauses, normalize(fields[i])))
             rc = sf_fail_memory(failure);
         if (rc < 0) {
-            sf_strings_free(&parts);
+            sf_strings_free(&clauses);
             return rc;
         }
     }
-    *requirement = join_as_set(&parts, '/');
+    *requirement = join_as_set(&clauses, '/');
     return *requirement ? 0 : sf_fail_memory(failure);
 }
 
-static const char *next_part(const char *part)
+static const char *next_clause(const char *clause)
 {
-    part += strcspn(part, "/");
-    return part + (*part == '/');
+    clause += strcspn(clause, "/");
+    return clause + (*clause == '/');
 }
 
 uint64_t sf_requirement_parts(const char *requirement)
 {
-    uint64_t parts = 0;
-    for (const char *part = requirement; *part; part = next_part(part))
-        parts = parts << 1 | 1;
-    return parts;
+    uint64_t clauses = 0;
+    for (const char *clause = requirement; *clause; clause = next_clause(clause))
+        clauses = clauses << 1 | 1;
+    return clauses;
 }
 
 uint64_t sf_requirement_met(const char *requirement, const char *field, size_t field_bytes)
 {
     uint64_t met = 0;
-    for (const char *part = requirement; *part; part = next_part(part))
-        met = met << 1 | (sf_field_choice(part, field, field_bytes) >= 0);
+    for (const char *clause = requirement; *clause; clause = next_clause(clause))
+        met = met << 1 | (sf_field_choice(clause, field, field_bytes) >= 0);
     return met;
 }

@@ -24,11 +24,12 @@ typedef struct {
     sf_fingerprint fingerprint;
 } sf_shard_fingerprint;
 
-/* The most shards that are fingerprinted at the start, of a dataset and of all in a state. */
+/* At most so many shards are fingerprinted at the start: of one dataset, and of all the datasets in
+ * a state. */
 #define SF_MAX_DATASET_FINGERPRINTS 16
 #define SF_MAX_STATE_FINGERPRINTS 64
 
-/** How many places agree and differ, of those that both fingerprints know. */
+/** Of the places that both fingerprints have a hash for, how many agree and how many differ. */
 typedef struct {
     unsigned agreeing, differing;
     sf_fingerprint_place first_differing;
@@ -49,7 +50,7 @@ static inline sf_fingerprint_match sf_fingerprint_compare(const sf_fingerprint *
     return match;
 }
 
-/** What an index records of a shard's content. All zero records nothing. */
+/** What an index records of a shard's content. A zeroed one records nothing. */
 typedef struct sf_shard_content {
     sf_fingerprint fingerprint;
     /* Where the last member of a plain tar ends, which is where `tar -r` puts the next header. */

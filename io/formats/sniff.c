@@ -1,33 +1,39 @@
 #include "io/formats/sniff.h"
 
-#include "io/formats/tar/tar.h"
-
+#include <string.h>
 #include <strings.h>
 
-static const struct {
+typedef struct {
     const char *magic, *name;
-} known[] = {
-    [SF_FORMAT_GZIP] = {"\x1f\x8b\x08", "gzip"},
-    [SF_FORMAT_ZSTD] = {"\x28\xb5\x2f\xfd", "zstd"},
-    [SF_FORMAT_BZIP2] = {"BZh", "bzip2"},
-    [SF_FORMAT_XZ] = {"\3757zXZ", "xz"},
-    [SF_FORMAT_LZ4] = {"\x04\x22\x4d\x18", "lz4"},
-    [SF_FORMAT_ZIP] = {"PK\x03\x04", "a zip file; unpack it, and run shardfeed pack on the folder"},
-    [SF_FORMAT_PARQUET] = {"PAR1",
-                           "a Parquet file; convert it to shards first, as with shardfeed.write"},
-    [SF_FORMAT_LFS_POINTER] = {"version https://git-lfs",
-                               "a Git LFS pointer; run git lfs pull, or name the shard by its "
-                               "hf:// or resolve URL"},
-    [SF_FORMAT_PAGE] = {"<", "an HTML or XML page; name the file itself, not a page about it"},
-    [SF_FORMAT_TEXT] = {NULL, "text; the name of a list of shards has to end in .txt or .json"},
+} signature;
+
+static const signature compressions[] = {
+    [SF_COMPRESSION_GZIP] = {"\x1f\x8b\x08", "gzip"},
+    [SF_COMPRESSION_ZSTD] = {"\x28\xb5\x2f\xfd", "zstd"},
+    [SF_COMPRESSION_BZIP2] = {"BZh", "bzip2"},
+    [SF_COMPRESSION_XZ] = {"\3757zXZ", "xz"},
+    [SF_COMPRESSION_LZ4] = {"\x04\x22\x4d\x18", "lz4"},
+};
+
+/* The files that hold no shard. Each name is followed by the remedy. */
+static const signature refusals[] = {
+    [SF_CONTAINER_ZIP] = {"PK\x03\x04",
+                          "a zip file; unpack it, and run shardfeed pack on the folder"},
+    [SF_CONTAINER_PARQUET] =
+        {"PAR1", "a Parquet file; convert it to shards first, as with shardfeed.write"},
+    [SF_CONTAINER_LFS_POINTER] = {"version https://git-lfs",
+                                  "a Git LFS pointer; run git lfs pull, or name the shard by its "
+                                  "hf:// or resolve URL"},
+    [SF_CONTAINER_PAGE] = {"<", "an HTML or XML page; name the file itself, not a page about it"},
+    [SF_CONTAINER_TEXT] = {NULL, "text; the name of a list of shards has to end in .txt or .json"},
 };
 
 static bool begins(const uint8_t *head, size_t bytes, const char *magic)
 {
-    return bytes >= strlen(magic) && memcmp(head, magic, strlen(magic)) == 0;
+    return magic && bytes >= strlen(magic) && memcmp(head, magic, strlen(magic)) == 0;
 }
 
-/* A tar header starts with a name too, but a NUL ends that before any line does. */
+/* A tar header also starts with text, its member's name, but a NUL comes before any newline. */
 static bool starts_with_text(const uint8_t *head, size_t bytes)
 {
     for (size_t i = 0; i < bytes; i++) {
@@ -36,45 +42,51 @@ static bool starts_with_text(const uint8_t *head, size_t bytes)
         if (head[i] < ' ' && head[i] != '\t' && head[i] != '\033')
             return false;
     }
-    return bytes == SF_FORMAT_HEAD_BYTES;
+    return bytes == SF_SNIFF_BYTES;
 }
 
-sf_format sf_format_of(const uint8_t *head, size_t bytes)
+sf_file_type sf_sniff_magic(const uint8_t *head, size_t bytes)
 {
     if (bytes == 0)
-        return SF_FORMAT_EMPTY;
-    if (bytes >= SF_TAR_BLOCK && sf_tar_is_header(head))
-        return SF_FORMAT_TAR;
-    for (size_t i = 0; i < SF_COUNT(known); i++) {
-        if (known[i].magic && begins(head, bytes, known[i].magic))
-            return (sf_format)i;
+        return (sf_file_type){.container = SF_CONTAINER_EMPTY};
+    for (size_t i = 0; i < SF_COUNT(compressions); i++) {
+        if (begins(head, bytes, compressions[i].magic))
+            return (sf_file_type){.compression = (sf_compression)i};
     }
+    for (size_t i = 0; i < SF_COUNT(refusals); i++) {
+        if (begins(head, bytes, refusals[i].magic))
+            return (sf_file_type){.container = (sf_container)i};
+    }
+    /* pzstd starts with a skippable frame. */
     if (head[0] >> 4 == 5 && begins(head + 1, bytes - 1, "\x2a\x4d\x18"))
-        return SF_FORMAT_ZSTD; /* pzstd starts with a skippable frame */
+        return (sf_file_type){.compression = SF_COMPRESSION_ZSTD};
+    /* This is the legacy frame that `lz4 -l` writes. */
     if (begins(head, bytes, "\x02\x21\x4c\x18"))
-        return SF_FORMAT_LZ4; /* lz4 -l */
-    return starts_with_text(head, bytes) ? SF_FORMAT_TEXT : SF_FORMAT_TAR;
+        return (sf_file_type){.compression = SF_COMPRESSION_LZ4};
+    return (sf_file_type){.container =
+                              starts_with_text(head, bytes) ? SF_CONTAINER_TEXT : SF_CONTAINER_TAR};
 }
 
-const char *sf_format_name(sf_format format)
+const char *sf_compression_name(sf_compression compression)
 {
-    return known[format].name;
+    return compressions[compression].name;
 }
 
-int sf_format_check(sf_format format, bool from_pipe, sf_failure *failure)
+int sf_file_type_check(sf_file_type type, bool from_pipe, sf_failure *failure)
 {
-    if (format < SF_FORMAT_EMPTY)
+    if (type.container == SF_CONTAINER_TAR)
         return 0;
-    if (format == SF_FORMAT_EMPTY && from_pipe)
+    if (type.container == SF_CONTAINER_EMPTY && from_pipe)
         return sf_fail(failure, SF_CAUSE_DATA,
                        "not a tar file: the command wrote nothing to stdout");
-    if (format == SF_FORMAT_EMPTY)
+    if (type.container == SF_CONTAINER_EMPTY)
         return sf_fail_damage(failure, "not a tar file: it is empty (0 bytes)");
-    if (format == SF_FORMAT_TEXT && from_pipe)
+    if (type.container == SF_CONTAINER_TEXT && from_pipe)
         return sf_fail(failure, SF_CAUSE_DATA,
                        "not a tar file: the command writes text ahead of the tar's bytes; silence "
                        "its messages, or send them to stderr");
-    return sf_fail(failure, SF_CAUSE_DATA, "not a tar file: it is %s", known[format].name);
+    return sf_fail(failure, SF_CAUSE_DATA, "not a tar file: it is %s",
+                   refusals[type.container].name);
 }
 
 static bool ends_in_one_of(const char *name, const char *const *endings)

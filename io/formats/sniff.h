@@ -1,47 +1,54 @@
-/* What kind of file something is, by its first bytes or by its name. */
+/* Tells what kind of file something is, by its first bytes or by its name. Any thread may call
+ * these functions. */
 #ifndef SF_IO_FORMATS_SNIFF_H
 #define SF_IO_FORMATS_SNIFF_H
 
 #include "io/base/base.h"
 #include "io/base/failure.h"
 
-#define SF_FORMAT_HEAD_BYTES 512
+#define SF_SNIFF_BYTES 512
 
 typedef enum {
-    SF_FORMAT_UNSEEN,
-    SF_FORMAT_TAR, /* or anything that is not known to be something else */
-    SF_FORMAT_GZIP,
-    SF_FORMAT_ZSTD,
-    SF_FORMAT_BZIP2,
-    SF_FORMAT_XZ,
-    SF_FORMAT_LZ4,
-    /* No shards. */
-    SF_FORMAT_EMPTY,
-    SF_FORMAT_ZIP,
-    SF_FORMAT_PARQUET,
-    SF_FORMAT_LFS_POINTER,
-    SF_FORMAT_PAGE,
-    SF_FORMAT_TEXT,
-} sf_format;
+    SF_COMPRESSION_NONE,
+    SF_COMPRESSION_GZIP,
+    SF_COMPRESSION_ZSTD,
+    SF_COMPRESSION_BZIP2,
+    SF_COMPRESSION_XZ,
+    SF_COMPRESSION_LZ4,
+} sf_compression;
 
-/** From a file's first SF_FORMAT_HEAD_BYTES, or all of a shorter one. */
-sf_format sf_format_of(const uint8_t *head, size_t bytes);
+/** What a file holds once it is decompressed. */
+typedef enum {
+    SF_CONTAINER_TAR, /* the default, for anything that is not known to be something else */
+    /* These hold no shard. */
+    SF_CONTAINER_EMPTY,
+    SF_CONTAINER_ZIP,
+    SF_CONTAINER_PARQUET,
+    SF_CONTAINER_LFS_POINTER,
+    SF_CONTAINER_PAGE,
+    SF_CONTAINER_TEXT,
+} sf_container;
 
-static inline bool sf_format_is_compressed(sf_format format)
-{
-    return format >= SF_FORMAT_GZIP && format <= SF_FORMAT_LZ4;
-}
+/** A compressed file's first bytes hide its container, so it has the default one. */
+typedef struct {
+    sf_compression compression;
+    sf_container container;
+} sf_file_type;
 
-/** Of a compressed format. */
-const char *sf_format_name(sf_format format);
+/** The type that a file's magic number suggests. Unless the file is known to start with no shard's
+ * header, use sf_file_type_of() in io/formats/containers.h. */
+sf_file_type sf_sniff_magic(const uint8_t *head, size_t bytes);
 
-/** Refuse a format that is no shard's, with the cause and the remedy. */
-int sf_format_check(sf_format format, bool from_pipe, sf_failure *failure);
+/** Returns NULL for SF_COMPRESSION_NONE. */
+const char *sf_compression_name(sf_compression compression);
 
-/* By the ending of a file name, in either case. */
+/** Returns 0 if the file may be a shard, and otherwise fails with the cause and the remedy. */
+int sf_file_type_check(sf_file_type type, bool from_pipe, sf_failure *failure);
+
+/* These go by the ending of a file name, in either case. */
 bool sf_name_is_shard(const char *name);
 bool sf_name_is_compressed(const char *name);
-/** A text file of URLs, or a wids file. */
+/** Whether the name is that of a text file of URLs, or of a wids file. */
 bool sf_name_is_list(const char *name);
 
 #endif

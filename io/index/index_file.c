@@ -1,7 +1,7 @@
 #include "io/index/index_file.h"
 
 #include "io/base/fs.h"
-#include "io/formats/tar/tar.h"
+#include "io/formats/containers.h"
 #include "io/locations/url.h"
 
 #include <inttypes.h>
@@ -20,7 +20,7 @@ enum {
     CHECKSUM_BYTES = 4,
 };
 
-/* Numbers are little-endian. Both move *at past the number. */
+/* Numbers are little-endian. get() and put() move *at past the number. */
 static uint64_t get(const uint8_t **at, unsigned bytes)
 {
     uint64_t value = 0;
@@ -94,11 +94,12 @@ static void put_content(uint8_t **at, const sf_shard_content *content)
 static int read_entry(const uint8_t **at, const uint8_t *end, uint64_t version, uint64_t file_bytes,
                       const sf_shard *shard, sf_index_entry *entry, sf_failure *failure)
 {
+    uint64_t unit_bytes = sf_format_of(shard->type.container)->unit_bytes;
     bool has_content = version >= 2;
     if (end - *at < ENTRY_BYTES + (has_content ? CONTENT_BYTES : 0))
         return fail_damaged(failure);
     entry->shard_bytes = get(at, 8);
-    entry->tar_bytes = get(at, 8);
+    entry->decoded_bytes = get(at, 8);
     entry->samples = get(at, 8);
     entry->table_offset = get(at, 8);
     entry->table_bytes = get(at, 8);
@@ -107,9 +108,10 @@ static int read_entry(const uint8_t **at, const uint8_t *end, uint64_t version, 
     size_t name_bytes = get(at, 2);
     const char *name = (const char *)*at;
     if ((size_t)(end - *at) < name_bytes || entry->table_offset > file_bytes ||
-        entry->table_bytes > file_bytes - entry->table_offset || entry->tar_bytes > SF_UNSIZED ||
+        entry->table_bytes > file_bytes - entry->table_offset ||
+        entry->decoded_bytes > SF_UNSIZED ||
         entry->content.members_end > sf_index_entry_end(entry) ||
-        entry->samples > sf_min(entry->table_bytes, sf_index_entry_end(entry) / SF_TAR_BLOCK))
+        entry->samples > sf_min(entry->table_bytes, sf_index_entry_end(entry) / unit_bytes))
         return fail_damaged(failure);
     *at += name_bytes;
 
@@ -185,7 +187,7 @@ bool sf_index_write_head(FILE *stream, const sf_shard *shards, uint32_t count,
     for (uint32_t i = 0; i < count; i++) {
         sf_url_label name = sf_url_file_name(shards[i].location);
         put(&at, 8, entries[i].shard_bytes);
-        put(&at, 8, entries[i].tar_bytes);
+        put(&at, 8, entries[i].decoded_bytes);
         put(&at, 8, entries[i].samples);
         put(&at, 8, offset);
         put(&at, 8, entries[i].table_bytes);
@@ -220,22 +222,22 @@ void sf_index_free(sf_index *index)
 bool sf_index_take(uint8_t *file, size_t bytes, sf_index *index)
 {
     sf_failure ignored;
-    bool sound = file && sf_index_read(file, bytes, index->shards, index->count, index->entries,
-                                       &ignored) == 0;
+    bool is_valid = file && sf_index_read(file, bytes, index->shards, index->count, index->entries,
+                                          &ignored) == 0;
     uint32_t copied = 0;
-    for (; sound && copied < index->count; copied++) {
+    for (; is_valid && copied < index->count; copied++) {
         const sf_index_entry *entry = &index->entries[copied];
         index->tables[copied] = malloc(entry->table_bytes + 1);
-        sound = index->tables[copied] != NULL;
-        if (sound)
+        is_valid = index->tables[copied] != NULL;
+        if (is_valid)
             memcpy(index->tables[copied], file + entry->table_offset, entry->table_bytes);
     }
-    for (uint32_t i = 0; !sound && i < copied; i++) {
+    for (uint32_t i = 0; !is_valid && i < copied; i++) {
         free(index->tables[i]);
         index->tables[i] = NULL;
     }
     free(file);
-    return sound;
+    return is_valid;
 }
 
 bool sf_index_load(const char *path, sf_index *index)

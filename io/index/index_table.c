@@ -1,8 +1,8 @@
 #include "io/index/index_table.h"
 
-#include "io/formats/tar/naming.h"
+#include "io/formats/fields.h"
 
-/* Each says that a number follows, apart from the first. */
+/* The flags in a sample's first number. Each HAS_ flag says that a further number follows. */
 enum {
     SAME_KEY = 1,
     HAS_GAP = 2,
@@ -10,11 +10,12 @@ enum {
     HAS_FIELD_SET = 8,
     FLAG_BITS = 4,
     MAX_NUMBER_BYTES = 10,
-    /* Older sets are written again, so that samples with names of their own cost no search. */
+    /* Only so many recent sets of fields are searched, and an older one is written again. That
+     * bounds the cost where every sample has its own field names. */
     SEARCHED_SETS = 256,
 };
 
-/* No number of a sound table has more bits, so sums of them cannot overflow. */
+/* No number in a valid table has more bits, so sums of the numbers cannot overflow. */
 #define MAX_BITS 42
 
 static inline bool get_number(const uint8_t *table, size_t bytes, size_t *at, uint64_t *value)
@@ -48,7 +49,7 @@ static bool get_field_set(sf_table_cursor *cursor, const uint8_t *table, size_t 
     return true;
 }
 
-bool sf_table_next(sf_table_cursor *cursor, const uint8_t *table, size_t bytes,
+bool sf_table_next(sf_table_cursor *cursor, uint64_t unit_bytes, const uint8_t *table, size_t bytes,
                    sf_table_sample *sample)
 {
     uint64_t head;
@@ -60,11 +61,11 @@ bool sf_table_next(sf_table_cursor *cursor, const uint8_t *table, size_t bytes,
         (head & HAS_FIELD_SET && !get_field_set(cursor, table, bytes, sample)) ||
         cursor->field_sets == 0 || head >> FLAG_BITS == 0)
         return false;
-    sample->start = cursor->end + gap * SF_TAR_BLOCK;
-    sample->end = sample->start + (head >> FLAG_BITS) * SF_TAR_BLOCK;
+    sample->start = cursor->end + gap * unit_bytes;
+    sample->end = sample->start + (head >> FLAG_BITS) * unit_bytes;
     if (cursor->lead)
-        sample->reach = (cursor->lead % 2 ? cursor->start : sample->start) +
-                        (cursor->lead - 1) / 2 * SF_TAR_BLOCK + 1;
+        sample->cut_limit = (cursor->lead % 2 ? cursor->start : sample->start) +
+                            (cursor->lead - 1) / 2 * unit_bytes + 1;
     sample->same_key = head & SAME_KEY;
     sample->field_set = cursor->field_set;
     cursor->start = sample->start;
@@ -79,14 +80,15 @@ static void put_number(sf_table_writer *writer, uint64_t value)
     writer->table[writer->bytes++] = (uint8_t)value;
 }
 
-/* Counted from the start of this sample or of the one before, so that it seldom changes. */
-static uint64_t lead_of(const sf_table_sample *sample, uint64_t earlier_start)
+/* The lead encodes the cut limit. It counts from the start of this sample (even) or of the one
+ * before (odd), so that it is mostly the same for each sample and need not be written. */
+static uint64_t lead_of(const sf_table_sample *sample, uint64_t earlier_start, uint64_t unit_bytes)
 {
-    if (sample->reach == 0)
+    if (sample->cut_limit == 0)
         return 0;
-    uint64_t header = sample->reach - 1;
-    return header < sample->start ? (header - earlier_start) / SF_TAR_BLOCK * 2 + 1
-                                  : (header - sample->start) / SF_TAR_BLOCK * 2 + 2;
+    uint64_t header = sample->cut_limit - 1;
+    return header < sample->start ? (header - earlier_start) / unit_bytes * 2 + 1
+                                  : (header - sample->start) / unit_bytes * 2 + 2;
 }
 
 static size_t find_field_set(const sf_table_writer *writer)
@@ -103,9 +105,10 @@ bool sf_table_finish(sf_table_writer *writer)
 {
     const sf_table_sample *sample = &writer->current;
     sf_table_cursor *written = &writer->written;
+    uint64_t unit_bytes = writer->unit_bytes;
     if (sample->end == 0)
         return true;
-    if (writer->is_damaged) /* a name with a key and a dot has made room for this */
+    if (writer->is_damaged)
         memcpy(writer->fields, SF_TABLE_DAMAGED, writer->fields_bytes = sizeof SF_TABLE_DAMAGED);
     writer->is_damaged = false;
     size_t text_bytes = writer->fields_bytes - 1;
@@ -117,12 +120,12 @@ bool sf_table_finish(sf_table_writer *writer)
         (is_new && !sf_strings_adopt(&writer->field_sets, strdup(writer->fields))))
         return false;
 
-    uint64_t gap = (sample->start - written->end) / SF_TAR_BLOCK;
-    uint64_t lead = lead_of(sample, written->start);
+    uint64_t gap = (sample->start - written->end) / unit_bytes;
+    uint64_t lead = lead_of(sample, written->start, unit_bytes);
     unsigned flags = (sample->same_key ? SAME_KEY : 0) | (gap ? HAS_GAP : 0) |
                      (lead != written->lead ? HAS_LEAD : 0) |
                      (is_new || set != written->field_set ? HAS_FIELD_SET : 0);
-    put_number(writer, (sample->end - sample->start) / SF_TAR_BLOCK << FLAG_BITS | flags);
+    put_number(writer, (sample->end - sample->start) / unit_bytes << FLAG_BITS | flags);
     if (flags & HAS_GAP)
         put_number(writer, gap);
     if (flags & HAS_LEAD)
@@ -141,32 +144,32 @@ bool sf_table_finish(sf_table_writer *writer)
     return true;
 }
 
-bool sf_table_observe(void *observer, const sf_member *member, sf_role role)
+bool sf_table_observe(void *observer, const sf_scan_event *event)
 {
     sf_table_writer *writer = observer;
-    if (role == SF_ROLE_DAMAGE) {
+    if (event->role == SF_ROLE_DAMAGE) {
         writer->is_damaged = writer->current.end != 0;
         return true;
     }
-    uint64_t reach = writer->latest_header;
-    writer->latest_header = member->header + 1;
-    writer->members_end = member->end;
-    if (role == SF_ROLE_NONE)
+    writer->latest_start = event->range.offset;
+    writer->members_end = event->range.offset + event->range.bytes;
+    if (event->role == SF_ROLE_NONE)
         return true;
-    if (role != SF_ROLE_FIELD) {
+    if (event->role != SF_ROLE_FIELD) {
         if (!sf_table_finish(writer))
             return false;
-        writer->current =
-            (sf_table_sample){.start = member->start, .same_key = role == SF_ROLE_SAME_KEY};
+        writer->current = (sf_table_sample){.start = event->range.offset,
+                                            .same_key = event->role == SF_ROLE_SAME_KEY};
     }
+    /* The extra room takes the slash, or SF_TABLE_DAMAGED in place of all the names. */
     if (!sf_vector_reserve(&writer->fields, &writer->fields_capacity,
-                           writer->fields_bytes + member->name_bytes, 1))
+                           writer->fields_bytes + event->field_bytes + sizeof SF_TABLE_DAMAGED, 1))
         return false;
-    for (size_t i = sf_member_key_bytes(member) + 1; i < member->name_bytes; i++)
-        writer->fields[writer->fields_bytes++] = sf_field_char(member->name[i]);
+    for (size_t i = 0; i < event->field_bytes; i++)
+        writer->fields[writer->fields_bytes++] = sf_field_char(event->field[i]);
     writer->fields[writer->fields_bytes++] = '/';
-    writer->current.end = member->end;
-    writer->current.reach = reach;
+    writer->current.end = writer->members_end;
+    writer->current.cut_limit = event->cut_limit;
     return true;
 }
 

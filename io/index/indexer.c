@@ -5,20 +5,21 @@
 #include "io/shard/fingerprinter.h"
 #include "io/shard/window_load.h"
 
-/* A request for the next header costs a round trip, in which about this much would have come. */
+/* A separate request for the next header costs a round trip, in which about this many bytes would
+ * have arrived. */
 #define REMOTE_BRIDGE_BYTES SF_MIB
 #define REMOTE_HOP_BYTES (4 * SF_MIB)
 #define LOCAL_HOP_BYTES (256 * SF_KIB)
 
 enum {
     MAX_AT_ONCE = 64,
-    DEADLINE_MS = 2000, /* trainers go first */
+    DEADLINE_MS = 2000, /* This lets the trainers' requests go first. */
 };
 
 typedef struct {
     sf_indexer *indexer;
     uint32_t shard;
-    sf_shard *shard_file; /* held, so that the fingerprint finds a spool that the scan has filled */
+    sf_shard *shard_file; /* The job holds it, so that the fingerprint can use the scan's spool. */
     sf_load *load;
     sf_fingerprinter *fingerprinter;
     sf_index_entry entry;
@@ -46,6 +47,7 @@ static int start_next(sf_indexer *indexer, job *free_job)
     *free_job = (job){.indexer = indexer, .shard = indexer->next++};
     sf_shard *shard_file = &plan->shards[free_job->shard];
     sf_shard_hold(free_job->shard_file = shard_file);
+    free_job->writer.unit_bytes = sf_shard_format(shard_file)->unit_bytes;
     bool local = sf_url_is_file(shard_file->location);
     free_job->load = sf_load_start(&(sf_load_plan){
         .shard = shard_file,
@@ -92,7 +94,7 @@ static void hand_over(sf_indexer *indexer, job *done)
     }
     sf_index_entry entry = done->entry;
     entry.shard_bytes = done->shard_file->bytes;
-    entry.tar_bytes = done->shard_file->tar_bytes;
+    entry.decoded_bytes = done->shard_file->decoded_bytes;
     entry.samples = writer->samples;
     entry.table_bytes = writer->bytes;
     entry.table_checksum = sf_index_checksum(writer->table, writer->bytes);
@@ -193,7 +195,7 @@ uint64_t sf_indexer_progress(const sf_indexer *indexer)
 {
     uint64_t bytes = indexer->done_bytes;
     for (size_t i = 0; i < MAX_AT_ONCE; i++)
-        bytes += sf_min(indexer->jobs[i].writer.latest_header,
+        bytes += sf_min(indexer->jobs[i].writer.latest_start,
                         indexer->plan.shards[indexer->jobs[i].shard].bytes);
     return bytes;
 }

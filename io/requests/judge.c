@@ -125,7 +125,7 @@ static void judge_whole(context *c)
     sf_judgement *result = &c->result;
     if (reply->html) {
         reject(c, SF_OUTCOME_PAGE, "%sthe server sent an HTML page",
-               question->kind == SF_REQUEST_QUERY ? "" : "not a tar file: ");
+               question->kind == SF_REQUEST_QUERY ? "" : "not a shard: ");
     } else if (question->resolves) {
         /* Mirrors do not redirect, nor does the Hub for a small file. Ask again, with the range. */
         result->facts.server.is_not_redirected = true;

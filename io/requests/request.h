@@ -25,6 +25,26 @@ typedef struct {
     struct sf_request *resolver; /* the one request that is asking the Hub for a target */
 } sf_redirect_target;
 
+/** The state of io/shard/content_check.c. */
+typedef struct {
+    /* What a given index has recorded, until the check has passed. It is borrowed. */
+    const struct sf_shard_content *unchecked;
+    struct sf_content_check *check;
+} sf_shard_checking;
+
+/** The spools that a shard owns, either of which may be NULL. See io/shard/spool.h. */
+typedef struct {
+    struct sf_spool *stored, *decoded;
+} sf_shard_spools;
+
+/** The state of io/shard/decompressor.c. */
+typedef struct {
+    struct sf_decompressor *decompressors; /* a list, the newest first */
+    bool frames_are_checked;               /* a decompressor has reached the end */
+    bool has_bad_frame;                    /* any byte from bad_frame_start on may be wrong */
+    uint64_t bad_frame_start;              /* in the decoded bytes */
+} sf_shard_decoding;
+
 /** A shard, or another file. The creator sets `tenant` and `location`, which are borrowed, and
  * leaves the rest zero. sf_shard_clear() frees what the layers have added. */
 typedef struct {
@@ -50,20 +70,15 @@ typedef struct {
         char *target;
     };
 
-    /* What a given index has recorded, until io/shard/content_check.c has compared that. */
-    const struct sf_shard_content *unchecked_content;
-    struct sf_content_check *content_check;
-
-    /* For reading it as a tar. */
-    sf_format format;
+    /* The shard reader writes these. */
+    sf_file_type type; /* zero until is_sniffed */
+    bool is_sniffed;
     bool is_damaged;
     uint32_t holders;
-    uint64_t tar_bytes; /* of a pipe or compressed shard, once its end has been seen; or 0 */
-    struct sf_spool *spool, *decoded;
-    struct sf_decompressor *decoders;
-    bool frames_are_checked;  /* a decoder has reached the end */
-    bool has_bad_frame;       /* with any of its bytes possibly wrong */
-    uint64_t bad_frame_start; /* in the tar */
+    uint64_t decoded_bytes; /* of a pipe or compressed shard, once its end has been seen; or 0 */
+    sf_shard_checking content;
+    sf_shard_spools spools;
+    sf_shard_decoding decoding;
 } sf_shard;
 
 /** The version for keys of caches, or 0. It also changes if a local file is rewritten and given its
@@ -75,9 +90,9 @@ static inline uint64_t sf_shard_cache_version(const sf_shard *shard)
 
 /** What a read of a compressed shard is for, which decides how it treats a bad frame. */
 typedef enum {
-    SF_READ_SAMPLES,   /* it fails there */
-    SF_READ_SCAN,      /* it gets the bytes, since the scan leaves their samples out */
-    SF_READ_DISCOVERY, /* likewise, and it delivers no sample, so it waits for no check */
+    SF_READ_SAMPLES,   /* The read fails at the frame. */
+    SF_READ_SCAN,      /* It gets the bytes, and the scan leaves their samples out. */
+    SF_READ_DISCOVERY, /* It gets the bytes, and does not wait for the frames' check. */
 } sf_read_purpose;
 
 typedef enum {
@@ -128,8 +143,8 @@ typedef struct sf_request {
 
     /* Optional, for sf_shard_read() of a compressed shard. */
     sf_read_purpose purpose;
-    struct sf_spool *spool; /* that has, or will get, these bytes of the tar */
-    bool is_scattered;      /* so the whole shard is best decoded to disk */
+    struct sf_spool *spool; /* that has, or will get, these decoded bytes */
+    bool is_scattered;      /* Reads come in no order, so the whole shard goes to a spool. */
     uint64_t likely_bytes;  /* that will be read from `offset` on, if more than `bytes` */
 
     uint64_t received; /* this much of the buffer is final */
@@ -139,10 +154,14 @@ typedef struct sf_request {
     void (*cancel)(struct sf_request *request);
     void *holder;
     sf_link link;
-    sf_timer retry_timer;
+    sf_timer finish_timer; /* for a result that is known at once, but must come from the reactor */
 
     sf_pool_entry pool;
 } sf_request;
+
+/** Starts a read, and is how one layer is given the next. The request's `done` runs later, from the
+ * reactor, and never from inside this call. */
+typedef void sf_reader(sf_request *request);
 
 /** On return no callback will run and the buffer is no longer written. Does nothing to a request
  * that is zeroed or done. */

@@ -41,25 +41,37 @@ typedef struct {
     uint64_t cached_bytes; /* read from the block cache, and not part of `bytes` */
 } sf_traffic;
 
+/** The state of io/shard/spool.c. The tenant's creator may set the first two members. */
+typedef struct {
+    const char *folder;      /* borrowed; may be NULL or empty */
+    uint64_t max_idle_bytes; /* the size of spools to keep while nobody holds their shards */
+    uint64_t idle_bytes;
+} sf_tenant_spooling;
+
+/** What the shard reader knows of a tenant's compressed shards. */
+typedef struct {
+    uint64_t decoded_bytes, encoded_bytes; /* so far, which gives the ratio for estimates */
+    uint32_t chunks;                       /* in input queues, beyond the first of each */
+    bool has_spooled_shard;                /* a whole shard has been decoded to disk */
+    bool saw_cut_shard;                    /* the order has cut a compressed shard into pieces */
+} sf_tenant_decoding;
+
 typedef struct sf_tenant {
     /* The creator sets these, and leaves all other members zero. What they point to is borrowed. */
     struct sf_pool *pool;
     const sf_provider *provider;
     const sf_access *access;
     uint32_t max_requests;        /* may change; a host gets the lowest of its tenants' values */
-    const char *spool_folder;     /* may be NULL or empty */
-    uint64_t max_idle_bytes;      /* the size of spools to keep while nobody holds their shards */
     struct sf_block_cache *cache; /* may be NULL */
     bool knows_hosts;    /* the hosts have served this caller before, so no URL is a typo */
     sf_strings *damages; /* if set, damage is skipped, and described here once for each shard */
 
     sf_traffic traffic;
     sf_date_habits date_habits;
-    bool saw_range_ignored, saw_quota_low, saw_decoding_to_disk, saw_cut_compressed;
-    struct sf_account *account;            /* the provider's credentials and regions */
-    uint64_t idle_bytes;                   /* io/shard/spool.c's */
-    uint64_t decoded_bytes, encoded_bytes; /* these three are io/shard/decompressor.c's */
-    uint32_t chunks;
+    bool saw_range_ignored, saw_quota_low;
+    struct sf_account *account; /* the provider's credentials and regions */
+    sf_tenant_spooling spooling;
+    sf_tenant_decoding decoding;
 } sf_tenant;
 
 /** Make `anonymous` a copy of `own`, which must be unused so far, for hosts that must not get the

@@ -1,7 +1,7 @@
 #include "io/shard/content_check.h"
 
 #include "io/locations/url.h"
-#include "io/shard/reader.h"
+#include "io/shard/layer.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -9,7 +9,7 @@
 typedef struct sf_content_check {
     sf_shard *shard;
     sf_fingerprinter *fingerprinter;
-    void (*next)(sf_request *request);
+    sf_reader *next;
     sf_link waiting;
     sf_failure failure; /* which every later request gets too */
     sf_timer failure_timer;
@@ -18,10 +18,10 @@ typedef struct sf_content_check {
 int sf_content_judge(const sf_shard *shard, const sf_fingerprinter_result *found,
                      sf_failure *failure)
 {
-    const sf_shard_content *content = shard->unchecked_content;
+    const sf_shard_content *content = shard->content.unchecked;
     sf_fingerprint_match match = sf_fingerprint_compare(&content->fingerprint, &found->fingerprint);
-    /* A tenant that skips damage may use an index from before it. Damage changes one place, where
-     * regenerating a shard changes most. */
+    /* A tenant that skips damage may use an index that was made before the damage. Damage changes
+     * one place of the fingerprint, whereas regenerating a shard changes most. */
     unsigned tolerated = shard->tenant->damages ? match.agreeing : 0;
     if (found->has_further_member)
         return sf_fail(failure, SF_CAUSE_DATA,
@@ -40,10 +40,10 @@ int sf_content_judge(const sf_shard *shard, const sf_fingerprinter_result *found
 
 void sf_content_check_clear(sf_shard *shard)
 {
-    sf_content_check *check = shard->content_check;
+    sf_content_check *check = shard->content.check;
     if (!check)
         return;
-    shard->content_check = NULL;
+    shard->content.check = NULL;
     sf_fingerprinter_cancel(check->fingerprinter);
     sf_timer_stop(&check->failure_timer);
     free(check);
@@ -54,7 +54,7 @@ static void fail_soon(sf_content_check *check)
     sf_timer_start(sf_pool_reactor(check->shard->tenant->pool), &check->failure_timer, 0);
 }
 
-/* Fails one request and comes back for the next, since its callback may clear the source. */
+/* Fails one request and comes back for the next, since a callback may clear the shard. */
 static void fail_next(sf_timer *timer)
 {
     sf_content_check *check = SF_CONTAINER(timer, sf_content_check, failure_timer);
@@ -78,7 +78,7 @@ static void on_fingerprint(void *owner, const sf_fingerprinter_result *found,
         fail_soon(check);
         return;
     }
-    shard->unchecked_content = NULL;
+    shard->content.unchecked = NULL;
     for (sf_link *link; (link = sf_list_pop(&check->waiting));)
         check->next(SF_CONTAINER(link, sf_request, link));
     sf_content_check_clear(shard);
@@ -89,7 +89,7 @@ static void stop_waiting(sf_request *request)
     sf_link_remove(&request->link);
 }
 
-static sf_content_check *start_check(const sf_request *request, void (*next)(sf_request *request))
+static sf_content_check *start_check(const sf_request *request, sf_reader *next)
 {
     sf_content_check *check = malloc(sizeof *check);
     if (!check)
@@ -99,7 +99,7 @@ static sf_content_check *start_check(const sf_request *request, void (*next)(sf_
     sf_list_init(&check->waiting);
     check->fingerprinter = sf_fingerprinter_start(&(sf_fingerprinter_plan){
         .shard = request->shard,
-        .members_end = request->shard->unchecked_content->members_end,
+        .members_end = request->shard->content.unchecked->members_end,
         .deadline_ms = request->deadline_ms,
         .done = on_fingerprint,
         .owner = check,
@@ -110,16 +110,16 @@ static sf_content_check *start_check(const sf_request *request, void (*next)(sf_
     return NULL;
 }
 
-void sf_content_check_before(sf_request *request, void (*next)(sf_request *request))
+void sf_content_check_before(sf_request *request, sf_reader *next)
 {
     sf_shard *shard = request->shard;
-    if (!shard->content_check && !(shard->content_check = start_check(request, next))) {
+    if (!shard->content.check && !(shard->content.check = start_check(request, next))) {
         sf_request_fail_for_memory(request);
         return;
     }
     request->received = 0;
     request->cancel = stop_waiting;
-    sf_list_append(&shard->content_check->waiting, &request->link);
-    if (shard->content_check->failure.cause)
-        fail_soon(shard->content_check);
+    sf_list_append(&shard->content.check->waiting, &request->link);
+    if (shard->content.check->failure.cause)
+        fail_soon(shard->content.check);
 }

@@ -1,7 +1,8 @@
-/* Reads the tar inside a compressed shard. A decoder keeps its state between reads, so reads that
- * follow each other decode each byte once. One that goes further back than
- * SF_DECOMPRESSOR_HISTORY_BYTES gets a new decoder, which starts from the beginning. The work is
- * done by the pool's CPU crew. */
+/* Reads the decoded bytes of a compressed shard. A decompressor keeps its state between reads, so
+ * consecutive reads decode each byte once. A read that goes back further than
+ * SF_DECOMPRESSOR_HISTORY_BYTES gets a new decompressor, which starts from the shard's beginning.
+ *
+ * Call these functions on the reactor's thread. The codecs run on the CPU thread pool. */
 #ifndef SF_IO_SHARD_DECOMPRESSOR_H
 #define SF_IO_SHARD_DECOMPRESSOR_H
 
@@ -9,13 +10,14 @@
 
 #define SF_DECOMPRESSOR_HISTORY_BYTES (64 * SF_KIB)
 
-/** Past the tar's end it gets fewer bytes. */
-void sf_decompressor_read(sf_request *request);
+/** Read decoded bytes, with the stored ones coming from `next`. A request that passes the end gets
+ * fewer bytes. */
+void sf_decompressor_read(sf_request *request, sf_reader *next);
 
-/** Close a source's decoders that have no read. */
+/** Close those of a shard's decompressors that have no read. */
 void sf_decompressors_close_idle(sf_shard *shard);
 
-/** Bytes of tar for each stored byte of the tenant's compressed shards so far; 1 before any. */
+/** Decoded bytes per stored byte, over all that the tenant has decompressed. It is 1 at first. */
 double sf_decompressor_ratio(const sf_tenant *tenant);
 
 #endif

@@ -1,7 +1,9 @@
 #include "io/shard/fingerprinter.h"
 
-#include "io/formats/tar/tar.h"
-#include "io/shard/reader.h"
+#include "io/cache/block_cache.h"
+#include "io/shard/hold.h"
+#include "io/shard/layer.h"
+#include "io/shard/stored_reader.h"
 
 #include <stdlib.h>
 
@@ -22,16 +24,16 @@ struct sf_fingerprinter {
     unsigned under_way;
     sf_timer timer; /* for an empty shard, which needs no read */
     size_t used_bytes;
-    uint8_t buffer[HEAD_BYTES + MIDDLE_BYTES + TAIL_BYTES + SF_TAR_BLOCK];
+    uint8_t buffer[HEAD_BYTES + MIDDLE_BYTES + TAIL_BYTES + SF_MAX_NEXT_HEADER_BYTES];
 };
 
-/* Places start at whole blocks, since the disk cache keeps only those. */
+/* Places start at whole blocks, since the block cache keeps only those. */
 uint64_t sf_fingerprint_offset(sf_fingerprint_place place, uint64_t shard_bytes)
 {
     if (place == SF_FINGERPRINT_MIDDLE)
-        return shard_bytes / 2 / SF_TAR_BLOCK * SF_TAR_BLOCK;
+        return shard_bytes / 2 / SF_CACHE_BLOCK_BYTES * SF_CACHE_BLOCK_BYTES;
     if (place == SF_FINGERPRINT_TAIL)
-        return sf_round_up(shard_bytes - sf_min(shard_bytes, TAIL_BYTES), SF_TAR_BLOCK);
+        return sf_round_up(shard_bytes - sf_min(shard_bytes, TAIL_BYTES), SF_CACHE_BLOCK_BYTES);
     return 0;
 }
 
@@ -45,9 +47,10 @@ static uint32_t hash_of(const sf_request *read)
 
 static bool has_header_at(const sf_request *read, uint64_t offset)
 {
+    if (read->received == 0)
+        return false;
     sf_view view = {read->buffer, read->offset, read->received};
-    return offset > 0 && sf_view_holds(&view, offset, SF_TAR_BLOCK) &&
-           sf_tar_is_header(view.data + (offset - view.offset));
+    return offset > 0 && sf_shard_format(read->shard)->has_header_at(&view, offset);
 }
 
 void sf_fingerprinter_cancel(sf_fingerprinter *fingerprinter)
@@ -109,7 +112,7 @@ static void start_read(sf_fingerprinter *self, size_t nth, uint64_t offset, uint
     };
     self->used_bytes += bytes;
     self->under_way++;
-    bool avoids_spool = self->plan.head_only && shard->pinned && !shard->spool;
+    bool avoids_spool = self->plan.head_only && shard->pinned && !shard->spools.stored;
     (avoids_spool ? sf_request_submit : sf_stored_read)(&self->reads[nth]);
 }
 
@@ -128,7 +131,7 @@ sf_fingerprinter *sf_fingerprinter_start(const sf_fingerprinter_plan *plan)
     bool is_in_tail = shard->pinned &&
                       plan->members_end >= sf_fingerprint_offset(SF_FINGERPRINT_TAIL, shard->bytes);
     if (plan->members_end && !plan->head_only && !is_in_tail)
-        start_read(self, END_BLOCK, plan->members_end, SF_TAR_BLOCK);
+        start_read(self, END_BLOCK, plan->members_end, sf_shard_format(shard)->next_header_bytes);
     self->timer.fire = on_nothing_to_read;
     if (self->under_way == 0)
         sf_timer_start(sf_pool_reactor(shard->tenant->pool), &self->timer, 0);

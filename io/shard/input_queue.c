@@ -1,7 +1,5 @@
 #include "io/shard/input_queue.h"
 
-#include "io/shard/reader.h"
-
 #include <stdlib.h>
 
 #define MIN_BYTES (128 * SF_KIB)
@@ -16,13 +14,15 @@ typedef struct {
     sf_link link;
     sf_input_queue *input_queue;
     sf_request request;
-    bool has_come;
+    bool has_arrived;
     size_t used;
     sf_failure failure;
 } chunk;
 
-void sf_input_queue_init(sf_input_queue *input_queue)
+void sf_input_queue_init(sf_input_queue *input_queue, sf_shard *shard, sf_reader *next,
+                         sf_waker waker)
 {
+    *input_queue = (sf_input_queue){.shard = shard, .next = next, .waker = waker};
     sf_list_init(&input_queue->chunks);
 }
 
@@ -38,7 +38,7 @@ static void drop(sf_input_queue *input_queue, sf_link *link)
     chunk *dropped = SF_CONTAINER(link, chunk, link);
     sf_request_cancel(&dropped->request);
     input_queue->count--;
-    input_queue->shard->tenant->chunks -= input_queue->count > 0;
+    input_queue->shard->tenant->decoding.chunks -= input_queue->count > 0;
     free(dropped->request.buffer);
     free(dropped);
 }
@@ -52,7 +52,7 @@ void sf_input_queue_clear(sf_input_queue *input_queue)
 static void on_chunk(sf_request *request, const sf_failure *failure)
 {
     chunk *own = request->owner;
-    own->has_come = true;
+    own->has_arrived = true;
     if (failure)
         own->failure = *failure;
     else
@@ -87,8 +87,8 @@ static bool add_chunk(sf_input_queue *input_queue, uint64_t bytes, uint64_t dead
     };
     sf_list_append(&input_queue->chunks, &added->link);
     input_queue->asked += bytes;
-    input_queue->shard->tenant->chunks += input_queue->count++ > 0;
-    sf_stored_read(&added->request);
+    input_queue->shard->tenant->decoding.chunks += input_queue->count++ > 0;
+    input_queue->next(&added->request);
     return true;
 }
 
@@ -98,11 +98,12 @@ void sf_input_queue_ask(sf_input_queue *input_queue, uint64_t bytes, uint64_t de
     bool is_remote = shard->pinned && !sf_url_is_file(shard->location);
     uint64_t max_bytes = is_remote ? MAX_REMOTE_BYTES : MAX_LOCAL_BYTES;
     uint64_t goal = input_queue->taken + sf_max(bytes, 1);
-    /* Each intake may have one chunk. The tenant counts the others, with which a few shards can
-     * keep many connections busy. */
+    /* Every queue may have one chunk. Further chunks count against a limit for the whole tenant, so
+     * that a few shards can keep many connections busy while many shards stay within bounds. */
     while (input_queue->asked < goal && bytes_left(input_queue) > 0 &&
-           (input_queue->count == 0 || (input_queue->count < (is_remote ? MAX_CHUNKS : 2) &&
-                                        shard->tenant->chunks < shard->tenant->max_requests))) {
+           (input_queue->count == 0 ||
+            (input_queue->count < (is_remote ? MAX_CHUNKS : 2) &&
+             shard->tenant->decoding.chunks < shard->tenant->max_requests))) {
         uint64_t missing = sf_round_up(goal - input_queue->asked, MIN_BYTES);
         uint64_t own = missing <= max_bytes + max_bytes / 2 ? missing : max_bytes;
         if (!add_chunk(input_queue, sf_min(own, bytes_left(input_queue)), deadline_ms))
@@ -118,7 +119,7 @@ int sf_input_queue_peek(sf_input_queue *input_queue, const uint8_t **data, size_
     *bytes = 0;
     if (!first)
         return bytes_left(input_queue) > 0 ? sf_fail_memory(failure) : 0;
-    if (!first->has_come)
+    if (!first->has_arrived)
         return SF_PENDING;
     if (first->failure.cause < 0) {
         *failure = first->failure;

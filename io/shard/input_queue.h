@@ -1,13 +1,14 @@
-/* A decoder's input: a queue of ranges of its shard as it is stored, fetched ahead of their use. */
+/* A decompressor's input: a queue of chunks of its shard's stored bytes, fetched ahead of use. */
 #ifndef SF_IO_SHARD_INPUT_QUEUE_H
 #define SF_IO_SHARD_INPUT_QUEUE_H
 
 #include "io/requests/pool.h"
 
-/** Set the first two, then call sf_input_queue_init(). */
+/** Use it on the reactor's thread. Only `taken` is for the owner to read. */
 typedef struct {
     sf_shard *shard;
-    sf_waker waker; /* when a range has come */
+    sf_reader *next;
+    sf_waker waker;
 
     uint64_t taken, asked; /* offsets in the shard */
     bool has_seen_end;     /* of a pipe */
@@ -15,20 +16,22 @@ typedef struct {
     sf_link chunks;
 } sf_input_queue;
 
-void sf_input_queue_init(sf_input_queue *input_queue);
-/** Cancel what is under way, and free what has come. */
+/** Start an empty queue, which reads through `next` and wakes `waker` when a chunk has arrived. */
+void sf_input_queue_init(sf_input_queue *input_queue, sf_shard *shard, sf_reader *next,
+                         sf_waker waker);
+/** Cancel the reads, and free all chunks. */
 void sf_input_queue_clear(sf_input_queue *input_queue);
 
-/** See to it that about `bytes` are on their way or there, and at least one. */
+/** Start reads until about `bytes`, and at least one byte, have been requested past `taken`. */
 void sf_input_queue_ask(sf_input_queue *input_queue, uint64_t bytes, uint64_t deadline_ms);
 
-/** Show the next bytes, which stay until they are taken. There are none only at the end. Returns 0,
- * SF_PENDING or a negative cause. */
+/** Borrow the next bytes, which stay valid until they are taken. Returns 0, SF_PENDING or a
+ * negative cause. With 0, *bytes is 0 only at the shard's end. */
 int sf_input_queue_peek(sf_input_queue *input_queue, const uint8_t **data, size_t *bytes,
                         sf_failure *failure);
 void sf_input_queue_take(sf_input_queue *input_queue, size_t bytes);
 
-/** Free the memory of what has been taken, before a pause. */
+/** Free the used part of the first chunk. Call this before the queue goes idle. */
 void sf_input_queue_shrink(sf_input_queue *input_queue);
 
 #endif

@@ -1,36 +1,39 @@
 #include "io/shard/inspection.h"
 
-#include "io/formats/tar/naming.h"
+#include "io/formats/fields.h"
 #include "io/locations/url.h"
 
 #include <stdlib.h>
 
 enum {
-    MAX_SHARDS = 4, /* of local files; of others, only the first that has samples */
+    MAX_SHARDS = 4, /* of local files; elsewhere, only the first shard with samples */
     MAX_FIELDS = 16,
     MIN_TAIL_MEMBERS = 4,
     TAIL_GROWTH = 8,
 };
 
-/* A tar this small is one window, whose scan finds any fault before a sample is delivered. */
+/* A shard this small is one window, whose scan finds any fault before a sample is delivered. */
 #define ONE_WINDOW_BYTES (16 * SF_KIB)
 #define FIRST_TAIL_BYTES (32 * SF_KIB)
 #define MAX_TAIL_BYTES (2 * SF_MIB)
 
-/* How far a scan from the shard's start goes: until it has passed both. */
+/* A scan from the shard's start goes on until it has passed both limits. */
 typedef struct {
     uint32_t samples;
     uint64_t bytes;
 } depth;
 
 static const depth short_head = {16, 0};
-/* For the first shard, if it is a local file, where a read for each header costs little. */
+/* The first shard is scanned further if it is a local file, where reading a header is cheap. */
 static const depth long_head = {256, 4 * SF_MIB};
-/* In a folder's own order, two members of one sample meet within about the square root of all. */
+/* If files were added in a folder's arbitrary order, two members of one sample turn up within about
+ * the square root of the number of files. */
 static const depth scattered_fields = {512, 8 * SF_MIB};
-/* Where all files of one extension come first, the proof lies after the last of them. */
+/* If all files of one extension come first, the first split sample shows only after the last of
+ * them. */
 static const depth grouped_fields = {1, 2 * SF_GIB};
-/* The same on a weaker suspicion, where the shard's end is out of reach. */
+/* These look for grouped fields where the shard's end cannot be read, so the suspicion is weaker.
+ */
 static const depth fast_stream = {1, 128 * SF_MIB};
 static const depth slow_stream = {1, 16 * SF_MIB};
 
@@ -52,12 +55,12 @@ typedef struct {
     } step;
 
     field_set latest, before; /* of the head's last two samples */
-    bool shares_a_field;      /* the latest sample, with the one before */
+    bool shares_a_field;      /* The latest sample has a field of the one before. */
     uint32_t field_changes;   /* neighbours in the head with no field in common */
 
     uint64_t tail_bytes;
     uint32_t tail_members;
-    bool tail_is_alike; /* it has a field of the head's last sample */
+    bool tail_is_alike; /* The tail has a field of the head's last sample. */
 } job;
 
 struct sf_inspection {
@@ -78,36 +81,36 @@ static bool has_field(const field_set *set, uint64_t hash)
     return false;
 }
 
-static bool observe_head(void *owner, const sf_member *member, sf_role role)
+static bool observe_head(void *owner, const sf_scan_event *event)
 {
     job *self = owner;
-    if (role == SF_ROLE_NONE || role == SF_ROLE_DAMAGE)
+    if (event->role == SF_ROLE_NONE || event->role == SF_ROLE_DAMAGE)
         return true;
-    if (role != SF_ROLE_FIELD) {
+    if (event->role != SF_ROLE_FIELD) {
         self->field_changes += self->before.count > 0 && !self->shares_a_field;
         self->before = self->latest;
         self->latest.count = 0;
         self->shares_a_field = false;
     }
-    uint64_t hash = sf_member_field_hash(member, sf_member_key_bytes(member));
+    uint64_t hash = sf_field_hash(event->field, event->field_bytes);
     self->shares_a_field |= has_field(&self->before, hash);
     if (self->latest.count < MAX_FIELDS)
         self->latest.hashes[self->latest.count++] = hash;
     return true;
 }
 
-static bool observe_tail(void *owner, const sf_member *member, sf_role role)
+static bool observe_tail(void *owner, const sf_scan_event *event)
 {
     job *self = owner;
-    size_t key_bytes = role == SF_ROLE_DAMAGE ? 0 : sf_member_key_bytes(member);
-    if (key_bytes) {
+    if (event->field) {
         self->tail_members++;
-        self->tail_is_alike |= has_field(&self->latest, sf_member_field_hash(member, key_bytes));
+        self->tail_is_alike |=
+            has_field(&self->latest, sf_field_hash(event->field, event->field_bytes));
     }
     return true;
 }
 
-static sf_shard *source_of(const job *self)
+static sf_shard *shard_of(const job *self)
 {
     return &self->inspection->shards[self->shard];
 }
@@ -116,7 +119,7 @@ static void on_scanned(void *owner, const sf_load_result *result, const sf_failu
 
 static void scan(job *self, sf_scan_plan plan)
 {
-    sf_shard *shard = source_of(self);
+    sf_shard *shard = shard_of(self);
     bool is_local = sf_url_is_file(shard->location);
     uint64_t short_hop_bytes = is_local ? 4 * SF_KIB : 16 * SF_KIB;
     uint64_t long_hop_bytes = is_local ? 256 * SF_KIB : 4 * SF_MIB;
@@ -146,20 +149,20 @@ static void scan_from_start(job *self, depth how_far)
 
 static bool is_plain_file(const sf_shard *shard)
 {
-    return sf_url_is_file(shard->location) && shard->format == SF_FORMAT_TAR;
+    return sf_url_is_file(shard->location) && sf_shard_is_plain(shard);
 }
 
 static void scan_head(job *self, sf_inspection *inspection, uint32_t shard)
 {
     *self = (job){.inspection = inspection, .shard = shard};
-    bool is_cheap = self == inspection->jobs && is_plain_file(source_of(self));
+    bool is_cheap = self == inspection->jobs && is_plain_file(shard_of(self));
     scan_from_start(self, is_cheap ? long_head : short_head);
 }
 
 static void scan_first_head(sf_inspection *inspection, uint32_t from)
 {
     for (uint32_t shard = from; shard < inspection->count; shard++) {
-        if (sf_shard_tar_bytes(&inspection->shards[shard]) > ONE_WINDOW_BYTES) {
+        if (sf_shard_decoded_bytes(&inspection->shards[shard]) > ONE_WINDOW_BYTES) {
             scan_head(inspection->jobs, inspection, shard);
             return;
         }
@@ -175,11 +178,12 @@ static void seek_proof(job *self, depth how_far)
 /* A scan that starts in the middle may be inside an inner tar, so it only raises a suspicion. */
 static void scan_tail(job *self, uint64_t bytes)
 {
-    uint64_t end = source_of(self)->bytes;
+    uint64_t end = shard_of(self)->bytes;
+    uint64_t unit_bytes = sf_shard_format(shard_of(self))->unit_bytes;
     self->step = TAIL;
     self->tail_bytes = bytes;
     self->tail_members = 0;
-    scan(self, (sf_scan_plan){.start = (end - sf_min(bytes, end)) / SF_TAR_BLOCK * SF_TAR_BLOCK,
+    scan(self, (sf_scan_plan){.start = (end - sf_min(bytes, end)) / unit_bytes * unit_bytes,
                               .end = end,
                               .observe = observe_tail});
 }
@@ -187,15 +191,16 @@ static void scan_tail(job *self, uint64_t bytes)
 static void after_head(job *self, const sf_scan_result *head)
 {
     sf_inspection *inspection = self->inspection;
-    const sf_shard *shard = source_of(self);
-    bool decodes_fast = shard->format != SF_FORMAT_XZ && shard->format != SF_FORMAT_BZIP2;
+    const sf_shard *shard = shard_of(self);
+    bool decodes_fast = shard->type.compression != SF_COMPRESSION_XZ &&
+                        shard->type.compression != SF_COMPRESSION_BZIP2;
     if (head->sample_bytes == 0 && self == inspection->jobs)
         scan_first_head(inspection, self->shard + 1);
     else if (!head->piece_goes_on)
         return;
     else if (self->field_changes >= 2)
         seek_proof(self, scattered_fields);
-    else if (shard->format == SF_FORMAT_TAR && shard->pinned && !shard->ignores_range)
+    else if (sf_shard_is_plain(shard) && shard->pinned && !shard->ignores_range)
         scan_tail(self, FIRST_TAIL_BYTES);
     else if (self->latest.count == 1)
         seek_proof(self,
@@ -241,6 +246,8 @@ sf_inspection *sf_inspection_start(sf_shard *shards, uint32_t count, sf_waker en
     if (!inspection)
         return NULL;
     *inspection = (sf_inspection){.shards = shards, .count = count, .ended = ended};
+    if (!sf_shard_format(shards)->needs_inspection)
+        return inspection;
     scan_first_head(inspection, 0);
     uint64_t jobs = sf_min(count, MAX_SHARDS);
     for (uint64_t i = 1; i < jobs; i++) {

@@ -1,10 +1,10 @@
-/* Looks for unsorted tars, and for members that are tars, before the first batch. A window's scan
- * notices either only once the second of two places has been read, and by then half samples or an
- * inner tar's samples have been delivered.
+/* Looks for unsorted shards, and for members that are shards themselves, before the first batch. A
+ * window's scan notices either fault only when it reads the second of two places. By then half
+ * samples, or an inner tar's samples, would have been delivered.
  *
- * The inspection follows a shard's headers from its start for a short way, and glances at its end.
- * Only if the fields that it sees suggest an unsorted tar does it read further, to make sure. It
- * reports nothing that a scan of the whole shard would not, so it has no say in the order. */
+ * The inspection scans a short way from a shard's start, and a little at its end. It reads further
+ * only if the fields that it sees suggest an unsorted shard. It reports nothing that a scan of the
+ * whole shard would not, so it does not affect the order. Call it on the reactor's thread. */
 #ifndef SF_IO_SHARD_INSPECTION_H
 #define SF_IO_SHARD_INSPECTION_H
 
@@ -12,13 +12,14 @@
 
 typedef struct sf_inspection sf_inspection;
 
-/** The shards must have their sizes. Returns NULL if memory is short. */
+/** Start inspecting `shards`, whose sizes must be known, and which must outlive the inspection.
+ * `ended` is woken when the status may have changed. Returns NULL if memory is short. */
 sf_inspection *sf_inspection_start(sf_shard *shards, uint32_t count, sf_waker ended);
 /** Returns 0, SF_PENDING or a negative cause. Damage is left for the scan that gets there. */
 int sf_inspection_status(const sf_inspection *inspection, sf_failure *failure);
-/** Whether it has seen a member that is a tar. */
+/** Whether the inspection has seen a member that is itself a shard. */
 bool sf_inspection_saw_nested(const sf_inspection *inspection);
-/** Cancels what is under way. Takes NULL. */
+/** Cancel the scans and free the inspection, which may be NULL. */
 void sf_inspection_close(sf_inspection *inspection);
 
 #endif

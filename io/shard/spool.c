@@ -1,7 +1,6 @@
 #include "io/shard/spool.h"
 
-#include "io/shard/decompressor.h"
-#include "io/shard/reader.h"
+#include "io/shard/layer.h"
 #include "io/shard/spool_file.h"
 
 #include <errno.h>
@@ -11,11 +10,12 @@
 
 struct sf_spool {
     sf_shard *shard;
+    sf_reader *next;
     uint32_t holders; /* its owner and its readings */
     sf_spool_file file;
     bool is_decoded, is_filling, has_ended;
     uint64_t start, end, goal;
-    uint64_t idle_bytes; /* of the tenant's */
+    uint64_t idle_bytes; /* that this spool has added to the tenant's count */
     sf_link waiting;
     sf_request fill;
     uint8_t *step; /* for decoded bytes on their way */
@@ -31,12 +31,14 @@ typedef struct {
     int number;
 } reading;
 
-static sf_spool *open_spool(sf_shard *shard, bool is_decoded, uint64_t start, uint64_t goal)
+static sf_spool *open_spool(sf_shard *shard, bool is_decoded, uint64_t start, uint64_t goal,
+                            sf_reader *next)
 {
     sf_spool *spool = malloc(sizeof *spool);
     if (!spool)
         return NULL;
     *spool = (sf_spool){.shard = shard,
+                        .next = next,
                         .holders = 1,
                         .is_decoded = is_decoded,
                         .start = start,
@@ -46,14 +48,14 @@ static sf_spool *open_spool(sf_shard *shard, bool is_decoded, uint64_t start, ui
     return spool;
 }
 
-sf_spool *sf_spool_open_stored(sf_shard *shard)
+sf_spool *sf_spool_open_stored(sf_shard *shard, sf_reader *next)
 {
-    return open_spool(shard, false, 0, SF_UNSIZED);
+    return open_spool(shard, false, 0, SF_UNSIZED, next);
 }
 
-sf_spool *sf_spool_open_decoded(sf_shard *shard, uint64_t start, uint64_t goal)
+sf_spool *sf_spool_open_decoded(sf_shard *shard, uint64_t start, uint64_t goal, sf_reader *next)
 {
-    return open_spool(shard, true, start, goal);
+    return open_spool(shard, true, start, goal, next);
 }
 
 static void release(sf_spool *spool)
@@ -61,7 +63,7 @@ static void release(sf_spool *spool)
     if (--spool->holders > 0)
         return;
     sf_request_cancel(&spool->fill);
-    spool->shard->tenant->idle_bytes -= spool->idle_bytes;
+    spool->shard->tenant->spooling.idle_bytes -= spool->idle_bytes;
     sf_spool_file_close(&spool->file);
     free(spool->step);
     free(spool);
@@ -75,7 +77,8 @@ void sf_spool_disown(sf_spool **spool)
         release(owned);
 }
 
-/* Under a shuffle, keeping the first that fit does better than keeping the latest. */
+/* Whether an idle spool may be kept. Under a shuffle, keeping the first spools that fit gets more
+ * hits than keeping the latest. */
 static bool may_stay(sf_spool *spool)
 {
     sf_tenant *tenant = spool->shard->tenant;
@@ -84,10 +87,10 @@ static bool may_stay(sf_spool *spool)
         return false;
     if (bytes == spool->idle_bytes)
         return true;
-    uint64_t all = tenant->idle_bytes - spool->idle_bytes + bytes;
-    if (all > tenant->max_idle_bytes || all > sf_spool_file_free_bytes(&spool->file))
+    uint64_t all = tenant->spooling.idle_bytes - spool->idle_bytes + bytes;
+    if (all > tenant->spooling.max_idle_bytes || all > sf_spool_file_free_bytes(&spool->file))
         return false;
-    tenant->idle_bytes = all;
+    tenant->spooling.idle_bytes = all;
     spool->idle_bytes = bytes;
     return true;
 }
@@ -96,15 +99,17 @@ void sf_spools_tidy(sf_shard *shard)
 {
     if (shard->holders > 0)
         return;
-    if (shard->decoded && shard->decoded->holders == 1 && !may_stay(shard->decoded))
-        sf_spool_disown(&shard->decoded);
-    if (shard->spool && shard->spool->holders == 1 && !shard->decoders && !may_stay(shard->spool))
-        sf_spool_disown(&shard->spool);
+    if (shard->spools.decoded && shard->spools.decoded->holders == 1 &&
+        !may_stay(shard->spools.decoded))
+        sf_spool_disown(&shard->spools.decoded);
+    if (shard->spools.stored && shard->spools.stored->holders == 1 &&
+        !shard->decoding.decompressors && !may_stay(shard->spools.stored))
+        sf_spool_disown(&shard->spools.stored);
 }
 
 static int append(sf_spool *spool, const uint8_t *data, uint64_t bytes, sf_failure *failure)
 {
-    if (sf_spool_file_write(&spool->file, spool->shard->tenant->spool_folder, data, bytes,
+    if (sf_spool_file_write(&spool->file, spool->shard->tenant->spooling.folder, data, bytes,
                             spool->end - spool->start)) {
         spool->end += bytes;
         return 0;
@@ -131,7 +136,8 @@ static sf_thread_pool *thread_pool_of(const sf_spool *spool)
     return sf_pool_disk_thread_pool(spool->shard->tenant->pool);
 }
 
-/* Also those that have nothing to read go through the crew, so no callback runs from in here. */
+/* Start a read once its bytes are there. Even an empty read goes through the thread pool, so that
+ * no callback runs from inside this function. */
 static void serve(sf_spool *spool, reading *read)
 {
     const sf_request *request = read->request;
@@ -197,7 +203,7 @@ static void fill_more(sf_spool *spool)
         .sink = spool->is_decoded ? NULL : take_stored,
         .likely_bytes = spool->goal - spool->end,
     };
-    (spool->is_decoded ? sf_decompressor_read : sf_request_submit)(&spool->fill);
+    spool->next(&spool->fill);
 }
 
 static void read_file(sf_job *job)
@@ -230,7 +236,7 @@ static void on_read(sf_job *job)
     if (read->number)
         sf_failure_set_errno(&failure, read->number, "read from a spool in %.300s",
                              spool->file.folder);
-    if (!failure.cause && is_short && !spool->is_decoded && shard->format == SF_FORMAT_TAR &&
+    if (!failure.cause && is_short && !spool->is_decoded && sf_shard_is_plain(shard) &&
         !shard->pinned)
         sf_shard_found_end(shard, spool->end, &failure);
     if (!failure.cause)

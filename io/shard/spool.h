@@ -1,5 +1,6 @@
-/* Disk space that takes bytes which can only be had in their order, so that they can be read
- * in any order and nothing stays open waiting for a consumer. */
+/* A spool stores on disk what can only be read from its start: a pipe, a download without ranges,
+ * or a decompressor's output. Its bytes can then be read in any order, and no connection or command
+ * waits for a trainer. Call these functions on the reactor's thread. */
 #ifndef SF_IO_SHARD_SPOOL_H
 #define SF_IO_SHARD_SPOOL_H
 
@@ -7,24 +8,26 @@
 
 typedef struct sf_spool sf_spool;
 
-/* Each has one holder, and starts to fill at its first read. They return NULL if memory is short.
- */
+/* The caller owns a new spool until sf_spool_disown(). A spool starts to fill from `next` at its
+ * first read. Both of these return NULL if memory is short. */
 
-/** Of all that is stored, from one request. */
-sf_spool *sf_spool_open_stored(sf_shard *shard);
-/** Of a compressed shard's tar from `start` on. It fills up to `goal`, or as far as it is read. */
-sf_spool *sf_spool_open_decoded(sf_shard *shard, uint64_t start, uint64_t goal);
+/** A spool of all the shard's stored bytes, which come from one request. */
+sf_spool *sf_spool_open_stored(sf_shard *shard, sf_reader *next);
+/** A spool of the decoded bytes from `start` on. It fills up to `goal`, or further if it is read
+ * there. */
+sf_spool *sf_spool_open_decoded(sf_shard *shard, uint64_t start, uint64_t goal, sf_reader *next);
 
 /** Give a new spool its first bytes. If they cannot be written, they are decoded again. */
 void sf_spool_seed(sf_spool *spool, const uint8_t *data, uint64_t bytes);
 
-/** Past the end it gets fewer bytes. A NULL spool fails the request. */
+/** Read from a spool. A request that passes the end gets fewer bytes. If `spool` is NULL, the
+ * request fails with "out of memory". */
 void sf_spool_read(sf_spool *spool, sf_request *request);
 
-/** Let go of a spool, if there is one, and clear the pointer. Reads under way still finish. */
+/** Give up *spool, which may be NULL, and clear the pointer. Reads under way still finish. */
 void sf_spool_disown(sf_spool **spool);
 
-/** If nobody holds the source, drop its own spools, unless the tenant may keep them. */
+/** If nobody holds the shard, drop its spools, unless they fit the tenant's limit for idle ones. */
 void sf_spools_tidy(sf_shard *shard);
 
 #endif

@@ -8,7 +8,7 @@
 
 #define SF_SPOOL_EXTENTS 28
 
-/** All zero is empty. It belongs to the thread that first writes to it. */
+/** A zeroed one is empty. It belongs to the thread that first writes to it. */
 typedef struct {
     struct {
         struct sf_shared_file *file;
@@ -21,11 +21,11 @@ typedef struct {
  * `spool`. Returns false with errno set. */
 bool sf_spool_file_write(sf_spool_file *spool, const char *folder, const uint8_t *data,
                          uint64_t bytes, uint64_t offset);
-/** Any thread may read what has been written. Returns false with errno set. */
+/** Read bytes that have been written. Any thread may call this. Returns false with errno set. */
 bool sf_spool_file_read(const sf_spool_file *spool, uint8_t *data, uint64_t bytes, uint64_t offset);
-/** The free space of its disk; 0 if it is empty. */
+/** The free space on the spool's disk, or 0 if the spool is empty. */
 uint64_t sf_spool_file_free_bytes(const sf_spool_file *spool);
-/** Give its space back. */
+/** Free the spool's extents, and leave it empty. */
 void sf_spool_file_close(sf_spool_file *spool);
 
 #endif

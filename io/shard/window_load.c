@@ -1,19 +1,21 @@
 #include "io/shard/window_load.h"
 
+#include "io/cache/block_cache.h"
 #include "io/shard/decompressor.h"
 
 #include <stdlib.h>
 
 #define FIRST_HOP_BYTES (8 * SF_KIB)
-/* The next window has to find its first header in the decoder's history. */
+/* The next window has to find its first header in the decompressor's history. */
 #define MAX_OVERSHOOT_BYTES (SF_DECOMPRESSOR_HISTORY_BYTES / 2)
 
 struct sf_load {
     sf_load_plan plan;
-    sf_scan_plan rule;
-    uint64_t shard_bytes; /* as far as the scan knows */
-    bool knows_frames;    /* they had been checked when the scan began */
+    sf_scan_plan scan_plan;
+    uint64_t shard_bytes;     /* as far as the scan knows */
+    bool frames_were_checked; /* when the scan began */
     sf_spool *spool;
+    const sf_format *format; /* set when the scan begins */
     sf_scan *scan;
     int scan_state;
     sf_range need;
@@ -26,19 +28,20 @@ struct sf_load {
     uint64_t hop_capacity;
     uint8_t spare_byte; /* for a read past the end */
 
-    size_t part_count, parts_in_use, first_open, under_way;
-    sf_request parts[]; /* the first serves for extensions and hops too */
+    size_t chunk_count, chunks_in_use, first_open, under_way;
+    sf_request chunks[]; /* the first serves for extensions and hops too */
 };
 
 void sf_load_cancel(sf_load *load)
 {
     if (!load)
         return;
-    for (size_t i = 0; i < load->part_count; i++)
-        sf_request_cancel(&load->parts[i]);
+    for (size_t i = 0; i < load->chunk_count; i++)
+        sf_request_cancel(&load->chunks[i]);
     sf_spool_disown(&load->spool);
     sf_shard_release(load->plan.shard);
-    sf_scan_close(load->scan);
+    if (load->scan)
+        load->format->scan_close(load->scan);
     free(load->hop_buffer);
     free(load);
 }
@@ -58,8 +61,8 @@ static void succeed(sf_load *load)
     load->spool = NULL;
     if (load->scan)
         result.scan = sf_scan_take(load->scan);
-    if (load->scan && sf_scan_damage(load->scan)) {
-        load->failure = *sf_scan_damage(load->scan);
+    if (load->scan && load->scan->first_damage.cause) {
+        load->failure = load->scan->first_damage;
         sf_failure_prefix(&load->failure, "%s", sf_url_redact(plan.shard->location).text);
         sf_shard_note_damage(plan.shard, &load->failure);
         result.is_damaged = true;
@@ -76,7 +79,7 @@ static void scan_what_is_here(sf_load *load)
             sf_view_holds(&buffered, load->need.offset, load->need.bytes) ? &buffered : &load->hop;
         if (load->need.bytes > 0 && !sf_view_holds(view, load->need.offset, load->need.bytes))
             return;
-        load->scan_state = sf_scan_run(load->scan, view, &load->need, &load->failure);
+        load->scan_state = load->format->scan_run(load->scan, view, &load->need, &load->failure);
     }
 }
 
@@ -85,42 +88,42 @@ static void on_progress(sf_request *request)
 {
     sf_load *load = request->owner;
     for (;; load->first_open++) {
-        const sf_request *part = &load->parts[load->first_open];
-        load->filled = part->offset + part->received - load->plan.start;
-        if (part->received < part->bytes || load->first_open + 1 >= load->parts_in_use)
+        const sf_request *chunk = &load->chunks[load->first_open];
+        load->filled = chunk->offset + chunk->received - load->plan.start;
+        if (chunk->received < chunk->bytes || load->first_open + 1 >= load->chunks_in_use)
             break;
     }
     scan_what_is_here(load);
 }
 
-static void on_part_done(sf_request *request, const sf_failure *failure);
+static void on_chunk_done(sf_request *request, const sf_failure *failure);
 
 static sf_read_purpose purpose_of(const sf_load *load)
 {
     if (!load->plan.scan)
         return SF_READ_SAMPLES;
-    return load->rule.is_head ? SF_READ_DISCOVERY : SF_READ_SCAN;
+    return load->scan_plan.is_head ? SF_READ_DISCOVERY : SF_READ_SCAN;
 }
 
-static void fetch(sf_load *load, sf_request *part, sf_range range, uint8_t *buffer)
+static void fetch(sf_load *load, sf_request *chunk, sf_range range, uint8_t *buffer)
 {
     uint64_t likely_end = load->plan.start + load->plan.bytes;
     sf_spool *spool = load->spool ? load->spool : load->plan.spool;
-    *part = (sf_request){
+    *chunk = (sf_request){
         .shard = load->plan.shard,
         .offset = range.offset,
         .bytes = range.bytes,
         .deadline_ms = load->plan.deadline_ms,
         .owner = load,
         .progress = buffer == load->hop_buffer ? NULL : on_progress,
-        .done = on_part_done,
+        .done = on_chunk_done,
         .spool = range.offset < load->plan.start ? NULL : spool,
         .purpose = purpose_of(load),
         .likely_bytes = likely_end - sf_min(likely_end, range.offset),
     };
-    part->buffer = buffer;
+    chunk->buffer = buffer;
     load->under_way++;
-    sf_shard_read(part);
+    sf_shard_read(chunk);
 }
 
 /* Where a read that has to reach `end` may stop at the latest. */
@@ -128,7 +131,7 @@ static uint64_t farthest_end(const sf_load *load, uint64_t end)
 {
     if (!sf_shard_is_compressed(load->plan.shard) || !load->plan.keeps_bytes)
         return load->shard_bytes;
-    uint64_t surely = load->plan.start + sf_min(load->rule.min_bytes, SF_UNSIZED);
+    uint64_t surely = load->plan.start + sf_min(load->scan_plan.min_bytes, SF_UNSIZED);
     return sf_min(sf_max(end, surely) + MAX_OVERSHOOT_BYTES, load->shard_bytes);
 }
 
@@ -139,16 +142,16 @@ static void extend(sf_load *load, uint64_t needed)
                           farthest_end(load, start + needed) - start);
     load->slack_bytes = sf_min(2 * load->slack_bytes, SF_GIB);
     load->first_open = 0;
-    load->parts_in_use = 1;
-    fetch(load, load->parts, (sf_range){load->plan.start + load->filled, end - load->filled},
+    load->chunks_in_use = 1;
+    fetch(load, load->chunks, (sf_range){load->plan.start + load->filled, end - load->filled},
           load->plan.buffer + load->filled);
 }
 
 static bool start_spooling(sf_load *load)
 {
     const sf_load_plan *plan = &load->plan;
-    load->spool = sf_spool_open_decoded(plan->shard, plan->start,
-                                        plan->start + sf_min(load->rule.min_bytes, SF_UNSIZED));
+    load->spool = sf_shard_spool_decoded(
+        plan->shard, plan->start, plan->start + sf_min(load->scan_plan.min_bytes, SF_UNSIZED));
     if (load->spool)
         sf_spool_seed(load->spool, plan->buffer, load->filled);
     return load->spool != NULL;
@@ -174,7 +177,7 @@ static bool hop(sf_load *load)
     if (!load->hop_buffer)
         return false;
     load->hop = (sf_view){load->hop_buffer, load->need.offset, bytes};
-    fetch(load, load->parts, (sf_range){load->need.offset, bytes}, load->hop_buffer);
+    fetch(load, load->chunks, (sf_range){load->need.offset, bytes}, load->hop_buffer);
     return true;
 }
 
@@ -198,49 +201,50 @@ static void on_frames_checked(sf_request *request, const sf_failure *failure)
 static void finish(sf_load *load)
 {
     sf_shard *shard = load->plan.shard;
-    if (!load->plan.ends_shard || !sf_shard_is_compressed(shard) || shard->frames_are_checked ||
-        load->plan.spool) {
+    if (!load->plan.ends_shard || !sf_shard_is_compressed(shard) ||
+        shard->decoding.frames_are_checked || load->plan.spool) {
         succeed(load);
         return;
     }
-    *load->parts = (sf_request){.shard = shard,
-                                .offset = SF_PAST_ALL_FRAMES,
-                                .bytes = 1,
-                                .buffer = &load->spare_byte,
-                                .deadline_ms = load->plan.deadline_ms,
-                                .owner = load,
-                                .done = on_frames_checked};
-    sf_shard_read(load->parts);
+    *load->chunks = (sf_request){.shard = shard,
+                                 .offset = SF_PAST_ALL_FRAMES,
+                                 .bytes = 1,
+                                 .buffer = &load->spare_byte,
+                                 .deadline_ms = load->plan.deadline_ms,
+                                 .owner = load,
+                                 .done = on_frames_checked};
+    sf_shard_read(load->chunks);
 }
 
-static void on_format(sf_request *request, const sf_failure *failure);
+static void on_type(sf_request *request, const sf_failure *failure);
 
-static void ask_for_format(sf_load *load, sf_read_purpose purpose)
+static void ask_for_type(sf_load *load, sf_read_purpose purpose)
 {
-    *load->parts = (sf_request){.shard = load->plan.shard,
-                                .deadline_ms = load->plan.deadline_ms,
-                                .owner = load,
-                                .done = on_format,
-                                .purpose = purpose};
-    sf_shard_read(load->parts);
+    *load->chunks = (sf_request){.shard = load->plan.shard,
+                                 .deadline_ms = load->plan.deadline_ms,
+                                 .owner = load,
+                                 .done = on_type,
+                                 .purpose = purpose};
+    sf_shard_read(load->chunks);
 }
 
-/* A survey does not wait for the frames to be checked, so what it refuses may only be damage. */
+/* Discovery does not wait for the frames to be checked, so a fault that its scan reports may only
+ * be a corrupt frame. */
 static bool may_have_met_bad_frame(const sf_load *load)
 {
-    return load->scan_state == SF_CAUSE_DATA && load->rule.skips_damage &&
-           sf_shard_is_compressed(load->plan.shard) && !load->knows_frames;
+    return load->scan_state == SF_CAUSE_DATA && load->scan_plan.skips_damage &&
+           sf_shard_is_compressed(load->plan.shard) && !load->frames_were_checked;
 }
 
 static void scan_again_after_check(sf_load *load)
 {
-    sf_scan_close(load->scan);
+    load->format->scan_close(load->scan);
     load->scan = NULL;
-    load->hop.bytes = load->filled = load->parts_in_use = 0;
-    ask_for_format(load, SF_READ_SCAN);
+    load->hop.bytes = load->filled = load->chunks_in_use = 0;
+    ask_for_type(load, SF_READ_SCAN);
 }
 
-static void on_part_done(sf_request *request, const sf_failure *failure)
+static void on_chunk_done(sf_request *request, const sf_failure *failure)
 {
     sf_load *load = request->owner;
     if (failure) {
@@ -252,10 +256,11 @@ static void on_part_done(sf_request *request, const sf_failure *failure)
     if (request->buffer == load->hop_buffer)
         load->hop.bytes = request->received;
     scan_what_is_here(load);
-    uint64_t tar_bytes = sf_shard_tar_bytes(load->plan.shard);
-    if (load->scan_state == SF_SCAN_NEED && tar_bytes < load->shard_bytes) {
-        load->shard_bytes = tar_bytes;
-        load->scan_state = sf_scan_end_at(load->scan, tar_bytes, &load->need, &load->failure);
+    uint64_t decoded_bytes = sf_shard_decoded_bytes(load->plan.shard);
+    if (load->scan_state == SF_SCAN_NEED && decoded_bytes < load->shard_bytes) {
+        load->shard_bytes = decoded_bytes;
+        load->scan_state =
+            load->format->scan_end_at(load->scan, decoded_bytes, &load->need, &load->failure);
         scan_what_is_here(load);
     }
     if (load->scan_state == SF_SCAN_NEED && !fetch_needed(load))
@@ -274,38 +279,39 @@ static void fetch_first(sf_load *load)
 {
     const sf_load_plan *plan = &load->plan;
     uint64_t bytes = plan->bytes;
-    size_t parts = sf_shard_is_compressed(plan->shard) ? 1 : load->part_count;
+    size_t chunks = sf_shard_is_compressed(plan->shard) ? 1 : load->chunk_count;
     if (load->scan)
         bytes = sf_min(bytes, farthest_end(load, plan->start) - plan->start);
     for (uint64_t i = 0, from = 0; from < bytes; i++) {
-        uint64_t to = i + 1 == parts ? bytes : sf_min(from + plan->part_bytes, bytes);
-        fetch(load, &load->parts[i], (sf_range){plan->start + from, to - from},
+        uint64_t to = i + 1 == chunks ? bytes : sf_min(from + plan->part_bytes, bytes);
+        fetch(load, &load->chunks[i], (sf_range){plan->start + from, to - from},
               plan->buffer + from);
-        load->parts_in_use++;
+        load->chunks_in_use++;
         from = to;
     }
 }
 
-/* Once the shard's format is known. Returns false if memory is short. */
+/* Start reading, once the shard's type is known. Returns false if memory is short. */
 static bool begin(sf_load *load)
 {
     sf_load_plan *plan = &load->plan;
-    load->shard_bytes = load->rule.shard_bytes = sf_shard_tar_bytes(plan->shard);
+    load->shard_bytes = load->scan_plan.shard_bytes = sf_shard_decoded_bytes(plan->shard);
     uint64_t left = load->shard_bytes - sf_min(plan->start, load->shard_bytes);
     plan->capacity = sf_min(plan->capacity, left);
     plan->bytes = sf_min(plan->bytes, left);
-    load->knows_frames = plan->shard->frames_are_checked;
-    if (load->rule.skips_damage && plan->shard->has_bad_frame)
-        load->rule.bad_frame_bytes = load->shard_bytes - plan->shard->bad_frame_start;
+    load->frames_were_checked = plan->shard->decoding.frames_are_checked;
+    if (load->scan_plan.skips_damage && plan->shard->decoding.has_bad_frame)
+        load->scan_plan.bad_frame_bytes = load->shard_bytes - plan->shard->decoding.bad_frame_start;
     if (plan->scan) {
-        load->scan = sf_scan_open(&load->rule);
+        load->format = sf_shard_format(plan->shard);
+        load->scan = load->format->scan_open(&load->scan_plan);
         load->scan_state = SF_SCAN_NEED;
-        load->need = (sf_range){plan->start, sf_min(SF_TAR_BLOCK, left)};
+        load->need = (sf_range){plan->start, sf_min(load->format->unit_bytes, left)};
     }
     if (plan->scan && !load->scan)
         return false;
-    if (left == 0) /* a mark that does not fit; the scan says so */
-        fetch(load, load->parts, (sf_range){0}, plan->buffer);
+    if (left == 0) /* The lane cursor lies past the shard's end, which the scan will report. */
+        fetch(load, load->chunks, (sf_range){0}, plan->buffer);
     else if (plan->bytes == 0)
         return fetch_needed(load);
     else
@@ -315,25 +321,25 @@ static bool begin(sf_load *load)
 
 static bool is_cut_but_compressed(const sf_load *load)
 {
-    return load->rule.end && sf_shard_is_compressed(load->plan.shard);
+    return load->scan_plan.end && sf_shard_is_compressed(load->plan.shard);
 }
 
-static void on_format(sf_request *request, const sf_failure *failure)
+static void on_type(sf_request *request, const sf_failure *failure)
 {
     sf_load *load = request->owner;
     if (failure) {
         fail(load, failure);
         return;
     }
-    /* Such a shard cannot be entered at a cut, so its first piece has all its samples. */
+    /* A compressed shard cannot be entered at a cut, so its first piece gets all its samples. */
     if (is_cut_but_compressed(load)) {
-        load->plan.shard->tenant->saw_cut_compressed = true;
+        load->plan.shard->tenant->decoding.saw_cut_shard = true;
         if (load->plan.start > 0) {
             succeed(load);
             return;
         }
-        load->rule.end = 0;
-        load->rule.min_bytes = UINT64_MAX;
+        load->scan_plan.end = 0;
+        load->scan_plan.min_bytes = UINT64_MAX;
     }
     if (!begin(load)) {
         sf_failure_set(&load->failure, SF_CAUSE_SYSTEM, "out of memory");
@@ -343,22 +349,23 @@ static void on_format(sf_request *request, const sf_failure *failure)
 
 sf_load *sf_load_start(const sf_load_plan *plan)
 {
-    size_t part_count = sf_load_part_count(plan->bytes, plan->part_bytes);
-    sf_load *load = calloc(1, sizeof *load + part_count * sizeof *load->parts);
+    size_t chunk_count = sf_load_part_count(plan->bytes, plan->part_bytes);
+    sf_load *load = calloc(1, sizeof *load + chunk_count * sizeof *load->chunks);
     if (!load)
         return NULL;
     load->plan = *plan;
-    load->rule = plan->scan ? *plan->scan : (sf_scan_plan){0};
-    load->rule.skips_damage = plan->shard->tenant->damages != NULL;
-    load->part_count = part_count;
-    /* In whole blocks, which is what the disk cache keeps. */
-    load->slack_bytes = sf_round_up(sf_clamp(plan->bytes / 128, 1, 16 * SF_KIB), SF_TAR_BLOCK);
-    load->plan.capacity -= plan->capacity % SF_TAR_BLOCK;
-    load->plan.bytes = sf_min(sf_round_up(plan->bytes, SF_TAR_BLOCK), load->plan.capacity);
-    load->plan.hop_bytes -= plan->hop_bytes % SF_TAR_BLOCK;
+    load->scan_plan = plan->scan ? *plan->scan : (sf_scan_plan){0};
+    load->scan_plan.skips_damage = plan->shard->tenant->damages != NULL;
+    load->chunk_count = chunk_count;
+    /* Read whole blocks, since the block cache keeps only those. */
+    load->slack_bytes =
+        sf_round_up(sf_clamp(plan->bytes / 128, 1, 16 * SF_KIB), SF_CACHE_BLOCK_BYTES);
+    load->plan.capacity -= plan->capacity % SF_CACHE_BLOCK_BYTES;
+    load->plan.bytes = sf_min(sf_round_up(plan->bytes, SF_CACHE_BLOCK_BYTES), load->plan.capacity);
+    load->plan.hop_bytes -= plan->hop_bytes % SF_CACHE_BLOCK_BYTES;
     sf_shard_hold(plan->shard);
-    if (plan->shard->format != SF_FORMAT_TAR) {
-        ask_for_format(load, purpose_of(load));
+    if (!sf_shard_is_plain(plan->shard)) {
+        ask_for_type(load, purpose_of(load));
     } else if (!begin(load)) {
         sf_load_cancel(load);
         return NULL;

@@ -23,14 +23,15 @@
 #define SF_RING_MAX_SEARCH_STEPS 24
 #define SF_RING_WARNINGS 32
 
-/** A sample: its tar members, headers and all, as they stand in the shard. */
+/** A sample: a range of its shard, as it stands there, headers and all. */
 typedef struct {
     uint64_t arena_offset, bytes;
     uint64_t shard_offset;
     uint64_t position; /* in the epoch */
     uint64_t id;       /* in its dataset, if that is opened with_ids */
     uint32_t shard;
-    uint16_t pad;
+    uint8_t container; /* an sf_container, which says what format unpacks it */
+    uint8_t pad;
     uint8_t unscanned;       /* It was found by an index, so the client has to check its headers. */
     uint8_t has_next_header; /* after its bytes the arena has a block that the index says is one */
 } sf_descriptor;

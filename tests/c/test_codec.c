@@ -1,4 +1,5 @@
 #include "io/codecs/codec.h"
+#include "io/formats/containers.h"
 #include "tests/c/support.h"
 
 #include <archive.h>
@@ -10,14 +11,14 @@ enum {
 };
 
 static const struct {
-    sf_format format;
+    sf_compression format;
     int (*add_filter)(struct archive *);
 } formats[] = {
-    {SF_FORMAT_GZIP, archive_write_add_filter_gzip},
-    {SF_FORMAT_ZSTD, archive_write_add_filter_zstd},
-    {SF_FORMAT_BZIP2, archive_write_add_filter_bzip2},
-    {SF_FORMAT_XZ, archive_write_add_filter_xz},
-    {SF_FORMAT_LZ4, archive_write_add_filter_lz4},
+    {SF_COMPRESSION_GZIP, archive_write_add_filter_gzip},
+    {SF_COMPRESSION_ZSTD, archive_write_add_filter_zstd},
+    {SF_COMPRESSION_BZIP2, archive_write_add_filter_bzip2},
+    {SF_COMPRESSION_XZ, archive_write_add_filter_xz},
+    {SF_COMPRESSION_LZ4, archive_write_add_filter_lz4},
 };
 
 static uint8_t plain[PLAIN_BYTES], packed[ROOM], unpacked[ROOM];
@@ -68,12 +69,12 @@ static int drain(sf_codec *codec, size_t bytes, size_t max_step, rng *random, si
     return rc;
 }
 
-static int unpack(sf_format format, size_t bytes, size_t max_step, rng *random, size_t *made)
+static int unpack(sf_compression format, size_t bytes, size_t max_step, rng *random, size_t *made)
 {
     return drain(sf_codec_open(format), bytes, max_step, random, made);
 }
 
-static void a_steady_codec_ends_at_damage_alike_under_any_split(void **state)
+static void a_fixed_step_codec_ends_at_damage_alike_under_any_split(void **state)
 {
     (void)state;
     static uint8_t first[ROOM];
@@ -84,7 +85,8 @@ static void a_steady_codec_ends_at_damage_alike_under_any_split(void **state)
         bytes = round % 2 ? at : bytes;
         packed[at] ^= round % 8 ? 0x55 : 0;
         for (size_t step = ROOM; step > 100; step /= 12) {
-            sf_codec *codec = sf_codec_open_fixed_step(sf_codec_open(formats[nth].format));
+            sf_codec *codec = sf_codec_open_fixed_step(
+                sf_codec_open(formats[nth].format), sf_format_of(SF_CONTAINER_TAR)->mark_truncated);
             int rc = drain(codec, bytes, step, &random, &made);
             expect(rc == SF_CODEC_END, "round %zu, %zu bytes", round, made);
             if (!first_made)
@@ -104,8 +106,8 @@ static void any_split_of_input_and_output_gives_the_same_bytes(void **state)
     rng random = {1};
     for (size_t nth = 0; nth < SF_COUNT(formats); nth++) {
         size_t bytes = pack(nth, &random), made;
-        assert_int_equal(sf_format_of(packed, SF_FORMAT_HEAD_BYTES), formats[nth].format);
-        for (size_t step = nth < 2 ? 1 : 40; step < ROOM; step *= 9) {
+        assert_int_equal(sf_file_type_of(packed, SF_SNIFF_BYTES).compression, formats[nth].format);
+        for (size_t step = 1; step < ROOM; step *= 9) {
             int rc = unpack(formats[nth].format, bytes, step, &random, &made);
             expect(rc == SF_CODEC_END && made == PLAIN_BYTES, "format %zu, step %zu", nth, step);
             assert_memory_equal(unpacked, plain, PLAIN_BYTES);
@@ -136,10 +138,43 @@ static void a_gzip_header_may_be_split_anywhere(void **state)
     size_t made;
     memcpy(mempcpy(packed, member, sizeof member), member, sizeof member);
     for (size_t step = 1; step < 30; step++) {
-        assert_int_equal(unpack(SF_FORMAT_GZIP, 2 * sizeof member, step, &random, &made),
+        assert_int_equal(unpack(SF_COMPRESSION_GZIP, 2 * sizeof member, step, &random, &made),
                          SF_CODEC_END);
         assert_true(made == 2 && memcmp(unpacked, "aa", 2) == 0);
     }
+}
+
+/* An lz4 block of literals only, and the frames that libarchive does not write. */
+#define LZ4_BLOCK(c) 2, 0, 0, 0, 0x10, c
+#define LZ4_LEGACY 0x02, 0x21, 0x4c, 0x18
+#define LZ4_SKIPPABLE 0x53, 0x2a, 0x4d, 0x18, 2, 0, 0, 0, 'n', 'o'
+#define LZ4_FRAME 0x04, 0x22, 0x4d, 0x18, 0x60, 0x40, 0x82
+#define LZ4_END_MARK 0, 0, 0, 0
+
+static void lz4_frames_of_all_kinds_may_follow_each_other(void **state)
+{
+    (void)state;
+    static const uint8_t frames[] = {LZ4_LEGACY,     LZ4_BLOCK('a'), LZ4_BLOCK('b'), LZ4_LEGACY,
+                                     LZ4_BLOCK('c'), LZ4_SKIPPABLE,  LZ4_FRAME,      LZ4_END_MARK,
+                                     LZ4_LEGACY,     LZ4_FRAME,      LZ4_BLOCK('d'), LZ4_END_MARK,
+                                     LZ4_SKIPPABLE,  LZ4_LEGACY,     LZ4_BLOCK('e')};
+    rng random = {6};
+    size_t made;
+    memset(mempcpy(packed, frames, sizeof frames), 0, 9);
+    for (size_t zeros = 0; zeros <= 9; zeros++) {
+        for (size_t step = 1; step < 200; step *= 3) {
+            int rc = unpack(SF_COMPRESSION_LZ4, sizeof frames + zeros, step, &random, &made);
+            expect(rc == SF_CODEC_END && made == 5 && memcmp(unpacked, "abcde", 5) == 0,
+                   "%zu zeros, step %zu", zeros, step);
+        }
+    }
+    for (size_t less = 1; less < 6; less++)
+        assert_int_equal(unpack(SF_COMPRESSION_LZ4, sizeof frames - less, 9, &random, &made),
+                         SF_CAUSE_DATA);
+    packed[sizeof frames - 2] = 0x50; /* The block now claims more literals than it has. */
+    assert_int_equal(unpack(SF_COMPRESSION_LZ4, sizeof frames, 9, &random, &made), SF_CAUSE_DATA);
+    packed[sizeof frames - 3] = 0x7f; /* Its size is now neither a size nor a magic. */
+    assert_int_equal(unpack(SF_COMPRESSION_LZ4, sizeof frames, 9, &random, &made), SF_CAUSE_DATA);
 }
 
 static void a_codec_can_be_closed_at_any_point(void **state)
@@ -164,9 +199,10 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_split_of_input_and_output_gives_the_same_bytes),
-        cmocka_unit_test(a_steady_codec_ends_at_damage_alike_under_any_split),
+        cmocka_unit_test(a_fixed_step_codec_ends_at_damage_alike_under_any_split),
         cmocka_unit_test(a_cut_in_the_last_frame_is_an_error),
         cmocka_unit_test(a_gzip_header_may_be_split_anywhere),
+        cmocka_unit_test(lz4_frames_of_all_kinds_may_follow_each_other),
         cmocka_unit_test(a_codec_can_be_closed_at_any_point),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,5 +1,5 @@
 #include "io/formats/tar/naming.h"
-#include "io/formats/tar/scan.h"
+#include "io/formats/tar/tar_format.h"
 #include "tests/c/headers.h"
 #include "tests/c/tars.h"
 
@@ -95,21 +95,21 @@ static void list_sample(shard *s, sf_range range)
 static int scan_window(shard *s, sf_scan_plan plan)
 {
     plan.shard_bytes = s->bytes;
-    sf_scan *scan = sf_scan_open(&plan);
+    sf_scan *scan = sf_tar_format.scan_open(&plan);
     sf_view view = {0};
     sf_range need;
     int rc;
-    while ((rc = sf_scan_run(scan, &view, &need, &s->failure)) == SF_SCAN_NEED) {
+    while ((rc = sf_tar_format.scan_run(scan, &view, &need, &s->failure)) == SF_SCAN_NEED) {
         assert_false(sf_view_holds(&view, need.offset, need.bytes));
         view = show(s, need);
     }
     if (rc == SF_SCAN_DONE) {
         s->latest = sf_scan_take(scan);
         for (uint32_t i = 0; i < s->latest.count; i++)
-            list_sample(s, sf_span_range(s->latest.spans[i], plan.start));
+            list_sample(s, sf_scan_range(&s->latest, i, plan.start));
         free(s->latest.spans);
     }
-    sf_scan_close(scan);
+    sf_tar_format.scan_close(scan);
     free(s->shown);
     s->shown = NULL;
     return rc;
@@ -238,7 +238,8 @@ static void list_with_libarchive(const tar_buffer *tar, listing *all)
     archive_read_free(reader);
 }
 
-/* The first member of the piece at `cut`, by way of footing and anchor as in docs/order.md. */
+/* The first member of the piece at `cut`, by way of its first header and first sample member, as in
+ * docs/order.md. */
 static size_t piece_start(const listing *all, uint64_t cut)
 {
     const entry *entries = all->entries;
@@ -247,8 +248,9 @@ static size_t piece_start(const listing *all, uint64_t cut)
         i++;
     for (i++; i < all->count && !entries[i].key_bytes;)
         i++;
-    size_t anchor = i;
-    while (i < all->count && (!entries[i].key_bytes || same_key(&entries[i], &entries[anchor])))
+    size_t first_member = i;
+    while (i < all->count &&
+           (!entries[i].key_bytes || same_key(&entries[i], &entries[first_member])))
         i++;
     return sf_min(i, all->count);
 }
@@ -444,7 +446,7 @@ static void a_cut_may_part_a_huge_member_from_its_pax_size(void **state)
     check_huge_member(true);
 }
 
-static void corruption_gives_an_error_or_sound_spans(void **state)
+static void corruption_gives_an_error_or_valid_spans(void **state)
 {
     (void)state;
     static const uint8_t telling[] = "\0\x80\xff 0157xgLKS=/.\n";
@@ -479,7 +481,7 @@ int main(void)
         cmocka_unit_test(a_link_is_an_error_only_within_a_sample),
         cmocka_unit_test(a_huge_member_may_have_a_base_256_size),
         cmocka_unit_test(a_cut_may_part_a_huge_member_from_its_pax_size),
-        cmocka_unit_test(corruption_gives_an_error_or_sound_spans),
+        cmocka_unit_test(corruption_gives_an_error_or_valid_spans),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -28,7 +28,8 @@ static void pax_records_override_the_header(void **state)
     assert_int_equal(r.member.header, 4 * BLOCK);
     assert_int_equal(r.member.data_bytes, 513);
     assert_int_equal(r.member.end, 7 * BLOCK);
-    assert_true(sf_tar_is_header(r.data) && !sf_tar_is_footing(r.data) && sf_tar_is_footing(at));
+    assert_true(sf_tar_is_header(r.data) && !sf_tar_is_member_header(r.data) &&
+                sf_tar_is_member_header(at));
 }
 
 static void damaged_pax_records_are_errors(void **state)

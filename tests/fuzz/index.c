@@ -15,7 +15,7 @@ static void read_table(const uint8_t *table, size_t bytes)
 {
     sf_table_sample sample;
     uint64_t end = 0;
-    for (sf_table_cursor cursor = {0}; sf_table_next(&cursor, table, bytes, &sample);) {
+    for (sf_table_cursor cursor = {0}; sf_table_next(&cursor, 512, table, bytes, &sample);) {
         insist(end <= sample.start && sample.start < sample.end);
         insist(sample.field_set < cursor.field_sets);
         insist(!sample.fields ||
@@ -51,12 +51,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 
 void make_seeds(seed_taker *take)
 {
-    sf_table_writer writer = {0};
+    sf_table_writer writer = {.unit_bytes = 512};
     for (uint64_t i = 0; i < 9; i++) {
         uint64_t start = i * i * 2048;
-        sf_member member = {SF_MEMBER_FILE, i % 4 ? "k.jpg" : "k.cls", 5, start, start, 0,
-                            start + 1024};
-        insist(sf_table_observe(&writer, &member, i % 3 ? SF_ROLE_NEW_KEY : SF_ROLE_SAME_KEY));
+        sf_scan_event event = {.role = i % 3 ? SF_ROLE_NEW_KEY : SF_ROLE_SAME_KEY,
+                               .range = {start, 1024},
+                               .cut_limit = i ? writer.latest_start + 1 : 0,
+                               .field = i % 4 ? "jpg" : "cls",
+                               .field_bytes = 3};
+        insist(sf_table_observe(&writer, &event));
     }
     insist(sf_table_finish(&writer));
     sf_index_entry entry = {.shard_bytes = SHARD_BYTES,

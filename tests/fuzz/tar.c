@@ -1,4 +1,6 @@
 /* The input is a shard. Its first byte, which is part of a name, also chooses how it is read. */
+#include "io/formats/tar/tar.h"
+#include "io/formats/tar/tar_format.h"
 #include "io/index/index_table.h"
 #include "runtime/client/unpack.h"
 #include "tests/c/tars.h"
@@ -43,12 +45,12 @@ static void unpack(uint8_t *shard, size_t bytes, sf_range place)
 /* It is shown only what it asks for. Returns where the next window starts, or the shard's end. */
 static uint64_t scan_window(uint8_t *shard, const sf_scan_plan *plan)
 {
-    sf_scan *scan = sf_scan_open(plan);
+    sf_scan *scan = sf_tar_format.scan_open(plan);
     sf_view view = {0};
     sf_range need;
     sf_failure failure;
     int rc = -1;
-    while (scan && (rc = sf_scan_run(scan, &view, &need, &failure)) == SF_SCAN_NEED) {
+    while (scan && (rc = sf_tar_format.scan_run(scan, &view, &need, &failure)) == SF_SCAN_NEED) {
         insist(need.bytes > 0 && need.offset + need.bytes <= plan->shard_bytes);
         view = (sf_view){shard + need.offset, need.offset, need.bytes};
     }
@@ -57,13 +59,14 @@ static uint64_t scan_window(uint8_t *shard, const sf_scan_plan *plan)
         sf_scan_result result = sf_scan_take(scan);
         for (uint32_t i = 0; i < result.count; i++) {
             insist(result.spans[i].first >= (i ? result.spans[i - 1].end : 0));
-            unpack(shard, plan->shard_bytes, sf_span_range(result.spans[i], plan->start));
+            unpack(shard, plan->shard_bytes, sf_scan_range(&result, i, plan->start));
         }
         insist(!result.piece_goes_on || result.next_start > plan->start);
         next = result.piece_goes_on ? result.next_start : next;
         free(result.spans);
     }
-    sf_scan_close(scan);
+    if (scan)
+        sf_tar_format.scan_close(scan);
     return next;
 }
 
@@ -78,7 +81,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
                                  .is_head = *data & 2,
                                  .requirement = *data & 4 ? "cls/jpg;png" : NULL};
     sf_adjacency adjacency = {0};
-    sf_table_writer writer = {0};
+    sf_table_writer writer = {.unit_bytes = SF_TAR_BLOCK};
     sf_scan_plan plan = common;
     plan.min_samples = 2;
     plan.adjacency = &adjacency;

@@ -48,7 +48,7 @@ def test_the_order_is_that_of_whole_plain_shards(small, tmp_path, nginx, tool, e
 @pytest.mark.parametrize("tool", ENDINGS)
 def test_several_frames_and_padding_after_them(tidy, tmp_path, tool):
     def in_frames(tool, data):
-        cuts = [0, 1, 700, len(data) // 2, len(data)]
+        cuts = [0, 1, 700, 700, len(data) // 2, len(data)]
         return b"".join(pack(tool, data[a:b]) for a, b in itertools.pairwise(cuts)) + bytes(4096)
 
     url = packed(tidy, tmp_path, tool, pack=in_frames)
@@ -70,6 +70,16 @@ def test_other_makers_of_the_same_formats(tidy, tmp_path):
     expected = all_of(tidy.paths[0], shuffle=False)
     for path in tmp_path.iterdir():
         assert all_of(path, shuffle=False) == expected, path.name
+
+
+def test_lz4s_options_and_kinds_of_frames(large, tmp_path):
+    data = large.paths[0].read_bytes()  # more than one legacy block of 8 MiB
+    skippable = bytes.fromhex("502a4d18") + (3).to_bytes(4, "little") + b"abc"
+    tools = ["lz4 -l", "lz4 -BD -B4", "lz4 -BX --no-frame-crc", "lz4 -l"]
+    cuts = itertools.pairwise([0, 9 << 20, 10 << 20, 11 << 20, len(data)])
+    frames = [pack(tool, data[a:b]) for tool, (a, b) in zip(tools, cuts, strict=True)]
+    (tmp_path / "a.tar.lz4").write_bytes(skippable.join(frames) + bytes(10))
+    assert all_of(tmp_path / "a.tar.lz4", shuffle=False) == all_of(large.paths[0], shuffle=False)
 
 
 @pytest.mark.parametrize("tool", ENDINGS)
@@ -98,7 +108,7 @@ def test_gzips_crc_is_checked(tidy, tmp_path):
 
 
 @pytest.mark.parametrize("end", [100, 512, 1100, 1536, 2000, 2560, 3072 + 100, 0])
-def test_a_sound_frame_around_a_cut_tar(tmp_path, end):
+def test_a_valid_frame_around_a_cut_tar(tmp_path, end):
     data = tar_bytes([("a.x", bytes(1000)), ("b.x", b"1"), ("c" * 150 + ".x", b"2")], form=2)
     (tmp_path / "a.tgz").write_bytes(gzip.compress(data[:end]))
     message = error_of(tmp_path / "a.tgz")

@@ -3,7 +3,7 @@
  * only be read from their start, such as compressed ones, are scanned from there. */
 #include "bindings/cli/commands/dataset_summary.h"
 
-#include "io/formats/tar/naming.h"
+#include "io/formats/fields.h"
 
 #define SMALL_LOCAL_BYTES (256 * SF_MIB)
 #define SMALL_REMOTE_BYTES (16 * SF_MIB)
@@ -56,27 +56,26 @@ static bool find_field(dataset_summary *result, const char *name, field_summary 
     return (*field)->name != NULL;
 }
 
-static bool observe(void *owner, const sf_member *member, sf_role role)
+static bool observe(void *owner, const sf_scan_event *event)
 {
     dataset_summary *result = owner;
-    if (role == SF_ROLE_NONE || role == SF_ROLE_DAMAGE)
+    if (event->role == SF_ROLE_NONE || event->role == SF_ROLE_DAMAGE)
         return true;
-    char name[SF_TAR_MAX_NAME];
-    size_t bytes = 0;
-    for (size_t i = sf_member_key_bytes(member) + 1; i < member->name_bytes; i++)
-        name[bytes++] = sf_field_char(member->name[i]);
-    name[bytes] = 0;
+    char name[SF_MAX_FIELD_NAME_BYTES + 1];
+    for (size_t i = 0; i < event->field_bytes; i++)
+        name[i] = sf_field_char(event->field[i]);
+    name[event->field_bytes] = 0;
     field_summary *field;
     if (!find_field(result, name, &field))
         return false;
-    result->samples_read += role != SF_ROLE_FIELD;
-    result->field_bytes += member->data_bytes;
+    result->samples_read += event->role != SF_ROLE_FIELD;
+    result->field_bytes += event->data_bytes;
     result->other_members += !field;
     if (field) {
         field->samples++;
-        field->bytes += member->data_bytes;
-        field->min_bytes = sf_min(field->min_bytes, member->data_bytes);
-        field->max_bytes = sf_max(field->max_bytes, member->data_bytes);
+        field->bytes += event->data_bytes;
+        field->min_bytes = sf_min(field->min_bytes, event->data_bytes);
+        field->max_bytes = sf_max(field->max_bytes, event->data_bytes);
     }
     return true;
 }
@@ -155,12 +154,13 @@ static void read_ranges(counter *self, uint64_t range_bytes)
     for (sf_shard *shard = discovery->shard_files;
          shard < discovery->shard_files + discovery->shards; shard++) {
         uint64_t shard_end = shard_start + shard->bytes;
+        uint64_t unit_bytes = sf_shard_format(shard)->unit_bytes;
         for (; range < RANGES; range++) {
             uint64_t from = range * stride + (stride - range_bytes) / 2;
             uint64_t start = sf_clamp(from, shard_start, shard_end) - shard_start;
             uint64_t end = sf_clamp(from + range_bytes, shard_start, shard_end) - shard_start;
-            start -= start % SF_TAR_BLOCK;
-            end -= end < shard->bytes ? end % SF_TAR_BLOCK : 0;
+            start -= start % unit_bytes;
+            end -= end < shard->bytes ? end % unit_bytes : 0;
             bool has_room = self->count + (RANGES - range) <= MAX_READS;
             if (from < shard_end && start < end && has_room && !sf_shard_is_compressed(shard))
                 start_scan(self, shard, (sf_scan_plan){.start = start, .end = end});
@@ -220,22 +220,22 @@ static int read_large(counter *self, sf_failure *failure)
 }
 
 /* Pipes that were not read are assumed to have the mean size of the other shards. */
-static void add_up_tars(const sf_dataset *dataset, dataset_summary *result)
+static void add_up_decoded_bytes(const sf_dataset *dataset, dataset_summary *result)
 {
     uint32_t shards = dataset->spec->shards;
     uint32_t sized = 0;
-    result->tar_bytes_are_exact = true;
+    result->decoded_bytes_are_exact = true;
     for (const sf_shard *shard = dataset->shard_files; shard < dataset->shard_files + shards;
          shard++) {
-        bool is_plain = shard->format == SF_FORMAT_UNSEEN && shard->pinned &&
+        bool is_plain = !shard->is_sniffed && shard->pinned &&
                         !sf_discovery_needs_whole_shards(&dataset->discovery);
         uint64_t bytes = is_plain ? shard->bytes : sf_shard_likely_bytes(shard);
-        result->tar_bytes_are_exact &= is_plain || sf_shard_tar_bytes(shard) < SF_UNSIZED;
-        result->tar_bytes += bytes < SF_UNSIZED ? bytes : 0;
+        result->decoded_bytes_are_exact &= is_plain || sf_shard_decoded_bytes(shard) < SF_UNSIZED;
+        result->decoded_bytes += bytes < SF_UNSIZED ? bytes : 0;
         sized += bytes < SF_UNSIZED;
     }
     if (sized > 0)
-        result->tar_bytes += result->tar_bytes / sized * (shards - sized);
+        result->decoded_bytes += result->decoded_bytes / sized * (shards - sized);
 }
 
 static void count_samples(const counter *self, dataset_summary *result)
@@ -256,7 +256,7 @@ static void count_samples(const counter *self, dataset_summary *result)
     else if (known)
         result->samples = known;
     else
-        result->samples = sf_max(found, (uint64_t)((double)found * (double)result->tar_bytes /
+        result->samples = sf_max(found, (uint64_t)((double)found * (double)result->decoded_bytes /
                                                    (double)sf_max(bytes, 1)));
 }
 
@@ -275,7 +275,7 @@ int dataset_summary_make(dataset_summary *result, local_io *io, sf_dataset *data
         read_starts(self, MAX_READS, UINT64_MAX);
     int rc = reads_ends ? finish_scans(self, failure) : read_large(self, failure);
     if (rc == 0) {
-        add_up_tars(dataset, result);
+        add_up_decoded_bytes(dataset, result);
         count_samples(self, result);
     }
     free(self);

@@ -15,8 +15,8 @@ typedef struct {
 
 typedef struct {
     uint64_t samples; /* of the whole dataset */
-    uint64_t tar_bytes;
-    bool samples_are_exact, tar_bytes_are_exact;
+    uint64_t decoded_bytes;
+    bool samples_are_exact, decoded_bytes_are_exact;
 
     /* The remaining members describe only the samples that were read. */
     uint64_t samples_read, field_bytes;

@@ -70,13 +70,13 @@ static void print_fields(dataset_summary *found)
 
 static void print_text(const sf_discovery *discovery, dataset_summary *found)
 {
-    const char *about = found->tar_bytes_are_exact ? "" : "about ";
-    size_label tars = label_size((double)found->tar_bytes);
+    const char *about = found->decoded_bytes_are_exact ? "" : "about ";
+    size_label tars = label_size((double)found->decoded_bytes);
     size_label stored = label_size((double)discovery->total_bytes);
     printf("shards   %" PRIu32 "\n", discovery->shards);
     if (discovery->has_pipes)
         printf("size     %s%s unpacked\n", about, tars.text);
-    else if (found->tar_bytes == discovery->total_bytes)
+    else if (found->decoded_bytes == discovery->total_bytes)
         printf("size     %s\n", stored.text);
     else
         printf("size     %s, %s%s unpacked\n", stored.text, about, tars.text);
@@ -112,8 +112,8 @@ static bool print_json(const sf_discovery *discovery, const dataset_summary *fou
         "{s:I, s:o, s:I, s:b, s:I, s:b, s:I, s:o}", "shards", (json_int_t)discovery->shards,
         "bytes",
         discovery->has_pipes ? json_null() : json_integer((json_int_t)discovery->total_bytes),
-        "unpacked_bytes", (json_int_t)found->tar_bytes, "unpacked_estimated",
-        !found->tar_bytes_are_exact, "samples", (json_int_t)found->samples, "estimated",
+        "unpacked_bytes", (json_int_t)found->decoded_bytes, "unpacked_estimated",
+        !found->decoded_bytes_are_exact, "samples", (json_int_t)found->samples, "estimated",
         !found->samples_are_exact, "samples_read", (json_int_t)found->samples_read, "fields",
         fields));
 }

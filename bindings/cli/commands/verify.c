@@ -84,7 +84,8 @@ static int run(verify_job *job, sf_failure *failure)
     job->outcomes = calloc(shards, sizeof *job->outcomes);
     if (!job->outcomes || !sf_dataset_open(&job->dataset, &open->stream, 0, tenant, waker))
         return sf_fail_memory(failure);
-    job->dataset.tenant.max_idle_bytes = job->dataset.anonymous.max_idle_bytes = 0;
+    job->dataset.tenant.spooling.max_idle_bytes = job->dataset.anonymous.spooling.max_idle_bytes =
+        0;
     sf_indexer *indexer = sf_indexer_start(&(sf_indexer_plan){
         job->dataset.shard_files, shards, NULL, on_valid, job, waker, on_failed, false});
     if (!indexer)

@@ -5,6 +5,7 @@
 #include "io/base/fs.h"
 #include "io/base/vector.h"
 #include "io/codecs/codec.h"
+#include "io/formats/containers.h"
 #include "io/formats/tar/naming.h"
 #include "io/formats/tar/tar_stream.h"
 
@@ -183,7 +184,7 @@ static int unpack(sf_codec *codec, int from_fd, int to_fd, uint64_t at, sf_failu
 
 static int add_tar(pack_inputs *inputs, uint32_t input, int fd, sf_failure *failure)
 {
-    uint8_t head[SF_FORMAT_HEAD_BYTES];
+    uint8_t head[SF_SNIFF_BYTES];
     ssize_t bytes = pread(fd, head, sizeof head, 0);
     if (bytes < 0 && errno == ESPIPE)
         return sf_fail(failure, SF_CAUSE_SETTING,
@@ -191,9 +192,9 @@ static int add_tar(pack_inputs *inputs, uint32_t input, int fd, sf_failure *fail
                        "send it to the input -");
     if (bytes < 0)
         return sf_fail_errno(failure, errno, "cannot be read");
-    sf_format format = sf_format_of(head, (size_t)bytes);
-    int rc = sf_format_check(format, false, failure);
-    if (rc < 0 || !sf_format_is_compressed(format))
+    sf_file_type type = sf_file_type_of(head, (size_t)bytes);
+    int rc = sf_file_type_check(type, false, failure);
+    if (rc < 0 || !type.compression)
         return rc < 0 ? rc
                       : add_members(inputs, fd,
                                     (pack_file){.input = input, .location = PACK_IN_TAR}, failure);
@@ -201,7 +202,7 @@ static int add_tar(pack_inputs *inputs, uint32_t input, int fd, sf_failure *fail
                                       pack_output_hidden_folder(inputs->output).text)) < 0)
         return sf_fail_errno(failure, errno, "cannot be unpacked beside the output");
     uint64_t start = (uint64_t)lseek(inputs->spool_fd, 0, SEEK_END);
-    sf_codec *codec = sf_codec_open(format);
+    sf_codec *codec = sf_codec_open(type.compression);
     if (!codec)
         return sf_fail_memory(failure);
     rc = unpack(codec, fd, inputs->spool_fd, start, failure);

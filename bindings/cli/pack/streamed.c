@@ -1,8 +1,8 @@
 #include "bindings/cli/pack/streamed.h"
 
 #include "bindings/cli/progress.h"
+#include "io/formats/sample_table.h"
 #include "io/formats/tar/naming.h"
-#include "io/formats/tar/scan.h"
 #include "io/formats/tar/tar_stream.h"
 
 #include <strings.h>

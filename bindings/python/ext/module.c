@@ -7,8 +7,8 @@
 #include "bindings/python/ext/images.h"
 #include "bindings/python/ext/search.h"
 #include "bindings/python/ext/settings.h"
+#include "io/formats/containers.h"
 #include "io/formats/fields.h"
-#include "io/formats/tar/naming.h"
 #include "sampler/seeding.h"
 
 #include <malloc.h>
@@ -68,7 +68,7 @@ static PyObject *is_field_of(PyObject *module, PyObject *args)
     const char *name;
     if (!PyArg_ParseTuple(args, "yy", &key, &name))
         return NULL;
-    return PyBool_FromLong(*key && sf_name_key_bytes(name) == strlen(key));
+    return PyBool_FromLong(sf_name_has_key(name, key));
 }
 
 static PyObject *check_settings(PyObject *module, PyObject *args, PyObject *keywords)

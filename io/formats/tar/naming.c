@@ -3,7 +3,8 @@
 #include <string.h>
 #include <strings.h>
 
-/* "__meta__" and its like at the top, and the folder of resource forks that macOS adds. */
+/* Metadata is a name like "__meta__" at the top level, or the folder of resource forks that macOS
+ * adds at any level. */
 static bool is_metadata(const char *part, size_t bytes, bool top)
 {
     if (bytes < 4 || part[0] != '_' || part[1] != '_')

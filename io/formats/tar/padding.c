@@ -5,8 +5,8 @@
 /* Programs that imitate `tar -b 2048` do not always align the end of their padding. */
 #define MAX_UNALIGNED_BYTES (SF_MIB + SF_TAR_USUAL_ZEROS)
 
-/* Zeros start inside a member if so many of its last bytes are zeros, and its first block is not.
- */
+/* A run of zeros starts inside a member if this many of the member's last bytes are zeros, and its
+ * first block is not. */
 #define MEMBER_END_BYTES (2 * SF_TAR_BLOCK)
 
 /* Large records are a multiple of one of these, as with -b 2048 and -b 1000. */
@@ -101,7 +101,7 @@ int sf_padding_check_run(sf_padding_check *check, const sf_view *view, sf_range 
     if (check->step == SF_PADDING_DATA_START) {
         if (!test_for_zeros(view, (sf_range){check->data.offset, SF_TAR_BLOCK}, need, &is_zero))
             return SF_TAR_NEED;
-        if (is_zero) /* A member of nothing but zeros is most likely meant so. */
+        if (is_zero) /* A member that holds only zeros is probably intended. */
             return 0;
         check->step = SF_PADDING_ARCHIVE_START;
     }

@@ -27,7 +27,7 @@ typedef struct {
     sf_tar tar;
 } sf_padding_check;
 
-/** For a reader that has just returned SF_TAR_ZEROS. */
+/** Start a check for a reader that has just returned SF_TAR_ZEROS. */
 void sf_padding_check_init(sf_padding_check *check, const sf_tar *reader);
 
 /** Returns 0 for padding, a failure with SF_CLASS_DAMAGE, or SF_TAR_NEED: call again with a view
@@ -35,7 +35,8 @@ void sf_padding_check_init(sf_padding_check *check, const sf_tar *reader);
 int sf_padding_check_run(sf_padding_check *check, const sf_view *view, sf_range *need,
                          sf_failure *failure);
 
-/** The verdict alone, for a reader that knows where the archive started and cannot go back. */
+/** Judge the zeros without reading anything, for a caller that knows where the archive started and
+ * cannot go back. Returns 0 for padding, or a failure with SF_CLASS_DAMAGE. */
 int sf_padding_judge(sf_range zeros, uint64_t archive_start, bool starts_in_member,
                      sf_failure *failure);
 

@@ -7,17 +7,29 @@
 
 #include <inttypes.h>
 
-/* The way from a cut to the start of its piece. Both neighbours of a cut follow it. */
+_Static_assert(SF_TAR_MAX_NAME - 2 <= SF_MAX_FIELD_NAME_BYTES, "observers rely on this limit");
+
+/* The steps from a cut to the first sample of its piece. The scans on both sides of a cut take the
+ * same steps, so they agree on who has each sample.
+ *
+ *          cut
+ *   ... 6.cls | 7.jpg    7.cls    7.txt    8.jpg ...
+ *               first    first             the piece
+ *               header   sample member     starts here
+ *
+ * The first header is the first member's header at or after the cut. Its name cannot be trusted,
+ * because an extension header before the cut may replace it. The first sample member is the next
+ * member that belongs to any sample. The piece starts where the key changes after that. */
 typedef enum {
-    BEFORE_FOOTING,
-    BEFORE_ANCHOR, /* the anchor is the first member of any sample after the footing */
-    IN_ANCHOR_KEY,
+    BEFORE_FIRST_HEADER,
+    BEFORE_FIRST_SAMPLE_MEMBER,
+    IN_FIRST_KEY,
     PASSED,
 } boundary;
 
 typedef enum {
-    FIND_FOOTING,
-    FIND_HEADER,
+    FIND_FIRST_HEADER,
+    FIND_NEXT_HEADER,
     CROSS_DAMAGE,
     READ_MEMBERS,
     CHECK_PADDING,
@@ -30,100 +42,86 @@ typedef struct {
     size_t name_at; /* of the member's whole name, in the scan's names */
 } sample_field;
 
-struct sf_scan {
-    sf_scan_plan plan;
+typedef struct {
+    sf_scan base;
     phase phase;
-    uint64_t search_at;   /* next block to test for a header */
-    uint64_t end_footing; /* the end cut's footing on the chain of headers */
-    uint64_t peek_at;     /* data to test for a nested tar, or 0 */
-    boundary opening, closing;
+    uint64_t search_at;        /* next block to test for a header */
+    uint64_t end_first_header; /* the first header after the end cut, by the chain of headers */
+    uint64_t peek_at;          /* data to test for a nested tar, or 0 */
+    boundary opening, closing; /* the steps from the start cut, and from the end cut */
 
-    /* Damage may take members of the sample before it, and the long name of the member after it.
-     * So the samples up to where a piece would start, if it were cut there, are left out. */
+    /* Damage may have destroyed members of the sample before it, and the long name of the member
+     * after it. So damage is treated like a cut, and the samples up to where its piece would start
+     * are left out. Such samples are called tainted. */
     boundary recovery;
     bool is_tainted, key_is_tainted; /* the current sample, and any with its key */
-    uint64_t empty_footing_end;      /* or 0 */
+    uint64_t empty_first_end; /* where the first header's member ends, if it claims to be empty */
 
-    sf_failure damage, first_damage;
+    sf_failure damage; /* the latest fault, until the scan has found a header after it */
 
-    sf_scan_result result;
     size_t span_capacity;
+    uint64_t cut_limit; /* the offset of the latest reported member's header, plus 1 */
 
     sample_field *fields; /* of the current sample */
     size_t field_count, field_capacity;
     char *names;
     size_t names_bytes, names_capacity;
-    uint64_t required, met; /* parts of the requirement: all, and the current sample's */
-    uint64_t field_bits;    /* of the samples with the current key, for the strays */
+    uint64_t required, met; /* clauses of the requirement: all, and the current sample's */
+    uint64_t field_bits;    /* of the samples with the current key, for the adjacency check */
     size_t key_bytes;
     char key[SF_TAR_MAX_NAME];
     sf_tar tar;
     sf_padding_check padding;
-};
+} tar_scan;
 
-static void enter_tar(sf_scan *scan, uint64_t offset)
+static void enter_tar(tar_scan *scan, uint64_t offset)
 {
-    sf_tar_init(&scan->tar, offset, scan->plan.shard_bytes, true);
-    scan->tar.admits_cut = scan->plan.skips_damage;
+    sf_tar_init(&scan->tar, offset, scan->base.plan.shard_bytes, true);
+    scan->tar.admits_cut = scan->base.plan.skips_damage;
     scan->tar.reports_zeros = true;
 }
 
-sf_scan *sf_scan_open(const sf_scan_plan *plan)
+sf_scan *sf_tar_scan_open(const sf_scan_plan *plan)
 {
-    sf_scan *scan = calloc(1, sizeof *scan);
+    tar_scan *scan = calloc(1, sizeof *scan);
     if (!scan)
         return NULL;
     bool from_cut = plan->end && plan->start > 0;
-    scan->plan = *plan;
-    scan->phase = from_cut ? FIND_FOOTING : READ_MEMBERS;
-    scan->opening = from_cut ? BEFORE_FOOTING : PASSED;
+    scan->base.plan = *plan;
+    scan->base.result.unit_bytes = SF_TAR_BLOCK;
+    scan->phase = from_cut ? FIND_FIRST_HEADER : READ_MEMBERS;
+    scan->opening = from_cut ? BEFORE_FIRST_HEADER : PASSED;
     scan->search_at = plan->start;
     scan->required = plan->requirement ? sf_requirement_parts(plan->requirement) : 0;
-    scan->end_footing = scan->result.next_start = plan->shard_bytes;
+    scan->end_first_header = scan->base.result.next_start = plan->shard_bytes;
     scan->recovery = PASSED;
     enter_tar(scan, plan->start);
-    return scan;
+    return &scan->base;
 }
 
-void sf_scan_close(sf_scan *scan)
+void sf_tar_scan_close(sf_scan *base)
 {
-    if (!scan)
-        return;
-    free(scan->result.spans);
+    tar_scan *scan = SF_CONTAINER(base, tar_scan, base);
+    free(scan->base.result.spans);
     free(scan->fields);
     free(scan->names);
     free(scan);
 }
 
-sf_scan_result sf_scan_take(sf_scan *scan)
-{
-    sf_scan_result result = scan->result;
-    scan->result.spans = NULL;
-    sf_span *fitted = result.count ? realloc(result.spans, result.count * sizeof *fitted) : NULL;
-    if (fitted)
-        result.spans = fitted;
-    return result;
-}
-
-const sf_failure *sf_scan_damage(const sf_scan *scan)
-{
-    return scan->first_damage.cause ? &scan->first_damage : NULL;
-}
-
 typedef enum {
     FOUND,
     NOT_FOUND,
-    STARVED,
+    NEEDS_BYTES,
 } search_result;
 
 /* Move search_at to the next block before `limit` that passes `test`. */
-static search_result search(sf_scan *scan, const sf_view *view, uint64_t limit,
+static search_result search(tar_scan *scan, const sf_view *view, uint64_t limit,
                             bool (*test)(const uint8_t *), sf_range *need)
 {
     for (; scan->search_at + SF_TAR_BLOCK <= limit; scan->search_at += SF_TAR_BLOCK) {
         if (!sf_view_holds(view, scan->search_at, SF_TAR_BLOCK)) {
             *need = (sf_range){scan->search_at, SF_TAR_BLOCK};
-            return STARVED;
+            return NEEDS_BYTES;
         }
         if (test(view->data + (scan->search_at - view->offset)))
             return FOUND;
@@ -131,25 +129,27 @@ static search_result search(sf_scan *scan, const sf_view *view, uint64_t limit,
     return NOT_FOUND;
 }
 
-static int find_start(sf_scan *scan, const sf_view *view, sf_range *need)
+static int find_start(tar_scan *scan, const sf_view *view, sf_range *need)
 {
-    /* With no footing before the end cut, both cuts have the same one: the piece is empty. */
-    search_result found = scan->phase == FIND_FOOTING
-                              ? search(scan, view, scan->plan.end, sf_tar_is_footing, need)
-                              : search(scan, view, scan->plan.shard_bytes, sf_tar_is_header, need);
-    if (found == STARVED)
+    /* If no header lies before the end cut, both cuts have the same first header, and the piece is
+     * empty. */
+    search_result found =
+        scan->phase == FIND_FIRST_HEADER
+            ? search(scan, view, scan->base.plan.end, sf_tar_is_member_header, need)
+            : search(scan, view, scan->base.plan.shard_bytes, sf_tar_is_header, need);
+    if (found == NEEDS_BYTES)
         return SF_SCAN_NEED;
     scan->phase = found == FOUND ? READ_MEMBERS : FINISHED;
     enter_tar(scan, scan->search_at);
     return 0;
 }
 
-/* The next piece's reader takes the first thing after the cut that looks like a header. Only
- * this reader, which came along the chain of headers, can tell whether it is one. */
-static int check_end_cut(sf_scan *scan, const sf_view *view, sf_range *need, sf_failure *failure)
+/* The next piece's scan takes the first block after the cut that looks like a header. Only this
+ * scan, which has followed the chain of headers, can tell whether that block is really one. */
+static int check_end_cut(tar_scan *scan, const sf_view *view, sf_range *need, sf_failure *failure)
 {
-    search_result found = search(scan, view, scan->end_footing, sf_tar_is_footing, need);
-    if (found == STARVED)
+    search_result found = search(scan, view, scan->end_first_header, sf_tar_is_member_header, need);
+    if (found == NEEDS_BYTES)
         return SF_SCAN_NEED;
     if (found == FOUND)
         return sf_fail(failure, SF_CAUSE_DATA,
@@ -161,33 +161,34 @@ static int check_end_cut(sf_scan *scan, const sf_view *view, sf_range *need, sf_
     return 0;
 }
 
-/* Call it while scan->key is still that of the sample. */
-static int check_adjacency(sf_scan *scan, sf_failure *failure)
+/* Call this before scan->key changes to the next sample's. */
+static int check_adjacency(tar_scan *scan, sf_failure *failure)
 {
     uint64_t field_bits = scan->field_bits;
     bool is_whole = !scan->key_is_tainted;
     scan->field_bits = 0;
     scan->key_is_tainted = false;
-    if (!field_bits || !is_whole || !scan->plan.adjacency)
+    if (!field_bits || !is_whole || !scan->base.plan.adjacency)
         return 0;
-    uint64_t hash =
-        sf_hash_bytes(SF_HASH_START ^ (uint64_t)scan->plan.shard << 32, scan->key, scan->key_bytes);
-    if (sf_adjacency_note(scan->plan.adjacency, hash, field_bits))
+    uint64_t hash = sf_hash_bytes(SF_HASH_START ^ (uint64_t)scan->base.plan.shard << 32, scan->key,
+                                  scan->key_bytes);
+    if (sf_adjacency_note(scan->base.plan.adjacency, hash, field_bits))
         return 0;
     return sf_fail(
         failure, SF_CAUSE_DATA,
         "the members of sample '%.*s' are not adjacent: some lie at byte %" PRIu64
         ", and others elsewhere; sort it with shardfeed pack, or make it with tar --sort=name",
         (int)sf_min(scan->key_bytes, 200), scan->key,
-        sf_span_range(scan->result.spans[scan->result.count - 1], scan->plan.start).offset);
+        sf_scan_range(&scan->base.result, scan->base.result.count - 1, scan->base.plan.start)
+            .offset);
 }
 
-static void end_sample(sf_scan *scan)
+static void end_sample(tar_scan *scan)
 {
-    sf_scan_result *result = &scan->result;
+    sf_scan_result *result = &scan->base.result;
     if (scan->field_count == 0)
         return;
-    result->sample_bytes += sf_span_range(result->spans[result->count - 1], 0).bytes;
+    result->sample_bytes += sf_scan_range(result, result->count - 1, 0).bytes;
     if (scan->met != scan->required || scan->is_tainted) {
         result->count--;
         result->skipped++;
@@ -197,24 +198,24 @@ static void end_sample(sf_scan *scan)
     scan->is_tainted = false;
 }
 
-static void end_members(sf_scan *scan)
+static void end_members(tar_scan *scan)
 {
     end_sample(scan);
-    scan->phase = scan->plan.end ? CHECK_END_CUT : FINISHED;
-    scan->search_at = scan->plan.end;
+    scan->phase = scan->base.plan.end ? CHECK_END_CUT : FINISHED;
+    scan->search_at = scan->base.plan.end;
 }
 
 static boundary follow(boundary state, bool in_sample, bool new_key)
 {
-    if (state == BEFORE_FOOTING)
-        return BEFORE_ANCHOR;
-    if (state == BEFORE_ANCHOR && in_sample)
-        return IN_ANCHOR_KEY;
-    return state == IN_ANCHOR_KEY && new_key ? PASSED : state;
+    if (state == BEFORE_FIRST_HEADER)
+        return BEFORE_FIRST_SAMPLE_MEMBER;
+    if (state == BEFORE_FIRST_SAMPLE_MEMBER && in_sample)
+        return IN_FIRST_KEY;
+    return state == IN_FIRST_KEY && new_key ? PASSED : state;
 }
 
 /* The name of the current sample's member with that field, which is not terminated; or NULL. */
-static const char *find_field(const sf_scan *scan, uint64_t field, const sf_member *member)
+static const char *find_field(const tar_scan *scan, uint64_t field, const sf_member *member)
 {
     for (size_t i = 0; i < scan->field_count; i++) {
         size_t at = scan->fields[i].name_at;
@@ -231,11 +232,11 @@ static int refuse(const sf_member *member, const char *problem, sf_failure *fail
                    (int)sf_min(member->name_bytes, 200), member->name, member->header, problem);
 }
 
-static int add_field(sf_scan *scan, const sf_member *member, uint64_t field, bool new_sample,
+static int add_field(tar_scan *scan, const sf_member *member, uint64_t field, bool new_sample,
                      sf_failure *failure)
 {
-    sf_scan_result *result = &scan->result;
-    uint64_t end = (member->end - scan->plan.start) / SF_TAR_BLOCK;
+    sf_scan_result *result = &scan->base.result;
+    uint64_t end = (member->end - scan->base.plan.start) / SF_TAR_BLOCK;
     if (member->type == SF_MEMBER_LINK)
         return refuse(member,
                       "is a link, which has no data; "
@@ -251,7 +252,7 @@ static int add_field(sf_scan *scan, const sf_member *member, uint64_t field, boo
         if (!sf_vector_reserve(&result->spans, &scan->span_capacity, (size_t)result->count + 1,
                                sizeof *result->spans))
             return sf_fail_memory(failure);
-        uint64_t first = (member->start - scan->plan.start) / SF_TAR_BLOCK;
+        uint64_t first = (member->start - scan->base.plan.start) / SF_TAR_BLOCK;
         result->spans[result->count++].first = (uint32_t)first;
     }
     if (scan->field_count == SF_MAX_FIELDS)
@@ -269,41 +270,58 @@ static int add_field(sf_scan *scan, const sf_member *member, uint64_t field, boo
     return 0;
 }
 
-static bool window_is_full(const sf_scan *scan, const sf_member *next)
+static bool window_is_full(const tar_scan *scan, const sf_member *next)
 {
-    if (scan->plan.end)
+    if (scan->base.plan.end)
         return scan->closing == PASSED;
-    if (scan->is_tainted && !scan->plan.is_head) /* the next window would not know of the damage */
+    if (scan->is_tainted &&
+        !scan->base.plan.is_head) /* The next window would not know of the damage. */
         return false;
-    return scan->result.count + scan->result.skipped >= scan->plan.min_samples &&
-           next->start - scan->plan.start >= scan->plan.min_bytes;
+    return scan->base.result.count + scan->base.result.skipped >= scan->base.plan.min_samples &&
+           next->start - scan->base.plan.start >= scan->base.plan.min_bytes;
 }
 
-static int report(const sf_scan *scan, const sf_member *member, sf_role role, sf_failure *failure)
+/* Tell the observer of a member, or of damage if `member` is NULL. */
+static int report(tar_scan *scan, const sf_member *member, size_t key_bytes, sf_role role,
+                  sf_failure *failure)
 {
-    bool fine = !scan->plan.observe || scan->plan.observe(scan->plan.observer, member, role);
-    return fine ? 0 : sf_fail_memory(failure);
+    const sf_scan_plan *plan = &scan->base.plan;
+    if (!plan->observe)
+        return 0;
+    sf_scan_event event = {.role = role};
+    if (member) {
+        event.range = (sf_range){member->start, member->end - member->start};
+        event.data_bytes = member->data_bytes;
+        event.cut_limit = scan->cut_limit;
+        scan->cut_limit = member->header + 1;
+    }
+    if (member && key_bytes) {
+        event.field = member->name + key_bytes + 1;
+        event.field_bytes = member->name_bytes - key_bytes - 1;
+    }
+    return plan->observe(plan->observer, &event) ? 0 : sf_fail_memory(failure);
 }
 
-static int taint(sf_scan *scan, sf_failure *failure)
+static int taint(tar_scan *scan, sf_failure *failure)
 {
     scan->is_tainted = scan->key_is_tainted = scan->field_count > 0;
-    scan->result.starts_damaged |= scan->plan.start == 0 && scan->field_count == 0;
-    return report(scan, NULL, SF_ROLE_DAMAGE, failure);
+    scan->base.result.starts_damaged |= scan->base.plan.start == 0 && scan->field_count == 0;
+    return report(scan, NULL, 0, SF_ROLE_DAMAGE, failure);
 }
 
-static bool reaches_bad_frame(const sf_scan *scan, uint64_t end)
+static bool reaches_bad_frame(const tar_scan *scan, uint64_t end)
 {
-    uint64_t bad_bytes = scan->plan.bad_frame_bytes;
-    return bad_bytes > 0 && end + bad_bytes > scan->plan.shard_bytes;
+    uint64_t bad_bytes = scan->base.plan.bad_frame_bytes;
+    return bad_bytes > 0 && end + bad_bytes > scan->base.plan.shard_bytes;
 }
 
-/* Returns `rc`, or 0 if it is damage to pass over. A bad frame's bytes may look like anything. */
-static int meet_fault(sf_scan *scan, int rc, const sf_failure *failure)
+/* Returns `rc`, or 0 if the fault is damage that is to be skipped. Any fault in a corrupt frame
+ * counts as damage, because such bytes may look like anything. */
+static int meet_fault(tar_scan *scan, int rc, const sf_failure *failure)
 {
     bool is_damage = failure->error_class == SF_CLASS_DAMAGE ||
                      reaches_bad_frame(scan, scan->tar.offset + SF_TAR_BLOCK);
-    if (!scan->plan.skips_damage || !is_damage)
+    if (!scan->base.plan.skips_damage || !is_damage)
         return rc;
     scan->damage = *failure;
 
@@ -312,28 +330,29 @@ static int meet_fault(sf_scan *scan, int rc, const sf_failure *failure)
     return 0;
 }
 
-static int cross_damage(sf_scan *scan, const sf_view *view, sf_range *need, sf_failure *failure)
+static int cross_damage(tar_scan *scan, const sf_view *view, sf_range *need, sf_failure *failure)
 {
-    search_result found = search(scan, view, scan->plan.shard_bytes, sf_tar_is_header, need);
-    if (found == STARVED)
+    search_result found = search(scan, view, scan->base.plan.shard_bytes, sf_tar_is_header, need);
+    if (found == NEEDS_BYTES)
         return SF_SCAN_NEED;
     scan->phase = READ_MEMBERS;
     enter_tar(scan, scan->search_at);
-    if (scan->empty_footing_end && scan->search_at - scan->empty_footing_end >= 8 * SF_GIB) {
-        scan->phase = found == FOUND ? READ_MEMBERS : FINISHED; /* it was the footing's own data */
+    if (scan->empty_first_end && scan->search_at - scan->empty_first_end >= 8 * SF_GIB) {
+        scan->phase =
+            found == FOUND ? READ_MEMBERS : FINISHED; /* The gap was that member's data. */
         return 0;
     }
-    if (!scan->first_damage.cause)
-        scan->first_damage = scan->damage;
-    scan->recovery = BEFORE_FOOTING;
+    if (!scan->base.first_damage.cause)
+        scan->base.first_damage = scan->damage;
+    scan->recovery = BEFORE_FIRST_HEADER;
     int rc = taint(scan, failure);
     if (found == NOT_FOUND)
         end_members(scan);
     return rc;
 }
 
-/* For a member of one of the window's samples, or of the first sample after it. */
-static int accept_field(sf_scan *scan, const sf_member *member, size_t key_bytes, bool new_key,
+/* Take a member of one of the window's samples, or of the first sample after the window. */
+static int accept_field(tar_scan *scan, const sf_member *member, size_t key_bytes, bool new_key,
                         sf_failure *failure)
 {
     uint64_t field = sf_member_field_hash(member, key_bytes);
@@ -342,25 +361,25 @@ static int accept_field(sf_scan *scan, const sf_member *member, size_t key_bytes
         return sf_fail_same_field(earlier, member->name, member->name_bytes, failure);
     bool new_sample = new_key || earlier;
     if (new_sample && window_is_full(scan, member)) {
-        scan->result.next_start = member->start;
-        scan->result.piece_goes_on = !scan->plan.end;
+        scan->base.result.next_start = member->start;
+        scan->base.result.piece_goes_on = !scan->base.plan.end;
         end_members(scan);
         return 0;
     }
     int rc = add_field(scan, member, field, new_sample, failure);
     if (scan->met != scan->required)
-        scan->met |= sf_requirement_met(scan->plan.requirement, member->name + key_bytes + 1,
+        scan->met |= sf_requirement_met(scan->base.plan.requirement, member->name + key_bytes + 1,
                                         member->name_bytes - key_bytes - 1);
     sf_role role = new_key ? SF_ROLE_NEW_KEY : new_sample ? SF_ROLE_SAME_KEY : SF_ROLE_FIELD;
     if (rc == 0)
-        rc = report(scan, member, role, failure);
+        rc = report(scan, member, key_bytes, role, failure);
     bool is_suspect = scan->recovery != PASSED || reaches_bad_frame(scan, member->end);
     return rc == 0 && is_suspect ? taint(scan, failure) : rc;
 }
 
-static int accept_member(sf_scan *scan, const sf_member *member, sf_failure *failure)
+static int accept_member(tar_scan *scan, const sf_member *member, sf_failure *failure)
 {
-    if (scan->plan.is_head && member->data_bytes >= SF_TAR_BLOCK)
+    if (scan->base.plan.is_head && member->data_bytes >= SF_TAR_BLOCK)
         scan->peek_at = scan->tar.latest_data.offset;
     size_t key_bytes = sf_member_key_bytes(member);
     bool new_key = key_bytes && (key_bytes != scan->key_bytes ||
@@ -373,45 +392,46 @@ static int accept_member(sf_scan *scan, const sf_member *member, sf_failure *fai
     }
     /* A member over 8 GiB claims to be empty, and the pax header that says otherwise may lie
      * before the cut. */
-    bool may_be_huge = scan->opening == BEFORE_FOOTING && member->data_bytes == 0;
-    scan->empty_footing_end = may_be_huge ? member->end : 0;
-    if (may_be_huge && !scan->plan.skips_damage) {
-        scan->phase = FIND_HEADER;
+    bool may_be_huge = scan->opening == BEFORE_FIRST_HEADER && member->data_bytes == 0;
+    scan->empty_first_end = may_be_huge ? member->end : 0;
+    if (may_be_huge && !scan->base.plan.skips_damage) {
+        scan->phase = FIND_NEXT_HEADER;
         scan->search_at = member->end;
     }
-    if (scan->recovery == BEFORE_FOOTING && member->start < member->header)
-        scan->recovery = BEFORE_ANCHOR; /* it has its extension, so its name is right */
+    if (scan->recovery == BEFORE_FIRST_HEADER && member->start < member->header)
+        scan->recovery =
+            BEFORE_FIRST_SAMPLE_MEMBER; /* Its extension survived, so its name is right. */
     scan->recovery = follow(scan->recovery, key_bytes > 0, new_key);
     scan->opening = follow(scan->opening, key_bytes > 0, new_key);
-    if (scan->plan.end && member->header >= scan->plan.end) {
-        if (scan->closing == BEFORE_FOOTING)
-            scan->end_footing = member->header;
+    if (scan->base.plan.end && member->header >= scan->base.plan.end) {
+        if (scan->closing == BEFORE_FIRST_HEADER)
+            scan->end_first_header = member->header;
         scan->closing = follow(scan->closing, key_bytes > 0, new_key);
     }
     if (!key_bytes || scan->opening != PASSED)
-        return report(scan, member, SF_ROLE_NONE, failure);
+        return report(scan, member, key_bytes, SF_ROLE_NONE, failure);
     return accept_field(scan, member, key_bytes, new_key, failure);
 }
 
-static int fail_truncated(const sf_scan *scan, sf_failure *failure)
+static int fail_truncated(const tar_scan *scan, sf_failure *failure)
 {
-    if (scan->tar.offset > scan->plan.shard_bytes)
+    if (scan->tar.offset > scan->base.plan.shard_bytes)
         return sf_fail_damage(failure,
                               "truncated: it ends at byte %" PRIu64
                               ", but its last member runs to byte %" PRIu64,
-                              scan->plan.shard_bytes, scan->tar.offset);
+                              scan->base.plan.shard_bytes, scan->tar.offset);
     return sf_fail_damage(
         failure, "truncated: it ends at byte %" PRIu64 " without tar's end-of-archive blocks",
-        scan->plan.shard_bytes);
+        scan->base.plan.shard_bytes);
 }
 
-static int read_member(sf_scan *scan, const sf_view *view, sf_range *need, sf_failure *failure)
+static int read_member(tar_scan *scan, const sf_view *view, sf_range *need, sf_failure *failure)
 {
-    if (scan->peek_at && scan->peek_at + SF_TAR_BLOCK <= scan->plan.shard_bytes) {
+    if (scan->peek_at && scan->peek_at + SF_TAR_BLOCK <= scan->base.plan.shard_bytes) {
         *need = (sf_range){scan->peek_at, SF_TAR_BLOCK};
         if (!sf_view_holds(view, need->offset, need->bytes))
             return SF_SCAN_NEED;
-        scan->result.nested |= sf_tar_is_header(view->data + (scan->peek_at - view->offset));
+        scan->base.result.nested |= sf_tar_is_header(view->data + (scan->peek_at - view->offset));
         scan->peek_at = 0;
     }
     sf_member member;
@@ -436,7 +456,7 @@ static int read_member(sf_scan *scan, const sf_view *view, sf_range *need, sf_fa
     return rc;
 }
 
-static int check_padding(sf_scan *scan, const sf_view *view, sf_range *need, sf_failure *failure)
+static int check_padding(tar_scan *scan, const sf_view *view, sf_range *need, sf_failure *failure)
 {
     int rc = sf_padding_check_run(&scan->padding, view, need, failure);
     if (rc == SF_TAR_NEED)
@@ -444,23 +464,25 @@ static int check_padding(sf_scan *scan, const sf_view *view, sf_range *need, sf_
     scan->phase = READ_MEMBERS;
     if (rc == 0)
         return 0;
-    /* The fault is the run's last block, since a sound header may follow it. */
+    /* Put the fault at the run's last block, since a valid header may follow it. */
     scan->tar.offset = sf_round_up(scan->tar.offset, SF_TAR_BLOCK) - SF_TAR_BLOCK;
     return meet_fault(scan, rc, failure);
 }
 
-int sf_scan_end_at(sf_scan *scan, uint64_t shard_bytes, sf_range *need, sf_failure *failure)
+int sf_tar_scan_end_at(sf_scan *base, uint64_t shard_bytes, sf_range *need, sf_failure *failure)
 {
-    scan->plan.shard_bytes = scan->tar.end = scan->result.next_start = shard_bytes;
-    if (scan->tar.offset > shard_bytes && !scan->plan.skips_damage)
+    tar_scan *scan = SF_CONTAINER(base, tar_scan, base);
+    scan->base.plan.shard_bytes = scan->tar.end = scan->base.result.next_start = shard_bytes;
+    if (scan->tar.offset > shard_bytes && !scan->base.plan.skips_damage)
         return fail_truncated(scan, failure);
-    /* With no bytes needed, the scan goes on to find what is missing. */
+    /* An empty need makes the caller run the scan again, which then finds what is missing. */
     need->bytes = need->offset + need->bytes <= shard_bytes ? need->bytes : 0;
     return SF_SCAN_NEED;
 }
 
-int sf_scan_run(sf_scan *scan, const sf_view *view, sf_range *need, sf_failure *failure)
+int sf_tar_scan_run(sf_scan *base, const sf_view *view, sf_range *need, sf_failure *failure)
 {
+    tar_scan *scan = SF_CONTAINER(base, tar_scan, base);
     int rc = 0;
     while (rc == 0 && scan->phase != FINISHED) {
         if (scan->phase == READ_MEMBERS)

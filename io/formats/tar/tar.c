@@ -89,7 +89,7 @@ bool sf_tar_is_header(const uint8_t *block)
     return checksum_matches(block) && parse_size(block, &size);
 }
 
-bool sf_tar_is_footing(const uint8_t *block)
+bool sf_tar_is_member_header(const uint8_t *block)
 {
     return sf_tar_is_header(block) && !is_extension(block[TYPE_AT]);
 }
@@ -293,12 +293,13 @@ static int fail_bad_header(const sf_tar *tar, const uint8_t *block, size_t bytes
     if (tar->offset > 0)
         return sf_fail_damage(
             failure, "damaged: the tar header at byte %" PRIu64 " fails its checksum", tar->offset);
-    /* What was inside a compressed file, since others have been refused before. */
-    sf_format format = sf_format_of(block, bytes);
-    if (sf_format_is_compressed(format))
+    /* These bytes came out of a compressed file, since a plain one would have been refused already.
+     */
+    sf_file_type type = sf_sniff_magic(block, bytes);
+    if (type.compression)
         return sf_fail(failure, SF_CAUSE_DATA, "not a tar file: it is compressed again, with %s",
-                       sf_format_name(format));
-    if (sf_format_check(format, false, failure) < 0)
+                       sf_compression_name(type.compression));
+    if (sf_file_type_check(type, false, failure) < 0)
         return SF_CAUSE_DATA;
     return sf_fail_damage(failure, "not a tar file: there is no valid header at byte 0");
 }
@@ -319,7 +320,7 @@ static int pass_zeros(sf_tar *tar, size_t bytes)
     return tar->zero_bytes > SF_TAR_MAX_ZEROS ? end_zeros(tar) : 0;
 }
 
-/* Returns 0 if it has only moved on. */
+/* Returns what sf_tar_next() does, or 0 if the block has given no result yet. */
 static int read_block(sf_tar *tar, const sf_view *view, size_t bytes, sf_member *member,
                       sf_failure *failure)
 {

@@ -11,8 +11,8 @@
 #define SF_TAR_MAX_NAME 4096
 #define SF_TAR_MAX_EXTENSION SF_MIB
 
-/* Runs of zeros between members: up to the first length they are always taken for padding, and past
- * the second never. The largest record is that of bsdtar, -b 8192. */
+/* A run of zeros between members is always padding up to SF_TAR_USUAL_ZEROS, and never beyond
+ * SF_TAR_MAX_ZEROS. The largest record is that of `bsdtar -b 8192`. */
 #define SF_TAR_MAX_RECORD (4 * SF_MIB)
 #define SF_TAR_USUAL_ZEROS (64 * SF_KIB + 2 * SF_TAR_BLOCK)
 #define SF_TAR_MAX_ZEROS (SF_TAR_MAX_RECORD + 2 * SF_TAR_BLOCK)
@@ -37,22 +37,22 @@ typedef struct {
 typedef struct {
     uint64_t offset; /* of the next header */
     uint64_t end;    /* of the shard */
-    bool verify;     /* check header checksums */
+    bool verify;     /* Check the headers' checksums. */
     bool admits_cut; /* a member may run past the end */
     bool closed;     /* zero blocks followed the latest member */
     sf_range need;   /* set with SF_TAR_NEED */
 
     bool reports_zeros;     /* return SF_TAR_ZEROS after more than SF_TAR_USUAL_ZEROS */
-    uint64_t zero_bytes;    /* passed over right before `offset`, and not reported yet */
+    uint64_t zero_bytes;    /* skipped right before `offset`, and not reported yet */
     sf_range zeros;         /* set with SF_TAR_ZEROS */
     sf_range latest_data;   /* of the latest member, with its padding */
     uint64_t archive_start; /* of the latest header that followed zero blocks, or 0 */
 
-    /* An old GNU sparse file, while the blocks of its map are passed over. */
+    /* These hold an old GNU sparse file while the blocks of its map are skipped. */
     bool in_sparse_map;
     sf_member sparse_member;
 
-    /* From extension headers, for the member that follows them. */
+    /* What extension headers have said about the member that follows them. */
     struct {
         bool present, sparse, sized;
         uint64_t start, data_bytes;
@@ -68,6 +68,7 @@ enum {
     SF_TAR_ZEROS,
 };
 
+/** Start reading at the header at `offset`. A reader owns no memory, and needs no closing. */
 void sf_tar_init(sf_tar *tar, uint64_t offset, uint64_t end, bool verify);
 
 /** Read the next member. Returns SF_TAR_MEMBER, SF_TAR_NEED (call again with a view that holds
@@ -85,7 +86,7 @@ static inline bool sf_tar_is_zero(const uint8_t *data, size_t bytes)
 /** Whether a block is a header with a correct checksum. */
 bool sf_tar_is_header(const uint8_t *block);
 
-/** Whether a block is such a header, and a member's own rather than an extension. */
-bool sf_tar_is_footing(const uint8_t *block);
+/** Whether a block is a member's own header, and not an extension header. */
+bool sf_tar_is_member_header(const uint8_t *block);
 
 #endif

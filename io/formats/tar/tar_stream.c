@@ -45,8 +45,8 @@ static int skip_to(sf_tar_stream *stream, uint64_t offset, sf_failure *failure)
     return rc;
 }
 
-/* An extension is asked for together with its header, which the view has. Returns 0 or a negative
- * cause. */
+/* Read the range that the parser needs. It asks for an extension together with its header, which
+ * the view already has and keeps. Returns 0 or a negative cause. */
 static int supply(sf_tar_stream *stream, sf_range need, sf_failure *failure)
 {
     size_t kept = need.offset == stream->view.offset ? stream->view.bytes : 0;
@@ -57,11 +57,14 @@ static int supply(sf_tar_stream *stream, sf_range need, sf_failure *failure)
     if (rc < 0 || got < 0)
         return rc < 0 ? rc : sf_fail_errno(failure, errno, "cannot be read");
     stream->view = (sf_view){stream->headers, need.offset, kept + (size_t)got};
-    sf_format format =
-        need.offset == 0 ? sf_format_of(stream->headers, stream->view.bytes) : SF_FORMAT_TAR;
-    if (sf_format_is_compressed(format))
+    bool lacks_header = need.offset == 0 &&
+                        !(stream->view.bytes >= SF_TAR_BLOCK && sf_tar_is_header(stream->headers));
+    sf_compression compression =
+        lacks_header ? sf_sniff_magic(stream->headers, stream->view.bytes).compression
+                     : SF_COMPRESSION_NONE;
+    if (compression)
         return sf_fail(failure, SF_CAUSE_DATA, "it is compressed with %s; decompress it first",
-                       sf_format_name(format));
+                       sf_compression_name(compression));
     if (stream->view.bytes == need.bytes)
         return 0;
     if (!stream->tar.closed || stream->view.bytes > 0)
@@ -95,7 +98,7 @@ static int check_padding(const sf_tar_stream *stream, sf_failure *failure)
     return rc;
 }
 
-/* Returns 0 if it has only moved on. */
+/* Returns what sf_tar_stream_next() does, or 0 if there is no result yet. */
 static int step(sf_tar_stream *stream, sf_member *member, sf_failure *failure)
 {
     sf_tar *tar = &stream->tar;

@@ -24,8 +24,8 @@ bool sf_dataset_open(sf_dataset *dataset, const sf_stream_spec *stream, uint32_t
     };
     dataset->tenant.access = &spec->access;
     dataset->tenant.provider = &sf_cloud_provider;
-    dataset->tenant.spool_folder = stream->cache_folder;
-    dataset->tenant.max_idle_bytes = UINT64_MAX;
+    dataset->tenant.spooling.folder = stream->cache_folder;
+    dataset->tenant.spooling.max_idle_bytes = UINT64_MAX;
     sf_tenant_make_anonymous(&dataset->anonymous, &dataset->anonymous_access, &dataset->tenant);
     sf_shard *shard_files = dataset->shard_files;
     if (!shard_files)
@@ -90,8 +90,9 @@ void sf_dataset_close(sf_dataset *dataset)
 static int use_index(sf_dataset *dataset, sf_index *index, sf_shard *file, sf_failure *failure)
 {
     for (uint32_t i = 0; i < index->count; i++) {
-        uint64_t tar_bytes = index->entries[i].tar_bytes;
-        if (tar_bytes && sf_shard_found_end(&dataset->shard_files[i], tar_bytes, failure) < 0)
+        uint64_t decoded_bytes = index->entries[i].decoded_bytes;
+        if (decoded_bytes &&
+            sf_shard_found_end(&dataset->shard_files[i], decoded_bytes, failure) < 0)
             return SF_CAUSE_SOURCE;
     }
     const sf_index_entry *entries = index->entries; /* the reader takes them over, in place */
@@ -102,7 +103,7 @@ static int use_index(sf_dataset *dataset, sf_index *index, sf_shard *file, sf_fa
     dataset->counts = sf_piece_counts_from_index(dataset->index_reader);
     for (uint32_t i = 0; i < dataset->spec->shards; i++) {
         if (sf_shard_content_is_known(&entries[i].content))
-            dataset->shard_files[i].unchecked_content = &entries[i].content;
+            dataset->shard_files[i].content.unchecked = &entries[i].content;
     }
     return 0;
 }
@@ -135,7 +136,7 @@ int sf_dataset_inspect(sf_dataset *dataset, sf_failure *failure)
 
 void sf_dataset_expect_whole_shards(sf_dataset *dataset)
 {
-    dataset->tenant.max_idle_bytes = dataset->anonymous.max_idle_bytes =
+    dataset->tenant.spooling.max_idle_bytes = dataset->anonymous.spooling.max_idle_bytes =
         sf_max(MIN_IDLE_SPOOL_BYTES, dataset->discovery.has_pipes ? dataset->cache_bytes : 0);
 }
 

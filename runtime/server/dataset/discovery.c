@@ -106,7 +106,7 @@ static void look_at_names(sf_discovery *discovery)
 bool sf_discovery_needs_whole_shards(const sf_discovery *discovery)
 {
     return discovery->has_pipes || discovery->has_compressed_names ||
-           sf_shard_is_compressed(discovery->shard_files) || discovery->shard_files->tar_bytes;
+           sf_shard_is_compressed(discovery->shard_files) || discovery->shard_files->decoded_bytes;
 }
 
 int sf_discovery_sizes(sf_discovery *discovery, sf_failure *failure)
@@ -136,9 +136,9 @@ static void on_fingerprint(void *owner, const sf_fingerprinter_result *result,
     discovery->reads_under_way--;
     if (!cause) {
         own->fingerprint = result->fingerprint;
-        if (shard->unchecked_content && sf_content_judge(shard, result, &failure) == 0 &&
+        if (shard->content.unchecked && sf_content_judge(shard, result, &failure) == 0 &&
             !read->head_only)
-            shard->unchecked_content = NULL;
+            shard->content.unchecked = NULL;
     }
     /* The earliest shard's failure counts, so that every run names the same one. */
     if (failure.cause && (!discovery->failure.cause || own->shard < discovery->failed_shard)) {
@@ -162,7 +162,7 @@ static void start_fingerprint(sf_discovery *discovery, uint32_t nth)
     read->fingerprinter = sf_fingerprinter_start(&(sf_fingerprinter_plan){
         .shard = shard_file,
         .members_end =
-            shard_file->unchecked_content ? shard_file->unchecked_content->members_end : 0,
+            shard_file->content.unchecked ? shard_file->content.unchecked->members_end : 0,
         .head_only = read->head_only,
         .deadline_ms = sf_now_ms(),
         .done = on_fingerprint,

@@ -46,7 +46,7 @@ typedef struct sf_discovery {
 
 /* Each returns 0, SF_PENDING or a negative cause. The others need the sizes. */
 int sf_discovery_sizes(sf_discovery *discovery, sf_failure *failure);
-/** Those shards that have unchecked_content are compared with it. */
+/** Those shards that have content.unchecked are compared with it. */
 int sf_discovery_fingerprints(sf_discovery *discovery, sf_failure *failure);
 int sf_discovery_head(sf_discovery *discovery, sf_failure *failure);
 

@@ -2,6 +2,7 @@
 
 #include "io/formats/fields.h"
 #include "io/index/index_table.h"
+#include "io/shard/layer.h"
 #include "sampler/binary_search.h"
 
 #include <inttypes.h>
@@ -27,6 +28,7 @@ typedef struct {
     uint32_t shard;
     sf_request request;
     uint8_t *data;
+    uint64_t unit_bytes; /* of the shard's format */
     sf_table_cursor
         *checkpoints; /* before every CHECKPOINT_SAMPLES-th sample; set once the table is checked */
     uint8_t *outcomes; /* by set of fields */
@@ -83,6 +85,11 @@ sf_index_reader *sf_index_reader_open(sf_index *index, sf_shard *file, const cha
         index_reader->keeps_all &= !entry->is_damaged;
     }
     return index_reader;
+}
+
+static uint32_t unit_bytes_of(const sf_index_reader *index_reader, uint32_t shard)
+{
+    return sf_shard_format(&index_reader->index.shards[shard])->unit_bytes;
 }
 
 static const sf_index_entry *entry_of(const table *t)
@@ -173,7 +180,7 @@ typedef struct {
     const sf_order *order;
     uint32_t shard;
     uint32_t *first_samples; /* NULL if there is nothing to do */
-    uint64_t pieces, piece, cut, reach;
+    uint64_t pieces, piece, cut, previous_cut_limit;
 } cutter;
 
 static int start_cutting(const table *t, cutter *c)
@@ -190,18 +197,19 @@ static int start_cutting(const table *t, cutter *c)
         return sf_fail_memory(&index_reader->failure);
     for (uint64_t piece = 1; piece <= c->pieces; piece++)
         c->first_samples[piece] = (uint32_t)entry_of(t)->samples;
-    if (entry_of(t)->tar_bytes) /* it is compressed, so its first piece has all */
+    if (entry_of(t)->decoded_bytes) /* it is compressed, so its first piece has all */
         c->piece = c->pieces;
     return 0;
 }
 
 static void cut_before(cutter *c, uint64_t nth, const sf_table_sample *sample)
 {
-    while (c->piece < c->pieces && c->reach > c->cut && !sample->same_key) {
+    while (c->piece < c->pieces &&
+           sf_table_piece_has_started(c->cut, c->previous_cut_limit, sample)) {
         c->first_samples[c->piece++] = (uint32_t)nth;
         c->cut = sf_order_cut(c->order, c->shard, c->piece);
     }
-    c->reach = sample->reach;
+    c->previous_cut_limit = sample->cut_limit;
 }
 
 /* Validate the table, set its checkpoints, count its samples and cut it into pieces. Every machine
@@ -212,7 +220,7 @@ static int check_table(table *t)
     sf_index_reader *index_reader = t->index_reader;
     const sf_index_entry *entry = entry_of(t);
     uint64_t max_end = sf_min(entry->is_damaged ? UINT64_MAX : sf_index_entry_end(entry),
-                              UINT32_MAX * SF_TAR_BLOCK);
+                              UINT32_MAX * t->unit_bytes);
     sf_table_cursor cursor = {0};
     uint64_t kept = 0;
     cutter c;
@@ -222,7 +230,8 @@ static int check_table(table *t)
         sf_table_sample sample;
         if (nth % CHECKPOINT_SAMPLES == 0)
             t->checkpoints[nth / CHECKPOINT_SAMPLES] = cursor;
-        if (!sf_table_next(&cursor, t->data, entry->table_bytes, &sample) || sample.end > max_end)
+        if (!sf_table_next(&cursor, t->unit_bytes, t->data, entry->table_bytes, &sample) ||
+            sample.end > max_end)
             return fail_damaged(t);
         if (!sf_vector_reserve(&t->outcomes, &t->set_capacity, cursor.field_sets, 1))
             return sf_fail_memory(&index_reader->failure);
@@ -251,7 +260,7 @@ static void accept_table(table *t)
 static sf_table_sample next_sample(const table *t, sf_table_cursor *cursor)
 {
     sf_table_sample sample;
-    sf_table_next(cursor, t->data, entry_of(t)->table_bytes, &sample);
+    sf_table_next(cursor, t->unit_bytes, t->data, entry_of(t)->table_bytes, &sample);
     return sample;
 }
 
@@ -272,8 +281,10 @@ static void start_table(sf_index_reader *index_reader, uint32_t shard)
     const sf_index_entry *entry = &index_reader->index.entries[shard];
     table *t = index_reader->shards[shard].table = calloc(1, sizeof *t);
     if (t) {
-        *t =
-            (table){.index_reader = index_reader, .shard = shard, .is_pinned = !index_reader->file};
+        *t = (table){.index_reader = index_reader,
+                     .shard = shard,
+                     .unit_bytes = unit_bytes_of(index_reader, shard),
+                     .is_pinned = !index_reader->file};
         t->data =
             index_reader->file ? malloc(entry->table_bytes + 1) : index_reader->index.tables[shard];
         index_reader->index.tables[shard] = NULL;
@@ -382,7 +393,7 @@ static sf_table_cursor cursor_at(const table *t, uint64_t nth)
 static bool is_followed(const table *t, uint64_t nth, sf_table_cursor cursor)
 {
     uint64_t end = cursor.end;
-    return !entry_of(t)->tar_bytes && nth < entry_of(t)->samples &&
+    return !entry_of(t)->decoded_bytes && nth < entry_of(t)->samples &&
            next_sample(t, &cursor).start == end;
 }
 
@@ -488,8 +499,8 @@ static bool list_window(const table *t, uint64_t nth, uint64_t end, const sf_sca
                 return false;
             *origin = result->count ? *origin : sample.start;
             result->spans[result->count] =
-                (sf_span){(uint32_t)((sample.start - *origin) / SF_TAR_BLOCK),
-                          (uint32_t)((sample.end - *origin) / SF_TAR_BLOCK)};
+                (sf_span){(uint32_t)((sample.start - *origin) / t->unit_bytes),
+                          (uint32_t)((sample.end - *origin) / t->unit_bytes)};
         }
         result->count++;
         after_last = nth + 1;
@@ -505,7 +516,8 @@ int sf_index_reader_window(sf_index_reader *index_reader, const sf_order *order,
 {
     const shard_record *record = &index_reader->shards[piece->shard];
     bool needs_only_count = plan->end && !origin && index_reader->keeps_all;
-    *result = (sf_scan_result){.next_start = plan->shard_bytes,
+    *result = (sf_scan_result){.unit_bytes = unit_bytes_of(index_reader, piece->shard),
+                               .next_start = plan->shard_bytes,
                                .starts_damaged =
                                    plan->start == 0 &&
                                    index_reader->index.entries[piece->shard].starts_damaged};

@@ -6,7 +6,7 @@
 #ifndef SF_RUNTIME_SERVER_DATASET_INDEX_READER_H
 #define SF_RUNTIME_SERVER_DATASET_INDEX_READER_H
 
-#include "io/formats/tar/scan.h"
+#include "io/formats/sample_table.h"
 #include "io/index/index_file.h"
 #include "sampler/order.h"
 

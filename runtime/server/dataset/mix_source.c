@@ -3,8 +3,11 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* Enough for the pax header and header that show where the next sample starts. */
-#define HEADER_BYTES (2 * SF_KIB)
+/* All shards of a dataset have the same format. */
+static const sf_format *format_of(const sf_mix_source *source)
+{
+    return sf_shard_format(source->dataset->shard_files);
+}
 
 static sf_order_settings settings_of(const sf_mix_source *source)
 {
@@ -18,8 +21,8 @@ static sf_order_settings settings_of(const sf_mix_source *source)
 static uint64_t upper_bound_bytes(const sf_shard *shard)
 {
     uint64_t estimate = sf_shard_likely_bytes(shard);
-    bool is_exact = estimate == sf_shard_tar_bytes(shard) ||
-                    (shard->format == SF_FORMAT_UNSEEN && estimate == shard->bytes);
+    bool is_exact = estimate == sf_shard_decoded_bytes(shard) ||
+                    (!shard->is_sniffed && estimate == shard->bytes);
     return is_exact ? estimate : sf_min(2 * estimate + 64 * SF_KIB, SF_UNSIZED);
 }
 
@@ -185,9 +188,9 @@ int sf_mix_source_locate(sf_mix_source *source, uint64_t epoch, const sf_pick *p
 }
 
 /* Add room for the samples that reach past a window's nominal end. */
-static uint64_t with_headroom(uint64_t bytes)
+static uint64_t with_headroom(const sf_mix_source *source, uint64_t bytes)
 {
-    return bytes + bytes / 8 + 4 * HEADER_BYTES;
+    return bytes + bytes / 8 + UINT64_C(4) * format_of(source)->lookahead_bytes;
 }
 
 /* Pieces of nearly the same length get the same room, so each fits where another was. Otherwise
@@ -195,7 +198,7 @@ static uint64_t with_headroom(uint64_t bytes)
 static uint64_t piece_capacity(const sf_mix_source *source, uint64_t bytes)
 {
     uint64_t longest = source->order.longest_piece_bytes;
-    return with_headroom(bytes >= longest - longest / 8 ? longest : bytes);
+    return with_headroom(source, bytes >= longest - longest / 8 ? longest : bytes);
 }
 
 static sf_scan_plan whole_shard_rule(const sf_mix_source *source)
@@ -215,8 +218,10 @@ static uint64_t window_bytes_by(const sf_mix_source *source, const sf_scan_plan 
 uint64_t sf_mix_source_overlap_bytes(const sf_mix_source *source, uint64_t window_bytes)
 {
     uint64_t sample = sf_mix_source_sample_bytes(source);
-    uint64_t samples = source->order.settings.mode == SF_ORDER_PIECES ? 2 : 1;
-    return sf_min(samples * sample, window_bytes / 16) + sf_min(sample / 2, HEADER_BYTES);
+    uint64_t samples =
+        source->order.settings.mode == SF_ORDER_PIECES ? format_of(source)->overlap_samples : 1;
+    return sf_min(samples * sample, window_bytes / 16) +
+           sf_min(sample / 2, format_of(source)->lookahead_bytes);
 }
 
 sf_window_shape sf_mix_source_shape(const sf_mix_source *source, const sf_piece *piece,
@@ -225,7 +230,7 @@ sf_window_shape sf_mix_source_shape(const sf_mix_source *source, const sf_piece 
     bool cut = source->order.settings.mode == SF_ORDER_PIECES;
     sf_scan_plan scan = cut ? (sf_scan_plan){.end = piece->end} : whole_shard_rule(source);
     const sf_shard *shard = &source->dataset->shard_files[piece->shard];
-    scan.shard_bytes = cut ? shard->bytes : sf_shard_tar_bytes(shard);
+    scan.shard_bytes = cut ? shard->bytes : sf_shard_decoded_bytes(shard);
     scan.adjacency = &source->dataset->adjacency;
     scan.shard = piece->shard;
     scan.start = piece->start + offset;
@@ -237,7 +242,8 @@ sf_window_shape sf_mix_source_shape(const sf_mix_source *source, const sf_piece 
     return (sf_window_shape){
         .scan = scan,
         .bytes = sf_min(bytes + sf_mix_source_overlap_bytes(source, bytes), left),
-        .capacity = cut ? piece_capacity(source, bytes) : sf_min(with_headroom(bytes), left),
+        .capacity =
+            cut ? piece_capacity(source, bytes) : sf_min(with_headroom(source, bytes), left),
     };
 }
 
@@ -247,7 +253,7 @@ uint64_t sf_mix_source_typical_bytes(const sf_mix_source *source)
     if (order->settings.mode == SF_ORDER_PIECES)
         return piece_capacity(source, order->total_bytes / order->pieces);
     sf_scan_plan rule = whole_shard_rule(source);
-    return sf_min(with_headroom(window_bytes_by(source, &rule)),
+    return sf_min(with_headroom(source, window_bytes_by(source, &rule)),
                   source->upper_bound_bytes / order->pieces);
 }
 

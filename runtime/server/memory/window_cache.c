@@ -44,14 +44,16 @@ static sf_shard *shard_of(const sf_window *window)
 
 static uint64_t extent_of(const sf_window *window)
 {
-    uint64_t blocks = window->table.spans[window->table.count - 1].end;
-    return (blocks + window->table.is_followed) * SF_TAR_BLOCK;
+    const sf_scan_result *table = &window->table;
+    sf_range last = sf_scan_range(table, table->count - 1, 0);
+    return last.offset + last.bytes +
+           (table->is_followed ? sf_shard_format(shard_of(window))->next_header_bytes : 0);
 }
 
 bool sf_window_is_followed(const sf_window *window, uint64_t slot)
 {
     const sf_scan_result *table = &window->table;
-    if (!sf_window_is_looked_up(window) || shard_of(window)->tar_bytes)
+    if (!sf_window_is_looked_up(window) || shard_of(window)->decoded_bytes)
         return false;
     return slot + 1 < table->count ? table->spans[slot + 1].first == table->spans[slot].end
                                    : table->is_followed;
@@ -94,7 +96,7 @@ static void fit_room(sf_window *window)
     uint64_t needed = extent_of(window);
     if (window->spool && needed > window->filled + window->filled / 4) {
         sf_window_evict(window);
-    } else if (shard_of(window)->tar_bytes && needed < window->room.bytes / 4 * 3) {
+    } else if (shard_of(window)->decoded_bytes && needed < window->room.bytes / 4 * 3) {
         window->room.bytes = sf_arena_shrink(window->window_cache->arena, window->room.offset,
                                              window->room.bytes, needed);
         window->filled = sf_min(window->filled, window->room.bytes);
@@ -265,11 +267,11 @@ void sf_window_cache_drop_unreferenced(sf_window_cache *window_cache)
 sf_spool *sf_window_spool(sf_window *window)
 {
     sf_shard *shard = shard_of(window);
-    if (!window->spool && shard->format != SF_FORMAT_TAR) {
+    if (!window->spool && !sf_shard_is_plain(shard)) {
         /* The last window's spool goes on to the shard's end, where the checksum is. */
         uint64_t goal =
             window->table.piece_goes_on ? window->origin + extent_of(window) : SF_UNSIZED;
-        window->spool = sf_spool_open_decoded(shard, window->origin, goal);
+        window->spool = sf_shard_spool_decoded(shard, window->origin, goal);
         if (window->spool)
             sf_spool_seed(window->spool,
                           sf_arena_at(window->window_cache->arena, window->room.offset),

@@ -250,10 +250,10 @@ static void warn_of_tenant(sf_consumer *consumer, const sf_tenant *tenant)
         {tenant->saw_quota_low, SF_WARNING_LOW_QUOTA,
          "the host's quota of requests is nearly used up, so they are being spread out until it is "
          "renewed. On the Hugging Face Hub, HF_TOKEN gives a larger one"},
-        {tenant->saw_decoding_to_disk, SF_WARNING_UNPACKING,
+        {tenant->decoding.has_spooled_shard, SF_WARNING_UNPACKING,
          "single samples of compressed shards are needed, so those shards are unpacked whole into "
          "the cache folder. Plain tars would save that"},
-        {tenant->saw_cut_compressed, SF_WARNING_MISNAMED_COMPRESSED,
+        {tenant->decoding.saw_cut_shard, SF_WARNING_MISNAMED_COMPRESSED,
          "a compressed shard among plain ones is not named so. It cannot be cut into pieces, and "
          "is poorly mixed with the rest; name it .tar.gz or the like, or use shuffle=\"shards\""},
     };

@@ -171,7 +171,7 @@ static int locate_in_window(sf_consumer *consumer, const sf_pick *pick, sf_sampl
         sf_order_window_slot(&lanes->source->order, visit->key, window->table.count, nth);
     ref->window = window;
     ref->shard = window->piece.shard;
-    ref->range = sf_span_range(window->table.spans[slot], window->origin);
+    ref->range = sf_scan_range(&window->table, slot, window->origin);
     ref->with_next_header = sf_window_is_followed(window, slot);
     return window->bytes_state == SF_BYTES_LOADING ? SF_PENDING : 0;
 }

@@ -125,7 +125,8 @@ static uint64_t add_fetch(sf_outgoing *batch, const sf_sample_ref *ref, uint64_t
     sf_request *latest = batch->fetch_count ? &batch->fetches[batch->fetch_count - 1] : NULL;
     sf_spool *spool = ref->window ? sf_window_spool(ref->window) : NULL;
     uint64_t overlap = latest ? latest->offset + latest->bytes - ref->range.offset : 0;
-    if (latest && latest->shard == shard && latest->spool == spool && overlap <= SF_TAR_BLOCK) {
+    if (latest && latest->shard == shard && latest->spool == spool &&
+        overlap <= sf_shard_format(shard)->next_header_bytes) {
         latest->bytes += sf_sample_ref_bytes(ref) - overlap;
         return arena_offset - overlap;
     }
@@ -164,6 +165,7 @@ static void add_sample_ref(sf_outgoing *batch, const sf_sample_ref *ref, uint64_
         .position = ref->position,
         .id = ref->id,
         .shard = ref->dataset->spec->first_shard + ref->shard,
+        .container = (uint8_t)ref->dataset->shard_files[ref->shard].type.container,
         .pad = ref->pad,
         .unscanned = !window || sf_window_is_looked_up(window),
         .has_next_header = ref->with_next_header,

@@ -20,7 +20,10 @@ typedef struct {
 /** What the parcel takes of the arena. */
 static inline uint64_t sf_sample_ref_bytes(const sf_sample_ref *ref)
 {
-    return ref->range.bytes + (ref->with_next_header ? SF_TAR_BLOCK : 0);
+    if (!ref->with_next_header)
+        return ref->range.bytes;
+    return ref->range.bytes +
+           sf_shard_format(&ref->dataset->shard_files[ref->shard])->next_header_bytes;
 }
 
 typedef struct {

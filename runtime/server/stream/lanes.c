@@ -34,9 +34,11 @@ static void apply_cursor(sf_lanes *lanes, const sf_lane_cursor *cursor)
     uint32_t turn = (uint32_t)own_turn;
     sf_piece piece;
     if (cursor->offset > 0 &&
-        (order->settings.mode == SF_ORDER_PIECES || cursor->offset % SF_TAR_BLOCK ||
+        (order->settings.mode == SF_ORDER_PIECES ||
+         cursor->offset % sf_shard_format(lanes->source->dataset->shard_files)->unit_bytes ||
          !sf_order_piece(order, lanes->epoch, turn, cursor->nth, &piece) ||
-         cursor->offset >= sf_shard_tar_bytes(&lanes->source->dataset->shard_files[piece.shard])))
+         cursor->offset >=
+             sf_shard_decoded_bytes(&lanes->source->dataset->shard_files[piece.shard])))
         return;
     aim(lanes, turn, cursor->nth, cursor->offset);
     lanes->lane[turn].reach = lanes->lengths[turn].samples = cursor->samples;

@@ -1,0 +1,19 @@
+/* Joins containers to the formats that read them. A new format is added here. Any thread may call
+ * these functions. */
+#ifndef SF_IO_FORMATS_CONTAINERS_H
+#define SF_IO_FORMATS_CONTAINERS_H
+
+#include "io/formats/format.h"
+#include "io/formats/sniff.h"
+
+/** The format that reads a container. A container that holds no shard gets the default format,
+ * and sf_file_type_check() refuses it before anything is scanned. */
+const sf_format *sf_format_of(sf_container container);
+
+/** The type of a file, from its first SF_SNIFF_BYTES or all of a shorter file. */
+sf_file_type sf_file_type_of(const uint8_t *head, size_t bytes);
+
+/** Whether `name`, as the name of a shard's member, is a field of the sample with this key. */
+bool sf_name_has_key(const char *name, const char *key);
+
+#endif

@@ -12,12 +12,17 @@
 #include <sys/stat.h>
 
 #define ENTRY ".shard"
-#define CLAIM ".claim" /* sorted keys; it counts while its job holds a lock on it */
+#define CLAIM ".claim" /* a job's sorted keys, valid while the job locks the file */
 #define SLACK_BYTES (4 * SF_SPACE_QUOTA_UNIT) /* for the folder itself, and the lock */
 
+/* A file system needs blocks to map a sparse file that is filled out of order. It allocates them at
+ * writeback, long after the reservation, so they are counted beforehand: one for each entry,
+ * however small, and a share of the limit for the further ones that large entries need. */
+#define ENTRY_MAP_BYTES SF_SPACE_QUOTA_UNIT
+
 enum {
-    BYTES_PER_MAP_BYTE = 1024, /* the file system's maps of the sparse entries take room too */
-    LOCK_PATIENCE_MS = 1000,   /* its holder may be stopped */
+    BYTES_PER_MAP_BYTE = 1024,
+    LOCK_PATIENCE_MS = 1000, /* The lock's holder may be a stopped process. */
     RECOUNT_MS = 5000,
 };
 
@@ -39,7 +44,7 @@ struct sf_space_quota {
     uint64_t counted_ms;
     bool is_full;
 
-    /* While the folder is locked. The lock's file holds the total. */
+    /* These are valid while the folder is locked. The lock file stores the total. */
     int folder_fd, lock_fd;
     uint64_t total_bytes;
 };
@@ -82,7 +87,8 @@ static void write_total(const sf_space_quota *space_quota)
 static void unlock(sf_space_quota *space_quota)
 {
     if (space_quota->lock_fd >= 0)
-        flock(space_quota->lock_fd, LOCK_UN); /* a command that is starting may have a copy */
+        flock(space_quota->lock_fd, LOCK_UN); /* A pipe command that is starting may hold a copy of
+                                                 the descriptor, so closing is not enough. */
     sf_fd_close(&space_quota->lock_fd);
     sf_fd_close(&space_quota->folder_fd);
 }
@@ -110,7 +116,7 @@ static bool lock(sf_space_quota *space_quota)
     return false;
 }
 
-/* Keys come first in an entry too. */
+/* This also compares entries, whose first member is the key. */
 static int compare_keys(const void *left, const void *right)
 {
     uint64_t a = *(const uint64_t *)left;
@@ -126,7 +132,8 @@ static int compare_for_eviction(const void *left, const void *right)
     return by_claims ? by_claims : (a->used_ns > b->used_ns) - (a->used_ns < b->used_ns);
 }
 
-/* Returns the room that it takes. */
+/* Mark the entries that another job's claim lists, or delete the claim if its job has ended.
+ * Returns the space that the claim's file takes. */
 static uint64_t heed_claim(sf_space_quota *space_quota, const char *name)
 {
     int fd = sf_fs_open_own(space_quota->folder_fd, name, O_RDWR);
@@ -165,10 +172,11 @@ static uint64_t list_entry(sf_space_quota *space_quota, const char *name)
                     bsearch(&key, space_quota->keys, space_quota->key_count, sizeof key,
                             compare_keys) != NULL,
                     false};
-    return room_of(&info);
+    return room_of(&info) + ENTRY_MAP_BYTES;
 }
 
-/* This also mends the total after a crash, or after files were deleted by hand. */
+/* List the entries and add up their sizes. This also corrects the total after a crash, or after
+ * files were deleted by hand. */
 static void recount(sf_space_quota *space_quota)
 {
     DIR *listing = opendir(space_quota->folder);
@@ -202,7 +210,8 @@ static void evict_for(sf_space_quota *space_quota, uint64_t bytes, bool own_too)
             return;
         if (fstatat(space_quota->folder_fd, name.text, &info, 0) == 0 &&
             unlinkat(space_quota->folder_fd, name.text, 0) == 0)
-            space_quota->total_bytes -= sf_min(room_of(&info), space_quota->total_bytes);
+            space_quota->total_bytes -=
+                sf_min(room_of(&info) + ENTRY_MAP_BYTES, space_quota->total_bytes);
     }
 }
 
@@ -268,18 +277,21 @@ static int grow(sf_space_quota *space_quota, uint64_t key, uint64_t bytes, bool 
 {
     file_name name = name_of(key, ENTRY);
     struct stat info;
-    uint64_t had = fstatat(space_quota->folder_fd, name.text, &info, 0) == 0 ? room_of(&info) : 0;
+    bool exists = fstatat(space_quota->folder_fd, name.text, &info, 0) == 0;
+    uint64_t had = exists ? room_of(&info) : 0;
+    uint64_t map_bytes = exists ? 0 : ENTRY_MAP_BYTES;
     uint64_t more = bytes - sf_min(had, bytes);
-    if (is_stale &&
-        (!space_quota->counted_ms || space_quota->total_bytes + more > space_quota->limit_bytes))
+    if (is_stale && (!space_quota->counted_ms ||
+                     space_quota->total_bytes + map_bytes + more > space_quota->limit_bytes))
         recount(space_quota);
-    evict_for(space_quota, more, false);
-    uint64_t room =
-        space_quota->limit_bytes - sf_min(space_quota->total_bytes, space_quota->limit_bytes);
+    evict_for(space_quota, map_bytes + more, false);
+    uint64_t room = space_quota->limit_bytes -
+                    sf_min(space_quota->total_bytes + map_bytes, space_quota->limit_bytes);
     space_quota->is_full = room < more;
     more = sf_min(more, room / SF_SPACE_QUOTA_UNIT * SF_SPACE_QUOTA_UNIT);
-    space_quota->total_bytes += more;
-    write_total(space_quota); /* first, so that a crash counts too much and never too little */
+    space_quota->total_bytes += more > 0 ? map_bytes + more : 0;
+    /* The total is written first, so that a crash leaves it too high and never too low. */
+    write_total(space_quota);
     int fd =
         had + more > 0 ? sf_fs_open_own(space_quota->folder_fd, name.text, O_RDWR | O_CREAT) : -1;
     int number = had + more > 0 && (fd < 0 || ftruncate(fd, (off_t)(had + more)) < 0) ? errno : 0;
@@ -302,8 +314,8 @@ int sf_space_quota_reserve(sf_space_quota *space_quota, uint64_t key, uint64_t b
     struct stat info;
     if (space_quota->claim_fd < 0 ||
         (fstat(space_quota->claim_fd, &info) == 0 && info.st_nlink == 0)) {
-        sf_fd_close(
-            &space_quota->claim_fd); /* the folder was cleared, or was locked at the start */
+        /* The folder was cleared, or another job held the lock at the start. */
+        sf_fd_close(&space_quota->claim_fd);
         claim(space_quota);
     }
     int number = grow(space_quota, key, sf_round_up(bytes, SF_SPACE_QUOTA_UNIT),

@@ -117,6 +117,14 @@ def test_a_finished_jobs_data_makes_way_and_a_running_ones_does_not(
     assert cached_bytes() <= 30e6
 
 
+def test_each_entry_leaves_room_for_a_block_of_the_file_systems_map(tmp_path, nginx):
+    """Such blocks appear at writeback, so this adds them itself and does not wait for that."""
+    shards = Shards(tmp_path, [10] * 60, sizes=(9000, 9000))
+    one_epoch(shards.at(nginx(tmp_path).url), "3MB", 0)
+    sizes = [path.stat().st_size for path in cached_files() if path.suffix == ".shard"]
+    assert 2.9e6 < sum(size + 4096 for size in sizes) <= 3e6
+
+
 def test_jobs_fill_it_at_once(large, nginx, server_socket):
     url = large.at(nginx(large.folder).url)
     jobs = [

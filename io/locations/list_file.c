@@ -2,7 +2,7 @@
 
 #include "io/base/json.h"
 #include "io/base/text.h"
-#include "io/formats/sniff.h"
+#include "io/formats/containers.h"
 #include "io/locations/hub.h"
 #include "io/locations/location.h"
 #include "io/locations/pattern.h"
@@ -185,12 +185,13 @@ int sf_list_file_parse(const char *location, const char *data, size_t bytes, sf_
         data = text;
         bytes = strlen(text);
     }
-    sf_format format = sf_format_of((const uint8_t *)data, sf_min(bytes, SF_FORMAT_HEAD_BYTES));
+    sf_container container =
+        sf_file_type_of((const uint8_t *)text, sf_min(bytes, SF_SNIFF_BYTES)).container;
     *has_counts = false;
-    if (format == SF_FORMAT_PAGE || format == SF_FORMAT_LFS_POINTER)
+    if (container == SF_CONTAINER_PAGE || container == SF_CONTAINER_LFS_POINTER)
         rc = sf_fail(failure, SF_CAUSE_DATA, "it is named like a list of shards, but is %s",
-                     format == SF_FORMAT_PAGE ? "an HTML or XML page"
-                                              : "a Git LFS pointer; run git lfs pull");
+                     container == SF_CONTAINER_PAGE ? "an HTML or XML page"
+                                                    : "a Git LFS pointer; run git lfs pull");
     else if (rc == 0 && strcasestr(sf_url_file_name(location).text, ".json"))
         rc = parse_wids(&r, text, bytes, has_counts);
     else if (rc == 0)

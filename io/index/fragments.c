@@ -21,8 +21,7 @@ static fragment_path path_of(const sf_fragments *fragments, uint32_t number)
     sf_url_label label = sf_url_redact(shard->location);
     const uint64_t versions[] = {shard->version, SF_INDEX_VERSION};
     uint64_t hash = sf_hash_text(sf_url_is_pipe(shard->location) ? shard->location : label.text);
-    for (size_t i = 0; i < sizeof versions; i++)
-        hash = sf_hash_byte(hash, (uint8_t)(versions[i / 8] >> i % 8 * 8));
+    hash = sf_hash_bytes(hash, (const char *)versions, sizeof versions);
     fragment_path path;
     snprintf(path.text, sizeof path.text, "%s/%" PRIu32 "-%016" PRIx64, fragments->folder, number,
              hash);

@@ -23,8 +23,7 @@ typedef int pack_reader(void *context, void *data, size_t bytes, sf_failure *fai
 /** A pack_reader for which `context` is an sf_tar_stream. */
 pack_reader pack_read_stream;
 
-/** Call this before each sample's first member. It starts a new shard if the current one is full.
- */
+/** Call this before each sample. It starts a new shard if the current one is full. */
 int pack_writer_begin_sample(pack_writer *writer, sf_failure *failure);
 /** Write one member of `bytes` bytes, which come from `read`. */
 int pack_writer_add(pack_writer *writer, const char *name, uint64_t bytes, pack_reader *read,

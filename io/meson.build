@@ -5,6 +5,7 @@ io_formats_lib = static_library(
         'base/failure.c',
         'base/fs.c',
         'base/json.c',
+        'base/log.c',
         'base/text.c',
         'cloud/accounts.c',
         'cloud/aws_profile.c',

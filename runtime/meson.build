@@ -50,6 +50,7 @@ server_lib = static_library(
         'server/memory/window_cache.c',
         'server/pump.c',
         'server/report/forecast.c',
+        'server/report/log_setup.c',
         'server/report/metrics.c',
         'server/report/status_json.c',
         'server/report/warnings.c',

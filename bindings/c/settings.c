@@ -3,6 +3,7 @@
 #include "bindings/c/error.h"
 #include "bindings/c/sized_struct.h"
 #include "bindings/c/sources.h"
+#include "io/base/log.h"
 #include "io/formats/fields.h"
 #include "io/locations/location.h"
 #include "io/reactor/reactor.h"
@@ -76,6 +77,7 @@ static int make_feed_spec(const sf_settings *settings, sf_feed_spec *feed, sf_fa
             (uint32_t)sf_min(or_default(ranks.local_ranks, UINT32_MAX), ranks.world_size),
         .max_requests = or_default(settings->max_requests, SF_DEFAULT_MAX_REQUESTS),
         .reactor = reactor,
+        .log_hash = sf_log_setting_hash(),
         .machines = ranks.world_size > 1 ? ranks.machines : 1,
         .held_batches = (uint32_t)sf_clamp(settings->held_batches, 1, UINT32_MAX),
     };

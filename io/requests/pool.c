@@ -1,5 +1,6 @@
 #include "io/requests/pool.h"
 
+#include "io/base/log.h"
 #include "io/requests/host.h"
 #include "io/requests/retry.h"
 #include "io/transports/file.h"
@@ -208,6 +209,20 @@ static uint64_t resolve_again(sf_attempt *attempt)
     return 0;
 }
 
+/* Throttling has its own limit, so that a flood of 429s does not hide the other failures. */
+static void log_retry(const sf_attempt *attempt, uint64_t delay_ms)
+{
+    static sf_log_limit retries;
+    static sf_log_limit pauses;
+    const sf_request *request = attempt->request;
+    bool is_throttled = attempt->transfer.outcome == SF_OUTCOME_THROTTLED;
+    if (delay_ms != SF_RETRY_NEVER && sf_log_admits(is_throttled ? &pauses : &retries, sf_now_ms()))
+        sf_log("%s %" PRIu64 " ms: %s, at byte %" PRIu64 ": %s",
+               is_throttled ? "throttled for" : "retry in", delay_ms,
+               sf_url_redact(request->shard->location).text, request->offset,
+               attempt->transfer.failure.text);
+}
+
 static uint64_t retry(sf_attempt *attempt)
 {
     enum {
@@ -216,6 +231,7 @@ static uint64_t retry(sf_attempt *attempt)
     sf_request *request = attempt->request;
     uint64_t delay_ms = count_failure(attempt);
     request->shard->tenant->traffic.retries += delay_ms != SF_RETRY_NEVER;
+    log_retry(attempt, delay_ms);
     if (attempt->transfer.outcome != SF_OUTCOME_THROTTLED) {
         if (request->pool.failures % FAILURES_PER_TARGET == FAILURES_PER_TARGET - 1)
             forget_target(attempt);

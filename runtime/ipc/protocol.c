@@ -37,7 +37,7 @@ typedef struct {
     uint32_t dataset, lanes;
 } source_head;
 
-_Static_assert(sizeof(open_head) == 152 && sizeof(dataset_head) == 40 && sizeof(sf_hint) == 24 &&
+_Static_assert(sizeof(open_head) == 160 && sizeof(dataset_head) == 40 && sizeof(sf_hint) == 24 &&
                    sizeof(source_head) == 24,
                "no padding, which would be sent uninitialised");
 

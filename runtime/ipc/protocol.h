@@ -80,6 +80,7 @@ typedef struct {
     uint64_t process;       /* tells the processes of that job apart */
     uint64_t is_search;     /* it is no trainer, but fetches substitutes for one; see neighbors.h */
     uint64_t address_bytes; /* that the client can still map; 0 if it has no limit */
+    uint64_t log_hash;      /* the client's sf_log_setting_hash() */
 } sf_feed_spec;
 
 /** Some of a stream's shards, and how to reach them. */

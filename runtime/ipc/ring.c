@@ -3,7 +3,10 @@
  * other's store, and no wake-up is lost. */
 #include "runtime/ipc/ring.h"
 
+#include "io/base/log.h"
+
 #include <errno.h>
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/socket.h>
@@ -171,13 +174,15 @@ bool sf_ring_takes_warning(const sf_ring *ring)
 
 void sf_ring_warn(sf_ring *ring, const char *format, ...)
 {
-    if (unread_warnings(ring) >= SF_RING_WARNINGS)
-        return;
+    char text[sizeof *ring->control->warnings];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(ring->control->warnings[ring->warnings % SF_RING_WARNINGS],
-              sizeof *ring->control->warnings, format, arguments);
+    vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
+    sf_log("consumer %" PRIu32 " is warned: %s", ring->consumer_id, text);
+    if (unread_warnings(ring) >= SF_RING_WARNINGS)
+        return;
+    memcpy(ring->control->warnings[ring->warnings % SF_RING_WARNINGS], text, strlen(text) + 1);
     atomic_store(&ring->control->warning_count, ++ring->warnings);
 }
 

@@ -127,6 +127,7 @@ typedef struct {
     uint64_t published, released; /* One is this side's, and the other as last seen. */
     uint64_t warnings;            /* written by the server, or read by the client */
     uint64_t announced;
+    uint32_t consumer_id; /* The server's log names the ring by it. */
 } sf_ring;
 
 enum {

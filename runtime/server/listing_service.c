@@ -1,6 +1,7 @@
 #include "runtime/server/listing_service.h"
 
 #include "io/base/fs.h"
+#include "io/base/log.h"
 #include "runtime/ipc/message.h"
 #include "runtime/server/report/warnings.h"
 #include "runtime/server/stream/sharing.h"
@@ -44,6 +45,8 @@ void sf_listing_service_send(int client_fd, const char *result, size_t bytes,
         answer.type = SF_MESSAGE_RESULT;
     else if (fd >= 0)
         sf_failure_set_errno(&answer.failure, errno, "hand over an answer");
+    if (answer.type == SF_MESSAGE_REFUSAL)
+        sf_log("a listing fails: %s", answer.failure.text);
     sf_answer_send(client_fd, &answer, &fd, answer.type == SF_MESSAGE_RESULT);
     sf_fd_close(&fd);
 }

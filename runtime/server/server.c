@@ -1,5 +1,6 @@
 #include "runtime/server/server.h"
 
+#include "io/base/log.h"
 #include "runtime/ipc/process_limits.h"
 #include "runtime/server/session.h"
 
@@ -7,9 +8,11 @@
 #include <malloc.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <sys/utsname.h>
 
 enum {
     FIRST_CLIENT_MS = 5000,
@@ -22,12 +25,14 @@ typedef struct {
     sf_sessions sessions;
     sf_endpoint *endpoint;
     bool leave_when_idle, leaving;
+    int signal_fd;
     sf_op accept_op, signal_op;
     sf_timer accept_timer, idle_timer;
 } server;
 
-static void leave(server *self)
+static void leave(server *self, const char *reason)
 {
+    sf_log("server exits: %s", reason);
     self->leaving = true;
     sf_reactor_cancel(self->sessions.reactor, &self->accept_op);
     sf_timer_stop(&self->accept_timer);
@@ -57,7 +62,13 @@ static void on_client(sf_op *op, int result)
 static void on_signal(sf_op *op, int result)
 {
     (void)result;
-    leave(SF_CONTAINER(op, server, signal_op));
+    server *self = SF_CONTAINER(op, server, signal_op);
+    struct signalfd_siginfo received = {0};
+    char reason[64] = "a signal";
+    if (read(self->signal_fd, &received, sizeof received) == sizeof received)
+        snprintf(reason, sizeof reason, "signal %u from pid %u", received.ssi_signo,
+                 received.ssi_pid);
+    leave(self, reason);
 }
 
 static void on_idle(sf_timer *timer)
@@ -66,7 +77,7 @@ static void on_idle(sf_timer *timer)
     if (!self->leave_when_idle || !sf_list_empty(&self->sessions.list))
         return;
     if (sf_list_empty(&self->sessions.streams))
-        leave(self);
+        leave(self, "it has no clients");
     else /* a stream is waiting for more ranks */
         sf_timer_start(self->sessions.reactor, timer, sf_now_ms() + LINGER_MS);
 }
@@ -83,7 +94,7 @@ static bool make_way(sf_sessions *sessions)
 {
     server *self = SF_CONTAINER(sessions, server, sessions);
     if (self->leave_when_idle)
-        leave(self);
+        leave(self, "its only client asks for another SHARDFEED_IO");
     return self->leaving;
 }
 
@@ -106,17 +117,26 @@ static int take_over_process(sf_failure *failure)
     sigaddset(&stops, SIGTERM);
     sigaddset(&stops, SIGHUP);
     sigprocmask(SIG_SETMASK, &stops, NULL);
-    int fd = signalfd(-1, &stops, SFD_CLOEXEC);
+    int fd = signalfd(-1, &stops, SFD_CLOEXEC | SFD_NONBLOCK);
     return fd < 0 ? sf_fail_errno(failure, errno, "watch for signals") : fd;
 }
 
-static void serve(server *self, int signal_fd)
+static void log_start(const server *self)
+{
+    struct utsname machine = {0};
+    uname(&machine);
+    sf_log("server starts: version " SF_VERSION ", on %s at %s, with %s on Linux %s",
+           machine.nodename, self->endpoint->path,
+           sf_reactor_kind_name(sf_reactor_kind_of(self->sessions.reactor)), machine.release);
+}
+
+static void serve(server *self)
 {
     sf_reactor *reactor = self->sessions.reactor;
     sf_list_init(&self->sessions.list);
     sf_list_init(&self->sessions.streams);
     sf_list_init(&self->sessions.listing_jobs);
-    sf_reactor_poll(reactor, &self->signal_op, signal_fd, POLLIN);
+    sf_reactor_poll(reactor, &self->signal_op, self->signal_fd, POLLIN);
     sf_timer_start(reactor, &self->idle_timer, sf_now_ms() + FIRST_CLIENT_MS);
     await_clients(&self->accept_timer);
     while (!self->leaving)
@@ -141,19 +161,22 @@ int sf_server_run(sf_endpoint *endpoint, bool leave_when_idle, void (*ready)(voi
         .idle_timer.fire = on_idle,
     };
     sf_reactor_kind kind;
-    int signal_fd = take_over_process(failure);
-    int rc = signal_fd < 0 ? signal_fd : sf_reactor_kind_from_environment(&kind, failure);
+    self.signal_fd = take_over_process(failure);
+    int rc = self.signal_fd < 0 ? self.signal_fd : sf_reactor_kind_from_environment(&kind, failure);
     if (rc == 0)
         rc = sf_reactor_open(kind, &self.sessions.reactor, failure);
     if (rc == 0)
         rc = sf_pool_open(self.sessions.reactor, &self.sessions.pool, failure);
     if (rc == 0) {
+        log_start(&self);
         ready();
-        serve(&self, signal_fd);
+        serve(&self);
+    } else {
+        sf_log("server exits: %s", failure->text);
     }
     sf_endpoint_withdraw(endpoint);
     sf_pool_close(self.sessions.pool);
     sf_reactor_close(self.sessions.reactor);
-    sf_fd_close(&signal_fd);
+    sf_fd_close(&self.signal_fd);
     return rc;
 }

@@ -1,17 +1,20 @@
 #include "runtime/server/session.h"
 
+#include "io/base/log.h"
 #include "runtime/ipc/endpoint.h"
 #include "runtime/ipc/message.h"
 #include "runtime/ipc/resume_point.h"
 #include "runtime/ipc/sandbox.h"
 #include "runtime/server/listing_service.h"
 #include "runtime/server/pump.h"
+#include "runtime/server/report/log_setup.h"
 #include "runtime/server/report/status_json.h"
 #include "runtime/server/report/warnings.h"
 #include "runtime/server/stream/consumer.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -51,6 +54,8 @@ static void close_session(session *client)
     sf_fd_close(&client->pid_fd);
     sf_link_remove(&client->waiter.link);
     sf_probe_close(client->recheck);
+    if (client->consumer)
+        sf_log("consumer %" PRIu32 " closes", client->consumer->id);
     sf_consumer_close(client->consumer);
     sf_ring_close(&client->ring);
     sf_stream_release(client->stream);
@@ -91,6 +96,7 @@ static int answer(session *client, sf_message_type type, const int *fds, size_t 
 
 static void refuse(session *client, sf_failure *failure)
 {
+    sf_log("pid %d is refused: %s", (int)client->pid, failure->text);
     answer(client, SF_MESSAGE_REFUSAL, NULL, 0, failure);
     close_session(client);
 }
@@ -101,8 +107,13 @@ static int open_consumer(session *client, sf_failure *failure)
     client->consumer = sf_consumer_open(client->stream, &client->open.feed, &client->ring);
     if (!client->consumer)
         return sf_fail_memory(failure);
-    client->consumer->id = ++client->sessions->consumers_opened;
+    client->consumer->id = client->ring.consumer_id;
     client->consumer->client_pid = client->pid;
+    const sf_feed_spec *feed = &client->open.feed;
+    sf_log("consumer %" PRIu32 " opens on stream %" PRIu32 ": pid %d, rank %" PRIu32 " of %" PRIu32
+           "%s",
+           client->consumer->id, client->stream->id, (int)client->pid, feed->split.rank,
+           feed->split.world_size, feed->is_search ? ", in search of substitutes" : "");
     sf_open_request_free(&client->open);
     if (client->early_start)
         sf_consumer_start(client->consumer, client->early_start);
@@ -136,6 +147,7 @@ static void on_rechecked(void *owner, const sf_failure *changed)
     sf_probe_close(client->recheck);
     client->recheck = NULL;
     if (changed) {
+        sf_log("stream %" PRIu32 " is retired: %s", client->stream->id, changed->text);
         sf_link_remove(&client->stream->link);
         sf_stream_release(client->stream);
         client->stream = NULL;
@@ -171,6 +183,8 @@ static int join_stream(session *client, sf_failure *failure)
         return rc;
     client->stream->id = ++sessions->streams_opened;
     client->stream->keep_ms = sessions->keep_ms;
+    sf_log("stream %" PRIu32 " opens: %" PRIu32 " shards, from %s", client->stream->id,
+           client->open.stream.shards, sf_url_redact(client->open.stream.locations[0]).text);
     sf_list_append(&sessions->streams, &client->stream->link);
     return open_consumer(client, failure);
 }
@@ -208,6 +222,9 @@ static int welcome(session *client, sf_failure *failure)
                             fds, failure);
     if (rc < 0)
         return rc;
+    client->ring.consumer_id = ++sessions->consumers_opened;
+    if (!client->open.feed.is_search)
+        sf_log_setup_warn_client(&client->ring, client->open.feed.log_hash);
     if (other_kind)
         sf_ring_warn(&client->ring, "SHARDFEED_IO has no effect: the running server uses %s",
                      sf_reactor_kind_name(kind));
@@ -369,8 +386,11 @@ static void on_received(sf_op *op, int result)
 
 static void on_peer_died(sf_op *op, int result)
 {
-    if (result > 0)
-        close_session(SF_CONTAINER(op, session, pid_op));
+    session *client = SF_CONTAINER(op, session, pid_op);
+    if (result <= 0)
+        return;
+    sf_log("pid %d has ended", (int)client->pid);
+    close_session(client);
 }
 
 void sf_session_open(sf_sessions *sessions, int fd)

@@ -10,7 +10,7 @@ static const char *const headers[] = {"A: 1", "B: 2"};
 static const char *const variables[] = {"PATH=/bin"};
 static const sf_hint hints[] = {{0}, {10240, 5, true, false}};
 static const char *const locations[] = {"/d/a.tar", "https://data.test/b.tar"};
-static const sf_feed_spec feed = {{8, 1, 4, SF_SLICE_DROP}, 9, 2, 32, 1, 3, 2, 0, 71, 1, 0, 0};
+static const sf_feed_spec feed = {{8, 1, 4, SF_SLICE_DROP}, 9, 2, 32, 1, 3, 2, 0, 71, 1, 0, 0, 5};
 static const char *const index_files[] = {"/d/index"};
 static const sf_dataset_spec datasets[] = {
     {{{{"plain", "secure", "", "/ca.pem", "/ca", .folder = "/work"}},

@@ -2,6 +2,7 @@
 
 #include "bindings/cli/flags.h"
 #include "bindings/cli/messages.h"
+#include "runtime/server/report/log_setup.h"
 #include "runtime/server/server.h"
 
 #include <dirent.h>
@@ -97,6 +98,8 @@ int command_serve(int argc, char **argv)
     if (rc == SF_ENDPOINT_TAKEN)
         return detached ? EXIT_SUCCESS
                         : report(EXIT_FAILURE, "a server already runs at %s", endpoint.path);
+    if (rc == 0 && sf_log_setup_open(&failure) < 0)
+        report(0, "SHARDFEED_LOG has no effect: %s", failure.text);
     if (rc == 0 && detached && (status = detach(&endpoint)) != IN_CHILD)
         return status;
     if (rc == 0)

@@ -1,5 +1,6 @@
 #include "runtime/server/report/warnings.h"
 
+#include "io/base/log.h"
 #include "io/cache/block_cache.h"
 
 #include <inttypes.h>
@@ -231,6 +232,11 @@ void sf_warn_of_wait(const sf_stream *stream, const sf_consumer *consumer, sf_ri
         if (!sf_tenant_describe_wait(&stream->datasets[i].tenant, &request))
             sf_tenant_describe_wait(&stream->datasets[i].anonymous, &request);
     }
+    sf_log("stream %" PRIu32 " holds %" PRIu64 " of %" PRIu64 " MiB, and is loading %" PRIu32
+           " of its %" PRIu32 " windows",
+           stream->id, sf_arena_used_bytes(stream->window_cache.arena) / SF_MIB,
+           stream->budget.limit_bytes / SF_MIB, stream->window_cache.loading,
+           stream->window_cache.windows);
     if (sf_ring_takes_warning(ring))
         sf_ring_warn(ring, "waiting for %s, for %" PRIu64 " s now%s%s", stage, waited_ms / 1000,
                      request.cause ? ": " : "", request.text);

@@ -1,6 +1,9 @@
 #include "runtime/server/stream/batch_queue.h"
 
+#include "io/base/log.h"
+
 #include <assert.h>
+#include <inttypes.h>
 #include <stdlib.h>
 
 typedef struct sf_outgoing {
@@ -89,6 +92,7 @@ static void write_failure(sf_batch_queue *batch_queue, sf_outgoing *batch,
     sf_slot *slot = sf_ring_slot(batch_queue->ring, (uint64_t)(batch - batch_queue->batches));
     slot->failed = batch_queue->failed = true;
     *sf_slot_failure(slot) = *failure;
+    sf_log("consumer %" PRIu32 " fails: %s", batch_queue->ring->consumer_id, failure->text);
 }
 
 static void on_fetched(sf_request *request, const sf_failure *failure)

@@ -1,7 +1,9 @@
 #include "runtime/server/stream/stream.h"
 
+#include "io/base/log.h"
 #include "sampler/permutation.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 enum {
@@ -59,13 +61,17 @@ void sf_stream_prepare(sf_stream *stream)
             rc = sf_mix_source_prepare(&stream->sources[i], &failure);
         if (rc < 0) {
             stream->failure = failure;
+            sf_log("stream %" PRIu32 " fails: %s", stream->id, failure.text);
             return;
         }
         pending |= rc == SF_PENDING;
     }
     stream->ready = !pending;
-    if (stream->ready)
-        stream->identity = identity_of(stream);
+    if (pending)
+        return;
+    stream->identity = identity_of(stream);
+    sf_log("stream %" PRIu32 " is ready: %" PRIu64 " bytes", stream->id,
+           stream->identity.total_bytes);
 }
 
 int sf_stream_count(sf_stream *stream, uint64_t *samples, sf_failure *failure)
@@ -102,6 +108,8 @@ sf_traffic sf_stream_traffic(const sf_stream *stream)
 
 void sf_stream_retire(sf_stream *stream)
 {
+    if (sf_link_listed(&stream->link))
+        sf_log("stream %" PRIu32 " is retired after a failure", stream->id);
     sf_link_remove(&stream->link);
     for (uint32_t i = 0; i < stream->open.stream.dataset_count; i++)
         sf_discovery_distrust_cache(&stream->datasets[i].discovery);
@@ -210,8 +218,18 @@ void sf_stream_release(sf_stream *stream)
     }
 }
 
+static void log_close(const sf_stream *stream)
+{
+    sf_traffic traffic = sf_stream_traffic(stream);
+    sf_log("stream %" PRIu32 " closes: %" PRIu64 " bytes in %" PRIu64 " requests, %" PRIu64
+           " retries, %" PRIu64 " throttled",
+           stream->id, traffic.bytes, traffic.requests, traffic.retries, traffic.throttled);
+}
+
 void sf_stream_close(sf_stream *stream)
 {
+    if (stream->id) /* a stream that failed to open has no id, and may have no datasets */
+        log_close(stream);
     sf_link_remove(&stream->link);
     sf_timer_stop(&stream->linger_timer);
     sf_timer_stop(&stream->pump_timer);

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 enum {
-    MIN_CACHED_SHARDS = 4096, /* fewer are asked in a few seconds */
+    MIN_CACHED_SHARDS = 4096, /* asking for fewer sizes takes only a few seconds */
     RECHECK_DELAY_MS = 5000,
 };
 
@@ -26,7 +26,8 @@ static int status(const sf_discovery *discovery, bool done, sf_failure *failure)
     return failure->cause;
 }
 
-/* One wrong size would give this machine another order than the others. */
+/* One wrong cached size would give this machine another order than the others, so it fails the
+ * stream. */
 static void on_rechecked(void *owner, const sf_failure *failure)
 {
     sf_discovery *discovery = owner;
@@ -155,7 +156,8 @@ static void start_fingerprint(sf_discovery *discovery, uint32_t nth)
     sf_shard *shard_file = &discovery->shard_files[shard];
     sf_discovery_read *read = &discovery->reads[nth];
     discovery->fingerprints[nth].shard = shard;
-    /* A pipe runs to its end. The first one has to run anyway, for the head. */
+    /* Skip pipes, since a command would run to its end. The first has to run anyway, for the head.
+     */
     if (!shard_file->pinned && shard > 0)
         return;
     *read = (sf_discovery_read){discovery, NULL, !shard_file->pinned || shard_file->ignores_range};
@@ -224,8 +226,8 @@ int sf_discovery_head(sf_discovery *discovery, sf_failure *failure)
     if (discovery->head_shard == discovery->shards)
         return sf_discovery_fail_empty(discovery, failure);
     sf_shard *shard = &discovery->shard_files[discovery->head_shard];
-    /* The order of whole shards owes nothing to the head, so it may be longer. That shows how well
-     * they are compressed. */
+    /* The order of whole shards does not depend on the head, so a longer one is read, which shows
+     * how well the shards are compressed. */
     uint64_t more_bytes = sf_discovery_needs_whole_shards(discovery) ? 512 * SF_KIB : 0;
     discovery->load = sf_load_start(&(sf_load_plan){
         .shard = shard,

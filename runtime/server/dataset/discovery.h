@@ -1,5 +1,6 @@
 /* What is read of a dataset before its order is known: each shard's size, the fingerprints of a few
- * shards, and how large the first samples are. */
+ * shards, and the size of the first samples, which are called the head. Everything here runs on the
+ * reactor's thread. */
 #ifndef SF_RUNTIME_SERVER_DATASET_DISCOVERY_H
 #define SF_RUNTIME_SERVER_DATASET_DISCOVERY_H
 
@@ -7,7 +8,7 @@
 #include "io/shard/fingerprinter.h"
 #include "io/shard/window_load.h"
 
-/* Of remote shards, before sizes that were found earlier are used again. */
+/* This many remote shards are asked again before sizes that were found earlier are trusted. */
 #define SF_RECHECKED_SHARDS 16
 
 /** The read of one shard's fingerprint. */
@@ -17,8 +18,8 @@ typedef struct {
     bool head_only;
 } sf_discovery_read;
 
-/** Set the first group, and zero the rest. */
 typedef struct sf_discovery {
+    /* The owner sets these, and zeroes all other members. */
     sf_shard *shard_files;
     uint32_t shards;
     const char *cache_folder; /* may be empty */
@@ -26,16 +27,19 @@ typedef struct sf_discovery {
     uint32_t fingerprint_count; /* from 1 to `shards`, and at most SF_MAX_DATASET_FINGERPRINTS */
     sf_waker waker;
 
+    /* The results. */
     bool has_pipes, has_compressed_names;
     bool has_sizes;
     sf_shard_fingerprint fingerprints[SF_MAX_DATASET_FINGERPRINTS];
     uint64_t total_bytes;     /* as they are stored; a pipe has none */
     uint64_t sample_bytes;    /* the mean over the dataset's head, once that is read */
-    sf_failure cache_failure; /* if sizes or an index could not be stored */
+    sf_failure cache_failure; /* why sizes or an index could not be cached */
     bool nested;              /* a member of the head is a tar */
 
-    sf_failure
-        failure; /* may come late, since sizes from the cache are checked in the background */
+    /* A failure may come after the sizes, since cached ones are checked in the background. */
+    sf_failure failure;
+
+    /* The work in progress. */
     sf_probe *probe, *recheck;
     bool is_listed, sizes_from_cache;
     sf_load *load;
@@ -44,21 +48,25 @@ typedef struct sf_discovery {
     uint32_t reads_started, reads_under_way, failed_shard;
 } sf_discovery;
 
-/* Each returns 0, SF_PENDING or a negative cause. The others need the sizes. */
+/* Each of these three returns 0 when it is done, a negative cause, or SF_PENDING: call it again
+ * after the waker is called. The sizes must be done before the other two. */
+
+/** Find each shard's size and version, from its listing, the metadata cache or its host. */
 int sf_discovery_sizes(sf_discovery *discovery, sf_failure *failure);
 /** Those shards that have content.unchecked are compared with it. */
 int sf_discovery_fingerprints(sf_discovery *discovery, sf_failure *failure);
+/** Scan the first samples, to set sample_bytes and nested. */
 int sf_discovery_head(sf_discovery *discovery, sf_failure *failure);
 
 /** Whether shards cannot be cut into pieces, by the rule in docs/order.md. It needs the head, or an
  * index. */
 bool sf_discovery_needs_whole_shards(const sf_discovery *discovery);
 
-/** The failure of a dataset without samples. */
+/** Fill in the failure of a dataset without samples, and return its cause. */
 int sf_discovery_fail_empty(const sf_discovery *discovery, sf_failure *failure);
-/** After a shard has failed, which may have changed: make the next survey ask the shards. */
+/** Delete the cached sizes if they were used, because a shard has failed and may have changed. */
 void sf_discovery_distrust_cache(sf_discovery *discovery);
-/** Cancels what is under way. */
+/** Cancel the requests that are under way. The results stay. */
 void sf_discovery_stop(sf_discovery *discovery);
 
 #endif

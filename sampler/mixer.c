@@ -118,8 +118,9 @@ void sf_mixer_step(sf_mixer *mixer, uint64_t position, uint64_t epoch_end, sf_st
     position = position < epoch_end ? position : epoch_end;
     uint64_t end = epoch_end - position < global ? epoch_end : position + global;
     sf_run run = sf_split_run(split, end - position);
-    *step = (sf_step){
-        .end.position = end, .count = run.count, .last = epoch_end - end < sf_split_least(split)};
+    *step = (sf_step){.end.position = end,
+                      .count = run.count,
+                      .last = epoch_end - end < sf_split_min_samples(split)};
     sf_schedule_counts(mixer->schedule, position, mixer->from);
     sf_schedule_counts(mixer->schedule, end, mixer->to);
     if (run.picked > 0)

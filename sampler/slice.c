@@ -71,7 +71,7 @@ static void pick_run(sf_slicer *slicer, const sf_weave *from, const sf_weave *to
     }
 }
 
-uint64_t sf_split_least(const sf_split *split)
+uint64_t sf_split_min_samples(const sf_split *split)
 {
     if (split->tail == SF_SLICE_DROP)
         return (uint64_t)split->batch_size * split->world_size;
@@ -81,12 +81,12 @@ uint64_t sf_split_least(const sf_split *split)
 uint64_t sf_split_steps(const sf_split *split, uint64_t samples)
 {
     uint64_t global = (uint64_t)split->batch_size * split->world_size;
-    return samples / global + (samples % global >= sf_split_least(split));
+    return samples / global + (samples % global >= sf_split_min_samples(split));
 }
 
 sf_run sf_split_run(const sf_split *split, uint64_t samples)
 {
-    if (samples < sf_split_least(split))
+    if (samples < sf_split_min_samples(split))
         return (sf_run){0};
     uint32_t share = (uint32_t)(samples / split->world_size);
     uint64_t longer_runs = samples % split->world_size;
@@ -127,7 +127,7 @@ bool sf_slicer_step(sf_slicer *slicer, const sf_weave *from, const sf_lane_lengt
                     sf_step *step)
 {
     const sf_split *split = &slicer->split;
-    uint64_t min_samples = sf_split_least(split);
+    uint64_t min_samples = sf_split_min_samples(split);
     *step = (sf_step){.end = *from};
     if (!advance(&step->end, lengths, slicer->lanes,
                  (uint64_t)split->batch_size * split->world_size))

@@ -55,7 +55,7 @@ typedef struct {
 } sf_run;
 
 /** The fewest samples that a global batch needs for this rank to take a step. */
-uint64_t sf_split_least(const sf_split *split);
+uint64_t sf_split_min_samples(const sf_split *split);
 /** The rank's steps in an epoch of `samples` samples. */
 uint64_t sf_split_steps(const sf_split *split, uint64_t samples);
 /** The rank's run of a global batch of `samples` samples. It is all zero if the rank has no step.

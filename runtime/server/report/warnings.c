@@ -208,8 +208,8 @@ static void describe_stage(const sf_stream *stream, const sf_consumer *consumer,
              !consumer || !stream->ready ? "a first look at the shards"
              : consumer->demand.short_since_ms || stream->peer_wait.is_waiting
                  ? "memory that other loaders hold"
-             : consumer->arriving ? "the samples before its place to be counted"
-                                  : "data");
+             : consumer->is_seeking ? "the samples before its place to be counted"
+                                    : "data");
     for (uint32_t i = 0; i < stream->open.stream.dataset_count; i++) {
         const sf_dataset *dataset = &stream->datasets[i];
         if (dataset->discovery.probe)

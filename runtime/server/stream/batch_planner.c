@@ -13,9 +13,9 @@ enum {
 
 static int stall(sf_lanes *lanes, uint64_t round, uint32_t turn, sf_failure *failure)
 {
-    lanes->due_round = round;
+    lanes->needed_time = round;
     lanes->stalled_turn = turn;
-    const sf_visit *awaited = lanes->lane[turn].uncounted;
+    const sf_window_ref *awaited = lanes->lane[turn].uncounted;
     if (!awaited || awaited->window->table_state != SF_WINDOW_FAILED)
         return SF_PENDING;
     *failure = *awaited->window->failure;
@@ -50,12 +50,12 @@ static int arrive(sf_consumer *consumer, sf_lanes *lanes, sf_failure *failure)
         return rc;
     sf_weave_result result =
         sf_weave_advance(&lanes->weave, lanes->lengths, lanes->count, consumer->position);
-    sf_lanes_pass(lanes);
+    sf_lanes_release_used(lanes);
     sf_lanes_take_skipped(lanes, false);
     if (result == SF_WEAVE_STALLED)
         return stall(lanes, lanes->weave.round, lanes->weave.turn, failure);
     consumer->position = lanes->weave.position;
-    consumer->arriving = false;
+    consumer->is_seeking = false;
     return 0;
 }
 
@@ -67,7 +67,7 @@ static int check_stated_samples(const sf_consumer *consumer, const sf_step *step
     const sf_lanes *lanes = consumer->lanes[0];
     uint64_t stated = sf_dataset_stated_samples(dataset);
     if (!stated ||
-        (!step->last && step->end.position + sf_split_least(&consumer->spec.split) <= stated))
+        (!step->last && step->end.position + sf_split_min_samples(&consumer->spec.split) <= stated))
         return 0;
     uint64_t found = 0;
     for (uint32_t turn = 0; turn < lanes->count; turn++)
@@ -85,13 +85,13 @@ static int step_weave(sf_consumer *consumer, sf_step *step, sf_failure *failure)
 {
     sf_lanes *lanes = consumer->lanes[0];
     int rc = check_for_samples(lanes, failure);
-    if (rc == 0 && consumer->arriving)
+    if (rc == 0 && consumer->is_seeking)
         rc = arrive(consumer, lanes, failure);
     if (rc != 0)
         return rc;
     if (!sf_slicer_step(&consumer->slicer, &lanes->weave, lanes->lengths, step))
         return stall(lanes, step->end.round, step->end.turn, failure);
-    lanes->due_round = step->end.round;
+    lanes->needed_time = step->end.round;
     return check_stated_samples(consumer, step, failure);
 }
 
@@ -102,8 +102,8 @@ static int cover(const sf_consumer *consumer, sf_lanes *lanes, uint64_t from, ui
     sf_weave end = sf_even_weave(to, lanes->count);
     lanes->weave = sf_even_weave(from, lanes->count);
     uint32_t turn = sf_lanes_find_short(lanes, end);
-    if (turn != SF_NO_TURN || consumer->arriving) {
-        sf_lanes_pass(lanes);
+    if (turn != SF_NO_TURN || consumer->is_seeking) {
+        sf_lanes_release_used(lanes);
         int rc = check_for_samples(lanes, failure);
         if (rc == 0)
             rc = skim(consumer, lanes, lanes->weave, failure);
@@ -111,11 +111,11 @@ static int cover(const sf_consumer *consumer, sf_lanes *lanes, uint64_t from, ui
             return rc;
         turn = sf_lanes_find_short(lanes, end);
     }
-    if (consumer->arriving)
+    if (consumer->is_seeking)
         sf_lanes_take_skipped(lanes, false);
     if (turn != SF_NO_TURN)
         return stall(lanes, lanes->lengths[turn].samples, turn, failure);
-    lanes->due_round = end.round;
+    lanes->needed_time = end.round;
     return 0;
 }
 
@@ -140,7 +140,7 @@ static int step_mixer(sf_consumer *consumer, sf_step *step, sf_failure *failure)
                       : 0;
         rc = own ? own : rc;
     }
-    consumer->arriving &= rc != 0;
+    consumer->is_seeking &= rc != 0;
     return rc;
 }
 
@@ -157,18 +157,18 @@ static int locate_in_window(sf_consumer *consumer, const sf_pick *pick, sf_sampl
                             sf_failure *failure)
 {
     const sf_lanes *lanes = consumer->lanes[pick->source];
-    const sf_visit *visit = sf_lanes_find(lanes, pick->turn, pick->index);
-    if (!visit)
+    const sf_window_ref *queued = sf_lanes_find(lanes, pick->turn, pick->index);
+    if (!queued)
         return sf_fail(failure, SF_CAUSE_SETTING, "the position does not fit the lanes' marks");
-    sf_window *window = visit->window;
+    sf_window *window = queued->window;
     int rc = sf_window_tabulate(window, failure);
     if (rc != 0)
         return rc;
-    uint64_t nth = pick->index - visit->base;
+    uint64_t nth = pick->index - queued->base;
     if (sf_window_can_refill(window) && sf_lanes_take_bytes(lanes, pick->turn))
         consider_refill(consumer, window, nth);
     uint64_t slot =
-        sf_order_window_slot(&lanes->source->order, visit->key, window->table.count, nth);
+        sf_order_window_slot(&lanes->source->order, queued->key, window->table.count, nth);
     ref->window = window;
     ref->shard = window->piece.shard;
     ref->range = sf_scan_range(&window->table, slot, window->origin);
@@ -179,11 +179,11 @@ static int locate_in_window(sf_consumer *consumer, const sf_pick *pick, sf_sampl
 static int locate_alone(const sf_consumer *consumer, sf_mix_source *source, const sf_pick *pick,
                         sf_sample_ref *ref, sf_failure *failure)
 {
-    sf_sample_location listing = {0};
-    int rc = sf_mix_source_locate(source, consumer->epoch, pick, &listing, failure);
-    ref->shard = listing.shard;
-    ref->range = listing.range;
-    ref->with_next_header = listing.is_followed;
+    sf_sample_location location = {0};
+    int rc = sf_mix_source_locate(source, consumer->epoch, pick, &location, failure);
+    ref->shard = location.shard;
+    ref->range = location.range;
+    ref->with_next_header = location.is_followed;
     return rc;
 }
 
@@ -242,7 +242,7 @@ static void move_past(sf_consumer *consumer, const sf_step *step, sf_slot *slot)
             continue;
         }
         lanes->weave = weaves ? step->end : sf_even_weave(consumer->mixer.to[i], lanes->count);
-        sf_lanes_pass(lanes);
+        sf_lanes_release_used(lanes);
         cursor_count += sf_lanes_take_cursors(lanes, cursors + cursor_count);
         skipped += sf_lanes_take_skipped(lanes, weaves && step->last);
     }
@@ -252,8 +252,8 @@ static void move_past(sf_consumer *consumer, const sf_step *step, sf_slot *slot)
     slot->last = step->last;
     slot->cursor_count = cursor_count;
     slot->skipped = skipped;
-    if (consumer->pace == SF_PACE_FIRST_BATCH)
-        consumer->pace = SF_PACE_PAUSED;
+    if (consumer->startup == SF_STARTUP_FIRST_BATCH)
+        consumer->startup = SF_STARTUP_PAUSED;
 }
 
 static int begin_next_epoch(sf_consumer *consumer, sf_failure *failure)
@@ -330,7 +330,7 @@ void sf_batch_planner_run(sf_consumer *consumer)
     int rc = 0;
     for (sf_slot *slot;
          rc == 0 && consumer->running && (slot = sf_batch_queue_next_slot(batch_queue));) {
-        if (consumer->pace == SF_PACE_PAUSED || batch_queue->fetching >= MAX_FETCHING ||
+        if (consumer->startup == SF_STARTUP_PAUSED || batch_queue->fetching >= MAX_FETCHING ||
             !sf_admission_allows_batch(consumer))
             break;
         rc = plan_batch(consumer, slot, &failure);

@@ -105,14 +105,14 @@ static void begin(sf_consumer *consumer, const sf_start *start)
     sf_stream *stream = consumer->stream;
     consumer->epoch = start->epoch;
     consumer->position = sf_consumer_epoch_start(consumer) + start->position;
-    consumer->arriving = consumer->position > 0;
+    consumer->is_seeking = consumer->position > 0;
     consumer->peer.active_ms = sf_reactor_now_ms(stream->reactor);
     if (start->generation == 0 || start->epoch >= consumer->spec.end_epoch)
         return;
     bool jumps = start->cursor_count > 0 ||
-                 (consumer->arriving && stream->datasets->counts.knows_counts) ||
+                 (consumer->is_seeking && stream->datasets->counts.knows_counts) ||
                  is_lookup(consumer);
-    consumer->pace = jumps ? SF_PACE_FIRST_BATCH : SF_PACE_FULL;
+    consumer->startup = jumps ? SF_STARTUP_FIRST_BATCH : SF_STARTUP_DONE;
     consumer->running = open_slicing(consumer);
     for (uint32_t i = 0; consumer->running && i < stream->source_count; i++) {
         if (stream->sources[i].by_sample)
@@ -158,8 +158,8 @@ bool sf_consumer_refresh(sf_consumer *consumer)
     if (!stream->ready && !stream->failure.cause)
         return false;
     announce(consumer);
-    if (consumer->pace == SF_PACE_PAUSED && sf_batch_queue_is_awaited(&consumer->batch_queue))
-        consumer->pace = is_lookup(consumer) ? SF_PACE_FIRST_BATCH : SF_PACE_FULL;
+    if (consumer->startup == SF_STARTUP_PAUSED && sf_batch_queue_is_awaited(&consumer->batch_queue))
+        consumer->startup = is_lookup(consumer) ? SF_STARTUP_FIRST_BATCH : SF_STARTUP_DONE;
     bool is_starting = consumer->start != NULL;
     if (is_starting) {
         if (!stream->failure.cause)

@@ -30,7 +30,7 @@ typedef struct sf_consumer {
     sf_lanes *next_lanes; /* the next epoch's, where lanes end, once read-ahead gets there */
     uint64_t epoch;
     uint64_t position; /* from the start of the epoch, or with an epoch_size from that of epoch 0 */
-    bool arriving;     /* the lanes have yet to reach the position that the feed started at */
+    bool is_seeking;   /* the lanes have yet to reach the position that the feed started at */
     sf_slicer slicer;  /* where lanes end */
     sf_mixer mixer;    /* elsewhere */
     sf_sample_ref *refs;
@@ -38,10 +38,10 @@ typedef struct sf_consumer {
     /* A feed that starts in mid-stream reads one window a lane, and what its first batch needs,
      * until the client waits for another batch. The first one then comes as soon as it can. */
     enum {
-        SF_PACE_FULL,
-        SF_PACE_FIRST_BATCH,
-        SF_PACE_PAUSED
-    } pace;
+        SF_STARTUP_DONE,
+        SF_STARTUP_FIRST_BATCH,
+        SF_STARTUP_PAUSED
+    } startup;
 } sf_consumer;
 
 /** Join a stream. The ring and the stream must outlive the feed. Returns NULL if memory is short.

@@ -18,12 +18,12 @@ static void score_lane(const sf_consumer *consumer, const sf_lanes *lanes, uint3
     bool counted = true;
 
     uint64_t taken = sf_weave_taken(&lanes->weave, lanes->lengths, turn);
-    for (const sf_visit *visit = lane->first; visit; visit = visit->next, depth++) {
-        sf_window *window = visit->window;
+    for (const sf_window_ref *queued = lane->first; queued; queued = queued->next, depth++) {
+        sf_window *window = queued->window;
         uint64_t cost = read_ahead_cost(consumer, depth);
-        counted &= visit != lane->uncounted;
-        if (current && counted && visit->base <= lanes->due_round && window->table.count > 0) {
-            uint64_t used = taken > visit->base ? taken - visit->base : 0;
+        counted &= queued != lane->uncounted;
+        if (current && counted && queued->base <= lanes->needed_time && window->table.count > 0) {
+            uint64_t used = taken > queued->base ? taken - queued->base : 0;
             cost = SF_EVICTION_FULL - SF_EVICTION_FULL * used / window->table.count;
         }
         window->eviction_cost = (uint32_t)sf_max(window->eviction_cost, cost);
@@ -41,7 +41,7 @@ static void score_windows(sf_stream *stream)
                 score_lane(consumer, consumer->lanes[i], turn, 0);
                 if (consumer->next_lanes)
                     score_lane(consumer, consumer->next_lanes, turn,
-                               consumer->lanes[i]->lane[turn].visits + 2);
+                               consumer->lanes[i]->lane[turn].window_count + 2);
             }
         }
     }

@@ -3,7 +3,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
-static void aim(sf_lanes *lanes, uint32_t turn, uint64_t nth, uint64_t offset)
+static void set_next_window(sf_lanes *lanes, uint32_t turn, uint64_t nth, uint64_t offset)
 {
     sf_lane *lane = &lanes->lane[turn];
     bool exists = sf_order_piece(&lanes->source->order, lanes->epoch, turn, nth, &lane->piece);
@@ -18,11 +18,11 @@ static void aim(sf_lanes *lanes, uint32_t turn, uint64_t nth, uint64_t offset)
     lane->offset = offset;
 }
 
-static void aim_past(sf_lanes *lanes, uint32_t turn, const sf_scan_result *window)
+static void move_past_window(sf_lanes *lanes, uint32_t turn, const sf_scan_result *window)
 {
     const sf_lane *lane = &lanes->lane[turn];
     bool more = window->piece_goes_on;
-    aim(lanes, turn, lane->nth + !more, more ? window->next_start : 0);
+    set_next_window(lanes, turn, lane->nth + !more, more ? window->next_start : 0);
 }
 
 static void apply_cursor(sf_lanes *lanes, const sf_lane_cursor *cursor)
@@ -40,8 +40,8 @@ static void apply_cursor(sf_lanes *lanes, const sf_lane_cursor *cursor)
          cursor->offset >=
              sf_shard_decoded_bytes(&lanes->source->dataset->shard_files[piece.shard])))
         return;
-    aim(lanes, turn, cursor->nth, cursor->offset);
-    lanes->lane[turn].reach = lanes->lengths[turn].samples = cursor->samples;
+    set_next_window(lanes, turn, cursor->nth, cursor->offset);
+    lanes->lane[turn].queued_end = lanes->lengths[turn].samples = cursor->samples;
 }
 
 sf_lanes *sf_lanes_open(sf_window_cache *window_cache, sf_mix_source *source, const sf_split *split,
@@ -65,30 +65,30 @@ sf_lanes *sf_lanes_open(sf_window_cache *window_cache, sf_mix_source *source, co
         lane->own = sf_split_share(split, turn, count, 0) > 0;
         lane->reports_skipped =
             (uint64_t)sf_lane_reverse(turn, count) * split->world_size / count == split->rank;
-        aim(lanes, turn, 0, 0);
+        set_next_window(lanes, turn, 0, 0);
     }
     for (size_t i = 0; i < cursor_count; i++)
         apply_cursor(lanes, &cursors[i]);
     return lanes;
 }
 
-static void end_first_visit(sf_lanes *lanes, sf_lane *lane)
+static void release_first_window(sf_lanes *lanes, sf_lane *lane)
 {
-    sf_visit *visit = lane->first;
-    lane->first = visit->next;
-    lane->visits--;
+    sf_window_ref *queued = lane->first;
+    lane->first = queued->next;
+    lane->window_count--;
     lane->moved = true;
-    lane->skipped += sf_scan_lost_samples(&visit->window->table);
-    lanes->visits--;
-    sf_window_release(visit->window);
-    free(visit);
+    lane->skipped += sf_scan_lost_samples(&queued->window->table);
+    lanes->window_count--;
+    sf_window_release(queued->window);
+    free(queued);
 }
 
 void sf_lanes_close(sf_lanes *lanes)
 {
     for (uint32_t turn = 0; lanes && turn < lanes->count; turn++) {
         while (lanes->lane[turn].first)
-            end_first_visit(lanes, &lanes->lane[turn]);
+            release_first_window(lanes, &lanes->lane[turn]);
         if (lanes->lane[turn].shard)
             sf_shard_release(lanes->lane[turn].shard);
     }
@@ -99,31 +99,31 @@ bool sf_lanes_append(sf_lanes *lanes, uint32_t turn, sf_window *window)
 {
     sf_lane *lane = &lanes->lane[turn];
     assert(lane->state == SF_LANE_READY);
-    sf_visit *visit = malloc(sizeof *visit);
-    if (!visit)
+    sf_window_ref *queued = malloc(sizeof *queued);
+    if (!queued)
         return false;
     sf_window_shape shape = sf_mix_source_shape(lanes->source, &lane->piece, lane->offset);
-    *visit = (sf_visit){
+    *queued = (sf_window_ref){
         .window = window,
         .nth = lane->nth,
         .offset = lane->offset,
         .key = sf_order_window_key(&lanes->source->order, &lane->piece, window->start),
-        .guess = sf_max(shape.bytes / sf_mix_source_sample_bytes(lanes->source), 1),
+        .estimate = sf_max(shape.bytes / sf_mix_source_sample_bytes(lanes->source), 1),
     };
     sf_window_hold(window);
-    *(lane->first ? &lane->last->next : &lane->first) = visit;
-    lane->last = visit;
+    *(lane->first ? &lane->last->next : &lane->first) = queued;
+    lane->last = queued;
     if (!lane->uncounted)
-        lane->uncounted = visit;
-    lane->reach += visit->guess;
-    lane->visited = true;
+        lane->uncounted = queued;
+    lane->queued_end += queued->estimate;
+    lane->has_had_window = true;
     lanes->has_unfetched |= sf_window_is_unfetched(window);
-    lane->visits++;
-    lanes->visits++;
+    lane->window_count++;
+    lanes->window_count++;
 
     /* Only its scan tells where a window in the middle of a whole shard ends. */
     if (shape.scan.end || window->start + shape.scan.min_bytes >= shape.scan.shard_bytes)
-        aim(lanes, turn, lane->nth + 1, 0);
+        set_next_window(lanes, turn, lane->nth + 1, 0);
     else
         lane->state = SF_LANE_WAITING;
     return true;
@@ -133,14 +133,15 @@ void sf_lanes_count_one(sf_lanes *lanes, uint32_t turn)
 {
     sf_lane *lane = &lanes->lane[turn];
     sf_lane_length *length = &lanes->lengths[turn];
-    for (sf_visit *visit; (visit = lane->uncounted) && sf_window_has_count(visit->window);) {
-        const sf_scan_result *table = &visit->window->table;
-        visit->base = length->samples;
+    for (sf_window_ref *queued;
+         (queued = lane->uncounted) && sf_window_has_count(queued->window);) {
+        const sf_scan_result *table = &queued->window->table;
+        queued->base = length->samples;
         length->samples += table->count;
-        lane->reach += table->count - visit->guess;
-        lane->uncounted = visit->next;
-        if (!visit->next && lane->state == SF_LANE_WAITING)
-            aim_past(lanes, turn, table);
+        lane->queued_end += table->count - queued->estimate;
+        lane->uncounted = queued->next;
+        if (!queued->next && lane->state == SF_LANE_WAITING)
+            move_past_window(lanes, turn, table);
     }
     length->final = lane->state == SF_LANE_EXHAUSTED && !lane->uncounted;
 }
@@ -151,17 +152,18 @@ void sf_lanes_count(sf_lanes *lanes)
         sf_lanes_count_one(lanes, turn);
 }
 
-const sf_visit *sf_lanes_find(const sf_lanes *lanes, uint32_t turn, uint64_t index)
+const sf_window_ref *sf_lanes_find(const sf_lanes *lanes, uint32_t turn, uint64_t index)
 {
     const sf_lane *lane = &lanes->lane[turn];
-    for (const sf_visit *visit = lane->first; visit != lane->uncounted; visit = visit->next) {
-        if (index - visit->base < visit->window->table.count)
-            return visit;
+    for (const sf_window_ref *queued = lane->first; queued != lane->uncounted;
+         queued = queued->next) {
+        if (index - queued->base < queued->window->table.count)
+            return queued;
     }
     return NULL;
 }
 
-void sf_lanes_pass(sf_lanes *lanes)
+void sf_lanes_release_used(sf_lanes *lanes)
 {
     for (uint32_t turn = 0; turn < lanes->count; turn++) {
         sf_lane *lane = &lanes->lane[turn];
@@ -170,7 +172,7 @@ void sf_lanes_pass(sf_lanes *lanes)
          * how soon it was scanned. */
         while (lane->first != lane->uncounted &&
                lane->first->base + sf_max(lane->first->window->table.count, 1) <= taken)
-            end_first_visit(lanes, lane);
+            release_first_window(lanes, lane);
     }
 }
 
@@ -188,9 +190,9 @@ static int skim_lane(sf_lanes *lanes, uint32_t turn, uint64_t samples, uint32_t 
                                        failure);
         if (rc != 0 || length->samples + window.count > samples)
             return rc;
-        lane->reach = length->samples += window.count;
+        lane->queued_end = length->samples += window.count;
         lane->moved = true;
-        aim_past(lanes, turn, &window);
+        move_past_window(lanes, turn, &window);
         length->final = lane->state == SF_LANE_EXHAUSTED;
     }
     return 0;
@@ -212,7 +214,7 @@ int sf_lanes_skim(sf_lanes *lanes, sf_weave to, sf_failure *failure)
         lanes->has_more_to_skim |= allowance == 0;
         rc = own ? own : rc;
     }
-    lanes->skimming = rc == SF_PENDING;
+    lanes->is_fast_forwarding = rc == SF_PENDING;
     return rc;
 }
 
@@ -238,9 +240,9 @@ uint64_t sf_lanes_take_skipped(sf_lanes *lanes, bool rest)
             continue;
         skipped += lane->skipped;
         lane->skipped = 0;
-        for (const sf_visit *visit = lane->first; rest && visit != lane->uncounted;
-             visit = visit->next)
-            skipped += sf_scan_lost_samples(&visit->window->table);
+        for (const sf_window_ref *queued = lane->first; rest && queued != lane->uncounted;
+             queued = queued->next)
+            skipped += sf_scan_lost_samples(&queued->window->table);
     }
     return skipped;
 }
@@ -268,7 +270,7 @@ uint32_t sf_lanes_take_cursors(sf_lanes *lanes, sf_lane_cursor *cursors)
         sf_lane *lane = &lanes->lane[turn];
         if (!lane->moved)
             continue;
-        const sf_visit *first = lane->first;
+        const sf_window_ref *first = lane->first;
         lane->moved = false;
         cursors[count++] = (sf_lane_cursor){
             .turn = lanes->source->spec->first_cursor + turn,

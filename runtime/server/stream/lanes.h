@@ -9,27 +9,27 @@
 
 #define SF_NO_TURN UINT32_MAX
 
-typedef struct sf_visit {
-    struct sf_visit *next;
+typedef struct sf_window_ref {
+    struct sf_window_ref *next;
     sf_window *window;
     uint64_t nth, offset; /* as in sf_lane_cursor */
     uint64_t key;
-    uint64_t base;  /* samples of the lane before it; valid once all before it are counted */
-    uint64_t guess; /* of its samples, until it is counted */
-} sf_visit;
+    uint64_t base;     /* samples of the lane before it; valid once all before it are counted */
+    uint64_t estimate; /* of its samples, until it is counted */
+} sf_window_ref;
 
 typedef struct {
-    sf_visit *first, *last;
-    sf_visit *uncounted; /* the first whose samples are not in the lane's length yet */
-    uint32_t visits;
-    uint64_t reach; /* samples up to the end of its visits, guesses included */
-    bool moved;     /* since its mark was last taken */
+    sf_window_ref *first, *last;
+    sf_window_ref *uncounted; /* the first whose samples are not in the lane's length yet */
+    uint32_t window_count;
+    uint64_t queued_end; /* samples up to the end of its visits, guesses included */
+    bool moved;          /* since its mark was last taken */
     /* The feed takes no samples from it. It is not read, but keeps up with other feeds that do, so
      * that one rank's state has the marks of its whole machine. */
     bool passive;
     bool own;             /* it lies in the rank's stretch of a sorted batch, wholly or in part */
     bool reports_skipped; /* one rank does, so that their numbers add up */
-    bool visited;         /* ever */
+    bool has_had_window;  /* ever */
     uint64_t skipped;     /* samples that ended visits have left out, not taken yet */
 
     /* The window after the last visit. */
@@ -47,16 +47,16 @@ typedef struct {
     sf_window_cache *window_cache;
     sf_mix_source *source;
     uint64_t epoch;
-    uint32_t count, visits;
+    uint32_t count, window_count;
 
-    sf_weave weave;        /* where the feed's next batch starts */
-    uint64_t due_round;    /* it needs samples up to this one now */
-    uint32_t stalled_turn; /* the lane that it waits for, or SF_NO_TURN */
-    bool turned_down;      /* in the current run of read-ahead */
-    bool has_more_to_skim; /* and only stopped to let others have their turn */
-    bool skimming;         /* the index has yet to tell where the lanes stand */
-    bool has_unfetched;    /* a first visit may lack bytes that it should have */
-    sf_lane *lane;         /* both by turn */
+    sf_weave weave;          /* where the feed's next batch starts */
+    uint64_t needed_time;    /* it needs samples up to this one now */
+    uint32_t stalled_turn;   /* the lane that it waits for, or SF_NO_TURN */
+    bool was_refused;        /* in the current run of read-ahead */
+    bool has_more_to_skim;   /* and only stopped to let others have their turn */
+    bool is_fast_forwarding; /* the index has yet to tell where the lanes stand */
+    bool has_unfetched;      /* a first visit may lack bytes that it should have */
+    sf_lane *lane;           /* both by turn */
     sf_lane_length *lengths;
 } sf_lanes;
 
@@ -82,10 +82,10 @@ void sf_lanes_count(sf_lanes *lanes);
 void sf_lanes_count_one(sf_lanes *lanes, uint32_t turn);
 
 /** The visit that has sample `index` of a lane, or NULL if that lies before the lane's mark. */
-const sf_visit *sf_lanes_find(const sf_lanes *lanes, uint32_t turn, uint64_t index);
+const sf_window_ref *sf_lanes_find(const sf_lanes *lanes, uint32_t turn, uint64_t index);
 
 /** End the visits whose samples all lie before lanes->weave. */
-void sf_lanes_pass(sf_lanes *lanes);
+void sf_lanes_release_used(sf_lanes *lanes);
 
 /** With an index, move lanes that have no visits over the windows that surely lie before `to`.
  * Returns 0, a negative cause, or SF_PENDING. */

@@ -9,8 +9,8 @@
 /* Requests for read-ahead let those go first that are needed within this time. */
 enum {
     READAHEAD_DEADLINE_MS = 1000,
-    MAX_VISITS_A_RUN = 8192, /* empty windows bring a lane no further, and could go on for ever */
-    HORIZON_BATCHES = 1024,  /* a source of a mix is not read before it is so near */
+    MAX_WINDOWS_A_RUN = 8192, /* empty windows bring a lane no further, and could go on for ever */
+    HORIZON_BATCHES = 1024,   /* a source of a mix is not read before it is so near */
 };
 
 /* A lane's next window. */
@@ -28,7 +28,7 @@ typedef enum {
     FOLLOWING,
 } purpose;
 
-static uint32_t max_visits(const sf_lanes *lanes, purpose why)
+static uint32_t max_windows(const sf_lanes *lanes, purpose why)
 {
     return (uint32_t)sf_max(3 * (uint64_t)lanes->count, 2048) * (why == FOLLOWING ? 2 : 1);
 }
@@ -38,13 +38,13 @@ static bool lane_is_full(const sf_consumer *consumer, const sf_lanes *lanes, uin
                          purpose why)
 {
     bool unbuffered = why == LOADING && !sf_lanes_take_bytes(lanes, turn);
-    return (consumer->peer.is_straggler || unbuffered) && lanes->lane[turn].visits >= 2;
+    return (consumer->peer.is_straggler || unbuffered) && lanes->lane[turn].window_count >= 2;
 }
 
-static bool pace_allows(const sf_consumer *consumer, const sf_lanes *lanes, const sf_lane *lane,
-                        bool due, purpose why)
+static bool startup_allows(const sf_consumer *consumer, const sf_lanes *lanes, const sf_lane *lane,
+                           bool due, purpose why)
 {
-    if (consumer->pace == SF_PACE_FULL || why == FOLLOWING || !lane->visited)
+    if (consumer->startup == SF_STARTUP_DONE || why == FOLLOWING || !lane->has_had_window)
         return true;
     return due && !lane->uncounted && lanes->stalled_turn != SF_NO_TURN;
 }
@@ -60,21 +60,21 @@ static uint32_t shortest_lane(const sf_consumer *consumer, const sf_lanes *lanes
     for (uint32_t turn = 0; turn < lanes->count; turn++) {
         const sf_lane *lane = &lanes->lane[turn];
         if (lane->state == SF_LANE_EXHAUSTED) {
-            *end = sf_max(*end, lane->reach);
+            *end = sf_max(*end, lane->queued_end);
             continue;
         }
         *end = UINT64_MAX;
         /* Lanes of empty windows take turns, so that each gets through its first pass. */
-        bool is_shorter =
-            best == SF_NO_TURN || lane->reach < best_reach ||
-            (lane->reach == best_reach && lane->nth < lanes->lane[best].nth && best_reach == 0);
+        bool is_shorter = best == SF_NO_TURN || lane->queued_end < best_reach ||
+                          (lane->queued_end == best_reach && lane->nth < lanes->lane[best].nth &&
+                           best_reach == 0);
         if (!is_shorter || lane->passive)
             continue;
-        bool due = lanes != consumer->next_lanes && lane->reach <= lanes->due_round;
+        bool due = lanes != consumer->next_lanes && lane->queued_end <= lanes->needed_time;
         if ((due || !lane_is_full(consumer, lanes, turn, why)) &&
-            pace_allows(consumer, lanes, lane, due, why)) {
+            startup_allows(consumer, lanes, lane, due, why)) {
             best = turn;
-            best_reach = lane->reach;
+            best_reach = lane->queued_end;
         }
     }
     return best;
@@ -83,7 +83,7 @@ static uint32_t shortest_lane(const sf_consumer *consumer, const sf_lanes *lanes
 static sf_lanes *next_epoch_lanes(sf_consumer *consumer, purpose why)
 {
     if (consumer->epoch + 1 == consumer->spec.end_epoch || consumer->peer.is_straggler ||
-        (consumer->pace != SF_PACE_FULL && why == LOADING))
+        (consumer->startup != SF_STARTUP_DONE && why == LOADING))
         return NULL;
     if (!consumer->next_lanes)
         consumer->next_lanes =
@@ -91,7 +91,8 @@ static sf_lanes *next_epoch_lanes(sf_consumer *consumer, purpose why)
                           &consumer->spec.split, consumer->epoch + 1, NULL, 0);
     /* The trainer may stop here, so load only what its first steps would wait for. */
     sf_lanes *lanes = consumer->next_lanes;
-    return lanes && (why == FOLLOWING || lanes->visits < sf_max(lanes->count, 4)) ? lanes : NULL;
+    return lanes && (why == FOLLOWING || lanes->window_count < sf_max(lanes->count, 4)) ? lanes
+                                                                                        : NULL;
 }
 
 /* Passing over a lane that waits for a scan would reserve memory out of delivery order. */
@@ -102,12 +103,12 @@ static bool can_go_on(const sf_lanes *lanes, uint32_t turn)
 
 static bool want_of_weave(sf_consumer *consumer, sf_lanes *lanes, purpose why, want *out)
 {
-    uint64_t due_round = lanes->due_round;
+    uint64_t needed_time = lanes->needed_time;
     uint64_t end;
     uint64_t before = 0; /* rounds before those of `lanes` */
     uint32_t turn = shortest_lane(consumer, lanes, why, &end);
     if (end != UINT64_MAX) {
-        before = sf_max(end, due_round + 1);
+        before = sf_max(end, needed_time + 1);
         lanes = next_epoch_lanes(consumer, why);
         if (!lanes)
             return false;
@@ -115,8 +116,8 @@ static bool want_of_weave(sf_consumer *consumer, sf_lanes *lanes, purpose why, w
     }
     if (!can_go_on(lanes, turn))
         return false;
-    uint64_t round = before + lanes->lane[turn].reach;
-    *out = (want){consumer, lanes, turn, round > due_round ? round - due_round : 0};
+    uint64_t round = before + lanes->lane[turn].queued_end;
+    *out = (want){consumer, lanes, turn, round > needed_time ? round - needed_time : 0};
     return true;
 }
 
@@ -131,11 +132,11 @@ static bool want_of_source(sf_consumer *consumer, sf_lanes *lanes, purpose why, 
     uint32_t turn = shortest_lane(consumer, lanes, why, &end);
     if (!can_go_on(lanes, turn))
         return false;
-    uint64_t reach = lanes->lane[turn].reach;
+    uint64_t queued_end = lanes->lane[turn].queued_end;
     bool stalled = lanes->stalled_turn != SF_NO_TURN;
-    bool due = reach <= lanes->due_round && stalled;
+    bool due = queued_end <= lanes->needed_time && stalled;
     uint64_t position = sf_schedule_position(
-        schedule, number, sf_max(reach * lanes->count + turn, lanes->weave.position));
+        schedule, number, sf_max(queued_end * lanes->count + turn, lanes->weave.position));
     *out = (want){consumer, lanes, turn,
                   due ? 0 : sf_max(position, consumer->position + 1) - consumer->position};
     return due || (sf_schedule_position(schedule, number, lanes->weave.position) < horizon &&
@@ -145,15 +146,15 @@ static bool want_of_source(sf_consumer *consumer, sf_lanes *lanes, purpose why, 
 
 static bool next_want(sf_consumer *consumer, sf_lanes *lanes, purpose why, want *out)
 {
-    if (!lanes || lanes->skimming || consumer->stream->visits_in_run >= MAX_VISITS_A_RUN ||
-        sf_consumer_is_abandoned(consumer))
+    if (!lanes || lanes->is_fast_forwarding ||
+        consumer->stream->windows_in_run >= MAX_WINDOWS_A_RUN || sf_consumer_is_abandoned(consumer))
         return false;
     bool found = sf_consumer_weaves(consumer) ? want_of_weave(consumer, lanes, why, out)
                                               : want_of_source(consumer, lanes, why, out);
     /* An index may yet move the lanes past what would be read ahead. */
-    bool may_skim = consumer->arriving && lanes->source->dataset->counts.knows_counts;
-    return found &&
-           (out->distance == 0 || (!may_skim && out->lanes->visits < max_visits(out->lanes, why)));
+    bool may_fast_forward = consumer->is_seeking && lanes->source->dataset->counts.knows_counts;
+    return found && (out->distance == 0 || (!may_fast_forward && out->lanes->window_count <
+                                                                     max_windows(out->lanes, why)));
 }
 
 static sf_window *find_window(const want *wanted)
@@ -163,13 +164,13 @@ static sf_window *find_window(const want *wanted)
     return sf_window_cache_find(lanes->window_cache, lanes->source, &lane->piece, lane->offset);
 }
 
-static bool visit(const want *wanted, sf_window *window)
+static bool enqueue(const want *wanted, sf_window *window)
 {
     if (!window || !sf_lanes_append(wanted->lanes, wanted->turn, window)) {
         sf_consumer_fail_for_memory(wanted->consumer);
         return false;
     }
-    wanted->consumer->stream->visits_in_run++;
+    wanted->consumer->stream->windows_in_run++;
     if (sf_window_has_count(window)) { /* no load will end to ask for the pump that plans with it */
         sf_lanes_count_one(wanted->lanes, wanted->turn);
         sf_stream_wake(wanted->consumer->stream, 0);
@@ -182,7 +183,7 @@ static bool lacks_bytes(const want *wanted, const sf_window *window)
 {
     const sf_consumer *consumer = wanted->consumer;
     return sf_window_is_unfetched(window) && sf_lanes_take_bytes(wanted->lanes, wanted->turn) &&
-           !(consumer->arriving && sf_consumer_weaves(consumer));
+           !(consumer->is_seeking && sf_consumer_weaves(consumer));
 }
 
 static void follow_all(sf_stream *stream)
@@ -193,7 +194,7 @@ static void follow_all(sf_stream *stream)
             sf_window *window;
             while (next_want(consumer, consumer->lanes[i], FOLLOWING, &wanted) &&
                    (window = find_window(&wanted)) && !lacks_bytes(&wanted, window) &&
-                   visit(&wanted, window)) {
+                   enqueue(&wanted, window)) {
             }
         }
     }
@@ -208,8 +209,8 @@ static void follow_passively(sf_consumer *consumer, uint32_t number)
         sf_window *window;
         while (lane->passive && lane->state == SF_LANE_READY &&
                !lane_is_full(consumer, wanted.lanes, turn, FOLLOWING) &&
-               wanted.lanes->visits < max_visits(wanted.lanes, FOLLOWING) &&
-               (window = find_window(&wanted)) && visit(&wanted, window)) {
+               wanted.lanes->window_count < max_windows(wanted.lanes, FOLLOWING) &&
+               (window = find_window(&wanted)) && enqueue(&wanted, window)) {
         }
     }
 }
@@ -246,8 +247,8 @@ static bool scan(sf_stream *stream, const want *wanted)
             return false;
         room.bytes = answer == SF_ADMISSION_GRANTED ? capacity : 0;
     }
-    return visit(wanted, sf_window_cache_scan(&stream->window_cache, source, &lane->piece,
-                                              lane->offset, room, deadline_of(stream, wanted)));
+    return enqueue(wanted, sf_window_cache_scan(&stream->window_cache, source, &lane->piece,
+                                                lane->offset, room, deadline_of(stream, wanted)));
 }
 
 /* The lanes' next tables are asked for together, or they would come one round trip at a time. */
@@ -302,18 +303,18 @@ static bool load(sf_stream *stream, const want *wanted)
         sf_consumer_fail(wanted->consumer, &failure);
     }
     return rc == 0 && (!lacks_bytes(wanted, window) || fill(stream, wanted, window)) &&
-           visit(wanted, window);
+           enqueue(wanted, window);
 }
 
 /* Windows that were visited while the feed was arriving, or before a rank that uses them came. */
-static void fill_first_visits(sf_consumer *consumer, sf_lanes *lanes)
+static void fill_first_windows(sf_consumer *consumer, sf_lanes *lanes)
 {
-    if (!lanes || !lanes->has_unfetched || consumer->arriving || consumer->pace != SF_PACE_FULL ||
-        consumer->peer.is_straggler)
+    if (!lanes || !lanes->has_unfetched || consumer->is_seeking ||
+        consumer->startup != SF_STARTUP_DONE || consumer->peer.is_straggler)
         return;
     for (uint32_t turn = 0; turn < lanes->count; turn++) {
         want wanted = {consumer, lanes, turn, 1};
-        const sf_visit *first = lanes->lane[turn].first;
+        const sf_window_ref *first = lanes->lane[turn].first;
         if (first && lacks_bytes(&wanted, first->window) &&
             !fill(consumer->stream, &wanted, first->window))
             return;
@@ -327,7 +328,7 @@ static bool nearest_want(sf_stream *stream, uint64_t max_distance, want *out)
     SF_LIST_EACH(sf_consumer, consumer, &stream->consumers) {
         for (uint32_t i = 0; i < stream->source_count; i++) {
             want wanted;
-            if (consumer->lanes[i] && !consumer->lanes[i]->turned_down &&
+            if (consumer->lanes[i] && !consumer->lanes[i]->was_refused &&
                 next_want(consumer, consumer->lanes[i], LOADING, &wanted) &&
                 wanted.distance <= max_distance && (!found || wanted.distance < out->distance)) {
                 *out = wanted;
@@ -338,21 +339,21 @@ static bool nearest_want(sf_stream *stream, uint64_t max_distance, want *out)
     return found;
 }
 
-static void tidy_up(sf_stream *stream)
+static void prepare_run(sf_stream *stream)
 {
     SF_LIST_EACH(sf_consumer, consumer, &stream->consumers) {
         for (uint32_t i = 0; i < stream->source_count; i++) {
             follow_passively(consumer, i);
-            fill_first_visits(consumer, consumer->lanes[i]);
+            fill_first_windows(consumer, consumer->lanes[i]);
             if (consumer->lanes[i])
-                consumer->lanes[i]->turned_down = false;
+                consumer->lanes[i]->was_refused = false;
         }
     }
     if (!sf_stream_keeps_unreferenced(stream))
         sf_window_cache_drop_unreferenced(&stream->window_cache);
 }
 
-static void tell_caches_of_slack(sf_stream *stream)
+static void update_cache_slack(sf_stream *stream)
 {
     bool has_slack = true;
     SF_LIST_EACH(sf_consumer, consumer, &stream->consumers)
@@ -363,10 +364,10 @@ static void tell_caches_of_slack(sf_stream *stream)
 
 void sf_readahead_run(sf_stream *stream)
 {
-    tell_caches_of_slack(stream);
-    stream->visits_in_run = 0;
+    update_cache_slack(stream);
+    stream->windows_in_run = 0;
     follow_all(stream);
-    tidy_up(stream);
+    prepare_run(stream);
     /* Once a want is turned down, none that is further off may pass it. */
     uint64_t max_distance = UINT64_MAX;
     for (want wanted = {0}; nearest_want(stream, max_distance, &wanted);) {
@@ -374,7 +375,7 @@ void sf_readahead_run(sf_stream *stream)
         if (load(stream, &wanted)) {
             follow_all(stream);
         } else if (wanted.consumer->running) {
-            wanted.consumer->lanes[number]->turned_down = true;
+            wanted.consumer->lanes[number]->was_refused = true;
             max_distance = 0;
         }
     }

@@ -37,8 +37,8 @@ typedef struct sf_stream {
     sf_peer_wait peer_wait;
 
     sf_link consumers;
-    uint32_t max_requests;  /* the lowest among its consumers */
-    uint32_t visits_in_run; /* of read-ahead */
+    uint32_t max_requests;   /* the lowest among its consumers */
+    uint32_t windows_in_run; /* of read-ahead */
     sf_rate byte_rate;
 
     sf_reactor *reactor;

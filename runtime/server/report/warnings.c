@@ -59,16 +59,16 @@ static void warn_client(void *ring, const char *text)
 
 /* Estimate the bytes to scan between the lane cursors and the consumer's position, less the one
  * window of each lane that is read anyway. */
-static double recount_bytes(const sf_lanes *lanes, uint64_t count)
+static double recount_bytes(const sf_sequencer *sequencer, const sf_lanes *lanes)
 {
     const sf_mix_source *source = lanes->source;
-    sf_weave weave = sf_even_weave(count, lanes->count);
     double samples = 0;
     double anyway = 0;
     for (uint32_t turn = 0; turn < lanes->count; turn++) {
         if (lanes->lane[turn].passive)
             continue;
-        samples += (double)sf_even_taken(weave, turn) - (double)lanes->lengths[turn].samples;
+        samples += (double)sequencer->ops->min_taken(sequencer, lanes, turn) -
+                   (double)lanes->lengths[turn].samples;
         anyway += (double)sf_mix_source_typical_bytes(source);
     }
     return samples * (double)sf_mix_source_sample_bytes(source) - anyway;
@@ -76,18 +76,16 @@ static double recount_bytes(const sf_lanes *lanes, uint64_t count)
 
 void sf_warn_of_start(sf_consumer *consumer)
 {
-    bool has_cursors = consumer->started_at_cursors;
+    bool has_cursors = consumer->sequencer.started_at_cursors;
     const sf_stream *stream = consumer->stream;
     if (sf_consumer_needs_warning(consumer, SF_WARNING_MACHINES))
         sf_warn_of_machines(stream, &consumer->spec.split, consumer->spec.machines, warn_client,
                             consumer->batch_queue.ring);
 
-    uint64_t counts[SF_MAX_SOURCES];
-    sf_schedule_counts(&stream->schedule, consumer->position, counts);
     double bytes = 0;
     for (uint32_t i = 0; i < stream->source_count; i++) {
-        if (consumer->lanes[i] && !stream->sources[i].dataset->counts.knows_counts)
-            bytes += recount_bytes(consumer->lanes[i], counts[i]);
+        if (consumer->sequencer.lanes[i] && !stream->sources[i].dataset->counts.knows_counts)
+            bytes += recount_bytes(&consumer->sequencer, consumer->sequencer.lanes[i]);
     }
     if (bytes > (double)(has_cursors ? 0 : SF_GIB) &&
         sf_consumer_needs_warning(consumer, SF_WARNING_RECOUNT))
@@ -208,8 +206,8 @@ static void describe_stage(const sf_stream *stream, const sf_consumer *consumer,
              !consumer || !stream->ready ? "a first look at the shards"
              : consumer->demand.short_since_ms || stream->peer_wait.is_waiting
                  ? "memory that other loaders hold"
-             : consumer->is_seeking ? "the samples before its place to be counted"
-                                    : "data");
+             : consumer->sequencer.is_seeking ? "the samples before its place to be counted"
+                                              : "data");
     for (uint32_t i = 0; i < stream->open.stream.dataset_count; i++) {
         const sf_dataset *dataset = &stream->datasets[i];
         if (dataset->discovery.probe)

@@ -1,5 +1,8 @@
 #include "runtime/server/stream/consumer.h"
 
+#include "runtime/server/stream/mixer_sequencer.h"
+#include "runtime/server/stream/weave_sequencer.h"
+
 #include <stdlib.h>
 
 sf_consumer *sf_consumer_open(sf_stream *stream, const sf_feed_spec *spec, sf_ring *ring)
@@ -9,9 +12,8 @@ sf_consumer *sf_consumer_open(sf_stream *stream, const sf_feed_spec *spec, sf_ri
         return NULL;
     consumer->stream = stream;
     consumer->spec = *spec;
-    consumer->lanes = calloc(stream->source_count, sizeof(sf_lanes *));
     consumer->refs = calloc(spec->split.batch_size, sizeof *consumer->refs);
-    if (!consumer->lanes || !consumer->refs ||
+    if (!consumer->refs || !sf_sequencer_open(&consumer->sequencer, stream, &consumer->spec) ||
         !sf_batch_queue_open(&consumer->batch_queue, ring, &stream->window_cache)) {
         sf_consumer_close(consumer);
         return NULL;
@@ -24,12 +26,7 @@ sf_consumer *sf_consumer_open(sf_stream *stream, const sf_feed_spec *spec, sf_ri
 
 void sf_consumer_stop(sf_consumer *consumer)
 {
-    for (uint32_t i = 0; consumer->lanes && i < consumer->stream->source_count; i++) {
-        sf_lanes_close(consumer->lanes[i]);
-        consumer->lanes[i] = NULL;
-    }
-    sf_lanes_close(consumer->next_lanes);
-    consumer->next_lanes = NULL;
+    sf_sequencer_stop(&consumer->sequencer);
     consumer->running = false;
     consumer->demand.short_since_ms = 0;
 }
@@ -43,10 +40,8 @@ void sf_consumer_close(sf_consumer *consumer)
     sf_stream_wake(consumer->stream, 0);
     sf_consumer_stop(consumer);
     sf_batch_queue_close(&consumer->batch_queue);
-    sf_slicer_close(&consumer->slicer);
-    sf_mixer_close(&consumer->mixer);
+    sf_sequencer_close(&consumer->sequencer);
     free(consumer->refs);
-    free(consumer->lanes);
     free(consumer->start);
     free(consumer);
 }
@@ -80,21 +75,14 @@ void sf_consumer_fail_for_memory(sf_consumer *consumer)
     sf_consumer_fail(consumer, &failure);
 }
 
-static bool open_slicing(sf_consumer *consumer)
+static const sf_sequencer_ops *choose_sequencer(const sf_stream *stream)
 {
-    const sf_stream *stream = consumer->stream;
-    if (consumer->slicer.picks || consumer->mixer.picks)
-        return true;
-    if (sf_consumer_weaves(consumer))
-        return sf_slicer_open(&consumer->slicer, &consumer->spec.split,
-                              stream->sources->order.lanes);
-    uint32_t lanes[SF_MAX_SOURCES];
-    for (uint32_t i = 0; i < stream->source_count; i++)
-        lanes[i] = stream->sources[i].order.lanes;
-    return sf_mixer_open(&consumer->mixer, &consumer->spec.split, &stream->schedule, lanes);
+    bool lanes_end = !stream->open.stream.order.epoch_size && !stream->sources->by_sample;
+    return lanes_end ? &sf_weave_sequencer : &sf_mixer_sequencer;
 }
 
-/* Such a feed jumps about, so each of its batches is planned only when it is asked for. */
+/* A lookup jumps about in the order, so each of its batches is planned only when it is asked for.
+ */
 static bool is_lookup(const sf_consumer *consumer)
 {
     return consumer->spec.is_search || consumer->stream->open.stream.order.mode == SF_ORDER_LOOKUP;
@@ -103,30 +91,18 @@ static bool is_lookup(const sf_consumer *consumer)
 static void begin(sf_consumer *consumer, const sf_start *start)
 {
     sf_stream *stream = consumer->stream;
-    consumer->epoch = start->epoch;
-    consumer->position = sf_consumer_epoch_start(consumer) + start->position;
-    consumer->is_seeking = consumer->position > 0;
     consumer->peer.active_ms = sf_reactor_now_ms(stream->reactor);
     if (start->generation == 0 || start->epoch >= consumer->spec.end_epoch)
         return;
-    bool jumps = start->cursor_count > 0 ||
-                 (consumer->is_seeking && stream->datasets->counts.knows_counts) ||
-                 is_lookup(consumer);
+    consumer->running = sf_sequencer_start(&consumer->sequencer, choose_sequencer(stream), start);
+    bool jumps = start->cursor_count > 0 || is_lookup(consumer) ||
+                 (consumer->sequencer.is_seeking && stream->datasets->counts.knows_counts);
     consumer->startup = jumps ? SF_STARTUP_FIRST_BATCH : SF_STARTUP_DONE;
-    consumer->running = open_slicing(consumer);
-    for (uint32_t i = 0; consumer->running && i < stream->source_count; i++) {
-        if (stream->sources[i].by_sample)
-            continue;
-        consumer->lanes[i] =
-            sf_lanes_open(&stream->window_cache, &stream->sources[i], &consumer->spec.split,
-                          start->epoch, (const void *)(start + 1), start->cursor_count);
-        consumer->running = consumer->lanes[i] != NULL;
-    }
-    consumer->started_at_cursors = start->cursor_count > 0;
     if (!consumer->running)
         sf_consumer_fail_for_memory(consumer);
 }
 
+/* Answer the client: with the result of discovery, and with an epoch's samples if it has asked. */
 static void announce(sf_consumer *consumer)
 {
     sf_stream *stream = consumer->stream;
@@ -171,12 +147,7 @@ bool sf_consumer_refresh(sf_consumer *consumer)
     }
     if (consumer->batch_queue.failed)
         sf_consumer_stop(consumer);
-    for (uint32_t i = 0; i < stream->source_count; i++) {
-        if (consumer->lanes[i])
-            sf_lanes_count(consumer->lanes[i]);
-    }
-    if (consumer->next_lanes)
-        sf_lanes_count(consumer->next_lanes);
+    sf_sequencer_count(&consumer->sequencer);
     return is_starting && consumer->running;
 }
 
@@ -185,7 +156,7 @@ void sf_consumer_arm_doorbell(sf_consumer *consumer)
     sf_stream *stream = consumer->stream;
     sf_ring *ring = consumer->batch_queue.ring;
 
-    /* Sleep until half of the queue is used up, unless someone is short of memory. */
+    /* Sleep until the client has used up half of the queue, or one batch if memory is short. */
     uint64_t queued = ring->published - consumer->batch_queue.freed;
     queued -= sf_min(queued, consumer->spec.held_batches - 1 + 2 * sf_ring_search_steps(ring));
     uint64_t releases = stream->budget.under_pressure ? 1 : sf_max(queued / 2, 1);

@@ -1,55 +1,54 @@
-/* The server's side of one consumer: its place in the order, and that rank's batches. */
+/* A consumer is the server's end of one client's feed: one rank's position in a stream, and the
+ * batches on their way to it. Everything here runs on the reactor's thread. */
 #ifndef SF_RUNTIME_SERVER_STREAM_CONSUMER_H
 #define SF_RUNTIME_SERVER_STREAM_CONSUMER_H
 
 #include "runtime/server/stream/batch_queue.h"
-#include "runtime/server/stream/lanes.h"
 #include "runtime/server/stream/sent_warnings.h"
-#include "runtime/server/stream/stream.h"
+#include "runtime/server/stream/sequencer.h"
+
+/** A consumer that starts in mid-stream at first loads only one window a lane, and whatever else
+ * its first batch needs, so that this batch comes as soon as it can. */
+typedef enum {
+    SF_STARTUP_DONE,        /* read-ahead runs in full */
+    SF_STARTUP_FIRST_BATCH, /* the first batch is not planned yet */
+    SF_STARTUP_PAUSED,      /* it is, and the client has yet to wait for a second */
+} sf_startup_phase;
 
 typedef struct sf_consumer {
-    sf_link link;
+    sf_link link; /* in the stream's list of consumers */
     sf_stream *stream;
     sf_feed_spec spec;
-    uint32_t id; /* this and the pid, which may be 0, are only shown */
-    pid_t client_pid;
-    sf_batch_queue batch_queue;
-    sf_start *start; /* asked for, and not yet acted on */
-    uint64_t generation;
-    sf_failure failure; /* to be queued, if its cause is not 0 */
-    bool count_asked;
-    bool started_at_cursors;
 
-    sf_peer peer;
-    sf_batch_demand demand;
-    sf_sent_warnings warnings;
+    /* Set by the session. */
+    uint32_t id;      /* only for display */
+    pid_t client_pid; /* only for display; 0 if unknown */
+    bool count_asked; /* the client waits for the number of samples in an epoch */
 
-    /* Where the next batch starts. */
-    bool running;
-    sf_lanes **lanes;     /* by part; NULL for one that has no windows */
-    sf_lanes *next_lanes; /* the next epoch's, where lanes end, once read-ahead gets there */
-    uint64_t epoch;
-    uint64_t position; /* from the start of the epoch, or with an epoch_size from that of epoch 0 */
-    bool is_seeking;   /* the lanes have yet to reach the position that the feed started at */
-    sf_slicer slicer;  /* where lanes end */
-    sf_mixer mixer;    /* elsewhere */
-    sf_sample_ref *refs;
+    /* Starting and stopping. */
+    sf_start *start;     /* the client's latest start message, until a pump acts on it */
+    uint64_t generation; /* of that message; each batch carries it */
+    bool running;        /* batches are planned and windows are read for it */
+    sf_startup_phase startup;
+    sf_failure failure; /* waits to be queued, if its cause is not 0 */
 
-    /* A feed that starts in mid-stream reads one window a lane, and what its first batch needs,
-     * until the client waits for another batch. The first one then comes as soon as it can. */
-    enum {
-        SF_STARTUP_DONE,
-        SF_STARTUP_FIRST_BATCH,
-        SF_STARTUP_PAUSED
-    } startup;
+    /* Each of these belongs to the module that is named. */
+    sf_sequencer sequencer;     /* sequencer.c: what comes next */
+    sf_sample_ref *refs;        /* batch_planner.c: the samples of the batch that it is planning */
+    sf_batch_queue batch_queue; /* batch_queue.c: the batches that are planned */
+    sf_batch_demand demand;     /* admission.c: the memory that they need */
+    sf_peer peer;               /* stragglers.c: whether the others wait for this consumer */
+    sf_sent_warnings warnings;  /* report/warnings.c: what the client has been told */
 } sf_consumer;
 
-/** Join a stream. The ring and the stream must outlive the feed. Returns NULL if memory is short.
- */
+/** Join a stream, stopped. `spec` is copied. The ring and the stream must outlive the consumer.
+ * Returns NULL if memory is short. */
 sf_consumer *sf_consumer_open(sf_stream *stream, const sf_feed_spec *spec, sf_ring *ring);
+/** Leave the stream, and release all windows and batches. `consumer` may be NULL. */
 void sf_consumer_close(sf_consumer *consumer);
 
-/** Continue from another place. Takes over `start`, which is from malloc, with its marks. */
+/** Continue from another position, in the next pump. Batches that are not published yet are taken
+ * back. The consumer takes over `start`, a block from malloc in which the cursors follow it. */
 void sf_consumer_start(sf_consumer *consumer, sf_start *start);
 
 /** The consumer's first step in a pump: free the released batches, answer the client's questions,
@@ -61,20 +60,9 @@ void sf_consumer_arm_doorbell(sf_consumer *consumer);
 /** Whether the client should be sent this warning now. Returns true at most once for each kind. */
 bool sf_consumer_needs_warning(sf_consumer *consumer, sf_warning warning);
 
-/** Whether the feed walks one weave whose lanes end at their own times. */
-static inline bool sf_consumer_weaves(const sf_consumer *consumer)
-{
-    return !consumer->stream->open.stream.order.epoch_size && !consumer->stream->sources->by_sample;
-}
-
-static inline uint64_t sf_consumer_epoch_start(const sf_consumer *consumer)
-{
-    return consumer->epoch * consumer->stream->open.stream.order.epoch_size;
-}
-
-/** Plan and read no more, until the next start. */
+/** Release all windows, and plan no more batches until the next start. */
 void sf_consumer_stop(sf_consumer *consumer);
-/** End the feed with this failure, after the batches that are already queued. */
+/** Stop, and give the client this failure after the batches that are already queued. */
 void sf_consumer_fail(sf_consumer *consumer, const sf_failure *failure);
 void sf_consumer_fail_for_memory(sf_consumer *consumer);
 

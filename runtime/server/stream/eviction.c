@@ -14,15 +14,16 @@ static void score_lane(const sf_consumer *consumer, const sf_lanes *lanes, uint3
                        uint32_t depth)
 {
     const sf_lane *lane = &lanes->lane[turn];
-    bool current = lanes != consumer->next_lanes;
+    bool current = lanes != consumer->sequencer.next_lanes;
     bool counted = true;
 
-    uint64_t taken = sf_weave_taken(&lanes->weave, lanes->lengths, turn);
+    uint64_t taken = sf_lanes_taken(lanes, turn);
     for (const sf_window_ref *queued = lane->first; queued; queued = queued->next, depth++) {
         sf_window *window = queued->window;
         uint64_t cost = read_ahead_cost(consumer, depth);
         counted &= queued != lane->uncounted;
-        if (current && counted && queued->base <= lanes->needed_time && window->table.count > 0) {
+        if (current && counted && sf_lanes_is_due(lanes, turn, queued->base) &&
+            window->table.count > 0) {
             uint64_t used = taken > queued->base ? taken - queued->base : 0;
             cost = SF_EVICTION_FULL - SF_EVICTION_FULL * used / window->table.count;
         }
@@ -35,13 +36,13 @@ static void score_windows(sf_stream *stream)
     SF_LIST_EACH(sf_window, window, &stream->window_cache.held)
         window->eviction_cost = SF_EVICTION_FREE;
     SF_LIST_EACH(sf_consumer, consumer, &stream->consumers) {
+        const sf_lanes *next = consumer->sequencer.next_lanes;
         for (uint32_t i = 0; i < stream->source_count && !sf_consumer_is_abandoned(consumer); i++) {
-            for (uint32_t turn = 0; consumer->lanes[i] && turn < consumer->lanes[i]->count;
-                 turn++) {
-                score_lane(consumer, consumer->lanes[i], turn, 0);
-                if (consumer->next_lanes)
-                    score_lane(consumer, consumer->next_lanes, turn,
-                               consumer->lanes[i]->lane[turn].window_count + 2);
+            const sf_lanes *lanes = consumer->sequencer.lanes[i];
+            for (uint32_t turn = 0; lanes && turn < lanes->count; turn++) {
+                score_lane(consumer, lanes, turn, 0);
+                if (next)
+                    score_lane(consumer, next, turn, lanes->lane[turn].window_count + 2);
             }
         }
     }

@@ -3,6 +3,19 @@
 #include <assert.h>
 #include <stdlib.h>
 
+uint64_t sf_one_sample_a_round(const sf_lanes *lanes, uint32_t turn, uint64_t index)
+{
+    (void)lanes;
+    (void)turn;
+    return index;
+}
+
+static void set_queued_end(sf_lanes *lanes, uint32_t turn, uint64_t index)
+{
+    lanes->lane[turn].queued_end = index;
+    lanes->lane[turn].run_out_time = lanes->due_time(lanes, turn, index);
+}
+
 static void set_next_window(sf_lanes *lanes, uint32_t turn, uint64_t nth, uint64_t offset)
 {
     sf_lane *lane = &lanes->lane[turn];
@@ -41,23 +54,32 @@ static void apply_cursor(sf_lanes *lanes, const sf_lane_cursor *cursor)
              sf_shard_decoded_bytes(&lanes->source->dataset->shard_files[piece.shard])))
         return;
     set_next_window(lanes, turn, cursor->nth, cursor->offset);
-    lanes->lane[turn].queued_end = lanes->lengths[turn].samples = cursor->samples;
+    lanes->lengths[turn].samples = cursor->samples;
+    set_queued_end(lanes, turn, cursor->samples);
 }
 
-sf_lanes *sf_lanes_open(sf_window_cache *window_cache, sf_mix_source *source, const sf_split *split,
-                        uint64_t epoch, const sf_lane_cursor *cursors, size_t cursor_count)
+void sf_lanes_apply_cursors(sf_lanes *lanes, const sf_lane_cursor *cursors, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        apply_cursor(lanes, &cursors[i]);
+}
+
+sf_lanes *sf_lanes_open(sf_mix_source *source, const sf_split *split, uint64_t epoch,
+                        sf_due_time_fn *due_time)
 {
     uint32_t count = source->order.lanes;
-    sf_lanes *lanes = calloc(1, sizeof *lanes + count * (sizeof(sf_lane) + sizeof(sf_lane_length)));
+    size_t lane_bytes = sizeof(sf_lane) + sizeof(sf_lane_length) + sizeof(uint64_t);
+    sf_lanes *lanes = calloc(1, sizeof *lanes + count * lane_bytes);
     if (!lanes)
         return NULL;
-    *lanes = (sf_lanes){.window_cache = window_cache,
-                        .source = source,
+    *lanes = (sf_lanes){.source = source,
                         .epoch = epoch,
+                        .due_time = due_time,
                         .count = count,
                         .stalled_turn = SF_NO_TURN,
                         .lane = (void *)(lanes + 1)};
     lanes->lengths = (void *)(lanes->lane + count);
+    lanes->taken = (void *)(lanes->lengths + count);
     for (uint32_t turn = 0; turn < count; turn++) {
         sf_lane *lane = &lanes->lane[turn];
         lane->passive =
@@ -66,9 +88,8 @@ sf_lanes *sf_lanes_open(sf_window_cache *window_cache, sf_mix_source *source, co
         lane->reports_skipped =
             (uint64_t)sf_lane_reverse(turn, count) * split->world_size / count == split->rank;
         set_next_window(lanes, turn, 0, 0);
+        set_queued_end(lanes, turn, 0);
     }
-    for (size_t i = 0; i < cursor_count; i++)
-        apply_cursor(lanes, &cursors[i]);
     return lanes;
 }
 
@@ -115,13 +136,13 @@ bool sf_lanes_append(sf_lanes *lanes, uint32_t turn, sf_window *window)
     lane->last = queued;
     if (!lane->uncounted)
         lane->uncounted = queued;
-    lane->queued_end += queued->estimate;
+    set_queued_end(lanes, turn, lane->queued_end + queued->estimate);
     lane->has_had_window = true;
     lanes->has_unfetched |= sf_window_is_unfetched(window);
     lane->window_count++;
     lanes->window_count++;
 
-    /* Only its scan tells where a window in the middle of a whole shard ends. */
+    /* A window in the middle of a whole shard ends where its scan says, so the next has to wait. */
     if (shape.scan.end || window->start + shape.scan.min_bytes >= shape.scan.shard_bytes)
         set_next_window(lanes, turn, lane->nth + 1, 0);
     else
@@ -138,7 +159,7 @@ void sf_lanes_count_one(sf_lanes *lanes, uint32_t turn)
         const sf_scan_result *table = &queued->window->table;
         queued->base = length->samples;
         length->samples += table->count;
-        lane->queued_end += table->count - queued->estimate;
+        set_queued_end(lanes, turn, lane->queued_end + table->count - queued->estimate);
         lane->uncounted = queued->next;
         if (!queued->next && lane->state == SF_LANE_WAITING)
             move_past_window(lanes, turn, table);
@@ -167,17 +188,17 @@ void sf_lanes_release_used(sf_lanes *lanes)
 {
     for (uint32_t turn = 0; turn < lanes->count; turn++) {
         sf_lane *lane = &lanes->lane[turn];
-        uint64_t taken = sf_weave_taken(&lanes->weave, lanes->lengths, turn);
-        /* An empty window stays until a later sample is taken. Otherwise marks would depend on
-         * how soon it was scanned. */
+        uint64_t taken = sf_lanes_taken(lanes, turn);
+        /* An empty window stays until a later sample is taken. Otherwise the cursors would depend
+         * on how soon it was scanned. */
         while (lane->first != lane->uncounted &&
                lane->first->base + sf_max(lane->first->window->table.count, 1) <= taken)
             release_first_window(lanes, lane);
     }
 }
 
-static int skim_lane(sf_lanes *lanes, uint32_t turn, uint64_t samples, uint32_t *allowance,
-                     sf_failure *failure)
+int sf_lanes_fast_forward(sf_lanes *lanes, uint32_t turn, uint64_t samples, uint32_t *allowance,
+                          sf_failure *failure)
 {
     sf_lane *lane = &lanes->lane[turn];
     sf_lane_length *length = &lanes->lengths[turn];
@@ -190,7 +211,8 @@ static int skim_lane(sf_lanes *lanes, uint32_t turn, uint64_t samples, uint32_t 
                                        failure);
         if (rc != 0 || length->samples + window.count > samples)
             return rc;
-        lane->queued_end = length->samples += window.count;
+        length->samples += window.count;
+        set_queued_end(lanes, turn, length->samples);
         lane->moved = true;
         move_past_window(lanes, turn, &window);
         length->final = lane->state == SF_LANE_EXHAUSTED;
@@ -198,39 +220,18 @@ static int skim_lane(sf_lanes *lanes, uint32_t turn, uint64_t samples, uint32_t 
     return 0;
 }
 
-int sf_lanes_skim(sf_lanes *lanes, sf_weave to, sf_failure *failure)
+int sf_lanes_stall(sf_lanes *lanes, uint32_t turn, sf_failure *failure)
 {
-    /* Other feeds get their turn in between. */
-    enum {
-        WINDOWS_AT_A_TIME = 1024
-    };
-    int rc = 0;
-    for (uint32_t turn = 0;
-         lanes->source->dataset->counts.knows_counts && turn < lanes->count && rc >= 0; turn++) {
-        uint32_t allowance = WINDOWS_AT_A_TIME;
-        int own = lanes->lane[turn].passive
-                      ? 0
-                      : skim_lane(lanes, turn, sf_even_taken(to, turn), &allowance, failure);
-        lanes->has_more_to_skim |= allowance == 0;
-        rc = own ? own : rc;
-    }
-    lanes->is_fast_forwarding = rc == SF_PENDING;
-    return rc;
+    lanes->needed_time = lanes->due_time(lanes, turn, lanes->lengths[turn].samples);
+    lanes->stalled_turn = turn;
+    const sf_window_ref *awaited = lanes->lane[turn].uncounted;
+    if (!awaited || awaited->window->table_state != SF_WINDOW_FAILED)
+        return SF_PENDING;
+    *failure = *awaited->window->failure;
+    return failure->cause;
 }
 
-uint32_t sf_lanes_find_short(const sf_lanes *lanes, sf_weave to)
-{
-    uint32_t shortest = SF_NO_TURN;
-    for (uint32_t turn = 0; turn < lanes->count; turn++) {
-        uint64_t samples = lanes->lengths[turn].samples;
-        if (samples < sf_even_taken(to, turn) && !lanes->lane[turn].passive &&
-            (shortest == SF_NO_TURN || samples < lanes->lengths[shortest].samples))
-            shortest = turn;
-    }
-    return shortest;
-}
-
-uint64_t sf_lanes_take_skipped(sf_lanes *lanes, bool rest)
+uint64_t sf_lanes_take_skipped(sf_lanes *lanes, bool at_end)
 {
     uint64_t skipped = 0;
     for (uint32_t turn = 0; sf_dataset_may_skip(lanes->source->dataset) && turn < lanes->count;
@@ -240,27 +241,29 @@ uint64_t sf_lanes_take_skipped(sf_lanes *lanes, bool rest)
             continue;
         skipped += lane->skipped;
         lane->skipped = 0;
-        for (const sf_window_ref *queued = lane->first; rest && queued != lane->uncounted;
+        for (const sf_window_ref *queued = lane->first; at_end && queued != lane->uncounted;
              queued = queued->next)
             skipped += sf_scan_lost_samples(&queued->window->table);
     }
     return skipped;
 }
 
-bool sf_lanes_are_barren(sf_lanes *lanes)
+int sf_lanes_check_for_samples(sf_lanes *lanes, sf_failure *failure)
 {
+    if (!sf_dataset_may_skip(lanes->source->dataset))
+        return 0;
     bool any_passive = false;
     for (uint32_t turn = 0; turn < lanes->count; turn++) {
         const sf_lane *lane = &lanes->lane[turn];
         uint64_t nth = lane->uncounted ? lane->uncounted->nth : lane->nth;
         bool in_first_pass = nth * lanes->count + turn < lanes->source->order.pieces;
         if (lanes->lengths[turn].samples > 0 || (in_first_pass && !lane->passive))
-            return false;
+            return 0;
         any_passive |= lane->passive;
     }
     for (uint32_t turn = 0; turn < lanes->count; turn++)
         lanes->lane[turn].passive = false;
-    return !any_passive;
+    return any_passive ? 0 : sf_mix_source_fail_all_skipped(lanes->source, failure);
 }
 
 uint32_t sf_lanes_take_cursors(sf_lanes *lanes, sf_lane_cursor *cursors)

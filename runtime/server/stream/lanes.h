@@ -1,109 +1,157 @@
-/* One feed's way through a part's lanes: for each, the windows that it is reading or will read
- * next. A visit is a window at its place in a lane, and holds that window. */
+/* One consumer's progress through the lanes of one source. Each lane has a queue of the windows
+ * that it is reading or will read next. Read-ahead appends to it, and the sequencer releases the
+ * windows that it has used up.
+ *
+ *           first                   uncounted    last
+ *             v                         v          v
+ *     ... [ window ] [ window ]    [ window ] [ window ]    the next window, not queued yet
+ *         ^     ^             ^                        ^
+ *       base  taken     lengths.samples            queued_end
+ *
+ * The lower row is indexes of samples in the lane. A window is counted once its scan or the index
+ * has told how many samples it has, and all windows before it are counted. Until then its size is
+ * an estimate. A lane's cursor names its first window, and lets a resumed job start there.
+ *
+ * Everything here runs on the reactor's thread. */
 #ifndef SF_RUNTIME_SERVER_STREAM_LANES_H
 #define SF_RUNTIME_SERVER_STREAM_LANES_H
 
 #include "runtime/ipc/ring.h"
 #include "runtime/server/memory/window_cache.h"
-#include "sampler/mixer.h"
+#include "sampler/slice.h"
 
 #define SF_NO_TURN UINT32_MAX
 
+/** A window in a lane's queue. It holds the window, which consumers share. */
 typedef struct sf_window_ref {
     struct sf_window_ref *next;
     sf_window *window;
     uint64_t nth, offset; /* as in sf_lane_cursor */
-    uint64_t key;
-    uint64_t base;     /* samples of the lane before it; valid once all before it are counted */
-    uint64_t estimate; /* of its samples, until it is counted */
+    uint64_t key;         /* shuffles the window's samples */
+    uint64_t base;        /* the index of its first sample in the lane, once it is counted */
+    uint64_t estimate;    /* of its number of samples, until it is counted */
 } sf_window_ref;
 
 typedef struct {
     sf_window_ref *first, *last;
-    sf_window_ref *uncounted; /* the first whose samples are not in the lane's length yet */
+    sf_window_ref *uncounted; /* the first that is not counted yet, or NULL */
     uint32_t window_count;
-    uint64_t queued_end; /* samples up to the end of its visits, guesses included */
-    bool moved;          /* since its mark was last taken */
-    /* The feed takes no samples from it. It is not read, but keeps up with other feeds that do, so
-     * that one rank's state has the marks of its whole machine. */
-    bool passive;
-    bool own;             /* it lies in the rank's stretch of a sorted batch, wholly or in part */
-    bool reports_skipped; /* one rank does, so that their numbers add up */
-    bool has_had_window;  /* ever */
-    uint64_t skipped;     /* samples that ended visits have left out, not taken yet */
+    uint64_t queued_end;   /* the index just past the queued windows, estimates included */
+    uint64_t run_out_time; /* when the sample at queued_end is due */
+    bool has_had_window;
+    bool moved; /* its cursor has changed since it was last taken */
 
-    /* The window after the last visit. */
+    /* The consumer takes no samples from a passive lane, and loads nothing for it. The lane still
+     * follows the windows that other consumers load, so that one rank's state has the cursors of
+     * its whole machine. */
+    bool passive;
+    bool own;             /* it lies in the rank's run of a sorted batch, wholly or in part */
+    bool reports_skipped; /* only one rank reports each lane, so that the ranks' numbers add up */
+    uint64_t skipped;     /* samples that released windows left out, and that are not reported */
+
+    /* The next window, which follows the queued ones. */
     enum {
-        SF_LANE_READY,
-        SF_LANE_WAITING,
-        SF_LANE_EXHAUSTED
+        SF_LANE_READY,    /* the members below name it */
+        SF_LANE_WAITING,  /* the scan of the last queued window has yet to tell where it starts */
+        SF_LANE_EXHAUSTED /* there is none */
     } state;
     sf_piece piece;
-    sf_shard *shard; /* its shard, held so that a decoder keeps its place; or NULL */
+    sf_shard *shard; /* held so that its decompressor keeps its place; NULL if exhausted */
     uint64_t nth, offset;
 } sf_lane;
 
-typedef struct {
-    sf_window_cache *window_cache;
+typedef struct sf_lanes sf_lanes;
+
+/** When sample `index` of the lane at `turn` is due. It never falls as `index` rises. */
+typedef uint64_t sf_due_time_fn(const sf_lanes *lanes, uint32_t turn, uint64_t index);
+/** The rule of order 1: sample i of every lane is due in round i. */
+sf_due_time_fn sf_one_sample_a_round;
+
+struct sf_lanes {
     sf_mix_source *source;
     uint64_t epoch;
-    uint32_t count, window_count;
-
-    sf_weave weave;          /* where the feed's next batch starts */
-    uint64_t needed_time;    /* it needs samples up to this one now */
-    uint32_t stalled_turn;   /* the lane that it waits for, or SF_NO_TURN */
-    bool was_refused;        /* in the current run of read-ahead */
-    bool has_more_to_skim;   /* and only stopped to let others have their turn */
-    bool is_fast_forwarding; /* the index has yet to tell where the lanes stand */
-    bool has_unfetched;      /* a first visit may lack bytes that it should have */
-    sf_lane *lane;           /* both by turn */
+    sf_due_time_fn *due_time;
+    uint32_t count;
+    uint32_t window_count; /* in all of the queues */
+    sf_lane *lane;         /* by turn, as the other arrays are */
     sf_lane_length *lengths;
-} sf_lanes;
 
-/** Lanes start at their marks, and the others at their beginnings. Marks that fit no lane are
- * ignored. Returns NULL if memory is short. */
-sf_lanes *sf_lanes_open(sf_window_cache *window_cache, sf_mix_source *source, const sf_split *split,
-                        uint64_t epoch, const sf_lane_cursor *cursors, size_t cursor_count);
+    /* Set by the sequencer. */
+    uint64_t position;       /* how many samples the source gives before the next batch */
+    uint64_t *taken;         /* each lane's part of those; read it through sf_lanes_taken() */
+    uint64_t needed_time;    /* samples that are due up to this time are needed now */
+    uint32_t stalled_turn;   /* the lane whose count the sequencer waits for, or SF_NO_TURN */
+    bool is_fast_forwarding; /* the index has yet to tell where the lanes stand */
+
+    /* For read-ahead. */
+    bool has_unfetched; /* a window was queued without its bytes */
+    bool was_refused;   /* a load could not start in the current run */
+};
+
+/** Open the lanes of `source`, each at its beginning. Returns NULL if memory is short. */
+sf_lanes *sf_lanes_open(sf_mix_source *source, const sf_split *split, uint64_t epoch,
+                        sf_due_time_fn *due_time);
+/** Move newly opened lanes to their cursors. Cursors that fit no lane are ignored. */
+void sf_lanes_apply_cursors(sf_lanes *lanes, const sf_lane_cursor *cursors, size_t count);
+/** Release all queued windows, and free the lanes. `lanes` may be NULL. */
 void sf_lanes_close(sf_lanes *lanes);
 
-/** Whether the feed should have the bytes of a lane's windows fetched. With an index, a peer that
- * is elsewhere in the stream would gain nothing if it did so for that peer's lanes. */
+/** How many of a lane's counted samples lie before the next batch. */
+static inline uint64_t sf_lanes_taken(const sf_lanes *lanes, uint32_t turn)
+{
+    return sf_min(lanes->taken[turn], lanes->lengths[turn].samples);
+}
+
+/** Whether the sample at `index` of a lane is needed now, or has been delivered. */
+static inline bool sf_lanes_is_due(const sf_lanes *lanes, uint32_t turn, uint64_t index)
+{
+    return lanes->due_time(lanes, turn, index) <= lanes->needed_time;
+}
+
+/** Whether this consumer should fetch the bytes of a lane's windows. With an index it fetches only
+ * its rank's lanes, since a peer may be elsewhere in the order. Without one it fetches every
+ * buffered lane, because those have to be scanned anyway. */
 static inline bool sf_lanes_take_bytes(const sf_lanes *lanes, uint32_t turn)
 {
     return lanes->source->buffered[turn] &&
            (lanes->lane[turn].own || !lanes->source->dataset->counts.knows_spans);
 }
 
-/** Add a visit to the next window of a lane that is ready. Returns false if memory is short. */
+/** Queue and hold `window`, which is the next one of a lane that is SF_LANE_READY. Returns false if
+ * memory is short. */
 bool sf_lanes_append(sf_lanes *lanes, uint32_t turn, sf_window *window);
 
-/** Take the windows that have been scanned since the last call into the lengths. */
+/** Add the windows that were scanned since the last call to the lengths of all lanes, or of one. */
 void sf_lanes_count(sf_lanes *lanes);
 void sf_lanes_count_one(sf_lanes *lanes, uint32_t turn);
 
-/** The visit that has sample `index` of a lane, or NULL if that lies before the lane's mark. */
+/** The counted window that has sample `index` of a lane. Returns NULL if that sample lies before
+ * the lane's cursor. */
 const sf_window_ref *sf_lanes_find(const sf_lanes *lanes, uint32_t turn, uint64_t index);
 
-/** End the visits whose samples all lie before lanes->weave. */
+/** Release the windows whose samples have all been taken. */
 void sf_lanes_release_used(sf_lanes *lanes);
 
-/** With an index, move lanes that have no visits over the windows that surely lie before `to`.
- * Returns 0, a negative cause, or SF_PENDING. */
-int sf_lanes_skim(sf_lanes *lanes, sf_weave to, sf_failure *failure);
+/** Use the index to move a lane with an empty queue over the windows that lie wholly within its
+ * first `samples`. Each window takes one off `*allowance`. Returns 0, a negative cause, or
+ * SF_PENDING if the allowance is used up or the index has yet to answer. */
+int sf_lanes_fast_forward(sf_lanes *lanes, uint32_t turn, uint64_t samples, uint32_t *allowance,
+                          sf_failure *failure);
 
-/** Where lanes never end: the least counted lane that is not passive and is short of `to`, or
- * SF_NO_TURN. */
-uint32_t sf_lanes_find_short(const sf_lanes *lanes, sf_weave to);
+/** Note that the sequencer waits for more of a lane to be counted. Returns SF_PENDING, or a
+ * negative cause if the window that it waits for has failed. */
+int sf_lanes_stall(sf_lanes *lanes, uint32_t turn, sf_failure *failure);
 
-/** This rank's share of the samples that were left out of the visits that ended since the last
- * call, or with `rest` in all counted ones. */
-uint64_t sf_lanes_take_skipped(sf_lanes *lanes, bool rest);
+/** Returns a negative cause if a whole pass has been counted and every sample was skipped, and
+ * otherwise 0. Without this check, endless lanes would be read for ever. If only passive lanes
+ * could still have a sample, they are made active. */
+int sf_lanes_check_for_samples(sf_lanes *lanes, sf_failure *failure);
 
-/** Whether a whole pass has been counted without finding any sample. If that holds for all but
- * passive lanes, those are read from now on. */
-bool sf_lanes_are_barren(sf_lanes *lanes);
+/** This rank's share of the samples that were left out of the windows released since the last call.
+ * With `at_end`, the counted windows that are still queued are included. */
+uint64_t sf_lanes_take_skipped(sf_lanes *lanes, bool at_end);
 
-/** Write the marks that moved since the last call, and return how many. */
+/** Write the cursors that have moved since the last call, and return their number. */
 uint32_t sf_lanes_take_cursors(sf_lanes *lanes, sf_lane_cursor *cursors);
 
 #endif

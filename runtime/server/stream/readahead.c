@@ -6,23 +6,24 @@
 
 #include <stdlib.h>
 
-/* Requests for read-ahead let those go first that are needed within this time. */
 enum {
+    /* The deadline of a window that is not needed yet. More urgent requests overtake it. */
     READAHEAD_DEADLINE_MS = 1000,
-    MAX_WINDOWS_A_RUN = 8192, /* empty windows bring a lane no further, and could go on for ever */
-    HORIZON_BATCHES = 1024,   /* a source of a mix is not read before it is so near */
+    /* Empty windows bring a lane no further, so without this limit a run might never end. */
+    MAX_WINDOWS_A_RUN = 8192,
 };
 
-/* A lane's next window. */
+/* The next window of a lane, which a consumer would like to queue. */
 typedef struct {
     sf_consumer *consumer;
     sf_lanes *lanes;
     uint32_t turn;
-    uint64_t distance; /* in rounds of a weave that ends, or else in positions; 0 if it is due */
+    uint64_t distance; /* as the sequencer measures it; 0 if the window is needed now */
 } want;
 
-/* Following means taking windows that are there already. It costs no memory, and goes further
- * than loading so that a feed which lags keeps hold of what the others have read. */
+/* To follow is to queue a window that is in the window cache already. That takes no new memory.
+ * Following goes further ahead than loading, so that a consumer which lags keeps hold of what the
+ * others have read. */
 typedef enum {
     LOADING,
     FOLLOWING,
@@ -33,7 +34,8 @@ static uint32_t max_windows(const sf_lanes *lanes, purpose why)
     return (uint32_t)sf_max(3 * (uint64_t)lanes->count, 2048) * (why == FOLLOWING ? 2 : 1);
 }
 
-/* Where the budget sets no bound, because the lane takes no memory or may lose it. */
+/* The budget does not bound a lane that takes no memory, or whose memory others may evict. Such a
+ * lane queues at most two windows. */
 static bool lane_is_full(const sf_consumer *consumer, const sf_lanes *lanes, uint32_t turn,
                          purpose why)
 {
@@ -49,32 +51,33 @@ static bool startup_allows(const sf_consumer *consumer, const sf_lanes *lanes, c
     return due && !lane->uncounted && lanes->stalled_turn != SF_NO_TURN;
 }
 
-/* The lane that runs out first, or SF_NO_TURN. *end is where the last lane runs out, or
- * UINT64_MAX if some lane has windows left. */
-static uint32_t shortest_lane(const sf_consumer *consumer, const sf_lanes *lanes, purpose why,
-                              uint64_t *end)
+/* Of the lanes that may queue another window, the one that runs out first, or SF_NO_TURN. If all
+ * lanes are exhausted, *end_time is when the last one runs out. Otherwise it is SF_NEVER. */
+static uint32_t first_to_run_out(const sf_consumer *consumer, const sf_lanes *lanes, purpose why,
+                                 uint64_t *end_time)
 {
     uint32_t best = SF_NO_TURN;
-    uint64_t best_reach = UINT64_MAX;
-    *end = 0;
+    uint64_t best_time = SF_NEVER;
+    *end_time = 0;
     for (uint32_t turn = 0; turn < lanes->count; turn++) {
         const sf_lane *lane = &lanes->lane[turn];
+        uint64_t time = lane->run_out_time;
         if (lane->state == SF_LANE_EXHAUSTED) {
-            *end = sf_max(*end, lane->queued_end);
+            *end_time = sf_max(*end_time, time);
             continue;
         }
-        *end = UINT64_MAX;
-        /* Lanes of empty windows take turns, so that each gets through its first pass. */
-        bool is_shorter = best == SF_NO_TURN || lane->queued_end < best_reach ||
-                          (lane->queued_end == best_reach && lane->nth < lanes->lane[best].nth &&
-                           best_reach == 0);
-        if (!is_shorter || lane->passive)
+        *end_time = SF_NEVER;
+        /* Lanes that have found only empty windows take turns, so that each finishes a pass. */
+        bool is_sooner =
+            best == SF_NO_TURN || time < best_time ||
+            (time == best_time && lane->nth < lanes->lane[best].nth && lane->queued_end == 0);
+        if (!is_sooner || lane->passive)
             continue;
-        bool due = lanes != consumer->next_lanes && lane->queued_end <= lanes->needed_time;
+        bool due = lanes != consumer->sequencer.next_lanes && time <= lanes->needed_time;
         if ((due || !lane_is_full(consumer, lanes, turn, why)) &&
             startup_allows(consumer, lanes, lane, due, why)) {
             best = turn;
-            best_reach = lane->queued_end;
+            best_time = time;
         }
     }
     return best;
@@ -82,86 +85,58 @@ static uint32_t shortest_lane(const sf_consumer *consumer, const sf_lanes *lanes
 
 static sf_lanes *next_epoch_lanes(sf_consumer *consumer, purpose why)
 {
-    if (consumer->epoch + 1 == consumer->spec.end_epoch || consumer->peer.is_straggler ||
-        (consumer->startup != SF_STARTUP_DONE && why == LOADING))
+    if (consumer->peer.is_straggler || (consumer->startup != SF_STARTUP_DONE && why == LOADING))
         return NULL;
-    if (!consumer->next_lanes)
-        consumer->next_lanes =
-            sf_lanes_open(&consumer->stream->window_cache, consumer->stream->sources,
-                          &consumer->spec.split, consumer->epoch + 1, NULL, 0);
-    /* The trainer may stop here, so load only what its first steps would wait for. */
-    sf_lanes *lanes = consumer->next_lanes;
+    sf_lanes *lanes = sf_sequencer_next_lanes(&consumer->sequencer);
+    /* The trainer may stop after this epoch, so load only what the next one's first steps need. */
     return lanes && (why == FOLLOWING || lanes->window_count < sf_max(lanes->count, 4)) ? lanes
                                                                                         : NULL;
 }
 
-/* Passing over a lane that waits for a scan would reserve memory out of delivery order. */
-static bool can_go_on(const sf_lanes *lanes, uint32_t turn)
+/* Find the window that the consumer needs soonest from `current`, or from the next epoch's lanes
+ * once those are exhausted. */
+static bool soonest_window(sf_consumer *consumer, sf_lanes *current, purpose why, want *out)
 {
-    return turn != SF_NO_TURN && lanes->lane[turn].state == SF_LANE_READY;
-}
-
-static bool want_of_weave(sf_consumer *consumer, sf_lanes *lanes, purpose why, want *out)
-{
-    uint64_t needed_time = lanes->needed_time;
-    uint64_t end;
-    uint64_t before = 0; /* rounds before those of `lanes` */
-    uint32_t turn = shortest_lane(consumer, lanes, why, &end);
-    if (end != UINT64_MAX) {
-        before = sf_max(end, needed_time + 1);
+    sf_lanes *lanes = current;
+    uint64_t start_time = 0; /* of `lanes`, on the clock of `current` */
+    uint64_t end_time;
+    uint32_t turn = first_to_run_out(consumer, lanes, why, &end_time);
+    if (end_time != SF_NEVER) {
+        start_time = sf_max(end_time, current->needed_time + 1);
         lanes = next_epoch_lanes(consumer, why);
         if (!lanes)
             return false;
-        turn = shortest_lane(consumer, lanes, why, &end);
+        turn = first_to_run_out(consumer, lanes, why, &end_time);
     }
-    if (!can_go_on(lanes, turn))
+    /* To pass over a lane that waits for a scan would reserve memory out of delivery order. */
+    if (turn == SF_NO_TURN || lanes->lane[turn].state != SF_LANE_READY)
         return false;
-    uint64_t round = before + lanes->lane[turn].queued_end;
-    *out = (want){consumer, lanes, turn, round > needed_time ? round - needed_time : 0};
-    return true;
+    const sf_sequencer *sequencer = &consumer->sequencer;
+    uint64_t time = start_time + lanes->lane[turn].run_out_time;
+    *out = (want){consumer, lanes, turn, sequencer->ops->distance(sequencer, current, turn, time)};
+    return out->distance != SF_NEVER;
 }
 
-static bool want_of_source(sf_consumer *consumer, sf_lanes *lanes, purpose why, want *out)
-{
-    const sf_schedule *schedule = &consumer->stream->schedule;
-    const sf_split *split = &consumer->spec.split;
-    uint32_t number = lanes->source->number;
-    uint64_t horizon =
-        consumer->position + (uint64_t)HORIZON_BATCHES * split->batch_size * split->world_size;
-    uint64_t end;
-    uint32_t turn = shortest_lane(consumer, lanes, why, &end);
-    if (!can_go_on(lanes, turn))
-        return false;
-    uint64_t queued_end = lanes->lane[turn].queued_end;
-    bool stalled = lanes->stalled_turn != SF_NO_TURN;
-    bool due = queued_end <= lanes->needed_time && stalled;
-    uint64_t position = sf_schedule_position(
-        schedule, number, sf_max(queued_end * lanes->count + turn, lanes->weave.position));
-    *out = (want){consumer, lanes, turn,
-                  due ? 0 : sf_max(position, consumer->position + 1) - consumer->position};
-    return due || (sf_schedule_position(schedule, number, lanes->weave.position) < horizon &&
-                   position / lanes->source->order.settings.epoch_size < consumer->spec.end_epoch &&
-                   position != SF_NEVER);
-}
-
+/* As soonest_window(), within the limits on how far a consumer reads ahead. */
 static bool next_want(sf_consumer *consumer, sf_lanes *lanes, purpose why, want *out)
 {
     if (!lanes || lanes->is_fast_forwarding ||
-        consumer->stream->windows_in_run >= MAX_WINDOWS_A_RUN || sf_consumer_is_abandoned(consumer))
+        consumer->stream->windows_in_run >= MAX_WINDOWS_A_RUN ||
+        sf_consumer_is_abandoned(consumer) || !soonest_window(consumer, lanes, why, out))
         return false;
-    bool found = sf_consumer_weaves(consumer) ? want_of_weave(consumer, lanes, why, out)
-                                              : want_of_source(consumer, lanes, why, out);
-    /* An index may yet move the lanes past what would be read ahead. */
-    bool may_fast_forward = consumer->is_seeking && lanes->source->dataset->counts.knows_counts;
-    return found && (out->distance == 0 || (!may_fast_forward && out->lanes->window_count <
-                                                                     max_windows(out->lanes, why)));
+    /* During a seek, the index may yet move the lanes past what would be read ahead. */
+    bool may_fast_forward =
+        consumer->sequencer.is_seeking && lanes->source->dataset->counts.knows_counts;
+    return out->distance == 0 ||
+           (!may_fast_forward && out->lanes->window_count < max_windows(out->lanes, why));
 }
 
 static sf_window *find_window(const want *wanted)
 {
     const sf_lanes *lanes = wanted->lanes;
     const sf_lane *lane = &lanes->lane[wanted->turn];
-    return sf_window_cache_find(lanes->window_cache, lanes->source, &lane->piece, lane->offset);
+    return sf_window_cache_find(&wanted->consumer->stream->window_cache, lanes->source,
+                                &lane->piece, lane->offset);
 }
 
 static bool enqueue(const want *wanted, sf_window *window)
@@ -171,19 +146,21 @@ static bool enqueue(const want *wanted, sf_window *window)
         return false;
     }
     wanted->consumer->stream->windows_in_run++;
-    if (sf_window_has_count(window)) { /* no load will end to ask for the pump that plans with it */
+    if (sf_window_has_count(
+            window)) { /* no load will finish and wake the planner, so do that here */
         sf_lanes_count_one(wanted->lanes, wanted->turn);
         sf_stream_wake(wanted->consumer->stream, 0);
     }
     return true;
 }
 
-/* A weave on its way to its place needs only counts, which the index gives. */
+/* Whether a window is known from the index alone, and its bytes should be fetched. Until a seek has
+ * reached its position, it needs only counts. */
 static bool lacks_bytes(const want *wanted, const sf_window *window)
 {
-    const sf_consumer *consumer = wanted->consumer;
+    const sf_sequencer *sequencer = &wanted->consumer->sequencer;
     return sf_window_is_unfetched(window) && sf_lanes_take_bytes(wanted->lanes, wanted->turn) &&
-           !(consumer->is_seeking && sf_consumer_weaves(consumer));
+           sequencer->reached == sequencer->position;
 }
 
 static void follow_all(sf_stream *stream)
@@ -192,7 +169,7 @@ static void follow_all(sf_stream *stream)
         for (uint32_t i = 0; i < stream->source_count; i++) {
             want wanted;
             sf_window *window;
-            while (next_want(consumer, consumer->lanes[i], FOLLOWING, &wanted) &&
+            while (next_want(consumer, consumer->sequencer.lanes[i], FOLLOWING, &wanted) &&
                    (window = find_window(&wanted)) && !lacks_bytes(&wanted, window) &&
                    enqueue(&wanted, window)) {
             }
@@ -200,22 +177,24 @@ static void follow_all(sf_stream *stream)
     }
 }
 
+/* Keep passive lanes up with the windows that other consumers have loaded. */
 static void follow_passively(sf_consumer *consumer, uint32_t number)
 {
-    for (uint32_t turn = 0; consumer->lanes[number] && turn < consumer->lanes[number]->count;
-         turn++) {
-        want wanted = {consumer, consumer->lanes[number], turn, 1};
-        const sf_lane *lane = &wanted.lanes->lane[turn];
+    sf_lanes *lanes = consumer->sequencer.lanes[number];
+    /* A failure stops the consumer, which frees its lanes. */
+    for (uint32_t turn = 0; lanes && consumer->running && turn < lanes->count; turn++) {
+        want wanted = {consumer, lanes, turn, 1};
+        const sf_lane *lane = &lanes->lane[turn];
         sf_window *window;
         while (lane->passive && lane->state == SF_LANE_READY &&
-               !lane_is_full(consumer, wanted.lanes, turn, FOLLOWING) &&
-               wanted.lanes->window_count < max_windows(wanted.lanes, FOLLOWING) &&
+               !lane_is_full(consumer, lanes, turn, FOLLOWING) &&
+               lanes->window_count < max_windows(lanes, FOLLOWING) &&
                (window = find_window(&wanted)) && enqueue(&wanted, window)) {
         }
     }
 }
 
-/* Whether a feed stands still for this very window. */
+/* Whether the sequencer is stalled on this very window. */
 static bool is_awaited(const want *wanted)
 {
     const sf_lanes *lanes = wanted->lanes;
@@ -232,6 +211,8 @@ static uint64_t deadline_of(const sf_stream *stream, const want *wanted)
     return sf_reactor_now_ms(stream->reactor) + (wanted->distance ? READAHEAD_DEADLINE_MS : 0);
 }
 
+/* Start to scan a window, with room for its bytes if the lane is buffered, and queue it. Returns
+ * false if that has to wait. */
 static bool scan(sf_stream *stream, const want *wanted)
 {
     sf_mix_source *source = wanted->lanes->source;
@@ -251,7 +232,8 @@ static bool scan(sf_stream *stream, const want *wanted)
                                                 lane->offset, room, deadline_of(stream, wanted)));
 }
 
-/* The lanes' next tables are asked for together, or they would come one round trip at a time. */
+/* Ask the index for the next table of every lane at once. Otherwise they would come one round trip
+ * at a time. */
 static void ask_for_tables(const sf_lanes *lanes)
 {
     for (uint32_t turn = 0; turn < lanes->count; turn++) {
@@ -266,7 +248,8 @@ static void ask_for_tables(const sf_lanes *lanes)
     }
 }
 
-/* Fetch an unfetched window's bytes. Returns false if that has to wait. */
+/* Fetch the bytes of a window that is known from the index alone. Returns false if that has to
+ * wait. */
 static bool fill(sf_stream *stream, const want *wanted, sf_window *window)
 {
     sf_failure failure;
@@ -274,7 +257,7 @@ static bool fill(sf_stream *stream, const want *wanted, sf_window *window)
     if (rc == SF_PENDING)
         ask_for_tables(wanted->lanes);
     if (rc != 0 || !may_start_load(stream, wanted))
-        return rc < 0; /* the batch that needs it will report that */
+        return rc < 0; /* the planner reports the failure when a batch needs this window */
     sf_range room = {.bytes = sf_window_room_bytes(window)};
     sf_window_hold(window); /* making room drops unreferenced windows */
     sf_admission answer =
@@ -285,6 +268,8 @@ static bool fill(sf_stream *stream, const want *wanted, sf_window *window)
     return answer != SF_ADMISSION_LATER;
 }
 
+/* Queue a window from the window cache, the index or a new scan. Returns false if that has to wait,
+ * or has failed the consumer. */
 static bool load(sf_stream *stream, const want *wanted)
 {
     sf_lanes *lanes = wanted->lanes;
@@ -306,10 +291,11 @@ static bool load(sf_stream *stream, const want *wanted)
            enqueue(wanted, window);
 }
 
-/* Windows that were visited while the feed was arriving, or before a rank that uses them came. */
+/* Fetch the bytes of each lane's first window, where it was queued without them: during a seek, or
+ * before a rank that uses the lane had joined. */
 static void fill_first_windows(sf_consumer *consumer, sf_lanes *lanes)
 {
-    if (!lanes || !lanes->has_unfetched || consumer->is_seeking ||
+    if (!lanes || !lanes->has_unfetched || consumer->sequencer.is_seeking ||
         consumer->startup != SF_STARTUP_DONE || consumer->peer.is_straggler)
         return;
     for (uint32_t turn = 0; turn < lanes->count; turn++) {
@@ -321,15 +307,15 @@ static void fill_first_windows(sf_consumer *consumer, sf_lanes *lanes)
     }
 }
 
-/* The nearest want of the feeds that have not been turned down in this run. */
+/* Find the nearest want among the lanes that have not been refused in this run. */
 static bool nearest_want(sf_stream *stream, uint64_t max_distance, want *out)
 {
     bool found = false;
     SF_LIST_EACH(sf_consumer, consumer, &stream->consumers) {
         for (uint32_t i = 0; i < stream->source_count; i++) {
             want wanted;
-            if (consumer->lanes[i] && !consumer->lanes[i]->was_refused &&
-                next_want(consumer, consumer->lanes[i], LOADING, &wanted) &&
+            if (consumer->sequencer.lanes[i] && !consumer->sequencer.lanes[i]->was_refused &&
+                next_want(consumer, consumer->sequencer.lanes[i], LOADING, &wanted) &&
                 wanted.distance <= max_distance && (!found || wanted.distance < out->distance)) {
                 *out = wanted;
                 found = true;
@@ -344,15 +330,16 @@ static void prepare_run(sf_stream *stream)
     SF_LIST_EACH(sf_consumer, consumer, &stream->consumers) {
         for (uint32_t i = 0; i < stream->source_count; i++) {
             follow_passively(consumer, i);
-            fill_first_windows(consumer, consumer->lanes[i]);
-            if (consumer->lanes[i])
-                consumer->lanes[i]->was_refused = false;
+            fill_first_windows(consumer, consumer->sequencer.lanes[i]);
+            if (consumer->sequencer.lanes[i])
+                consumer->sequencer.lanes[i]->was_refused = false;
         }
     }
     if (!sf_stream_keeps_unreferenced(stream))
         sf_window_cache_drop_unreferenced(&stream->window_cache);
 }
 
+/* The block caches may wait for their writes only while no client is waiting. */
 static void update_cache_slack(sf_stream *stream)
 {
     bool has_slack = true;
@@ -368,14 +355,14 @@ void sf_readahead_run(sf_stream *stream)
     stream->windows_in_run = 0;
     follow_all(stream);
     prepare_run(stream);
-    /* Once a want is turned down, none that is further off may pass it. */
+    /* Once a load is refused, only windows that are needed now may overtake it. */
     uint64_t max_distance = UINT64_MAX;
     for (want wanted = {0}; nearest_want(stream, max_distance, &wanted);) {
         uint32_t number = wanted.lanes->source->number;
         if (load(stream, &wanted)) {
             follow_all(stream);
         } else if (wanted.consumer->running) {
-            wanted.consumer->lanes[number]->was_refused = true;
+            wanted.consumer->sequencer.lanes[number]->was_refused = true;
             max_distance = 0;
         }
     }

@@ -15,19 +15,14 @@ bool sf_consumer_is_abandoned(const sf_consumer *consumer)
     return consumer->peer.is_straggler && is_idle(consumer);
 }
 
-static uint64_t progress_of(const sf_consumer *consumer)
-{
-    return sf_consumer_weaves(consumer) ? consumer->lanes[0]->weave.position : consumer->position;
-}
-
 /* Whether `consumer` is more than `samples` behind `other`. */
 static bool is_behind(const sf_consumer *consumer, const sf_consumer *other, uint64_t samples)
 {
     if (!consumer->running || !other->running)
         return false;
-    if (consumer->epoch != other->epoch)
-        return consumer->epoch < other->epoch;
-    return progress_of(consumer) + samples < progress_of(other);
+    if (consumer->sequencer.epoch != other->sequencer.epoch)
+        return consumer->sequencer.epoch < other->sequencer.epoch;
+    return consumer->sequencer.reached + samples < other->sequencer.reached;
 }
 
 /* A straggler has caught up when it is within one global batch of every other consumer. */

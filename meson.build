@@ -21,6 +21,7 @@ threads_dep = dependency('threads')
 libraries = {}
 foreach library : [
     ['jansson', '>=2.10', 'libjansson-dev'],
+    ['inih', '>=48', 'libinih-dev'],
     ['libjpeg', '>=2.0', 'libjpeg-dev'],
     ['libpng', '>=1.6', 'libpng-dev'],
     ['libwebpdemux', '>=0.6', 'libwebp-dev'],

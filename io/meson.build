@@ -1,4 +1,4 @@
-# What a client needs, which takes no library but jansson.
+# What a client needs, which takes no library but jansson and inih.
 io_formats_lib = static_library(
     'io_formats',
     files(
@@ -28,13 +28,13 @@ io_formats_lib = static_library(
         'locations/url.c',
         'reactor/kind.c',
     ),
-    dependencies: jansson_dep,
+    dependencies: [jansson_dep, libraries['inih']],
     kwargs: module_options,
 )
 io_formats_dep = declare_dependency(
     link_with: io_formats_lib,
     include_directories: root,
-    dependencies: jansson_dep,
+    dependencies: [jansson_dep, libraries['inih']],
 )
 
 io_lib = static_library(

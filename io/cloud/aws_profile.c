@@ -1,11 +1,17 @@
+/* inih is usually built to cut lines at 200 bytes and sections' names at 50, and to treat " ;" as a
+ * comment. Session tokens and generated profile names are longer, and credential_process may hold a
+ * semicolon. So inih is shown only the start of each line, from which it tells settings from
+ * comments and finds their names. Values and sections' names are taken from the whole line. */
 #include "io/cloud/aws_profile.h"
 
 #include "io/base/text.h"
 
+#include <ini.h>
+
 typedef struct {
     sf_aws_file *file;
     char *rest;
-    char *line; /* the current one, trimmed */
+    char *line; /* the one that inih is parsing, trimmed */
     size_t indent;
     const char *section;
     const char *outer; /* a setting without a value, under which others may be indented; or "" */
@@ -28,6 +34,7 @@ static char *next_line(char *buffer, int capacity, void *user)
     char *line = p->short_of_memory ? NULL : sf_text_next_line(&p->rest);
     if (!line)
         return NULL;
+    /* The indent is removed, since inih would take such a line for more of the previous value. */
     p->indent = strspn(line, " \t");
     p->line = sf_text_trim(line);
     snprintf(buffer, (size_t)capacity - 1, "%s", p->line);
@@ -69,11 +76,8 @@ int sf_aws_file_read(sf_aws_file *file, const char *path, sf_failure *failure)
     if (!text)
         return rc;
     parser p = {.file = file, .rest = text, .section = "", .outer = ""};
-    for (char name[200]; next_line(name, sizeof name, &p);) {
-        name[strcspn(name, "=:")] = 0;
-        if (!strchr("[#;", *name))
-            on_setting(&p, NULL, sf_text_trim(name), NULL);
-    }
+    /* A positive result is a malformed line. It is skipped, since it may be in another profile. */
+    rc = ini_parse_stream(next_line, &p, on_setting, &p);
     free(text);
     if (rc >= 0 && !p.short_of_memory)
         return 0;

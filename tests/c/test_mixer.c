@@ -87,7 +87,7 @@ static void ranks_together_pick_what_one_would(void **state)
         uint32_t batch = 1 + (uint32_t)rng_below(&random, MAX_BATCH),
                  world = 1 + (uint32_t)rng_below(&random, 9);
         uint64_t from = rng_below(&random, POSITIONS), end = from + 1 + rng_below(&random, 60);
-        sf_mixer whole, part;
+        sf_mixer whole, one_rank;
         sf_step all, own;
         assert_true(sf_mixer_open(&whole, &(sf_split){batch * world, 0, 1, SF_SLICE_PAD},
                                   &m.schedule, m.lanes));
@@ -96,15 +96,15 @@ static void ranks_together_pick_what_one_would(void **state)
         assert_int_equal(all.last, all.end.position == end);
         uint32_t joined = 0;
         for (uint32_t rank = 0; rank < world; rank++) {
-            assert_true(sf_mixer_open(&part, &(sf_split){batch, rank, world, SF_SLICE_PAD},
+            assert_true(sf_mixer_open(&one_rank, &(sf_split){batch, rank, world, SF_SLICE_PAD},
                                       &m.schedule, m.lanes));
-            sf_mixer_step(&part, from, end, &own);
+            sf_mixer_step(&one_rank, from, end, &own);
             assert_int_equal(own.count, (all.count + world - 1) / world);
-            for (uint32_t i = 0; i < own.count && !part.picks[i].pad; i++, joined++) {
-                assert_int_equal(part.picks[i].position, whole.picks[joined].position);
-                assert_in_range(part.picks[i].position, from, all.end.position - 1);
+            for (uint32_t i = 0; i < own.count && !one_rank.picks[i].pad; i++, joined++) {
+                assert_int_equal(one_rank.picks[i].position, whole.picks[joined].position);
+                assert_in_range(one_rank.picks[i].position, from, all.end.position - 1);
             }
-            sf_mixer_close(&part);
+            sf_mixer_close(&one_rank);
         }
         assert_int_equal(joined, all.count);
         sf_mixer_close(&whole);

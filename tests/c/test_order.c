@@ -111,10 +111,10 @@ static void storage_order_shuffles_nothing(void **state)
 static void windows_are_keyed_by_seed_pass_shard_and_offset(void **state)
 {
     (void)state;
-    static const uint64_t parts[] = {2, 5, 7, 4, 1536};
+    static const uint64_t values[] = {2, 5, 7, 4, 1536};
     uint64_t key = 0;
-    for (size_t i = 0; i < SF_COUNT(parts); i++)
-        key = sf_key_fold(key, parts[i]);
+    for (size_t i = 0; i < SF_COUNT(values); i++)
+        key = sf_key_fold(key, values[i]);
     sf_order order = open_order(SF_ORDER_SHARDS, 256, 0);
     assert_int_equal(sf_order_window_key(&order, &(sf_piece){.pass = 7, .shard = 4}, 1536), key);
     assert_int_equal(sf_order_window_slot(&order, key, 1000, 3), sf_permute(key, 1000, 3));

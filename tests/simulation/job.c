@@ -13,13 +13,14 @@ enum {
 };
 
 typedef struct {
-    sf_timer step_timer, doorbell_timer; /* the client's next act, and the server's hearing it */
+    sf_timer step_timer,
+        doorbell_timer; /* for the client's next step, and for the server to wake */
     uint32_t rank;
     bool is_waiting;
     sf_open_request open;
-    sf_resume_point *place;
+    sf_resume_point *resume_point;
     sf_stream *stream;
-    sf_consumer *feed;
+    sf_consumer *consumer;
     sf_ring served, ring; /* the server's end, and the client's */
     uint64_t claimed;
 } trainer;
@@ -29,7 +30,7 @@ static struct {
     job_result result;
     sf_pool *pool;
     sf_link streams;
-    trainer ranks[CLIENTS]; /* the last is the vandal */
+    trainer ranks[CLIENTS]; /* the last is the faulty client */
     uint32_t running;
 } job;
 
@@ -51,7 +52,7 @@ static void on_doorbell(int fd)
     }
 }
 
-static void hear_doorbell(sf_timer *timer)
+static void wake_server(sf_timer *timer)
 {
     sf_stream_wake(SF_CONTAINER(timer, trainer, doorbell_timer)->stream, 0);
 }
@@ -59,11 +60,11 @@ static void hear_doorbell(sf_timer *timer)
 static void disconnect(trainer *self)
 {
     sf_timer_stop(&self->doorbell_timer);
-    sf_consumer_close(self->feed);
+    sf_consumer_close(self->consumer);
     sf_ring_close(&self->served);
     sf_ring_close(&self->ring);
     sf_stream_release(self->stream);
-    self->feed = NULL;
+    self->consumer = NULL;
     self->stream = NULL;
     self->claimed = 0;
     self->is_waiting = false;
@@ -75,13 +76,13 @@ static bool start(trainer *self)
     sf_start *message = malloc(sizeof *message + lanes * sizeof(sf_lane_cursor));
     if (!message)
         return false;
-    *message = (sf_start){1, self->place->epoch, self->place->position, 0};
+    *message = (sf_start){1, self->resume_point->epoch, self->resume_point->position, 0};
     for (uint32_t turn = 0; turn < lanes; turn++) {
-        if (self->place->cursors[turn].samples > 0)
+        if (self->resume_point->cursors[turn].samples > 0)
             ((sf_lane_cursor *)(void *)(message + 1))[message->cursor_count++] =
-                self->place->cursors[turn];
+                self->resume_point->cursors[turn];
     }
-    sf_consumer_start(self->feed, message);
+    sf_consumer_start(self->consumer, message);
     return true;
 }
 
@@ -102,8 +103,8 @@ static bool connect_to_server(trainer *self)
     }
     require(sf_ring_create(&self->served, batch_size, lanes, fds, &failure) == 0, failure.text);
     require(sf_ring_attach(&self->ring, batch_size, lanes, fds, &failure) == 0, failure.text);
-    self->feed = sf_consumer_open(self->stream, &self->open.feed, &self->served);
-    return self->feed && start(self);
+    self->consumer = sf_consumer_open(self->stream, &self->open.feed, &self->served);
+    return self->consumer && start(self);
 }
 
 static void kill_server(void)
@@ -141,21 +142,22 @@ static void take(trainer *self, sf_slot *slot)
     check_bytes(self, self->claimed++);
     for (uint32_t i = 0; i < slot->count; i++) {
         const sf_descriptor *sample = &sf_slot_descriptors(slot)[i];
-        const uint64_t facts[] = {self->place->epoch, sample->position, sample->pad,
-                                  sample->shard,      sample->bytes,    sample->shard_offset};
+        const uint64_t facts[] = {
+            self->resume_point->epoch, sample->position, sample->pad, sample->shard, sample->bytes,
+            sample->shard_offset};
         for (size_t n = 0; n < SF_COUNT(facts); n++)
             *hash = sf_key_fold(*hash, facts[n]);
         job.result.samples += !sample->pad;
     }
-    sf_resume_point_advance(self->place, &self->open.stream.places, slot,
+    sf_resume_point_advance(self->resume_point, &self->open.stream.places, slot,
                             sf_slot_cursors(&self->ring, slot));
 }
 
-static void have_mishaps(trainer *self)
+static void inject_events(trainer *self)
 {
     const job_settings *settings = job.settings;
     if (happens(settings->index_odds) && !sf_ring_has_announced(&self->served, SF_ANNOUNCE_COUNT)) {
-        self->feed->count_asked = true;
+        self->consumer->count_asked = true;
         sf_stream_wake(self->stream, 0);
     }
     if (happens(settings->server_death_odds))
@@ -176,13 +178,13 @@ static void step(sf_timer *timer)
     trainer *self = SF_CONTAINER(timer, trainer, step_timer);
     const job_settings *settings = job.settings;
     sf_failure failure;
-    if (self->place->epoch == settings->epochs) {
+    if (self->resume_point->epoch == settings->epochs) {
         disconnect(self);
         job.running--;
         return;
     }
     if ((!job.pool && sf_pool_open(&world.reactor, &job.pool, &failure) < 0) ||
-        (!self->feed && !connect_to_server(self))) {
+        (!self->consumer && !connect_to_server(self))) {
         start_again(self, "no memory to connect");
         return;
     }
@@ -199,10 +201,10 @@ static void step(sf_timer *timer)
         return;
     }
     take(self, slot);
-    have_mishaps(self);
+    inject_events(self);
     world_after(
         timer,
-        world_below(happens(settings->nap_odds) ? 90000 : settings->max_step_ms[self->rank]));
+        world_below(happens(settings->pause_odds) ? 90000 : settings->max_step_ms[self->rank]));
 }
 
 static uint64_t any_number(void)
@@ -220,18 +222,18 @@ static void start_anywhere(trainer *self)
     for (size_t i = 0; i < 2; i++)
         message.cursors[i] =
             (sf_lane_cursor){any_number(), any_number(), 512 * any_number(), any_number()};
-    /* As a session does. */
+    /* A session makes the same check. Late epochs of endless lanes would take too long to reach. */
     if (sf_resume_point_check(&self->open.stream.places, message.start.epoch,
                               message.start.position, &failure) == 0 &&
-        (!self->open.stream.order.epoch_size || message.start.epoch < 3)) /* or it reads for long */
-        sf_consumer_start(self->feed, exact_copy(&message, sizeof message));
+        (!self->open.stream.order.epoch_size || message.start.epoch < 3))
+        sf_consumer_start(self->consumer, exact_copy(&message, sizeof message));
 }
 
-static void vandalise(sf_timer *timer)
+static void misbehave(sf_timer *timer)
 {
     trainer *self = SF_CONTAINER(timer, trainer, step_timer);
     world_after(timer, world_below(5000));
-    if (!job.pool || (!self->feed && !connect_to_server(self)))
+    if (!job.pool || (!self->consumer && !connect_to_server(self)))
         return;
     uint64_t *words = (void *)self->ring.mapping.data;
     for (int i = 0; i < 200; i++)
@@ -271,9 +273,9 @@ static bool make_trainer(trainer *self, uint32_t rank)
     sf_failure failure;
     feed.split.rank = rank;
     sf_open_request_free(&self->open);
-    *self = (trainer){.step_timer.fire = step, .doorbell_timer.fire = hear_doorbell, .rank = rank};
+    *self = (trainer){.step_timer.fire = step, .doorbell_timer.fire = wake_server, .rank = rank};
     return sf_open_request_encode(&self->open, &feed, &stream, &failure) == 0 &&
-           (self->place = calloc(1, sf_resume_point_bytes(&self->open.stream.places)));
+           (self->resume_point = calloc(1, sf_resume_point_bytes(&self->open.stream.places)));
 }
 
 job_result job_run(const job_settings *settings)
@@ -289,20 +291,20 @@ job_result job_run(const job_settings *settings)
         world_after(&job.ranks[job.running].step_timer,
                     world_below(settings->max_step_ms[job.running]));
     }
-    trainer *vandal = &job.ranks[MAX_RANKS];
-    if (settings->has_vandal && make_trainer(vandal, 0)) {
-        vandal->step_timer.fire = vandalise;
-        world_after(&vandal->step_timer, world_below(10));
+    trainer *faulty = &job.ranks[MAX_RANKS];
+    if (settings->has_faulty_client && make_trainer(faulty, 0)) {
+        faulty->step_timer.fire = misbehave;
+        world_after(&faulty->step_timer, world_below(10));
     }
     while (job.running > 0)
         world_turn();
-    sf_timer_stop(&vandal->step_timer);
+    sf_timer_stop(&faulty->step_timer);
     job.result.took_ms = world.now_ms - began_ms;
     kill_server();
     require(sf_list_empty(&world.reactor.timers), "a timer was left running");
     for (trainer *each = job.ranks; each < job.ranks + CLIENTS; each++) {
         sf_open_request_free(&each->open);
-        free(each->place);
+        free(each->resume_point);
     }
     return job.result;
 }

@@ -26,7 +26,7 @@ typedef struct {
     sf_transfer *transfer; /* NULL while it is free */
     host *at;
     fault fault;
-    bool is_crowded;
+    bool is_over_capacity;
     uint64_t started_ms;
     const uint8_t *body;
     uint64_t good_bytes; /* of the body, before its fault */
@@ -98,10 +98,10 @@ static void send_body(sf_timer *timer)
 
 static void write_refusal(exchange *own, char *head, size_t room)
 {
-    uint64_t seconds = own->is_crowded ? 1 : world_below(4);
-    bool is_quota = !own->is_crowded && world_below(3) == 0;
+    uint64_t seconds = own->is_over_capacity ? 1 : world_below(4);
+    bool is_quota = !own->is_over_capacity && world_below(3) == 0;
     snprintf(head, room, "HTTP/1.1 %d\r\n%s%" PRIu64 "\r\n",
-             own->is_crowded || world_below(3) ? 429 : 503,
+             own->is_over_capacity || world_below(3) ? 429 : 503,
              is_quota ? "RateLimit: \"a\";r=0;t=" : "Retry-After: ", seconds);
     own->at->paused_until_ms = sf_max(own->at->paused_until_ms, world.now_ms + 1000 * seconds);
     counts.refused++;
@@ -135,7 +135,7 @@ static void send_head(sf_timer *timer)
     char head[300];
     if (breaks_down(own, false) || own->fault == SILENCE)
         return;
-    if (own->fault == THROTTLE || own->is_crowded) {
+    if (own->fault == THROTTLE || own->is_over_capacity) {
         write_refusal(own, head, sizeof head);
     } else if (own->fault == ERROR) {
         snprintf(head, sizeof head, "HTTP/1.1 %d\r\n",
@@ -177,7 +177,7 @@ bool __wrap_sf_http_curl_start(sf_curl *curl, sf_http_fast *fast, sf_transfer *t
                       .transfer = transfer,
                       .at = at,
                       .started_ms = transfer->active_ms,
-                      .is_crowded = settings.capacity && at->in_flight > settings.capacity};
+                      .is_over_capacity = settings.capacity && at->in_flight > settings.capacity};
     if (++counts.requests == settings.stalled_request)
         own->fault = STALL;
     else if (world_below(100) < settings.fault_percent)

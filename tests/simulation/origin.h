@@ -1,5 +1,5 @@
-/* Stands in for libcurl and the hosts behind it. It makes faults, and checks that it is treated
- * politely. */
+/* Stands in for libcurl and the hosts behind it. It injects faults, and checks that the pool keeps
+ * to max_requests and to the pauses that a host asks for. */
 #ifndef SF_TESTS_SIMULATION_ORIGIN_H
 #define SF_TESTS_SIMULATION_ORIGIN_H
 
@@ -9,13 +9,13 @@
 
 typedef struct {
     const corpus *data; /* shard n is ORIGIN_URL and the digit n */
-    uint32_t bound;     /* of requests in flight, for each host */
+    uint32_t bound;     /* the most requests that may be in flight to one host */
     uint64_t max_latency_ms, bytes_per_ms;
     uint64_t fault_percent;
-    uint64_t capacity;     /* 429 above so many at once; 0: no limit */
-    uint64_t signature_ms; /* redirect to a URL that is good for so long; 0: no redirect */
+    uint64_t capacity;     /* answer 429 above so many requests at once; 0: no limit */
+    uint64_t signature_ms; /* redirect to a URL that is valid for so long; 0: no redirect */
     uint64_t down_from_ms, down_until_ms;
-    uint64_t stalled_request; /* counted from 1; it hangs in its body */
+    uint64_t stalled_request; /* the request, counted from 1, whose body hangs */
     bool ignores_range;
 } origin_settings;
 
@@ -25,7 +25,7 @@ typedef struct {
 
 void origin_begin(const origin_settings *given);
 origin_counts origin_so_far(void);
-/** A new server cannot know what the old one was told. */
+/** Call this when the server is replaced, since the new one cannot know of earlier pauses. */
 void origin_forget_pauses(void);
 
 #endif

@@ -1,5 +1,7 @@
-/* usage: test_simulation SEEDS [FIRST_SEED]. The server's pool, read-ahead and arena under random
- * faults, budgets and consumers, against the same job with none. */
+/* usage: test_simulation SEEDS [FIRST_SEED]
+ *
+ * Runs the server's request pool, read-ahead and arena under random faults, budgets and consumers.
+ * Every rank must get the same samples as in the same job without faults. */
 #include "tests/c/scarcity.h"
 #include "tests/simulation/job.h"
 #include "tests/simulation/origin.h"
@@ -12,7 +14,7 @@ enum {
 
 static uint64_t first_seed, seeds;
 
-static job_settings calm_job(const corpus *data, uint64_t seed)
+static job_settings base_job(const corpus *data, uint64_t seed)
 {
     rng random = {seed};
     job_settings job = {.data = data,
@@ -34,7 +36,7 @@ static job_settings calm_job(const corpus *data, uint64_t seed)
     return job;
 }
 
-static origin_settings calm_origin(const job_settings *job)
+static origin_settings healthy_origin(const job_settings *job)
 {
     return (origin_settings){
         .data = job->data, .bound = job->max_requests, .max_latency_ms = 1, .bytes_per_ms = SF_MIB};
@@ -47,16 +49,16 @@ static job_result run(uint64_t seed, const job_settings *job, origin_settings or
     return job_run(job);
 }
 
-static job_result run_calmly(uint64_t seed, const job_settings *job)
+static job_result run_without_faults(uint64_t seed, const job_settings *job)
 {
-    job_result result = run(seed, job, calm_origin(job));
+    job_result result = run(seed, job, healthy_origin(job));
     uint64_t epoch = job->order.epoch_size ? job->order.epoch_size : job->data->samples;
     if (job->split.tail != SF_SLICE_DROP && (job->order.epoch_size || !job->data->is_damaged))
         require(result.samples == job->epochs * epoch, "samples are missing");
     return result;
 }
 
-static job_result run_roughly(uint64_t seed, job_settings job)
+static job_result run_with_faults(uint64_t seed, job_settings job)
 {
     rng random = {~seed};
     job.memory_bytes = ONE_OF(&random, SF_MIB, SF_MIB, 3 * SF_MIB / 2, 3 * SF_MIB, 64 * SF_MIB);
@@ -65,12 +67,12 @@ static job_result run_roughly(uint64_t seed, job_settings job)
     job.held_batches = 1 + (uint32_t)rng_below(&random, MAX_HELD);
     for (size_t rank = 0; rank < MAX_RANKS; rank++)
         job.max_step_ms[rank] = ONE_OF(&random, 1, 1, 20, 500);
-    job.nap_odds = ONE_OF(&random, 0, 100);
+    job.pause_odds = ONE_OF(&random, 0, 100);
     job.index_odds = ONE_OF(&random, 0, 0, 1, 50);
     job.rank_death_odds = ONE_OF(&random, 0, 0, 60);
     job.server_death_odds = ONE_OF(&random, 0, 0, 150);
-    job.has_vandal = seed % 4 == 3;
-    origin_settings origin = calm_origin(&job);
+    job.has_faulty_client = seed % 4 == 3;
+    origin_settings origin = healthy_origin(&job);
     origin.max_latency_ms = ONE_OF(&random, 1, 30, 400);
     origin.bytes_per_ms = ONE_OF(&random, 200, 20000, SF_MIB);
     origin.fault_percent = ONE_OF(&random, 0, 3, 20, 50);
@@ -100,10 +102,10 @@ static void faults_budgets_and_consumers_change_nothing(void **state)
             corpus_make(&data, kind, 2 * SF_MIB, kind % 2, kind % 5 >= 3);
         }
         if (seed % SEEDS_A_JOB == 0 || seed == first_seed) {
-            job = calm_job(&data, seed / SEEDS_A_JOB);
-            expected = run_calmly(seed, &job);
+            job = base_job(&data, seed / SEEDS_A_JOB);
+            expected = run_without_faults(seed, &job);
         }
-        job_result got = run_roughly(seed, job);
+        job_result got = run_with_faults(seed, job);
         require_same(&got, &expected);
     }
     corpus_free(&data);
@@ -124,7 +126,7 @@ static void any_allocation_may_fail(void **state)
     for (size_t i = 0; i < SF_COUNT(cases); i++) {
         corpus data;
         corpus_make(&data, i, 100000, cases[i].is_damaged, cases[i].is_compressed);
-        job_settings job = calm_job(&data, 0);
+        job_settings job = base_job(&data, 0);
         job.order = (sf_order_settings){.piece_bytes = 20000,
                                         .epoch_size = cases[i].epoch_size,
                                         .lanes = 2,
@@ -133,7 +135,7 @@ static void any_allocation_may_fail(void **state)
         job.epochs = 2;
         job.memory_bytes = SF_MIB;
         job.index_odds = cases[i].has_index ? 3 : 0;
-        origin_settings origin = calm_origin(&job);
+        origin_settings origin = healthy_origin(&job);
         origin.ignores_range = cases[i].ignores_range;
         origin.signature_ms = cases[i].signature_ms;
         job_result expected = run(0, &job, origin);
@@ -152,27 +154,27 @@ static void any_allocation_may_fail(void **state)
 static job_settings long_job(corpus *data)
 {
     corpus_make(data, 0, 4 * SF_MIB, false, false);
-    job_settings job = calm_job(data, 0);
+    job_settings job = base_job(data, 0);
     job.order = (sf_order_settings){.lanes = 1, .mode = SF_ORDER_SAMPLES};
     job.split = (sf_split){.batch_size = 8, .world_size = 1};
     job.epochs = 20;
     return job;
 }
 
-static void a_host_that_takes_eight_at_once_is_found_out(void **state)
+static void a_host_limit_of_eight_requests_is_learned(void **state)
 {
     (void)state;
     corpus data;
     job_settings job = long_job(&data);
-    origin_settings origin = calm_origin(&job);
+    origin_settings origin = healthy_origin(&job);
     origin.max_latency_ms = 200;
     origin.capacity = 8;
-    job_result guessing = run(0, &job, origin);
+    job_result learning = run(0, &job, origin);
     origin_counts counts = origin_so_far();
     job.max_requests = 8;
-    job_result told = run(0, &job, origin);
+    job_result configured = run(0, &job, origin);
     assert_in_range(counts.refused, 1, counts.requests / 100);
-    assert_in_range(guessing.took_ms, told.took_ms * 9 / 10, told.took_ms * 11 / 10);
+    assert_in_range(learning.took_ms, configured.took_ms * 9 / 10, configured.took_ms * 11 / 10);
     corpus_free(&data);
 }
 
@@ -183,13 +185,13 @@ static void one_very_slow_request_is_hedged(void **state)
     job_settings job = long_job(&data);
     job.epochs = 1;
     for (job.max_requests = 1; job.max_requests <= 8; job.max_requests *= 8) {
-        origin_settings origin = calm_origin(&job);
-        job_result calm = run(0, &job, origin);
+        origin_settings origin = healthy_origin(&job);
+        job_result healthy = run(0, &job, origin);
         uint64_t requests = origin_so_far().requests;
         origin.stalled_request = requests / 2;
         /* With one slot there is no hedge, so the slow transfer is aborted and resumed. */
         assert_in_range(run(0, &job, origin).took_ms, 2000,
-                        calm.took_ms + (job.max_requests > 1 ? 2200 : 4200));
+                        healthy.took_ms + (job.max_requests > 1 ? 2200 : 4200));
         assert_int_equal(origin_so_far().requests, requests + 1);
     }
     corpus_free(&data);
@@ -202,7 +204,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(faults_budgets_and_consumers_change_nothing),
         cmocka_unit_test(any_allocation_may_fail),
-        cmocka_unit_test(a_host_that_takes_eight_at_once_is_found_out),
+        cmocka_unit_test(a_host_limit_of_eight_requests_is_learned),
         cmocka_unit_test(one_very_slow_request_is_hedged),
     };
     if (argc > 2)

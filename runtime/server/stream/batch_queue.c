@@ -6,16 +6,16 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-typedef struct sf_outgoing {
+typedef struct sf_queued_batch {
     sf_batch_queue *batch_queue;
-    sf_range *holds; /* in the arena; the ring's copy is the client's to scribble on */
+    sf_range *holds; /* arena ranges, kept here because the client can overwrite the ring */
     size_t hold_count;
     uint64_t bytes;
     sf_request *fetches;
     uint32_t fetch_count, fetching;
-} sf_outgoing;
+} sf_queued_batch;
 
-static sf_outgoing *batch_at(const sf_batch_queue *batch_queue, uint64_t sequence)
+static sf_queued_batch *batch_at(const sf_batch_queue *batch_queue, uint64_t sequence)
 {
     return &batch_queue->batches[sequence & (batch_queue->ring->slots - 1)];
 }
@@ -27,7 +27,7 @@ bool sf_batch_queue_open(sf_batch_queue *batch_queue, sf_ring *ring, sf_window_c
     return batch_queue->batches != NULL;
 }
 
-static void end_fetches(sf_outgoing *batch)
+static void end_fetches(sf_queued_batch *batch)
 {
     for (uint32_t i = 0; i < batch->fetch_count; i++)
         sf_request_cancel(&batch->fetches[i]);
@@ -40,14 +40,14 @@ static void end_fetches(sf_outgoing *batch)
 
 static void free_batch(sf_batch_queue *batch_queue, uint64_t sequence)
 {
-    sf_outgoing *batch = batch_at(batch_queue, sequence);
+    sf_queued_batch *batch = batch_at(batch_queue, sequence);
     end_fetches(batch);
     for (size_t i = 0; i < batch->hold_count; i++)
         sf_arena_release(batch_queue->window_cache->arena, batch->holds[i].offset,
                          batch->holds[i].bytes);
     batch_queue->held_bytes -= batch->bytes;
     free(batch->holds);
-    *batch = (sf_outgoing){0};
+    *batch = (sf_queued_batch){0};
 }
 
 void sf_batch_queue_close(sf_batch_queue *batch_queue)
@@ -86,7 +86,7 @@ uint64_t sf_sample_refs_missing_bytes(const sf_sample_ref *refs, uint32_t count)
     return bytes;
 }
 
-static void write_failure(sf_batch_queue *batch_queue, sf_outgoing *batch,
+static void write_failure(sf_batch_queue *batch_queue, sf_queued_batch *batch,
                           const sf_failure *failure)
 {
     sf_slot *slot = sf_ring_slot(batch_queue->ring, (uint64_t)(batch - batch_queue->batches));
@@ -97,7 +97,7 @@ static void write_failure(sf_batch_queue *batch_queue, sf_outgoing *batch,
 
 static void on_fetched(sf_request *request, const sf_failure *failure)
 {
-    sf_outgoing *batch = request->owner;
+    sf_queued_batch *batch = request->owner;
     sf_batch_queue *batch_queue = batch->batch_queue;
     batch->fetching--;
     batch_queue->fetching--;
@@ -119,9 +119,10 @@ static void on_fetched(sf_request *request, const sf_failure *failure)
     }
 }
 
-/* Samples that follow each other in a shard share a request, and the first one's next header is
- * then the second one's start. Returns where the sample will lie. */
-static uint64_t add_fetch(sf_outgoing *batch, const sf_sample_ref *ref, uint64_t arena_offset)
+/* Add a request for a sample, and return where it will lie in the arena. Samples that follow each
+ * other in a shard share a request, and the bytes that are fetched after the first are then the
+ * start of the second. */
+static uint64_t add_fetch(sf_queued_batch *batch, const sf_sample_ref *ref, uint64_t arena_offset)
 {
     assert(batch->fetches);
     sf_window_cache *window_cache = batch->batch_queue->window_cache;
@@ -148,22 +149,23 @@ static uint64_t add_fetch(sf_outgoing *batch, const sf_sample_ref *ref, uint64_t
     return arena_offset;
 }
 
-static void add_sample_ref(sf_outgoing *batch, const sf_sample_ref *ref, uint64_t *spare_offset,
+static void add_sample_ref(sf_queued_batch *batch, const sf_sample_ref *ref, uint64_t *spare_offset,
                            sf_descriptor *descriptor)
 {
     const sf_window *window = ref->window;
-    sf_range place = {*spare_offset, sf_sample_ref_bytes(ref)};
+    sf_range in_arena = {*spare_offset, sf_sample_ref_bytes(ref)};
     if (is_present(ref)) {
-        place.offset = window->room.offset + (ref->range.offset - window->origin);
-        batch->bytes += sf_arena_retain(window->window_cache->arena, place.offset, place.bytes);
-        batch->holds[batch->hold_count++] = place;
+        in_arena.offset = window->room.offset + (ref->range.offset - window->origin);
+        batch->bytes +=
+            sf_arena_retain(window->window_cache->arena, in_arena.offset, in_arena.bytes);
+        batch->holds[batch->hold_count++] = in_arena;
     } else {
-        place.offset = add_fetch(batch, ref, place.offset);
-        *spare_offset = place.offset + place.bytes;
-        batch->bytes += place.bytes;
+        in_arena.offset = add_fetch(batch, ref, in_arena.offset);
+        *spare_offset = in_arena.offset + in_arena.bytes;
+        batch->bytes += in_arena.bytes;
     }
     *descriptor = (sf_descriptor){
-        .arena_offset = place.offset,
+        .arena_offset = in_arena.offset,
         .bytes = ref->range.bytes,
         .shard_offset = ref->range.offset,
         .position = ref->position,
@@ -179,7 +181,7 @@ static void add_sample_ref(sf_outgoing *batch, const sf_sample_ref *ref, uint64_
 bool sf_batch_queue_add(sf_batch_queue *batch_queue, const sf_sample_ref *refs, uint32_t count,
                         sf_range room)
 {
-    sf_outgoing batch = {
+    sf_queued_batch batch = {
         .batch_queue = batch_queue,
         .holds = malloc(((size_t)count + 1) * sizeof *batch.holds),
         .fetches = room.bytes ? malloc(count * sizeof *batch.fetches) : NULL,
@@ -195,7 +197,7 @@ bool sf_batch_queue_add(sf_batch_queue *batch_queue, const sf_sample_ref *refs, 
         batch.holds[batch.hold_count++] = room;
 
     sf_slot *slot = sf_ring_slot(batch_queue->ring, batch_queue->planned);
-    sf_outgoing *queued = batch_at(batch_queue, batch_queue->planned++);
+    sf_queued_batch *queued = batch_at(batch_queue, batch_queue->planned++);
     *queued = batch;
     slot->count = count;
     slot->failed = false;

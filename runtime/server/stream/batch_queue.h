@@ -1,23 +1,26 @@
-/* The server's end of a ring: batches that are being filled, or that the client has yet to release.
- * Each holds its samples' pages in the arena. */
+/* The server's end of a ring: the batches that are being filled, and those that the client has yet
+ * to release. Each batch holds its samples' pages in the arena. Samples whose bytes are not in a
+ * window are fetched singly, and the batch is published once they have all come.
+ *
+ * Everything here runs on the reactor's thread. */
 #ifndef SF_RUNTIME_SERVER_STREAM_BATCH_QUEUE_H
 #define SF_RUNTIME_SERVER_STREAM_BATCH_QUEUE_H
 
 #include "runtime/ipc/ring.h"
 #include "runtime/server/memory/window_cache.h"
 
-/** A sample of a batch. */
+/** Where the bytes of one sample of a batch are. */
 typedef struct {
     const sf_dataset *dataset;
-    sf_window *window; /* that it comes from, or NULL */
-    uint32_t shard;    /* of the dataset */
+    sf_window *window; /* the window that it comes from, or NULL */
+    uint32_t shard;    /* its number in the dataset */
     sf_range range;    /* in the shard */
     uint64_t position, id;
     bool pad;
     bool with_next_header; /* the block after it comes along, for the client to check */
 } sf_sample_ref;
 
-/** What the parcel takes of the arena. */
+/** How many bytes the sample takes in the arena. */
 static inline uint64_t sf_sample_ref_bytes(const sf_sample_ref *ref)
 {
     if (!ref->with_next_header)
@@ -29,16 +32,16 @@ static inline uint64_t sf_sample_ref_bytes(const sf_sample_ref *ref)
 typedef struct {
     sf_ring *ring;
     sf_window_cache *window_cache;
-    struct sf_outgoing *batches; /* by slot */
-    uint64_t planned, freed;     /* counts of batches, like the ring's */
+    struct sf_queued_batch *batches; /* by slot */
+    uint64_t planned, freed;         /* running counts of batches, like the ring's */
     uint64_t held_bytes;
-    uint64_t fetching; /* requests for samples that were not in the arena */
+    uint64_t fetching; /* open requests for samples that were not in the arena */
     bool failed;       /* a failure is queued, and the client will read no further */
 } sf_batch_queue;
 
-/** Returns false if memory is short. */
+/** `ring` and `window_cache` must outlive the queue. Returns false if memory is short. */
 bool sf_batch_queue_open(sf_batch_queue *batch_queue, sf_ring *ring, sf_window_cache *window_cache);
-/** Does nothing to a zeroed one. */
+/** Cancel all fetches and release all batches. The queue may be all zero. */
 void sf_batch_queue_close(sf_batch_queue *batch_queue);
 
 /** The slot that the next batch goes to, or NULL if the ring is full. */
@@ -47,22 +50,23 @@ sf_slot *sf_batch_queue_next_slot(const sf_batch_queue *batch_queue);
 /** Whether the client waits for the very next batch to be planned. */
 bool sf_batch_queue_is_awaited(const sf_batch_queue *batch_queue);
 
-/** How many of the parcels' bytes are not in the arena. */
+/** How many of the samples' bytes are not in the arena. */
 uint64_t sf_sample_refs_missing_bytes(const sf_sample_ref *refs, uint32_t count);
 
-/** Queue a batch in the next slot, whose other members the caller sets. What is missing is fetched
- * into `room`, which the batch takes over. Returns false, queuing nothing, if memory is short. */
+/** Queue a batch in the next slot, and write its count and descriptors. The caller sets the slot's
+ * other members. Missing samples are fetched into `room`, which the queue takes over in any case.
+ * Returns false, and queues nothing, if memory is short. */
 bool sf_batch_queue_add(sf_batch_queue *batch_queue, const sf_sample_ref *refs, uint32_t count,
                         sf_range room);
 /** Queue a failure in the next slot. */
 void sf_batch_queue_add_failure(sf_batch_queue *batch_queue, uint64_t generation,
                                 const sf_failure *failure);
 
-/** Publish the batches that are complete. */
+/** Publish the batches up to the first one that is still being fetched. */
 void sf_batch_queue_publish(sf_batch_queue *batch_queue);
-/** Free what the client has released. Returns whether there was any. */
+/** Free the batches that the client has released. Returns whether there were any. */
 bool sf_batch_queue_collect(sf_batch_queue *batch_queue);
-/** Take back all that is not published. */
+/** Take back the batches that are not published yet. */
 void sf_batch_queue_retract(sf_batch_queue *batch_queue);
 
 #endif

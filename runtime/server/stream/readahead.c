@@ -43,6 +43,8 @@ static bool lane_is_full(const sf_consumer *consumer, const sf_lanes *lanes, uin
     return (consumer->peer.is_straggler || unbuffered) && lanes->lane[turn].window_count >= 2;
 }
 
+/* During startup, a lane loads a further window only when the first batch is stalled and needs it.
+ */
 static bool startup_allows(const sf_consumer *consumer, const sf_lanes *lanes, const sf_lane *lane,
                            bool due, purpose why)
 {
@@ -146,8 +148,8 @@ static bool enqueue(const want *wanted, sf_window *window)
         return false;
     }
     wanted->consumer->stream->windows_in_run++;
-    if (sf_window_has_count(
-            window)) { /* no load will finish and wake the planner, so do that here */
+    /* If the count is known already, no scan will finish and wake the planner. */
+    if (sf_window_has_count(window)) {
         sf_lanes_count_one(wanted->lanes, wanted->turn);
         sf_stream_wake(wanted->consumer->stream, 0);
     }
@@ -250,7 +252,7 @@ static void ask_for_tables(const sf_lanes *lanes)
 
 /* Fetch the bytes of a window that is known from the index alone. Returns false if that has to
  * wait. */
-static bool fill(sf_stream *stream, const want *wanted, sf_window *window)
+static bool fetch_bytes(sf_stream *stream, const want *wanted, sf_window *window)
 {
     sf_failure failure;
     int rc = sf_window_tabulate(window, &failure);
@@ -287,13 +289,13 @@ static bool load(sf_stream *stream, const want *wanted)
         stream->window_cache.retire_stream = true;
         sf_consumer_fail(wanted->consumer, &failure);
     }
-    return rc == 0 && (!lacks_bytes(wanted, window) || fill(stream, wanted, window)) &&
+    return rc == 0 && (!lacks_bytes(wanted, window) || fetch_bytes(stream, wanted, window)) &&
            enqueue(wanted, window);
 }
 
 /* Fetch the bytes of each lane's first window, where it was queued without them: during a seek, or
  * before a rank that uses the lane had joined. */
-static void fill_first_windows(sf_consumer *consumer, sf_lanes *lanes)
+static void fetch_first_windows(sf_consumer *consumer, sf_lanes *lanes)
 {
     if (!lanes || !lanes->has_unfetched || consumer->sequencer.is_seeking ||
         consumer->startup != SF_STARTUP_DONE || consumer->peer.is_straggler)
@@ -302,7 +304,7 @@ static void fill_first_windows(sf_consumer *consumer, sf_lanes *lanes)
         want wanted = {consumer, lanes, turn, 1};
         const sf_window_ref *first = lanes->lane[turn].first;
         if (first && lacks_bytes(&wanted, first->window) &&
-            !fill(consumer->stream, &wanted, first->window))
+            !fetch_bytes(consumer->stream, &wanted, first->window))
             return;
     }
 }
@@ -330,7 +332,7 @@ static void prepare_run(sf_stream *stream)
     SF_LIST_EACH(sf_consumer, consumer, &stream->consumers) {
         for (uint32_t i = 0; i < stream->source_count; i++) {
             follow_passively(consumer, i);
-            fill_first_windows(consumer, consumer->sequencer.lanes[i]);
+            fetch_first_windows(consumer, consumer->sequencer.lanes[i]);
             if (consumer->sequencer.lanes[i])
                 consumer->sequencer.lanes[i]->was_refused = false;
         }

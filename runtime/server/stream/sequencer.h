@@ -33,7 +33,8 @@ typedef struct {
 typedef struct sf_sequencer sf_sequencer;
 
 typedef struct {
-    /** Whether each epoch has lanes of its own. Otherwise the lanes run on through all epochs. */
+    /** Whether each epoch has lanes of its own, which needs a stream with one source. Otherwise the
+     * lanes run on through all epochs. */
     bool lanes_end_with_epoch;
 
     /** Allocate `state`. Returns false, leaving nothing to close, if memory is short. */

@@ -4,8 +4,8 @@
 #ifndef SF_RUNTIME_SERVER_DATASET_DISCOVERY_H
 #define SF_RUNTIME_SERVER_DATASET_DISCOVERY_H
 
-#include "io/requests/probe.h"
 #include "io/shard/fingerprinter.h"
+#include "io/shard/probe.h"
 #include "io/shard/window_load.h"
 
 /* This many remote shards are asked again before sizes that were found earlier are trusted. */

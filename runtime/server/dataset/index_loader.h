@@ -5,7 +5,7 @@
 
 #include "io/index/counts.h"
 #include "io/index/index_file.h"
-#include "io/requests/probe.h"
+#include "io/shard/probe.h"
 
 typedef struct {
     /* The owner sets these, and zeroes all other members. */

@@ -1,6 +1,6 @@
 /* Pins the size and version of many shards through the pool, or checks them against their pins. */
-#ifndef SF_IO_REQUESTS_PROBE_H
-#define SF_IO_REQUESTS_PROBE_H
+#ifndef SF_IO_SHARD_PROBE_H
+#define SF_IO_SHARD_PROBE_H
 
 #include "io/requests/pool.h"
 

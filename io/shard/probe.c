@@ -1,4 +1,4 @@
-#include "io/requests/probe.h"
+#include "io/shard/probe.h"
 
 #include "io/shard/reader.h"
 

@@ -37,7 +37,7 @@ static sf_question question_of(const sf_attempt *attempt)
                   .pinned = shard->pinned,
                   .is_fixed = shard->is_fixed,
                   .server = shard->server,
-                  .dates = shard->tenant->date_habits},
+                  .dates = shard->tenant->hosts.dates},
     };
 }
 
@@ -54,9 +54,9 @@ static void apply(sf_attempt *attempt, sf_judgement judgement)
     shard->pin = judgement.facts.pin;
     shard->pinned = judgement.facts.pinned;
     shard->server = judgement.facts.server;
-    shard->tenant->date_habits = judgement.facts.dates;
+    shard->tenant->hosts.dates = judgement.facts.dates;
     if (shard->server.ignores_range)
-        shard->tenant->saw_range_ignored = true;
+        shard->tenant->hosts.has_ignored_range = true;
 }
 
 static void on_header(sf_transfer *transfer, const char *line, size_t bytes)

@@ -416,7 +416,8 @@ static void dispatch(sf_timer *timer)
         sf_timer_start(host->pool->reactor, timer, host->throttle.paused_until_ms);
     } else if (now_ms < rationed_ms) {
         if (!sf_list_empty(&host->queue))
-            SF_CONTAINER(host->queue.next, sf_request, link)->shard->tenant->saw_quota_low = true;
+            SF_CONTAINER(host->queue.next, sf_request, link)->shard->tenant->hosts.has_rationed =
+                true;
         sf_timer_start(host->pool->reactor, timer, rationed_ms);
     } else if (host->in_flight < sf_throttle_allowance(&host->throttle, bound, now_ms)) {
         request = choose_to_hedge(host, now_ms);

@@ -59,16 +59,8 @@ typedef struct {
     bool is_fixed; /* only its size is compared, for example because its URL names a commit */
 
     /* The pool writes these. */
-    union {
-        sf_server_habits server;
-        struct {
-            bool needs_curl, ignores_range;
-        };
-    };
-    union {
-        sf_redirect_target redirect;
-        char *target;
-    };
+    sf_server_habits server;
+    sf_redirect_target redirect;
 
     /* The shard reader writes these. */
     sf_file_type type; /* zero until is_sniffed */

@@ -41,6 +41,13 @@ typedef struct {
     uint64_t cached_bytes; /* read from the block cache, and not part of `bytes` */
 } sf_traffic;
 
+/** What the pool has learnt about a tenant's hosts. */
+typedef struct {
+    sf_date_habits dates;
+    bool has_ignored_range; /* a host has sent a whole file in place of a range */
+    bool has_rationed;      /* a request has waited because a host's quota ran low */
+} sf_tenant_hosts;
+
 /** The state of io/shard/spool.c. The tenant's creator may set the first two members. */
 typedef struct {
     const char *folder;      /* borrowed; may be NULL or empty */
@@ -53,7 +60,7 @@ typedef struct {
     uint64_t decoded_bytes, encoded_bytes; /* so far, which gives the ratio for estimates */
     uint32_t chunks;                       /* in input queues, beyond the first of each */
     bool has_spooled_shard;                /* a whole shard has been decoded to disk */
-    bool saw_cut_shard;                    /* the order has cut a compressed shard into pieces */
+    bool has_cut_shard;                    /* the order has cut a compressed shard into pieces */
 } sf_tenant_decoding;
 
 typedef struct sf_tenant {
@@ -67,8 +74,7 @@ typedef struct sf_tenant {
     sf_strings *damages; /* if set, damage is skipped, and described here once for each shard */
 
     sf_traffic traffic;
-    sf_date_habits date_habits;
-    bool saw_range_ignored, saw_quota_low;
+    sf_tenant_hosts hosts;
     struct sf_account *account; /* the provider's credentials and regions */
     sf_tenant_spooling spooling;
     sf_tenant_decoding decoding;

@@ -200,7 +200,7 @@ static void after_head(job *self, const sf_scan_result *head)
         return;
     else if (self->field_changes >= 2)
         seek_proof(self, scattered_fields);
-    else if (sf_shard_is_plain(shard) && shard->pinned && !shard->ignores_range)
+    else if (sf_shard_is_plain(shard) && shard->pinned && !shard->server.ignores_range)
         scan_tail(self, FIRST_TAIL_BYTES);
     else if (self->latest.count == 1)
         seek_proof(self,

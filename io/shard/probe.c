@@ -16,7 +16,7 @@ struct sf_probe {
     void *owner;
     sf_failure failure;
     sf_timer timer;
-    sf_request requests[AT_ONCE]; /* under way where `source` is set */
+    sf_request requests[AT_ONCE]; /* a request is under way if its `shard` is set */
 };
 
 static void on_probed(sf_request *request, const sf_failure *failure);
@@ -55,7 +55,7 @@ static void retire(sf_probe *probe, sf_request *request)
 static void on_probed(sf_request *request, const sf_failure *failure)
 {
     sf_probe *probe = request->owner;
-    if (failure) { /* only earlier shards still matter, so every run names the same one */
+    if (failure) { /* only earlier shards still matter, so that every run names the same shard */
         probe->failure = *failure;
         probe->next = probe->count;
         for (size_t i = 0; i < AT_ONCE; i++) {

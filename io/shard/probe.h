@@ -6,21 +6,21 @@
 
 typedef struct sf_probe sf_probe;
 
-/** Pipes are never asked. */
+/** Which shards to probe. Pipes are never probed. */
 typedef enum {
     SF_PROBE_UNPINNED,
-    SF_PROBE_CHANGEABLE, /* all but those that a commit fixes */
+    SF_PROBE_CHANGEABLE, /* all shards except those whose URL names a commit */
 } sf_probe_choice;
 
 /** `done` runs once, from the reactor, with the failure of the earliest shard that has one, or
- * NULL. It may close the probe. Needs count > 0. Requests that are due within delay_ms go first.
- * Returns NULL if memory is short. */
+ * NULL. It may close the probe. Needs count > 0. Other requests that are due within delay_ms go
+ * first. Returns NULL if memory is short. */
 sf_probe *sf_probe_open(sf_shard *shard_files, uint32_t count, sf_probe_choice choice,
                         uint32_t delay_ms, void (*done)(void *owner, const sf_failure *failure),
                         void *owner);
 /** How many shards have answered. */
 uint32_t sf_probe_progress(const sf_probe *probe);
-/** Cancels what is under way. */
+/** Cancel the requests that are under way, and free the probe. Does nothing if `probe` is NULL. */
 void sf_probe_close(sf_probe *probe);
 
 #endif

@@ -22,8 +22,8 @@ void sf_shard_clear(sf_shard *shard)
     sf_spool_disown(&shard->spools.decoded);
     sf_decompressors_close_idle(shard);
     sf_spool_disown(&shard->spools.stored);
-    free(shard->target);
-    shard->target = NULL;
+    free(shard->redirect.url);
+    shard->redirect.url = NULL;
 }
 
 static void on_nothing_to_read(sf_timer *timer)

@@ -6,7 +6,7 @@
 void sf_origin_read(sf_request *request)
 {
     sf_shard *shard = request->shard;
-    if (!shard->spools.stored && shard->pinned && !shard->ignores_range) {
+    if (!shard->spools.stored && shard->pinned && !shard->server.ignores_range) {
         sf_request_submit(request);
         return;
     }

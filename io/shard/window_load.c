@@ -333,7 +333,7 @@ static void on_type(sf_request *request, const sf_failure *failure)
     }
     /* A compressed shard cannot be entered at a cut, so its first piece gets all its samples. */
     if (is_cut_but_compressed(load)) {
-        load->plan.shard->tenant->decoding.saw_cut_shard = true;
+        load->plan.shard->tenant->decoding.has_cut_shard = true;
         if (load->plan.start > 0) {
             succeed(load);
             return;

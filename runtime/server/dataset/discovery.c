@@ -160,7 +160,8 @@ static void start_fingerprint(sf_discovery *discovery, uint32_t nth)
      */
     if (!shard_file->pinned && shard > 0)
         return;
-    *read = (sf_discovery_read){discovery, NULL, !shard_file->pinned || shard_file->ignores_range};
+    *read = (sf_discovery_read){discovery, NULL,
+                                !shard_file->pinned || shard_file->server.ignores_range};
     read->fingerprinter = sf_fingerprinter_start(&(sf_fingerprinter_plan){
         .shard = shard_file,
         .members_end =

@@ -247,17 +247,17 @@ static void warn_of_tenant(sf_consumer *consumer, const sf_tenant *tenant)
         sf_warning warning;
         const char *text;
     } warnings[] = {
-        {tenant->saw_range_ignored, SF_WARNING_RANGE_IGNORED,
+        {tenant->hosts.has_ignored_range, SF_WARNING_RANGE_IGNORED,
          "the server ignores Range requests, so its shards are downloaded whole, and kept in the "
          "cache folder while they are needed. The order is the same; a server that honours Range "
          "would start sooner and need no disk"},
-        {tenant->saw_quota_low, SF_WARNING_LOW_QUOTA,
+        {tenant->hosts.has_rationed, SF_WARNING_LOW_QUOTA,
          "the host's quota of requests is nearly used up, so they are being spread out until it is "
          "renewed. On the Hugging Face Hub, HF_TOKEN gives a larger one"},
         {tenant->decoding.has_spooled_shard, SF_WARNING_UNPACKING,
          "single samples of compressed shards are needed, so those shards are unpacked whole into "
          "the cache folder. Plain tars would save that"},
-        {tenant->decoding.saw_cut_shard, SF_WARNING_MISNAMED_COMPRESSED,
+        {tenant->decoding.has_cut_shard, SF_WARNING_MISNAMED_COMPRESSED,
          "a compressed shard among plain ones is not named so. It cannot be cut into pieces, and "
          "is poorly mixed with the rest; name it .tar.gz or the like, or use shuffle=\"shards\""},
     };

@@ -186,7 +186,7 @@ int sf_list_file_parse(const char *location, const char *data, size_t bytes, sf_
         bytes = strlen(text);
     }
     sf_container container =
-        sf_file_type_of((const uint8_t *)text, sf_min(bytes, SF_SNIFF_BYTES)).container;
+        sf_file_type_of((const uint8_t *)data, sf_min(bytes, SF_SNIFF_BYTES)).container;
     *has_counts = false;
     if (container == SF_CONTAINER_PAGE || container == SF_CONTAINER_LFS_POINTER)
         rc = sf_fail(failure, SF_CAUSE_DATA, "it is named like a list of shards, but is %s",

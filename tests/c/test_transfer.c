@@ -10,6 +10,7 @@
 typedef struct {
     sf_transfer transfer;
     sf_access access;
+    char location[64];
     char buffer[16];
     uint64_t reported_bytes;
     bool has_ended;
@@ -31,12 +32,12 @@ static void on_ended(sf_transfer *transfer)
 }
 
 /* Asks for bytes 3 to 6. */
-static void set_up(owner *o, char *location)
+static void set_up(owner *o, const char *location)
 {
     *o = (owner){
         .access.folder = "/",
         .transfer = {.access = &o->access,
-                     .location = location,
+                     .location = o->location,
                      .offset = 3,
                      .bytes = 4,
                      .buffer = (uint8_t *)o->buffer,
@@ -44,6 +45,7 @@ static void set_up(owner *o, char *location)
                      .stored = on_stored,
                      .ended = on_ended},
     };
+    snprintf(o->location, sizeof o->location, "%s", location);
     sf_failure failure;
     assert_int_equal(sf_reactor_open(SF_REACTOR_ANY, &o->transfer.reactor, &failure), 0);
 }
@@ -77,7 +79,7 @@ static void a_pipe_skips_to_the_offset_and_reads_to_the_end(void **state)
 {
     (void)state;
     owner o;
-    set_up(&o, (char[]){"pipe:printf 0123456789"});
+    set_up(&o, "pipe:printf 0123456789");
     assert_true(sf_pipe_start(&o.transfer));
     expect_body(&o, "3456789");
     assert_true(o.transfer.has_short_body);
@@ -90,7 +92,8 @@ static void the_fast_path_receives_a_range_and_keeps_its_connection(void **state
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
     socklen_t address_bytes = sizeof address;
     int listener = socket(AF_INET, SOCK_STREAM, 0);
-    assert_return_code(listener, 0);
+    if (listener < 0)
+        abort();
     assert_int_equal(bind(listener, (struct sockaddr *)&address, address_bytes), 0);
     assert_int_equal(getsockname(listener, (struct sockaddr *)&address, &address_bytes), 0);
     assert_int_equal(listen(listener, 1), 0);
@@ -99,7 +102,7 @@ static void the_fast_path_receives_a_range_and_keeps_its_connection(void **state
     sf_http_fast_init(&fast);
     sf_http_fast_learn(&fast, "127.0.0.1", ntohs(address.sin_port));
     owner o;
-    set_up(&o, (char[]){"http://127.0.0.1/a.tar"});
+    set_up(&o, "http://127.0.0.1/a.tar");
     assert_true(sf_url_split(o.transfer.location, &o.transfer.url));
     assert_true(sf_http_fast_start(&fast, &o.transfer));
     int peer = accept(listener, NULL, NULL);

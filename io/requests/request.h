@@ -87,6 +87,14 @@ typedef enum {
     SF_READ_DISCOVERY, /* It gets the bytes, and does not wait for the frames' check. */
 } sf_read_purpose;
 
+/** Options that matter only to sf_shard_read() of a compressed shard. */
+typedef struct {
+    sf_read_purpose purpose;
+    struct sf_spool *spool; /* a spool that has, or will get, these decoded bytes; or NULL */
+    bool is_scattered;      /* reads come in no order, so the whole shard goes to a spool */
+    uint64_t likely_bytes;  /* how much will be read from `offset` on, if more than `bytes` */
+} sf_decode_options;
+
 typedef enum {
     SF_REQUEST_RANGE, /* Read a range of a pinned shard. */
     SF_REQUEST_PROBE, /* Read from offset 0, and pin the shard if possible. May get fewer bytes. */
@@ -133,11 +141,7 @@ typedef struct sf_request {
     void (*header)(struct sf_request *request, const char *line, size_t bytes);
     const char *query; /* for a bucket; encoded, and sorted by name */
 
-    /* Optional, for sf_shard_read() of a compressed shard. */
-    sf_read_purpose purpose;
-    struct sf_spool *spool; /* that has, or will get, these decoded bytes */
-    bool is_scattered;      /* Reads come in no order, so the whole shard goes to a spool. */
-    uint64_t likely_bytes;  /* that will be read from `offset` on, if more than `bytes` */
+    sf_decode_options decode; /* optional */
 
     uint64_t received; /* this much of the buffer is final */
     int status;        /* of the latest reply */

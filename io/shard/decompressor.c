@@ -172,7 +172,7 @@ void sf_decompressors_close_idle(sf_shard *shard)
 static void start_job(sf_decompressor *self, sf_request *request)
 {
     uint64_t at = request->offset + request->received;
-    uint64_t end = request->offset + sf_max(request->bytes, request->likely_bytes);
+    uint64_t end = request->offset + sf_max(request->bytes, request->decode.likely_bytes);
     /* Ask for a little more than the estimate, since a window's end is found in small reads. */
     double stored_bytes =
         (double)(end - self->position) / sf_decompressor_ratio(self->shard->tenant);

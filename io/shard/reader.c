@@ -165,12 +165,12 @@ static void read_compressed(sf_request *request)
     const sf_shard *shard = request->shard;
     if (request->bytes == 0)
         sf_request_defer(request, on_nothing_to_read);
-    else if (shard->decoding.has_bad_frame && request->purpose == SF_READ_SAMPLES &&
+    else if (shard->decoding.has_bad_frame && request->decode.purpose == SF_READ_SAMPLES &&
              request->offset + request->bytes > shard->decoding.bad_frame_start)
         sf_request_defer(request, on_bad_frame);
-    else if (request->spool)
-        sf_spool_read(request->spool, request);
-    else if (request->is_scattered)
+    else if (request->decode.spool)
+        sf_spool_read(request->decode.spool, request);
+    else if (request->decode.is_scattered)
         read_scattered(request);
     else
         decompress(request);
@@ -194,7 +194,7 @@ static void on_frames_checked(sf_request *own, const sf_failure *cause)
 
 static bool decodes_whole_shard(const sf_request *request)
 {
-    return request->is_scattered && !request->spool;
+    return request->decode.is_scattered && !request->decode.spool;
 }
 
 /* A frame's checksum comes at its end, and does not say which sample is wrong. So bad samples can
@@ -202,7 +202,7 @@ static bool decodes_whole_shard(const sf_request *request)
 static bool needs_frames_checked(const sf_request *request)
 {
     const sf_shard *shard = request->shard;
-    return !shard->decoding.frames_are_checked && request->purpose != SF_READ_DISCOVERY &&
+    return !shard->decoding.frames_are_checked && request->decode.purpose != SF_READ_DISCOVERY &&
            (shard->tenant->damages || decodes_whole_shard(request));
 }
 

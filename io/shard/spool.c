@@ -201,7 +201,7 @@ static void fill_more(sf_spool *spool)
         .done = on_filled,
         .kind = spool->is_decoded ? SF_REQUEST_RANGE : SF_REQUEST_ALL,
         .sink = spool->is_decoded ? NULL : take_stored,
-        .likely_bytes = spool->goal - spool->end,
+        .decode.likely_bytes = spool->goal - spool->end,
     };
     spool->next(&spool->fill);
 }

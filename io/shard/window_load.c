@@ -117,9 +117,9 @@ static void fetch(sf_load *load, sf_request *chunk, sf_range range, uint8_t *buf
         .owner = load,
         .progress = buffer == load->hop_buffer ? NULL : on_progress,
         .done = on_chunk_done,
-        .spool = range.offset < load->plan.start ? NULL : spool,
-        .purpose = purpose_of(load),
-        .likely_bytes = likely_end - sf_min(likely_end, range.offset),
+        .decode.spool = range.offset < load->plan.start ? NULL : spool,
+        .decode.purpose = purpose_of(load),
+        .decode.likely_bytes = likely_end - sf_min(likely_end, range.offset),
     };
     chunk->buffer = buffer;
     load->under_way++;
@@ -224,7 +224,7 @@ static void ask_for_type(sf_load *load, sf_read_purpose purpose)
                                  .deadline_ms = load->plan.deadline_ms,
                                  .owner = load,
                                  .done = on_type,
-                                 .purpose = purpose};
+                                 .decode.purpose = purpose};
     sf_shard_read(load->chunks);
 }
 

@@ -130,7 +130,7 @@ static uint64_t add_fetch(sf_queued_batch *batch, const sf_sample_ref *ref, uint
     sf_request *latest = batch->fetch_count ? &batch->fetches[batch->fetch_count - 1] : NULL;
     sf_spool *spool = ref->window ? sf_window_spool(ref->window) : NULL;
     uint64_t overlap = latest ? latest->offset + latest->bytes - ref->range.offset : 0;
-    if (latest && latest->shard == shard && latest->spool == spool &&
+    if (latest && latest->shard == shard && latest->decode.spool == spool &&
         overlap <= sf_shard_format(shard)->next_header_bytes) {
         latest->bytes += sf_sample_ref_bytes(ref) - overlap;
         return arena_offset - overlap;
@@ -143,8 +143,8 @@ static uint64_t add_fetch(sf_queued_batch *batch, const sf_sample_ref *ref, uint
         .deadline_ms = sf_now_ms(),
         .owner = batch,
         .done = on_fetched,
-        .spool = spool,
-        .is_scattered = true,
+        .decode.spool = spool,
+        .decode.is_scattered = true,
     };
     return arena_offset;
 }

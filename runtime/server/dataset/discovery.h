@@ -53,7 +53,7 @@ typedef struct sf_discovery {
 
 /** Find each shard's size and version, from its listing, the metadata cache or its host. */
 int sf_discovery_sizes(sf_discovery *discovery, sf_failure *failure);
-/** Those shards that have content.unchecked are compared with it. */
+/** Fingerprint a few shards, and compare those that have content.unchecked with it. */
 int sf_discovery_fingerprints(sf_discovery *discovery, sf_failure *failure);
 /** Scan the first samples, to set sample_bytes and nested. */
 int sf_discovery_head(sf_discovery *discovery, sf_failure *failure);

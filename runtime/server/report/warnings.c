@@ -64,11 +64,11 @@ static double recount_bytes(const sf_sequencer *sequencer, const sf_lanes *lanes
     const sf_mix_source *source = lanes->source;
     double samples = 0;
     double anyway = 0;
-    for (uint32_t turn = 0; turn < lanes->count; turn++) {
-        if (lanes->lane[turn].passive)
+    for (uint32_t lane = 0; lane < lanes->count; lane++) {
+        if (lanes->lane[lane].passive)
             continue;
-        samples += (double)sequencer->ops->min_taken(sequencer, lanes, turn) -
-                   (double)lanes->lengths[turn].samples;
+        samples += (double)sequencer->ops->min_taken(sequencer, lanes, lane) -
+                   (double)lanes->lengths[lane].samples;
         anyway += (double)sf_mix_source_typical_bytes(source);
     }
     return samples * (double)sf_mix_source_sample_bytes(source) - anyway;

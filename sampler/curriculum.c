@@ -37,8 +37,10 @@ size_t sf_bands_fill(sf_band *bands, size_t count, const sf_rated_samples *sampl
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
         uint64_t size = bands[i].count;
-        if (size > 0)
-            bands[kept++] = (sf_band){bands[i].threshold, id_storage, 0};
+        if (size == 0)
+            continue;
+        bands[kept] = (sf_band){.threshold = bands[i].threshold};
+        bands[kept++].ids = id_storage;
         id_storage += size;
     }
     for (size_t i = 0; i < samples->count; i++) {

@@ -13,8 +13,8 @@
 #ifndef SF_SAMPLER_CURRICULUM_H
 #define SF_SAMPLER_CURRICULUM_H
 
-#include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 
 /** The samples whose difficulty is at most `threshold`, and above that of the band before. */
 typedef struct {

@@ -3,7 +3,7 @@
 #include "sampler/order.h"
 #include "sampler/permutation.h"
 
-#include <stddef.h>
+#include <stdlib.h>
 
 enum {
     MIN_LANES = 4

@@ -6,9 +6,18 @@
 #include "io/formats/format.h"
 #include "io/formats/sniff.h"
 
+#define SF_FORMAT_COUNT (SF_CONTAINER_TAR + 1)
+
+/** The formats, by container. Use sf_format_of(), which is inline because it runs for each sample.
+ */
+extern const sf_format *const sf_formats[SF_FORMAT_COUNT];
+
 /** The format that reads a container. A container that holds no shard gets the default format,
  * and sf_file_type_check() refuses it before anything is scanned. */
-const sf_format *sf_format_of(sf_container container);
+static inline const sf_format *sf_format_of(sf_container container)
+{
+    return sf_formats[container < SF_FORMAT_COUNT ? container : SF_CONTAINER_TAR];
+}
 
 /** The type of a file, from its first SF_SNIFF_BYTES or all of a shorter file. */
 sf_file_type sf_file_type_of(const uint8_t *head, size_t bytes);

@@ -31,8 +31,8 @@ static bool add_field(void *owner, const sf_stored_field *field)
     }
     batch->fields[batch->field_count++] =
         (sf_unpacked_field){(size_t)(out - batch->text), field->data, field->bytes};
-    for (size_t i = 0; i < field->name_bytes; i++)
-        *out++ = sf_field_char(field->name[i]);
+    for (const char *at = field->name, *end = at + field->name_bytes; at < end; at++)
+        *out++ = sf_field_char(*at);
     *out++ = 0;
     batch->text_bytes = (size_t)(out - batch->text);
     return true;

@@ -14,7 +14,7 @@ static bool has_header_at(const sf_view *view, uint64_t offset)
  * read. With 1 kB samples this saves about a quarter of the C client's time. */
 static void prefetch(const uint8_t *data, uint64_t bytes)
 {
-    for (uint64_t at = 0; at < sf_min(bytes, 12 * SF_TAR_BLOCK); at += SF_TAR_BLOCK) {
+    for (uint64_t at = 0, end = sf_min(bytes, 12 * SF_TAR_BLOCK); at < end; at += SF_TAR_BLOCK) {
         __builtin_prefetch(data + at);
         __builtin_prefetch(data + at + 64);
         __builtin_prefetch(data + at + 128);

@@ -52,7 +52,7 @@ modules = {
     'peer_wait': server_dep,
     'process_limits': client_dep,
     'wait_stats': client_dep,
-    'protocol': client_dep,
+    'protocol': server_dep,
     'state': client_dep,
     'ring': [client_dep, threads_dep],
     'image': [image_dep, neon_dep, scarcity_dep],

@@ -35,7 +35,7 @@ static int open_feed(const sf_settings *given, sf_wait_callback *on_wait, sf_fee
     if (rc != 0)
         return rc;
     const char *program = settings.server_program ? settings.server_program : "shardfeed";
-    server_resolver server = {{ask_server}, {.program = program, .attend = on_wait}};
+    server_resolver server = {{ask_server}, {.program = program, .on_wait = on_wait}};
     rc = sf_settings_encode(&settings, &server.resolver, &open, failure);
     return rc != 0 ? rc : sf_client_open(&feed->client, &open, program, failure);
 }
@@ -176,12 +176,12 @@ int sf_feed_seek(sf_feed *feed, uint64_t epoch, uint64_t position, sf_error *err
 
 uint64_t sf_feed_epoch(const sf_feed *feed)
 {
-    return feed->client.place->epoch;
+    return feed->client.point->epoch;
 }
 
 uint64_t sf_feed_position(const sf_feed *feed)
 {
-    return feed->client.place->position;
+    return feed->client.point->position;
 }
 
 int sf_feed_save_state(sf_feed *feed, uint32_t timeout_ms, char **json, sf_error *err)
@@ -189,9 +189,9 @@ int sf_feed_save_state(sf_feed *feed, uint32_t timeout_ms, char **json, sf_error
     sf_client *client = &feed->client;
     sf_failure failure;
     *json = NULL;
-    int rc = sf_client_discovery(client, timeout_ms, &failure);
+    int rc = sf_client_discover(client, timeout_ms, &failure);
     if (rc == 0)
-        rc = sf_state_write(&client->open.stream, &client->identity, client->place, json, &failure);
+        rc = sf_state_write(&client->open.stream, &client->identity, client->point, json, &failure);
     return report_wait(rc, &failure, err);
 }
 
@@ -200,13 +200,13 @@ int sf_feed_load_state(sf_feed *feed, const char *json, size_t bytes, uint32_t t
 {
     sf_client *client = &feed->client;
     sf_failure failure;
-    sf_resume_point *place = malloc(sf_resume_point_bytes(&client->open.stream.places));
-    int rc = place ? sf_client_discovery(client, timeout_ms, &failure) : sf_fail_memory(&failure);
+    sf_resume_point *point = malloc(sf_resume_point_bytes(&client->open.stream.resume_order));
+    int rc = point ? sf_client_discover(client, timeout_ms, &failure) : sf_fail_memory(&failure);
     if (rc == 0)
-        rc = sf_state_read(&client->open.stream, &client->identity, json, bytes, place, &failure);
+        rc = sf_state_read(&client->open.stream, &client->identity, json, bytes, point, &failure);
     if (rc == 0)
-        sf_client_go(client, place);
-    free(place);
+        sf_client_go(client, point);
+    free(point);
     return report_wait(rc, &failure, err);
 }
 

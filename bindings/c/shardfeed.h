@@ -105,7 +105,7 @@ typedef struct {
     sf_crop_kind crop;
     sf_layout layout;
     double scale[2];  /* the least and most of the area in a random crop; default 0.08 and 1 */
-    double ratio[2];  /* likewise of its width to its height; default 3/4 and 4/3 */
+    double ratio[2];  /* the same for its width over its height; default 3/4 and 4/3 */
     uint32_t resize;  /* the shorter side before a centre crop; default: 8/7 of the larger size */
     uint32_t threads; /* default: none, so sf_feed_await_images() does the work */
     float mean[3], std[3]; /* with either, floats: (v / 255 - mean) / std; otherwise bytes */
@@ -198,22 +198,22 @@ SF_API void sf_feed_close(sf_feed *feed);
  *
  * Returns 0; SF_END once after each epoch's last batch, upon which the next call begins the next
  * epoch; SF_ETIMEOUT (call again); or another negative code. After a failure the feed keeps its
- * place, and a further call tries again from there. Unless 0, *out is NULL.
+ * position, and a further call tries again from there. Unless 0, *out is NULL.
  *
  * Several batches may be borrowed at once and released in any order. All batches from the
  * oldest borrowed one on count against memory_bytes, and there may be at most 64 of them. */
 SF_API int sf_feed_next(sf_feed *feed, uint32_t timeout_ms, sf_batch **out, sf_error *err);
 
 /** Continue after `position` samples, of all ranks together, of `epoch`. Moving to the current
- * place is free. Without an index, moving into an epoch may have to read the samples before the
- * place. */
+ * position is free. Without an index, moving into an epoch may have to read the samples before the
+ * position. */
 SF_API int sf_feed_seek(sf_feed *feed, uint64_t epoch, uint64_t position, sf_error *err);
 
-/** The place after the batches handed over so far. The epoch advances with its last batch. */
+/** The position after the batches handed over so far. The epoch advances with its last batch. */
 SF_API uint64_t sf_feed_epoch(const sf_feed *feed);
 SF_API uint64_t sf_feed_position(const sf_feed *feed);
 
-/** Describe that place as JSON, in a string that the caller passes to free(). Before the first
+/** Describe that position as JSON, in a string that the caller passes to free(). Before the first
  * batch this waits for the shards to be examined, as sf_feed_next() does, and may return
  * SF_ETIMEOUT or their error. Unless 0, *json is NULL. */
 SF_API int sf_feed_save_state(sf_feed *feed, uint32_t timeout_ms, char **json, sf_error *err);
@@ -221,7 +221,7 @@ SF_API int sf_feed_save_state(sf_feed *feed, uint32_t timeout_ms, char **json, s
 /** Continue from a state, which may come from any rank, world size and batch size, and from Python.
  * A JSON list of the states of several ranks at one step gives each lane its best cursor.
  * Waits as sf_feed_save_state() does. A state that is damaged, or from other shards or order
- * settings, gives SF_ESETTING. After any failure the feed keeps its place. */
+ * settings, gives SF_ESETTING. After any failure the feed keeps its position. */
 SF_API int sf_feed_load_state(sf_feed *feed, const char *json, size_t bytes, uint32_t timeout_ms,
                               sf_error *err);
 
@@ -279,10 +279,10 @@ SF_API size_t sf_batch_size(const sf_batch *batch);
 SF_API const char *sf_batch_key(const sf_batch *batch, size_t sample);
 /** Whether the sample is a repeat, which evens out a last batch or stands in for a damaged one. */
 SF_API bool sf_batch_is_pad(const sf_batch *batch, size_t sample);
-/** The sample's place in its epoch, the same on any number of ranks. A sample that stands in for a
- * damaged one has that one's place. */
+/** The sample's position in its epoch, the same on any number of ranks. A sample that stands in for
+ * a damaged one has that one's position. */
 SF_API uint64_t sf_batch_position(const sf_batch *batch, size_t sample);
-/** The sample's place in its dataset's storage order, as `subset` takes it. Needs with_ids. */
+/** The sample's position in its dataset's storage order, as `subset` takes it. Needs with_ids. */
 SF_API uint64_t sf_batch_id(const sf_batch *batch, size_t sample);
 SF_API size_t sf_batch_field_count(const sf_batch *batch, size_t sample);
 /** Fields come in the tar's order. `index` must be below sf_batch_field_count(). */

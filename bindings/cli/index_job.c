@@ -83,7 +83,7 @@ static int run(index_job *job, sf_failure *failure)
                                open->stream.shards, failure);
     if (rc < 0)
         return rc;
-    while ((rc = sf_dataset_discovery(&job->dataset, failure)) == SF_PENDING)
+    while ((rc = sf_dataset_discover(&job->dataset, failure)) == SF_PENDING)
         local_io_wait_for_discovery(&job->io, &job->dataset);
     if (rc == 0)
         rc = scan_share(job, failure);

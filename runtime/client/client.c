@@ -12,7 +12,7 @@ enum {
 
 static const sf_order_settings *order_of(const sf_client *client)
 {
-    return &client->open.stream.places;
+    return &client->open.stream.resume_order;
 }
 
 bool sf_client_is_connected(const sf_client *client)
@@ -56,8 +56,8 @@ int sf_client_open(sf_client *client, sf_open_request *open, const char *program
 {
     *client = (sf_client){.open = *open, .program = strdup(program)};
     *open = (sf_open_request){0};
-    client->place = calloc(1, sf_resume_point_bytes(order_of(client)));
-    int rc = client->program && client->place ? sf_endpoint_locate(&client->endpoint, NULL, failure)
+    client->point = calloc(1, sf_resume_point_bytes(order_of(client)));
+    int rc = client->program && client->point ? sf_endpoint_locate(&client->endpoint, NULL, failure)
                                               : sf_fail_memory(failure);
     if (rc == 0)
         rc = sf_client_connect(client, failure);
@@ -71,7 +71,7 @@ void sf_client_close(sf_client *client)
     sf_client_disconnect(client);
     sf_open_request_free(&client->open);
     sf_history_clear(&client->history);
-    free(client->place);
+    free(client->point);
     free(client->program);
 }
 
@@ -81,17 +81,17 @@ static int send_start(sf_client *client, sf_failure *failure)
     sf_start *start = malloc(sizeof *start + order_of(client)->lanes * sizeof(sf_lane_cursor));
     if (!start)
         return sf_fail_memory(failure);
-    *start = (sf_start){++client->generation, client->place->epoch, client->place->position, 0};
+    *start = (sf_start){++client->generation, client->point->epoch, client->point->position, 0};
     sf_lane_cursor *cursors = (void *)(start + 1);
     for (uint32_t turn = 0; turn < order_of(client)->lanes; turn++) {
-        if (client->place->cursors[turn].samples > 0)
-            cursors[start->cursor_count++] = client->place->cursors[turn];
+        if (client->point->cursors[turn].samples > 0)
+            cursors[start->cursor_count++] = client->point->cursors[turn];
     }
     /* If the server is gone or stuck, the wait for the batch finds out. */
     sf_message_send(client->connection->fd, SF_MESSAGE_START, start,
                     sizeof *start + start->cursor_count * sizeof *cursors);
     free(start);
-    sf_history_add(&client->history, order_of(client), client->place);
+    sf_history_add(&client->history, order_of(client), client->point);
     client->started = true;
     return 0;
 }
@@ -100,8 +100,8 @@ static int fail_changed(const sf_client *client, const sf_dataset_identity *now,
                         sf_failure *failure)
 {
     const sf_stream_spec *stream = &client->open.stream;
-    uint64_t change = now->edition - client->identity.edition;
-    uint64_t weighted = now->weighted_edition - client->identity.weighted_edition;
+    uint64_t change = now->versions_hash - client->identity.versions_hash;
+    uint64_t weighted = now->weighted_versions_hash - client->identity.weighted_versions_hash;
     uint32_t shard = 0;
     while (shard < stream->shards && change * (shard + 1) != weighted)
         shard++;
@@ -118,11 +118,11 @@ static int fail_changed(const sf_client *client, const sf_dataset_identity *now,
 static int adopt_identity(sf_client *client, sf_failure *failure)
 {
     const sf_dataset_identity *identity = &client->connection->ring.control->identity;
-    const sf_resume_point *place = client->place;
-    bool afresh = client->failed && place->position == 0 &&
-                  (!order_of(client)->epoch_size || place->epoch == 0);
+    const sf_resume_point *point = client->point;
+    bool afresh = client->failed && point->position == 0 &&
+                  (!order_of(client)->epoch_size || point->epoch == 0);
     client->failed = false;
-    if (client->discovered && identity->edition == client->identity.edition)
+    if (client->discovered && identity->versions_hash == client->identity.versions_hash)
         return 0;
     if (client->discovered && !afresh)
         return fail_changed(client, identity, failure);
@@ -180,7 +180,7 @@ static int await_announcement(sf_client *client, sf_announcement kind, uint32_t 
     }
 }
 
-int sf_client_discovery(sf_client *client, uint32_t timeout_ms, sf_failure *failure)
+int sf_client_discover(sf_client *client, uint32_t timeout_ms, sf_failure *failure)
 {
     if (client->discovered)
         return 0;
@@ -192,7 +192,7 @@ int sf_client_count(sf_client *client, uint32_t timeout_ms, sf_failure *failure)
 {
     if (client->counted)
         return 0;
-    int rc = sf_client_discovery(client, timeout_ms, failure);
+    int rc = sf_client_discover(client, timeout_ms, failure);
     if (rc != 0)
         return rc;
     rc = await_announcement(client, SF_ANNOUNCE_COUNT, timeout_ms, failure);
@@ -292,7 +292,7 @@ static int claim(sf_client *client, uint32_t timeout_ms, sf_slot **slot, sf_fail
 
 int sf_client_claim(sf_client *client, uint32_t timeout_ms, sf_borrowed *batch, sf_failure *failure)
 {
-    if (client->epoch_ended || client->place->epoch >= client->open.feed.end_epoch) {
+    if (client->epoch_ended || client->point->epoch >= client->open.feed.end_epoch) {
         client->epoch_ended = false;
         return SF_CLIENT_END;
     }
@@ -308,8 +308,8 @@ int sf_client_claim(sf_client *client, uint32_t timeout_ms, sf_borrowed *batch, 
         .connection = client->connection,
         .sequence = client->connection->claimed - 1,
         .generation = client->generation,
-        .epoch = client->place->epoch,
-        .position = client->place->position,
+        .epoch = client->point->epoch,
+        .position = client->point->position,
     };
     sf_borrowed_read_slot(batch);
     if (batch->count > 0)
@@ -322,10 +322,10 @@ int sf_client_claim(sf_client *client, uint32_t timeout_ms, sf_borrowed *batch, 
 void sf_client_advance(sf_client *client, const sf_borrowed *batch)
 {
     sf_slot *slot = sf_borrowed_slot(batch);
-    sf_resume_point_advance(client->place, order_of(client), slot,
+    sf_resume_point_advance(client->point, order_of(client), slot,
                             sf_slot_cursors(&batch->connection->ring, slot));
     if (slot->cursor_count > 0 || slot->last)
-        sf_history_add(&client->history, order_of(client), client->place);
+        sf_history_add(&client->history, order_of(client), client->point);
     client->skipped += slot->skipped;
     client->servers_lost = 0;
     client->epoch_ended = slot->last && batch->count > 0;
@@ -374,7 +374,7 @@ const char *sf_client_warning(sf_client *client)
 
 static bool is_at(const sf_client *client, uint64_t epoch, uint64_t position)
 {
-    return epoch == client->place->epoch && position == client->place->position;
+    return epoch == client->point->epoch && position == client->point->position;
 }
 
 int sf_client_seek(sf_client *client, uint64_t epoch, uint64_t position, sf_failure *failure)
@@ -383,20 +383,20 @@ int sf_client_seek(sf_client *client, uint64_t epoch, uint64_t position, sf_fail
         return SF_CAUSE_SETTING;
     client->epoch_ended = false;
     client->started &= is_at(client, epoch, position);
-    sf_resume_point_move(client->place, order_of(client), epoch, position);
+    sf_resume_point_move(client->point, order_of(client), epoch, position);
     return 0;
 }
 
-void sf_client_go(sf_client *client, const sf_resume_point *place)
+void sf_client_go(sf_client *client, const sf_resume_point *point)
 {
     client->epoch_ended = false;
     /* Restart even at the same position if the cursors differ. With them, the server may not have
      * to scan the earlier pieces. */
     if (client->started &&
-        memcmp(client->place, place, sf_resume_point_bytes(order_of(client))) == 0)
+        memcmp(client->point, point, sf_resume_point_bytes(order_of(client))) == 0)
         return;
     client->started = false;
-    memcpy(client->place, place, sf_resume_point_bytes(order_of(client)));
+    memcpy(client->point, point, sf_resume_point_bytes(order_of(client)));
 }
 
 /* Move to a position and look at the batch there. If the position lies past the epoch's end, the

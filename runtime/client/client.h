@@ -27,7 +27,7 @@ typedef struct {
     uint64_t waiting_since_ms;    /* for the next batch, or 0 */
     bool has_asked_again;         /* for that batch, after a report of an outage */
 
-    sf_resume_point *place; /* after the batches handed over */
+    sf_resume_point *point; /* after the batches handed over */
     sf_history history;
     bool epoch_ended;         /* The next call returns SF_CLIENT_END. */
     uint64_t skipped;         /* samples, summed over the slots so far */
@@ -98,7 +98,7 @@ int sf_client_reject(sf_client *client, sf_borrowed *batch, sf_failure *failure)
 bool sf_client_has_batch(sf_client *client);
 
 /** Wait until client->identity is known. Returns 0, SF_CLIENT_TIMEOUT or a negative cause. */
-int sf_client_discovery(sf_client *client, uint32_t timeout_ms, sf_failure *failure);
+int sf_client_discover(sf_client *client, uint32_t timeout_ms, sf_failure *failure);
 
 /** Wait until client->epoch_samples is known, for which the server may have to make an index.
  * Returns 0, SF_CLIENT_TIMEOUT, SF_CLIENT_UNCOUNTABLE or a negative cause. */
@@ -109,7 +109,7 @@ int sf_client_count(sf_client *client, uint32_t timeout_ms, sf_failure *failure)
 int sf_client_seek(sf_client *client, uint64_t epoch, uint64_t position, sf_failure *failure);
 
 /** Move to a resume point, which is copied. */
-void sf_client_go(sf_client *client, const sf_resume_point *place);
+void sf_client_go(sf_client *client, const sf_resume_point *point);
 /** Move past `samples`, counted over all ranks from the start of `epoch`, and on into later epochs.
  * It may have to count an epoch first. Returns 0, SF_CLIENT_TIMEOUT or a negative cause. */
 int sf_client_seek_count(sf_client *client, uint64_t epoch, uint64_t samples, uint32_t timeout_ms,

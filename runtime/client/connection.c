@@ -92,8 +92,8 @@ static int greet(sf_connection *connection, sf_message_type type, const sf_open_
     int rc = expect_answer(connection, SF_MESSAGE_WELCOME, fds, failure);
     if (rc != 0)
         return rc;
-    rc = sf_ring_attach(&connection->ring, open->feed.split.batch_size, open->stream.places.lanes,
-                        fds, failure);
+    rc = sf_ring_attach(&connection->ring, open->feed.split.batch_size,
+                        open->stream.resume_order.lanes, fds, failure);
     if (rc < 0)
         return rc;
     connection->returned = calloc(connection->ring.slots, sizeof *connection->returned);
@@ -202,7 +202,7 @@ int sf_connection_ask(const sf_question *question, char **result, size_t *bytes,
         if (rc < 0)
             return rc;
         while ((rc = expect_answer(connection, SF_MESSAGE_RESULT, fds, failure)) == BUSY &&
-               (!question->attend || question->attend(failure->cause ? failure->text : NULL))) {
+               (!question->on_wait || question->on_wait(failure->cause ? failure->text : NULL))) {
         }
         sf_connection_release(connection);
         if (rc == BUSY)

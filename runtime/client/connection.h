@@ -45,7 +45,7 @@ typedef struct {
     sf_message_type type;
     const sf_open_request *open;
     const char *program;
-    sf_wait_callback *attend; /* may be NULL */
+    sf_wait_callback *on_wait; /* may be NULL */
 } sf_question;
 
 /** Send the question on a new connection, and wait for the answer. Returns 0, with a *result that

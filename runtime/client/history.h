@@ -6,11 +6,11 @@
 #include "runtime/ipc/resume_point.h"
 
 /* Enough for all batches that can be borrowed at once, and as many before them. */
-#define SF_HISTORY_PLACES (2 * SF_RING_MIN_SLOTS)
+#define SF_HISTORY_POINTS (2 * SF_RING_MIN_SLOTS)
 
 /** All zero is empty. */
 typedef struct {
-    sf_resume_point *places[SF_HISTORY_PLACES];
+    sf_resume_point *points[SF_HISTORY_POINTS];
     size_t next;
 } sf_history;
 
@@ -18,11 +18,11 @@ void sf_history_clear(sf_history *history);
 
 /** Keep a copy in place of the oldest. If memory is short, going back merely costs more. */
 void sf_history_add(sf_history *history, const sf_order_settings *order,
-                    const sf_resume_point *place);
+                    const sf_resume_point *point);
 
 /** Move `point` to a checked epoch and position. It takes its cursors from the nearest earlier
  * point, which may be itself. */
 void sf_history_move(const sf_history *history, const sf_order_settings *order,
-                     sf_resume_point *place, uint64_t epoch, uint64_t position);
+                     sf_resume_point *point, uint64_t epoch, uint64_t position);
 
 #endif

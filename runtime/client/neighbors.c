@@ -64,18 +64,18 @@ static int open_searcher(sf_neighbors *neighbors, uint32_t rank, sf_failure *fai
 static void move_searcher(sf_neighbors *neighbors, uint64_t epoch, uint64_t position)
 {
     const sf_client *client = neighbors->client;
-    const sf_order_settings *order = &client->open.stream.places;
+    const sf_order_settings *order = &client->open.stream.resume_order;
     sf_client *searcher = neighbors->searcher;
     searcher->epoch_ended = false;
-    if (searcher->started && searcher->place->epoch == epoch &&
-        searcher->place->position == position)
+    if (searcher->started && searcher->point->epoch == epoch &&
+        searcher->point->position == position)
         return;
     searcher->started = false;
-    memcpy(searcher->place, client->place, sf_resume_point_bytes(order));
-    sf_history_move(&client->history, order, searcher->place, epoch, position);
+    memcpy(searcher->point, client->point, sf_resume_point_bytes(order));
+    sf_history_move(&client->history, order, searcher->point, epoch, position);
 }
 
-/* Make sure of neighbors->searched, which stays empty if the epoch ends before that place. */
+/* Make sure of neighbors->searched, which stays empty if the epoch ends before that position. */
 static int search_at(sf_neighbors *neighbors, uint64_t epoch, uint64_t position, uint32_t rank,
                      uint32_t timeout_ms, sf_failure *failure)
 {

@@ -172,13 +172,13 @@ static json_t *describe(const sf_stream_spec *stream, const sf_dataset_identity 
 
 /* One string rather than lists, so that a state stays small however it is indented, and has the
  * same shape at every step. */
-static json_t *from_cursors(const sf_resume_point *place, uint32_t lanes)
+static json_t *from_cursors(const sf_resume_point *point, uint32_t lanes)
 {
     char *text = malloc((size_t)lanes * CURSOR_NUMBERS * (MAX_DIGITS + 1) + 1);
     if (!text)
         return NULL;
     char *end = text;
-    for (const sf_lane_cursor *cursor = place->cursors; cursor < place->cursors + lanes; cursor++) {
+    for (const sf_lane_cursor *cursor = point->cursors; cursor < point->cursors + lanes; cursor++) {
         if (cursor->samples > 0)
             end += sprintf(end, "%s%" PRIu64 ":%" PRIu64 ":%" PRIu64 ":%" PRIu64,
                            end > text ? " " : "", cursor->turn, cursor->nth, cursor->offset,
@@ -189,10 +189,10 @@ static json_t *from_cursors(const sf_resume_point *place, uint32_t lanes)
     return string;
 }
 
-static uint64_t checksum(const sf_resume_point *place, uint32_t lanes)
+static uint64_t checksum(const sf_resume_point *point, uint32_t lanes)
 {
-    uint64_t key = sf_key_fold(sf_key_fold(0, place->epoch), place->position);
-    for (const sf_lane_cursor *cursor = place->cursors; cursor < place->cursors + lanes; cursor++) {
+    uint64_t key = sf_key_fold(sf_key_fold(0, point->epoch), point->position);
+    for (const sf_lane_cursor *cursor = point->cursors; cursor < point->cursors + lanes; cursor++) {
         const uint64_t numbers[] = {cursor->turn, cursor->nth, cursor->offset, cursor->samples};
         if (cursor->samples > 0)
             key = fold_all(key, numbers, CURSOR_NUMBERS);
@@ -201,15 +201,15 @@ static uint64_t checksum(const sf_resume_point *place, uint32_t lanes)
 }
 
 int sf_state_write(const sf_stream_spec *stream, const sf_dataset_identity *identity,
-                   const sf_resume_point *place, char **json, sf_failure *failure)
+                   const sf_resume_point *point, char **json, sf_failure *failure)
 {
-    uint32_t lanes = stream->places.lanes;
+    uint32_t lanes = stream->resume_order.lanes;
     json_t *state = describe(stream, identity);
     bool whole = json_object_set_new(state, FINGERPRINTS_KEY, from_fingerprints(identity)) == 0 &&
-                 json_object_set_new(state, "epoch", from_number(place->epoch)) == 0 &&
-                 json_object_set_new(state, "position", from_number(place->position)) == 0 &&
-                 json_object_set_new(state, "cursors", from_cursors(place, lanes)) == 0 &&
-                 json_object_set_new(state, "checksum", from_hash(checksum(place, lanes))) == 0;
+                 json_object_set_new(state, "epoch", from_number(point->epoch)) == 0 &&
+                 json_object_set_new(state, "position", from_number(point->position)) == 0 &&
+                 json_object_set_new(state, "cursors", from_cursors(point, lanes)) == 0 &&
+                 json_object_set_new(state, "checksum", from_hash(checksum(point, lanes))) == 0;
     /* The caller will use free(), so this cannot use json_dumps(), whose allocator the program may
      * have replaced. */
     size_t bytes = whole ? json_dumpb(state, NULL, 0, 0) : 0;
@@ -356,7 +356,7 @@ static int compare_content(const json_t *state, uint64_t version, const sf_strea
     return 0;
 }
 
-static bool scan_cursors(const char *at, sf_resume_point *place, uint32_t lanes)
+static bool scan_cursors(const char *at, sf_resume_point *point, uint32_t lanes)
 {
     while (*at) {
         uint64_t numbers[CURSOR_NUMBERS];
@@ -368,29 +368,29 @@ static bool scan_cursors(const char *at, sf_resume_point *place, uint32_t lanes)
         }
         if (numbers[0] >= lanes)
             return false;
-        place->cursors[numbers[0]] =
+        point->cursors[numbers[0]] =
             (sf_lane_cursor){numbers[0], numbers[1], numbers[2], numbers[3]};
         at += *at == ' ';
     }
     return true;
 }
 
-static int read_place(const json_t *state, const sf_order_settings *order, sf_resume_point *place,
+static int read_point(const json_t *state, const sf_order_settings *order, sf_resume_point *point,
                       sf_failure *failure)
 {
-    memset(place, 0, sf_resume_point_bytes(order));
-    if (read_number(state, "epoch", &place->epoch, failure) < 0 ||
-        read_number(state, "position", &place->position, failure) < 0 ||
-        sf_resume_point_check(order, place->epoch, place->position, failure) < 0)
+    memset(point, 0, sf_resume_point_bytes(order));
+    if (read_number(state, "epoch", &point->epoch, failure) < 0 ||
+        read_number(state, "position", &point->position, failure) < 0 ||
+        sf_resume_point_check(order, point->epoch, point->position, failure) < 0)
         return SF_CAUSE_SETTING;
     const json_t *cursors = json_object_get(state, "cursors");
     if (!cursors)
         return 0;
-    if (!json_is_string(cursors) || !scan_cursors(json_string_value(cursors), place, order->lanes))
+    if (!json_is_string(cursors) || !scan_cursors(json_string_value(cursors), point, order->lanes))
         return fail_damaged("cursors", failure);
 
     /* Wrong cursors would silently give another order. */
-    json_t *sum = from_hash(checksum(place, order->lanes));
+    json_t *sum = from_hash(checksum(point, order->lanes));
     bool valid = json_equal(json_object_get(state, "checksum"), sum);
     json_decref(sum);
     if (!valid)
@@ -400,30 +400,30 @@ static int read_place(const json_t *state, const sf_order_settings *order, sf_re
     return 0;
 }
 
-static int merge(sf_resume_point *place, const sf_resume_point *other, uint32_t lanes,
+static int merge(sf_resume_point *point, const sf_resume_point *other, uint32_t lanes,
                  sf_failure *failure)
 {
-    if (place->epoch != other->epoch || place->position != other->position)
+    if (point->epoch != other->epoch || point->position != other->position)
         return sf_fail(failure, SF_CAUSE_SETTING,
                        "the states are from different steps: one is at position %" PRIu64
                        " of epoch %" PRIu64 ", and another at position %" PRIu64
                        " of epoch %" PRIu64,
-                       place->position, place->epoch, other->position, other->epoch);
+                       point->position, point->epoch, other->position, other->epoch);
     for (uint32_t i = 0; i < lanes; i++) {
-        if (other->cursors[i].samples > place->cursors[i].samples)
-            place->cursors[i] = other->cursors[i];
+        if (other->cursors[i].samples > point->cursors[i].samples)
+            point->cursors[i] = other->cursors[i];
     }
     return 0;
 }
 
 int sf_state_read(const sf_stream_spec *stream, const sf_dataset_identity *identity,
-                  const char *json, size_t bytes, sf_resume_point *place, sf_failure *failure)
+                  const char *json, size_t bytes, sf_resume_point *point, sf_failure *failure)
 {
     json_t *states = parse(json, bytes, failure);
     if (!states)
         return SF_CAUSE_SETTING;
     json_t *own = describe(stream, identity);
-    sf_resume_point *other = malloc(sf_resume_point_bytes(&stream->places));
+    sf_resume_point *other = malloc(sf_resume_point_bytes(&stream->resume_order));
     int rc = own && other ? 0 : sf_fail_memory(failure);
     for (size_t i = 0; rc == 0 && i < json_array_size(states); i++) {
         const json_t *state = json_array_get(states, i);
@@ -431,11 +431,11 @@ int sf_state_read(const sf_stream_spec *stream, const sf_dataset_identity *ident
         if (read_version(state, &version, failure) < 0 ||
             compare(state, version, own, failure) < 0 ||
             compare_content(state, version, stream, identity, failure) < 0 ||
-            read_place(state, &stream->places, i ? other : place, failure) < 0 ||
-            (i > 0 && merge(place, other, stream->places.lanes, failure) < 0))
+            read_point(state, &stream->resume_order, i ? other : point, failure) < 0 ||
+            (i > 0 && merge(point, other, stream->resume_order.lanes, failure) < 0))
             rc = SF_CAUSE_SETTING;
-        else if (place->position == 0)
-            sf_resume_point_anchor(place, &stream->places);
+        else if (point->position == 0)
+            sf_resume_point_mark_epoch_start(point, &stream->resume_order);
     }
     free(other);
     json_decref(own);

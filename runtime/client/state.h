@@ -9,13 +9,13 @@
 
 /** Returns 0, with a *json that the caller frees, or SF_CAUSE_SYSTEM if memory is short. */
 int sf_state_write(const sf_stream_spec *stream, const sf_dataset_identity *identity,
-                   const sf_resume_point *place, char **json, sf_failure *failure);
+                   const sf_resume_point *point, char **json, sf_failure *failure);
 
 /** Fill `point`, which has sf_resume_point_bytes(), from a state or a JSON list of states. A list
  * gives the furthest cursor of each lane. Returns 0, or a negative cause that leaves `point`
  * undefined: SF_CAUSE_SETTING if the state is damaged, or from other data or settings. */
 int sf_state_read(const sf_stream_spec *stream, const sf_dataset_identity *identity,
-                  const char *json, size_t bytes, sf_resume_point *place, sf_failure *failure);
+                  const char *json, size_t bytes, sf_resume_point *point, sf_failure *failure);
 
 /** Read only the epoch. */
 int sf_state_epoch(const char *json, size_t bytes, uint64_t *epoch, sf_failure *failure);

@@ -46,35 +46,38 @@ static void prefetch(const sf_mapping *arena, const sf_descriptor *sample)
 }
 
 static int unpack_sample(sf_unpacked *batch, uint32_t row, const sf_stream_spec *stream,
-                         const sf_mapping *arena, const sf_descriptor *place, bool copies,
+                         const sf_mapping *arena, const sf_descriptor *descriptor, bool copies,
                          sf_failure *failure)
 {
-    const sf_format *format = sf_format_of(place->container);
-    uint64_t limit = arena->bytes -
-                     (place->has_next_header ? sf_min(format->next_header_bytes, arena->bytes) : 0);
-    if (place->bytes > limit || place->arena_offset > limit - place->bytes)
+    const sf_format *format = sf_format_of(descriptor->container);
+    uint64_t limit =
+        arena->bytes -
+        (descriptor->has_next_header ? sf_min(format->next_header_bytes, arena->bytes) : 0);
+    if (descriptor->bytes > limit || descriptor->arena_offset > limit - descriptor->bytes)
         return sf_fail(failure, SF_CAUSE_SYSTEM, "the ring is corrupt");
     sf_unpacked_sample *sample = &batch->samples[row];
     free(sample->copy);
-    *sample = (sf_unpacked_sample){.descriptor = *place,
-                                   .data = arena->data + place->arena_offset,
+    *sample = (sf_unpacked_sample){.descriptor = *descriptor,
+                                   .data = arena->data + descriptor->arena_offset,
                                    .first_field = batch->field_count};
     if (copies) {
-        sample->copy = aligned_alloc(COPY_ALIGNMENT, sf_round_up(place->bytes + 1, COPY_ALIGNMENT));
+        sample->copy =
+            aligned_alloc(COPY_ALIGNMENT, sf_round_up(descriptor->bytes + 1, COPY_ALIGNMENT));
         if (!sample->copy)
             return sf_fail_memory(failure);
-        sample->data = memcpy(sample->copy, sample->data, place->bytes);
+        sample->data = memcpy(sample->copy, sample->data, descriptor->bytes);
     }
     const sf_stored_sample stored = {
-        .view = {sample->data, place->shard_offset, place->bytes},
-        .is_unscanned = place->unscanned,
-        .next_header =
-            place->has_next_header ? arena->data + place->arena_offset + place->bytes : NULL,
+        .view = {sample->data, descriptor->shard_offset, descriptor->bytes},
+        .is_unscanned = descriptor->unscanned,
+        .next_header = descriptor->has_next_header
+                           ? arena->data + descriptor->arena_offset + descriptor->bytes
+                           : NULL,
     };
     int rc = format->unpack(&stored, add_field, &(destination){batch, sample}, failure);
     if (rc == SF_CAUSE_DATA)
         sf_failure_prefix(failure, "%s, at byte %" PRIu64,
-                          sf_shard_label(stream, place->shard).text, place->shard_offset);
+                          sf_shard_label(stream, descriptor->shard).text, descriptor->shard_offset);
     return rc;
 }
 
@@ -124,16 +127,16 @@ const sf_unpacked_field *sf_unpacked_find(const sf_unpacked *batch,
                                           const char *alternatives)
 {
     const sf_unpacked_field *best = NULL;
-    int best_place = 0;
+    int best_choice = 0;
     for (size_t i = 0; i < sample->field_count; i++) {
         const sf_unpacked_field *field = &batch->fields[sample->first_field + i];
         const char *name = batch->text + field->name;
-        int place = sf_field_choice(alternatives, name, strlen(name));
-        if (place == 0)
+        int choice = sf_field_choice(alternatives, name, strlen(name));
+        if (choice == 0)
             return field;
-        if (place > 0 && (!best || place < best_place)) {
+        if (choice > 0 && (!best || choice < best_choice)) {
             best = field;
-            best_place = place;
+            best_choice = choice;
         }
     }
     return best;

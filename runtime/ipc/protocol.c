@@ -202,8 +202,8 @@ static int decode_sources(sf_open_request *open, const source_head *heads, reade
         has_windows[head->dataset] = !sf_mix_source_is_by_sample(stream, &open->sources[i]);
         cursors += has_windows[head->dataset] ? head->lanes : 0;
     }
-    stream->places = stream->order;
-    stream->places.lanes = (uint32_t)sf_max(cursors, 1);
+    stream->resume_order = stream->order;
+    stream->resume_order.lanes = (uint32_t)sf_max(cursors, 1);
     return sf_check_range("the lanes of all sources together", cursors, 0, SF_MAX_LANES, failure);
 }
 

@@ -119,7 +119,7 @@ typedef struct {
     uint32_t shards, dataset_count;
     const sf_mix_source_spec *sources; /* one for each source of `weights` */
     sf_weights weights;
-    sf_order_settings places; /* set by decoding: `order` with the lanes of all sources */
+    sf_order_settings resume_order; /* set by decoding: `order` with the lanes of all sources */
 } sf_stream_spec;
 
 /** Whether the source's pieces are single samples. Such a source has no windows and no cursors. */

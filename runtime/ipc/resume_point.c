@@ -25,37 +25,37 @@ int sf_resume_point_check(const sf_order_settings *order, uint64_t epoch, uint64
 
 /* A cursor stays valid at any later position in the same lanes. Without an epoch_size, each epoch
  * has lanes of its own. */
-void sf_resume_point_move(sf_resume_point *place, const sf_order_settings *order, uint64_t epoch,
+void sf_resume_point_move(sf_resume_point *point, const sf_order_settings *order, uint64_t epoch,
                           uint64_t position)
 {
-    bool back = epoch < place->epoch || (epoch == place->epoch && position < place->position);
+    bool back = epoch < point->epoch || (epoch == point->epoch && position < point->position);
     bool endless = order->epoch_size != 0;
-    if (endless ? epoch < place->anchor_epoch : back || epoch != place->epoch)
-        memset(place, 0, sf_resume_point_bytes(order));
+    if (endless ? epoch < point->marked_epoch : back || epoch != point->epoch)
+        memset(point, 0, sf_resume_point_bytes(order));
     else if (back)
-        memcpy(place->cursors, place->cursors + order->lanes, cursors_bytes(order));
-    place->epoch = epoch;
-    place->position = position;
+        memcpy(point->cursors, point->cursors + order->lanes, cursors_bytes(order));
+    point->epoch = epoch;
+    point->position = position;
 }
 
-void sf_resume_point_anchor(sf_resume_point *place, const sf_order_settings *order)
+void sf_resume_point_mark_epoch_start(sf_resume_point *point, const sf_order_settings *order)
 {
     if (!order->epoch_size)
         return;
-    place->anchor_epoch = place->epoch;
-    memcpy(place->cursors + order->lanes, place->cursors, cursors_bytes(order));
+    point->marked_epoch = point->epoch;
+    memcpy(point->cursors + order->lanes, point->cursors, cursors_bytes(order));
 }
 
-void sf_resume_point_advance(sf_resume_point *place, const sf_order_settings *order,
+void sf_resume_point_advance(sf_resume_point *point, const sf_order_settings *order,
                              const sf_slot *slot, const sf_lane_cursor *cursors)
 {
     for (uint32_t i = 0; i < slot->cursor_count && i < order->lanes; i++) {
         if (cursors[i].turn < order->lanes)
-            place->cursors[cursors[i].turn] = cursors[i];
+            point->cursors[cursors[i].turn] = cursors[i];
     }
-    place->position = slot->end_position;
+    point->position = slot->end_position;
     if (slot->last) {
-        sf_resume_point_move(place, order, place->epoch + 1, 0);
-        sf_resume_point_anchor(place, order);
+        sf_resume_point_move(point, order, point->epoch + 1, 0);
+        sf_resume_point_mark_epoch_start(point, order);
     }
 }

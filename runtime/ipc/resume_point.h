@@ -12,9 +12,9 @@
 typedef struct {
     uint64_t epoch, position;
     /* With an epoch_size, lanes run on from one epoch to the next. A second set of cursors then
-     * follows the first, and belongs to the start of anchor_epoch, which is no later than `epoch`.
+     * follows the first, and belongs to the start of marked_epoch, which is no later than `epoch`.
      * With it, going back to the start of the epoch reads nothing of earlier epochs. */
-    uint64_t anchor_epoch;
+    uint64_t marked_epoch;
     sf_lane_cursor cursors[]; /* by turn; all zeros stand for a lane's beginning */
 } sf_resume_point;
 
@@ -25,14 +25,14 @@ int sf_resume_point_check(const sf_order_settings *order, uint64_t epoch, uint64
                           sf_failure *failure);
 
 /** Move to a checked epoch and position. Cursors that are not valid there are reset. */
-void sf_resume_point_move(sf_resume_point *place, const sf_order_settings *order, uint64_t epoch,
+void sf_resume_point_move(sf_resume_point *point, const sf_order_settings *order, uint64_t epoch,
                           uint64_t position);
 
 /** Move past the batch in `slot`, whose cursors are `cursors`. */
-void sf_resume_point_advance(sf_resume_point *place, const sf_order_settings *order,
+void sf_resume_point_advance(sf_resume_point *point, const sf_order_settings *order,
                              const sf_slot *slot, const sf_lane_cursor *cursors);
 
 /** Record that the point's cursors are those of the start of its epoch. */
-void sf_resume_point_anchor(sf_resume_point *place, const sf_order_settings *order);
+void sf_resume_point_mark_epoch_start(sf_resume_point *point, const sf_order_settings *order);
 
 #endif

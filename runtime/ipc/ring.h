@@ -62,7 +62,7 @@ typedef struct {
     /* The first is the sum of a hash of each shard's size and version. In the second, the hash of
      * shard n counts n + 1 times. If one shard changes, the ratio of the two differences names it.
      */
-    uint64_t edition, weighted_edition;
+    uint64_t versions_hash, weighted_versions_hash;
     uint64_t sizes_hash, total_bytes;
     uint64_t piece_bytes; /* with the automatic value filled in */
     uint32_t fingerprint_count;

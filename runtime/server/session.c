@@ -217,7 +217,7 @@ static int welcome(session *client, sf_failure *failure)
         return answer(client, SF_MESSAGE_LEAVING, NULL, 0, failure);
 
     int fds[SF_RING_FDS];
-    client->order = client->open.stream.places;
+    client->order = client->open.stream.resume_order;
     int rc = sf_ring_create(&client->ring, client->open.feed.split.batch_size, client->order.lanes,
                             fds, failure);
     if (rc < 0)

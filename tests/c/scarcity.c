@@ -4,12 +4,12 @@
 #include <stdarg.h>
 #include <stddef.h>
 
-static _Thread_local uint64_t sound_left, failing_left;
+static _Thread_local uint64_t valid_left, failing_left;
 static _Thread_local bool has_struck;
 
-void scarcity_begin(uint64_t sound, uint64_t failing)
+void scarcity_begin(uint64_t valid, uint64_t failing)
 {
-    sound_left = sound;
+    valid_left = valid;
     failing_left = failing;
     has_struck = false;
 }
@@ -28,8 +28,8 @@ bool scarcity_end(void)
 
 static bool fails(void)
 {
-    if (sound_left > 0 || failing_left == 0) {
-        sound_left -= sound_left > 0;
+    if (valid_left > 0 || failing_left == 0) {
+        valid_left -= valid_left > 0;
         return false;
     }
     failing_left--;

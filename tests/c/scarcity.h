@@ -5,8 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/** Let `sound` allocations succeed, and then `failing` fail. */
-void scarcity_begin(uint64_t sound, uint64_t failing);
+/** Let `valid` allocations succeed, and then `failing` fail. */
+void scarcity_begin(uint64_t valid, uint64_t failing);
 /** Returns whether any has failed. */
 bool scarcity_end(void);
 bool scarcity_has_struck(void);

@@ -129,8 +129,8 @@ static void any_allocation_may_fail(void **state)
     (void)state;
     size_t bytes;
     uint8_t *jpeg = make_jpeg(50, 50, 0, 0, &bytes);
-    for (uint64_t sound = 0, has_struck = true; has_struck; sound++) {
-        scarcity_begin(sound, 1);
+    for (uint64_t valid = 0, has_struck = true; has_struck; valid++) {
+        scarcity_begin(valid, 1);
         int rc = render(jpeg, bytes, 0);
         has_struck = scarcity_end();
         assert_int_equal(rc, has_struck ? SF_CAUSE_SYSTEM : 0);

@@ -83,7 +83,7 @@ static void an_open_message_carries_every_setting(void **state)
     assert_null(got.stream.sources[0].ids);
     assert_memory_equal(got.stream.sources[1].ids, ids, sizeof ids);
     assert_int_equal(got.stream.sources[1].seed, 12);
-    assert_int_equal(got.stream.places.lanes, 32);
+    assert_int_equal(got.stream.resume_order.lanes, 32);
     assert_memory_equal(got.stream.weights.starts, starts, sizeof starts);
     assert_memory_equal(got.stream.weights.weights, weights, sizeof weights);
     for (size_t i = 0; i < 2; i++) {
@@ -108,7 +108,7 @@ static void every_truncated_message_is_malformed(void **state)
     sf_open_request_free(&sent);
 }
 
-static void a_damaged_message_is_refused_or_sound(void **state)
+static void a_damaged_message_is_refused_or_valid(void **state)
 {
     (void)state;
     sf_open_request sent = encode(&feed, &stream), got;
@@ -244,7 +244,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_open_message_carries_every_setting),
         cmocka_unit_test(every_truncated_message_is_malformed),
-        cmocka_unit_test(a_damaged_message_is_refused_or_sound),
+        cmocka_unit_test(a_damaged_message_is_refused_or_valid),
         cmocka_unit_test(feeds_share_a_stream_only_with_equal_order_and_access),
         cmocka_unit_test(only_other_processes_of_the_job_may_differ_in_their_context),
         cmocka_unit_test(places_stay_within_what_the_order_can_count),

@@ -1,5 +1,5 @@
 foreach name : ['index', 'pattern', 'protocol', 'reply', 'state', 'tar']
-    uses = [support_dep, tars_dep, client_dep, io_dep]
+    uses = [support_dep, tars_dep, server_dep]
     replay = executable(f'replay_@name@', f'@name@.c', 'replay.c', dependencies: [uses, scarcity_dep])
     test(f'fuzz_@name@', replay, args: meson.current_source_dir() / 'cases' / name, timeout: 120)
     if get_option('fuzz')

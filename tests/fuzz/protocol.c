@@ -14,7 +14,8 @@ static void read_as_open(const uint8_t *data, size_t bytes)
         return;
     /* Encoding reads all that the specs point to. */
     if (went_well(sf_open_request_encode(&again, &open.feed, &open.stream, &failure), &failure)) {
-        insist(again.bytes <= open.bytes && again.stream.places.lanes == open.stream.places.lanes);
+        insist(again.bytes <= open.bytes &&
+               again.stream.resume_order.lanes == open.stream.resume_order.lanes);
         const sf_sharers sharers = {.first = sf_stream_key_of(&again)};
         const sf_stream_key key = sf_stream_key_of(&open);
         insist(sf_sharers_accept(&sharers, &key));

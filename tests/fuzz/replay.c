@@ -13,19 +13,19 @@ enum {
 static const char *case_folder, *seed_folder;
 static size_t seeds;
 
-static void run(const void *data, size_t bytes, uint64_t sound_allocations)
+static void run(const void *data, size_t bytes, uint64_t valid_allocations)
 {
     uint8_t *copy = exact_copy(data, bytes);
-    scarcity_begin(sound_allocations, 1);
+    scarcity_begin(valid_allocations, 1);
     LLVMFuzzerTestOneInput(copy, bytes);
     free(copy);
 }
 
 static void fail_each_allocation(const void *data, size_t bytes)
 {
-    uint64_t sound = 0;
+    uint64_t valid = 0;
     do
-        run(data, bytes, sound++);
+        run(data, bytes, valid++);
     while (scarcity_end());
     seeds++;
 }

@@ -11,16 +11,16 @@ static const sf_dataset_identity identity = {.total_bytes = SF_GIB,
 static void read_for(const sf_stream_spec *stream, const char *json, size_t bytes)
 {
     sf_failure failure;
-    sf_resume_point *place = malloc(sf_resume_point_bytes(&stream->places));
+    sf_resume_point *point = malloc(sf_resume_point_bytes(&stream->resume_order));
     char *again = NULL;
-    if (place &&
-        went_well(sf_state_read(stream, &identity, json, bytes, place, &failure), &failure)) {
-        insist(sf_resume_point_check(&stream->places, place->epoch, place->position, &failure) ==
-               0);
-        went_well(sf_state_write(stream, &identity, place, &again, &failure), &failure);
+    if (point &&
+        went_well(sf_state_read(stream, &identity, json, bytes, point, &failure), &failure)) {
+        insist(sf_resume_point_check(&stream->resume_order, point->epoch, point->position,
+                                     &failure) == 0);
+        went_well(sf_state_write(stream, &identity, point, &again, &failure), &failure);
     }
     free(again);
-    free(place);
+    free(point);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
@@ -45,18 +45,18 @@ void make_seeds(seed_taker *take)
         sf_open_request open;
         char *json, *list;
         insist(encode_example(&open, sources, &failure) == 0);
-        sf_resume_point *place = calloc(1, sf_resume_point_bytes(&open.stream.places));
-        insist(place);
-        place->epoch = 3;
-        place->position = 64;
-        place->cursors[1] = (sf_lane_cursor){1, 2, 1024, 9};
-        insist(sf_state_write(&open.stream, &identity, place, &json, &failure) == 0);
+        sf_resume_point *point = calloc(1, sf_resume_point_bytes(&open.stream.resume_order));
+        insist(point);
+        point->epoch = 3;
+        point->position = 64;
+        point->cursors[1] = (sf_lane_cursor){1, 2, 1024, 9};
+        insist(sf_state_write(&open.stream, &identity, point, &json, &failure) == 0);
         insist(asprintf(&list, "[%s,%s]", json, json) > 0);
         take(json, strlen(json));
         take(list, strlen(list));
         free(list);
         free(json);
-        free(place);
+        free(point);
         sf_open_request_free(&open);
     }
 }

@@ -10,7 +10,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes);
 
 typedef void seed_taker(const void *data, size_t bytes);
 
-/** Pass on some sound inputs to start from. */
+/** Pass on some valid inputs to start from. */
 void make_seeds(seed_taker *take);
 
 #define insist(condition)                                                   \

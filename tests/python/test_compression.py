@@ -280,5 +280,5 @@ def test_a_bad_frame_that_looks_like_no_tar_is_damage(noise, tmp_path):
     (tmp_path / "a.tgz").write_bytes(data.replace(b"././@PaxHeader", b"garbled text\n\n", 1))
     batches = all_of([tmp_path / "a.tgz", noise.paths[1]], shuffle=False, on_error="skip")
     assert batches == all_of(noise.paths[1], shuffle=False)
-    (tmp_path / "a.tgz").write_bytes(gzip.compress(b"sound text\n" * 100))
+    (tmp_path / "a.tgz").write_bytes(gzip.compress(b"valid text\n" * 100))
     assert "it is text" in error_of(tmp_path / "a.tgz", on_error="skip")

@@ -30,7 +30,7 @@ def spoil_header(path, name):
 
 @pytest.fixture
 def damaged(tmp_path):
-    """A sound shard, and one each with a bad header, cut in a sample, and of no bytes."""
+    """A valid shard, and one each with a bad header, cut in a sample, and of no bytes."""
     shards = Shards(tmp_path, [100, 100, 100, 0])
     spoil_header(shards.paths[1], "000150.cls")
     with tarfile.open(shards.paths[2]) as tar:
@@ -142,7 +142,7 @@ def test_verify_lists_every_damaged_shard(damaged, nginx):
         assert found["damaged"] == (shard != 6)
 
 
-def test_verify_passes_sound_shards(small):
+def test_verify_passes_valid_shards(small):
     result = subprocess.run([COMMAND, "verify", small.at()], capture_output=True, text=True)
     assert (result.returncode, result.stdout) == (0, "")
-    assert f"all 5 shards are sound, with {len(small.samples)} samples" in result.stderr
+    assert f"all 5 shards are valid, with {len(small.samples)} samples" in result.stderr

@@ -60,12 +60,12 @@ def test_the_last_local_shard_is_inspected_too(tidy, tmp_path):
 
 
 @pytest.mark.parametrize("form", ["in two runs", "mixed"])
-def test_samples_with_different_fields_are_sound(tmp_path, nginx, form):
-    sound = members("jpg", count=600) + [(f"b{i}.png", b"1") for i in range(600)]
-    sound = shuffled(sound) if form == "mixed" else sound
-    (tmp_path / "a.tar").write_bytes(tar_bytes(sound))
+def test_samples_with_different_fields_are_valid(tmp_path, nginx, form):
+    valid = members("jpg", count=600) + [(f"b{i}.png", b"1") for i in range(600)]
+    valid = shuffled(valid) if form == "mixed" else valid
+    (tmp_path / "a.tar").write_bytes(tar_bytes(valid))
     batches = all_of(f"{nginx(tmp_path).url}/a.tar", shuffle=False)
-    assert flat(keys_of(batches)) == [name[:-4] for name, _ in sound]
+    assert flat(keys_of(batches)) == [name[:-4] for name, _ in valid]
 
 
 @pytest.mark.parametrize("name", ["{}.tar", "backup{}"], ids=["fields", "outside samples"])

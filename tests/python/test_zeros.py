@@ -1,4 +1,4 @@
-"""Zeros that an interrupted download leaves, and those that sound tars have."""
+"""Zeros that an interrupted download leaves, and those that valid tars have."""
 
 import gzip
 import os
@@ -121,7 +121,7 @@ def write_with_tar(folder, name, blocks, make_data):
 
 @pytest.mark.parametrize("content", ["random", "zeros", "ends in zeros"])
 @pytest.mark.parametrize("blocks", [[2048], [20, 2048, 1, 1000, 2048], [7, 8192, 4096]], ids=str)
-def test_record_padding_and_joints_are_sound(tmp_path, content, blocks):
+def test_record_padding_and_joints_are_valid(tmp_path, content, blocks):
     rng = random.Random(0)
     filled = {"random": 5000, "zeros": 0, "ends in zeros": 100}[content]
     path = tmp_path / "a.tar"
@@ -144,7 +144,7 @@ def test_record_padding_and_joints_are_sound(tmp_path, content, blocks):
     run("pack", path, "-o", tmp_path / "out/%d.tar")
 
 
-def test_a_large_member_of_zeros_is_sound(tmp_path, index_of):
+def test_a_large_member_of_zeros_is_valid(tmp_path, index_of):
     members = [("a.x", b"1"), ("b.x", bytes(6 * MIB)), ("c.x", b"2"), ("d.x", bytes(5 * MIB))]
     path = tmp_path / "a.tar"
     path.write_bytes(tar_bytes(members))

@@ -72,7 +72,7 @@ static void disconnect(trainer *self)
 
 static bool start(trainer *self)
 {
-    uint32_t lanes = self->open.stream.places.lanes;
+    uint32_t lanes = self->open.stream.resume_order.lanes;
     sf_start *message = malloc(sizeof *message + lanes * sizeof(sf_lane_cursor));
     if (!message)
         return false;
@@ -89,7 +89,7 @@ static bool start(trainer *self)
 static bool connect_to_server(trainer *self)
 {
     uint32_t batch_size = self->open.feed.split.batch_size;
-    uint32_t lanes = self->open.stream.places.lanes;
+    uint32_t lanes = self->open.stream.resume_order.lanes;
     sf_failure failure;
     int fds[SF_RING_FDS];
     if (!sf_list_empty(&job.streams)) {
@@ -149,7 +149,7 @@ static void take(trainer *self, sf_slot *slot)
             *hash = sf_key_fold(*hash, facts[n]);
         job.result.samples += !sample->pad;
     }
-    sf_resume_point_advance(self->resume_point, &self->open.stream.places, slot,
+    sf_resume_point_advance(self->resume_point, &self->open.stream.resume_order, slot,
                             sf_slot_cursors(&self->ring, slot));
 }
 
@@ -223,7 +223,7 @@ static void start_anywhere(trainer *self)
         message.cursors[i] =
             (sf_lane_cursor){any_number(), any_number(), 512 * any_number(), any_number()};
     /* A session makes the same check. Late epochs of endless lanes would take too long to reach. */
-    if (sf_resume_point_check(&self->open.stream.places, message.start.epoch,
+    if (sf_resume_point_check(&self->open.stream.resume_order, message.start.epoch,
                               message.start.position, &failure) == 0 &&
         (!self->open.stream.order.epoch_size || message.start.epoch < 3))
         sf_consumer_start(self->consumer, exact_copy(&message, sizeof message));
@@ -275,7 +275,7 @@ static bool make_trainer(trainer *self, uint32_t rank)
     sf_open_request_free(&self->open);
     *self = (trainer){.step_timer.fire = step, .doorbell_timer.fire = wake_server, .rank = rank};
     return sf_open_request_encode(&self->open, &feed, &stream, &failure) == 0 &&
-           (self->resume_point = calloc(1, sf_resume_point_bytes(&self->open.stream.places)));
+           (self->resume_point = calloc(1, sf_resume_point_bytes(&self->open.stream.resume_order)));
 }
 
 job_result job_run(const job_settings *settings)

@@ -125,7 +125,7 @@ static int show(local_io *io, sf_dataset *dataset, bool json, sf_failure *failur
                          (sf_waker){local_io_ignore_wake, NULL}))
         return sf_fail_memory(failure);
     int rc;
-    while ((rc = sf_dataset_discovery(dataset, failure)) == SF_PENDING)
+    while ((rc = sf_dataset_discover(dataset, failure)) == SF_PENDING)
         local_io_wait_for_discovery(io, dataset);
     dataset_summary found = {0};
     if (rc == 0)

@@ -102,7 +102,7 @@ static int run(verify_job *job, sf_failure *failure)
 static int print_totals(const verify_job *job)
 {
     if (job->bad == 0)
-        return report(0, "all %" PRIu32 " shards are sound, with %" PRIu64 " samples", job->done,
+        return report(0, "all %" PRIu32 " shards are valid, with %" PRIu64 " samples", job->done,
                       job->samples);
     return report(EXIT_FAILURE,
                   "%" PRIu32 " of %" PRIu32 " shards are damaged or cannot be read; the others "

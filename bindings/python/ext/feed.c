@@ -26,7 +26,7 @@ static bool open_feed(sf_py_feed *self, const sf_settings *settings)
         return !PyErr_Occurred() && sf_py_raise(err.message) != NULL;
     self->client = &self->feed->client;
     self->selection.stream = &self->client->open.stream;
-    self->scratch = malloc(sf_resume_point_bytes(&self->selection.stream->places));
+    self->scratch = malloc(sf_resume_point_bytes(&self->selection.stream->resume_order));
     return self->scratch || PyErr_NoMemory();
 }
 
@@ -116,7 +116,7 @@ static PyObject *take(sf_py_feed *self, PyObject *args, bool lending)
     }
     if (!content)
         return NULL;
-    return Py_BuildValue("NNK", content, sf_py_point_write(self, client->place, point),
+    return Py_BuildValue("NNK", content, sf_py_point_write(self, client->point, point),
                          (unsigned long long)(client->skipped - skipped));
 }
 

@@ -5,11 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define CURSORS_OFFSET offsetof(sf_resume_point, anchor_epoch)
+#define CURSORS_OFFSET offsetof(sf_resume_point, marked_epoch)
 
 static size_t cursors_bytes(const sf_py_feed *self)
 {
-    return sf_resume_point_bytes(&self->selection.stream->places) - CURSORS_OFFSET;
+    return sf_resume_point_bytes(&self->selection.stream->resume_order) - CURSORS_OFFSET;
 }
 
 bool sf_py_point_read(sf_py_feed *self, PyObject *point)
@@ -44,13 +44,13 @@ PyObject *sf_py_feed_point(PyObject *object, PyObject *unused)
 {
     (void)unused;
     sf_py_feed *self = (sf_py_feed *)object;
-    return sf_py_point_write(self, self->client->place, NULL);
+    return sf_py_point_write(self, self->client->point, NULL);
 }
 
 PyObject *sf_py_feed_epoch_start(PyObject *object, PyObject *args)
 {
     sf_py_feed *self = (sf_py_feed *)object;
-    const sf_order_settings *order = &self->selection.stream->places;
+    const sf_order_settings *order = &self->selection.stream->resume_order;
     PyObject *point;
     unsigned long long epoch;
     if (!PyArg_ParseTuple(args, "O!K", &PyTuple_Type, &point, &epoch) ||
@@ -100,7 +100,7 @@ PyObject *sf_py_feed_discover(PyObject *object, PyObject *args)
     sf_py_feed *self = (sf_py_feed *)object;
     sf_failure failure;
     PyThreadState *thread = sf_py_feed_begin_wait(self);
-    int rc = sf_client_discovery(self->client, timeout_ms, &failure);
+    int rc = sf_client_discover(self->client, timeout_ms, &failure);
     sf_py_feed_end_wait(self, thread);
     return report_wait(rc, &failure);
 }

@@ -108,7 +108,7 @@ static int use_index(sf_dataset *dataset, sf_index *index, sf_shard *file, sf_fa
     return 0;
 }
 
-int sf_dataset_discovery(sf_dataset *dataset, sf_failure *failure)
+int sf_dataset_discover(sf_dataset *dataset, sf_failure *failure)
 {
     sf_index_loader *given = &dataset->given;
     int rc = sf_discovery_sizes(&dataset->discovery, failure);

@@ -41,7 +41,7 @@ bool sf_dataset_open(sf_dataset *dataset, const sf_stream_spec *stream, uint32_t
 void sf_dataset_close(sf_dataset *dataset);
 
 /** Find the sizes, and read the index that was given. The functions below need it to be done. */
-int sf_dataset_discovery(sf_dataset *dataset, sf_failure *failure);
+int sf_dataset_discover(sf_dataset *dataset, sf_failure *failure);
 
 /** Look for unsorted and nested tars, unless there is an index, whose making has checked every
  * sample. */

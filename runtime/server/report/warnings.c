@@ -46,7 +46,7 @@ void sf_warn_of_machines(const sf_stream *stream, const sf_split *split, uint64_
         snprintf(text, sizeof text,
                  "an epoch's last batch has only %" PRIu64
                  " samples, which may lie in other machines' lanes; those then have to be read up "
-                 "to that place. Make epoch_size a multiple of %" PRIu64,
+                 "to that position. Make epoch_size a multiple of %" PRIu64,
                  epoch_size % global, global);
         warn(context, text);
     }
@@ -90,7 +90,7 @@ void sf_warn_of_start(sf_consumer *consumer)
     if (bytes > (double)(has_cursors ? 0 : SF_GIB) &&
         sf_consumer_needs_warning(consumer, SF_WARNING_RECOUNT))
         sf_ring_warn(consumer->batch_queue.ring,
-                     "to find this place in the stream, about %.0f MiB before it are being read "
+                     "to find this position in the stream, about %.0f MiB before it are being read "
                      "first. An index would save that, and so would %s",
                      bytes / (double)SF_MIB + 1,
                      has_cursors ? "a state with all ranks' cursors, from state_dict(gather=True)"
@@ -206,7 +206,7 @@ static void describe_stage(const sf_stream *stream, const sf_consumer *consumer,
              !consumer || !stream->ready ? "a first look at the shards"
              : consumer->demand.short_since_ms || stream->peer_wait.is_waiting
                  ? "memory that other loaders hold"
-             : consumer->sequencer.is_seeking ? "the samples before its place to be counted"
+             : consumer->sequencer.is_seeking ? "the samples before its position to be counted"
                                               : "data");
     for (uint32_t i = 0; i < stream->open.stream.dataset_count; i++) {
         const sf_dataset *dataset = &stream->datasets[i];

@@ -40,8 +40,8 @@ static sf_dataset_identity identity_of(const sf_stream *stream)
              shard < discovery->shard_files + discovery->shards; shard++) {
             identity.sizes_hash = sf_key_fold(identity.sizes_hash, shard->bytes);
             uint64_t own = sf_key_fold(sf_key_fold(++number, shard->bytes), shard->version);
-            identity.edition += own;
-            identity.weighted_edition += own * number;
+            identity.versions_hash += own;
+            identity.weighted_versions_hash += own * number;
         }
     }
     for (uint32_t i = 0; i < stream->source_count; i++)
@@ -54,7 +54,7 @@ void sf_stream_prepare(sf_stream *stream)
     bool pending = false;
     for (uint32_t i = 0; i < stream->source_count; i++) {
         sf_failure failure;
-        int rc = sf_dataset_discovery(stream->sources[i].dataset, &failure);
+        int rc = sf_dataset_discover(stream->sources[i].dataset, &failure);
         if (rc == 0)
             rc = sf_discovery_fingerprints(&stream->sources[i].dataset->discovery, &failure);
         if (rc == 0)

@@ -2,9 +2,9 @@
 
 #include "bindings/c/feed.h"
 #include "bindings/cli/commands/state_file.h"
-#include "bindings/cli/messages.h"
-#include "bindings/cli/progress.h"
-#include "bindings/cli/settings_flags.h"
+#include "bindings/cli/common/messages.h"
+#include "bindings/cli/common/progress.h"
+#include "bindings/cli/common/settings_flags.h"
 #include "runtime/client/ranks.h"
 
 #include <errno.h>

@@ -3,7 +3,7 @@
 #define SF_BINDINGS_CLI_COMMANDS_BATCH_LOOP_H
 
 #include "bindings/c/shardfeed.h"
-#include "bindings/cli/flags.h"
+#include "bindings/cli/common/flags.h"
 
 /** Both callbacks return an exit status, and any but 0 ends the command. */
 typedef struct {

@@ -1,7 +1,7 @@
 #include "bindings/cli/commands/cat.h"
 
 #include "bindings/cli/commands/batch_loop.h"
-#include "bindings/cli/messages.h"
+#include "bindings/cli/common/messages.h"
 
 #include <stdio.h>
 

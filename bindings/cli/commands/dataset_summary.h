@@ -2,7 +2,7 @@
 #ifndef SF_BINDINGS_CLI_COMMANDS_DATASET_SUMMARY_H
 #define SF_BINDINGS_CLI_COMMANDS_DATASET_SUMMARY_H
 
-#include "bindings/cli/local_io.h"
+#include "bindings/cli/common/local_io.h"
 
 /* The number of fields needs a bound, since file names with extra dots can give every sample fields
  * of its own. */

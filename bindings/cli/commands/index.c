@@ -1,8 +1,8 @@
 #include "bindings/cli/commands/index.h"
 
-#include "bindings/cli/index_job.h"
-#include "bindings/cli/messages.h"
-#include "bindings/cli/settings_flags.h"
+#include "bindings/cli/common/index_job.h"
+#include "bindings/cli/common/messages.h"
+#include "bindings/cli/common/settings_flags.h"
 #include "io/base/fs.h"
 #include "io/index/index_file.h"
 

@@ -1,10 +1,10 @@
 #include "bindings/cli/commands/info.h"
 
 #include "bindings/cli/commands/dataset_summary.h"
-#include "bindings/cli/json_line.h"
-#include "bindings/cli/messages.h"
-#include "bindings/cli/progress.h"
-#include "bindings/cli/settings_flags.h"
+#include "bindings/cli/common/json_line.h"
+#include "bindings/cli/common/messages.h"
+#include "bindings/cli/common/progress.h"
+#include "bindings/cli/common/settings_flags.h"
 #include "io/base/text.h"
 
 #include <inttypes.h>

@@ -1,8 +1,8 @@
 #include "bindings/cli/commands/ls.h"
 
 #include "bindings/cli/commands/batch_loop.h"
-#include "bindings/cli/json_line.h"
-#include "bindings/cli/messages.h"
+#include "bindings/cli/common/json_line.h"
+#include "bindings/cli/common/messages.h"
 #include "io/base/text.h"
 
 #include <stdio.h>

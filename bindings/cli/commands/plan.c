@@ -2,10 +2,10 @@
  * index, and prints that stream's forecast. */
 #include "bindings/cli/commands/plan.h"
 
-#include "bindings/cli/local_io.h"
-#include "bindings/cli/messages.h"
-#include "bindings/cli/progress.h"
-#include "bindings/cli/settings_flags.h"
+#include "bindings/cli/common/local_io.h"
+#include "bindings/cli/common/messages.h"
+#include "bindings/cli/common/progress.h"
+#include "bindings/cli/common/settings_flags.h"
 #include "runtime/server/pump.h"
 #include "runtime/server/report/forecast.h"
 #include "runtime/server/report/warnings.h"

@@ -1,7 +1,7 @@
 #include "bindings/cli/commands/serve.h"
 
-#include "bindings/cli/flags.h"
-#include "bindings/cli/messages.h"
+#include "bindings/cli/common/flags.h"
+#include "bindings/cli/common/messages.h"
 #include "runtime/server/report/log_setup.h"
 #include "runtime/server/server.h"
 

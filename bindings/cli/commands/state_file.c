@@ -1,6 +1,6 @@
 #include "bindings/cli/commands/state_file.h"
 
-#include "bindings/cli/messages.h"
+#include "bindings/cli/common/messages.h"
 #include "io/base/fs.h"
 #include "runtime/client/state.h"
 

@@ -2,11 +2,11 @@
  */
 #include "bindings/cli/commands/verify.h"
 
-#include "bindings/cli/json_line.h"
-#include "bindings/cli/local_io.h"
-#include "bindings/cli/messages.h"
-#include "bindings/cli/progress.h"
-#include "bindings/cli/settings_flags.h"
+#include "bindings/cli/common/json_line.h"
+#include "bindings/cli/common/local_io.h"
+#include "bindings/cli/common/messages.h"
+#include "bindings/cli/common/progress.h"
+#include "bindings/cli/common/settings_flags.h"
 
 #include <inttypes.h>
 

@@ -1,6 +1,6 @@
 #include "bindings/cli/pack/classes.h"
 
-#include "bindings/cli/messages.h"
+#include "bindings/cli/common/messages.h"
 
 /* Returns the length of the leading folders that all samples share, such as "train/" in a tar of
  * that folder. The class is the next folder after them. */

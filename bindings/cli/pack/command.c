@@ -1,8 +1,8 @@
 #include "bindings/cli/pack/command.h"
 
-#include "bindings/cli/flags.h"
-#include "bindings/cli/json_line.h"
-#include "bindings/cli/messages.h"
+#include "bindings/cli/common/flags.h"
+#include "bindings/cli/common/json_line.h"
+#include "bindings/cli/common/messages.h"
 #include "bindings/cli/pack/gathered.h"
 #include "bindings/cli/pack/streamed.h"
 #include "io/locations/location.h"

@@ -1,7 +1,7 @@
 #include "bindings/cli/pack/gathered.h"
 
+#include "bindings/cli/common/progress.h"
 #include "bindings/cli/pack/classes.h"
-#include "bindings/cli/progress.h"
 #include "io/formats/tar/tar_stream.h"
 #include "sampler/permutation.h"
 

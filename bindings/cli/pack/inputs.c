@@ -1,7 +1,7 @@
 #include "bindings/cli/pack/inputs.h"
 
+#include "bindings/cli/common/progress.h"
 #include "bindings/cli/pack/writer.h"
-#include "bindings/cli/progress.h"
 #include "io/base/fs.h"
 #include "io/base/vector.h"
 #include "io/codecs/codec.h"

@@ -1,6 +1,6 @@
 #include "bindings/cli/pack/output.h"
 
-#include "bindings/cli/index_job.h"
+#include "bindings/cli/common/index_job.h"
 #include "io/base/vector.h"
 #include "io/formats/sniff.h"
 

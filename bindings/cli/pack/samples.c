@@ -1,6 +1,6 @@
 #include "bindings/cli/pack/samples.h"
 
-#include "bindings/cli/messages.h"
+#include "bindings/cli/common/messages.h"
 #include "io/formats/sniff.h"
 
 static int compare_numbers(uint64_t a, uint64_t b)

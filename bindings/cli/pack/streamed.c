@@ -1,6 +1,6 @@
 #include "bindings/cli/pack/streamed.h"
 
-#include "bindings/cli/progress.h"
+#include "bindings/cli/common/progress.h"
 #include "io/formats/sample_table.h"
 #include "io/formats/tar/naming.h"
 #include "io/formats/tar/tar_stream.h"

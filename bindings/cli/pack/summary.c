@@ -1,6 +1,6 @@
 #include "bindings/cli/pack/summary.h"
 
-#include "bindings/cli/messages.h"
+#include "bindings/cli/common/messages.h"
 
 #include <inttypes.h>
 

@@ -1,8 +1,8 @@
 #include "bindings/cli/stats/command.h"
 
-#include "bindings/cli/flags.h"
-#include "bindings/cli/json_line.h"
-#include "bindings/cli/messages.h"
+#include "bindings/cli/common/flags.h"
+#include "bindings/cli/common/json_line.h"
+#include "bindings/cli/common/messages.h"
 #include "bindings/cli/stats/prometheus.h"
 #include "bindings/cli/stats/text.h"
 #include "runtime/client/connection.h"

@@ -1,5 +1,5 @@
-#ifndef SF_BINDINGS_CLI_JSON_LINE_H
-#define SF_BINDINGS_CLI_JSON_LINE_H
+#ifndef SF_BINDINGS_CLI_COMMON_JSON_LINE_H
+#define SF_BINDINGS_CLI_COMMON_JSON_LINE_H
 
 #include "io/base/json.h"
 

@@ -1,4 +1,4 @@
-#include "bindings/cli/json_line.h"
+#include "bindings/cli/common/json_line.h"
 
 #include <string.h>
 #include <unistd.h>

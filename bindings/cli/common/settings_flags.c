@@ -1,6 +1,6 @@
-#include "bindings/cli/settings_flags.h"
+#include "bindings/cli/common/settings_flags.h"
 
-#include "bindings/cli/messages.h"
+#include "bindings/cli/common/messages.h"
 
 #define UNSET UINT32_MAX
 

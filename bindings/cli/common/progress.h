@@ -1,7 +1,7 @@
 /* Shows the progress of long work on stderr: as a bar on a terminal, and otherwise as a line every
  * ten minutes. For the main thread only. */
-#ifndef SF_BINDINGS_CLI_PROGRESS_H
-#define SF_BINDINGS_CLI_PROGRESS_H
+#ifndef SF_BINDINGS_CLI_COMMON_PROGRESS_H
+#define SF_BINDINGS_CLI_COMMON_PROGRESS_H
 
 #include <stdint.h>
 

@@ -1,6 +1,6 @@
 /* Parses a command line, and prints its help, from the same tables of flags. */
-#ifndef SF_BINDINGS_CLI_FLAGS_H
-#define SF_BINDINGS_CLI_FLAGS_H
+#ifndef SF_BINDINGS_CLI_COMMON_FLAGS_H
+#define SF_BINDINGS_CLI_COMMON_FLAGS_H
 
 #include "io/base/vector.h"
 

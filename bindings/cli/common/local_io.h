@@ -1,7 +1,7 @@
 /* A reactor and a request pool inside the command's own process. index, info, pack, plan and verify
  * use them to read shards without a server. Everything here runs on the main thread. */
-#ifndef SF_BINDINGS_CLI_LOCAL_IO_H
-#define SF_BINDINGS_CLI_LOCAL_IO_H
+#ifndef SF_BINDINGS_CLI_COMMON_LOCAL_IO_H
+#define SF_BINDINGS_CLI_COMMON_LOCAL_IO_H
 
 #include "bindings/c/settings.h"
 #include "runtime/server/dataset/dataset.h"

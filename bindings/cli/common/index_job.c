@@ -1,7 +1,7 @@
-#include "bindings/cli/index_job.h"
+#include "bindings/cli/common/index_job.h"
 
-#include "bindings/cli/local_io.h"
-#include "bindings/cli/messages.h"
+#include "bindings/cli/common/local_io.h"
+#include "bindings/cli/common/messages.h"
 #include "io/index/fragments.h"
 
 #include <inttypes.h>

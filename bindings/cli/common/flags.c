@@ -1,7 +1,7 @@
-#include "bindings/cli/flags.h"
+#include "bindings/cli/common/flags.h"
 
 #include "bindings/c/shardfeed.h"
-#include "bindings/cli/messages.h"
+#include "bindings/cli/common/messages.h"
 #include "io/locations/location.h"
 
 #include <ctype.h>

@@ -1,7 +1,7 @@
 /* Scans this rank's share of the shards into fragments (io/index/fragments.h), and merges them into
  * an index if all ranks are done. shardfeed index and shardfeed pack both use it. */
-#ifndef SF_BINDINGS_CLI_INDEX_JOB_H
-#define SF_BINDINGS_CLI_INDEX_JOB_H
+#ifndef SF_BINDINGS_CLI_COMMON_INDEX_JOB_H
+#define SF_BINDINGS_CLI_COMMON_INDEX_JOB_H
 
 #include "bindings/c/shardfeed.h"
 #include "io/base/failure.h"

@@ -1,9 +1,9 @@
 /* The loader's settings as flags, for the commands that take shards. */
-#ifndef SF_BINDINGS_CLI_SETTINGS_FLAGS_H
-#define SF_BINDINGS_CLI_SETTINGS_FLAGS_H
+#ifndef SF_BINDINGS_CLI_COMMON_SETTINGS_FLAGS_H
+#define SF_BINDINGS_CLI_COMMON_SETTINGS_FLAGS_H
 
 #include "bindings/c/shardfeed.h"
-#include "bindings/cli/flags.h"
+#include "bindings/cli/common/flags.h"
 
 typedef struct {
     sf_settings settings;

@@ -1,7 +1,7 @@
 /* Messages on stderr, and the exit statuses that go with them. Like all of the command's own code,
  * these functions run on the main thread only. */
-#ifndef SF_BINDINGS_CLI_MESSAGES_H
-#define SF_BINDINGS_CLI_MESSAGES_H
+#ifndef SF_BINDINGS_CLI_COMMON_MESSAGES_H
+#define SF_BINDINGS_CLI_COMMON_MESSAGES_H
 
 #include "bindings/c/shardfeed.h"
 #include "io/base/failure.h"

@@ -1,6 +1,6 @@
-#include "bindings/cli/local_io.h"
+#include "bindings/cli/common/local_io.h"
 
-#include "bindings/cli/progress.h"
+#include "bindings/cli/common/progress.h"
 #include "runtime/server/listing_job.h"
 
 #include <signal.h>

@@ -1,4 +1,4 @@
-#include "bindings/cli/progress.h"
+#include "bindings/cli/common/progress.h"
 
 #include "io/base/base.h"
 

@@ -1,6 +1,6 @@
-#include "bindings/cli/messages.h"
+#include "bindings/cli/common/messages.h"
 
-#include "bindings/cli/progress.h"
+#include "bindings/cli/common/progress.h"
 #include "io/base/text.h"
 
 #include <errno.h>

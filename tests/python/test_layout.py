@@ -1,22 +1,116 @@
+"""The rules for folders that docs/architecture.md gives."""
+
+import graphlib
 import re
+from collections import defaultdict
+from pathlib import Path
 
 import pytest
 
 from tests.support.processes import ROOT
 
+pytestmark = pytest.mark.release_only
 
-@pytest.mark.release_only
-@pytest.mark.parametrize(
-    ("module", "allowed"),
-    [("sampler", {"sampler"}), ("io", {"io"}), ("runtime", {"runtime", "io", "sampler"})],
-)
-def test_modules_include_only_what_lies_below_them(module, allowed):
-    sources = "".join(path.read_text() for path in (ROOT / module).rglob("*.[ch]"))
-    assert set(re.findall(r'#include "(\w+)', sources)) == allowed
+PRODUCT = ("sampler", "io", "runtime", "bindings")
+MAX_MODULES = 15
 
 
-@pytest.mark.release_only
+def layers(*folders, on=()):
+    """Each folder may use those after it in the list, and those in `on`."""
+    return {folder: {*folders[at + 1 :], *on} for at, folder in enumerate(folders)}
+
+
+IO_NAMES = "index shard cache cloud requests transports codecs locations formats reactor base"
+IO = [f"io/{name}" for name in IO_NAMES.split()]
+SHARED = ["runtime/ipc", "io/locations", "io/formats", "io/reactor", "io/base", "sampler"]
+CLIENT = ["runtime/client", "io/cloud", *SHARED]
+SERVER = [f"runtime/server{name}" for name in ("", "/report", "/stream", "/memory", "/dataset")]
+LIBRARY = ["bindings/c", "runtime/image", *CLIENT]
+COMMAND = ["bindings/cli/common", *LIBRARY, *SERVER, *IO]
+
+MAY_USE = {
+    "sampler": set(),
+    **layers(*IO),
+    # Only the list of formats and the writer of shards know tar.
+    "io/formats": {"io/formats/tar", "io/base"},
+    "io/formats/tar": {"io/formats", "io/base"},
+    "runtime/ipc": {*SHARED},
+    "runtime/client": {*CLIENT},
+    "runtime/image": {"runtime/client", *SHARED},
+    **layers(*SERVER, on=[*SHARED, *IO]),
+    "bindings/c": {*LIBRARY},
+    "bindings/python/ext": {*LIBRARY},
+    "bindings/cli": {"bindings/cli/commands", "bindings/cli/stats", "bindings/cli/pack", *COMMAND},
+    "bindings/cli/commands": {*COMMAND},
+    "bindings/cli/stats": {*COMMAND},
+    "bindings/cli/pack": {"io/formats/tar", *COMMAND},
+    "bindings/cli/common": {*COMMAND},
+}
+
+
+def product_files(pattern):
+    return [path.relative_to(ROOT) for top in PRODUCT for path in (ROOT / top).rglob(pattern)]
+
+
+def includes():
+    """Pairs of a C file of the product and a header of the product that it includes."""
+    return [
+        (path, Path(header))
+        for path in product_files("*.[ch]")
+        for header in re.findall(r'^#include "(.+)"', (ROOT / path).read_text(), re.MULTILINE)
+    ]
+
+
+def find_cycle(edges):
+    graph = defaultdict(set)
+    for user, used in edges:
+        graph[user] |= {used} - {user}
+    try:
+        graphlib.TopologicalSorter(graph).prepare()
+    except graphlib.CycleError as error:
+        return error.args[1]
+    return None
+
+
+def test_a_cycle_would_be_found():
+    assert find_cycle([("a", "a"), ("a", "b"), ("b", "c")]) is None
+    assert set(find_cycle([("a", "b"), ("b", "c"), ("c", "a")])) == {"a", "b", "c"}
+
+
+def test_no_c_modules_form_a_cycle():
+    edges = [(path.with_suffix(""), header.with_suffix("")) for path, header in includes()]
+    assert len(edges) > 300
+    assert find_cycle(edges) is None
+
+
+def test_no_python_modules_form_a_cycle():
+    package = ROOT / "bindings/python"
+    edges = [
+        (".".join(path.relative_to(package).with_suffix("").parts), used)
+        for path in package.rglob("*.py")
+        for used in re.findall(r"^from (shardfeed\.\S+) import", path.read_text(), re.MULTILINE)
+    ]
+    assert len(edges) > 50
+    assert find_cycle(edges) is None
+
+
+def test_each_folder_includes_only_what_it_may_use():
+    assert {str(path.parent) for path in product_files("*.[ch]")} == set(MAY_USE)
+    assert [
+        f"{path} includes {header}"
+        for path, header in includes()
+        if header.parent != path.parent and str(header.parent) not in MAY_USE[str(path.parent)]
+    ] == []
+
+
+def test_no_folder_has_too_many_modules():
+    modules = defaultdict(set)
+    for path in product_files("*.[ch]") + product_files("*.py"):
+        modules[str(path.parent)].add(path.stem)
+    assert {folder: len(own) for folder, own in modules.items() if len(own) > MAX_MODULES} == {}
+
+
 def test_the_sampler_has_no_way_to_io_or_time():
     sources = "".join(path.read_text() for path in (ROOT / "sampler").glob("*.[ch]"))
     headers = set(re.findall(r"#include <(.+)\.h>", sources))
-    assert headers <= {"assert", "stdbool", "stdint", "stdlib", "string"}
+    assert headers <= {"assert", "stdbool", "stddef", "stdint", "stdlib", "string"}

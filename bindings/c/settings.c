@@ -180,7 +180,8 @@ int sf_settings_encode(const sf_settings *settings, sf_resolver *resolver, sf_op
 {
     sf_draft draft = {
         .stream.order = {settings->seed, settings->piece_bytes, settings->epoch_size,
-                         or_default(settings->lanes, SF_DEFAULT_LANES), settings->shuffle},
+                         or_default(settings->lanes, SF_DEFAULT_LANES), settings->shuffle, 1,
+                         false},
         .stream.memory_bytes = settings->memory_bytes,
         .stream.cache_bytes = settings->cache_bytes,
         .stream.skips_damage = settings->on_error == SF_ON_ERROR_SKIP,

@@ -84,7 +84,7 @@ static int send_start(sf_client *client, sf_failure *failure)
     *start = (sf_start){++client->generation, client->point->epoch, client->point->position, 0};
     sf_lane_cursor *cursors = (void *)(start + 1);
     for (uint32_t turn = 0; turn < order_of(client)->lanes; turn++) {
-        if (client->point->cursors[turn].samples > 0)
+        if (client->point->cursors[turn].before > 0)
             cursors[start->cursor_count++] = client->point->cursors[turn];
     }
     /* If the server is gone or stuck, the wait for the batch finds out. */

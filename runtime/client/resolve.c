@@ -53,7 +53,7 @@ static int ask(const search *s, sf_message_type type, const sf_access *access,
     static const uint64_t start = 0;
     static const uint64_t weight = 1;
     const sf_stream_spec stream = {
-        .order.lanes = 1,
+        .order = {.lanes = 1, .version = 1},
         .locations = (const char *const *)locations,
         .hints = hints,
         .shards = (uint32_t)count,

@@ -179,10 +179,10 @@ static json_t *from_cursors(const sf_resume_point *point, uint32_t lanes)
         return NULL;
     char *end = text;
     for (const sf_lane_cursor *cursor = point->cursors; cursor < point->cursors + lanes; cursor++) {
-        if (cursor->samples > 0)
+        if (cursor->before > 0)
             end += sprintf(end, "%s%" PRIu64 ":%" PRIu64 ":%" PRIu64 ":%" PRIu64,
                            end > text ? " " : "", cursor->turn, cursor->nth, cursor->offset,
-                           cursor->samples);
+                           cursor->before);
     }
     json_t *string = json_stringn(text, (size_t)(end - text));
     free(text);
@@ -193,8 +193,8 @@ static uint64_t checksum(const sf_resume_point *point, uint32_t lanes)
 {
     uint64_t key = sf_key_fold(sf_key_fold(0, point->epoch), point->position);
     for (const sf_lane_cursor *cursor = point->cursors; cursor < point->cursors + lanes; cursor++) {
-        const uint64_t numbers[] = {cursor->turn, cursor->nth, cursor->offset, cursor->samples};
-        if (cursor->samples > 0)
+        const uint64_t numbers[] = {cursor->turn, cursor->nth, cursor->offset, cursor->before};
+        if (cursor->before > 0)
             key = fold_all(key, numbers, CURSOR_NUMBERS);
     }
     return key;
@@ -410,7 +410,7 @@ static int merge(sf_resume_point *point, const sf_resume_point *other, uint32_t 
                        " of epoch %" PRIu64,
                        point->position, point->epoch, other->position, other->epoch);
     for (uint32_t i = 0; i < lanes; i++) {
-        if (other->cursors[i].samples > point->cursors[i].samples)
+        if (other->cursors[i].before > point->cursors[i].before)
             point->cursors[i] = other->cursors[i];
     }
     return 0;

@@ -37,7 +37,7 @@ typedef struct {
     uint32_t dataset, lanes;
 } source_head;
 
-_Static_assert(sizeof(open_head) == 160 && sizeof(dataset_head) == 40 && sizeof(sf_hint) == 24 &&
+_Static_assert(sizeof(open_head) == 168 && sizeof(dataset_head) == 40 && sizeof(sf_hint) == 24 &&
                    sizeof(source_head) == 24,
                "no padding, which would be sent uninitialised");
 
@@ -65,6 +65,7 @@ static int check_head(const open_head *head, sf_failure *failure)
         sf_check_range("rank", split->rank, 0, split->world_size - 1, failure) ||
         sf_check_range("tail", split->tail, 0, SF_SLICE_EXACT, failure) ||
         sf_check_range("shuffle", order->mode, 0, SF_ORDER_LOOKUP, failure) ||
+        sf_check_range("order", order->version, 1, SF_LATEST_ORDER, failure) ||
         check_lanes(order->lanes, failure) ||
         sf_check_range("epoch_size", order->epoch_size, 0, SF_MAX_POSITION, failure) ||
         sf_check_range("max_requests", head->feed.max_requests, 1, MAX_REQUESTS, failure) ||
@@ -190,6 +191,7 @@ static int decode_sources(sf_open_request *open, const source_head *heads, reade
     sf_stream_spec *stream = &open->stream;
     bool has_windows[SF_MAX_SOURCES] = {0}; /* A dataset's index can serve only one such source. */
     uint32_t cursors = 0;
+    uint32_t lanes = 0;
     for (uint32_t i = 0; i < stream->weights.sources; i++) {
         const source_head *head = &heads[i];
         const uint64_t *ids = take(rest, head->id_count, sizeof *ids);
@@ -200,11 +202,18 @@ static int decode_sources(sf_open_request *open, const source_head *heads, reade
                                                 head->seed,     head->id_count ? ids : NULL,
                                                 head->id_count, cursors};
         has_windows[head->dataset] = !sf_mix_source_is_by_sample(stream, &open->sources[i]);
-        cursors += has_windows[head->dataset] ? head->lanes : 0;
+        if (sf_order_has_rounds(&stream->order))
+            cursors += 1 + head->lanes;
+        else if (has_windows[head->dataset])
+            cursors += head->lanes;
+        lanes += has_windows[head->dataset] ? head->lanes : 0;
     }
     stream->resume_order = stream->order;
     stream->resume_order.lanes = (uint32_t)sf_max(cursors, 1);
-    return sf_check_range("the lanes of all sources together", cursors, 0, SF_MAX_LANES, failure);
+    return sf_check_range("the lanes of all sources together", lanes, 0, SF_MAX_LANES, failure)
+               ? SF_CAUSE_SETTING
+               : sf_check_range("the cursors of all sources together", cursors, 0, SF_MAX_CURSORS,
+                                failure);
 }
 
 static bool are_valid(const sf_weights *weights)

@@ -27,6 +27,8 @@
 
 #define SF_PROTOCOL_VERSION 2
 #define SF_MAX_MESSAGE_BYTES (2 * SF_GIB)
+/* The sources of a mix round their lanes up, and in order 2 each has a cursor of its own. */
+#define SF_MAX_CURSORS (UINT64_C(3) * SF_MAX_LANES)
 
 typedef enum {
     SF_MESSAGE_OPEN = 1,

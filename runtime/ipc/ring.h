@@ -37,12 +37,16 @@ typedef struct {
 } sf_descriptor;
 
 /** Names a lane's current window, so that a server can resume the lane without reading the pieces
- * before it. */
+ * before it. A cursor whose `before` is 0 stands for the beginning.
+ *
+ * In order 2, each source's first cursor names its current round instead: `nth` is the pass, and
+ * `offset` the round. Its lanes' cursors follow, and are set only where a piece is a whole shard.
+ */
 typedef struct {
     uint64_t turn;
-    uint64_t nth;     /* of the lane's pieces */
-    uint64_t offset;  /* of the window in that piece */
-    uint64_t samples; /* of the lane before that window */
+    uint64_t nth;    /* of the lane's pieces */
+    uint64_t offset; /* of the window in that piece */
+    uint64_t before; /* the samples before it; for a lane of order 2, the ticks of its pass */
 } sf_lane_cursor;
 
 /** The head of a slot. The batch's descriptors follow it, and then the cursors of the lanes that
@@ -65,6 +69,7 @@ typedef struct {
     uint64_t versions_hash, weighted_versions_hash;
     uint64_t sizes_hash, total_bytes;
     uint64_t piece_bytes; /* with the automatic value filled in */
+    uint32_t lanes;       /* that all sources with windows use together */
     uint32_t fingerprint_count;
     sf_shard_fingerprint fingerprints[SF_MAX_STATE_FINGERPRINTS];
 } sf_dataset_identity;

@@ -247,7 +247,7 @@ static int fail_protocol(sf_failure *failure)
 
 static int accept_start(session *client, sf_start *start, size_t bytes, sf_failure *failure)
 {
-    int rc = bytes < sizeof *start || start->cursor_count > SF_MAX_LANES ||
+    int rc = bytes < sizeof *start || start->cursor_count > SF_MAX_CURSORS ||
                      bytes != sizeof *start + start->cursor_count * sizeof(sf_lane_cursor)
                  ? fail_protocol(failure)
                  : sf_resume_point_check(&client->order, start->epoch, start->position, failure);

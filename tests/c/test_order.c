@@ -12,7 +12,7 @@ enum {
 static sf_order open_order(sf_order_mode mode, uint32_t lanes, uint64_t epoch_size)
 {
     sf_order order;
-    sf_order_settings settings = {5, 8192, epoch_size, lanes, mode};
+    sf_order_settings settings = {5, 8192, epoch_size, lanes, mode, 1, false};
     assert_true(sf_order_open(&order, &settings, shard_bytes, SHARDS, 1024));
     return order;
 }

@@ -40,7 +40,7 @@ static void fill_slot(const sf_ring *ring, uint64_t sequence)
     sf_slot *slot = sf_ring_slot(ring, sequence);
     slot->end_position = sequence;
     sf_slot_descriptors(slot)[BATCH_SIZE - 1].position = 3 * sequence;
-    sf_slot_cursors(ring, slot)[LANES - 1].samples = 5 * sequence;
+    sf_slot_cursors(ring, slot)[LANES - 1].before = 5 * sequence;
 }
 
 static bool slot_is_intact(const sf_ring *ring, uint64_t sequence)
@@ -48,7 +48,7 @@ static bool slot_is_intact(const sf_ring *ring, uint64_t sequence)
     sf_slot *slot = sf_ring_slot(ring, sequence);
     return slot->end_position == sequence &&
            sf_slot_descriptors(slot)[BATCH_SIZE - 1].position == 3 * sequence &&
-           sf_slot_cursors(ring, slot)[LANES - 1].samples == 5 * sequence;
+           sf_slot_cursors(ring, slot)[LANES - 1].before == 5 * sequence;
 }
 
 /* Returns NULL, or what went wrong: cmocka's assertions belong to the main thread. */

@@ -115,7 +115,7 @@ static void going_back_within_an_endless_epoch_keeps_the_marks_of_its_start(void
     sf_resume_point_move(point, &stream.order, 181, 0);
     assert_memory_equal(&point->cursors[5], &at_start, sizeof at_start);
     sf_resume_point_move(point, &stream.order, 180, 0);
-    assert_int_equal(point->cursors[5].samples, 0);
+    assert_int_equal(point->cursors[5].before, 0);
     free(point);
 }
 

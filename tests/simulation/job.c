@@ -78,7 +78,7 @@ static bool start(trainer *self)
         return false;
     *message = (sf_start){1, self->resume_point->epoch, self->resume_point->position, 0};
     for (uint32_t turn = 0; turn < lanes; turn++) {
-        if (self->resume_point->cursors[turn].samples > 0)
+        if (self->resume_point->cursors[turn].before > 0)
             ((sf_lane_cursor *)(void *)(message + 1))[message->cursor_count++] =
                 self->resume_point->cursors[turn];
     }

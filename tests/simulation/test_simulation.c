@@ -24,6 +24,7 @@ static job_settings base_job(const corpus *data, uint64_t seed)
                         .held_batches = 1,
                         .max_step_ms = {1, 1, 1, 1}};
     job.order.seed = seed;
+    job.order.version = 1;
     job.order.mode = (uint32_t)ONE_OF(&random, SF_ORDER_PIECES, SF_ORDER_PIECES, SF_ORDER_PIECES,
                                       SF_ORDER_SHARDS, SF_ORDER_STORAGE, SF_ORDER_SAMPLES);
     job.order.lanes = (uint32_t)ONE_OF(&random, 1, 2, 4, 16, 256);
@@ -127,7 +128,8 @@ static void any_allocation_may_fail(void **state)
         corpus data;
         corpus_make(&data, i, 100000, cases[i].is_damaged, cases[i].is_compressed);
         job_settings job = base_job(&data, 0);
-        job.order = (sf_order_settings){.piece_bytes = 20000,
+        job.order = (sf_order_settings){.version = 1,
+                                        .piece_bytes = 20000,
                                         .epoch_size = cases[i].epoch_size,
                                         .lanes = 2,
                                         .mode = cases[i].mode};
@@ -155,7 +157,7 @@ static job_settings long_job(corpus *data)
 {
     corpus_make(data, 0, 4 * SF_MIB, false, false);
     job_settings job = base_job(data, 0);
-    job.order = (sf_order_settings){.lanes = 1, .mode = SF_ORDER_SAMPLES};
+    job.order = (sf_order_settings){.version = 1, .lanes = 1, .mode = SF_ORDER_SAMPLES};
     job.split = (sf_split){.batch_size = 8, .world_size = 1};
     job.epochs = 20;
     return job;

@@ -54,8 +54,8 @@ static void apply_cursor(sf_lanes *lanes, const sf_lane_cursor *cursor)
              sf_shard_decoded_bytes(&lanes->source->dataset->shard_files[piece.shard])))
         return;
     set_next_window(lanes, turn, cursor->nth, cursor->offset);
-    lanes->lengths[turn].samples = cursor->samples;
-    set_queued_end(lanes, turn, cursor->samples);
+    lanes->lengths[turn].samples = cursor->before;
+    set_queued_end(lanes, turn, cursor->before);
 }
 
 void sf_lanes_apply_cursors(sf_lanes *lanes, const sf_lane_cursor *cursors, size_t count)
@@ -279,7 +279,7 @@ uint32_t sf_lanes_take_cursors(sf_lanes *lanes, sf_lane_cursor *cursors)
             .turn = lanes->source->spec->first_cursor + turn,
             .nth = first ? first->nth : lane->nth,
             .offset = first ? first->offset : lane->offset,
-            .samples =
+            .before =
                 first && first != lane->uncounted ? first->base : lanes->lengths[turn].samples,
         };
     }

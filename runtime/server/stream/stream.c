@@ -44,8 +44,11 @@ static sf_dataset_identity identity_of(const sf_stream *stream)
             identity.weighted_versions_hash += own * number;
         }
     }
-    for (uint32_t i = 0; i < stream->source_count; i++)
-        identity.piece_bytes = sf_max(identity.piece_bytes, stream->sources[i].order.piece_bytes);
+    for (uint32_t i = 0; i < stream->source_count; i++) {
+        const sf_mix_source *source = &stream->sources[i];
+        identity.piece_bytes = sf_max(identity.piece_bytes, source->order.piece_bytes);
+        identity.lanes += source->by_sample ? 0 : source->order.lanes;
+    }
     return identity;
 }
 

@@ -24,7 +24,8 @@ IO_NAMES = "index shard cache cloud requests transports codecs locations formats
 IO = [f"io/{name}" for name in IO_NAMES.split()]
 SHARED = ["runtime/ipc", "io/locations", "io/formats", "io/reactor", "io/base", "sampler"]
 CLIENT = ["runtime/client", "io/cloud", *SHARED]
-SERVER = [f"runtime/server{name}" for name in ("", "/report", "/stream", "/memory", "/dataset")]
+SERVER_NAMES = "report stream memory dataset exchange"
+SERVER = ["runtime/server", *(f"runtime/server/{name}" for name in SERVER_NAMES.split())]
 LIBRARY = ["bindings/c", "runtime/image", *CLIENT]
 COMMAND = ["bindings/cli/common", *LIBRARY, *SERVER, *IO]
 

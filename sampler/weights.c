@@ -6,7 +6,8 @@
 #include <stdlib.h>
 
 enum {
-    MIN_LANES = 4
+    MIN_LANES = 4,
+    MAX_MINIMUM_SUM = 256, /* of all sources' minimum lanes, in order 2 */
 };
 
 void sf_weights_round(const double *given, uint32_t sources, uint64_t *row)
@@ -21,11 +22,15 @@ void sf_weights_round(const double *given, uint32_t sources, uint64_t *row)
     }
 }
 
-void sf_weights_assign_lanes(const sf_weights *weights, uint32_t lanes, uint32_t *source_lanes)
+void sf_weights_assign_lanes(const sf_weights *weights, uint32_t lanes, bool has_rounds,
+                             uint32_t *source_lanes)
 {
     lanes = lanes < SF_MAX_LANES ? lanes : SF_MAX_LANES;
+    uint32_t minimum = MIN_LANES;
+    while (has_rounds && minimum > 1 && minimum * weights->sources > MAX_MINIMUM_SUM)
+        minimum /= 2;
     for (uint32_t i = 0; i < weights->sources; i++)
-        source_lanes[i] = lanes < MIN_LANES ? lanes : MIN_LANES;
+        source_lanes[i] = lanes < minimum ? lanes : minimum;
     for (uint32_t phase = 0; phase < weights->phases; phase++) {
         const uint64_t *row = weights->weights + (size_t)phase * weights->sources;
         uint64_t total = 0;

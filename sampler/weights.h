@@ -3,6 +3,7 @@
 #ifndef SF_SAMPLER_WEIGHTS_H
 #define SF_SAMPLER_WEIGHTS_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #define SF_MAX_SOURCES 1024
@@ -23,8 +24,11 @@ void sf_weights_round(const double *given, uint32_t sources, uint64_t *row);
 
 /** Write each source's number of lanes to `source_lanes`, for a mix whose setting is `lanes`.
  * Lanes cost memory, so a source gets only as many as its largest share in any phase calls for,
- * rounded up to a power of two. With 256 lanes, weights of 90, 9 and 1 give 256, 32 and 4. */
-void sf_weights_assign_lanes(const sf_weights *weights, uint32_t lanes, uint32_t *source_lanes);
+ * rounded up to a power of two. With 256 lanes, weights of 90, 9 and 1 give 256, 32 and 4.
+ * No source gets fewer than 4, except in a mix of over 64 sources that has the rounds of order 2.
+ */
+void sf_weights_assign_lanes(const sf_weights *weights, uint32_t lanes, bool has_rounds,
+                             uint32_t *source_lanes);
 
 /** The seed of one source's order, in a mix whose seed is `seed`. */
 uint64_t sf_source_seed(uint64_t seed, uint32_t source);

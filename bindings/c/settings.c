@@ -175,13 +175,25 @@ static int add_datasets(sf_draft *draft, const sf_settings *settings, sf_failure
     return rc < 0 ? rc : sf_draft_sources(draft, settings, each, failure);
 }
 
+static sf_order_settings make_order(const sf_settings *settings)
+{
+    uint32_t version = or_default((uint32_t)settings->order, SF_DEFAULT_ORDER);
+    return (sf_order_settings){
+        .seed = settings->seed,
+        .piece_bytes = settings->piece_bytes,
+        .epoch_size = settings->epoch_size,
+        .lanes = or_default(settings->lanes, SF_DEFAULT_LANES),
+        .mode = settings->shuffle,
+        .version = version,
+        .auto_lanes = version >= 2 && !settings->lanes,
+    };
+}
+
 int sf_settings_encode(const sf_settings *settings, sf_resolver *resolver, sf_open_request *open,
                        sf_failure *failure)
 {
     sf_draft draft = {
-        .stream.order = {settings->seed, settings->piece_bytes, settings->epoch_size,
-                         or_default(settings->lanes, SF_DEFAULT_LANES), settings->shuffle, 1,
-                         false},
+        .stream.order = make_order(settings),
         .stream.memory_bytes = settings->memory_bytes,
         .stream.cache_bytes = settings->cache_bytes,
         .stream.skips_damage = settings->on_error == SF_ON_ERROR_SKIP,
@@ -192,6 +204,8 @@ int sf_settings_encode(const sf_settings *settings, sf_resolver *resolver, sf_op
     int rc = make_feed_spec(settings, &draft.feed, failure);
     if (rc == 0)
         rc = sf_check_range("on_error", settings->on_error, 0, SF_ON_ERROR_SKIP, failure);
+    if (rc == 0 && settings->order)
+        rc = sf_check_range("order", settings->order, 1, SF_LATEST_ORDER, failure);
     if (rc == 0)
         rc = find_cache_folder(&draft, failure);
     if (rc == 0 && settings->cache_bytes && !*draft.stream.cache_folder)

@@ -132,7 +132,7 @@ typedef struct sf_settings {
     /* The order depends on these, the shards and the global batch size alone. */
     uint64_t seed;
     sf_shuffle shuffle;
-    uint32_t lanes;       /* a power of two; default 256 */
+    uint32_t lanes;       /* a power of two; default: automatic */
     uint64_t piece_bytes; /* default: automatic */
     uint64_t epoch_size;  /* samples of all ranks together; default: one pass */
 
@@ -179,6 +179,8 @@ typedef struct sf_settings {
     sf_on_error on_error;
     const sf_image_settings *image; /* for sf_feed_decode_images() */
     uint64_t with_ids;              /* if not zero, sf_batch_id() works; needs an index */
+    /* The version of the order, 1 or 2. Default: that of a loaded state, or else 2. */
+    uint64_t order;
 } sf_settings;
 
 typedef struct sf_feed sf_feed;

@@ -60,14 +60,23 @@ static int add_phase(mix_builder *mix, uint64_t start, sf_failure *failure)
     return 0;
 }
 
+void sf_assign_source_lanes(const sf_stream_spec *stream, sf_mix_source_spec *sources)
+{
+    bool has_windows = false;
+    for (uint32_t i = 0; i < stream->weights.sources; i++)
+        has_windows |= !sf_mix_source_is_by_sample(stream, &sources[i]);
+    uint32_t lanes[SF_MAX_SOURCES];
+    sf_weights_assign_lanes(&stream->weights, stream->order.lanes,
+                            has_windows && sf_order_has_rounds(&stream->order), lanes);
+    for (uint32_t i = 0; i < stream->weights.sources; i++)
+        sources[i].lanes = lanes[i];
+}
+
 static void assign_lanes_and_seeds(mix_builder *mix, const sf_stream_spec *stream)
 {
-    uint32_t lanes[SF_MAX_SOURCES];
-    sf_weights_assign_lanes(&stream->weights, stream->order.lanes, lanes);
-    for (uint32_t i = 0; i < mix->source_count; i++) {
-        mix->sources[i].lanes = lanes[i];
+    sf_assign_source_lanes(stream, mix->sources);
+    for (uint32_t i = 0; i < mix->source_count; i++)
         mix->sources[i].seed = sf_source_seed(stream->order.seed, i);
-    }
 }
 
 static int draft_mix(sf_draft *draft, const sf_settings *settings, const sf_settings *datasets,

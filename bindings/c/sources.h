@@ -10,4 +10,7 @@
 int sf_draft_sources(sf_draft *draft, const sf_settings *settings, const sf_settings *datasets,
                      sf_failure *failure);
 
+/** Give each of `sources` the lanes that follow from the stream's order and weights. */
+void sf_assign_source_lanes(const sf_stream_spec *stream, sf_mix_source_spec *sources);
+
 #endif

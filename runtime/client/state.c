@@ -11,7 +11,6 @@
 
 enum {
     STATE_VERSION = 2,
-    ORDER_VERSION = 1,
     CURSOR_NUMBERS = 4,
     MAX_DIGITS = 20,
     HASH_DIGITS = 8, /* of a place in a fingerprint */
@@ -143,7 +142,7 @@ static json_t *describe(const sf_stream_spec *stream, const sf_dataset_identity 
         json_t *value;
     } entries[] = {
         {VERSION_KEY, json_integer(STATE_VERSION)},
-        {"order_version", json_integer(ORDER_VERSION)},
+        {"order_version", json_integer(order->version)},
         {"shards", from_number(stream->shards)},
         {"first_shard", from_name(sf_url_file_name(stream->locations[0]).text)},
         {"total_bytes", from_number(identity->total_bytes)},

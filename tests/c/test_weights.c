@@ -44,8 +44,23 @@ static void lanes_follow_the_largest_share_of_any_phase(void **state)
     for (size_t i = 0; i < SF_COUNT(cases); i++) {
         const sf_weights weights = {3, cases[i].phases, (uint64_t[]){0, 10}, cases[i].weights};
         uint32_t lanes[3];
-        sf_weights_assign_lanes(&weights, cases[i].lanes, lanes);
+        sf_weights_assign_lanes(&weights, cases[i].lanes, false, lanes);
         expect(memcmp(lanes, cases[i].want, sizeof lanes) == 0, "%s", cases[i].name);
+    }
+}
+
+static void many_sources_start_from_fewer_lanes_in_order_2(void **state)
+{
+    (void)state;
+    static const uint32_t cases[][2] = {{64, 4}, {65, 2}, {128, 2}, {129, 1}, {SF_MAX_SOURCES, 1}};
+    static const uint64_t row[SF_MAX_SOURCES] = {SF_FULL_WEIGHT, 1};
+    for (size_t i = 0; i < SF_COUNT(cases); i++) {
+        const sf_weights weights = {cases[i][0], 1, (uint64_t[]){0}, row};
+        uint32_t lanes[SF_MAX_SOURCES];
+        sf_weights_assign_lanes(&weights, 256, true, lanes);
+        expect(lanes[0] == 256 && lanes[1] == cases[i][1], "%u sources", cases[i][0]);
+        sf_weights_assign_lanes(&weights, 256, false, lanes);
+        assert_int_equal(lanes[1], 4);
     }
 }
 
@@ -98,6 +113,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(weights_are_rounded_against_the_largest),
         cmocka_unit_test(lanes_follow_the_largest_share_of_any_phase),
+        cmocka_unit_test(many_sources_start_from_fewer_lanes_in_order_2),
         cmocka_unit_test(a_seed_is_hashed_with_the_source),
         cmocka_unit_test(empty_and_repeated_bands_are_left_out),
         cmocka_unit_test(bands_keep_the_ids_of_a_subset_in_its_order),

@@ -164,6 +164,11 @@ static const char *read_value(const flag *f, const char *text)
         if (read_number(f, text))
             return NULL;
         return f->positive ? "a positive whole number" : "a whole number";
+    case FLAG_AUTO_U32:
+        *(uint32_t *)f->value = 0;
+        return strcmp(text, "auto") == 0 || read_number(f, text)
+                   ? NULL
+                   : "a positive whole number, or auto";
     case FLAG_SIZE:
         if (read_size(f, text))
             return NULL;

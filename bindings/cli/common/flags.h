@@ -6,15 +6,16 @@
 
 /** The comments give the type that a flag's `value` points to. */
 typedef enum {
-    FLAG_SWITCH,  /* bool */
-    FLAG_TEXT,    /* const char * */
-    FLAG_PATH,    /* const char *, with ~ expanded */
-    FLAG_TEXTS,   /* sf_strings: the flag may repeat */
-    FLAG_U32,     /* uint32_t */
-    FLAG_U64,     /* uint64_t */
-    FLAG_SIZE,    /* uint64_t; if the flag is `positive`, "auto" is accepted and gives 0 */
-    FLAG_SECONDS, /* uint32_t, in milliseconds */
-    FLAG_CHOICE,  /* an enum: the index of the word in `argument` */
+    FLAG_SWITCH,   /* bool */
+    FLAG_TEXT,     /* const char * */
+    FLAG_PATH,     /* const char *, with ~ expanded */
+    FLAG_TEXTS,    /* sf_strings: the flag may repeat */
+    FLAG_U32,      /* uint32_t */
+    FLAG_AUTO_U32, /* uint32_t; "auto" gives 0 */
+    FLAG_U64,      /* uint64_t */
+    FLAG_SIZE,     /* uint64_t; if the flag is `positive`, "auto" is accepted and gives 0 */
+    FLAG_SECONDS,  /* uint32_t, in milliseconds */
+    FLAG_CHOICE,   /* an enum: the index of the word in `argument` */
 } flag_type;
 
 /** One row of a table. A table ends with a row whose name is NULL. */

@@ -151,9 +151,8 @@ static PyObject *defaults(PyObject *module, PyObject *unused)
 {
     (void)module;
     (void)unused;
-    return Py_BuildValue("{sisisdsdsis(dd)s(dd)}", "lanes", SF_DEFAULT_LANES, "max_requests",
-                         SF_DEFAULT_MAX_REQUESTS, "stall_timeout",
-                         SF_DEFAULT_STALL_TIMEOUT_MS / 1e3, "retry_timeout",
+    return Py_BuildValue("{sisdsdsis(dd)s(dd)}", "max_requests", SF_DEFAULT_MAX_REQUESTS,
+                         "stall_timeout", SF_DEFAULT_STALL_TIMEOUT_MS / 1e3, "retry_timeout",
                          SF_DEFAULT_RETRY_TIMEOUT_MS / 1e3, "max_pixels", SF_DEFAULT_MAX_PIXELS,
                          "scale", SF_DEFAULT_MIN_SCALE, SF_DEFAULT_MAX_SCALE, "ratio",
                          SF_DEFAULT_MIN_RATIO, SF_DEFAULT_MAX_RATIO);

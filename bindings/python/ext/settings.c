@@ -89,6 +89,7 @@ bool sf_py_settings_read(sf_py_settings *out, PyObject *args, PyObject *keywords
         "tail",
         "seed",
         "shuffle",
+        "order",
         "lanes",
         "piece_bytes",
         "epoch_size",
@@ -113,10 +114,10 @@ bool sf_py_settings_read(sf_py_settings *out, PyObject *args, PyObject *keywords
     Py_ssize_t difficulty_bytes = 0;
     Py_ssize_t curriculum_bytes = 0;
     if (!PyArg_ParseTupleAndKeywords(
-            args, keywords, "O!|O!Iy#y#IIIIKIIKKKIIInyKyIS", names, &PyTuple_Type, &datasets,
+            args, keywords, "O!|O!Iy#y#IIIIKIKIKKKIIInyKyIS", names, &PyTuple_Type, &datasets,
             &PyTuple_Type, &steps, &s->weighting, &s->difficulty, &difficulty_bytes, &s->curriculum,
             &curriculum_bytes, &s->batch_size, &s->rank, &s->world_size, &s->tail, &s->seed,
-            &s->shuffle, &s->lanes, &s->piece_bytes, &s->epoch_size, &s->memory_bytes,
+            &s->shuffle, &s->order, &s->lanes, &s->piece_bytes, &s->epoch_size, &s->memory_bytes,
             &s->max_requests, &s->stall_timeout_ms, &s->retry_timeout_ms, &s->held_batches,
             &s->server_program, &s->cache_bytes, &s->aws_key_command, &s->on_error, &image_field))
         return false;

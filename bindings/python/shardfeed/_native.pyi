@@ -37,6 +37,7 @@ class Feed:
         tail: int = ...,
         seed: int = ...,
         shuffle: int = ...,
+        order: int = ...,
         lanes: int = ...,
         piece_bytes: int = ...,
         epoch_size: int = ...,

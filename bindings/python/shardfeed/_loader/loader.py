@@ -52,7 +52,9 @@ class Loader:
         seed: The seed of the shuffle. All ranks need the same.
         shuffle: True mixes pieces of all shards, "shards" whole shards, and "samples" single
             samples, which needs an index. False is storage order.
-        lanes: How many pieces are mixed at once; a power of two.
+        order: The version of the order, 1 or 2. By default that of a loaded state, or else 2.
+        lanes: How many pieces are mixed at once; a power of two. "auto" takes a loaded state's, or
+            else fits them to the data.
         piece_size: Bytes in a piece.
         epoch_size: Samples of all ranks in an epoch. By default an epoch is one pass.
         tail: What becomes of a short last batch. "pad" evens it out over the ranks with repeats
@@ -94,7 +96,8 @@ class Loader:
         *,
         seed: int = 0,
         shuffle: bool | Literal["shards", "samples"] = True,
-        lanes: int = 256,
+        order: Literal[1, 2] | None = None,
+        lanes: int | Literal["auto"] = "auto",
         piece_size: int | str = "auto",
         epoch_size: int | None = None,
         tail: Literal["pad", "drop", "exact"] = "pad",
@@ -163,7 +166,8 @@ class Loader:
             tail=_TAILS.index(self._tail),
             seed=seed,
             shuffle=choice("shuffle", shuffle, (True, "shards", False, "samples")),
-            lanes=check_int("lanes", lanes, minimum=1),
+            order=0 if order is None else check_int("order", order, minimum=1),
+            lanes=0 if lanes == "auto" else check_int("lanes", lanes, minimum=1),
             piece_bytes=size("piece_size", piece_size),
             epoch_size=0
             if epoch_size is None

@@ -1,0 +1,188 @@
+"""docs/order.md: passes of rounds, in which every piece lasts equally long.
+
+The one-letter names of the page are given beside the attributes that hold them.
+"""
+
+import bisect
+import collections
+import itertools
+
+from tests.support.reference import order1
+from tests.support.reference.hashing import interleave, key, permute, reversed_bits, spread
+from tests.support.reference.shards import Shard, can_be_cut, head_size, mean_size
+from tests.support.reference.slices import Batching
+from tests.support.reference.weights import source_lanes, sources_in_turn, whole_weights
+
+KIB, MIB = 2**10, 2**20
+TICKS = 4096  # of a round
+
+
+def has_windows(shuffle=True, ids=None, **_):
+    return shuffle in (True, "shards") and ids is None
+
+
+def probe(shard, total):
+    """The samples at a shard's start from which the size of a sample is judged."""
+    starts = [sample.start for sample in shard.samples]
+    return shard.samples[: max(16, bisect.bisect_left(starts, min(MIB, total // 1024)))]
+
+
+def probed_size(shards, count):
+    """(m, whether the samples are large) by `count` probes, or by the first samples."""
+    ends = list(itertools.accumulate(shard.size for shard in shards))
+    places = [(2 * j + 1) * ends[-1] // (2 * count) for j in range(count)]
+    probes = [probe(shards[bisect.bisect_right(ends, place)], ends[-1]) for place in places]
+    probes = [samples for samples in probes if samples]
+    if not probes:
+        return head_size(shards), head_size(shards) >= 2 * MIB
+    sizes = [max(mean_size(samples), max(s.size for s in samples) // 8) for samples in probes]
+    return sum(sizes) // len(sizes), all(mean_size(samples) >= 2 * MIB for samples in probes)
+
+
+class Order(Batching):
+    """One source with windows. In a mix of `sources`, `base_lanes` is this source's share."""
+
+    def __init__(
+        self,
+        paths,
+        *,
+        seed=0,
+        shuffle=True,
+        lanes="auto",
+        piece_size="auto",
+        epoch_size=None,
+        required=(),
+        ids=None,
+        sources=1,
+        base_lanes=None,
+    ):
+        assert has_windows(shuffle, ids)
+        self.seed, self.epoch_size, self.required = seed, epoch_size, required
+        self.shards = [Shard(path) for path in paths]
+        self.auto = lanes == "auto"
+        self.base_lanes = base_lanes or (256 if self.auto else lanes)  # B
+        self.total = sum(shard.size for shard in self.shards)  # T
+        usual = min(4 * MIB, 2**30 // sources)  # C
+        self.is_cut = shuffle is True and can_be_cut(self.shards)
+        if self.is_cut:
+            self._cut(piece_size, usual, min(max(64 // sources, 1), 8))
+        else:
+            self._keep_whole(usual if piece_size == "auto" else piece_size)
+
+    def _cut(self, piece_size, usual, probes):
+        base = lanes = self.base_lanes
+        m, large = probed_size(self.shards, probes if piece_size == "auto" else 0)
+        if piece_size == "auto":
+            t = self.total // base
+            piece_size = max(min(usual, t, max(t // 16, 64 * m)), 32 * m)
+            piece_size = piece_size if large else min(piece_size, 256 * MIB)
+        self.piece_size = piece_size  # S
+        self.pieces = [(i, p) for i, s in enumerate(self.shards) for p in s.pieces(piece_size)]
+        count = len(self.pieces)  # P
+
+        while self.auto and lanes < 16 * base and 2 * lanes * piece_size <= base * MIB:
+            lanes *= 2
+        while self.auto and not large and lanes > 1 and lanes * piece_size > base * 8 * MIB:
+            lanes //= 2
+        while lanes // 2 >= count:
+            lanes //= 2
+        self.lanes = lanes  # L
+
+        groups = 8 if count > lanes else 1
+        while min(lanes, count) * (self.total // count) > groups * base * 512 * KIB:
+            groups *= 2
+        self.groups = min(groups, 32, max(lanes // 4, 1))  # K
+
+    def _keep_whole(self, piece_size):
+        base = lanes = self.base_lanes
+        count = len(self.shards)  # P
+        if self.auto and not can_be_cut(self.shards):
+            while lanes > max(base // 16, 1) and lanes * (self.total // count) > base * 13 * MIB:
+                lanes //= 2
+        while lanes // 2 >= count:
+            lanes //= 2
+        self.piece_size, self.lanes, self.groups = piece_size, lanes, 1
+
+        usual = piece_size * base // min(lanes, count)  # W
+        self.paces = [usual] * count  # V
+        if all(shard.size for shard in self.shards):
+            self.paces = [max(usual * s.size * count // self.total, 1) for s in self.shards]
+
+        def windows(i):
+            v = self.paces[i]
+            return self.shards[i].windows(
+                1, lambda o: max(min(v, 8 * usual, max(v // 16, 3 * o)), 1)
+            )
+
+        by_size = sorted(range(count), key=lambda i: (self.shards[i].size.bit_length(), i))
+        self.pieces = [(i, windows(i)) for i in by_size]
+
+    def duration(self, shard, window):
+        if self.is_cut:
+            return TICKS * self.groups
+        return min(-(-sum(s.size for s in window) * 65536 // self.paces[shard]), 2**22)
+
+    def piece_of(self, p, item):
+        return spread(key(6, self.seed, p), len(self.pieces), item)
+
+    def lane(self, p, turn):
+        """(round, key) of each sample that a lane gives in pass p."""
+        start = TICKS * (turn // (self.lanes // self.groups))
+        for item in range(turn, len(self.pieces), self.lanes):
+            shard, windows = self.pieces[self.piece_of(p, item)]
+            for offset, window in windows:
+                kept = [sample for sample in window if sample.has(self.required)]
+                k, c = key(2, self.seed, p, shard, offset), len(kept)
+                d = self.duration(shard, window)
+                r, given = start // TICKS, 0
+                while given < c:
+                    end = TICKS * (r + 1)
+                    due = c if end >= start + d else (c * (end - start) + k % d) // d
+                    yield from ((r, kept[permute(k, c, n)].key) for n in range(given, due))
+                    r, given = r + 1, due
+                start += d
+
+    def rounds(self, p):
+        """The rounds of pass p that have samples, each as a list of (lane number, key)."""
+        by_round = collections.defaultdict(lambda: [[] for _ in range(self.lanes)])
+        for turn in range(self.lanes):
+            number = reversed_bits(turn, self.lanes.bit_length() - 1)
+            for r, name in self.lane(p, turn):
+                by_round[r][number].append((number, name))
+        return [interleave(key(7, self.seed, p, r), by_round[r]) for r in sorted(by_round)]
+
+    def stream(self, epoch):
+        for p in itertools.count() if self.epoch_size else [epoch]:
+            rounds = self.rounds(p)
+            assert rounds, "no sample is left"
+            yield from itertools.chain.from_iterable(rounds)
+
+
+class Mix(Batching):
+    """A mix in which at least one source has windows."""
+
+    def __init__(self, sources, schedule, *, epoch_size, seed=0, lanes="auto", **settings):
+        self.epoch_size, self.seed = epoch_size, seed
+        self.schedule = {at: whole_weights(row) for at, row in schedule.items()}
+        n = len(sources)
+        least = min(4, 1 << max(256 // n, 1).bit_length() - 1)
+        self.orders = []
+        for i, source in enumerate(sources):
+            own = {**source, **settings, "seed": key(5, seed, i), "epoch_size": epoch_size}
+            base = source_lanes(self.schedule, i, 256 if lanes == "auto" else lanes, least)
+            if has_windows(**own):
+                self.orders.append(Order(**own, lanes=lanes, sources=n, base_lanes=base))
+            else:
+                self.orders.append(order1.Order(**own, lanes=1))
+
+    def stream(self, epoch):
+        streams = [order.stream(0) for order in self.orders]
+        for source in sources_in_turn(self.schedule):
+            lane, name = next(streams[source])
+            yield (source, lane), name
+
+    def sorted_batch(self, samples, epoch, position):
+        by_source = [[] for _ in range(1 << (len(self.orders) - 1).bit_length())]
+        for sample in super().sorted_batch(samples, epoch, position):
+            by_source[sample[0][0]].append(sample)
+        return interleave(key(8, self.seed, epoch * self.epoch_size + position), by_source)

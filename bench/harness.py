@@ -4,6 +4,8 @@ import argparse
 import contextlib
 import json
 import os
+import re
+import shutil
 import statistics
 import subprocess
 import sys
@@ -12,6 +14,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from bench import uneven
 from bench.corpus import Corpus, Shards
 from tests.support.nginx import Nginx
 
@@ -42,22 +45,28 @@ def bring_into_page_cache(paths: Iterable[Path]) -> None:
 class Harness:
     def __init__(self, options: argparse.Namespace, server: Nginx, scratch: Path) -> None:
         self.options, self.server = options, server
-        self.socket = scratch / "socket"
+        self.socket, self.cache = scratch / "socket", scratch / "cache"
         os.environ["SHARDFEED_SERVER"] = str(self.socket)
-        os.environ["SHARDFEED_CACHE"] = str(scratch / "cache")
+        os.environ["SHARDFEED_CACHE"] = str(self.cache)
 
     def shards(self, corpus: Corpus, gigabytes: float) -> Shards:
         shards = corpus.build(self.options.folder, gigabytes)
         bring_into_page_cache((self.options.folder / corpus.name).glob("*.tar"))
         return shards
 
+    def link(self, label: str, kinds: list[uneven.Kind]) -> uneven.Linked:
+        name = re.sub(r"\W+", "-", f"{label} {len(kinds)}")
+        return uneven.link(self.options.folder, f"linked/{name}", kinds)
+
     def all_sizes(self, corpus: Corpus) -> list[Shards]:
         return [self.shards(corpus, gigabytes) for gigabytes in self.options.gigabytes]
 
     def await_new_server(self) -> None:
+        """Also empty the cache, or a run would profit from the counts of the run before."""
         deadline = time.monotonic() + 30
         while self.socket.exists() and time.monotonic() < deadline:
             time.sleep(0.05)
+        shutil.rmtree(self.cache, ignore_errors=True)
         time.sleep(SETTLE_SECONDS)
 
     def run(self, *commands: list[Any], stdin: str = "") -> list[str]:

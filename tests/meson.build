@@ -49,6 +49,8 @@ modules = {
     'reactor': io_dep,
     'log': io_formats_dep,
     'arena': server_dep,
+    'roster': server_dep,
+    'table_store': server_dep,
     'peer_wait': server_dep,
     'process_limits': client_dep,
     'wait_stats': client_dep,

@@ -49,6 +49,7 @@ io_lib = static_library(
         'cloud/sigv4.c',
         'codecs/bzip2.c',
         'codecs/fixed_step.c',
+        'codecs/frames.c',
         'codecs/gzip.c',
         'codecs/lz4.c',
         'codecs/xz.c',

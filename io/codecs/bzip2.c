@@ -58,11 +58,12 @@ static int run(sf_codec *codec, sf_codec_io *io, sf_failure *failure)
         if (code == BZ_STREAM_END) {
             BZ2_bzDecompressEnd(&self->stream);
             self->in_stream = false;
-        } else if (code != BZ_OK) {
-            return fail(code, failure);
-        } else if (io->in_bytes == 0 && io->out_bytes > 0) {
-            return io->is_last ? sf_codec_fail_truncated(codec, SF_COMPRESSION_BZIP2, failure) : 0;
+            return SF_CODEC_FRAME_END;
         }
+        if (code != BZ_OK)
+            return fail(code, failure);
+        if (io->in_bytes == 0 && io->out_bytes > 0)
+            return io->is_last ? sf_codec_fail_truncated(codec, SF_COMPRESSION_BZIP2, failure) : 0;
     }
     return 0;
 }

@@ -4,6 +4,7 @@
 #ifndef SF_IO_CODECS_CODEC_H
 #define SF_IO_CODECS_CODEC_H
 
+#include "io/formats/frame.h"
 #include "io/formats/sniff.h"
 
 /** The buffers of a run, which moves both pointers past what it has read and written. */
@@ -16,12 +17,14 @@ typedef struct {
 } sf_codec_io;
 
 enum {
-    SF_CODEC_END = 1
+    SF_CODEC_END = 1,
+    SF_CODEC_WRONG_START, /* The input does not have the frame at which the codec was opened. */
+    SF_CODEC_FRAME_END,   /* Only a format's own codec returns this; run it again to go on. */
 };
 
 typedef struct sf_codec {
     /** Go on until the output is full or more input is needed. Returns 0, SF_CODEC_END after the
-     * last byte, or a negative cause. */
+     * last byte, SF_CODEC_WRONG_START before any output, or a negative cause. */
     int (*run)(struct sf_codec *codec, sf_codec_io *io, sf_failure *failure);
     void (*close)(struct sf_codec *codec);
     /** How many of the latest output bytes belong to a frame that has not passed its checksum yet.
@@ -29,7 +32,8 @@ typedef struct sf_codec {
     uint64_t unchecked_bytes;
 } sf_codec;
 
-/* Each of these returns NULL if memory is short. The codec's close() frees it. */
+/* The formats' own codecs, which stop after each frame. Each of these returns NULL if memory is
+ * short. The codec's close() frees it. */
 sf_codec *sf_codec_open_gzip(void);
 sf_codec *sf_codec_open_zstd(void);
 sf_codec *sf_codec_open_xz(void);
@@ -42,15 +46,16 @@ sf_codec *sf_codec_open_lz4(void);
 sf_codec *sf_codec_open_fixed_step(sf_codec *inner,
                                    size_t (*mark_truncated)(uint8_t *data, size_t bytes));
 
-/** `compression` must not be SF_COMPRESSION_NONE. Returns NULL if memory is short. */
+/** Open a codec whose output begins at the frame `start`. Its input must begin at
+ * sf_codec_input_start(). If `passed` is not NULL, each run adds the frames that it gets to.
+ * `compression` must not be SF_COMPRESSION_NONE. Returns NULL if memory is short. */
+sf_codec *sf_codec_open_at(sf_compression compression, sf_frame_start start, sf_frames *passed);
+uint64_t sf_codec_input_start(sf_frame_start start);
+
+/** Open a codec for a whole file. */
 static inline sf_codec *sf_codec_open(sf_compression compression)
 {
-    static sf_codec *(*const openers[])(void) = {
-        [SF_COMPRESSION_GZIP] = sf_codec_open_gzip,   [SF_COMPRESSION_ZSTD] = sf_codec_open_zstd,
-        [SF_COMPRESSION_BZIP2] = sf_codec_open_bzip2, [SF_COMPRESSION_XZ] = sf_codec_open_xz,
-        [SF_COMPRESSION_LZ4] = sf_codec_open_lz4,
-    };
-    return openers[compression]();
+    return sf_codec_open_at(compression, (sf_frame_start){0}, NULL);
 }
 
 static inline void sf_codec_advance(sf_codec_io *io, size_t taken, size_t written)

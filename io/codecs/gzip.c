@@ -58,12 +58,14 @@ static int run(sf_codec *codec, sf_codec_io *io, sf_failure *failure)
         int code = step(self, io);
         if (code < 0)
             return sf_codec_fail_damaged(SF_COMPRESSION_GZIP, explain(code), failure);
-        if (self->stage == IN_HEADER && code == ISAL_DECOMP_OK)
+        if (self->stage == IN_HEADER && code == ISAL_DECOMP_OK) {
             self->stage = IN_BODY;
-        else if (self->state.block_state == ISAL_BLOCK_FINISH)
+        } else if (self->state.block_state == ISAL_BLOCK_FINISH) {
             self->stage = BETWEEN_MEMBERS;
-        else if (io->in_bytes == 0 && io->out_bytes > 0)
+            return SF_CODEC_FRAME_END;
+        } else if (io->in_bytes == 0 && io->out_bytes > 0) {
             return io->is_last ? sf_codec_fail_truncated(codec, SF_COMPRESSION_GZIP, failure) : 0;
+        }
     }
     return 0;
 }

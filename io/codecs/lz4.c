@@ -40,7 +40,7 @@ typedef struct {
 
 /* A step returns 0 to go on, a result for run(), or this. */
 enum {
-    NEEDS_INPUT = SF_CODEC_END + 1
+    NEEDS_INPUT = SF_CODEC_FRAME_END + 1
 };
 
 static int fail(const char *how, sf_failure *failure)
@@ -77,7 +77,9 @@ static int read_frame(lz4_codec *self, sf_codec_io *io, sf_failure *failure)
     sf_codec_advance(io, taken, written);
     sf_codec_count(&self->codec, written, code == 0);
     self->state = code == 0 ? BETWEEN_FRAMES : IN_FRAME;
-    return code != 0 && io->in_bytes == 0 && io->out_bytes > 0 ? NEEDS_INPUT : 0;
+    if (code == 0)
+        return SF_CODEC_FRAME_END;
+    return io->in_bytes == 0 && io->out_bytes > 0 ? NEEDS_INPUT : 0;
 }
 
 /* Read a frame's magic, or the size of a legacy block. */

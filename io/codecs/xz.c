@@ -50,7 +50,9 @@ static int run(sf_codec *codec, sf_codec_io *io, sf_failure *failure)
         if (code != LZMA_OK && code != LZMA_STREAM_END && code != LZMA_BUF_ERROR)
             return fail(code, failure);
         self->in_stream = code != LZMA_STREAM_END;
-        if (self->in_stream && io->in_bytes == 0 && io->out_bytes > 0)
+        if (!self->in_stream)
+            return SF_CODEC_FRAME_END;
+        if (io->in_bytes == 0 && io->out_bytes > 0)
             return io->is_last ? sf_codec_fail_truncated(codec, SF_COMPRESSION_XZ, failure) : 0;
     }
     return 0;

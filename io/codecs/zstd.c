@@ -37,7 +37,9 @@ static int run(sf_codec *codec, sf_codec_io *io, sf_failure *failure)
         sf_codec_advance(io, in.pos, out.pos);
         sf_codec_count(codec, out.pos, code == 0);
         self->in_frame = code != 0;
-        if (self->in_frame && io->in_bytes == 0 && io->out_bytes > 0)
+        if (!self->in_frame)
+            return SF_CODEC_FRAME_END;
+        if (io->in_bytes == 0 && io->out_bytes > 0)
             return io->is_last ? sf_codec_fail_truncated(codec, SF_COMPRESSION_ZSTD, failure) : 0;
     }
     return 0;

@@ -5,6 +5,7 @@
 
 #include "io/base/range.h"
 #include "io/formats/adjacency.h"
+#include "io/formats/frame.h"
 
 #define SF_MAX_FIELDS 16384 /* in one sample */
 #define SF_MAX_FIELD_NAME_BYTES 4096
@@ -65,10 +66,12 @@ typedef struct {
     uint32_t skipped;    /* samples that lack a required field or lie beside damage have no spans */
     uint64_t sample_bytes; /* of all samples, the skipped ones too */
     uint64_t next_start;   /* of the first sample after the window, or shard_bytes */
-    bool piece_goes_on;    /* The shard is read from its start, and has a further window. */
-    bool is_followed;      /* An index says that a sample starts right after the last span. */
-    bool nested;           /* A member is itself a shard, so a cut may land inside it. */
-    bool starts_damaged;   /* Damage precedes the shard's first sample, and counts as losing one. */
+    sf_frame_start
+        next_frame;     /* If piece_goes_on, the frame of a compressed shard that has next_start. */
+    bool piece_goes_on; /* The shard is read from its start, and has a further window. */
+    bool is_followed;   /* An index says that a sample starts right after the last span. */
+    bool nested;        /* A member is itself a shard, so a cut may land inside it. */
+    bool starts_damaged; /* Damage precedes the shard's first sample, and counts as losing one. */
 } sf_scan_result;
 
 static inline uint64_t sf_scan_lost_samples(const sf_scan_result *table)

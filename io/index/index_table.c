@@ -73,6 +73,22 @@ bool sf_table_next(sf_table_cursor *cursor, uint64_t unit_bytes, const uint8_t *
     return true;
 }
 
+bool sf_table_read_frames(const sf_table_cursor *cursor, const uint8_t *table, size_t bytes,
+                          sf_frames *frames)
+{
+    size_t at = cursor->at;
+    uint64_t decoded = 0;
+    for (sf_frame_start frame;
+         get_number(table, bytes, &at, &frame.stored) &&
+         get_number(table, bytes, &at, &frame.decoded) &&
+         get_number(table, bytes, &at, &frame.check) && frame.decoded > decoded;
+         decoded = frame.decoded) {
+        if (!sf_frames_add(frames, frame))
+            return false;
+    }
+    return true;
+}
+
 static void put_number(sf_table_writer *writer, uint64_t value)
 {
     for (; value >= 0x80; value >>= 7)
@@ -141,6 +157,21 @@ bool sf_table_finish(sf_table_writer *writer)
         .start = sample->start, .end = sample->end, .lead = lead, .field_set = (uint32_t)set};
     writer->samples++;
     writer->current.end = writer->fields_bytes = 0;
+    return true;
+}
+
+bool sf_table_write_frames(sf_table_writer *writer, const sf_frames *frames)
+{
+    size_t max_bytes = writer->bytes + frames->count * 3 * MAX_NUMBER_BYTES;
+    if (!sf_vector_reserve(&writer->table, &writer->capacity, max_bytes, 1))
+        return false;
+    /* No window starts in a later frame. Whether the scan has passed those depends on timing. */
+    size_t count = sf_frames_up_to(frames, writer->written.start);
+    for (size_t i = 0; i < count; i++) {
+        put_number(writer, frames->items[i].stored);
+        put_number(writer, frames->items[i].decoded);
+        put_number(writer, frames->items[i].check);
+    }
     return true;
 }
 

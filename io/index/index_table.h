@@ -45,6 +45,11 @@ typedef struct {
 bool sf_table_next(sf_table_cursor *cursor, uint64_t unit_bytes, const uint8_t *table, size_t bytes,
                    sf_table_sample *sample);
 
+/** Read the frames, which follow the last sample at `cursor`, into a list. Returns false if
+ * memory is short. */
+bool sf_table_read_frames(const sf_table_cursor *cursor, const uint8_t *table, size_t bytes,
+                          sf_frames *frames);
+
 /** Whether the piece that is cut at `cut` starts with `sample` or before it. `previous_cut_limit`
  * is that of the sample before, or 0 for a shard's first. */
 static inline bool sf_table_piece_has_started(uint64_t cut, uint64_t previous_cut_limit,
@@ -74,6 +79,8 @@ typedef struct {
 bool sf_table_observe(void *writer, const sf_scan_event *event);
 /** Write the last sample, after the scan. Returns false if memory is short. */
 bool sf_table_finish(sf_table_writer *writer);
+/** Write a compressed shard's frames, after sf_table_finish(). Returns false if memory is short. */
+bool sf_table_write_frames(sf_table_writer *writer, const sf_frames *frames);
 void sf_table_writer_free(sf_table_writer *writer);
 
 #endif

@@ -88,7 +88,8 @@ static void stop_all(sf_indexer *indexer)
 static void hand_over(sf_indexer *indexer, job *done)
 {
     sf_table_writer *writer = &done->writer;
-    if (!sf_table_finish(writer)) {
+    if (!sf_table_finish(writer) ||
+        !sf_table_write_frames(writer, &done->shard_file->decoding.frames)) {
         sf_failure_set(&indexer->failure, SF_CAUSE_SYSTEM, "out of memory");
         return;
     }

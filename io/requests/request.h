@@ -4,6 +4,7 @@
 #define SF_IO_REQUESTS_REQUEST_H
 
 #include "io/base/vector.h"
+#include "io/formats/frame.h"
 #include "io/formats/sniff.h"
 #include "io/reactor/reactor.h"
 #include "io/requests/tenant.h"
@@ -40,9 +41,10 @@ typedef struct {
 /** The state of io/shard/decompressor.c. */
 typedef struct {
     struct sf_decompressor *decompressors; /* a list, the newest first */
-    bool frames_are_checked;               /* a decompressor has reached the end */
+    bool frames_are_checked;               /* a decompressor has gone from the start to the end */
     bool has_bad_frame;                    /* any byte from bad_frame_start on may be wrong */
     uint64_t bad_frame_start;              /* in the decoded bytes */
+    sf_frames frames; /* that are known; kept while the shard is held or has a decompressor */
 } sf_shard_decoding;
 
 /** A shard, or another file. The creator sets `tenant` and `location`, which are borrowed, and

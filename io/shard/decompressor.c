@@ -10,6 +10,8 @@
 
 /* Jobs are kept short, because cancelling a read waits for its running job. */
 #define MAX_JOB_BYTES (2 * SF_MIB)
+/* A new decompressor has to wait for its input, so it is only worth a jump of this length. */
+#define MIN_JUMP_BYTES SF_MIB
 
 enum {
     MAX_IDLE_DECOMPRESSORS = 3 /* of one shard, for consumers that read different parts of it */
@@ -21,6 +23,7 @@ typedef struct sf_decompressor {
     sf_link reads; /* by offset */
     sf_input_queue input_queue;
     sf_timer step_timer;
+    sf_frame_start start;
     uint64_t position; /* in the decoded bytes */
     bool has_ended;
     sf_failure failure;
@@ -31,6 +34,7 @@ typedef struct sf_decompressor {
     sf_codec *codec;
     sf_codec_io io; /* Without `out`, the job decodes out_bytes and discards them. */
     size_t in_bytes, out_bytes;
+    sf_frames passed;
     int result;
     size_t history_bytes;
     uint8_t history[SF_DECOMPRESSOR_HISTORY_BYTES]; /* what comes before `position` */
@@ -83,11 +87,46 @@ static void close_codec(sf_decompressor *self)
     sf_input_queue_clear(&self->input_queue);
 }
 
+static void open_codec(sf_decompressor *self, sf_frame_start start)
+{
+    const sf_shard *shard = self->shard;
+    self->start = start;
+    self->position = start.decoded;
+    sf_input_queue_seek(&self->input_queue, sf_codec_input_start(start));
+    self->codec = sf_codec_open_at(shard->type.compression, start, &self->passed);
+    if (shard->tenant->damages && start.stored == 0)
+        self->codec = sf_codec_open_fixed_step(self->codec, sf_shard_format(shard)->mark_truncated);
+    if (!self->codec)
+        sf_failure_set(&self->failure, SF_CAUSE_SYSTEM, "out of memory");
+}
+
+void sf_decompressors_add_frame(sf_shard *shard, sf_frame_start frame)
+{
+    if (frame.stored <= (shard->pinned ? shard->bytes : SF_UNSIZED))
+        sf_frames_add(&shard->decoding.frames, frame);
+}
+
+/* Where damage ends a shard depends on where the decompressor has started. So a tenant that skips
+ * damage enters a shard at a later frame only once the whole shard has proved to be sound. */
+static sf_frame_start entry_before(const sf_shard *shard, uint64_t offset)
+{
+    if (shard->tenant->damages && (!shard->decoding.frames_are_checked || shard->is_damaged))
+        return (sf_frame_start){0};
+    return sf_frames_find(&shard->decoding.frames, offset);
+}
+
+static void start_earlier(sf_decompressor *self)
+{
+    sf_frames_remove(&self->shard->decoding.frames, self->start);
+    close_codec(self);
+    open_codec(self, entry_before(self->shard, self->start.decoded));
+}
+
 static void note_last_frame(sf_decompressor *self)
 {
     sf_shard *shard = self->shard;
     uint64_t bad_bytes = self->codec->unchecked_bytes;
-    shard->decoding.frames_are_checked |= self->result == SF_CODEC_END;
+    shard->decoding.frames_are_checked |= self->result == SF_CODEC_END && self->start.stored == 0;
     if (self->failure.cause && self->failure.error_class == SF_CLASS_DAMAGE && bad_bytes > 0) {
         shard->decoding.has_bad_frame = true;
         shard->decoding.bad_frame_start = self->position - bad_bytes;
@@ -101,6 +140,13 @@ static uint64_t collect(sf_decompressor *self)
     size_t taken = self->in_bytes - self->io.in_bytes;
     size_t made = self->out_bytes - self->io.out_bytes;
     self->served = NULL;
+    if (self->result == SF_CODEC_WRONG_START) {
+        start_earlier(self);
+        return 0;
+    }
+    for (size_t i = 0; i < self->passed.count; i++)
+        sf_frames_add(&shard->decoding.frames, self->passed.items[i]);
+    self->passed.count = 0;
     self->position += made;
     shard->tenant->decoding.encoded_bytes += taken;
     shard->tenant->decoding.decoded_bytes += made;
@@ -140,6 +186,12 @@ static void on_decoded(sf_job *job)
     step(&self->step_timer);
 }
 
+static void forget_unused_frames(sf_shard *shard)
+{
+    if (shard->holders == 0 && !shard->decoding.decompressors)
+        sf_frames_free(&shard->decoding.frames);
+}
+
 static void close_decompressor(sf_decompressor *self)
 {
     sf_decompressor **place = &self->shard->decoding.decompressors;
@@ -148,6 +200,8 @@ static void close_decompressor(sf_decompressor *self)
     sf_timer_stop(&self->step_timer);
     close_codec(self);
     *place = self->older;
+    forget_unused_frames(self->shard);
+    sf_frames_free(&self->passed);
     free(self);
 }
 
@@ -167,12 +221,18 @@ static void close_idle(sf_shard *shard, unsigned spared)
 void sf_decompressors_close_idle(sf_shard *shard)
 {
     close_idle(shard, 0);
+    forget_unused_frames(shard);
+}
+
+static uint64_t likely_end_of(const sf_request *request)
+{
+    return request->offset + sf_max(request->bytes, request->decode.likely_bytes);
 }
 
 static void start_job(sf_decompressor *self, sf_request *request)
 {
     uint64_t at = request->offset + request->received;
-    uint64_t end = request->offset + sf_max(request->bytes, request->decode.likely_bytes);
+    uint64_t end = likely_end_of(request);
     /* Ask for a little more than the estimate, since a window's end is found in small reads. */
     double stored_bytes =
         (double)(end - self->position) / sf_decompressor_ratio(self->shard->tenant);
@@ -259,27 +319,31 @@ static void cancel(sf_request *request)
     wake(self);
 }
 
-static sf_decompressor *open_decompressor(sf_shard *shard, sf_reader *next)
+static sf_decompressor *open_decompressor(sf_shard *shard, sf_frame_start start, sf_reader *next)
 {
     close_idle(shard, MAX_IDLE_DECOMPRESSORS);
     sf_decompressor *self = malloc(sizeof *self);
-    sf_codec *codec = self ? sf_codec_open(shard->type.compression) : NULL;
-    if (codec && shard->tenant->damages)
-        codec = sf_codec_open_fixed_step(codec, sf_shard_format(shard)->mark_truncated);
-    if (!codec) {
-        free(self);
+    if (!self)
         return NULL;
-    }
     memset(self, 0, offsetof(sf_decompressor, history));
     self->older = shard->decoding.decompressors;
     self->shard = shard;
-    self->codec = codec;
     self->step_timer.fire = step;
     self->job = (sf_job){.run = decode, .done = on_decoded};
     sf_input_queue_init(&self->input_queue, shard, next, (sf_waker){wake, self});
     sf_list_init(&self->reads);
+    open_codec(self, start);
     shard->decoding.decompressors = self;
     return self;
+}
+
+/* How far the decompressor will get with the reads that it has. */
+static uint64_t goal_of(sf_decompressor *self)
+{
+    uint64_t goal = self->position;
+    SF_LIST_EACH(sf_request, request, &self->reads)
+        goal = sf_max(goal, likely_end_of(request));
+    return goal;
 }
 
 static void assign(sf_request *request, sf_reader *next)
@@ -290,7 +354,12 @@ static void assign(sf_request *request, sf_reader *next)
         if (can_reach(each, at) && (!nearest || each->position > nearest->position))
             nearest = each;
     }
-    if (!nearest && !(nearest = open_decompressor(request->shard, next))) {
+    /* A read past all frames is meant to check them, so it jumps over none. */
+    sf_frame_start entry =
+        at >= SF_PAST_ALL_FRAMES ? (sf_frame_start){0} : entry_before(request->shard, at);
+    if (nearest && entry.decoded >= goal_of(nearest) + MIN_JUMP_BYTES)
+        nearest = NULL;
+    if (!nearest && !(nearest = open_decompressor(request->shard, entry, next))) {
         sf_request_fail_for_memory(request);
         return;
     }
@@ -298,6 +367,16 @@ static void assign(sf_request *request, sf_reader *next)
     request->holder = nearest;
     request->cancel = cancel;
     wake(nearest);
+}
+
+uint64_t sf_decompressors_distance(const sf_shard *shard, uint64_t offset)
+{
+    uint64_t reached = entry_before(shard, offset).decoded;
+    for (const sf_decompressor *each = shard->decoding.decompressors; each; each = each->older) {
+        if (can_reach(each, offset) || !sf_list_empty(&each->reads))
+            reached = sf_max(reached, each->position);
+    }
+    return offset - sf_min(reached, offset);
 }
 
 void sf_decompressor_read(sf_request *request, sf_reader *next)

@@ -49,6 +49,12 @@ void sf_input_queue_clear(sf_input_queue *input_queue)
         drop(input_queue, link);
 }
 
+void sf_input_queue_seek(sf_input_queue *input_queue, uint64_t offset)
+{
+    input_queue->taken = input_queue->asked = offset;
+    input_queue->has_seen_end = false;
+}
+
 static void on_chunk(sf_request *request, const sf_failure *failure)
 {
     chunk *own = request->owner;

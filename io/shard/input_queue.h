@@ -21,6 +21,8 @@ void sf_input_queue_init(sf_input_queue *input_queue, sf_shard *shard, sf_reader
                          sf_waker waker);
 /** Cancel the reads, and free all chunks. */
 void sf_input_queue_clear(sf_input_queue *input_queue);
+/** Move an empty queue to an offset, which must not lie past the end of a pinned shard. */
+void sf_input_queue_seek(sf_input_queue *input_queue, uint64_t offset);
 
 /** Start reads until about `bytes`, and at least one byte, have been requested past `taken`. */
 void sf_input_queue_ask(sf_input_queue *input_queue, uint64_t bytes, uint64_t deadline_ms);

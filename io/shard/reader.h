@@ -16,9 +16,6 @@
 #include "io/shard/hold.h"
 #include "io/shard/layer.h"
 
-/* A read of one byte at this offset makes a decompressor check all its remaining frames. */
-#define SF_PAST_ALL_FRAMES (SF_UNSIZED - 1)
-
 /** An sf_reader for the decoded bytes of a pipe or a pinned shard.
  *
  * The range may pass the shard's end only while sf_shard_decoded_bytes() is unknown, and then gets

@@ -61,6 +61,9 @@ static void succeed(sf_load *load)
     load->spool = NULL;
     if (load->scan)
         result.scan = sf_scan_take(load->scan);
+    if (result.scan.piece_goes_on)
+        result.scan.next_frame =
+            sf_frames_find(&plan.shard->decoding.frames, result.scan.next_start);
     if (load->scan && load->scan->first_damage.cause) {
         load->failure = load->scan->first_damage;
         sf_failure_prefix(&load->failure, "%s", sf_url_redact(plan.shard->location).text);

@@ -177,6 +177,97 @@ static void lz4_frames_of_all_kinds_may_follow_each_other(void **state)
     assert_int_equal(unpack(SF_COMPRESSION_LZ4, sizeof frames, 9, &random, &made), SF_CAUSE_DATA);
 }
 
+enum {
+    FRAME_BYTES = 400000,
+    FRAME_COUNT = 7, /* They end in the stretches 0, 0, 1, 1, 1, 2 and 2. */
+};
+
+/* Each frame repeats a byte of its own, and is followed by some padding. */
+static size_t pack_many_frames(size_t nth, size_t ends[FRAME_COUNT])
+{
+    size_t at = 0;
+    for (size_t i = 0; i < FRAME_COUNT; i++) {
+        memset(unpacked, 'a' + (int)i, FRAME_BYTES);
+        ends[i] = add_frame(nth, at, unpacked, FRAME_BYTES);
+        memset(packed + ends[i], 0, 300);
+        at = ends[i] + 300;
+    }
+    return at;
+}
+
+/* Decode from `start` to the end, checking each byte. */
+static int decode_from(size_t nth, sf_frame_start start, size_t bytes, size_t max_step, rng *random,
+                       sf_frames *passed)
+{
+    sf_codec *codec = sf_codec_open_at(formats[nth].format, start, passed);
+    sf_failure failure;
+    uint64_t decoded = start.decoded;
+    int rc = 0;
+    for (size_t taken = sf_min(sf_codec_input_start(start), bytes); rc == 0;) {
+        size_t given = sf_min(1 + rng_below(random, max_step), bytes - taken);
+        sf_codec_io io = {packed + taken, given, given == 0, unpacked,
+                          1 + rng_below(random, FRAME_BYTES)};
+        rc = codec->run(codec, &io, &failure);
+        taken += given - io.in_bytes;
+        for (const uint8_t *byte = unpacked; byte < io.out; byte++, decoded++) {
+            if (*byte != 'a' + decoded / FRAME_BYTES)
+                fail_msg("format %zu has a wrong byte at %zu", nth, (size_t)decoded);
+        }
+    }
+    codec->close(codec);
+    assert_int_equal(decoded, rc == SF_CODEC_END ? FRAME_COUNT * FRAME_BYTES : start.decoded);
+    return rc;
+}
+
+static void the_same_frames_are_found_under_any_split_and_from_any_of_them(void **state)
+{
+    (void)state;
+    rng random = {7};
+    for (size_t nth = 0; nth < SF_COUNT(formats); nth++) {
+        size_t ends[FRAME_COUNT], bytes = pack_many_frames(nth, ends);
+        sf_frames all = {0};
+        assert_int_equal(decode_from(nth, (sf_frame_start){0}, bytes, ROOM, &random, &all),
+                         SF_CODEC_END);
+        assert_int_equal(all.count, 2);
+        assert_true(all.items[0].stored == ends[2] && all.items[0].decoded == 3 * FRAME_BYTES);
+        assert_true(all.items[1].stored == ends[5] && all.items[1].decoded == 6 * FRAME_BYTES);
+        for (size_t step = 1; step < 1000; step *= 9) {
+            sf_frames later = {0};
+            assert_int_equal(decode_from(nth, all.items[0], bytes, step, &random, &later),
+                             SF_CODEC_END);
+            assert_int_equal(later.count, 1);
+            assert_memory_equal(later.items, &all.items[1], sizeof(sf_frame_start));
+            sf_frames_free(&later);
+        }
+        sf_frames_free(&all);
+    }
+}
+
+static void a_wrong_frame_is_refused_before_any_output(void **state)
+{
+    (void)state;
+    rng random = {8};
+    for (size_t nth = 0; nth < SF_COUNT(formats); nth++) {
+        size_t ends[FRAME_COUNT], bytes = pack_many_frames(nth, ends);
+        sf_frames all = {0};
+        decode_from(nth, (sf_frame_start){0}, bytes, ROOM, &random, &all);
+        sf_frame_start right = all.items[0];
+        const sf_frame_start wrong[] = {
+            {right.stored, right.decoded + 512, right.check},
+            {ends[3], right.decoded, right.check},
+            {right.stored + 1, right.decoded, right.check},
+            {bytes + 1, right.decoded, right.check},
+            {right.stored, right.decoded, right.check ^ 1},
+        };
+        for (size_t i = 0; i < SF_COUNT(wrong); i++)
+            assert_int_equal(decode_from(nth, wrong[i], bytes, 99, &random, NULL),
+                             SF_CODEC_WRONG_START);
+        packed[right.stored - 5] ^= 1;
+        assert_int_equal(decode_from(nth, right, bytes, 99, &random, NULL), SF_CODEC_WRONG_START);
+        sf_frames_free(&all);
+    }
+}
+
 static void a_codec_can_be_closed_at_any_point(void **state)
 {
     (void)state;
@@ -203,6 +294,8 @@ int main(void)
         cmocka_unit_test(a_cut_in_the_last_frame_is_an_error),
         cmocka_unit_test(a_gzip_header_may_be_split_anywhere),
         cmocka_unit_test(lz4_frames_of_all_kinds_may_follow_each_other),
+        cmocka_unit_test(the_same_frames_are_found_under_any_split_and_from_any_of_them),
+        cmocka_unit_test(a_wrong_frame_is_refused_before_any_output),
         cmocka_unit_test(a_codec_can_be_closed_at_any_point),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -8,9 +8,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <zstd.h>
 
 enum {
-    STEP_BYTES = 256 * 1024
+    STEP_BYTES = 256 * 1024,
+    /* A resumed loader starts to decode at a frame, so a compressed shard gets many. zstd looks
+     * only 2 MiB back, so frames of this size cost little of the ratio. */
+    FRAME_BYTES = 4 * 1024 * 1024,
 };
 
 static volatile sig_atomic_t is_interrupted;
@@ -40,8 +44,54 @@ static int fail_writing(const pack_writer *writer, sf_failure *failure)
                    how ? how : "libarchive refuses");
 }
 
-/* The GNU format is used because it stores any name as plain bytes, whatever the locale, and
- * members of any size. */
+static la_ssize_t write_all(struct archive *archive, int fd, const uint8_t *data, size_t bytes)
+{
+    for (size_t done = 0; done < bytes;) {
+        ssize_t written = write(fd, data + done, bytes - done);
+        if (written < 0 && errno != EINTR) {
+            archive_set_error(archive, errno, "write");
+            return ARCHIVE_FATAL;
+        }
+        done += written > 0 ? (size_t)written : 0;
+    }
+    return (la_ssize_t)bytes;
+}
+
+/* libarchive calls this with each FRAME_BYTES of the tar, and with the rest at the end. */
+static la_ssize_t write_frame(struct archive *archive, void *context, const void *data,
+                              size_t bytes)
+{
+    static uint8_t frame[ZSTD_COMPRESSBOUND(FRAME_BYTES)];
+    const pack_writer *writer = context;
+    size_t frame_bytes = ZSTD_compress2(writer->compressor, frame, sizeof frame, data, bytes);
+    if (ZSTD_isError(frame_bytes)) {
+        archive_set_error(archive, 0, "%s", ZSTD_getErrorName(frame_bytes));
+        return ARCHIVE_FATAL;
+    }
+    return write_all(archive, writer->fd, frame, frame_bytes) < 0 ? ARCHIVE_FATAL
+                                                                  : (la_ssize_t)bytes;
+}
+
+static int open_archive(pack_writer *writer, sf_failure *failure)
+{
+    struct archive *archive = writer->archive;
+    bool is_zstd = writer->output->is_zstd;
+    if (is_zstd && !(writer->compressor = ZSTD_createCCtx()))
+        return sf_fail_memory(failure);
+    if (is_zstd)
+        ZSTD_CCtx_setParameter(writer->compressor, ZSTD_c_checksumFlag, 1);
+    /* The GNU format stores any name as plain bytes, whatever the locale, and members of any size.
+     */
+    if (archive_write_set_format_gnutar(archive) != ARCHIVE_OK ||
+        archive_write_set_bytes_per_block(archive, is_zstd ? FRAME_BYTES : STEP_BYTES) !=
+            ARCHIVE_OK ||
+        archive_write_set_bytes_in_last_block(archive, 1) != ARCHIVE_OK ||
+        (is_zstd ? archive_write_open(archive, writer, NULL, write_frame, NULL)
+                 : archive_write_open_fd(archive, writer->fd)) != ARCHIVE_OK)
+        return fail_writing(writer, failure);
+    return 0;
+}
+
 static int begin_shard(pack_writer *writer, sf_failure *failure)
 {
     if (sf_pattern_check_total(writer->shards + 1, 0, failure) < 0)
@@ -51,18 +101,11 @@ static int begin_shard(pack_writer *writer, sf_failure *failure)
     writer->fd = open(path.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (writer->fd < 0)
         return sf_fail_errno(failure, errno, "cannot make %s", path.text);
-    struct archive *archive = writer->archive = archive_write_new();
-    if (!archive) {
+    if (!(writer->archive = archive_write_new())) {
         sf_fd_close(&writer->fd);
         return sf_fail_memory(failure);
     }
-    if (archive_write_set_format_gnutar(archive) != ARCHIVE_OK ||
-        (writer->output->is_zstd && archive_write_add_filter_zstd(archive) != ARCHIVE_OK) ||
-        archive_write_set_bytes_per_block(archive, STEP_BYTES) != ARCHIVE_OK ||
-        archive_write_set_bytes_in_last_block(archive, 1) != ARCHIVE_OK ||
-        archive_write_open_fd(archive, writer->fd) != ARCHIVE_OK)
-        return fail_writing(writer, failure);
-    return 0;
+    return open_archive(writer, failure);
 }
 
 int pack_writer_finish(pack_writer *writer, sf_failure *failure)
@@ -73,7 +116,9 @@ int pack_writer_finish(pack_writer *writer, sf_failure *failure)
     if (rc == 0 && fsync(writer->fd) < 0)
         rc = sf_fail_errno(failure, errno, "cannot write a shard");
     archive_write_free(writer->archive);
+    ZSTD_freeCCtx(writer->compressor);
     writer->archive = NULL;
+    writer->compressor = NULL;
     sf_fd_close(&writer->fd);
     return rc;
 }

@@ -13,6 +13,7 @@ typedef struct {
     uint32_t shards;
     uint64_t samples, files;
     struct archive *archive;
+    struct ZSTD_CCtx_s *compressor; /* NULL for a plain tar */
     int fd;
     uint64_t shard_samples;
 } pack_writer;

@@ -33,6 +33,7 @@ typedef struct {
         *checkpoints; /* before every CHECKPOINT_SAMPLES-th sample; set once the table is checked */
     uint8_t *outcomes; /* by set of fields */
     size_t set_capacity;
+    sf_frames frames;
     bool is_pinned, awaited;
 } table;
 
@@ -118,6 +119,7 @@ static void drop(table *t)
     free(t->data);
     free(t->checkpoints);
     free(t->outcomes);
+    sf_frames_free(&t->frames);
     free(t);
 }
 
@@ -240,6 +242,8 @@ static int check_table(table *t)
         kept += t->outcomes[sample.field_set] == KEPT;
         cut_before(&c, nth, &sample);
     }
+    if (!sf_table_read_frames(&cursor, t->data, entry->table_bytes, &t->frames))
+        return sf_fail_memory(&index_reader->failure);
     index_reader->shards[t->shard].kept = kept;
     index_reader->shards[t->shard].checked = true;
     return 0;
@@ -486,6 +490,7 @@ static bool list_window(const table *t, uint64_t nth, uint64_t end, const sf_sca
             result->count + result->skipped >= plan->min_samples &&
             sample.start - plan->start >= plan->min_bytes) {
             result->next_start = sample.start;
+            result->next_frame = sf_frames_find(&t->frames, sample.start);
             result->piece_goes_on = true;
             break;
         }

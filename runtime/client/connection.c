@@ -25,6 +25,13 @@ enum {
     UNSUITABLE,
 };
 
+static sf_relay_handler *relay_handler;
+
+void sf_connection_set_relay_handler(sf_relay_handler *handler)
+{
+    relay_handler = handler;
+}
+
 static void close_fds(int fds[SF_RING_FDS])
 {
     for (size_t i = 0; i < SF_RING_FDS; i++)
@@ -36,7 +43,15 @@ static int receive_answer(sf_connection *connection, sf_message_type type, int f
                           sf_sandbox *sandbox, sf_failure *failure)
 {
     sf_answer answer;
-    int rc = sf_answer_receive(connection->fd, &answer, fds);
+    int rc;
+    while ((rc = sf_answer_receive(connection->fd, &answer, fds)) == 0 &&
+           answer.type == SF_MESSAGE_RELAY) {
+        if (relay_handler && fds[0] >= 0) {
+            relay_handler(fds[0]);
+            fds[0] = -1;
+        }
+        close_fds(fds);
+    }
     if (rc == -ECONNRESET)
         return TRY_AGAIN;
     if (rc == -EAGAIN)

@@ -37,6 +37,12 @@ int sf_connection_open(const sf_endpoint *endpoint, const char *program,
 /** Drop one holder. The last one closes the connection. `connection` may be NULL. */
 void sf_connection_release(sf_connection *connection);
 
+/** Takes over the socket of a RELAY message. It is called on the thread that connects. */
+typedef void sf_relay_handler(int fd);
+/** Set this process's handler, before any connection opens. Without one, such sockets are closed.
+ */
+void sf_connection_set_relay_handler(sf_relay_handler *handler);
+
 /** Called each second of a wait, with a warning or NULL. Returns whether to go on waiting. */
 typedef bool sf_wait_callback(const char *warning);
 

@@ -17,7 +17,8 @@ enum {
 
 /* An OPEN message holds, in this order: this head, a head for each dataset and each source, the
  * phases' starts and weights, the shards' hints, and the sources' ids. Terminated strings follow:
- * the cache folder, the shards' locations, and then each dataset's own strings. */
+ * the cache's and the exchange's folder, the shards' locations, and then each dataset's own
+ * strings. */
 typedef struct {
     sf_feed_spec feed;
     sf_order_settings order;
@@ -132,7 +133,7 @@ static int decode_datasets(sf_open_request *open, const dataset_head *heads, rea
                            sf_failure *failure)
 {
     sf_stream_spec *stream = &open->stream;
-    uint64_t count = 1 + (uint64_t)stream->shards;
+    uint64_t count = 2 + (uint64_t)stream->shards;
     for (const dataset_head *head = heads; head < heads + stream->dataset_count; head++) {
         if (sf_check_range("stall_timeout in ms", head->stall_timeout_ms, 1, UINT32_MAX, failure) ||
             sf_check_range("the number of headers", head->header_count, 0, MAX_HEADERS, failure) ||
@@ -146,7 +147,8 @@ static int decode_datasets(sf_open_request *open, const dataset_head *heads, rea
     if (rc < 0)
         return rc;
     stream->cache_folder = open->strings[0];
-    stream->locations = open->strings + 1;
+    stream->exchange_folder = open->strings[1];
+    stream->locations = open->strings + 2;
 
     const char *const *own = stream->locations + stream->shards;
     uint64_t shards = 0;
@@ -334,6 +336,7 @@ static void put_all(writer *out, const sf_feed_spec *feed, const sf_stream_spec 
         put(out, source->ids, source->id_count * sizeof *source->ids);
 
     put_strings(out, &stream->cache_folder, 1);
+    put_strings(out, &stream->exchange_folder, 1);
     put_strings(out, stream->locations, stream->shards);
     for (const sf_dataset_spec *dataset = stream->datasets; dataset < datasets_end; dataset++) {
         const sf_access *access = &dataset->access;

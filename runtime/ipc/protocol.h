@@ -2,7 +2,7 @@
  * numbers and structs travel as they lie in memory. A feed opens with:
  *
  *   client: OPEN; later START whenever it moves in the stream, and COUNT at most once
- *   server: WELCOME with the ring, then ARENA; or else REFUSAL or LEAVING
+ *   server: at times RELAY; WELCOME with the ring, then ARENA; or else REFUSAL or LEAVING
  *
  * Batches, warnings and errors then go through the ring. Before it opens a feed, a client may use
  * another connection to learn what its URLs stand for:
@@ -44,6 +44,8 @@ typedef enum {
     SF_MESSAGE_RESULT,
     SF_MESSAGE_WATCH, /* for the server's status, as JSON */
     SF_MESSAGE_SANDBOX,
+    SF_MESSAGE_RELAY, /* with the socket of server/exchange/relay.h, which a client may just close
+                       */
 } sf_message_type;
 
 /** Goes before each of the client's messages. */
@@ -114,7 +116,8 @@ typedef struct {
     uint64_t memory_bytes; /* 0: automatic */
     uint64_t cache_bytes;
     bool skips_damage;
-    const char *cache_folder; /* may be empty */
+    const char *cache_folder;    /* may be empty */
+    const char *exchange_folder; /* may be empty; the feeds of one stream need not agree in it */
     const char *const *locations;
     const sf_hint *hints; /* for each of them */
     const sf_dataset_spec *datasets;

@@ -113,6 +113,7 @@ static bool sees_same_files(int root_fd, const sf_stream_spec *stream)
             return false;
     }
     return (!stream->cache_bytes || is_same_folder(root_fd, stream->cache_folder)) &&
+           (!*stream->exchange_folder || is_same_folder(root_fd, stream->exchange_folder)) &&
            are_same_files(root_fd, stream->locations, stream->shards);
 }
 

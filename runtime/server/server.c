@@ -2,6 +2,7 @@
 
 #include "io/base/log.h"
 #include "runtime/ipc/process_limits.h"
+#include "runtime/server/exchange/courier.h"
 #include "runtime/server/session.h"
 
 #include <errno.h>
@@ -19,6 +20,7 @@ enum {
     LINGER_MS = 1000,        /* so that a reopened loader finds the server still there */
     SERVICE_KEEP_MS = 60000, /* a server started by hand keeps a stream for the next job */
     ACCEPT_RETRY_MS = 100,
+    CLEAN_UP_MS = 5000, /* for the exchange, whose folder may hang */
 };
 
 typedef struct {
@@ -175,6 +177,7 @@ int sf_server_run(sf_endpoint *endpoint, bool leave_when_idle, void (*ready)(voi
         sf_log("server exits: %s", failure->text);
     }
     sf_endpoint_withdraw(endpoint);
+    sf_couriers_await(CLEAN_UP_MS);
     sf_pool_close(self.sessions.pool);
     sf_reactor_close(self.sessions.reactor);
     sf_fd_close(&self.signal_fd);

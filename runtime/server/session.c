@@ -5,6 +5,8 @@
 #include "runtime/ipc/message.h"
 #include "runtime/ipc/resume_point.h"
 #include "runtime/ipc/sandbox.h"
+#include "runtime/server/exchange/exchange.h"
+#include "runtime/server/exchange_setup.h"
 #include "runtime/server/listing_service.h"
 #include "runtime/server/pump.h"
 #include "runtime/server/report/log_setup.h"
@@ -32,6 +34,7 @@ typedef struct {
     size_t received;
 
     sf_open_request open; /* kept until the consumer exists */
+    int relay_fd;         /* likewise */
     sf_order_settings order;
     sf_ring ring;
     sf_stream *stream;
@@ -52,6 +55,7 @@ static void close_session(session *client)
     sf_reactor_cancel(sessions->reactor, &client->doorbell_op);
     sf_fd_close(&client->fd);
     sf_fd_close(&client->pid_fd);
+    sf_fd_close(&client->relay_fd);
     sf_link_remove(&client->waiter.link);
     sf_probe_close(client->recheck);
     if (client->consumer)
@@ -114,6 +118,8 @@ static int open_consumer(session *client, sf_failure *failure)
            "%s",
            client->consumer->id, client->stream->id, (int)client->pid, feed->split.rank,
            feed->split.world_size, feed->is_search ? ", in search of substitutes" : "");
+    sf_exchange_setup_offer(client->stream, &client->open, client->relay_fd);
+    client->relay_fd = -1;
     sf_open_request_free(&client->open);
     if (client->early_start)
         sf_consumer_start(client->consumer, client->early_start);
@@ -183,6 +189,7 @@ static int join_stream(session *client, sf_failure *failure)
         return rc;
     client->stream->id = ++sessions->streams_opened;
     client->stream->keep_ms = sessions->keep_ms;
+    client->stream->channel = sf_exchange_open(sessions->reactor);
     sf_log("stream %" PRIu32 " opens: %" PRIu32 " shards, from %s", client->stream->id,
            client->open.stream.shards, sf_url_redact(client->open.stream.locations[0]).text);
     sf_list_append(&sessions->streams, &client->stream->link);
@@ -228,6 +235,7 @@ static int welcome(session *client, sf_failure *failure)
     if (other_kind)
         sf_ring_warn(&client->ring, "SHARDFEED_IO has no effect: the running server uses %s",
                      sf_reactor_kind_name(kind));
+    client->relay_fd = sf_exchange_setup_send_relay(client->fd, &client->open);
     rc = answer(client, SF_MESSAGE_WELCOME, fds, SF_RING_FDS, failure);
     for (size_t i = 0; i < SF_RING_FDS; i++)
         close(fds[i]);
@@ -254,6 +262,8 @@ static int accept_start(session *client, sf_start *start, size_t bytes, sf_failu
     if (rc < 0) {
         free(start);
     } else if (client->consumer) {
+        if (client->stream->channel)
+            sf_exchange_retry(client->stream->channel);
         sf_consumer_start(client->consumer, start);
     } else {
         free(client->early_start);
@@ -405,6 +415,7 @@ void sf_session_open(sf_sessions *sessions, int fd)
         .sessions = sessions,
         .fd = fd,
         .pid = pid,
+        .relay_fd = -1,
         /* Children that the client forked keep its socket open after its death. */
         .pid_fd = (int)syscall(SYS_pidfd_open, pid, 0),
         .socket_op.done = on_received,

@@ -9,6 +9,7 @@
 #include "bindings/python/ext/settings.h"
 #include "io/formats/containers.h"
 #include "io/formats/fields.h"
+#include "runtime/client/connection.h"
 #include "sampler/seeding.h"
 
 #include <malloc.h>
@@ -147,6 +148,26 @@ static PyObject *exit_with(PyObject *module, PyObject *args)
     return errno ? PyErr_SetFromErrno(PyExc_OSError) : Py_NewRef(Py_None);
 }
 
+/* The library calls this while it connects, with or without the GIL. A relay that cannot start
+ * costs only traffic, so the connection goes on. Ctrl-C is raised again in the caller's Python
+ * code. */
+static void serve_relay(int fd)
+{
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *module = PyImport_ImportModule("shardfeed._feed.relay");
+    PyObject *result = module ? PyObject_CallMethod(module, "serve", "i", fd) : NULL;
+    if (!module)
+        close(fd);
+    if (!result && PyErr_ExceptionMatches(PyExc_KeyboardInterrupt))
+        PyErr_SetInterrupt();
+    else if (!result)
+        PyErr_WriteUnraisable(NULL);
+    PyErr_Clear();
+    Py_XDECREF(result);
+    Py_XDECREF(module);
+    PyGILState_Release(state);
+}
+
 static PyObject *defaults(PyObject *module, PyObject *unused)
 {
     (void)module;
@@ -203,6 +224,7 @@ PyMODINIT_FUNC PyInit__native(void);
 PyMODINIT_FUNC PyInit__native(void)
 {
     let_malloc_keep_batches();
+    sf_connection_set_relay_handler(serve_relay);
     sf_py_error_type = PyErr_NewExceptionWithDoc("shardfeed.Error",
                                                  "The base of shardfeed's exceptions.", NULL, NULL);
     PyObject *module = sf_py_error_type ? PyModule_Create(&definition) : NULL;

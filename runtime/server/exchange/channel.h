@@ -38,15 +38,17 @@ typedef struct {
     void (*close)(sf_channel *channel);
 } sf_channel_ops;
 
-/** An implementation embeds this, sets `ops`, and keeps `state` up to date. */
+/** An implementation embeds this, sets `ops`, and keeps `state` up to date. The state may go from
+ * closed to opening without a call of `changed`. */
 struct sf_channel {
     const sf_channel_ops *ops;
     sf_channel_state state;
     sf_channel_listener listener;
+    const char *problem; /* NULL, or why a transport that the user has set could not be used */
 };
 
 /** Start to carry the messages of `key`, a hash of all that they depend on. Call it once. Until
- * then the channel is closed; on return it may be opening, without a call of `changed`. */
+ * then the channel is closed; on return it may be opening. */
 static inline void sf_channel_join(sf_channel *channel, uint64_t key, sf_channel_listener listener)
 {
     channel->listener = listener;

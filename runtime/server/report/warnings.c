@@ -312,6 +312,12 @@ void sf_warn_of_conditions(sf_consumer *consumer)
                      "fetched one by one. The order is the same; memory=\"%" PRIu64
                      "MiB\" would take far fewer requests",
                      budget->limit_bytes / SF_MIB, budget->recommended_bytes / SF_MIB + 1);
+    if (stream->channel && stream->channel->problem &&
+        sf_consumer_needs_warning(consumer, SF_WARNING_EXCHANGE_FAILS))
+        sf_ring_warn(consumer->batch_queue.ring,
+                     "%.400s. The order is the same, but without an index this node fetches the "
+                     "whole dataset. Name a folder that all nodes share and you can write",
+                     stream->channel->problem);
     for (uint32_t i = 0; i < stream->source_count; i++)
         warn_of_source(consumer, &stream->sources[i]);
 }

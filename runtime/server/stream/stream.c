@@ -234,6 +234,7 @@ void sf_stream_close(sf_stream *stream)
     if (stream->id) /* a stream that failed to open has no id, and may have no datasets */
         log_close(stream);
     sf_link_remove(&stream->link);
+    sf_channel_close(stream->channel);
     sf_timer_stop(&stream->linger_timer);
     sf_timer_stop(&stream->pump_timer);
     sf_window_cache_drop_unreferenced(&stream->window_cache);

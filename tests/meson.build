@@ -49,6 +49,8 @@ modules = {
     'reactor': io_dep,
     'log': io_formats_dep,
     'arena': server_dep,
+    'exchange_folder': server_dep,
+    'exchange_store': [server_dep, threads_dep],
     'roster': server_dep,
     'table_store': server_dep,
     'peer_wait': server_dep,

@@ -62,12 +62,12 @@ uint8_t *sf_fs_read_own(const char *path, size_t max_bytes, size_t *bytes)
 }
 
 /* Closes the stream. A NULL stream is a failure whose errno is already set. */
-static bool write_stream(FILE *stream, sf_fs_writer *write, const void *content)
+static bool write_stream(FILE *stream, sf_fs_writer *write, const void *content, bool syncs)
 {
     if (!stream)
         return false;
     bool written = write(stream, content) && fflush(stream) == 0 &&
-                   (fsync(fileno(stream)) == 0 || errno == EINVAL);
+                   (!syncs || fsync(fileno(stream)) == 0 || errno == EINVAL);
     int number = errno;
     if (fclose(stream) != 0)
         return false;
@@ -75,15 +75,15 @@ static bool write_stream(FILE *stream, sf_fs_writer *write, const void *content)
     return written;
 }
 
-static int replace(const char *path, mode_t mode, sf_fs_writer *write, const void *content,
+static int replace(const char *path, bool is_own, sf_fs_writer *write, const void *content,
                    sf_failure *failure)
 {
     char *partial;
     if (asprintf(&partial, "%s.%" PRIx64 ".partial", path, sf_unique_number()) < 0)
         return sf_fail_memory(failure);
     int rc = 0;
-    int fd = open(partial, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-    if (!write_stream(stream_of(fd, "w"), write, content) || rename(partial, path) < 0) {
+    int fd = open(partial, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, is_own ? 0600 : 0666);
+    if (!write_stream(stream_of(fd, "w"), write, content, !is_own) || rename(partial, path) < 0) {
         rc = sf_fail_errno(failure, errno, "cannot write %s", path);
         unlink(partial);
     }
@@ -95,8 +95,8 @@ int sf_fs_replace(const char *path, sf_fs_writer *write, const void *content, sf
 {
     struct stat info;
     if (lstat(path, &info) < 0 || S_ISREG(info.st_mode))
-        return replace(path, 0666, write, content, failure);
-    return write_stream(fopen(path, "we"), write, content)
+        return replace(path, false, write, content, failure);
+    return write_stream(fopen(path, "we"), write, content, true)
                ? 0
                : sf_fail_errno(failure, errno, "cannot write %s", path);
 }
@@ -104,7 +104,7 @@ int sf_fs_replace(const char *path, sf_fs_writer *write, const void *content, sf
 int sf_fs_replace_own(const char *path, sf_fs_writer *write, const void *content,
                       sf_failure *failure)
 {
-    return replace(path, 0600, write, content, failure);
+    return replace(path, true, write, content, failure);
 }
 
 bool sf_fs_make_folder(const char *path)

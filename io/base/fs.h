@@ -18,7 +18,8 @@ typedef bool sf_fs_writer(FILE *stream, const void *content);
  * A link or a device, such as /dev/stdout, is written in place. Returns 0 or SF_CAUSE_SYSTEM. */
 int sf_fs_replace(const char *path, sf_fs_writer *write, const void *content, sf_failure *failure);
 
-/** Replace a file in one step with one that only this user may read. A link is replaced too. */
+/** Replace a file of the cache in one step, with one that only this user may read. A link is
+ * replaced too. It does not wait for the disk, so the file needs a checksum to survive a crash. */
 int sf_fs_replace_own(const char *path, sf_fs_writer *write, const void *content,
                       sf_failure *failure);
 

@@ -196,8 +196,14 @@ int sf_client_count(sf_client *client, uint32_t timeout_ms, sf_failure *failure)
     if (rc != 0)
         return rc;
     rc = await_announcement(client, SF_ANNOUNCE_COUNT, timeout_ms, failure);
-    if (rc == SF_CAUSE_SETTING)
+    if (rc == SF_CAUSE_SETTING) {
+        /* The server may have counted a whole pass by the next call, so that one asks again. */
+        if (sf_client_is_connected(client)) {
+            sf_ring_forget(&client->connection->ring, SF_ANNOUNCE_COUNT);
+            client->connection->count_asked = false;
+        }
         return SF_CLIENT_UNCOUNTABLE;
+    }
     if (rc == 0) {
         assert(client->connection);
         client->epoch_samples = client->connection->ring.control->epoch_samples;

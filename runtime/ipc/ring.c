@@ -155,11 +155,17 @@ bool sf_ring_await(sf_ring *ring, uint64_t sequence)
 
 void sf_ring_announce(sf_ring *ring, sf_announcement kind, const sf_failure *failure)
 {
+    ring->control->failures[kind].cause = 0;
     if (failure)
         ring->control->failures[kind] = *failure;
     ring->announced |= 1U << kind;
     atomic_store(&ring->control->announced, ring->announced);
     sf_ring_doorbell(ring);
+}
+
+void sf_ring_forget(sf_ring *ring, sf_announcement kind)
+{
+    atomic_fetch_and(&ring->control->announced, ~(UINT64_C(1) << kind));
 }
 
 static uint64_t unread_warnings(const sf_ring *ring)

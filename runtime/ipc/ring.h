@@ -100,7 +100,7 @@ typedef struct {
     _Atomic uint64_t wake_at;   /* The client rings when `released` reaches this. */
     _Atomic uint64_t heartbeat; /* rises at each ring of the doorbell, to show a live server */
     _Atomic uint64_t warning_count;
-    _Atomic uint64_t announced; /* a bit for each sf_announcement that is final */
+    _Atomic uint64_t announced; /* a bit for each sf_announcement; see sf_ring_forget() */
     /* Written by the client. */
     _Alignas(64) _Atomic uint64_t released;
     _Atomic uint64_t wanted; /* The server rings when `published` reaches this. */
@@ -191,7 +191,8 @@ bool sf_ring_starved(const sf_ring *ring);
 /** The client's search_steps, clamped to SF_RING_MAX_SEARCH_STEPS. */
 uint64_t sf_ring_search_steps(const sf_ring *ring);
 /** Tell the client that a result in ring->control is final. If getting the result has failed,
- * `failure` says why; otherwise it is NULL or has a cause of 0. Call it once for each kind. */
+ * `failure` says why; otherwise it is NULL or has a cause of 0. Call it once for each time that the
+ * client asks. */
 void sf_ring_announce(sf_ring *ring, sf_announcement kind, const sf_failure *failure);
 
 static inline bool sf_ring_has_announced(const sf_ring *ring, sf_announcement kind)
@@ -214,6 +215,8 @@ bool sf_ring_has(sf_ring *ring, uint64_t sequence);
 bool sf_ring_await(sf_ring *ring, uint64_t sequence);
 /** Give back all slots before `count`. */
 void sf_ring_release(sf_ring *ring, uint64_t count);
+/** Clear an announcement that has come, before asking for it again. */
+void sf_ring_forget(sf_ring *ring, sf_announcement kind);
 /** The next warning not read yet, or NULL. It is valid until the next call. */
 const char *sf_ring_next_warning(sf_ring *ring);
 

@@ -4,32 +4,27 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct {
-    char text[PATH_MAX];
-} cache_path;
-
 /* The name is a hash, so no URL or credential is stored. */
-static cache_path path_for(const char *folder, const char *kind, const sf_shard *shard_files,
-                           uint32_t count, bool with_versions, uint64_t key)
+static sf_cache_path path_for(const char *folder, const char *kind, const sf_shard *shard_files,
+                              uint32_t count, bool with_versions, uint64_t key)
 {
     for (const sf_shard *shard = shard_files; shard < shard_files + count; shard++) {
         key = sf_key_fold(key, sf_hash_text(shard->location));
         if (with_versions)
             key = sf_key_fold(sf_key_fold(key, shard->bytes), sf_shard_cache_version(shard));
     }
-    cache_path path = {""};
+    sf_cache_path path = {""};
     if (*folder && snprintf(path.text, sizeof path.text, "%s/%016" PRIx64 ".%s", folder, key,
                             kind) >= PATH_MAX)
         *path.text = 0;
     return path;
 }
 
-static void store(const char *folder, const char *path, sf_fs_writer *write, const void *content,
-                  sf_failure *failure)
+void sf_metadata_cache_store(const char *folder, const char *path, sf_fs_writer *write,
+                             const void *content, sf_failure *failure)
 {
     if (!*path)
         return;
@@ -45,7 +40,7 @@ typedef struct {
     sf_validator validator;
 } size_record;
 
-static cache_path sizes_path(const char *folder, const sf_shard *shard_files, uint32_t count)
+static sf_cache_path sizes_path(const char *folder, const sf_shard *shard_files, uint32_t count)
 {
     return path_for(folder, "sizes2", shard_files, count, false, 0);
 }
@@ -87,8 +82,8 @@ static bool write_sizes(FILE *stream, const void *content)
 void sf_metadata_cache_store_sizes(const char *folder, const sf_shard *shard_files, uint32_t count,
                                    sf_failure *failure)
 {
-    store(folder, sizes_path(folder, shard_files, count).text, write_sizes,
-          &(sf_index){.shards = shard_files, .count = count}, failure);
+    sf_metadata_cache_store(folder, sizes_path(folder, shard_files, count).text, write_sizes,
+                            &(sf_index){.shards = shard_files, .count = count}, failure);
 }
 
 void sf_metadata_cache_drop_sizes(const char *folder, const sf_shard *shard_files, uint32_t count)
@@ -97,13 +92,19 @@ void sf_metadata_cache_drop_sizes(const char *folder, const sf_shard *shard_file
 }
 
 /* Without a version, a rewritten shard of the same size would pass for the old one. */
-static cache_path index_path(const char *folder, const sf_index *index, uint64_t content_key)
+sf_cache_path sf_metadata_cache_path(const char *folder, const char *kind,
+                                     const sf_shard *shard_files, uint32_t count, uint64_t key)
 {
-    for (uint32_t i = 0; i < index->count; i++) {
-        if (index->shards[i].version == 0)
+    for (uint32_t i = 0; i < count; i++) {
+        if (shard_files[i].version == 0)
             folder = "";
     }
-    return path_for(folder, "index", index->shards, index->count, true, content_key);
+    return path_for(folder, kind, shard_files, count, true, key);
+}
+
+static sf_cache_path index_path(const char *folder, const sf_index *index, uint64_t content_key)
+{
+    return sf_metadata_cache_path(folder, "index", index->shards, index->count, content_key);
 }
 
 bool sf_metadata_cache_load_index(const char *folder, sf_index *index, uint64_t content_key)
@@ -116,5 +117,39 @@ bool sf_metadata_cache_load_index(const char *folder, sf_index *index, uint64_t 
 void sf_metadata_cache_store_index(const char *folder, const sf_index *index, uint64_t content_key,
                                    sf_failure *failure)
 {
-    store(folder, index_path(folder, index, content_key).text, sf_index_write, index, failure);
+    sf_metadata_cache_store(folder, index_path(folder, index, content_key).text, sf_index_write,
+                            index, failure);
+}
+
+/* The file has the number and then its checksum. */
+typedef struct {
+    uint64_t samples, checksum;
+} count_record;
+
+static uint64_t checksum_of(uint64_t samples)
+{
+    return sf_key_fold(0, samples);
+}
+
+uint64_t sf_metadata_cache_load_count(const char *path)
+{
+    size_t bytes = 0;
+    count_record *record = (void *)sf_fs_read_own(path, sizeof *record + 1, &bytes);
+    bool valid =
+        record && bytes == sizeof *record && record->checksum == checksum_of(record->samples);
+    uint64_t samples = valid ? record->samples : 0;
+    free(record);
+    return samples;
+}
+
+static bool write_count(FILE *stream, const void *record)
+{
+    return fwrite(record, sizeof(count_record), 1, stream) == 1;
+}
+
+void sf_metadata_cache_store_count(const char *folder, const char *path, uint64_t samples,
+                                   sf_failure *failure)
+{
+    sf_metadata_cache_store(folder, path, write_count,
+                            &(count_record){samples, checksum_of(samples)}, failure);
 }

@@ -4,7 +4,6 @@
 #include "bindings/c/error.h"
 #include "bindings/c/images.h"
 #include "bindings/c/settings.h"
-#include "runtime/client/state.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -34,6 +33,9 @@ static int open_feed(const sf_settings *given, sf_wait_callback *on_wait, sf_fee
         rc = sf_feed_open_images(feed, settings.image, failure);
     if (rc != 0)
         return rc;
+    feed->given_order = (uint32_t)settings.order;
+    feed->given_lanes = settings.lanes;
+    feed->seek_warning = settings.order ? SF_SEEK_WARNING_NONE : SF_SEEK_WARNING_ARMED;
     const char *program = settings.server_program ? settings.server_program : "shardfeed";
     server_resolver server = {{ask_server}, {.program = program, .on_wait = on_wait}};
     rc = sf_settings_encode(&settings, &server.resolver, &open, failure);
@@ -59,8 +61,17 @@ int sf_feed_open_with_callback(const sf_settings *settings, sf_wait_callback *on
     return sf_report(rc, &failure, err);
 }
 
+void sf_feed_drop_successor(sf_feed *feed)
+{
+    if (feed->successor)
+        sf_client_close(&feed->successor->client);
+    free(feed->successor);
+    feed->successor = NULL;
+}
+
 void sf_feed_disconnect(sf_feed *feed)
 {
+    sf_feed_drop_successor(feed);
     sf_batch_free(feed->unfinished);
     feed->unfinished = NULL;
     sf_neighbors_close(&feed->neighbors);
@@ -77,7 +88,7 @@ void sf_feed_close(sf_feed *feed)
     free(feed);
 }
 
-static int report_wait(int rc, const sf_failure *failure, sf_error *err)
+int sf_report_wait(int rc, const sf_failure *failure, sf_error *err)
 {
     if (rc > 0)
         return rc == SF_CLIENT_END ? SF_END : SF_ETIMEOUT;
@@ -132,6 +143,7 @@ int sf_feed_take(sf_feed *feed, uint32_t timeout_ms, sf_batch **out, sf_failure 
     sf_borrowed claimed;
     sf_batch *batch;
     *out = NULL;
+    sf_feed_drop_successor(feed);
     int rc = sf_client_claim(client, timeout_ms, &claimed, failure);
     if (rc != 0)
         return rc;
@@ -165,13 +177,7 @@ int sf_feed_next(sf_feed *feed, uint32_t timeout_ms, sf_batch **out, sf_error *e
     if (rc == 0)
         sf_client_note_batch(&feed->client, sf_batch_size(*out), sf_feed_epoch(feed),
                              sf_feed_position(feed));
-    return report_wait(rc, &failure, err);
-}
-
-int sf_feed_seek(sf_feed *feed, uint64_t epoch, uint64_t position, sf_error *err)
-{
-    sf_failure failure;
-    return sf_report(sf_client_seek(&feed->client, epoch, position, &failure), &failure, err);
+    return sf_report_wait(rc, &failure, err);
 }
 
 uint64_t sf_feed_epoch(const sf_feed *feed)
@@ -184,32 +190,6 @@ uint64_t sf_feed_position(const sf_feed *feed)
     return feed->client.point->position;
 }
 
-int sf_feed_save_state(sf_feed *feed, uint32_t timeout_ms, char **json, sf_error *err)
-{
-    sf_client *client = &feed->client;
-    sf_failure failure;
-    *json = NULL;
-    int rc = sf_client_discover(client, timeout_ms, &failure);
-    if (rc == 0)
-        rc = sf_state_write(&client->open.stream, &client->identity, client->point, json, &failure);
-    return report_wait(rc, &failure, err);
-}
-
-int sf_feed_load_state(sf_feed *feed, const char *json, size_t bytes, uint32_t timeout_ms,
-                       sf_error *err)
-{
-    sf_client *client = &feed->client;
-    sf_failure failure;
-    sf_resume_point *point = malloc(sf_resume_point_bytes(&client->open.stream.resume_order));
-    int rc = point ? sf_client_discover(client, timeout_ms, &failure) : sf_fail_memory(&failure);
-    if (rc == 0)
-        rc = sf_state_read(&client->open.stream, &client->identity, json, bytes, point, &failure);
-    if (rc == 0)
-        sf_client_go(client, point);
-    free(point);
-    return report_wait(rc, &failure, err);
-}
-
 int sf_feed_count(sf_feed *feed, uint32_t timeout_ms, uint64_t *samples, sf_error *err)
 {
     sf_client *client = &feed->client;
@@ -218,7 +198,7 @@ int sf_feed_count(sf_feed *feed, uint32_t timeout_ms, uint64_t *samples, sf_erro
     int rc = epoch_size ? 0 : sf_client_count(client, timeout_ms, &failure);
     if (rc == 0)
         *samples = epoch_size ? epoch_size : client->epoch_samples;
-    return report_wait(rc == SF_CLIENT_UNCOUNTABLE ? SF_CAUSE_SETTING : rc, &failure, err);
+    return sf_report_wait(rc == SF_CLIENT_UNCOUNTABLE ? SF_CAUSE_SETTING : rc, &failure, err);
 }
 
 double sf_feed_share(const sf_feed *feed, size_t step, size_t dataset)
@@ -233,6 +213,12 @@ double sf_feed_share(const sf_feed *feed, size_t step, size_t dataset)
 
 const char *sf_feed_warning(sf_feed *feed)
 {
+    if (feed->seek_warning == SF_SEEK_WARNING_DUE) {
+        feed->seek_warning = SF_SEEK_WARNING_NONE;
+        return "resuming from a count of samples, as seek does, cannot tell which order the run "
+               "had, and a wrong one repeats some samples and misses others. Set order=1 if the "
+               "run began with shardfeed 0.1.0, and otherwise order=2, which is the default";
+    }
     if (feed->skipped.cause) {
         feed->skipped.cause = 0;
         sf_failure_prefix(&feed->skipped, "skipping a damaged sample");

@@ -17,4 +17,10 @@ int sf_feed_take(sf_feed *feed, uint32_t timeout_ms, sf_batch **out, sf_failure 
  * batches stay valid. */
 void sf_feed_disconnect(sf_feed *feed);
 
+/** Close feed->successor, if there is one. */
+void sf_feed_drop_successor(sf_feed *feed);
+
+/** Turn a client's result into that of shardfeed.h, as sf_report() does for a failure. */
+int sf_report_wait(int rc, const sf_failure *failure, sf_error *err);
+
 #endif

@@ -4,6 +4,7 @@ api_sources = files(
     'feed.c',
     'image_settings.c',
     'images.c',
+    'resume.c',
     'settings.c',
     'size.c',
     'sized_struct.c',

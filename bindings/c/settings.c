@@ -175,25 +175,21 @@ static int add_datasets(sf_draft *draft, const sf_settings *settings, sf_failure
     return rc < 0 ? rc : sf_draft_sources(draft, settings, each, failure);
 }
 
-static sf_order_settings make_order(const sf_settings *settings)
+void sf_settings_choose_order(sf_order_settings *order, uint32_t version, uint32_t lanes)
 {
-    uint32_t version = or_default((uint32_t)settings->order, SF_DEFAULT_ORDER);
-    return (sf_order_settings){
-        .seed = settings->seed,
-        .piece_bytes = settings->piece_bytes,
-        .epoch_size = settings->epoch_size,
-        .lanes = or_default(settings->lanes, SF_DEFAULT_LANES),
-        .mode = settings->shuffle,
-        .version = version,
-        .auto_lanes = version >= 2 && !settings->lanes,
-    };
+    order->version = or_default(version, SF_DEFAULT_ORDER);
+    order->lanes = or_default(lanes, SF_DEFAULT_LANES);
+    order->auto_lanes = order->version >= 2 && !lanes;
 }
 
 int sf_settings_encode(const sf_settings *settings, sf_resolver *resolver, sf_open_request *open,
                        sf_failure *failure)
 {
     sf_draft draft = {
-        .stream.order = make_order(settings),
+        .stream.order = {.seed = settings->seed,
+                         .piece_bytes = settings->piece_bytes,
+                         .epoch_size = settings->epoch_size,
+                         .mode = settings->shuffle},
         .stream.memory_bytes = settings->memory_bytes,
         .stream.cache_bytes = settings->cache_bytes,
         .stream.skips_damage = settings->on_error == SF_ON_ERROR_SKIP,
@@ -201,6 +197,7 @@ int sf_settings_encode(const sf_settings *settings, sf_resolver *resolver, sf_op
         .aws_command = settings->aws_key_command ? settings->aws_key_command
                                                  : SF_FIRST_SET("SHARDFEED_AWS_KEY_COMMAND"),
     };
+    sf_settings_choose_order(&draft.stream.order, (uint32_t)settings->order, settings->lanes);
     int rc = make_feed_spec(settings, &draft.feed, failure);
     if (rc == 0)
         rc = sf_check_range("on_error", settings->on_error, 0, SF_ON_ERROR_SKIP, failure);

@@ -18,6 +18,9 @@ enum {
  * SF_CAUSE_SETTING. */
 int sf_settings_read(const sf_settings *given, sf_settings *settings, sf_failure *failure);
 
+/** Set the version and the lanes of `order`, where 0 stands for the default of either. */
+void sf_settings_choose_order(sf_order_settings *order, uint32_t version, uint32_t lanes);
+
 /** Apply the defaults and the environment, find the shards, and check everything. With a NULL
  * `resolver` there is no I/O, and each glob, folder and list counts as one shard. Returns 0 with a
  * request that the caller frees, or a negative cause. */

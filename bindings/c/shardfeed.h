@@ -132,7 +132,7 @@ typedef struct sf_settings {
     /* The order depends on these, the shards and the global batch size alone. */
     uint64_t seed;
     sf_shuffle shuffle;
-    uint32_t lanes;       /* a power of two; default: automatic */
+    uint32_t lanes;       /* a power of two; default: a loaded state's, or else automatic */
     uint64_t piece_bytes; /* default: automatic */
     uint64_t epoch_size;  /* samples of all ranks together; default: one pass */
 
@@ -208,7 +208,8 @@ SF_API int sf_feed_next(sf_feed *feed, uint32_t timeout_ms, sf_batch **out, sf_e
 
 /** Continue after `position` samples, of all ranks together, of `epoch`. Moving to the current
  * position is free. Without an index, moving into an epoch may have to read the samples before the
- * position. */
+ * position. A position does not say which order it was counted in, so one above 0 gives a warning
+ * unless `order` is set or a state has been loaded. */
 SF_API int sf_feed_seek(sf_feed *feed, uint64_t epoch, uint64_t position, sf_error *err);
 
 /** The position after the batches handed over so far. The epoch advances with its last batch. */
@@ -221,6 +222,7 @@ SF_API uint64_t sf_feed_position(const sf_feed *feed);
 SF_API int sf_feed_save_state(sf_feed *feed, uint32_t timeout_ms, char **json, sf_error *err);
 
 /** Continue from a state, which may come from any rank, world size and batch size, and from Python.
+ * Where `order` or `lanes` is 0, the feed takes the state's. Borrowed batches stay valid.
  * A JSON list of the states of several ranks at one step gives each lane its best cursor.
  * Waits as sf_feed_save_state() does. A state that is damaged, or from other shards or order
  * settings, gives SF_ESETTING. After any failure the feed keeps its position. */

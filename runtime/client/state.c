@@ -8,6 +8,9 @@
 
 #define VERSION_KEY "shardfeed_state"
 #define FINGERPRINTS_KEY "fingerprints"
+#define ORDER_KEY "order_version"
+#define LANES_KEY "lanes"
+#define AUTO_LANES "auto"
 
 enum {
     STATE_VERSION = 2,
@@ -142,7 +145,7 @@ static json_t *describe(const sf_stream_spec *stream, const sf_dataset_identity 
         json_t *value;
     } entries[] = {
         {VERSION_KEY, json_integer(STATE_VERSION)},
-        {"order_version", json_integer(order->version)},
+        {ORDER_KEY, json_integer(order->version)},
         {"shards", from_number(stream->shards)},
         {"first_shard", from_name(sf_url_file_name(stream->locations[0]).text)},
         {"total_bytes", from_number(identity->total_bytes)},
@@ -150,7 +153,7 @@ static json_t *describe(const sf_stream_spec *stream, const sf_dataset_identity 
         {"sizes_hash", from_hash(identity->sizes_hash)},
         {"seed", from_number(order->seed)},
         {"shuffle", from_shuffle(order->mode)},
-        {"lanes", from_number(order->lanes)},
+        {LANES_KEY, order->auto_lanes ? json_string(AUTO_LANES) : from_number(order->lanes)},
         {"piece_size", from_number(identity->piece_bytes)},
         {"epoch_size", order->epoch_size ? from_number(order->epoch_size) : json_null()},
         {"required_fields", from_name(stream->datasets->requirement)},
@@ -163,6 +166,8 @@ static json_t *describe(const sf_stream_spec *stream, const sf_dataset_identity 
     bool whole = true;
     for (size_t i = 0; i < SF_COUNT(entries); i++)
         whole &= json_object_set_new(object, entries[i].key, entries[i].value) == 0;
+    if (order->version >= 2)
+        whole &= json_object_set_new(object, "lanes_in_use", from_number(identity->lanes)) == 0;
     if (whole)
         return object;
     json_decref(object);
@@ -188,10 +193,13 @@ static json_t *from_cursors(const sf_resume_point *point, uint32_t lanes)
     return string;
 }
 
-static uint64_t checksum(const sf_resume_point *point, uint32_t lanes)
+/* Cursors mean other things in each order, so from order 2 on the sum covers the version too. */
+static uint64_t checksum(const sf_resume_point *point, const sf_order_settings *order)
 {
-    uint64_t key = sf_key_fold(sf_key_fold(0, point->epoch), point->position);
-    for (const sf_lane_cursor *cursor = point->cursors; cursor < point->cursors + lanes; cursor++) {
+    uint64_t key = order->version >= 2 ? sf_key_fold(0, order->version) : 0;
+    key = sf_key_fold(sf_key_fold(key, point->epoch), point->position);
+    for (const sf_lane_cursor *cursor = point->cursors; cursor < point->cursors + order->lanes;
+         cursor++) {
         const uint64_t numbers[] = {cursor->turn, cursor->nth, cursor->offset, cursor->before};
         if (cursor->before > 0)
             key = fold_all(key, numbers, CURSOR_NUMBERS);
@@ -202,13 +210,13 @@ static uint64_t checksum(const sf_resume_point *point, uint32_t lanes)
 int sf_state_write(const sf_stream_spec *stream, const sf_dataset_identity *identity,
                    const sf_resume_point *point, char **json, sf_failure *failure)
 {
-    uint32_t lanes = stream->resume_order.lanes;
+    const sf_order_settings *order = &stream->resume_order;
     json_t *state = describe(stream, identity);
     bool whole = json_object_set_new(state, FINGERPRINTS_KEY, from_fingerprints(identity)) == 0 &&
                  json_object_set_new(state, "epoch", from_number(point->epoch)) == 0 &&
                  json_object_set_new(state, "position", from_number(point->position)) == 0 &&
-                 json_object_set_new(state, "cursors", from_cursors(point, lanes)) == 0 &&
-                 json_object_set_new(state, "checksum", from_hash(checksum(point, lanes))) == 0;
+                 json_object_set_new(state, "cursors", from_cursors(point, order->lanes)) == 0 &&
+                 json_object_set_new(state, "checksum", from_hash(checksum(point, order))) == 0;
     /* The caller will use free(), so this cannot use json_dumps(), whose allocator the program may
      * have replaced. */
     size_t bytes = whole ? json_dumpb(state, NULL, 0, 0) : 0;
@@ -293,10 +301,10 @@ static int compare(const json_t *state, uint64_t version, json_t *own, sf_failur
         if (strcmp(key, VERSION_KEY) == 0 || !version_has(version, key))
             continue;
         const json_t *saved = json_object_get(state, key);
-        if (!saved)
-            return fail_damaged(key, failure);
         size_t used = strlen(differences);
-        if (!is_same(saved, value))
+        if (!saved && !used) /* A state of another order has other keys. */
+            return fail_damaged(key, failure);
+        if (saved && !is_same(saved, value))
             snprintf(differences + used, sizeof differences - used,
                      "%s%s is %s in the state but %s here", used ? "; " : "", key, show(saved).text,
                      show(value).text);
@@ -309,8 +317,10 @@ static int compare(const json_t *state, uint64_t version, json_t *own, sf_failur
 
 static bool scan_fingerprint(const char **at, uint64_t *shard, sf_fingerprint *fingerprint)
 {
-    if (!sf_parse_u64(at, shard) || *(*at)++ != ':' ||
-        strspn(*at, "0123456789abcdef") != (size_t)SF_FINGERPRINT_PLACES * HASH_DIGITS)
+    if (!sf_parse_u64(at, shard) || **at != ':')
+        return false;
+    (*at)++;
+    if (strspn(*at, "0123456789abcdef") != (size_t)SF_FINGERPRINT_PLACES * HASH_DIGITS)
         return false;
     for (size_t place = 0; place < SF_FINGERPRINT_PLACES; place++, *at += HASH_DIGITS) {
         char digits[HASH_DIGITS + 1] = "";
@@ -389,7 +399,7 @@ static int read_point(const json_t *state, const sf_order_settings *order, sf_re
         return fail_damaged("cursors", failure);
 
     /* Wrong cursors would silently give another order. */
-    json_t *sum = from_hash(checksum(point, order->lanes));
+    json_t *sum = from_hash(checksum(point, order));
     bool valid = json_equal(json_object_get(state, "checksum"), sum);
     json_decref(sum);
     if (!valid)
@@ -399,8 +409,17 @@ static int read_point(const json_t *state, const sf_order_settings *order, sf_re
     return 0;
 }
 
-static int merge(sf_resume_point *point, const sf_resume_point *other, uint32_t lanes,
-                 sf_failure *failure)
+static bool has_cursors(const sf_resume_point *point, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++) {
+        if (point->cursors[i].before > 0)
+            return true;
+    }
+    return false;
+}
+
+static int merge(sf_resume_point *point, const sf_resume_point *other,
+                 const sf_order_settings *order, sf_failure *failure)
 {
     if (point->epoch != other->epoch || point->position != other->position)
         return sf_fail(failure, SF_CAUSE_SETTING,
@@ -408,7 +427,10 @@ static int merge(sf_resume_point *point, const sf_resume_point *other, uint32_t 
                        " of epoch %" PRIu64 ", and another at position %" PRIu64
                        " of epoch %" PRIu64,
                        point->position, point->epoch, other->position, other->epoch);
-    for (uint32_t i = 0; i < lanes; i++) {
+    /* In order 2 one rank's cursors are complete, and are valid only together. */
+    if (sf_order_has_rounds(order) && has_cursors(point, order->lanes))
+        return 0;
+    for (uint32_t i = 0; i < order->lanes; i++) {
         if (other->cursors[i].before > point->cursors[i].before)
             point->cursors[i] = other->cursors[i];
     }
@@ -431,13 +453,46 @@ int sf_state_read(const sf_stream_spec *stream, const sf_dataset_identity *ident
             compare(state, version, own, failure) < 0 ||
             compare_content(state, version, stream, identity, failure) < 0 ||
             read_point(state, &stream->resume_order, i ? other : point, failure) < 0 ||
-            (i > 0 && merge(point, other, stream->resume_order.lanes, failure) < 0))
+            (i > 0 && merge(point, other, &stream->resume_order, failure) < 0))
             rc = SF_CAUSE_SETTING;
         else if (point->position == 0)
             sf_resume_point_mark_epoch_start(point, &stream->resume_order);
     }
     free(other);
     json_decref(own);
+    json_decref(states);
+    return rc;
+}
+
+static int read_order(const json_t *state, uint32_t *version, uint32_t *lanes, sf_failure *failure)
+{
+    uint64_t number;
+    if (read_version(state, &number, failure) < 0 ||
+        read_number(state, ORDER_KEY, &number, failure) < 0)
+        return SF_CAUSE_SETTING;
+    if (number < 1 || number > SF_LATEST_ORDER)
+        return sf_fail(failure, SF_CAUSE_SETTING,
+                       "the state is in order %" PRIu64 ", and shardfeed " SF_VERSION
+                       " has orders 1 to %d; upgrade shardfeed",
+                       number, SF_LATEST_ORDER);
+    *version = (uint32_t)number;
+    *lanes = 0;
+    const json_t *saved = json_object_get(state, LANES_KEY);
+    if (*version >= 2 && json_is_string(saved) && strcmp(json_string_value(saved), AUTO_LANES) == 0)
+        return 0;
+    if (!sf_json_number(saved, &number) || number == 0 || number > SF_MAX_LANES ||
+        (number & (number - 1)))
+        return fail_damaged(LANES_KEY, failure);
+    *lanes = (uint32_t)number;
+    return 0;
+}
+
+int sf_state_order(const char *json, size_t bytes, uint32_t *version, uint32_t *lanes,
+                   sf_failure *failure)
+{
+    json_t *states = parse(json, bytes, failure);
+    int rc =
+        states ? read_order(json_array_get(states, 0), version, lanes, failure) : SF_CAUSE_SETTING;
     json_decref(states);
     return rc;
 }

@@ -17,6 +17,11 @@ int sf_state_write(const sf_stream_spec *stream, const sf_dataset_identity *iden
 int sf_state_read(const sf_stream_spec *stream, const sf_dataset_identity *identity,
                   const char *json, size_t bytes, sf_resume_point *point, sf_failure *failure);
 
+/** Read only the order's version and its `lanes` setting, which is 0 if it was automatic. Of a list
+ * it reads the first state. Returns 0 or SF_CAUSE_SETTING. */
+int sf_state_order(const char *json, size_t bytes, uint32_t *version, uint32_t *lanes,
+                   sf_failure *failure);
+
 /** Read only the epoch. */
 int sf_state_epoch(const char *json, size_t bytes, uint64_t *epoch, sf_failure *failure);
 

@@ -259,6 +259,84 @@ static void a_state_continues_with_another_batch_size(void **state)
     sf_feed_close(saver);
 }
 
+static int load_by_polling(sf_feed *feed, const char *json, sf_error *err)
+{
+    int rc;
+    for (uint32_t timeout_ms = 0;
+         (rc = sf_feed_load_state(feed, json, strlen(json), timeout_ms, err)) == SF_ETIMEOUT;)
+        timeout_ms++;
+    return rc;
+}
+
+static void a_state_brings_its_order_and_lanes_unless_others_are_set(void **state)
+{
+    (void)state;
+    sf_settings open_ended = settings_for(DATASET);
+    open_ended.lanes = 0;
+    sf_feed *feed = open_feed(&open_ended);
+    for (uint32_t i = 0; i < 4; i++) {
+        sf_settings settings = open_ended;
+        settings.order = 1 + i % 2;
+        settings.lanes = i < 2 ? 4 : 0;
+        epoch want = first_epoch(&settings), got = {0};
+        sf_feed *saver = open_feed(&settings);
+        for (int step = 0; step < 20; step++)
+            record_and_release(&got, next_batch(saver));
+        char *json;
+        assert_int_equal(sf_feed_save_state(saver, 0, &json, NULL), 0);
+        sf_feed_close(saver);
+
+        assert_int_equal(sf_feed_seek(feed, 1, 0, NULL), 0);
+        sf_batch *held = next_batch(feed);
+        assert_int_equal(load_by_polling(feed, json, NULL), 0);
+        for (sf_batch *batch; (batch = next_batch(feed));)
+            record_and_release(&got, batch);
+        assert_memory_equal(&got, &want, sizeof want);
+        record_and_release(&(epoch){0}, held);
+
+        settings.order = 3 - settings.order;
+        settings.lanes = 0;
+        want = first_epoch(&settings);
+        sf_feed *other = open_feed(&settings);
+        sf_batch_release(next_batch(other));
+        sf_error err;
+        assert_int_equal(load_by_polling(other, json, &err), SF_ESETTING);
+        assert_contains(err.message, "order_version is");
+        got = read_epoch(other);
+        assert_same_from(&got, &want, BATCH_SIZE);
+        sf_feed_close(other);
+        free(json);
+    }
+    sf_feed_close(feed);
+}
+
+static void a_seek_past_0_warns_once_unless_the_order_is_known(void **state)
+{
+    (void)state;
+    enum {
+        UNKNOWN,
+        SET,
+        LOADED
+    };
+    for (int order = UNKNOWN; order <= LOADED; order++) {
+        sf_settings settings = settings_for(DATASET);
+        settings.order = order == SET ? 2 : 0;
+        sf_feed *feed = open_feed(&settings);
+        char *json;
+        assert_int_equal(sf_feed_save_state(feed, 60000, &json, NULL), 0);
+        if (order == LOADED)
+            assert_int_equal(load_by_polling(feed, json, NULL), 0);
+        for (uint64_t position = 0; position < 3; position++) {
+            assert_int_equal(sf_feed_seek(feed, 1, position, NULL), 0);
+            if (order == UNKNOWN && position == 1)
+                assert_contains(sf_feed_warning(feed), "order=1");
+            assert_null(sf_feed_warning(feed));
+        }
+        free(json);
+        sf_feed_close(feed);
+    }
+}
+
 /* The next batch's ids, added up. */
 static unsigned sum_of_next(sf_feed *feed)
 {
@@ -507,6 +585,8 @@ int main(int argc, char **argv)
         SERVER_TEST(seeking_equals_reading_through),
         SERVER_TEST(seeking_equals_reading_through_with_an_epoch_size),
         SERVER_TEST(a_state_continues_with_another_batch_size),
+        SERVER_TEST(a_state_brings_its_order_and_lanes_unless_others_are_set),
+        SERVER_TEST(a_seek_past_0_warns_once_unless_the_order_is_known),
         SERVER_TEST(a_mix_of_subsets_follows_its_steps),
         SERVER_TEST(a_curriculum_needs_a_difficulty_for_each_counted_sample),
         SERVER_TEST(tiny_memory_gives_the_same_order_and_bytes),

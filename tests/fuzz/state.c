@@ -28,6 +28,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     sf_failure failure;
     uint64_t epoch;
     went_well(sf_state_epoch((const char *)data, bytes, &epoch, &failure), &failure);
+    uint32_t version, lanes;
+    if (went_well(sf_state_order((const char *)data, bytes, &version, &lanes, &failure), &failure))
+        insist(version >= 1 && version <= SF_LATEST_ORDER && lanes <= SF_MAX_LANES);
     for (uint32_t sources = 1; sources <= 2; sources++) {
         sf_open_request open;
         if (!went_well(encode_example(&open, sources, &failure), &failure))

@@ -1,5 +1,6 @@
 """Every checkpoint of Lightning and of the Trainer, in this process."""
 
+import accelerate
 import lightning
 import pytest
 import torch
@@ -33,6 +34,11 @@ class Loader(shardfeed.Loader):
 def url(tmp_path_factory):
     """Three steps of 10."""
     return Shards(tmp_path_factory.mktemp("few"), [28]).at()
+
+
+# A state must bring the last two settings. Without the first, these shards are a single piece.
+PIECES = {"piece_size": 8000}
+OTHER_ORDER = {**PIECES, "order": 1, "lanes": 2}
 
 
 def three_epochs(url, **settings):
@@ -157,6 +163,16 @@ def test_lightning_2_1_trains_and_resumes_though_it_saves_no_state(url, tmp_path
         assert resumed == expected[step:]
 
 
+@pytest.mark.parametrize("every", [1, None], ids=["each_step", "each_epoch"])
+def test_lightning_resumes_in_the_checkpoints_order(url, tmp_path, every):
+    saver = ModelCheckpoint(tmp_path, "{step}", save_top_k=-1, every_n_train_steps=every)
+    expected = fit(Loader(url, 10, **OTHER_ORDER), saver=saver, max_epochs=3)
+    step = every or 3
+    assert expected != three_epochs(url, **PIECES)
+    resumed = fit(Loader(url, 10, **PIECES), None, tmp_path / f"step={step}.ckpt", max_epochs=3)
+    assert resumed == expected[step:]
+
+
 def test_lightning_keeps_the_place_of_a_seek(url):
     loader = Loader(url, 10)
     loader.seek(38)
@@ -190,6 +206,31 @@ def test_a_loader_follows_a_process_group_that_starts_after_it(url, monkeypatch)
     assert len(list(alone)) == 3
 
 
+def test_a_states_order_outlasts_the_start_of_a_process_group(url, monkeypatch):
+    saver = Loader(url, 5, rank=1, world_size=2, **OTHER_ORDER)
+    batches = iter(saver)
+    next(batches)
+    loader = Loader(url, 5, **PIECES)
+    loader.load_state_dict(saver.state_dict())
+    for name, value in [("is_initialized", True), ("get_rank", 1), ("get_world_size", 2)]:
+        monkeypatch.setattr(dist, name, lambda value=value: value)
+    assert keys_of(loader) == keys_of(batches)
+
+
+def test_accelerate_resumes_in_the_checkpoints_order(url, tmp_path):
+    def accelerator_of(loader):
+        accelerator = accelerate.Accelerator(cpu=True)
+        accelerator.register_for_checkpointing(loader)
+        return accelerator
+
+    saver, loader = Loader(url, 10, **OTHER_ORDER), Loader(url, 10, **PIECES)
+    batches = iter(saver)
+    next(batches)
+    accelerator_of(saver).save_state(tmp_path)
+    accelerator_of(loader).load_state(tmp_path)
+    assert keys_of(loader) == keys_of(batches)
+
+
 class Trainer(TrainerMixin, transformers.Trainer):
     pass
 
@@ -205,7 +246,7 @@ class Model(torch.nn.Module):
         return {"loss": self.weight.sum(), "logits": labels}
 
 
-def trainer_for(url, folder, *, epoch_size, batch_size=10, **arguments):
+def trainer_for(url, folder, *, epoch_size, batch_size=10, order=None, **arguments):
     def transform(sample):
         return {"__key__": sample["__key__"], "labels": int(sample["cls"])}
 
@@ -214,7 +255,9 @@ def trainer_for(url, folder, *, epoch_size, batch_size=10, **arguments):
         transformers.TrainingArguments(
             str(folder), use_cpu=True, save_steps=1, disable_tqdm=True, **arguments
         ),
-        train_dataset=Loader(url, batch_size, epoch_size=epoch_size, transform=transform),
+        train_dataset=Loader(
+            url, batch_size, epoch_size=epoch_size, transform=transform, **order or {}
+        ),
         eval_dataset={"all": Loader(url, 10, transform=transform)},
     )
 
@@ -234,6 +277,13 @@ def test_the_trainer_resumes_exactly(url, tmp_path, epoch_size, arguments):
         )
         trainer.train(str(tmp_path / f"0/checkpoint-{step}") if step else None)
         assert trainer.model.seen[True] == expected[done:], step
+
+
+def test_the_trainer_resumes_in_the_checkpoints_order(url, tmp_path):
+    trainer_for(url, tmp_path, epoch_size=28, order=OTHER_ORDER, max_steps=2).train()
+    trainer = trainer_for(url, tmp_path, epoch_size=28, order=PIECES, max_steps=9)
+    trainer.train(resume_from_checkpoint=True)
+    assert trainer.model.seen[True] == three_epochs(url, epoch_size=28, **OTHER_ORDER)[2:]
 
 
 def test_the_trainer_loses_nothing_when_the_batch_size_changes(url, tmp_path):

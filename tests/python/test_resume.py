@@ -228,10 +228,12 @@ def test_a_damaged_state_is_refused(tidy):
         (state | {"shardfeed_state": 3}, "has version 3.*upgrade"),
         (state | {"fingerprints": "0:12"}, '"fingerprints" is missing or malformed'),
         ({k: v for k, v in state.items() if k != "fingerprints"}, '"fingerprints" is missing'),
-        (state | {"order_version": 2}, "order_version is 2 in the state but 1 here"),
+        (state | {"order_version": 3}, "is in order 3.*upgrade"),
+        (state | {"order_version": 3 - state["order_version"]}, "damaged"),
+        (state | {"lanes": 0}, '"lanes" is missing or malformed'),
         (state | {"position": 81}, "checksum"),
         (state | {"cursors": state["cursors"][:-1]}, "damaged"),
-        (state | {"cursors": "4:0:0:1"}, '"cursors" is missing or malformed'),
+        (state | {"cursors": "5:0:0:1"}, '"cursors" is missing or malformed'),
         (state | {"cursors": "1:2"}, '"cursors" is missing or malformed'),
         (state | {"position": -1}, '"position" is missing or malformed'),
         (state | {"epoch": 0.5}, '"epoch" is missing or malformed'),
@@ -256,13 +258,14 @@ def test_a_state_without_cursors_or_with_floats_gives_the_same_samples(tidy):
 def test_each_version_of_the_state_loads_and_the_latest_is_written(tmp_path, version):
     state = json.loads((FIXTURES / f"state-{version}.json").read_text())
     latest = json.loads((FIXTURES / "state-2.json").read_text())
-    settings = {"seed": 2**63, "lanes": 2, "piece_size": 512, "shuffle": "shards"}
-    loader = Loader(golden_dataset(tmp_path), 1, epoch_size=100, **settings)
+    settings = {"seed": 2**63, "piece_size": 512, "shuffle": "shards", "epoch_size": 100}
+    loader = Loader(golden_dataset(tmp_path), 1, order=1, lanes=2, **settings)
     loader.set_epoch(1)
     batches = iter(loader)
     take(batches, 50)
     assert loader.state_dict() == latest
     expected = keys_of(batches)
+    loader = Loader(loader.dataset, 1, **settings)
     loader.load_state_dict(state)
     assert loader.state_dict() == latest
     assert keys_of(loader) == expected

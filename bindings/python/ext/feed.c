@@ -5,6 +5,8 @@
 #include "bindings/python/ext/feed_position.h"
 #include "bindings/python/ext/feed_reports.h"
 
+#include "bindings/c/resume.h"
+
 #include <stdlib.h>
 
 /* If a signal handler raises, its exception stays set, and open_feed() passes it on. */
@@ -16,21 +18,29 @@ static bool on_wait(const char *warning)
     return goes_on;
 }
 
-static bool open_feed(sf_py_feed *self, const sf_settings *settings)
+static bool adopt_feed(sf_py_feed *self, sf_feed *feed)
 {
-    sf_error err;
-    PyThreadState *thread = PyEval_SaveThread();
-    int rc = sf_feed_open_with_callback(settings, on_wait, &self->feed, &err);
-    PyEval_RestoreThread(thread);
-    if (rc < 0)
-        return !PyErr_Occurred() && sf_py_raise(err.message) != NULL;
-    self->client = &self->feed->client;
+    self->feed = feed;
+    self->client = &feed->client;
     self->selection.stream = &self->client->open.stream;
     self->scratch = malloc(sf_resume_point_bytes(&self->selection.stream->resume_order));
     return self->scratch || PyErr_NoMemory();
 }
 
-static PyObject *feed_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
+static bool open_feed(sf_py_feed *self, const sf_settings *settings)
+{
+    sf_error err;
+    sf_feed *feed;
+    PyThreadState *thread = PyEval_SaveThread();
+    int rc = sf_feed_open_with_callback(settings, on_wait, &feed, &err);
+    PyEval_RestoreThread(thread);
+    if (rc < 0)
+        return !PyErr_Occurred() && sf_py_raise(err.message) != NULL;
+    return adopt_feed(self, feed);
+}
+
+/* Returns an object that has its settings but no feed yet, or NULL. */
+static sf_py_feed *allocate(PyTypeObject *type, PyObject *args, PyObject *keywords)
 {
     sf_py_feed *self = (sf_py_feed *)PyType_GenericAlloc(type, 0);
     if (!self)
@@ -38,9 +48,59 @@ static PyObject *feed_new(PyTypeObject *type, PyObject *args, PyObject *keywords
     bool is_read = sf_py_settings_read(&self->settings, args, keywords) &&
                    (self->arguments = PyDict_Copy(keywords));
     self->selection.fields = self->settings.fields;
-    if (!is_read || !open_feed(self, &self->settings.settings))
+    if (!is_read)
+        Py_CLEAR(self);
+    return self;
+}
+
+static PyObject *feed_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
+{
+    sf_py_feed *self = allocate(type, args, keywords);
+    if (self && !open_feed(self, &self->settings.settings))
         Py_CLEAR(self);
     return (PyObject *)self;
+}
+
+/* Returns what sf_feed_order_for_state() does, with an exception set if that is negative. */
+static int order_for_state(const sf_py_feed *self, PyObject *args, sf_order_settings *order)
+{
+    const char *json;
+    Py_ssize_t bytes;
+    sf_failure failure;
+    if (!PyArg_ParseTuple(args, "s#", &json, &bytes))
+        return -1;
+    int rc = sf_feed_order_for_state(self->feed, json, (size_t)bytes, order, &failure);
+    if (rc < 0)
+        sf_py_raise(failure.text);
+    return rc;
+}
+
+static PyObject *feed_has_order_of(PyObject *object, PyObject *args)
+{
+    sf_order_settings order;
+    int rc = order_for_state((sf_py_feed *)object, args, &order);
+    return rc < 0 ? NULL : PyBool_FromLong(rc == 0);
+}
+
+static PyObject *feed_reopen_for(PyObject *object, PyObject *args)
+{
+    sf_py_feed *self = (sf_py_feed *)object;
+    sf_order_settings order;
+    PyObject *empty = order_for_state(self, args, &order) < 0 ? NULL : PyTuple_New(0);
+    sf_py_feed *next = empty ? allocate(Py_TYPE(object), empty, self->arguments) : NULL;
+    Py_XDECREF(empty);
+    if (!next)
+        return NULL;
+    sf_feed *feed = NULL;
+    sf_failure failure;
+    PyThreadState *thread = sf_py_feed_begin_wait(self);
+    int rc = sf_feed_reopen(self->feed, &order, &feed, &failure);
+    sf_py_feed_end_wait(self, thread);
+    if (rc != 0)
+        sf_py_raise(failure.text);
+    if (rc != 0 || !adopt_feed(next, feed))
+        Py_CLEAR(next);
+    return (PyObject *)next;
 }
 
 static void return_batches(sf_py_feed *self, uint64_t count)
@@ -156,6 +216,7 @@ static PyMethodDef feed_methods[] = {
     {"epoch_start", sf_py_feed_epoch_start, METH_VARARGS, NULL},
     {"go", sf_py_feed_go, METH_O, NULL},
     {"has_batch", feed_has_batch, METH_NOARGS, NULL},
+    {"has_order_of", feed_has_order_of, METH_VARARGS, NULL},
     {"is_discovered", sf_py_feed_is_discovered, METH_NOARGS, NULL},
     {"neighbor", sf_py_feed_neighbor, METH_VARARGS, NULL},
     {"note_batch", sf_py_feed_note_batch, METH_VARARGS, NULL},
@@ -164,6 +225,7 @@ static PyMethodDef feed_methods[] = {
     {"point", sf_py_feed_point, METH_NOARGS, NULL},
     {"read_state", sf_py_feed_read_state, METH_VARARGS, NULL},
     {"release", feed_release, METH_VARARGS, NULL},
+    {"reopen_for", feed_reopen_for, METH_VARARGS, NULL},
     {"seek_count", sf_py_feed_seek_count, METH_VARARGS, NULL},
     {"shard", sf_py_feed_shard, METH_VARARGS, NULL},
     {"share", sf_py_feed_share, METH_VARARGS, NULL},

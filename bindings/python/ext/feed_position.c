@@ -1,5 +1,6 @@
 #include "bindings/python/ext/feed_position.h"
 
+#include "bindings/c/resume.h"
 #include "runtime/client/state.h"
 
 #include <stdlib.h>
@@ -89,6 +90,8 @@ PyObject *sf_py_feed_seek_count(PyObject *object, PyObject *args)
     PyThreadState *thread = sf_py_feed_begin_wait(self);
     int rc = sf_client_seek_count(self->client, epoch, samples, timeout_ms, &failure);
     sf_py_feed_end_wait(self, thread);
+    if (rc >= 0)
+        sf_feed_note_seek(self->feed, samples);
     return report_wait(rc, &failure);
 }
 
@@ -158,11 +161,14 @@ PyObject *sf_py_feed_read_state(PyObject *object, PyObject *args)
     sf_py_feed *self = (sf_py_feed *)object;
     const char *json;
     Py_ssize_t bytes;
-    if (!PyArg_ParseTuple(args, "s#", &json, &bytes))
+    int is_loaded;
+    if (!PyArg_ParseTuple(args, "s#p", &json, &bytes, &is_loaded))
         return NULL;
     sf_failure failure;
     if (sf_state_read(self->selection.stream, &self->client->identity, json, (size_t)bytes,
                       self->scratch, &failure) < 0)
         return sf_py_raise(failure.text);
+    if (is_loaded)
+        self->feed->seek_warning = SF_SEEK_WARNING_NONE;
     return sf_py_point_write(self, self->scratch, NULL);
 }

@@ -183,6 +183,7 @@ class Loader:
         )
         self._given_ranks = (rank, world_size)
         self._awaits_process_group = None in self._given_ranks and not has_process_group()
+        self._loaded_state: str | None = None
         self._open(resolve_rank(rank, world_size))
         if isinstance(source, Mix):
             source._log_shares(self._reader.connection.feed)
@@ -194,12 +195,15 @@ class Loader:
         self._skipped = 0
 
     def _open(self, ranks: tuple[int, int]) -> None:
-        connection = Connection(self._make_feed(rank=ranks[0], world_size=ranks[1]))
-        pipeline = (
-            self._make_pipeline(connection, self._builder, ranks[0]) if self._builder else None
-        )
-        self._reader = BatchReader(connection, pipeline)
-        self._ranks = ranks
+        feed = self._make_feed(rank=ranks[0], world_size=ranks[1])
+        if self._loaded_state:
+            feed = feed.reopen_for(self._loaded_state)
+        self._reader, self._ranks = self._reader_of(feed, ranks[0]), ranks
+
+    def _reader_of(self, feed: Feed, rank: int) -> BatchReader:
+        connection = Connection(feed)
+        pipeline = self._make_pipeline(connection, self._builder, rank) if self._builder else None
+        return BatchReader(connection, pipeline)
 
     def _current_ranks(self) -> tuple[int, int]:
         """Frameworks often start the process group after the program has made its loaders."""
@@ -270,6 +274,7 @@ class Loader:
 
         They count from the start of the current epoch, and on into later ones. Without an index,
         the samples before that position have to be read first, which load_state_dict() avoids.
+        A count does not say which order it is of, so pass `order` to the Loader.
         """
         samples = check_int("samples", samples, minimum=0, bits=62)
         self._current_ranks()
@@ -282,28 +287,43 @@ class Loader:
     def state_dict(self, gather: bool = False) -> dict[str, Any]:
         """The position after the batches handed over, as a JSON-ready dict. Any rank's fits all.
 
-        With epoch_size on several machines, it knows only this machine's lanes, and the others have
-        to be read again unless there is an index. `gather` collects them through torch.distributed;
-        every process must then make this call, at the same step.
+        In order 1 with epoch_size on several machines, it knows only this machine's lanes, and the
+        others have to be read again unless there is an index. `gather` collects them through
+        torch.distributed; every process must then make this call, at the same step.
         """
         feed = self._reader.discovered_feed()
         text = feed.write_state(self._tracker.trained_point(loop_that_trains_on(self)))
         if check_bool("gather", gather):
-            text = feed.write_state(feed.read_state(f"[{','.join(gathered(text))}]"))
+            text = feed.write_state(feed.read_state(f"[{','.join(gathered(text))}]", False))
         state: dict[str, Any] = json.loads(text)
         return state
 
     def load_state_dict(self, state_dict: Mapping[str, Any] | Sequence[Mapping[str, Any]]) -> None:
         """Make the next iteration continue from a state, of any world size and batch size, or from
-        a list of several ranks' states."""
+        a list of several ranks' states. The loader takes the state's `order` and `lanes`, unless it
+        was given its own."""
         states = state_dict if isinstance(state_dict, Sequence) else [state_dict]
         try:
             text = json.dumps([{**state} for state in states])
         except (TypeError, ValueError) as error:
             raise Error(f"a state must be the dict that state_dict() returned: {error}") from None
-        self._tracker.jump(
-            ResumePoint(*self._reader.discovered_feed().read_state(text)), resuming=True
-        )
+        if self._reader.connection.feed.has_order_of(text):
+            self._continue_from(text, self._reader)
+            return
+        old = self._reader
+        with old as connection:
+            new = self._reader_of(connection.feed.reopen_for(text), self._ranks[0])
+            try:
+                new.discovered_feed()
+                connection.check_open()  # another thread may have closed the loader meanwhile
+                self._continue_from(text, new)
+            finally:
+                (old if self._reader is new else new).close()
+
+    def _continue_from(self, state: str, reader: BatchReader) -> None:
+        point = ResumePoint(*reader.discovered_feed().read_state(state, True))
+        self._reader, self._loaded_state = reader, state
+        self._tracker.jump(point, resuming=True)
 
     def __iter__(self) -> Iterator[Any]:
         """Start the current epoch, or go on from where load_state_dict() or seek() has put it.

@@ -124,6 +124,16 @@ static int find_cache_folder(sf_draft *draft, sf_failure *failure)
     return make_absolute(&draft->stream.cache_folder, &draft->owned, failure);
 }
 
+static int find_exchange_folder(sf_draft *draft, sf_failure *failure)
+{
+    const char *folder = draft->stream.exchange_folder = SF_FIRST_SET("SHARDFEED_EXCHANGE");
+    if (sf_url_has_scheme(folder))
+        return sf_fail(failure, SF_CAUSE_SETTING,
+                       "SHARDFEED_EXCHANGE must be the path of a folder, not %s",
+                       sf_url_redact(folder).text);
+    return make_absolute(&draft->stream.exchange_folder, &draft->owned, failure);
+}
+
 static int add_dataset(sf_draft *draft, const sf_settings *settings, const sf_access *access,
                        sf_failure *failure)
 {
@@ -208,6 +218,8 @@ int sf_settings_encode(const sf_settings *settings, sf_resolver *resolver, sf_op
     if (rc == 0 && settings->cache_bytes && !*draft.stream.cache_folder)
         rc = sf_fail(failure, SF_CAUSE_SETTING,
                      "cache_size needs a folder: set SHARDFEED_CACHE or HOME");
+    if (rc == 0)
+        rc = find_exchange_folder(&draft, failure);
     if (rc == 0)
         rc = add_datasets(&draft, settings, failure);
     if (rc == 0)

@@ -8,49 +8,17 @@
  *     turn 2    item 2        piece 5
  *     turn 3    item 3        piece 2
  *
- * With an epoch_size the items go on, and item 6 is the first piece of the next pass.
+ * In order 1 with an epoch_size the items go on, and item 6 is the first piece of the next pass. In
+ * order 2 every pass is dealt by itself.
  *
- * Code names a lane by its turn, which is its place in a round of the weave. Only slicing uses the
+ * Code names a lane by its turn, which is its place when pieces are dealt. Only slicing uses the
  * lane's number, which is the turn with its bits reversed.
  *
  * Nothing in sampler/ does I/O, reads a clock or has global state. */
 #ifndef SF_SAMPLER_ORDER_H
 #define SF_SAMPLER_ORDER_H
 
-#include <stdbool.h>
-#include <stdint.h>
-
-#define SF_LATEST_ORDER 2
-#define SF_MAX_LANES 16384
-#define SF_MAX_POSITION (UINT64_C(1) << 62)
-#define SF_HEAD_SAMPLES 16   /* of the first shard, to judge the size of a sample */
-#define SF_WINDOW_SAMPLES 32 /* that a window should hold at least */
-#define SF_PIECE_BYTES (UINT64_C(4) << 20)
-
-typedef enum {
-    SF_ORDER_PIECES,
-    SF_ORDER_SHARDS,
-    SF_ORDER_STORAGE,
-    SF_ORDER_SAMPLES,
-    SF_ORDER_LOOKUP, /* storage order, a sample at a time */
-} sf_order_mode;
-
-typedef struct {
-    uint64_t seed;
-    uint64_t piece_bytes; /* 0: automatic */
-    uint64_t epoch_size;  /* 0: an epoch is one pass */
-    uint32_t lanes;
-    uint32_t mode;       /* an sf_order_mode */
-    uint32_t version;    /* of the order: 1 or 2 */
-    uint32_t auto_lanes; /* version 2 may fit `lanes` to the data */
-} sf_order_settings;
-
-/** Whether lanes are merged by the rounds of version 2. In the other modes, which read one lane or
- * single samples, version 2 is the same as version 1. */
-static inline bool sf_order_has_rounds(const sf_order_settings *settings)
-{
-    return settings->version >= 2 && settings->mode <= SF_ORDER_SHARDS;
-}
+#include "sampler/sizing.h"
 
 typedef struct {
     uint64_t pass;
@@ -64,19 +32,25 @@ typedef struct {
     sf_order_settings settings;
     uint32_t lanes;        /* in use: a power of two, at most settings.lanes */
     uint64_t piece_bytes;  /* with the automatic value filled in */
-    uint64_t window_bytes; /* the minimum size of a window of a whole shard */
+    uint64_t window_bytes; /* the usual size of a window of a whole shard */
     uint64_t pieces;
     uint64_t longest_piece_bytes; /* to within a block */
     uint64_t total_bytes;
     uint32_t shards;
     uint64_t *shard_bytes;
     uint64_t *first_piece; /* each shard's first piece, and then the total */
+
+    /* Only where sf_order_has_rounds(). */
+    uint32_t window_rounds; /* that a piece lasts, or a window of a whole shard at its usual size */
+    bool has_large_samples;
+    bool has_unsized_shard; /* a pipe, or an empty file */
+    uint32_t *by_size;      /* if pieces are whole shards: the shards, sorted roughly by size */
 } sf_order;
 
-/** Cut `shards` > 0 shards into pieces. sample_bytes is the mean over the dataset's head.
- * Copies shard_bytes. Returns false if memory is short, leaving nothing to close. */
+/** Cut `shards` > 0 shards into pieces. Copies shard_bytes. Returns false if memory is short,
+ * leaving nothing to close. */
 bool sf_order_open(sf_order *order, const sf_order_settings *settings, const uint64_t *shard_bytes,
-                   uint32_t shards, uint64_t sample_bytes);
+                   uint32_t shards, const sf_data_traits *traits);
 /** Open the order of `count` > 0 pieces of one sample each. It knows nothing about shards, so of
  * the functions below only sf_order_item() and sf_order_close() apply. */
 void sf_order_open_samples(sf_order *order, const sf_order_settings *settings, uint64_t count);
@@ -94,9 +68,23 @@ static inline uint64_t sf_order_pieces_of(const sf_order *order, uint32_t shard)
 uint64_t sf_order_cut(const sf_order *order, uint32_t shard, uint64_t nth);
 
 /** Find the `nth` piece that the lane at `turn` reads in `epoch`. Returns false past the lane's
- * end. With an epoch_size, lanes never end and `epoch` is ignored. */
+ * end. In order 1 with an epoch_size, lanes never end and `epoch` is ignored. Where there are
+ * rounds, `epoch` is the pass. */
 bool sf_order_piece(const sf_order *order, uint64_t epoch, uint32_t turn, uint64_t nth,
                     sf_piece *piece);
+
+/** Where there are rounds: how many lanes start in the same round. */
+static inline uint32_t sf_order_group_lanes(const sf_order *order)
+{
+    bool is_cut = order->settings.mode == SF_ORDER_PIECES;
+    return is_cut ? order->lanes / order->window_rounds : order->lanes;
+}
+
+/** Where there are rounds and pieces are whole shards: the decoded bytes that a shard gives in
+ * window_rounds. The rate follows its stored size, so that all shards last about equally long. */
+uint64_t sf_order_shard_rate(const sf_order *order, uint32_t shard);
+/** In the same case: the least size of the window at `offset` in a shard. */
+uint64_t sf_order_window_bytes(const sf_order *order, uint32_t shard, uint64_t offset);
 
 /** The key that shuffles the window of `piece` that starts at window_start. */
 uint64_t sf_order_window_key(const sf_order *order, const sf_piece *piece, uint64_t window_start);

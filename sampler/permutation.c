@@ -1,6 +1,7 @@
 #include "sampler/permutation.h"
 
 #include <assert.h>
+#include <stdbool.h>
 
 enum {
     ROUNDS = 8,
@@ -33,4 +34,19 @@ uint64_t sf_permute(uint64_t key, uint64_t count, uint64_t index)
         index = high << low_bits | low;
     } while (index >= count);
     return index;
+}
+
+/* Of each pair of indexes, a coin sends one to each half, where it has the pair's number. */
+uint64_t sf_spread(uint64_t key, uint64_t count, uint64_t index)
+{
+    uint64_t first = 0;
+    for (; count > 1; index /= 2) {
+        uint64_t left = (count + (key & 1)) / 2;
+        bool is_unpaired = index == count - 1 && count % 2; /* it goes to the larger half */
+        uint64_t side = (is_unpaired ? ~key : index ^ sf_key_fold(key, 2 + index / 2)) & 1;
+        first += side * left;
+        count = side ? count - left : left;
+        key = sf_key_fold(key, side);
+    }
+    return first;
 }

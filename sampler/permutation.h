@@ -11,6 +11,9 @@ typedef enum {
     SF_KEY_SAMPLE,
     SF_KEY_BATCH,
     SF_KEY_SOURCE,
+    SF_KEY_SPREAD,
+    SF_KEY_ROUND,
+    SF_KEY_SLOTS,
 } sf_key_purpose;
 
 /** Hash one more value into a key. */
@@ -22,7 +25,16 @@ static inline uint64_t sf_key_fold(uint64_t key, uint64_t value)
     return x ^ (x >> 31);
 }
 
+static inline uint64_t sf_key_of(sf_key_purpose purpose, uint64_t seed, uint64_t value)
+{
+    return sf_key_fold(sf_key_fold(sf_key_fold(0, purpose), seed), value);
+}
+
 /** Element `index` of the permutation of [0, count) that `key` selects. Needs index < count. */
 uint64_t sf_permute(uint64_t key, uint64_t count, uint64_t index);
+
+/** As sf_permute(), but each aligned run of 2^j elements has one from each of 2^j equal stretches
+ * of [0, count). So every stretch of a pass is spread evenly over a dataset, even a sorted one. */
+uint64_t sf_spread(uint64_t key, uint64_t count, uint64_t index);
 
 #endif

@@ -1,10 +1,8 @@
 #include "sampler/schedule.h"
 
-#include "sampler/binary_search.h"
+#include "sampler/arithmetic.h"
 
 #include <stdlib.h>
-
-__extension__ typedef unsigned __int128 uint128;
 
 static uint64_t *sums_of(const sf_schedule *schedule, uint32_t phase)
 {
@@ -25,7 +23,7 @@ static void deal(const uint64_t *sums, uint32_t low, uint32_t high, uint64_t n, 
     }
     uint32_t middle = low + (high - low) / 2;
     uint64_t total = sums[high] - sums[low];
-    uint64_t left = (uint64_t)(((uint128)n * (sums[middle] - sums[low]) + total / 2) / total);
+    uint64_t left = (uint64_t)(((sf_uint128)n * (sums[middle] - sums[low]) + total / 2) / total);
     deal(sums, low, middle, left, counts);
     deal(sums, middle, high, n - left, counts);
 }
@@ -74,8 +72,8 @@ void sf_schedule_counts(const sf_schedule *schedule, uint64_t position, uint64_t
 
 /* The inverse of deal(): the fewest positions that the sources [low, high) must get for `source`
  * to get `count` of them. */
-static uint128 positions_for(const uint64_t *sums, uint32_t low, uint32_t high, uint32_t source,
-                             uint64_t count)
+static sf_uint128 positions_for(const uint64_t *sums, uint32_t low, uint32_t high, uint32_t source,
+                                uint64_t count)
 {
     if (high - low == 1)
         return count;
@@ -100,7 +98,7 @@ uint64_t sf_schedule_position(const sf_schedule *schedule, uint32_t source, uint
     uint64_t count = nth - counts_before(schedule, phase)[source] + 1;
     /* This sample lies beyond every valid position. The test also keeps the products in
      * positions_for() within 128 bits. */
-    if ((uint128)count * sums[given->sources] / (sums[source + 1] - sums[source]) >> 63)
+    if ((sf_uint128)count * sums[given->sources] / (sums[source + 1] - sums[source]) >> 63)
         return SF_NEVER;
     return given->starts[phase] + (uint64_t)positions_for(sums, 0, given->sources, source, count) -
            1;

@@ -64,8 +64,9 @@ typedef struct {
     uint32_t count;
     uint32_t unit_bytes; /* of the spans */
     uint32_t skipped;    /* samples that lack a required field or lie beside damage have no spans */
-    uint64_t sample_bytes; /* of all samples, the skipped ones too */
-    uint64_t next_start;   /* of the first sample after the window, or shard_bytes */
+    uint64_t sample_bytes;  /* of all samples, the skipped ones too */
+    uint64_t largest_bytes; /* of any one of those */
+    uint64_t next_start;    /* of the first sample after the window, or shard_bytes */
     sf_frame_start
         next_frame;     /* If piece_goes_on, the frame of a compressed shard that has next_start. */
     bool piece_goes_on; /* The shard is read from its start, and has a further window. */

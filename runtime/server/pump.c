@@ -1,10 +1,11 @@
 #include "runtime/server/pump.h"
 
+#include "runtime/server/readahead/loads.h"
+#include "runtime/server/readahead/readahead.h"
 #include "runtime/server/report/metrics.h"
 #include "runtime/server/report/warnings.h"
 #include "runtime/server/stream/admission.h"
 #include "runtime/server/stream/batch_planner.h"
-#include "runtime/server/stream/readahead.h"
 
 /* A stream keeps to the lowest max_requests among its consumers. */
 static void update_request_limit(sf_stream *stream)

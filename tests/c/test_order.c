@@ -13,7 +13,8 @@ static sf_order open_order(sf_order_mode mode, uint32_t lanes, uint64_t epoch_si
 {
     sf_order order;
     sf_order_settings settings = {5, 8192, epoch_size, lanes, mode, 1, false};
-    assert_true(sf_order_open(&order, &settings, shard_bytes, SHARDS, 1024));
+    assert_true(sf_order_open(&order, &settings, shard_bytes, SHARDS,
+                              &(sf_data_traits){.sample_bytes = 1024, .sources = 1}));
     return order;
 }
 
@@ -142,7 +143,8 @@ static void the_automatic_piece_size_follows_dataset_and_samples(void **state)
         sf_order order;
         sf_order_settings settings = {.lanes = 256, .mode = cases[i].mode};
         assert_true(
-            sf_order_open(&order, &settings, &cases[i].total_bytes, 1, cases[i].sample_bytes));
+            sf_order_open(&order, &settings, &cases[i].total_bytes, 1,
+                          &(sf_data_traits){.sample_bytes = cases[i].sample_bytes, .sources = 1}));
         assert_int_equal(order.piece_bytes, cases[i].want);
         sf_order_close(&order);
     }
@@ -155,8 +157,8 @@ static void two_hundred_terabytes_open_without_a_table_of_pieces(void **state)
     for (size_t i = 0; i < SF_COUNT(sizes); i++)
         sizes[i] = 5000000000;
     sf_order order;
-    assert_true(
-        sf_order_open(&order, &(sf_order_settings){.lanes = 256}, sizes, SF_COUNT(sizes), 100000));
+    assert_true(sf_order_open(&order, &(sf_order_settings){.lanes = 256}, sizes, SF_COUNT(sizes),
+                              &(sf_data_traits){.sample_bytes = 100000, .sources = 1}));
     assert_int_equal(order.total_bytes, 200000000000000);
     assert_int_equal(order.pieces, 40000 * 1193);
     unsigned beyond_4_gib = 0;

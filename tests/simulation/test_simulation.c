@@ -24,7 +24,8 @@ static job_settings base_job(const corpus *data, uint64_t seed)
                         .held_batches = 1,
                         .max_step_ms = {1, 1, 1, 1}};
     job.order.seed = seed;
-    job.order.version = 1;
+    job.order.version = 1 + (uint32_t)(seed % 3 != 0);
+    job.order.auto_lanes = seed % 2;
     job.order.mode = (uint32_t)ONE_OF(&random, SF_ORDER_PIECES, SF_ORDER_PIECES, SF_ORDER_PIECES,
                                       SF_ORDER_SHARDS, SF_ORDER_STORAGE, SF_ORDER_SAMPLES);
     job.order.lanes = (uint32_t)ONE_OF(&random, 1, 2, 4, 16, 256);

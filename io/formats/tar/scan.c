@@ -188,7 +188,9 @@ static void end_sample(tar_scan *scan)
     sf_scan_result *result = &scan->base.result;
     if (scan->field_count == 0)
         return;
-    result->sample_bytes += sf_scan_range(result, result->count - 1, 0).bytes;
+    uint64_t bytes = sf_scan_range(result, result->count - 1, 0).bytes;
+    result->sample_bytes += bytes;
+    result->largest_bytes = sf_max(result->largest_bytes, bytes);
     if (scan->met != scan->required || scan->is_tainted) {
         result->count--;
         result->skipped++;

@@ -3,7 +3,7 @@
 #include "io/formats/fields.h"
 #include "io/index/index_table.h"
 #include "io/shard/layer.h"
-#include "sampler/binary_search.h"
+#include "sampler/arithmetic.h"
 
 #include <inttypes.h>
 
@@ -486,7 +486,7 @@ static bool list_window(const table *t, uint64_t nth, uint64_t end, const sf_sca
         sf_table_sample sample = next_sample(t, &cursor);
         if (sample.start < plan->start)
             continue;
-        if (!plan->end && outcome != DAMAGED &&
+        if (!plan->end && (outcome != DAMAGED || plan->is_head) &&
             result->count + result->skipped >= plan->min_samples &&
             sample.start - plan->start >= plan->min_bytes) {
             result->next_start = sample.start;
@@ -494,6 +494,8 @@ static bool list_window(const table *t, uint64_t nth, uint64_t end, const sf_sca
             result->piece_goes_on = true;
             break;
         }
+        result->sample_bytes += sample.end - sample.start;
+        result->largest_bytes = sf_max(result->largest_bytes, sample.end - sample.start);
         if ((outcome = t->outcomes[sample.field_set]) != KEPT) {
             result->skipped++;
             continue;

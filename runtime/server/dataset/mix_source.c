@@ -126,11 +126,41 @@ static int measure_head(sf_dataset *dataset, uint64_t *sample_bytes, sf_failure 
     return rc;
 }
 
+/* The probes run while the head is measured, so they seldom delay the start. */
+static int find_traits(sf_mix_source *source, sf_data_traits *traits, sf_failure *failure)
+{
+    sf_dataset *dataset = source->dataset;
+    const sf_order_settings *settings = &source->stream->order;
+    *traits = (sf_data_traits){.sources = source->stream->weights.sources};
+    int rc = measure_head(dataset, &traits->sample_bytes, failure);
+    traits->has_large_samples = traits->sample_bytes >= SF_LARGE_SAMPLE_BYTES;
+    traits->cannot_be_cut = sf_discovery_needs_whole_shards(&dataset->discovery);
+    source->seen_bytes = traits->sample_bytes;
+    if (rc < 0 || !sf_order_has_rounds(settings) || settings->mode != SF_ORDER_PIECES ||
+        settings->piece_bytes || traits->cannot_be_cut)
+        return rc;
+    sf_failure own;
+    sf_size_probes *probes = &source->probes;
+    int probed = sf_size_probes_run(probes, dataset, sf_probe_count(traits->sources), &own);
+    if (rc != 0 || probed == SF_PENDING)
+        return SF_PENDING;
+    if (probed < 0) {
+        *failure = own;
+        return probed;
+    }
+    sf_traits_take_probes(traits, probes->results, probes->count);
+    source->seen_bytes = sf_size_probes_mean_bytes(probes, source->seen_bytes);
+    for (uint32_t i = 0; i < probes->count; i++)
+        source->largest_bytes = sf_max(source->largest_bytes, probes->results[i].largest_bytes);
+    return 0;
+}
+
 static int prepare_windows(sf_mix_source *source, sf_failure *failure)
 {
     sf_dataset *dataset = source->dataset;
     uint32_t shards = dataset->spec->shards;
-    int rc = measure_head(dataset, &source->seen_bytes, failure);
+    sf_data_traits traits;
+    int rc = find_traits(source, &traits, failure);
     if (rc != 0)
         return rc;
     source->seen_samples = 1;
@@ -138,14 +168,13 @@ static int prepare_windows(sf_mix_source *source, sf_failure *failure)
     for (uint32_t i = 0; sizes && i < shards; i++)
         sizes[i] = dataset->shard_files[i].bytes;
     sf_order_settings settings = settings_of(source);
-    if (settings.mode == SF_ORDER_PIECES && sf_discovery_needs_whole_shards(&dataset->discovery))
+    if (settings.mode == SF_ORDER_PIECES && traits.cannot_be_cut)
         settings.mode = SF_ORDER_SHARDS;
     if (settings.mode != SF_ORDER_PIECES)
         sf_dataset_expect_whole_shards(dataset);
     source->estimated_bytes = add_up(dataset, sf_shard_likely_bytes);
     source->upper_bound_bytes = add_up(dataset, upper_bound_bytes);
-    bool opened =
-        sizes && sf_order_open(&source->order, &settings, sizes, shards, source->seen_bytes);
+    bool opened = sizes && sf_order_open(&source->order, &settings, sizes, shards, &traits);
     free(sizes);
     source->owned = opened ? calloc(2 * (size_t)source->order.lanes, sizeof(bool)) : NULL;
     if (!source->owned)
@@ -173,6 +202,7 @@ int sf_mix_source_prepare(sf_mix_source *source, sf_failure *failure)
 
 void sf_mix_source_close(sf_mix_source *source)
 {
+    sf_size_probes_close(&source->probes);
     sf_order_close(&source->order);
     free(source->kept_ids);
     free(source->owned);
@@ -187,10 +217,18 @@ int sf_mix_source_locate(sf_mix_source *source, uint64_t epoch, const sf_pick *p
                                   source->ids ? source->ids[piece] : piece, location, failure);
 }
 
-/* Add room for the samples that reach past a window's nominal end. */
-static uint64_t with_headroom(const sf_mix_source *source, uint64_t bytes)
+uint64_t sf_mix_source_pass_samples(const sf_mix_source *source)
 {
-    return bytes + bytes / 8 + UINT64_C(4) * format_of(source)->lookahead_bytes;
+    const sf_dataset *dataset = source->dataset;
+    bool is_known = dataset->index_reader && !sf_dataset_may_skip(dataset);
+    return is_known ? sf_index_reader_samples(dataset->index_reader) : 0;
+}
+
+/* Add room for the samples that reach past a window's nominal end, by up to `overhang_bytes`. */
+static uint64_t with_headroom(const sf_mix_source *source, uint64_t bytes, uint64_t overhang_bytes)
+{
+    return bytes + sf_max(bytes / 8, overhang_bytes) +
+           UINT64_C(4) * format_of(source)->lookahead_bytes;
 }
 
 /* Pieces of nearly the same length get the same room, so each fits where another was. Otherwise
@@ -198,15 +236,25 @@ static uint64_t with_headroom(const sf_mix_source *source, uint64_t bytes)
 static uint64_t piece_capacity(const sf_mix_source *source, uint64_t bytes)
 {
     uint64_t longest = source->order.longest_piece_bytes;
-    return with_headroom(source, bytes >= longest - longest / 8 ? longest : bytes);
+    bytes = bytes >= longest - longest / 8 ? longest : bytes;
+    return with_headroom(source, bytes, sf_min(source->largest_bytes, bytes / 2));
 }
 
 static sf_scan_plan whole_shard_rule(const sf_mix_source *source)
 {
     if (source->order.settings.mode == SF_ORDER_STORAGE)
         return (sf_scan_plan){.min_bytes = source->storage_window_bytes, .min_samples = 1};
+    bool has_rounds = sf_order_has_rounds(&source->order.settings);
     return (sf_scan_plan){.min_bytes = source->order.window_bytes,
-                          .min_samples = SF_WINDOW_SAMPLES};
+                          .min_samples = has_rounds ? 1 : SF_WINDOW_SAMPLES};
+}
+
+/* A window of a whole shard in order 2 may be small beside its last sample. */
+static uint64_t overhang_bytes(const sf_mix_source *source)
+{
+    return sf_order_has_rounds(&source->order.settings)
+               ? sf_max(source->largest_bytes, 2 * sf_mix_source_sample_bytes(source))
+               : 0;
 }
 
 static uint64_t window_bytes_by(const sf_mix_source *source, const sf_scan_plan *rule)
@@ -229,6 +277,8 @@ sf_window_shape sf_mix_source_shape(const sf_mix_source *source, const sf_piece 
 {
     bool cut = source->order.settings.mode == SF_ORDER_PIECES;
     sf_scan_plan scan = cut ? (sf_scan_plan){.end = piece->end} : whole_shard_rule(source);
+    if (!cut && sf_order_has_rounds(&source->order.settings))
+        scan.min_bytes = sf_order_window_bytes(&source->order, piece->shard, offset);
     const sf_shard *shard = &source->dataset->shard_files[piece->shard];
     scan.shard_bytes = cut ? shard->bytes : sf_shard_decoded_bytes(shard);
     scan.adjacency = &source->dataset->adjacency;
@@ -242,8 +292,8 @@ sf_window_shape sf_mix_source_shape(const sf_mix_source *source, const sf_piece 
     return (sf_window_shape){
         .scan = scan,
         .bytes = sf_min(bytes + sf_mix_source_overlap_bytes(source, bytes), left),
-        .capacity =
-            cut ? piece_capacity(source, bytes) : sf_min(with_headroom(source, bytes), left),
+        .capacity = cut ? piece_capacity(source, bytes)
+                        : sf_min(with_headroom(source, bytes, overhang_bytes(source)), left),
     };
 }
 
@@ -253,7 +303,7 @@ uint64_t sf_mix_source_typical_bytes(const sf_mix_source *source)
     if (order->settings.mode == SF_ORDER_PIECES)
         return piece_capacity(source, order->total_bytes / order->pieces);
     sf_scan_plan rule = whole_shard_rule(source);
-    return sf_min(with_headroom(source, window_bytes_by(source, &rule)),
+    return sf_min(with_headroom(source, window_bytes_by(source, &rule), overhang_bytes(source) / 2),
                   source->upper_bound_bytes / order->pieces);
 }
 
@@ -288,6 +338,8 @@ void sf_mix_source_record_scan(sf_mix_source *source, const sf_scan_result *tabl
     source->seen_bytes += table->sample_bytes;
     source->seen_samples += table->count + table->skipped;
     source->seen_skipped += table->skipped;
+    if (source->order.settings.mode != SF_ORDER_PIECES)
+        source->largest_bytes = sf_max(source->largest_bytes, table->largest_bytes);
 }
 
 bool sf_mix_source_lane_is_used(const sf_mix_source *source, const sf_split *split, uint32_t lane)

@@ -4,6 +4,7 @@
 #define SF_RUNTIME_SERVER_DATASET_MIX_SOURCE_H
 
 #include "runtime/server/dataset/dataset.h"
+#include "runtime/server/dataset/size_probes.h"
 #include "sampler/slice.h"
 
 typedef struct {
@@ -24,6 +25,11 @@ typedef struct {
     /* Totals of the samples that have been seen. Both are positive, and give the mean size. */
     uint64_t seen_bytes, seen_samples;
     uint64_t seen_skipped; /* how many of those were filtered out */
+
+    sf_size_probes probes;
+    /* Of the largest sample that is expected. Where pieces are cut it is fixed by the probes, so
+     * that their rooms keep one size. */
+    uint64_t largest_bytes;
 
     /* Set by memory/lane_ownership.c. The arrays have one item for each lane. */
     uint32_t owned_lanes;
@@ -47,6 +53,9 @@ static inline uint64_t sf_mix_source_sample_bytes(const sf_mix_source *source)
 {
     return source->seen_bytes / source->seen_samples;
 }
+
+/** The samples of a pass, if that is known without reading anything, and otherwise 0. */
+uint64_t sf_mix_source_pass_samples(const sf_mix_source *source);
 
 /** How to read a window. */
 typedef struct {
@@ -74,7 +83,7 @@ int sf_mix_source_look_up(const sf_mix_source *source, const sf_piece *piece, ui
 /** Refine the estimate of the samples' size with a window that has been scanned. */
 void sf_mix_source_record_scan(sf_mix_source *source, const sf_scan_result *table);
 
-/** Where lanes never end: whether a rank takes samples from the lane, or often may. */
+/** In order 1, where lanes never end: whether a rank takes samples from the lane, or often may. */
 bool sf_mix_source_lane_is_used(const sf_mix_source *source, const sf_split *split, uint32_t lane);
 
 #endif

@@ -73,17 +73,17 @@ uint64_t sf_budget_queue_bytes(uint64_t held_batches, uint64_t batch_bytes)
     return (held_batches + READY_BATCHES) * batch_bytes;
 }
 
-uint64_t sf_budget_recommended_bytes(uint64_t lanes_bytes, uint64_t batches_bytes)
+uint64_t sf_budget_recommended_bytes(uint64_t windows_bytes, uint64_t batches_bytes)
 {
     /* The reserve is at least an eighth of the limit, which is a seventh of the windows' part. */
-    return 2 * lanes_bytes + sf_max(2 * lanes_bytes / 7, batches_bytes);
+    return windows_bytes + sf_max(windows_bytes / 7, batches_bytes);
 }
 
 void sf_budget_resize(sf_budget *budget, sf_stream_demand demand)
 {
     uint64_t positions = demand.has_active_straggler ? 2 : 1;
     budget->recommended_bytes =
-        sf_budget_recommended_bytes(demand.lanes_bytes, demand.batches_bytes);
+        sf_budget_recommended_bytes(demand.windows_bytes, demand.batches_bytes);
     grow_limit(budget, sf_max(positions * budget->recommended_bytes, MIN_AUTOMATIC_BYTES));
 
     uint64_t reserve =

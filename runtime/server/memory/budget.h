@@ -15,7 +15,7 @@ typedef struct {
 
     /* Set by sf_budget_resize(). */
     uint64_t limit_bytes;
-    uint64_t recommended_bytes; /* would hold two windows of every owned lane, and the batches */
+    uint64_t recommended_bytes; /* would hold the whole demand */
     uint64_t window_bytes;      /* the limit less the reserve */
     uint64_t queue_bytes;       /* each consumer's share of the reserve */
 
@@ -24,7 +24,7 @@ typedef struct {
 
 /** What a stream's consumers need. */
 typedef struct {
-    uint64_t lanes_bytes;   /* one window of every owned lane */
+    uint64_t windows_bytes; /* a window of every owned lane, and those that are read ahead */
     uint64_t batches_bytes; /* the batch queues of all consumers */
     uint32_t consumers;
     bool has_active_straggler; /* it reads at a position of its own, so it needs its own windows */
@@ -47,7 +47,7 @@ void sf_budget_resize(sf_budget *budget, sf_stream_demand demand);
 
 /** The bytes of a batch queue whose client keeps `held_batches`, with a few more ready for it. */
 uint64_t sf_budget_queue_bytes(uint64_t held_batches, uint64_t batch_bytes);
-/** The limit at which each lane's next window is ready in time. */
-uint64_t sf_budget_recommended_bytes(uint64_t lanes_bytes, uint64_t batches_bytes);
+/** The limit that leaves so many bytes for windows beside the batches. */
+uint64_t sf_budget_recommended_bytes(uint64_t windows_bytes, uint64_t batches_bytes);
 
 #endif

@@ -1,13 +1,22 @@
 /* Decides which lanes this machine owns, and which of those get memory.
  *
  * A machine reads the windows of an owned lane whole. From any other lane it fetches single
- * samples, if it needs any. The results are each source's `owned` and `buffered`. */
+ * samples, if it needs any. In order 2 the owned lanes only size the memory, and
+ * lanes/fetch_choice.h decides window by window. The results are each source's `owned` and
+ * `buffered`. */
 #ifndef SF_RUNTIME_SERVER_MEMORY_LANE_OWNERSHIP_H
 #define SF_RUNTIME_SERVER_MEMORY_LANE_OWNERSHIP_H
 
 #include "runtime/server/dataset/mix_source.h"
 
+#define SF_MAX_LOCAL_RANKS 256
+
 typedef struct {
+    sf_split ranks[SF_MAX_LOCAL_RANKS]; /* the distinct ones on this machine */
+    uint32_t rank_count;
+    uint64_t generation;  /* rises whenever the lanes are chosen anew */
+    uint64_t lanes_bytes; /* of one window of each owned lane */
+
     bool is_current;   /* cleared when a consumer comes or goes, or an index may have arrived */
     bool lacks_memory; /* some owned lanes get no memory for their windows */
     bool all_buffered; /* every lane gets memory, whether it is owned or not */
@@ -17,13 +26,20 @@ typedef struct {
 bool sf_lane_is_owned(const sf_mix_source *source, const sf_split *splits, size_t split_count,
                       uint32_t lane);
 
-/** Mark the lanes that a machine with these distinct ranks owns. */
+/** Add a consumer's rank to `ranks`, unless it is there already. */
+void sf_lane_ownership_add_rank(sf_lane_ownership *ownership, const sf_split *split);
+/** Mark the lanes that a machine with those ranks owns. */
 void sf_lane_ownership_choose(sf_lane_ownership *ownership, sf_mix_source *sources,
-                              uint32_t source_count, const sf_split *splits, size_t split_count);
+                              uint32_t source_count);
 
 /** The bytes of one window of each owned lane, and of `extra_windows` more for each source. */
 uint64_t sf_owned_lanes_bytes(const sf_mix_source *sources, uint32_t source_count,
                               uint64_t extra_windows);
+
+/** The bytes that would let the source's `lanes` owned lanes have each next window in time. */
+uint64_t sf_source_wanted_bytes(const sf_mix_source *source, uint64_t lanes);
+/** The same for the owned lanes of all sources, within a bound for order 2. */
+uint64_t sf_owned_lanes_wanted_bytes(const sf_mix_source *sources, uint32_t source_count);
 
 /** Mark the lanes whose windows get memory, out of `window_bytes` in all. */
 void sf_lane_ownership_assign_memory(sf_lane_ownership *ownership, sf_mix_source *sources,

@@ -117,6 +117,14 @@ static inline bool sf_window_can_refill(const sf_window *window)
     return window->bytes_state == SF_BYTES_UNFETCHED || window->bytes_state == SF_BYTES_EVICTED;
 }
 
+/** Whether a sample can be fetched without decoding all that lies before it in the shard. */
+static inline bool sf_window_allows_single_samples(const sf_window *window)
+{
+    const sf_shard *shard = &window->source->dataset->shard_files[window->piece.shard];
+    return !shard->decoded_bytes && !sf_shard_is_compressed(shard) &&
+           !sf_discovery_needs_whole_shards(&window->source->dataset->discovery);
+}
+
 /** Make sure that a window with a count has its spans. Returns 0, SF_PENDING or a negative cause.
  */
 int sf_window_tabulate(sf_window *window, sf_failure *failure);

@@ -76,7 +76,7 @@ bool sf_forecast_make(const sf_stream *stream, uint32_t machines, uint32_t ranks
     uint32_t lanes = forecast->busiest.lanes;
     uint64_t batch_bytes = feed->split.batch_size * sf_mix_source_sample_bytes(source);
     forecast->memory_bytes =
-        sf_budget_recommended_bytes(lanes ? lanes * sf_mix_source_typical_bytes(source) : 0,
+        sf_budget_recommended_bytes(sf_source_wanted_bytes(source, lanes),
                                     ranks * sf_budget_queue_bytes(feed->held_batches, batch_bytes));
     return true;
 }

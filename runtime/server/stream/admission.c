@@ -7,10 +7,6 @@
 
 #define MAX_QUEUE_BYTES (128 * SF_MIB)
 
-enum {
-    MAX_LOCAL_RANKS = 256
-};
-
 /* The client keeps the batches that it works on, and those around them, in which it looks for
  * substitutes. */
 static uint64_t queue_need_bytes(const sf_consumer *consumer)
@@ -22,23 +18,17 @@ static uint64_t queue_need_bytes(const sf_consumer *consumer)
 
 static void choose_owned_lanes(sf_stream *stream)
 {
-    sf_split splits[MAX_LOCAL_RANKS];
-    size_t count = 0;
-    SF_LIST_EACH(sf_consumer, consumer, &stream->consumers) {
-        size_t same = 0; /* consumers with the same rank take the same samples, and count once */
-        while (same < count && memcmp(&splits[same], &consumer->spec.split, sizeof *splits) != 0)
-            same++;
-        if (same == count && count < MAX_LOCAL_RANKS)
-            splits[count++] = consumer->spec.split;
-    }
-    sf_lane_ownership_choose(&stream->ownership, stream->sources, stream->source_count, splits,
-                             count);
+    sf_lane_ownership *ownership = &stream->ownership;
+    ownership->rank_count = 0;
+    SF_LIST_EACH(sf_consumer, consumer, &stream->consumers)
+        sf_lane_ownership_add_rank(ownership, &consumer->spec.split);
+    sf_lane_ownership_choose(ownership, stream->sources, stream->source_count);
 }
 
 static void resize_budget(sf_stream *stream)
 {
     sf_stream_demand demand = {
-        .lanes_bytes = sf_owned_lanes_bytes(stream->sources, stream->source_count, 0),
+        .windows_bytes = sf_owned_lanes_wanted_bytes(stream->sources, stream->source_count),
     };
     SF_LIST_EACH(sf_consumer, consumer, &stream->consumers) {
         demand.consumers++;

@@ -1,8 +1,12 @@
 #include "runtime/server/stream/batch_planner.h"
 
+#include "runtime/server/lanes/cursors.h"
+#include "runtime/server/lanes/fetch_choice.h"
 #include "runtime/server/stream/admission.h"
 
 #include <inttypes.h>
+
+#define MAX_STARTUP_BYTES (128 * SF_MIB)
 
 /* No further batch is planned while a consumer has so many requests for single samples open. */
 enum {
@@ -21,11 +25,31 @@ static void refill_if_worthwhile(sf_consumer *consumer, sf_window *window, uint6
         sf_window_refill(window, room, sf_reactor_now_ms(consumer->stream->reactor));
 }
 
+/* A first batch in mid-pass takes a sample or two from each of many windows. To fetch all of those
+ * whole would take much longer than to fetch the samples. */
+static bool starts_with_single_samples(const sf_consumer *consumer, const sf_window *window)
+{
+    const sf_stream *stream = consumer->stream;
+    return consumer->startup != SF_STARTUP_DONE && consumer->sequencer.started_midway &&
+           sf_window_allows_single_samples(window) &&
+           stream->ownership.lanes_bytes > MAX_STARTUP_BYTES;
+}
+
+static bool takes_whole(const sf_consumer *consumer, const sf_lanes *lanes, uint32_t turn,
+                        sf_window_ref *queued)
+{
+    if (!lanes->has_rounds)
+        return sf_lanes_take_bytes(lanes, turn);
+    return !starts_with_single_samples(consumer, queued->window) &&
+           sf_choose_fetch(lanes, turn, queued, &consumer->spec.split,
+                           &consumer->stream->ownership) == SF_FETCH_WHOLE;
+}
+
 static int locate_in_window(sf_consumer *consumer, const sf_pick *pick, sf_sample_ref *ref,
                             sf_failure *failure)
 {
     const sf_lanes *lanes = consumer->sequencer.lanes[pick->source];
-    const sf_window_ref *queued = sf_lanes_find(lanes, pick->turn, pick->index);
+    sf_window_ref *queued = sf_lanes_find(lanes, pick->turn, pick->index);
     if (!queued)
         return sf_fail(failure, SF_CAUSE_SETTING, "the position does not fit the lanes' cursors");
     sf_window *window = queued->window;
@@ -33,7 +57,7 @@ static int locate_in_window(sf_consumer *consumer, const sf_pick *pick, sf_sampl
     if (rc != 0)
         return rc;
     uint64_t nth = pick->index - queued->base;
-    if (sf_window_can_refill(window) && sf_lanes_take_bytes(lanes, pick->turn))
+    if (sf_window_can_refill(window) && takes_whole(consumer, lanes, pick->turn, queued))
         refill_if_worthwhile(consumer, window, nth);
     uint64_t slot =
         sf_order_window_slot(&lanes->source->order, queued->key, window->table.count, nth);

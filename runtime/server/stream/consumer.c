@@ -1,6 +1,7 @@
 #include "runtime/server/stream/consumer.h"
 
 #include "runtime/server/stream/mixer_sequencer.h"
+#include "runtime/server/stream/round_sequencer.h"
 #include "runtime/server/stream/weave_sequencer.h"
 
 #include <stdlib.h>
@@ -77,6 +78,8 @@ void sf_consumer_fail_for_memory(sf_consumer *consumer)
 
 static const sf_sequencer_ops *choose_sequencer(const sf_stream *stream)
 {
+    if (sf_stream_has_rounds(stream))
+        return &sf_round_sequencer;
     bool lanes_end = !stream->open.stream.order.epoch_size && !stream->sources->by_sample;
     return lanes_end ? &sf_weave_sequencer : &sf_mixer_sequencer;
 }
@@ -95,9 +98,10 @@ static void begin(sf_consumer *consumer, const sf_start *start)
     if (start->generation == 0 || start->epoch >= consumer->spec.end_epoch)
         return;
     consumer->running = sf_sequencer_start(&consumer->sequencer, choose_sequencer(stream), start);
-    bool jumps = start->cursor_count > 0 || is_lookup(consumer) ||
-                 (consumer->sequencer.is_seeking && stream->datasets->counts.knows_counts);
-    consumer->startup = jumps ? SF_STARTUP_FIRST_BATCH : SF_STARTUP_DONE;
+    bool starts_gently = sf_stream_has_rounds(stream) || start->cursor_count > 0 ||
+                         is_lookup(consumer) ||
+                         (consumer->sequencer.is_seeking && stream->datasets->counts.knows_counts);
+    consumer->startup = starts_gently ? SF_STARTUP_FIRST_BATCH : SF_STARTUP_DONE;
     if (!consumer->running)
         sf_consumer_fail_for_memory(consumer);
 }

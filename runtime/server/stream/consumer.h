@@ -7,8 +7,9 @@
 #include "runtime/server/stream/sent_warnings.h"
 #include "runtime/server/stream/sequencer.h"
 
-/** A consumer that starts in mid-stream at first loads only one window a lane, and whatever else
- * its first batch needs, so that this batch comes as soon as it can. */
+/** A consumer at first loads only what its first batch needs, so that this batch comes as soon as
+ * it can, and a peek costs little. In order 1 that is one window a lane or more, and applies only
+ * to a start in mid-stream. */
 typedef enum {
     SF_STARTUP_DONE,        /* read-ahead runs in full */
     SF_STARTUP_FIRST_BATCH, /* the first batch is not planned yet */

@@ -22,7 +22,7 @@ static void score_lane(const sf_consumer *consumer, const sf_lanes *lanes, uint3
         sf_window *window = queued->window;
         uint64_t cost = read_ahead_cost(consumer, depth);
         counted &= queued != lane->uncounted;
-        if (current && counted && sf_lanes_is_due(lanes, turn, queued->base) &&
+        if (current && counted && sf_lanes_start_time(lanes, queued) <= lanes->needed_time &&
             window->table.count > 0) {
             uint64_t used = taken > queued->base ? taken - queued->base : 0;
             cost = SF_EVICTION_FULL - SF_EVICTION_FULL * used / window->table.count;

@@ -4,11 +4,6 @@
 
 #include <stdlib.h>
 
-/* A source is read ahead only once its next sample is within so many global batches. */
-enum {
-    HORIZON_BATCHES = 1024
-};
-
 static bool mixer_open(sf_sequencer *self)
 {
     const sf_stream *stream = self->stream;
@@ -85,7 +80,7 @@ static int await_counts(const sf_sequencer *self, sf_lanes *lanes, uint64_t from
     if (self->is_seeking)
         sf_lanes_take_skipped(lanes, false); /* these lie before the start, so they do not count */
     if (turn != SF_NO_TURN)
-        return sf_lanes_stall(lanes, turn, failure);
+        return sf_lanes_stall(lanes, turn, lanes->lengths[turn].samples, failure);
     lanes->needed_time = end.round;
     return 0;
 }
@@ -123,18 +118,6 @@ static int mixer_step(sf_sequencer *self, sf_rank_step *out, sf_failure *failure
     return rc;
 }
 
-/* A source that is read by sample drops the samples that lack a field when it opens. Rank 0 reports
- * their number at the start of each of its passes. */
-static uint64_t skipped_in_new_passes(const sf_sequencer *self, uint32_t number)
-{
-    const sf_mixer *mixer = self->state;
-    const sf_mix_source *source = &self->stream->sources[number];
-    uint64_t pass = source->order.pieces;
-    uint64_t begun =
-        (sf_round_up(mixer->to[number], pass) - sf_round_up(mixer->from[number], pass)) / pass;
-    return self->spec->split.rank == 0 ? begun * source->skipped_ids : 0;
-}
-
 static uint64_t mixer_advance(sf_sequencer *self)
 {
     const sf_mixer *mixer = self->state;
@@ -145,7 +128,8 @@ static uint64_t mixer_advance(sf_sequencer *self)
             move_lanes(lanes, mixer->to[i]);
             sf_lanes_release_used(lanes);
         }
-        skipped += lanes ? sf_lanes_take_skipped(lanes, false) : skipped_in_new_passes(self, i);
+        skipped += lanes ? sf_lanes_take_skipped(lanes, false)
+                         : sf_sequencer_skipped_singles(self, i, mixer->from[i], mixer->to[i]);
         mixer->from[i] = mixer->to[i];
     }
     return skipped;
@@ -156,18 +140,7 @@ static uint64_t mixer_distance(const sf_sequencer *self, const sf_lanes *lanes, 
 {
     if (time <= lanes->needed_time && lanes->stalled_turn != SF_NO_TURN)
         return 0;
-    const sf_schedule *schedule = &self->stream->schedule;
-    const sf_split *split = &self->spec->split;
-    uint32_t source = lanes->source->number;
-    uint64_t horizon =
-        self->position + (uint64_t)HORIZON_BATCHES * split->batch_size * split->world_size;
-    uint64_t position =
-        sf_schedule_position(schedule, source, sf_max(time * lanes->count + turn, lanes->position));
-    if (position == SF_NEVER ||
-        position / lanes->source->order.settings.epoch_size >= self->spec->end_epoch ||
-        sf_schedule_position(schedule, source, lanes->position) >= horizon)
-        return SF_NEVER;
-    return sf_max(position, self->position + 1) - self->position;
+    return sf_sequencer_distance_to(self, lanes, time * lanes->count + turn);
 }
 
 const sf_sequencer_ops sf_mixer_sequencer = {
@@ -177,6 +150,5 @@ const sf_sequencer_ops sf_mixer_sequencer = {
     .step = mixer_step,
     .advance = mixer_advance,
     .min_taken = mixer_min_taken,
-    .due_time = sf_one_sample_a_round,
     .distance = mixer_distance,
 };

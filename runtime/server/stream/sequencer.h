@@ -5,8 +5,9 @@
  * to lanes that are still being counted. The batch planner, read-ahead, eviction and the warnings
  * see only this header and lanes.h. consumer.c chooses the implementation:
  *
- *     weave_sequencer.c    an epoch is one pass, and each lane ends when its pieces do
- *     mixer_sequencer.c    lanes never end (epoch_size, mixes), or each piece is one sample
+ *     round_sequencer.c    order 2
+ *     weave_sequencer.c    order 1, where an epoch is one pass and each lane ends with its pieces
+ *     mixer_sequencer.c    order 1, where lanes never end; and where each piece is one sample
  *
  * Three kinds of number are kept apart:
  *
@@ -19,7 +20,7 @@
 #ifndef SF_RUNTIME_SERVER_STREAM_SEQUENCER_H
 #define SF_RUNTIME_SERVER_STREAM_SEQUENCER_H
 
-#include "runtime/server/stream/lanes.h"
+#include "runtime/server/lanes/lanes.h"
 #include "runtime/server/stream/stream.h"
 
 /** This rank's part of the next global batch. */
@@ -51,9 +52,9 @@ typedef struct {
      * skipped on the way. */
     uint64_t (*advance)(sf_sequencer *self);
 
-    /** A lower bound on the samples that a lane gives before `position`, unless it ends first. */
+    /** A lower bound on the samples that a lane gives before `position`, unless it ends first.
+     * Order 2 can only estimate it, which is enough to warn of a long seek. */
     uint64_t (*min_taken)(const sf_sequencer *self, const sf_lanes *lanes, uint32_t turn);
-    sf_due_time_fn *due_time;
     /** How far off a lane's sample at `time` is, in a unit that all of the stream's sources and
      * consumers share. Returns 0 if it is needed now, and SF_NEVER if it should not be read yet.
      * `lanes` are the current epoch's, and the next epoch's times continue from their end. */
@@ -80,6 +81,7 @@ struct sf_sequencer {
     uint64_t reached;
     bool is_seeking; /* the lanes have yet to catch up with the position of the latest start */
     bool started_at_cursors;
+    bool started_midway; /* after the stream's or the epoch's first position */
 };
 
 /** Begin stopped. `stream` and `spec` must outlive the sequencer. Returns false if memory is short;
@@ -117,8 +119,22 @@ static inline uint64_t sf_sequencer_epoch_start(const sf_sequencer *self)
     return self->epoch * self->stream->open.stream.order.epoch_size;
 }
 
-/** For implementations: with an index, move the lanes over the windows that lie wholly before
- * `position`, without reading them. Without an index it does nothing. */
+/** For implementations with an epoch_size: the distance to the sample `nth` of the lanes' source,
+ * in positions. It is at least 1, and SF_NEVER if the source should not be read ahead yet. */
+uint64_t sf_sequencer_distance_to(const sf_sequencer *self, const sf_lanes *lanes, uint64_t nth);
+
+/** For implementations: this rank's share of what a source of single samples skips while it gives
+ * its samples [from, to). */
+uint64_t sf_sequencer_skipped_singles(const sf_sequencer *self, uint32_t source, uint64_t from,
+                                      uint64_t to);
+
+/** For implementations where an epoch is one pass: fail if `step` shows that the user's files of
+ * counts are wrong. The pass has at least `found` samples, and exactly so many at its last step. */
+int sf_sequencer_check_stated(const sf_sequencer *self, const sf_rank_step *step, uint64_t found,
+                              sf_failure *failure);
+
+/** For implementations of order 1: with an index, move the lanes over the windows that lie wholly
+ * before `position`, without reading them. Without an index it does nothing. */
 int sf_sequencer_fast_forward(const sf_sequencer *self, sf_lanes *lanes, sf_failure *failure);
 
 #endif

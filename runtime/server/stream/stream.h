@@ -59,6 +59,12 @@ void sf_stream_release(sf_stream *stream);
 /** Close a stream that has no holder, now. */
 void sf_stream_close(sf_stream *stream);
 
+/** Whether a ready stream is woven in the rounds of order 2, which takes a source with windows. */
+static inline bool sf_stream_has_rounds(const sf_stream *stream)
+{
+    return sf_order_has_rounds(&stream->open.stream.order) && stream->identity.lanes > 0;
+}
+
 /** Ask for a pump at `due_ms` or earlier. 0 means in this iteration of the reactor. */
 void sf_stream_wake(sf_stream *stream, uint64_t due_ms);
 

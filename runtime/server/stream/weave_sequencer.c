@@ -1,6 +1,5 @@
 #include "runtime/server/stream/weave_sequencer.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 typedef struct {
@@ -64,31 +63,18 @@ static int seek(sf_sequencer *self, sf_failure *failure)
     move_lanes(self);
     sf_lanes_take_skipped(lanes, false); /* these lie before the start, so they do not count */
     if (result == SF_WEAVE_STALLED)
-        return sf_lanes_stall(lanes, weave->turn, failure);
+        return sf_lanes_stall(lanes, weave->turn, lanes->lengths[weave->turn].samples, failure);
     self->position = weave->position; /* the epoch may have ended first */
     self->is_seeking = false;
     return 0;
 }
 
-/* len() has promised the stated number of samples, and ranks that disagree about it would hang. */
-static int check_stated_samples(const sf_sequencer *self, const sf_step *step, sf_failure *failure)
+static uint64_t counted_samples(const sf_lanes *lanes)
 {
-    const sf_dataset *dataset = self->stream->datasets;
-    const sf_lanes *lanes = self->lanes[0];
-    uint64_t stated = sf_dataset_stated_samples(dataset);
-    if (!stated ||
-        (!step->last && step->end.position + sf_split_min_samples(&self->spec->split) <= stated))
-        return 0;
     uint64_t found = 0;
     for (uint32_t turn = 0; turn < lanes->count; turn++)
         found += lanes->lengths[turn].samples;
-    if (found == stated || (found < stated && self->stream->damages.count > 0))
-        return 0;
-    return sf_fail(failure, SF_CAUSE_DATA,
-                   "%s: the counts are stale, or follow other rules: they add up to %" PRIu64
-                   " samples, but the shards have %s%" PRIu64 "; use shardfeed index",
-                   sf_url_redact(dataset->spec->index[0]).text, stated,
-                   step->last ? "" : "at least ", found);
+    return found;
 }
 
 static int weave_step(sf_sequencer *self, sf_rank_step *out, sf_failure *failure)
@@ -102,10 +88,11 @@ static int weave_step(sf_sequencer *self, sf_rank_step *out, sf_failure *failure
     if (rc != 0)
         return rc;
     if (!sf_slicer_step(&state->slicer, &state->weave, lanes->lengths, step))
-        return sf_lanes_stall(lanes, step->end.turn, failure);
+        return sf_lanes_stall(lanes, step->end.turn, lanes->lengths[step->end.turn].samples,
+                              failure);
     lanes->needed_time = step->end.round;
     *out = (sf_rank_step){state->slicer.picks, step->count, step->last, step->end.position};
-    return check_stated_samples(self, step, failure);
+    return sf_sequencer_check_stated(self, out, counted_samples(lanes), failure);
 }
 
 static uint64_t weave_advance(sf_sequencer *self)
@@ -132,6 +119,5 @@ const sf_sequencer_ops sf_weave_sequencer = {
     .step = weave_step,
     .advance = weave_advance,
     .min_taken = weave_min_taken,
-    .due_time = sf_one_sample_a_round,
     .distance = weave_distance,
 };

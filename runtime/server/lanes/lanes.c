@@ -1,25 +1,28 @@
-#include "runtime/server/stream/lanes.h"
+#include "runtime/server/lanes/lanes.h"
 
 #include <assert.h>
 #include <stdlib.h>
 
-uint64_t sf_one_sample_a_round(const sf_lanes *lanes, uint32_t turn, uint64_t index)
-{
-    (void)lanes;
-    (void)turn;
-    return index;
-}
-
 static void set_queued_end(sf_lanes *lanes, uint32_t turn, uint64_t index)
 {
-    lanes->lane[turn].queued_end = index;
-    lanes->lane[turn].run_out_time = lanes->due_time(lanes, turn, index);
+    sf_lane *lane = &lanes->lane[turn];
+    lane->queued_end = index;
+    bool is_timed = lanes->has_rounds && lane->state != SF_LANE_EXHAUSTED;
+    lane->run_out_time = is_timed ? sf_lanes_time(lanes, lane->piece.pass, lane->tick) : index;
 }
 
+/* In order 2 this stays within the lane's pass, or goes on to the start of the next. */
 static void set_next_window(sf_lanes *lanes, uint32_t turn, uint64_t nth, uint64_t offset)
 {
+    const sf_order *order = &lanes->source->order;
     sf_lane *lane = &lanes->lane[turn];
-    bool exists = sf_order_piece(&lanes->source->order, lanes->epoch, turn, nth, &lane->piece);
+    uint64_t epoch = lanes->has_rounds ? lane->piece.pass : lanes->epoch;
+    bool exists = sf_order_piece(order, epoch, turn, nth, &lane->piece);
+    if (!exists && lanes->has_rounds) {
+        nth = offset = 0;
+        exists = sf_order_piece(order, epoch + 1, turn, 0, &lane->piece);
+        lane->tick = sf_lane_start_tick(order, turn);
+    }
     sf_shard *earlier = lane->shard;
     lane->shard = exists ? &lanes->source->dataset->shard_files[lane->piece.shard] : NULL;
     if (exists)
@@ -29,6 +32,7 @@ static void set_next_window(sf_lanes *lanes, uint32_t turn, uint64_t nth, uint64
     lane->state = exists ? SF_LANE_READY : SF_LANE_EXHAUSTED;
     lane->nth = nth;
     lane->offset = offset;
+    lane->needs_scan = false;
 }
 
 static void move_past_window(sf_lanes *lanes, uint32_t turn, const sf_scan_result *window)
@@ -38,63 +42,9 @@ static void move_past_window(sf_lanes *lanes, uint32_t turn, const sf_scan_resul
     set_next_window(lanes, turn, lane->nth + !more, more ? window->next_start : 0);
 }
 
-static void apply_cursor(sf_lanes *lanes, const sf_lane_cursor *cursor)
+void sf_lanes_release_first(sf_lanes *lanes, uint32_t turn)
 {
-    const sf_order *order = &lanes->source->order;
-    uint64_t own_turn = cursor->turn - lanes->source->spec->first_cursor;
-    if (own_turn >= lanes->count || cursor->nth > UINT64_MAX / 4 / SF_MAX_LANES)
-        return;
-    uint32_t turn = (uint32_t)own_turn;
-    sf_piece piece;
-    if (cursor->offset > 0 &&
-        (order->settings.mode == SF_ORDER_PIECES ||
-         cursor->offset % sf_shard_format(lanes->source->dataset->shard_files)->unit_bytes ||
-         !sf_order_piece(order, lanes->epoch, turn, cursor->nth, &piece) ||
-         cursor->offset >=
-             sf_shard_decoded_bytes(&lanes->source->dataset->shard_files[piece.shard])))
-        return;
-    set_next_window(lanes, turn, cursor->nth, cursor->offset);
-    lanes->lengths[turn].samples = cursor->before;
-    set_queued_end(lanes, turn, cursor->before);
-}
-
-void sf_lanes_apply_cursors(sf_lanes *lanes, const sf_lane_cursor *cursors, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        apply_cursor(lanes, &cursors[i]);
-}
-
-sf_lanes *sf_lanes_open(sf_mix_source *source, const sf_split *split, uint64_t epoch,
-                        sf_due_time_fn *due_time)
-{
-    uint32_t count = source->order.lanes;
-    size_t lane_bytes = sizeof(sf_lane) + sizeof(sf_lane_length) + sizeof(uint64_t);
-    sf_lanes *lanes = calloc(1, sizeof *lanes + count * lane_bytes);
-    if (!lanes)
-        return NULL;
-    *lanes = (sf_lanes){.source = source,
-                        .epoch = epoch,
-                        .due_time = due_time,
-                        .count = count,
-                        .stalled_turn = SF_NO_TURN,
-                        .lane = (void *)(lanes + 1)};
-    lanes->lengths = (void *)(lanes->lane + count);
-    lanes->taken = (void *)(lanes->lengths + count);
-    for (uint32_t turn = 0; turn < count; turn++) {
-        sf_lane *lane = &lanes->lane[turn];
-        lane->passive =
-            source->order.settings.epoch_size && !sf_mix_source_lane_is_used(source, split, turn);
-        lane->own = sf_split_share(split, turn, count, 0) > 0;
-        lane->reports_skipped =
-            (uint64_t)sf_lane_reverse(turn, count) * split->world_size / count == split->rank;
-        set_next_window(lanes, turn, 0, 0);
-        set_queued_end(lanes, turn, 0);
-    }
-    return lanes;
-}
-
-static void release_first_window(sf_lanes *lanes, sf_lane *lane)
-{
+    sf_lane *lane = &lanes->lane[turn];
     sf_window_ref *queued = lane->first;
     lane->first = queued->next;
     lane->window_count--;
@@ -105,15 +55,80 @@ static void release_first_window(sf_lanes *lanes, sf_lane *lane)
     free(queued);
 }
 
+void sf_lanes_place(sf_lanes *lanes, uint32_t turn, uint64_t nth, uint64_t offset, uint64_t before)
+{
+    sf_lane *lane = &lanes->lane[turn];
+    while (lane->first)
+        sf_lanes_release_first(lanes, turn);
+    lane->uncounted = lane->unspent = NULL;
+    lane->piece.pass = lanes->epoch;
+    lane->tick = before;
+    set_next_window(lanes, turn, nth, offset);
+    lanes->lengths[turn].samples = lanes->has_rounds ? 0 : before;
+    set_queued_end(lanes, turn, lanes->lengths[turn].samples);
+}
+
+void sf_lanes_enter_pass(sf_lanes *lanes, uint64_t pass)
+{
+    lanes->epoch = pass;
+    lanes->needed_time = 0;
+    for (uint32_t turn = 0; turn < lanes->count; turn++) {
+        lanes->lane[turn].moved = true;
+        set_queued_end(lanes, turn, lanes->lane[turn].queued_end);
+    }
+}
+
+sf_lanes *sf_lanes_open(sf_mix_source *source, const sf_split *split, uint64_t epoch)
+{
+    uint32_t count = source->order.lanes;
+    size_t lane_bytes = sizeof(sf_lane) + sizeof(sf_lane_length) + sizeof(uint64_t);
+    sf_lanes *lanes = calloc(1, sizeof *lanes + count * lane_bytes);
+    if (!lanes)
+        return NULL;
+    *lanes = (sf_lanes){.source = source,
+                        .has_rounds = sf_order_has_rounds(&source->order.settings),
+                        .epoch = epoch,
+                        .rounds.pass = epoch,
+                        .count = count,
+                        .stalled_turn = SF_NO_TURN,
+                        .lane = (void *)(lanes + 1)};
+    lanes->lengths = (void *)(lanes->lane + count);
+    lanes->taken = (void *)(lanes->lengths + count);
+    for (uint32_t turn = 0; turn < count; turn++) {
+        sf_lane *lane = &lanes->lane[turn];
+        lane->passive = !lanes->has_rounds && source->order.settings.epoch_size &&
+                        !sf_mix_source_lane_is_used(source, split, turn);
+        lane->own = sf_split_share(split, turn, count, 0) > 0;
+        lane->reports_skipped =
+            (uint64_t)sf_lane_reverse(turn, count) * split->world_size / count == split->rank;
+        sf_lanes_place(lanes, turn, 0, 0,
+                       lanes->has_rounds ? sf_lane_start_tick(&source->order, turn) : 0);
+    }
+    return lanes;
+}
+
 void sf_lanes_close(sf_lanes *lanes)
 {
-    for (uint32_t turn = 0; lanes && turn < lanes->count; turn++) {
+    if (!lanes)
+        return;
+    for (uint32_t turn = 0; turn < lanes->count; turn++) {
         while (lanes->lane[turn].first)
-            release_first_window(lanes, &lanes->lane[turn]);
+            sf_lanes_release_first(lanes, turn);
         if (lanes->lane[turn].shard)
             sf_shard_release(lanes->lane[turn].shard);
     }
+    for (sf_round *round = lanes->rounds.first, *next; round; round = next) {
+        next = round->next;
+        free(round);
+    }
     free(lanes);
+}
+
+static uint64_t duration_of(const sf_lanes *lanes, const sf_window *window, uint64_t sample_bytes)
+{
+    return lanes->has_rounds
+               ? sf_window_duration(&lanes->source->order, window->piece.shard, sample_bytes)
+               : 0;
 }
 
 bool sf_lanes_append(sf_lanes *lanes, uint32_t turn, sf_window *window)
@@ -130,13 +145,18 @@ bool sf_lanes_append(sf_lanes *lanes, uint32_t turn, sf_window *window)
         .offset = lane->offset,
         .key = sf_order_window_key(&lanes->source->order, &lane->piece, window->start),
         .estimate = sf_max(shape.bytes / sf_mix_source_sample_bytes(lanes->source), 1),
+        .pass = lane->piece.pass,
+        .lifetime = {lane->tick, duration_of(lanes, window, shape.bytes)},
     };
     sf_window_hold(window);
     *(lane->first ? &lane->last->next : &lane->first) = queued;
     lane->last = queued;
     if (!lane->uncounted)
         lane->uncounted = queued;
-    set_queued_end(lanes, turn, lane->queued_end + queued->estimate);
+    if (!lane->unspent && lanes->has_rounds)
+        lane->unspent = queued;
+    lane->tick += queued->lifetime.duration;
+    lane->needs_scan = false;
     lane->has_had_window = true;
     lanes->has_unfetched |= sf_window_is_unfetched(window);
     lane->window_count++;
@@ -147,7 +167,20 @@ bool sf_lanes_append(sf_lanes *lanes, uint32_t turn, sf_window *window)
         set_next_window(lanes, turn, lane->nth + 1, 0);
     else
         lane->state = SF_LANE_WAITING;
+    set_queued_end(lanes, turn, lane->queued_end + queued->estimate);
     return true;
+}
+
+/* The window after a counted one starts when that ends, unless it begins another pass. */
+static void settle_lifetime(const sf_lanes *lanes, sf_lane *lane, sf_window_ref *queued)
+{
+    const sf_window *window = queued->window;
+    queued->lifetime.duration = duration_of(lanes, window, window->table.sample_bytes);
+    uint64_t end = queued->lifetime.start + queued->lifetime.duration;
+    if (queued->next && queued->next->pass == queued->pass)
+        queued->next->lifetime.start = end;
+    else if (!queued->next && lane->piece.pass == queued->pass)
+        lane->tick = end;
 }
 
 void sf_lanes_count_one(sf_lanes *lanes, uint32_t turn)
@@ -159,10 +192,11 @@ void sf_lanes_count_one(sf_lanes *lanes, uint32_t turn)
         const sf_scan_result *table = &queued->window->table;
         queued->base = length->samples;
         length->samples += table->count;
-        set_queued_end(lanes, turn, lane->queued_end + table->count - queued->estimate);
         lane->uncounted = queued->next;
+        settle_lifetime(lanes, lane, queued);
         if (!queued->next && lane->state == SF_LANE_WAITING)
             move_past_window(lanes, turn, table);
+        set_queued_end(lanes, turn, lane->queued_end + table->count - queued->estimate);
     }
     length->final = lane->state == SF_LANE_EXHAUSTED && !lane->uncounted;
 }
@@ -173,11 +207,10 @@ void sf_lanes_count(sf_lanes *lanes)
         sf_lanes_count_one(lanes, turn);
 }
 
-const sf_window_ref *sf_lanes_find(const sf_lanes *lanes, uint32_t turn, uint64_t index)
+sf_window_ref *sf_lanes_find(const sf_lanes *lanes, uint32_t turn, uint64_t index)
 {
     const sf_lane *lane = &lanes->lane[turn];
-    for (const sf_window_ref *queued = lane->first; queued != lane->uncounted;
-         queued = queued->next) {
+    for (sf_window_ref *queued = lane->first; queued != lane->uncounted; queued = queued->next) {
         if (index - queued->base < queued->window->table.count)
             return queued;
     }
@@ -193,7 +226,7 @@ void sf_lanes_release_used(sf_lanes *lanes)
          * on how soon it was scanned. */
         while (lane->first != lane->uncounted &&
                lane->first->base + sf_max(lane->first->window->table.count, 1) <= taken)
-            release_first_window(lanes, lane);
+            sf_lanes_release_first(lanes, turn);
     }
 }
 
@@ -220,9 +253,9 @@ int sf_lanes_fast_forward(sf_lanes *lanes, uint32_t turn, uint64_t samples, uint
     return 0;
 }
 
-int sf_lanes_stall(sf_lanes *lanes, uint32_t turn, sf_failure *failure)
+int sf_lanes_stall(sf_lanes *lanes, uint32_t turn, uint64_t time, sf_failure *failure)
 {
-    lanes->needed_time = lanes->due_time(lanes, turn, lanes->lengths[turn].samples);
+    lanes->needed_time = time;
     lanes->stalled_turn = turn;
     const sf_window_ref *awaited = lanes->lane[turn].uncounted;
     if (!awaited || awaited->window->table_state != SF_WINDOW_FAILED)
@@ -264,24 +297,4 @@ int sf_lanes_check_for_samples(sf_lanes *lanes, sf_failure *failure)
     for (uint32_t turn = 0; turn < lanes->count; turn++)
         lanes->lane[turn].passive = false;
     return any_passive ? 0 : sf_mix_source_fail_all_skipped(lanes->source, failure);
-}
-
-uint32_t sf_lanes_take_cursors(sf_lanes *lanes, sf_lane_cursor *cursors)
-{
-    uint32_t count = 0;
-    for (uint32_t turn = 0; turn < lanes->count; turn++) {
-        sf_lane *lane = &lanes->lane[turn];
-        if (!lane->moved)
-            continue;
-        const sf_window_ref *first = lane->first;
-        lane->moved = false;
-        cursors[count++] = (sf_lane_cursor){
-            .turn = lanes->source->spec->first_cursor + turn,
-            .nth = first ? first->nth : lane->nth,
-            .offset = first ? first->offset : lane->offset,
-            .before =
-                first && first != lane->uncounted ? first->base : lanes->lengths[turn].samples,
-        };
-    }
-    return count;
 }

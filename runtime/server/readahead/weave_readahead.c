@@ -1,25 +1,9 @@
-#include "runtime/server/stream/readahead.h"
+#include "runtime/server/readahead/weave_readahead.h"
 
-#include "io/cache/block_cache.h"
-#include "runtime/server/stream/admission.h"
+#include "runtime/server/readahead/loads.h"
 #include "runtime/server/stream/stragglers.h"
 
 #include <stdlib.h>
-
-enum {
-    /* The deadline of a window that is not needed yet. More urgent requests overtake it. */
-    READAHEAD_DEADLINE_MS = 1000,
-    /* Empty windows bring a lane no further, so without this limit a run might never end. */
-    MAX_WINDOWS_A_RUN = 8192,
-};
-
-/* The next window of a lane, which a consumer would like to queue. */
-typedef struct {
-    sf_consumer *consumer;
-    sf_lanes *lanes;
-    uint32_t turn;
-    uint64_t distance; /* as the sequencer measures it; 0 if the window is needed now */
-} want;
 
 /* To follow is to queue a window that is in the window cache already. That takes no new memory.
  * Following goes further ahead than loading, so that a consumer which lags keeps hold of what the
@@ -97,7 +81,7 @@ static sf_lanes *next_epoch_lanes(sf_consumer *consumer, purpose why)
 
 /* Find the window that the consumer needs soonest from `current`, or from the next epoch's lanes
  * once those are exhausted. */
-static bool soonest_window(sf_consumer *consumer, sf_lanes *current, purpose why, want *out)
+static bool soonest_window(sf_consumer *consumer, sf_lanes *current, purpose why, sf_want *out)
 {
     sf_lanes *lanes = current;
     uint64_t start_time = 0; /* of `lanes`, on the clock of `current` */
@@ -115,15 +99,16 @@ static bool soonest_window(sf_consumer *consumer, sf_lanes *current, purpose why
         return false;
     const sf_sequencer *sequencer = &consumer->sequencer;
     uint64_t time = start_time + lanes->lane[turn].run_out_time;
-    *out = (want){consumer, lanes, turn, sequencer->ops->distance(sequencer, current, turn, time)};
+    *out =
+        (sf_want){consumer, lanes, turn, sequencer->ops->distance(sequencer, current, turn, time)};
     return out->distance != SF_NEVER;
 }
 
 /* As soonest_window(), within the limits on how far a consumer reads ahead. */
-static bool next_want(sf_consumer *consumer, sf_lanes *lanes, purpose why, want *out)
+static bool next_want(sf_consumer *consumer, sf_lanes *lanes, purpose why, sf_want *out)
 {
     if (!lanes || lanes->is_fast_forwarding ||
-        consumer->stream->windows_in_run >= MAX_WINDOWS_A_RUN ||
+        consumer->stream->windows_in_run >= SF_MAX_WINDOWS_A_RUN ||
         sf_consumer_is_abandoned(consumer) || !soonest_window(consumer, lanes, why, out))
         return false;
     /* During a seek, the index may yet move the lanes past what would be read ahead. */
@@ -133,32 +118,9 @@ static bool next_want(sf_consumer *consumer, sf_lanes *lanes, purpose why, want 
            (!may_fast_forward && out->lanes->window_count < max_windows(out->lanes, why));
 }
 
-static sf_window *find_window(const want *wanted)
-{
-    const sf_lanes *lanes = wanted->lanes;
-    const sf_lane *lane = &lanes->lane[wanted->turn];
-    return sf_window_cache_find(&wanted->consumer->stream->window_cache, lanes->source,
-                                &lane->piece, lane->offset);
-}
-
-static bool enqueue(const want *wanted, sf_window *window)
-{
-    if (!window || !sf_lanes_append(wanted->lanes, wanted->turn, window)) {
-        sf_consumer_fail_for_memory(wanted->consumer);
-        return false;
-    }
-    wanted->consumer->stream->windows_in_run++;
-    /* If the count is known already, no scan will finish and wake the planner. */
-    if (sf_window_has_count(window)) {
-        sf_lanes_count_one(wanted->lanes, wanted->turn);
-        sf_stream_wake(wanted->consumer->stream, 0);
-    }
-    return true;
-}
-
 /* Whether a window is known from the index alone, and its bytes should be fetched. Until a seek has
  * reached its position, it needs only counts. */
-static bool lacks_bytes(const want *wanted, const sf_window *window)
+static bool lacks_bytes(const sf_want *wanted, const sf_window *window)
 {
     const sf_sequencer *sequencer = &wanted->consumer->sequencer;
     return sf_window_is_unfetched(window) && sf_lanes_take_bytes(wanted->lanes, wanted->turn) &&
@@ -169,11 +131,11 @@ static void follow_all(sf_stream *stream)
 {
     SF_LIST_EACH(sf_consumer, consumer, &stream->consumers) {
         for (uint32_t i = 0; i < stream->source_count; i++) {
-            want wanted;
+            sf_want wanted;
             sf_window *window;
             while (next_want(consumer, consumer->sequencer.lanes[i], FOLLOWING, &wanted) &&
-                   (window = find_window(&wanted)) && !lacks_bytes(&wanted, window) &&
-                   enqueue(&wanted, window)) {
+                   (window = sf_want_find(&wanted)) && !lacks_bytes(&wanted, window) &&
+                   sf_want_enqueue(&wanted, window)) {
             }
         }
     }
@@ -185,53 +147,15 @@ static void follow_passively(sf_consumer *consumer, uint32_t number)
     sf_lanes *lanes = consumer->sequencer.lanes[number];
     /* A failure stops the consumer, which frees its lanes. */
     for (uint32_t turn = 0; lanes && consumer->running && turn < lanes->count; turn++) {
-        want wanted = {consumer, lanes, turn, 1};
+        sf_want wanted = {consumer, lanes, turn, 1};
         const sf_lane *lane = &lanes->lane[turn];
         sf_window *window;
         while (lane->passive && lane->state == SF_LANE_READY &&
                !lane_is_full(consumer, lanes, turn, FOLLOWING) &&
                lanes->window_count < max_windows(lanes, FOLLOWING) &&
-               (window = find_window(&wanted)) && enqueue(&wanted, window)) {
+               (window = sf_want_find(&wanted)) && sf_want_enqueue(&wanted, window)) {
         }
     }
-}
-
-/* Whether the sequencer is stalled on this very window. */
-static bool is_awaited(const want *wanted)
-{
-    const sf_lanes *lanes = wanted->lanes;
-    return wanted->turn == lanes->stalled_turn && !lanes->lane[wanted->turn].uncounted;
-}
-
-static bool may_start_load(const sf_stream *stream, const want *wanted)
-{
-    return stream->window_cache.loading < sf_readahead_max_loads(stream) || is_awaited(wanted);
-}
-
-static uint64_t deadline_of(const sf_stream *stream, const want *wanted)
-{
-    return sf_reactor_now_ms(stream->reactor) + (wanted->distance ? READAHEAD_DEADLINE_MS : 0);
-}
-
-/* Start to scan a window, with room for its bytes if the lane is buffered, and queue it. Returns
- * false if that has to wait. */
-static bool scan(sf_stream *stream, const want *wanted)
-{
-    sf_mix_source *source = wanted->lanes->source;
-    const sf_lane *lane = &wanted->lanes->lane[wanted->turn];
-    if (!may_start_load(stream, wanted))
-        return false;
-    sf_range room = {0};
-    if (source->buffered[wanted->turn]) {
-        uint64_t capacity = sf_mix_source_shape(source, &lane->piece, lane->offset).capacity;
-        sf_admission answer =
-            sf_admit_window(wanted->consumer, capacity, wanted->distance == 0, &room.offset);
-        if (answer == SF_ADMISSION_LATER)
-            return false;
-        room.bytes = answer == SF_ADMISSION_GRANTED ? capacity : 0;
-    }
-    return enqueue(wanted, sf_window_cache_scan(&stream->window_cache, source, &lane->piece,
-                                                lane->offset, room, deadline_of(stream, wanted)));
 }
 
 /* Ask the index for the next table of every lane at once. Otherwise they would come one round trip
@@ -250,47 +174,36 @@ static void ask_for_tables(const sf_lanes *lanes)
     }
 }
 
-/* Fetch the bytes of a window that is known from the index alone. Returns false if that has to
- * wait. */
-static bool fetch_bytes(sf_stream *stream, const want *wanted, sf_window *window)
+/* Returns false if the fetch has to wait. */
+static bool fetch_bytes(const sf_want *wanted, sf_window *window)
 {
-    sf_failure failure;
-    int rc = sf_window_tabulate(window, &failure);
-    if (rc == SF_PENDING)
+    sf_fetch_result result = sf_want_fetch(wanted, window);
+    if (result == SF_FETCH_NEEDS_TABLE)
         ask_for_tables(wanted->lanes);
-    if (rc != 0 || !may_start_load(stream, wanted))
-        return rc < 0; /* the planner reports the failure when a batch needs this window */
-    sf_range room = {.bytes = sf_window_room_bytes(window)};
-    sf_window_hold(window); /* making room drops unreferenced windows */
-    sf_admission answer =
-        sf_admit_window(wanted->consumer, room.bytes, wanted->distance == 0, &room.offset);
-    sf_window_release(window);
-    if (answer == SF_ADMISSION_GRANTED)
-        sf_window_refill(window, room, deadline_of(stream, wanted));
-    return answer != SF_ADMISSION_LATER;
+    return result == SF_FETCH_SETTLED;
 }
 
 /* Queue a window from the window cache, the index or a new scan. Returns false if that has to wait,
  * or has failed the consumer. */
-static bool load(sf_stream *stream, const want *wanted)
+static bool load(sf_stream *stream, const sf_want *wanted)
 {
     sf_lanes *lanes = wanted->lanes;
     const sf_lane *lane = &lanes->lane[wanted->turn];
-    sf_window *window = find_window(wanted);
+    sf_window *window = sf_want_find(wanted);
     sf_failure failure;
     int rc = window ? 0
                     : sf_window_cache_look_up(&stream->window_cache, lanes->source, &lane->piece,
                                               lane->offset, &window, &failure);
     if (rc == SF_NEEDS_SCAN)
-        return scan(stream, wanted);
+        return sf_want_scan(wanted);
     if (rc == SF_PENDING)
         ask_for_tables(lanes);
     if (rc < 0 && wanted->distance == 0) {
         stream->window_cache.retire_stream = true;
         sf_consumer_fail(wanted->consumer, &failure);
     }
-    return rc == 0 && (!lacks_bytes(wanted, window) || fetch_bytes(stream, wanted, window)) &&
-           enqueue(wanted, window);
+    return rc == 0 && (!lacks_bytes(wanted, window) || fetch_bytes(wanted, window)) &&
+           sf_want_enqueue(wanted, window);
 }
 
 /* Fetch the bytes of each lane's first window, where it was queued without them: during a seek, or
@@ -301,21 +214,20 @@ static void fetch_first_windows(sf_consumer *consumer, sf_lanes *lanes)
         consumer->startup != SF_STARTUP_DONE || consumer->peer.is_straggler)
         return;
     for (uint32_t turn = 0; turn < lanes->count; turn++) {
-        want wanted = {consumer, lanes, turn, 1};
+        sf_want wanted = {consumer, lanes, turn, 1};
         const sf_window_ref *first = lanes->lane[turn].first;
-        if (first && lacks_bytes(&wanted, first->window) &&
-            !fetch_bytes(consumer->stream, &wanted, first->window))
+        if (first && lacks_bytes(&wanted, first->window) && !fetch_bytes(&wanted, first->window))
             return;
     }
 }
 
 /* Find the nearest want among the lanes that have not been refused in this run. */
-static bool nearest_want(sf_stream *stream, uint64_t max_distance, want *out)
+static bool nearest_want(sf_stream *stream, uint64_t max_distance, sf_want *out)
 {
     bool found = false;
     SF_LIST_EACH(sf_consumer, consumer, &stream->consumers) {
         for (uint32_t i = 0; i < stream->source_count; i++) {
-            want wanted;
+            sf_want wanted;
             if (consumer->sequencer.lanes[i] && !consumer->sequencer.lanes[i]->was_refused &&
                 next_want(consumer, consumer->sequencer.lanes[i], LOADING, &wanted) &&
                 wanted.distance <= max_distance && (!found || wanted.distance < out->distance)) {
@@ -341,25 +253,13 @@ static void prepare_run(sf_stream *stream)
         sf_window_cache_drop_unreferenced(&stream->window_cache);
 }
 
-/* The block caches may wait for their writes only while no client is waiting. */
-static void update_cache_slack(sf_stream *stream)
+void sf_weave_readahead_run(sf_stream *stream)
 {
-    bool has_slack = true;
-    SF_LIST_EACH(sf_consumer, consumer, &stream->consumers)
-        has_slack &= !consumer->count_asked && !sf_ring_starved(consumer->batch_queue.ring);
-    for (uint32_t i = 0; i < stream->open.stream.dataset_count; i++)
-        sf_block_cache_set_slack(stream->datasets[i].tenant.cache, has_slack);
-}
-
-void sf_readahead_run(sf_stream *stream)
-{
-    update_cache_slack(stream);
-    stream->windows_in_run = 0;
     follow_all(stream);
     prepare_run(stream);
     /* Once a load is refused, only windows that are needed now may overtake it. */
     uint64_t max_distance = UINT64_MAX;
-    for (want wanted = {0}; nearest_want(stream, max_distance, &wanted);) {
+    for (sf_want wanted = {0}; nearest_want(stream, max_distance, &wanted);) {
         uint32_t number = wanted.lanes->source->number;
         if (load(stream, &wanted)) {
             follow_all(stream);

@@ -12,15 +12,26 @@
  * has told how many samples it has, and all windows before it are counted. Until then its size is
  * an estimate. A lane's cursor names its first window, and lets a resumed job start there.
  *
+ * A *time* says when something is due, on a clock that the lanes share. In order 1 it is the index
+ * of a sample in its lane. In order 2 it is made from a pass and a tick, and the lanes run on from
+ * one pass into the next.
+ *
  * Everything here runs on the reactor's thread. */
-#ifndef SF_RUNTIME_SERVER_STREAM_LANES_H
-#define SF_RUNTIME_SERVER_STREAM_LANES_H
+#ifndef SF_RUNTIME_SERVER_LANES_LANES_H
+#define SF_RUNTIME_SERVER_LANES_LANES_H
 
 #include "runtime/ipc/ring.h"
 #include "runtime/server/memory/window_cache.h"
-#include "sampler/slice.h"
+#include "sampler/rounds.h"
 
 #define SF_NO_TURN UINT32_MAX
+
+/** Whether a window that is known without its bytes is worth fetching whole. */
+typedef enum {
+    SF_FETCH_UNDECIDED,
+    SF_FETCH_WHOLE,
+    SF_FETCH_SINGLY,
+} sf_fetch_choice;
 
 /** A window in a lane's queue. It holds the window, which consumers share. */
 typedef struct sf_window_ref {
@@ -30,11 +41,18 @@ typedef struct sf_window_ref {
     uint64_t key;         /* shuffles the window's samples */
     uint64_t base;        /* the index of its first sample in the lane, once it is counted */
     uint64_t estimate;    /* of its number of samples, until it is counted */
+
+    /* Only in order 2. */
+    uint64_t pass;
+    sf_lifetime lifetime; /* an estimate until the window is counted */
+    sf_fetch_choice choice;
+    uint64_t ownership_generation; /* in which the choice was made */
 } sf_window_ref;
 
 typedef struct {
     sf_window_ref *first, *last;
     sf_window_ref *uncounted; /* the first that is not counted yet, or NULL */
+    sf_window_ref *unspent; /* order 2: the first with time left after the rounds that are built */
     uint32_t window_count;
     uint64_t queued_end;   /* the index just past the queued windows, estimates included */
     uint64_t run_out_time; /* when the sample at queued_end is due */
@@ -58,23 +76,29 @@ typedef struct {
     sf_piece piece;
     sf_shard *shard; /* held so that its decompressor keeps its place; NULL if exhausted */
     uint64_t nth, offset;
+    uint64_t tick; /* order 2: when it starts, in piece.pass; exact if all before it are counted */
+    bool needs_scan; /* order 2, for read-ahead: nothing else tells its count */
 } sf_lane;
 
-typedef struct sf_lanes sf_lanes;
+/** The rounds of order 2 that are built from the lanes' counts. It belongs to round_queue.c. */
+typedef struct {
+    sf_round *first, *last; /* those with samples, from the current one on */
+    uint64_t pass, number;  /* of the next round to build */
+    uint64_t end;           /* the source's samples before that round */
+    uint64_t pass_start;    /* and before that pass, or SF_NEVER if that is not known */
+    uint64_t pass_samples;  /* in every pass, or 0 if that is not known yet */
+    bool moved;             /* the current round has changed since its cursor was last taken */
+} sf_round_queue;
 
-/** When sample `index` of the lane at `turn` is due. It never falls as `index` rises. */
-typedef uint64_t sf_due_time_fn(const sf_lanes *lanes, uint32_t turn, uint64_t index);
-/** The rule of order 1: sample i of every lane is due in round i. */
-sf_due_time_fn sf_one_sample_a_round;
-
-struct sf_lanes {
+typedef struct {
     sf_mix_source *source;
-    uint64_t epoch;
-    sf_due_time_fn *due_time;
+    bool has_rounds; /* it follows order 2 */
+    uint64_t epoch;  /* in order 2, the pass of the current round */
     uint32_t count;
     uint32_t window_count; /* in all of the queues */
     sf_lane *lane;         /* by turn, as the other arrays are */
     sf_lane_length *lengths;
+    sf_round_queue rounds;
 
     /* Set by the sequencer. */
     uint64_t position;       /* how many samples the source gives before the next batch */
@@ -86,13 +110,11 @@ struct sf_lanes {
     /* For read-ahead. */
     bool has_unfetched; /* a window was queued without its bytes */
     bool was_refused;   /* a load could not start in the current run */
-};
+} sf_lanes;
 
-/** Open the lanes of `source`, each at its beginning. Returns NULL if memory is short. */
-sf_lanes *sf_lanes_open(sf_mix_source *source, const sf_split *split, uint64_t epoch,
-                        sf_due_time_fn *due_time);
-/** Move newly opened lanes to their cursors. Cursors that fit no lane are ignored. */
-void sf_lanes_apply_cursors(sf_lanes *lanes, const sf_lane_cursor *cursors, size_t count);
+/** Open the lanes of `source`, each at the beginning of `epoch`, which in order 2 is a pass.
+ * Returns NULL if memory is short. */
+sf_lanes *sf_lanes_open(sf_mix_source *source, const sf_split *split, uint64_t epoch);
 /** Release all queued windows, and free the lanes. `lanes` may be NULL. */
 void sf_lanes_close(sf_lanes *lanes);
 
@@ -102,20 +124,38 @@ static inline uint64_t sf_lanes_taken(const sf_lanes *lanes, uint32_t turn)
     return sf_min(lanes->taken[turn], lanes->lengths[turn].samples);
 }
 
-/** Whether the sample at `index` of a lane is needed now, or has been delivered. */
-static inline bool sf_lanes_is_due(const sf_lanes *lanes, uint32_t turn, uint64_t index)
+/* A time of order 2 has the tick in its low bits, and above them the pass, counted from `epoch`. */
+#define SF_TICK_BITS 44
+
+/** The time of a tick in a pass that is no earlier than lanes->epoch. It is never 0. */
+static inline uint64_t sf_lanes_time(const sf_lanes *lanes, uint64_t pass, uint64_t tick)
 {
-    return lanes->due_time(lanes, turn, index) <= lanes->needed_time;
+    return sf_min(pass - lanes->epoch, UINT64_MAX >> (SF_TICK_BITS + 1)) << SF_TICK_BITS |
+           sf_min(tick + 1, (UINT64_C(1) << SF_TICK_BITS) - 1);
 }
 
-/** Whether this consumer should fetch the bytes of a lane's windows. With an index it fetches only
- * its rank's lanes, since a peer may be elsewhere in the order. Without one it fetches every
- * buffered lane, because those have to be scanned anyway. */
+/** When the first sample of a counted window is due. */
+static inline uint64_t sf_lanes_start_time(const sf_lanes *lanes, const sf_window_ref *queued)
+{
+    return lanes->has_rounds ? sf_lanes_time(lanes, queued->pass, queued->lifetime.start)
+                             : queued->base;
+}
+
+/** Order 1: whether this consumer should fetch the bytes of a lane's windows. With an index it
+ * fetches only its rank's lanes, since a peer may be elsewhere in the order. Without one it fetches
+ * every buffered lane, because those have to be scanned anyway. */
 static inline bool sf_lanes_take_bytes(const sf_lanes *lanes, uint32_t turn)
 {
     return lanes->source->buffered[turn] &&
            (lanes->lane[turn].own || !lanes->source->dataset->counts.knows_spans);
 }
+
+/** Release a lane's windows, and make it go on with the window at `offset` in its `nth` piece. In
+ * order 1, `before` samples precede that window. In order 2 it starts at tick `before` of the pass
+ * lanes->epoch. */
+void sf_lanes_place(sf_lanes *lanes, uint32_t turn, uint64_t nth, uint64_t offset, uint64_t before);
+/** Order 2: count times from a later pass, before which no lane has a window left. */
+void sf_lanes_enter_pass(sf_lanes *lanes, uint64_t pass);
 
 /** Queue and hold `window`, which is the next one of a lane that is SF_LANE_READY. Returns false if
  * memory is short. */
@@ -127,31 +167,30 @@ void sf_lanes_count_one(sf_lanes *lanes, uint32_t turn);
 
 /** The counted window that has sample `index` of a lane. Returns NULL if that sample lies before
  * the lane's cursor. */
-const sf_window_ref *sf_lanes_find(const sf_lanes *lanes, uint32_t turn, uint64_t index);
+sf_window_ref *sf_lanes_find(const sf_lanes *lanes, uint32_t turn, uint64_t index);
 
-/** Release the windows whose samples have all been taken. */
+/** Release the first window of a lane, which must be counted. */
+void sf_lanes_release_first(sf_lanes *lanes, uint32_t turn);
+/** Order 1: release the windows whose samples have all been taken. */
 void sf_lanes_release_used(sf_lanes *lanes);
 
-/** Use the index to move a lane with an empty queue over the windows that lie wholly within its
- * first `samples`. Each window takes one off `*allowance`. Returns 0, a negative cause, or
- * SF_PENDING if the allowance is used up or the index has yet to answer. */
+/** Order 1: use the index to move a lane with an empty queue over the windows that lie wholly
+ * within its first `samples`. Each window takes one off `*allowance`. Returns 0, a negative cause,
+ * or SF_PENDING if the allowance is used up or the index has yet to answer. */
 int sf_lanes_fast_forward(sf_lanes *lanes, uint32_t turn, uint64_t samples, uint32_t *allowance,
                           sf_failure *failure);
 
-/** Note that the sequencer waits for more of a lane to be counted. Returns SF_PENDING, or a
- * negative cause if the window that it waits for has failed. */
-int sf_lanes_stall(sf_lanes *lanes, uint32_t turn, sf_failure *failure);
+/** Note that the sequencer waits for more of a lane to be counted, and needs all that is due up to
+ * `time`. Returns SF_PENDING, or a negative cause if the window that it waits for has failed. */
+int sf_lanes_stall(sf_lanes *lanes, uint32_t turn, uint64_t time, sf_failure *failure);
 
-/** Returns a negative cause if a whole pass has been counted and every sample was skipped, and
- * otherwise 0. Without this check, endless lanes would be read for ever. If only passive lanes
+/** Order 1: returns a negative cause if a whole pass has been counted and every sample was skipped,
+ * and otherwise 0. Without this check, endless lanes would be read for ever. If only passive lanes
  * could still have a sample, they are made active. */
 int sf_lanes_check_for_samples(sf_lanes *lanes, sf_failure *failure);
 
 /** This rank's share of the samples that were left out of the windows released since the last call.
  * With `at_end`, the counted windows that are still queued are included. */
 uint64_t sf_lanes_take_skipped(sf_lanes *lanes, bool at_end);
-
-/** Write the cursors that have moved since the last call, and return their number. */
-uint32_t sf_lanes_take_cursors(sf_lanes *lanes, sf_lane_cursor *cursors);
 
 #endif

@@ -1,0 +1,126 @@
+#include "runtime/server/lanes/fast_forward.h"
+
+#include "runtime/server/lanes/round_queue.h"
+
+enum {
+    /* So many pieces take about 0.1 s, after which I/O and the other consumers get their turn. */
+    MAX_PIECES_A_RUN = 131072,
+    /* So many counts are asked for at once, when one of them has to be fetched. */
+    ASKED_PIECES = 256,
+};
+
+static void skip_passes(sf_lanes *lanes, uint64_t target)
+{
+    uint64_t samples = lanes->rounds.pass_samples ? lanes->rounds.pass_samples
+                                                  : sf_mix_source_pass_samples(lanes->source);
+    if (!lanes->source->order.settings.epoch_size || samples == 0 || target == 0)
+        return;
+    uint64_t pass = (target - 1) / samples;
+    if (pass > lanes->rounds.pass)
+        sf_round_queue_jump(lanes, pass, 0, pass * samples, pass * samples);
+}
+
+/* Add to *sum the samples that the items [first, end) give from `tick` on. */
+static int add_items(const sf_lanes *lanes, uint64_t first, uint64_t end, uint64_t tick,
+                     uint64_t *sum, sf_failure *failure)
+{
+    const sf_order *order = &lanes->source->order;
+    uint64_t samples = 0;
+    int rc = 0;
+    for (uint64_t item = first; item < sf_min(end, order->pieces) && rc >= 0; item++) {
+        sf_piece piece;
+        sf_scan_result table;
+        sf_order_piece(order, lanes->rounds.pass, (uint32_t)(item % lanes->count),
+                       item / lanes->count, &piece);
+        int own = sf_mix_source_look_up(lanes->source, &piece, 0, &table, NULL, failure);
+        rc = own ? own : rc;
+        if (own != 0)
+            continue;
+        sf_lifetime lifetime = {item / sf_order_group_lanes(order) * SF_ROUND_TICKS,
+                                order->window_rounds * SF_ROUND_TICKS};
+        samples += table.count;
+        if (tick > lifetime.start)
+            samples -= sf_window_given(sf_order_window_key(order, &piece, piece.start), table.count,
+                                       lifetime, tick);
+    }
+    *sum += rc == 0 ? samples : 0;
+    return rc;
+}
+
+/* Add to *sum what the pieces that started before a round have yet to give. */
+static int add_remainders(const sf_lanes *lanes, uint64_t round, uint64_t *sum, sf_failure *failure)
+{
+    uint64_t end = round * sf_order_group_lanes(&lanes->source->order);
+    return add_items(lanes, end - sf_min(end, lanes->count), end, round * SF_ROUND_TICKS, sum,
+                     failure);
+}
+
+/* A round starts before the groups that precede it are through. So every round whose earlier groups
+ * add up to less than the target starts before the target. */
+static int add_groups(sf_fast_forward *forward, const sf_lanes *lanes, uint64_t target,
+                      sf_failure *failure)
+{
+    const sf_order *order = &lanes->source->order;
+    uint64_t size = sf_order_group_lanes(order);
+    uint64_t stop = forward->group * size + MAX_PIECES_A_RUN;
+    for (uint64_t first; (first = forward->group * size) < order->pieces; forward->group++) {
+        forward->has_more = first >= stop;
+        if (forward->has_more)
+            return SF_PENDING;
+        uint64_t total = forward->total;
+        int rc = add_items(lanes, first, first + size, 0, &total, failure);
+        if (rc == SF_PENDING) {
+            sf_failure ignored;
+            add_items(lanes, first + size, first + ASKED_PIECES, 0, &total, &ignored);
+        }
+        if (rc != 0 || total >= target)
+            return rc;
+        forward->total = total;
+    }
+    return 0;
+}
+
+static int skip_rounds(sf_fast_forward *forward, sf_lanes *lanes, uint64_t target,
+                       sf_failure *failure)
+{
+    const sf_round_queue *rounds = &lanes->rounds;
+    int rc = 0;
+    if (forward->state == SF_FORWARD_IDLE) {
+        forward->group = rounds->number;
+        forward->total = rounds->end;
+        rc = add_remainders(lanes, rounds->number, &forward->total, failure);
+        if (rc != 0)
+            return rc;
+        forward->state = SF_FORWARD_ADDING;
+    }
+    if (forward->total < target)
+        rc = add_groups(forward, lanes, target, failure);
+    if (rc != 0 || forward->group == rounds->number)
+        return rc;
+    uint64_t remainders = 0;
+    rc = add_remainders(lanes, forward->group, &remainders, failure);
+    if (rc == 0)
+        sf_round_queue_jump(lanes, rounds->pass, forward->group, forward->total - remainders,
+                            rounds->pass_start);
+    return rc;
+}
+
+int sf_fast_forward_run(sf_fast_forward *forward, sf_lanes *lanes, uint64_t target,
+                        sf_failure *failure)
+{
+    const sf_mix_source *source = lanes->source;
+    skip_passes(lanes, target);
+    if (forward->pass != lanes->rounds.pass)
+        *forward = (sf_fast_forward){.pass = lanes->rounds.pass};
+    forward->has_more = false;
+    int rc = 0;
+    if (forward->state != SF_FORWARD_DONE && source->order.settings.mode == SF_ORDER_PIECES &&
+        source->dataset->counts.knows_counts && lanes->rounds.end < target &&
+        sf_round_queue_epoch_end(lanes) == SF_NEVER) {
+        rc = skip_rounds(forward, lanes, target, failure);
+        if (rc != SF_PENDING)
+            forward->state = SF_FORWARD_DONE;
+    }
+    lanes->is_fast_forwarding = rc == SF_PENDING;
+    return rc == SF_NEEDS_SCAN ? 0 : rc;
+}

@@ -1,0 +1,220 @@
+#include "runtime/server/readahead/round_readahead.h"
+
+#include "runtime/server/lanes/fetch_choice.h"
+#include "runtime/server/lanes/round_queue.h"
+#include "runtime/server/readahead/loads.h"
+#include "runtime/server/stream/stragglers.h"
+
+enum {
+    /* To judge a window, the rounds of its whole life have to be built. */
+    COUNTED_WINDOWS = 4,
+    COUNTED_WINDOWS_IN_ALL = 64,
+    /* A consumer that lags keeps hold of what the others have read. */
+    FOLLOWED_WINDOWS_IN_ALL = 4096,
+    SCANNED_WINDOWS_IN_ALL = 2048,
+    UNBUFFERED_ROUNDS = 2,
+};
+
+static bool is_active(const sf_consumer *consumer, const sf_lanes *lanes)
+{
+    return lanes && !lanes->is_fast_forwarding && !sf_consumer_is_abandoned(consumer);
+}
+
+/* Whether the lane's next window may be queued, if the lanes may have `in_all` windows together. */
+static bool has_room(const sf_consumer *consumer, const sf_lanes *lanes, const sf_lane *lane,
+                     uint32_t in_all)
+{
+    if (lane->state != SF_LANE_READY || consumer->stream->windows_in_run >= SF_MAX_WINDOWS_A_RUN)
+        return false;
+    if (lane->run_out_time <= lanes->needed_time)
+        return true;
+    /* The budget does not bound a straggler, since the others may evict its windows. */
+    if (consumer->peer.is_straggler)
+        return lane->window_count < 2;
+    return lane->window_count < COUNTED_WINDOWS || lane->window_count * lanes->count < in_all;
+}
+
+/* Queue the lane's next windows for as long as they are in the window cache, or their counts are
+ * known. Returns false if that has failed the consumer. */
+static bool queue_known(sf_consumer *consumer, sf_lanes *lanes, uint32_t turn)
+{
+    sf_stream *stream = consumer->stream;
+    sf_lane *lane = &lanes->lane[turn];
+    const sf_want wanted = {consumer, lanes, turn, 1};
+    lane->needs_scan = false;
+    while (has_room(consumer, lanes, lane, FOLLOWED_WINDOWS_IN_ALL)) {
+        bool is_due = lane->run_out_time <= lanes->needed_time;
+        sf_window *window = sf_want_find(&wanted);
+        /* Each count may take a request for a table, so the first batch asks only for its own. */
+        bool looks_up = is_due || (consumer->startup == SF_STARTUP_DONE &&
+                                   has_room(consumer, lanes, lane, COUNTED_WINDOWS_IN_ALL));
+        if (!window && !looks_up && lanes->source->dataset->counts.knows_counts)
+            break;
+        sf_failure failure;
+        int rc = window ? 0
+                        : sf_window_cache_look_up(&stream->window_cache, lanes->source,
+                                                  &lane->piece, lane->offset, &window, &failure);
+        lane->needs_scan = rc == SF_NEEDS_SCAN;
+        if (rc < 0 && is_due) {
+            stream->window_cache.retire_stream = true;
+            sf_consumer_fail(consumer, &failure);
+            return false;
+        }
+        if (rc != 0)
+            break;
+        if (!sf_want_enqueue(&wanted, window))
+            return false;
+    }
+    return true;
+}
+
+static void queue_all_known(sf_consumer *consumer, uint32_t source)
+{
+    sf_lanes *lanes = consumer->sequencer.lanes[source];
+    if (!is_active(consumer, lanes))
+        return;
+    lanes->was_refused = false;
+    for (uint32_t turn = 0; turn < lanes->count; turn++) {
+        if (!queue_known(consumer, lanes, turn))
+            return;
+    }
+    if (lanes->has_unfetched && consumer->spec.split.world_size > 1 &&
+        !consumer->sequencer.is_seeking)
+        sf_round_queue_build_ahead(lanes);
+}
+
+/* Let every consumer queue a window that one of them has begun to scan, and the next ones. */
+static void follow(sf_stream *stream, uint32_t source, uint32_t turn)
+{
+    SF_LIST_EACH(sf_consumer, consumer, &stream->consumers) {
+        sf_lanes *lanes = consumer->sequencer.lanes[source];
+        if (is_active(consumer, lanes))
+            queue_known(consumer, lanes, turn);
+    }
+}
+
+static bool may_scan(const sf_consumer *consumer, const sf_lanes *lanes, uint32_t turn)
+{
+    const sf_lane *lane = &lanes->lane[turn];
+    if (!lane->needs_scan || !has_room(consumer, lanes, lane, SCANNED_WINDOWS_IN_ALL))
+        return false;
+    if (consumer->startup != SF_STARTUP_DONE)
+        return lane->run_out_time <= lanes->needed_time && lanes->stalled_turn != SF_NO_TURN;
+    /* The budget does not bound the scans of a lane that takes no memory. */
+    return lanes->source->buffered[turn] ||
+           lane->run_out_time <= lanes->needed_time + UNBUFFERED_ROUNDS * SF_ROUND_TICKS;
+}
+
+/* The lane's first queued window whose bytes should be fetched, or NULL. Until the second batch,
+ * the planner fetches what it needs by itself. */
+static sf_window_ref *first_to_fetch(const sf_consumer *consumer, const sf_lanes *lanes,
+                                     uint32_t turn)
+{
+    if (!lanes->has_unfetched || consumer->startup != SF_STARTUP_DONE ||
+        consumer->sequencer.is_seeking)
+        return NULL;
+    const sf_lane *lane = &lanes->lane[turn];
+    for (sf_window_ref *queued = lane->first; queued != lane->uncounted; queued = queued->next) {
+        if (sf_window_is_unfetched(queued->window) &&
+            sf_choose_fetch(lanes, turn, queued, &consumer->spec.split,
+                            &consumer->stream->ownership) == SF_FETCH_WHOLE)
+            return queued;
+    }
+    return NULL;
+}
+
+/* When the window is due that the lane would load next, or SF_NEVER if there is none. *queued is
+ * that window if it only has to be fetched, and NULL if it has to be scanned. */
+static uint64_t next_load(const sf_consumer *consumer, const sf_lanes *lanes, uint32_t turn,
+                          sf_window_ref **queued)
+{
+    *queued = first_to_fetch(consumer, lanes, turn);
+    if (*queued)
+        return sf_lanes_start_time(lanes, *queued);
+    return may_scan(consumer, lanes, turn) ? lanes->lane[turn].run_out_time : SF_NEVER;
+}
+
+/* The loads of one consumer and source that are due soonest, and all in the same round. */
+typedef struct {
+    sf_consumer *consumer;
+    uint32_t source;
+    uint64_t last_time, distance;
+} group;
+
+static group soonest_group(sf_consumer *consumer, uint32_t source)
+{
+    const sf_sequencer *sequencer = &consumer->sequencer;
+    sf_lanes *lanes = sequencer->lanes[source];
+    group none = {.distance = SF_NEVER};
+    if (!is_active(consumer, lanes) || lanes->was_refused)
+        return none;
+    uint64_t time = SF_NEVER;
+    for (uint32_t turn = 0; turn < lanes->count; turn++) {
+        sf_window_ref *queued;
+        time = sf_min(time, next_load(consumer, lanes, turn, &queued));
+    }
+    uint64_t distance =
+        time == SF_NEVER ? SF_NEVER : sequencer->ops->distance(sequencer, lanes, 0, time);
+    lanes->was_refused = distance == SF_NEVER; /* there is no need to look again in this run */
+    return (group){consumer, source, sf_round_up(time, SF_ROUND_TICKS), distance};
+}
+
+/* Returns false if one of the loads has to wait, or has failed the consumer. */
+static bool load_group(const group *loads)
+{
+    sf_consumer *consumer = loads->consumer;
+    sf_lanes *lanes = consumer->sequencer.lanes[loads->source];
+    bool has_all = true;
+    for (uint32_t turn = 0; turn < lanes->count; turn++) {
+        sf_window_ref *queued;
+        if (next_load(consumer, lanes, turn, &queued) > loads->last_time)
+            continue;
+        const sf_want wanted = {consumer, lanes, turn, loads->distance};
+        if (queued) {
+            sf_fetch_result result = sf_want_fetch(&wanted, queued->window);
+            if (result == SF_FETCH_NEEDS_ROOM)
+                return false;
+            if (result == SF_FETCH_SETTLED && sf_window_is_unfetched(queued->window))
+                queued->choice = SF_FETCH_SINGLY;
+            has_all &= result == SF_FETCH_SETTLED;
+            continue;
+        }
+        /* In a small dataset, another lane may have just begun the same window for another pass. */
+        if (!sf_want_find(&wanted) && !sf_want_scan(&wanted))
+            return false;
+        follow(consumer->stream, loads->source, turn);
+        if (!consumer->running)
+            return false;
+    }
+    return has_all;
+}
+
+static group nearest_group(sf_stream *stream)
+{
+    group nearest = {.distance = SF_NEVER};
+    SF_LIST_EACH(sf_consumer, consumer, &stream->consumers) {
+        for (uint32_t i = 0; i < stream->source_count; i++) {
+            group own = soonest_group(consumer, i);
+            nearest = own.distance < nearest.distance ? own : nearest;
+        }
+    }
+    return nearest;
+}
+
+void sf_round_readahead_run(sf_stream *stream)
+{
+    SF_LIST_EACH(sf_consumer, consumer, &stream->consumers) {
+        for (uint32_t i = 0; i < stream->source_count; i++)
+            queue_all_known(consumer, i);
+    }
+    if (!sf_stream_keeps_unreferenced(stream))
+        sf_window_cache_drop_unreferenced(&stream->window_cache);
+    /* Once a load is refused, only windows that are needed now may overtake it. */
+    uint64_t max_distance = SF_NEVER - 1;
+    for (group loads; (loads = nearest_group(stream)).distance <= max_distance;) {
+        if (!load_group(&loads) && loads.consumer->running) {
+            loads.consumer->sequencer.lanes[loads.source]->was_refused = true;
+            max_distance = 0;
+        }
+    }
+}

@@ -1,0 +1,114 @@
+#include "sampler/sizing.h"
+
+#include "sampler/arithmetic.h"
+
+#define KIB UINT64_C(1024)
+#define MIB (1024 * KIB)
+
+/* These four are for each of the `lanes` in the settings. The comments assume the default, 256. */
+#define MAX_WIDENED_BYTES MIB       /* lanes are added only up to 256 MiB of pieces */
+#define MAX_MIXED_BYTES (8 * MIB)   /* lanes are taken away above 2 GiB of pieces */
+#define MAX_GROUP_BYTES (512 * KIB) /* the first batch waits for one group of 128 MiB */
+/* A resume decodes each lane's shard up to its window, which is at most 3.25 GiB in all. */
+#define MAX_RESUME_BYTES (13 * MIB)
+#define MAX_BUFFERED_PIECE_BYTES (256 * MIB)
+
+enum {
+    /* With one piece a lane, the same places of the dataset would be mixed all through an epoch. */
+    PIECES_A_LANE = 16,
+    MAX_LANES_FACTOR = 16,
+    USUAL_ROUNDS = 8,
+    MAX_ROUNDS = 32,
+    MIN_GROUP_LANES = 4,
+};
+
+uint32_t sf_probe_count(uint32_t sources)
+{
+    return (uint32_t)sf_larger(sf_smaller(64 / sources, SF_MAX_PROBES), 1);
+}
+
+uint64_t sf_probe_offset(uint64_t total_bytes, uint32_t count, uint32_t nth)
+{
+    return sf_scale(total_bytes, 2 * (uint64_t)nth + 1, 0, 2 * (uint64_t)count);
+}
+
+uint64_t sf_probe_bytes(uint64_t total_bytes)
+{
+    return sf_smaller(MIB, total_bytes / 1024);
+}
+
+void sf_traits_take_probes(sf_data_traits *traits, const sf_probe_result *probes, uint32_t count)
+{
+    uint64_t sum = 0;
+    uint64_t found = 0;
+    bool all_large = true;
+    for (const sf_probe_result *probe = probes; probe < probes + count; probe++) {
+        if (probe->samples == 0)
+            continue;
+        /* Most cuts fall into the largest samples, however rare those are, and the rest of such a
+         * sample is read twice. So a piece should be a few times as long as they are. */
+        uint64_t mean = probe->bytes / probe->samples;
+        sum += sf_larger(mean, probe->largest_bytes / 8);
+        all_large &= mean >= SF_LARGE_SAMPLE_BYTES;
+        found++;
+    }
+    if (found == 0)
+        return;
+    traits->sample_bytes = sum / found;
+    traits->has_large_samples = all_large;
+}
+
+uint64_t sf_choose_piece_bytes(const sf_order_settings *settings, const sf_data_traits *traits,
+                               uint64_t total_bytes)
+{
+    if (settings->piece_bytes)
+        return settings->piece_bytes;
+    bool has_rounds = sf_order_has_rounds(settings);
+    /* Every source has at least one lane, so very many of them need smaller pieces. */
+    uint64_t usual_bytes =
+        has_rounds ? sf_smaller(SF_PIECE_BYTES, 1024 * MIB / traits->sources) : SF_PIECE_BYTES;
+    if (settings->mode != SF_ORDER_PIECES)
+        return usual_bytes;
+    uint64_t per_lane = total_bytes / settings->lanes;
+    uint64_t min_bytes = SF_WINDOW_SAMPLES * traits->sample_bytes;
+    /* Smaller pieces mix better, but each one's scan reads about two samples of the next. So pieces
+     * shrink for the sake of mixing only down to twice the minimum. */
+    uint64_t mixing_bytes = sf_larger(per_lane / PIECES_A_LANE, 2 * min_bytes);
+    uint64_t bytes =
+        sf_larger(sf_smaller(sf_smaller(usual_bytes, per_lane), mixing_bytes), min_bytes);
+    return has_rounds && !traits->has_large_samples ? sf_smaller(bytes, MAX_BUFFERED_PIECE_BYTES)
+                                                    : bytes;
+}
+
+uint32_t sf_choose_lanes(const sf_order_settings *settings, const sf_data_traits *traits,
+                         uint64_t piece_bytes, uint64_t mean_piece_bytes)
+{
+    uint64_t given = settings->lanes;
+    uint32_t lanes = settings->lanes;
+    if (settings->auto_lanes && settings->mode == SF_ORDER_PIECES) {
+        /* More lanes of small pieces widen each rank's batch, and take no further request. */
+        while (lanes < sf_smaller(MAX_LANES_FACTOR * given, SF_MAX_LANES) &&
+               piece_bytes <= given * MAX_WIDENED_BYTES / lanes / 2)
+            lanes *= 2;
+        /* Large samples are fetched one by one, so their lanes take no memory. */
+        while (!traits->has_large_samples && lanes > 1 &&
+               piece_bytes > given * MAX_MIXED_BYTES / lanes)
+            lanes /= 2;
+    } else if (settings->auto_lanes && traits->cannot_be_cut) {
+        while (lanes > sf_larger(given / MAX_LANES_FACTOR, 1) &&
+               mean_piece_bytes > given * MAX_RESUME_BYTES / lanes)
+            lanes /= 2;
+    }
+    return lanes;
+}
+
+uint32_t sf_choose_piece_rounds(const sf_order_settings *settings, uint32_t lanes, uint64_t pieces,
+                                uint64_t mean_piece_bytes)
+{
+    uint64_t mixed_bytes = sf_smaller(lanes, pieces) * mean_piece_bytes;
+    /* A small dataset whose pieces all have a lane is mixed in a single round. */
+    uint64_t rounds = pieces > lanes ? USUAL_ROUNDS : 1;
+    while (rounds < MAX_ROUNDS && mixed_bytes > rounds * settings->lanes * MAX_GROUP_BYTES)
+        rounds *= 2;
+    return (uint32_t)sf_smaller(rounds, sf_larger(lanes / MIN_GROUP_LANES, 1));
+}

@@ -1,0 +1,47 @@
+/* Chooses the size of the pieces, the number of lanes and the length of a piece in rounds. They
+ * depend on the settings and the data alone, never on the machine or the job. docs/order.md is the
+ * specification. These functions are pure. */
+#ifndef SF_SAMPLER_SIZING_H
+#define SF_SAMPLER_SIZING_H
+
+#include "sampler/order_settings.h"
+
+#define SF_HEAD_SAMPLES 16 /* of a shard, to judge the size of a sample */
+#define SF_MAX_PROBES 8
+#define SF_PIECE_BYTES (UINT64_C(4) << 20)
+#define SF_WINDOW_SAMPLES 32 /* that a piece should hold at least */
+/* A sample of this size is worth a request of its own. */
+#define SF_LARGE_SAMPLE_BYTES (UINT64_C(2) << 20)
+
+/** What is known of a dataset before its order is, besides the shards' sizes. */
+typedef struct {
+    uint64_t sample_bytes; /* positive: the mean of the first samples, or the probes' result */
+    bool has_large_samples;
+    bool cannot_be_cut; /* it has compressed shards or pipes */
+    uint32_t sources;   /* in its mix, or 1 */
+} sf_data_traits;
+
+/** What a probe has found among the first samples of a shard. */
+typedef struct {
+    uint64_t samples, bytes, largest_bytes;
+} sf_probe_result;
+
+/** How many shards order 2 probes in each dataset of a mix of `sources`. */
+uint32_t sf_probe_count(uint32_t sources);
+/** Probe `nth` reads the shard that has this byte, if all shards are laid end to end. */
+uint64_t sf_probe_offset(uint64_t total_bytes, uint32_t count, uint32_t nth);
+/** A probe reads SF_HEAD_SAMPLES samples, and at least so many bytes' worth. */
+uint64_t sf_probe_bytes(uint64_t total_bytes);
+/** Set the size of the samples from the probes, unless none of them has found a sample. */
+void sf_traits_take_probes(sf_data_traits *traits, const sf_probe_result *probes, uint32_t count);
+
+uint64_t sf_choose_piece_bytes(const sf_order_settings *settings, const sf_data_traits *traits,
+                               uint64_t total_bytes);
+/** The lanes of an order 2 with windows, before those that would get no piece are taken away. */
+uint32_t sf_choose_lanes(const sf_order_settings *settings, const sf_data_traits *traits,
+                         uint64_t piece_bytes, uint64_t mean_piece_bytes);
+/** For how many rounds a piece of a dataset that is cut lasts. The result divides `lanes`. */
+uint32_t sf_choose_piece_rounds(const sf_order_settings *settings, uint32_t lanes, uint64_t pieces,
+                                uint64_t mean_piece_bytes);
+
+#endif

@@ -32,15 +32,31 @@ uint64_t sf_window_given(uint64_t key, uint64_t count, sf_lifetime lifetime, uin
     return (count * (tick - lifetime.start) + key % lifetime.duration) / lifetime.duration;
 }
 
-sf_round *sf_round_new(const sf_order *order, uint64_t pass, uint64_t number, uint64_t start)
+static size_t words_of(uint32_t lanes)
 {
-    uint32_t lanes = order->lanes;
-    sf_round *round = malloc(sizeof *round + (lanes + sf_shares_words(lanes)) * sizeof(uint64_t));
+    return lanes + sf_shares_words(lanes);
+}
+
+/* The block ends with `extra_bytes`. */
+static sf_round *new_round(uint32_t lanes, uint64_t pass, uint64_t number, uint64_t start,
+                           size_t extra_bytes)
+{
+    sf_round *round = malloc(sizeof *round + words_of(lanes) * sizeof(uint64_t) + extra_bytes);
     if (!round)
         return NULL;
     uint64_t *words = (void *)(round + 1);
-    *round = (sf_round){NULL, pass, number, start, words, sf_shares_in(words + lanes, lanes)};
+    *round = (sf_round){.pass = pass,
+                        .number = number,
+                        .start = start,
+                        .origin = start,
+                        .firsts = words,
+                        .shares = sf_shares_in(words + lanes, lanes)};
     return round;
+}
+
+sf_round *sf_round_new(const sf_order *order, uint64_t pass, uint64_t number, uint64_t start)
+{
+    return new_round(order->lanes, pass, number, start, 0);
 }
 
 void sf_round_set_lane(sf_round *round, uint32_t turn, uint64_t first, uint64_t end)
@@ -54,6 +70,55 @@ void sf_round_seal(sf_round *round, const sf_order *order)
 {
     uint64_t key = sf_key_of(SF_KEY_ROUND, order->settings.seed, round->pass);
     sf_shares_seal(&round->shares, sf_key_fold(key, round->number));
+    round->count = sf_shares_total(&round->shares);
+}
+
+sf_round *sf_round_admit(const sf_round *offer, const sf_order *order, const uint16_t *bands,
+                         uint32_t admitted_bands, const uint64_t *passed, uint64_t start)
+{
+    uint32_t lanes = order->lanes;
+    sf_round *round =
+        new_round(lanes, offer->pass, offer->number, start, offer->count * sizeof(uint32_t));
+    if (!round)
+        return NULL;
+    uint32_t *admitted = (void *)(round->firsts + words_of(lanes));
+    round->origin = offer->start;
+    round->admitted = admitted;
+    for (uint32_t lane = 0; lane < lanes; lane++) {
+        uint64_t offered = sf_shares_weights(&offer->shares)[lane];
+        uint64_t count = 0;
+        for (uint64_t i = passed[lane]; i < offered; i++) {
+            if (bands[i] <= admitted_bands)
+                admitted[count++] = (uint32_t)i;
+        }
+        round->firsts[lane] = offer->firsts[lane];
+        sf_shares_weights(&round->shares)[lane] = count;
+        admitted += count;
+        bands += offered;
+    }
+    sf_round_seal(round, order);
+    return round;
+}
+
+/* The index in its lane of the sample that the lane with this number gives `nth` in the round. */
+static uint64_t index_of(const sf_round *round, uint32_t lane, uint64_t nth)
+{
+    return round->firsts[lane] +
+           (round->admitted ? round->admitted[sf_shares_before(&round->shares, lane) + nth] : nth);
+}
+
+bool sf_round_cut(sf_round *round, uint64_t end, uint64_t *passed)
+{
+    sf_leaf_share *given = calloc(round->shares.leaves, sizeof *given);
+    if (!given)
+        return false;
+    round->count = end - round->start;
+    for (uint32_t i = sf_shares_list(&round->shares, 0, round->count, given); i-- > 0;) {
+        uint32_t lane = given[i].leaf;
+        passed[lane] = index_of(round, lane, given[i].count - 1) + 1 - round->firsts[lane];
+    }
+    free(given);
+    return true;
 }
 
 double sf_round_rank_share(const sf_round *round, const sf_split *split, uint32_t turn)
@@ -153,7 +218,7 @@ static void pick_from_lane(const source_run *run, const sf_round *round, const s
     for (uint64_t at = sf_larger(sorted, run->first); at < end; at++) {
         uint64_t item = lane->first + (at - sorted);
         pick(run, at, round->start + sf_shares_position(&round->shares, lane->leaf, item),
-             sf_lane_reverse(lane->leaf, round->shares.leaves), round->firsts[lane->leaf] + item);
+             sf_lane_reverse(lane->leaf, round->shares.leaves), index_of(round, lane->leaf, item));
     }
 }
 

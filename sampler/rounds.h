@@ -39,13 +39,19 @@ uint64_t sf_window_duration(const sf_order *order, uint32_t shard, uint64_t samp
 /** How many of its `count` samples the window with this key gives before `tick`. */
 uint64_t sf_window_given(uint64_t key, uint64_t count, sf_lifetime lifetime, uint64_t tick);
 
-/** One round of one source. A round is a single block, which free() releases. */
+/** One round of one source, or a part of a filtered round. A round is a single block, which free()
+ * releases. */
 typedef struct sf_round {
     struct sf_round *next; /* the source's next round that has samples */
     uint64_t pass, number;
     uint64_t start;   /* the source's samples before it */
     uint64_t *firsts; /* by lane number: the index in its lane of the first sample in this round */
     sf_shares shares; /* its leaves are the lanes, by number */
+    uint64_t count;   /* of its samples: those of all lanes, unless it was cut short */
+    uint64_t origin;  /* the `start` of its round's first part */
+    /* If it is filtered: lane after lane, how far each admitted sample lies from the lane's entry
+     * in `firsts`. Otherwise NULL. */
+    const uint32_t *admitted;
 } sf_round;
 
 /** Allocate a round, or return NULL. Describe every lane with sf_round_set_lane(), and then call
@@ -58,8 +64,17 @@ void sf_round_seal(sf_round *round, const sf_order *order);
 /** The source's samples up to the end of a sealed round. */
 static inline uint64_t sf_round_end(const sf_round *round)
 {
-    return round->start + sf_shares_total(&round->shares);
+    return round->start + round->count;
 }
+
+/** Filter a sealed round. `bands` has the band of each of its samples, lane after lane by number. A
+ * lane keeps those of the first `admitted_bands`, after the number of samples that it has `passed`.
+ * The result is sealed, and begins at `start`. Returns NULL if memory is short. */
+sf_round *sf_round_admit(const sf_round *offer, const sf_order *order, const uint16_t *bands,
+                         uint32_t admitted_bands, const uint64_t *passed, uint64_t start);
+/** End a filtered round early, at the source's sample `end`. Each lane that has given any sample
+ * gets its entry in `passed` set to just after its last. Returns false if memory is short. */
+bool sf_round_cut(sf_round *round, uint64_t end, uint64_t *passed);
 
 /** About how many samples the rank takes from the lane at `turn` in this round. */
 double sf_round_rank_share(const sf_round *round, const sf_split *split, uint32_t turn);

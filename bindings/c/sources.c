@@ -62,12 +62,9 @@ static int add_phase(mix_builder *mix, uint64_t start, sf_failure *failure)
 
 void sf_assign_source_lanes(const sf_stream_spec *stream, sf_mix_source_spec *sources)
 {
-    bool has_windows = false;
-    for (uint32_t i = 0; i < stream->weights.sources; i++)
-        has_windows |= !sf_mix_source_is_by_sample(stream, &sources[i]);
     uint32_t lanes[SF_MAX_SOURCES];
     sf_weights_assign_lanes(&stream->weights, stream->order.lanes,
-                            has_windows && sf_order_has_rounds(&stream->order), lanes);
+                            sf_order_has_rounds(&stream->order), lanes);
     for (uint32_t i = 0; i < stream->weights.sources; i++)
         sources[i].lanes = lanes[i];
 }

@@ -56,6 +56,8 @@ typedef struct {
     void *observer;
     sf_adjacency *adjacency; /* may be NULL; it must outlive the scan */
     uint32_t shard;          /* keeps this shard's keys apart from others' in `adjacency` */
+    /* Only for a look-up in an index: by id, 0 for each sample to leave out. It may be NULL. */
+    const uint16_t *selected;
 } sf_scan_plan;
 
 /** A window's sample table. Whoever holds it frees `spans`. */
@@ -73,6 +75,10 @@ typedef struct {
     bool is_followed;   /* An index says that a sample starts right after the last span. */
     bool nested;        /* A member is itself a shard, so a cut may land inside it. */
     bool starts_damaged; /* Damage precedes the shard's first sample, and counts as losing one. */
+
+    /* Only an index sets these. */
+    uint32_t unselected; /* samples outside a subset, which have no spans and are not `skipped` */
+    uint64_t first_id;   /* of the first sample, whether or not it has a span */
 } sf_scan_result;
 
 static inline uint64_t sf_scan_lost_samples(const sf_scan_result *table)

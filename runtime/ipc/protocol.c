@@ -191,25 +191,30 @@ static int decode_sources(sf_open_request *open, const source_head *heads, reade
                           sf_failure *failure)
 {
     sf_stream_spec *stream = &open->stream;
-    bool has_windows[SF_MAX_SOURCES] = {0}; /* A dataset's index can serve only one such source. */
+    /* A dataset's index can serve only one source with windows, so only bands share a dataset. */
+    bool has_bands = sf_stream_has_bands(stream);
+    if (has_bands && stream->dataset_count > 1)
+        return fail_malformed(failure);
     uint32_t cursors = 0;
     uint32_t lanes = 0;
     for (uint32_t i = 0; i < stream->weights.sources; i++) {
         const source_head *head = &heads[i];
         const uint64_t *ids = take(rest, head->id_count, sizeof *ids);
-        if (!ids || head->dataset >= stream->dataset_count || has_windows[head->dataset] ||
+        if (!ids || head->dataset != (has_bands ? 0 : i) || (has_bands && !head->id_count) ||
             check_lanes(head->lanes, failure) < 0)
             return fail_malformed(failure);
         open->sources[i] = (sf_mix_source_spec){head->dataset,  head->lanes,
                                                 head->seed,     head->id_count ? ids : NULL,
                                                 head->id_count, cursors};
-        has_windows[head->dataset] = !sf_mix_source_is_by_sample(stream, &open->sources[i]);
+        bool has_windows = !sf_mix_source_is_by_sample(stream, &open->sources[i]);
         if (sf_order_has_rounds(&stream->order))
             cursors += 1 + head->lanes;
-        else if (has_windows[head->dataset])
+        else if (has_windows)
             cursors += head->lanes;
-        lanes += has_windows[head->dataset] ? head->lanes : 0;
+        lanes += has_windows ? head->lanes : 0;
     }
+    if (has_bands && sf_order_has_rounds(&stream->order)) /* for the source of the dense steps */
+        cursors = 1 + stream->order.lanes;
     stream->resume_order = stream->order;
     stream->resume_order.lanes = (uint32_t)sf_max(cursors, 1);
     return sf_check_range("the lanes of all sources together", lanes, 0, SF_MAX_LANES, failure)

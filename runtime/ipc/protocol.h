@@ -127,11 +127,18 @@ typedef struct {
     sf_order_settings resume_order; /* set by decoding: `order` with the lanes of all sources */
 } sf_stream_spec;
 
-/** Whether the source's pieces are single samples. Such a source has no windows and no cursors. */
+/** Whether the source's pieces are single samples. Such a source has no windows and no cursors. In
+ * order 2, the server may still find that a subset is dense, and give it windows. */
 static inline bool sf_mix_source_is_by_sample(const sf_stream_spec *stream,
                                               const sf_mix_source_spec *source)
 {
     return source->ids || stream->order.mode >= SF_ORDER_SAMPLES;
+}
+
+/** Whether the sources are the bands of a curriculum. With one band, it is simply a subset. */
+static inline bool sf_stream_has_bands(const sf_stream_spec *stream)
+{
+    return stream->weights.sources > stream->dataset_count;
 }
 
 /** A shard's name for a message. A number out of range gives the first shard's, since the number

@@ -481,13 +481,14 @@ static bool list_window(const table *t, uint64_t nth, uint64_t end, const sf_sca
     size_t capacity = 0;
     uint8_t outcome = KEPT; /* of the sample before */
     uint64_t after_last = 0;
+    uint64_t first_id = t->index_reader->shards[t->shard].first_id;
+    uint64_t seen = 0;
     for (sf_table_cursor cursor = nth < end ? cursor_at(t, nth) : (sf_table_cursor){0}; nth < end;
          nth++) {
         sf_table_sample sample = next_sample(t, &cursor);
         if (sample.start < plan->start)
             continue;
-        if (!plan->end && (outcome != DAMAGED || plan->is_head) &&
-            result->count + result->skipped >= plan->min_samples &&
+        if (!plan->end && (outcome != DAMAGED || plan->is_head) && seen >= plan->min_samples &&
             sample.start - plan->start >= plan->min_bytes) {
             result->next_start = sample.start;
             result->next_frame = sf_frames_find(&t->frames, sample.start);
@@ -496,7 +497,14 @@ static bool list_window(const table *t, uint64_t nth, uint64_t end, const sf_sca
         }
         result->sample_bytes += sample.end - sample.start;
         result->largest_bytes = sf_max(result->largest_bytes, sample.end - sample.start);
-        if ((outcome = t->outcomes[sample.field_set]) != KEPT) {
+        if (seen++ == 0)
+            result->first_id = first_id + nth;
+        outcome = t->outcomes[sample.field_set];
+        if (plan->selected && !plan->selected[first_id + nth]) {
+            result->unselected++;
+            continue;
+        }
+        if (outcome != KEPT) {
             result->skipped++;
             continue;
         }
@@ -526,7 +534,7 @@ int sf_index_reader_window(sf_index_reader *index_reader, const sf_order *order,
     *result = (sf_scan_result){.unit_bytes = unit_bytes_of(index_reader, piece->shard),
                                .next_start = plan->shard_bytes,
                                .starts_damaged =
-                                   plan->start == 0 &&
+                                   plan->start == 0 && !plan->selected &&
                                    index_reader->index.entries[piece->shard].starts_damaged};
     if (plan->end)
         index_reader->order = order;
@@ -545,7 +553,10 @@ int sf_index_reader_window(sf_index_reader *index_reader, const sf_order *order,
         plan->end ? record->first_samples[piece->nth] : checkpoint_before(t, plan->start);
     uint64_t end = plan->end ? record->first_samples[piece->nth + 1] : entry_of(t)->samples;
     if (needs_only_count) {
-        result->count = (uint32_t)(end - first);
+        result->first_id = record->first_id + first;
+        for (uint64_t nth = first; plan->selected && nth < end; nth++)
+            result->unselected += !plan->selected[record->first_id + nth];
+        result->count = (uint32_t)(end - first) - result->unselected;
     } else if (!list_window(t, first, end, plan, result, origin)) {
         free(result->spans);
         return sf_fail_memory(failure);

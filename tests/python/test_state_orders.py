@@ -58,9 +58,10 @@ def test_a_state_brings_its_order_and_lanes(tidy, settings):
     check_each_order(tidy.at(), **settings)
 
 
-@pytest.mark.parametrize("sources", [2, 70])
+@pytest.mark.parametrize("sources", [2, 65])
 def test_each_source_of_a_mix_gets_the_states_lanes(tidy, sources):
-    check_each_order(Mix([tidy.at()] * sources, [100] + [1] * (sources - 1)), epoch_size=150)
+    mix = Mix([tidy.paths[1]] * sources, [100] + [1] * (sources - 1))
+    check_each_order(mix, epoch_size=150, piece_size=8000)
 
 
 def test_image_threads_follow_the_state(tmp_path):

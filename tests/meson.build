@@ -63,6 +63,7 @@ modules = {
     'size': shardfeed_dep,
     'api': served_dep,
     'api_images': [served_dep, libraries['libjpeg']],
+    'api_order': served_dep,
 }
 
 example = executable('trainer', '../examples/trainer.c', dependencies: shardfeed_dep)

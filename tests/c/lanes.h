@@ -1,4 +1,4 @@
-/* Random lanes, and their weave as docs/order.md words it, one sample at a time. */
+/* Random lanes, and their weave as docs/order-1.md words it, one sample at a time. */
 #ifndef SF_TESTS_LANES_H
 #define SF_TESTS_LANES_H
 

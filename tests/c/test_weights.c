@@ -67,7 +67,7 @@ static void many_sources_start_from_fewer_lanes_in_order_2(void **state)
 static void a_seed_is_hashed_with_the_source(void **state)
 {
     (void)state;
-    assert_int_equal(sf_source_seed(1337, 2), 0xcdc552b9529dafcdU); /* from reference.py */
+    assert_int_equal(sf_source_seed(1337, 2), 0xcdc552b9529dafcdU); /* from the reference */
     assert_int_not_equal(sf_source_seed(1, 0), sf_source_seed(0, 1));
 }
 

@@ -26,7 +26,7 @@ def tally(keys):
     return collections.Counter(key[0] for key in keys)
 
 
-@pytest.mark.parametrize("case", range(16))
+@pytest.mark.parametrize("case", range(32))
 def test_a_mix_agrees_with_the_reference(three, case):
     rng = random.Random(4000 + case)
     chosen = rng.choices(three, k=rng.randint(1, 5))
@@ -36,9 +36,10 @@ def test_a_mix_agrees_with_the_reference(three, case):
     for row in schedule.values():
         row[rng.randrange(len(row))] += 0.5
     settings = {
+        "order": 1 if case < 10 else 2,
         "seed": case,
-        "shuffle": rng.choice([True, True, "shards", False, "samples"]),
-        "lanes": rng.choice([1, 8, 256]),
+        "shuffle": rng.choice([True, True, True, "shards", "shards", False, "samples"]),
+        "lanes": rng.choice([1, 8, 32, 256, "auto"]),
         "piece_size": rng.choice(["auto", 9_000]),
         "epoch_size": rng.randint(50, 300),
     }
@@ -53,6 +54,17 @@ def test_a_mix_agrees_with_the_reference(three, case):
             loader.set_epoch(epoch)
             got = [[(r["__key__"], r["__pad__"]) for r in rows([batch])] for batch in loader]
             assert got == order.batches(epoch=epoch, **split) and len(loader) == len(got)
+
+
+@pytest.mark.parametrize("count", [9, 130])
+def test_a_mix_of_many_sources_agrees_with_the_reference(tmp_path, count):
+    """More sources leave each with fewer probes and fewer lanes."""
+    shards = Shards(tmp_path / "small", [8, 4], sizes=(0, 400))
+    paths = [*shards.paths, *Shards(tmp_path / "large", [20], prefix="large").paths]
+    weights = [count, *[1] * (count - 1)]
+    settings = {"order": 2, "epoch_size": 600}
+    order = reference.Mix([{"paths": paths}] * count, {0: weights}, **settings)
+    assert steps_of(Mix([paths] * count, weights), 50, **settings) == order.batches(50)
 
 
 def test_every_rank_sees_the_same_shares_and_together_one_order(three):

@@ -1,5 +1,6 @@
 """Reading whole epochs, to compare them with the reference and between ranks."""
 
+import gzip
 import itertools
 
 import pytest
@@ -33,9 +34,29 @@ def random_case(tmp_path, rng):
     return shards, {
         "seed": rng.getrandbits(rng.choice([1, 64])),
         "shuffle": rng.choice([True, True, True, "shards", False]),
-        "lanes": rng.choice([1, 2, 8, 256]),
+        "lanes": rng.choice([1, 2, 8, 32, 256, "auto", "auto"]),
         "piece_size": rng.choice(["auto", "auto", 512, 5_000, 60_000]),
     }
+
+
+def gzipped(path, ending=".gz"):
+    target = path.with_name(f"packed-{path.name}{ending}")
+    target.write_bytes(gzip.compress(path.read_bytes(), 1, mtime=0))
+    return target
+
+
+# The ways to store shard i that change the order.
+STORAGE = {
+    "plain": lambda i, path: path,
+    "gzip": lambda i, path: gzipped(path),
+    "pipes": lambda i, path: f"pipe:cat {path}",
+    "one pipe": lambda i, path: path if i else f"pipe:cat {path}",
+    "unnamed gzip after the first": lambda i, path: gzipped(path, "") if i % 2 else path,
+}
+
+
+def stored_as(paths, storage):
+    return [STORAGE[storage](i, path) for i, path in enumerate(paths)]
 
 
 def all_of(source, batch_size=16, **settings):

@@ -21,6 +21,8 @@ def key(*values):
 
 
 def permute(k, n, i):
+    if n == 1:
+        return 0  # The walk below would take about 128 steps to find this.
     bits = max(8, (n - 1).bit_length())
     lo = bits // 2
     while True:

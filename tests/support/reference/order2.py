@@ -5,6 +5,7 @@ The one-letter names of the page are given beside the attributes that hold them.
 
 import bisect
 import collections
+import functools
 import itertools
 
 from tests.support.reference import order1
@@ -59,6 +60,7 @@ class Order(Batching):
         assert has_windows(shuffle, ids)
         self.seed, self.epoch_size, self.required = seed, epoch_size, required
         self.shards = [Shard(path) for path in paths]
+        self.rounds = functools.cache(self._rounds)  # Each epoch goes through the earlier passes.
         self.auto = lanes == "auto"
         self.base_lanes = base_lanes or (256 if self.auto else lanes)  # B
         self.total = sum(shard.size for shard in self.shards)  # T
@@ -142,7 +144,7 @@ class Order(Batching):
                     r, given = r + 1, due
                 start += d
 
-    def rounds(self, p):
+    def _rounds(self, p):
         """The rounds of pass p that have samples, each as a list of (lane number, key)."""
         by_round = collections.defaultdict(lambda: [[] for _ in range(self.lanes)])
         for turn in range(self.lanes):

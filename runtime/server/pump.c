@@ -55,12 +55,16 @@ void sf_pump(sf_stream *stream)
         if (sf_consumer_refresh(consumer))
             sf_warn_of_start(consumer);
     }
+    sf_peers_update(&stream->peers);
     if (stream->ready)
         sf_admission_update(stream);
     SF_LIST_EACH(sf_consumer, consumer, &stream->consumers)
         sf_batch_planner_run(consumer);
     if (stream->ready)
         sf_readahead_run(stream);
+    uint64_t peers_due_ms = sf_peers_flush(&stream->peers);
+    if (peers_due_ms)
+        sf_stream_wake(stream, peers_due_ms);
     if (stream->peer_wait.is_waiting)
         sf_stream_wake(stream, sf_peer_wait_deadline_ms(&stream->peer_wait));
 

@@ -59,6 +59,8 @@ static void patience_follows_the_own_loads_and_the_peer_s_progress(void **state)
     sf_roster_hear(&roster, 2, 77, true, 2500);
     assert_int_equal(sf_roster_deadline_ms(&roster, 2, 1000, 0), 4520);
     assert_int_equal(sf_roster_deadline_ms(&roster, 4, 1000, 0), 3020);
+    sf_roster_hear(&roster, 2, 77, true, 90000);
+    assert_int_equal(sf_roster_deadline_ms(&roster, 2, 1000, 0), 1000 + 4 * 2020);
     sf_roster_reset(&roster, 0);
 }
 

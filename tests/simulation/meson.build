@@ -1,10 +1,17 @@
-stand_ins = ['clock_gettime', 'getpid', 'send', 'sf_thread_pool_cancel', 'sf_thread_pool_submit']
+stand_ins = ['clock_gettime', 'getpid', 'getrandom', 'send', 'sf_thread_pool_cancel', 'sf_thread_pool_submit']
 stand_ins += ['sf_http_curl_start', 'sf_prefault_start']
-simulation = executable(
-    'test_simulation',
-    files('corpus.c', 'job.c', 'origin.c', 'test_simulation.c', 'world.c'),
+simulation_dep = declare_dependency(
+    link_whole: static_library(
+        'simulation',
+        files('corpus.c', 'job.c', 'network.c', 'origin.c', 'world.c'),
+        dependencies: [support_dep, server_dep, tars_dep],
+    ),
     dependencies: [support_dep, server_dep, tars_dep, scarcity_dep],
     link_args: '-Wl,--wrap=' + ',--wrap='.join(stand_ins),
 )
-seeds = get_option('b_sanitize') == 'none' ? '2000' : '200'
-test('simulation', simulation, args: seeds, timeout: 120, priority: 1)
+is_sanitized = get_option('b_sanitize') != 'none'
+simulation = executable('test_simulation', 'test_simulation.c', dependencies: simulation_dep)
+test('simulation', simulation, args: is_sanitized ? '200' : '2000', timeout: 120, priority: 1)
+machines = executable('test_machines', 'test_machines.c', dependencies: simulation_dep)
+test('machines', machines, args: is_sanitized ? '30' : '200', timeout: 120, priority: 1)
+executable('simulate_traffic', 'simulate_traffic.c', dependencies: simulation_dep)

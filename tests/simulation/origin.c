@@ -35,7 +35,18 @@ typedef struct {
 static origin_settings settings;
 static origin_counts counts;
 static host hosts[2]; /* the origin, and where it redirects to */
-static exchange exchanges[128];
+static exchange exchanges[4096];
+
+const char *const *origin_locations(void)
+{
+    static char texts[MAX_LISTED_SHARDS][32];
+    static const char *locations[MAX_LISTED_SHARDS];
+    for (size_t i = 0; !locations[MAX_LISTED_SHARDS - 1]; i++) {
+        snprintf(texts[i], sizeof texts[i], ORIGIN_URL "%zu", i);
+        locations[i] = texts[i];
+    }
+    return locations;
+}
 
 void origin_begin(const origin_settings *given)
 {
@@ -89,7 +100,9 @@ static void send_body(sf_timer *timer)
     uint64_t bytes = own->good_bytes ? sf_min(1 + world_below(200000), own->good_bytes) : 1;
     uint64_t delay_ms = own->good_bytes ? bytes / settings.bytes_per_ms : 900;
     own->good_bytes -= sf_min(bytes, own->good_bytes);
-    own->body += sf_transfer_take(transfer, own->body, bytes);
+    size_t taken = sf_transfer_take(transfer, own->body, bytes);
+    own->body += taken;
+    counts.bytes += taken;
     if (transfer->body_bytes == 0 || transfer->outcome != SF_OUTCOME_BODY)
         end(own);
     else
@@ -110,19 +123,23 @@ static void write_refusal(exchange *own, char *head, size_t room)
 static void write_success(exchange *own, size_t shard, char *head, size_t room)
 {
     const sf_transfer *transfer = own->transfer;
-    uint64_t size = settings.data->shards[shard].stored_bytes;
+    const corpus *data = settings.data;
+    bool is_index = shard >= data->listed_count;
+    uint64_t size = is_index ? data->index_bytes : data->shards[data->listed[shard]].stored_bytes;
     bool is_whole = settings.ignores_range || !transfer->sends_range || size == 0;
     uint64_t first = is_whole ? 0 : transfer->offset;
     uint64_t bytes = is_whole ? size : sf_min(transfer->bytes, size - first);
     uint64_t shift = own->fault == WRONG_RANGE;
     require(first + bytes <= size, "a request past the end");
-    int used = snprintf(head, room, "HTTP/1.1 %d\r\nETag: a\r\nContent-Length: %" PRIu64 "\r\n",
-                        is_whole ? 200 : 206, bytes);
+    int used =
+        snprintf(head, room, "HTTP/1.1 %d\r\n%sContent-Length: %" PRIu64 "\r\n",
+                 is_whole ? 200 : 206, settings.gives_no_version ? "" : "ETag: a\r\n", bytes);
     if (!is_whole)
         snprintf(head + used, room - (size_t)used,
                  "Content-Range: bytes %" PRIu64 "-%" PRIu64 "/%" PRIu64 "\r\n", first + shift,
                  first + shift + bytes - 1, size);
-    own->body = settings.data->shards[shard].stored + first;
+    own->body =
+        (is_index ? (uint8_t *)data->index : data->shards[data->listed[shard]].stored) + first;
     own->good_bytes = own->fault >= BREAK && bytes > 0 ? world_below(bytes) : bytes;
 }
 
@@ -131,7 +148,8 @@ static void send_head(sf_timer *timer)
     static char target[64];
     exchange *own = SF_CONTAINER(timer, exchange, timer);
     sf_transfer *transfer = own->transfer;
-    const char *path = transfer->url.path;
+    char *query;
+    size_t shard = strtoul(transfer->url.path + 1, &query, 10);
     char head[300];
     if (breaks_down(own, false) || own->fault == SILENCE)
         return;
@@ -144,13 +162,13 @@ static void send_head(sf_timer *timer)
         strcpy(head, "HTTP/1.1 200\r\nContent-Type: text/html\r\n");
     } else if (settings.signature_ms && own->at == hosts) {
         strcpy(head, "HTTP/1.1 302\r\n");
-        snprintf(target, sizeof target, "http://cdn/%c?%" PRIu64, path[1],
+        snprintf(target, sizeof target, "http://cdn/%zu?%" PRIu64, shard,
                  world.now_ms + settings.signature_ms);
         transfer->redirect = target;
-    } else if (own->at != hosts && strtoull(path + 3, NULL, 10) < own->started_ms) {
+    } else if (own->at != hosts && strtoull(query + 1, NULL, 10) < own->started_ms) {
         strcpy(head, "HTTP/1.1 403\r\n");
     } else {
-        write_success(own, (size_t)(path[1] - '0'), head, sizeof head);
+        write_success(own, shard, head, sizeof head);
     }
     require(sf_reply_parse(&transfer->reply, head, strlen(head), 0) == 0, head);
     transfer->judge(transfer);
@@ -169,7 +187,8 @@ bool __wrap_sf_http_curl_start(sf_curl *curl, sf_http_fast *fast, sf_transfer *t
     (void)fast;
     host *at = &hosts[!sf_starts_with(transfer->location, ORIGIN_URL)];
     require(++at->in_flight <= settings.bound, "more requests than max_requests");
-    require(world.now_ms >= at->paused_until_ms, "a request during a pause");
+    require(settings.has_several_clients || world.now_ms >= at->paused_until_ms,
+            "a request during a pause");
     exchange *own = exchanges;
     while (own->transfer)
         own++;

@@ -86,11 +86,6 @@ static job_result run_with_faults(uint64_t seed, job_settings job)
     return run(seed, &job, origin);
 }
 
-static void require_same(const job_result *got, const job_result *expected)
-{
-    require(memcmp(got->hashes, expected->hashes, sizeof got->hashes) == 0, "another stream");
-}
-
 static void faults_budgets_and_consumers_change_nothing(void **state)
 {
     (void)state;
@@ -108,7 +103,7 @@ static void faults_budgets_and_consumers_change_nothing(void **state)
             expected = run_without_faults(seed, &job);
         }
         job_result got = run_with_faults(seed, job);
-        require_same(&got, &expected);
+        job_require_same(&got, &expected);
     }
     corpus_free(&data);
 }
@@ -147,7 +142,7 @@ static void any_allocation_may_fail(void **state)
             scarcity_begin(nth / 2, nth % 2 ? 5 : 1);
             job_result got = run(0, &job, origin);
             has_struck = scarcity_end();
-            require_same(&got, &expected);
+            job_require_same(&got, &expected);
         }
         assert_true(nth > 200);
         corpus_free(&data);

@@ -54,6 +54,7 @@ void world_turn(void)
 
 int __wrap_clock_gettime(clockid_t clock, struct timespec *now);
 pid_t __wrap_getpid(void);
+ssize_t __wrap_getrandom(void *data, size_t bytes, unsigned flags);
 ssize_t __wrap_send(int fd, const void *data, size_t bytes, int flags);
 sf_prefault *__wrap_sf_prefault_start(const uint8_t *data, size_t bytes);
 void __wrap_sf_thread_pool_submit(sf_thread_pool *thread_pool, sf_job *job);
@@ -69,6 +70,13 @@ int __wrap_clock_gettime(clockid_t clock, struct timespec *now)
 pid_t __wrap_getpid(void)
 {
     return (pid_t)(world.seed % 30000);
+}
+
+ssize_t __wrap_getrandom(void *data, size_t bytes, unsigned flags)
+{
+    (void)flags;
+    rng_fill(&world.random, data, bytes);
+    return (ssize_t)bytes;
 }
 
 ssize_t __wrap_send(int fd, const void *data, size_t bytes, int flags)

@@ -3,6 +3,7 @@
 #include "io/cache/block_cache.h"
 #include "io/cloud/provider.h"
 #include "runtime/server/dataset/metadata_cache.h"
+#include "sampler/permutation.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -19,7 +20,6 @@ bool sf_dataset_open(sf_dataset *dataset, const sf_stream_spec *stream, uint32_t
         .waker = waker,
         .cache_bytes = stream->cache_bytes,
         .tenant = tenant,
-        .counts = sf_piece_counts_from_scans(),
         .shard_files = calloc((size_t)spec->shards + spec->index_count, sizeof(sf_shard)),
     };
     dataset->tenant.access = &spec->access;
@@ -100,7 +100,6 @@ static int use_index(sf_dataset *dataset, sf_index *index, sf_shard *file, sf_fa
         sf_index_reader_open(index, file, dataset->spec->requirement, dataset->waker);
     if (!dataset->index_reader)
         return sf_fail_memory(failure);
-    dataset->counts = sf_piece_counts_from_index(dataset->index_reader);
     for (uint32_t i = 0; i < dataset->spec->shards; i++) {
         if (sf_shard_content_is_known(&entries[i].content))
             dataset->shard_files[i].content.unchecked = &entries[i].content;
@@ -218,9 +217,60 @@ uint64_t sf_dataset_stated_samples(const sf_dataset *dataset)
     return *dataset->spec->requirement ? 0 : dataset->given.stated_samples;
 }
 
+static uint64_t scan_key_with(const sf_dataset *dataset, const char *requirement)
+{
+    return sf_key_fold(content_key_of(&dataset->discovery), sf_hash_text(requirement));
+}
+
+uint64_t sf_dataset_scan_key(const sf_dataset *dataset)
+{
+    return scan_key_with(dataset, dataset->spec->requirement);
+}
+
+/* A count holds however the shards are cut. That of damaged shards holds only if damage is skipped.
+ */
+static sf_cache_path count_path(const sf_dataset *dataset, const char *requirement, bool is_damaged)
+{
+    return sf_metadata_cache_path(dataset->discovery.cache_folder, "count1", dataset->shard_files,
+                                  dataset->spec->shards,
+                                  sf_key_fold(scan_key_with(dataset, requirement), is_damaged));
+}
+
+void sf_dataset_keep_count(const sf_dataset *dataset, uint64_t kept, uint64_t skipped,
+                           bool is_damaged)
+{
+    const char *folder = dataset->discovery.cache_folder;
+    const char *requirement = dataset->spec->requirement;
+    sf_failure ignored; /* the tables go into the same folder, and their failure is logged */
+    sf_metadata_cache_store_count(folder, count_path(dataset, requirement, is_damaged).text, kept,
+                                  &ignored);
+    if (*requirement && !is_damaged)
+        sf_metadata_cache_store_count(folder, count_path(dataset, "", false).text, kept + skipped,
+                                      &ignored);
+}
+
+void sf_dataset_forget_count(const sf_dataset *dataset)
+{
+    unlink(count_path(dataset, "", false).text);
+    unlink(count_path(dataset, dataset->spec->requirement, false).text);
+    unlink(count_path(dataset, dataset->spec->requirement, true).text);
+}
+
+static uint64_t cached_count(const sf_dataset *dataset)
+{
+    const char *requirement = dataset->spec->requirement;
+    uint64_t samples = sf_metadata_cache_load_count(count_path(dataset, requirement, false).text);
+    return samples || !dataset->tenant.damages
+               ? samples
+               : sf_metadata_cache_load_count(count_path(dataset, requirement, true).text);
+}
+
 int sf_dataset_count(sf_dataset *dataset, uint64_t *samples, sf_failure *failure)
 {
     *samples = sf_dataset_stated_samples(dataset);
+    /* Where an index can be made it comes first, because a seek counts in order to get one. */
+    if (!*samples && !sf_dataset_can_be_indexed(dataset))
+        *samples = cached_count(dataset);
     if (*samples)
         return 0;
     int rc = sf_dataset_index(dataset, "counting the samples", failure);

@@ -10,7 +10,7 @@
 #include "runtime/ipc/protocol.h"
 #include "runtime/server/dataset/discovery.h"
 #include "runtime/server/dataset/index_loader.h"
-#include "runtime/server/dataset/piece_counts.h"
+#include "runtime/server/dataset/index_reader.h"
 
 typedef struct {
     const sf_dataset_spec *spec;
@@ -29,7 +29,6 @@ typedef struct {
     sf_indexer *indexer;           /* makes an index on demand */
     sf_index made;                 /* its result, until index_reader takes it over */
     sf_index_reader *index_reader; /* NULL until there is an index, which may be in mid-run */
-    sf_piece_counts counts;
 } sf_dataset;
 
 /** Open the stream's `nth` dataset. Its tenant is a copy of `tenant`, with the access and the spool
@@ -72,8 +71,15 @@ int sf_dataset_index(sf_dataset *dataset, const char *purpose, sf_failure *failu
 
 /** The samples of a pass according to the user's files of counts, or 0 if those do not tell. */
 uint64_t sf_dataset_stated_samples(const sf_dataset *dataset);
-/** Count the samples of a pass. That may take an index, and then it can fail as sf_dataset_index()
- * does. */
+/** A hash of the fingerprints and of the required fields. With the shards' sizes and versions, it
+ * says which samples a scan finds. The fingerprints must have been read. */
+uint64_t sf_dataset_scan_key(const sf_dataset *dataset);
+/** Keep in the cache what the scans of a whole pass have added up to, or delete that. */
+void sf_dataset_keep_count(const sf_dataset *dataset, uint64_t kept, uint64_t skipped,
+                           bool is_damaged);
+void sf_dataset_forget_count(const sf_dataset *dataset);
+/** Count the samples of a pass. Unless the cache knows them, that may take an index, and then it
+ * can fail as sf_dataset_index() does. */
 int sf_dataset_count(sf_dataset *dataset, uint64_t *samples, sf_failure *failure);
 
 #endif

@@ -183,12 +183,23 @@ static int prepare_windows(sf_mix_source *source, sf_failure *failure)
     return 0;
 }
 
+static int open_counts(sf_mix_source *source)
+{
+    const sf_order *order = &source->order;
+    bool is_unshuffled = order->settings.mode == SF_ORDER_STORAGE;
+    return sf_piece_counts_open(&source->counts, source->dataset, order,
+                                is_unshuffled ? source->storage_window_bytes : order->window_bytes,
+                                source->stream->weights.sources);
+}
+
 int sf_mix_source_prepare(sf_mix_source *source, sf_failure *failure)
 {
     if (source->by_sample)
         return source->order.lanes ? 0 : prepare_samples(source, failure);
     /* The inspection runs while the first samples are measured, so it seldom delays the start. */
     int rc = source->order.lanes ? 0 : prepare_windows(source, failure);
+    if (rc == 0)
+        rc = open_counts(source);
     int inspected = rc < 0 ? rc : sf_dataset_inspect(source->dataset, failure);
     if (inspected != 0 || rc != 0)
         return inspected ? inspected : rc;
@@ -202,6 +213,7 @@ int sf_mix_source_prepare(sf_mix_source *source, sf_failure *failure)
 
 void sf_mix_source_close(sf_mix_source *source)
 {
+    sf_piece_counts_close(&source->counts);
     sf_size_probes_close(&source->probes);
     sf_order_close(&source->order);
     free(source->kept_ids);
@@ -221,7 +233,8 @@ uint64_t sf_mix_source_pass_samples(const sf_mix_source *source)
 {
     const sf_dataset *dataset = source->dataset;
     bool is_known = dataset->index_reader && !sf_dataset_may_skip(dataset);
-    return is_known ? sf_index_reader_samples(dataset->index_reader) : 0;
+    return is_known ? sf_index_reader_samples(dataset->index_reader)
+                    : sf_piece_counts_pass_samples(&source->counts);
 }
 
 /* Add room for the samples that reach past a window's nominal end, by up to `overhang_bytes`. */
@@ -324,13 +337,32 @@ uint64_t sf_mix_source_mean_bytes(const sf_mix_source *source)
     return sf_min(window_bytes_by(source, &rule), source->estimated_bytes / order->pieces);
 }
 
-int sf_mix_source_look_up(const sf_mix_source *source, const sf_piece *piece, uint64_t offset,
+int sf_mix_source_look_up(sf_mix_source *source, const sf_piece *piece, uint64_t offset,
                           sf_scan_result *result, uint64_t *origin, sf_failure *failure)
 {
     sf_window_shape shape = sf_mix_source_shape(source, piece, offset);
-    const sf_piece_counts *counts = &source->dataset->counts;
-    return counts->look_up(counts->context, &(sf_window_query){&source->order, piece, &shape.scan},
-                           result, origin, failure);
+    return sf_piece_counts_look_up(&source->counts, &(sf_window_query){piece, &shape.scan}, result,
+                                   origin, failure);
+}
+
+int sf_mix_source_add_scan(sf_mix_source *source, const sf_piece *piece, uint64_t offset,
+                           const sf_load_result *result, sf_failure *failure)
+{
+    sf_window_shape shape = sf_mix_source_shape(source, piece, offset);
+    return sf_piece_counts_add_scan(&source->counts, &(sf_window_query){piece, &shape.scan},
+                                    &result->scan, result->is_damaged, failure);
+}
+
+bool sf_mix_source_export(sf_mix_source *source, sf_window_id id, sf_table_record *record,
+                          sf_encoder *spans)
+{
+    sf_piece piece;
+    uint64_t offset;
+    if (!sf_piece_counts_locate(&source->counts, id, &piece, &offset))
+        return false;
+    sf_window_shape shape = sf_mix_source_shape(source, &piece, offset);
+    return sf_piece_counts_export(&source->counts, &(sf_window_query){&piece, &shape.scan}, record,
+                                  spans);
 }
 
 void sf_mix_source_record_scan(sf_mix_source *source, const sf_scan_result *table)

@@ -3,7 +3,7 @@
 #ifndef SF_RUNTIME_SERVER_DATASET_MIX_SOURCE_H
 #define SF_RUNTIME_SERVER_DATASET_MIX_SOURCE_H
 
-#include "runtime/server/dataset/dataset.h"
+#include "runtime/server/dataset/piece_counts.h"
 #include "runtime/server/dataset/size_probes.h"
 #include "sampler/slice.h"
 
@@ -19,6 +19,8 @@ typedef struct {
     const uint64_t *ids;  /* if by_sample: the id of each piece, or NULL for all samples */
     uint64_t *kept_ids;   /* owns `ids` if some samples were filtered out */
     uint64_t skipped_ids; /* how many were */
+
+    sf_piece_counts counts; /* unless by_sample; open once the source is prepared */
 
     /* The decoded size of all shards. Both are exact if every shard's size is known. */
     uint64_t estimated_bytes, upper_bound_bytes;
@@ -76,11 +78,17 @@ uint64_t sf_mix_source_request_bytes(const sf_mix_source *source);
 /** A window's mean size, without its overlap with the next. */
 uint64_t sf_mix_source_mean_bytes(const sf_mix_source *source);
 
-/** Ask the dataset's provider of counts for the window at `offset` in a piece. The arguments and
- * results are those of look_up in sf_piece_counts. */
-int sf_mix_source_look_up(const sf_mix_source *source, const sf_piece *piece, uint64_t offset,
+/** Ask the source's counts for the window at `offset` in a piece. The arguments and
+ * results are those of sf_piece_counts_look_up(). */
+int sf_mix_source_look_up(sf_mix_source *source, const sf_piece *piece, uint64_t offset,
                           sf_scan_result *result, uint64_t *origin, sf_failure *failure);
-/** Refine the estimate of the samples' size with a window that has been scanned. */
+/** Remember the table of the window at `offset` in a piece, as sf_piece_counts_add_scan() does. */
+int sf_mix_source_add_scan(sf_mix_source *source, const sf_piece *piece, uint64_t offset,
+                           const sf_load_result *result, sf_failure *failure);
+/** The table of the window with this id, as sf_piece_counts_export() gives it. */
+bool sf_mix_source_export(sf_mix_source *source, sf_window_id id, sf_table_record *record,
+                          sf_encoder *spans);
+/** Refine the estimate of the samples' size with a window that some machine has scanned. */
 void sf_mix_source_record_scan(sf_mix_source *source, const sf_scan_result *table);
 
 /** In order 1, where lanes never end: whether a rank takes samples from the lane, or often may. */

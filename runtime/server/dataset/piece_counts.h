@@ -1,38 +1,95 @@
-/* Provides what the order needs to know of each window of a piece: how many samples it has. To
+/* Provides what the order needs to know of each window of a source: how many samples it has. To
  * deliver those samples, the server also needs their spans, which say where they lie.
  *
- * By default both come from a scan, which has to read the window. An index knows both beforehand,
- * and may take over at any time. Every provider gives the answer that a scan would, so the choice
- * changes the cost and never the order. Everything here runs on the reactor's thread. */
+ * An index knows both beforehand, and may take over at any time. Without one, a window is known
+ * once this machine or a peer has scanned it, in this run or in one that the cache remembers. All
+ * of them give the answer that a scan would, so the choice changes the cost and never the order.
+ * Everything here runs on the reactor's thread. */
 #ifndef SF_RUNTIME_SERVER_DATASET_PIECE_COUNTS_H
 #define SF_RUNTIME_SERVER_DATASET_PIECE_COUNTS_H
 
-#include "runtime/server/dataset/index_reader.h"
+#include "runtime/server/dataset/dataset.h"
+#include "runtime/server/dataset/table_cache.h"
 
-/** The provider does not know this window, so the caller has to scan it. */
+/* What the spans of all of a stream's sources may take. It is enough for 30 million samples. */
+#define SF_MAX_SPAN_BYTES (64 * SF_MIB)
+
+/** What was asked for is not known, so the window has to be scanned. */
 enum {
     SF_NEEDS_SCAN = SF_PENDING + 1
 };
 
 typedef struct {
-    const sf_order *order; /* the same in every query */
     const sf_piece *piece;
     const sf_scan_plan *plan; /* the window, as it would be scanned */
 } sf_window_query;
 
 typedef struct {
-    bool knows_counts; /* the order can pass over a window without reading it */
-    bool knows_spans;  /* a sample can be fetched without reading its window; needs knows_counts */
-    /** Fill `table`. If `origin` is not NULL, also fill its spans, which count from *origin and
-     * which the caller frees. Returns 0, SF_PENDING, SF_NEEDS_SCAN or a negative cause. */
-    int (*look_up)(void *context, const sf_window_query *query, sf_scan_result *table,
-                   uint64_t *origin, sf_failure *failure);
-    void *context;
+    sf_dataset *dataset; /* NULL until it is open */
+    const sf_order *order;
+    uint64_t key; /* a hash of all that its tables depend on, which is the same on every machine */
+    bool has_versions; /* all shards have one, so that the key tells changed shards apart */
+    sf_table_store store;
+    sf_table_cache table_cache;
 } sf_piece_counts;
 
-/** Leaves every window to a scan, whose result is kept in the window cache. */
-sf_piece_counts sf_piece_counts_from_scans(void);
-/** Answers from an index, which must outlive the provider. */
-sf_piece_counts sf_piece_counts_from_index(sf_index_reader *index_reader);
+/** Open zeroed counts, which must not be moved afterwards. The dataset must have its fingerprints,
+ * and the order must be open. window_bytes is the usual size of a whole shard's windows, and
+ * `sources` is how many share the memory for spans. Returns 0, or SF_PENDING while the cache is
+ * read: call it again after the dataset's waker is called. */
+int sf_piece_counts_open(sf_piece_counts *counts, sf_dataset *dataset, const sf_order *order,
+                         uint64_t window_bytes, uint32_t sources);
+/** Close them before their dataset and order. Zeroed counts may be closed. */
+void sf_piece_counts_close(sf_piece_counts *counts);
+
+/** Whether the order can pass over any window without reading it. Once true, it stays so. */
+static inline bool sf_piece_counts_know_all(const sf_piece_counts *counts)
+{
+    return counts->dataset &&
+           (counts->dataset->index_reader || sf_table_store_is_complete(&counts->store));
+}
+
+/** Whether any sample can be fetched without reading its window. */
+static inline bool sf_piece_counts_know_spans(const sf_piece_counts *counts)
+{
+    return sf_piece_counts_know_all(counts) &&
+           (counts->dataset->index_reader || counts->store.spanless_windows == 0);
+}
+
+/** The samples of a pass according to the tables, or 0 if those do not tell. */
+static inline uint64_t sf_piece_counts_pass_samples(const sf_piece_counts *counts)
+{
+    return sf_table_store_is_complete(&counts->store) ? counts->store.totals.kept : 0;
+}
+
+/** Fill `table`. If `origin` is not NULL, also fill its spans, which count from *origin and which
+ * the caller frees. Returns 0, SF_PENDING, SF_NEEDS_SCAN or a negative cause. */
+int sf_piece_counts_look_up(sf_piece_counts *counts, const sf_window_query *query,
+                            sf_scan_result *table, uint64_t *origin, sf_failure *failure);
+
+/** The id of the window that starts at `start` in a piece's shard. */
+sf_window_id sf_piece_counts_id(const sf_piece_counts *counts, const sf_piece *piece,
+                                uint64_t start);
+/** The piece of the window with this id, and its offset there. Returns false if the source can have
+ * no such window. */
+bool sf_piece_counts_locate(const sf_piece_counts *counts, sf_window_id id, sf_piece *piece,
+                            uint64_t *offset);
+
+/** A window's table for a peer. Returns false unless it is known now. The record's spans lie in the
+ * store or in `spans`, which must be empty. */
+bool sf_piece_counts_export(sf_piece_counts *counts, const sf_window_query *query,
+                            sf_table_record *record, sf_encoder *spans);
+
+/** Remember a table from a peer. */
+sf_table_outcome sf_piece_counts_add(sf_piece_counts *counts, sf_window_id id,
+                                     const sf_table_record *record);
+/** Remember the result of a scan. Returns 0, or fails as the next function does if the table
+ * contradicts a known one. */
+int sf_piece_counts_add_scan(sf_piece_counts *counts, const sf_window_query *query,
+                             const sf_scan_result *table, bool is_damaged, sf_failure *failure);
+/** Fill in the failure of a shard whose bytes at `offset` contradict a known table, and delete what
+ * the cache has of the source. Returns its cause. */
+int sf_piece_counts_fail_stale(sf_piece_counts *counts, uint32_t shard, uint64_t offset,
+                               sf_failure *failure);
 
 #endif

@@ -18,7 +18,8 @@ typedef enum {
     SF_ITEM_TABLE,  /* `record` is the table of a window. */
     SF_ITEM_ASK,    /* The sender lacks a window's table, and asks the machine of `rank` for it. */
     SF_ITEM_MISSED, /* The sender takes `rank` for absent, and scans its lanes. */
-    SF_ITEM_ECHO,   /* The sender has heard `heard`, so it runs at the same time as that one. */
+    SF_ITEM_PING,   /* The sender asks every machine for an echo. */
+    SF_ITEM_ECHO,   /* The sender has had a ping from `heard`, so both run at the same time. */
     SF_ITEM_KINDS,
 } sf_item_kind;
 

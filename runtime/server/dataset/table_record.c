@@ -9,11 +9,12 @@ enum {
     HAS_NEXT_UNITS = 4,
     HAS_SPANS = 8,
     GOES_ON = 16,
-    IS_DAMAGED = 32,
-    STARTS_DAMAGED = 64,
-    IS_FOLLOWED = 128,
-    IS_NESTED = 256,
-    ALL_FLAGS = 511,
+    HAS_FRAME = 32,
+    IS_DAMAGED = 64,
+    STARTS_DAMAGED = 128,
+    IS_FOLLOWED = 256,
+    IS_NESTED = 512,
+    ALL_FLAGS = 1023,
 };
 
 enum {
@@ -80,21 +81,29 @@ uint64_t sf_decode_number(sf_decoder *decoder, uint64_t max)
     return 0;
 }
 
+void sf_table_record_set_spans(sf_table_record *record, const sf_scan_result *table,
+                               uint64_t lead_bytes, sf_encoder *spans)
+{
+    for (uint32_t i = 0; i < table->count; i++) {
+        sf_span span = table->spans[i];
+        uint64_t gap =
+            i ? span.first - table->spans[i - 1].end : lead_bytes / table->unit_bytes + span.first;
+        sf_encode_number(spans, 2 * (uint64_t)(span.end - span.first) + (gap > 0));
+        if (gap > 0)
+            sf_encode_number(spans, gap);
+    }
+    record->spans = spans->data;
+    record->span_bytes = spans->failed ? 0 : spans->bytes;
+}
+
 sf_table_record sf_table_record_from_scan(const sf_scan_result *table, const sf_scan_plan *plan,
                                           bool is_damaged, sf_encoder *spans)
 {
-    uint64_t end = 0;
-    for (uint32_t i = 0; i < table->count; end = table->spans[i++].end) {
-        sf_span span = table->spans[i];
-        sf_encode_number(spans, 2 * (uint64_t)(span.end - span.first) + (span.first > end));
-        if (span.first > end)
-            sf_encode_number(spans, span.first - end);
-    }
     /* The later pieces of a compressed shard are not scanned, so their tables have no unit. */
     uint64_t unit_bytes = sf_max(table->unit_bytes, 1);
     bool has_next = table->piece_goes_on || (plan->end && table->next_start > plan->start &&
                                              table->next_start < plan->shard_bytes);
-    return (sf_table_record){
+    sf_table_record record = {
         .count = table->count,
         .skipped = table->skipped,
         .piece_goes_on = table->piece_goes_on,
@@ -104,9 +113,11 @@ sf_table_record sf_table_record_from_scan(const sf_scan_result *table, const sf_
         .is_damaged = is_damaged,
         .sample_units = table->sample_bytes / unit_bytes,
         .next_units = has_next ? (table->next_start - plan->start) / unit_bytes : 0,
-        .spans = spans->data,
-        .span_bytes = spans->failed ? 0 : spans->bytes,
+        .next_frame = table->next_frame,
     };
+    if (spans)
+        sf_table_record_set_spans(&record, table, 0, spans);
+    return record;
 }
 
 /* Read the span that follows one that ends at `end`. */
@@ -128,6 +139,7 @@ bool sf_table_record_to_scan(const sf_table_record *record, const sf_scan_plan *
         .sample_bytes = record->sample_units * unit_bytes,
         .next_start =
             record->next_units ? plan->start + record->next_units * unit_bytes : plan->shard_bytes,
+        .next_frame = record->next_frame,
         .piece_goes_on = record->piece_goes_on,
         .is_followed = record->is_followed,
         .nested = record->nested,
@@ -160,6 +172,7 @@ void sf_table_record_encode(sf_encoder *encoder, const sf_table_record *record)
     const uint64_t parts[] = {record->skipped, record->sample_units, record->next_units,
                               record->span_bytes};
     unsigned flags = flag_if(record->piece_goes_on, GOES_ON) |
+                     flag_if(record->next_frame.stored > 0, HAS_FRAME) |
                      flag_if(record->is_damaged, IS_DAMAGED) |
                      flag_if(record->starts_damaged, STARTS_DAMAGED) |
                      flag_if(record->is_followed, IS_FOLLOWED) | flag_if(record->nested, IS_NESTED);
@@ -172,6 +185,11 @@ void sf_table_record_encode(sf_encoder *encoder, const sf_table_record *record)
             sf_encode_number(encoder, parts[i]);
     }
     sf_encode_bytes(encoder, record->spans, record->span_bytes);
+    if (flags & HAS_FRAME) {
+        sf_encode_number(encoder, record->next_frame.stored);
+        sf_encode_number(encoder, record->next_frame.decoded);
+        sf_encode_number(encoder, record->next_frame.check);
+    }
 }
 
 sf_table_record sf_table_record_decode(sf_decoder *decoder)
@@ -198,6 +216,11 @@ sf_table_record sf_table_record_decode(sf_decoder *decoder)
     record.spans = decoder->at;
     record.span_bytes = span_bytes;
     decoder->at += span_bytes;
+    if (flags & HAS_FRAME) {
+        record.next_frame.stored = sf_decode_number(decoder, SF_UNSIZED);
+        record.next_frame.decoded = sf_decode_number(decoder, SF_UNSIZED);
+        record.next_frame.check = sf_decode_number(decoder, UINT64_MAX);
+    }
     return record;
 }
 

@@ -43,9 +43,10 @@ typedef struct {
     bool piece_goes_on, is_followed, nested, starts_damaged; /* as in sf_scan_result */
     bool is_damaged;                                         /* the scan has skipped damage */
     uint64_t sample_units;                                   /* 0 if it is unknown */
-    uint64_t next_units;  /* where the next window's first sample starts; 0 if none is known */
-    const uint8_t *spans; /* encoded and borrowed */
-    size_t span_bytes;    /* 0 if the spans are unknown */
+    uint64_t next_units;       /* where the next window's first sample starts; 0 if none is known */
+    sf_frame_start next_frame; /* as in sf_scan_result */
+    const uint8_t *spans;      /* encoded and borrowed */
+    size_t span_bytes;         /* 0 if the spans are unknown */
 } sf_table_record;
 
 static inline bool sf_table_record_has_spans(const sf_table_record *record)
@@ -53,10 +54,14 @@ static inline bool sf_table_record_has_spans(const sf_table_record *record)
     return record->span_bytes > 0 || record->count == 0;
 }
 
-/** The record of a scan by `plan`. Its spans are written to `spans`, which must be empty. If memory
- * is short, it has none. */
+/** The record of a scan by `plan`. Its spans are written to `spans`, which must be empty. If that
+ * is NULL or memory is short, it has none. */
 sf_table_record sf_table_record_from_scan(const sf_scan_result *table, const sf_scan_plan *plan,
                                           bool is_damaged, sf_encoder *spans);
+/** Give a record the spans of `table`, which count from `lead_bytes` after the window's start. They
+ * are written as above. */
+void sf_table_record_set_spans(sf_table_record *record, const sf_scan_result *table,
+                               uint64_t lead_bytes, sf_encoder *spans);
 /** Fill `table` as a scan by `plan` would. If `origin` is not NULL, the record must have its spans.
  * They then count from *origin, where the first sample starts, and the caller frees them. Returns
  * false if memory is short. */

@@ -7,6 +7,8 @@ enum {
     /* A channel takes about half of this for each machine, and an answer needs two trips. */
     ROUND_TRIP_MS_A_MACHINE = 16,
     MIN_ASK_DELAY_MS = 100,
+    /* A peer that sends only other tables may be elsewhere in the stream. */
+    MAX_PROLONGINGS = 3,
 };
 
 void sf_roster_reset(sf_roster *roster, uint32_t world_size)
@@ -59,8 +61,11 @@ uint64_t sf_roster_deadline_ms(const sf_roster *roster, uint32_t rank, uint64_t 
                                uint64_t running_ms)
 {
     uint64_t load_ms = sf_min(sf_max(roster->load_ms, running_ms), roster->stall_timeout_ms);
-    return sf_max(since_ms, roster->ranks[rank].useful_ms) +
-           roster->stall_timeout_ms / STALL_TIMEOUT_PARTS + round_trip_ms(roster) + 2 * load_ms;
+    uint64_t patience_ms =
+        roster->stall_timeout_ms / STALL_TIMEOUT_PARTS + round_trip_ms(roster) + 2 * load_ms;
+    return sf_clamp(roster->ranks[rank].useful_ms, since_ms,
+                    since_ms + MAX_PROLONGINGS * patience_ms) +
+           patience_ms;
 }
 
 void sf_roster_give_up(sf_roster *roster, uint32_t rank)

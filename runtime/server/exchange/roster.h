@@ -10,10 +10,18 @@
 
 typedef struct {
     uint64_t machine;   /* the sender that last named this rank as its own, or 0 */
-    uint64_t useful_ms; /* when it last sent a table in time */
+    uint64_t useful_ms; /* when it last sent a useful table */
     bool is_local;      /* the roster's owner sets this */
     bool is_absent;
 } sf_roster_rank;
+
+/** One consumer's wait for one table. */
+typedef struct {
+    uint64_t since_ms; /* from when its client has waited for the table, or 0 if it does not */
+    uint64_t asked_ms;
+    uint32_t asks;
+    bool is_given_up; /* the owner is absent, and has been told so */
+} sf_table_wait;
 
 /** A zeroed roster has no ranks. */
 typedef struct {
@@ -39,8 +47,8 @@ static inline bool sf_roster_relies_on(const sf_roster *roster, uint32_t rank)
     return !roster->ranks[rank].is_local && !roster->ranks[rank].is_absent;
 }
 
-/** Note a message from a machine that has `rank`. It is useful if it has the table of a window that
- * this machine has not used up yet. */
+/** Note a message from a machine that has `rank`. A useful one ends its absence, and prolongs
+ * the waits for it up to a limit. */
 void sf_roster_hear(sf_roster *roster, uint32_t rank, uint64_t machine, bool is_useful,
                     uint64_t now_ms);
 /** Note how long one of this machine's own loads has taken. */

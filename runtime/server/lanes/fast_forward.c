@@ -115,7 +115,7 @@ int sf_fast_forward_run(sf_fast_forward *forward, sf_lanes *lanes, uint64_t targ
     forward->has_more = false;
     int rc = 0;
     if (forward->state != SF_FORWARD_DONE && source->order.settings.mode == SF_ORDER_PIECES &&
-        source->dataset->counts.knows_counts && lanes->rounds.end < target &&
+        sf_piece_counts_know_all(&source->counts) && lanes->rounds.end < target &&
         sf_round_queue_epoch_end(lanes) == SF_NEVER) {
         rc = skip_rounds(forward, lanes, target, failure);
         if (rc != SF_PENDING)

@@ -1,7 +1,5 @@
 #include "runtime/server/lanes/fetch_choice.h"
 
-/* A further request is taken to cost as much as so many further bytes. */
-#define REQUEST_COST_BYTES (16.0 * SF_KIB)
 /* A whole window also arrives ahead of time, so it wins if it costs only a little more. */
 #define WHOLE_WINDOW_DISCOUNT 0.75
 
@@ -44,13 +42,13 @@ static bool can_be_judged(const sf_lanes *lanes, const sf_window_ref *queued)
            (built > start && start <= lanes->needed_time + URGENT_ROUNDS * SF_ROUND_TICKS);
 }
 
-static bool whole_is_cheaper(const sf_window *window, double share)
+static bool whole_is_cheaper(const sf_window *window, double share, double request_cost_bytes)
 {
     const sf_scan_result *table = &window->table;
     bool is_cut = window->source->order.settings.mode == SF_ORDER_PIECES;
     double bytes = (double)(is_cut ? window->piece.end - window->piece.start : table->sample_bytes);
     double sample_bytes = bytes / ((double)table->count + table->skipped);
-    return share * table->count * (sample_bytes + REQUEST_COST_BYTES) >=
+    return share * table->count * (sample_bytes + request_cost_bytes) >=
            WHOLE_WINDOW_DISCOUNT * bytes;
 }
 
@@ -71,7 +69,8 @@ sf_fetch_choice sf_choose_fetch(const sf_lanes *lanes, uint32_t turn, sf_window_
     /* A rank fetches only windows that it takes from, since the others may be elsewhere in the
      * order. */
     bool is_whole = sum.rank > 0 && (!sf_window_allows_single_samples(queued->window) ||
-                                     whole_is_cheaper(queued->window, sum.machine / sum.lane));
+                                     whole_is_cheaper(queued->window, sum.machine / sum.lane,
+                                                      ownership->request_cost_bytes));
     queued->ownership_generation = ownership->generation;
     return queued->choice = is_whole ? SF_FETCH_WHOLE : SF_FETCH_SINGLY;
 }

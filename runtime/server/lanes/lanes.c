@@ -33,6 +33,7 @@ static void set_next_window(sf_lanes *lanes, uint32_t turn, uint64_t nth, uint64
     lane->nth = nth;
     lane->offset = offset;
     lane->needs_scan = false;
+    lane->wait = (sf_table_wait){0};
 }
 
 static void move_past_window(sf_lanes *lanes, uint32_t turn, const sf_scan_result *window)
@@ -243,7 +244,7 @@ int sf_lanes_fast_forward(sf_lanes *lanes, uint32_t turn, uint64_t samples, uint
         int rc = sf_mix_source_look_up(lanes->source, &lane->piece, lane->offset, &window, NULL,
                                        failure);
         if (rc != 0 || length->samples + window.count > samples)
-            return rc;
+            return rc == SF_NEEDS_SCAN ? 0 : rc;
         length->samples += window.count;
         set_queued_end(lanes, turn, length->samples);
         lane->moved = true;

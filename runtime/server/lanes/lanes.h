@@ -21,6 +21,7 @@
 #define SF_RUNTIME_SERVER_LANES_LANES_H
 
 #include "runtime/ipc/ring.h"
+#include "runtime/server/exchange/roster.h"
 #include "runtime/server/memory/window_cache.h"
 #include "sampler/rounds.h"
 
@@ -47,6 +48,7 @@ typedef struct sf_window_ref {
     sf_lifetime lifetime; /* an estimate until the window is counted */
     sf_fetch_choice choice;
     uint64_t ownership_generation; /* in which the choice was made */
+    sf_table_wait wait;            /* for its spans */
 } sf_window_ref;
 
 typedef struct {
@@ -77,7 +79,8 @@ typedef struct {
     sf_shard *shard; /* held so that its decompressor keeps its place; NULL if exhausted */
     uint64_t nth, offset;
     uint64_t tick; /* order 2: when it starts, in piece.pass; exact if all before it are counted */
-    bool needs_scan; /* order 2, for read-ahead: nothing else tells its count */
+    bool needs_scan;    /* order 2, for read-ahead: nothing else tells its count */
+    sf_table_wait wait; /* likewise: for a peer to tell it */
 } sf_lane;
 
 /** The rounds of order 2 that are built from the lanes' counts. It belongs to round_queue.c. */
@@ -147,7 +150,7 @@ static inline uint64_t sf_lanes_start_time(const sf_lanes *lanes, const sf_windo
 static inline bool sf_lanes_take_bytes(const sf_lanes *lanes, uint32_t turn)
 {
     return lanes->source->buffered[turn] &&
-           (lanes->lane[turn].own || !lanes->source->dataset->counts.knows_spans);
+           (lanes->lane[turn].own || !sf_piece_counts_know_spans(&lanes->source->counts));
 }
 
 /** Release a lane's windows, and make it go on with the window at `offset` in its `nth` piece. In

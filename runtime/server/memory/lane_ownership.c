@@ -13,9 +13,13 @@ enum {
 
 /* The order needs every lane's counts, so a machine that has no other way to them scans all. */
 static bool is_owned_in_order_2(const sf_mix_source *source, const sf_split *splits,
-                                size_t split_count, uint32_t lane)
+                                size_t split_count, const sf_roster *roster, uint32_t lane)
 {
-    bool is_owned = !source->dataset->counts.knows_spans;
+    uint32_t lanes = source->order.lanes;
+    bool is_left_to_peer =
+        roster && sf_roster_relies_on(roster, sf_roster_owner(roster, source->number,
+                                                              sf_lane_reverse(lane, lanes), lanes));
+    bool is_owned = !sf_piece_counts_know_all(&source->counts) && !is_left_to_peer;
     for (size_t i = 0; i < split_count && !is_owned; i++)
         is_owned = sf_split_share(&splits[i], lane, source->order.lanes, 0) > 0;
     return is_owned && !source->order.has_large_samples;
@@ -25,17 +29,17 @@ bool sf_lane_is_owned(const sf_mix_source *source, const sf_split *splits, size_
                       uint32_t lane)
 {
     if (sf_order_has_rounds(&source->order.settings))
-        return is_owned_in_order_2(source, splits, split_count, lane);
+        return is_owned_in_order_2(source, splits, split_count, NULL, lane);
     /* A scan reads a lane whole. Without epoch_size the order needs the counts of all lanes, and a
      * rank always needs the spans of the lanes that it takes samples from. */
-    const sf_piece_counts *counts = &source->dataset->counts;
-    bool needs_scan = !source->order.settings.epoch_size && !counts->knows_counts;
+    const sf_piece_counts *counts = &source->counts;
+    bool needs_scan = !source->order.settings.epoch_size && !sf_piece_counts_know_all(counts);
     double share = 0;
     for (size_t i = 0; i < split_count; i++) {
         needs_scan |= sf_mix_source_lane_is_used(source, &splits[i], lane);
         share += sf_split_share(&splits[i], lane, source->order.lanes, 0);
     }
-    return counts->knows_spans ? share >= 0.5 : needs_scan;
+    return sf_piece_counts_know_spans(counts) ? share >= 0.5 : needs_scan;
 }
 
 void sf_lane_ownership_add_rank(sf_lane_ownership *ownership, const sf_split *split)
@@ -55,7 +59,10 @@ void sf_lane_ownership_choose(sf_lane_ownership *ownership, sf_mix_source *sourc
         source->owned_lanes = 0;
         for (uint32_t lane = 0; !source->by_sample && lane < source->order.lanes; lane++) {
             source->owned[lane] =
-                sf_lane_is_owned(source, ownership->ranks, ownership->rank_count, lane);
+                ownership->roster
+                    ? is_owned_in_order_2(source, ownership->ranks, ownership->rank_count,
+                                          ownership->roster, lane)
+                    : sf_lane_is_owned(source, ownership->ranks, ownership->rank_count, lane);
             source->owned_lanes += source->owned[lane];
         }
     }
@@ -114,9 +121,9 @@ void sf_lane_ownership_assign_memory(sf_lane_ownership *ownership, sf_mix_source
             left = (uint32_t)(0.8 * (double)window_bytes / (double)needed_bytes *
                               (double)sf_min(left, source->order.pieces));
         /* A lane that turns out to be needed has to be scanned, so its bytes might as well stay. */
-        bool buffers_all =
-            !ownership->lacks_memory && !source->order.has_large_samples &&
-            (!source->dataset->counts.knows_spans || sf_order_has_rounds(&source->order.settings));
+        bool buffers_all = !ownership->lacks_memory && !source->order.has_large_samples &&
+                           (!sf_piece_counts_know_spans(&source->counts) ||
+                            sf_order_has_rounds(&source->order.settings));
         for (uint32_t lane = 0; !source->by_sample && lane < source->order.lanes; lane++) {
             bool fits = source->owned[lane] && left > 0;
             left -= fits;

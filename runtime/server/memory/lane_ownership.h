@@ -8,21 +8,27 @@
 #define SF_RUNTIME_SERVER_MEMORY_LANE_OWNERSHIP_H
 
 #include "runtime/server/dataset/mix_source.h"
+#include "runtime/server/exchange/roster.h"
 
 #define SF_MAX_LOCAL_RANKS 256
+#define SF_REQUEST_COST_BYTES (16 * SF_KIB)
 
 typedef struct {
     sf_split ranks[SF_MAX_LOCAL_RANKS]; /* the distinct ones on this machine */
     uint32_t rank_count;
-    uint64_t generation;  /* rises whenever the lanes are chosen anew */
-    uint64_t lanes_bytes; /* of one window of each owned lane */
+    const sf_roster *roster;   /* NULL unless peers scan some of the lanes */
+    double request_cost_bytes; /* a further request is taken to cost as much as so many bytes */
+    uint64_t generation;       /* rises whenever the lanes are chosen anew */
+    uint64_t lanes_bytes;      /* of one window of each owned lane */
 
-    bool is_current;   /* cleared when a consumer comes or goes, or an index may have arrived */
+    uint64_t knowledge; /* changes with what the sources know of their windows */
+
+    bool is_current;   /* cleared when a consumer or a peer comes or goes */
     bool lacks_memory; /* some owned lanes get no memory for their windows */
     bool all_buffered; /* every lane gets memory, whether it is owned or not */
 } sf_lane_ownership;
 
-/** Whether a machine that runs the ranks in `splits` owns the lane. */
+/** Whether a machine that runs the ranks in `splits`, and has no peers, owns the lane. */
 bool sf_lane_is_owned(const sf_mix_source *source, const sf_split *splits, size_t split_count,
                       uint32_t lane);
 

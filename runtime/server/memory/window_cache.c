@@ -53,7 +53,8 @@ static uint64_t extent_of(const sf_window *window)
 bool sf_window_is_followed(const sf_window *window, uint64_t slot)
 {
     const sf_scan_result *table = &window->table;
-    if (!sf_window_is_looked_up(window) || shard_of(window)->decoded_bytes)
+    if (!sf_window_is_looked_up(window) || !window->source->dataset->index_reader ||
+        shard_of(window)->decoded_bytes)
         return false;
     return slot + 1 < table->count ? table->spans[slot + 1].first == table->spans[slot].end
                                    : table->is_followed;
@@ -66,15 +67,6 @@ static void free_room(sf_window *window, sf_window_bytes_state next_state)
     window->room = (sf_range){0};
     window->filled = 0;
     window->bytes_state = next_state;
-}
-
-static void keep_table(sf_window *window, const sf_scan_result *table)
-{
-    window->table_state = SF_WINDOW_SCANNED;
-    window->table = *table;
-    sf_mix_source_record_scan(window->source, table);
-    if (table->count == 0)
-        free_room(window, SF_BYTES_BYPASSED);
 }
 
 static void keep_failure(sf_window *window, const sf_failure *failure)
@@ -103,26 +95,78 @@ static void fit_room(sf_window *window)
     }
 }
 
-static void on_loaded(void *owner, const sf_load_result *result, const sf_failure *failure)
+static int keep_scan(sf_window *window, const sf_load_result *result, sf_failure *failure)
+{
+    sf_mix_source *source = window->source;
+    window->spool = result->spool;
+    int rc = sf_mix_source_add_scan(source, &window->piece, window->start - window->piece.start,
+                                    result, failure);
+    if (rc < 0) {
+        free(result->scan.spans);
+        return rc;
+    }
+    if (window->table_state == SF_WINDOW_SCANNING)
+        sf_mix_source_record_scan(source, &result->scan);
+    window->table_state = SF_WINDOW_SCANNED;
+    window->table = result->scan;
+    if (window->table.count == 0)
+        free_room(window, SF_BYTES_BYPASSED);
+    fit_room(window);
+    return 0;
+}
+
+static bool ignore_field(void *owner, const sf_stored_field *field)
+{
+    (void)owner;
+    (void)field;
+    return true;
+}
+
+/* The client would find a stale table too, but it cannot make the cache forget one. */
+static int check_samples(sf_window *window, sf_failure *failure)
+{
+    const uint8_t *data = sf_arena_at(window->window_cache->arena, window->room.offset);
+    const sf_format *format = sf_shard_format(shard_of(window));
+    for (uint32_t i = 0; i < window->table.count; i++) {
+        sf_range range = sf_scan_range(&window->table, i, 0);
+        uint64_t offset = window->origin + range.offset;
+        const sf_stored_sample sample = {.view = {data + range.offset, offset, range.bytes},
+                                         .is_unscanned = true};
+        if (range.offset + range.bytes > window->filled ||
+            format->unpack(&sample, ignore_field, NULL, failure) < 0)
+            return sf_piece_counts_fail_stale(&window->source->counts, window->piece.shard, offset,
+                                              failure);
+    }
+    window->table_state = SF_WINDOW_SCANNED;
+    return 0;
+}
+
+static void on_loaded(void *owner, const sf_load_result *result, const sf_failure *cause)
 {
     sf_window *window = owner;
+    sf_window_cache *window_cache = window->window_cache;
+    bool is_scan =
+        window->table_state == SF_WINDOW_SCANNING || window->table_state == SF_WINDOW_COUNTED;
     window->load = NULL;
-    window->window_cache->loading--;
-    if (failure) {
-        /* After a failed refill the samples are fetched singly, and fail in their own batch. */
-        free_room(window, SF_BYTES_BYPASSED);
-        if (window->table_state == SF_WINDOW_SCANNING)
-            keep_failure(window, failure);
-    } else {
+    window_cache->loading--;
+    sf_failure failure;
+    int rc = 0;
+    if (!cause) {
         window->filled = result->bytes;
         window->bytes_state = window->room.bytes ? SF_BYTES_RESIDENT : SF_BYTES_BYPASSED;
-        if (window->table_state == SF_WINDOW_SCANNING) {
-            window->spool = result->spool;
-            keep_table(window, &result->scan);
-            fit_room(window);
-        }
+        if (is_scan)
+            rc = keep_scan(window, result, &failure);
+        else if (window->table_state == SF_WINDOW_LOCATED && !window->source->dataset->index_reader)
+            rc = check_samples(window, &failure);
     }
-    sf_wake(window->window_cache->waker);
+    /* After a failed refill the samples are fetched singly, and fail in their own batch. */
+    if (cause || rc < 0)
+        free_room(window, SF_BYTES_BYPASSED);
+    if (rc < 0 || (cause && is_scan))
+        keep_failure(window, cause ? cause : &failure);
+    else if (!cause && window_cache->observer.loaded)
+        window_cache->observer.loaded(window_cache->observer.owner, window, is_scan);
+    sf_wake(window_cache->waker);
 }
 
 static bool start_load(sf_window *window, const sf_scan_plan *scan, sf_range room, uint64_t bytes,
@@ -130,6 +174,7 @@ static bool start_load(sf_window *window, const sf_scan_plan *scan, sf_range roo
 {
     sf_window_cache *window_cache = window->window_cache;
     window->room = room;
+    window->load_started_ms = sf_now_ms();
     window->load = sf_load_start(&(sf_load_plan){
         .shard = shard_of(window),
         .scan = scan,
@@ -140,7 +185,7 @@ static bool start_load(sf_window *window, const sf_scan_plan *scan, sf_range roo
         .part_bytes = sf_mix_source_request_bytes(window->source),
         .hop_bytes = window_cache->hop_bytes,
         .keeps_bytes = true,
-        .ends_shard = sf_window_is_looked_up(window) && !window->table.piece_goes_on,
+        .ends_shard = !scan && sf_window_is_looked_up(window) && !window->table.piece_goes_on,
         .spool = window->spool,
         .deadline_ms = deadline_ms,
         .done = on_loaded,
@@ -202,6 +247,8 @@ int sf_window_cache_look_up(sf_window_cache *window_cache, sf_mix_source *source
     sf_window *window = new_window(window_cache, source, piece, offset);
     if (!window)
         return sf_fail_memory(failure);
+    if (!source->dataset->index_reader && table.sample_bytes > 0)
+        sf_mix_source_record_scan(source, &table);
     window->table = table;
     window->table_state = SF_WINDOW_COUNTED;
     window->bytes_state = table.count > 0 ? SF_BYTES_UNFETCHED : SF_BYTES_BYPASSED;
@@ -211,18 +258,34 @@ int sf_window_cache_look_up(sf_window_cache *window_cache, sf_mix_source *source
 
 int sf_window_tabulate(sf_window *window, sf_failure *failure)
 {
+    if (window->table_state == SF_WINDOW_FAILED) {
+        *failure = *window->failure;
+        return failure->cause;
+    }
     if (window->table_state != SF_WINDOW_COUNTED || window->table.count == 0)
         return 0;
+    if (window->bytes_state == SF_BYTES_LOADING)
+        return SF_PENDING;
     sf_scan_result table;
     int rc =
         sf_mix_source_look_up(window->source, &window->piece, window->start - window->piece.start,
                               &table, &window->origin, failure);
-    assert(rc != SF_NEEDS_SCAN); /* a provider that has counted a window also has its spans */
     if (rc != 0)
         return rc;
     window->table = table;
     window->table_state = SF_WINDOW_LOCATED;
     return 0;
+}
+
+void sf_window_rescan(sf_window *window, sf_range room, uint64_t deadline_ms)
+{
+    assert(window->table_state == SF_WINDOW_COUNTED && !window->load);
+    sf_window_shape shape = sf_window_shape_of(window);
+    window->origin = window->start;
+    if (start_load(window, &shape.scan, room, shape.bytes, deadline_ms))
+        return;
+    keep_failure(window, &out_of_memory);
+    sf_wake(window->window_cache->waker);
 }
 
 void sf_window_hold(sf_window *window)
@@ -290,9 +353,7 @@ void sf_window_evict(sf_window *window)
 uint64_t sf_window_room_bytes(const sf_window *window)
 {
     /* Prefer the usual size, since such a room fits into the warm pages that another has left. */
-    uint64_t usual =
-        sf_mix_source_shape(window->source, &window->piece, window->start - window->piece.start)
-            .capacity;
+    uint64_t usual = sf_window_shape_of(window).capacity;
     uint64_t extent = extent_of(window);
     return extent <= usual && extent > usual / 2 ? usual : extent;
 }

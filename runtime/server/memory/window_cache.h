@@ -16,7 +16,9 @@
 typedef struct sf_window_cache sf_window_cache;
 
 /* A scanned window goes from SCANNING to SCANNED or FAILED. A window that was looked up starts as
- * COUNTED, and becomes LOCATED when its spans are first needed. */
+ * COUNTED, and becomes LOCATED when its spans are first needed. If nobody knows those, it is
+ * scanned after all, and stays COUNTED meanwhile. Without an index, a LOCATED window's bytes are
+ * checked when they are loaded, and it becomes SCANNED or FAILED. */
 typedef enum {
     SF_WINDOW_SCANNING,
     SF_WINDOW_SCANNED, /* the table is complete, and the samples' headers have been checked */
@@ -51,17 +53,29 @@ typedef struct sf_window {
 
     sf_window_bytes_state bytes_state;
     sf_load *load;
+    uint64_t load_started_ms;
     sf_range room; /* in the arena */
     uint64_t filled;
     sf_spool *spool; /* of a compressed shard, for the bytes that the room lacks */
 
     uint32_t eviction_cost; /* set by stream/eviction.c while it chooses */
+
+    /* Set by lanes/peers.c. */
+    uint64_t published_ms; /* when its table last went to the peers, or 0 */
+    bool is_asked_for;     /* a peer waits for its spans, which only a scan can tell */
 } sf_window;
+
+/** Is told of each load that has succeeded, if `loaded` is set. */
+typedef struct {
+    void (*loaded)(void *owner, sf_window *window, bool is_scan);
+    void *owner;
+} sf_load_observer;
 
 struct sf_window_cache {
     sf_arena *arena;    /* owned by the stream */
     uint64_t hop_bytes; /* the size of each read of a scan that has no room */
     sf_waker waker;     /* called when a load has ended */
+    sf_load_observer observer;
 
     /* Set after any failed read. The shards may have changed, so the next pump closes the stream
      * to new consumers. */
@@ -81,7 +95,7 @@ void sf_window_cache_drop_unreferenced(sf_window_cache *window_cache);
 sf_window *sf_window_cache_find(sf_window_cache *window_cache, const sf_mix_source *source,
                                 const sf_piece *piece, uint64_t offset);
 
-/** Add an unreferenced window without bytes, whose count comes from the dataset's provider. Returns
+/** Add an unreferenced window without bytes, whose count the source knows. Returns
  * 0, SF_PENDING, SF_NEEDS_SCAN or a negative cause, and sets *out only for 0. */
 int sf_window_cache_look_up(sf_window_cache *window_cache, sf_mix_source *source,
                             const sf_piece *piece, uint64_t offset, sf_window **out,
@@ -99,7 +113,7 @@ static inline bool sf_window_has_count(const sf_window *window)
     return window->table_state != SF_WINDOW_SCANNING && window->table_state != SF_WINDOW_FAILED;
 }
 
-/** Whether the table came from the provider of counts, so that no scan has checked the samples. */
+/** Whether the table was looked up, and the samples have not been checked since. */
 static inline bool sf_window_is_looked_up(const sf_window *window)
 {
     return window->table_state == SF_WINDOW_COUNTED || window->table_state == SF_WINDOW_LOCATED;
@@ -125,12 +139,20 @@ static inline bool sf_window_allows_single_samples(const sf_window *window)
            !sf_discovery_needs_whole_shards(&window->source->dataset->discovery);
 }
 
-/** Make sure that a window with a count has its spans. Returns 0, SF_PENDING or a negative cause.
- */
+/** Make sure that a window with a count has its spans. Returns 0, SF_PENDING, a negative cause, or
+ * SF_NEEDS_SCAN if only sf_window_rescan() or a peer can tell them. */
 int sf_window_tabulate(sf_window *window, sf_failure *failure);
+/** The window's shape for a scan. */
+static inline sf_window_shape sf_window_shape_of(const sf_window *window)
+{
+    return sf_mix_source_shape(window->source, &window->piece, window->start - window->piece.start);
+}
+/** Start to scan a window for which sf_window_tabulate() needs that. It takes over `room`, which
+ * may be empty. The window fails if the scan contradicts its count. */
+void sf_window_rescan(sf_window *window, sf_range room, uint64_t deadline_ms);
 
-/** Whether the sample in `slot` was looked up, and another should start right after it. The client
- * then checks that one's header, since no scan has. */
+/** Whether the sample in `slot` is known from an index, and another should start right after it.
+ * The client then checks that one's header, since no scan has. */
 bool sf_window_is_followed(const sf_window *window, uint64_t slot);
 
 void sf_window_hold(sf_window *window);

@@ -73,10 +73,16 @@ sf_fetch_result sf_want_fetch(const sf_want *wanted, sf_window *window)
     sf_stream *stream = wanted->consumer->stream;
     sf_failure failure;
     int rc = sf_window_tabulate(window, &failure);
-    if (rc != 0)
+    if (rc != 0 && rc != SF_NEEDS_SCAN)
         return rc < 0 ? SF_FETCH_SETTLED : SF_FETCH_NEEDS_TABLE;
     if (!may_start_load(stream, wanted))
         return SF_FETCH_NEEDS_ROOM;
+    if (rc == SF_NEEDS_SCAN)
+        return sf_admit_rescan(wanted->consumer, window, window->source->buffered[wanted->turn],
+                               wanted->distance == 0,
+                               deadline_of(stream, wanted)) == SF_ADMISSION_LATER
+                   ? SF_FETCH_NEEDS_ROOM
+                   : SF_FETCH_SETTLED;
     sf_range room = {.bytes = sf_window_room_bytes(window)};
     sf_window_hold(window); /* making room drops unreferenced windows */
     sf_admission answer =

@@ -48,7 +48,7 @@ static bool queue_known(sf_consumer *consumer, sf_lanes *lanes, uint32_t turn)
         /* Each count may take a request for a table, so the first batch asks only for its own. */
         bool looks_up = is_due || (consumer->startup == SF_STARTUP_DONE &&
                                    has_room(consumer, lanes, lane, COUNTED_WINDOWS_IN_ALL));
-        if (!window && !looks_up && lanes->source->dataset->counts.knows_counts)
+        if (!window && !looks_up && sf_piece_counts_know_all(&lanes->source->counts))
             break;
         sf_failure failure;
         int rc = window ? 0
@@ -68,6 +68,41 @@ static bool queue_known(sf_consumer *consumer, sf_lanes *lanes, uint32_t turn)
     return true;
 }
 
+static sf_table_need need_of(const sf_consumer *consumer, const sf_lanes *lanes,
+                             const sf_lane *lane)
+{
+    const sf_round_queue *rounds = &lanes->rounds;
+    uint64_t round_end =
+        sf_lanes_time(lanes, rounds->pass, (rounds->number + 1) * SF_ROUND_TICKS - 1);
+    if (lanes->stalled_turn != SF_NO_TURN && lane->run_out_time <= round_end)
+        return sf_batch_queue_is_awaited(&consumer->batch_queue) ? SF_NEED_WAITING : SF_NEED_NOW;
+    uint64_t soon_time = lanes->needed_time + lanes->source->order.window_rounds * SF_ROUND_TICKS;
+    return consumer->startup == SF_STARTUP_DONE && lane->run_out_time <= soon_time ? SF_NEED_SOON
+                                                                                   : SF_NEED_LATER;
+}
+
+/* Tell the peers of each lane whose next count is lacking, and which one of them should scan. */
+static void await_peers(sf_consumer *consumer, sf_lanes *lanes)
+{
+    sf_peers *peers = &consumer->stream->peers;
+    for (uint32_t turn = 0; peers->channel && turn < lanes->count; turn++) {
+        sf_lane *lane = &lanes->lane[turn];
+        if (!lane->needs_scan)
+            continue;
+        const sf_lacking_table lacking = {
+            .feed = &consumer->spec,
+            .lanes = lanes,
+            .turn = turn,
+            .id = sf_piece_counts_id(&lanes->source->counts, &lane->piece,
+                                     lane->piece.start + lane->offset),
+            .need = need_of(consumer, lanes, lane),
+            .wait = &lane->wait,
+        };
+        sf_peers_await(peers, &lacking);
+    }
+    sf_peers_offer(peers, lanes);
+}
+
 static void queue_all_known(sf_consumer *consumer, uint32_t source)
 {
     sf_lanes *lanes = consumer->sequencer.lanes[source];
@@ -78,6 +113,7 @@ static void queue_all_known(sf_consumer *consumer, uint32_t source)
         if (!queue_known(consumer, lanes, turn))
             return;
     }
+    await_peers(consumer, lanes);
     if (lanes->has_unfetched && consumer->spec.split.world_size > 1 &&
         !consumer->sequencer.is_seeking)
         sf_round_queue_build_ahead(lanes);
@@ -96,7 +132,8 @@ static void follow(sf_stream *stream, uint32_t source, uint32_t turn)
 static bool may_scan(const sf_consumer *consumer, const sf_lanes *lanes, uint32_t turn)
 {
     const sf_lane *lane = &lanes->lane[turn];
-    if (!lane->needs_scan || !has_room(consumer, lanes, lane, SCANNED_WINDOWS_IN_ALL))
+    if (!lane->needs_scan || !has_room(consumer, lanes, lane, SCANNED_WINDOWS_IN_ALL) ||
+        sf_peers_will_scan(&consumer->stream->peers, &consumer->spec, lanes, turn))
         return false;
     if (consumer->startup != SF_STARTUP_DONE)
         return lane->run_out_time <= lanes->needed_time && lanes->stalled_turn != SF_NO_TURN;
@@ -110,12 +147,15 @@ static bool may_scan(const sf_consumer *consumer, const sf_lanes *lanes, uint32_
 static sf_window_ref *first_to_fetch(const sf_consumer *consumer, const sf_lanes *lanes,
                                      uint32_t turn)
 {
-    if (!lanes->has_unfetched || consumer->startup != SF_STARTUP_DONE ||
-        consumer->sequencer.is_seeking)
+    if (!lanes->has_unfetched)
         return NULL;
+    bool reads_ahead = consumer->startup == SF_STARTUP_DONE && !consumer->sequencer.is_seeking;
     const sf_lane *lane = &lanes->lane[turn];
     for (sf_window_ref *queued = lane->first; queued != lane->uncounted; queued = queued->next) {
-        if (sf_window_is_unfetched(queued->window) &&
+        const sf_window *window = queued->window;
+        if (window->is_asked_for && sf_window_is_unfetched(window))
+            return queued;
+        if (reads_ahead && sf_window_is_unfetched(window) &&
             sf_choose_fetch(lanes, turn, queued, &consumer->spec.split,
                             &consumer->stream->ownership) == SF_FETCH_WHOLE)
             return queued;
@@ -176,6 +216,7 @@ static bool load_group(const group *loads)
                 return false;
             if (result == SF_FETCH_SETTLED && sf_window_is_unfetched(queued->window))
                 queued->choice = SF_FETCH_SINGLY;
+            queued->window->is_asked_for = false;
             has_all &= result == SF_FETCH_SETTLED;
             continue;
         }

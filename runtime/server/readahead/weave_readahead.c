@@ -113,7 +113,7 @@ static bool next_want(sf_consumer *consumer, sf_lanes *lanes, purpose why, sf_wa
         return false;
     /* During a seek, the index may yet move the lanes past what would be read ahead. */
     bool may_fast_forward =
-        consumer->sequencer.is_seeking && lanes->source->dataset->counts.knows_counts;
+        consumer->sequencer.is_seeking && sf_piece_counts_know_all(&lanes->source->counts);
     return out->distance == 0 ||
            (!may_fast_forward && out->lanes->window_count < max_windows(out->lanes, why));
 }

@@ -42,8 +42,8 @@ static sf_machine_traffic traffic_of(const sf_mix_source *source, const sf_split
     double windows =
         forecast->epoch_bytes / stored_share * traffic.lanes / lanes / (double)window_bytes;
     /* A scan reads past a window's end. In a compressed shard those bytes are not fetched again. */
-    bool overlaps =
-        !source->dataset->counts.knows_spans && source->estimated_bytes == order->total_bytes;
+    bool overlaps = !sf_piece_counts_know_spans(&source->counts) &&
+                    source->estimated_bytes == order->total_bytes;
     uint64_t overlap = overlaps ? sf_mix_source_overlap_bytes(source, window_bytes) : 0;
     traffic.bytes += windows * (double)(window_bytes + overlap) * stored_share;
     traffic.requests +=

@@ -30,6 +30,20 @@ static json_t *append(json_t *array, json_t *item)
     return NULL;
 }
 
+static json_t *describe_exchange(const sf_stream *stream)
+{
+    static const char *const states[] = {[SF_CHANNEL_CLOSED] = "closed",
+                                         [SF_CHANNEL_OPENING] = "opening",
+                                         [SF_CHANNEL_OPEN] = "open"};
+    const sf_peer_counters *counters = &stream->peers.counters;
+    return json_pack("{ss sI sI sI sI sI}", "state",
+                     states[stream->channel ? stream->channel->state : SF_CHANNEL_CLOSED],
+                     "tables_received", NUMBER(counters->tables_received), "tables_published",
+                     NUMBER(counters->tables_published), "messages_rejected",
+                     NUMBER(counters->messages_rejected), "timeouts", NUMBER(counters->timeouts),
+                     "absent_ranks", NUMBER(sf_roster_absent_ranks(&stream->peers.roster)));
+}
+
 static json_t *describe_stream(sf_stream *stream)
 {
     json_t *ranks = json_array();
@@ -37,15 +51,15 @@ static json_t *describe_stream(sf_stream *stream)
         ranks = consumer->spec.is_search ? ranks : append(ranks, describe_rank(consumer));
     const sf_stream_spec *spec = &stream->open.stream;
     sf_traffic traffic = sf_stream_traffic(stream);
-    return json_pack("{sI so sI sI sI sI sI sf sI sI sI so}", "id", NUMBER(stream->id),
-                     "first_shard", sf_json_text(sf_shard_label(spec, 0).text), "shards",
-                     NUMBER(spec->shards), "requests", NUMBER(traffic.requests), "retries",
-                     NUMBER(traffic.retries), "throttled", NUMBER(traffic.throttled),
-                     "bytes_fetched", NUMBER(traffic.bytes), "bytes_per_second",
-                     sf_rate_update(&stream->byte_rate, traffic.bytes, sf_now_us()),
-                     "bytes_from_cache", NUMBER(traffic.cached_bytes), "memory_bytes",
-                     NUMBER(sf_arena_resident_bytes(stream->window_cache.arena)),
-                     "memory_limit_bytes", NUMBER(stream->budget.limit_bytes), "ranks", ranks);
+    return json_pack(
+        "{sI so sI sI sI sI sI sf sI sI sI so so}", "id", NUMBER(stream->id), "first_shard",
+        sf_json_text(sf_shard_label(spec, 0).text), "shards", NUMBER(spec->shards), "requests",
+        NUMBER(traffic.requests), "retries", NUMBER(traffic.retries), "throttled",
+        NUMBER(traffic.throttled), "bytes_fetched", NUMBER(traffic.bytes), "bytes_per_second",
+        sf_rate_update(&stream->byte_rate, traffic.bytes, sf_now_us()), "bytes_from_cache",
+        NUMBER(traffic.cached_bytes), "memory_bytes",
+        NUMBER(sf_arena_resident_bytes(stream->window_cache.arena)), "memory_limit_bytes",
+        NUMBER(stream->budget.limit_bytes), "exchange", describe_exchange(stream), "ranks", ranks);
 }
 
 static json_t *describe_host(const sf_host_load *load)

@@ -21,7 +21,7 @@ void sf_warn_of_machines(const sf_stream *stream, const sf_split *split, uint64_
     uint64_t lanes = 0; /* that have to be scanned for their counts */
     for (const sf_mix_source *source = stream->sources;
          source < stream->sources + stream->source_count; source++)
-        lanes += source->dataset->counts.knows_counts ? 0 : source->order.lanes;
+        lanes += sf_piece_counts_know_all(&source->counts) ? 0 : source->order.lanes;
     char text[400];
     if (machines < 2 || lanes == 0)
         return;
@@ -84,7 +84,7 @@ void sf_warn_of_start(sf_consumer *consumer)
 
     double bytes = 0;
     for (uint32_t i = 0; i < stream->source_count; i++) {
-        if (consumer->sequencer.lanes[i] && !stream->sources[i].dataset->counts.knows_counts)
+        if (consumer->sequencer.lanes[i] && !sf_piece_counts_know_all(&stream->sources[i].counts))
             bytes += recount_bytes(&consumer->sequencer, consumer->sequencer.lanes[i]);
     }
     if (bytes > (double)(has_cursors ? 0 : SF_GIB) &&

@@ -16,12 +16,27 @@ static uint64_t queue_need_bytes(const sf_consumer *consumer)
                                  consumer->demand.largest_batch_bytes);
 }
 
+static uint64_t knowledge_of(const sf_stream *stream)
+{
+    uint64_t sum = 0;
+    for (uint32_t i = 0; i < stream->source_count; i++) {
+        const sf_piece_counts *counts = &stream->sources[i].counts;
+        sum +=
+            (uint64_t)sf_piece_counts_know_all(counts) << 32 | sf_piece_counts_know_spans(counts);
+    }
+    return sum;
+}
+
 static void choose_owned_lanes(sf_stream *stream)
 {
     sf_lane_ownership *ownership = &stream->ownership;
     ownership->rank_count = 0;
-    SF_LIST_EACH(sf_consumer, consumer, &stream->consumers)
+    uint64_t machines = 0;
+    SF_LIST_EACH(sf_consumer, consumer, &stream->consumers) {
         sf_lane_ownership_add_rank(ownership, &consumer->spec.split);
+        machines = sf_max(machines, consumer->spec.machines);
+    }
+    sf_peers_set_ranks(&stream->peers, (uint32_t)machines);
     sf_lane_ownership_choose(ownership, stream->sources, stream->source_count);
 }
 
@@ -56,12 +71,31 @@ static void prefault(sf_stream *stream)
         sf_arena_prefault(stream->window_cache.arena, sf_min(bytes, stream->budget.window_bytes));
 }
 
+sf_admission sf_admit_rescan(sf_consumer *consumer, sf_window *window, bool keeps_bytes, bool due,
+                             uint64_t deadline_ms)
+{
+    sf_range room = {0};
+    sf_admission answer = SF_ADMISSION_REFUSED;
+    if (keeps_bytes) {
+        uint64_t capacity = sf_window_shape_of(window).capacity;
+        sf_window_hold(window); /* making room drops unreferenced windows */
+        answer = sf_admit_window(consumer, capacity, due, &room.offset);
+        sf_window_release(window);
+        room.bytes = answer == SF_ADMISSION_GRANTED ? capacity : 0;
+    }
+    if (answer != SF_ADMISSION_LATER)
+        sf_window_rescan(window, room, deadline_ms);
+    return answer;
+}
+
 void sf_admission_update(sf_stream *stream)
 {
     stream->budget.under_pressure = false;
     sf_stragglers_update(stream);
-    if (!stream->ownership.is_current)
+    uint64_t knowledge = knowledge_of(stream);
+    if (!stream->ownership.is_current || stream->ownership.knowledge != knowledge)
         choose_owned_lanes(stream);
+    stream->ownership.knowledge = knowledge;
     resize_budget(stream);
     if (sf_arena_resident_bytes(stream->window_cache.arena) == 0)
         prefault(stream);

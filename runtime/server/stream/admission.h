@@ -22,6 +22,11 @@ void sf_admission_update(sf_stream *stream);
  * granted, the caller holds the range at *offset. A refused window goes on without its bytes. */
 sf_admission sf_admit_window(sf_consumer *consumer, uint64_t bytes, bool due, uint64_t *offset);
 
+/** Start to scan a window whose spans nobody knows, unless the answer is SF_ADMISSION_LATER. With
+ * `keeps_bytes` it first asks for room, as above. */
+sf_admission sf_admit_rescan(sf_consumer *consumer, sf_window *window, bool keeps_bytes, bool due,
+                             uint64_t deadline_ms);
+
 /** Whether the consumer's queue may take another batch. */
 bool sf_admission_allows_batch(const sf_consumer *consumer);
 

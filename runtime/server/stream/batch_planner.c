@@ -45,6 +45,25 @@ static bool takes_whole(const sf_consumer *consumer, const sf_lanes *lanes, uint
                            &consumer->stream->ownership) == SF_FETCH_WHOLE;
 }
 
+/* A window that is read whole anyway is scanned on the way. For single samples a peer is asked. */
+static void find_spans(sf_consumer *consumer, const sf_lanes *lanes, uint32_t turn,
+                       sf_window_ref *queued)
+{
+    sf_stream *stream = consumer->stream;
+    sf_window *window = queued->window;
+    bool is_whole = takes_whole(consumer, lanes, turn, queued);
+    const sf_lacking_table lacking = {
+        .feed = &consumer->spec,
+        .lanes = lanes,
+        .turn = turn,
+        .id = sf_piece_counts_id(&window->source->counts, &window->piece, window->start),
+        .need = sf_batch_queue_is_awaited(&consumer->batch_queue) ? SF_NEED_WAITING : SF_NEED_NOW,
+        .wait = &queued->wait,
+    };
+    if (is_whole || !sf_peers_await(&stream->peers, &lacking))
+        sf_admit_rescan(consumer, window, is_whole, true, sf_reactor_now_ms(stream->reactor));
+}
+
 static int locate_in_window(sf_consumer *consumer, const sf_pick *pick, sf_sample_ref *ref,
                             sf_failure *failure)
 {
@@ -54,6 +73,10 @@ static int locate_in_window(sf_consumer *consumer, const sf_pick *pick, sf_sampl
         return sf_fail(failure, SF_CAUSE_SETTING, "the position does not fit the lanes' cursors");
     sf_window *window = queued->window;
     int rc = sf_window_tabulate(window, failure);
+    if (rc == SF_NEEDS_SCAN) {
+        find_spans(consumer, lanes, pick->turn, queued);
+        return SF_PENDING;
+    }
     if (rc != 0)
         return rc;
     uint64_t nth = pick->index - queued->base;

@@ -98,9 +98,9 @@ static void begin(sf_consumer *consumer, const sf_start *start)
     if (start->generation == 0 || start->epoch >= consumer->spec.end_epoch)
         return;
     consumer->running = sf_sequencer_start(&consumer->sequencer, choose_sequencer(stream), start);
-    bool starts_gently = sf_stream_has_rounds(stream) || start->cursor_count > 0 ||
-                         is_lookup(consumer) ||
-                         (consumer->sequencer.is_seeking && stream->datasets->counts.knows_counts);
+    bool starts_gently =
+        sf_stream_has_rounds(stream) || start->cursor_count > 0 || is_lookup(consumer) ||
+        (consumer->sequencer.is_seeking && sf_piece_counts_know_all(&stream->sources->counts));
     consumer->startup = starts_gently ? SF_STARTUP_FIRST_BATCH : SF_STARTUP_DONE;
     if (!consumer->running)
         sf_consumer_fail_for_memory(consumer);
@@ -122,7 +122,7 @@ static void announce(sf_consumer *consumer)
     int rc = stream->ready ? sf_stream_count(stream, &samples, &failure) : failure.cause;
     if (rc == SF_PENDING)
         return;
-    consumer->count_asked = stream->ownership.is_current = false;
+    consumer->count_asked = false;
     stream->window_cache.retire_stream |= rc < 0 && rc != SF_CAUSE_SETTING;
     ring->control->epoch_samples = samples;
     sf_ring_announce(ring, SF_ANNOUNCE_COUNT, rc < 0 ? &failure : NULL);

@@ -158,7 +158,8 @@ int sf_sequencer_fast_forward(const sf_sequencer *self, sf_lanes *lanes, sf_fail
     int rc = 0;
     bool has_more = false;
     for (uint32_t turn = 0;
-         lanes->source->dataset->counts.knows_counts && turn < lanes->count && rc >= 0; turn++) {
+         sf_piece_counts_know_all(&lanes->source->counts) && turn < lanes->count && rc >= 0;
+         turn++) {
         if (lanes->lane[turn].passive)
             continue;
         uint32_t allowance = MAX_FAST_FORWARD_WINDOWS;

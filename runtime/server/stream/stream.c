@@ -73,8 +73,17 @@ void sf_stream_prepare(sf_stream *stream)
     if (pending)
         return;
     stream->identity = identity_of(stream);
+    if (sf_stream_has_rounds(stream))
+        sf_peers_join(&stream->peers, stream->channel, stream->sources, stream->source_count,
+                      &stream->window_cache, &stream->ownership);
     sf_log("stream %" PRIu32 " is ready: %" PRIu64 " bytes", stream->id,
            stream->identity.total_bytes);
+}
+
+static int count_pass(sf_mix_source *source, uint64_t *samples, sf_failure *failure)
+{
+    *samples = sf_piece_counts_pass_samples(&source->counts);
+    return *samples ? 0 : sf_dataset_count(source->dataset, samples, failure);
 }
 
 int sf_stream_count(sf_stream *stream, uint64_t *samples, sf_failure *failure)
@@ -82,12 +91,13 @@ int sf_stream_count(sf_stream *stream, uint64_t *samples, sf_failure *failure)
     uint64_t epoch_size = stream->open.stream.order.epoch_size;
     *samples = epoch_size ? epoch_size : stream->sources->order.pieces;
     if (!epoch_size)
-        return stream->sources->by_sample ? 0
-                                          : sf_dataset_count(stream->datasets, samples, failure);
+        return stream->sources->by_sample ? 0 : count_pass(stream->sources, samples, failure);
     int rc = 0;
-    for (uint32_t i = 0; i < stream->open.stream.dataset_count && rc >= 0; i++) {
-        sf_dataset *dataset = &stream->datasets[i];
-        int own = sf_dataset_can_be_indexed(dataset) ? sf_dataset_index(dataset, "", failure) : 0;
+    for (uint32_t i = 0; i < stream->source_count && rc >= 0; i++) {
+        sf_dataset *dataset = stream->sources[i].dataset;
+        bool needs_index = !sf_piece_counts_know_all(&stream->sources[i].counts) &&
+                           sf_dataset_can_be_indexed(dataset);
+        int own = needs_index ? sf_dataset_index(dataset, "", failure) : 0;
         rc = own ? own : rc;
     }
     return rc;
@@ -187,6 +197,7 @@ int sf_stream_open(const sf_open_request *open, sf_reactor *reactor, sf_pool *po
     stream->reactor = reactor;
     stream->max_requests = open->feed.max_requests;
     stream->pump = pump;
+    stream->ownership.request_cost_bytes = SF_REQUEST_COST_BYTES;
     stream->pump_timer.fire = on_pump_due;
     sf_list_init(&stream->consumers);
     sf_window_cache_init(&stream->window_cache);
@@ -235,6 +246,7 @@ void sf_stream_close(sf_stream *stream)
         log_close(stream);
     sf_link_remove(&stream->link);
     sf_channel_close(stream->channel);
+    sf_peers_close(&stream->peers);
     sf_timer_stop(&stream->linger_timer);
     sf_timer_stop(&stream->pump_timer);
     sf_window_cache_drop_unreferenced(&stream->window_cache);

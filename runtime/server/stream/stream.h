@@ -5,7 +5,7 @@
 #define SF_RUNTIME_SERVER_STREAM_STREAM_H
 
 #include "runtime/ipc/protocol.h"
-#include "runtime/server/exchange/channel.h"
+#include "runtime/server/lanes/peers.h"
 #include "runtime/server/memory/budget.h"
 #include "runtime/server/memory/lane_ownership.h"
 #include "runtime/server/memory/peer_wait.h"
@@ -20,6 +20,7 @@ typedef struct sf_stream {
     uint32_t keep_ms; /* how long a dataset that fits in memory is kept for a later job */
     sf_sharers sharers;
     sf_channel *channel; /* to other machines, or NULL; the stream closes it */
+    sf_peers peers;
 
     /* What is read. */
     sf_open_request open;

@@ -25,6 +25,7 @@ modules = {
     'slice': sampler_dep,
     'order': sampler_dep,
     'mixer': sampler_dep,
+    'rounds': sampler_dep,
     'weights': sampler_dep,
     'naming': io_formats_dep,
     'fields': io_formats_dep,

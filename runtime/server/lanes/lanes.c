@@ -204,8 +204,10 @@ void sf_lanes_count_one(sf_lanes *lanes, uint32_t turn)
 
 void sf_lanes_count(sf_lanes *lanes)
 {
-    for (uint32_t turn = 0; turn < lanes->count; turn++)
-        sf_lanes_count_one(lanes, turn);
+    for (uint32_t turn = 0; turn < lanes->count; turn++) {
+        if (lanes->lane[turn].uncounted || !lanes->has_rounds)
+            sf_lanes_count_one(lanes, turn);
+    }
 }
 
 sf_window_ref *sf_lanes_find(const sf_lanes *lanes, uint32_t turn, uint64_t index)

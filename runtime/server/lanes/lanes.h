@@ -90,6 +90,7 @@ typedef struct {
     uint64_t end;           /* the source's samples before that round */
     uint64_t pass_start;    /* and before that pass, or SF_NEVER if that is not known */
     uint64_t pass_samples;  /* in every pass, or 0 if that is not known yet */
+    uint32_t ready_lanes;   /* the first so many turns are counted far enough for the next round */
     bool moved;             /* the current round has changed since its cursor was last taken */
 } sf_round_queue;
 
@@ -112,6 +113,7 @@ typedef struct {
 
     /* For read-ahead. */
     bool has_unfetched; /* a window was queued without its bytes */
+    uint64_t knowledge; /* changes when counts come from an index or a peer */
     bool was_refused;   /* a load could not start in the current run */
 } sf_lanes;
 

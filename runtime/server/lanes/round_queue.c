@@ -123,23 +123,24 @@ static int add_round(sf_lanes *lanes, sf_failure *failure)
     return 0;
 }
 
-/* Build the next round, or go on to the next pass. With SF_PENDING, *lacking is the first lane that
- * is not counted far enough. */
-static int build_next(sf_lanes *lanes, uint32_t *lacking, sf_failure *failure)
+/* Build the next round, or go on to the next pass. With SF_PENDING, ready_lanes is the first lane
+ * that is not counted far enough. */
+static int build_next(sf_lanes *lanes, sf_failure *failure)
 {
     uint64_t pass = lanes->rounds.pass;
     uint64_t tick = lanes->rounds.number * SF_ROUND_TICKS;
+    uint32_t *ready = &lanes->rounds.ready_lanes;
+    while (*ready < lanes->count &&
+           is_counted_to(&lanes->lane[*ready], pass, tick + SF_ROUND_TICKS))
+        ++*ready;
+    if (*ready < lanes->count)
+        return SF_PENDING;
+    *ready = 0;
     bool has_more = false;
-    *lacking = SF_NO_TURN;
-    for (uint32_t turn = 0; turn < lanes->count; turn++) {
-        sf_lane *lane = &lanes->lane[turn];
+    for (sf_lane *lane = lanes->lane; lane < lanes->lane + lanes->count; lane++) {
         pass_spent_windows(lane, pass, tick);
         has_more |= has_more_in_pass(lane, pass);
-        if (*lacking == SF_NO_TURN && !is_counted_to(lane, pass, tick + SF_ROUND_TICKS))
-            *lacking = turn;
     }
-    if (*lacking != SF_NO_TURN)
-        return SF_PENDING;
     return has_more ? add_round(lanes, failure) : finish_pass(lanes, failure);
 }
 
@@ -150,7 +151,8 @@ static void release_spent(sf_lanes *lanes)
     uint64_t pass = round ? round->pass : lanes->rounds.pass;
     uint64_t tick = (round ? round->number : lanes->rounds.number) * SF_ROUND_TICKS;
     for (uint32_t turn = 0; turn < lanes->count; turn++) {
-        const sf_lane *lane = &lanes->lane[turn];
+        sf_lane *lane = &lanes->lane[turn];
+        pass_spent_windows(lane, pass, tick);
         while (lane->first != lane->unspent && has_ended(lane->first, pass, tick))
             sf_lanes_release_first(lanes, turn);
         if (round)
@@ -230,10 +232,9 @@ int sf_round_queue_cover(sf_lanes *lanes, uint64_t from, uint64_t to, sf_failure
         to = sf_min(to, epoch_end);
         if (rounds->end >= to)
             break;
-        uint32_t lacking;
-        int rc = build_next(lanes, &lacking, failure);
+        int rc = build_next(lanes, failure);
         if (rc != 0)
-            return rc < 0 ? rc : stall(lanes, lacking, to, failure);
+            return rc < 0 ? rc : stall(lanes, rounds->ready_lanes, to, failure);
     }
     for (const sf_round *round = rounds->first; round && round->start < to; round = round->next)
         lanes->needed_time = end_time(lanes, round->pass, round->number);
@@ -246,8 +247,7 @@ void sf_round_queue_build_ahead(sf_lanes *lanes)
     for (const sf_round *round = lanes->rounds.first; round; round = round->next)
         count++;
     sf_failure ignored; /* it comes again when the round is needed */
-    uint32_t lacking;
-    while (count++ < MAX_ROUNDS_AHEAD && build_next(lanes, &lacking, &ignored) == 0) {
+    while (count++ < MAX_ROUNDS_AHEAD && build_next(lanes, &ignored) == 0) {
     }
 }
 

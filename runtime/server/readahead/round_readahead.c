@@ -109,8 +109,13 @@ static void queue_all_known(sf_consumer *consumer, uint32_t source)
     if (!is_active(consumer, lanes))
         return;
     lanes->was_refused = false;
+    /* With thousands of lanes, looking every unknown window up again would dominate each pump. */
+    uint64_t knowledge = consumer->stream->peers.counters.tables_received +
+                         sf_piece_counts_know_all(&lanes->source->counts);
+    bool has_learned = knowledge != lanes->knowledge;
+    lanes->knowledge = knowledge;
     for (uint32_t turn = 0; turn < lanes->count; turn++) {
-        if (!queue_known(consumer, lanes, turn))
+        if ((has_learned || !lanes->lane[turn].needs_scan) && !queue_known(consumer, lanes, turn))
             return;
     }
     await_peers(consumer, lanes);
@@ -181,12 +186,21 @@ typedef struct {
     uint64_t last_time, distance;
 } group;
 
+/* Whether the sequencer waits for a window that is not loading yet. That one may exceed the limit
+ * on loads. */
+static bool is_held_up(const sf_lanes *lanes)
+{
+    return lanes->stalled_turn != SF_NO_TURN && !lanes->lane[lanes->stalled_turn].uncounted;
+}
+
 static group soonest_group(sf_consumer *consumer, uint32_t source)
 {
     const sf_sequencer *sequencer = &consumer->sequencer;
     sf_lanes *lanes = sequencer->lanes[source];
     group none = {.distance = SF_NEVER};
-    if (!is_active(consumer, lanes) || lanes->was_refused)
+    const sf_stream *stream = consumer->stream;
+    if (!is_active(consumer, lanes) || lanes->was_refused ||
+        (stream->window_cache.loading >= sf_readahead_max_loads(stream) && !is_held_up(lanes)))
         return none;
     uint64_t time = SF_NEVER;
     for (uint32_t turn = 0; turn < lanes->count; turn++) {
@@ -220,8 +234,12 @@ static bool load_group(const group *loads)
             has_all &= result == SF_FETCH_SETTLED;
             continue;
         }
-        /* In a small dataset, another lane may have just begun the same window for another pass. */
-        if (!sf_want_find(&wanted) && !sf_want_scan(&wanted))
+        /* Another lane may have read the same window meanwhile, for another pass. */
+        if (!queue_known(consumer, lanes, turn))
+            return false;
+        if (next_load(consumer, lanes, turn, &queued) > loads->last_time || queued)
+            continue;
+        if (!sf_want_scan(&wanted))
             return false;
         follow(consumer->stream, loads->source, turn);
         if (!consumer->running)

@@ -72,6 +72,7 @@ server_lib = static_library(
         'server/readahead/readahead.c',
         'server/readahead/round_readahead.c',
         'server/readahead/weave_readahead.c',
+        'server/report/advice.c',
         'server/report/forecast.c',
         'server/report/log_setup.c',
         'server/report/metrics.c',

@@ -182,6 +182,7 @@ def test_gathering_under_torchrun_gives_one_machines_state(large, tmp_path):
 def test_wasteful_settings_draw_the_same_warning_in_a_job_and_in_a_plan(
     large, monkeypatch, caplog, settings, warning
 ):
+    settings = {"order": 1, **settings}
     flags = flat([f"--{name.replace('_', '-')}", value] for name, value in settings.items())
     plan = processes.run(
         "plan", large.at(), "--nodes", 4, "--ranks-per-node", 2, "--batch-size", 8, *flags

@@ -42,14 +42,19 @@ static bool can_be_judged(const sf_lanes *lanes, const sf_window_ref *queued)
            (built > start && start <= lanes->needed_time + URGENT_ROUNDS * SF_ROUND_TICKS);
 }
 
+bool sf_whole_is_cheaper(double bytes, double samples, double sample_bytes,
+                         double request_cost_bytes)
+{
+    return samples * (sample_bytes + request_cost_bytes) >= WHOLE_WINDOW_DISCOUNT * bytes;
+}
+
 static bool whole_is_cheaper(const sf_window *window, double share, double request_cost_bytes)
 {
     const sf_scan_result *table = &window->table;
     bool is_cut = window->source->order.settings.mode == SF_ORDER_PIECES;
     double bytes = (double)(is_cut ? window->piece.end - window->piece.start : table->sample_bytes);
     double sample_bytes = bytes / ((double)table->count + table->skipped);
-    return share * table->count * (sample_bytes + request_cost_bytes) >=
-           WHOLE_WINDOW_DISCOUNT * bytes;
+    return sf_whole_is_cheaper(bytes, share * table->count, sample_bytes, request_cost_bytes);
 }
 
 sf_fetch_choice sf_choose_fetch(const sf_lanes *lanes, uint32_t turn, sf_window_ref *queued,

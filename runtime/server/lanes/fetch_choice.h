@@ -9,6 +9,10 @@
 #include "runtime/server/lanes/lanes.h"
 #include "runtime/server/memory/lane_ownership.h"
 
+/** Whether a machine that takes `samples` of a window of `bytes` had better fetch it whole. */
+bool sf_whole_is_cheaper(double bytes, double samples, double sample_bytes,
+                         double request_cost_bytes);
+
 /** Whether the rank in `split` should have a counted window of the lane at `turn` fetched whole.
  * The result is SF_FETCH_UNDECIDED only for a window that is not due yet, if too few of its rounds
  * are built. It is remembered in `queued`. */

@@ -82,6 +82,7 @@ uint64_t sf_budget_recommended_bytes(uint64_t windows_bytes, uint64_t batches_by
 void sf_budget_resize(sf_budget *budget, sf_stream_demand demand)
 {
     uint64_t positions = demand.has_active_straggler ? 2 : 1;
+    budget->batches_bytes = demand.batches_bytes;
     budget->recommended_bytes =
         sf_budget_recommended_bytes(demand.windows_bytes, demand.batches_bytes);
     grow_limit(budget, sf_max(positions * budget->recommended_bytes, MIN_AUTOMATIC_BYTES));

@@ -16,6 +16,7 @@ typedef struct {
     /* Set by sf_budget_resize(). */
     uint64_t limit_bytes;
     uint64_t recommended_bytes; /* would hold the whole demand */
+    uint64_t batches_bytes;     /* the batches' part of that */
     uint64_t window_bytes;      /* the limit less the reserve */
     uint64_t queue_bytes;       /* each consumer's share of the reserve */
 
@@ -44,6 +45,12 @@ void sf_budget_close(sf_budget *budget);
 
 /** Divide the limit anew. An automatic limit first grows towards the demand; it never shrinks. */
 void sf_budget_resize(sf_budget *budget, sf_stream_demand demand);
+
+/** The largest `memory` setting that is worth advising on this machine. */
+static inline uint64_t sf_budget_attainable_bytes(const sf_budget *budget)
+{
+    return budget->machine_bytes / 4 * 3; /* the trainers need memory too */
+}
 
 /** The bytes of a batch queue whose client keeps `held_batches`, with a few more ready for it. */
 uint64_t sf_budget_queue_bytes(uint64_t held_batches, uint64_t batch_bytes);

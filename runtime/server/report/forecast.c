@@ -1,5 +1,7 @@
 #include "runtime/server/report/forecast.h"
 
+#include "runtime/server/lanes/fetch_choice.h"
+
 #include <stdlib.h>
 
 static void count_samples(const sf_stream *stream, sf_forecast *forecast)
@@ -18,40 +20,97 @@ static void count_samples(const sf_stream *stream, sf_forecast *forecast)
     forecast->steps = sf_split_steps(&stream->open.feed.split, forecast->samples);
 }
 
+/* How a machine reads an epoch. The shares are of the epoch's samples. */
+typedef struct {
+    uint32_t lanes; /* that it holds in memory */
+    double scanned; /* in windows that it reads to count them */
+    double whole;   /* in windows that it reads with their tables at hand */
+    double single;  /* one by one */
+    double hopped;  /* whose headers it reads to count them, and nothing else */
+} reading;
+
 /* A machine reads the windows of the lanes that it owns, and single samples of the others. */
-static sf_machine_traffic traffic_of(const sf_mix_source *source, const sf_split *splits,
-                                     uint32_t ranks, const sf_forecast *forecast)
+static reading reading_in_order_1(const sf_mix_source *source, const sf_split *splits,
+                                  uint32_t ranks)
 {
     const sf_order *order = &source->order;
-    double single_share = source->by_sample ? (double)ranks / splits->world_size : 0;
-    sf_machine_traffic traffic = {0};
+    if (source->by_sample)
+        return (reading){.single = (double)ranks / splits->world_size};
+    reading plan = {0};
     uint32_t lanes = (uint32_t)sf_min(order->lanes, order->pieces);
-    for (uint32_t lane = 0; !source->by_sample && lane < lanes; lane++) {
+    for (uint32_t lane = 0; lane < lanes; lane++) {
         bool owned = sf_lane_is_owned(source, splits, ranks, lane);
-        traffic.lanes += owned;
+        plan.lanes += owned;
         for (uint32_t i = 0; !owned && i < ranks; i++)
-            single_share += sf_split_share(&splits[i], lane, order->lanes, 0) / lanes;
+            plan.single += sf_split_share(&splits[i], lane, order->lanes, 0) / lanes;
     }
-    traffic.bytes = single_share * forecast->epoch_bytes;
-    traffic.requests = single_share * (double)forecast->samples;
-    if (traffic.lanes == 0)
+    *(sf_piece_counts_know_spans(&source->counts) ? &plan.whole : &plan.scanned) =
+        (double)plan.lanes / lanes;
+    return plan;
+}
+
+/* The lanes that have pieces lie side by side, and a machine takes one stretch of them. This takes
+ * all pieces to have equally many samples; otherwise the stretch moves a little in each round. */
+static reading reading_in_order_2(const sf_mix_source *source, uint32_t machine, uint32_t machines,
+                                  bool has_exchange)
+{
+    const sf_order *order = &source->order;
+    uint32_t lanes = (uint32_t)sf_min(order->lanes, order->pieces);
+    bool must_count = !sf_piece_counts_know_all(&source->counts);
+    bool counts_all = must_count && !has_exchange;
+    if (order->has_large_samples)
+        return (reading){.single = 1.0 / machines,
+                         .hopped = counts_all ? 1 : (double)must_count / machines};
+    if (counts_all)
+        return (reading){.lanes = lanes, .scanned = 1};
+
+    double bytes = (double)sf_mix_source_mean_bytes(source);
+    double sample_bytes = (double)sf_max(sf_mix_source_sample_bytes(source), 1);
+    /* The stretch, in units of which a lane has `machines`. */
+    uint64_t from = (uint64_t)machine * lanes;
+    uint64_t to = from + lanes;
+    reading plan = {0};
+    for (uint64_t start = from - from % machines; start < to; start += machines) {
+        double share = (double)(sf_min(to, start + machines) - sf_max(from, start)) / machines;
+        uint64_t middle = start + machines / 2;
+        plan.lanes++;
+        if (must_count && middle >= from && middle < to)
+            plan.scanned += 1.0 / lanes;
+        else if (source->estimated_bytes != order->total_bytes ||
+                 sf_whole_is_cheaper(bytes, share * bytes / sample_bytes, sample_bytes,
+                                     SF_REQUEST_COST_BYTES))
+            plan.whole += 1.0 / lanes;
+        else
+            plan.single += share / lanes;
+    }
+    return plan;
+}
+
+static sf_machine_traffic traffic_of(const sf_mix_source *source, reading plan,
+                                     const sf_forecast *forecast)
+{
+    const sf_order *order = &source->order;
+    sf_machine_traffic traffic = {plan.lanes, plan.single * forecast->epoch_bytes,
+                                  (plan.single + plan.hopped) * (double)forecast->samples};
+    if (plan.lanes == 0)
         return traffic;
 
     uint64_t window_bytes = sf_max(sf_mix_source_mean_bytes(source), 1);
     double stored_share = (double)order->total_bytes / (double)source->estimated_bytes;
-    double windows =
-        forecast->epoch_bytes / stored_share * traffic.lanes / lanes / (double)window_bytes;
+    double windows = forecast->epoch_bytes / stored_share / (double)window_bytes;
     /* A scan reads past a window's end. In a compressed shard those bytes are not fetched again. */
-    bool overlaps = !sf_piece_counts_know_spans(&source->counts) &&
-                    source->estimated_bytes == order->total_bytes;
-    uint64_t overlap = overlaps ? sf_mix_source_overlap_bytes(source, window_bytes) : 0;
-    traffic.bytes += windows * (double)(window_bytes + overlap) * stored_share;
+    uint64_t overlap = source->estimated_bytes == order->total_bytes
+                           ? sf_mix_source_overlap_bytes(source, window_bytes)
+                           : 0;
+    traffic.bytes += (plan.scanned + plan.whole) * forecast->epoch_bytes +
+                     plan.scanned * windows * (double)overlap;
     traffic.requests +=
-        windows * (double)sf_load_part_count(window_bytes, sf_mix_source_request_bytes(source));
+        (plan.scanned + plan.whole) * windows *
+        (double)sf_load_part_count(window_bytes, sf_mix_source_request_bytes(source));
     return traffic;
 }
 
-bool sf_forecast_make(const sf_stream *stream, uint32_t machines, uint32_t ranks,
+bool sf_forecast_make(const sf_stream *stream, uint32_t machines, uint32_t ranks, bool has_exchange,
                       sf_forecast *forecast)
 {
     const sf_mix_source *source = stream->sources;
@@ -66,17 +125,21 @@ bool sf_forecast_make(const sf_stream *stream, uint32_t machines, uint32_t ranks
             splits[i] = feed->split;
             splits[i].rank = machine * ranks + i;
         }
-        sf_machine_traffic traffic = traffic_of(source, splits, ranks, forecast);
+        reading plan = sf_stream_has_rounds(stream)
+                           ? reading_in_order_2(source, machine, machines, has_exchange)
+                           : reading_in_order_1(source, splits, ranks);
+        sf_machine_traffic traffic = traffic_of(source, plan, forecast);
         forecast->all_bytes += traffic.bytes;
         if (traffic.bytes > forecast->busiest.bytes)
             forecast->busiest = traffic;
     }
     free(splits);
 
-    uint32_t lanes = forecast->busiest.lanes;
+    sf_mix_source busiest = *source;
+    busiest.owned_lanes = forecast->busiest.lanes;
     uint64_t batch_bytes = feed->split.batch_size * sf_mix_source_sample_bytes(source);
-    forecast->memory_bytes =
-        sf_budget_recommended_bytes(sf_source_wanted_bytes(source, lanes),
-                                    ranks * sf_budget_queue_bytes(feed->held_batches, batch_bytes));
+    forecast->batches_bytes = ranks * sf_budget_queue_bytes(feed->held_batches, batch_bytes);
+    forecast->memory_bytes = sf_budget_recommended_bytes(sf_owned_lanes_wanted_bytes(&busiest, 1),
+                                                         forecast->batches_bytes);
     return true;
 }

@@ -7,7 +7,7 @@
 
 /** What one machine fetches in one epoch. */
 typedef struct {
-    uint32_t lanes; /* how many it owns */
+    uint32_t lanes; /* how many it holds in memory */
     double bytes, requests;
 } sf_machine_traffic;
 
@@ -17,13 +17,14 @@ typedef struct {
     double epoch_bytes;      /* of the epoch's samples, as they are stored */
     double all_bytes;        /* that all machines together fetch */
     sf_machine_traffic busiest;
-    uint64_t memory_bytes; /* recommended for the busiest machine */
+    uint64_t memory_bytes;  /* recommended for the busiest machine */
+    uint64_t batches_bytes; /* the batches' part of that */
 } sf_forecast;
 
 /** Forecast a job of `machines` with `ranks` ranks on each, whose product is the world size that
- * the stream was opened with. The stream must be ready, and have one source and no pipes. Returns
- * false if memory is short. */
-bool sf_forecast_make(const sf_stream *stream, uint32_t machines, uint32_t ranks,
+ * the stream was opened with. `has_exchange` says whether they share windows' tables. The stream
+ * must be ready, and have one source and no pipes. Returns false if memory is short. */
+bool sf_forecast_make(const sf_stream *stream, uint32_t machines, uint32_t ranks, bool has_exchange,
                       sf_forecast *forecast);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "io/base/log.h"
 #include "io/cache/block_cache.h"
+#include "runtime/server/report/advice.h"
 
 #include <inttypes.h>
 
@@ -14,17 +15,34 @@ enum {
 };
 
 void sf_warn_of_machines(const sf_stream *stream, const sf_split *split, uint64_t machines,
-                         void (*warn)(void *context, const char *text), void *context)
+                         bool has_exchange, void (*warn)(void *context, const char *text),
+                         void *context)
 {
     uint64_t epoch_size = stream->open.stream.order.epoch_size;
     uint64_t global = (uint64_t)split->batch_size * split->world_size;
     uint64_t lanes = 0; /* that have to be scanned for their counts */
     for (const sf_mix_source *source = stream->sources;
          source < stream->sources + stream->source_count; source++)
-        lanes += sf_piece_counts_know_all(&source->counts) ? 0 : source->order.lanes;
+        lanes += source->by_sample || sf_piece_counts_know_all(&source->counts)
+                     ? 0
+                     : source->order.lanes;
     char text[400];
     if (machines < 2 || lanes == 0)
         return;
+    if (sf_stream_has_rounds(stream)) {
+        snprintf(text, sizeof text,
+                 "each of the %" PRIu64
+                 " machines reads %s, unless they exchange the counts of its "
+                 "pieces. Set SHARDFEED_EXCHANGE to a folder that they all share, start "
+                 "torch.distributed's process group before the first batch, or give an index "
+                 "(shardfeed index)",
+                 machines,
+                 stream->sources->order.has_large_samples ? "all headers of the dataset"
+                                                          : "the whole dataset");
+        if (!has_exchange)
+            warn(context, text);
+        return;
+    }
     if (!epoch_size) {
         snprintf(text, sizeof text,
                  "each of the %" PRIu64
@@ -74,14 +92,40 @@ static double recount_bytes(const sf_sequencer *sequencer, const sf_lanes *lanes
     return samples * (double)sf_mix_source_sample_bytes(source) - anyway;
 }
 
+/* A run that is under way cannot change its lanes, so only one that starts afresh is told. */
+static void warn_of_narrow_batch(sf_consumer *consumer)
+{
+    const sf_feed_spec *spec = &consumer->spec;
+    sf_advice advice;
+    if (consumer->running && sf_consumer_needs_warning(consumer, SF_WARNING_NARROW_BATCH) &&
+        spec->split.rank == 0 && consumer->sequencer.epoch == 0 &&
+        consumer->sequencer.position == 0 &&
+        sf_advise_on_mixing(consumer->stream, &spec->split, spec->machines, &advice))
+        warn_client(consumer->batch_queue.ring, advice.text);
+}
+
+/* The exchange is judged once, when the consumer reads and the channel has been tried. By then the
+ * process group has started. It may close later for no worse reason than that the job ends. */
+static void warn_of_machines(sf_consumer *consumer)
+{
+    const sf_channel *channel = consumer->stream->channel;
+    if (!consumer->running || (channel && channel->state == SF_CHANNEL_OPENING) ||
+        !sf_consumer_needs_warning(consumer, SF_WARNING_MACHINES))
+        return;
+    /* A channel's problem has its own warning. */
+    bool has_exchange = channel && (channel->state == SF_CHANNEL_OPEN || channel->problem);
+    sf_warn_of_machines(consumer->stream, &consumer->spec.split, consumer->spec.machines,
+                        has_exchange, warn_client, consumer->batch_queue.ring);
+}
+
 void sf_warn_of_start(sf_consumer *consumer)
 {
-    bool has_cursors = consumer->sequencer.started_at_cursors;
     const sf_stream *stream = consumer->stream;
-    if (sf_consumer_needs_warning(consumer, SF_WARNING_MACHINES))
-        sf_warn_of_machines(stream, &consumer->spec.split, consumer->spec.machines, warn_client,
-                            consumer->batch_queue.ring);
+    warn_of_machines(consumer);
+    warn_of_narrow_batch(consumer);
 
+    /* Only in order 1 can a state lack the cursors of other machines' lanes. */
+    bool has_cursors = consumer->sequencer.started_at_cursors && !sf_stream_has_rounds(stream);
     double bytes = 0;
     for (uint32_t i = 0; i < stream->source_count; i++) {
         if (consumer->sequencer.lanes[i] && !sf_piece_counts_know_all(&stream->sources[i].counts))
@@ -301,17 +345,29 @@ static void warn_of_source(sf_consumer *consumer, const sf_mix_source *source)
     warn_of_tenant(consumer, &dataset->anonymous);
 }
 
+static void warn_of_memory(sf_consumer *consumer)
+{
+    const sf_stream *stream = consumer->stream;
+    if (!stream->ownership.lacks_memory ||
+        !sf_consumer_needs_warning(consumer, SF_WARNING_LOW_MEMORY))
+        return;
+    double owned = 0;
+    double lanes = 0;
+    for (uint32_t i = 0; i < stream->source_count; i++) {
+        owned += stream->sources[i].owned_lanes;
+        lanes += stream->sources[i].owned_lanes ? stream->sources[i].order.lanes : 0;
+    }
+    const sf_budget *budget = &stream->budget;
+    const sf_memory_need need = {budget->limit_bytes, budget->recommended_bytes,
+                                 budget->batches_bytes, owned / lanes};
+    warn_client(consumer->batch_queue.ring, sf_advise_on_memory(stream, &need).text);
+}
+
 void sf_warn_of_conditions(sf_consumer *consumer)
 {
     const sf_stream *stream = consumer->stream;
-    const sf_budget *budget = &stream->budget;
-    if (stream->ownership.lacks_memory &&
-        sf_consumer_needs_warning(consumer, SF_WARNING_LOW_MEMORY))
-        sf_ring_warn(consumer->batch_queue.ring,
-                     "memory (%" PRIu64 " MiB) cannot hold a window of every lane, so samples are "
-                     "fetched one by one. The order is the same; memory=\"%" PRIu64
-                     "MiB\" would take far fewer requests",
-                     budget->limit_bytes / SF_MIB, budget->recommended_bytes / SF_MIB + 1);
+    warn_of_memory(consumer);
+    warn_of_machines(consumer);
     if (stream->channel && stream->channel->problem &&
         sf_consumer_needs_warning(consumer, SF_WARNING_EXCHANGE_FAILS))
         sf_ring_warn(consumer->batch_queue.ring,

@@ -9,8 +9,8 @@
 void sf_warn_of_start(sf_consumer *consumer);
 /** Name each damaged shard. Call it before planning, so that no client finishes unwarned. */
 void sf_warn_of_damage(sf_consumer *consumer);
-/** Warn of low memory, skipped samples, and trouble with hosts or the cache. Call it in each pump.
- */
+/** Warn of low memory, skipped samples, what is wasteful on several machines, and trouble with
+ * hosts or the cache. Call it at the end of each pump. */
 void sf_warn_of_conditions(sf_consumer *consumer);
 
 /** Warn if a rank of the same job seems to use another order, as it does with seed + rank.
@@ -26,8 +26,10 @@ bool sf_warnings_wait_is_long(uint64_t waited_ms, uint64_t *warned_at_ms);
 void sf_warn_of_wait(const sf_stream *stream, const sf_consumer *consumer, sf_ring *ring,
                      uint64_t waited_ms);
 
-/** Call `warn` for each setting of a ready stream that is wasteful on so many machines. */
+/** Call `warn` for each setting of a ready stream that is wasteful on so many machines.
+ * `has_exchange` says whether they can share windows' tables. */
 void sf_warn_of_machines(const sf_stream *stream, const sf_split *split, uint64_t machines,
-                         void (*warn)(void *context, const char *text), void *context);
+                         bool has_exchange, void (*warn)(void *context, const char *text),
+                         void *context);
 
 #endif

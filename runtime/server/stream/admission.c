@@ -146,11 +146,14 @@ static sf_batch_admission refuse_batch(const sf_consumer *consumer, uint32_t cou
     uint64_t enough = 2 * consumer->batch_queue.held_bytes;
     SF_LIST_EACH(sf_consumer, other, &consumer->stream->consumers)
         enough += 2 * sf_max(other->demand.largest_batch_bytes, bytes);
+    uint64_t attainable = sf_budget_attainable_bytes(budget);
+    char remedy[80] = "this machine has too little memory to raise it enough, so";
+    if (enough <= attainable && budget->limit_bytes < attainable - attainable / 8)
+        snprintf(remedy, sizeof remedy, "set memory=\"%" PRIu64 "MiB\" or more, or",
+                 sf_clamp(2 * budget->limit_bytes, enough, attainable) / SF_MIB + 1);
     sf_failure_set(failure, SF_CAUSE_SETTING,
-                   "memory (%.1f MiB) has no room for a batch of %.2f MiB%s; "
-                   "set memory=\"%" PRIu64 "MiB\" or more, or lower batch_size",
-                   (double)budget->limit_bytes / SF_MIB, (double)bytes / SF_MIB, obstacle,
-                   sf_max(enough, 2 * budget->limit_bytes) / SF_MIB + 1);
+                   "memory (%.1f MiB) has no room for a batch of %.2f MiB%s; %s lower batch_size",
+                   (double)budget->limit_bytes / SF_MIB, (double)bytes / SF_MIB, obstacle, remedy);
     for (const sf_sample_ref *ref = consumer->refs; ref < consumer->refs + count; ref++) {
         if (ref->range.bytes > bytes / 2)
             sf_failure_prefix(failure, "%s, at byte %" PRIu64 ": a sample has %.2f MiB",

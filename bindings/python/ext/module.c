@@ -148,9 +148,16 @@ static PyObject *exit_with(PyObject *module, PyObject *args)
     return errno ? PyErr_SetFromErrno(PyExc_OSError) : Py_NewRef(Py_None);
 }
 
-/* The library calls this while it connects, with or without the GIL. A relay that cannot start
- * costs only traffic, so the connection goes on. Ctrl-C is raised again in the caller's Python
- * code. */
+static int raise_again(void *exception)
+{
+    PyErr_SetObject((PyObject *)Py_TYPE((PyObject *)exception), exception);
+    Py_DECREF((PyObject *)exception);
+    return -1;
+}
+
+/* The library calls this while it connects, with or without the GIL, and cannot pass on an
+ * exception. One comes from a signal's handler, such as Ctrl-C's, so the main thread raises it
+ * again as soon as it runs Python code. */
 static void serve_relay(int fd)
 {
     PyGILState_STATE state = PyGILState_Ensure();
@@ -158,11 +165,15 @@ static void serve_relay(int fd)
     PyObject *result = module ? PyObject_CallMethod(module, "serve", "i", fd) : NULL;
     if (!module)
         close(fd);
-    if (!result && PyErr_ExceptionMatches(PyExc_KeyboardInterrupt))
-        PyErr_SetInterrupt();
-    else if (!result)
-        PyErr_WriteUnraisable(NULL);
-    PyErr_Clear();
+    PyObject *type;
+    PyObject *exception;
+    PyObject *traceback;
+    PyErr_Fetch(&type, &exception, &traceback);
+    PyErr_NormalizeException(&type, &exception, &traceback);
+    if (exception && Py_AddPendingCall(raise_again, exception) < 0)
+        Py_DECREF(exception);
+    Py_XDECREF(type);
+    Py_XDECREF(traceback);
     Py_XDECREF(result);
     Py_XDECREF(module);
     PyGILState_Release(state);

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import tarfile
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -176,3 +177,29 @@ def test_nodes_without_an_exchange_or_an_index_are_told_what_to_set(
     assert caplog.messages == warnings
     assert len(warnings) == (remedy is None)
     assert all("Set SHARDFEED_EXCHANGE" in text and "shardfeed index" in text for text in warnings)
+
+
+@pytest.mark.release_only
+@pytest.mark.parametrize("has_exchange", [False, True])
+def test_a_plan_foretells_the_traffic_of_order_2(nginx, tmp_path, server_socket, has_exchange):
+    (tmp_path / "data").mkdir()
+    copies_of(write_hollow(tmp_path / "data/one", 1000, 10_000), 20)
+    server = nginx(tmp_path / "data")
+    url, settings = f"{server.url}/{{0..19}}.tar", {"order": 2, "lanes": 32, "batch_size": 32}
+    planned = plan(url, nodes=4, **settings)
+    server.take_requests()
+
+    def read(rank):
+        own = {
+            "SHARDFEED_SERVER": f"{server_socket}{rank}",
+            "SHARDFEED_CACHE": f"{tmp_path}/{rank}",
+        }
+        own |= {"RANK": str(rank), "WORLD_SIZE": "4", "LOCAL_WORLD_SIZE": "1"}
+        own |= {"SHARDFEED_EXCHANGE": f"{tmp_path}/exchange"} if has_exchange else {}
+        run("ls", url, "--stall-timeout", 600, *flags_of(settings), env=os.environ | own)
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(read, range(4)))
+    fetched = sum(request.body_bytes for request in server.take_requests())
+    key = "bytes_of_all_nodes_with_exchange" if has_exchange else "bytes_of_all_nodes"
+    assert fetched == pytest.approx(planned[key], rel=0.15)

@@ -8,8 +8,8 @@ import pytest
 import shardfeed
 from shardfeed import Error, Loader, Mix
 from tests.support.pictures import encoded, picture
-from tests.support.processes import run
-from tests.support.shards import flat, keys_of, plain
+from tests.support.processes import ROOT, run
+from tests.support.shards import flat, golden_dataset, keys_of, plain
 
 ORDERS = [{"order": 1, "lanes": 4}, {"order": 2}, {"order": 1}, {"order": 2, "lanes": 8}]
 
@@ -102,12 +102,51 @@ def test_a_refused_state_leaves_the_running_iteration_alone(tidy, saved, given, 
         assert keys_of([*first, *batches]) == expected
 
 
+@pytest.mark.parametrize(
+    ("name", "settings", "lanes"),
+    [
+        ("auto", {"piece_size": 8192}, "auto"),
+        ("pieces", {"piece_size": 4096}, 8),
+        ("shards", {"piece_size": 512, "shuffle": "shards"}, 2),
+    ],
+)
+def test_stored_states_of_order_2_load_and_are_still_written(tmp_path, name, settings, lanes):
+    stored = json.loads((ROOT / f"tests/fixtures/state-2-order-2-{name}.json").read_text())
+    saver = Loader(golden_dataset(tmp_path), 1, epoch_size=100, order=2, lanes=lanes, **settings)
+    saver.set_epoch(1)
+    state, rest = state_and_rest(saver, 30)
+    assert state == stored and stored["cursors"]
+    loader = Loader(saver.dataset, 1, epoch_size=100, **settings)
+    loader.load_state_dict(stored)
+    assert [*iter(loader), *iter(loader)] == rest
+
+
 def test_order_2_compares_the_lanes_that_it_has_chosen(tidy):
     loader = Loader(tidy.at(), 16, order=2)
     state = loader.state_dict()
     assert state["lanes"] == "auto"
     with pytest.raises(Error, match=f"lanes_in_use is 3 in the state but {state['lanes_in_use']} "):
         loader.load_state_dict(state | {"lanes_in_use": 3})
+
+
+@pytest.mark.parametrize("shuffle", [True, "shards"])
+def test_in_order_2_one_nodes_state_is_as_good_as_all(large, server_socket, monkeypatch, shuffle):
+    settings = {
+        "order": 2,
+        "lanes": 8,
+        "piece_size": 200_000,
+        "epoch_size": 3200,
+        "shuffle": shuffle,
+    }
+    states = []
+    for rank in range(2):
+        monkeypatch.setenv("SHARDFEED_SERVER", f"{server_socket}{rank}")
+        loader = Loader(large.at(), 16, rank=rank, world_size=2, **settings)
+        take(loader, 40)
+        states.append(loader.state_dict())
+    assert states[0]["cursors"] and states[0] == states[1] == loader.state_dict(gather=True)
+    loader.load_state_dict([{k: v for k, v in states[0].items() if k != "cursors"}, *states])
+    assert loader.state_dict() == states[0]
 
 
 def test_the_command_continues_in_the_states_order(tidy, tmp_path):

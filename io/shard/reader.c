@@ -16,6 +16,15 @@ uint64_t sf_shard_likely_bytes(const sf_shard *shard)
     return bytes < (double)SF_UNSIZED ? (uint64_t)bytes : SF_UNSIZED;
 }
 
+uint64_t sf_shard_bytes_in_the_way(const sf_shard *shard, uint64_t offset)
+{
+    if (!shard->tenant->damages || shard->decoding.frames_are_checked)
+        return sf_decompressors_distance(shard, offset);
+    uint64_t whole = sf_shard_likely_bytes(shard);
+    return sf_decompressors_distance(shard, whole < SF_UNSIZED ? sf_max(whole, offset) : offset) +
+           offset - sf_frames_find(&shard->decoding.frames, offset).decoded;
+}
+
 void sf_shard_clear(sf_shard *shard)
 {
     sf_content_check_clear(shard);

@@ -35,6 +35,10 @@ int sf_shard_check_format(const sf_shard *shard, sf_failure *failure);
  */
 uint64_t sf_shard_likely_bytes(const sf_shard *shard);
 
+/** About how many bytes of a compressed shard have yet to be decoded, and are of no other use,
+ * before a read of samples at `offset` gets its first. */
+uint64_t sf_shard_bytes_in_the_way(const sf_shard *shard, uint64_t offset);
+
 /** Open a spool of a compressed shard's decoded bytes, as sf_spool_open_decoded() describes. */
 sf_spool *sf_shard_spool_decoded(sf_shard *shard, uint64_t start, uint64_t goal);
 

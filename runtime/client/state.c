@@ -15,6 +15,7 @@
 enum {
     STATE_VERSION = 2,
     CURSOR_NUMBERS = 4,
+    FRAME_NUMBERS = 3, /* that may follow those of a cursor */
     MAX_DIGITS = 20,
     HASH_DIGITS = 8, /* of a place in a fingerprint */
 };
@@ -178,7 +179,7 @@ static json_t *describe(const sf_stream_spec *stream, const sf_dataset_identity 
  * same shape at every step. */
 static json_t *from_cursors(const sf_resume_point *point, uint32_t lanes)
 {
-    char *text = malloc((size_t)lanes * CURSOR_NUMBERS * (MAX_DIGITS + 1) + 1);
+    char *text = malloc((size_t)lanes * (CURSOR_NUMBERS + FRAME_NUMBERS) * (MAX_DIGITS + 1) + 1);
     if (!text)
         return NULL;
     char *end = text;
@@ -187,13 +188,17 @@ static json_t *from_cursors(const sf_resume_point *point, uint32_t lanes)
             end += sprintf(end, "%s%" PRIu64 ":%" PRIu64 ":%" PRIu64 ":%" PRIu64,
                            end > text ? " " : "", cursor->turn, cursor->nth, cursor->offset,
                            cursor->before);
+        if (cursor->before > 0 && cursor->frame.stored > 0)
+            end += sprintf(end, ":%" PRIu64 ":%" PRIu64 ":%" PRIu64, cursor->frame.stored,
+                           cursor->frame.decoded, cursor->frame.check);
     }
     json_t *string = json_stringn(text, (size_t)(end - text));
     free(text);
     return string;
 }
 
-/* Cursors mean other things in each order, so from order 2 on the sum covers the version too. */
+/* Cursors mean other things in each order, so from order 2 on the sum covers the version too.
+ * It leaves out the frames, each of which has a check of its own. */
 static uint64_t checksum(const sf_resume_point *point, const sf_order_settings *order)
 {
     uint64_t key = order->version >= 2 ? sf_key_fold(0, order->version) : 0;
@@ -368,8 +373,8 @@ static int compare_content(const json_t *state, uint64_t version, const sf_strea
 static bool scan_cursors(const char *at, sf_resume_point *point, uint32_t lanes)
 {
     while (*at) {
-        uint64_t numbers[CURSOR_NUMBERS];
-        for (size_t i = 0; i < CURSOR_NUMBERS; i++) {
+        uint64_t numbers[CURSOR_NUMBERS + FRAME_NUMBERS] = {0};
+        for (size_t i = 0; i < SF_COUNT(numbers) && (i != CURSOR_NUMBERS || *at == ':'); i++) {
             if (i > 0 && *at++ != ':')
                 return false;
             if (!sf_parse_u64(&at, &numbers[i]))
@@ -377,8 +382,8 @@ static bool scan_cursors(const char *at, sf_resume_point *point, uint32_t lanes)
         }
         if (numbers[0] >= lanes)
             return false;
-        point->cursors[numbers[0]] =
-            (sf_lane_cursor){numbers[0], numbers[1], numbers[2], numbers[3]};
+        point->cursors[numbers[0]] = (sf_lane_cursor){
+            numbers[0], numbers[1], numbers[2], numbers[3], {numbers[4], numbers[5], numbers[6]}};
         at += *at == ' ';
     }
     return true;

@@ -14,6 +14,7 @@
 #define SF_RUNTIME_IPC_RING_H
 
 #include "io/formats/fingerprint.h"
+#include "io/formats/frame.h"
 #include "runtime/ipc/memfd.h"
 #include "runtime/ipc/wait_stats.h"
 
@@ -44,9 +45,10 @@ typedef struct {
  */
 typedef struct {
     uint64_t turn;
-    uint64_t nth;    /* of the lane's pieces */
-    uint64_t offset; /* of the window in that piece */
-    uint64_t before; /* the samples before it; for a lane of order 2, the ticks of its pass */
+    uint64_t nth;         /* of the lane's pieces */
+    uint64_t offset;      /* of the window in that piece */
+    uint64_t before;      /* the samples before it; for a lane of order 2, the ticks of its pass */
+    sf_frame_start frame; /* at which to enter a compressed shard; it may be zero, or wrong */
 } sf_lane_cursor;
 
 /** The head of a slot. The batch's descriptors follow it, and then the cursors of the lanes that
@@ -117,7 +119,7 @@ typedef struct {
     sf_failure failures[SF_ANNOUNCE_KINDS]; /* A cause of 0 means that there was none. */
 } sf_ring_control;
 
-_Static_assert(sizeof(sf_descriptor) == 48 && sizeof(sf_lane_cursor) == 32 &&
+_Static_assert(sizeof(sf_descriptor) == 48 && sizeof(sf_lane_cursor) == 56 &&
                    sizeof(sf_slot) == 40 && offsetof(sf_ring_control, released) == 64 &&
                    sizeof(sf_ring_control) == 28096,
                "a new layout needs a new SF_PROTOCOL_VERSION");

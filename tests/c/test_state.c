@@ -39,7 +39,7 @@ static sf_resume_point *far_point(void)
     point->position = stream.order.epoch_size - 1;
     for (uint64_t turn = 0; turn < LANES; turn++)
         point->cursors[turn] =
-            (sf_lane_cursor){turn, 190000000 + turn, 900 * SF_GIB, 780000000000 + turn};
+            (sf_lane_cursor){turn, 190000000 + turn, 900 * SF_GIB, 780000000000 + turn, {0}};
     return point;
 }
 
@@ -105,7 +105,7 @@ static void going_back_within_an_endless_epoch_keeps_the_marks_of_its_start(void
 {
     (void)state;
     sf_resume_point *point = far_point();
-    sf_lane_cursor at_start = {5, 6, 0, 7}, later = {5, 8, 0, 9};
+    sf_lane_cursor at_start = {5, 6, 0, 7, {0}}, later = {5, 8, 512, 9, {1, 2, 3}};
     sf_resume_point_advance(point, &stream.order, &(sf_slot){.cursor_count = 1, .last = true},
                             &at_start);
     sf_resume_point_advance(point, &stream.order, &(sf_slot){.cursor_count = 1, .end_position = 64},

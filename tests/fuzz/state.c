@@ -52,7 +52,7 @@ void make_seeds(seed_taker *take)
         insist(point);
         point->epoch = 3;
         point->position = 64;
-        point->cursors[1] = (sf_lane_cursor){1, 2, 1024, 9};
+        point->cursors[1] = (sf_lane_cursor){1, 2, 1024, 9, {300, 512, 77}};
         insist(sf_state_write(&open.stream, &identity, point, &json, &failure) == 0);
         insist(asprintf(&list, "[%s,%s]", json, json) > 0);
         take(json, strlen(json));

@@ -294,8 +294,11 @@ static void start_anywhere(trainer *self)
         sf_lane_cursor cursors[2];
     } message = {{any_number(), any_number(), any_number(), 2}, {{0}}};
     for (size_t i = 0; i < 2; i++)
-        message.cursors[i] =
-            (sf_lane_cursor){any_number(), any_number(), 512 * any_number(), any_number()};
+        message.cursors[i] = (sf_lane_cursor){any_number(),
+                                              any_number(),
+                                              512 * any_number(),
+                                              any_number(),
+                                              {any_number(), any_number(), any_number()}};
     /* A session makes the same check. Late epochs of endless lanes would take too long to reach. */
     if (sf_resume_point_check(&self->open.stream.resume_order, message.start.epoch,
                               message.start.position, &failure) == 0 &&

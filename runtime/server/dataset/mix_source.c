@@ -94,17 +94,10 @@ static int keep_ids(sf_mix_source *source, uint64_t *count, sf_failure *failure)
 
 static int prepare_samples(sf_mix_source *source, sf_failure *failure)
 {
-    int rc = sf_dataset_index(
-        source->dataset, source->spec->ids ? "a subset or curriculum" : "reading single samples",
-        failure);
-    if (rc == 0)
-        rc = check_ids(source, failure);
-    if (rc != 0)
-        return rc;
     source->ids = source->spec->ids;
     uint64_t count = source->ids ? source->spec->id_count
                                  : sf_index_reader_samples(source->dataset->index_reader);
-    rc = keep_ids(source, &count, failure);
+    int rc = keep_ids(source, &count, failure);
     if (rc != 0)
         return rc;
     sf_order_settings settings = settings_of(source);
@@ -113,6 +106,39 @@ static int prepare_samples(sf_mix_source *source, sf_failure *failure)
         add_up(source->dataset, sf_shard_likely_bytes);
     source->seen_samples = sf_index_reader_samples(source->dataset->index_reader);
     return 0;
+}
+
+/* Only the index tells how large the dataset is, and so whether a subset or a curriculum is dense.
+ * If it is, this clears by_sample. */
+static int select_if_dense(sf_mix_source *source, sf_failure *failure)
+{
+    static const uint64_t start = 0;
+    static const uint64_t weight = SF_FULL_WEIGHT;
+    const sf_stream_spec *stream = source->stream;
+    bool is_subset = source->spec->ids && !sf_stream_has_bands(stream);
+    if (!sf_order_has_rounds(&stream->order) || !(is_subset || sf_mix_source_follows_bands(source)))
+        return 0;
+    int rc = sf_selection_make(&source->selection, is_subset ? source->spec : stream->sources,
+                               is_subset ? &(sf_weights){1, 1, &start, &weight} : &stream->weights,
+                               source->dataset->index_reader, failure);
+    if (rc != 0 || !source->selection.bands)
+        return rc;
+    source->by_sample = false;
+    return sf_mix_source_pass_samples(source) ? 0 : sf_mix_source_fail_all_skipped(source, failure);
+}
+
+static int prepare_ids(sf_mix_source *source, sf_failure *failure)
+{
+    int rc = sf_dataset_index(
+        source->dataset, source->spec->ids ? "a subset or curriculum" : "reading single samples",
+        failure);
+    if (rc == 0)
+        rc = check_ids(source, failure);
+    if (rc == 0)
+        rc = select_if_dense(source, failure);
+    if (rc != 0 || !source->by_sample || sf_mix_source_follows_bands(source))
+        return rc;
+    return prepare_samples(source, failure);
 }
 
 static int measure_head(sf_dataset *dataset, uint64_t *sample_bytes, sf_failure *failure)
@@ -131,7 +157,7 @@ static int find_traits(sf_mix_source *source, sf_data_traits *traits, sf_failure
 {
     sf_dataset *dataset = source->dataset;
     const sf_order_settings *settings = &source->stream->order;
-    *traits = (sf_data_traits){.sources = source->stream->weights.sources};
+    *traits = (sf_data_traits){.sources = source->stream->dataset_count};
     int rc = measure_head(dataset, &traits->sample_bytes, failure);
     traits->has_large_samples = traits->sample_bytes >= SF_LARGE_SAMPLE_BYTES;
     traits->cannot_be_cut = sf_discovery_needs_whole_shards(&dataset->discovery);
@@ -194,8 +220,11 @@ static int open_counts(sf_mix_source *source)
 
 int sf_mix_source_prepare(sf_mix_source *source, sf_failure *failure)
 {
-    if (source->by_sample)
-        return source->order.lanes ? 0 : prepare_samples(source, failure);
+    if (source->by_sample) {
+        int rc = source->order.lanes ? 0 : prepare_ids(source, failure);
+        if (rc != 0 || source->by_sample)
+            return rc;
+    }
     /* The inspection runs while the first samples are measured, so it seldom delays the start. */
     int rc = source->order.lanes ? 0 : prepare_windows(source, failure);
     if (rc == 0)
@@ -216,6 +245,7 @@ void sf_mix_source_close(sf_mix_source *source)
     sf_piece_counts_close(&source->counts);
     sf_size_probes_close(&source->probes);
     sf_order_close(&source->order);
+    sf_selection_free(&source->selection);
     free(source->kept_ids);
     free(source->owned);
 }
@@ -231,6 +261,8 @@ int sf_mix_source_locate(sf_mix_source *source, uint64_t epoch, const sf_pick *p
 
 uint64_t sf_mix_source_pass_samples(const sf_mix_source *source)
 {
+    if (source->selection.bands)
+        return source->selection.pass_samples[source->selection.band_count];
     const sf_dataset *dataset = source->dataset;
     bool is_known = dataset->index_reader && !sf_dataset_may_skip(dataset);
     return is_known ? sf_index_reader_samples(dataset->index_reader)
@@ -296,6 +328,7 @@ sf_window_shape sf_mix_source_shape(const sf_mix_source *source, const sf_piece 
     scan.shard_bytes = cut ? shard->bytes : sf_shard_decoded_bytes(shard);
     scan.adjacency = &source->dataset->adjacency;
     scan.shard = piece->shard;
+    scan.selected = source->selection.bands;
     scan.start = piece->start + offset;
     scan.requirement = source->dataset->spec->requirement;
 

@@ -4,6 +4,7 @@
 #define SF_RUNTIME_SERVER_DATASET_MIX_SOURCE_H
 
 #include "runtime/server/dataset/piece_counts.h"
+#include "runtime/server/dataset/selection.h"
 #include "runtime/server/dataset/size_probes.h"
 #include "sampler/slice.h"
 
@@ -15,10 +16,11 @@ typedef struct {
     bool by_sample;                /* its pieces are single samples, so it has no windows */
     uint64_t storage_window_bytes; /* a window's size in storage order, which it does not affect */
 
-    sf_order order;       /* open once order.lanes is set */
-    const uint64_t *ids;  /* if by_sample: the id of each piece, or NULL for all samples */
-    uint64_t *kept_ids;   /* owns `ids` if some samples were filtered out */
-    uint64_t skipped_ids; /* how many were */
+    sf_order order;         /* open once order.lanes is set */
+    const uint64_t *ids;    /* if by_sample: the id of each piece, or NULL for all samples */
+    uint64_t *kept_ids;     /* owns `ids` if some samples were filtered out */
+    uint64_t skipped_ids;   /* how many were */
+    sf_selection selection; /* of a dense subset, or of a curriculum's dense steps */
 
     sf_piece_counts counts; /* unless by_sample; open once the source is prepared */
 
@@ -38,6 +40,13 @@ typedef struct {
     bool *owned;    /* this machine reads the lane's windows whole */
     bool *buffered; /* the lane's windows get memory */
 } sf_mix_source;
+
+/** Whether this is the source that follows a curriculum's bands, for its dense steps. If it is
+ * prepared and has selected nothing, there are no such steps, and it has no order. */
+static inline bool sf_mix_source_follows_bands(const sf_mix_source *source)
+{
+    return source->number == source->stream->weights.sources;
+}
 
 /** Open the source's order, once its dataset's discovery is done. Returns 0, SF_PENDING or a
  * negative cause. */

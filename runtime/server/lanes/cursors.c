@@ -34,8 +34,10 @@ static void apply_to_lane(sf_lanes *lanes, uint32_t turn, const sf_lane_cursor *
             cursor->before > lanes->rounds.number * SF_ROUND_TICKS)
             return;
     }
-    if (nth <= MAX_NTH && can_start_at(lanes, turn, nth, cursor->offset))
-        sf_lanes_place(lanes, turn, nth, cursor->offset, cursor->before);
+    if (nth > MAX_NTH || !can_start_at(lanes, turn, nth, cursor->offset))
+        return;
+    sf_lanes_place(lanes, turn, nth, cursor->offset, cursor->before);
+    sf_lanes_set_frame(lanes, turn, cursor->frame);
 }
 
 static void apply_to_rounds(sf_lanes *lanes, const sf_lane_cursor *cursor)
@@ -70,6 +72,7 @@ static sf_lane_cursor cursor_of(const sf_lanes *lanes, uint32_t turn)
         .nth = first ? first->nth : lane->nth,
         .offset = first ? first->offset : lane->offset,
         .before = first && first != lane->uncounted ? first->base : lanes->lengths[turn].samples,
+        .frame = first ? first->frame : lane->frame,
     };
     if (!lanes->has_rounds)
         return cursor;
@@ -95,7 +98,7 @@ uint32_t sf_lanes_take_cursors(sf_lanes *lanes, sf_lane_cursor *cursors)
         cursors[count++] = (sf_lane_cursor){.turn = lanes->source->spec->first_cursor,
                                             .nth = round->pass,
                                             .offset = round->number,
-                                            .before = round->start};
+                                            .before = round->origin};
         if (lanes->source->order.settings.mode == SF_ORDER_PIECES)
             return count;
     }

@@ -9,6 +9,21 @@ enum {
     ASKED_PIECES = 256,
 };
 
+/* A curriculum's passes have the same size only within a stage. */
+static void skip_passes_of_stage(sf_lanes *lanes, uint64_t target)
+{
+    const sf_selection *selection = &lanes->source->selection;
+    const sf_round_queue *rounds = &lanes->rounds;
+    uint64_t samples = sf_selection_pass_samples(selection, rounds->stage);
+    if (rounds->pass_start == SF_NEVER || rounds->pass_start >= target || samples == 0 ||
+        rounds->pass_start < selection->stages[rounds->stage].start)
+        return;
+    uint64_t passes = (target - 1 - rounds->pass_start) / samples;
+    uint64_t start = rounds->pass_start + passes * samples;
+    if (passes > 0)
+        sf_round_queue_jump(lanes, rounds->pass + passes, 0, start, start);
+}
+
 static void skip_passes(sf_lanes *lanes, uint64_t target)
 {
     uint64_t samples = lanes->rounds.pass_samples ? lanes->rounds.pass_samples
@@ -25,6 +40,7 @@ static int add_items(const sf_lanes *lanes, uint64_t first, uint64_t end, uint64
                      uint64_t *sum, sf_failure *failure)
 {
     const sf_order *order = &lanes->source->order;
+    const sf_selection *selection = &lanes->source->selection;
     uint64_t samples = 0;
     int rc = 0;
     for (uint64_t item = first; item < sf_min(end, order->pieces) && rc >= 0; item++) {
@@ -38,10 +54,14 @@ static int add_items(const sf_lanes *lanes, uint64_t first, uint64_t end, uint64
             continue;
         sf_lifetime lifetime = {item / sf_order_group_lanes(order) * SF_ROUND_TICKS,
                                 order->window_rounds * SF_ROUND_TICKS};
-        samples += table.count;
-        if (tick > lifetime.start)
-            samples -= sf_window_given(sf_order_window_key(order, &piece, piece.start), table.count,
-                                       lifetime, tick);
+        uint64_t key = sf_order_window_key(order, &piece, piece.start);
+        uint64_t given = sf_window_given(key, table.count, lifetime, tick);
+        uint64_t left = table.count - given;
+        if (sf_selection_has_stages(selection) &&
+            !sf_selection_count(selection, &table, order, key, given,
+                                selection->stages[lanes->rounds.stage].bands, &left))
+            return sf_fail_memory(failure);
+        samples += left;
     }
     *sum += rc == 0 ? samples : 0;
     return rc;
@@ -105,17 +125,28 @@ static int skip_rounds(sf_fast_forward *forward, sf_lanes *lanes, uint64_t targe
     return rc;
 }
 
+/* About how many samples one window of each lane has. To pass over fewer than that of a curriculum
+ * would take longer than to build their rounds. */
+static uint64_t samples_in_lanes(const sf_lanes *lanes)
+{
+    return sf_mix_source_pass_samples(lanes->source) / lanes->source->order.pieces * lanes->count;
+}
+
 int sf_fast_forward_run(sf_fast_forward *forward, sf_lanes *lanes, uint64_t target,
                         sf_failure *failure)
 {
     const sf_mix_source *source = lanes->source;
-    skip_passes(lanes, target);
-    if (forward->pass != lanes->rounds.pass)
-        *forward = (sf_fast_forward){.pass = lanes->rounds.pass};
+    bool has_stages = sf_selection_has_stages(&source->selection);
+    if (has_stages) /* The round queue builds the round in which a stage ends. */
+        target = sf_min(target, source->selection.stages[lanes->rounds.stage].end);
+    (has_stages ? skip_passes_of_stage : skip_passes)(lanes, target);
+    if (forward->pass != lanes->rounds.pass || forward->stage != lanes->rounds.stage)
+        *forward = (sf_fast_forward){.pass = lanes->rounds.pass, .stage = lanes->rounds.stage};
     forward->has_more = false;
     int rc = 0;
     if (forward->state != SF_FORWARD_DONE && source->order.settings.mode == SF_ORDER_PIECES &&
-        sf_piece_counts_know_all(&source->counts) && lanes->rounds.end < target &&
+        sf_piece_counts_know_all(&source->counts) &&
+        lanes->rounds.end + (has_stages ? samples_in_lanes(lanes) : 0) < target &&
         sf_round_queue_epoch_end(lanes) == SF_NEVER) {
         rc = skip_rounds(forward, lanes, target, failure);
         if (rc != SF_PENDING)

@@ -14,6 +14,7 @@ typedef struct {
         SF_FORWARD_DONE
     } state;
     uint64_t pass;
+    uint32_t stage;
     uint64_t
         group; /* the next group of pieces to add, which is also the round in which it starts */
     uint64_t total; /* the source's samples up to the end of all earlier groups */

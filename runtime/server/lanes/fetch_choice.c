@@ -53,8 +53,10 @@ static bool whole_is_cheaper(const sf_window *window, double share, double reque
     const sf_scan_result *table = &window->table;
     bool is_cut = window->source->order.settings.mode == SF_ORDER_PIECES;
     double bytes = (double)(is_cut ? window->piece.end - window->piece.start : table->sample_bytes);
-    double sample_bytes = bytes / ((double)table->count + table->skipped);
-    return sf_whole_is_cheaper(bytes, share * table->count, sample_bytes, request_cost_bytes);
+    /* A dense subset is fetched as its whole dataset would be, so it takes no more requests. */
+    double samples = (double)table->count + table->unselected;
+    double sample_bytes = bytes / (samples + table->skipped);
+    return sf_whole_is_cheaper(bytes, share * samples, sample_bytes, request_cost_bytes);
 }
 
 sf_fetch_choice sf_choose_fetch(const sf_lanes *lanes, uint32_t turn, sf_window_ref *queued,
@@ -66,7 +68,7 @@ sf_fetch_choice sf_choose_fetch(const sf_lanes *lanes, uint32_t turn, sf_window_
         queued->ownership_generation == ownership->generation)
         return queued->choice;
     takings sum = {1, 1, 1};
-    if (split->world_size > 1) {
+    if (sf_fetch_choice_needs_rounds(lanes, split)) {
         if (!can_be_judged(lanes, queued))
             return SF_FETCH_UNDECIDED;
         sum = add_up(lanes, turn, queued, split, ownership);

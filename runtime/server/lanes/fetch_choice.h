@@ -13,6 +13,12 @@
 bool sf_whole_is_cheaper(double bytes, double samples, double sample_bytes,
                          double request_cost_bytes);
 
+/** Whether a rank may take nothing from a window that has samples. Only the rounds tell then. */
+static inline bool sf_fetch_choice_needs_rounds(const sf_lanes *lanes, const sf_split *split)
+{
+    return split->world_size > 1 || sf_selection_has_stages(&lanes->source->selection);
+}
+
 /** Whether the rank in `split` should have a counted window of the lane at `turn` fetched whole.
  * The result is SF_FETCH_UNDECIDED only for a window that is not due yet, if too few of its rounds
  * are built. It is remembered in `queued`. */

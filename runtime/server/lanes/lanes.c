@@ -32,8 +32,18 @@ static void set_next_window(sf_lanes *lanes, uint32_t turn, uint64_t nth, uint64
     lane->state = exists ? SF_LANE_READY : SF_LANE_EXHAUSTED;
     lane->nth = nth;
     lane->offset = offset;
+    lane->frame = (sf_frame_start){0};
     lane->needs_scan = false;
     lane->wait = (sf_table_wait){0};
+}
+
+void sf_lanes_set_frame(sf_lanes *lanes, uint32_t turn, sf_frame_start frame)
+{
+    sf_lane *lane = &lanes->lane[turn];
+    if (frame.stored == 0 || frame.decoded > lane->offset || !lane->shard)
+        return;
+    lane->frame = frame;
+    sf_decompressors_add_frame(lane->shard, frame);
 }
 
 static void move_past_window(sf_lanes *lanes, uint32_t turn, const sf_scan_result *window)
@@ -41,6 +51,7 @@ static void move_past_window(sf_lanes *lanes, uint32_t turn, const sf_scan_resul
     const sf_lane *lane = &lanes->lane[turn];
     bool more = window->piece_goes_on;
     set_next_window(lanes, turn, lane->nth + !more, more ? window->next_start : 0);
+    sf_lanes_set_frame(lanes, turn, window->next_frame);
 }
 
 void sf_lanes_release_first(sf_lanes *lanes, uint32_t turn)
@@ -144,6 +155,7 @@ bool sf_lanes_append(sf_lanes *lanes, uint32_t turn, sf_window *window)
         .window = window,
         .nth = lane->nth,
         .offset = lane->offset,
+        .frame = lane->frame,
         .key = sf_order_window_key(&lanes->source->order, &lane->piece, window->start),
         .estimate = sf_max(shape.bytes / sf_mix_source_sample_bytes(lanes->source), 1),
         .pass = lane->piece.pass,

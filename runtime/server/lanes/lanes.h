@@ -39,6 +39,7 @@ typedef struct sf_window_ref {
     struct sf_window_ref *next;
     sf_window *window;
     uint64_t nth, offset; /* as in sf_lane_cursor */
+    sf_frame_start frame; /* likewise */
     uint64_t key;         /* shuffles the window's samples */
     uint64_t base;        /* the index of its first sample in the lane, once it is counted */
     uint64_t estimate;    /* of its number of samples, until it is counted */
@@ -78,6 +79,7 @@ typedef struct {
     sf_piece piece;
     sf_shard *shard; /* held so that its decompressor keeps its place; NULL if exhausted */
     uint64_t nth, offset;
+    sf_frame_start frame;
     uint64_t tick; /* order 2: when it starts, in piece.pass; exact if all before it are counted */
     bool needs_scan;    /* order 2, for read-ahead: nothing else tells its count */
     sf_table_wait wait; /* likewise: for a peer to tell it */
@@ -92,6 +94,7 @@ typedef struct {
     uint64_t pass_samples;  /* in every pass, or 0 if that is not known yet */
     uint32_t ready_lanes;   /* the first so many turns are counted far enough for the next round */
     bool moved;             /* the current round has changed since its cursor was last taken */
+    uint32_t stage;         /* of a curriculum, by which the next round is filtered */
 } sf_round_queue;
 
 typedef struct {
@@ -159,6 +162,8 @@ static inline bool sf_lanes_take_bytes(const sf_lanes *lanes, uint32_t turn)
  * order 1, `before` samples precede that window. In order 2 it starts at tick `before` of the pass
  * lanes->epoch. */
 void sf_lanes_place(sf_lanes *lanes, uint32_t turn, uint64_t nth, uint64_t offset, uint64_t before);
+/** Tell where a decompressor can start for the next window of a lane that has just been placed. */
+void sf_lanes_set_frame(sf_lanes *lanes, uint32_t turn, sf_frame_start frame);
 /** Order 2: count times from a later pass, before which no lane has a window left. */
 void sf_lanes_enter_pass(sf_lanes *lanes, uint64_t pass);
 

@@ -1,5 +1,7 @@
 #include "runtime/server/lanes/round_queue.h"
 
+#include "runtime/server/lanes/round_filter.h"
+
 #include <stdlib.h>
 
 enum {
@@ -26,6 +28,7 @@ void sf_round_queue_jump(sf_lanes *lanes, uint64_t pass, uint64_t number, uint64
                                      .pass_start = pass_start,
                                      .pass_samples = lanes->rounds.pass_samples,
                                      .moved = true};
+    lanes->rounds.stage = sf_selection_stage_at(&lanes->source->selection, start);
     lanes->position = start;
     lanes->epoch = pass;
     uint64_t now = number * SF_ROUND_TICKS;
@@ -91,7 +94,16 @@ static int finish_pass(sf_lanes *lanes, sf_failure *failure)
     rounds->pass++;
     rounds->number = 0;
     rounds->pass_start = rounds->end;
+    rounds->stage = sf_selection_stage_at(&lanes->source->selection, rounds->end);
     return 0;
+}
+
+static void append_round(sf_round_queue *rounds, sf_round *round)
+{
+    rounds->end = sf_round_end(round);
+    rounds->moved |= !rounds->first;
+    *(rounds->first ? &rounds->last->next : &rounds->first) = round;
+    rounds->last = round;
 }
 
 static int add_round(sf_lanes *lanes, sf_failure *failure)
@@ -112,15 +124,16 @@ static int add_round(sf_lanes *lanes, sf_failure *failure)
                           index_at(lanes, turn, round->pass, tick + SF_ROUND_TICKS));
     }
     sf_round_seal(round, order);
-    rounds->end = sf_round_end(round);
-    if (rounds->end == round->start) {
-        free(round);
+    if (round->count > 0 && !sf_selection_has_stages(&lanes->source->selection)) {
+        append_round(rounds, round);
         return 0;
     }
-    rounds->moved |= !rounds->first;
-    *(rounds->first ? &rounds->last->next : &rounds->first) = round;
-    rounds->last = round;
-    return 0;
+    sf_round *parts = NULL;
+    bool has_memory = round->count == 0 || sf_round_filter(lanes, round, &parts);
+    free(round);
+    for (sf_round *part = parts; part; part = part->next)
+        append_round(rounds, part);
+    return has_memory ? 0 : sf_fail_memory(failure);
 }
 
 /* Build the next round, or go on to the next pass. With SF_PENDING, ready_lanes is the first lane
@@ -194,6 +207,16 @@ uint64_t sf_round_queue_epoch_end(const sf_lanes *lanes)
     return round ? round->start : lanes->rounds.end;
 }
 
+/* About which part of the dataset's samples the source gives. */
+static double kept_share(const sf_lanes *lanes)
+{
+    const sf_mix_source *source = lanes->source;
+    if (!source->selection.bands)
+        return 1 - (double)source->seen_skipped / (double)source->seen_samples;
+    return (double)sf_selection_pass_samples(&source->selection, lanes->rounds.stage) /
+           (double)sf_index_reader_samples(source->dataset->index_reader);
+}
+
 /* About how many samples a round has, when all lanes are busy. */
 static double round_samples(const sf_lanes *lanes)
 {
@@ -202,7 +225,7 @@ static double round_samples(const sf_lanes *lanes)
     bool is_cut = order->settings.mode == SF_ORDER_PIECES;
     double window_bytes =
         (double)(is_cut ? order->total_bytes / order->pieces : order->window_bytes);
-    double kept = 1 - (double)source->seen_skipped / (double)source->seen_samples;
+    double kept = kept_share(lanes);
     return window_bytes * (double)sf_min(order->lanes, order->pieces) / order->window_rounds *
            kept / (double)sf_mix_source_sample_bytes(source);
 }
@@ -281,7 +304,7 @@ uint64_t sf_round_queue_estimate(const sf_lanes *lanes, uint64_t time)
                     (double)((round ? round->pass : rounds->pass) - lanes->epoch);
     double samples = (then - now) * round_samples(lanes);
     if (passes > 0) {
-        double kept = 1 - (double)source->seen_skipped / (double)source->seen_samples;
+        double kept = kept_share(lanes);
         double pass = rounds->pass_samples ? (double)rounds->pass_samples
                                            : (double)source->estimated_bytes * kept /
                                                  (double)sf_mix_source_sample_bytes(source);

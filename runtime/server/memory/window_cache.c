@@ -316,6 +316,7 @@ void sf_window_drop(sf_window *window)
     sf_link_remove(&window->link);
     sf_link_remove(&window->bucket_link);
     free(window->table.spans);
+    free(window->bands);
     if (window->failure != &out_of_memory)
         free((void *)window->failure);
     free(window);

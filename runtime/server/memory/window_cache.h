@@ -58,6 +58,10 @@ typedef struct sf_window {
     uint64_t filled;
     sf_spool *spool; /* of a compressed shard, for the bytes that the room lacks */
 
+    /* Set by lanes/round_filter.c: its samples' bands, in the order that the key gives. */
+    uint16_t *bands;
+    uint64_t bands_key;
+
     uint32_t eviction_cost; /* set by stream/eviction.c while it chooses */
 
     /* Set by lanes/peers.c. */

@@ -119,7 +119,7 @@ static void queue_all_known(sf_consumer *consumer, uint32_t source)
             return;
     }
     await_peers(consumer, lanes);
-    if (lanes->has_unfetched && consumer->spec.split.world_size > 1 &&
+    if (lanes->has_unfetched && sf_fetch_choice_needs_rounds(lanes, &consumer->spec.split) &&
         !consumer->sequencer.is_seeking)
         sf_round_queue_build_ahead(lanes);
 }

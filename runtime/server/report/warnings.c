@@ -6,6 +6,10 @@
 
 #include <inttypes.h>
 
+/* A start is announced if it has to decode and discard so much, in all and for each lane. */
+#define MUCH_DECODING_BYTES (128 * SF_MIB)
+#define MUCH_DECODING_BYTES_A_LANE (4 * SF_MIB)
+
 enum {
     MIN_LANES_A_MACHINE = 4,
     SAMPLES_TO_JUDGE = 1000,
@@ -123,6 +127,7 @@ void sf_warn_of_start(sf_consumer *consumer)
     const sf_stream *stream = consumer->stream;
     warn_of_machines(consumer);
     warn_of_narrow_batch(consumer);
+    consumer->warnings.decoding_bytes = 0;
 
     /* Only in order 1 can a state lack the cursors of other machines' lanes. */
     bool has_cursors = consumer->sequencer.started_at_cursors && !sf_stream_has_rounds(stream);
@@ -139,6 +144,62 @@ void sf_warn_of_start(sf_consumer *consumer)
                      bytes / (double)SF_MIB + 1,
                      has_cursors ? "a state with all ranks' cursors, from state_dict(gather=True)"
                                  : "a state");
+}
+
+/* What lies between a decompressor's start and the current window, in the lanes that this machine
+ * reads and has yet to load. */
+typedef struct {
+    uint64_t bytes, lanes;
+} decoding_backlog;
+
+static void add_backlog(decoding_backlog *backlog, const sf_lanes *lanes, uint32_t turn)
+{
+    const sf_shard *shards = lanes->source->dataset->shard_files;
+    const sf_lane *lane = &lanes->lane[turn];
+    const sf_window *window = lane->first ? lane->first->window : NULL;
+    const sf_shard *shard = window ? &shards[window->piece.shard] : lane->shard;
+    bool is_loaded =
+        window && window->bytes_state != SF_BYTES_LOADING && !sf_window_is_unfetched(window);
+    if (!shard || is_loaded || lane->passive || !lanes->source->owned[turn] ||
+        sf_shard_is_plain(shard) ||
+        !(sf_shard_is_compressed(shard) || sf_shard_is_compressed(shards) ||
+          sf_name_is_compressed(sf_url_file_name(shard->location).text)))
+        return;
+    backlog->bytes += sf_shard_bytes_in_the_way(shard, window ? window->start : lane->offset);
+    backlog->lanes++;
+}
+
+/* This is zero once the first batch is planned, and while a seek has yet to place the lanes. */
+static decoding_backlog backlog_of(const sf_consumer *consumer)
+{
+    const sf_sequencer *sequencer = &consumer->sequencer;
+    decoding_backlog backlog = {0};
+    if (!consumer->running || consumer->startup != SF_STARTUP_FIRST_BATCH ||
+        !sequencer->started_midway || (sequencer->is_seeking && !sequencer->started_at_cursors))
+        return backlog;
+    for (uint32_t i = 0; i < consumer->stream->source_count; i++) {
+        const sf_lanes *lanes = sequencer->lanes[i];
+        if (!lanes || lanes->source->order.settings.mode == SF_ORDER_PIECES)
+            continue;
+        for (uint32_t turn = 0; turn < lanes->count; turn++)
+            add_backlog(&backlog, lanes, turn);
+    }
+    return backlog;
+}
+
+static void warn_of_decoding(sf_consumer *consumer)
+{
+    decoding_backlog backlog = backlog_of(consumer);
+    consumer->warnings.decoding_bytes = sf_max(consumer->warnings.decoding_bytes, backlog.bytes);
+    if (backlog.bytes > sf_max(MUCH_DECODING_BYTES, backlog.lanes * MUCH_DECODING_BYTES_A_LANE) &&
+        sf_consumer_needs_warning(consumer, SF_WARNING_DECODING))
+        sf_ring_warn(consumer->batch_queue.ring,
+                     "to resume here, about %" PRIu64 " MiB of %" PRIu64
+                     " compressed shards are being unpacked first. %s",
+                     backlog.bytes / SF_MIB, backlog.lanes,
+                     consumer->stream->open.stream.skips_damage
+                         ? "With on_error=\"skip\", each is checked whole before it is used"
+                         : "Shards of many frames, as shardfeed pack writes them, would save that");
 }
 
 void sf_warn_of_damage(sf_consumer *consumer)
@@ -252,6 +313,13 @@ static void describe_stage(const sf_stream *stream, const sf_consumer *consumer,
                  ? "memory that other loaders hold"
              : consumer->sequencer.is_seeking ? "the samples before its position to be counted"
                                               : "data");
+    uint64_t left = consumer ? backlog_of(consumer).bytes : 0;
+    uint64_t all = consumer ? sf_max(consumer->warnings.decoding_bytes, left) : 0;
+    if (left >= SF_MIB)
+        snprintf(text, capacity,
+                 "compressed shards to be unpacked up to its position (%" PRIu64 " of %" PRIu64
+                 " MiB are done)",
+                 (all - left) / SF_MIB, all / SF_MIB);
     for (uint32_t i = 0; i < stream->open.stream.dataset_count; i++) {
         const sf_dataset *dataset = &stream->datasets[i];
         if (dataset->discovery.probe)
@@ -267,7 +335,7 @@ static void describe_stage(const sf_stream *stream, const sf_consumer *consumer,
 void sf_warn_of_wait(const sf_stream *stream, const sf_consumer *consumer, sf_ring *ring,
                      uint64_t waited_ms)
 {
-    char stage[100];
+    char stage[120];
     sf_failure request = {0};
     describe_stage(stream, consumer, stage, sizeof stage);
     for (uint32_t i = 0; i < stream->open.stream.dataset_count && !request.cause; i++) {
@@ -376,4 +444,5 @@ void sf_warn_of_conditions(sf_consumer *consumer)
                      stream->channel->problem);
     for (uint32_t i = 0; i < stream->source_count; i++)
         warn_of_source(consumer, &stream->sources[i]);
+    warn_of_decoding(consumer);
 }

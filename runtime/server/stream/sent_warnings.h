@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 typedef enum {
     SF_WARNING_LOW_MEMORY,
@@ -20,6 +21,7 @@ typedef enum {
     SF_WARNING_OTHER_EPOCH,
     SF_WARNING_EXCHANGE_FAILS,
     SF_WARNING_NARROW_BATCH,
+    SF_WARNING_DECODING,
     SF_WARNING_KINDS,
 } sf_warning;
 
@@ -28,6 +30,7 @@ typedef struct {
     bool kinds[SF_WARNING_KINDS];
     size_t damages;           /* how many of the stream's damaged shards have been named */
     bool has_compared_orders; /* with those of the consumers of other streams */
+    uint64_t decoding_bytes;  /* the most that the latest start has had to decode in vain */
 } sf_sent_warnings;
 
 #endif

@@ -52,6 +52,21 @@ static sf_dataset_identity identity_of(const sf_stream *stream)
     return identity;
 }
 
+/* A curriculum's dense steps take from its last source. If there are none, that source goes. */
+static bool open_schedule(sf_stream *stream)
+{
+    sf_weights weights = stream->open.stream.weights;
+    sf_mix_source *last = &stream->sources[stream->source_count - 1];
+    if (sf_mix_source_follows_bands(last) && last->selection.bands) {
+        weights.sources++;
+        weights.weights = last->selection.weights;
+    } else if (sf_mix_source_follows_bands(last)) {
+        sf_mix_source_close(last);
+        stream->source_count--;
+    }
+    return sf_schedule_open(&stream->schedule, &weights);
+}
+
 void sf_stream_prepare(sf_stream *stream)
 {
     bool pending = false;
@@ -69,9 +84,13 @@ void sf_stream_prepare(sf_stream *stream)
         }
         pending |= rc == SF_PENDING;
     }
-    stream->ready = !pending;
     if (pending)
         return;
+    stream->ready = open_schedule(stream);
+    if (!stream->ready) {
+        sf_failure_set(&stream->failure, SF_CAUSE_SYSTEM, "out of memory");
+        return;
+    }
     stream->identity = identity_of(stream);
     if (sf_stream_has_rounds(stream))
         sf_peers_join(&stream->peers, stream->channel, stream->sources, stream->source_count,
@@ -82,7 +101,8 @@ void sf_stream_prepare(sf_stream *stream)
 
 static int count_pass(sf_mix_source *source, uint64_t *samples, sf_failure *failure)
 {
-    *samples = sf_piece_counts_pass_samples(&source->counts);
+    *samples = source->selection.bands ? sf_mix_source_pass_samples(source)
+                                       : sf_piece_counts_pass_samples(&source->counts);
     return *samples ? 0 : sf_dataset_count(source->dataset, samples, failure);
 }
 
@@ -151,6 +171,21 @@ static void wake(void *stream)
     sf_stream_wake(stream, 0);
 }
 
+static void add_source(sf_stream *stream, const sf_mix_source_spec *own)
+{
+    const sf_stream_spec *spec = &stream->open.stream;
+    uint32_t number = stream->source_count++;
+    stream->sources[number] = (sf_mix_source){
+        .stream = spec,
+        .spec = own,
+        .dataset = &stream->datasets[own->dataset],
+        .number = number,
+        .by_sample = sf_mix_source_is_by_sample(spec, own) || own == &stream->dense_spec,
+        .storage_window_bytes =
+            sf_min(stream->budget.max_bytes / 8, 32 * SF_MIB) / spec->weights.sources,
+    };
+}
+
 static int start(sf_stream *stream, const sf_open_request *open, sf_pool *pool, sf_failure *failure)
 {
     const sf_stream_spec *spec = &stream->open.stream;
@@ -159,9 +194,9 @@ static int start(sf_stream *stream, const sf_open_request *open, sf_pool *pool, 
         return rc;
     stream->window_cache.waker = (sf_waker){wake, stream};
     stream->datasets = calloc(spec->dataset_count, sizeof *stream->datasets);
-    stream->sources = calloc(spec->weights.sources, sizeof *stream->sources);
-    bool opened = sf_sharers_init(&stream->sharers, &stream->open) && stream->datasets &&
-                  stream->sources && sf_schedule_open(&stream->schedule, &spec->weights);
+    stream->sources = calloc(spec->weights.sources + 1, sizeof *stream->sources);
+    bool opened =
+        sf_sharers_init(&stream->sharers, &stream->open) && stream->datasets && stream->sources;
     const sf_tenant tenant = {.pool = pool,
                               .max_requests = stream->max_requests,
                               .knows_hosts = open->feed.was_served,
@@ -172,17 +207,14 @@ static int start(sf_stream *stream, const sf_open_request *open, sf_pool *pool, 
         return sf_fail_memory(failure);
 
     sf_budget_init(&stream->budget, spec->memory_bytes, open->feed.address_bytes);
-    stream->source_count = spec->weights.sources;
-    for (uint32_t i = 0; i < stream->source_count; i++)
-        stream->sources[i] = (sf_mix_source){
-            .stream = spec,
-            .spec = &spec->sources[i],
-            .dataset = &stream->datasets[spec->sources[i].dataset],
-            .number = i,
-            .by_sample = sf_mix_source_is_by_sample(spec, &spec->sources[i]),
-            .storage_window_bytes =
-                sf_min(stream->budget.max_bytes / 8, 32 * SF_MIB) / stream->source_count,
-        };
+    for (uint32_t i = 0; i < spec->weights.sources; i++)
+        add_source(stream, &spec->sources[i]);
+    if (sf_stream_has_bands(spec) && sf_order_has_rounds(&spec->order)) {
+        stream->dense_spec =
+            (sf_mix_source_spec){.lanes = spec->order.lanes,
+                                 .seed = sf_source_seed(spec->order.seed, spec->weights.sources)};
+        add_source(stream, &stream->dense_spec);
+    }
     sf_stream_wake(stream, 0);
     return sf_arena_open(stream->budget.space_bytes, &stream->window_cache.arena, failure);
 }

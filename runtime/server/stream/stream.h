@@ -27,6 +27,7 @@ typedef struct sf_stream {
     sf_dataset *datasets;
     sf_mix_source *sources;
     uint32_t source_count;
+    sf_mix_source_spec dense_spec; /* of the source that follows a curriculum's bands */
     sf_schedule schedule;
     bool ready;                   /* the order of every source is open */
     sf_failure failure;           /* why the stream cannot be read, if its cause is not 0 */

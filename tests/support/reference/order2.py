@@ -18,8 +18,12 @@ KIB, MIB = 2**10, 2**20
 TICKS = 4096  # of a round
 
 
-def has_windows(shuffle=True, ids=None, **_):
-    return shuffle in (True, "shards") and ids is None
+def is_dense(paths, ids):
+    return len(set(ids)) == len(ids) and 2 * len(ids) >= sum(len(Shard(p).samples) for p in paths)
+
+
+def has_windows(paths, shuffle=True, ids=None, **_):
+    return shuffle in (True, "shards") and (ids is None or is_dense(paths, ids))
 
 
 def probe(shard, total):
@@ -57,10 +61,13 @@ class Order(Batching):
         sources=1,
         base_lanes=None,
     ):
-        assert has_windows(shuffle, ids)
+        assert has_windows(paths, shuffle, ids)
         self.seed, self.epoch_size, self.required = seed, epoch_size, required
         self.shards = [Shard(path) for path in paths]
         self.rounds = functools.cache(self._rounds)  # Each epoch goes through the earlier passes.
+        for number, sample in enumerate(s for shard in self.shards for s in shard.samples):
+            sample.id = number
+        self.ids = None if ids is None else set(ids)
         self.auto = lanes == "auto"
         self.base_lanes = base_lanes or (256 if self.auto else lanes)  # B
         self.total = sum(shard.size for shard in self.shards)  # T
@@ -129,29 +136,43 @@ class Order(Batching):
 
     def lane(self, p, turn):
         """(round, key) of each sample that a lane gives in pass p."""
+        return ((r, sample.key) for r, sample in self.lane_samples(p, turn))
+
+    def lane_samples(self, p, turn):
         start = TICKS * (turn // (self.lanes // self.groups))
         for item in range(turn, len(self.pieces), self.lanes):
             shard, windows = self.pieces[self.piece_of(p, item)]
             for offset, window in windows:
-                kept = [sample for sample in window if sample.has(self.required)]
+                kept = [
+                    s for s in window if s.has(self.required) and (not self.ids or s.id in self.ids)
+                ]
                 k, c = key(2, self.seed, p, shard, offset), len(kept)
                 d = self.duration(shard, window)
                 r, given = start // TICKS, 0
                 while given < c:
                     end = TICKS * (r + 1)
                     due = c if end >= start + d else (c * (end - start) + k % d) // d
-                    yield from ((r, kept[permute(k, c, n)].key) for n in range(given, due))
+                    yield from ((r, kept[permute(k, c, n)]) for n in range(given, due))
                     r, given = r + 1, due
                 start += d
 
-    def _rounds(self, p):
-        """The rounds of pass p that have samples, each as a list of (lane number, key)."""
+    def offers(self, p):
+        """(round, each lane's samples by its number) for the rounds of pass p that have samples."""
         by_round = collections.defaultdict(lambda: [[] for _ in range(self.lanes)])
         for turn in range(self.lanes):
             number = reversed_bits(turn, self.lanes.bit_length() - 1)
-            for r, name in self.lane(p, turn):
-                by_round[r][number].append((number, name))
-        return [interleave(key(7, self.seed, p, r), by_round[r]) for r in sorted(by_round)]
+            for r, sample in self.lane_samples(p, turn):
+                by_round[r][number].append(sample)
+        return sorted(by_round.items())
+
+    def dealt(self, p, r, lanes):
+        """A round as a list of (lane number, sample)."""
+        numbered = [[(number, sample) for sample in lane] for number, lane in enumerate(lanes)]
+        return interleave(key(7, self.seed, p, r), numbered)
+
+    def _rounds(self, p):
+        """The rounds of pass p that have samples, each as a list of (lane number, key)."""
+        return [[(n, s.key) for n, s in self.dealt(p, r, lanes)] for r, lanes in self.offers(p)]
 
     def stream(self, epoch):
         for p in itertools.count() if self.epoch_size else [epoch]:

@@ -25,6 +25,7 @@ class Sample:
     fields: set
     start: int
     end: int
+    id: int | None = None
 
     @property
     def size(self):

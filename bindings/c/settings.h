@@ -7,7 +7,7 @@
 
 /** What zero stands for in sf_settings. */
 enum {
-    SF_DEFAULT_ORDER = 1,
+    SF_DEFAULT_ORDER = 2,
     SF_DEFAULT_LANES = 256, /* which order 2 fits to the data */
     SF_DEFAULT_MAX_REQUESTS = 32,
     SF_DEFAULT_STALL_TIMEOUT_MS = 30000,

@@ -72,7 +72,7 @@ static void the_golden_orders_are_delivered(void **state)
         {1, 0, 0, 0, SF_SHUFFLE_PIECES, {46, 65, 37, 0, 41, 66, 28, 12, 43, 52, 32, 7}},
         {1, 1337, 4, 8192, SF_SHUFFLE_PIECES, {47, 28, 69, 60, 52, 26, 71, 62, 50, 30, 70, 63}},
         {2, 0, 0, 0, SF_SHUFFLE_PIECES, {65, 37, 0, 66, 12, 52, 28, 46, 7, 59, 32, 18}},
-        {2, 1337, 0, 2048, SF_SHUFFLE_PIECES, {22, 38, 68, 71, 37, 17, 64, 40, 21, 50, 56, 59}},
+        {0, 1337, 0, 2048, SF_SHUFFLE_PIECES, {22, 38, 68, 71, 37, 17, 64, 40, 21, 50, 56, 59}},
         {2, 1337, 32, 2048, SF_SHUFFLE_PIECES, {23, 19, 38, 7, 50, 62, 26, 53, 18, 3, 13, 44}},
         {2, 1337, 2, 8192, SF_SHUFFLE_SHARDS, {47, 40, 48, 50, 49, 53, 43, 57, 56, 54, 42, 52}},
     };
@@ -100,7 +100,6 @@ static void each_tenth_of_an_epoch_has_the_datasets_mix(void **state)
     };
     unsigned large[10] = {0}, ids[UNEVEN_SAMPLES] = {0};
     sf_settings settings = settings_for("uneven{0..1}.tar");
-    settings.order = 2;
     settings.lanes = 128;
     settings.piece_bytes = 32 * SF_KIB;
     for (settings.seed = 0; settings.seed < SEEDS; settings.seed++) {
@@ -118,7 +117,6 @@ static void an_epoch_size_of_all_samples_gives_each_once(void **state)
 {
     (void)state;
     sf_settings settings = settings_for("uneven{0..1}.tar");
-    settings.order = 2;
     settings.epoch_size = UNEVEN_SAMPLES;
     for (settings.shuffle = SF_SHUFFLE_PIECES; settings.shuffle <= SF_SHUFFLE_SHARDS;
          settings.shuffle++) {

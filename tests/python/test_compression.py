@@ -9,7 +9,8 @@ import subprocess
 import pytest
 
 from shardfeed import Dataset, Loader, Mix
-from tests.support.orders import all_of, error_of, joined, steps_of, steps_of_ranks
+from tests.support import reference
+from tests.support.orders import all_of, check_order, error_of, joined, steps_of_ranks
 from tests.support.processes import run
 from tests.support.shards import Shards, epoch_of, flat, keys_of, rows, tar_bytes
 
@@ -28,6 +29,10 @@ def packed(shards, folder, tool, *, ending=None, pack=pack):
     return shards.at(folder) + ending
 
 
+def files_in(folder):
+    return sorted(folder.glob("s-*"))
+
+
 @pytest.fixture(scope="module")
 def large_zstd(large, tmp_path_factory):
     folder = tmp_path_factory.mktemp("zstd")
@@ -37,11 +42,14 @@ def large_zstd(large, tmp_path_factory):
 
 @pytest.mark.parametrize("tool", ENDINGS)
 @pytest.mark.parametrize("ending", [None, ""], ids=["named", "unnamed"])
-def test_the_order_is_that_of_whole_plain_shards(small, tmp_path, nginx, tool, ending):
+def test_the_order_is_that_of_whole_shards(small, tmp_path, nginx, tool, ending):
     url = packed(small, tmp_path, tool, ending=ending)
     url = url.replace(str(tmp_path), nginx(tmp_path).url)
-    assert all_of(url, **SMALL_WINDOWS) == all_of(small.at(), shuffle="shards", **SMALL_WINDOWS)
-    assert all_of(url) == all_of(small.at(), shuffle="shards")
+    for settings in [SMALL_WINDOWS, {}]:
+        check_order(all_of(url, **settings), small, files_in(tmp_path), **settings)
+    # Order 1 does not ask for the stored sizes, so compression changes nothing in it.
+    first = {"order": 1, **SMALL_WINDOWS}
+    assert all_of(url, **first) == all_of(small.at(), shuffle="shards", **first)
     assert all_of(url, shuffle=False) == all_of(small.at(), shuffle=False)
 
 
@@ -125,7 +133,8 @@ def test_a_window_past_the_limit(tidy, tmp_path):
     [
         {"lanes": 4, "piece_size": 500_000},
         {"lanes": 4, "piece_size": 500_000, "epoch_size": 3200},
-        {"lanes": 8, "piece_size": "1MiB", "memory": "4MiB"},
+        {"lanes": 8, "piece_size": 2**20, "memory": "4MiB"},
+        {"lanes": 8, "piece_size": 2**20, "memory": "4MiB", "order": 1},
         {"lanes": 256, "memory": "16MiB"},
         {"shuffle": False},
     ],
@@ -135,7 +144,8 @@ def test_each_byte_is_fetched_once_whatever_the_memory(large, large_zstd, nginx,
     url = large.at(nginx(large_zstd).url) + ".zst"
     with Loader(url, 16, **settings) as loader:
         batches, stats = epoch_of(loader), loader.stats()
-    assert batches == all_of(large.at(), **{"shuffle": "shards", **settings})
+    order = {name: value for name, value in settings.items() if name != "memory"}
+    check_order(batches, large, files_in(large_zstd), **order)
     command = [
         f"--{name.replace('_', '-')}={str(value).lower().replace('mib', 'MiB')}"
         for name, value in settings.items()
@@ -158,12 +168,13 @@ def test_samples_that_outgrow_their_room(tmp_path):
         )
 
 
-def test_ranks_resume_and_an_index(small, tmp_path, index_of):
-    url = packed(small, tmp_path, "gzip")
-    whole = steps_of(small.at(), 12, shuffle="shards", **SMALL_WINDOWS)
+@pytest.mark.parametrize("order", [1, 2])
+def test_ranks_resume_and_an_index(small, tmp_path, index_of, order):
+    url, settings = packed(small, tmp_path, "gzip"), {"order": order, **SMALL_WINDOWS}
+    whole = reference.Order(files_in(tmp_path), **settings).batches(12)
     for source in [url, Dataset(url, index=index_of(url))]:
-        assert joined(steps_of_ranks(source, 4, 3, **SMALL_WINDOWS)) == whole
-        with Loader(source, 12, **SMALL_WINDOWS) as loader:
+        assert joined(steps_of_ranks(source, 4, 3, **settings)) == whole
+        with Loader(source, 12, **settings) as loader:
             first = list(itertools.islice(loader, 37))
             state = loader.state_dict()
         with Loader(source, 12, **SMALL_WINDOWS) as loader:
@@ -204,20 +215,19 @@ def test_faults_and_a_dead_server_change_nothing(small, tmp_path, faulty):
             batches.append(batch)
             if len(batches) == 50:
                 os.kill(loader.stats()["server_pid"], signal.SIGKILL)
-    assert batches == all_of(small.at(), 4, shuffle="shards", **SMALL_WINDOWS)
+    check_order(batches, small, files_in(tmp_path), 4, **SMALL_WINDOWS)
 
 
 @pytest.mark.parametrize("tool", ["zstd", "bzip2"])
 def test_closing_and_seeking_while_it_decodes(small, tmp_path, tool):
     url = packed(small, tmp_path, tool)
-    with (
-        Loader(url, 8, **SMALL_WINDOWS) as loader,
-        Loader(small.at(), 8, shuffle="shards", **SMALL_WINDOWS) as plain,
-    ):
+    order = reference.Order(files_in(tmp_path), order=2, **SMALL_WINDOWS)
+    with Loader(url, 8, **SMALL_WINDOWS) as loader:
         for epoch in range(8):
             loader.set_epoch(epoch)
-            plain.set_epoch(epoch)
-            assert next(iter(loader)) == next(iter(plain))
+            batch, keys = next(iter(loader)), [key for key, _ in order.batches(8, epoch=epoch)[0]]
+            assert batch["__key__"] == keys
+            assert batch["bin"] == [small.samples[key]["bin"] for key in keys]
 
 
 def spoil(data, at):

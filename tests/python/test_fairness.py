@@ -40,7 +40,7 @@ def uneven_gzip(tmp_path_factory):
 
 
 def epoch_keys(source, batch_size=20, epochs=1, **settings):
-    with Loader(source, batch_size, **{"order": 2, **settings}) as loader:
+    with Loader(source, batch_size, **settings) as loader:
         return [flat(keys_of(loader)) for _ in range(epochs)]
 
 
@@ -114,7 +114,7 @@ def test_a_batch_may_span_hundreds_of_passes(tmp_path, counts, storage):
     urls, times = stored_as(tiny.paths, storage), 600 // len(tiny.samples)
     other = Shards(tmp_path / "other", [100], prefix="z")
     for source, batch_size in [(urls, 600), (Mix([urls, other.at()], [6, 1]), 700)]:
-        with Loader(source, batch_size, order=2, epoch_size=3 * batch_size) as loader:
+        with Loader(source, batch_size, epoch_size=3 * batch_size) as loader:
             batches = keys_of(loader)
         assert len(batches) == 3
         for keys in batches:

@@ -65,7 +65,7 @@ def test_skipping_acts_before_the_weave(small, case):
         "piece_size": rng.choice(["auto", 5_000]),
         "epoch_size": rng.choice([None, None, 900]),
     }
-    order = reference.Order(small.paths, required=["cls;none", "bin"], **settings)
+    order = reference.Order(small.paths, order=2, required=["cls;none", "bin"], **settings)
     dataset = Dataset(small.at(), fields=["none;cls", "bin"], on_missing_field="skip")
     skipped = 0
     for rank in range(3):

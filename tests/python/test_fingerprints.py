@@ -138,10 +138,10 @@ def test_an_index_notices_what_tar_appends_in_the_padding(tmp_path, place, index
 
 def test_a_state_notices_it_too(tmp_path):
     shards = padded(tmp_path, 3, 20)
-    state = state_of(shards.at())
+    state = state_of(shards.at(), piece_size=50_000)
     append_with_tar(shards.paths[1], 20)
     with pytest.raises(Error, match=OTHER_CONTENT):
-        load(shards.at(), state)
+        load(shards.at(), state, piece_size=50_000)
 
 
 def test_what_follows_the_last_sample_is_not_taken_for_appended(tmp_path, index_of):

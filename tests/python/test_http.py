@@ -87,10 +87,12 @@ def test_the_bound_covers_different_datasets_on_one_host(small, faulty):
 def test_overlap_stays_under_a_tenth_with_the_smallest_pieces(tmp_path, nginx, fields, sizes):
     shards = Shards(tmp_path, [500] * 8, sizes=sizes, with_class=fields == 2)
     server = nginx(tmp_path)
-    shards.check(Loader(shards.at(server.url), 64))
-    fingerprints = 8 * 20 * 1024
-    fetched = sum(r.body_bytes for r in server.take_requests()) - fingerprints
-    assert fetched <= 1.10 * shards.total_bytes
+    with Loader(shards.at(server.url), 64) as loader:
+        loader.state_dict()  # waits for the fingerprints and the probes, whose cost is fixed
+        opening = sum(r.body_bytes for r in server.take_requests())
+        shards.check(loader)
+    assert sum(r.body_bytes for r in server.take_requests()) <= 1.10 * shards.total_bytes
+    assert opening < 8 * 20 * 1024 + 0.06 * shards.total_bytes
 
 
 def test_read_ahead_crosses_the_end_of_the_epoch(large, faulty):

@@ -71,7 +71,8 @@ def test_pieces_agree_where_keys_repeat(tmp_path, index_of, piece_size):
     )
 
 
-def test_it_is_small_and_serves_any_copy_from_anywhere(large, tmp_path, nginx, index_of):
+@pytest.mark.parametrize(("piece_size", "tables"), [("1MiB", 1), ("auto", 8)])
+def test_it_is_small_and_serves_any_copy_from_anywhere(large, nginx, index_of, piece_size, tables):
     index = index_of(large.at())
     assert index.stat().st_size < 3 * len(large.samples)
     data, elsewhere = (
@@ -81,10 +82,11 @@ def test_it_is_small_and_serves_any_copy_from_anywhere(large, tmp_path, nginx, i
     dataset = Dataset(
         large.at(data.url), index=f"{elsewhere.url}/{index.name}", headers={"X-Key": "k"}
     )
-    loader = Loader(dataset, 64)
+    loader = Loader(dataset, 64, piece_size=piece_size)
     assert len(loader) == 50
     assert shard_bytes(data) == 8 * START_BYTES
-    assert len(elsewhere.take_requests()) == 3  # its size, its head, and one of eight tables
+    # These are for its size, its head, and the tables of the first shard or of the probes.
+    assert len(elsewhere.take_requests()) == 2 + tables
     large.check(loader)
     assert shard_bytes(data) <= 1.005 * large.total_bytes  # each piece has the next header too
 
@@ -105,7 +107,9 @@ def test_seek_reads_nothing_before_the_place(large, nginx, index_of, settings):
 
 def test_len_indexes_on_demand_and_caches_that(large, nginx, server_socket):
     def length_and_traffic(memory):
-        return len(Loader(large.at(server.url), 100, memory=memory)), shard_bytes(server)
+        # With a piece size there are no probes, which would add to the traffic.
+        loader = Loader(large.at(server.url), 100, memory=memory, piece_size="1MiB")
+        return len(loader), shard_bytes(server)
 
     server = nginx(large.folder)
     length, traffic = length_and_traffic("50MiB")
@@ -201,7 +205,9 @@ def test_members_that_are_tars_are_read_through_an_index(tmp_path):
     inner = tar_bytes((f"inner{i}.txt", b"x") for i in range(9))
     path = tmp_path / "a.tar"
     path.write_bytes(tar_bytes((f"{i}.tar", inner) for i in range(50)))
-    assert steps_of(path, 8, piece_size=5000) == reference.Order([path], piece_size=5000).batches(8)
+    assert steps_of(path, 8, piece_size=5000) == reference.Order(
+        [path], order=2, piece_size=5000
+    ).batches(8)
 
 
 @pytest.mark.parametrize("version", [1, 2])
@@ -362,7 +368,7 @@ def test_the_sizes_of_many_shards_are_cached_until_one_changes(tmp_path, nginx):
     for i in range(4096):
         (tmp_path / f"{i}.tar").symlink_to("one")
     server, memories = nginx(tmp_path), itertools.count(2**26)
-    assert total_bytes_and_requests() == (3 * 4096, 4097 + 16 * 3)
+    assert total_bytes_and_requests() == (3 * 4096, 4097 + 16 * 3 + 8)  # fingerprints and probes
 
     write("3.tar", 2)
     assert total_bytes_and_requests()[0] == 3 * 4096 + 1
@@ -377,7 +383,7 @@ def test_the_sizes_of_many_shards_are_cached_until_one_changes(tmp_path, nginx):
 @pytest.mark.release_only
 def test_a_long_wait_for_sizes_reports_its_progress(tidy, faulty, caplog):
     server = faulty(tidy.folder, "--latency 600")
-    Loader([f"{server.url}/s-001.tar"] * 21, 1, max_requests=1).state_dict()
+    Loader([f"{server.url}/s-001.tar"] * 21, 1, max_requests=1, piece_size="1MiB").state_dict()
     assert "waiting for the shards' sizes (" in caplog.text and " of 21 have" in caplog.text
 
 

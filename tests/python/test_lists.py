@@ -109,7 +109,7 @@ def test_a_wids_file_gives_the_shards_and_the_length(tidy, tree, nginx):
     (tree / "a.json").write_text(json.dumps(wids_of(tidy, "train/")), encoding="utf-8-sig")
     (tree / "b.json").write_text(json.dumps(wids_of(tidy, "") | {"base": "train/"}))
     server = nginx(tree)
-    with Loader(f"{server.url}/a.json", 16) as loader:
+    with Loader(f"{server.url}/a.json", 16, piece_size="1MiB") as loader:  # without probes
         assert len(loader) == 13 and loader.stats()["bytes_fetched"] < tidy.total_bytes / 3
     for source in [tree / "a.json", tree / "b.json", f"{server.url}/b.json"]:
         assert all_of(source) == all_of(tidy.at())

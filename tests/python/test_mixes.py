@@ -116,9 +116,11 @@ def test_shard_weights_count_once_a_shard_and_the_shares_are_logged(three, caplo
 def test_a_source_is_not_read_long_before_its_time(three, nginx):
     server = nginx(three[0].folder)
     mix = Mix([three[0].at(server.url), three[1].at()], {0: [0, 1], 10**9: [1, 0]})
-    assert tally(flat(keys_of(Loader(mix, 8, epoch_size=800)))) == {"b": 800}
-    # Only its first samples and the end of its first shard have been inspected.
-    assert sum(request.body_bytes for request in server.take_requests()) < 300_000
+    with Loader(mix, 8, epoch_size=800) as loader:
+        loader.state_dict()  # waits until the shards' first samples and ends have been inspected
+        assert sum(request.body_bytes for request in server.take_requests()) < 500_000
+        assert tally(flat(keys_of(loader))) == {"b": 800}
+    assert server.take_requests() == []
 
 
 @pytest.fixture
@@ -251,8 +253,9 @@ def test_impossible_curricula_and_endless_mixes_are_errors_at_construction(three
             Curriculum(dataset, difficulty, schedule)
 
 
-def test_a_mix_state_stays_small(three):
+@pytest.mark.parametrize(("order", "cursors"), [(1, range(256, 512)), (2, [12])])
+def test_a_mix_state_stays_small(three, order, cursors):
     mix = Mix([three[0].at()] * 12, list(range(1, 13)))
-    loader = Loader(mix, 4096, epoch_size=10**6, piece_size=4000)
+    loader = Loader(mix, 4096, order=order, epoch_size=10**6, piece_size=4000)
     next(itertools.islice(loader, 2, None))
-    assert 256 <= len(loader.state_dict()["cursors"].split()) < 512
+    assert len(loader.state_dict()["cursors"].split()) in cursors

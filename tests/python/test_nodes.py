@@ -28,7 +28,9 @@ def job(server_socket, monkeypatch):
     def job(source, batch_size, nodes, ranks_each, name="a", **settings):
         loaders = []
         for rank in range(nodes * ranks_each):
-            monkeypatch.setenv("SHARDFEED_SERVER", f"{server_socket}{name}{rank // ranks_each}")
+            node = f"{server_socket}{name}{rank // ranks_each}"
+            monkeypatch.setenv("SHARDFEED_SERVER", node)
+            monkeypatch.setenv("SHARDFEED_CACHE", f"{node}-cache")  # without other nodes' counts
             loaders.append(
                 Loader(source, batch_size, rank=rank, world_size=nodes * ranks_each, **settings)
             )
@@ -66,13 +68,17 @@ def read_with_commands(url, flags, nodes, ranks_each, socket):
 
 
 @pytest.mark.release_only
-@pytest.mark.parametrize(("nodes", "ranks_each"), [(3, 2), (5, 1)])
-@pytest.mark.parametrize("indexed", [True, False])
+@pytest.mark.parametrize(
+    ("version", "indexed", "nodes", "ranks_each"),
+    [(2, True, 3, 2), (2, True, 5, 1), (1, True, 3, 2), (1, False, 3, 2), (1, False, 5, 1)],
+)
 def test_each_node_fetches_only_its_share(
-    many, nginx, index_of, server_socket, nodes, ranks_each, indexed
+    many, nginx, index_of, server_socket, version, indexed, nodes, ranks_each
 ):
+    """Without an index, order 2 needs an exchange for this, which test_exchange.py covers."""
     server = nginx(many.folder)
-    order = ["--piece-size", "180kB", *([] if indexed else ["--epoch-size", 4 * 31_500])]
+    order = ["--order", version, "--piece-size", "180kB"]
+    order += [] if indexed else ["--epoch-size", 4 * 31_500]
     # Too little memory to keep the dataset from one pass to the next.
     flags = [
         *order,
@@ -98,10 +104,13 @@ def test_each_node_fetches_only_its_share(
 
 
 @pytest.mark.parametrize("kind", ["scanned", "indexed", "endless", "mix"])
-def test_a_job_saved_on_three_nodes_continues_on_two(large, tidy, job, index_of, caplog, kind):
+@pytest.mark.parametrize("order", [1, 2])
+def test_a_job_saved_on_three_nodes_continues_on_two(
+    large, tidy, job, index_of, caplog, order, kind
+):
     source = Dataset(large.at(), index=index_of(large.at()) if kind == "indexed" else None)
     source = Mix([source, tidy.at()], [3, 1]) if kind == "mix" else source
-    settings = {"lanes": 16, "piece_size": 200_000}
+    settings = {"order": order, "lanes": 16, "piece_size": 200_000}
     settings |= {"epoch_size": 2400} if kind in ("endless", "mix") else {}
     alone = Loader(source, 48, **settings)
     expected = keys_of(alone) + keys_of(alone)
@@ -122,11 +131,11 @@ def test_a_job_saved_on_three_nodes_continues_on_two(large, tidy, job, index_of,
     for loader in after:
         loader.load_state_dict(states[0])
     assert in_step(after, 3) == expected[40:43]
-    assert ("gather=True" in caplog.text) == (kind in ("endless", "mix"))
+    assert ("gather=True" in caplog.text) == (order == 1 and kind in ("endless", "mix"))
 
 
-def test_on_one_machine_any_ranks_state_has_all_lanes(large, job):
-    ranks = job(large.at(), 8, 1, 4, lanes=16, piece_size=200_000, epoch_size=3200)
+def test_on_one_machine_any_ranks_state_of_order_1_has_all_lanes(large, job):
+    ranks = job(large.at(), 8, 1, 4, order=1, lanes=16, piece_size=200_000, epoch_size=3200)
     in_step(ranks, 90)
     assert [len(loader.state_dict()["cursors"].split()) for loader in ranks] == [16] * 4
 
@@ -144,7 +153,7 @@ GATHERING = """
 import itertools, json, os, sys, torch.distributed as dist, shardfeed
 os.environ["SHARDFEED_SERVER"] += os.environ["RANK"]
 dist.init_process_group("gloo")
-loader = shardfeed.Loader(sys.argv[1], 16, lanes=16, piece_size=200_000, epoch_size=3200)
+loader = shardfeed.Loader(sys.argv[1], 16, order=1, lanes=16, piece_size=200_000, epoch_size=3200)
 list(itertools.islice(loader, 50))
 states = [loader.state_dict(), loader.state_dict(gather=True)]
 with open(f"{sys.argv[2]}/{loader.rank}.json", "w") as file:
@@ -155,6 +164,7 @@ dist.destroy_process_group()
 
 @pytest.mark.release_only
 def test_gathering_under_torchrun_gives_one_machines_state(large, tmp_path):
+    """Only order 1 has lanes of which a machine knows nothing."""
     (tmp_path / "job.py").write_text(GATHERING)
     launcher = f"{processes.TORCHRUN} 2".split()
     variables = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
@@ -162,7 +172,7 @@ def test_gathering_under_torchrun_gives_one_machines_state(large, tmp_path):
         *launcher, tmp_path / "job.py", large.at(), tmp_path, env=variables
     )
     assert processes.reports(started) == []
-    alone = Loader(large.at(), 32, lanes=16, piece_size=200_000, epoch_size=3200)
+    alone = Loader(large.at(), 32, order=1, lanes=16, piece_size=200_000, epoch_size=3200)
     list(itertools.islice(alone, 50))
     for rank in range(2):
         own, gathered = json.loads((tmp_path / f"{rank}.json").read_text())
@@ -201,7 +211,8 @@ def test_a_plan_reads_next_to_nothing(large, nginx, index_of):
 
     server = nginx(large.folder)
     guessed = plan()
-    assert sum(request.body_bytes for request in server.take_requests()) < 600_000
+    # Most of this is the eight probes, which hop over 16 samples each.
+    assert sum(request.body_bytes for request in server.take_requests()) < 2_000_000
     assert guessed["estimated"] and guessed["samples"] == pytest.approx(3200, rel=0.2)
     assert guessed["bytes_per_node"] > large.total_bytes
     index = ["--index", index_of(large.at())]

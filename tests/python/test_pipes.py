@@ -5,7 +5,7 @@ import pytest
 
 from shardfeed import Dataset, Loader
 from tests.support import processes
-from tests.support.orders import all_of, error_of
+from tests.support.orders import all_of, check_order, error_of
 from tests.support.processes import wait_until
 from tests.support.shards import Shards, epoch_of
 
@@ -15,8 +15,9 @@ WINDOWS = {"lanes": 4, "piece_size": 20_000}
 @pytest.mark.parametrize("program", ["cat", "gzip -c", "zstd -qc"])
 def test_a_pipe_gives_the_order_of_whole_shards(small, reactor, program):
     url = f"pipe:{program} {small.at()}"
-    assert all_of(url, **WINDOWS) == all_of(small.at(), shuffle="shards", **WINDOWS)
-    assert all_of(url) == all_of(small.at(), shuffle="shards")
+    pipes = [f"pipe:{program} {path}" for path in small.paths]
+    for settings in [WINDOWS, {}, {"order": 1, **WINDOWS}]:
+        check_order(all_of(url, **settings), small, pipes, **settings)
     assert all_of(url, shuffle=False, memory="1MiB") == all_of(small.at(), shuffle=False)
 
 
@@ -125,8 +126,9 @@ def test_more_pipes_than_open_files(tmp_path, lanes):
     )
 
 
-def test_spools_together_may_exceed_the_limit_on_a_files_size(large):
-    command = f"ulimit -f 80000; {processes.COMMAND} cat 'pipe:cat {large.at()}'"
-    assert subprocess.check_output(command, shell=True) == processes.run(
-        "cat", "--shuffle", "shards", large.at()
-    )
+def test_spools_together_may_exceed_the_limit_on_a_files_size(large, tmp_path):
+    url = f"pipe:cat {large.at()}"
+    command = f"ulimit -f 80000; {processes.COMMAND} cat '{url}'"
+    (tmp_path / "all.tar").write_bytes(subprocess.check_output(command, shell=True))
+    batches = all_of(tmp_path / "all.tar", 1, shuffle=False)
+    check_order(batches, large, [f"pipe:cat {path}" for path in large.paths], 1)

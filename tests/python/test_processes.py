@@ -38,7 +38,7 @@ def test_four_ranks_under_torchrun(large, nginx, reactor, tmp_path):
     )
     assert reports(job) == []
     ranks = [json.loads((tmp_path / f"{rank}.json").read_text()) for rank in range(4)]
-    order = reference.Order(large.paths, seed=1337)
+    order = reference.Order(large.paths, order=2, seed=1337)
     for rank, report in enumerate(ranks):
         assert report["steps"] == as_json(order.batches(21, rank=rank, world_size=4))
     assert len({(report["server_pid"], report["io"]) for report in ranks}) == 1

@@ -134,11 +134,12 @@ def test_seek_counts_delivered_samples_across_epochs(tidy, epoch_size, tail):
     assert keys_of(resumed) == keys_of(loader) == [keys for e, keys in steps if e == 2][2:]
 
 
-def test_a_state_is_small_at_default_settings(tmp_path):
+@pytest.mark.parametrize(("order", "cursors"), [(1, 256), (2, 1)])
+def test_a_state_is_small_at_default_settings(tmp_path, order, cursors):
     one = Shards(tmp_path, [4000], sizes=(0, 9))
-    loader = Loader(one.paths * 30, 4096, piece_size=100_000)
+    loader = Loader(one.paths * 30, 4096, order=order, piece_size=100_000)
     state = state_after(loader, 25)
-    assert len(state["cursors"].split()) == 256
+    assert len(state["cursors"].split()) == cursors
     assert len(json.dumps(state, indent=8)) < 6_000
 
 

@@ -33,7 +33,7 @@ def test_the_order_agrees_with_the_reference(tmp_path, case):
         "world_size": world_size,
         "tail": rng.choice(["pad", "drop", "exact"]),
     }
-    order = reference.Order(shards.paths, ids=ids, required=["cls"] * skips, **settings)
+    order = reference.Order(shards.paths, order=2, ids=ids, required=["cls"] * skips, **settings)
     source = dataset.subset(ids) if ids else dataset
     for epoch in (0, 2):
         expected = order.batches(epoch=epoch, **split)

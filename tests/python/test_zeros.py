@@ -134,7 +134,7 @@ def test_record_padding_and_joints_are_valid(tmp_path, content, blocks):
         )
     )
     for mode in MODES:
-        order = reference.Order([path], **{k: v for k, v in mode.items() if k != "memory"})
+        order = reference.Order([path], order=2, **{k: v for k, v in mode.items() if k != "memory"})
         expected = [key for key, _ in flat(order.batches(16))]
         assert len(expected) == 40 * len(blocks)
         assert flat(keys_of(all_of(path, **mode))) == expected

@@ -6,6 +6,7 @@ import itertools
 import pytest
 
 from shardfeed import Dataset, Error, Loader
+from tests.support import reference
 from tests.support.shards import Shards, epoch_of, flat, keys_of
 
 
@@ -63,6 +64,13 @@ def all_of(source, batch_size=16, **settings):
     """An epoch's batches with their bytes."""
     with Loader(source, batch_size, **settings) as loader:
         return epoch_of(loader)
+
+
+def check_order(batches, shards, urls, batch_size=16, **settings):
+    """Assert that the batches have the bytes of `shards`, in the reference's order for `urls`."""
+    shards.check(batches)
+    expected = reference.Order(urls, **{"order": 2, **settings}).batches(batch_size)
+    assert keys_of(batches) == [[key for key, _ in batch] for batch in expected]
 
 
 def error_of(source, batch_size=8, **settings):

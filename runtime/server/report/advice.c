@@ -27,8 +27,8 @@ static outcome try_settings(const sf_stream *stream, uint32_t lanes, uint64_t pi
 {
     const sf_stream_spec *spec = &stream->open.stream;
     uint32_t source_lanes[SF_MAX_SOURCES];
-    sf_weights_assign_lanes(&spec->weights, lanes ? lanes : spec->order.lanes,
-                            sf_stream_has_rounds(stream), source_lanes);
+    uint32_t all_lanes = lanes ? lanes : spec->order.lanes;
+    sf_weights_assign_lanes(&spec->weights, all_lanes, sf_stream_has_rounds(stream), source_lanes);
     outcome sum = {0};
     for (uint32_t i = 0; i < stream->source_count; i++) {
         const sf_order *order = &stream->sources[i].order;
@@ -36,14 +36,15 @@ static outcome try_settings(const sf_stream *stream, uint32_t lanes, uint64_t pi
         if (trial.by_sample)
             continue;
         sf_order_settings settings = order->settings;
-        settings.lanes = source_lanes[i];
+        /* A curriculum's dense steps have one more source, which gets all the lanes. */
+        settings.lanes = i < spec->weights.sources ? source_lanes[i] : all_lanes;
         settings.auto_lanes = settings.auto_lanes && !lanes;
         settings.piece_bytes = piece_bytes;
         const sf_data_traits traits = {
             .sample_bytes = sf_max(sf_mix_source_sample_bytes(&trial), 1),
             .has_large_samples = order->has_large_samples,
             .cannot_be_cut = sf_discovery_needs_whole_shards(&trial.dataset->discovery),
-            .sources = stream->source_count,
+            .sources = spec->dataset_count,
         };
         if (!sf_order_open(&trial.order, &settings, order->shard_bytes, order->shards, &traits))
             return (outcome){0};

@@ -170,3 +170,15 @@ def test_a_long_wait_says_what_it_is_for(tmp_path, faulty, caplog):
     shards.check(all_of(shards.at(server.url)))
     mender.join()
     assert "s-000.tar" in caplog.text and "its latest fault: HTTP" in caplog.text
+
+
+def test_a_loader_may_close_at_any_stage_of_its_start(tidy, faulty):
+    """The sanitizers would report a request that outlives its dataset, such as a probe's."""
+    server = faulty(tidy.folder, "--latency 30")
+    with Loader(tidy.at(), 8) as bystander:
+        pid = bystander.stats()["server_pid"]
+        for seed in range(12):
+            with Loader(tidy.at(server.url), 8, order=2, seed=seed):
+                time.sleep(0.015 * seed)
+        tidy.check(iter(bystander))
+        assert bystander.stats()["server_pid"] == pid

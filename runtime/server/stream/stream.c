@@ -284,10 +284,11 @@ void sf_stream_close(sf_stream *stream)
     sf_window_cache_drop_unreferenced(&stream->window_cache);
     sf_arena_close(stream->window_cache.arena);
     sf_budget_close(&stream->budget);
-    for (uint32_t i = 0; stream->datasets && i < stream->open.stream.dataset_count; i++)
-        sf_dataset_close(&stream->datasets[i]);
+    /* A source's probes may still be reading its dataset's shards. */
     for (uint32_t i = 0; i < stream->source_count; i++)
         sf_mix_source_close(&stream->sources[i]);
+    for (uint32_t i = 0; stream->datasets && i < stream->open.stream.dataset_count; i++)
+        sf_dataset_close(&stream->datasets[i]);
     sf_schedule_close(&stream->schedule);
     sf_strings_free(&stream->damages);
     free(stream->sources);

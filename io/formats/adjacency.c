@@ -50,20 +50,23 @@ static slot *find(const sf_adjacency *adjacency, uint64_t key)
 
 static bool make_room(sf_adjacency *adjacency)
 {
-    sf_adjacency old = *adjacency;
-    uint32_t capacity = (uint32_t)sf_clamp(4 * (uint64_t)old.capacity, 1024, MAX_SLOTS);
+    slot *old = adjacency->slots;
+    uint32_t old_capacity = adjacency->capacity;
+    uint32_t capacity = (uint32_t)sf_clamp(4 * (uint64_t)old_capacity, 1024, MAX_SLOTS);
     slot *slots = calloc(capacity, sizeof *slots);
     if (!slots)
         return false;
-    uint64_t ignored_bits = capacity == old.capacity ? 4 * old.ignored_bits + 3 : 0;
-    *adjacency = (sf_adjacency){slots, capacity, 0, ignored_bits};
-    for (const slot *each = old.slots; old.slots && each < old.slots + old.capacity; each++) {
-        if (each->fields && !(each->key & ignored_bits)) {
+    adjacency->slots = slots;
+    adjacency->capacity = capacity;
+    adjacency->count = 0;
+    adjacency->ignored_bits = capacity == old_capacity ? 4 * adjacency->ignored_bits + 3 : 0;
+    for (const slot *each = old; old && each < old + old_capacity; each++) {
+        if (each->fields && !(each->key & adjacency->ignored_bits)) {
             *find(adjacency, each->key) = *each;
             adjacency->count++;
         }
     }
-    free(old.slots);
+    free(old);
     return true;
 }
 
@@ -78,6 +81,34 @@ bool sf_adjacency_note(sf_adjacency *adjacency, uint64_t key_hash, uint64_t fiel
         return false;
     adjacency->count += !own->fields;
     *own = (slot){key, own->fields | field_bits};
+    return true;
+}
+
+/* This is the majority vote of Boyer and Moore. */
+static bool is_usual(sf_adjacency *adjacency, uint64_t field_bits)
+{
+    if (adjacency->usual_lead == 0)
+        adjacency->usual_bits = field_bits;
+    if (field_bits != adjacency->usual_bits) {
+        adjacency->usual_lead--;
+        return false;
+    }
+    /* A sample that has only just taken the lead may be the odd one. */
+    return adjacency->usual_lead++ > 0;
+}
+
+bool sf_adjacency_check(sf_adjacency *adjacency, sf_adjacency_sample sample, bool is_scanned)
+{
+    uint64_t key = spread(sample.key_hash);
+    if (!sf_adjacency_note(adjacency, sample.key_hash, sample.field_bits)) {
+        adjacency->unusual[0] = adjacency->unusual[1] = sample;
+        adjacency->unusual[1].field_bits = find(adjacency, key)->fields;
+        adjacency->unusual_count = (uint32_t)sf_max(adjacency->unusual_count, 2);
+        return false;
+    }
+    if (is_scanned && !is_usual(adjacency, sample.field_bits) && !(key & adjacency->ignored_bits) &&
+        adjacency->unusual_count < SF_MAX_UNUSUAL_SAMPLES)
+        adjacency->unusual[adjacency->unusual_count++] = sample;
     return true;
 }
 

@@ -4,17 +4,32 @@
  *
  * The two halves may lie in windows that are read at different times, so the table remembers keys.
  * Past 131,072 keys it keeps only a share, chosen by their hashes. An unsorted tar has split
- * samples everywhere, and is still detected early. */
+ * samples everywhere, and is still detected early.
+ *
+ * The halves may also be scanned on different machines. At most one of them has the dataset's usual
+ * fields, so it is enough if the machines tell each other of the samples that have other fields. */
 #ifndef SF_IO_FORMATS_ADJACENCY_H
 #define SF_IO_FORMATS_ADJACENCY_H
 
 #include "io/base/base.h"
+
+#define SF_MAX_UNUSUAL_SAMPLES 64
+
+typedef struct {
+    uint32_t shard;
+    uint64_t key_hash, field_bits;
+} sf_adjacency_sample;
 
 /** A zeroed table is empty. One thread at a time may use it. */
 typedef struct {
     struct sf_adjacency_slot *slots;
     uint32_t capacity, count;
     uint64_t ignored_bits; /* A key whose hash has any of these bits is not remembered. */
+
+    uint64_t usual_bits, usual_lead; /* the fields that lead a majority vote, and by how much */
+    /* What other machines should be told. Whoever does that resets the count. */
+    sf_adjacency_sample unusual[SF_MAX_UNUSUAL_SAMPLES];
+    uint32_t unusual_count;
 } sf_adjacency;
 
 /** The bits for one field. A sample's fields are summarised by the bitwise or of their bits. */
@@ -22,6 +37,10 @@ uint64_t sf_adjacency_field_bits(uint64_t field_hash);
 
 /** Remember a sample. Returns false if its key was seen before, and had none of its fields. */
 bool sf_adjacency_note(sf_adjacency *adjacency, uint64_t key_hash, uint64_t field_bits);
+/** Like sf_adjacency_note(), and list in `unusual` a sample that this machine has scanned, if it
+ * has other fields than most. If it returns false, it lists both halves, so that every machine
+ * fails. */
+bool sf_adjacency_check(sf_adjacency *adjacency, sf_adjacency_sample sample, bool is_scanned);
 void sf_adjacency_free(sf_adjacency *adjacency);
 
 #endif

@@ -17,6 +17,31 @@ static void a_key_may_return_with_a_field_that_it_had(void **state)
     sf_adjacency_free(&adjacency);
 }
 
+static bool tell(sf_adjacency *from, sf_adjacency *to)
+{
+    bool is_sound = true;
+    for (uint32_t i = 0; i < from->unusual_count; i++)
+        is_sound &= sf_adjacency_check(to, from->unusual[i], false);
+    from->unusual_count = 0;
+    return is_sound;
+}
+
+static void halves_on_two_machines_are_found_by_all(void **state)
+{
+    (void)state;
+    sf_adjacency machines[3] = {0};
+    for (uint64_t key = 0; key < 3000; key++)
+        assert_true(sf_adjacency_check(&machines[key % 3],
+                                       (sf_adjacency_sample){0, key, bits_of(".jpg")}, true));
+    assert_true(
+        sf_adjacency_check(&machines[0], (sf_adjacency_sample){0, 1000, bits_of(".cls")}, true));
+    assert_int_equal(machines[0].unusual_count, 2); /* with its very first sample */
+    assert_false(tell(&machines[0], &machines[1]));
+    assert_false(tell(&machines[1], &machines[2]));
+    for (size_t i = 0; i < SF_COUNT(machines); i++)
+        sf_adjacency_free(&machines[i]);
+}
+
 static void common_fields_are_told_apart(void **state)
 {
     (void)state;
@@ -51,6 +76,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_key_may_return_with_a_field_that_it_had),
+        cmocka_unit_test(halves_on_two_machines_are_found_by_all),
         cmocka_unit_test(common_fields_are_told_apart),
         cmocka_unit_test(millions_of_keys_take_bounded_memory_and_still_show_halves),
     };

@@ -4,7 +4,7 @@
 /* Four machines with two ranks each. This one has ranks 0 and 1, and has heard from the second. */
 static sf_roster make_roster(void)
 {
-    sf_roster roster = {.stall_timeout_ms = 30000};
+    sf_roster roster = {.stall_timeout_ms = 20000};
     sf_roster_reset(&roster, 8);
     roster.ranks[0].is_local = roster.ranks[1].is_local = true;
     sf_roster_hear(&roster, 2, 77, false, 0);
@@ -49,7 +49,7 @@ static void patience_follows_the_own_loads_and_the_peer_s_progress(void **state)
     sf_roster roster = make_roster();
     assert_int_equal(sf_roster_deadline_ms(&roster, 2, 1000, 0), 3000);
     assert_int_equal(sf_roster_deadline_ms(&roster, 2, 1000, 500), 4000);
-    assert_int_equal(sf_roster_deadline_ms(&roster, 2, 1000, 999999), 63000);
+    assert_int_equal(sf_roster_deadline_ms(&roster, 2, 1000, 999999), 43000);
     sf_roster_note_load(&roster, 4000);
     assert_int_equal(sf_roster_deadline_ms(&roster, 2, 1000, 500), 11000);
     assert_true(3 * sf_roster_ask_delay_ms(&roster) < 10000);

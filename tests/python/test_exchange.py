@@ -23,7 +23,7 @@ from shardfeed import Error, Loader
 from tests.support import processes
 from tests.support.nginx import free_port
 from tests.support.nodes import Remote, keys_without_pads
-from tests.support.shards import Shards, flat, keys_of
+from tests.support.shards import Shards, flat, keys_of, tar_bytes
 
 GLOBAL_BATCH = 96
 # Little memory keeps a loader from reading far into the next epoch.
@@ -275,6 +275,33 @@ def test_one_rank_validates_alone(job, tidy, transport):
     ranks[0].call("open", tidy.at(), GLOBAL_BATCH // 2, name="half", **ORDER, **IMPATIENT)
     assert ranks[0].call("read", name="half") == halves(tidy.at())[0]
     assert_shared_epoch(job, ranks)
+
+
+def test_a_node_that_has_cached_the_tables_serves_one_that_has_not(job):
+    ranks = job.start(2, "folder")
+    ranks[0].call("open", job.url, GLOBAL_BATCH, name="whole", rank=0, world_size=1, **ORDER)
+    ranks[0].call("read", name="whole")
+    ranks[0].call("close", name="whole")
+    job.open(ranks)
+    assert_shared_epoch(job, ranks)
+    received = [exchange_of(trainer)["tables_received"] for trainer in ranks]
+    assert received[0] == 0 and received[1] > 50
+
+
+def test_a_stray_member_is_found_though_no_node_scans_both_halves(job, tmp_path, nginx):
+    """With this seed, the two halves come early in the epoch, in lanes of different nodes."""
+    members = [(f"{i:04d}.bin", bytes(4000)) for i in range(3000)]
+    members.insert(2000, ("1000.cls", b"1"))
+    (tmp_path / "stray.tar").write_bytes(tar_bytes(members))
+    ranks = job.start(2, "folder")
+    url = f"{nginx(tmp_path).url}/stray.tar"
+    together(ranks, "open", url, GLOBAL_BATCH // 2, **ORDER, **PATIENT, seed=9)
+    for trainer in ranks:
+        trainer.send("read")
+    for trainer in ranks:
+        with pytest.raises(AssertionError, match=r"stray\.tar: the members .* are not adjacent"):
+            trainer.result()
+    assert not list(job.folder.glob("cache*/*.tables"))
 
 
 def leave_tables_behind(job, url):

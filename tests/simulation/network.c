@@ -96,7 +96,9 @@ static void send_to(fake_channel *to, const void *message, size_t bytes, uint64_
     delivery *own = happens(settings.loss_percent) ? NULL : calloc(1, sizeof *own);
     if (!own)
         return;
-    *own = (delivery){.due_ms = world.now_ms + delay_ms + world_below(settings.max_delay_ms + 1),
+    /* A real channel is polled, so its messages arrive in bursts. */
+    uint64_t due_ms = world.now_ms + delay_ms + world_below(settings.max_delay_ms / 2 + 1);
+    *own = (delivery){.due_ms = sf_round_up(due_ms, settings.max_delay_ms / 2 + 1),
                       .data = copy_of(message, bytes),
                       .bytes = bytes};
     SF_LIST_INSERT_BY(delivery, own, &to->deliveries, due_ms);

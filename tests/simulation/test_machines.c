@@ -202,7 +202,7 @@ static void a_peer_in_trouble_costs_one_wait_and_its_share(void **state)
         job_require_same(&got, &expected);
         expect(got.timeouts == cases[i].timeouts &&
                    traffic_of(&job) < usual + cases[i].further_traffic &&
-                   got.took_ms < expected.took_ms + job.max_start_ms + 4000,
+                   got.took_ms < expected.took_ms + job.max_start_ms + 5000,
                "%s: %" PRIu64 " timeouts, %.2f times the data, %" PRIu64 " ms", cases[i].name,
                got.timeouts, traffic_of(&job), got.took_ms);
     }

@@ -172,7 +172,8 @@ static int check_adjacency(tar_scan *scan, sf_failure *failure)
         return 0;
     uint64_t hash = sf_hash_bytes(SF_HASH_START ^ (uint64_t)scan->base.plan.shard << 32, scan->key,
                                   scan->key_bytes);
-    if (sf_adjacency_note(scan->base.plan.adjacency, hash, field_bits))
+    const sf_adjacency_sample sample = {scan->base.plan.shard, hash, field_bits};
+    if (sf_adjacency_check(scan->base.plan.adjacency, sample, true))
         return 0;
     return sf_fail(
         failure, SF_CAUSE_DATA,

@@ -5,8 +5,9 @@
 
 #include <inttypes.h>
 
-#define MIN_SPAN_BYTES (256 * SF_KIB) /* of each source, so that a large mix can still read ahead \
-                                       */
+#define MIN_SPAN_BYTES                                                         \
+    (256 * SF_KIB) /* of each source, so that a large mix can still read ahead \
+                    */
 
 static bool is_cut(const sf_piece_counts *counts)
 {
@@ -125,11 +126,16 @@ bool sf_piece_counts_export(sf_piece_counts *counts, const sf_window_query *quer
     return true;
 }
 
-int sf_piece_counts_fail_stale(sf_piece_counts *counts, uint32_t shard, uint64_t offset,
-                               sf_failure *failure)
+void sf_piece_counts_distrust(sf_piece_counts *counts)
 {
     sf_table_cache_discard(&counts->table_cache);
     sf_dataset_forget_count(counts->dataset);
+}
+
+int sf_piece_counts_fail_stale(sf_piece_counts *counts, uint32_t shard, uint64_t offset,
+                               sf_failure *failure)
+{
+    sf_piece_counts_distrust(counts);
     return sf_fail(failure, SF_CAUSE_SOURCE,
                    "%s: changed since it was counted, though its size and version did not: its "
                    "samples from byte %" PRIu64 " on are not those that an earlier scan found. "

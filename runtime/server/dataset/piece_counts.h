@@ -87,8 +87,10 @@ sf_table_outcome sf_piece_counts_add(sf_piece_counts *counts, sf_window_id id,
  * contradicts a known one. */
 int sf_piece_counts_add_scan(sf_piece_counts *counts, const sf_window_query *query,
                              const sf_scan_result *table, bool is_damaged, sf_failure *failure);
-/** Fill in the failure of a shard whose bytes at `offset` contradict a known table, and delete what
- * the cache has of the source. Returns its cause. */
+/** Delete what the cache has of the source, and keep nothing more there. */
+void sf_piece_counts_distrust(sf_piece_counts *counts);
+/** Distrust the counts, because the bytes at `offset` in a shard contradict a known table. Fills in
+ * the failure, and returns its cause. */
 int sf_piece_counts_fail_stale(sf_piece_counts *counts, uint32_t shard, uint64_t offset,
                                sf_failure *failure);
 

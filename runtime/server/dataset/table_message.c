@@ -27,10 +27,20 @@ void sf_table_message_item_encode(sf_encoder *encoder, const sf_table_message_it
         sf_encode_number(encoder, item->source);
         sf_window_id_encode(encoder, item->id);
     }
+    if (item->kind == SF_ITEM_ASK) {
+        sf_encode_number(encoder, item->pass);
+        sf_encode_number(encoder, item->item);
+    }
     if (item->kind == SF_ITEM_TABLE)
         sf_table_record_encode(encoder, &item->record);
     if (item->kind == SF_ITEM_ECHO)
         sf_encode_number(encoder, item->heard);
+    if (item->kind == SF_ITEM_SAMPLE) {
+        sf_encode_number(encoder, item->source);
+        sf_encode_number(encoder, item->sample.shard);
+        sf_encode_number(encoder, item->sample.key_hash);
+        sf_encode_number(encoder, item->sample.field_bits);
+    }
 }
 
 bool sf_table_message_head_decode(const uint8_t *message, size_t bytes, sf_table_message_head *head,
@@ -60,9 +70,19 @@ bool sf_table_message_item_decode(sf_decoder *items, sf_table_message_item *item
         item->source = (uint32_t)sf_decode_number(items, UINT32_MAX);
         item->id = sf_window_id_decode(items);
     }
+    if (item->kind == SF_ITEM_ASK) {
+        item->pass = sf_decode_number(items, UINT64_MAX);
+        item->item = sf_decode_number(items, SF_MAX_POSITION);
+    }
     if (item->kind == SF_ITEM_TABLE)
         item->record = sf_table_record_decode(items);
     if (item->kind == SF_ITEM_ECHO)
         item->heard = sf_decode_number(items, UINT64_MAX);
+    if (item->kind == SF_ITEM_SAMPLE) {
+        item->source = (uint32_t)sf_decode_number(items, UINT32_MAX);
+        item->sample.shard = (uint32_t)sf_decode_number(items, UINT32_MAX);
+        item->sample.key_hash = sf_decode_number(items, UINT64_MAX);
+        item->sample.field_bits = sf_decode_number(items, UINT64_MAX);
+    }
     return !items->failed;
 }

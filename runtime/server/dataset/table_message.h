@@ -20,17 +20,20 @@ typedef enum {
     SF_ITEM_MISSED, /* The sender takes `rank` for absent, and scans its lanes. */
     SF_ITEM_PING,   /* The sender asks every machine for an echo. */
     SF_ITEM_ECHO,   /* The sender has had a ping from `heard`, so both run at the same time. */
+    SF_ITEM_SAMPLE, /* `sample` of `source` has unusual fields; see io/formats/adjacency.h. */
     SF_ITEM_KINDS,
 } sf_item_kind;
 
-/** Only the members that its kind names are encoded. */
+/** Only the members that belong to its kind are encoded. */
 typedef struct {
     sf_item_kind kind;
     uint32_t rank;
     uint32_t source; /* with `id`, this names a window */
     sf_window_id id;
+    uint64_t pass, item; /* of an SF_ITEM_ASK: where the sender's order has the window's piece */
     sf_table_record record;
     uint64_t heard;
+    sf_adjacency_sample sample;
 } sf_table_message_item;
 
 /** Start a message in an empty encoder. Items follow, and sf_encode_checksum() ends it. */

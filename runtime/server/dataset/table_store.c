@@ -17,6 +17,7 @@ enum {
  * count does. */
 typedef struct sf_table_group {
     uint64_t number; /* in its shard */
+    uint64_t filter; /* has the filter_bit() of each window in it */
     uint32_t shard;
     uint32_t bytes;
     bool has_spans;
@@ -75,6 +76,12 @@ static bool reserve_slot(sf_table_store *store)
     return true;
 }
 
+/* Read-ahead asks for a missing window in every pump, so that answer has to be quick. */
+static uint64_t filter_bit(const sf_table_store *store, sf_window_id id)
+{
+    return UINT64_C(1) << (is_cut(store) ? id.place : sf_key_fold(0, id.place)) % 64;
+}
+
 static sf_decoder records_of(const group *own)
 {
     return (sf_decoder){own->data, own->data + own->bytes, false};
@@ -87,7 +94,7 @@ static bool find_record(const sf_table_store *store, sf_window_id id, sf_table_r
     uint64_t places = store->slot_count ? places_a_group(store) : 0;
     const group *own = places ? *find_slot(store, id.shard, id.place / places) : NULL;
     *range = (sf_range){0};
-    if (!own)
+    if (!own || !(own->filter & filter_bit(store, id)))
         return false;
     for (sf_decoder decoder = records_of(own); sf_decoder_has_more(&decoder);) {
         const uint8_t *start = decoder.at;
@@ -125,7 +132,10 @@ static bool drop_spans(sf_table_store *store, group **slot)
     }
     group *smaller = shorter.failed ? NULL : malloc(sizeof *smaller + shorter.bytes);
     if (smaller) {
-        *smaller = (group){(*slot)->number, (*slot)->shard, (uint32_t)shorter.bytes, false, false};
+        *smaller = (group){.number = (*slot)->number,
+                           .filter = (*slot)->filter,
+                           .shard = (*slot)->shard,
+                           .bytes = (uint32_t)shorter.bytes};
         if (shorter.data)
             memcpy(smaller->data, shorter.data, shorter.bytes);
         free(*slot);
@@ -175,6 +185,7 @@ static bool put_record(sf_table_store *store, sf_window_id id, const sf_table_re
         own->bytes = (uint32_t)(before - old.bytes + encoded.bytes);
         own->has_spans |= record->span_bytes > 0;
         own->is_recent = true;
+        own->filter |= filter_bit(store, id);
         *slot = own;
     }
     free(encoded.data);

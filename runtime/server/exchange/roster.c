@@ -3,7 +3,8 @@
 #include <stdlib.h>
 
 enum {
-    STALL_TIMEOUT_PARTS = 15, /* 2 s of the default 30 s */
+    /* That is 3 s by default, since an idle peer may look for messages only every 2 s. */
+    STALL_TIMEOUT_PARTS = 10,
     /* A channel takes about half of this for each machine, and an answer needs two trips. */
     ROUND_TRIP_MS_A_MACHINE = 16,
     MIN_ASK_DELAY_MS = 100,

@@ -15,6 +15,11 @@ enum {
     OFFERS_AN_ANSWER = 4096,
     /* After so many questions to the owner, any machine that knows the table may answer. */
     ASKS_OF_OWNER = 2,
+    /* So many further windows of a lane go with the answer to a peer that lags behind. */
+    ANSWERS_AHEAD = 8,
+    /* After a question, or once the channel has opened, further questions are likely for so long.
+     */
+    ATTENTIVE_MS = 5000,
     MAX_LIVE_SENDERS = 16384,
 };
 
@@ -32,6 +37,11 @@ static uint32_t owner_of(const sf_peers *peers, const sf_lanes *lanes, uint32_t 
 {
     return sf_roster_owner(&peers->roster, lanes->source->number,
                            sf_lane_reverse(turn, lanes->count), lanes->count);
+}
+
+static void wake_at(sf_peers *peers, uint64_t due_ms)
+{
+    peers->wake_ms = peers->wake_ms ? sf_min(peers->wake_ms, due_ms) : due_ms;
 }
 
 /* Sending */
@@ -105,12 +115,27 @@ static void send_window(sf_peers *peers, sf_window *window)
                window);
 }
 
+static void send_unusual_samples(sf_peers *peers, const sf_mix_source *source)
+{
+    sf_adjacency *adjacency = &source->dataset->adjacency;
+    if (adjacency->unusual_count == 0 || !begin_message(peers))
+        return;
+    for (uint32_t i = 0; i < adjacency->unusual_count; i++)
+        send_item(peers, &(sf_table_message_item){.kind = SF_ITEM_SAMPLE,
+                                                  .source = source->number,
+                                                  .sample = adjacency->unusual[i]});
+    adjacency->unusual_count = 0;
+}
+
 static void on_loaded(void *owner, sf_window *window, bool is_scan)
 {
     sf_peers *peers = owner;
     sf_roster_note_load(&peers->roster, sf_now_ms() - window->load_started_ms);
-    if (is_scan && is_sharing(peers))
-        send_window(peers, window);
+    if (!is_scan || !is_sharing(peers))
+        return;
+    send_unusual_samples(peers, window->source);
+    send_window(peers, window);
+    peers->offers_left -= peers->offers_left > 0;
 }
 
 void sf_peers_offer(sf_peers *peers, const sf_lanes *lanes)
@@ -141,8 +166,13 @@ uint64_t sf_peers_flush(sf_peers *peers)
 {
     if (!peers->channel)
         return 0;
+    for (uint32_t i = 0; i < peers->source_count; i++)
+        send_unusual_samples(peers, &peers->sources[i]);
     publish_message(peers);
-    sf_channel_await(peers->channel, peers->is_awaiting);
+    bool is_attentive = sf_now_ms() < peers->attentive_until_ms;
+    if (is_attentive)
+        wake_at(peers, peers->attentive_until_ms);
+    sf_channel_await(peers->channel, peers->is_awaiting || is_attentive);
     return peers->wake_ms;
 }
 
@@ -180,6 +210,33 @@ static sf_mix_source *find_window(const sf_peers *peers, const sf_table_message_
     return source;
 }
 
+/* Without versions, a message that an earlier job has left may be of other data. */
+static bool takes_from(const sf_peers *peers, const sf_mix_source *source, uint64_t sender)
+{
+    return !source->dataset->index_reader &&
+           (source->counts.has_versions || is_live(peers, sender));
+}
+
+static void receive_sample(sf_peers *peers, uint64_t sender, const sf_table_message_item *item)
+{
+    sf_mix_source *source =
+        item->source < peers->source_count ? &peers->sources[item->source] : NULL;
+    if (!source || !takes_from(peers, source, sender))
+        return;
+    sf_dataset *dataset = source->dataset;
+    if (dataset->discovery.failure.cause || item->sample.shard >= dataset->spec->shards ||
+        item->sample.field_bits == 0 ||
+        sf_adjacency_check(&dataset->adjacency, item->sample, false))
+        return;
+    sf_piece_counts_distrust(&source->counts);
+    sf_failure_set(
+        &dataset->discovery.failure, SF_CAUSE_DATA,
+        "%s: the members of a sample are not adjacent: another machine has found some of "
+        "them elsewhere; sort it with shardfeed pack, or make it with tar --sort=name",
+        sf_url_redact(dataset->shard_files[item->sample.shard].location).text);
+    sf_wake(peers->window_cache->waker);
+}
+
 /* What the tables of one message are worth. */
 typedef struct {
     bool is_new, is_in_time;
@@ -190,14 +247,33 @@ static void receive_table(sf_peers *peers, uint64_t sender, const sf_table_messa
 {
     sf_window *window;
     sf_mix_source *source = find_window(peers, item, &window);
-    /* Without versions, a message that an earlier job has left may be of other data. */
-    if (!source || source->dataset->index_reader ||
-        (!source->counts.has_versions && !is_live(peers, sender)))
+    if (!source || !takes_from(peers, source, sender))
         return;
     sf_table_outcome outcome = sf_piece_counts_add(&source->counts, item->id, &item->record);
     peers->counters.tables_received += outcome == SF_TABLE_ADDED;
     use->is_new |= outcome == SF_TABLE_ADDED;
     use->is_in_time |= outcome != SF_TABLE_CONTRADICTS && window && window->holders > 0;
+}
+
+/* This machine's lanes are elsewhere, so its offers would not help the peer. */
+static void answer_ahead(sf_peers *peers, sf_mix_source *source, const sf_table_message_item *asked)
+{
+    const sf_order *order = &source->order;
+    sf_window_id id = asked->id;
+    uint64_t nth = asked->item / order->lanes;
+    for (int i = 0; i < ANSWERS_AHEAD; i++) {
+        sf_table_record record;
+        sf_piece piece;
+        if (sf_table_store_find(&source->counts.store, id, &record) && record.piece_goes_on)
+            id.place += record.next_units;
+        else if (sf_order_piece(order, asked->pass, (uint32_t)(asked->item % order->lanes), ++nth,
+                                &piece))
+            id = sf_piece_counts_id(&source->counts, &piece, piece.start);
+        else
+            return;
+        if (!send_table(peers, source, id, NULL))
+            return;
+    }
 }
 
 static void answer(sf_peers *peers, const sf_table_message_item *item)
@@ -208,13 +284,18 @@ static void answer(sf_peers *peers, const sf_table_message_item *item)
         is_owner || item->rank == SF_ANY_RANK ? find_window(peers, item, &window) : NULL;
     uint64_t now_ms = sf_now_ms();
     uint64_t recent_ms = now_ms - sf_min(sf_roster_ask_delay_ms(&peers->roster), now_ms - 1);
+    if (now_ms >= peers->attentive_until_ms)
+        sf_wake(peers->window_cache->waker);
+    peers->attentive_until_ms = now_ms + ATTENTIVE_MS;
     /* The question may have crossed the table, or another machine may have asked just now. */
     if (!source || (window && window->published_ms >= recent_ms) ||
         !send_table(peers, source, item->id, window) || !is_owner)
         return;
     sf_failure ignored;
-    if (window && sf_window_tabulate(window, &ignored) == SF_NEEDS_SCAN)
-        window->is_asked_for = true;
+    if (!window || window->holders == 0)
+        answer_ahead(peers, source, item);
+    else if (sf_window_tabulate(window, &ignored) == SF_NEEDS_SCAN)
+        window->is_asked_for = peers->window_cache->has_asked_for = true;
     peers->offers_left = OFFERS_AN_ANSWER;
     peers->offers_since_ms = recent_ms;
 }
@@ -255,6 +336,8 @@ static void on_received(void *owner, const uint8_t *message, size_t bytes)
     for (sf_decoder rest = items; sf_table_message_item_decode(&rest, &item);) {
         if (item.kind == SF_ITEM_TABLE) {
             receive_table(peers, head.sender, &item, &use);
+        } else if (item.kind == SF_ITEM_SAMPLE) {
+            receive_sample(peers, head.sender, &item);
         } else if (item.kind == SF_ITEM_ASK && ranks) {
             answer(peers, &item);
         } else if (item.kind == SF_ITEM_MISSED && ranks && is_local(peers, item.rank)) {
@@ -272,11 +355,6 @@ static void on_received(void *owner, const uint8_t *message, size_t bytes)
 }
 
 /* Waiting */
-
-static void wake_at(sf_peers *peers, uint64_t due_ms)
-{
-    peers->wake_ms = peers->wake_ms ? sf_min(peers->wake_ms, due_ms) : due_ms;
-}
 
 /* The ranks of this machine all lack the same tables, and one question is enough. */
 static bool was_just_asked(sf_peers *peers, const sf_table_message_item *ask)
@@ -296,11 +374,14 @@ static bool was_just_asked(sf_peers *peers, const sf_table_message_item *ask)
 static void ask(sf_peers *peers, const sf_lacking_table *lacking, uint32_t owner)
 {
     const sf_mix_source *source = lacking->lanes->source;
-    const sf_table_message_item item = {.kind = SF_ITEM_ASK,
-                                        .rank = lacking->wait->asks < ASKS_OF_OWNER ? owner
-                                                                                    : SF_ANY_RANK,
-                                        .source = source->number,
-                                        .id = lacking->id};
+    const sf_piece *piece = lacking->piece;
+    const sf_table_message_item item = {
+        .kind = SF_ITEM_ASK,
+        .rank = lacking->wait->asks < ASKS_OF_OWNER ? owner : SF_ANY_RANK,
+        .source = source->number,
+        .id = sf_piece_counts_id(&source->counts, piece, piece->start + lacking->offset),
+        .pass = piece->pass,
+        .item = lacking->nth * lacking->lanes->count + lacking->turn};
     lacking->wait->asks++;
     lacking->wait->asked_ms = sf_now_ms();
     if (was_just_asked(peers, &item))
@@ -387,6 +468,7 @@ bool sf_peers_await(sf_peers *peers, const sf_lacking_table *lacking)
 static void on_changed(void *owner, sf_channel_state state)
 {
     sf_peers *peers = owner;
+    peers->attentive_until_ms = sf_now_ms() + ATTENTIVE_MS;
     /* Nobody may have heard of this machine's ranks, or of the tables that it has published. */
     if (state == SF_CHANNEL_OPEN && begin_message(peers)) {
         peers->offers_left = sf_max(peers->offers_left, peers->window_cache->windows);

@@ -44,6 +44,7 @@ typedef struct {
     bool is_awaiting;   /* a table that is needed soon, in this pump */
     uint64_t wake_ms;   /* what this pump's waits need, or 0 */
 
+    uint64_t attentive_until_ms; /* questions are likely, so messages are awaited */
     uint64_t offers_left;
     uint64_t offers_since_ms; /* tables that were published before this are offered again */
     bool is_missed;           /* a peer takes this machine for absent */
@@ -81,7 +82,8 @@ typedef struct {
     const sf_feed_spec *feed;
     const sf_lanes *lanes;
     uint32_t turn;
-    sf_window_id id;
+    const sf_piece *piece;
+    uint64_t nth, offset; /* as in sf_lane_cursor */
     sf_table_need need;
     sf_table_wait *wait; /* zeroed at first, and kept for as long as the table is lacking */
 } sf_lacking_table;

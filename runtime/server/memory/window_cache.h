@@ -85,6 +85,7 @@ struct sf_window_cache {
      * to new consumers. */
     bool retire_stream;
 
+    bool has_asked_for; /* some window has had is_asked_for set */
     uint32_t windows, loading;
     sf_link held, unreferenced;
     sf_link buckets[SF_WINDOW_CACHE_BUCKETS];

@@ -93,8 +93,9 @@ static void await_peers(sf_consumer *consumer, sf_lanes *lanes)
             .feed = &consumer->spec,
             .lanes = lanes,
             .turn = turn,
-            .id = sf_piece_counts_id(&lanes->source->counts, &lane->piece,
-                                     lane->piece.start + lane->offset),
+            .piece = &lane->piece,
+            .nth = lane->nth,
+            .offset = lane->offset,
             .need = need_of(consumer, lanes, lane),
             .wait = &lane->wait,
         };
@@ -147,23 +148,37 @@ static bool may_scan(const sf_consumer *consumer, const sf_lanes *lanes, uint32_
            lane->run_out_time <= lanes->needed_time + UNBUFFERED_ROUNDS * SF_ROUND_TICKS;
 }
 
+static sf_window_ref *first_asked_for(const sf_lane *lane)
+{
+    for (sf_window_ref *queued = lane->first; queued != lane->uncounted; queued = queued->next) {
+        if (queued->window->is_asked_for && sf_window_is_unfetched(queued->window))
+            return queued;
+    }
+    return NULL;
+}
+
 /* The lane's first queued window whose bytes should be fetched, or NULL. Until the second batch,
  * the planner fetches what it needs by itself. */
 static sf_window_ref *first_to_fetch(const sf_consumer *consumer, const sf_lanes *lanes,
                                      uint32_t turn)
 {
+    const sf_stream *stream = consumer->stream;
+    const sf_lane *lane = &lanes->lane[turn];
     if (!lanes->has_unfetched)
         return NULL;
-    bool reads_ahead = consumer->startup == SF_STARTUP_DONE && !consumer->sequencer.is_seeking;
-    const sf_lane *lane = &lanes->lane[turn];
+    sf_window_ref *asked_for = stream->window_cache.has_asked_for ? first_asked_for(lane) : NULL;
+    if (asked_for || consumer->startup != SF_STARTUP_DONE || consumer->sequencer.is_seeking)
+        return asked_for;
     for (sf_window_ref *queued = lane->first; queued != lane->uncounted; queued = queued->next) {
-        const sf_window *window = queued->window;
-        if (window->is_asked_for && sf_window_is_unfetched(window))
-            return queued;
-        if (reads_ahead && sf_window_is_unfetched(window) &&
-            sf_choose_fetch(lanes, turn, queued, &consumer->spec.split,
-                            &consumer->stream->ownership) == SF_FETCH_WHOLE)
-            return queued;
+        /* Most windows of a large job are other machines', and this spares a look at each. */
+        if ((queued->choice == SF_FETCH_SINGLY &&
+             queued->ownership_generation == stream->ownership.generation) ||
+            !sf_window_is_unfetched(queued->window))
+            continue;
+        sf_fetch_choice choice =
+            sf_choose_fetch(lanes, turn, queued, &consumer->spec.split, &stream->ownership);
+        if (choice != SF_FETCH_SINGLY)
+            return choice == SF_FETCH_WHOLE ? queued : NULL; /* later ones are undecided too */
     }
     return NULL;
 }

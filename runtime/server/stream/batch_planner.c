@@ -52,11 +52,15 @@ static void find_spans(sf_consumer *consumer, const sf_lanes *lanes, uint32_t tu
     sf_stream *stream = consumer->stream;
     sf_window *window = queued->window;
     bool is_whole = takes_whole(consumer, lanes, turn, queued);
+    sf_piece piece = window->piece; /* the window may have been made in an earlier pass */
+    piece.pass = queued->pass;
     const sf_lacking_table lacking = {
         .feed = &consumer->spec,
         .lanes = lanes,
         .turn = turn,
-        .id = sf_piece_counts_id(&window->source->counts, &window->piece, window->start),
+        .piece = &piece,
+        .nth = queued->nth,
+        .offset = queued->offset,
         .need = sf_batch_queue_is_awaited(&consumer->batch_queue) ? SF_NEED_WAITING : SF_NEED_NOW,
         .wait = &queued->wait,
     };

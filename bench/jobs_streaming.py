@@ -108,20 +108,3 @@ def index(harness: Harness) -> Iterator[Row]:
         job = f"`shardfeed index`, {label} samples, {size_of(shards)}: {each:.1f} bytes a sample"
         beside = f"`shardfeed bench`: {streaming / 1e9:.2f} GB/s"
         yield job, f"{ours / 1e9:.2f} GB/s", beside, f"{ours / streaming:.0%}"
-
-
-def nodes(harness: Harness) -> Iterator[Row]:
-    """The command knows its last epoch, so it reads nothing ahead past it."""
-    shards = harness.shards(LARGE, 3 * min(harness.options.gigabytes))
-    for label, flags in [
-        ("an index", ["--index", make_index(harness, shards)]),
-        ("`epoch_size`", ["--epoch-size", shards.samples - shards.samples % (6 * 64)]),
-    ]:
-        command = ["shardfeed", "bench", shards.pattern(harness.server.url), *flags]
-        launcher = ["env", "WORLD_SIZE=6", "LOCAL_WORLD_SIZE=2"]
-        own = [[f"RANK={r}", f"SHARDFEED_SERVER={harness.socket}{r // 2}"] for r in range(6)]
-        harness.run(*([*launcher, *variables, *command] for variables in own))
-        sent = sum(request.body_bytes for request in harness.server.take_requests())
-        job = f"bytes fetched by three nodes of two ranks, with {label}, {size_of(shards)}"
-        dataset = f"dataset: {shards.total_bytes / 1e9:.2f} GB"
-        yield job, f"{sent / 1e9:.2f} GB", dataset, f"{sent / shards.total_bytes:.3f}x"

@@ -1,10 +1,9 @@
-"""Shuffle quality: a linear classifier's accuracy after one epoch on shards sorted by class.
+"""Shuffle quality on shards sorted by class: a classifier's accuracy, and the classes in a batch.
 
 Each loader gives the order of the keys, and the same training runs on that order.
 """
 
 import statistics
-import tarfile
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -13,23 +12,23 @@ from typing import Any
 import numpy as np
 
 import shardfeed
+from bench.cluster import keys_of, plan_of
 from bench.harness import Harness, Row
+from bench.uneven import PHOTOS, write_tar
 
 CLASSES, EACH, SHARDS = 200, 1280, 200  # ImageNet has five times the classes and shards
 SAMPLES = CLASSES * EACH
 FEATURES, BATCH_SIZE, SEEDS = 64, 256, 3
 SAMPLE_BYTES = 1024
+RANKS, RANK_BATCH_SIZE, PLACES = 64, 64, 10
 
 
-def write_shards(folder: Path) -> str:
+def write_shards(folder: Path, first_half_bytes: int = SAMPLE_BYTES) -> str:
     folder.mkdir(exist_ok=True)
     for shard, ids in enumerate(np.array_split(range(SAMPLES), SHARDS)):
-        with open(folder / f"{shard:03d}.tar", "wb") as file:
-            for sample in ids:
-                member = tarfile.TarInfo(f"{sample}.bin")
-                member.size = SAMPLE_BYTES - 512
-                file.write(member.tobuf() + bytes(member.size))
-            file.write(bytes(1024))
+        size = first_half_bytes if shard < SHARDS // 2 else SAMPLE_BYTES
+        if not (path := folder / f"{shard:03d}.tar").exists():
+            write_tar(path, ((str(sample), size) for sample in ids))
     return f"{folder}/{{000..{SHARDS - 1}}}.tar"
 
 
@@ -56,11 +55,6 @@ def accuracy_after(order: list[Any]) -> float:
     return 100 * float(((test @ weights).argmax(1) == test_labels).mean())
 
 
-def by_shardfeed(url: str, seed: int, **settings: Any) -> list[str]:
-    with shardfeed.Loader(url, BATCH_SIZE, seed=seed, **settings) as loader:
-        return [key for batch in loader for key in batch["__key__"]]
-
-
 def by_webdataset(url: str, seed: int) -> list[str]:
     import torch
     import webdataset
@@ -73,23 +67,63 @@ def by_webdataset(url: str, seed: int) -> list[str]:
         return [key for (keys,) in loader for key in keys]
 
 
-def measure(harness: Harness) -> Iterator[Row]:
-    def mean_of(order: Callable[[int], list[Any]]) -> float:
-        return statistics.mean(accuracy_after(order(seed)) for seed in range(SEEDS))
+def mean_accuracy(order: Callable[[int], list[Any]]) -> float:
+    return statistics.mean(accuracy_after(order(seed)) for seed in range(SEEDS))
+
+
+def accuracy(harness: Harness) -> Iterator[Row]:
+    def row(job: str, reached: float, note: str = "") -> Row:
+        gap = f"{reached - uniform:+.1f} points{note}"
+        return job, f"{reached:.1f}%", f"uniform: {uniform:.1f}%", gap
+
+    def by_shardfeed(*flags: str) -> float:
+        return mean_accuracy(lambda seed: keys_of(*flags, f"--seed={seed}"))
 
     url = write_shards(harness.options.folder / "sorted")
-    uniform = mean_of(lambda seed: np.random.default_rng(seed).permutation(SAMPLES).tolist())
-    for job, order in {
-        "accuracy after one epoch on class-sorted shards": lambda seed: by_shardfeed(url, seed),
-        "the same with 40 samples a piece, as in ImageNet": lambda seed: by_shardfeed(
-            url, seed, piece_size=40 * SAMPLE_BYTES
-        ),
-        "the same through webdataset": lambda seed: by_webdataset(url, seed),
+    uneven_url = write_shards(harness.options.folder / "sorted-uneven", 15 * SAMPLE_BYTES)
+    uniform = mean_accuracy(lambda seed: np.random.default_rng(seed).permutation(SAMPLES).tolist())
+    for job, flags in {
+        "accuracy after one epoch on class-sorted shards": [url],
+        "the same with 256 lanes and 40 samples a piece, as in ImageNet": [
+            url,
+            "--lanes=256",
+            f"--piece-size={40 * SAMPLE_BYTES}",
+        ],
+        "the same with two sorted sources of 15 kB and 1 kB": [uneven_url],
     }.items():
-        accuracy = mean_of(order)
-        yield (
-            job,
-            f"{accuracy:.1f}%",
-            f"uniform: {uniform:.1f}%",
-            f"{accuracy - uniform:+.1f} points",
-        )
+        new, old = (by_shardfeed(*flags, f"--order={order}") for order in (2, 1))
+        yield row(job, new, f"; order 1: {old - uniform:+.1f}")
+    peer = mean_accuracy(lambda seed: by_webdataset(url, seed))
+    yield row("the first of these through webdataset", peer)
+
+
+def classes_in_a_batch(dataset: shardfeed.Dataset, each: int, **settings: Any) -> float:
+    """The mean over some ranks and steps all through an epoch. A class is `each` ids in a row."""
+    counts = []
+    for rank in range(3, RANKS, 16):
+        with shardfeed.Loader(
+            dataset, RANK_BATCH_SIZE, rank=rank, world_size=RANKS, **settings
+        ) as loader:
+            for place in range(PLACES):
+                step = len(loader) * (2 * place + 1) // (2 * PLACES)
+                loader.seek(step * RANKS * RANK_BATCH_SIZE)
+                counts.append(len({sample // each for sample in next(iter(loader))["__id__"]}))
+    return statistics.mean(counts)
+
+
+def classes(harness: Harness) -> Iterator[Row]:
+    photos = harness.link("photos", [PHOTOS] * 1000)
+    for label, url, index, each in [
+        ("200 classes of 1 kB", write_shards(harness.options.folder / "sorted"), None, EACH),
+        ("1,000 classes of photos", photos.pattern(), photos.index(), PHOTOS.samples_per_shard),
+    ]:
+        dataset = shardfeed.Dataset(url, index=index, fields=["__id__"])
+        uniform = classes_in_a_batch(dataset, each, order=2, shuffle="samples")
+        new, old = (classes_in_a_batch(dataset, each, order=order) for order in (2, 1))
+        job = f"classes in a batch, {RANKS} ranks of {RANK_BATCH_SIZE}: {label}"
+        yield job, f"{new:.1f}", f"uniform: {uniform:.1f}", f"order 1: {old:.1f}"
+        shape = ["--nodes=8", f"--ranks-per-node={RANKS // 8}", f"--batch-size={RANK_BATCH_SIZE}"]
+        lanes = plan_of(url, "--order=2", *shape)["lanes_for_mixed_batches"]
+        widened = classes_in_a_batch(dataset, each, order=2, lanes=lanes)
+        job = f"the same with `lanes={lanes}`, which `plan` names"
+        yield job, f"{widened:.1f}", f"uniform: {uniform:.1f}", ""

@@ -7,11 +7,40 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from bench import fidelity, jobs_sources, jobs_streaming, jobs_training, peers, quality, scale, soak
+from bench import (
+    fidelity,
+    jobs_fairness,
+    jobs_sources,
+    jobs_starting,
+    jobs_streaming,
+    jobs_traffic,
+    jobs_training,
+    peers,
+    quality,
+    scale,
+    soak,
+)
 from bench.harness import Harness
 from tests.support.nginx import Nginx
 
+# These jobs count and do not time, so their figures hold on a busy machine too.
+COUNTING_JOBS = {
+    "tenths": jobs_fairness.tenths,
+    "once": jobs_fairness.once,
+    "quality": quality.accuracy,
+    "classes": quality.classes,
+    "nodes": jobs_traffic.nodes,
+    "shared-nodes": jobs_traffic.shared_nodes,
+    "sizes": jobs_traffic.mixed_sizes,
+    "videos": jobs_traffic.videos,
+    "sources": jobs_traffic.sources,
+    "subsets": jobs_traffic.subsets,
+    "first-batch": jobs_starting.first_batch,
+    "resume": jobs_starting.compressed_resume,
+    "counted": jobs_starting.counted,
+}
 JOBS = {
+    **COUNTING_JOBS,
     "large": jobs_streaming.large,
     "small": jobs_streaming.small,
     "wire": jobs_streaming.wire,
@@ -19,10 +48,8 @@ JOBS = {
     "traffic": jobs_streaming.traffic,
     "requests": jobs_streaming.requests,
     "memory": jobs_streaming.memory,
-    "nodes": jobs_streaming.nodes,
     "index": jobs_streaming.index,
     "waiting": jobs_training.waiting,
-    "quality": quality.measure,
     "fidelity": fidelity.measure,
     "images": jobs_training.images,
     "endurance": jobs_training.endurance,
@@ -44,6 +71,14 @@ def main() -> None:
     )
     add = parser.add_argument
     add("--jobs", nargs="+", choices=JOBS, default=list(JOBS), help="what to measure")
+    add(
+        "--counting",
+        dest="jobs",
+        action="store_const",
+        const=list(COUNTING_JOBS),
+        default=argparse.SUPPRESS,
+        help="only the jobs that time nothing",
+    )
     add("--gigabytes", nargs="+", type=float, default=[10, 140], help="sizes of the dataset")
     add("--peer-gigabytes", type=float, default=0.5, help="for webdataset")
     add("--chart", type=Path, default=Path("build/peers.svg"), help="where to draw the peers")

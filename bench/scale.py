@@ -5,17 +5,13 @@ server knows neither, so it does all the work of the real thing apart from waiti
 """
 
 import itertools
-import struct
-import subprocess
-import tarfile
 import time
-import zlib
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import shardfeed
 from bench.harness import MIB, Harness, Row
+from bench.uneven import Kind
 from tests.support.processes import peak_memory_bytes
 
 SHARDS = 40_000
@@ -26,55 +22,26 @@ WORLD_SIZE = 1024
 BATCH_SIZE = 32
 
 
-def write_shard(path: Path) -> None:
-    with open(path, "wb") as file:
-        for i in range(SAMPLES_PER_SHARD):
-            member = tarfile.TarInfo(f"{i}.bin")
-            member.size = SAMPLE_BYTES - 512
-            file.seek(i * SAMPLE_BYTES)
-            file.write(member.tobuf())
-        file.truncate(SAMPLES_PER_SHARD * SAMPLE_BYTES + 1024)
-
-
-def repeat_index(one: bytes, names: list[str]) -> bytes:
-    """By the format in docs/formats.md."""
-    (table_start,) = struct.unpack_from("<Q", one, 16)
-    size, _, samples, _, table_bytes, checksum = struct.unpack_from("<QQQQQI", one, 32)
-    head_bytes = 32 + sum(46 + len(name) for name in names) + 4
-    head = one[:12] + struct.pack("<IQQ", len(names), head_bytes, head_bytes + table_bytes)
-    entry = struct.pack("<QQQQQI", size, 0, samples, head_bytes, table_bytes, checksum)
-    head += b"".join(entry + struct.pack("<H", len(name)) + name.encode() for name in names)
-    return head + struct.pack("<I", zlib.crc32(head)) + one[table_start:]
-
-
-def build(folder: Path) -> shardfeed.Dataset:
-    index = folder / "all.index"
-    if not index.exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        write_shard(folder / "one.tar")
-        names = [f"{i:05d}.tar" for i in range(SHARDS)]
-        for name in names:
-            if not (folder / name).is_symlink():
-                (folder / name).symlink_to("one.tar")
-        command = ["shardfeed", "index", folder / "one.tar", "-o", folder / "one.index"]
-        subprocess.run(command, check=True, capture_output=True)
-        index.write_bytes(repeat_index((folder / "one.index").read_bytes(), names))
-    return shardfeed.Dataset(f"{folder}/{{00000..{SHARDS - 1}}}.tar", index=index)
-
-
 def measure(harness: Harness) -> Iterator[Row]:
-    dataset = build(harness.options.folder / "scale")
+    kind = Kind("scale", lambda rng: SAMPLE_BYTES, SAMPLES_PER_SHARD, distinct_shards=1)
+    linked = harness.link("scale", [kind] * SHARDS)
+    dataset = shardfeed.Dataset(linked.pattern(), index=linked.index())
     for part in (starts, tail):
-        for job, figure in part(harness, dataset):
-            yield f"200 TB: {job}", figure, "", ""
+        new, old = (list(part(harness, dataset, order)) for order in (2, 1))
+        for (job, figure), (_, beside) in zip(new, old, strict=True):
+            yield f"200 TB: {job}", figure, f"order 1: {beside}", ""
 
 
-def starts(harness: Harness, dataset: shardfeed.Dataset) -> Iterator[tuple[str, str]]:
+def open_loader(dataset: shardfeed.Dataset, order: int) -> shardfeed.Loader:
+    return shardfeed.Loader(dataset, BATCH_SIZE, rank=517, world_size=WORLD_SIZE, order=order)
+
+
+def starts(harness: Harness, dataset: shardfeed.Dataset, order: int) -> Iterator[tuple[str, str]]:
     def first_batch(move: Callable[[shardfeed.Loader], Any]) -> tuple[float, float, int, Any]:
         """Seconds to open, and from there to the first batch; the server's peak; the state."""
         harness.await_new_server()
         began = time.monotonic()
-        with shardfeed.Loader(dataset, BATCH_SIZE, rank=517, world_size=WORLD_SIZE) as loader:
+        with open_loader(dataset, order) as loader:
             assert len(loader) == -(-SAMPLES // (BATCH_SIZE * WORLD_SIZE))
             opened = time.monotonic()
             move(loader)
@@ -96,10 +63,10 @@ def starts(harness: Harness, dataset: shardfeed.Dataset) -> Iterator[tuple[str, 
     yield "a state at 90%, and the next batch", shown(seconds, peak)
 
 
-def tail(harness: Harness, dataset: shardfeed.Dataset) -> Iterator[tuple[str, str]]:
+def tail(harness: Harness, dataset: shardfeed.Dataset, order: int) -> Iterator[tuple[str, str]]:
     """Lanes end at different times, which moves a rank's samples into other lanes."""
     harness.await_new_server()
-    with shardfeed.Loader(dataset, BATCH_SIZE, rank=517, world_size=WORLD_SIZE) as loader:
+    with open_loader(dataset, order) as loader:
         loader.seek((len(loader) - 201) * BATCH_SIZE * WORLD_SIZE)
         batches = iter(loader)
         next(batches)

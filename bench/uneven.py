@@ -4,6 +4,7 @@ A dataset is a folder of links to a few shards of each of its kinds. The data in
 all holes, so only its headers take room on the disk.
 """
 
+import itertools
 import random
 import struct
 import subprocess
@@ -68,11 +69,11 @@ class Kind:
         if self.compressor != "pack":
             subprocess.run([self.compressor, "-qk", plain], check=True)
             return
-        pattern = path.with_name("packed-%01d.tar.zst")
+        pattern = path.with_name("packing-%01d.tar.zst")
         command = ["shardfeed", "pack", "-", "-o", pattern, "--shard-size=10GB", "--overwrite"]
         with open(plain, "rb") as tar:
             subprocess.run(command, stdin=tar, check=True, capture_output=True)
-        path.with_name("packed-0.tar.zst").rename(path)
+        path.with_name("packing-0.tar.zst").rename(path)
 
 
 @dataclass(frozen=True)
@@ -187,13 +188,9 @@ ONE_FRAME = Kind("frame", about(20_000), 9_500, 2, "zstd")
 PACKED = Kind("packed", about(20_000), 9_500, 2, "pack")
 
 SOURCES = 500
-SOURCE_KINDS = [
-    Kind("short", about(5_000), 2_400),
-    Kind("medium", about(20_000), 600),
-    Kind("long", about(100_000), 120),
-]
 
 
 def many_sources(folder: Path) -> list[Linked]:
-    """Sources of two shards of 12 MB each, in three sample sizes."""
-    return [link(folder, f"sources/{i:03d}", [SOURCE_KINDS[i % 3]] * 2) for i in range(SOURCES)]
+    """Sources of four shards each: photos, texts and lines in turn."""
+    kinds = itertools.cycle([PHOTOS, TEXTS, LINES])
+    return [link(folder, f"sources/{i:03d}", [next(kinds)] * 4) for i in range(SOURCES)]

@@ -127,7 +127,9 @@ def test_nothing_is_kept_of_part_of_a_pass_or_of_shards_without_a_version(data):
     assert not cached("tables") and not cached("count1")
 
 
-@pytest.mark.parametrize("spoil", [lambda b: b[:-9], lambda b: b[:50] + bytes([b[50] ^ 2]) + b[51:], lambda _: b""])
+@pytest.mark.parametrize(
+    "spoil", [lambda b: b[:-9], lambda b: b[:50] + bytes([b[50] ^ 2]) + b[51:], lambda _: b""]
+)
 def test_a_damaged_file_is_made_again(data, spoil):
     first = run_epoch(data.at())
     (path,) = cached("tables")
@@ -161,7 +163,9 @@ def test_a_shard_that_contradicts_its_table_is_an_error_once(data, nginx):
     before = path.stat()
     keys = list(data.samples)[650:]
     keys[20:60] = keys[59:19:-1]
-    members = [(f"{key}.{name}", value) for key in keys for name, value in data.samples[key].items()]
+    members = [
+        (f"{key}.{name}", value) for key in keys for name, value in data.samples[key].items()
+    ]
     path.write_bytes(tar_bytes(members, tarfile.PAX_FORMAT))
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     with pytest.raises(Error, match=r"s-003\.tar: changed since it was counted"):

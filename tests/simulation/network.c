@@ -61,20 +61,24 @@ static void drop(delivery *own)
     free(own);
 }
 
+static uint64_t next_due_ms(const fake_channel *to)
+{
+    if (sf_list_empty(&to->deliveries))
+        return UINT64_MAX;
+    return sf_max(SF_CONTAINER(to->deliveries.next, delivery, link)->due_ms, *to->frozen_until_ms);
+}
+
 static void schedule(fake_channel *to)
 {
-    if (!sf_list_empty(&to->deliveries))
-        sf_timer_start(&world.reactor, &to->delivery_timer,
-                       sf_max(SF_CONTAINER(to->deliveries.next, delivery, link)->due_ms,
-                              *to->frozen_until_ms));
+    if (next_due_ms(to) != UINT64_MAX)
+        sf_timer_start(&world.reactor, &to->delivery_timer, next_due_ms(to));
 }
 
 static void deliver(sf_timer *timer)
 {
     fake_channel *to = SF_CONTAINER(timer, fake_channel, delivery_timer);
-    SF_LIST_EACH(delivery, own, &to->deliveries) {
-        if (world.now_ms < sf_max(own->due_ms, *to->frozen_until_ms))
-            break;
+    while (next_due_ms(to) <= world.now_ms) {
+        delivery *own = SF_CONTAINER(sf_list_pop(&to->deliveries), delivery, link);
         if (to->base.state == SF_CHANNEL_OPEN)
             to->base.listener.received(to->base.listener.owner, own->data, own->bytes);
         drop(own);

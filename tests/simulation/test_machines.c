@@ -1,7 +1,9 @@
 /* usage: test_machines SEEDS [FIRST_SEED]
  *
  * Runs jobs in order 2 on several machines, which share windows' tables. Whatever happens to their
- * messages and to their peers, every rank must get the same samples as on one machine. */
+ * messages and to their peers, every rank must get the same samples as on one machine.
+ *
+ * A job also gets the messages of those before it, so repeat a seed from a multiple of 20 on. */
 #include "tests/c/scarcity.h"
 #include "tests/simulation/scaled_job.h"
 
@@ -81,7 +83,7 @@ static job_result run_with_faults(uint64_t seed, job_settings job)
                                       .damage_percent = ONE_OF(&random, 0, 20),
                                       .closed_ms = ONE_OF(&random, 0, 0, 3000),
                                       .outage_odds = ONE_OF(&random, 0, 0, 30),
-                                      .keeps_history = seed != first_seed};
+                                      .keeps_history = seed % SEEDS_A_CORPUS != 0};
     return run_on_network(seed, &job, origin, network);
 }
 

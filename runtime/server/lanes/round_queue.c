@@ -280,8 +280,10 @@ void sf_round_queue_next_epoch(sf_lanes *lanes)
     uint64_t samples = sf_round_queue_epoch_end(lanes);
     while (rounds->first && rounds->first->pass == lanes->epoch)
         drop_first_round(rounds);
-    for (sf_round *round = rounds->first; round; round = round->next)
+    for (sf_round *round = rounds->first; round; round = round->next) {
         round->start -= samples;
+        round->origin -= samples;
+    }
     rounds->end -= samples;
     rounds->pass_start -= samples;
     lanes->position = 0;

@@ -69,6 +69,13 @@ static void release(sf_spool *spool)
     free(spool);
 }
 
+sf_spool *sf_spool_share(sf_spool *spool)
+{
+    if (spool)
+        spool->holders++;
+    return spool;
+}
+
 void sf_spool_disown(sf_spool **spool)
 {
     sf_spool *owned = *spool;

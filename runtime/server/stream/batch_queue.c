@@ -29,8 +29,10 @@ bool sf_batch_queue_open(sf_batch_queue *batch_queue, sf_ring *ring, sf_window_c
 
 static void end_fetches(sf_queued_batch *batch)
 {
-    for (uint32_t i = 0; i < batch->fetch_count; i++)
+    for (uint32_t i = 0; i < batch->fetch_count; i++) {
         sf_request_cancel(&batch->fetches[i]);
+        sf_spool_disown(&batch->fetches[i].decode.spool);
+    }
     if (batch->fetching)
         batch->batch_queue->fetching -= batch->fetching;
     free(batch->fetches);
@@ -143,7 +145,7 @@ static uint64_t add_fetch(sf_queued_batch *batch, const sf_sample_ref *ref, uint
         .deadline_ms = sf_now_ms(),
         .owner = batch,
         .done = on_fetched,
-        .decode.spool = spool,
+        .decode.spool = sf_spool_share(spool),
         .decode.is_scattered = true,
     };
     return arena_offset;

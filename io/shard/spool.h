@@ -24,8 +24,8 @@ void sf_spool_seed(sf_spool *spool, const uint8_t *data, uint64_t bytes);
  * request fails with "out of memory". */
 void sf_spool_read(sf_spool *spool, sf_request *request);
 
-/** Become a further owner of a spool, which may be NULL, and return it. A request needs that for its
- * decode.spool, because it may have to wait before it reaches the spool. */
+/** Become a further owner of a spool, which may be NULL, and return it. A request needs that for
+ * its decode.spool, because it may have to wait before it reaches the spool. */
 sf_spool *sf_spool_share(sf_spool *spool);
 /** Give up *spool, which may be NULL, and clear the pointer. Reads under way still finish. */
 void sf_spool_disown(sf_spool **spool);

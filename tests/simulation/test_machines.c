@@ -167,6 +167,34 @@ static void messages_of_an_earlier_job_are_not_trusted_without_versions(void **s
 
 static const job_shape shape = {.piece_bytes = 160 * SF_KIB, .pieces_a_shard = 4, .lanes = 32};
 
+static double sound_traffic(const job_settings *job)
+{
+    job_result result = run_on_network(0, job, scaled_origin(job), sound_network(job));
+    assert_int_equal(result.samples, job->epochs * job->data->samples);
+    assert_int_equal(result.timeouts, 0);
+    return traffic_of(job);
+}
+
+static void machines_fetch_little_more_than_their_shares(void **state)
+{
+    (void)state;
+    corpus data;
+    scaled_corpus_make(&data, shape, false);
+    job_settings job = scaled_job(&data, shape, 4);
+    double first = sound_traffic(&job);
+    job.epochs = 2;
+    double second = sound_traffic(&job) - first;
+    job.max_span_bytes = 5000; /* a tenth of what a pass has */
+    double second_without_spans = sound_traffic(&job) - first;
+    corpus_free(&data);
+    scaled_corpus_make(&data, shape, true);
+    job = scaled_job(&data, shape, 4);
+    double uneven = sound_traffic(&job);
+    corpus_free(&data);
+    expect(first < 1.15 && second < 1.05 && second_without_spans < 1.15 && uneven < 1.6,
+           "%.3f, %.3f, %.3f and %.3f", first, second, second_without_spans, uneven);
+}
+
 static void a_peer_in_trouble_costs_one_wait_and_its_share(void **state)
 {
     (void)state;
@@ -175,7 +203,6 @@ static void a_peer_in_trouble_costs_one_wait_and_its_share(void **state)
     const job_settings sound = scaled_job(&data, shape, 4);
     job_result expected = run_on_network(0, &sound, scaled_origin(&sound), sound_network(&sound));
     double usual = traffic_of(&sound);
-    assert_true(usual < 1.15 && expected.timeouts == 0);
     static const struct {
         const char *name;
         job_settings job;
@@ -219,6 +246,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(peers_and_their_messages_change_nothing),
         cmocka_unit_test(any_allocation_may_fail),
         cmocka_unit_test(messages_of_an_earlier_job_are_not_trusted_without_versions),
+        cmocka_unit_test(machines_fetch_little_more_than_their_shares),
         cmocka_unit_test(a_peer_in_trouble_costs_one_wait_and_its_share),
     };
     if (argc > 2)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from shardfeed import Dataset, Error, Loader
-from tests.support.processes import run
+from tests.support.processes import run, wait_until
 from tests.support.shards import Shards, epoch_of, flat, keys_of, tar_bytes
 
 SETTINGS = {"piece_size": 100_000, "lanes": 4, "memory": "4MiB", "order": 2}
@@ -17,6 +17,12 @@ SETTINGS = {"piece_size": 100_000, "lanes": 4, "memory": "4MiB", "order": 2}
 
 def cached(kind):
     return list(Path(os.environ["SHARDFEED_CACHE"]).glob(f"*.{kind}"))
+
+
+def await_tables(count=1):
+    """The server writes them in the background."""
+    wait_until(lambda: len(cached("tables")) == count)
+    return cached("tables")
 
 
 def fetched_bytes(server):
@@ -77,6 +83,7 @@ def test_a_later_run_counts_and_seeks_without_reading(data, nginx, order, shuffl
     server = nginx(data.folder)
     settings = {**SETTINGS, "order": order, "shuffle": shuffle}
     run_epoch(data.at(server.url), **settings, seed=1)
+    await_tables()
     expected = run_epoch(data.at(), **settings, seed=2)
     server.take_requests()
     with Loader(data.at(server.url), 8, **settings, seed=2) as loader:
@@ -95,6 +102,7 @@ def test_a_later_run_fetches_no_overlap(data, nginx, order):
     flags = ["--order", order, "--piece-size", 100_000, "--lanes", 4]
     keys = run("ls", data.at(server.url), *flags)
     assert fetched_bytes(server) > 1.1 * data.total_bytes
+    await_tables()
     assert run("ls", data.at(server.url), *flags) == keys
     assert fetched_bytes(server) < 1.05 * data.total_bytes  # with what every start reads
 
@@ -104,18 +112,18 @@ def test_compressed_shards_are_read_alike_from_their_tables(data):
     for plain, path in zip(data.paths, paths, strict=True):
         path.write_bytes(gzip.compress(plain.read_bytes(), 1))
     first = run_epoch(paths)
-    assert len(cached("tables")) == 1
+    await_tables()
     assert run_epoch(paths) == first
 
 
 def test_other_settings_and_changed_shards_get_tables_of_their_own(data):
     run_epoch(data.at())
     run_epoch(data.at(), seed=9, lanes=8)
-    assert len(cached("tables")) == 1
+    await_tables()
     run_epoch(data.at(), piece_size=50_000)
     run_epoch(Dataset(data.at(), fields=["cls"], on_missing_field="skip"))
     run_epoch(data.at(), on_error="skip")
-    assert len(cached("tables")) == 4
+    await_tables(4)
     changed = Shards(data.folder, [10, 20, 30, 40], seed=1)
     assert sorted(flat(run_epoch(changed.at()))) == sorted(changed.samples)
 
@@ -132,12 +140,13 @@ def test_nothing_is_kept_of_part_of_a_pass_or_of_shards_without_a_version(data):
 )
 def test_a_damaged_file_is_made_again(data, spoil):
     first = run_epoch(data.at())
-    (path,) = cached("tables")
+    (path,) = await_tables()
     size = path.stat().st_size
     assert size < 3 * len(data.samples)
     path.write_bytes(spoiled := spoil(path.read_bytes()))
     assert run_epoch(data.at()) == first
-    assert path.stat().st_size == size and path.read_bytes() != spoiled
+    wait_until(lambda: path.read_bytes() != spoiled)
+    assert path.stat().st_size == size
 
 
 def test_skipped_damage_is_reported_again_from_the_cache(data, caplog):
@@ -151,6 +160,7 @@ def test_skipped_damage_is_reported_again_from_the_cache(data, caplog):
             results.append((keys_of(epoch_of(loader)), loader.stats()["skipped"]))
         warnings = [r.getMessage() for r in caplog.records if r.levelno == logging.WARNING]
         assert sum("damage in" in text and "s-002.tar" in text for text in warnings) == 1
+        await_tables()
     assert "an earlier scan" in caplog.text
     assert results[0] == results[1] and results[0][1] > 0
 
@@ -159,6 +169,7 @@ def test_a_shard_that_contradicts_its_table_is_an_error_once(data, nginx):
     """Samples are swapped where no fingerprint lies, and the shard keeps its size and its ETag."""
     urls = data.at(nginx(data.folder).url)
     run_epoch(urls)
+    await_tables()
     path = data.paths[3]
     before = path.stat()
     keys = list(data.samples)[650:]

@@ -251,6 +251,8 @@ static void receive_table(sf_peers *peers, uint64_t sender, const sf_table_messa
         return;
     sf_table_outcome outcome = sf_piece_counts_add(&source->counts, item->id, &item->record);
     peers->counters.tables_received += outcome == SF_TABLE_ADDED;
+    if (window && !sf_table_record_has_spans(&item->record))
+        window->peer_lacks_spans = true;
     use->is_new |= outcome == SF_TABLE_ADDED;
     use->is_in_time |= outcome != SF_TABLE_CONTRADICTS && window && window->holders > 0;
 }
@@ -287,15 +289,15 @@ static void answer(sf_peers *peers, const sf_table_message_item *item)
     if (now_ms >= peers->attentive_until_ms)
         sf_wake(peers->window_cache->waker);
     peers->attentive_until_ms = now_ms + ATTENTIVE_MS;
-    /* The question may have crossed the table, or another machine may have asked just now. */
-    if (!source || (window && window->published_ms >= recent_ms) ||
-        !send_table(peers, source, item->id, window) || !is_owner)
+    /* The question may have crossed the table, or another machine may have asked just now. A window
+     * that is being scanned is published when that ends. */
+    bool is_on_its_way =
+        source && window &&
+        (window->published_ms >= recent_ms || (window->load && !window->table.spans));
+    if (!source || is_on_its_way || !send_table(peers, source, item->id, window) || !is_owner)
         return;
-    sf_failure ignored;
     if (!window || window->holders == 0)
         answer_ahead(peers, source, item);
-    else if (sf_window_tabulate(window, &ignored) == SF_NEEDS_SCAN)
-        window->is_asked_for = peers->window_cache->has_asked_for = true;
     peers->offers_left = OFFERS_AN_ANSWER;
     peers->offers_since_ms = recent_ms;
 }

@@ -66,7 +66,7 @@ typedef struct sf_window {
 
     /* Set by lanes/peers.c. */
     uint64_t published_ms; /* when its table last went to the peers, or 0 */
-    bool is_asked_for;     /* a peer waits for its spans, which only a scan can tell */
+    bool peer_lacks_spans; /* its table has come without them, so waiting is of no use */
 } sf_window;
 
 /** Is told of each load that has succeeded, if `loaded` is set. */
@@ -85,7 +85,6 @@ struct sf_window_cache {
      * to new consumers. */
     bool retire_stream;
 
-    bool has_asked_for; /* some window has had is_asked_for set */
     uint32_t windows, loading;
     sf_link held, unreferenced;
     sf_link buckets[SF_WINDOW_CACHE_BUCKETS];

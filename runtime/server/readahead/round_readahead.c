@@ -34,6 +34,15 @@ static bool has_room(const sf_consumer *consumer, const sf_lanes *lanes, const s
     return lane->window_count < COUNTED_WINDOWS || lane->window_count * lanes->count < in_all;
 }
 
+/* Whether only a scan can tell the count of the lane's next window. */
+static bool is_unknown(const sf_lanes *lanes, const sf_lane *lane)
+{
+    const sf_piece_counts *counts = &lanes->source->counts;
+    sf_window_id id = sf_piece_counts_id(counts, &lane->piece, lane->piece.start + lane->offset);
+    sf_table_record ignored;
+    return !sf_piece_counts_know_all(counts) && !sf_table_store_find(&counts->store, id, &ignored);
+}
+
 /* Queue the lane's next windows for as long as they are in the window cache, or their counts are
  * known. Returns false if that has failed the consumer. */
 static bool queue_known(sf_consumer *consumer, sf_lanes *lanes, uint32_t turn)
@@ -48,8 +57,10 @@ static bool queue_known(sf_consumer *consumer, sf_lanes *lanes, uint32_t turn)
         /* Each count may take a request for a table, so the first batch asks only for its own. */
         bool looks_up = is_due || (consumer->startup == SF_STARTUP_DONE &&
                                    has_room(consumer, lanes, lane, COUNTED_WINDOWS_IN_ALL));
-        if (!window && !looks_up && sf_piece_counts_know_all(&lanes->source->counts))
+        if (!window && !looks_up) {
+            lane->needs_scan = is_unknown(lanes, lane);
             break;
+        }
         sf_failure failure;
         int rc = window ? 0
                         : sf_window_cache_look_up(&stream->window_cache, lanes->source,
@@ -148,15 +159,6 @@ static bool may_scan(const sf_consumer *consumer, const sf_lanes *lanes, uint32_
            lane->run_out_time <= lanes->needed_time + UNBUFFERED_ROUNDS * SF_ROUND_TICKS;
 }
 
-static sf_window_ref *first_asked_for(const sf_lane *lane)
-{
-    for (sf_window_ref *queued = lane->first; queued != lane->uncounted; queued = queued->next) {
-        if (queued->window->is_asked_for && sf_window_is_unfetched(queued->window))
-            return queued;
-    }
-    return NULL;
-}
-
 /* The lane's first queued window whose bytes should be fetched, or NULL. Until the second batch,
  * the planner fetches what it needs by itself. */
 static sf_window_ref *first_to_fetch(const sf_consumer *consumer, const sf_lanes *lanes,
@@ -164,11 +166,9 @@ static sf_window_ref *first_to_fetch(const sf_consumer *consumer, const sf_lanes
 {
     const sf_stream *stream = consumer->stream;
     const sf_lane *lane = &lanes->lane[turn];
-    if (!lanes->has_unfetched)
+    if (!lanes->has_unfetched || consumer->startup != SF_STARTUP_DONE ||
+        consumer->sequencer.is_seeking)
         return NULL;
-    sf_window_ref *asked_for = stream->window_cache.has_asked_for ? first_asked_for(lane) : NULL;
-    if (asked_for || consumer->startup != SF_STARTUP_DONE || consumer->sequencer.is_seeking)
-        return asked_for;
     for (sf_window_ref *queued = lane->first; queued != lane->uncounted; queued = queued->next) {
         /* Most windows of a large job are other machines', and this spares a look at each. */
         if ((queued->choice == SF_FETCH_SINGLY &&
@@ -245,7 +245,6 @@ static bool load_group(const group *loads)
                 return false;
             if (result == SF_FETCH_SETTLED && sf_window_is_unfetched(queued->window))
                 queued->choice = SF_FETCH_SINGLY;
-            queued->window->is_asked_for = false;
             has_all &= result == SF_FETCH_SETTLED;
             continue;
         }

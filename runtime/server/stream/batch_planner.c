@@ -64,7 +64,7 @@ static void find_spans(sf_consumer *consumer, const sf_lanes *lanes, uint32_t tu
         .need = sf_batch_queue_is_awaited(&consumer->batch_queue) ? SF_NEED_WAITING : SF_NEED_NOW,
         .wait = &queued->wait,
     };
-    if (is_whole || !sf_peers_await(&stream->peers, &lacking))
+    if (is_whole || window->peer_lacks_spans || !sf_peers_await(&stream->peers, &lacking))
         sf_admit_rescan(consumer, window, is_whole, true, sf_reactor_now_ms(stream->reactor));
 }
 

@@ -3,14 +3,15 @@
 import collections
 import itertools
 import random
+import re
 
 import pytest
 
 from shardfeed import Curriculum, Dataset, Loader, Mix
 from tests.support import reference
 from tests.support.orders import joined, random_case, steps_of, steps_of_ranks
-from tests.support.processes import run
-from tests.support.shards import Shards, epoch_of, flat, keys_of
+from tests.support.processes import ROOT, run
+from tests.support.shards import Shards, epoch_of, flat, golden_dataset, keys_of
 
 SMALL_WINDOWS = {"order": 2, "lanes": 8, "piece_size": 20_000}
 
@@ -48,6 +49,25 @@ def test_a_subset_agrees_with_the_reference(tmp_path, case):
     assert len(Loader(dataset.subset(ids), **split, **settings)) == len(expected)
 
 
+def test_the_loader_and_the_reference_give_the_golden_subsets_and_curricula(tmp_path):
+    paths = golden_dataset(tmp_path)
+    dataset, difficulty = Dataset(paths), [i % 10 for i in range(72)]
+    text = (ROOT / "docs/order.md").read_text().split("| Ids or schedule |")[1]
+    rows = re.findall(r"^\| `(.*)` \| `(.*)` \| (\d+) \| (.*) \|$", text, re.MULTILINE)
+    assert len(rows) == 6
+    for source, given, epoch, samples in rows:
+        source, settings = eval(source), eval(f"dict({given}, order=2)")
+        split = {"batch_size": settings.pop("batch_size"), "epoch": int(epoch)}
+        if isinstance(source, dict):
+            order = reference.Curriculum(paths, difficulty, source, **settings)
+            got = steps_of(Curriculum(dataset, difficulty, source), **split, **settings)
+        else:
+            order = reference.Order(paths, ids=source, **settings)
+            got = steps_of(dataset.subset(source), **split, **settings)
+        assert [key for key, _ in flat(got)][:12] == samples.split()
+        assert got == order.batches(**split)
+
+
 def test_only_a_subsets_own_samples_count_as_skipped(small):
     ids = range(100, 900)
     lacking = sum("cls" not in fields for fields in list(small.samples.values())[100:900])
@@ -69,7 +89,13 @@ def test_a_mix_of_dense_and_sparse_subsets(small, tidy):
 @pytest.mark.parametrize("case", range(16))
 def test_a_curriculum_agrees_with_the_reference_and_resumes_and_seeks(tmp_path, case):
     rng = random.Random(5000 + case)
-    shards, settings = random_case(tmp_path, rng)
+    shards = Shards(tmp_path, [rng.choice([0, 5, 40, 90]) for _ in range(3)] + [60], messy=True)
+    settings = {
+        "seed": rng.getrandbits(64),
+        "shuffle": rng.choice([True, True, "shards"]),
+        "lanes": rng.choice([1, 2, 8, 32, "auto"]),
+        "piece_size": rng.choice(["auto", 5_000, 20_000]),
+    }
     count = len(shards.samples)
     ids = rng.sample(range(count), count - count // 8) if case % 4 == 0 else None
     difficulty = [rng.randrange(10) for _ in ids or range(count)]
@@ -78,7 +104,7 @@ def test_a_curriculum_agrees_with_the_reference_and_resumes_and_seeks(tmp_path, 
     difficulty[0] = 0
     starts = itertools.accumulate(rng.choice([1, 7, count // 3 + 1, 3 * count]) for _ in range(9))
     schedule = {at: rng.choice([1, 3, 5, 6, 7, 8, 9]) for at in [0, *starts]}
-    settings |= {"order": 2, "epoch_size": 2 * count + 11, "shuffle": settings["shuffle"] or True}
+    settings |= {"order": 2, "epoch_size": 2 * count + 11}
     dataset = Dataset(shards.at()).subset(ids) if ids else shards.at()
     curriculum = Curriculum(dataset, difficulty, schedule)
     order = reference.Curriculum(shards.paths, difficulty, schedule, ids=ids, **settings)

@@ -4,6 +4,7 @@ import itertools
 
 from tests.support.reference import order1, order2
 from tests.support.reference.hashing import key
+from tests.support.reference.shards import Shard
 from tests.support.reference.weights import whole_weights
 
 
@@ -60,9 +61,10 @@ class Dense(order2.Mix):
         self.epoch_size, self.seed, self.schedule = epoch_size, seed, {}
         settings["epoch_size"] = epoch_size
         steps, before = [], 0
+        stored = sum(len(Shard(path).samples) for path in paths)
         for start, end in itertools.pairwise([*sorted(schedule), 0]):
             ids = admitted(bands, schedule[start])
-            if order2.is_dense(paths, ids):
+            if 2 * len(ids) >= stored:
                 self.schedule[start] = whole_weights([0] * len(bands) + [1])
                 steps.append((before, set(ids)))
                 before += end - start

@@ -62,7 +62,8 @@ class Dataset:
     def subset(self, ids: Iterable[int]) -> "Dataset":
         """A dataset of only these samples. An id is an index into all samples, in storage order.
 
-        With shuffle=False they come in the order of `ids`, and otherwise shuffled uniformly.
+        With shuffle=False they come in the order of `ids`, and otherwise shuffled: uniformly, or
+        as the whole dataset is if they are at least half of it and no id repeats.
         """
         chosen = memoryview(c_array("ids", ids, "Q")).cast("Q")
         if not chosen:

@@ -54,7 +54,7 @@ modules = {
     'exchange_store': [server_dep, threads_dep],
     'roster': server_dep,
     'table_store': server_dep,
-    'peer_wait': server_dep,
+    'straggler_wait': server_dep,
     'process_limits': client_dep,
     'wait_stats': client_dep,
     'protocol': server_dep,

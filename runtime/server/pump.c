@@ -65,8 +65,8 @@ void sf_pump(sf_stream *stream)
     uint64_t peers_due_ms = sf_peers_flush(&stream->peers);
     if (peers_due_ms)
         sf_stream_wake(stream, peers_due_ms);
-    if (stream->peer_wait.is_waiting)
-        sf_stream_wake(stream, sf_peer_wait_deadline_ms(&stream->peer_wait));
+    if (stream->straggler_wait.is_waiting)
+        sf_stream_wake(stream, sf_straggler_wait_deadline_ms(&stream->straggler_wait));
 
     sf_metrics_update(stream);
     SF_LIST_EACH(sf_consumer, consumer, &stream->consumers) {

@@ -180,7 +180,7 @@ static int join_stream(session *client, sf_failure *failure)
         return recheck_next(client, failure);
     }
     SF_LIST_EACH(sf_stream, stream, &sessions->streams) {
-        if (stream->holders == 0 && !sf_peer_wait_expects_more(&stream->peer_wait))
+        if (stream->holders == 0 && !sf_straggler_wait_expects_more(&stream->straggler_wait))
             sf_stream_close(stream); /* so that kept streams do not pile up */
     }
     int rc = sf_stream_open(&client->open, sessions->reactor, sessions->pool, sf_pump,

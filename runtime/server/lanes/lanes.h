@@ -82,7 +82,7 @@ typedef struct {
     sf_frame_start frame;
     uint64_t tick; /* order 2: when it starts, in piece.pass; exact if all before it are counted */
     bool needs_scan;    /* order 2, for read-ahead: nothing else tells its count */
-    sf_table_wait wait; /* likewise: for a peer to tell it */
+    sf_table_wait wait; /* how long it has waited for a peer to tell it */
 } sf_lane;
 
 /** The rounds of order 2 that are built from the lanes' counts. It belongs to round_queue.c. */
@@ -150,8 +150,8 @@ static inline uint64_t sf_lanes_start_time(const sf_lanes *lanes, const sf_windo
 }
 
 /** Order 1: whether this consumer should fetch the bytes of a lane's windows. With an index it
- * fetches only its rank's lanes, since a peer may be elsewhere in the order. Without one it fetches
- * every buffered lane, because those have to be scanned anyway. */
+ * fetches only its rank's lanes, since another rank may be elsewhere in the order. Without one it
+ * fetches every buffered lane, because those have to be scanned anyway. */
 static inline bool sf_lanes_take_bytes(const sf_lanes *lanes, uint32_t turn)
 {
     return lanes->source->buffered[turn] &&

@@ -29,7 +29,7 @@ static bool has_room(const sf_consumer *consumer, const sf_lanes *lanes, const s
     if (lane->run_out_time <= lanes->needed_time)
         return true;
     /* The budget does not bound a straggler, since the others may evict its windows. */
-    if (consumer->peer.is_straggler)
+    if (consumer->standing.is_straggler)
         return lane->window_count < 2;
     return lane->window_count < COUNTED_WINDOWS || lane->window_count * lanes->count < in_all;
 }

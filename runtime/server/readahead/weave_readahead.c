@@ -24,7 +24,7 @@ static bool lane_is_full(const sf_consumer *consumer, const sf_lanes *lanes, uin
                          purpose why)
 {
     bool unbuffered = why == LOADING && !sf_lanes_take_bytes(lanes, turn);
-    return (consumer->peer.is_straggler || unbuffered) && lanes->lane[turn].window_count >= 2;
+    return (consumer->standing.is_straggler || unbuffered) && lanes->lane[turn].window_count >= 2;
 }
 
 /* During startup, a lane loads a further window only when the first batch is stalled and needs it.
@@ -71,7 +71,7 @@ static uint32_t first_to_run_out(const sf_consumer *consumer, const sf_lanes *la
 
 static sf_lanes *next_epoch_lanes(sf_consumer *consumer, purpose why)
 {
-    if (consumer->peer.is_straggler || (consumer->startup != SF_STARTUP_DONE && why == LOADING))
+    if (consumer->standing.is_straggler || (consumer->startup != SF_STARTUP_DONE && why == LOADING))
         return NULL;
     sf_lanes *lanes = sf_sequencer_next_lanes(&consumer->sequencer);
     /* The trainer may stop after this epoch, so load only what the next one's first steps need. */
@@ -211,7 +211,7 @@ static bool load(sf_stream *stream, const sf_want *wanted)
 static void fetch_first_windows(sf_consumer *consumer, sf_lanes *lanes)
 {
     if (!lanes || !lanes->has_unfetched || consumer->sequencer.is_seeking ||
-        consumer->startup != SF_STARTUP_DONE || consumer->peer.is_straggler)
+        consumer->startup != SF_STARTUP_DONE || consumer->standing.is_straggler)
         return;
     for (uint32_t turn = 0; turn < lanes->count; turn++) {
         sf_want wanted = {consumer, lanes, turn, 1};

@@ -309,7 +309,7 @@ static void describe_stage(const sf_stream *stream, const sf_consumer *consumer,
 {
     snprintf(text, capacity, "%s",
              !consumer || !stream->ready ? "a first look at the shards"
-             : consumer->demand.short_since_ms || stream->peer_wait.is_waiting
+             : consumer->demand.short_since_ms || stream->straggler_wait.is_waiting
                  ? "memory that other loaders hold"
              : consumer->sequencer.is_seeking ? "the samples before its position to be counted"
                                               : "data");

@@ -49,7 +49,7 @@ static void resize_budget(sf_stream *stream)
         demand.consumers++;
         demand.batches_bytes += queue_need_bytes(consumer);
         demand.has_active_straggler |=
-            consumer->peer.is_straggler && !sf_consumer_is_abandoned(consumer);
+            consumer->standing.is_straggler && !sf_consumer_is_abandoned(consumer);
     }
     sf_budget_resize(&stream->budget, demand);
     sf_lane_ownership_assign_memory(&stream->ownership, stream->sources, stream->source_count,
@@ -172,7 +172,8 @@ static uint64_t extend_wait_for_room(sf_consumer *consumer, uint64_t now_ms)
     if (!*since_ms)
         *since_ms = now_ms;
     SF_LIST_EACH(sf_consumer, other, &stream->consumers)
-        *since_ms = sf_max(*since_ms, other->batch_queue.fetching ? now_ms : other->peer.active_ms);
+        *since_ms =
+            sf_max(*since_ms, other->batch_queue.fetching ? now_ms : other->standing.active_ms);
     if (stream->window_cache.loading)
         *since_ms = now_ms;
     return *since_ms + stream->open.stream.datasets->access.stall_timeout_ms;

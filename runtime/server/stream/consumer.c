@@ -49,10 +49,10 @@ void sf_consumer_close(sf_consumer *consumer)
 
 void sf_consumer_start(sf_consumer *consumer, sf_start *start)
 {
-    sf_peer_wait *peers = &consumer->stream->peer_wait;
-    peers->started += !consumer->peer.has_started && !consumer->spec.is_search;
-    peers->expected = (uint32_t)sf_max(peers->expected, consumer->spec.local_ranks);
-    consumer->peer.has_started = true;
+    sf_straggler_wait *wait = &consumer->stream->straggler_wait;
+    wait->started += !consumer->standing.has_started && !consumer->spec.is_search;
+    wait->expected = (uint32_t)sf_max(peers->expected, consumer->spec.local_ranks);
+    consumer->standing.has_started = true;
     sf_consumer_stop(consumer);
     sf_batch_queue_retract(&consumer->batch_queue);
     free(consumer->start);
@@ -94,7 +94,7 @@ static bool is_lookup(const sf_consumer *consumer)
 static void begin(sf_consumer *consumer, const sf_start *start)
 {
     sf_stream *stream = consumer->stream;
-    consumer->peer.active_ms = sf_reactor_now_ms(stream->reactor);
+    consumer->standing.active_ms = sf_reactor_now_ms(stream->reactor);
     if (start->generation == 0 || start->epoch >= consumer->spec.end_epoch)
         return;
     consumer->running = sf_sequencer_start(&consumer->sequencer, choose_sequencer(stream), start);
@@ -132,7 +132,7 @@ bool sf_consumer_refresh(sf_consumer *consumer)
 {
     sf_stream *stream = consumer->stream;
     if (sf_batch_queue_collect(&consumer->batch_queue)) {
-        consumer->peer.active_ms = sf_reactor_now_ms(stream->reactor);
+        consumer->standing.active_ms = sf_reactor_now_ms(stream->reactor);
         consumer->demand.short_since_ms = 0;
     }
     if (!stream->ready && !stream->failure.cause)

@@ -38,7 +38,7 @@ typedef struct sf_consumer {
     sf_sample_ref *refs;        /* batch_planner.c: the samples of the batch that it is planning */
     sf_batch_queue batch_queue; /* batch_queue.c: the batches that are planned */
     sf_batch_demand demand;     /* admission.c: the memory that they need */
-    sf_peer peer;               /* stragglers.c: whether the others wait for this consumer */
+    sf_standing standing;       /* stragglers.c: whether the others wait for this consumer */
     sf_sent_warnings warnings;  /* report/warnings.c: what the client has been told */
 } sf_consumer;
 

@@ -5,7 +5,7 @@
 /* The cost of a window that is not due yet, and has `depth` windows before it in its lane. */
 static uint32_t read_ahead_cost(const sf_consumer *consumer, uint32_t depth)
 {
-    if (consumer->peer.is_straggler && depth >= 2)
+    if (consumer->standing.is_straggler && depth >= 2)
         return SF_EVICTION_FREE;
     return SF_EVICTION_CHEAP - (uint32_t)sf_min(depth, 100);
 }
@@ -62,7 +62,7 @@ static sf_window *cheapest_window(sf_window_cache *window_cache)
 static bool has_straggler(sf_stream *stream)
 {
     SF_LIST_EACH(sf_consumer, consumer, &stream->consumers) {
-        if (consumer->peer.is_straggler)
+        if (consumer->standing.is_straggler)
             return true;
     }
     return false;
@@ -74,7 +74,7 @@ bool sf_evict_and_acquire(sf_stream *stream, uint64_t bytes, sf_arena_limits lim
     sf_window_cache *window_cache = &stream->window_cache;
     /* Ranks that have yet to start will need the windows that the others have finished with. */
     bool keeps_unreferenced =
-        sf_peer_wait_expects_more(&stream->peer_wait) && max_cost == SF_EVICTION_FREE;
+        sf_straggler_wait_expects_more(&stream->straggler_wait) && max_cost == SF_EVICTION_FREE;
     bool is_scored = false;
     while (!sf_arena_acquire(window_cache->arena, bytes, limits, offset)) {
         sf_link *oldest = keeps_unreferenced ? NULL : sf_list_pop(&window_cache->unreferenced);

@@ -1,8 +1,8 @@
 /* Decides which consumers the others still wait for.
  *
  * A consumer that runs ahead would make those behind it lose windows and fetch them again. So when
- * memory is short it waits for them, for as long as memory/peer_wait.h allows. After that they are
- * stragglers, and their read-ahead may be evicted, until they catch up. */
+ * memory is short it waits for them, for as long as memory/straggler_wait.h allows. After that they
+ * are stragglers, and their read-ahead may be evicted, until they catch up. */
 #ifndef SF_RUNTIME_SERVER_STREAM_STRAGGLERS_H
 #define SF_RUNTIME_SERVER_STREAM_STRAGGLERS_H
 

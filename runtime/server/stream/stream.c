@@ -156,7 +156,7 @@ bool sf_stream_keeps_unreferenced(const sf_stream *stream)
     double dataset_bytes = 0;
     for (uint32_t i = 0; i < stream->source_count; i++)
         dataset_bytes += 1.25 * (double)stream->sources[i].estimated_bytes;
-    return sf_peer_wait_expects_more(&stream->peer_wait) ||
+    return sf_straggler_wait_expects_more(&stream->straggler_wait) ||
            dataset_bytes <= (double)stream->budget.window_bytes;
 }
 
@@ -254,7 +254,7 @@ void sf_stream_release(sf_stream *stream)
     if (!stream || --stream->holders > 0)
         return;
     uint64_t linger_ms =
-        sf_max(sf_peer_wait_expects_more(&stream->peer_wait) ? LINGER_MS : 0,
+        sf_max(sf_straggler_wait_expects_more(&stream->straggler_wait) ? LINGER_MS : 0,
                stream->ready && sf_stream_keeps_unreferenced(stream) ? stream->keep_ms : 0);
     if (stream->ready && sf_link_listed(&stream->link) && linger_ms) {
         stream->linger_timer.fire = on_lingered;

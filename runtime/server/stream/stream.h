@@ -8,7 +8,7 @@
 #include "runtime/server/lanes/peers.h"
 #include "runtime/server/memory/budget.h"
 #include "runtime/server/memory/lane_ownership.h"
-#include "runtime/server/memory/peer_wait.h"
+#include "runtime/server/memory/straggler_wait.h"
 #include "runtime/server/memory/window_cache.h"
 #include "runtime/server/stream/sharing.h"
 
@@ -38,7 +38,7 @@ typedef struct sf_stream {
     sf_window_cache window_cache;
     sf_budget budget;
     sf_lane_ownership ownership;
-    sf_peer_wait peer_wait;
+    sf_straggler_wait straggler_wait;
 
     sf_link consumers;
     uint32_t max_requests;   /* the lowest among its consumers */

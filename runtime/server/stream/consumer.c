@@ -51,7 +51,7 @@ void sf_consumer_start(sf_consumer *consumer, sf_start *start)
 {
     sf_straggler_wait *wait = &consumer->stream->straggler_wait;
     wait->started += !consumer->standing.has_started && !consumer->spec.is_search;
-    wait->expected = (uint32_t)sf_max(peers->expected, consumer->spec.local_ranks);
+    wait->expected = (uint32_t)sf_max(wait->expected, consumer->spec.local_ranks);
     consumer->standing.has_started = true;
     sf_consumer_stop(consumer);
     sf_batch_queue_retract(&consumer->batch_queue);

@@ -6,19 +6,30 @@ enum {
     /* A batch counts as narrow if it comes from at most so many lanes, */
     NARROW_LANES = 4,
     /* and other settings could give it so many times more. */
-    WORTHWHILE_FACTOR = 8,
+    WORTHWHILE_FACTOR = 6,
 };
 #define MIN_ADVISED_PIECE_BYTES (64 * SF_KIB)
 
-/* What other settings would come to. Both members are 0 if memory was short for the trial. */
+/* What other settings would come to. All members are 0 if memory was short for the trial. */
 typedef struct {
     uint64_t busy_lanes;    /* that have a piece, in all sources with windows */
+    uint64_t mixed_lanes;   /* that give samples at once, on average */
     uint64_t windows_bytes; /* that a machine wants for its share of those */
 } outcome;
 
 static uint64_t busy_lanes_of(const sf_order *order)
 {
     return sf_min(order->lanes, order->pieces);
+}
+
+/* Groups of lanes start one round apart, and end so too. Where lanes have only one or two pieces,
+ * that leaves about half of them idle on average. */
+static uint64_t mixed_lanes_of(const sf_order *order)
+{
+    if (!sf_order_has_rounds(&order->settings) || order->settings.mode != SF_ORDER_PIECES)
+        return busy_lanes_of(order);
+    uint64_t last_start = (order->pieces - 1) / sf_order_group_lanes(order);
+    return order->pieces * order->window_rounds / (last_start + order->window_rounds);
 }
 
 /* `lanes` is 0 to keep the stream's setting. */
@@ -51,6 +62,7 @@ static outcome try_settings(const sf_stream *stream, uint32_t lanes, uint64_t pi
         uint64_t busy = busy_lanes_of(&trial.order);
         uint64_t held = sf_max((uint64_t)(lane_share * (double)busy + 0.5), 1);
         sum.busy_lanes += busy;
+        sum.mixed_lanes += mixed_lanes_of(&trial.order);
         sum.windows_bytes += order->has_large_samples ? 0 : sf_source_wanted_bytes(&trial, held);
         sf_order_close(&trial.order);
     }
@@ -113,19 +125,19 @@ sf_advice sf_advise_on_memory(const sf_stream *stream, const sf_memory_need *nee
     return advice;
 }
 
-static uint32_t share_of_lanes(uint64_t busy_lanes, const sf_split *split)
+static uint32_t share_of_lanes(uint64_t mixed_lanes, const sf_split *split)
 {
-    uint64_t lanes = (busy_lanes + split->world_size - 1) / split->world_size;
+    uint64_t lanes = (mixed_lanes + split->world_size - 1) / split->world_size;
     return (uint32_t)sf_min(lanes, split->batch_size);
 }
 
 uint32_t sf_lanes_per_rank(const sf_stream *stream, const sf_split *split)
 {
-    uint64_t busy_lanes = 0;
+    uint64_t lanes = 0;
     for (uint32_t i = 0; i < stream->source_count; i++)
-        busy_lanes += stream->sources[i].by_sample ? 0 : busy_lanes_of(&stream->sources[i].order);
+        lanes += stream->sources[i].by_sample ? 0 : mixed_lanes_of(&stream->sources[i].order);
     /* Single samples are mixed fully, as if each had a lane. */
-    return busy_lanes ? share_of_lanes(busy_lanes, split) : split->batch_size;
+    return lanes ? share_of_lanes(lanes, split) : split->batch_size;
 }
 
 sf_full_mix sf_find_full_mix(const sf_stream *stream, const sf_split *split, uint32_t machines)
@@ -133,10 +145,12 @@ sf_full_mix sf_find_full_mix(const sf_stream *stream, const sf_split *split, uin
     const sf_order_settings *order = &stream->open.stream.order;
     sf_full_mix best = {stream->source_count == 1 ? stream->sources->order.lanes : order->lanes,
                         sf_lanes_per_rank(stream, split), 0};
-    for (uint32_t lanes = 2 * best.lanes;
-         lanes <= SF_MAX_LANES && best.lanes_per_rank < split->batch_size; lanes *= 2) {
+    /* The last quarter is not worth twice the memory. */
+    uint32_t enough = split->batch_size - split->batch_size / 4;
+    for (uint32_t lanes = 2 * best.lanes; lanes <= SF_MAX_LANES && best.lanes_per_rank < enough;
+         lanes *= 2) {
         outcome tried = try_settings(stream, lanes, order->piece_bytes, 1.0 / machines);
-        uint32_t per_rank = share_of_lanes(tried.busy_lanes, split);
+        uint32_t per_rank = share_of_lanes(tried.mixed_lanes, split);
         /* A mix's sources round their lanes up, and may then have more than a stream can. */
         if (per_rank > best.lanes_per_rank && tried.busy_lanes <= SF_MAX_LANES)
             best =

@@ -25,7 +25,7 @@ sf_advice sf_advise_on_memory(const sf_stream *stream, const sf_memory_need *nee
 /** From about how many lanes a rank's batch comes. It is cheap. */
 uint32_t sf_lanes_per_rank(const sf_stream *stream, const sf_split *split);
 
-/** The `lanes` setting that lets each rank's batch come from as many lanes as it can. */
+/** The `lanes` setting that lets each rank's batch come from nearly as many lanes as it can. */
 typedef struct {
     uint32_t lanes;
     uint32_t lanes_per_rank;

@@ -34,7 +34,7 @@ typedef struct {
     size_t received;
 
     sf_open_request open; /* kept until the consumer exists */
-    int relay_fd;         /* likewise */
+    int relay_fd;         /* kept until the consumer exists */
     sf_order_settings order;
     sf_ring ring;
     sf_stream *stream;

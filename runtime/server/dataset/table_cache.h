@@ -24,7 +24,7 @@ typedef struct {
     char *path;
     sf_job job;
     bool has_written;         /* set by the job */
-    sf_failure write_failure; /* likewise */
+    sf_failure write_failure; /* set by the job */
 } sf_table_cache;
 
 /** Start to fill the empty store from the file at `path`. With an empty path the cache is unused.

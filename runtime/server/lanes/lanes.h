@@ -39,7 +39,7 @@ typedef struct sf_window_ref {
     struct sf_window_ref *next;
     sf_window *window;
     uint64_t nth, offset; /* as in sf_lane_cursor */
-    sf_frame_start frame; /* likewise */
+    sf_frame_start frame; /* as in sf_lane_cursor */
     uint64_t key;         /* shuffles the window's samples */
     uint64_t base;        /* the index of its first sample in the lane, once it is counted */
     uint64_t estimate;    /* of its number of samples, until it is counted */

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import logging
 import os
 import random
 import re
@@ -250,3 +251,20 @@ def test_much_decoding_is_announced_unless_frames_save_it(tmp_path, caplog):
         found = re.search(r"about (\d+) MiB of 2 compressed shards are being unpacked", caplog.text)
         assert bool(found) == announces
     assert 150 < int(found[1]) < 175
+
+
+@pytest.mark.release_only
+def test_a_long_resume_reports_its_progress(two, tmp_path, nginx, monkeypatch):
+    class Reported(Exception):
+        pass
+
+    def end_the_wait(record):
+        if "to be unpacked up to its position" in record.getMessage():
+            raise Reported(record.getMessage())
+        return True
+
+    state, _ = state_and_rest(in_frames(two, tmp_path, frame_bytes=None))
+    slow = two.at(nginx(tmp_path, directives="limit_rate 200k;").url) + ".zst"
+    monkeypatch.setattr(logging.getLogger("shardfeed"), "filters", [end_the_wait])
+    with pytest.raises(Reported, match=r"\(\d of 1[12] MiB are done\)"):
+        resume(slow, state, max_requests=1)

@@ -181,8 +181,10 @@ def test_a_curriculum_admits_by_its_schedule_and_is_a_mix_of_its_bands(three):
     ]
     sizes = {0: [80, 0, 0], 160: [80, 40, 0], 280: [80, 40, 0], 400: [80, 40, 240]}
     order = reference.Mix(
-        [{"paths": three[0].paths, "ids": b} for b in bands], sizes, epoch_size=400
+        [{"paths": three[0].paths, "ids": b} for b in bands], sizes, epoch_size=400, order=1
     )
+    assert steps_of(curriculum, 16, epoch=1, order=1) == order.batches(16, epoch=1)
+    order = reference.Curriculum(three[0].paths, difficulty, schedule)  # whose last step is dense
     assert steps_of(curriculum, 16, epoch=1) == order.batches(16, epoch=1)
 
 

@@ -6,7 +6,7 @@ from tests.support.reference.weights import deal
 
 __all__ = ["Curriculum", "Mix", "Order", "deal", "fold", "key", "permute", "share", "spread"]
 
-DEFAULT_ORDER = 1
+DEFAULT_ORDER = 2
 
 
 def Order(paths, *, order=DEFAULT_ORDER, **settings):

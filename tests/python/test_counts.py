@@ -165,10 +165,12 @@ def test_skipped_damage_is_reported_again_from_the_cache(data, caplog):
     assert results[0] == results[1] and results[0][1] > 0
 
 
-def test_a_shard_that_contradicts_its_table_is_an_error_once(data, nginx):
+@pytest.mark.parametrize("on_error", ["raise", "skip"])
+@pytest.mark.parametrize("ranks", [{}, {"rank": 1, "world_size": 16}], ids=["whole", "singly"])
+def test_a_shard_that_contradicts_its_table_is_an_error_once(data, nginx, ranks, on_error):
     """Samples are swapped where no fingerprint lies, and the shard keeps its size and its ETag."""
     urls = data.at(nginx(data.folder).url)
-    run_epoch(urls)
+    run_epoch(urls, on_error=on_error)
     await_tables()
     path = data.paths[3]
     before = path.stat()
@@ -180,5 +182,5 @@ def test_a_shard_that_contradicts_its_table_is_an_error_once(data, nginx):
     path.write_bytes(tar_bytes(members, tarfile.PAX_FORMAT))
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     with pytest.raises(Error, match=r"s-003\.tar: changed since it was counted"):
-        run_epoch(urls)
-    assert sorted(flat(run_epoch(urls))) == sorted(data.samples)
+        run_epoch(urls, on_error=on_error, **ranks)
+    assert sorted(flat(run_epoch(urls, on_error=on_error))) == sorted(data.samples)

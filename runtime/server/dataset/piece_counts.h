@@ -93,5 +93,9 @@ void sf_piece_counts_distrust(sf_piece_counts *counts);
  * the failure, and returns its cause. */
 int sf_piece_counts_fail_stale(sf_piece_counts *counts, uint32_t shard, uint64_t offset,
                                sf_failure *failure);
+/** Check that the bytes for which a table promises a sample are one, and otherwise fail as above.
+ * The client would find a stale table too, but it cannot make the cache forget one. */
+int sf_piece_counts_check_sample(sf_piece_counts *counts, uint32_t shard, sf_view sample,
+                                 sf_failure *failure);
 
 #endif

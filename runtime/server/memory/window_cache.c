@@ -115,27 +115,19 @@ static int keep_scan(sf_window *window, const sf_load_result *result, sf_failure
     return 0;
 }
 
-static bool ignore_field(void *owner, const sf_stored_field *field)
-{
-    (void)owner;
-    (void)field;
-    return true;
-}
-
-/* The client would find a stale table too, but it cannot make the cache forget one. */
 static int check_samples(sf_window *window, sf_failure *failure)
 {
     const uint8_t *data = sf_arena_at(window->window_cache->arena, window->room.offset);
-    const sf_format *format = sf_shard_format(shard_of(window));
+    sf_piece_counts *counts = &window->source->counts;
     for (uint32_t i = 0; i < window->table.count; i++) {
         sf_range range = sf_scan_range(&window->table, i, 0);
-        uint64_t offset = window->origin + range.offset;
-        const sf_stored_sample sample = {.view = {data + range.offset, offset, range.bytes},
-                                         .is_unscanned = true};
-        if (range.offset + range.bytes > window->filled ||
-            format->unpack(&sample, ignore_field, NULL, failure) < 0)
-            return sf_piece_counts_fail_stale(&window->source->counts, window->piece.shard, offset,
-                                              failure);
+        const sf_view sample = {data + range.offset, window->origin + range.offset, range.bytes};
+        int rc =
+            range.offset + range.bytes > window->filled
+                ? sf_piece_counts_fail_stale(counts, window->piece.shard, sample.offset, failure)
+                : sf_piece_counts_check_sample(counts, window->piece.shard, sample, failure);
+        if (rc < 0)
+            return rc;
     }
     window->table_state = SF_WINDOW_SCANNED;
     return 0;
@@ -156,7 +148,7 @@ static void on_loaded(void *owner, const sf_load_result *result, const sf_failur
         window->bytes_state = window->room.bytes ? SF_BYTES_RESIDENT : SF_BYTES_BYPASSED;
         if (is_scan)
             rc = keep_scan(window, result, &failure);
-        else if (window->table_state == SF_WINDOW_LOCATED && !window->source->dataset->index_reader)
+        else if (sf_window_needs_check(window))
             rc = check_samples(window, &failure);
     }
     /* After a failed refill the samples are fetched singly, and fail in their own batch. */

@@ -123,6 +123,13 @@ static inline bool sf_window_is_looked_up(const sf_window *window)
     return window->table_state == SF_WINDOW_COUNTED || window->table_state == SF_WINDOW_LOCATED;
 }
 
+/** Whether the spans are from an earlier scan or a peer, and the server has to check the samples
+ * when their bytes arrive. Those of an index are left to the client. */
+static inline bool sf_window_needs_check(const sf_window *window)
+{
+    return window->table_state == SF_WINDOW_LOCATED && !window->source->dataset->index_reader;
+}
+
 /** Whether the window has samples whose bytes have never been loaded. */
 static inline bool sf_window_is_unfetched(const sf_window *window)
 {

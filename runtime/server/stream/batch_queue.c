@@ -6,6 +6,13 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+/* A sample that is fetched singly, at a place that only a stored table vouches for. */
+typedef struct {
+    sf_piece_counts *counts;
+    uint32_t shard;
+    sf_view view;
+} unchecked_sample;
+
 typedef struct sf_queued_batch {
     sf_batch_queue *batch_queue;
     sf_range *holds; /* arena ranges, kept here because the client can overwrite the ring */
@@ -13,6 +20,8 @@ typedef struct sf_queued_batch {
     uint64_t bytes;
     sf_request *fetches;
     uint32_t fetch_count, fetching;
+    unchecked_sample *unchecked;
+    uint32_t unchecked_count;
 } sf_queued_batch;
 
 static sf_queued_batch *batch_at(const sf_batch_queue *batch_queue, uint64_t sequence)
@@ -36,8 +45,10 @@ static void end_fetches(sf_queued_batch *batch)
     if (batch->fetching)
         batch->batch_queue->fetching -= batch->fetching;
     free(batch->fetches);
+    free(batch->unchecked);
     batch->fetches = NULL;
-    batch->fetch_count = batch->fetching = 0;
+    batch->unchecked = NULL;
+    batch->fetch_count = batch->fetching = batch->unchecked_count = 0;
 }
 
 static void free_batch(sf_batch_queue *batch_queue, uint64_t sequence)
@@ -97,20 +108,32 @@ static void write_failure(sf_batch_queue *batch_queue, sf_queued_batch *batch,
     sf_log("consumer %" PRIu32 " fails: %s", batch_queue->ring->consumer_id, failure->text);
 }
 
+static int check_samples(const sf_queued_batch *batch, sf_failure *failure)
+{
+    int rc = 0;
+    for (uint32_t i = 0; i < batch->unchecked_count && rc == 0; i++) {
+        const unchecked_sample *sample = &batch->unchecked[i];
+        rc = sf_piece_counts_check_sample(sample->counts, sample->shard, sample->view, failure);
+    }
+    return rc;
+}
+
 static void on_fetched(sf_request *request, const sf_failure *failure)
 {
     sf_queued_batch *batch = request->owner;
     sf_batch_queue *batch_queue = batch->batch_queue;
     batch->fetching--;
     batch_queue->fetching--;
-    sf_failure shorter;
+    sf_failure changed;
     if (!failure && request->received < request->bytes) {
         sf_failure_set(
-            &shorter, SF_CAUSE_DATA,
+            &changed, SF_CAUSE_DATA,
             "%s: changed during the run: it ends before a sample that it had; " SF_CHANGE_REMEDY,
             sf_url_redact(request->shard->location).text);
-        failure = &shorter;
+        failure = &changed;
     }
+    if (!failure && batch->fetching == 0 && check_samples(batch, &changed) < 0)
+        failure = &changed;
     if (failure) {
         write_failure(batch_queue, batch, failure);
         batch_queue->window_cache->retire_stream = true;
@@ -165,6 +188,12 @@ static void add_sample_ref(sf_queued_batch *batch, const sf_sample_ref *ref, uin
         in_arena.offset = add_fetch(batch, ref, in_arena.offset);
         *spare_offset = in_arena.offset + in_arena.bytes;
         batch->bytes += in_arena.bytes;
+        if (window && sf_window_needs_check(window))
+            batch->unchecked[batch->unchecked_count++] =
+                (unchecked_sample){&window->source->counts,
+                                   ref->shard,
+                                   {sf_arena_at(window->window_cache->arena, in_arena.offset),
+                                    ref->range.offset, ref->range.bytes}};
     }
     *descriptor = (sf_descriptor){
         .arena_offset = in_arena.offset,
@@ -187,10 +216,12 @@ bool sf_batch_queue_add(sf_batch_queue *batch_queue, const sf_sample_ref *refs, 
         .batch_queue = batch_queue,
         .holds = malloc(((size_t)count + 1) * sizeof *batch.holds),
         .fetches = room.bytes ? malloc(count * sizeof *batch.fetches) : NULL,
+        .unchecked = room.bytes ? malloc(count * sizeof *batch.unchecked) : NULL,
     };
-    if (!batch.holds || (room.bytes && !batch.fetches)) {
+    if (!batch.holds || (room.bytes && (!batch.fetches || !batch.unchecked))) {
         free(batch.holds);
         free(batch.fetches);
+        free(batch.unchecked);
         if (room.bytes)
             sf_arena_release(batch_queue->window_cache->arena, room.offset, room.bytes);
         return false;

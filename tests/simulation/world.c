@@ -5,7 +5,8 @@
 
 enum {
     START_MS = 1000,
-    MAX_MS_WITHOUT_A_BATCH = 3600 * 1000,
+    /* A first round may take 1,000 windows. If half of the requests fail, that is over an hour. */
+    MAX_MS_WITHOUT_A_BATCH = 4 * 3600 * 1000,
     MAX_ITERATIONS_A_MS = 100000,
     MAX_JOBS = 8192,
 };

@@ -1,0 +1,49 @@
+/* What is kept of a Parquet file's footer: the wanted columns' schema and chunks, and what the
+ * order needs. A file never changes, so any thread may read it. */
+#ifndef SF_IO_FORMATS_PARQUET_FILE_H
+#define SF_IO_FORMATS_PARQUET_FILE_H
+
+#include "io/base/failure.h"
+#include "io/formats/parquet/schema.h"
+
+/** What a probe learns of a file. It covers all columns, and is zero if the file has no rows. */
+typedef struct {
+    uint64_t unit_bytes;    /* the usual least size of a piece: a row group, or a part of one */
+    uint64_t decoded_bytes; /* an estimate for all rows */
+    uint32_t groups, split_groups;
+} sf_parquet_profile;
+
+typedef struct sf_parquet_group sf_parquet_group;
+
+typedef struct {
+    uint64_t file_bytes, rows;
+    uint64_t kept_bytes; /* the stored size of the kept columns */
+    sf_parquet_profile profile;
+    sf_parquet_schema schema;
+    /* The names of all top-level columns, kept or not, each followed by a NUL. */
+    const char *names;
+    uint32_t name_count;
+
+    /* The rest is for this folder alone. */
+    const sf_parquet_group *groups;
+    const uint8_t *chunks;
+    uint64_t groups_bytes; /* the sum of all chunks' sizes */
+    uint32_t text_bytes, chunks_bytes;
+} sf_parquet_file;
+
+/** `file` may be NULL. */
+void sf_parquet_file_free(sf_parquet_file *file);
+size_t sf_parquet_file_memory_bytes(const sf_parquet_file *file);
+
+/** Whether the file has a top-level column of this name, kept or not. */
+bool sf_parquet_file_has_column(const sf_parquet_file *file, const char *name);
+/** Write the top-level columns' names for a message, as "a, b, c", cut short to fit. */
+void sf_parquet_file_list_columns(const sf_parquet_file *file, char *text, size_t text_bytes);
+
+/** A form for the disk cache, which the caller frees, or NULL if memory is short. It is valid only
+ * for the same file and selection, so those belong in the cache's key. */
+uint8_t *sf_parquet_file_encode(const sf_parquet_file *file, size_t *bytes);
+/** Returns NULL if the bytes are damaged or of another version, or if memory is short. */
+sf_parquet_file *sf_parquet_file_decode(const uint8_t *data, size_t bytes);
+
+#endif

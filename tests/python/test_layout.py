@@ -36,6 +36,7 @@ MAY_USE = {
     "io/formats": {"io/formats/tar", "io/base"},
     "io/formats/tar": {"io/formats", "io/base"},
     "io/formats/values": {"io/base"},
+    "io/formats/parquet/pages": {"io/formats/parquet", "io/formats/values", "io/base"},
     "runtime/ipc": {*SHARED},
     "runtime/client": {*CLIENT},
     "runtime/image": {"runtime/client", *SHARED},

@@ -34,6 +34,7 @@ int sf_settings_read(const sf_settings *given, sf_settings *settings, sf_failure
         {"urls", settings->urls, settings->url_count},
         {"headers", settings->headers, settings->header_count},
         {"required_fields", settings->required_fields, settings->required_field_count},
+        {"fields", settings->fields, settings->field_count},
         {"subset", settings->subset, settings->subset_count},
         {"mix", settings->mix, settings->mix_count},
         {"mix_steps", settings->mix_steps, settings->mix_step_count},
@@ -134,6 +135,53 @@ static int find_exchange_folder(sf_draft *draft, sf_failure *failure)
     return make_absolute(&draft->stream.exchange_folder, &draft->owned, failure);
 }
 
+static int select_fields(sf_draft *draft, const sf_settings *settings, sf_dataset_spec *dataset,
+                         sf_failure *failure)
+{
+    if (settings->field_count == 0)
+        return 0;
+    sf_strings names = {0};
+    bool has_memory =
+        sf_row_field_names(settings->fields, settings->field_count, &names) &&
+        sf_row_field_names(settings->required_fields, settings->required_field_count, &names);
+    const char **kept = has_memory ? sf_draft_allocate(draft, names.count, sizeof *kept) : NULL;
+    has_memory = kept != NULL;
+    for (size_t i = 0; has_memory && i < names.count; i++) {
+        kept[i] = names.items[i];
+        has_memory = sf_strings_adopt(&draft->owned, names.items[i]);
+        names.items[i] = NULL;
+    }
+    dataset->fields = kept;
+    dataset->field_count = (uint32_t)names.count;
+    sf_strings_free(&names);
+    return has_memory ? 0 : sf_fail_memory(failure);
+}
+
+/* A name that no tar's field can have is an error only if the shards are known to be tars. */
+static int require_fields(sf_draft *draft, const sf_settings *settings, sf_dataset_spec *dataset,
+                          sf_failure *failure)
+{
+    const char *const *fields = settings->required_fields;
+    char *text;
+    int rc = sf_row_requirement_make(fields, settings->required_field_count, &text, failure);
+    if (rc < 0)
+        return rc;
+    if (!sf_strings_adopt(&draft->owned, text))
+        return sf_fail_memory(failure);
+    dataset->requirement = dataset->row_requirement = text;
+
+    rc = sf_requirement_make(fields, settings->required_field_count, &text, failure);
+    if (rc == 0) {
+        dataset->requirement = text;
+        return sf_strings_adopt(&draft->owned, text) ? 0 : sf_fail_memory(failure);
+    }
+    const char *first = draft->shards.locations.items[dataset->first_shard];
+    sf_container container = dataset->container == SF_CONTAINER_UNKNOWN
+                                 ? sf_container_of_name(sf_url_file_name(first).text)
+                                 : dataset->container;
+    return rc == SF_CAUSE_SETTING && container != SF_CONTAINER_TAR ? 0 : rc;
+}
+
 static int add_dataset(sf_draft *draft, const sf_settings *settings, const sf_access *access,
                        sf_failure *failure)
 {
@@ -142,17 +190,18 @@ static int add_dataset(sf_draft *draft, const sf_settings *settings, const sf_ac
                                  .first_shard = (uint32_t)draft->shards.locations.count};
     dataset->access.headers = settings->headers;
     dataset->access.header_count = (uint32_t)settings->header_count;
-    char *requirement;
-    int rc = sf_requirement_make(settings->required_fields, settings->required_field_count,
-                                 &requirement, failure);
-    if (rc < 0)
-        return rc;
-    if (!sf_strings_adopt(&draft->owned, requirement))
-        return sf_fail_memory(failure);
-    dataset->requirement = requirement;
     dataset->with_ids = settings->with_ids;
-    return sf_resolve_dataset(draft, settings->urls, settings->url_count, settings->index, dataset,
-                              failure);
+    dataset->filters = settings->filters ? settings->filters : "";
+    sf_container container;
+    int rc = sf_container_parse(settings->format, &container, failure);
+    dataset->container = container;
+    const sf_dataset_origin origin = {settings->urls, settings->url_count, settings->index,
+                                      settings->config, settings->split};
+    if (rc == 0)
+        rc = sf_resolve_dataset(draft, &origin, dataset, failure);
+    if (rc == 0)
+        rc = require_fields(draft, settings, dataset, failure);
+    return rc < 0 ? rc : select_fields(draft, settings, dataset, failure);
 }
 
 static int add_datasets(sf_draft *draft, const sf_settings *settings, sf_failure *failure)

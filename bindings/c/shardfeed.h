@@ -158,7 +158,8 @@ typedef struct sf_settings {
     size_t subset_count;
 
     /* A mix takes the place of `urls`, and needs epoch_size. Of each of its datasets only urls,
-     * headers, required_fields, index, subset and with_ids count. Steps rise from sample 0. */
+     * headers, required_fields, index, subset, with_ids, format, fields, filters, config and split
+     * count. Steps rise from sample 0. */
     const struct sf_settings *const *mix;
     size_t mix_count;
     const sf_mix_step *mix_steps;
@@ -181,6 +182,15 @@ typedef struct sf_settings {
     uint64_t with_ids;              /* if not zero, sf_batch_id() works; needs an index */
     /* The version of the order, 1 or 2. Default: that of a loaded state, or else 2. */
     uint64_t order;
+
+    const char *format; /* "tar", "parquet" or "jsonl"; default: from the names and contents */
+    /* The fields that a row of Parquet or JSON Lines is read with, each a name or alternatives.
+     * Default: all. Required fields are always read, and a tar's sample always has all of its own.
+     */
+    const char *const *fields;
+    size_t field_count;
+    const char *filters;        /* JSON, as in [["score", ">=", 3]]; see docs/filters.md */
+    const char *config, *split; /* of a Hub repository or a local copy of one */
 } sf_settings;
 
 typedef struct sf_feed sf_feed;

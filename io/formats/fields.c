@@ -1,7 +1,5 @@
 #include "io/formats/fields.h"
 
-#include "io/base/vector.h"
-
 static bool is_same_field(const char *a, const char *b, size_t bytes)
 {
     for (size_t i = 0; i < bytes; i++) {
@@ -22,6 +20,93 @@ int sf_field_choice(const char *alternatives, const char *field, size_t field_by
             return -1;
         alternatives += bytes + 1;
     }
+}
+
+/* Some names stand for what shardfeed itself says of a sample. A row's field of such a name is
+ * selected by an alias. */
+static const struct {
+    const char *alias, *name;
+} stored_names[] = {
+    {"__stored_key__", "__key__"},       {"__stored_pad__", "__pad__"},
+    {"__stored_id__", "__id__"},         {"__stored_url__", "__url__"},
+    {"__stored_source__", "__source__"}, {"__stored_epoch__", "__epoch__"},
+};
+
+/* Returns the name that the alternative is an alias of, or NULL. */
+static const char *stored_name(const char *alternative, size_t bytes)
+{
+    for (size_t i = 0; bytes > 0 && alternative[0] == '_' && i < SF_COUNT(stored_names); i++) {
+        const char *alias = stored_names[i].alias;
+        if (strlen(alias) == bytes && memcmp(alias, alternative, bytes) == 0)
+            return stored_names[i].name;
+    }
+    return NULL;
+}
+
+/* In a requirement, `alternatives` has escapes, and `bytes` counts them. */
+static bool names_row_field(const char *alternative, size_t bytes, bool has_escapes,
+                            const char *field, size_t field_bytes)
+{
+    const char *stored = stored_name(alternative, bytes);
+    if (stored && strlen(stored) == field_bytes && memcmp(stored, field, field_bytes) == 0)
+        return true;
+    size_t matched = 0;
+    for (size_t i = 0; i < bytes; i++) {
+        i += has_escapes && alternative[i] == '\\' && i + 1 < bytes;
+        if (matched == field_bytes || alternative[i] != field[matched++])
+            return false;
+    }
+    return matched == field_bytes;
+}
+
+static int row_field_choice(const char *alternatives, size_t bytes, bool has_escapes,
+                            const char *field, size_t field_bytes)
+{
+    if (names_row_field(alternatives, bytes, has_escapes, field, field_bytes))
+        return 0;
+    const char *end = alternatives + bytes;
+    const char *at = alternatives;
+    for (int index = 1;; index++) {
+        const char *stop = memchr(at, ';', (size_t)(end - at));
+        if (!stop && index == 1)
+            return -1;
+        if (names_row_field(at, (size_t)((stop ? stop : end) - at), has_escapes, field,
+                            field_bytes))
+            return index;
+        if (!stop)
+            return -1;
+        at = stop + 1;
+    }
+}
+
+int sf_row_field_choice(const char *alternatives, const char *field, size_t field_bytes)
+{
+    return row_field_choice(alternatives, strlen(alternatives), false, field, field_bytes);
+}
+
+static bool add_row_field_name(sf_strings *names, const char *alternative, size_t bytes)
+{
+    const char *stored = stored_name(alternative, bytes);
+    return sf_strings_adopt(names, strndup(alternative, bytes)) &&
+           (!stored || sf_strings_adopt(names, strdup(stored)));
+}
+
+bool sf_row_field_names(const char *const *fields, size_t count, sf_strings *names)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!add_row_field_name(names, fields[i], strlen(fields[i])))
+            return false;
+        for (const char *at = fields[i];; at++) {
+            size_t bytes = strcspn(at, ";");
+            if (!add_row_field_name(names, at, bytes))
+                return false;
+            at += bytes;
+            if (!*at)
+                break;
+        }
+    }
+    sf_strings_sort_unique(names, 0);
+    return true;
 }
 
 int sf_field_check(const char *alternatives, sf_failure *failure)
@@ -75,12 +160,19 @@ static char *normalize(const char *alternatives)
     return join_as_set(&names, ';');
 }
 
-int sf_requirement_make(const char *const *fields, size_t count, char **requirement,
-                        sf_failure *failure)
+static int check_count(size_t count, sf_failure *failure)
 {
     if (count > SF_MAX_REQUIRED_FIELDS)
         return sf_fail(failure, SF_CAUSE_SETTING, "at most %d fields can be required, not %zu",
                        SF_MAX_REQUIRED_FIELDS, count);
+    return 0;
+}
+
+int sf_requirement_make(const char *const *fields, size_t count, char **requirement,
+                        sf_failure *failure)
+{
+    if (check_count(count, failure) < 0)
+        return SF_CAUSE_SETTING;
     sf_strings clauses = {0};
     for (size_t i = 0; i < count; i++) {
         int rc = sf_field_check(fields[i], failure);
@@ -95,6 +187,47 @@ int sf_requirement_make(const char *const *fields, size_t count, char **requirem
     return *requirement ? 0 : sf_fail_memory(failure);
 }
 
+static char *escape(const char *alternatives)
+{
+    char *text = calloc(2 * strlen(alternatives) + 1, 1);
+    for (char *out = text; out && *alternatives; *out++ = *alternatives++) {
+        if (*alternatives == '/' || *alternatives == '\\')
+            *out++ = '\\';
+    }
+    return text;
+}
+
+int sf_row_requirement_make(const char *const *fields, size_t count, char **requirement,
+                            sf_failure *failure)
+{
+    if (check_count(count, failure) < 0)
+        return SF_CAUSE_SETTING;
+    sf_strings clauses = {0};
+    for (size_t i = 0; i < count; i++) {
+        if (!sf_strings_adopt(&clauses, escape(fields[i]))) {
+            sf_strings_free(&clauses);
+            return sf_fail_memory(failure);
+        }
+    }
+    char *joined = join_as_set(&clauses, '/');
+    *requirement = joined ? sf_printed("%s%s", count ? "/" : "", joined) : NULL;
+    free(joined);
+    return *requirement ? 0 : sf_fail_memory(failure);
+}
+
+static bool is_for_rows(const char *requirement)
+{
+    return *requirement == '/';
+}
+
+/* Returns the end of the clause of a requirement for rows that starts at `clause`. */
+static const char *row_clause_end(const char *clause)
+{
+    while (*clause && *clause != '/')
+        clause += clause[0] == '\\' && clause[1] ? 2 : 1;
+    return clause;
+}
+
 static const char *next_clause(const char *clause)
 {
     clause += strcspn(clause, "/");
@@ -104,7 +237,9 @@ static const char *next_clause(const char *clause)
 uint64_t sf_requirement_parts(const char *requirement)
 {
     uint64_t clauses = 0;
-    for (const char *clause = requirement; *clause; clause = next_clause(clause))
+    bool for_rows = is_for_rows(requirement);
+    for (const char *at = requirement; *at;
+         at = for_rows ? row_clause_end(at + 1) : next_clause(at))
         clauses = clauses << 1 | 1;
     return clauses;
 }
@@ -112,6 +247,15 @@ uint64_t sf_requirement_parts(const char *requirement)
 uint64_t sf_requirement_met(const char *requirement, const char *field, size_t field_bytes)
 {
     uint64_t met = 0;
+    if (is_for_rows(requirement)) {
+        for (const char *end = requirement; *end;) {
+            const char *clause = end + 1;
+            end = row_clause_end(clause);
+            met = met << 1 |
+                  (row_field_choice(clause, (size_t)(end - clause), true, field, field_bytes) >= 0);
+        }
+        return met;
+    }
     for (const char *clause = requirement; *clause; clause = next_clause(clause))
         met = met << 1 | (sf_field_choice(clause, field, field_bytes) >= 0);
     return met;

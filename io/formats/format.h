@@ -9,6 +9,7 @@
 
 #include "io/base/failure.h"
 #include "io/formats/sample_table.h"
+#include "io/formats/values/value.h"
 
 #include <stdlib.h>
 
@@ -32,14 +33,19 @@ typedef struct {
     sf_view view;
     bool is_unscanned; /* Its range comes from an index, so no scan has checked its bytes. */
     const uint8_t *next_header; /* what an index says is the next sample's start, or NULL */
+    /* The selected names of a row's fields, sorted by strcmp(). A count of 0 selects all. */
+    const char *const *fields;
+    uint32_t field_count;
 } sf_stored_sample;
 
-/** A field of an unpacked sample. The names are not terminated, and are valid during the call. */
+/** A field of an unpacked sample. The names are not terminated, and are valid during the call. So
+ * is a value that lies outside the sample's view. */
 typedef struct {
     const char *key, *name;
     size_t key_bytes, name_bytes;
-    const uint8_t *data; /* within the sample's view */
+    const uint8_t *data; /* a member's bytes, or the payload of `value` */
     size_t bytes;
+    const sf_packed_value *value; /* NULL for a tar's member; a row's field has no key */
 } sf_stored_field;
 
 /** Receives a sample's fields in their stored order. It returns false if memory is short. */

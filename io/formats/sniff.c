@@ -112,6 +112,33 @@ bool sf_name_is_shard(const char *name)
     return ENDS_IN(name, ".tar") || sf_name_is_compressed(name);
 }
 
+sf_container sf_container_of_name(const char *name)
+{
+    if (ENDS_IN(name, ".parquet"))
+        return SF_CONTAINER_PARQUET;
+    if (ENDS_IN(name, ".jsonl"))
+        return SF_CONTAINER_JSONL;
+    return sf_name_is_shard(name) ? SF_CONTAINER_TAR : SF_CONTAINER_UNKNOWN;
+}
+
+int sf_container_parse(const char *format, sf_container *container, sf_failure *failure)
+{
+    static const char *const names[] = {[SF_CONTAINER_TAR] = "tar",
+                                        [SF_CONTAINER_JSONL] = "jsonl",
+                                        [SF_CONTAINER_PARQUET] = "parquet"};
+    *container = SF_CONTAINER_UNKNOWN;
+    if (!format || !*format)
+        return 0;
+    for (size_t i = 0; i < SF_COUNT(names); i++) {
+        if (strcmp(format, names[i]) == 0) {
+            *container = (sf_container)i;
+            return 0;
+        }
+    }
+    return sf_fail(failure, SF_CAUSE_SETTING,
+                   "format must be 'tar', 'parquet' or 'jsonl', not '%.100s'", format);
+}
+
 bool sf_name_is_list(const char *name)
 {
     return ENDS_IN(name, ".txt", ".json", ".list", ".lst", ".urls");

@@ -20,14 +20,26 @@ typedef enum {
 /** What a file holds once it is decompressed. */
 typedef enum {
     SF_CONTAINER_TAR, /* the default, for anything that is not known to be something else */
+    SF_CONTAINER_JSONL,
+    SF_CONTAINER_PARQUET,
     /* These hold no shard. */
     SF_CONTAINER_EMPTY,
     SF_CONTAINER_ZIP,
-    SF_CONTAINER_PARQUET,
     SF_CONTAINER_LFS_POINTER,
     SF_CONTAINER_PAGE,
     SF_CONTAINER_TEXT,
+    SF_CONTAINER_UNKNOWN, /* of a dataset whose format is not settled yet */
 } sf_container;
+
+/** Whether the container's samples are rows, whose fields have types and case-sensitive names. */
+static inline bool sf_container_has_rows(sf_container container)
+{
+    return container == SF_CONTAINER_JSONL || container == SF_CONTAINER_PARQUET;
+}
+
+/** Read the setting `format`. NULL and "" give SF_CONTAINER_UNKNOWN. Returns 0 or
+ * SF_CAUSE_SETTING. */
+int sf_container_parse(const char *format, sf_container *container, sf_failure *failure);
 
 /** A compressed file's first bytes hide its container, so it has the default one. */
 typedef struct {
@@ -47,6 +59,8 @@ int sf_file_type_check(sf_file_type type, bool from_pipe, sf_failure *failure);
 
 /* These go by the ending of a file name, in either case. */
 bool sf_name_is_shard(const char *name);
+/** Returns SF_CONTAINER_UNKNOWN if the name is not that of a shard. */
+sf_container sf_container_of_name(const char *name);
 bool sf_name_is_compressed(const char *name);
 /** Whether the name is that of a text file of URLs, or of a wids file. */
 bool sf_name_is_list(const char *name);

@@ -245,7 +245,7 @@ void sf_shard_read(sf_request *request)
         sf_content_check_before(request, sf_shard_read);
     else if (!shard->is_sniffed)
         start_pre_read(request, true);
-    else if (shard->type.container >= SF_CONTAINER_EMPTY)
+    else if (shard->type.container >= SF_FORMAT_COUNT)
         sf_request_defer(request, on_no_shard);
     else if (sf_shard_is_compressed(shard))
         (needs_frames_checked(request) ? check_frames : read_compressed)(request);

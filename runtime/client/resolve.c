@@ -211,12 +211,13 @@ static int locate_index(const search *s, const char *pattern)
     return rc;
 }
 
-int sf_resolve_dataset(sf_draft *draft, const char *const *urls, size_t url_count,
-                       const char *index, sf_dataset_spec *dataset, sf_failure *failure)
+int sf_resolve_dataset(sf_draft *draft, const sf_dataset_origin *origin, sf_dataset_spec *dataset,
+                       sf_failure *failure)
 {
+    const char *index = origin->index;
     search s = {draft, dataset, failure, false};
     sf_shard_list steps[3] = {0};
-    int rc = expand_patterns(urls, url_count, &steps[0], failure);
+    int rc = expand_patterns(origin->urls, origin->url_count, &steps[0], failure);
     if (rc == 0 && steps[0].locations.count == 0)
         rc = sf_fail(failure, SF_CAUSE_SETTING, "the dataset is empty: urls names no shard");
     if (rc == 0)

@@ -10,7 +10,9 @@ enum {
     MAX_WORLD_SIZE = 1 << 20,
     MAX_REQUESTS = 1024,
     MAX_HEADERS = 256,
-    DATASET_STRINGS = SF_ACCESS_TEXTS + 1, /* before its headers; the last is its requirement */
+    MAX_FIELDS = 1 << 20,
+    /* A dataset's strings start with its access texts, its two requirements and its filters. */
+    DATASET_STRINGS = SF_ACCESS_TEXTS + 3,
 };
 #define MIN_MEMORY_BYTES SF_MIB
 #define MAX_SIZE_BYTES (1024 * SF_GIB)
@@ -30,7 +32,7 @@ typedef struct {
     uint64_t expected_samples;
     uint32_t stall_timeout_ms, retry_timeout_ms;
     uint32_t header_count, index_count, environment_count, index_is_own;
-    uint32_t shards, with_ids;
+    uint32_t shards, with_ids, container, field_count;
 } dataset_head;
 
 typedef struct {
@@ -38,7 +40,7 @@ typedef struct {
     uint32_t dataset, lanes;
 } source_head;
 
-_Static_assert(sizeof(open_head) == 168 && sizeof(dataset_head) == 40 && sizeof(sf_hint) == 24 &&
+_Static_assert(sizeof(open_head) == 168 && sizeof(dataset_head) == 48 && sizeof(sf_hint) == 24 &&
                    sizeof(source_head) == 24,
                "no padding, which would be sent uninitialised");
 
@@ -137,11 +139,14 @@ static int decode_datasets(sf_open_request *open, const dataset_head *heads, rea
     for (const dataset_head *head = heads; head < heads + stream->dataset_count; head++) {
         if (sf_check_range("stall_timeout in ms", head->stall_timeout_ms, 1, UINT32_MAX, failure) ||
             sf_check_range("the number of headers", head->header_count, 0, MAX_HEADERS, failure) ||
+            sf_check_range("the number of fields", head->field_count, 0, MAX_FIELDS, failure) ||
             sf_check_range("the number of a dataset's shards", head->shards, 1, stream->shards,
                            failure))
             return SF_CAUSE_SETTING;
+        if (head->container > SF_CONTAINER_PARQUET && head->container != SF_CONTAINER_UNKNOWN)
+            return fail_malformed(failure);
         count += (uint64_t)DATASET_STRINGS + head->header_count + head->index_count +
-                 head->environment_count;
+                 head->environment_count + head->field_count;
     }
     int rc = take_strings(open, rest, count, failure);
     if (rc < 0)
@@ -155,6 +160,8 @@ static int decode_datasets(sf_open_request *open, const dataset_head *heads, rea
     for (uint32_t i = 0; i < stream->dataset_count; i++) {
         const dataset_head *head = &heads[i];
         const char *const *headers = own + DATASET_STRINGS;
+        const char *const *fields =
+            headers + head->header_count + head->index_count + head->environment_count;
         open->datasets[i] = (sf_dataset_spec){
             .access = {.headers = headers,
                        .header_count = head->header_count,
@@ -162,7 +169,12 @@ static int decode_datasets(sf_open_request *open, const dataset_head *heads, rea
                        .environment_count = head->environment_count,
                        .stall_timeout_ms = head->stall_timeout_ms,
                        .retry_timeout_ms = head->retry_timeout_ms},
+            .container = head->container,
             .requirement = own[SF_ACCESS_TEXTS],
+            .row_requirement = own[SF_ACCESS_TEXTS + 1],
+            .filters = own[SF_ACCESS_TEXTS + 2],
+            .fields = fields,
+            .field_count = head->field_count,
             .index_is_own = head->index_is_own,
             .index = headers + head->header_count,
             .index_count = head->index_count,
@@ -179,7 +191,7 @@ static int decode_datasets(sf_open_request *open, const dataset_head *heads, rea
         }
         if (!are_locations(open->datasets[i].index, head->index_count))
             return fail_malformed(failure);
-        own = headers + head->header_count + head->index_count + head->environment_count;
+        own = fields + head->field_count;
         shards += head->shards;
     }
     return shards == stream->shards && are_locations(stream->locations, shards)
@@ -328,7 +340,8 @@ static void put_all(writer *out, const sf_feed_spec *feed, const sf_stream_spec 
         dataset_head own = {
             dataset->expected_samples, access->stall_timeout_ms, access->retry_timeout_ms,
             access->header_count,      dataset->index_count,     access->environment_count,
-            dataset->index_is_own,     dataset->shards,          dataset->with_ids};
+            dataset->index_is_own,     dataset->shards,          dataset->with_ids,
+            dataset->container,        dataset->field_count};
         put(out, &own, sizeof own);
     }
     for (const sf_mix_source_spec *source = stream->sources; source < sources_end; source++)
@@ -347,9 +360,12 @@ static void put_all(writer *out, const sf_feed_spec *feed, const sf_stream_spec 
         const sf_access *access = &dataset->access;
         put_strings(out, access->texts, SF_ACCESS_TEXTS);
         put_strings(out, &dataset->requirement, 1);
+        put_strings(out, &dataset->row_requirement, 1);
+        put_strings(out, &dataset->filters, 1);
         put_strings(out, access->headers, access->header_count);
         put_strings(out, dataset->index, dataset->index_count);
         put_strings(out, access->environment, access->environment_count);
+        put_strings(out, dataset->fields, dataset->field_count);
     }
 }
 

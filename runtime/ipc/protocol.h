@@ -18,6 +18,7 @@
 #ifndef SF_RUNTIME_IPC_PROTOCOL_H
 #define SF_RUNTIME_IPC_PROTOCOL_H
 
+#include "io/formats/sniff.h"
 #include "io/locations/access.h"
 #include "io/locations/shard_list.h"
 #include "runtime/ipc/ring.h"
@@ -90,8 +91,14 @@ typedef struct {
 /** Some of a stream's shards, and how to reach them. */
 typedef struct {
     sf_access access;
-    const char
-        *requirement; /* as in io/formats/fields.h; samples that do not meet it are skipped */
+    uint32_t container; /* the sf_container that `format` names, or SF_CONTAINER_UNKNOWN */
+    /* Samples that do not meet the requirement are skipped. It comes in both forms of
+     * io/formats/fields.h, which are both empty or both not; see sf_dataset_requirement(). */
+    const char *requirement, *row_requirement;
+    /* The selected top-level names of a row, sorted by strcmp(). A count of 0 selects all. */
+    const char *const *fields;
+    uint32_t field_count;
+    const char *filters;      /* as in io/formats/values/filter.h; empty if there are none */
     const char *const *index; /* an index, or files with counts */
     uint32_t index_count;
     uint32_t first_shard, shards;
@@ -99,6 +106,13 @@ typedef struct {
     bool index_is_own;         /* The index gets the caller's headers, whatever its host. */
     bool with_ids;             /* in its samples' descriptors */
 } sf_dataset_spec;
+
+/** The form of the dataset's requirement that suits its shards. */
+static inline const char *sf_dataset_requirement(const sf_dataset_spec *dataset,
+                                                 sf_container container)
+{
+    return sf_container_has_rows(container) ? dataset->row_requirement : dataset->requirement;
+}
 
 /** One source of a mix: a dataset, or a subset of one. A stream that is no mix has one source. */
 typedef struct {

@@ -12,23 +12,30 @@ static const sf_hint hints[] = {{0}, {10240, 5, true, false}};
 static const char *const locations[] = {"/d/a.tar", "https://data.test/b.tar"};
 static const sf_feed_spec feed = {{8, 1, 4, SF_SLICE_DROP}, 9, 2, 32, 1, 3, 2, 0, 71, 1, 0, 0, 5};
 static const char *const index_files[] = {"/d/index"};
+static const char *const columns[] = {"Text", "a/b"};
 static const sf_dataset_spec datasets[] = {
-    {{{{"plain", "secure", "", "/ca.pem", "/ca", .folder = "/work"}},
-      headers,
-      variables,
-      2,
-      1,
-      100,
-      200},
-     "cls/jpg;png",
-     NULL,
-     0,
-     0,
-     1,
-     0,
-     false,
-     false},
-    {{.stall_timeout_ms = 1}, "", index_files, 1, 1, 1, 77, true, true},
+    {.access = {{{"plain", "secure", "", "/ca.pem", "/ca", .folder = "/work"}},
+                headers,
+                variables,
+                2,
+                1,
+                100,
+                200},
+     .container = SF_CONTAINER_UNKNOWN,
+     .requirement = "cls/jpg;png",
+     .row_requirement = "/cls/jpg;png",
+     .fields = columns,
+     .field_count = 2,
+     .filters = "[[\"cls\",\">\",1]]",
+     .shards = 1},
+    {.access.stall_timeout_ms = 1,
+     .index = index_files,
+     .index_count = 1,
+     .first_shard = 1,
+     .shards = 1,
+     .expected_samples = 77,
+     .index_is_own = true,
+     .with_ids = true},
 };
 static const uint64_t ids[] = {5, 3}, starts[] = {0, 50}, weights[] = {1, 0, 2, 3};
 static const sf_mix_source_spec parts[] = {{0, 32, 11, NULL, 0, 0}, {1, 4, 12, ids, 2, 0}};
@@ -75,6 +82,11 @@ static void an_open_message_carries_every_setting(void **state)
     assert_int_equal(access->retry_timeout_ms, 200);
     assert_int_equal(access->header_count, 2);
     assert_string_equal(got.stream.datasets->requirement, "cls/jpg;png");
+    assert_string_equal(got.stream.datasets->row_requirement, "/cls/jpg;png");
+    assert_int_equal(got.stream.datasets->container, SF_CONTAINER_UNKNOWN);
+    assert_int_equal(got.stream.datasets->field_count, 2);
+    assert_string_equal(got.stream.datasets->fields[1], "a/b");
+    assert_string_equal(got.stream.datasets->filters, datasets->filters);
     assert_int_equal(got.stream.shards, 2);
     assert_string_equal(got.stream.cache_folder, "/cache");
     assert_string_equal(got.stream.datasets[1].index[0], "/d/index");

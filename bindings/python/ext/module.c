@@ -62,6 +62,15 @@ static PyObject *check_field(PyObject *module, PyObject *args)
                                                       : Py_NewRef(Py_None);
 }
 
+static PyObject *names_tar(PyObject *module, PyObject *args)
+{
+    (void)module;
+    const char *url;
+    if (!PyArg_ParseTuple(args, "y", &url))
+        return NULL;
+    return PyBool_FromLong(sf_container_of_name(sf_url_file_name(url).text) == SF_CONTAINER_TAR);
+}
+
 static PyObject *is_field_of(PyObject *module, PyObject *args)
 {
     (void)module;
@@ -193,6 +202,7 @@ static PyObject *defaults(PyObject *module, PyObject *unused)
 static PyMethodDef module_methods[] = {
     {"augmentation_seeds", augmentation_seeds, METH_VARARGS, NULL},
     {"check_field", check_field, METH_VARARGS, NULL},
+    {"names_tar", names_tar, METH_VARARGS, NULL},
     {"check_settings", (PyCFunction)(void (*)(void))check_settings, METH_VARARGS | METH_KEYWORDS,
      NULL},
     {"create_memfd", create_memfd, METH_VARARGS, NULL},

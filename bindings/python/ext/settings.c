@@ -1,5 +1,7 @@
 #include "bindings/python/ext/settings.h"
 
+#include "io/formats/fields.h"
+
 static void *allocate(sf_py_settings *out, size_t count, size_t item_bytes)
 {
     void *block = sf_draft_allocate(&out->owned, count, item_bytes);
@@ -29,23 +31,28 @@ static bool read_dataset(sf_py_settings *out, PyObject *tuple, sf_settings *s, s
     int required;
     Py_ssize_t index_bytes;
     Py_ssize_t id_bytes;
-    if (!PyArg_ParseTuple(tuple, "O!O!O!O!pz#z#", &PyTuple_Type, &urls, &PyTuple_Type, &headers,
+    if (!PyArg_ParseTuple(tuple, "O!O!O!O!pz#z#zzzz", &PyTuple_Type, &urls, &PyTuple_Type, &headers,
                           &PyTuple_Type, &fields->names, &PyTuple_Type, &alternatives, &required,
-                          &s->index, &index_bytes, &s->subset, &id_bytes) ||
+                          &s->index, &index_bytes, &s->subset, &id_bytes, &s->format, &s->config,
+                          &s->split, &s->filters) ||
         !read_strings(out, urls, &s->urls, &s->url_count) ||
         !read_strings(out, headers, &s->headers, &s->header_count) ||
         !read_strings(out, alternatives, &fields->alternatives, &fields->count))
         return false;
     s->struct_size = sizeof *s;
-    const char **members = allocate(out, fields->count, sizeof *members);
-    if (!members)
+    const char **stored = allocate(out, fields->count, sizeof *stored);
+    if (!stored)
         return false;
-    s->required_fields = members;
+    s->fields = s->required_fields = stored;
     for (size_t i = 0; i < fields->count; i++) {
         s->with_ids |= strcmp(fields->alternatives[i], "__id__") == 0;
-        if (required && !sf_py_is_metadata(fields->alternatives[i]))
-            members[s->required_field_count++] = fields->alternatives[i];
+        if (!sf_py_is_metadata(fields->alternatives[i]))
+            stored[s->field_count++] = fields->alternatives[i];
     }
+    s->required_field_count = required ? s->field_count : 0;
+    /* An empty list would select all fields, so one name stands in for none. */
+    if (fields->count > 0 && s->field_count == 0)
+        stored[s->field_count++] = SF_NO_FIELD;
     s->subset_count = s->subset ? (size_t)id_bytes / sizeof *s->subset : 0;
     return true;
 }

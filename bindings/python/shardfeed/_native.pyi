@@ -7,8 +7,8 @@ SHUFFLE_LOOKUP: int  # storage order, in which a seek fetches one sample
 # The epoch, the position in it, and the lane cursors.
 _ResumePoint = tuple[int, int, bytes]
 
-# URLs, headers, the names and alternatives of fields, whether those are required, the index, and
-# a subset's ids as an array of uint64_t.
+# URLs, headers, the names and alternatives of fields, whether those are required, the index, a
+# subset's ids as an array of uint64_t, and the format, config, split and filters.
 _Dataset = tuple[
     tuple[bytes, ...],
     tuple[bytes, ...],
@@ -17,6 +17,10 @@ _Dataset = tuple[
     bool,
     bytes | None,
     bytes | None,
+    str | None,
+    str | None,
+    str | None,
+    str | None,
 ]
 
 class Error(Exception): ...
@@ -154,6 +158,7 @@ def augmentation_seeds(
     for_batch: bool, seed: int, epoch: int, position: int, /
 ) -> tuple[int, int, int]: ...
 def check_field(alternatives: bytes, /) -> None: ...
+def names_tar(url: bytes, /) -> bool: ...
 def is_field_of(key: bytes, name: bytes, /) -> bool: ...
 def check_settings(**as_for_feed: Any) -> None: ...
 def create_memfd(name: str, /) -> int: ...

@@ -98,10 +98,26 @@ static bool same_access(const sf_access *a, const sf_access *b)
            same_strings(a->texts, b->texts, SF_ACCESS_TEXTS);
 }
 
-static bool same_dataset(const sf_dataset_spec *a, const sf_dataset_spec *b)
+/* The server reads only the selected columns of Parquet, and all fields of the other formats. */
+static bool reads_same_fields(const sf_dataset_spec *a, const sf_dataset_spec *b,
+                              sf_container container)
 {
+    if (container != SF_CONTAINER_PARQUET && container != SF_CONTAINER_UNKNOWN)
+        return true;
+    return a->field_count == b->field_count && same_strings(a->fields, b->fields, a->field_count);
+}
+
+static bool same_dataset(const sf_dataset_spec *a, const sf_dataset_spec *b,
+                         const char *first_location)
+{
+    sf_container container = a->container == SF_CONTAINER_UNKNOWN
+                                 ? sf_container_of_name(sf_url_file_name(first_location).text)
+                                 : a->container;
     return a->shards == b->shards && a->expected_samples == b->expected_samples &&
-           a->with_ids == b->with_ids && strcmp(a->requirement, b->requirement) == 0 &&
+           a->container == b->container && strcmp(a->filters, b->filters) == 0 &&
+           reads_same_fields(a, b, container) && a->with_ids == b->with_ids &&
+           strcmp(a->requirement, b->requirement) == 0 &&
+           (container == SF_CONTAINER_TAR || strcmp(a->row_requirement, b->row_requirement) == 0) &&
            a->index_is_own == b->index_is_own && a->index_count == b->index_count &&
            same_strings(a->index, b->index, a->index_count) && same_access(&a->access, &b->access);
 }
@@ -128,7 +144,8 @@ static bool same_settings(const sf_stream_spec *a, const sf_stream_spec *b)
                 same_strings(a->locations, b->locations, a->shards) &&
                 memcmp(a->hints, b->hints, a->shards * sizeof *a->hints) == 0;
     for (uint32_t i = 0; same && i < a->dataset_count; i++)
-        same = same_dataset(&a->datasets[i], &b->datasets[i]);
+        same = same_dataset(&a->datasets[i], &b->datasets[i],
+                            a->locations[a->datasets[i].first_shard]);
     for (uint32_t i = 0; same && i < a->weights.sources; i++)
         same = same_source(&a->sources[i], &b->sources[i]);
     return same;

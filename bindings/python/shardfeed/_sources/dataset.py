@@ -1,6 +1,7 @@
 """Dataset: shards, the fields to take from them, and access to single samples."""
 
 import copy
+import json
 import operator
 import os
 import threading
@@ -10,7 +11,7 @@ from typing import Any, Literal
 from shardfeed._base import programs
 from shardfeed._base.arguments import c_array, c_string, check_int, choice
 from shardfeed._feed.connection import Connection, ResumePoint
-from shardfeed._native import SHUFFLE_LOOKUP, Error, Feed, check_field, redact
+from shardfeed._native import SHUFFLE_LOOKUP, Error, Feed, check_field, names_tar, redact
 
 Url = str | os.PathLike[str]
 Urls = Url | Iterable[Url]
@@ -20,7 +21,7 @@ _SHOWN_URLS = 2
 
 
 class Dataset:
-    """WebDataset tar shards, and how to reach them.
+    """Shards of WebDataset tar, Parquet or JSON Lines, and how to reach them.
 
     Args:
         urls: A URL (http, https, hf, s3, gs, file or pipe), a path, a pattern, a glob, a folder
@@ -33,6 +34,10 @@ class Dataset:
         on_missing_field: What to do with a sample that lacks a selected field. "skip" leaves it
             out of the order.
         headers: Sent with each request to the shards' own hosts, and to no other.
+        format: "tar", "parquet" or "jsonl". By default the shards' names and contents tell.
+        config: Of a Hub repository or a local copy of one, as in `datasets`.
+        split: The same.
+        filters: Keeps only some samples, as in pyarrow: [("score", ">=", 3)].
     """
 
     def __init__(
@@ -43,6 +48,10 @@ class Dataset:
         fields: Fields | None = None,
         on_missing_field: Literal["raise", "skip"] = "raise",
         headers: Mapping[str, str] | None = None,
+        format: Literal["tar", "parquet", "jsonl"] | None = None,
+        config: str | None = None,
+        split: str | None = None,
+        filters: Sequence[Any] | None = None,
     ) -> None:
         if isinstance(urls, Set):
             raise Error("urls is a set, whose order differs between processes; pass sorted(urls)")
@@ -50,7 +59,14 @@ class Dataset:
             urls = [urls]
         self._urls = tuple(c_string("urls", url) for url in urls)
         self._headers = _header_lines({} if headers is None else headers)
+        choice("format", format, (None, "tar", "parquet", "jsonl"))
+        self._format = format
+        self._config, self._split = _optional_name("config", config), _optional_name("split", split)
+        self._filters = None if filters is None else json.dumps(filters)
         self._fields = {} if fields is None else _selection(fields)
+        if format == "tar" or (format is None and any(map(names_tar, self._urls[:1]))):
+            for alternatives in self._fields.values():
+                check_field(alternatives)
         self._skips = bool(choice("on_missing_field", on_missing_field, ("raise", "skip")))
         if self._skips and not self._fields:
             raise Error('on_missing_field="skip" needs fields, to know what a sample must have')
@@ -127,6 +143,10 @@ class Dataset:
             parts.append(f"fields={fields!r}")
         if self._skips:
             parts.append("on_missing_field='skip'")
+        named = {"format": self._format, "config": self._config, "split": self._split}
+        parts += [f"{name}={value!r}" for name, value in named.items() if value is not None]
+        if self._filters:
+            parts.append(f"filters={self._filters}")
         subset = f".subset(<{len(self)} ids>)" if self._ids else ""
         return f"Dataset({', '.join(parts)}){subset}"
 
@@ -155,6 +175,10 @@ class Dataset:
             tuple(self._fields),
             tuple(self._fields.values()),
             *narrowing,
+            self._format,
+            self._config,
+            self._split,
+            None if whole_dataset else self._filters,
         )
 
     def _feed_settings(self) -> dict[str, Any]:
@@ -184,6 +208,12 @@ class _Lookup:
         return {name: values[0] for name, values in batch.items() if name != "__pad__"}
 
 
+def _optional_name(setting: str, value: str | None) -> str | None:
+    if value is not None and (not isinstance(value, str) or not value):
+        raise Error(f"{setting} must be a name or None, not {value!r}")
+    return None if value is None else c_string(setting, value).decode(errors="replace")
+
+
 def _selection(fields: Fields) -> dict[str, bytes]:
     if not isinstance(fields, Mapping):
         if isinstance(fields, str) or not isinstance(fields, Iterable):
@@ -198,7 +228,6 @@ def _selection(fields: Fields) -> dict[str, bytes]:
         if {name, alternatives} & {"__key__", "__pad__"}:
             raise Error("fields must not name __key__ or __pad__, which every sample has")
         selection[name] = c_string("fields", alternatives)
-        check_field(selection[name])
     return selection
 
 

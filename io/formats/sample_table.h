@@ -6,6 +6,7 @@
 #include "io/base/range.h"
 #include "io/formats/adjacency.h"
 #include "io/formats/frame.h"
+#include "io/formats/values/filter.h"
 
 #define SF_MAX_FIELDS 16384 /* in one sample */
 #define SF_MAX_FIELD_NAME_BYTES 4096
@@ -45,6 +46,7 @@ typedef struct {
     uint64_t min_bytes;
     uint32_t min_samples;
     const char *requirement; /* as in io/formats/fields.h, or NULL; it must outlive the scan */
+    const sf_filter *filter; /* or NULL; it must outlive the scan */
     /* The scan only examines the shard, and its samples are not delivered. It then looks for
      * nested shards, and may end beside damage. */
     bool is_head;
@@ -65,7 +67,8 @@ typedef struct {
     sf_span *spans;
     uint32_t count;
     uint32_t unit_bytes; /* of the spans */
-    uint32_t skipped;    /* samples that lack a required field or lie beside damage have no spans */
+    /* Samples that lack a required field, fail the filter or lie beside damage have no spans. */
+    uint32_t skipped;
     uint64_t sample_bytes;  /* of all samples, the skipped ones too */
     uint64_t largest_bytes; /* of any one of those */
     uint64_t next_start;    /* of the first sample after the window, or shard_bytes */
@@ -75,6 +78,8 @@ typedef struct {
     bool is_followed;   /* An index says that a sample starts right after the last span. */
     bool nested;        /* A member is itself a shard, so a cut may land inside it. */
     bool starts_damaged; /* Damage precedes the shard's first sample, and counts as losing one. */
+
+    uint64_t filter_paths; /* Only a scan sets this: the filter's paths that some sample has. */
 
     /* Only an index sets these. */
     uint32_t unselected; /* samples outside a subset, which have no spans and are not `skipped` */

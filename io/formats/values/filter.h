@@ -31,6 +31,9 @@ void sf_filter_free(sf_filter *filter);
  * a NULL filter. */
 const char *sf_filter_text(const sf_filter *filter);
 
+/** A hash of the canonical text, which is 0 only for a NULL filter. */
+uint64_t sf_filter_hash(const sf_filter *filter);
+
 /** The number of different paths, and each of them. The filter owns the text. */
 uint32_t sf_filter_path_count(const sf_filter *filter);
 const char *sf_filter_path(const sf_filter *filter, uint32_t nth);
@@ -49,5 +52,15 @@ int sf_filter_test(const sf_filter *filter, const sf_packed_value *row, sf_failu
 
 /** The paths at which the row has a value, be it null, with bit n for path n. */
 uint64_t sf_filter_paths_in(const sf_filter *filter, const sf_packed_value *row);
+
+static inline uint64_t sf_filter_all_paths(const sf_filter *filter)
+{
+    return (UINT64_C(1) << sf_filter_path_count(filter)) - 1;
+}
+
+/** Returns 0 if `paths` has all bits. Otherwise returns SF_CAUSE_SETTING, with a failure that names
+ * the first path that is lacking, and says that it is not in `place`. */
+int sf_filter_check_paths(const sf_filter *filter, uint64_t paths, const char *place,
+                          sf_failure *failure);
 
 #endif

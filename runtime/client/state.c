@@ -137,6 +137,25 @@ static json_t *from_fingerprints(const sf_dataset_identity *identity)
     return json_string(text);
 }
 
+/* The datasets' filters, joined by semicolons. Where that is long, a hash stands for the rest. */
+static json_t *from_filters(const sf_stream_spec *stream)
+{
+    char text[256] = "";
+    uint64_t hash = 0;
+    size_t bytes = 0;
+    bool has_any = false;
+    for (uint32_t i = 0; i < stream->dataset_count; i++) {
+        const char *filters = stream->datasets[i].filters;
+        size_t used = strlen(text);
+        bytes += (size_t)snprintf(text + used, sizeof text - used, "%s%s", i ? ";" : "", filters);
+        hash = sf_key_fold(hash, sf_hash_text(filters));
+        has_any |= *filters != 0;
+    }
+    if (!has_any || bytes < sizeof text)
+        return json_string(has_any ? text : "");
+    return json_sprintf("%016" PRIx64 " %s", hash, text);
+}
+
 /* All that must be the same wherever the state is loaded, and the version. */
 static json_t *describe(const sf_stream_spec *stream, const sf_dataset_identity *identity)
 {
@@ -168,7 +187,8 @@ static json_t *describe(const sf_stream_spec *stream, const sf_dataset_identity 
     for (size_t i = 0; i < SF_COUNT(entries); i++)
         whole &= json_object_set_new(object, entries[i].key, entries[i].value) == 0;
     if (order->version >= 2)
-        whole &= json_object_set_new(object, "lanes_in_use", from_number(identity->lanes)) == 0;
+        whole &= json_object_set_new(object, "lanes_in_use", from_number(identity->lanes)) == 0 &&
+                 json_object_set_new(object, "filters", from_filters(stream)) == 0;
     if (whole)
         return object;
     json_decref(object);

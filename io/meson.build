@@ -18,6 +18,7 @@ io_formats_lib = static_library(
         'formats/tar/scan.c',
         'formats/tar/tar.c',
         'formats/tar/tar_format.c',
+        'formats/values/record_format.c',
         'formats/values/value_reader.c',
         'locations/access.c',
         'locations/glob.c',

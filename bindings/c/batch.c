@@ -60,8 +60,9 @@ sf_field sf_batch_find(const sf_batch *batch, size_t sample, const char *name)
 
 const void *sf_batch_tar(const sf_batch *batch, size_t sample, size_t *bytes)
 {
-    *bytes = sample_at(batch, sample)->descriptor.bytes;
-    return sample_at(batch, sample)->data;
+    bool is_row = sf_unpacked_is_row(sample_at(batch, sample));
+    *bytes = is_row ? 0 : sample_at(batch, sample)->descriptor.bytes;
+    return is_row ? NULL : sample_at(batch, sample)->data;
 }
 
 void sf_batch_free(sf_batch *batch)

@@ -30,7 +30,7 @@ static int open_feed(const sf_settings *given, sf_wait_callback *on_wait, sf_fee
     feed->neighbors.client = &feed->client;
     int rc = sf_settings_read(given, &settings, failure);
     if (rc == 0)
-        rc = sf_feed_open_images(feed, settings.image, failure);
+        rc = sf_feed_open_images(feed, &settings, failure);
     if (rc != 0)
         return rc;
     feed->given_order = (uint32_t)settings.order;

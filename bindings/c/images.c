@@ -2,20 +2,23 @@
 
 #include "bindings/c/error.h"
 #include "bindings/c/image_settings.h"
+#include "bindings/c/settings.h"
 #include "io/formats/fields.h"
 
-int sf_feed_open_images(sf_feed *feed, const sf_image_settings *given, sf_failure *failure)
+int sf_feed_open_images(sf_feed *feed, const sf_settings *of_feed, sf_failure *failure)
 {
     sf_image_settings settings;
     sf_image_spec spec;
-    if (!given)
+    if (!of_feed->image)
         return 0;
-    if (sf_image_settings_read(given, &settings, &spec, failure) < 0 ||
-        sf_field_check(settings.field ? settings.field : "", failure) < 0)
+    if (sf_image_settings_read(of_feed->image, &settings, &spec, failure) < 0)
+        return SF_CAUSE_SETTING;
+    const char *field = settings.field ? settings.field : "";
+    if ((!*field || sf_settings_name_tars(of_feed)) && sf_field_check(field, failure) < 0)
         return SF_CAUSE_SETTING;
     sf_image_decoder_init(&feed->images, &spec, settings.threads);
     sf_image_decoder_init(&feed->substitute_images, &spec, 0);
-    feed->image_field = strdup(settings.field ? settings.field : "");
+    feed->image_field = strdup(field);
     return feed->image_field ? 0 : sf_fail_memory(failure);
 }
 
@@ -115,7 +118,12 @@ static int find_gaps(sf_feed *feed, sf_batch *batch, sf_failure *failure)
         const sf_decode_item *item = &batch->images.work->items[row];
         if (item->cause == 0)
             continue;
-        sf_failure_set(failure, item->cause, "%s", item->reason);
+        const sf_unpacked_field *field =
+            sf_unpacked_find(&batch->unpacked, &batch->unpacked.samples[row], feed->image_field);
+        if (sf_unpacked_check_file(field, failure) == 0)
+            sf_failure_set(failure, item->cause, "%s", item->reason);
+        else
+            sf_failure_prefix(failure, "the image '%.100s'", feed->image_field);
         name_sample(feed, batch, row, failure);
         if (item->cause != SF_CAUSE_DATA || !feed->client.open.stream.skips_damage)
             return item->cause;

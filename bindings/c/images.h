@@ -6,7 +6,7 @@
 
 /** Check the settings, which are NULL for a feed without images. Call sf_feed_close_images()
  * afterwards, on failure too. */
-int sf_feed_open_images(sf_feed *feed, const sf_image_settings *given, sf_failure *failure);
+int sf_feed_open_images(sf_feed *feed, const sf_settings *of_feed, sf_failure *failure);
 void sf_feed_close_images(sf_feed *feed);
 
 /** Stop decoding the batch's images, if that is under way. */

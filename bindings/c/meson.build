@@ -9,6 +9,7 @@ api_sources = files(
     'size.c',
     'sized_struct.c',
     'sources.c',
+    'values.c',
 )
 api_uses = [client_dep, image_dep]
 

@@ -50,6 +50,14 @@ int sf_settings_read(const sf_settings *given, sf_settings *settings, sf_failure
     return 0;
 }
 
+bool sf_settings_name_tars(const sf_settings *settings)
+{
+    if (settings->format && *settings->format)
+        return strcmp(settings->format, "tar") == 0;
+    return settings->url_count > 0 &&
+           sf_container_of_name(sf_url_file_name(settings->urls[0]).text) == SF_CONTAINER_TAR;
+}
+
 static uint32_t or_default(uint32_t value, uint32_t fallback)
 {
     return value ? value : fallback;
@@ -175,11 +183,7 @@ static int require_fields(sf_draft *draft, const sf_settings *settings, sf_datas
         dataset->requirement = text;
         return sf_strings_adopt(&draft->owned, text) ? 0 : sf_fail_memory(failure);
     }
-    const char *first = draft->shards.locations.items[dataset->first_shard];
-    sf_container container = dataset->container == SF_CONTAINER_UNKNOWN
-                                 ? sf_container_of_name(sf_url_file_name(first).text)
-                                 : dataset->container;
-    return rc == SF_CAUSE_SETTING && container != SF_CONTAINER_TAR ? 0 : rc;
+    return rc == SF_CAUSE_SETTING && !sf_settings_name_tars(settings) ? 0 : rc;
 }
 
 static int add_dataset(sf_draft *draft, const sf_settings *settings, const sf_access *access,

@@ -18,6 +18,10 @@ enum {
  * SF_CAUSE_SETTING. */
 int sf_settings_read(const sf_settings *given, sf_settings *settings, sf_failure *failure);
 
+/** Whether the settings themselves show that a dataset's shards are tars, by `format` or by the
+ * name in its first URL. Only then can a field's name be checked before anything is read. */
+bool sf_settings_name_tars(const sf_settings *settings);
+
 /** Set the version and the lanes of `order`, where 0 stands for the default of either. */
 void sf_settings_choose_order(sf_order_settings *order, uint32_t version, uint32_t lanes);
 

@@ -185,7 +185,8 @@ typedef struct sf_settings {
 
     const char *format; /* "tar", "parquet" or "jsonl"; default: from the names and contents */
     /* The fields that a row of Parquet or JSON Lines is read with, each a name or alternatives.
-     * Default: all. Required fields are always read, and a tar's sample always has all of its own.
+     * Default: all. Required fields are read too, an image's field is not, and a tar's sample
+     * always has all of its own.
      */
     const char *const *fields;
     size_t field_count;
@@ -279,17 +280,66 @@ typedef struct {
 
 SF_API int sf_feed_stats(sf_feed *feed, sf_stats *stats, sf_error *err);
 
-/** One member of a sample. */
+/** One member of a tar's sample, or one field of a row. For a row, the data are of use only if the
+ * field is a string, binary or a media file; sf_batch_value() gives every type. */
 typedef struct {
-    const char *name; /* the file's extension, lower-cased: "jpg", "seg.png" */
-    const void *data; /* read-only, aligned to 512 bytes */
+    const char *name; /* a member's extension, lower-cased: "jpg", "seg.png"; a row's as written */
+    const void *data; /* read-only; aligned to 512 bytes in a tar, and to 8 in a row */
     size_t bytes;
 } sf_field;
+
+/** Each comment says which members of sf_value hold the value. Later libraries may add types. */
+typedef enum {
+    SF_TYPE_MISSING, /* there is no such field or member */
+    SF_TYPE_NULL,
+    SF_TYPE_BOOL,      /* `integer`: 0 or 1 */
+    SF_TYPE_INT,       /* `integer` */
+    SF_TYPE_UINT,      /* `integer`, cast to uint64_t */
+    SF_TYPE_FLOAT,     /* `real` */
+    SF_TYPE_BYTES,     /* `data`; every member of a tar has this type */
+    SF_TYPE_TEXT,      /* `data`: UTF-8, which is not terminated */
+    SF_TYPE_MEDIA,     /* `data`: the file in one of the Hub's image, audio or video structs */
+    SF_TYPE_LIST,      /* see sf_value_take() */
+    SF_TYPE_ARRAY,     /* the same, and `data` is a C array of numbers of the type `element` */
+    SF_TYPE_STRUCT,    /* see sf_value_take() and sf_value_member() */
+    SF_TYPE_MAP,       /* the same */
+    SF_TYPE_DATE,      /* `integer`: days since 1970 */
+    SF_TYPE_TIME,      /* `integer`: seconds since midnight, times 10 to the power of `decimals` */
+    SF_TYPE_DURATION,  /* `integer`, in the same unit */
+    SF_TYPE_TIMESTAMP, /* the same since 1970; `data` is the name of its time zone, or empty */
+    SF_TYPE_DECIMAL,   /* `data`: big-endian two's complement, of which `decimals` are a fraction */
+    SF_TYPE_UUID,      /* `data`: 16 bytes */
+    SF_TYPE_BIG_INT,   /* `data`: the decimal text of an integer beyond 64 bits */
+} sf_type;
+
+typedef enum {
+    SF_NUMBER_INT8,
+    SF_NUMBER_INT16,
+    SF_NUMBER_INT32,
+    SF_NUMBER_INT64,
+    SF_NUMBER_UINT8,
+    SF_NUMBER_UINT16,
+    SF_NUMBER_UINT32,
+    SF_NUMBER_UINT64,
+    SF_NUMBER_FLOAT16,
+    SF_NUMBER_FLOAT32,
+    SF_NUMBER_FLOAT64,
+} sf_number_type;
+
+/** A field's value, or a value within one. It needs no freeing. */
+typedef struct {
+    sf_type type;
+    sf_number_type element;
+    int64_t integer, decimals;
+    double real;
+    const void *data; /* read-only, aligned to 8 bytes */
+    size_t bytes;     /* of `data` */
+} sf_value;
 
 /* What these return is valid until sf_batch_release(). `sample` must be below sf_batch_size(). */
 
 SF_API size_t sf_batch_size(const sf_batch *batch);
-/** The bytes that the tar has, usually UTF-8. */
+/** The bytes that the tar has, usually UTF-8. For a row it is "SHARD/STEM/N"; see docs/rows.md. */
 SF_API const char *sf_batch_key(const sf_batch *batch, size_t sample);
 /** Whether the sample is a repeat, which evens out a last batch or stands in for a damaged one. */
 SF_API bool sf_batch_is_pad(const sf_batch *batch, size_t sample);
@@ -299,13 +349,28 @@ SF_API uint64_t sf_batch_position(const sf_batch *batch, size_t sample);
 /** The sample's position in its dataset's storage order, as `subset` takes it. Needs with_ids. */
 SF_API uint64_t sf_batch_id(const sf_batch *batch, size_t sample);
 SF_API size_t sf_batch_field_count(const sf_batch *batch, size_t sample);
-/** Fields come in the tar's order. `index` must be below sf_batch_field_count(). */
+/** Fields come in their stored order. `index` must be below sf_batch_field_count(). */
 SF_API sf_field sf_batch_field(const sf_batch *batch, size_t sample, size_t index);
 /** The named field, or the first that the sample has of several, as in "jpg;png". Its data is NULL
- * if there is none. */
+ * if there is none. Case counts only in a row, and there a null is a field like any other. */
 SF_API sf_field sf_batch_find(const sf_batch *batch, size_t sample, const char *name);
-/** The sample as it stands in its shard: whole tar members, with their headers and padding. */
+/** The sample as it stands in its shard: whole tar members, with their headers and padding. For a
+ * row it returns NULL, and sets *bytes to 0. */
 SF_API const void *sf_batch_tar(const sf_batch *batch, size_t sample, size_t *bytes);
+
+/** As sf_batch_field() and sf_batch_find(), with the field's type. */
+SF_API sf_value sf_batch_value(const sf_batch *batch, size_t sample, size_t index);
+SF_API sf_value sf_batch_find_value(const sf_batch *batch, size_t sample, const char *name);
+/** The items of a list or an array, the members of a struct or the entries of a map; otherwise 0.
+ */
+SF_API size_t sf_value_count(sf_value value);
+/** Move the first item of *rest, which is a list, an array, a struct or a map, to *item. A struct
+ * gives each member's name and then its value, and a map each key and then its value. Returns false
+ * if no item is left, or if *rest has another type. */
+SF_API bool sf_value_take(sf_value *rest, sf_value *item);
+/** The member of a struct with this name, or the value of a map with this key. Its type is
+ * SF_TYPE_MISSING if there is none, or if `value` has another type, so calls can be nested. */
+SF_API sf_value sf_value_member(sf_value value, const char *name);
 
 /** The bytes of one decoded image, or 0 if the feed has no image settings. */
 SF_API size_t sf_feed_image_bytes(const sf_feed *feed);

@@ -14,6 +14,7 @@ python.extension_module(
         'ext/selection.c',
         'ext/settings.c',
         'ext/text.c',
+        'ext/values.c',
     ),
     dependencies: api_dep,
     limited_api: '3.10',

@@ -68,7 +68,8 @@ bool sf_image_job_set_sample(sf_image_job *job, size_t index, const sf_unpacked 
                              const sf_unpacked_sample *sample, const char *alternatives)
 {
     const sf_unpacked_field *field = sf_unpacked_find(batch, sample, alternatives);
-    if (field)
+    sf_failure failure;
+    if (field && sf_unpacked_check_file(field, &failure) == 0)
         sf_image_job_set_bytes(job, index, field->data, field->bytes, sample->descriptor.position);
     return field != NULL;
 }

@@ -47,7 +47,7 @@ bool sf_image_job_is_active(const sf_image_job *job);
 
 /** Make image `index` the first of `alternatives`, such as "jpg;png", that a sample of `batch` has.
  * Its bytes are not copied. Returns false if the sample has none of them. An image that is never
- * set fails like an empty file. */
+ * set fails like an empty file, and so does a field that sf_unpacked_check_file() refuses. */
 bool sf_image_job_set_sample(sf_image_job *job, size_t index, const sf_unpacked *batch,
                              const sf_unpacked_sample *sample, const char *alternatives);
 /** Make image `index` these bytes, with the crop of the sample at `position` in the epoch. */

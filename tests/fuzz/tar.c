@@ -28,7 +28,10 @@ static void mend_checksums(uint8_t *shard, size_t bytes)
 
 static void unpack(uint8_t *shard, size_t bytes, sf_range place)
 {
-    const sf_stream_spec stream = {.locations = &(const char *){"/a.tar"}, .shards = 1};
+    const sf_stream_spec stream = {.locations = &(const char *){"/a.tar"},
+                                   .shards = 1,
+                                   .datasets = &(sf_dataset_spec){.shards = 1},
+                                   .dataset_count = 1};
     const sf_descriptor sample = {
         .arena_offset = place.offset, .bytes = place.bytes, .shard_offset = place.offset};
     sf_mapping arena = {.bytes = bytes};

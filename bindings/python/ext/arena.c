@@ -33,18 +33,29 @@ static void arena_dealloc(PyObject *object)
     Py_DECREF(type);
 }
 
-static PyObject *copy_field(const sf_py_selection *selection, const sf_unpacked_sample *sample,
+static PyObject *copy_field(const sf_py_selection *selection, const sf_unpacked *batch,
                             const sf_py_field *field, uint64_t epoch)
 {
-    PyObject *extension = sf_py_name(field->extension);
-    if (!extension)
-        return NULL;
+    PyObject *own_name = sf_py_own_name(field);
     PyObject *value =
-        field->data ? PyBytes_FromStringAndSize((const char *)field->data, (Py_ssize_t)field->bytes)
-                    : sf_py_metadata(selection, sample, field, epoch);
-    PyObject *item = Py_BuildValue("OON", field->name ? field->name : extension, extension, value);
-    Py_DECREF(extension);
+        own_name ? sf_py_field_value(selection, batch, batch->samples, field, epoch) : NULL;
+    PyObject *item =
+        value ? PyTuple_Pack(3, field->name ? field->name : own_name, own_name, value) : NULL;
+    Py_XDECREF(value);
+    Py_XDECREF(own_name);
     return item;
+}
+
+/* Returns the image's bytes, None if there is no such field, or why the field is no file. */
+static PyObject *copy_image(const sf_unpacked_field *image, bool copies_bytes)
+{
+    sf_failure failure;
+    if (!image)
+        Py_RETURN_NONE;
+    if (sf_unpacked_check_file(image, &failure) < 0)
+        return sf_py_message(failure.text);
+    return PyBytes_FromStringAndSize((const char *)image->data,
+                                     (Py_ssize_t)(copies_bytes ? image->bytes : 0));
 }
 
 /* Returns the tuple of Arena.sample() for the one sample of `batch`. */
@@ -63,7 +74,7 @@ static PyObject *copy_sample(const sf_py_selection *selection, const sf_unpacked
         } else if (i == image_index) {
             image = field;
         } else {
-            PyObject *item = copy_field(selection, sample, &field, epoch);
+            PyObject *item = copy_field(selection, batch, &field, epoch);
             if (!item || PyList_Append(list, item) < 0)
                 Py_CLEAR(list);
             Py_XDECREF(item);
@@ -72,10 +83,10 @@ static PyObject *copy_sample(const sf_py_selection *selection, const sf_unpacked
     if (!list)
         return NULL;
     const sf_descriptor *descriptor = &sample->descriptor;
-    return Py_BuildValue("NNKINsy#", sf_py_name(batch->text + sample->key),
+    return Py_BuildValue("NNKINsNN", sf_py_name(batch->text + sample->key),
                          PyBool_FromLong(descriptor->pad), (unsigned long long)descriptor->position,
-                         descriptor->shard, list, "", image.data,
-                         (Py_ssize_t)(copies_image ? image.bytes : 0));
+                         descriptor->shard, list, "", copy_image(image.stored, copies_image),
+                         PyBool_FromLong(sf_unpacked_is_row(sample)));
 }
 
 bool sf_py_descriptor_at(PyObject *descriptors, size_t index, sf_descriptor *out)
@@ -107,9 +118,9 @@ static PyObject *arena_sample(PyObject *object, PyObject *args)
     if (sf_unpack(&batch, stream, &self->mapping, &descriptor, 1, &failure) == 0)
         sample = copy_sample(self->selection, &batch, epoch, copies_image);
     else if (failure.error_class == SF_CLASS_DAMAGE && stream->skips_damage)
-        sample = Py_BuildValue("sNKI[]NO", "", PyBool_FromLong(descriptor.pad),
+        sample = Py_BuildValue("sNKI[]NOO", "", PyBool_FromLong(descriptor.pad),
                                (unsigned long long)descriptor.position, descriptor.shard,
-                               sf_py_message(failure.text), Py_None);
+                               sf_py_message(failure.text), Py_None, Py_False);
     else
         sample = sf_py_raise(failure.text);
     sf_unpacked_free(&batch);

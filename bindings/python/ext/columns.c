@@ -4,7 +4,7 @@
 
 enum {
     /* Samples nearly always have the same fields in the same order. */
-    REMEMBERED_COLUMNS = 16,
+    REMEMBERED_COLUMNS = 256,
     /* Large fields are copied together afterwards, with the GIL released. */
     LARGE_FIELD_BYTES = 16384,
     MAX_DEFERRED = 256,
@@ -15,6 +15,7 @@ typedef struct {
     Py_ssize_t samples;
     struct {
         const char *name;
+        size_t name_bytes;
         PyObject *list; /* borrowed from the dict */
     } remembered[REMEMBERED_COLUMNS];
     size_t deferred_count;
@@ -53,10 +54,12 @@ static PyObject *field_column(table *t, size_t index, const sf_py_field *field)
     if (field->name)
         return named_column(t, Py_NewRef(field->name));
     size_t slot = index % REMEMBERED_COLUMNS;
-    if (t->remembered[slot].list && strcmp(t->remembered[slot].name, field->extension) == 0)
+    if (t->remembered[slot].list && t->remembered[slot].name_bytes == field->own_name_bytes &&
+        memcmp(t->remembered[slot].name, field->own_name, field->own_name_bytes) == 0)
         return t->remembered[slot].list;
-    t->remembered[slot].name = field->extension;
-    return t->remembered[slot].list = named_column(t, sf_py_name(field->extension));
+    t->remembered[slot].name = field->own_name;
+    t->remembered[slot].name_bytes = field->own_name_bytes;
+    return t->remembered[slot].list = named_column(t, sf_py_own_name(field));
 }
 
 static void copy_deferred(table *t)
@@ -75,27 +78,38 @@ static int put(PyObject *list, size_t sample, PyObject *value)
     return value ? PyList_SetItem(list, (Py_ssize_t)sample, value) : -1;
 }
 
-static int put_field(table *t, PyObject *list, size_t sample, sf_py_field field)
+static bool is_large_file(const sf_unpacked_field *field)
 {
-    /* Replacing an object would free memory that a deferred copy still writes to. */
-    if (PyList_GetItem(list, (Py_ssize_t)sample) != Py_None) {
-        PyErr_Format(sf_py_error_type, "a shard changed during the run: a sample has '%s' twice",
-                     field.extension);
-        return -1;
-    }
-    bool large = field.bytes >= LARGE_FIELD_BYTES;
-    PyObject *bytes =
-        PyBytes_FromStringAndSize(large ? NULL : (const char *)field.data, (Py_ssize_t)field.bytes);
+    sf_value_view value;
+    return field && field->bytes >= LARGE_FIELD_BYTES && sf_unpacked_value(field, &value) &&
+           (value.head.kind == SF_VALUE_BYTES || value.head.kind == SF_VALUE_MEDIA);
+}
+
+static int put_later(table *t, PyObject *list, size_t sample, const sf_unpacked_field *field)
+{
+    PyObject *bytes = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)field->bytes);
     if (put(list, sample, bytes) < 0)
         return -1;
-    if (large) {
-        t->deferred[t->deferred_count].to = PyBytes_AsString(bytes);
-        t->deferred[t->deferred_count].from = field.data;
-        t->deferred[t->deferred_count++].bytes = field.bytes;
-    }
+    t->deferred[t->deferred_count].to = PyBytes_AsString(bytes);
+    t->deferred[t->deferred_count].from = field->data;
+    t->deferred[t->deferred_count++].bytes = field->bytes;
     if (t->deferred_count == MAX_DEFERRED)
         copy_deferred(t);
     return 0;
+}
+
+/* Parquet may have two columns of one name, and then the last counts. */
+static bool may_put(table *t, PyObject *list, size_t sample, const sf_py_field *field)
+{
+    if (PyList_GetItem(list, (Py_ssize_t)sample) == Py_None)
+        return true;
+    if (field->stored && field->stored->is_typed) {
+        copy_deferred(t); /* since one of them may write to the object that is replaced */
+        return true;
+    }
+    PyErr_Format(sf_py_error_type, "a shard changed during the run: a sample has '%s' twice",
+                 field->own_name);
+    return false;
 }
 
 static int fill(table *t, const sf_py_selection *selection, const sf_unpacked *batch,
@@ -116,9 +130,13 @@ static int fill(table *t, const sf_py_selection *selection, const sf_unpacked *b
             PyObject *list = sf_py_field_at(selection, fields, batch, sample, i, &field)
                                  ? field_column(t, i, &field)
                                  : NULL;
-            if (!list ||
-                (field.data ? put_field(t, list, row, field)
-                            : put(list, row, sf_py_metadata(selection, sample, &field, epoch))) < 0)
+            if (!list || !may_put(t, list, row, &field))
+                return -1;
+            int rc =
+                is_large_file(field.stored)
+                    ? put_later(t, list, row, field.stored)
+                    : put(list, row, sf_py_field_value(selection, batch, sample, &field, epoch));
+            if (rc < 0)
                 return -1;
         }
     }

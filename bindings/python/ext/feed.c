@@ -48,6 +48,7 @@ static sf_py_feed *allocate(PyTypeObject *type, PyObject *args, PyObject *keywor
     bool is_read = sf_py_settings_read(&self->settings, args, keywords) &&
                    (self->arguments = PyDict_Copy(keywords));
     self->selection.fields = self->settings.fields;
+    self->selection.marks = self->settings.marks;
     if (!is_read)
         Py_CLEAR(self);
     return self;

@@ -110,6 +110,8 @@ bool sf_py_settings_read(sf_py_settings *out, PyObject *args, PyObject *keywords
         "aws_key_command",
         "on_error",
         "image_field",
+        "list_type",
+        "media_type",
         NULL,
     };
     *out = (sf_py_settings){
@@ -121,12 +123,13 @@ bool sf_py_settings_read(sf_py_settings *out, PyObject *args, PyObject *keywords
     Py_ssize_t difficulty_bytes = 0;
     Py_ssize_t curriculum_bytes = 0;
     if (!PyArg_ParseTupleAndKeywords(
-            args, keywords, "O!|O!Iy#y#IIIIKIKIKKKIIInyKyIS", names, &PyTuple_Type, &datasets,
+            args, keywords, "O!|O!Iy#y#IIIIKIKIKKKIIInyKyISOO", names, &PyTuple_Type, &datasets,
             &PyTuple_Type, &steps, &s->weighting, &s->difficulty, &difficulty_bytes, &s->curriculum,
             &curriculum_bytes, &s->batch_size, &s->rank, &s->world_size, &s->tail, &s->seed,
             &s->shuffle, &s->order, &s->lanes, &s->piece_bytes, &s->epoch_size, &s->memory_bytes,
             &s->max_requests, &s->stall_timeout_ms, &s->retry_timeout_ms, &s->held_batches,
-            &s->server_program, &s->cache_bytes, &s->aws_key_command, &s->on_error, &image_field))
+            &s->server_program, &s->cache_bytes, &s->aws_key_command, &s->on_error, &image_field,
+            &out->marks.list_type, &out->marks.media_type))
         return false;
     s->difficulty_count = (size_t)difficulty_bytes / sizeof *s->difficulty;
     s->curriculum_step_count = (size_t)curriculum_bytes / sizeof *s->curriculum;
@@ -137,7 +140,8 @@ bool sf_py_settings_read(sf_py_settings *out, PyObject *args, PyObject *keywords
     bool is_read = first && (steps ? read_mix(out, datasets, steps)
                                    : read_dataset(out, first, s, out->fields));
     for (Py_ssize_t i = 0; is_read && image_field && i < PyTuple_Size(datasets); i++)
-        is_read = sf_py_fields_set_image(&out->fields[i], image_field);
+        is_read = sf_py_fields_set_image(&out->fields[i], image_field,
+                                         sf_settings_name_tars(steps ? s->mix[i] : s));
     return is_read;
 }
 

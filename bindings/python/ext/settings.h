@@ -10,7 +10,8 @@
 typedef struct {
     sf_settings settings;
     sf_py_fields *fields; /* one for each dataset */
-    sf_draft owned;       /* only holds the arrays that the members above point to */
+    sf_py_marks marks;
+    sf_draft owned; /* only holds the arrays that the members above point to */
 } sf_py_settings;
 
 /** Call sf_py_settings_free() afterwards, on failure too. */

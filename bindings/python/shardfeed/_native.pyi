@@ -55,6 +55,8 @@ class Feed:
         aws_key_command: bytes = ...,
         on_error: int = ...,
         image_field: bytes = ...,
+        list_type: type = ...,  # for each list in a row
+        media_type: type = ...,  # around its media files, and all values that hold one
     ) -> None: ...
     # Returns the batch at `point`, or None if the epoch has no more; the resume point after it; and
     # how many samples were left out.
@@ -107,7 +109,7 @@ class Arena:
     # Returns the members of a Sample. Without `copies_image`, an image that is there is b"".
     def sample(
         self, descriptors: bytes, index: int, epoch: int, copies_image: bool = True, /
-    ) -> tuple[str, bool, int, int, list[tuple[str, str, Any]], str, bytes | None]: ...
+    ) -> tuple[str, bool, int, int, list[tuple[str, str, Any]], str, bytes | str | None, bool]: ...
 
 class Search:
     def __init__(

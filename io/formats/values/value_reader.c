@@ -1,45 +1,26 @@
 #include "io/formats/values/value_reader.h"
 
-static bool is_sound(const sf_packed_value *value, uint64_t room_bytes, int depth);
-
-static bool has_sound_items(const sf_packed_value *value, int depth)
+static bool has_time_unit(sf_packed_value head)
 {
-    if (depth > SF_MAX_VALUE_DEPTH || value->bytes % SF_VALUE_ALIGNMENT != 0)
-        return false;
-    bool is_key = true;
-    for (sf_items items = sf_items_of(value); sf_items_remain(&items); is_key = !is_key) {
-        if (!is_sound(items.next, (size_t)(items.end - items.next) * sizeof *value, depth + 1))
-            return false;
-        const sf_packed_value *item = sf_items_take(&items);
-        if (value->kind == SF_VALUE_STRUCT && is_key && item->kind != SF_VALUE_TEXT)
-            return false;
-    }
-    return is_key || value->kind == SF_VALUE_LIST;
+    return head.detail <= 9 && head.detail % 3 == 0;
 }
 
-static bool has_time_unit(const sf_packed_value *value)
+static bool suits_kind(sf_packed_value head)
 {
-    return value->detail <= 9 && value->detail % 3 == 0;
-}
-
-static bool is_sound(const sf_packed_value *value, uint64_t room_bytes, int depth)
-{
-    if (room_bytes < sizeof *value || sf_packed_bytes(value) > room_bytes)
-        return false;
-    switch ((sf_value_kind)value->kind) {
+    switch ((sf_value_kind)head.kind) {
     case SF_VALUE_NULL:
     case SF_VALUE_BOOL:
-        return value->bytes == 0;
+        return head.bytes == 0;
     case SF_VALUE_INT:
     case SF_VALUE_UINT:
     case SF_VALUE_FLOAT:
     case SF_VALUE_DATE:
-        return value->bytes == 8;
+        return head.bytes == 8;
     case SF_VALUE_TIME:
     case SF_VALUE_DURATION:
-        return value->bytes == 8 && has_time_unit(value);
+        return head.bytes == 8 && has_time_unit(head);
     case SF_VALUE_TIMESTAMP:
-        return value->bytes >= 8 && has_time_unit(value);
+        return head.bytes >= 8 && has_time_unit(head);
     case SF_VALUE_BYTES:
     case SF_VALUE_TEXT:
     case SF_VALUE_MEDIA:
@@ -47,21 +28,52 @@ static bool is_sound(const sf_packed_value *value, uint64_t room_bytes, int dept
     case SF_VALUE_BIG_INT:
         return true;
     case SF_VALUE_UUID:
-        return value->bytes == 16;
+        return head.bytes == 16;
     case SF_VALUE_ARRAY:
-        return value->detail <= SF_ELEMENT_FLOAT64 &&
-               value->bytes % sf_element_bytes(value->detail) == 0;
+        return head.detail <= SF_ELEMENT_FLOAT64 && head.bytes % sf_element_bytes(head.detail) == 0;
     case SF_VALUE_LIST:
     case SF_VALUE_STRUCT:
     case SF_VALUE_MAP:
-        return has_sound_items(value, depth);
+        return head.bytes % SF_VALUE_ALIGNMENT == 0;
     }
     return false;
 }
 
+bool sf_items_read(sf_items *items, sf_value_view *value)
+{
+    if (!sf_items_remain(items))
+        return false;
+    value->head = *(const volatile sf_packed_value *)items->next;
+    value->payload = sf_packed_payload(items->next);
+    size_t units = sf_packed_bytes(&value->head) / sizeof value->head;
+    if (units > (size_t)(items->end - items->next) || !suits_kind(value->head))
+        return false;
+    items->next += units;
+    return true;
+}
+
+static bool has_sound_items(const sf_value_view *value, int depth)
+{
+    sf_value_kind kind = value->head.kind;
+    if (kind != SF_VALUE_LIST && kind != SF_VALUE_STRUCT && kind != SF_VALUE_MAP)
+        return true;
+    if (depth > SF_MAX_VALUE_DEPTH)
+        return false;
+    bool is_key = true;
+    for (sf_items items = sf_items_in(value); sf_items_remain(&items); is_key = !is_key) {
+        sf_value_view item;
+        if (!sf_items_read(&items, &item) || !has_sound_items(&item, depth + 1) ||
+            (kind == SF_VALUE_STRUCT && is_key && item.head.kind != SF_VALUE_TEXT))
+            return false;
+    }
+    return is_key || kind == SF_VALUE_LIST;
+}
+
 bool sf_packed_is_sound(const sf_packed_value *value, uint64_t room_bytes)
 {
-    return is_sound(value, room_bytes, 0);
+    sf_items room = sf_items_within(value, room_bytes);
+    sf_value_view view;
+    return sf_items_read(&room, &view) && has_sound_items(&view, 0);
 }
 
 size_t sf_packed_count(const sf_packed_value *value)

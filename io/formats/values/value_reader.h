@@ -5,7 +5,7 @@
  *         const sf_packed_value *value = sf_items_take(&items);
  *     }
  *
- * All but sf_packed_is_sound() expect a value that is sound. */
+ * All but sf_packed_is_sound() and sf_items_read() expect a value that is sound. */
 #ifndef SF_IO_FORMATS_VALUES_VALUE_READER_H
 #define SF_IO_FORMATS_VALUES_VALUE_READER_H
 
@@ -36,6 +36,29 @@ static inline const sf_packed_value *sf_items_take(sf_items *items)
     items->next = sf_packed_next(item);
     return item;
 }
+
+/** A value whose head has been copied and checked. */
+typedef struct {
+    sf_packed_value head;
+    const uint8_t *payload;
+} sf_value_view;
+
+/** The values that lie in so many bytes from `first` on. */
+static inline sf_items sf_items_within(const void *first, uint64_t bytes)
+{
+    const sf_packed_value *start = (const sf_packed_value *)first;
+    return (sf_items){start, start + bytes / sizeof *start};
+}
+
+static inline sf_items sf_items_in(const sf_value_view *value)
+{
+    return sf_items_within(value->payload, value->head.bytes);
+}
+
+/** Take the next value, if there is one that lies within the items and has a payload that suits its
+ * kind. The values within it are not checked. This reads the head only once, so it stays in bounds
+ * even in memory that the server is overwriting, as it may once a batch has been cancelled. */
+bool sf_items_read(sf_items *items, sf_value_view *value);
 
 /** The items of a LIST or an ARRAY, the members of a STRUCT or the entries of a MAP; otherwise 0.
  */

@@ -1,4 +1,5 @@
-"""WebDataset's decoders, chosen by a field's last extension.
+"""WebDataset's decoders. A tar's member gets one by its last extension. A row's values have their
+types already, so only its images are decoded, unless the user chooses a decoder for a field.
 
 A decoder raises Error where a setting or a package is at fault, and anything else for damaged data.
 """
@@ -9,11 +10,12 @@ import io
 import json
 import pickle
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from shardfeed._base.optional import require_module
 from shardfeed._codecs import pillow
+from shardfeed._codecs.media import Media, with_bytes_decoded, with_images
 from shardfeed._native import Error
 from shardfeed._pipeline.collate import WholeList, with_lists_as
 
@@ -102,10 +104,11 @@ def _tenbin(data: bytes) -> list[Any]:
     return arrays
 
 
+Decode = bool | str | Mapping[str, str | Callable[[bytes], Any]]
+
+
 class Decoders:
-    def __init__(
-        self, image_spec: str | None, *, allow_pickle: bool, keeps_lists_whole: bool
-    ) -> None:
+    def __init__(self, decode: Decode, *, allow_pickle: bool, keeps_lists_whole: bool) -> None:
         """`keeps_lists_whole` makes a document's lists WholeLists, for the default collation."""
 
         def document(parse: Callable[[bytes], Any]) -> Callable[[bytes], Any]:
@@ -125,10 +128,39 @@ class Decoders:
             "pth": _torch if allow_pickle else _refuse_code,
         }
         self._table = {name: decoder for names, decoder in groups.items() for name in names.split()}
-        if image_spec:
-            self._table |= dict.fromkeys(pillow.EXTENSIONS, pillow.PillowDecoder(image_spec))
+        self._images = pillow.PillowDecoder(decode) if isinstance(decode, str) else None
+        if self._images:
+            self._table |= dict.fromkeys(pillow.EXTENSIONS, self._images)
+        chosen = decode if isinstance(decode, Mapping) else {}
+        self._chosen = {name: self._find(name, decoder) for name, decoder in chosen.items()}
+        self.reads_media = bool(self._images or self._chosen)
 
-    def decode(self, extension: str, data: bytes) -> Any:
+    def _find(self, name: Any, decoder: Any) -> Callable[[bytes], Any]:
+        if isinstance(name, str) and callable(decoder):
+            return decoder  # type: ignore[no-any-return]
+        if isinstance(name, str) and isinstance(decoder, str):
+            if decoder in pillow.SPECS:
+                return pillow.PillowDecoder(decoder)
+            if decoder.removesuffix(".gz") in (*self._table, "gz"):
+                return functools.partial(self._by_extension, decoder)
+        raise Error(
+            "decode must map a field's name to a function, a kind of image such as 'pil', or an "
+            f"extension such as 'json', not {name!r} to {decoder!r}"
+        )
+
+    def decode(self, name: str, own_name: str, value: Any, is_of_row: bool) -> Any:
+        """`name` is the field's name in the batch, and `own_name` the one that it is stored by."""
+        if self._chosen and (chosen := self._chosen.get(name)):
+            return with_bytes_decoded(value.encode() if isinstance(value, str) else value, chosen)
+        if not is_of_row:
+            return self._by_extension(own_name, value)
+        if type(value) is Media:
+            return with_images(value, self._images)
+        # Tools that turn tars into Parquet keep an image in a binary column such as "jpg".
+        is_image = type(value) is bytes and own_name.rpartition(".")[2].lower() in pillow.EXTENSIONS
+        return self._images(value) if is_image and self._images else value
+
+    def _by_extension(self, extension: str, data: bytes) -> Any:
         rest, _, last = extension.rpartition(".")
         if last == "gz":
             data = gzip.decompress(data)

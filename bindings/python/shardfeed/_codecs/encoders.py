@@ -1,10 +1,13 @@
 """The reverse of the decoders: a value's bytes, by its field's last extension."""
 
+import datetime
+import decimal
 import gzip
 import io
 import json
 import operator
 import pickle
+import uuid
 from collections.abc import Callable
 from typing import Any
 
@@ -34,7 +37,11 @@ def _integer(value: Any) -> bytes:
     return value.encode()
 
 
-def _as_json_list(value: Any) -> Any:
+def _for_json(value: Any) -> Any:
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if isinstance(value, decimal.Decimal | uuid.UUID):
+        return str(value)
     if not hasattr(value, "tolist"):
         raise TypeError(f"JSON has no form for {type(value).__name__}")
     return value.tolist()
@@ -58,7 +65,7 @@ def _torch(value: Any) -> bytes:
 
 _GROUPS: dict[str, Callable[[Any], bytes]] = {
     "cls cls2 index inx id": _integer,
-    "json jsn": lambda value: json.dumps(value, default=_as_json_list).encode(),
+    "json jsn": lambda value: json.dumps(value, default=_for_json).encode(),
     "npy": _array,
     "npz": _arrays,
     "mp msg": lambda value: require_module("msgpack", "writing .mp and .msg").packb(value),

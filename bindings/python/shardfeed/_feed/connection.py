@@ -45,9 +45,11 @@ class Sample(NamedTuple):
     pad: bool
     position: int
     shard: int
-    fields: list[tuple[str, str, Any]]  # the name, the extension, and bytes or metadata
+    fields: list[tuple[str, str, Any]]  # the name in the batch, its own name, and the value
     damage: str  # what is wrong with its headers; such a sample has no key or fields
-    image: bytes | None = None  # the field that image= decodes, which is not among `fields`
+    # The field that image= decodes, which is not among `fields`. A str says why it is no file.
+    image: bytes | str | None = None
+    is_row: bool = False
 
 
 class Connection:

@@ -19,7 +19,7 @@ from shardfeed._base.arguments import (
 )
 from shardfeed._base.optional import require_module
 from shardfeed._codecs import pillow
-from shardfeed._codecs.decoders import Decoders
+from shardfeed._codecs.decoders import Decode, Decoders
 from shardfeed._feed.connection import Connection, ResumePoint
 from shardfeed._feed.ranks import gathered, has_process_group, resolve_rank
 from shardfeed._image.settings import Image
@@ -43,8 +43,8 @@ class Loader:
     """One rank's batches of a globally shuffled dataset.
 
     Without decode, image, transform or collate_fn, a batch maps "__key__" to a list of str,
-    "__pad__" to a list of bool, and each field to a list of bytes, with None where a sample lacks
-    it. Batches stay valid for as long as they are referenced.
+    "__pad__" to a list of bool, and each field to a list of a tar's bytes or of a row's values,
+    with None where a sample lacks it. Batches stay valid for as long as they are referenced.
 
     Args:
         source: A Dataset or the URLs for one, a Mix, or a Curriculum.
@@ -64,7 +64,8 @@ class Loader:
         rank: The data-parallel rank. By default from torch.distributed, torchrun or srun.
         world_size: The number of data-parallel ranks. By default it is found in the same way.
         decode: True decodes text, classes, JSON and arrays by their extensions. "pil", "rgb8",
-            "torchrgb8" and WebDataset's other names decode images too.
+            "torchrgb8" and WebDataset's other names decode images too. A dict is as True, and
+            gives some fields a decoder of their own, as in {"photo": "pil", "meta": "json"}.
         allow_pickle: Also decode formats that can run code: pickle and torch.load.
         image: An Image, to decode, crop and resize one field natively.
         transform: Takes one sample's dict. It may return anything, or None to drop the sample. The
@@ -104,7 +105,7 @@ class Loader:
         drop_last: bool = False,
         rank: int | None = None,
         world_size: int | None = None,
-        decode: bool | str | None = None,
+        decode: Decode | None = None,
         allow_pickle: bool = False,
         image: Image | None = None,
         transform: Transform | None = None,
@@ -139,6 +140,10 @@ class Loader:
             seed, decode, allow_pickle, image, transform, collate_fn, skips
         )
         feed_settings = source._feed_settings()
+        if isinstance(decode, Mapping):
+            _check_decoded_names(decode, feed_settings["datasets"])
+        if self._builder:
+            feed_settings |= self._builder.feed_settings()
         if image:
             feed_settings["image_field"] = c_string("an image's field", image._field)
         if prefetch_factor is None:  # DataLoader's default, which frameworks pass on
@@ -441,6 +446,16 @@ class _Batches(Iterator[Any]):
         return self._loader._next(self)
 
 
+def _check_decoded_names(decode: Mapping[str, Any], datasets: Any) -> None:
+    """Only datasets with `fields` say beforehand what their samples have."""
+    selections = [names for _, _, names, *_ in datasets]
+    known = dict.fromkeys(name for names in selections for name in names)
+    for name in decode:
+        if all(selections) and name not in known:
+            given = ", ".join(map(repr, known))
+            raise Error(f"decode names the field {name!r}, but fields gives only {given}")
+
+
 def _builder_for(
     seed: int,
     decode: Any,
@@ -451,18 +466,19 @@ def _builder_for(
     skip_errors: bool,
 ) -> BatchBuilder | None:
     """Returns None if no Python code has to run on the samples."""
-    choice("decode", decode, (None, False, True, *pillow.SPECS))
+    if not isinstance(decode, Mapping):
+        choice("decode", decode, (None, False, True, *pillow.SPECS))
+    decodes = isinstance(decode, Mapping) or bool(decode)
     allow_pickle = check_bool("allow_pickle", allow_pickle)
     transform, collate_fn = function("transform", transform), function("collate_fn", collate_fn)
     if not isinstance(image, Image | None):
         raise Error(f"image must be a shardfeed.Image or None, not {image!r}")
-    if not decode and image is None and transform is None and collate_fn is None:
+    if not decodes and image is None and transform is None and collate_fn is None:
         return None
-    image_spec = decode if isinstance(decode, str) else None
     decoders = None
-    if decode:
+    if decodes:
         decoders = Decoders(
-            image_spec, allow_pickle=allow_pickle, keeps_lists_whole=collate_fn is None
+            decode, allow_pickle=allow_pickle, keeps_lists_whole=collate_fn is None
         )
     return BatchBuilder(
         seed=seed,

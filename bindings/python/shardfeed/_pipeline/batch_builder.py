@@ -8,10 +8,11 @@ from collections.abc import Callable, Generator, Iterator, MutableMapping
 from typing import Any
 
 from shardfeed._codecs.decoders import Decoders
+from shardfeed._codecs.media import Media
 from shardfeed._feed.connection import Sample
 from shardfeed._image.stage import ImageError, ImageStage
 from shardfeed._native import Error
-from shardfeed._pipeline.collate import Collator
+from shardfeed._pipeline.collate import Collator, WholeList
 from shardfeed._pipeline.drops import ADVICE
 from shardfeed._pipeline.generators import Generators
 from shardfeed._pipeline.tasks import Neighbor, Outcome, Samples
@@ -53,6 +54,13 @@ class BatchBuilder:
         self.runs_in_threads = images is not None and self._generators is None
         self.collator = Collator() if collate_fn is None else None
 
+    def feed_settings(self) -> dict[str, Any]:
+        """Has the extension mark what decoding and collation have to find in a row."""
+        settings: dict[str, Any] = {"list_type": WholeList} if self.collator else {}
+        if self._decoders and self._decoders.reads_media:
+            settings["media_type"] = Media
+        return settings
+
     def preserving_generators(self) -> contextlib.AbstractContextManager[None]:
         return self._generators.borrowed() if self._generators else contextlib.nullcontext()
 
@@ -60,21 +68,21 @@ class BatchBuilder:
         """Yields the batch's outcome. Before that it may yield outcomes that want a neighbor: the
         caller then renews `samples` with that neighbor, and resumes the generator."""
         outcome = Outcome()
-        values, positions, first_reason = [], [], ""
+        values, positions, first_reason, has_rows = [], [], "", False
         try:
             for index in range(samples.task.count):
                 sample = samples.begin_own(index)
                 value, reason = self._process(sample, samples, index)
                 values.append(_with_pad_flag(value, sample.pad))
                 positions.append(sample.position)
-                first_reason = first_reason or reason
+                first_reason, has_rows = first_reason or reason, has_rows or sample.is_row
                 if value is None and not sample.pad:
                     outcome.drops.append(reason)
             if first_reason:
                 outcome.steps_searched = yield from self._fill_gaps(
                     values, positions, samples, first_reason
                 )
-            outcome.batch = self._collate(values, samples, positions[0])
+            outcome.batch = self._collate(values, samples, positions[0], has_rows)
         except Error as error:
             outcome = Outcome(failure=str(error), cause=error.__cause__)
         yield outcome
@@ -139,8 +147,11 @@ class BatchBuilder:
             if self.images:
                 decoding = self.images.name
                 value[decoding] = self._image(sample, samples, row)
+            decoders = self._decoders
             for name, decoding, data in sample.fields:
-                value[name] = self._decoders.decode(decoding, data) if self._decoders else data
+                value[name] = (
+                    decoders.decode(name, decoding, data, sample.is_row) if decoders else data
+                )
             decoding = None
             if self._transform is not None and self._generators:
                 self._generators.seed(samples.task.epoch, sample.position)
@@ -163,13 +174,15 @@ class BatchBuilder:
                 f"the sample has only {', '.join(name for name, _, _ in sample.fields)}; "
                 'Dataset(fields=..., on_missing_field="skip") leaves such samples out'
             )
+        if isinstance(sample.image, str):
+            raise ImageError(sample.image)
         if not samples.images or row is None:
             return self.images.decode_one(sample.image, samples.task.epoch, sample.position)
         if reason := samples.images.failures.get(row):
             raise ImageError(reason)
         return row
 
-    def _collate(self, values: list[Any], samples: Samples, position: int) -> Any:
+    def _collate(self, values: list[Any], samples: Samples, position: int, has_rows: bool) -> Any:
         samples.begin_collating()
         try:
             if self.collator and self.images and samples.images:
@@ -177,9 +190,9 @@ class BatchBuilder:
                 for row, value in enumerate(values):
                     if not isinstance(value[name], int):  # a substitute
                         pixels[row], value[name] = value[name], row
-                return self.collator(values) | {name: pixels}
+                return self.collator(values, may_be_ragged=has_rows) | {name: pixels}
             if self.collator:
-                return self.collator(values)
+                return self.collator(values, may_be_ragged=has_rows)
             assert self._collate_fn is not None and self._generators
             self._generators.seed(samples.task.epoch, position, for_batch=True)
             return self._collate_fn(values)

@@ -14,7 +14,7 @@ _TENSOR_TYPES = "?bBhHiIlLqQefdFD"  # NumPy's codes for the types that torch has
 
 
 class WholeList(list[Any]):
-    """A list of a decoded document, such as JSON. It is one sample's value, whose length and items
+    """A list of a row, or of a decoded document such as JSON. It is one sample's value, whose length and items
     have nothing to do with another sample's, so it is not collated item by item. That still
     holds when a transform copies it, cuts it or pads it."""
 
@@ -70,28 +70,33 @@ class Collator:
         # A worker puts a function here that stacks straight into shared memory.
         self.stack_tensors: Callable[[list[Any]], Any] = stack_tensors
 
-    def __call__(self, values: Sequence[Any], path: str = "batch") -> Any:
+    def __call__(self, values: Sequence[Any], *, may_be_ragged: bool = False) -> Any:
+        """A row's lists of numbers are NumPy arrays, and often differ in length. With
+        `may_be_ragged`, such arrays are no error, and stay one for each sample."""
+        return self._collate(values, "batch", may_be_ragged)
+
+    def _collate(self, values: Sequence[Any], path: str, may_be_ragged: bool) -> Any:
         def all_are(kind: Any) -> bool:
             return all(isinstance(value, kind) for value in values)
 
         if any(isinstance(value, str | bytes | bytearray | WholeList) for value in values):
             return _unstacked(values)
         if all_are(Mapping):
-            return self._mappings(values, path)
+            return self._mappings(values, path, may_be_ragged)
         if all_are(Sequence):
-            return self._sequences(values, path)
+            return self._sequences(values, path, may_be_ragged)
         numpy, torch = self._numpy, self._torch
         if all_are((int, float, numpy.number, numpy.bool_) if numpy else (int, float)):
             return self._numbers(values)
         arrays = (numpy.ndarray if numpy else (), torch.Tensor if torch else ())
         if all_are(arrays):
-            return self._arrays(values, path)
+            return self._arrays(values, path, may_be_ragged)
         return _unstacked(values)
 
-    def _mappings(self, values: Sequence[Any], path: str) -> Any:
+    def _mappings(self, values: Sequence[Any], path: str, may_be_ragged: bool) -> Any:
         keys = dict.fromkeys(key for value in values for key in value)
         columns = {
-            key: self([value.get(key) for value in values], f"{path}[{key!r}]") for key in keys
+            key: self._collate([value.get(key) for value in values], f"{path}[{key!r}]", may_be_ragged) for key in keys
         }
         if not isinstance(values[0], MutableMapping):
             return columns
@@ -99,10 +104,10 @@ class Collator:
         clone.update(columns)
         return clone
 
-    def _sequences(self, values: Sequence[Any], path: str) -> Any:
+    def _sequences(self, values: Sequence[Any], path: str, may_be_ragged: bool) -> Any:
         _check_alike("lengths", [len(value) for value in values], path)
         columns = [
-            self(column, f"{path}[{i}]") for i, column in enumerate(zip(*values, strict=True))
+            self._collate(column, f"{path}[{i}]", may_be_ragged) for i, column in enumerate(zip(*values, strict=True))
         ]
         is_named_tuple = isinstance(values[0], tuple) and hasattr(values[0], "_fields")
         return type(values[0])(*columns) if is_named_tuple else columns
@@ -116,14 +121,21 @@ class Collator:
             return self._torch.tensor(values, dtype=self._torch.float64 if has_float else None)
         return self._numpy.array(values) if self._numpy else values
 
-    def _arrays(self, values: Sequence[Any], path: str) -> Any:
+    def _arrays(self, values: Sequence[Any], path: str, may_be_ragged: bool) -> Any:
         if any(getattr(value.dtype, "char", "f") not in _TENSOR_TYPES for value in values):
             return values
-        _check_alike("shapes", [tuple(value.shape) for value in values], path)
         numpy, torch = self._numpy, self._torch
+        shapes = [tuple(value.shape) for value in values]
+        is_ragged = (
+            may_be_ragged
+            and len(set(shapes)) > 1
+            and all(numpy and isinstance(v, numpy.ndarray) and v.ndim == 1 for v in values)
+        )
+        if not is_ragged:
+            _check_alike("shapes", shapes, path)
         if not torch:
             assert numpy
-            return numpy.stack(values)
+            return values if is_ragged else numpy.stack(values)
         if numpy:
             values = [
                 torch.from_numpy(_fit_for_torch(value))
@@ -131,7 +143,7 @@ class Collator:
                 else value
                 for value in values
             ]
-        return self.stack_tensors(list(values))
+        return values if is_ragged else self.stack_tensors(list(values))
 
 
 def _fit_for_torch(array: Any) -> Any:

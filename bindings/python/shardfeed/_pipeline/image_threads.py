@@ -94,7 +94,7 @@ class ImageThreads:
         for row, reason, is_over_limit in refused:
             self._check_wanted()
             sample = samples.copy(row, with_image=not is_over_limit)
-            if sample.image is not None and not is_over_limit:
+            if isinstance(sample.image, bytes) and not is_over_limit:
                 at = address + row * stage.pixels.image_bytes
                 reason = stage.retry_with_pillow(
                     reason, sample.image, task.epoch, sample.position, pixels, at

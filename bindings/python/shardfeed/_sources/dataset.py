@@ -92,7 +92,7 @@ class Dataset:
         return subset
 
     def sample(self, id: int) -> dict[str, Any]:
-        """The sample with that id: "__key__", and the bytes of its fields."""
+        """The sample with that id: "__key__", and its fields, which are not decoded."""
         id = check_int("id", id, minimum=0, bits=62)
         if self._lookup is None or self._lookup.owner != os.getpid():
             self._lookup = _Lookup(self)
@@ -226,7 +226,10 @@ def _selection(fields: Fields) -> dict[str, bytes]:
         if not isinstance(name, str) or not isinstance(alternatives, str):
             raise Error(f"fields must be strings such as 'jpg;png', not {name!r}: {alternatives!r}")
         if {name, alternatives} & {"__key__", "__pad__"}:
-            raise Error("fields must not name __key__ or __pad__, which every sample has")
+            raise Error(
+                "fields must not name __key__ or __pad__, which every sample has; a column of such "
+                "a name is __stored_key__ or __stored_pad__"
+            )
         selection[name] = c_string("fields", alternatives)
     return selection
 

@@ -30,6 +30,7 @@ modules = {
     'naming': io_formats_dep,
     'fields': io_formats_dep,
     'tar': io_formats_dep,
+    'value_reader': io_formats_dep,
     'scan': [io_formats_dep, tars_dep],
     'pattern': io_formats_dep,
     'url': io_formats_dep,

@@ -73,10 +73,32 @@ static void each_of_the_most_fields_has_a_bit(void **state)
     free(requirement);
 }
 
+static void a_rows_names_count_as_written(void **state)
+{
+    (void)state;
+    assert_int_equal(sf_row_field_choice("a;B", "a;B", 3), 0);
+    assert_int_equal(sf_row_field_choice("a;B", "B", 1), 2);
+    assert_int_equal(sf_row_field_choice("a;B", "b", 1), -1);
+    assert_int_equal(sf_row_field_choice("a;__stored_key__", "__key__", 7), 2);
+
+    char *requirement;
+    sf_failure failure;
+    const char *const fields[] = {"x/y", "T;\\", "", "x/y"};
+    assert_int_equal(sf_row_requirement_make(fields, 4, &requirement, &failure), 0);
+    assert_int_equal(sf_requirement_parts(requirement), 7);
+    assert_int_equal(sf_requirement_met(requirement, "", 0), 4);
+    assert_int_equal(sf_requirement_met(requirement, "\\", 1), 2);
+    assert_int_equal(sf_requirement_met(requirement, "x/y", 3), 1);
+    assert_int_equal(sf_requirement_met(requirement, "x", 1), 0);
+    assert_int_equal(sf_requirement_met(requirement, "t", 1), 0);
+    free(requirement);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_field_is_found_among_alternatives),
+        cmocka_unit_test(a_rows_names_count_as_written),
         cmocka_unit_test(the_same_demands_give_the_same_requirement),
         cmocka_unit_test(a_requirement_is_met_by_one_field_of_each_part),
         cmocka_unit_test(each_of_the_most_fields_has_a_bit),

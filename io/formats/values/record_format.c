@@ -65,7 +65,7 @@ static int unpack(const sf_stored_sample *sample, sf_field_sink *sink, void *own
 
 const sf_format sf_record_format = {
     .name = "Parquet",
-    .unit_bytes = SF_VALUE_ALIGNMENT,
+    .unit_bytes = 1, /* of offsets in the file; the server aligns records by itself */
     .has_header_at = has_header_at,
     .prefetch = prefetch,
     .unpack = unpack,

@@ -8,7 +8,8 @@
 #define SF_IO_FORMATS_PARQUET_PAGES_ROW_DECODER_H
 
 #include "io/formats/parquet/pages/page_source.h"
-#include "io/formats/parquet/runs.h"
+#include "io/formats/parquet/schema.h"
+#include "io/formats/parquet/slice.h"
 #include "io/formats/values/filter.h"
 
 /** All that this points to must outlive the decoder. */
@@ -35,22 +36,6 @@ typedef struct {
     uint8_t *data;
     uint64_t bytes, capacity;
 } sf_record_buffer;
-
-typedef enum {
-    SF_DECODE_DONE,
-    SF_DECODE_PAUSED, /* The call has done its share of work, some milliseconds' or one page's. */
-    SF_DECODE_NEED_INPUT,
-    SF_DECODE_NEED_OUTPUT,
-} sf_decode_result;
-
-typedef struct {
-    /* With SF_DECODE_NEED_INPUT, one view of this leaf must be made to hold `range`, which lies
-     * within the slice's range for that view. It may hold more. */
-    uint32_t leaf;
-    bool is_dictionary;
-    sf_range range;
-    uint64_t record_bytes; /* with SF_DECODE_NEED_OUTPUT, the size of the record that did not fit */
-} sf_decode_need;
 
 typedef struct sf_parquet_decoder sf_parquet_decoder;
 

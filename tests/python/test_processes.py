@@ -55,7 +55,8 @@ def test_the_server_starts_by_itself_and_leaves_nothing_behind(small, server_soc
         maps = Path("/proc/self/maps").read_text().splitlines()
         assert {line.split()[1] for line in maps if "shardfeed-arena" in line} == {"r--s"}
     wait_until(lambda: not status(pid))
-    assert list(server_socket.parent.iterdir()) == []
+    # The cache exists if the server has had the time to count a whole pass.
+    assert {path.name for path in server_socket.parent.iterdir()} <= {"cache"}
 
 
 def test_the_server_does_not_wait_for_ever_for_ranks_that_never_come(small):

@@ -168,6 +168,22 @@ static uint64_t spread_item(const sf_order *order, uint64_t pass, uint64_t item)
     return order->by_size ? order->by_size[piece] : piece;
 }
 
+void sf_order_list_pieces(const sf_order *order, uint64_t pass, sf_spread_list *list)
+{
+    sf_spread_sorted(pass_key(order, SF_KEY_SPREAD, pass), order->pieces, list);
+}
+
+sf_piece sf_order_numbered_piece(const sf_order *order, uint64_t pass, uint64_t number)
+{
+    uint32_t shard = shard_of(order, number);
+    uint64_t nth = number - order->first_piece[shard];
+    return (sf_piece){.pass = pass,
+                      .shard = shard,
+                      .nth = nth,
+                      .start = sf_order_cut(order, shard, nth),
+                      .end = sf_order_cut(order, shard, nth + 1)};
+}
+
 bool sf_order_piece(const sf_order *order, uint64_t epoch, uint32_t turn, uint64_t nth,
                     sf_piece *piece)
 {
@@ -176,15 +192,7 @@ bool sf_order_piece(const sf_order *order, uint64_t epoch, uint32_t turn, uint64
     if ((has_rounds || !order->settings.epoch_size) && item >= order->pieces)
         return false;
     uint64_t id = has_rounds ? spread_item(order, epoch, item) : sf_order_item(order, epoch, item);
-    uint32_t shard = shard_of(order, id);
-    uint64_t in_shard = id - order->first_piece[shard];
-    *piece = (sf_piece){
-        .pass = has_rounds ? epoch : pass_of(order, epoch, item),
-        .shard = shard,
-        .nth = in_shard,
-        .start = sf_order_cut(order, shard, in_shard),
-        .end = sf_order_cut(order, shard, in_shard + 1),
-    };
+    *piece = sf_order_numbered_piece(order, has_rounds ? epoch : pass_of(order, epoch, item), id);
     return true;
 }
 

@@ -18,6 +18,7 @@
 #ifndef SF_SAMPLER_ORDER_H
 #define SF_SAMPLER_ORDER_H
 
+#include "sampler/permutation.h"
 #include "sampler/sizing.h"
 
 typedef struct {
@@ -72,6 +73,12 @@ uint64_t sf_order_cut(const sf_order *order, uint32_t shard, uint64_t nth);
  * rounds, `epoch` is the pass. */
 bool sf_order_piece(const sf_order *order, uint64_t epoch, uint32_t turn, uint64_t nth,
                     sf_piece *piece);
+
+/** The piece with this number. Pieces are numbered through the shards in sequence. */
+sf_piece sf_order_numbered_piece(const sf_order *order, uint64_t pass, uint64_t number);
+/** Where there are rounds and shards are cut: list the numbers of the pieces that are some items of
+ * a pass, as sf_spread_sorted() does. */
+void sf_order_list_pieces(const sf_order *order, uint64_t pass, sf_spread_list *list);
 
 /** Where there are rounds: how many lanes start in the same round. */
 static inline uint32_t sf_order_group_lanes(const sf_order *order)

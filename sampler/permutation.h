@@ -37,4 +37,16 @@ uint64_t sf_permute(uint64_t key, uint64_t count, uint64_t index);
  * of [0, count). So every stretch of a pass is spread evenly over a dataset, even a sorted one. */
 uint64_t sf_spread(uint64_t key, uint64_t count, uint64_t index);
 
+/** A part of the elements [first_index, end_index) of sf_spread(), in the order of their values. */
+typedef struct {
+    uint64_t first_index, end_index;
+    uint64_t least; /* Smaller values are left out. */
+    uint64_t *values;
+    uint32_t capacity, count;
+} sf_spread_list;
+
+/** Fill an empty list with the smallest values that it has room for. This takes a few nanoseconds
+ * for each, which is far less than sf_spread() does. */
+void sf_spread_sorted(uint64_t key, uint64_t count, sf_spread_list *list);
+
 #endif

@@ -34,6 +34,32 @@ static void each_run_of_spread_covers_the_whole_range(void **state)
     }
 }
 
+static void a_sorted_list_has_the_elements_of_its_indexes(void **state)
+{
+    (void)state;
+    rng random = {1};
+    for (uint64_t count = 1; count < MAX_COUNT; count++) {
+        uint64_t key = rng_below(&random, UINT64_MAX);
+        uint64_t values[7];
+        sf_spread_list list = {.first_index = rng_below(&random, count), .values = values};
+        list.end_index = list.first_index + rng_below(&random, count - list.first_index + 1);
+        bool is_wanted[MAX_COUNT] = {0};
+        for (uint64_t i = list.first_index; i < list.end_index; i++)
+            is_wanted[sf_spread(key, count, i)] = true;
+        bool is_listed[MAX_COUNT] = {0};
+        for (list.count = list.capacity = SF_COUNT(values); list.count == list.capacity;) {
+            list.count = 0;
+            sf_spread_sorted(key, count, &list);
+            for (uint32_t i = 0; i < list.count; i++) {
+                assert_in_range(values[i], list.least, count - 1);
+                is_listed[values[i]] = true;
+                list.least = values[i] + 1;
+            }
+        }
+        assert_memory_equal(is_listed, is_wanted, sizeof is_wanted);
+    }
+}
+
 static sf_shares random_shares(rng *random, uint64_t *words, uint64_t max_weight)
 {
     sf_shares shares = sf_shares_in(words, 1U << rng_below(random, 7));
@@ -154,6 +180,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(spread_is_a_permutation),
         cmocka_unit_test(each_run_of_spread_covers_the_whole_range),
+        cmocka_unit_test(a_sorted_list_has_the_elements_of_its_indexes),
         cmocka_unit_test(each_position_goes_to_the_next_item_of_one_leaf),
         cmocka_unit_test(any_stretch_gives_the_first_leaves_their_share_however_large_the_weights),
         cmocka_unit_test(a_lone_sample_comes_anywhere_in_its_round_and_its_windows_life),

@@ -105,6 +105,17 @@ def test_seek_reads_nothing_before_the_place(large, nginx, index_of, settings):
     assert [first, *keys_of(batches)] == keys[6080 // 4 :]
 
 
+@pytest.mark.parametrize("lanes", [1, 8, 64])
+def test_a_seek_leaps_over_thousands_of_uneven_pieces(large, index_of, lanes):
+    settings = {"order": 2, "lanes": lanes, "piece_size": 30_000}
+    dataset = Dataset(large.at(), index=index_of(large.at()))
+    steps = keys_of(Loader(dataset, 8, **settings))
+    loader = Loader(dataset, 8, **settings)
+    for step in random.Random(lanes).sample(range(len(steps)), 40):
+        loader.seek(8 * step)
+        assert next(iter(loader))["__key__"] == steps[step]
+
+
 def test_len_indexes_on_demand_and_caches_that(large, nginx, server_socket):
     def length_and_traffic(memory):
         # With a piece size there are no probes, which would add to the traffic.

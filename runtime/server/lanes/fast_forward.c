@@ -7,6 +7,7 @@ enum {
     MAX_PIECES_A_RUN = 131072,
     /* So many counts are asked for at once, when one of them has to be fetched. */
     ASKED_PIECES = 256,
+    MIN_LEAP_PIECES = 64,
 };
 
 /* A curriculum's passes have the same size only within a stage. */
@@ -35,33 +36,42 @@ static void skip_passes(sf_lanes *lanes, uint64_t target)
         sf_round_queue_jump(lanes, pass, 0, pass * samples, pass * samples);
 }
 
+/* Add to *sum the samples that a piece, which starts in `round`, gives from `tick` on. */
+static int add_piece(const sf_lanes *lanes, const sf_piece *piece, uint64_t round, uint64_t tick,
+                     uint64_t *sum, sf_failure *failure)
+{
+    const sf_order *order = &lanes->source->order;
+    const sf_selection *selection = &lanes->source->selection;
+    sf_scan_result table;
+    int rc = sf_mix_source_look_up(lanes->source, piece, 0, &table, NULL, failure);
+    if (rc != 0)
+        return rc;
+    sf_lifetime lifetime = {round * SF_ROUND_TICKS, order->window_rounds * SF_ROUND_TICKS};
+    uint64_t key = sf_order_window_key(order, piece, piece->start);
+    uint64_t given = sf_window_given(key, table.count, lifetime, tick);
+    uint64_t left = table.count - given;
+    if (sf_selection_has_stages(selection) &&
+        !sf_selection_count(selection, &table, order, key, given,
+                            selection->stages[lanes->rounds.stage].bands, &left))
+        return sf_fail_memory(failure);
+    *sum += left;
+    return 0;
+}
+
 /* Add to *sum the samples that the items [first, end) give from `tick` on. */
 static int add_items(const sf_lanes *lanes, uint64_t first, uint64_t end, uint64_t tick,
                      uint64_t *sum, sf_failure *failure)
 {
     const sf_order *order = &lanes->source->order;
-    const sf_selection *selection = &lanes->source->selection;
     uint64_t samples = 0;
     int rc = 0;
     for (uint64_t item = first; item < sf_min(end, order->pieces) && rc >= 0; item++) {
         sf_piece piece;
-        sf_scan_result table;
         sf_order_piece(order, lanes->rounds.pass, (uint32_t)(item % lanes->count),
                        item / lanes->count, &piece);
-        int own = sf_mix_source_look_up(lanes->source, &piece, 0, &table, NULL, failure);
+        int own =
+            add_piece(lanes, &piece, item / sf_order_group_lanes(order), tick, &samples, failure);
         rc = own ? own : rc;
-        if (own != 0)
-            continue;
-        sf_lifetime lifetime = {item / sf_order_group_lanes(order) * SF_ROUND_TICKS,
-                                order->window_rounds * SF_ROUND_TICKS};
-        uint64_t key = sf_order_window_key(order, &piece, piece.start);
-        uint64_t given = sf_window_given(key, table.count, lifetime, tick);
-        uint64_t left = table.count - given;
-        if (sf_selection_has_stages(selection) &&
-            !sf_selection_count(selection, &table, order, key, given,
-                                selection->stages[lanes->rounds.stage].bands, &left))
-            return sf_fail_memory(failure);
-        samples += left;
     }
     *sum += rc == 0 ? samples : 0;
     return rc;
@@ -75,6 +85,69 @@ static int add_remainders(const sf_lanes *lanes, uint64_t round, uint64_t *sum, 
                      failure);
 }
 
+/* Aim a little short of the target. Storage order would fetch the shards' counts one after another,
+ * so there is no leap until the groups have touched all shards. */
+static void plan_leap(sf_fast_forward *forward, const sf_order *order, uint64_t target)
+{
+    uint64_t size = sf_order_group_lanes(order);
+    if (forward->added_groups * size < 4 * (uint64_t)order->shards + MIN_LEAP_PIECES ||
+        forward->added_samples == 0)
+        return;
+    double estimate = (double)(target - forward->total) / (double)forward->added_samples *
+                      (double)forward->added_groups;
+    uint64_t left = (order->pieces - 1) / size - forward->group;
+    uint64_t groups = estimate < (double)left ? (uint64_t)estimate : left;
+    groups = sf_min(groups - sf_min(groups / 128 + 1, groups), forward->longest_leap);
+    if (groups * size < MIN_LEAP_PIECES)
+        return;
+    forward->leap_group = forward->group + groups;
+    forward->leap_piece = forward->leap_samples = 0;
+}
+
+static void end_leap(sf_fast_forward *forward, uint64_t target)
+{
+    uint64_t groups = forward->leap_group - forward->group;
+    forward->added_groups += groups;
+    forward->added_samples += forward->leap_samples;
+    if (forward->total + forward->leap_samples < target) {
+        forward->total += forward->leap_samples;
+        forward->group = forward->leap_group;
+    } else {
+        forward->longest_leap = groups / 2;
+    }
+    forward->leap_group = 0;
+}
+
+/* Add the leap's next pieces. */
+static int leap(sf_fast_forward *forward, const sf_lanes *lanes, uint64_t target,
+                sf_failure *failure)
+{
+    const sf_order *order = &lanes->source->order;
+    uint64_t size = sf_order_group_lanes(order);
+    uint64_t numbers[ASKED_PIECES];
+    sf_spread_list list = {.first_index = forward->group * size,
+                           .end_index = forward->leap_group * size,
+                           .least = forward->leap_piece,
+                           .values = numbers,
+                           .capacity = ASKED_PIECES};
+    sf_order_list_pieces(order, lanes->rounds.pass, &list);
+    uint64_t samples = 0;
+    int rc = 0;
+    for (uint32_t i = 0; i < list.count && rc >= 0; i++) {
+        sf_piece piece = sf_order_numbered_piece(order, lanes->rounds.pass, numbers[i]);
+        int own = add_piece(lanes, &piece, 0, 0, &samples, failure);
+        rc = own ? own : rc;
+    }
+    if (rc != 0)
+        return rc;
+    forward->leap_samples += samples;
+    if (list.count == list.capacity)
+        forward->leap_piece = numbers[list.count - 1] + 1;
+    else
+        end_leap(forward, target);
+    return 0;
+}
+
 /* A round starts before the groups that precede it are through. So every round whose earlier groups
  * add up to less than the target starts before the target. */
 static int add_groups(sf_fast_forward *forward, const sf_lanes *lanes, uint64_t target,
@@ -82,20 +155,31 @@ static int add_groups(sf_fast_forward *forward, const sf_lanes *lanes, uint64_t 
 {
     const sf_order *order = &lanes->source->order;
     uint64_t size = sf_order_group_lanes(order);
-    uint64_t stop = forward->group * size + MAX_PIECES_A_RUN;
-    for (uint64_t first; (first = forward->group * size) < order->pieces; forward->group++) {
-        forward->has_more = first >= stop;
+    for (uint64_t first, work = 0; (first = forward->group * size) < order->pieces;) {
+        forward->has_more = work >= MAX_PIECES_A_RUN;
         if (forward->has_more)
             return SF_PENDING;
-        uint64_t total = forward->total;
-        int rc = add_items(lanes, first, first + size, 0, &total, failure);
+        if (!forward->leap_group)
+            plan_leap(forward, order, target);
+        work += forward->leap_group ? ASKED_PIECES : size;
+        if (forward->leap_group) {
+            int rc = leap(forward, lanes, target, failure);
+            if (rc != 0)
+                return rc;
+            continue;
+        }
+        uint64_t samples = 0;
+        int rc = add_items(lanes, first, first + size, 0, &samples, failure);
         if (rc == SF_PENDING) {
             sf_failure ignored;
-            add_items(lanes, first + size, first + ASKED_PIECES, 0, &total, &ignored);
+            add_items(lanes, first + size, first + ASKED_PIECES, 0, &samples, &ignored);
         }
-        if (rc != 0 || total >= target)
+        if (rc != 0 || forward->total + samples >= target)
             return rc;
-        forward->total = total;
+        forward->total += samples;
+        forward->added_samples += samples;
+        forward->added_groups++;
+        forward->group++;
     }
     return 0;
 }
@@ -108,6 +192,7 @@ static int skip_rounds(sf_fast_forward *forward, sf_lanes *lanes, uint64_t targe
     if (forward->state == SF_FORWARD_IDLE) {
         forward->group = rounds->number;
         forward->total = rounds->end;
+        forward->longest_leap = UINT64_MAX;
         rc = add_remainders(lanes, rounds->number, &forward->total, failure);
         if (rc != 0)
             return rc;

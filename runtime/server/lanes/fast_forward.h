@@ -15,10 +15,15 @@ typedef struct {
     } state;
     uint64_t pass;
     uint32_t stage;
-    uint64_t
-        group; /* the next group of pieces to add, which is also the round in which it starts */
+    uint64_t group; /* the next to add, which is also the round in which it starts */
     uint64_t total; /* the source's samples up to the end of all earlier groups */
-    bool has_more;  /* it has stopped only to let other work run */
+    uint64_t added_groups, added_samples; /* in this seek, which gives a group's mean */
+    /* A leap adds the groups up to leap_group in storage order, which is much quicker. */
+    uint64_t leap_group;   /* 0 if none is under way */
+    uint64_t leap_piece;   /* the number of the next piece to add */
+    uint64_t leap_samples; /* so far */
+    uint64_t longest_leap; /* in groups; it is halved by each leap that passes the target */
+    bool has_more;         /* it has stopped only to let other work run */
 } sf_fast_forward;
 
 /** Move the lanes close to where their source has given `target` samples. Returns 0 if it can do no

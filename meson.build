@@ -1,9 +1,9 @@
 project(
     'shardfeed',
-    'c',
+    ['c', 'cpp'],
     version: '0.1.0',
     meson_version: '>=1.3',
-    default_options: ['c_std=c11', 'warning_level=3', 'buildtype=release'],
+    default_options: ['c_std=c11', 'cpp_std=c++17', 'warning_level=3', 'buildtype=release'],
 )
 
 cc = meson.get_compiler('c')
@@ -13,6 +13,7 @@ add_project_arguments(
     cc.get_supported_arguments('-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla'),
     language: 'c',
 )
+add_project_arguments('-Wshadow', language: 'cpp')
 
 root = include_directories('.')
 module_options = {'include_directories': root, 'gnu_symbol_visibility': 'hidden', 'pic': true}
@@ -21,6 +22,7 @@ threads_dep = dependency('threads')
 libraries = {}
 foreach library : [
     ['jansson', '>=2.10', 'libjansson-dev'],
+    ['simdjson', '>=3.0', 'libsimdjson-dev'],
     ['inih', '>=48', 'libinih-dev'],
     ['libjpeg', '>=2.0', 'libjpeg-dev'],
     ['libpng', '>=1.6', 'libpng-dev'],

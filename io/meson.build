@@ -1,4 +1,5 @@
-# What a client needs, which takes no library but jansson and inih.
+# What a client needs, which takes only these libraries.
+client_libraries = [jansson_dep, libraries['inih'], libraries['simdjson']]
 io_formats_lib = static_library(
     'io_formats',
     files(
@@ -12,6 +13,10 @@ io_formats_lib = static_library(
         'formats/adjacency.c',
         'formats/containers.c',
         'formats/fields.c',
+        'formats/jsonl/json_head.c',
+        'formats/jsonl/json_values.cpp',
+        'formats/jsonl/jsonl_format.c',
+        'formats/jsonl/line_scan.c',
         'formats/sniff.c',
         'formats/tar/naming.c',
         'formats/tar/padding.c',
@@ -30,13 +35,13 @@ io_formats_lib = static_library(
         'locations/url.c',
         'reactor/kind.c',
     ),
-    dependencies: [jansson_dep, libraries['inih']],
+    dependencies: client_libraries,
     kwargs: module_options,
 )
 io_formats_dep = declare_dependency(
     link_with: io_formats_lib,
     include_directories: root,
-    dependencies: [jansson_dep, libraries['inih']],
+    dependencies: client_libraries,
 )
 
 io_lib = static_library(
@@ -79,6 +84,7 @@ io_lib = static_library(
         'shard/content_check.c',
         'shard/decompressor.c',
         'shard/fingerprinter.c',
+        'shard/format_search.c',
         'shard/input_queue.c',
         'shard/inspection.c',
         'shard/layer.c',

@@ -12,6 +12,10 @@
 /* A resume decodes each lane's shard up to its window, which is at most 3.25 GiB in all. */
 #define MAX_RESUME_BYTES (13 * MIB)
 #define MAX_BUFFERED_PIECE_BYTES (256 * MIB)
+/* A scan reads the rest of the line that its end cut falls in, and most cuts fall in long lines.
+ * These two keep what is read twice to a few percent. */
+#define MIN_LINES_PIECE_BYTES (512 * KIB)
+#define MIN_PIECE_LINES 64
 
 enum {
     /* With one piece a lane, the same places of the dataset would be mixed all through an epoch. */
@@ -55,7 +59,7 @@ void sf_traits_take_probes(sf_data_traits *traits, const sf_probe_result *probes
     if (found == 0)
         return;
     traits->sample_bytes = sum / found;
-    traits->has_large_samples = all_large;
+    traits->has_large_samples = all_large && !traits->has_lines;
 }
 
 uint64_t sf_choose_piece_bytes(const sf_order_settings *settings, const sf_data_traits *traits,
@@ -70,6 +74,12 @@ uint64_t sf_choose_piece_bytes(const sf_order_settings *settings, const sf_data_
     if (settings->mode != SF_ORDER_PIECES)
         return usual_bytes;
     uint64_t per_lane = total_bytes / settings->lanes;
+    if (traits->has_lines) {
+        uint64_t mixing_bytes = sf_larger(per_lane / PIECES_A_LANE, MIN_LINES_PIECE_BYTES);
+        return sf_smaller(sf_larger(sf_smaller(usual_bytes, mixing_bytes),
+                                    MIN_PIECE_LINES * traits->sample_bytes),
+                          MAX_BUFFERED_PIECE_BYTES);
+    }
     uint64_t min_bytes = SF_WINDOW_SAMPLES * traits->sample_bytes;
     /* Smaller pieces mix better, but each one's scan reads about two samples of the next. So pieces
      * shrink for the sake of mixing only down to twice the minimum. */

@@ -17,6 +17,7 @@
 typedef struct {
     uint64_t sample_bytes; /* positive: the mean of the first samples, or the probes' result */
     bool has_large_samples;
+    bool has_lines;     /* it is JSON Lines, whose scan reads every byte */
     bool cannot_be_cut; /* it has compressed shards or pipes */
     uint32_t sources;   /* in its mix, or 1 */
 } sf_data_traits;

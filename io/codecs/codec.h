@@ -40,11 +40,10 @@ sf_codec *sf_codec_open_xz(void);
 sf_codec *sf_codec_open_bzip2(void);
 sf_codec *sf_codec_open_lz4(void);
 /** Wrap `inner`, so that damage ends the output at the same byte however the input and output are
- * divided. `mark_truncated` is the shard format's, and extends the last output. The run that
+ * divided. It extends that output with bytes that no format takes for a clean end. The run that
  * returns SF_CODEC_END then also sets a failure with SF_CLASS_DAMAGE. The result owns `inner`.
  * Returns NULL, after closing `inner`, if that is NULL or memory is short. */
-sf_codec *sf_codec_open_fixed_step(sf_codec *inner,
-                                   size_t (*mark_truncated)(uint8_t *data, size_t bytes));
+sf_codec *sf_codec_open_fixed_step(sf_codec *inner);
 
 /** Open a codec whose output begins at the frame `start`. Its input must begin at
  * sf_codec_input_start(). If `passed` is not NULL, each run adds the frames that it gets to.

@@ -6,10 +6,10 @@
 #include <stdlib.h>
 
 #define STEP_BYTES (64 * SF_KIB)
+#define TAR_BLOCK_BYTES 512
 
 typedef struct {
     sf_codec codec, *inner;
-    size_t (*mark_truncated)(uint8_t *data, size_t bytes);
     sf_codec_io io;   /* of the inner codec */
     bool needs_input; /* The inner codec has used up its step of input. */
     size_t gathered;  /* bytes of the next step of input */
@@ -20,11 +20,15 @@ typedef struct {
     uint8_t output[STEP_BYTES + 1];
 } fixed_step_codec;
 
-/* Turn damage into an end, which the caller's function marks as a truncation. */
+/* Turn damage into an end that no scan can take for a clean one. The output gets zeros up to a
+ * whole block, and then one byte more. In a tar that is a header which is cut short, and in JSON
+ * Lines it spoils the last line. */
 static void cut_short(fixed_step_codec *self)
 {
     size_t bytes = (size_t)(self->io.out - self->output);
-    size_t marked_bytes = self->mark_truncated(self->output, bytes);
+    size_t marked_bytes = sf_round_up(bytes, TAR_BLOCK_BYTES) + 1;
+    memset(self->output + bytes, 0, marked_bytes - bytes);
+    self->output[marked_bytes - 1] = 0xff;
     self->io.out = self->output + marked_bytes;
     self->result = SF_CODEC_END;
     if (self->inner->unchecked_bytes > 0)
@@ -83,8 +87,7 @@ static void close_codec(sf_codec *codec)
     free(self);
 }
 
-sf_codec *sf_codec_open_fixed_step(sf_codec *inner,
-                                   size_t (*mark_truncated)(uint8_t *data, size_t bytes))
+sf_codec *sf_codec_open_fixed_step(sf_codec *inner)
 {
     fixed_step_codec *self = inner ? malloc(sizeof *self) : NULL;
     if (!self) {
@@ -95,7 +98,6 @@ sf_codec *sf_codec_open_fixed_step(sf_codec *inner,
     memset(self, 0, offsetof(fixed_step_codec, input));
     self->codec = (sf_codec){run, close_codec, 0};
     self->inner = inner;
-    self->mark_truncated = mark_truncated;
     self->io.out = self->output;
     self->needs_input = true;
     return &self->codec;

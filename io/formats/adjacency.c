@@ -97,7 +97,7 @@ static bool is_usual(sf_adjacency *adjacency, uint64_t field_bits)
     return adjacency->usual_lead++ > 0;
 }
 
-bool sf_adjacency_check(sf_adjacency *adjacency, sf_adjacency_sample sample, bool is_scanned)
+static bool check(sf_adjacency *adjacency, sf_adjacency_sample sample, bool is_scanned)
 {
     uint64_t key = spread(sample.key_hash);
     if (!sf_adjacency_note(adjacency, sample.key_hash, sample.field_bits)) {
@@ -110,6 +110,24 @@ bool sf_adjacency_check(sf_adjacency *adjacency, sf_adjacency_sample sample, boo
         adjacency->unusual_count < SF_MAX_UNUSUAL_SAMPLES)
         adjacency->unusual[adjacency->unusual_count++] = sample;
     return true;
+}
+
+bool sf_adjacency_check(sf_adjacency *adjacency, sf_adjacency_sample sample, bool is_scanned)
+{
+    pthread_mutex_lock(&adjacency->lock);
+    bool is_adjacent = check(adjacency, sample, is_scanned);
+    pthread_mutex_unlock(&adjacency->lock);
+    return is_adjacent;
+}
+
+uint32_t sf_adjacency_take_unusual(sf_adjacency *adjacency, sf_adjacency_sample *samples)
+{
+    pthread_mutex_lock(&adjacency->lock);
+    uint32_t count = adjacency->unusual_count;
+    memcpy(samples, adjacency->unusual, count * sizeof *samples);
+    adjacency->unusual_count = 0;
+    pthread_mutex_unlock(&adjacency->lock);
+    return count;
 }
 
 void sf_adjacency_free(sf_adjacency *adjacency)

@@ -13,6 +13,8 @@
 
 #include "io/base/base.h"
 
+#include <pthread.h>
+
 #define SF_MAX_UNUSUAL_SAMPLES 64
 
 typedef struct {
@@ -20,14 +22,16 @@ typedef struct {
     uint64_t key_hash, field_bits;
 } sf_adjacency_sample;
 
-/** A zeroed table is empty. One thread at a time may use it. */
+/** A zeroed table is empty. Scans on several threads may share it, through sf_adjacency_check()
+ * and sf_adjacency_take_unusual(). */
 typedef struct {
+    pthread_mutex_t lock; /* guards all the rest; zeros are a valid mutex on Linux */
     struct sf_adjacency_slot *slots;
     uint32_t capacity, count;
     uint64_t ignored_bits; /* A key whose hash has any of these bits is not remembered. */
 
     uint64_t usual_bits, usual_lead; /* the fields that lead a majority vote, and by how much */
-    /* What other machines should be told. Whoever does that resets the count. */
+    /* What other machines should be told. */
     sf_adjacency_sample unusual[SF_MAX_UNUSUAL_SAMPLES];
     uint32_t unusual_count;
 } sf_adjacency;
@@ -41,6 +45,8 @@ bool sf_adjacency_note(sf_adjacency *adjacency, uint64_t key_hash, uint64_t fiel
  * has other fields than most. If it returns false, it lists both halves, so that every machine
  * fails. */
 bool sf_adjacency_check(sf_adjacency *adjacency, sf_adjacency_sample sample, bool is_scanned);
+/** Move that list to `samples`, which has room for SF_MAX_UNUSUAL_SAMPLES. Returns its length. */
+uint32_t sf_adjacency_take_unusual(sf_adjacency *adjacency, sf_adjacency_sample *samples);
 void sf_adjacency_free(sf_adjacency *adjacency);
 
 #endif

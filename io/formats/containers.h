@@ -6,14 +6,13 @@
 #include "io/formats/format.h"
 #include "io/formats/sniff.h"
 
-#define SF_FORMAT_COUNT (SF_CONTAINER_TAR + 1)
+#define SF_FORMAT_COUNT (SF_CONTAINER_PARQUET + 1)
 
 /** The formats, by container. Use sf_format_of(), which is inline because it runs for each sample.
  */
 extern const sf_format *const sf_formats[SF_FORMAT_COUNT];
 
-/** The format that reads a container. A container that holds no shard gets the default format,
- * and sf_file_type_check() refuses it before anything is scanned. */
+/** The format that reads a container. Any other container gets tar. */
 static inline const sf_format *sf_format_of(sf_container container)
 {
     return sf_formats[container < SF_FORMAT_COUNT ? container : SF_CONTAINER_TAR];

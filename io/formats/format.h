@@ -65,10 +65,15 @@ typedef struct {
     uint32_t next_header_bytes;
     /* A sample's members may lie apart, or hold other shards, so io/shard/inspection.h applies. */
     bool needs_inspection;
+    /* Each sample ends at a delimiter. So a piece has the samples that start after its cut, up to
+     * and at the next, damage costs no neighbouring sample, and a scan reads every byte. */
+    bool is_delimited;
 
     /** Whether the view shows that a member starts at `offset`. */
     bool (*has_header_at)(const sf_view *view, uint64_t offset);
 
+    /** Whether a scan does so much work on the bytes that it has to run on the CPU pool. */
+    bool (*scan_is_costly)(const sf_scan_plan *plan);
     /** Start a scan, which copies the plan. Returns NULL if memory is short. */
     sf_scan *(*scan_open)(const sf_scan_plan *plan);
     /** Scan as far as `view` allows. Returns SF_SCAN_DONE, a negative cause, or SF_SCAN_NEED: call
@@ -81,17 +86,14 @@ typedef struct {
     /** Free a scan, and its spans unless sf_scan_take() has taken them. */
     void (*scan_close)(sf_scan *scan);
 
+    /** A quick test of whether the view, whose range comes from an earlier scan, is one sample. */
+    bool (*is_one_sample)(const sf_view *view);
     /** Hint that a sample's bytes will be unpacked next. */
     void (*prefetch)(const uint8_t *data, uint64_t bytes);
     /** Pass a sample's fields to `sink`. Returns 0, or a negative cause if the bytes are not one
      * whole sample, in which case the sink may have received some fields. */
     int (*unpack)(const sf_stored_sample *sample, sf_field_sink *sink, void *owner,
                   sf_failure *failure);
-
-    /** Extend the last bytes that were decoded before damage, so that a scan finds the shard
-     * truncated and never takes the damage for a clean end. `data` starts at a multiple of
-     * unit_bytes, and has room up to one byte past the next multiple. Returns the new length. */
-    size_t (*mark_truncated)(uint8_t *data, size_t bytes);
 } sf_format;
 
 /** After SF_SCAN_DONE, take the scan's table. The caller frees its spans. */
@@ -99,7 +101,8 @@ static inline sf_scan_result sf_scan_take(sf_scan *scan)
 {
     sf_scan_result table = scan->result;
     scan->result.spans = NULL;
-    sf_span *fitted = table.count ? realloc(table.spans, table.count * sizeof *fitted) : NULL;
+    sf_span *fitted =
+        table.spans && table.count ? realloc(table.spans, table.count * sizeof *fitted) : NULL;
     if (fitted)
         table.spans = fitted;
     return table;

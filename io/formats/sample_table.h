@@ -11,6 +11,12 @@
 #define SF_MAX_FIELDS 16384 /* in one sample */
 #define SF_MAX_FIELD_NAME_BYTES 4096
 
+/* The failure of a window that its spans cannot describe. It takes the window's start. */
+#define SF_LONG_WINDOW_TEXT                                           \
+    "the window at byte %" PRIu64                                     \
+    " is too long (for JSON Lines, 4 GiB); use a smaller piece_size " \
+    "or fewer lanes, or shuffle=\"shards\" if only some shards are compressed"
+
 /** Where a sample lies: [first, end), in the table's units from the window's start. */
 typedef struct {
     uint32_t first, end;
@@ -32,7 +38,7 @@ typedef struct {
     /* If this is its sample's last member, a piece that is cut before this offset starts with the
      * next new key at the latest. io/index/index_table.h has a diagram. */
     uint64_t cut_limit;
-    const char *field; /* in its stored case and not terminated; NULL if the name has none */
+    const char *field; /* in its stored case and not terminated; NULL if there is none */
     size_t field_bytes;
     uint64_t data_bytes;
 } sf_scan_event;
@@ -52,8 +58,9 @@ typedef struct {
     bool is_head;
     bool skips_damage;
     uint64_t bad_frame_bytes; /* how many of the shard's last bytes have failed a checksum */
-    /** If set, this is called for each member. The event is valid during the call. It returns
-     * false if memory is short. */
+    /** If set, this is called for each member, or each field of a row. The event is valid during
+     * the call, which may be on a thread of the CPU pool. It returns false if memory is short. The
+     * table then need not have spans. */
     bool (*observe)(void *observer, const sf_scan_event *event);
     void *observer;
     sf_adjacency *adjacency; /* may be NULL; it must outlive the scan */

@@ -19,7 +19,7 @@ typedef enum {
 
 /** What a file holds once it is decompressed. */
 typedef enum {
-    SF_CONTAINER_TAR, /* the default, for anything that is not known to be something else */
+    SF_CONTAINER_TAR,
     SF_CONTAINER_JSONL,
     SF_CONTAINER_PARQUET,
     /* These hold no shard. */
@@ -28,7 +28,11 @@ typedef enum {
     SF_CONTAINER_LFS_POINTER,
     SF_CONTAINER_PAGE,
     SF_CONTAINER_TEXT,
-    SF_CONTAINER_UNKNOWN, /* of a dataset whose format is not settled yet */
+    SF_CONTAINER_UTF16,
+    SF_CONTAINER_JSON_ARRAY,
+    SF_CONTAINER_JSON_DOCUMENT, /* one object that is spread over several lines */
+    SF_CONTAINER_WIDS,
+    SF_CONTAINER_UNKNOWN, /* of bytes that tell nothing, or a dataset whose format is not settled */
 } sf_container;
 
 /** Whether the container's samples are rows, whose fields have types and case-sensitive names. */
@@ -41,7 +45,7 @@ static inline bool sf_container_has_rows(sf_container container)
  * SF_CAUSE_SETTING. */
 int sf_container_parse(const char *format, sf_container *container, sf_failure *failure);
 
-/** A compressed file's first bytes hide its container, so it has the default one. */
+/** A compressed file's first bytes hide its container, so that is unknown. */
 typedef struct {
     sf_compression compression;
     sf_container container;
@@ -54,15 +58,26 @@ sf_file_type sf_sniff_magic(const uint8_t *head, size_t bytes);
 /** Returns NULL for SF_COMPRESSION_NONE. */
 const char *sf_compression_name(sf_compression compression);
 
-/** Returns 0 if the file may be a shard, and otherwise fails with the cause and the remedy. */
-int sf_file_type_check(sf_file_type type, bool from_pipe, sf_failure *failure);
+/** What a container is called in a message: "tar", "JSON Lines". */
+const char *sf_container_name(sf_container container);
+
+/** The format of a dataset whose first file is found to hold this. */
+sf_container sf_container_meant_by(sf_container found);
+
+/** Returns 0 if a file in which this was `found` may be a shard of `format`, and otherwise fails
+ * with the cause and the remedy. If the file is compressed, found.container is what that hides. */
+int sf_file_type_check(sf_file_type found, sf_container format, bool from_pipe,
+                       sf_failure *failure);
 
 /* These go by the ending of a file name, in either case. */
+/** Whether the name is that of a tar, which may be compressed. */
 bool sf_name_is_shard(const char *name);
-/** Returns SF_CONTAINER_UNKNOWN if the name is not that of a shard. */
+/** The format that the name suggests, or SF_CONTAINER_UNKNOWN. A name that ends in .json gives
+ * SF_CONTAINER_JSONL, although such a file may be a list of shards or other JSON. */
 sf_container sf_container_of_name(const char *name);
+/** Whether the name is that of a compressed tar, or of compressed JSON Lines. */
 bool sf_name_is_compressed(const char *name);
-/** Whether the name is that of a text file of URLs, or of a wids file. */
+/** Whether the name is that of a text file of URLs, or may be that of a wids file. */
 bool sf_name_is_list(const char *name);
 
 #endif

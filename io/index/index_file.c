@@ -14,6 +14,8 @@
 
 static const uint8_t magic[8] = {0x89, 'S', 'F', 'I', 'N', 'D', 'E', 'X'};
 
+_Static_assert(SF_CONTAINER_TAR == 0 && SF_CONTAINER_JSONL == 1, "an index stores these numbers");
+
 enum {
     ENTRY_BYTES = 46,   /* before the name, in version 1 */
     CONTENT_BYTES = 20, /* what version 2 adds to that */
@@ -56,8 +58,8 @@ int sf_index_head_bytes(const uint8_t *start, uint64_t file_bytes, uint64_t *hea
     if (file_bytes < SF_INDEX_PREAMBLE_BYTES)
         return sf_fail(failure, SF_CAUSE_DATA, "the index is truncated" REMEDY);
     const uint8_t *at = start + sizeof magic;
-    uint64_t version = get(&at, 4);
-    at += 4;
+    uint64_t version = get(&at, 2);
+    at += 2 + 4;
     *head_bytes = get(&at, 8);
     uint64_t stated_bytes = get(&at, 8);
     if (version < 1 || version > SF_INDEX_VERSION)
@@ -135,10 +137,19 @@ int sf_index_read_head(const uint8_t *head, uint64_t head_bytes, const sf_shard 
     if (get(&at, CHECKSUM_BYTES) != sf_index_checksum(head, head_bytes - CHECKSUM_BYTES))
         return fail_damaged(failure);
     at = head + sizeof magic;
-    uint64_t version = get(&at, 4);
+    uint64_t version = get(&at, 2);
+    uint64_t container = get(&at, 2);
     uint64_t listed = get(&at, 4);
     at += 8;
     uint64_t file_bytes = get(&at, 8);
+    if (container >= SF_FORMAT_COUNT)
+        return sf_fail(failure, SF_CAUSE_DATA,
+                       "the index is of a format that this shardfeed does not know; upgrade it");
+    if (container != shards->type.container)
+        return sf_fail(failure, SF_CAUSE_DATA,
+                       "the index is of other shards: they are %s, and the dataset is %s",
+                       sf_container_name((sf_container)container),
+                       sf_container_name(shards->type.container));
     if (listed != count)
         return sf_fail(failure, SF_CAUSE_DATA,
                        "the index is of other shards: it has %" PRIu64
@@ -179,7 +190,8 @@ bool sf_index_write_head(FILE *stream, const sf_shard *shards, uint32_t count,
     if (!head)
         return false;
     uint8_t *at = mempcpy(head, magic, sizeof magic);
-    put(&at, 4, SF_INDEX_VERSION);
+    put(&at, 2, SF_INDEX_VERSION);
+    put(&at, 2, shards->type.container);
     put(&at, 4, count);
     put(&at, 8, head_bytes);
     put(&at, 8, head_bytes + table_bytes);

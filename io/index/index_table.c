@@ -2,6 +2,8 @@
 
 #include "io/formats/fields.h"
 
+#include <stdatomic.h>
+
 /* The flags in a sample's first number. Each HAS_ flag says that a further number follows. */
 enum {
     SAME_KEY = 1,
@@ -71,6 +73,14 @@ bool sf_table_next(sf_table_cursor *cursor, uint64_t unit_bytes, const uint8_t *
     cursor->start = sample->start;
     cursor->end = sample->end;
     return true;
+}
+
+size_t sf_table_read_name(const char *stored, size_t bytes, char *name)
+{
+    bytes = sf_min(bytes, SF_MAX_FIELD_NAME_BYTES);
+    for (size_t i = 0; i < bytes; i++)
+        name[i] = (char)(stored[i] == sf_table_name_byte('/') ? '/' : stored[i]);
+    return bytes;
 }
 
 bool sf_table_read_frames(const sf_table_cursor *cursor, const uint8_t *table, size_t bytes,
@@ -182,7 +192,7 @@ bool sf_table_observe(void *observer, const sf_scan_event *event)
         writer->is_damaged = writer->current.end != 0;
         return true;
     }
-    writer->latest_start = event->range.offset;
+    atomic_store_explicit(&writer->latest_start, event->range.offset, memory_order_relaxed);
     writer->members_end = event->range.offset + event->range.bytes;
     if (event->role == SF_ROLE_NONE)
         return true;
@@ -197,7 +207,8 @@ bool sf_table_observe(void *observer, const sf_scan_event *event)
                            writer->fields_bytes + event->field_bytes + sizeof SF_TABLE_DAMAGED, 1))
         return false;
     for (size_t i = 0; i < event->field_bytes; i++)
-        writer->fields[writer->fields_bytes++] = sf_field_char(event->field[i]);
+        writer->fields[writer->fields_bytes++] =
+            writer->has_rows ? sf_table_name_byte(event->field[i]) : sf_field_char(event->field[i]);
     writer->fields[writer->fields_bytes++] = '/';
     writer->current.end = writer->members_end;
     writer->current.cut_limit = event->cut_limit;

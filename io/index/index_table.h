@@ -34,6 +34,16 @@ typedef struct {
  * that contains it is never stored. */
 #define SF_TABLE_DAMAGED "/"
 
+/** How a set of fields stores one byte of a row's name. The two stand-ins never occur in UTF-8. */
+static inline char sf_table_name_byte(char c)
+{
+    return (char)(c == '/' ? '\xfe' : c == 0 ? '\xfd' : c);
+}
+
+/** Copy one name out of a row's set of fields. `name` has room for SF_MAX_FIELD_NAME_BYTES. Returns
+ * the length. */
+size_t sf_table_read_name(const char *stored, size_t bytes, char *name);
+
 /** A position in a table. A zeroed cursor is at the start. */
 typedef struct {
     size_t at;
@@ -61,6 +71,7 @@ static inline bool sf_table_piece_has_started(uint64_t cut, uint64_t previous_cu
 /** Builds a table from the events of a scan. Start with (sf_table_writer){.unit_bytes = ...}. */
 typedef struct {
     uint64_t unit_bytes; /* of the shard's format */
+    bool has_rows;       /* so the names of fields keep their case */
     uint8_t *table;      /* from malloc */
     size_t bytes, capacity;
     uint64_t samples;
@@ -69,7 +80,8 @@ typedef struct {
     sf_table_cursor written;
     sf_table_sample current; /* not written yet; there is none while its end is 0 */
     bool is_damaged;         /* The current sample lies beside damage. */
-    uint64_t latest_start;   /* of the latest member, which shows the scan's progress */
+    /* The start of the latest member shows the scan's progress. Another thread may read it. */
+    _Atomic uint64_t latest_start;
     char *fields;
     size_t fields_bytes, fields_capacity;
     sf_strings field_sets;

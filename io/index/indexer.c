@@ -48,6 +48,7 @@ static int start_next(sf_indexer *indexer, job *free_job)
     sf_shard *shard_file = &plan->shards[free_job->shard];
     sf_shard_hold(free_job->shard_file = shard_file);
     free_job->writer.unit_bytes = sf_shard_format(shard_file)->unit_bytes;
+    free_job->writer.has_rows = sf_container_has_rows(shard_file->type.container);
     bool local = sf_url_is_file(shard_file->location);
     free_job->load = sf_load_start(&(sf_load_plan){
         .shard = shard_file,

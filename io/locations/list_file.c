@@ -3,6 +3,7 @@
 #include "io/base/json.h"
 #include "io/base/text.h"
 #include "io/formats/containers.h"
+#include "io/formats/jsonl/json_head.h"
 #include "io/locations/hub.h"
 #include "io/locations/location.h"
 #include "io/locations/pattern.h"
@@ -82,7 +83,9 @@ static int add(const reading *r, const char *name)
     int rc = locate(r, name, &location);
     if (rc < 0)
         return rc;
-    if (sf_name_is_list(sf_url_file_name(location).text)) {
+    /* A .json file in a list is a shard. If it is a wids file instead, reading it says so. */
+    sf_url_label file = sf_url_file_name(location);
+    if (sf_name_is_list(file.text) && sf_container_of_name(file.text) == SF_CONTAINER_UNKNOWN) {
         free(location);
         return sf_fail(r->failure, SF_CAUSE_SETTING,
                        "a list may not name another list; pass them all in urls");
@@ -148,8 +151,10 @@ static int add_wids(reading r, const json_t *file, bool *has_counts)
         return sf_fail(r.failure, SF_CAUSE_DATA,
                        "it refers to further wids files under \"datasets\"; pass those in urls");
     if (!json_is_array(shards))
-        return sf_fail(r.failure, SF_CAUSE_DATA,
-                       "no wids file: it has no \"shardlist\"; a file with counts goes to index");
+        return sf_fail(
+            r.failure, SF_CAUSE_DATA,
+            "one JSON document, but no wids file: it has no \"shardlist\"; a file with counts goes "
+            "to index, and data needs one object a line and format=\"jsonl\"");
     if (version && (!sf_json_number(version, &number) || number != 1))
         return sf_fail(r.failure, SF_CAUSE_DATA, "only wids_version 1 is known");
     char *own_base = NULL;
@@ -172,6 +177,18 @@ static int parse_wids(const reading *r, const char *text, size_t bytes, bool *ha
                             error.line, error.column);
     json_decref(file);
     return rc;
+}
+
+bool sf_list_file_is_data(const char *head, size_t bytes, bool expects_data)
+{
+    sf_file_type type = sf_file_type_of((const uint8_t *)head, bytes);
+    if (type.container == SF_CONTAINER_WIDS)
+        return false;
+    if (type.container == SF_CONTAINER_JSONL &&
+        sf_json_head_has_lines((const uint8_t *)head, bytes))
+        return true;
+    return expects_data || bytes >= SF_LIST_HEAD_BYTES || type.compression ||
+           type.container == SF_CONTAINER_JSON_ARRAY || type.container == SF_CONTAINER_UTF16;
 }
 
 int sf_list_file_parse(const char *location, const char *data, size_t bytes, sf_shard_list *list,

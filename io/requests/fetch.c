@@ -8,13 +8,16 @@
 static int keep_body(sf_request *request, const uint8_t *data, size_t bytes, sf_failure *failure)
 {
     sf_fetch *fetch = request->owner;
-    if (request->received + bytes > fetch->max_bytes)
-        return sf_fail(failure, SF_CAUSE_SOURCE, "larger than the limit of %" PRIu64 " MiB",
-                       fetch->max_bytes / SF_MIB);
-    if (!sf_vector_reserve(&fetch->data, &fetch->capacity, request->received + bytes + 1, 1))
+    size_t kept = sf_min(bytes, fetch->max_bytes - request->received);
+    if (!sf_vector_reserve(&fetch->data, &fetch->capacity, request->received + kept + 1, 1))
         return sf_fail_memory(failure);
-    memcpy(fetch->data + request->received, data, bytes);
-    return 0;
+    memcpy(fetch->data + request->received, data, kept);
+    if (kept == bytes)
+        return 0;
+    /* A failure is the only way to end the transfer here. */
+    fetch->is_cut = fetch->takes_start;
+    return sf_fail(failure, SF_CAUSE_SOURCE, "larger than the limit of %" PRIu64 " MiB",
+                   fetch->max_bytes / SF_MIB);
 }
 
 static void keep_header(sf_request *request, const char *line, size_t bytes)
@@ -41,9 +44,9 @@ static void keep_header(sf_request *request, const char *line, size_t bytes)
 static void on_done(sf_request *request, const sf_failure *failure)
 {
     sf_fetch *fetch = request->owner;
-    fetch->bytes = request->received;
+    fetch->bytes = fetch->is_cut ? fetch->max_bytes : request->received;
     fetch->data[fetch->bytes] = 0;
-    fetch->done(fetch, failure);
+    fetch->done(fetch, fetch->is_cut ? NULL : failure);
 }
 
 bool sf_fetch_start(sf_fetch *fetch, char *location, char *query, bool head_only)
@@ -80,4 +83,5 @@ void sf_fetch_clear(sf_fetch *fetch)
         *blocks[i] = NULL;
     }
     fetch->bytes = fetch->capacity = 0;
+    fetch->is_cut = false;
 }

@@ -9,11 +9,13 @@
 typedef struct sf_fetch {
     sf_tenant *tenant;
     uint64_t max_bytes;
+    bool takes_start;        /* a longer body is cut to max_bytes, and is no failure */
     const char *header_name; /* of a header to keep, or NULL */
     void (*done)(struct sf_fetch *fetch, const sf_failure *failure);
 
     char *data; /* the body, with a NUL after it */
     size_t bytes, capacity;
+    bool is_cut;
     char *header_value; /* or NULL */
     char *location, *query;
     sf_shard shard;

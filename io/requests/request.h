@@ -65,8 +65,12 @@ typedef struct {
     sf_redirect_target redirect;
 
     /* The shard reader writes these. */
-    sf_file_type type; /* zero until is_sniffed */
+    /* The compression is none until is_sniffed. The container is the format of the shard's dataset,
+     * which the creator or io/shard/format_search.h sets. */
+    sf_file_type type;
+    sf_container found; /* once is_sniffed, what the first decoded bytes are, if that is known */
     bool is_sniffed;
+    bool is_refused; /* `found` does not suit the format, so every read fails */
     bool is_damaged;
     uint32_t holders;
     uint64_t decoded_bytes; /* of a pipe or compressed shard, once its end has been seen; or 0 */

@@ -36,6 +36,8 @@ typedef struct sf_decompressor {
     size_t in_bytes, out_bytes;
     sf_frames passed;
     int result;
+    size_t head_bytes;
+    uint8_t head[SF_SNIFF_BYTES]; /* the first bytes that this decompressor has decoded */
     size_t history_bytes;
     uint8_t history[SF_DECOMPRESSOR_HISTORY_BYTES]; /* what comes before `position` */
 } sf_decompressor;
@@ -48,6 +50,10 @@ double sf_decompressor_ratio(const sf_tenant *tenant)
 
 static void add_to_history(sf_decompressor *self, const uint8_t *data, size_t bytes)
 {
+    size_t missing = sf_min(bytes, sizeof self->head - self->head_bytes);
+    memcpy(self->head + self->head_bytes, data, missing);
+    self->head_bytes += missing;
+
     size_t added = sf_min(bytes, sizeof self->history);
     size_t kept = sf_min(self->history_bytes, sizeof self->history - added);
     memmove(self->history, self->history + self->history_bytes - kept, kept);
@@ -91,11 +97,12 @@ static void open_codec(sf_decompressor *self, sf_frame_start start)
 {
     const sf_shard *shard = self->shard;
     self->start = start;
+    self->head_bytes = 0;
     self->position = start.decoded;
     sf_input_queue_seek(&self->input_queue, sf_codec_input_start(start));
     self->codec = sf_codec_open_at(shard->type.compression, start, &self->passed);
     if (shard->tenant->damages && start.stored == 0)
-        self->codec = sf_codec_open_fixed_step(self->codec, sf_shard_format(shard)->mark_truncated);
+        self->codec = sf_codec_open_fixed_step(self->codec);
     if (!self->codec)
         sf_failure_set(&self->failure, SF_CAUSE_SYSTEM, "out of memory");
 }
@@ -133,6 +140,15 @@ static void note_last_frame(sf_decompressor *self)
     }
 }
 
+static void sniff(const sf_decompressor *self)
+{
+    bool has_head = self->head_bytes == sizeof self->head || self->result == SF_CODEC_END;
+    if (self->start.decoded > 0 || self->position >= sizeof self->head || !has_head)
+        return;
+    self->shard->found = sf_file_type_of(self->head, self->head_bytes).container;
+    sf_shard_judge_format(self->shard);
+}
+
 /* Account for a finished job, and return how many bytes it has decoded. */
 static uint64_t collect(sf_decompressor *self)
 {
@@ -147,6 +163,7 @@ static uint64_t collect(sf_decompressor *self)
     for (size_t i = 0; i < self->passed.count; i++)
         sf_frames_add(&shard->decoding.frames, self->passed.items[i]);
     self->passed.count = 0;
+    sniff(self);
     self->position += made;
     shard->tenant->decoding.encoded_bytes += taken;
     shard->tenant->decoding.decoded_bytes += made;
@@ -164,9 +181,10 @@ static uint64_t collect(sf_decompressor *self)
         sf_shard_note_damage(shard, &self->failure);
         self->failure.cause = 0;
     }
-    if (self->result == SF_CODEC_END && self->position == 0)
-        sf_failure_set(&self->failure, SF_CAUSE_DATA, "%s: not a %s file: it unpacks to 0 bytes",
-                       sf_url_redact(shard->location).text, sf_shard_format(shard)->name);
+    if (self->result == SF_CODEC_END && self->position == 0 &&
+        shard->type.container == SF_CONTAINER_TAR)
+        sf_failure_set(&self->failure, SF_CAUSE_DATA, "%s: not a tar file: it unpacks to 0 bytes",
+                       sf_url_redact(shard->location).text);
     else if (self->result == SF_CODEC_END)
         self->has_ended = sf_shard_found_end(shard, self->position, &self->failure) == 0;
     if (self->result != 0)
@@ -297,7 +315,9 @@ static void step(sf_timer *timer)
                bytes);
         sf_request_advance(request, bytes);
     }
-    bool is_complete = request->received == request->bytes || self->has_ended;
+    bool is_refused =
+        self->shard->is_refused && sf_shard_check_format(self->shard, &self->failure) < 0;
+    bool is_complete = !is_refused && (request->received == request->bytes || self->has_ended);
     if (!is_complete && !self->failure.cause)
         start_job(self, request);
     if (!is_complete && (self->served || !self->failure.cause))

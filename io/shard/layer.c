@@ -2,8 +2,38 @@
 
 #include <inttypes.h>
 
+int sf_shard_check_format(const sf_shard *shard, sf_failure *failure)
+{
+    sf_container format = shard->type.container;
+    sf_file_type found = {shard->type.compression,
+                          shard->is_sniffed ? shard->found : SF_CONTAINER_UNKNOWN};
+    int rc = format == SF_CONTAINER_UNKNOWN
+                 ? 0
+                 : sf_file_type_check(found, format, sf_url_is_pipe(shard->location), failure);
+    /* JSON Lines may be empty, but a compressed file never is. */
+    if (rc == 0 && format == SF_CONTAINER_JSONL && found.container == SF_CONTAINER_EMPTY &&
+        !found.compression && sf_name_is_compressed(sf_url_file_name(shard->location).text))
+        rc = sf_fail_damage(failure, "truncated: it is empty (0 bytes)");
+    if (rc < 0)
+        sf_failure_prefix(failure, "%s", sf_url_redact(shard->location).text);
+    return rc;
+}
+
+void sf_shard_judge_format(sf_shard *shard)
+{
+    sf_failure failure;
+    shard->is_refused = sf_shard_check_format(shard, &failure) < 0;
+    if (shard->is_refused && failure.error_class == SF_CLASS_DAMAGE && shard->tenant->damages) {
+        sf_shard_note_damage(shard, &failure);
+        shard->found = SF_CONTAINER_UNKNOWN;
+        shard->is_refused = false;
+    }
+}
+
 uint64_t sf_shard_decoded_bytes(const sf_shard *shard)
 {
+    if (shard->found == SF_CONTAINER_EMPTY && shard->type.container == SF_CONTAINER_JSONL)
+        return 0;
     if (sf_shard_is_plain(shard) && shard->pinned)
         return shard->bytes;
     return shard->decoded_bytes ? shard->decoded_bytes : SF_UNSIZED;

@@ -24,9 +24,13 @@ static inline bool sf_shard_is_compressed(const sf_shard *shard)
 /** Whether the file is known to be a shard that is not compressed. */
 static inline bool sf_shard_is_plain(const sf_shard *shard)
 {
-    return shard->is_sniffed && !sf_shard_is_compressed(shard) &&
-           shard->type.container < SF_CONTAINER_EMPTY;
+    return shard->is_sniffed && !sf_shard_is_compressed(shard) && !shard->is_refused;
 }
+
+/** Fail if the file has turned out to be no shard of its format, and otherwise return 0. */
+int sf_shard_check_format(const sf_shard *shard, sf_failure *failure);
+/** Set is_refused, after the shard's `found` or its format has changed. */
+void sf_shard_judge_format(sf_shard *shard);
 
 /** The shard's decoded size, or SF_UNSIZED while that is unknown. */
 uint64_t sf_shard_decoded_bytes(const sf_shard *shard);

@@ -71,14 +71,11 @@ static void on_sniffed(sf_request *own, const sf_failure *cause)
     sf_request *waiter = self->waiter;
     sf_shard *shard = own->shard;
     if (!cause && !self->awaits_end) {
-        shard->type = sf_file_type_of(self->head, own->received);
+        sf_file_type type = sf_file_type_of(self->head, own->received);
+        shard->type.compression = type.compression;
+        shard->found = type.container;
         shard->is_sniffed = true;
-    }
-    sf_failure damage;
-    if (shard->type.container == SF_CONTAINER_EMPTY && shard->pinned && shard->tenant->damages) {
-        sf_shard_check_format(shard, &damage);
-        sf_shard_note_damage(shard, &damage);
-        shard->type = (sf_file_type){0};
+        sf_shard_judge_format(shard);
     }
     if (!cause && !shard->pinned && !sf_url_is_pipe(shard->location)) {
         /* Without a length, the only way to a file's size is to read it. */
@@ -129,14 +126,6 @@ static void start_pre_read(sf_request *waiter, bool resumes_read)
 void sf_shard_probe(sf_request *request)
 {
     start_pre_read(request, false);
-}
-
-int sf_shard_check_format(const sf_shard *shard, sf_failure *failure)
-{
-    int rc = sf_file_type_check(shard->type, sf_url_is_pipe(shard->location), failure);
-    if (rc < 0)
-        sf_failure_prefix(failure, "%s", sf_url_redact(shard->location).text);
-    return rc;
 }
 
 static void on_no_shard(sf_timer *timer)
@@ -245,7 +234,7 @@ void sf_shard_read(sf_request *request)
         sf_content_check_before(request, sf_shard_read);
     else if (!shard->is_sniffed)
         start_pre_read(request, true);
-    else if (shard->type.container >= SF_FORMAT_COUNT)
+    else if (shard->is_refused)
         sf_request_defer(request, on_no_shard);
     else if (sf_shard_is_compressed(shard))
         (needs_frames_checked(request) ? check_frames : read_compressed)(request);

@@ -28,9 +28,6 @@ void sf_shard_read(sf_request *request);
  * only shard, deadline_ms, owner and done are used. A pipe's size stays unknown. */
 void sf_shard_probe(sf_request *request);
 
-/** Fail if the file has turned out to be no shard, and otherwise return 0. */
-int sf_shard_check_format(const sf_shard *shard, sf_failure *failure);
-
 /** The shard's decoded size, or else an estimate, or SF_UNSIZED if its stored size is unknown too.
  */
 uint64_t sf_shard_likely_bytes(const sf_shard *shard);

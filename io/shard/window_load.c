@@ -8,6 +8,8 @@
 #define FIRST_HOP_BYTES (8 * SF_KIB)
 /* The next window has to find its first header in the decompressor's history. */
 #define MAX_OVERSHOOT_BYTES (SF_DECOMPRESSOR_HISTORY_BYTES / 2)
+/* A scan on the CPU pool takes this much at a time, because cancelling waits for a running job. */
+#define MAX_JOB_BYTES SF_MIB
 
 struct sf_load {
     sf_load_plan plan;
@@ -16,8 +18,16 @@ struct sf_load {
     bool frames_were_checked; /* when the scan began */
     sf_spool *spool;
     const sf_format *format; /* set when the scan begins */
-    sf_scan *scan;
     int scan_state;
+    bool scans_on_pool;
+
+    /* While is_scanning, a job on the CPU pool owns the members from here down to `failure`. It
+     * reads only bytes that have arrived, and no further read starts until it has ended. */
+    bool is_scanning;
+    sf_job job;
+    sf_view job_view;
+    int job_result;
+    sf_scan *scan;
     sf_range need;
     sf_failure failure;
 
@@ -32,10 +42,17 @@ struct sf_load {
     sf_request chunks[]; /* the first serves for extensions and hops too */
 };
 
+static sf_thread_pool *cpu_pool_of(const sf_load *load)
+{
+    return sf_pool_cpu_thread_pool(load->plan.shard->tenant->pool);
+}
+
 void sf_load_cancel(sf_load *load)
 {
     if (!load)
         return;
+    if (load->is_scanning)
+        sf_thread_pool_cancel(cpu_pool_of(load), &load->job);
     for (size_t i = 0; i < load->chunk_count; i++)
         sf_request_cancel(&load->chunks[i]);
     sf_spool_disown(&load->spool);
@@ -74,15 +91,47 @@ static void succeed(sf_load *load)
     plan.done(plan.owner, &result, NULL);
 }
 
+static void run_job(sf_job *job)
+{
+    sf_load *load = SF_CONTAINER(job, sf_load, job);
+    load->job_result =
+        load->format->scan_run(load->scan, &load->job_view, &load->need, &load->failure);
+}
+
+static void proceed(sf_load *load);
+
+static void on_job_done(sf_job *job)
+{
+    sf_load *load = SF_CONTAINER(job, sf_load, job);
+    load->is_scanning = false;
+    load->scan_state = load->job_result;
+    proceed(load);
+}
+
+static void start_job(sf_load *load, sf_view view)
+{
+    uint64_t end = load->need.offset + load->need.bytes + MAX_JOB_BYTES;
+    view.bytes = sf_min(view.bytes, end - sf_min(view.offset, end));
+    load->job_view = view;
+    load->job =
+        (sf_job){.run = run_job, .done = on_job_done, .deadline_ms = load->plan.deadline_ms};
+    load->is_scanning = true;
+    sf_thread_pool_submit(cpu_pool_of(load), &load->job);
+}
+
 static void scan_what_is_here(sf_load *load)
 {
     sf_view buffered = {load->plan.buffer, load->plan.start, load->filled};
-    while (load->scan_state == SF_SCAN_NEED) {
+    while (load->scan_state == SF_SCAN_NEED && !load->is_scanning) {
         const sf_view *view =
             sf_view_holds(&buffered, load->need.offset, load->need.bytes) ? &buffered : &load->hop;
         if (load->need.bytes > 0 && !sf_view_holds(view, load->need.offset, load->need.bytes))
             return;
-        load->scan_state = load->format->scan_run(load->scan, view, &load->need, &load->failure);
+        if (load->scans_on_pool)
+            start_job(load, *view);
+        else
+            load->scan_state =
+                load->format->scan_run(load->scan, view, &load->need, &load->failure);
     }
 }
 
@@ -160,16 +209,26 @@ static bool start_spooling(sf_load *load)
     return load->spool != NULL;
 }
 
+static uint64_t wanted_hop_bytes(const sf_load *load)
+{
+    const sf_scan_plan *plan = &load->scan_plan;
+    uint64_t at = load->need.offset;
+    if (load->format->is_delimited) {
+        /* All up to the nominal end is needed. Past that, hops grow with the last line. */
+        uint64_t end = plan->end ? plan->end : plan->start + sf_min(plan->min_bytes, SF_UNSIZED);
+        return at < end ? end - at + FIRST_HOP_BYTES : (at - end) / 2;
+    }
+    /* Read more at a time while headers follow each other closely. */
+    uint64_t near = sf_max(load->plan.bridge_bytes, FIRST_HOP_BYTES);
+    return at < load->hop.offset + load->hop.bytes + near ? 4 * load->hop.bytes : 0;
+}
+
 static bool hop(sf_load *load)
 {
     if (sf_shard_is_compressed(load->plan.shard) && load->plan.keeps_bytes && !load->spool &&
         load->need.offset >= load->plan.start && !start_spooling(load))
         return false;
-    /* Read more at a time while headers follow each other closely. */
-    bool near = load->need.offset < load->hop.offset + load->hop.bytes +
-                                        sf_max(load->plan.bridge_bytes, FIRST_HOP_BYTES);
-    uint64_t bytes =
-        sf_clamp(near ? 4 * load->hop.bytes : 0, FIRST_HOP_BYTES, load->plan.hop_bytes);
+    uint64_t bytes = sf_clamp(wanted_hop_bytes(load), FIRST_HOP_BYTES, load->plan.hop_bytes);
     bytes = sf_clamp(bytes, load->need.bytes,
                      farthest_end(load, load->need.offset + load->need.bytes) - load->need.offset);
     if (bytes > load->hop_capacity) {
@@ -241,24 +300,19 @@ static bool may_have_met_bad_frame(const sf_load *load)
 
 static void scan_again_after_check(sf_load *load)
 {
+    sf_request_cancel(load->chunks);
     load->format->scan_close(load->scan);
     load->scan = NULL;
-    load->hop.bytes = load->filled = load->chunks_in_use = 0;
+    load->hop.bytes = load->filled = load->chunks_in_use = load->under_way = 0;
     ask_for_type(load, SF_READ_SCAN);
 }
 
-static void on_chunk_done(sf_request *request, const sf_failure *failure)
+/* Take the next step after a read or a job has ended. */
+static void proceed(sf_load *load)
 {
-    sf_load *load = request->owner;
-    if (failure) {
-        fail(load, failure);
-        return;
-    }
-    if (--load->under_way > 0 && load->scan_state >= 0)
-        return;
-    if (request->buffer == load->hop_buffer)
-        load->hop.bytes = request->received;
     scan_what_is_here(load);
+    if (load->is_scanning || (load->under_way > 0 && load->scan_state >= 0))
+        return;
     uint64_t decoded_bytes = sf_shard_decoded_bytes(load->plan.shard);
     if (load->scan_state == SF_SCAN_NEED && decoded_bytes < load->shard_bytes) {
         load->shard_bytes = decoded_bytes;
@@ -266,6 +320,8 @@ static void on_chunk_done(sf_request *request, const sf_failure *failure)
             load->format->scan_end_at(load->scan, decoded_bytes, &load->need, &load->failure);
         scan_what_is_here(load);
     }
+    if (load->is_scanning)
+        return;
     if (load->scan_state == SF_SCAN_NEED && !fetch_needed(load))
         load->scan_state = sf_fail_memory(&load->failure);
     if (load->scan_state == SF_SCAN_DONE) {
@@ -276,6 +332,19 @@ static void on_chunk_done(sf_request *request, const sf_failure *failure)
         sf_failure_prefix(&load->failure, "%s", sf_url_redact(load->plan.shard->location).text);
         fail(load, &load->failure);
     }
+}
+
+static void on_chunk_done(sf_request *request, const sf_failure *failure)
+{
+    sf_load *load = request->owner;
+    if (failure) {
+        fail(load, failure);
+        return;
+    }
+    load->under_way--;
+    if (request->buffer == load->hop_buffer)
+        load->hop.bytes = request->received;
+    proceed(load);
 }
 
 static void fetch_first(sf_load *load)
@@ -308,6 +377,7 @@ static bool begin(sf_load *load)
     if (plan->scan) {
         load->format = sf_shard_format(plan->shard);
         load->scan = load->format->scan_open(&load->scan_plan);
+        load->scans_on_pool = load->format->scan_is_costly(&load->scan_plan);
         load->scan_state = SF_SCAN_NEED;
         load->need = (sf_range){plan->start, sf_min(load->format->unit_bytes, left)};
     }
@@ -363,7 +433,8 @@ sf_load *sf_load_start(const sf_load_plan *plan)
     /* Read whole blocks, since the block cache keeps only those. */
     load->slack_bytes =
         sf_round_up(sf_clamp(plan->bytes / 128, 1, 16 * SF_KIB), SF_CACHE_BLOCK_BYTES);
-    load->plan.capacity -= plan->capacity % SF_CACHE_BLOCK_BYTES;
+    load->plan.capacity =
+        sf_max(plan->capacity - plan->capacity % SF_CACHE_BLOCK_BYTES, plan->bytes);
     load->plan.bytes = sf_min(sf_round_up(plan->bytes, SF_CACHE_BLOCK_BYTES), load->plan.capacity);
     load->plan.hop_bytes -= plan->hop_bytes % SF_CACHE_BLOCK_BYTES;
     sf_shard_hold(plan->shard);

@@ -5,7 +5,9 @@
  * buffer has room. Beyond the buffer it hops: it fetches only the ranges that the scan asks for. So
  * a scan finishes with a buffer of any size, or with none. Reading a compressed shard twice is
  * costly, so there a load goes only a little past the window's end, and can spool what does not
- * fit. */
+ * fit.
+ *
+ * A scan that its format calls costly runs on the CPU pool, and so does its observer. */
 #ifndef SF_IO_SHARD_WINDOW_LOAD_H
 #define SF_IO_SHARD_WINDOW_LOAD_H
 

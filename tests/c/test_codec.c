@@ -85,8 +85,7 @@ static void a_fixed_step_codec_ends_at_damage_alike_under_any_split(void **state
         bytes = round % 2 ? at : bytes;
         packed[at] ^= round % 8 ? 0x55 : 0;
         for (size_t step = ROOM; step > 100; step /= 12) {
-            sf_codec *codec = sf_codec_open_fixed_step(
-                sf_codec_open(formats[nth].format), sf_format_of(SF_CONTAINER_TAR)->mark_truncated);
+            sf_codec *codec = sf_codec_open_fixed_step(sf_codec_open(formats[nth].format));
             int rc = drain(codec, bytes, step, &random, &made);
             expect(rc == SF_CODEC_END, "round %zu, %zu bytes", round, made);
             if (!first_made)

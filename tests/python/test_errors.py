@@ -123,7 +123,7 @@ def test_a_redirect_loop_and_a_redirect_to_a_file(small, nginx):
         (b"hello\n", "not a tar file"),
         (bytes(range(1, 256)) * 2000, "not a tar file"),
         (gzip.compress(b"PAR1" + bytes(range(1, 256)) * 9), "a Parquet file"),
-        (b"PAR1" + bytes(9000), "a Parquet file; convert"),
+        (b"PAR1" + bytes(9000), "a Parquet file; a dataset has one format"),
         (b"PK\3\4" + bytes(9000), "a zip file; unpack"),
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
     ],

@@ -193,7 +193,7 @@ static int add_tar(pack_inputs *inputs, uint32_t input, int fd, sf_failure *fail
     if (bytes < 0)
         return sf_fail_errno(failure, errno, "cannot be read");
     sf_file_type type = sf_file_type_of(head, (size_t)bytes);
-    int rc = sf_file_type_check(type, false, failure);
+    int rc = sf_file_type_check(type, SF_CONTAINER_TAR, false, failure);
     if (rc < 0 || !type.compression)
         return rc < 0 ? rc
                       : add_members(inputs, fd,

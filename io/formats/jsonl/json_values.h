@@ -28,4 +28,7 @@ typedef struct {
 int sf_json_parse_object(const uint8_t *text, size_t bytes, const sf_json_choice *choice,
                          const sf_packed_value **object, sf_failure *failure);
 
+/** Whether the bytes are valid UTF-8. */
+bool sf_is_utf8(const void *data, size_t bytes);
+
 #endif

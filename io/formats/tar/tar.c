@@ -299,7 +299,7 @@ static int fail_bad_header(const sf_tar *tar, const uint8_t *block, size_t bytes
     if (type.compression)
         return sf_fail(failure, SF_CAUSE_DATA, "not a tar file: it is compressed again, with %s",
                        sf_compression_name(type.compression));
-    if (sf_file_type_check(type, false, failure) < 0)
+    if (sf_file_type_check(type, SF_CONTAINER_TAR, false, failure) < 0)
         return SF_CAUSE_DATA;
     return sf_fail_damage(failure, "not a tar file: there is no valid header at byte 0");
 }

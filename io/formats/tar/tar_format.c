@@ -90,13 +90,24 @@ static int unpack(const sf_stored_sample *sample, sf_field_sink *sink, void *own
                                    "index is stale, or the shard is damaged");
 }
 
-/* A last block of one byte that is not zero can only be read as a header that is cut short. */
-static size_t mark_truncated(uint8_t *data, size_t bytes)
+static bool ignore_field(void *owner, const sf_stored_field *field)
 {
-    size_t whole = sf_round_up(bytes, SF_TAR_BLOCK);
-    memset(data + bytes, 0, whole - bytes);
-    data[whole] = 0xff;
-    return whole + 1;
+    (void)owner;
+    (void)field;
+    return true;
+}
+
+static bool is_one_sample(const sf_view *view)
+{
+    sf_failure ignored;
+    const sf_stored_sample sample = {.view = *view, .is_unscanned = true};
+    return unpack(&sample, ignore_field, NULL, &ignored) == 0;
+}
+
+/* A filter makes the scan parse each sample's JSON. */
+static bool scan_is_costly(const sf_scan_plan *plan)
+{
+    return plan->filter != NULL;
 }
 
 const sf_format sf_tar_format = {
@@ -107,11 +118,12 @@ const sf_format sf_tar_format = {
     .next_header_bytes = SF_TAR_BLOCK,
     .needs_inspection = true,
     .has_header_at = has_header_at,
+    .scan_is_costly = scan_is_costly,
     .scan_open = sf_tar_scan_open,
     .scan_run = sf_tar_scan_run,
     .scan_end_at = sf_tar_scan_end_at,
     .scan_close = sf_tar_scan_close,
+    .is_one_sample = is_one_sample,
     .prefetch = prefetch,
     .unpack = unpack,
-    .mark_truncated = mark_truncated,
 };

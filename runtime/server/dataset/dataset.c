@@ -19,6 +19,7 @@ bool sf_dataset_open(sf_dataset *dataset, const sf_stream_spec *stream, uint32_t
         .spec = spec,
         .waker = waker,
         .cache_bytes = stream->cache_bytes,
+        .order_version = stream->order.version,
         .tenant = tenant,
         .shard_files = calloc((size_t)spec->shards + spec->index_count, sizeof(sf_shard)),
     };
@@ -41,7 +42,8 @@ bool sf_dataset_open(sf_dataset *dataset, const sf_stream_spec *stream, uint32_t
                        .version = hint->version,
                        .pin.validator.tag = hint->version,
                        .pinned = is_listed,
-                       .is_fixed = hint->is_fixed};
+                       .is_fixed = hint->is_fixed,
+                       .type.container = (sf_container)spec->container};
     }
     sf_shard *files = shard_files + spec->shards;
     for (uint32_t i = 0; i < spec->index_count; i++) {
@@ -97,7 +99,7 @@ static int use_index(sf_dataset *dataset, sf_index *index, sf_shard *file, sf_fa
     }
     const sf_index_entry *entries = index->entries; /* the reader takes them over, in place */
     dataset->index_reader =
-        sf_index_reader_open(index, file, dataset->spec->requirement, dataset->waker);
+        sf_index_reader_open(index, file, sf_dataset_required(dataset), dataset->waker);
     if (!dataset->index_reader)
         return sf_fail_memory(failure);
     for (uint32_t i = 0; i < dataset->spec->shards; i++) {
@@ -111,6 +113,11 @@ int sf_dataset_discover(sf_dataset *dataset, sf_failure *failure)
 {
     sf_index_loader *given = &dataset->given;
     int rc = sf_discovery_sizes(&dataset->discovery, failure);
+    if (rc == 0 && dataset->order_version == 1 &&
+        sf_container_has_rows(sf_dataset_container(dataset)))
+        return sf_fail(failure, SF_CAUSE_SETTING, "order=1 is only for tar, and %s is %s",
+                       sf_url_redact(dataset->shard_files->location).text,
+                       sf_container_name(sf_dataset_container(dataset)));
     if (rc == 0 && dataset->cache_bytes && !dataset->tenant.cache)
         dataset->tenant.cache = dataset->anonymous.cache =
             sf_block_cache_open(dataset->discovery.cache_folder, dataset->cache_bytes,
@@ -224,7 +231,7 @@ static uint64_t scan_key_with(const sf_dataset *dataset, const char *requirement
 
 uint64_t sf_dataset_scan_key(const sf_dataset *dataset)
 {
-    return scan_key_with(dataset, dataset->spec->requirement);
+    return scan_key_with(dataset, sf_dataset_required(dataset));
 }
 
 /* A count holds however the shards are cut. That of damaged shards holds only if damage is skipped.
@@ -240,7 +247,7 @@ void sf_dataset_keep_count(const sf_dataset *dataset, uint64_t kept, uint64_t sk
                            bool is_damaged)
 {
     const char *folder = dataset->discovery.cache_folder;
-    const char *requirement = dataset->spec->requirement;
+    const char *requirement = sf_dataset_required(dataset);
     sf_failure ignored; /* the tables go into the same folder, and their failure is logged */
     sf_metadata_cache_store_count(folder, count_path(dataset, requirement, is_damaged).text, kept,
                                   &ignored);
@@ -252,13 +259,13 @@ void sf_dataset_keep_count(const sf_dataset *dataset, uint64_t kept, uint64_t sk
 void sf_dataset_forget_count(const sf_dataset *dataset)
 {
     unlink(count_path(dataset, "", false).text);
-    unlink(count_path(dataset, dataset->spec->requirement, false).text);
-    unlink(count_path(dataset, dataset->spec->requirement, true).text);
+    unlink(count_path(dataset, sf_dataset_required(dataset), false).text);
+    unlink(count_path(dataset, sf_dataset_required(dataset), true).text);
 }
 
 static uint64_t cached_count(const sf_dataset *dataset)
 {
-    const char *requirement = dataset->spec->requirement;
+    const char *requirement = sf_dataset_required(dataset);
     uint64_t samples = sf_metadata_cache_load_count(count_path(dataset, requirement, false).text);
     return samples || !dataset->tenant.damages
                ? samples

@@ -21,6 +21,7 @@ typedef struct {
     sf_shard *shard_files; /* the shards, then the files of the given index */
 
     uint64_t cache_bytes;
+    uint32_t order_version;
     sf_adjacency adjacency;
 
     sf_discovery discovery;
@@ -39,8 +40,21 @@ bool sf_dataset_open(sf_dataset *dataset, const sf_stream_spec *stream, uint32_t
 /** Cancel what is under way, and free everything. A zeroed dataset may be closed. */
 void sf_dataset_close(sf_dataset *dataset);
 
-/** Find the sizes, and read the index that was given. The functions below need it to be done. */
+/** Find the sizes and the format, and read the index that was given. The functions below need it to
+ * be done. */
 int sf_dataset_discover(sf_dataset *dataset, sf_failure *failure);
+
+/** The format of all its shards, or SF_CONTAINER_UNKNOWN while discovery has not found that. */
+static inline sf_container sf_dataset_container(const sf_dataset *dataset)
+{
+    return dataset->shard_files->type.container;
+}
+
+/** The fields that a sample must have, in the form that suits the format. */
+static inline const char *sf_dataset_required(const sf_dataset *dataset)
+{
+    return sf_dataset_requirement(dataset->spec, sf_dataset_container(dataset));
+}
 
 /** Look for unsorted and nested tars, unless there is an index, whose making has checked every
  * sample. */

@@ -41,8 +41,6 @@ static void add_up_sizes(sf_discovery *discovery)
     uint64_t total = 0;
     for (const sf_shard *shard = discovery->shard_files;
          shard < discovery->shard_files + discovery->shards; shard++) {
-        if (sf_shard_check_format(shard, &discovery->failure) < 0)
-            return;
         /* With the limits on shards and lanes, this keeps the order's sums within 64 bits. */
         if (shard->bytes > SF_UNSIZED) {
             sf_failure_set(&discovery->failure, SF_CAUSE_DATA,
@@ -78,7 +76,8 @@ static void probe(sf_discovery *discovery, uint32_t shards)
 static void on_sizes(void *owner, const sf_failure *failure)
 {
     sf_discovery *discovery = owner;
-    sf_discovery_stop(discovery);
+    sf_probe_close(discovery->probe);
+    discovery->probe = NULL;
     if (!failure) {
         add_up_sizes(discovery);
     } else if (discovery->sizes_from_cache) {
@@ -112,9 +111,15 @@ bool sf_discovery_needs_whole_shards(const sf_discovery *discovery)
 
 int sf_discovery_sizes(sf_discovery *discovery, sf_failure *failure)
 {
+    sf_format_search *search = &discovery->format_search;
     if (discovery->has_sizes)
-        return 0;
+        return sf_format_search_run(search, failure);
     if (!discovery->probe && !discovery->failure.cause) {
+        *search = (sf_format_search){.shards = discovery->shard_files,
+                                     .count = discovery->shards,
+                                     .waker = discovery->waker};
+        if (sf_format_search_names(search, &discovery->failure) < 0)
+            return status(discovery, false, failure);
         look_at_names(discovery);
         discovery->sizes_from_cache =
             caches_sizes(discovery) &&
@@ -181,6 +186,7 @@ int sf_discovery_fingerprints(sf_discovery *discovery, sf_failure *failure)
 {
     while (discovery->reads_started < discovery->fingerprint_count)
         start_fingerprint(discovery, discovery->reads_started++);
+    sf_format_search_stop(&discovery->format_search);
     return discovery->reads_under_way ? SF_PENDING : status(discovery, true, failure);
 }
 
@@ -194,11 +200,12 @@ void sf_discovery_distrust_cache(sf_discovery *discovery)
 
 int sf_discovery_fail_empty(const sf_discovery *discovery, sf_failure *failure)
 {
-    return sf_fail(failure, SF_CAUSE_DATA,
-                   "the dataset is empty: no sample in %s%s; a sample's files need an "
-                   "extension, as in 0001.jpg%s",
+    return sf_fail(failure, SF_CAUSE_DATA, "the dataset is empty: no sample in %s%s%s%s",
                    sf_url_redact(discovery->shard_files[0].location).text,
                    discovery->shards > 1 ? " or any other shard" : "",
+                   discovery->shard_files->type.container == SF_CONTAINER_TAR
+                       ? "; a sample's files need an extension, as in 0001.jpg"
+                       : "",
                    discovery->shard_files->is_damaged ? "; but it is damaged: see shardfeed verify"
                                                       : "");
 }
@@ -230,14 +237,16 @@ int sf_discovery_head(sf_discovery *discovery, sf_failure *failure)
     /* The order of whole shards does not depend on the head, so a longer one is read, which shows
      * how well the shards are compressed. */
     uint64_t more_bytes = sf_discovery_needs_whole_shards(discovery) ? 512 * SF_KIB : 0;
+    /* A tar's scan hops over the members' data, so further samples cost it little. */
+    bool reads_all = sf_shard_format(shard)->is_delimited;
     discovery->load = sf_load_start(&(sf_load_plan){
         .shard = shard,
-        .scan = &(sf_scan_plan){.min_bytes = more_bytes,
-                                .min_samples = SF_HEAD_SAMPLES,
+        .scan = &(sf_scan_plan){.min_bytes = sf_max(more_bytes, reads_all ? 16 * SF_KIB : 0),
+                                .min_samples = reads_all ? 1 : SF_HEAD_SAMPLES,
                                 .is_head = true,
                                 .adjacency = discovery->adjacency,
                                 .shard = discovery->head_shard},
-        .hop_bytes = sf_max(16 * SF_KIB, more_bytes / 2),
+        .hop_bytes = reads_all ? 4 * SF_MIB : sf_max(16 * SF_KIB, more_bytes / 2),
         .bridge_bytes = more_bytes,
         .deadline_ms = sf_now_ms(),
         .done = on_head,
@@ -250,6 +259,7 @@ void sf_discovery_stop(sf_discovery *discovery)
 {
     sf_probe_close(discovery->probe);
     sf_probe_close(discovery->recheck);
+    sf_format_search_stop(&discovery->format_search);
     sf_load_cancel(discovery->load);
     for (uint32_t i = 0; i < discovery->reads_started; i++) {
         sf_fingerprinter_cancel(discovery->reads[i].fingerprinter);

@@ -1,10 +1,11 @@
-/* What is read of a dataset before its order is known: each shard's size, the fingerprints of a few
- * shards, and the size of the first samples, which are called the head. Everything here runs on the
- * reactor's thread. */
+/* What is read of a dataset before its order is known: each shard's size, their format, the
+ * fingerprints of a few shards, and the size of the first samples, which are called the head.
+ * Everything here runs on the reactor's thread. */
 #ifndef SF_RUNTIME_SERVER_DATASET_DISCOVERY_H
 #define SF_RUNTIME_SERVER_DATASET_DISCOVERY_H
 
 #include "io/shard/fingerprinter.h"
+#include "io/shard/format_search.h"
 #include "io/shard/probe.h"
 #include "io/shard/window_load.h"
 
@@ -41,6 +42,7 @@ typedef struct sf_discovery {
 
     /* The work in progress. */
     sf_probe *probe, *recheck;
+    sf_format_search format_search;
     bool is_listed, sizes_from_cache;
     sf_load *load;
     uint32_t head_shard;
@@ -51,11 +53,12 @@ typedef struct sf_discovery {
 /* Each of these three returns 0 when it is done, a negative cause, or SF_PENDING: call it again
  * after the waker is called. The sizes must be done before the other two. */
 
-/** Find each shard's size and version, from its listing, the metadata cache or its host. */
+/** Find each shard's size and version, from its listing, the metadata cache or its host. Then
+ * set each shard's format, unless the owner has. */
 int sf_discovery_sizes(sf_discovery *discovery, sf_failure *failure);
 /** Fingerprint a few shards, and compare those that have content.unchecked with it. */
 int sf_discovery_fingerprints(sf_discovery *discovery, sf_failure *failure);
-/** Scan the first samples, to set sample_bytes and nested. */
+/** Scan the first samples of a format that is scanned, to set sample_bytes and nested. */
 int sf_discovery_head(sf_discovery *discovery, sf_failure *failure);
 
 /** Whether shards cannot be cut into pieces, by the rule in docs/order.md. It needs the head, or an

@@ -29,6 +29,7 @@ typedef struct {
     sf_request request;
     uint8_t *data;
     uint64_t unit_bytes; /* of the shard's format */
+    bool is_delimited;   /* likewise */
     sf_table_cursor
         *checkpoints; /* before every CHECKPOINT_SAMPLES-th sample; set once the table is checked */
     uint8_t *outcomes; /* by set of fields */
@@ -161,7 +162,11 @@ static uint8_t outcome_of(const table *t, const char *fields, size_t bytes)
     for (const char *end = fields + bytes, *slash; fields <= end; fields = slash + 1) {
         slash = memchr(fields, '/', (size_t)(end - fields));
         slash = slash ? slash : end;
-        met |= sf_requirement_met(requirement, fields, (size_t)(slash - fields));
+        char name[SF_MAX_FIELD_NAME_BYTES];
+        size_t name_bytes = (size_t)(slash - fields);
+        met |= t->is_delimited ? sf_requirement_met(requirement, name,
+                                                    sf_table_read_name(fields, name_bytes, name))
+                               : sf_requirement_met(requirement, fields, name_bytes);
     }
     return met == sf_requirement_parts(requirement) ? KEPT : LACKS_FIELD;
 }
@@ -204,10 +209,10 @@ static int start_cutting(const table *t, cutter *c)
     return 0;
 }
 
-static void cut_before(cutter *c, uint64_t nth, const sf_table_sample *sample)
+static void cut_before(const table *t, cutter *c, uint64_t nth, const sf_table_sample *sample)
 {
-    while (c->piece < c->pieces &&
-           sf_table_piece_has_started(c->cut, c->previous_cut_limit, sample)) {
+    uint64_t limit = t->is_delimited ? sample->start : c->previous_cut_limit;
+    while (c->piece < c->pieces && sf_table_piece_has_started(c->cut, limit, sample)) {
         c->first_samples[c->piece++] = (uint32_t)nth;
         c->cut = sf_order_cut(c->order, c->shard, c->piece);
     }
@@ -221,11 +226,14 @@ static int check_table(table *t)
 {
     sf_index_reader *index_reader = t->index_reader;
     const sf_index_entry *entry = entry_of(t);
-    uint64_t max_end = sf_min(entry->is_damaged ? UINT64_MAX : sf_index_entry_end(entry),
-                              UINT32_MAX * t->unit_bytes);
+    uint64_t max_end = entry->is_damaged ? SF_UNSIZED : sf_index_entry_end(entry);
     sf_table_cursor cursor = {0};
     uint64_t kept = 0;
     cutter c;
+    if (entry->samples > UINT32_MAX)
+        return sf_fail(&index_reader->failure, SF_CAUSE_DATA,
+                       "%s: more than the limit of 2^32 samples for a shard with an index",
+                       sf_url_redact(index_reader->index.shards[t->shard].location).text);
     if (start_cutting(t, &c) < 0)
         return index_reader->failure.cause;
     for (uint64_t nth = 0; nth < entry->samples; nth++) {
@@ -240,7 +248,7 @@ static int check_table(table *t)
         if (sample.fields)
             t->outcomes[sample.field_set] = outcome_of(t, sample.fields, sample.fields_bytes);
         kept += t->outcomes[sample.field_set] == KEPT;
-        cut_before(&c, nth, &sample);
+        cut_before(t, &c, nth, &sample);
     }
     if (!sf_table_read_frames(&cursor, t->data, entry->table_bytes, &t->frames))
         return sf_fail_memory(&index_reader->failure);
@@ -288,6 +296,7 @@ static void start_table(sf_index_reader *index_reader, uint32_t shard)
         *t = (table){.index_reader = index_reader,
                      .shard = shard,
                      .unit_bytes = unit_bytes_of(index_reader, shard),
+                     .is_delimited = sf_shard_format(index_reader->index.shards)->is_delimited,
                      .is_pinned = !index_reader->file};
         t->data =
             index_reader->file ? malloc(entry->table_bytes + 1) : index_reader->index.tables[shard];
@@ -475,8 +484,8 @@ int sf_index_reader_find_id(sf_index_reader *index_reader, uint32_t shard, uint6
 }
 
 /* Go through samples [nth, end) as a scan would. */
-static bool list_window(const table *t, uint64_t nth, uint64_t end, const sf_scan_plan *plan,
-                        sf_scan_result *result, uint64_t *origin)
+static int list_window(const table *t, uint64_t nth, uint64_t end, const sf_scan_plan *plan,
+                       sf_scan_result *result, uint64_t *origin, sf_failure *failure)
 {
     size_t capacity = 0;
     uint8_t outcome = KEPT; /* of the sample before */
@@ -488,7 +497,8 @@ static bool list_window(const table *t, uint64_t nth, uint64_t end, const sf_sca
         sf_table_sample sample = next_sample(t, &cursor);
         if (sample.start < plan->start)
             continue;
-        if (!plan->end && (outcome != DAMAGED || plan->is_head) && seen >= plan->min_samples &&
+        bool may_end = outcome != DAMAGED || plan->is_head || t->is_delimited;
+        if (!plan->end && may_end && seen >= plan->min_samples &&
             sample.start - plan->start >= plan->min_bytes) {
             result->next_start = sample.start;
             result->next_frame = sf_frames_find(&t->frames, sample.start);
@@ -511,8 +521,12 @@ static bool list_window(const table *t, uint64_t nth, uint64_t end, const sf_sca
         if (origin) {
             if (!sf_vector_reserve(&result->spans, &capacity, (size_t)result->count + 1,
                                    sizeof(sf_span)))
-                return false;
+                return sf_fail_memory(failure);
             *origin = result->count ? *origin : sample.start;
+            if ((sample.end - *origin) / t->unit_bytes > UINT32_MAX)
+                return sf_fail(failure, SF_CAUSE_DATA, "%s: " SF_LONG_WINDOW_TEXT,
+                               sf_url_redact(t->index_reader->index.shards[t->shard].location).text,
+                               plan->start);
             result->spans[result->count] =
                 (sf_span){(uint32_t)((sample.start - *origin) / t->unit_bytes),
                           (uint32_t)((sample.end - *origin) / t->unit_bytes)};
@@ -522,7 +536,7 @@ static bool list_window(const table *t, uint64_t nth, uint64_t end, const sf_sca
     }
     if (origin && after_last > 0 && after_last < entry_of(t)->samples)
         result->is_followed = is_followed(t, after_last, cursor_at(t, after_last));
-    return true;
+    return 0;
 }
 
 int sf_index_reader_window(sf_index_reader *index_reader, const sf_order *order,
@@ -557,9 +571,9 @@ int sf_index_reader_window(sf_index_reader *index_reader, const sf_order *order,
         for (uint64_t nth = first; plan->selected && nth < end; nth++)
             result->unselected += !plan->selected[record->first_id + nth];
         result->count = (uint32_t)(end - first) - result->unselected;
-    } else if (!list_window(t, first, end, plan, result, origin)) {
+    } else if (list_window(t, first, end, plan, result, origin, failure) < 0) {
         free(result->spans);
-        return sf_fail_memory(failure);
+        return failure->cause;
     }
     return 0;
 }

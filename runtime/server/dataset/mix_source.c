@@ -1,5 +1,7 @@
 #include "runtime/server/dataset/mix_source.h"
 
+#include "io/formats/fields.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -57,7 +59,7 @@ static int check_ids(const sf_mix_source *source, sf_failure *failure)
 
 int sf_mix_source_fail_all_skipped(const sf_mix_source *source, sf_failure *failure)
 {
-    const char *requirement = source->dataset->spec->requirement;
+    const char *requirement = sf_requirement_text(sf_dataset_required(source->dataset));
     const char *of_what = source->spec->ids ? " of a subset" : "";
     if (!*requirement)
         return sf_fail(failure, SF_CAUSE_DATA,
@@ -157,11 +159,15 @@ static int find_traits(sf_mix_source *source, sf_data_traits *traits, sf_failure
 {
     sf_dataset *dataset = source->dataset;
     const sf_order_settings *settings = &source->stream->order;
-    *traits = (sf_data_traits){.sources = source->stream->dataset_count};
+    *traits = (sf_data_traits){.sources = source->stream->dataset_count,
+                               .has_lines = format_of(source)->is_delimited};
     int rc = measure_head(dataset, &traits->sample_bytes, failure);
-    traits->has_large_samples = traits->sample_bytes >= SF_LARGE_SAMPLE_BYTES;
     traits->cannot_be_cut = sf_discovery_needs_whole_shards(&dataset->discovery);
     source->seen_bytes = traits->sample_bytes;
+    /* The head of JSON Lines is only as long as is cheap, so the order does not depend on it. */
+    if (traits->has_lines)
+        traits->sample_bytes = 1;
+    traits->has_large_samples = traits->sample_bytes >= SF_LARGE_SAMPLE_BYTES;
     if (rc < 0 || !sf_order_has_rounds(settings) || settings->mode != SF_ORDER_PIECES ||
         settings->piece_bytes || traits->cannot_be_cut)
         return rc;
@@ -313,7 +319,9 @@ uint64_t sf_mix_source_overlap_bytes(const sf_mix_source *source, uint64_t windo
     uint64_t sample = sf_mix_source_sample_bytes(source);
     uint64_t samples =
         source->order.settings.mode == SF_ORDER_PIECES ? format_of(source)->overlap_samples : 1;
-    return sf_min(samples * sample, window_bytes / 16) +
+    /* Lines differ widely in length, and a cut is likelier to fall in a long one. */
+    uint64_t least = format_of(source)->is_delimited ? window_bytes / 256 : 0;
+    return sf_clamp(samples * sample, least, window_bytes / 16) +
            sf_min(sample / 2, format_of(source)->lookahead_bytes);
 }
 
@@ -330,7 +338,7 @@ sf_window_shape sf_mix_source_shape(const sf_mix_source *source, const sf_piece 
     scan.shard = piece->shard;
     scan.selected = source->selection.bands;
     scan.start = piece->start + offset;
-    scan.requirement = source->dataset->spec->requirement;
+    scan.requirement = sf_dataset_required(source->dataset);
 
     uint64_t bytes = cut ? piece->end - piece->start : window_bytes_by(source, &scan);
     uint64_t end = cut ? shard->bytes : upper_bound_bytes(shard);

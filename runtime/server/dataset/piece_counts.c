@@ -143,21 +143,13 @@ int sf_piece_counts_fail_stale(sf_piece_counts *counts, uint32_t shard, uint64_t
                    sf_url_redact(counts->dataset->shard_files[shard].location).text, offset);
 }
 
-static bool ignore_field(void *owner, const sf_stored_field *field)
-{
-    (void)owner;
-    (void)field;
-    return true;
-}
-
 int sf_piece_counts_check_sample(sf_piece_counts *counts, uint32_t shard, sf_view sample,
                                  sf_failure *failure)
 {
     const sf_format *format = sf_shard_format(&counts->dataset->shard_files[shard]);
-    const sf_stored_sample stored = {.view = sample, .is_unscanned = true};
-    return format->unpack(&stored, ignore_field, NULL, failure) < 0
-               ? sf_piece_counts_fail_stale(counts, shard, sample.offset, failure)
-               : 0;
+    return format->is_one_sample(&sample)
+               ? 0
+               : sf_piece_counts_fail_stale(counts, shard, sample.offset, failure);
 }
 
 static void report_damage(sf_shard *shard, uint64_t start)

@@ -55,8 +55,10 @@ static void on_scanned(void *owner, const sf_load_result *result, const sf_failu
 static void start(sf_size_probes *probes, sf_size_probe *probe)
 {
     sf_dataset *dataset = probes->dataset;
+    /* A tar's scan hops over the members' data, so further samples cost it little. */
+    bool reads_all = sf_shard_format(dataset->shard_files)->is_delimited;
     const sf_scan_plan plan = {.min_bytes = sf_probe_bytes(dataset->discovery.total_bytes),
-                               .min_samples = SF_HEAD_SAMPLES,
+                               .min_samples = reads_all ? 1 : SF_HEAD_SAMPLES,
                                .is_head = true,
                                .shard = probe->shard};
     sf_failure failure;
@@ -71,7 +73,7 @@ static void start(sf_size_probes *probes, sf_size_probe *probe)
         probe->load = sf_load_start(&(sf_load_plan){
             .shard = &dataset->shard_files[probe->shard],
             .scan = &plan,
-            .hop_bytes = sf_max(16 * SF_KIB, plan.min_bytes / 4),
+            .hop_bytes = reads_all ? 4 * SF_MIB : sf_max(16 * SF_KIB, plan.min_bytes / 4),
             .deadline_ms = sf_now_ms(),
             .done = on_scanned,
             .owner = probe,

@@ -206,7 +206,7 @@ sf_table_record sf_table_record_decode(sf_decoder *decoder)
     if (flags & HAS_SKIPPED)
         record.skipped = (uint32_t)sf_decode_number(decoder, UINT32_MAX - record.count);
     if (flags & HAS_SAMPLE_UNITS)
-        record.sample_units = sf_decode_number(decoder, UINT32_MAX);
+        record.sample_units = sf_decode_number(decoder, SF_UNSIZED);
     if (flags & HAS_NEXT_UNITS)
         record.next_units = sf_decode_number(decoder, SF_UNSIZED);
     uint64_t span_bytes = flags & HAS_SPANS ? sf_decode_number(decoder, UINT32_MAX) : 0;

@@ -117,14 +117,14 @@ static void send_window(sf_peers *peers, sf_window *window)
 
 static void send_unusual_samples(sf_peers *peers, const sf_mix_source *source)
 {
-    sf_adjacency *adjacency = &source->dataset->adjacency;
-    if (adjacency->unusual_count == 0 || !begin_message(peers))
+    sf_adjacency_sample samples[SF_MAX_UNUSUAL_SAMPLES];
+    uint32_t count = sf_adjacency_take_unusual(&source->dataset->adjacency, samples);
+    if (count == 0 || !begin_message(peers))
         return;
-    for (uint32_t i = 0; i < adjacency->unusual_count; i++)
+    for (uint32_t i = 0; i < count; i++)
         send_item(peers, &(sf_table_message_item){.kind = SF_ITEM_SAMPLE,
                                                   .source = source->number,
-                                                  .sample = adjacency->unusual[i]});
-    adjacency->unusual_count = 0;
+                                                  .sample = samples[i]});
 }
 
 static void on_loaded(void *owner, sf_window *window, bool is_scan)

@@ -2,6 +2,7 @@
 
 #include "io/base/log.h"
 #include "io/cache/block_cache.h"
+#include "io/formats/fields.h"
 #include "runtime/server/report/advice.h"
 
 #include <inttypes.h>
@@ -407,7 +408,8 @@ static void warn_of_source(sf_consumer *consumer, const sf_mix_source *source)
         sf_ring_warn(consumer->batch_queue.ring,
                      "%" PRIu64 " of the first %" PRIu64
                      " samples lack one of the fields %s, and are skipped",
-                     source->seen_skipped, source->seen_samples - 1, dataset->spec->requirement);
+                     source->seen_skipped, source->seen_samples - 1,
+                     sf_requirement_text(sf_dataset_required(dataset)));
     warn_of_cache(consumer, dataset);
     warn_of_tenant(consumer, &dataset->tenant);
     warn_of_tenant(consumer, &dataset->anonymous);

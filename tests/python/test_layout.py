@@ -37,6 +37,7 @@ MAY_USE = {
     "io/formats/jsonl": {"io/formats", "io/formats/values", "io/base"},
     "io/formats/tar": {"io/formats", "io/base"},
     "io/formats/values": {"io/formats", "io/base"},
+    "io/formats/parquet": {"io/formats/jsonl", "io/formats/values", "io/base"},
     "io/formats/parquet/pages": {"io/formats/parquet", "io/formats/values", "io/base"},
     "runtime/ipc": {*SHARED},
     "runtime/client": {*CLIENT},

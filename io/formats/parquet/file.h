@@ -5,19 +5,30 @@
 
 #include "io/base/failure.h"
 #include "io/formats/parquet/schema.h"
+#include "io/formats/parquet/thrift.h"
+
+#define SF_PARQUET_MAX_DECODED_BYTES (UINT64_C(1) << 60) /* estimates are cut to this */
 
 /** What a probe learns of a file. It covers all columns, and is zero if the file has no rows. */
 typedef struct {
     uint64_t unit_bytes;    /* the usual least size of a piece: a row group, or a part of one */
     uint64_t decoded_bytes; /* an estimate for all rows */
-    uint32_t groups, split_groups;
+    uint32_t groups, split_groups; /* that have rows */
 } sf_parquet_profile;
 
-typedef struct sf_parquet_group sf_parquet_group;
+/** A row group that has rows. The array of them ends with one more, which marks the ends. */
+typedef struct {
+    uint64_t first_row;
+    uint64_t start;     /* the sum of the sizes of the groups before it */
+    uint32_t chunks_at; /* where its packed chunks start: its lead if it is split, then the kept */
+    uint32_t number : 31; /* among all of the footer's groups */
+    uint32_t is_split : 1;
+} sf_parquet_group;
 
 typedef struct {
     uint64_t file_bytes, rows;
-    uint64_t kept_bytes; /* the stored size of the kept columns */
+    uint64_t kept_bytes;         /* the stored size of the kept columns */
+    uint64_t kept_decoded_bytes; /* the sum of the estimates of its groups' slices */
     sf_parquet_profile profile;
     sf_parquet_schema schema;
     /* The names of all top-level columns, kept or not, each followed by a NUL. */
@@ -27,10 +38,23 @@ typedef struct {
     /* The rest is for this folder alone. */
     const sf_parquet_group *groups;
     const uint8_t *chunks;
-    uint64_t groups_bytes; /* the sum of all chunks' sizes */
     uint32_t text_bytes, chunks_bytes;
 } sf_parquet_file;
 
+static inline uint64_t sf_parquet_group_rows(const sf_parquet_group *group)
+{
+    return group[1].first_row - group->first_row;
+}
+
+/** A reader of a group's packed chunks, for sf_parquet_chunk_unpack(). */
+static inline sf_thrift sf_parquet_group_chunks(const sf_parquet_file *file,
+                                                const sf_parquet_group *group)
+{
+    return sf_thrift_open(file->chunks + group->chunks_at, group[1].chunks_at - group->chunks_at);
+}
+
+/** Copy a file and all that it points to into one allocation. Returns NULL if memory is short. */
+sf_parquet_file *sf_parquet_file_copy(const sf_parquet_file *file);
 /** `file` may be NULL. */
 void sf_parquet_file_free(sf_parquet_file *file);
 size_t sf_parquet_file_memory_bytes(const sf_parquet_file *file);

@@ -7,21 +7,11 @@
 
 #define SF_PARQUET_TAIL_BYTES 8 /* the footer's size and "PAR1", which follow the footer */
 
-/* A footer past these limits is refused, and that is not damage. */
+/* A footer past these limits, or those of schema.h, is refused, and that is not damage. */
 #define SF_PARQUET_MAX_FOOTER_BYTES (256 * SF_MIB)
-#define SF_PARQUET_MAX_NODES 100000 /* columns, and the groups around them */
 #define SF_PARQUET_MAX_GROUPS 1000000
 #define SF_PARQUET_MAX_GROUP_ROWS INT32_MAX
 #define SF_PARQUET_MAX_ROWS (UINT64_C(1) << 40)
-
-struct sf_filter;
-
-/** Which top-level columns to keep. A name that the file lacks is no error here. */
-typedef struct {
-    const char *const *fields;
-    uint32_t field_count;           /* 0 selects all */
-    const struct sf_filter *filter; /* or NULL */
-} sf_parquet_selection;
 
 /** Find the size of the footer, which ends where the tail starts. `tail` is the file's last
  * SF_PARQUET_TAIL_BYTES, and is not read if the file is too short to be Parquet. Returns 0, or

@@ -14,8 +14,20 @@
 
 #include "io/formats/values/value.h"
 
-#define SF_PARQUET_MAX_DEPTH 60 /* of groups within each other, and so of any level */
+#define SF_PARQUET_MAX_DEPTH 60     /* of groups within each other, and so of any level */
+#define SF_PARQUET_MAX_NODES 100000 /* columns, and the groups around them */
 #define SF_PARQUET_NO_ELEMENT 255
+
+#define SF_PARQUET_COLUMN_REMEDY "leave it out of fields and filters to read the other columns"
+
+struct sf_filter;
+
+/** Which top-level columns to keep. A name that the file lacks is no error here. */
+typedef struct {
+    const char *const *fields;
+    uint32_t field_count;           /* 0 selects all */
+    const struct sf_filter *filter; /* or NULL */
+} sf_parquet_selection;
 
 /** The physical types, with the format's numbers. */
 typedef enum {
@@ -64,7 +76,7 @@ typedef struct {
     /* An sf_value_kind that suits the type. A FLOAT in a FIXED_LEN_BYTE_ARRAY has 16 bits, an INT96
      * is a TIMESTAMP, and a column of NULL has only nulls. The `bytes` of media are BYTES. */
     uint8_t kind;
-    uint8_t detail;  /* as in sf_packed_value, for times, durations and timestamps */
+    uint8_t detail;  /* as in sf_packed_value, for times, durations, timestamps and floats */
     uint8_t element; /* the sf_element of an INT, UINT or FLOAT; otherwise SF_PARQUET_NO_ELEMENT */
     uint8_t max_definition, max_repetition;
     bool is_selected, is_filtered; /* as for its top-level column */

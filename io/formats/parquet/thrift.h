@@ -75,6 +75,8 @@ bool sf_thrift_struct(sf_thrift *reader, sf_thrift_type type);
 /** Start a list, and return its length, which is at most the number of bytes that are left. The
  * caller then reads that many values of *item_type. */
 uint32_t sf_thrift_list(sf_thrift *reader, sf_thrift_type type, sf_thrift_type *item_type);
+/** The same for a list of structs. */
+uint32_t sf_thrift_structs(sf_thrift *reader, sf_thrift_type type);
 
 /** The value of a boolean field. */
 bool sf_thrift_bool(sf_thrift *reader, sf_thrift_type type);
@@ -83,6 +85,7 @@ int64_t sf_thrift_int(sf_thrift *reader, sf_thrift_type type);
 /** An integer that is invalid if it is negative. The result of an i32 fits in 31 bits. */
 uint64_t sf_thrift_size(sf_thrift *reader, sf_thrift_type type);
 sf_thrift_text sf_thrift_binary(sf_thrift *reader, sf_thrift_type type);
+bool sf_thrift_text_is(sf_thrift_text text, const char *expected);
 /** An unsigned LEB128 number, without a type. */
 uint64_t sf_thrift_varint(sf_thrift *reader);
 /** Pass over a field's value. */

@@ -94,6 +94,7 @@ bool sf_order_open(sf_order *order, const sf_order_settings *settings, const uin
     *order = (sf_order){
         .settings = *settings,
         .shards = shards,
+        .footers = traits->footers,
         .shard_bytes = tables,
         .first_piece = tables + shards,
     };
@@ -112,7 +113,7 @@ bool sf_order_open(sf_order *order, const sf_order_settings *settings, const uin
     }
     uint64_t busy_lanes = sf_smaller(order->lanes, order->pieces);
     assert(busy_lanes > 0);
-    order->window_bytes = order->piece_bytes * settings->lanes / busy_lanes;
+    order->window_bytes = sf_choose_window_bytes(settings, traits, order->piece_bytes, busy_lanes);
     return true;
 }
 
@@ -212,7 +213,10 @@ uint64_t sf_order_window_bytes(const sf_order *order, uint32_t shard, uint64_t o
     uint64_t usual = sf_order_shard_rate(order, shard);
     uint64_t growing = sf_larger(usual / order->window_rounds, 3 * offset);
     uint64_t most = sf_smaller(usual, MAX_WINDOW_FACTOR * order->window_bytes);
-    return sf_larger(sf_smaller(most, growing), 1);
+    /* A window of a Parquet file ends with a whole run. Half a unit less rounds it to the nearest.
+     */
+    uint64_t unit_bytes = order->footers.unit_bytes;
+    return sf_larger(sf_smaller(most, growing), sf_larger(unit_bytes, 1)) - unit_bytes / 2;
 }
 
 uint64_t sf_order_window_key(const sf_order *order, const sf_piece *piece, uint64_t window_start)

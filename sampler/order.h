@@ -45,7 +45,8 @@ typedef struct {
     uint32_t window_rounds; /* that a piece lasts, or a window of a whole shard at its usual size */
     bool has_large_samples;
     bool has_unsized_shard; /* a pipe, or an empty file */
-    uint32_t *by_size;      /* if pieces are whole shards: the shards, sorted roughly by size */
+    sf_footer_traits footers;
+    uint32_t *by_size; /* if pieces are whole shards: the shards, sorted roughly by size */
 } sf_order;
 
 /** Cut `shards` > 0 shards into pieces. Copies shard_bytes. Returns false if memory is short,

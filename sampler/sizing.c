@@ -5,13 +5,16 @@
 #define KIB UINT64_C(1024)
 #define MIB (1024 * KIB)
 
-/* These four are for each of the `lanes` in the settings. The comments assume the default, 256. */
+/* These five are for each of the `lanes` in the settings. The comments assume the default, 256. */
 #define MAX_WIDENED_BYTES MIB       /* lanes are added only up to 256 MiB of pieces */
 #define MAX_MIXED_BYTES (8 * MIB)   /* lanes are taken away above 2 GiB of pieces */
 #define MAX_GROUP_BYTES (512 * KIB) /* the first batch waits for one group of 128 MiB */
+#define MAX_DECODED_BYTES (5 * MIB) /* for Parquet, lanes are taken away above 1.25 GiB of rows */
 /* A resume decodes each lane's shard up to its window, which is at most 3.25 GiB in all. */
 #define MAX_RESUME_BYTES (13 * MIB)
 #define MAX_BUFFERED_PIECE_BYTES (256 * MIB)
+#define MIN_UNIT_BYTES 512 /* cuts are multiples of this */
+#define MAX_DECODED_PER_KIB (UINT64_C(1) << 24)
 /* A scan reads the rest of the line that its end cut falls in, and most cuts fall in long lines.
  * These two keep what is read twice to a few percent. */
 #define MIN_LINES_PIECE_BYTES (512 * KIB)
@@ -62,6 +65,45 @@ void sf_traits_take_probes(sf_data_traits *traits, const sf_probe_result *probes
     traits->has_large_samples = all_large && !traits->has_lines;
 }
 
+void sf_traits_take_footers(sf_data_traits *traits, const sf_footer_probe *probes, uint32_t count)
+{
+    sf_footer_traits sum = {0};
+    uint64_t found = 0;
+    for (const sf_footer_probe *probe = probes; probe < probes + count; probe++) {
+        if (probe->rows == 0)
+            continue;
+        sf_uint128 decoded = (sf_uint128)probe->decoded_bytes * KIB / probe->file_bytes;
+        sum.unit_bytes += probe->unit_bytes;
+        sum.row_bytes += probe->file_bytes / probe->rows;
+        sum.decoded_per_kib +=
+            decoded < MAX_DECODED_PER_KIB ? (uint64_t)decoded : MAX_DECODED_PER_KIB;
+        found++;
+    }
+    if (found == 0) {
+        sum.unit_bytes = SF_PIECE_BYTES;
+        found = 1;
+    }
+    traits->footers = (sf_footer_traits){
+        .unit_bytes = sf_larger(sum.unit_bytes / found, MIN_UNIT_BYTES),
+        .row_bytes = sf_larger(sum.row_bytes / found, 1),
+        .decoded_per_kib = sf_larger(sum.decoded_per_kib / found, KIB),
+    };
+    traits->sample_bytes = traits->footers.row_bytes;
+    traits->has_large_samples = false;
+}
+
+/* A piece has a whole number of units, so that most pieces have equally many row groups. */
+static uint64_t choose_parquet_piece_bytes(const sf_footer_traits *footers, uint64_t usual_bytes,
+                                           uint64_t per_lane)
+{
+    uint64_t mixing_bytes =
+        sf_larger(per_lane / PIECES_A_LANE, 2 * SF_WINDOW_SAMPLES * footers->row_bytes);
+    uint64_t decoding_bytes = 2 * usual_bytes * KIB / footers->decoded_per_kib;
+    uint64_t bytes =
+        sf_smaller(sf_smaller(usual_bytes, per_lane), sf_smaller(mixing_bytes, decoding_bytes));
+    return sf_larger(bytes / footers->unit_bytes, 1) * footers->unit_bytes;
+}
+
 uint64_t sf_choose_piece_bytes(const sf_order_settings *settings, const sf_data_traits *traits,
                                uint64_t total_bytes)
 {
@@ -71,9 +113,11 @@ uint64_t sf_choose_piece_bytes(const sf_order_settings *settings, const sf_data_
     /* Every source has at least one lane, so very many of them need smaller pieces. */
     uint64_t usual_bytes =
         has_rounds ? sf_smaller(SF_PIECE_BYTES, 1024 * MIB / traits->sources) : SF_PIECE_BYTES;
+    uint64_t per_lane = total_bytes / settings->lanes;
+    if (has_rounds && traits->footers.unit_bytes)
+        return choose_parquet_piece_bytes(&traits->footers, usual_bytes, per_lane);
     if (settings->mode != SF_ORDER_PIECES)
         return usual_bytes;
-    uint64_t per_lane = total_bytes / settings->lanes;
     if (traits->has_lines) {
         uint64_t mixing_bytes = sf_larger(per_lane / PIECES_A_LANE, MIN_LINES_PIECE_BYTES);
         return sf_smaller(sf_larger(sf_smaller(usual_bytes, mixing_bytes),
@@ -90,16 +134,44 @@ uint64_t sf_choose_piece_bytes(const sf_order_settings *settings, const sf_data_
                                                     : bytes;
 }
 
+/* The size of the rows that a piece of a Parquet file decodes to, if it is not empty. */
+static sf_uint128 decoded_bytes_of(const sf_footer_traits *footers, uint64_t piece_bytes)
+{
+    return (sf_uint128)sf_larger(piece_bytes, footers->unit_bytes) * footers->decoded_per_kib / KIB;
+}
+
+static uint32_t parquet_lanes_within_memory(uint32_t given, sf_uint128 decoded_bytes)
+{
+    uint32_t lanes = given;
+    while (lanes > 1 && decoded_bytes > given * MAX_DECODED_BYTES / lanes)
+        lanes /= 2;
+    return lanes;
+}
+
+/* More lanes of small pieces widen each rank's batch, and take no further request. */
+static uint32_t widen(uint64_t given, sf_uint128 piece_bytes)
+{
+    uint32_t lanes = (uint32_t)given;
+    while (lanes < sf_smaller(MAX_LANES_FACTOR * given, SF_MAX_LANES) &&
+           piece_bytes <= given * MAX_WIDENED_BYTES / lanes / 2)
+        lanes *= 2;
+    return lanes;
+}
+
 uint32_t sf_choose_lanes(const sf_order_settings *settings, const sf_data_traits *traits,
                          uint64_t piece_bytes, uint64_t mean_piece_bytes)
 {
     uint64_t given = settings->lanes;
     uint32_t lanes = settings->lanes;
-    if (settings->auto_lanes && settings->mode == SF_ORDER_PIECES) {
-        /* More lanes of small pieces widen each rank's batch, and take no further request. */
-        while (lanes < sf_smaller(MAX_LANES_FACTOR * given, SF_MAX_LANES) &&
-               piece_bytes <= given * MAX_WIDENED_BYTES / lanes / 2)
-            lanes *= 2;
+    bool is_cut = settings->mode == SF_ORDER_PIECES;
+    if (settings->auto_lanes && traits->footers.unit_bytes) {
+        sf_uint128 decoded_bytes =
+            decoded_bytes_of(&traits->footers, is_cut ? mean_piece_bytes : piece_bytes);
+        lanes = parquet_lanes_within_memory(lanes, decoded_bytes);
+        if (is_cut && lanes == given)
+            lanes = widen(given, decoded_bytes);
+    } else if (settings->auto_lanes && is_cut) {
+        lanes = widen(given, piece_bytes);
         /* Large samples are fetched one by one, so their lanes take no memory. */
         while (!traits->has_large_samples && lanes > 1 &&
                piece_bytes > given * MAX_MIXED_BYTES / lanes)
@@ -110,6 +182,16 @@ uint32_t sf_choose_lanes(const sf_order_settings *settings, const sf_data_traits
             lanes /= 2;
     }
     return lanes;
+}
+
+uint64_t sf_choose_window_bytes(const sf_order_settings *settings, const sf_data_traits *traits,
+                                uint64_t piece_bytes, uint64_t busy_lanes)
+{
+    if (!traits->footers.unit_bytes)
+        return piece_bytes * settings->lanes / busy_lanes;
+    uint64_t lanes = parquet_lanes_within_memory(settings->lanes,
+                                                 decoded_bytes_of(&traits->footers, piece_bytes));
+    return piece_bytes * sf_larger(lanes, busy_lanes) / busy_lanes;
 }
 
 uint32_t sf_choose_piece_rounds(const sf_order_settings *settings, uint32_t lanes, uint64_t pieces,

@@ -13,6 +13,13 @@
 /* A sample of this size is worth a request of its own. */
 #define SF_LARGE_SAMPLE_BYTES (UINT64_C(2) << 20)
 
+/** What probes have found in a Parquet dataset's footers. It is zero for other formats. */
+typedef struct {
+    uint64_t unit_bytes;      /* the usual least size of a piece: a row group, or a part of one */
+    uint64_t row_bytes;       /* the mean stored size of a row */
+    uint64_t decoded_per_kib; /* what 1,024 stored bytes decode to, over all columns */
+} sf_footer_traits;
+
 /** What is known of a dataset before its order is, besides the shards' sizes. */
 typedef struct {
     uint64_t sample_bytes; /* positive: the mean of the first samples, or the probes' result */
@@ -20,12 +27,18 @@ typedef struct {
     bool has_lines;     /* it is JSON Lines, whose scan reads every byte */
     bool cannot_be_cut; /* it has compressed shards or pipes */
     uint32_t sources;   /* in its mix, or 1 */
+    sf_footer_traits footers;
 } sf_data_traits;
 
 /** What a probe has found among the first samples of a shard. */
 typedef struct {
     uint64_t samples, bytes, largest_bytes;
 } sf_probe_result;
+
+/** What a probe has found in a Parquet file's footer. */
+typedef struct {
+    uint64_t file_bytes, rows, unit_bytes, decoded_bytes;
+} sf_footer_probe;
 
 /** How many shards order 2 probes in each dataset of a mix of `sources`. */
 uint32_t sf_probe_count(uint32_t sources);
@@ -35,12 +48,19 @@ uint64_t sf_probe_offset(uint64_t total_bytes, uint32_t count, uint32_t nth);
 uint64_t sf_probe_bytes(uint64_t total_bytes);
 /** Set the size of the samples from the probes, unless none of them has found a sample. */
 void sf_traits_take_probes(sf_data_traits *traits, const sf_probe_result *probes, uint32_t count);
+/** Make these the traits of a Parquet dataset. Probes without rows are left out, and if none is
+ * left, the traits are those of plain rows in groups of the usual size of a piece. */
+void sf_traits_take_footers(sf_data_traits *traits, const sf_footer_probe *probes, uint32_t count);
 
 uint64_t sf_choose_piece_bytes(const sf_order_settings *settings, const sf_data_traits *traits,
                                uint64_t total_bytes);
 /** The lanes of an order 2 with windows, before those that would get no piece are taken away. */
 uint32_t sf_choose_lanes(const sf_order_settings *settings, const sf_data_traits *traits,
                          uint64_t piece_bytes, uint64_t mean_piece_bytes);
+/** The usual size of a window where pieces are whole shards, of which busy_lanes are read at once.
+ */
+uint64_t sf_choose_window_bytes(const sf_order_settings *settings, const sf_data_traits *traits,
+                                uint64_t piece_bytes, uint64_t busy_lanes);
 /** For how many rounds a piece of a dataset that is cut lasts. The result divides `lanes`. */
 uint32_t sf_choose_piece_rounds(const sf_order_settings *settings, uint32_t lanes, uint64_t pieces,
                                 uint64_t mean_piece_bytes);

@@ -56,6 +56,7 @@ static outcome try_settings(const sf_stream *stream, uint32_t lanes, uint64_t pi
             .has_large_samples = order->has_large_samples,
             .cannot_be_cut = sf_discovery_needs_whole_shards(&trial.dataset->discovery),
             .sources = spec->dataset_count,
+            .footers = order->footers,
         };
         if (!sf_order_open(&trial.order, &settings, order->shard_bytes, order->shards, &traits))
             return (outcome){0};

@@ -66,6 +66,7 @@ modules = {
     'api': served_dep,
     'api_images': [served_dep, libraries['libjpeg']],
     'api_order': served_dep,
+    'api_values': served_dep,
 }
 
 example = executable('trainer', '../examples/trainer.c', dependencies: shardfeed_dep)

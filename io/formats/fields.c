@@ -53,8 +53,9 @@ static bool names_row_field(const char *alternative, size_t bytes, bool has_esca
     size_t matched = 0;
     for (size_t i = 0; i < bytes; i++) {
         i += has_escapes && alternative[i] == '\\' && i + 1 < bytes;
-        if (matched == field_bytes || alternative[i] != field[matched++])
+        if (matched == field_bytes || alternative[i] != field[matched])
             return false;
+        matched++;
     }
     return matched == field_bytes;
 }

@@ -47,7 +47,7 @@ typedef struct {
 static inline sf_items sf_items_within(const void *first, uint64_t bytes)
 {
     const sf_packed_value *start = (const sf_packed_value *)first;
-    return (sf_items){start, start + bytes / sizeof *start};
+    return (sf_items){start, start + bytes / SF_VALUE_ALIGNMENT};
 }
 
 static inline sf_items sf_items_in(const sf_value_view *value)

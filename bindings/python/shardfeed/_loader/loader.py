@@ -477,9 +477,7 @@ def _builder_for(
         return None
     decoders = None
     if decodes:
-        decoders = Decoders(
-            decode, allow_pickle=allow_pickle, keeps_lists_whole=collate_fn is None
-        )
+        decoders = Decoders(decode, allow_pickle=allow_pickle, keeps_lists_whole=collate_fn is None)
     return BatchBuilder(
         seed=seed,
         decoders=decoders,

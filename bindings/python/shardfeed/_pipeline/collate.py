@@ -14,9 +14,9 @@ _TENSOR_TYPES = "?bBhHiIlLqQefdFD"  # NumPy's codes for the types that torch has
 
 
 class WholeList(list[Any]):
-    """A list of a row, or of a decoded document such as JSON. It is one sample's value, whose length and items
-    have nothing to do with another sample's, so it is not collated item by item. That still
-    holds when a transform copies it, cuts it or pads it."""
+    """A list of a row, or of a decoded document such as JSON. It is one sample's value, whose
+    length and items have nothing to do with another sample's, so it is not collated item by item.
+    That still holds when a transform copies it, cuts it or pads it."""
 
     def __getitem__(self, index: Any) -> Any:
         item = super().__getitem__(index)
@@ -96,7 +96,10 @@ class Collator:
     def _mappings(self, values: Sequence[Any], path: str, may_be_ragged: bool) -> Any:
         keys = dict.fromkeys(key for value in values for key in value)
         columns = {
-            key: self._collate([value.get(key) for value in values], f"{path}[{key!r}]", may_be_ragged) for key in keys
+            key: self._collate(
+                [value.get(key) for value in values], f"{path}[{key!r}]", may_be_ragged
+            )
+            for key in keys
         }
         if not isinstance(values[0], MutableMapping):
             return columns
@@ -107,7 +110,8 @@ class Collator:
     def _sequences(self, values: Sequence[Any], path: str, may_be_ragged: bool) -> Any:
         _check_alike("lengths", [len(value) for value in values], path)
         columns = [
-            self._collate(column, f"{path}[{i}]", may_be_ragged) for i, column in enumerate(zip(*values, strict=True))
+            self._collate(column, f"{path}[{i}]", may_be_ragged)
+            for i, column in enumerate(zip(*values, strict=True))
         ]
         is_named_tuple = isinstance(values[0], tuple) and hasattr(values[0], "_fields")
         return type(values[0])(*columns) if is_named_tuple else columns

@@ -3,8 +3,8 @@
 import itertools
 
 from tests.support.reference import order1, order2
+from tests.support.reference.formats import count_samples
 from tests.support.reference.hashing import key
-from tests.support.reference.shards import Shard
 from tests.support.reference.weights import whole_weights
 
 
@@ -61,7 +61,7 @@ class Dense(order2.Mix):
         self.epoch_size, self.seed, self.schedule = epoch_size, seed, {}
         settings["epoch_size"] = epoch_size
         steps, before = [], 0
-        stored = sum(len(Shard(path).samples) for path in paths)
+        stored = count_samples(paths)
         for start, end in itertools.pairwise([*sorted(schedule), 0]):
             ids = admitted(bands, schedule[start])
             if 2 * len(ids) >= stored:

@@ -2,8 +2,9 @@
 
 import itertools
 
+from tests.support.reference.formats import open_shards
 from tests.support.reference.hashing import key, permute, reversed_bits
-from tests.support.reference.shards import Shard, can_be_cut, head_size
+from tests.support.reference.shards import can_be_cut, head_size
 from tests.support.reference.slices import Batching
 from tests.support.reference.weights import source_lanes, sources_in_turn, whole_weights
 
@@ -26,7 +27,7 @@ class Order(Batching):
         self.seed, self.shuffle = seed, shuffle
         self.epoch_size, self.required = epoch_size, required
         lanes = 256 if lanes == "auto" else lanes
-        shards = [Shard(path) for path in paths]
+        shards = open_shards(paths)
         if ids is not None or shuffle == "samples":
             stored = [sample for shard in shards for sample in shard.samples]
             chosen = stored if ids is None else [stored[i] for i in ids]

@@ -9,8 +9,10 @@ import functools
 import itertools
 
 from tests.support.reference import order1
+from tests.support.reference.formats import count_samples, open_shards
 from tests.support.reference.hashing import interleave, key, permute, reversed_bits, spread
-from tests.support.reference.shards import Shard, can_be_cut, head_size, mean_size
+from tests.support.reference.lines import Lines
+from tests.support.reference.shards import can_be_cut, head_size, mean_size
 from tests.support.reference.slices import Batching
 from tests.support.reference.weights import source_lanes, sources_in_turn, whole_weights
 
@@ -19,7 +21,7 @@ TICKS = 4096  # of a round
 
 
 def is_dense(paths, ids):
-    return len(set(ids)) == len(ids) and 2 * len(ids) >= sum(len(Shard(p).samples) for p in paths)
+    return len(set(ids)) == len(ids) and 2 * len(ids) >= count_samples(paths)
 
 
 def has_windows(paths, shuffle=True, ids=None, **_):
@@ -29,7 +31,8 @@ def has_windows(paths, shuffle=True, ids=None, **_):
 def probe(shard, total):
     """The samples at a shard's start from which the size of a sample is judged."""
     starts = [sample.start for sample in shard.samples]
-    return shard.samples[: max(16, bisect.bisect_left(starts, min(MIB, total // 1024)))]
+    before_limit = bisect.bisect_left(starts, min(MIB, total // 1024))
+    return shard.samples[: max(shard.probe_samples, before_limit)]
 
 
 def probed_size(shards, count):
@@ -38,10 +41,14 @@ def probed_size(shards, count):
     places = [(2 * j + 1) * ends[-1] // (2 * count) for j in range(count)]
     probes = [probe(shards[bisect.bisect_right(ends, place)], ends[-1]) for place in places]
     probes = [samples for samples in probes if samples]
+    has_lines = isinstance(shards[0], Lines)
+    if not probes and has_lines:
+        return 1, False
     if not probes:
         return head_size(shards), head_size(shards) >= 2 * MIB
     sizes = [max(mean_size(samples), max(s.size for s in samples) // 8) for samples in probes]
-    return sum(sizes) // len(sizes), all(mean_size(samples) >= 2 * MIB for samples in probes)
+    large = not has_lines and all(mean_size(samples) >= 2 * MIB for samples in probes)
+    return sum(sizes) // len(sizes), large
 
 
 class Order(Batching):
@@ -63,7 +70,7 @@ class Order(Batching):
     ):
         assert has_windows(paths, shuffle, ids)
         self.seed, self.epoch_size, self.required = seed, epoch_size, required
-        self.shards = [Shard(path) for path in paths]
+        self.shards = open_shards(paths)
         self.rounds = functools.cache(self._rounds)  # Each epoch goes through the earlier passes.
         for number, sample in enumerate(s for shard in self.shards for s in shard.samples):
             sample.id = number
@@ -84,6 +91,8 @@ class Order(Batching):
         if piece_size == "auto":
             t = self.total // base
             piece_size = max(min(usual, t, max(t // 16, 64 * m)), 32 * m)
+            if isinstance(self.shards[0], Lines):
+                piece_size = max(min(usual, max(t // 16, 512 * KIB)), 64 * m)
             piece_size = piece_size if large else min(piece_size, 256 * MIB)
         self.piece_size = piece_size  # S
         self.pieces = [(i, p) for i, s in enumerate(self.shards) for p in s.pieces(piece_size)]

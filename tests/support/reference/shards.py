@@ -16,7 +16,7 @@ MAGIC = {
     b"BZh": "bzip2",
     b"\x04\x22\x4d\x18": "lz4",
 }
-COMPRESSED_NAME = re.compile(r"\.(tar\.(zstd?|gz|xz|bz2|lz4)|tzst|tgz|txz|tbz2?)$")
+COMPRESSED_NAME = re.compile(r"\.((tar|jsonl?|ndjson)\.(zstd?|gz|xz|bz2|lz4)|tzst|tgz|txz|tbz2?)$")
 
 
 @dataclass
@@ -51,6 +51,8 @@ def output_of(command, data=b""):
 class Shard:
     """A file, which may be compressed, or a "pipe:". `size` is its stored size."""
 
+    probe_samples = 16
+
     def __init__(self, location):
         self.location = str(location)
         self.is_pipe = self.location.startswith("pipe:")
@@ -63,15 +65,19 @@ class Shard:
             decoded = (
                 io.BytesIO(output_of(f"{self.codec} -dc", file.read())) if self.codec else file
             )
-            with tarfile.open(fileobj=decoded, mode="r:", ignore_zeros=True) as tar:
-                self.members = tar.getmembers()
-        self.samples = []
+            self.samples = list(self.read(decoded))
+
+    def read(self, file):
+        with tarfile.open(fileobj=file, mode="r:", ignore_zeros=True) as tar:
+            self.members = tar.getmembers()
+        samples = []
         for member in filter(split_name, self.members):
             name, field = split_name(member)
-            if not self.samples or self.samples[-1].key != name or field in self.samples[-1].fields:
-                self.samples.append(Sample(name, set(), member.offset, 0))
-            self.samples[-1].fields.add(field)
-            self.samples[-1].end = member.offset_data + -(-member.size // 512) * 512
+            if not samples or samples[-1].key != name or field in samples[-1].fields:
+                samples.append(Sample(name, set(), member.offset, 0))
+            samples[-1].fields.add(field)
+            samples[-1].end = member.offset_data + -(-member.size // 512) * 512
+        return samples
 
     def first_sample(self, cut):
         """The index of the sample at which the piece with this cut starts."""
@@ -85,7 +91,7 @@ class Shard:
 
     def pieces(self, piece_size):
         """Each piece as a list of one window: (offset, samples)."""
-        n = -(-self.size // piece_size)
+        n = max(-(-self.size // piece_size), 1)
         cuts = [512 * (j * -(-self.size // 512) // n) for j in range(n)]
         bounds = itertools.pairwise([0, *map(self.first_sample, cuts[1:]), None])
         return [[(cut, self.samples[a:b])] for cut, (a, b) in zip(cuts, bounds, strict=True)]

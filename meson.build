@@ -35,6 +35,8 @@ foreach library : [
     ['libarchive', '>=3.4', 'libarchive-dev'],
     ['liblzma', '>=5.0', 'liblzma-dev'],
     ['liblz4', '>=1.8', 'liblz4-dev'],
+    ['snappy', '>=1.1', 'libsnappy-dev'],
+    ['libbrotlidec', '>=1.0', 'libbrotli-dev'],
     ['libcrypto', '>=1.1', 'libssl-dev'],
     ['expat', '>=2.2', 'libexpat1-dev'],
 ]
@@ -56,8 +58,9 @@ image_libraries = [cc.find_library('m')]
 foreach name : ['libjpeg', 'libpng', 'libwebpdemux', 'libwebp']
     image_libraries += libraries[name]
 endforeach
-server_libraries = [bz2_dep]
-foreach name : ['libcurl', 'liburing', 'libzstd', 'libisal', 'libarchive', 'liblzma', 'liblz4', 'libcrypto', 'expat']
+server_libraries = [bz2_dep, cc.find_library('m')]
+foreach name : ['libcurl', 'liburing', 'libzstd', 'libisal', 'libarchive', 'liblzma', 'liblz4', 'snappy', 'libbrotlidec',
+                'libcrypto', 'expat']
     server_libraries += libraries[name]
 endforeach
 

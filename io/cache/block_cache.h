@@ -6,10 +6,19 @@
 #ifndef SF_IO_CACHE_BLOCK_CACHE_H
 #define SF_IO_CACHE_BLOCK_CACHE_H
 
+#include "io/base/range.h"
 #include "io/requests/pool.h"
 
 /* The cache keeps only whole, aligned blocks of this size, and a shard's last short one. */
 #define SF_CACHE_BLOCK_BYTES UINT64_C(512)
+
+/** Widen a range of a shard to whole blocks. */
+static inline sf_range sf_block_cache_widen(sf_range range, uint64_t shard_bytes)
+{
+    uint64_t start = range.offset - range.offset % SF_CACHE_BLOCK_BYTES;
+    uint64_t end = sf_round_up(range.offset + range.bytes, SF_CACHE_BLOCK_BYTES);
+    return (sf_range){start, sf_min(end, shard_bytes) - start};
+}
 
 typedef struct sf_block_cache sf_block_cache;
 

@@ -230,7 +230,9 @@ static void check_frames(sf_request *waiter)
 void sf_shard_read(sf_request *request)
 {
     const sf_shard *shard = request->shard;
-    if (shard->content.unchecked)
+    if (shard->type.container == SF_CONTAINER_PARQUET && request->decode.is_scattered)
+        sf_spool_read(request->decode.spool, request); /* which has the rows' records */
+    else if (shard->content.unchecked)
         sf_content_check_before(request, sf_shard_read);
     else if (!shard->is_sniffed)
         start_pre_read(request, true);

@@ -58,6 +58,14 @@ sf_spool *sf_spool_open_decoded(sf_shard *shard, uint64_t start, uint64_t goal, 
     return open_spool(shard, true, start, goal, next);
 }
 
+sf_spool *sf_spool_open_written(sf_shard *shard, uint64_t start)
+{
+    sf_spool *spool = open_spool(shard, true, start, start, NULL);
+    if (spool)
+        spool->has_ended = true;
+    return spool;
+}
+
 static void release(sf_spool *spool)
 {
     if (--spool->holders > 0)
@@ -130,6 +138,15 @@ static int append(sf_spool *spool, const uint8_t *data, uint64_t bytes, sf_failu
             : "point SHARDFEED_CACHE to a larger disk, or use fewer lanes";
     return sf_fail(failure, SF_CAUSE_SYSTEM, "cannot keep its bytes in %.300s: %s; %s",
                    spool->file.folder, strerror(number), remedy);
+}
+
+int sf_spool_write(sf_spool *spool, const uint8_t *data, uint64_t bytes, sf_failure *failure)
+{
+    if (!spool->failure.cause && append(spool, data, bytes, &spool->failure) < 0)
+        sf_failure_prefix(&spool->failure, "%s", sf_url_redact(spool->shard->location).text);
+    if (spool->failure.cause)
+        *failure = spool->failure;
+    return spool->failure.cause;
 }
 
 void sf_spool_seed(sf_spool *spool, const uint8_t *data, uint64_t bytes)

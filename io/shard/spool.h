@@ -1,5 +1,5 @@
 /* A spool stores on disk what can only be read from its start: a pipe, a download without ranges,
- * or a decompressor's output. Its bytes can then be read in any order, and no connection or command
+ * or a decoder's output. Its bytes can then be read in any order, and no connection or command
  * waits for a trainer. Call these functions on the reactor's thread. */
 #ifndef SF_IO_SHARD_SPOOL_H
 #define SF_IO_SHARD_SPOOL_H
@@ -9,13 +9,19 @@
 typedef struct sf_spool sf_spool;
 
 /* The caller owns a new spool until sf_spool_disown(). A spool starts to fill from `next` at its
- * first read. Both of these return NULL if memory is short. */
+ * first read. These return NULL if memory is short. */
 
 /** A spool of all the shard's stored bytes, which come from one request. */
 sf_spool *sf_spool_open_stored(sf_shard *shard, sf_reader *next);
 /** A spool of the decoded bytes from `start` on. It fills up to `goal`, or further if it is read
  * there. */
 sf_spool *sf_spool_open_decoded(sf_shard *shard, uint64_t start, uint64_t goal, sf_reader *next);
+
+/** A spool of the bytes that its owner writes, the first of which has the offset `start`. */
+sf_spool *sf_spool_open_written(sf_shard *shard, uint64_t start);
+/** Append to such a spool. Returns 0, or a negative cause with which reads past its end fail too.
+ */
+int sf_spool_write(sf_spool *spool, const uint8_t *data, uint64_t bytes, sf_failure *failure);
 
 /** Give a new spool its first bytes. If they cannot be written, they are decoded again. */
 void sf_spool_seed(sf_spool *spool, const uint8_t *data, uint64_t bytes);

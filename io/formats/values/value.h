@@ -69,7 +69,7 @@ static inline uint64_t sf_packed_bytes(const sf_packed_value *value)
 
 static inline const sf_packed_value *sf_packed_next(const sf_packed_value *value)
 {
-    return value + sf_packed_bytes(value) / sizeof *value;
+    return value + sf_packed_bytes(value) / SF_VALUE_ALIGNMENT; /* the size of a head */
 }
 
 /** The head of a record, which is how a row of a Parquet file lies in the arena. The members of the

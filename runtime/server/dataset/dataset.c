@@ -8,8 +8,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MIN_IDLE_SPOOL_BYTES SF_GIB /* so that a small dataset is not downloaded again */
-#define MAX_ON_DEMAND_BYTES SF_GIB  /* of remote shards that are read to make an index */
+#define MIN_IDLE_SPOOL_BYTES SF_GIB      /* so that a small dataset is not downloaded again */
+#define MAX_ON_DEMAND_BYTES SF_GIB       /* of remote shards that are read to make an index */
+#define MAX_FOOTERS_BYTES (256 * SF_MIB) /* of all of a stream's datasets */
 
 bool sf_dataset_open(sf_dataset *dataset, const sf_stream_spec *stream, uint32_t nth,
                      sf_tenant tenant, sf_waker waker)
@@ -74,6 +75,9 @@ void sf_dataset_close(sf_dataset *dataset)
 {
     if (!dataset->shard_files)
         return;
+    sf_run_cache_close(dataset->parquet.runs);
+    sf_row_ids_close(dataset->parquet.ids);
+    sf_footers_close(dataset->parquet.footers);
     sf_index_reader_close(dataset->index_reader);
     sf_indexer_close(dataset->indexer);
     sf_index_free(&dataset->made);
@@ -86,6 +90,7 @@ void sf_dataset_close(sf_dataset *dataset)
     sf_tenant_leave(&dataset->tenant);
     sf_tenant_leave(&dataset->anonymous);
     sf_adjacency_free(&dataset->adjacency);
+    sf_filter_free(dataset->filter);
     free(dataset->shard_files);
 }
 
@@ -112,7 +117,14 @@ static int use_index(sf_dataset *dataset, sf_index *index, sf_shard *file, sf_fa
 int sf_dataset_discover(sf_dataset *dataset, sf_failure *failure)
 {
     sf_index_loader *given = &dataset->given;
-    int rc = sf_discovery_sizes(&dataset->discovery, failure);
+    int rc =
+        dataset->filter ? 0 : sf_filter_parse(dataset->spec->filters, &dataset->filter, failure);
+    if (rc == 0)
+        rc = sf_discovery_sizes(&dataset->discovery, failure);
+    if (rc == 0 && given->file_count > 0 && sf_dataset_container(dataset) == SF_CONTAINER_PARQUET)
+        return sf_fail(failure, SF_CAUSE_SETTING,
+                       "%s is Parquet, whose footers serve as its index; leave index out",
+                       sf_url_redact(dataset->shard_files->location).text);
     if (rc == 0 && dataset->order_version == 1 &&
         sf_container_has_rows(sf_dataset_container(dataset)))
         return sf_fail(failure, SF_CAUSE_SETTING, "order=1 is only for tar, and %s is %s",
@@ -127,6 +139,32 @@ int sf_dataset_discover(sf_dataset *dataset, sf_failure *failure)
     return rc == 0 && given->index.entries
                ? use_index(dataset, &given->index, given->files, failure)
                : rc;
+}
+
+static uint64_t content_key_of(const sf_discovery *discovery)
+{
+    return sf_hash_bytes(SF_HASH_START, (const char *)discovery->fingerprints,
+                         sizeof discovery->fingerprints);
+}
+
+int sf_dataset_open_parquet(sf_dataset *dataset, uint32_t datasets, sf_failure *failure)
+{
+    const sf_dataset_spec *spec = dataset->spec;
+    if (dataset->parquet.footers)
+        return 0;
+    sf_footers *footers = dataset->parquet.footers = sf_footers_open(&(sf_footers_plan){
+        .shards = dataset->shard_files,
+        .count = spec->shards,
+        .selection = {spec->fields, spec->field_count, dataset->filter},
+        .requirement = sf_dataset_required(dataset),
+        .max_bytes = MAX_FOOTERS_BYTES / datasets,
+        .cache_folder = dataset->discovery.cache_folder,
+        .content_key = content_key_of(&dataset->discovery),
+        .waker = dataset->waker,
+    });
+    dataset->parquet.ids = footers ? sf_row_ids_open(footers) : NULL;
+    dataset->parquet.runs = footers ? sf_run_cache_open(footers) : NULL;
+    return dataset->parquet.ids && dataset->parquet.runs ? 0 : sf_fail_memory(failure);
 }
 
 int sf_dataset_inspect(sf_dataset *dataset, sf_failure *failure)
@@ -146,14 +184,19 @@ void sf_dataset_expect_whole_shards(sf_dataset *dataset)
         sf_max(MIN_IDLE_SPOOL_BYTES, dataset->discovery.has_pipes ? dataset->cache_bytes : 0);
 }
 
-bool sf_dataset_can_be_indexed(const sf_dataset *dataset)
+bool sf_dataset_can_be_read_through(const sf_dataset *dataset)
 {
     uint64_t remote_bytes = 0;
-    for (uint32_t i = 0; !dataset->index_reader && i < dataset->spec->shards; i++)
+    for (uint32_t i = 0; i < dataset->spec->shards; i++)
         remote_bytes +=
             sf_url_is_file(dataset->shard_files[i].location) ? 0 : dataset->shard_files[i].bytes;
+    return remote_bytes < MAX_ON_DEMAND_BYTES && !dataset->discovery.has_pipes;
+}
+
+bool sf_dataset_can_be_indexed(const sf_dataset *dataset)
+{
     return dataset->index_reader ||
-           (remote_bytes < MAX_ON_DEMAND_BYTES && !dataset->discovery.has_pipes);
+           (!dataset->parquet.footers && sf_dataset_can_be_read_through(dataset));
 }
 
 static int keep_table(void *owner, uint32_t shard, const sf_index_entry *entry, uint8_t *table,
@@ -164,12 +207,6 @@ static int keep_table(void *owner, uint32_t shard, const sf_index_entry *entry, 
     dataset->made.entries[shard] = *entry;
     dataset->made.tables[shard] = table;
     return 0;
-}
-
-static uint64_t content_key_of(const sf_discovery *discovery)
-{
-    return sf_hash_bytes(SF_HASH_START, (const char *)discovery->fingerprints,
-                         sizeof discovery->fingerprints);
 }
 
 static int start_indexing(sf_dataset *dataset, const char *purpose, sf_failure *failure)
@@ -226,7 +263,15 @@ uint64_t sf_dataset_stated_samples(const sf_dataset *dataset)
 
 static uint64_t scan_key_with(const sf_dataset *dataset, const char *requirement)
 {
-    return sf_key_fold(content_key_of(&dataset->discovery), sf_hash_text(requirement));
+    const sf_dataset_spec *spec = dataset->spec;
+    uint64_t key = sf_key_fold(content_key_of(&dataset->discovery), sf_hash_text(requirement));
+    if (dataset->filter)
+        key = sf_key_fold(key, sf_hash_text(sf_filter_text(dataset->filter)));
+    /* Damage in Parquet is seen only in the columns that are read. */
+    for (uint32_t i = 0;
+         dataset->parquet.footers && dataset->tenant.damages && i <= spec->field_count; i++)
+        key = sf_key_fold(key, i < spec->field_count ? sf_hash_text(spec->fields[i]) : 0);
+    return key;
 }
 
 uint64_t sf_dataset_scan_key(const sf_dataset *dataset)
@@ -251,7 +296,7 @@ void sf_dataset_keep_count(const sf_dataset *dataset, uint64_t kept, uint64_t sk
     sf_failure ignored; /* the tables go into the same folder, and their failure is logged */
     sf_metadata_cache_store_count(folder, count_path(dataset, requirement, is_damaged).text, kept,
                                   &ignored);
-    if (*requirement && !is_damaged)
+    if (*requirement && !dataset->filter && !is_damaged)
         sf_metadata_cache_store_count(folder, count_path(dataset, "", false).text, kept + skipped,
                                       &ignored);
 }
@@ -272,6 +317,19 @@ static uint64_t cached_count(const sf_dataset *dataset)
                : sf_metadata_cache_load_count(count_path(dataset, requirement, true).text);
 }
 
+/* To find damage, all pages would have to be read, which is worth it only for a small dataset. */
+static int count_rows(sf_dataset *dataset, uint64_t *samples, sf_failure *failure)
+{
+    bool is_exact = dataset->tenant.damages && dataset->discovery.total_bytes < MAX_ON_DEMAND_BYTES;
+    int rc = sf_row_ids_number(dataset->parquet.ids, failure);
+    if (rc == 0)
+        rc = sf_row_ids_count_kept(dataset->parquet.ids,
+                                   is_exact ? SF_KEPT_EXACT : SF_KEPT_ESTIMATE, samples, failure);
+    if (rc == 0 && dataset->filter && !dataset->tenant.damages)
+        sf_dataset_keep_count(dataset, *samples, 0, false);
+    return rc;
+}
+
 int sf_dataset_count(sf_dataset *dataset, uint64_t *samples, sf_failure *failure)
 {
     *samples = sf_dataset_stated_samples(dataset);
@@ -280,6 +338,8 @@ int sf_dataset_count(sf_dataset *dataset, uint64_t *samples, sf_failure *failure
         *samples = cached_count(dataset);
     if (*samples)
         return 0;
+    if (dataset->parquet.footers)
+        return count_rows(dataset, samples, failure);
     int rc = sf_dataset_index(dataset, "counting the samples", failure);
     return rc != 0 ? rc : sf_index_reader_count_kept(dataset->index_reader, samples, failure);
 }

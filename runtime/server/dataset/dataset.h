@@ -5,7 +5,10 @@
 #ifndef SF_RUNTIME_SERVER_DATASET_DATASET_H
 #define SF_RUNTIME_SERVER_DATASET_DATASET_H
 
+#include "io/formats/values/filter.h"
 #include "io/index/indexer.h"
+#include "io/parquet/row_ids.h"
+#include "io/parquet/run_cache.h"
 #include "io/shard/inspection.h"
 #include "runtime/ipc/protocol.h"
 #include "runtime/server/dataset/discovery.h"
@@ -30,6 +33,14 @@ typedef struct {
     sf_indexer *indexer;           /* makes an index on demand */
     sf_index made;                 /* its result, until index_reader takes it over */
     sf_index_reader *index_reader; /* NULL until there is an index, which may be in mid-run */
+
+    sf_filter *filter; /* NULL if there is none */
+    /* Parquet has these in place of an index. They are NULL until sf_dataset_open_parquet(). */
+    struct {
+        sf_footers *footers;
+        sf_row_ids *ids;
+        sf_run_cache *runs;
+    } parquet;
 } sf_dataset;
 
 /** Open the stream's `nth` dataset. Its tenant is a copy of `tenant`, with the access and the spool
@@ -56,6 +67,10 @@ static inline const char *sf_dataset_required(const sf_dataset *dataset)
     return sf_dataset_requirement(dataset->spec, sf_dataset_container(dataset));
 }
 
+/** Get a dataset of Parquet ready to be read, unless it is. Its fingerprints must have been read.
+ * `datasets` is how many share the memory for footers. */
+int sf_dataset_open_parquet(sf_dataset *dataset, uint32_t datasets, sf_failure *failure);
+
 /** Look for unsorted and nested tars, unless there is an index, whose making has checked every
  * sample. */
 int sf_dataset_inspect(sf_dataset *dataset, sf_failure *failure);
@@ -70,13 +85,15 @@ static inline bool sf_dataset_is_nested(const sf_dataset *dataset)
 /** Whether samples may be left out before the weave. */
 static inline bool sf_dataset_may_skip(const sf_dataset *dataset)
 {
-    return *dataset->spec->requirement || dataset->tenant.damages;
+    return *dataset->spec->requirement || dataset->filter || dataset->tenant.damages;
 }
 
 /** Keep few idle spools, because each shard will be read through only once in a pass. */
 void sf_dataset_expect_whole_shards(sf_dataset *dataset);
 
-/** Whether the dataset has an index, or is local or small enough to be given one. */
+/** Whether the dataset is local or small enough to be read through for the sake of its counts. */
+bool sf_dataset_can_be_read_through(const sf_dataset *dataset);
+/** Whether the dataset has an index, or can be given one. */
 bool sf_dataset_can_be_indexed(const sf_dataset *dataset);
 /** Make sure that there is an index_reader, by indexing the shards if need be. If they cannot be
  * indexed on demand, fails with SF_CAUSE_SETTING and a text that starts with `purpose`.

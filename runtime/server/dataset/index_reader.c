@@ -432,7 +432,8 @@ int sf_index_reader_sample(sf_index_reader *index_reader, uint64_t id, sf_sample
     *location = (sf_sample_location){shard,
                                      {sample.start, sample.end - sample.start},
                                      t->outcomes[sample.field_set] == KEPT,
-                                     is_followed(t, nth + 1, index_reader->latest.cursor)};
+                                     is_followed(t, nth + 1, index_reader->latest.cursor),
+                                     NULL};
     return 0;
 }
 

@@ -36,6 +36,7 @@ typedef struct {
     /* In an uncompressed shard, another sample starts right after this one. If the client finds
      * zeros there, the shard is damaged, perhaps from inside this sample on. */
     bool is_followed;
+    struct sf_spool *spool; /* that has the range, for a row of Parquet; it is borrowed */
 } sf_sample_location;
 
 /** Look up a sample. Its shard's table stays in memory from then on. */

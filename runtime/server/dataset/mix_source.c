@@ -1,6 +1,7 @@
 #include "runtime/server/dataset/mix_source.h"
 
 #include "io/formats/fields.h"
+#include "runtime/server/dataset/sample_ids.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -39,7 +40,7 @@ static uint64_t add_up(const sf_dataset *dataset, uint64_t (*bytes_of)(const sf_
 static int check_ids(const sf_mix_source *source, sf_failure *failure)
 {
     const sf_dataset *dataset = source->dataset;
-    uint64_t samples = sf_index_reader_samples(dataset->index_reader);
+    uint64_t samples = sf_sample_ids_count(dataset);
     uint64_t expected = dataset->spec->expected_samples;
     if (samples == 0)
         return sf_discovery_fail_empty(&dataset->discovery, failure);
@@ -71,21 +72,23 @@ int sf_mix_source_fail_all_skipped(const sf_mix_source *source, sf_failure *fail
 /* Leave out the ids that lack a field. Every table that is missing is asked for in one pass. */
 static int keep_ids(sf_mix_source *source, uint64_t *count, sf_failure *failure)
 {
-    sf_index_reader *index_reader = source->dataset->index_reader;
+    sf_dataset *dataset = source->dataset;
     uint64_t kept;
-    int rc = sf_index_reader_count_kept(index_reader, &kept, failure);
-    source->skipped_ids = source->spec->ids ? 0 : sf_index_reader_damaged_starts(index_reader);
-    if (rc != 0 || kept == sf_index_reader_samples(index_reader))
+    int rc = sf_sample_ids_count_kept(dataset, &kept, failure);
+    source->skipped_ids = source->spec->ids || !dataset->index_reader
+                              ? 0
+                              : sf_index_reader_damaged_starts(dataset->index_reader);
+    if (rc != 0 || kept == sf_sample_ids_count(dataset))
         return rc;
     if (!source->kept_ids && !(source->kept_ids = calloc(*count, sizeof *source->kept_ids)))
         return sf_fail_memory(failure);
     kept = 0;
     for (uint64_t i = 0; i < *count && rc >= 0; i++) {
         uint64_t id = source->spec->ids ? source->spec->ids[i] : i;
-        sf_sample_location location;
-        int found = sf_index_reader_sample(index_reader, id, &location, failure);
+        bool is_kept;
+        int found = sf_sample_ids_is_kept(dataset, id, &is_kept, failure);
         rc = found ? found : rc;
-        if (found == 0 && location.kept)
+        if (found == 0 && is_kept)
             source->kept_ids[kept++] = id;
     }
     source->ids = source->kept_ids;
@@ -97,8 +100,7 @@ static int keep_ids(sf_mix_source *source, uint64_t *count, sf_failure *failure)
 static int prepare_samples(sf_mix_source *source, sf_failure *failure)
 {
     source->ids = source->spec->ids;
-    uint64_t count = source->ids ? source->spec->id_count
-                                 : sf_index_reader_samples(source->dataset->index_reader);
+    uint64_t count = source->ids ? source->spec->id_count : sf_sample_ids_count(source->dataset);
     int rc = keep_ids(source, &count, failure);
     if (rc != 0)
         return rc;
@@ -106,7 +108,7 @@ static int prepare_samples(sf_mix_source *source, sf_failure *failure)
     sf_order_open_samples(&source->order, &settings, count);
     source->seen_bytes = source->estimated_bytes = source->upper_bound_bytes =
         add_up(source->dataset, sf_shard_likely_bytes);
-    source->seen_samples = sf_index_reader_samples(source->dataset->index_reader);
+    source->seen_samples = sf_sample_ids_count(source->dataset);
     return 0;
 }
 
@@ -122,7 +124,7 @@ static int select_if_dense(sf_mix_source *source, sf_failure *failure)
         return 0;
     int rc = sf_selection_make(&source->selection, is_subset ? source->spec : stream->sources,
                                is_subset ? &(sf_weights){1, 1, &start, &weight} : &stream->weights,
-                               source->dataset->index_reader, failure);
+                               source->dataset, failure);
     if (rc != 0 || !source->selection.bands)
         return rc;
     source->by_sample = false;
@@ -131,7 +133,7 @@ static int select_if_dense(sf_mix_source *source, sf_failure *failure)
 
 static int prepare_ids(sf_mix_source *source, sf_failure *failure)
 {
-    int rc = sf_dataset_index(
+    int rc = sf_sample_ids_make(
         source->dataset, source->spec->ids ? "a subset or curriculum" : "reading single samples",
         failure);
     if (rc == 0)
@@ -161,6 +163,11 @@ static int find_traits(sf_mix_source *source, sf_data_traits *traits, sf_failure
     const sf_order_settings *settings = &source->stream->order;
     *traits = (sf_data_traits){.sources = source->stream->dataset_count,
                                .has_lines = format_of(source)->is_delimited};
+    if (sf_mix_source_is_parquet(source)) {
+        int rc = sf_parquet_windows_probe(&source->parquet, traits, failure);
+        source->seen_bytes = traits->sample_bytes;
+        return rc;
+    }
     int rc = measure_head(dataset, &traits->sample_bytes, failure);
     traits->cannot_be_cut = sf_discovery_needs_whole_shards(&dataset->discovery);
     source->seen_bytes = traits->sample_bytes;
@@ -224,8 +231,19 @@ static int open_counts(sf_mix_source *source)
                                 source->stream->weights.sources);
 }
 
+static int open_parquet(sf_mix_source *source, sf_failure *failure)
+{
+    source->parquet.dataset = source->dataset;
+    source->parquet.counts = &source->counts;
+    source->parquet.selection = &source->selection;
+    return sf_dataset_open_parquet(source->dataset, source->stream->dataset_count, failure);
+}
+
 int sf_mix_source_prepare(sf_mix_source *source, sf_failure *failure)
 {
+    bool is_parquet = sf_mix_source_is_parquet(source);
+    if (is_parquet && open_parquet(source, failure) < 0)
+        return failure->cause;
     if (source->by_sample) {
         int rc = source->order.lanes ? 0 : prepare_ids(source, failure);
         if (rc != 0 || source->by_sample)
@@ -235,6 +253,10 @@ int sf_mix_source_prepare(sf_mix_source *source, sf_failure *failure)
     int rc = source->order.lanes ? 0 : prepare_windows(source, failure);
     if (rc == 0)
         rc = open_counts(source);
+    if (is_parquet) {
+        source->counts.are_in_footers = sf_parquet_windows_count_themselves(&source->parquet);
+        return rc;
+    }
     int inspected = rc < 0 ? rc : sf_dataset_inspect(source->dataset, failure);
     if (inspected != 0 || rc != 0)
         return inspected ? inspected : rc;
@@ -248,6 +270,7 @@ int sf_mix_source_prepare(sf_mix_source *source, sf_failure *failure)
 
 void sf_mix_source_close(sf_mix_source *source)
 {
+    sf_parquet_windows_close(&source->parquet);
     sf_piece_counts_close(&source->counts);
     sf_size_probes_close(&source->probes);
     sf_order_close(&source->order);
@@ -261,8 +284,8 @@ int sf_mix_source_locate(sf_mix_source *source, uint64_t epoch, const sf_pick *p
 {
     uint64_t piece =
         sf_order_item(&source->order, epoch, pick->index * source->order.lanes + pick->turn);
-    return sf_index_reader_sample(source->dataset->index_reader,
-                                  source->ids ? source->ids[piece] : piece, location, failure);
+    return sf_sample_ids_locate(source->dataset, source->ids ? source->ids[piece] : piece, location,
+                                failure);
 }
 
 uint64_t sf_mix_source_pass_samples(const sf_mix_source *source)
@@ -270,9 +293,8 @@ uint64_t sf_mix_source_pass_samples(const sf_mix_source *source)
     if (source->selection.bands)
         return source->selection.pass_samples[source->selection.band_count];
     const sf_dataset *dataset = source->dataset;
-    bool is_known = dataset->index_reader && !sf_dataset_may_skip(dataset);
-    return is_known ? sf_index_reader_samples(dataset->index_reader)
-                    : sf_piece_counts_pass_samples(&source->counts);
+    uint64_t samples = sf_dataset_may_skip(dataset) ? 0 : sf_sample_ids_count(dataset);
+    return samples ? samples : sf_piece_counts_pass_samples(&source->counts);
 }
 
 /* Add room for the samples that reach past a window's nominal end, by up to `overhang_bytes`. */
@@ -333,7 +355,8 @@ sf_window_shape sf_mix_source_shape(const sf_mix_source *source, const sf_piece 
     if (!cut && sf_order_has_rounds(&source->order.settings))
         scan.min_bytes = sf_order_window_bytes(&source->order, piece->shard, offset);
     const sf_shard *shard = &source->dataset->shard_files[piece->shard];
-    scan.shard_bytes = cut ? shard->bytes : sf_shard_decoded_bytes(shard);
+    bool is_parquet = sf_mix_source_is_parquet(source);
+    scan.shard_bytes = cut || is_parquet ? shard->bytes : sf_shard_decoded_bytes(shard);
     scan.adjacency = &source->dataset->adjacency;
     scan.shard = piece->shard;
     scan.selected = source->selection.bands;
@@ -341,6 +364,8 @@ sf_window_shape sf_mix_source_shape(const sf_mix_source *source, const sf_piece 
     scan.requirement = sf_dataset_required(source->dataset);
 
     uint64_t bytes = cut ? piece->end - piece->start : window_bytes_by(source, &scan);
+    if (is_parquet)
+        return (sf_window_shape){scan, bytes, sf_mix_source_typical_bytes(source)};
     uint64_t end = cut ? shard->bytes : upper_bound_bytes(shard);
     uint64_t left = end > scan.start ? end - scan.start : SF_UNSIZED;
     return (sf_window_shape){
@@ -351,9 +376,20 @@ sf_window_shape sf_mix_source_shape(const sf_mix_source *source, const sf_piece 
     };
 }
 
+uint64_t sf_mix_source_room_bytes(const sf_mix_source *source, const sf_piece *piece,
+                                  uint64_t offset)
+{
+    sf_window_shape shape = sf_mix_source_shape(source, piece, offset);
+    return sf_mix_source_is_parquet(source)
+               ? sf_parquet_windows_capacity(&source->parquet, &shape.scan, shape.capacity)
+               : shape.capacity;
+}
+
 uint64_t sf_mix_source_typical_bytes(const sf_mix_source *source)
 {
     const sf_order *order = &source->order;
+    if (sf_mix_source_is_parquet(source))
+        return sf_parquet_windows_typical_bytes(&source->parquet, sf_mix_source_mean_bytes(source));
     if (order->settings.mode == SF_ORDER_PIECES)
         return piece_capacity(source, order->total_bytes / order->pieces);
     sf_scan_plan rule = whole_shard_rule(source);
@@ -382,16 +418,23 @@ int sf_mix_source_look_up(sf_mix_source *source, const sf_piece *piece, uint64_t
                           sf_scan_result *result, uint64_t *origin, sf_failure *failure)
 {
     sf_window_shape shape = sf_mix_source_shape(source, piece, offset);
-    return sf_piece_counts_look_up(&source->counts, &(sf_window_query){piece, &shape.scan}, result,
-                                   origin, failure);
+    const sf_window_query query = {piece, &shape.scan};
+    if (!sf_mix_source_is_parquet(source))
+        return sf_piece_counts_look_up(&source->counts, &query, result, origin, failure);
+    return origin ? SF_NEEDS_SCAN
+                  : sf_parquet_windows_look_up(&source->parquet, &query, result, failure);
 }
 
 int sf_mix_source_add_scan(sf_mix_source *source, const sf_piece *piece, uint64_t offset,
-                           const sf_load_result *result, sf_failure *failure)
+                           const sf_scan_result *known, const sf_load_result *result,
+                           sf_failure *failure)
 {
     sf_window_shape shape = sf_mix_source_shape(source, piece, offset);
-    return sf_piece_counts_add_scan(&source->counts, &(sf_window_query){piece, &shape.scan},
-                                    &result->scan, result->is_damaged, failure);
+    const sf_window_query query = {piece, &shape.scan};
+    if (sf_mix_source_is_parquet(source))
+        return sf_parquet_windows_add_load(&source->parquet, &query, known, result, failure);
+    return sf_piece_counts_add_scan(&source->counts, &query, &result->scan, result->is_damaged,
+                                    failure);
 }
 
 bool sf_mix_source_export(sf_mix_source *source, sf_window_id id, sf_table_record *record,

@@ -3,6 +3,7 @@
 #ifndef SF_RUNTIME_SERVER_DATASET_MIX_SOURCE_H
 #define SF_RUNTIME_SERVER_DATASET_MIX_SOURCE_H
 
+#include "runtime/server/dataset/parquet_windows.h"
 #include "runtime/server/dataset/piece_counts.h"
 #include "runtime/server/dataset/selection.h"
 #include "runtime/server/dataset/size_probes.h"
@@ -30,7 +31,8 @@ typedef struct {
     uint64_t seen_bytes, seen_samples;
     uint64_t seen_skipped; /* how many of those were filtered out */
 
-    sf_size_probes probes;
+    sf_parquet_windows parquet; /* only for Parquet */
+    sf_size_probes probes;      /* only for the other formats */
     /* Of the largest sample that is expected. Where pieces are cut it is fixed by the probes, so
      * that their rooms keep one size. */
     uint64_t largest_bytes;
@@ -40,6 +42,11 @@ typedef struct {
     bool *owned;    /* this machine reads the lane's windows whole */
     bool *buffered; /* the lane's windows get memory */
 } sf_mix_source;
+
+static inline bool sf_mix_source_is_parquet(const sf_mix_source *source)
+{
+    return sf_dataset_container(source->dataset) == SF_CONTAINER_PARQUET;
+}
 
 /** Whether this is the source that follows a curriculum's bands, for its dense steps. If it is
  * prepared and has selected nothing, there are no such steps, and it has no order. */
@@ -59,10 +66,10 @@ int sf_mix_source_fail_all_skipped(const sf_mix_source *source, sf_failure *fail
 int sf_mix_source_locate(sf_mix_source *source, uint64_t epoch, const sf_pick *pick,
                          sf_sample_location *location, sf_failure *failure);
 
-/** The mean size of the samples that have been seen. */
+/** The mean size of the samples that have been seen. For Parquet it is the stored size. */
 static inline uint64_t sf_mix_source_sample_bytes(const sf_mix_source *source)
 {
-    return source->seen_bytes / source->seen_samples;
+    return sf_max(source->seen_bytes / source->seen_samples, 1);
 }
 
 /** The samples of a pass, if that is known without reading anything, and otherwise 0. */
@@ -72,12 +79,15 @@ uint64_t sf_mix_source_pass_samples(const sf_mix_source *source);
 typedef struct {
     sf_scan_plan scan;
     uint64_t bytes;    /* to ask for at first */
-    uint64_t capacity; /* to reserve in the arena */
+    uint64_t capacity; /* to reserve in the arena; for Parquet, that of a typical window */
 } sf_window_shape;
 
 /** The shape of the window at `offset` in a piece. */
 sf_window_shape sf_mix_source_shape(const sf_mix_source *source, const sf_piece *piece,
                                     uint64_t offset);
+/** The room in which to scan that window. */
+uint64_t sf_mix_source_room_bytes(const sf_mix_source *source, const sf_piece *piece,
+                                  uint64_t offset);
 /** How far a scan reads past the end of a window of `window_bytes`, to find that end. */
 uint64_t sf_mix_source_overlap_bytes(const sf_mix_source *source, uint64_t window_bytes);
 /** The capacity of a typical window. */
@@ -91,9 +101,11 @@ uint64_t sf_mix_source_mean_bytes(const sf_mix_source *source);
  * results are those of sf_piece_counts_look_up(). */
 int sf_mix_source_look_up(sf_mix_source *source, const sf_piece *piece, uint64_t offset,
                           sf_scan_result *result, uint64_t *origin, sf_failure *failure);
-/** Remember the table of the window at `offset` in a piece, as sf_piece_counts_add_scan() does. */
+/** Remember the table of the window at `offset` in a piece, as sf_piece_counts_add_scan() does.
+ * `known` is what a look-up has given for it, or NULL. */
 int sf_mix_source_add_scan(sf_mix_source *source, const sf_piece *piece, uint64_t offset,
-                           const sf_load_result *result, sf_failure *failure);
+                           const sf_scan_result *known, const sf_load_result *result,
+                           sf_failure *failure);
 /** The table of the window with this id, as sf_piece_counts_export() gives it. */
 bool sf_mix_source_export(sf_mix_source *source, sf_window_id id, sf_table_record *record,
                           sf_encoder *spans);

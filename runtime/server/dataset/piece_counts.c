@@ -206,7 +206,11 @@ int sf_piece_counts_add_scan(sf_piece_counts *counts, const sf_window_query *que
                              const sf_scan_result *table, bool is_damaged, sf_failure *failure)
 {
     sf_encoder spans = {0};
-    sf_table_record record = sf_table_record_from_scan(table, query->plan, is_damaged, &spans);
+    /* Parquet's spans are of records, which only this machine has. */
+    sf_scan_result own = *table;
+    own.unit_bytes = unit_bytes_of(counts);
+    sf_table_record record = sf_table_record_from_scan(
+        &own, query->plan, is_damaged, counts->dataset->parquet.footers ? NULL : &spans);
     sf_window_id id = sf_piece_counts_id(counts, query->piece, query->plan->start);
     sf_table_outcome outcome = sf_piece_counts_add(counts, id, &record);
     free(spans.data);

@@ -28,7 +28,8 @@ typedef struct {
     sf_dataset *dataset; /* NULL until it is open */
     const sf_order *order;
     uint64_t key; /* a hash of all that its tables depend on, which is the same on every machine */
-    bool has_versions; /* all shards have one, so that the key tells changed shards apart */
+    bool has_versions;   /* all shards have one, so that the key tells changed shards apart */
+    bool are_in_footers; /* Parquet's own counts serve, or the filter's columns do */
     sf_table_store store;
     sf_table_cache table_cache;
 } sf_piece_counts;
@@ -42,17 +43,23 @@ int sf_piece_counts_open(sf_piece_counts *counts, sf_dataset *dataset, const sf_
 /** Close them before their dataset and order. Zeroed counts may be closed. */
 void sf_piece_counts_close(sf_piece_counts *counts);
 
+/** Whether the counts are open, and come from scans, by this machine or by others. */
+static inline bool sf_piece_counts_need_scans(const sf_piece_counts *counts)
+{
+    return counts->dataset && !counts->dataset->index_reader && !counts->are_in_footers;
+}
+
 /** Whether the order can pass over any window without reading it. Once true, it stays so. */
 static inline bool sf_piece_counts_know_all(const sf_piece_counts *counts)
 {
     return counts->dataset &&
-           (counts->dataset->index_reader || sf_table_store_is_complete(&counts->store));
+           (!sf_piece_counts_need_scans(counts) || sf_table_store_is_complete(&counts->store));
 }
 
 /** Whether any sample can be fetched without reading its window. */
 static inline bool sf_piece_counts_know_spans(const sf_piece_counts *counts)
 {
-    return sf_piece_counts_know_all(counts) &&
+    return sf_piece_counts_know_all(counts) && !counts->dataset->parquet.footers &&
            (counts->dataset->index_reader || counts->store.spanless_windows == 0);
 }
 

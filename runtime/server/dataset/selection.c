@@ -1,5 +1,7 @@
 #include "runtime/server/dataset/selection.h"
 
+#include "runtime/server/dataset/sample_ids.h"
+
 #include <stdlib.h>
 
 void sf_selection_free(sf_selection *selection)
@@ -28,13 +30,15 @@ static bool mark_ids(sf_selection *selection, const sf_mix_source_spec *bands, u
 
 /* Returns false if memory is short. */
 static bool select_if_dense(sf_selection *selection, const sf_mix_source_spec *bands,
-                            const sf_weights *weights, uint64_t samples)
+                            const sf_weights *weights, const sf_dataset *dataset)
 {
+    uint64_t samples = sf_sample_ids_count(dataset);
+    uint64_t yardstick = dataset->parquet.footers ? 1 : samples; /* of which a half is dense */
     uint32_t count = weights->sources;
     uint64_t ids = 0;
     for (uint32_t i = 0; i < count; i++)
         ids += bands[i].id_count;
-    if (!sf_is_dense(ids, samples))
+    if (!sf_is_dense(ids, yardstick))
         return true;
     *selection = (sf_selection){
         .bands = calloc(samples + 1, sizeof *selection->bands),
@@ -47,18 +51,18 @@ static bool select_if_dense(sf_selection *selection, const sf_mix_source_spec *b
         selection->bands && selection->stages && selection->pass_samples && selection->weights;
     if (has_memory && mark_ids(selection, bands, samples))
         selection->stage_count = sf_curriculum_find_stages(
-            weights, selection->pass_samples, samples, selection->weights, selection->stages);
+            weights, selection->pass_samples, yardstick, selection->weights, selection->stages);
     if (selection->stage_count == 0)
         sf_selection_free(selection);
     return has_memory;
 }
 
 /* Every table that is missing is asked for in one pass. */
-static int mark_skipped(sf_selection *selection, sf_index_reader *index_reader, sf_failure *failure)
+static int mark_skipped(sf_selection *selection, sf_dataset *dataset, sf_failure *failure)
 {
-    uint64_t samples = sf_index_reader_samples(index_reader);
+    uint64_t samples = sf_sample_ids_count(dataset);
     uint64_t kept;
-    int rc = sf_index_reader_count_kept(index_reader, &kept, failure);
+    int rc = sf_sample_ids_count_kept(dataset, &kept, failure);
     if (rc != 0 || kept == samples)
         return rc;
     uint64_t *counts = selection->pass_samples;
@@ -67,10 +71,10 @@ static int mark_skipped(sf_selection *selection, sf_index_reader *index_reader, 
         uint16_t *band = &selection->bands[id];
         if (*band == 0 || *band == SF_BAND_SKIPPED)
             continue;
-        sf_sample_location location;
-        int found = sf_index_reader_sample(index_reader, id, &location, failure);
+        bool is_kept;
+        int found = sf_sample_ids_is_kept(dataset, id, &is_kept, failure);
         rc = found ? found : rc;
-        if (found == 0 && location.kept)
+        if (found == 0 && is_kept)
             counts[*band]++;
         else if (found == 0)
             *band = SF_BAND_SKIPPED;
@@ -81,14 +85,13 @@ static int mark_skipped(sf_selection *selection, sf_index_reader *index_reader, 
 }
 
 int sf_selection_make(sf_selection *selection, const sf_mix_source_spec *bands,
-                      const sf_weights *weights, sf_index_reader *index_reader, sf_failure *failure)
+                      const sf_weights *weights, sf_dataset *dataset, sf_failure *failure)
 {
     if (selection->is_complete)
         return 0;
-    if (!selection->bands &&
-        !select_if_dense(selection, bands, weights, sf_index_reader_samples(index_reader)))
+    if (!selection->bands && !select_if_dense(selection, bands, weights, dataset))
         return sf_fail_memory(failure);
-    int rc = selection->bands ? mark_skipped(selection, index_reader, failure) : 0;
+    int rc = selection->bands ? mark_skipped(selection, dataset, failure) : 0;
     selection->is_complete = rc == 0;
     return rc;
 }

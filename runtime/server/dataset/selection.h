@@ -1,11 +1,11 @@
 /* The samples of a dense subset or curriculum. Such a source has at least half of its dataset, so
  * it reads the dataset's windows and leaves the other samples out, which takes far fewer requests
- * than fetching its own one by one. Everything here runs on the reactor's thread. */
+ * than fetching its own one by one. A single row of Parquet costs its whole run, so there any
+ * number of ids is dense. Everything here runs on the reactor's thread. */
 #ifndef SF_RUNTIME_SERVER_DATASET_SELECTION_H
 #define SF_RUNTIME_SERVER_DATASET_SELECTION_H
 
-#include "runtime/ipc/protocol.h"
-#include "runtime/server/dataset/index_reader.h"
+#include "runtime/server/dataset/dataset.h"
 #include "sampler/arithmetic.h"
 #include "sampler/curriculum.h"
 
@@ -24,12 +24,11 @@ typedef struct {
 /* A selected sample that lacks a required field, or lies at damage. */
 #define SF_BAND_SKIPPED UINT16_MAX
 
-/** Select the ids of `weights->sources` bands, whose steps are the phases of `weights`. If the ids
- * repeat, are out of range or are too few, `bands` stays NULL. Returns 0, a negative cause, or
- * SF_PENDING: call it again after the index reader's waker is called. */
+/** Select numbered samples by the ids of `weights->sources` bands, whose steps are the phases of
+ * `weights`. If the ids repeat, are out of range or are too few, `bands` stays NULL. Returns 0, a
+ * negative cause, or SF_PENDING: call it again after the dataset's waker is called. */
 int sf_selection_make(sf_selection *selection, const sf_mix_source_spec *bands,
-                      const sf_weights *weights, sf_index_reader *index_reader,
-                      sf_failure *failure);
+                      const sf_weights *weights, sf_dataset *dataset, sf_failure *failure);
 void sf_selection_free(sf_selection *selection);
 
 /** Whether the admitted samples change from time to time, so that the rounds have to be filtered.

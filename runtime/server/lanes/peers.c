@@ -213,7 +213,7 @@ static sf_mix_source *find_window(const sf_peers *peers, const sf_table_message_
 /* Without versions, a message that an earlier job has left may be of other data. */
 static bool takes_from(const sf_peers *peers, const sf_mix_source *source, uint64_t sender)
 {
-    return !source->dataset->index_reader &&
+    return sf_piece_counts_need_scans(&source->counts) &&
            (source->counts.has_versions || is_live(peers, sender));
 }
 
@@ -489,7 +489,7 @@ void sf_peers_join(sf_peers *peers, sf_channel *channel, sf_mix_source *sources,
     for (const sf_mix_source *source = sources; source < sources + source_count; source++) {
         key = sf_key_fold(sf_key_fold(key, source->counts.key), source->spec->seed);
         key = sf_key_fold(key, source->order.lanes);
-        needs_tables |= !source->dataset->index_reader;
+        needs_tables |= sf_piece_counts_need_scans(&source->counts);
     }
     if (!channel || !needs_tables)
         return;

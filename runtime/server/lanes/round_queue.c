@@ -1,5 +1,6 @@
 #include "runtime/server/lanes/round_queue.h"
 
+#include "runtime/server/dataset/sample_ids.h"
 #include "runtime/server/lanes/round_filter.h"
 
 #include <stdlib.h>
@@ -214,7 +215,7 @@ static double kept_share(const sf_lanes *lanes)
     if (!source->selection.bands)
         return 1 - (double)source->seen_skipped / (double)source->seen_samples;
     return (double)sf_selection_pass_samples(&source->selection, lanes->rounds.stage) /
-           (double)sf_index_reader_samples(source->dataset->index_reader);
+           (double)sf_sample_ids_count(source->dataset);
 }
 
 /* About how many samples a round has, when all lanes are busy. */

@@ -4,6 +4,8 @@
 
 /* With the reserve for batches, this keeps an automatic budget within 4 GiB. */
 #define MAX_WANTED_BYTES (3328 * SF_MIB)
+/* Parquet also takes heap memory, for its pages and footers. */
+#define MAX_WANTED_PARQUET_BYTES (2304 * SF_MIB)
 
 enum {
     READAHEAD_ROUNDS = 4,
@@ -100,12 +102,15 @@ uint64_t sf_source_wanted_bytes(const sf_mix_source *source, uint64_t lanes)
 uint64_t sf_owned_lanes_wanted_bytes(const sf_mix_source *sources, uint32_t source_count)
 {
     uint64_t bytes = 0;
-    for (const sf_mix_source *source = sources; source < sources + source_count; source++)
+    uint64_t most = MAX_WANTED_BYTES;
+    for (const sf_mix_source *source = sources; source < sources + source_count; source++) {
         bytes += sf_source_wanted_bytes(source, source->owned_lanes);
+        most = sf_mix_source_is_parquet(source) ? MAX_WANTED_PARQUET_BYTES : most;
+    }
     if (!sf_order_has_rounds(&sources->stream->order))
         return bytes;
     uint64_t lanes_bytes = sf_owned_lanes_bytes(sources, source_count, 0);
-    return sf_min(bytes, sf_max(MAX_WANTED_BYTES, lanes_bytes + lanes_bytes / 8));
+    return sf_min(bytes, sf_max(most, lanes_bytes + lanes_bytes / 8));
 }
 
 void sf_lane_ownership_assign_memory(sf_lane_ownership *ownership, sf_mix_source *sources,

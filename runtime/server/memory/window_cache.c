@@ -88,7 +88,8 @@ static void fit_room(sf_window *window)
     uint64_t needed = extent_of(window);
     if (window->spool && needed > window->filled + window->filled / 4) {
         sf_window_evict(window);
-    } else if (shard_of(window)->decoded_bytes && needed < window->room.bytes / 4 * 3) {
+    } else if ((shard_of(window)->decoded_bytes || sf_window_is_parquet(window)) &&
+               needed < window->room.bytes / 4 * 3) {
         window->room.bytes = sf_arena_shrink(window->window_cache->arena, window->room.offset,
                                              window->room.bytes, needed);
         window->filled = sf_min(window->filled, window->room.bytes);
@@ -99,16 +100,23 @@ static int keep_scan(sf_window *window, const sf_load_result *result, sf_failure
 {
     sf_mix_source *source = window->source;
     window->spool = result->spool;
+    const sf_scan_result *known = window->table_state == SF_WINDOW_COUNTED ? &window->table : NULL;
     int rc = sf_mix_source_add_scan(source, &window->piece, window->start - window->piece.start,
-                                    result, failure);
+                                    known, result, failure);
     if (rc < 0) {
         free(result->scan.spans);
         return rc;
     }
-    if (window->table_state == SF_WINDOW_SCANNING)
+    if (!known)
         sf_mix_source_record_scan(source, &result->scan);
     window->table_state = SF_WINDOW_SCANNED;
-    window->table = result->scan;
+    /* A load of Parquet does not know a subset's ids, or why it has left a row out. */
+    if (known && sf_window_is_parquet(window)) {
+        window->table.spans = result->scan.spans;
+        window->table.unit_bytes = result->scan.unit_bytes;
+    } else {
+        window->table = result->scan;
+    }
     if (window->table.count == 0)
         free_room(window, SF_BYTES_BYPASSED);
     fit_room(window);
@@ -140,6 +148,7 @@ static void on_loaded(void *owner, const sf_load_result *result, const sf_failur
     bool is_scan =
         window->table_state == SF_WINDOW_SCANNING || window->table_state == SF_WINDOW_COUNTED;
     window->load = NULL;
+    window->row_load = NULL;
     window_cache->loading--;
     sf_failure failure;
     int rc = 0;
@@ -161,21 +170,18 @@ static void on_loaded(void *owner, const sf_load_result *result, const sf_failur
     sf_wake(window_cache->waker);
 }
 
-static bool start_load(sf_window *window, const sf_scan_plan *scan, sf_range room, uint64_t bytes,
-                       uint64_t deadline_ms)
+static sf_load *start_byte_load(sf_window *window, const sf_scan_plan *scan, uint64_t bytes,
+                                uint64_t deadline_ms)
 {
-    sf_window_cache *window_cache = window->window_cache;
-    window->room = room;
-    window->load_started_ms = sf_now_ms();
-    window->load = sf_load_start(&(sf_load_plan){
+    return sf_load_start(&(sf_load_plan){
         .shard = shard_of(window),
         .scan = scan,
         .start = window->origin,
-        .buffer = sf_arena_at(window_cache->arena, room.offset),
-        .capacity = room.bytes,
-        .bytes = sf_min(bytes, room.bytes),
+        .buffer = sf_arena_at(window->window_cache->arena, window->room.offset),
+        .capacity = window->room.bytes,
+        .bytes = sf_min(bytes, window->room.bytes),
         .part_bytes = sf_mix_source_request_bytes(window->source),
-        .hop_bytes = window_cache->hop_bytes,
+        .hop_bytes = window->window_cache->hop_bytes,
         .keeps_bytes = true,
         .ends_shard = !scan && sf_window_is_looked_up(window) && !window->table.piece_goes_on,
         .spool = window->spool,
@@ -183,12 +189,41 @@ static bool start_load(sf_window *window, const sf_scan_plan *scan, sf_range roo
         .done = on_loaded,
         .owner = window,
     });
-    if (!window->load) {
+}
+
+static sf_row_load *start_row_load(sf_window *window, const sf_scan_plan *scan, uint64_t bytes,
+                                   uint64_t deadline_ms)
+{
+    const sf_mix_source *source = window->source;
+    return sf_row_load_start(&(sf_row_load_plan){
+        .footers = source->dataset->parquet.footers,
+        .window = sf_window_shape_of(window).scan,
+        .request = sf_parquet_windows_request(&source->parquet, window->piece.shard),
+        .buffer = sf_arena_at(window->window_cache->arena, window->room.offset),
+        .capacity = window->room.bytes,
+        .deadline_ms = deadline_ms,
+        .spool = window->spool,
+        .reloaded_bytes = scan ? 0 : bytes,
+        .done = on_loaded,
+        .owner = window,
+    });
+}
+
+static bool start_load(sf_window *window, const sf_scan_plan *scan, sf_range room, uint64_t bytes,
+                       uint64_t deadline_ms)
+{
+    window->room = room;
+    window->load_started_ms = sf_now_ms();
+    if (sf_window_is_parquet(window))
+        window->row_load = start_row_load(window, scan, bytes, deadline_ms);
+    else
+        window->load = start_byte_load(window, scan, bytes, deadline_ms);
+    if (!window->load && !window->row_load) {
         free_room(window, SF_BYTES_BYPASSED);
         return false;
     }
     window->bytes_state = SF_BYTES_LOADING;
-    window_cache->loading++;
+    window->window_cache->loading++;
     return true;
 }
 
@@ -203,7 +238,8 @@ static sf_window *new_window(sf_window_cache *window_cache, sf_mix_source *sourc
                           .source = source,
                           .piece = *piece,
                           .start = start,
-                          .origin = start};
+                          .origin = start,
+                          .peer_lacks_spans = sf_mix_source_is_parquet(source)};
     sf_list_append(&window_cache->unreferenced, &window->link);
     sf_list_append(bucket(window_cache, source, piece->shard, start), &window->bucket_link);
     window_cache->windows++;
@@ -271,7 +307,7 @@ int sf_window_tabulate(sf_window *window, sf_failure *failure)
 
 void sf_window_rescan(sf_window *window, sf_range room, uint64_t deadline_ms)
 {
-    assert(window->table_state == SF_WINDOW_COUNTED && !window->load);
+    assert(window->table_state == SF_WINDOW_COUNTED && window->bytes_state != SF_BYTES_LOADING);
     sf_window_shape shape = sf_window_shape_of(window);
     window->origin = window->start;
     if (start_load(window, &shape.scan, room, shape.bytes, deadline_ms))
@@ -302,6 +338,7 @@ void sf_window_drop(sf_window *window)
     window->window_cache->windows--;
     window->window_cache->loading -= window->bytes_state == SF_BYTES_LOADING;
     sf_load_cancel(window->load);
+    sf_row_load_cancel(window->row_load);
     sf_spool_disown(&window->spool);
     sf_shard_release(shard_of(window));
     free_room(window, SF_BYTES_BYPASSED);
@@ -323,7 +360,7 @@ void sf_window_cache_drop_unreferenced(sf_window_cache *window_cache)
 sf_spool *sf_window_spool(sf_window *window)
 {
     sf_shard *shard = shard_of(window);
-    if (!window->spool && !sf_shard_is_plain(shard)) {
+    if (!window->spool && !sf_window_is_parquet(window) && !sf_shard_is_plain(shard)) {
         /* The last window's spool goes on to the shard's end, where the checksum is. */
         uint64_t goal =
             window->table.piece_goes_on ? window->origin + extent_of(window) : SF_UNSIZED;
@@ -336,9 +373,21 @@ sf_spool *sf_window_spool(sf_window *window)
     return window->spool;
 }
 
+/* If this fails, so do the reads of the window's samples. */
+static void spool_records(sf_window *window)
+{
+    sf_failure ignored;
+    window->spool = sf_spool_open_written(shard_of(window), window->origin);
+    if (window->spool)
+        sf_spool_write(window->spool, sf_arena_at(window->window_cache->arena, window->room.offset),
+                       window->filled, &ignored);
+}
+
 void sf_window_evict(sf_window *window)
 {
     assert(window->bytes_state == SF_BYTES_RESIDENT);
+    if (!window->spool && sf_window_is_parquet(window))
+        spool_records(window);
     sf_window_spool(window);
     free_room(window, SF_BYTES_EVICTED);
 }

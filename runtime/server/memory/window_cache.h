@@ -2,11 +2,13 @@
  *
  * A window has a table of its samples, which the order needs, and may have their bytes in the
  * arena. The bytes can be evicted at any time, and a sample without bytes is then fetched when it
- * is due. A window is identified by a piece and an offset in that piece. Everything here runs on
- * the reactor's thread. */
+ * is due. The bytes of a window of Parquet are its rows' records, which only a scan can make, so
+ * those that are not in the arena are always in a spool. A window is identified by a piece and an
+ * offset in that piece. Everything here runs on the reactor's thread. */
 #ifndef SF_RUNTIME_SERVER_MEMORY_WINDOW_CACHE_H
 #define SF_RUNTIME_SERVER_MEMORY_WINDOW_CACHE_H
 
+#include "io/parquet/row_load.h"
 #include "io/shard/window_load.h"
 #include "runtime/server/dataset/mix_source.h"
 #include "runtime/server/memory/arena.h"
@@ -53,10 +55,11 @@ typedef struct sf_window {
 
     sf_window_bytes_state bytes_state;
     sf_load *load;
+    sf_row_load *row_load; /* in its place, for Parquet */
     uint64_t load_started_ms;
     sf_range room; /* in the arena */
     uint64_t filled;
-    sf_spool *spool; /* of a compressed shard, for the bytes that the room lacks */
+    sf_spool *spool; /* of a compressed shard or Parquet, for the bytes that the room lacks */
 
     /* Set by lanes/round_filter.c: its samples' bands, in the order that the key gives. */
     uint16_t *bands;
@@ -142,11 +145,17 @@ static inline bool sf_window_can_refill(const sf_window *window)
     return window->bytes_state == SF_BYTES_UNFETCHED || window->bytes_state == SF_BYTES_EVICTED;
 }
 
+static inline bool sf_window_is_parquet(const sf_window *window)
+{
+    return sf_mix_source_is_parquet(window->source);
+}
+
 /** Whether a sample can be fetched without decoding all that lies before it in the shard. */
 static inline bool sf_window_allows_single_samples(const sf_window *window)
 {
     const sf_shard *shard = &window->source->dataset->shard_files[window->piece.shard];
-    return !shard->decoded_bytes && !sf_shard_is_compressed(shard) &&
+    return !sf_window_is_parquet(window) && !shard->decoded_bytes &&
+           !sf_shard_is_compressed(shard) &&
            !sf_discovery_needs_whole_shards(&window->source->dataset->discovery);
 }
 
@@ -157,6 +166,12 @@ int sf_window_tabulate(sf_window *window, sf_failure *failure);
 static inline sf_window_shape sf_window_shape_of(const sf_window *window)
 {
     return sf_mix_source_shape(window->source, &window->piece, window->start - window->piece.start);
+}
+/** The size of the room for sf_window_rescan(). */
+static inline uint64_t sf_window_scan_room_bytes(const sf_window *window)
+{
+    return sf_mix_source_room_bytes(window->source, &window->piece,
+                                    window->start - window->piece.start);
 }
 /** Start to scan a window for which sf_window_tabulate() needs that. It takes over `room`, which
  * may be empty. The window fails if the scan contradicts its count. */
@@ -173,7 +188,8 @@ void sf_window_release(sf_window *window);
 void sf_window_drop(sf_window *window);
 
 /** The spool through which to read bytes that are not in the window's room. The window must have
- * its spans, and keeps the spool. Returns NULL for an uncompressed shard, or if memory is short. */
+ * its spans, and keeps the spool. Returns NULL if the shard has them as they are, or if memory is
+ * short. */
 sf_spool *sf_window_spool(sf_window *window);
 
 /** Release the bytes of a resident window. */

@@ -56,7 +56,7 @@ bool sf_want_scan(const sf_want *wanted)
         return false;
     sf_range room = {0};
     if (source->buffered[wanted->turn]) {
-        uint64_t capacity = sf_mix_source_shape(source, &lane->piece, lane->offset).capacity;
+        uint64_t capacity = sf_mix_source_room_bytes(source, &lane->piece, lane->offset);
         sf_admission answer =
             sf_admit_window(wanted->consumer, capacity, wanted->distance == 0, &room.offset);
         if (answer == SF_ADMISSION_LATER)

@@ -330,6 +330,8 @@ static void describe_stage(const sf_stream *stream, const sf_consumer *consumer,
             snprintf(text, capacity, "an index (%" PRIu64 " of %" PRIu64 " MiB are done)",
                      sf_indexer_progress(dataset->indexer) / SF_MIB,
                      dataset->discovery.total_bytes / SF_MIB);
+        else
+            sf_row_ids_describe_wait(dataset->parquet.ids, text, capacity);
     }
 }
 

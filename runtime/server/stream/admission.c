@@ -77,7 +77,7 @@ sf_admission sf_admit_rescan(sf_consumer *consumer, sf_window *window, bool keep
     sf_range room = {0};
     sf_admission answer = SF_ADMISSION_REFUSED;
     if (keeps_bytes) {
-        uint64_t capacity = sf_window_shape_of(window).capacity;
+        uint64_t capacity = sf_window_scan_room_bytes(window);
         sf_window_hold(window); /* making room drops unreferenced windows */
         answer = sf_admit_window(consumer, capacity, due, &room.offset);
         sf_window_release(window);

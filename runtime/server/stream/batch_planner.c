@@ -1,5 +1,6 @@
 #include "runtime/server/stream/batch_planner.h"
 
+#include "runtime/server/dataset/sample_ids.h"
 #include "runtime/server/lanes/cursors.h"
 #include "runtime/server/lanes/fetch_choice.h"
 #include "runtime/server/stream/admission.h"
@@ -102,16 +103,17 @@ static int locate_single_sample(const sf_consumer *consumer, sf_mix_source *sour
     int rc = sf_mix_source_locate(source, consumer->sequencer.epoch, pick, &location, failure);
     ref->shard = location.shard;
     ref->range = location.range;
+    ref->spool = location.spool;
     ref->with_next_header = location.is_followed;
     return rc;
 }
 
 static int find_id(sf_dataset *dataset, sf_sample_ref *ref, sf_failure *failure)
 {
-    int rc = sf_dataset_index(dataset, "__id__", failure);
+    int rc = sf_sample_ids_make(dataset, "__id__", failure);
     return rc != 0 ? rc
-                   : sf_index_reader_find_id(dataset->index_reader, ref->shard, ref->range.offset,
-                                             &ref->id, failure);
+                   : sf_sample_ids_for_descriptor(dataset, ref->shard, ref->range.offset, &ref->id,
+                                                  failure);
 }
 
 /* Find the bytes of each pick, into consumer->refs. The loop goes on past a sample that has to

@@ -153,7 +153,7 @@ static uint64_t add_fetch(sf_queued_batch *batch, const sf_sample_ref *ref, uint
     sf_window_cache *window_cache = batch->batch_queue->window_cache;
     sf_shard *shard = &ref->dataset->shard_files[ref->shard];
     sf_request *latest = batch->fetch_count ? &batch->fetches[batch->fetch_count - 1] : NULL;
-    sf_spool *spool = ref->window ? sf_window_spool(ref->window) : NULL;
+    sf_spool *spool = ref->window ? sf_window_spool(ref->window) : ref->spool;
     uint64_t overlap = latest ? latest->offset + latest->bytes - ref->range.offset : 0;
     if (latest && latest->shard == shard && latest->decode.spool == spool &&
         overlap <= sf_shard_format(shard)->next_header_bytes) {

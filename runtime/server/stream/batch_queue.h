@@ -13,6 +13,7 @@
 typedef struct {
     const sf_dataset *dataset;
     sf_window *window; /* the window that it comes from, or NULL */
+    sf_spool *spool;   /* without a window, the one that has its bytes, or NULL; it is borrowed */
     uint32_t shard;    /* its number in the dataset */
     sf_range range;    /* in the shard */
     uint64_t position, id;

@@ -24,6 +24,7 @@ modules = {
     'weave': sampler_dep,
     'slice': sampler_dep,
     'order': sampler_dep,
+    'parquet_sizing': sampler_dep,
     'mixer': sampler_dep,
     'rounds': sampler_dep,
     'weights': sampler_dep,

@@ -3,7 +3,7 @@
 import itertools
 
 from tests.support.reference import order1, order2
-from tests.support.reference.formats import count_samples
+from tests.support.reference.formats import is_enough_to_be_dense
 from tests.support.reference.hashing import key
 from tests.support.reference.weights import whole_weights
 
@@ -61,10 +61,9 @@ class Dense(order2.Mix):
         self.epoch_size, self.seed, self.schedule = epoch_size, seed, {}
         settings["epoch_size"] = epoch_size
         steps, before = [], 0
-        stored = count_samples(paths)
         for start, end in itertools.pairwise([*sorted(schedule), 0]):
             ids = admitted(bands, schedule[start])
-            if 2 * len(ids) >= stored:
+            if is_enough_to_be_dense(paths, ids):
                 self.schedule[start] = whole_weights([0] * len(bands) + [1])
                 steps.append((before, set(ids)))
                 before += end - start

@@ -8,8 +8,8 @@ import collections
 import functools
 import itertools
 
-from tests.support.reference import order1
-from tests.support.reference.formats import count_samples, open_shards
+from tests.support.reference import order1, parquet
+from tests.support.reference.formats import is_enough_to_be_dense, is_parquet, open_shards
 from tests.support.reference.hashing import interleave, key, permute, reversed_bits, spread
 from tests.support.reference.lines import Lines
 from tests.support.reference.shards import can_be_cut, head_size, mean_size
@@ -21,7 +21,7 @@ TICKS = 4096  # of a round
 
 
 def is_dense(paths, ids):
-    return len(set(ids)) == len(ids) and 2 * len(ids) >= count_samples(paths)
+    return len(set(ids)) == len(ids) and is_enough_to_be_dense(paths, ids)
 
 
 def has_windows(paths, shuffle=True, ids=None, **_):
@@ -35,11 +35,16 @@ def probe(shard, total):
     return shard.samples[: max(shard.probe_samples, before_limit)]
 
 
-def probed_size(shards, count):
-    """(m, whether the samples are large) by `count` probes, or by the first samples."""
+def probed_shards(shards, count):
     ends = list(itertools.accumulate(shard.size for shard in shards))
     places = [(2 * j + 1) * ends[-1] // (2 * count) for j in range(count)]
-    probes = [probe(shards[bisect.bisect_right(ends, place)], ends[-1]) for place in places]
+    return [shards[bisect.bisect_right(ends, place)] for place in places]
+
+
+def probed_size(shards, count):
+    """(m, whether the samples are large) by `count` probes, or by the first samples."""
+    total = sum(shard.size for shard in shards)
+    probes = [probe(shard, total) for shard in probed_shards(shards, count)]
     probes = [samples for samples in probes if samples]
     has_lines = isinstance(shards[0], Lines)
     if not probes and has_lines:
@@ -80,10 +85,38 @@ class Order(Batching):
         self.total = sum(shard.size for shard in self.shards)  # T
         usual = min(4 * MIB, 2**30 // sources)  # C
         self.is_cut = shuffle is True and can_be_cut(self.shards)
-        if self.is_cut:
-            self._cut(piece_size, usual, min(max(64 // sources, 1), 8))
+        probes = min(max(64 // sources, 1), 8)  # q
+        if is_parquet(paths):
+            self._divide_parquet(piece_size, usual, probes)
+        elif self.is_cut:
+            self._cut(piece_size, usual, probes)
         else:
             self._keep_whole(usual if piece_size == "auto" else piece_size)
+
+    def _divide_parquet(self, piece_size, usual, probes):
+        base = self.base_lanes
+        traits = parquet.Traits.of(probed_shards(self.shards, probes))
+        if piece_size == "auto":
+            piece_size = traits.piece_size(usual, self.total // base)
+        self.piece_size = piece_size  # S
+        if not self.is_cut:
+            fitting = traits.lanes(base, piece_size)
+            self._take_lanes(fitting if self.auto else base, len(self.shards))
+            busy = min(self.lanes, len(self.shards))
+            self._make_windows(piece_size * max(fitting, busy) // busy, traits.unit)
+            return
+        self.pieces = [(i, p) for i, s in enumerate(self.shards) for p in s.pieces(piece_size)]
+        mean = self.total // len(self.pieces)
+        lanes = traits.lanes(base, mean) if self.auto else base
+        while self.auto and lanes < 16 * base and 2 * lanes * traits.decoded(mean) <= base * MIB:
+            lanes *= 2
+        self._take_lanes(lanes, len(self.pieces))
+        self._choose_groups()
+
+    def _take_lanes(self, lanes, count):
+        while lanes // 2 >= count:
+            lanes //= 2
+        self.lanes = lanes  # L
 
     def _cut(self, piece_size, usual, probes):
         base = lanes = self.base_lanes
@@ -96,16 +129,16 @@ class Order(Batching):
             piece_size = piece_size if large else min(piece_size, 256 * MIB)
         self.piece_size = piece_size  # S
         self.pieces = [(i, p) for i, s in enumerate(self.shards) for p in s.pieces(piece_size)]
-        count = len(self.pieces)  # P
 
         while self.auto and lanes < 16 * base and 2 * lanes * piece_size <= base * MIB:
             lanes *= 2
         while self.auto and not large and lanes > 1 and lanes * piece_size > base * 8 * MIB:
             lanes //= 2
-        while lanes // 2 >= count:
-            lanes //= 2
-        self.lanes = lanes  # L
+        self._take_lanes(lanes, len(self.pieces))
+        self._choose_groups()
 
+    def _choose_groups(self):
+        base, lanes, count = self.base_lanes, self.lanes, len(self.pieces)
         groups = 8 if count > lanes else 1
         while min(lanes, count) * (self.total // count) > groups * base * 512 * KIB:
             groups *= 2
@@ -117,11 +150,13 @@ class Order(Batching):
         if self.auto and not can_be_cut(self.shards):
             while lanes > max(base // 16, 1) and lanes * (self.total // count) > base * 13 * MIB:
                 lanes //= 2
-        while lanes // 2 >= count:
-            lanes //= 2
-        self.piece_size, self.lanes, self.groups = piece_size, lanes, 1
+        self.piece_size = piece_size
+        self._take_lanes(lanes, count)
+        self._make_windows(piece_size * base // min(self.lanes, count))
 
-        usual = piece_size * base // min(lanes, count)  # W
+    def _make_windows(self, usual, unit=1):
+        """`usual` is W, and `unit` is Parquet's u."""
+        self.groups, count = 1, len(self.shards)
         self.paces = [usual] * count  # V
         if all(shard.size for shard in self.shards):
             self.paces = [max(usual * s.size * count // self.total, 1) for s in self.shards]
@@ -129,7 +164,7 @@ class Order(Batching):
         def windows(i):
             v = self.paces[i]
             return self.shards[i].windows(
-                1, lambda o: max(min(v, 8 * usual, max(v // 16, 3 * o)), 1)
+                1, lambda o: max(min(v, 8 * usual, max(v // 16, 3 * o)), unit) - unit // 2
             )
 
         by_size = sorted(range(count), key=lambda i: (self.shards[i].size.bit_length(), i))
@@ -138,7 +173,8 @@ class Order(Batching):
     def duration(self, shard, window):
         if self.is_cut:
             return TICKS * self.groups
-        return min(-(-sum(s.size for s in window) * 65536 // self.paces[shard]), 2**22)
+        size = window.size if isinstance(window, parquet.Window) else sum(s.size for s in window)
+        return min(-(-size * 65536 // self.paces[shard]), 2**22)
 
     def piece_of(self, p, item):
         return spread(key(6, self.seed, p), len(self.pieces), item)

@@ -22,6 +22,7 @@ threads_dep = dependency('threads')
 libraries = {}
 foreach library : [
     ['jansson', '>=2.10', 'libjansson-dev'],
+    ['yaml-0.1', '>=0.2', 'libyaml-dev'],
     ['simdjson', '>=3.0', 'libsimdjson-dev'],
     ['inih', '>=48', 'libinih-dev'],
     ['libjpeg', '>=2.0', 'libjpeg-dev'],

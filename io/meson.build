@@ -1,5 +1,5 @@
 # What a client needs, which takes only these libraries.
-client_libraries = [jansson_dep, libraries['inih'], libraries['simdjson']]
+client_libraries = [jansson_dep, libraries['inih'], libraries['simdjson'], libraries['yaml-0.1']]
 io_formats_lib = static_library(
     'io_formats',
     files(
@@ -29,12 +29,17 @@ io_formats_lib = static_library(
         'formats/values/scalar.c',
         'formats/values/value_reader.c',
         'locations/access.c',
+        'locations/data_files.c',
+        'locations/dataset_card.c',
         'locations/glob.c',
         'locations/hub.c',
         'locations/list_file.c',
         'locations/location.c',
+        'locations/matches.c',
         'locations/pattern.c',
+        'locations/repository.c',
         'locations/shard_list.c',
+        'locations/splits.c',
         'locations/url.c',
         'reactor/kind.c',
     ),

@@ -3,6 +3,7 @@
 #include "io/base/json.h"
 #include "io/base/text.h"
 #include "io/cloud/listing.h"
+#include "io/locations/data_files.h"
 #include "io/locations/glob.h"
 #include "io/locations/hub.h"
 #include "io/requests/fetch.h"
@@ -115,7 +116,12 @@ static listing_group *find_group(sf_lister *lister, uint32_t nth, size_t root, c
 static bool want(sf_lister *lister, uint32_t nth, size_t root, char *path)
 {
     bool is_named = !is_folder(path) && !sf_glob_is_wild(path);
-    bool may_be_folder = is_named && !sf_name_is_shard(path);
+    sf_container format = sf_data_files_format(path);
+    /* Spark names its folders in buckets like Parquet files. */
+    bool may_be_folder =
+        is_named && (format == SF_CONTAINER_UNKNOWN ||
+                     (format == SF_CONTAINER_PARQUET && lister->count <= SHARDS_A_PAGE &&
+                      sf_url_is_in_bucket(lister->locations[nth])));
     /* Listing only the folder is cheaper than listing every name that starts like it. */
     if (may_be_folder && lister->count <= SHARDS_A_PAGE)
         memcpy(path + strlen(path), "/", sizeof "/");
@@ -127,7 +133,7 @@ static bool want(sf_lister *lister, uint32_t nth, size_t root, char *path)
     while (common < literal && group->prefix[common] == path[common])
         common++;
     bool may_end_in_folder =
-        !is_folder(path) && !sf_name_is_shard(path) && (is_named || strchr(path, '['));
+        !is_folder(path) && format == SF_CONTAINER_UNKNOWN && (is_named || strchr(path, '['));
     group->is_deep |= may_end_in_folder || strchr(group->prefix + common, '/') ||
                       strchr(path + common, '/') || strstr(path, "**");
     group->may_have_folder |= may_be_folder;
@@ -300,7 +306,10 @@ static int take_reply(sf_lister *lister, const sf_failure *failure)
     int status = lister->fetch.request.status;
     bool is_refused =
         (status >= 400 && status < 500 && status != 408 && status != 429) || status == 501;
-    bool is_needed = lister->step == LISTING && (group->needs_listing || lister->page_count > 1);
+    /* A folder that the Hub does not have is an empty one, as it is in a bucket. */
+    bool is_absent = failure && status == 404 && strstr(failure->text, "EntryNotFound");
+    bool is_needed =
+        lister->step == LISTING && ((group->needs_listing && !is_absent) || lister->page_count > 1);
     if (failure && (!is_refused || is_needed)) {
         lister->failure = *failure;
         sf_failure_prefix(&lister->failure, "cannot list %s",
@@ -359,8 +368,8 @@ sf_lister *sf_lister_start(sf_tenant *tenant, sf_tenant *anonymous, const char *
     return lister;
 }
 
-static int add_shard(const listing_group *group, const char *path, sf_hint hint,
-                     sf_shard_list *shards, sf_failure *failure)
+static int add_file(const listing_group *group, const char *path, sf_hint hint,
+                    sf_shard_list *shards, sf_failure *failure)
 {
     char *encoded = group->on_hub ? sf_url_encode(path, "/") : strdup(path);
     char *location =
@@ -377,57 +386,71 @@ static bool is_in_matching_folder(const char *glob, const char *path)
     char folders[2][2048];
     snprintf(folders[0], sizeof folders[0], "%.*s", (int)strlen(glob) - 1, glob);
     snprintf(folders[1], sizeof folders[1], "%.*s", slash ? (int)(slash - path) : 0, path);
-    return slash && sf_glob_is_folders_shard(slash + 1) && sf_glob_matches(folders[0], folders[1]);
+    return slash && sf_glob_is_folders_file(slash + 1) && sf_glob_matches(folders[0], folders[1]);
 }
 
-static bool stands_for(const char *wanted, const char *path)
+static bool glob_stands_for(const char *glob, const char *path)
 {
-    if (sf_glob_is_wild(wanted) && !sf_starts_with(path, wanted))
-        return is_folder(wanted) ? is_in_matching_folder(wanted, path)
-                                 : !is_folder(path) && sf_glob_matches(wanted, path);
-    const char *rest = path + strlen(wanted);
-    return is_folder(wanted) ? sf_glob_is_folders_shard(rest)
-                             : *rest == '/' && sf_glob_is_folders_shard(rest + 1);
+    return is_folder(glob) ? is_in_matching_folder(glob, path)
+                           : !is_folder(path) && sf_glob_matches(glob, path);
 }
 
-static int add_matches(const listing_group *group, const char *location, const char *wanted,
-                       sf_shard_list *shards, sf_failure *failure)
+/* Whether the listing has a file below a path that does not end in a slash. */
+static bool has_files_below(const sf_listing_pages *pages, char *path)
+{
+    size_t bytes = strlen(path);
+    path[bytes] = '/';
+    size_t at = sf_listing_find(pages, path, bytes + 1);
+    bool has_any = at < pages->count && strncmp(pages->files[at].path, path, bytes + 1) == 0;
+    path[bytes] = 0;
+    return has_any;
+}
+
+static int add_match(const listing_group *group, char *wanted, sf_matches *matches,
+                     sf_failure *failure)
 {
     const sf_listing_pages *pages = &group->pages;
-    size_t at = sf_listing_find(pages, wanted, SIZE_MAX);
-    if (!is_folder(wanted) && at < pages->count && strcmp(pages->files[at].path, wanted) == 0)
-        return add_shard(group, wanted, pages->files[at].hint, shards, failure);
-    size_t before = shards->locations.count;
     size_t literal = sf_glob_literal_bytes(wanted);
-    bool has_any = false;
-    int rc = 0;
+    size_t at = sf_listing_find(pages, wanted, SIZE_MAX);
+    const char *next = at < pages->count ? pages->files[at].path : "";
+    bool is_listed = !is_folder(wanted) && strcmp(next, wanted) == 0;
+    if (!is_listed && !is_folder(wanted) && has_files_below(pages, wanted))
+        memcpy(wanted + strlen(wanted), "/", sizeof "/");
+    sf_match_kind kind = wanted[literal] && !is_listed ? SF_MATCH_GLOB : SF_MATCH_FILE;
+    if (is_folder(wanted) && (!wanted[literal] || sf_starts_with(next, wanted)))
+        kind = SF_MATCH_FOLDER;
+    int rc = sf_matches_begin(matches, kind, failure);
+    if (rc == 0 && kind != SF_MATCH_GLOB)
+        rc = add_file(group, wanted, is_listed ? pages->files[at].hint : (sf_hint){0},
+                      &matches->files, failure);
+    if (kind == SF_MATCH_FILE)
+        return rc;
+    literal = kind == SF_MATCH_FOLDER ? strlen(wanted) : literal;
     for (at = sf_listing_find(pages, wanted, literal);
          rc == 0 && at < pages->count && strncmp(pages->files[at].path, wanted, literal) == 0;
          at++) {
-        has_any |= pages->files[at].path[literal] == '/';
-        if (stands_for(wanted, pages->files[at].path))
-            rc = add_shard(group, pages->files[at].path, pages->files[at].hint, shards, failure);
+        const sf_listed *file = &pages->files[at];
+        if (kind == SF_MATCH_FOLDER ? sf_glob_is_folders_file(file->path + literal)
+                                    : glob_stands_for(wanted, file->path))
+            rc = add_file(group, file->path, file->hint, &matches->files, failure);
     }
-    if (rc < 0 || shards->locations.count > before)
-        return rc;
-    if (wanted[literal] || is_folder(wanted) || has_any)
-        return sf_glob_fail_empty(location, !wanted[literal], failure);
-    return add_shard(group, wanted, (sf_hint){0}, shards, failure);
+    return rc;
 }
 
-int sf_lister_result(const sf_lister *lister, sf_shard_list *shards, sf_failure *failure)
+int sf_lister_result(const sf_lister *lister, sf_matches *matches, sf_failure *failure)
 {
     int rc = lister->failure.cause;
     if (rc < 0)
         *failure = lister->failure;
     for (uint32_t i = 0; rc == 0 && i < lister->count; i++) {
         const char *location = lister->locations[i];
-        const listing_group *group =
-            lister->group_of[i] ? &lister->groups[lister->group_of[i] - 1] : NULL;
-        char *wanted = group ? path_of(location, strlen(group->root)) : NULL;
-        rc = wanted ? add_matches(group, location, wanted, shards, failure)
-                    : sf_shard_list_add(shards, group ? NULL : strdup(location), lister->hints[i],
-                                        failure);
+        if (!lister->group_of[i]) {
+            rc = sf_matches_add_file(matches, location, lister->hints[i], failure);
+            continue;
+        }
+        const listing_group *group = &lister->groups[lister->group_of[i] - 1];
+        char *wanted = path_of(location, strlen(group->root));
+        rc = wanted ? add_match(group, wanted, matches, failure) : sf_fail_memory(failure);
         free(wanted);
     }
     return rc;

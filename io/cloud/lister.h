@@ -1,9 +1,9 @@
-/* Asks S3, GCS and the Hub which shards some locations stand for, and how large they are. On the
+/* Asks S3, GCS and the Hub which files some locations stand for, and how large they are. On the
  * Hub it also pins the revision to a commit. Other locations pass through as they are. */
 #ifndef SF_IO_CLOUD_LISTER_H
 #define SF_IO_CLOUD_LISTER_H
 
-#include "io/locations/shard_list.h"
+#include "io/locations/matches.h"
 #include "io/requests/pool.h"
 
 typedef struct sf_lister sf_lister;
@@ -13,8 +13,8 @@ typedef struct sf_lister sf_lister;
  */
 sf_lister *sf_lister_start(sf_tenant *tenant, sf_tenant *anonymous, const char *const *locations,
                            const sf_hint *hints, uint32_t count, sf_waker ended);
-/** Append the shards, once the lister has ended. Returns 0 or a negative cause. */
-int sf_lister_result(const sf_lister *lister, sf_shard_list *shards, sf_failure *failure);
+/** Append a match for each location, once the lister has ended. Returns 0 or a negative cause. */
+int sf_lister_result(const sf_lister *lister, sf_matches *matches, sf_failure *failure);
 /** Cancel the lister if it is running, and free it. Does nothing if `lister` is NULL. */
 void sf_lister_close(sf_lister *lister);
 

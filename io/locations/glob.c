@@ -1,8 +1,7 @@
 #include "io/locations/glob.h"
 
-#include "io/formats/sniff.h"
+#include "io/locations/data_files.h"
 #include "io/locations/pattern.h"
-#include "io/locations/url.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -39,17 +38,9 @@ bool sf_glob_matches(const char *glob, const char *path)
     return !glob_slash || sf_glob_matches(glob_slash + 1, path_slash + 1);
 }
 
-bool sf_glob_is_folders_shard(const char *rest)
+bool sf_glob_is_folders_file(const char *rest)
 {
-    return *rest != '.' && !strchr(rest, '/') && sf_name_is_shard(rest);
-}
-
-int sf_glob_fail_empty(const char *location, bool is_folder, sf_failure *failure)
-{
-    return sf_fail(failure, SF_CAUSE_SOURCE, "%s: %s", sf_url_redact(location).text,
-                   is_folder ? "the folder has no shard, such as a .tar or .tar.gz file; for those "
-                               "in its subfolders, add /**/*.tar"
-                             : "no file matches");
+    return !strchr(rest, '/') && sf_data_files_is_relevant(rest);
 }
 
 /* The folders that "**" has gone through, since links may form a loop. */
@@ -100,7 +91,7 @@ static int follow_name(walk *w, size_t bytes, const char *name, int name_bytes, 
     return sf_strings_adopt(w->found, strdup(w->path)) ? 0 : sf_fail_memory(w->failure);
 }
 
-/* A NULL `glob` selects the folder's own shards. */
+/* A NULL `glob` selects the folder's own files. */
 static int follow_entry(walk *w, size_t bytes, DIR *folder, const char *name, const char *glob)
 {
     int name_bytes = (int)strlen(name);
@@ -116,7 +107,7 @@ static int follow_entry(walk *w, size_t bytes, DIR *folder, const char *name, co
             return is_absent(errno) || errno == ELOOP ? 0 : fail_to_list(w, bytes, errno);
         return S_ISDIR(info.st_mode) ? follow_name(w, bytes, name, name_bytes, glob) : 0;
     }
-    bool matches = glob ? component_matches(glob, name) : sf_glob_is_folders_shard(name);
+    bool matches = glob ? component_matches(glob, name) : sf_glob_is_folders_file(name);
     return matches ? follow_name(w, bytes, name, name_bytes, slash ? slash + 1 : NULL) : 0;
 }
 
@@ -187,26 +178,41 @@ size_t sf_glob_local_literal_bytes(const char *path)
     return bytes;
 }
 
-int sf_glob_local(const char *path, sf_strings *found, sf_failure *failure)
+/* A tar or a file of JSON Lines needs no stat(), and there may be a million of them. Spark, though,
+ * names its folders like Parquet files. */
+static bool is_folder(const char *path)
 {
     struct stat info;
-    size_t bytes = sf_glob_local_literal_bytes(path);
-    bool is_wild = path[bytes] != 0;
-    /* A path that is named like a shard needs no stat(). There may be a million of them. */
-    if (!is_wild && (sf_name_is_shard(path) || stat(path, &info) < 0 || !S_ISDIR(info.st_mode)))
-        return sf_strings_adopt(found, strdup(path)) ? 0 : sf_fail_memory(failure);
+    sf_container format = sf_data_files_format(path);
+    return format != SF_CONTAINER_TAR && format != SF_CONTAINER_JSONL && stat(path, &info) == 0 &&
+           S_ISDIR(info.st_mode);
+}
 
-    while (is_wild && path[bytes - 1] != '/')
+int sf_glob_local(const char *path, sf_matches *matches, sf_failure *failure)
+{
+    size_t bytes = sf_glob_local_literal_bytes(path);
+    if (!path[bytes] && !is_folder(path))
+        return sf_matches_add_file(matches, path, (sf_hint){0}, failure);
+    sf_match_kind kind = path[bytes] ? SF_MATCH_GLOB : SF_MATCH_FOLDER;
+    int rc = sf_matches_begin(matches, kind, failure);
+    if (rc < 0)
+        return rc;
+
+    while (kind == SF_MATCH_GLOB && path[bytes - 1] != '/')
         bytes--;
     const char *glob = path + bytes;
     while (bytes > 0 && path[bytes - 1] == '/')
         bytes--;
-    walk w = {.found = found, .failure = failure};
-    size_t first = found->count;
-    int rc = follow_name(&w, 0, path, (int)bytes, glob);
-    if (rc == 0 && found->count == first)
-        return sf_glob_fail_empty(path, !is_wild, failure);
-    if (rc == 0) /* several "**" can reach one file in several ways */
-        sf_strings_sort_unique(found, first);
+    sf_strings found = {0};
+    walk w = {.found = &found, .failure = failure};
+    if (kind == SF_MATCH_FOLDER && !sf_strings_adopt(&found, sf_printed("%.*s/", (int)bytes, path)))
+        return sf_fail_memory(failure);
+    rc = follow_name(&w, 0, path, (int)bytes, glob);
+    sf_strings_sort_unique(&found, 0); /* several "**" can reach one file in several ways */
+    for (size_t i = 0; rc == 0 && i < found.count; i++) {
+        rc = sf_shard_list_add(&matches->files, found.items[i], (sf_hint){0}, failure);
+        found.items[i] = NULL;
+    }
+    sf_strings_free(&found);
     return rc;
 }

@@ -27,10 +27,16 @@ typedef struct {
 int sf_shard_list_add(sf_shard_list *list, char *location, sf_hint hint, sf_failure *failure);
 void sf_shard_list_free(sf_shard_list *list);
 
-/** Serialise the list for another process. The caller frees the block. Returns NULL if memory is
- * short. */
-char *sf_shard_list_pack(const sf_shard_list *list, size_t *bytes);
-/** Append the shards of a serialised list. Returns 0 or a negative cause. */
-int sf_shard_list_unpack(sf_shard_list *list, const char *block, size_t bytes, sf_failure *failure);
+/** Move one location to the end of another list. `from` keeps NULL in its place, so nothing but
+ * moving other locations and freeing it may follow. Returns 0 or a negative cause. */
+int sf_shard_list_move(sf_shard_list *from, size_t nth, sf_shard_list *to, sf_failure *failure);
+int sf_shard_list_move_all(sf_shard_list *from, sf_shard_list *to, sf_failure *failure);
+
+/** Drop the locations for which `keeps` is false. */
+void sf_shard_list_keep(sf_shard_list *list,
+                        bool (*keeps)(const char *location, const void *context),
+                        const void *context);
+/** Keep only the first of equal locations. Returns 0 or a negative cause. */
+int sf_shard_list_drop_repeats(sf_shard_list *list, sf_failure *failure);
 
 #endif

@@ -3,11 +3,13 @@
 #include "io/base/fs.h"
 #include "io/cloud/accounts.h"
 #include "io/formats/sniff.h"
+#include "io/locations/data_files.h"
 #include "io/locations/glob.h"
 #include "io/locations/hub.h"
 #include "io/locations/list_file.h"
 #include "io/locations/location.h"
 #include "io/locations/pattern.h"
+#include "io/locations/repository.h"
 
 #include <errno.h>
 
@@ -16,6 +18,8 @@ typedef struct {
     sf_dataset_spec *dataset;
     sf_failure *failure;
     bool list_has_counts;
+    sf_repository_choice choice;
+    sf_finder finder;
 } search;
 
 static int expand_patterns(const char *const *patterns, size_t count, sf_shard_list *found,
@@ -72,34 +76,39 @@ static int ask(const search *s, sf_message_type type, const sf_access *access,
     return rc;
 }
 
-static int read_list(const search *s, char *location, char **text, size_t *bytes)
+/* A local file is cut off after max_bytes. */
+static int read_file(sf_finder *finder, char *location, sf_hint hint, size_t max_bytes, char **text,
+                     size_t *bytes)
 {
+    const search *s = SF_CONTAINER(finder, search, finder);
     if (!sf_url_is_file(location)) {
         sf_access access = s->dataset->access;
         int rc = read_accounts(s, &access, &location, 1);
-        return rc < 0 ? rc
-                      : ask(s, SF_MESSAGE_FETCH, &access, &location, &(sf_hint){0}, 1, text, bytes);
+        return rc < 0 ? rc : ask(s, SF_MESSAGE_FETCH, &access, &location, &hint, 1, text, bytes);
     }
-    *text = (char *)sf_fs_read(location, SF_MAX_LIST_BYTES + 1, bytes);
-    if (*text && *bytes <= SF_MAX_LIST_BYTES)
-        return 0;
-    return sf_fail(s->failure, SF_CAUSE_SOURCE, "%s: %s", sf_url_redact(location).text,
-                   *text ? "larger than the limit of 256 MiB for a list" : strerror(errno));
+    *text = (char *)sf_fs_read(location, max_bytes, bytes);
+    return *text ? 0
+                 : sf_fail(s->failure, SF_CAUSE_SOURCE, "%s: %s", sf_url_redact(location).text,
+                           strerror(errno));
+}
+
+static int read_list(search *s, char *location, char **text, size_t *bytes)
+{
+    int rc = read_file(&s->finder, location, (sf_hint){0}, SF_MAX_LIST_BYTES + 1, text, bytes);
+    if (rc == 0 && *bytes > SF_MAX_LIST_BYTES)
+        return sf_fail(s->failure, SF_CAUSE_SOURCE,
+                       "%s: larger than the limit of 256 MiB for a list",
+                       sf_url_redact(location).text);
+    return rc;
 }
 
 static bool is_list(const char *location)
 {
     if (sf_url_is_file(location))
         return sf_name_is_list(location) && !location[sf_glob_local_literal_bytes(location)];
-    return !sf_url_is_pipe(location) && sf_name_is_list(sf_url_file_name(location).text);
-}
-
-/* Move a location to the next step's list unchanged. `from` keeps NULL in its place. */
-static int pass_on(sf_shard_list *from, size_t nth, sf_shard_list *to, sf_failure *failure)
-{
-    char *location = from->locations.items[nth];
-    from->locations.items[nth] = NULL;
-    return sf_shard_list_add(to, location, from->hints[nth], failure);
+    const sf_url_label name = sf_url_file_name(location);
+    return !sf_url_is_pipe(location) && sf_name_is_list(name.text) &&
+           !memchr(location, '*', strcspn(location, "?"));
 }
 
 static int expand_lists(search *s, sf_shard_list *named, sf_shard_list *found)
@@ -108,7 +117,7 @@ static int expand_lists(search *s, sf_shard_list *named, sf_shard_list *found)
     for (size_t i = 0; rc == 0 && i < named->locations.count; i++) {
         char *location = named->locations.items[i];
         if (!s->draft->resolver || !is_list(location)) {
-            rc = pass_on(named, i, found, s->failure);
+            rc = sf_shard_list_move(named, i, found, s->failure);
             continue;
         }
         char *text = NULL;
@@ -121,47 +130,85 @@ static int expand_lists(search *s, sf_shard_list *named, sf_shard_list *found)
     return rc;
 }
 
-static int expand_local(const search *s, sf_shard_list *named, sf_shard_list *found)
-{
-    int rc = 0;
-    for (size_t i = 0; rc == 0 && i < named->locations.count; i++) {
-        const char *location = named->locations.items[i];
-        if (!s->draft->resolver || !sf_url_is_file(location)) {
-            rc = pass_on(named, i, found, s->failure);
-            continue;
-        }
-        sf_strings paths = {0};
-        rc = sf_glob_local(location, &paths, s->failure);
-        for (size_t n = 0; rc == 0 && n < paths.count; n++) {
-            rc = sf_shard_list_add(found, paths.items[n], (sf_hint){0}, s->failure);
-            paths.items[n] = NULL;
-        }
-        sf_strings_free(&paths);
-    }
-    return rc;
-}
-
 static bool uses_cloud(const sf_access *access)
 {
     return access->hub_endpoint || access->s3_region || access->gs_endpoint;
 }
 
-static int expand_remote(const search *s, sf_shard_list *named, sf_shard_list *found)
+/* Each location that is in no store matches itself, as a file. */
+static int match_remote(const search *s, const sf_shard_list *named, sf_matches *matches)
 {
+    char *const *locations = named->locations.items;
+    size_t count = named->locations.count;
     sf_access *access = &s->dataset->access;
-    int rc = read_accounts(s, access, named->locations.items, named->locations.count);
-    if (rc == 0 && uses_cloud(access)) {
+    int rc = read_accounts(s, access, locations, count);
+    bool has_remote = false;
+    for (size_t i = 0; i < count; i++)
+        has_remote |= !sf_url_is_file(locations[i]);
+    if (rc == 0 && has_remote && uses_cloud(access)) {
         char *result = NULL;
         size_t bytes;
-        rc = ask(s, SF_MESSAGE_LIST, access, named->locations.items, named->hints,
-                 named->locations.count, &result, &bytes);
+        rc = ask(s, SF_MESSAGE_LIST, access, locations, named->hints, count, &result, &bytes);
         if (rc == 0)
-            rc = sf_shard_list_unpack(found, result, bytes, s->failure);
+            rc = sf_matches_unpack(matches, count, result, bytes, s->failure);
         free(result);
         return rc;
     }
-    for (size_t i = 0; rc == 0 && i < named->locations.count; i++)
-        rc = pass_on(named, i, found, s->failure);
+    for (size_t i = 0; rc == 0 && i < count; i++)
+        rc = sf_matches_add_file(matches, locations[i], named->hints[i], s->failure);
+    return rc;
+}
+
+static int find_matches(sf_finder *finder, const sf_shard_list *named, sf_matches *matches)
+{
+    const search *s = SF_CONTAINER(finder, search, finder);
+    sf_matches remote = {0};
+    int rc = match_remote(s, named, &remote);
+    for (size_t i = 0; rc == 0 && i < remote.count; i++) {
+        const char *location = named->locations.items[i];
+        if (s->draft->resolver && sf_url_is_file(location))
+            rc = sf_glob_local(location, matches, s->failure);
+        else if ((rc = sf_matches_begin(matches, remote.each[i].kind, s->failure)) == 0)
+            rc = sf_matches_take(&remote, i, &matches->files, s->failure);
+    }
+    sf_matches_free(&remote);
+    return rc;
+}
+
+static int add_shards(search *s, const char *location, sf_matches *matches, size_t nth,
+                      sf_shard_list *shards)
+{
+    sf_match_kind kind = matches->each[nth].kind;
+    if (kind != SF_MATCH_FOLDER && s->draft->resolver && (s->choice.config || s->choice.split))
+        return sf_fail(s->failure, SF_CAUSE_SETTING,
+                       "%s needs a repository or a folder, but %s is %s",
+                       s->choice.config ? "config" : "split", sf_url_redact(location).text,
+                       kind == SF_MATCH_GLOB ? "a glob" : "neither, or does not exist");
+    if (kind == SF_MATCH_FILE)
+        return sf_matches_take(matches, nth, shards, s->failure);
+    sf_shard_list files = {0};
+    int rc = sf_matches_take(matches, nth, &files, s->failure);
+    if (rc == 0 && kind == SF_MATCH_FOLDER) {
+        rc = sf_repository_resolve(&s->finder, &files, &s->choice, shards);
+    } else if (rc == 0) {
+        bool has_any = files.locations.count > 0;
+        sf_data_files_keep_glob(&files, s->choice.format);
+        rc = files.locations.count > 0
+                 ? sf_shard_list_move_all(&files, shards, s->failure)
+                 : sf_fail(s->failure, SF_CAUSE_SOURCE, "%s: no %s matches",
+                           sf_url_redact(location).text, has_any ? "shard" : "file");
+    }
+    sf_shard_list_free(&files);
+    return rc;
+}
+
+static int expand_globs_and_folders(search *s, const sf_shard_list *named, sf_shard_list *shards)
+{
+    sf_matches matches = {0};
+    int rc = find_matches(&s->finder, named, &matches);
+    for (size_t i = 0; rc == 0 && i < matches.count; i++)
+        rc = add_shards(s, named->locations.items[i], &matches, i, shards);
+    sf_matches_free(&matches);
     return rc;
 }
 
@@ -191,11 +238,16 @@ static int keep_index(const search *s, sf_shard_list *files)
     sf_hub_file file;
     if (!endpoint || !sf_hub_split(files->locations.items[0], endpoint, &file))
         return keep_index_files(s, &files->locations);
-    sf_shard_list pinned = {0};
-    int rc = expand_remote(s, files, &pinned);
+    sf_matches pinned = {0};
+    int rc = match_remote(s, files, &pinned);
+    for (size_t i = 0; rc == 0 && i < pinned.count; i++) {
+        if (pinned.each[i].kind == SF_MATCH_FOLDER || sf_matches_file_count(&pinned, i) == 0)
+            rc = sf_fail(s->failure, SF_CAUSE_SOURCE, "%s: no file matches",
+                         sf_url_redact(files->locations.items[i]).text);
+    }
     if (rc == 0)
-        rc = keep_index_files(s, &pinned.locations);
-    sf_shard_list_free(&pinned);
+        rc = keep_index_files(s, &pinned.files.locations);
+    sf_matches_free(&pinned);
     return rc;
 }
 
@@ -211,21 +263,30 @@ static int locate_index(const search *s, const char *pattern)
     return rc;
 }
 
+static const char *null_if_empty(const char *text)
+{
+    return text && *text ? text : NULL;
+}
+
 int sf_resolve_dataset(sf_draft *draft, const sf_dataset_origin *origin, sf_dataset_spec *dataset,
                        sf_failure *failure)
 {
     const char *index = origin->index;
-    search s = {draft, dataset, failure, false};
-    sf_shard_list steps[3] = {0};
+    search s = {
+        .draft = draft,
+        .dataset = dataset,
+        .failure = failure,
+        .choice = {null_if_empty(origin->config), null_if_empty(origin->split), dataset->container},
+        .finder = {find_matches, read_file, failure},
+    };
+    sf_shard_list steps[2] = {0};
     int rc = expand_patterns(origin->urls, origin->url_count, &steps[0], failure);
     if (rc == 0 && steps[0].locations.count == 0)
         rc = sf_fail(failure, SF_CAUSE_SETTING, "the dataset is empty: urls names no shard");
     if (rc == 0)
         rc = expand_lists(&s, &steps[0], &steps[1]);
     if (rc == 0)
-        rc = expand_local(&s, &steps[1], &steps[2]);
-    if (rc == 0)
-        rc = expand_remote(&s, &steps[2], &draft->shards);
+        rc = expand_globs_and_folders(&s, &steps[1], &draft->shards);
     dataset->shards = (uint32_t)draft->shards.locations.count - dataset->first_shard;
     dataset->index_is_own = !index && s.list_has_counts && steps[0].locations.count == 1;
     if (rc == 0 && index)

@@ -12,11 +12,11 @@ static void end(sf_listing_job *job)
 static void on_listed(void *owner)
 {
     sf_listing_job *job = owner;
-    sf_shard_list shards = {0};
-    if (sf_lister_result(job->lister, &shards, &job->failure) == 0 &&
-        !(job->result = sf_shard_list_pack(&shards, &job->bytes)))
+    sf_matches matches = {0};
+    if (sf_lister_result(job->lister, &matches, &job->failure) == 0 &&
+        !(job->result = sf_matches_pack(&matches, &job->bytes)))
         sf_failure_set(&job->failure, SF_CAUSE_SYSTEM, "out of memory");
-    sf_shard_list_free(&shards);
+    sf_matches_free(&matches);
     end(job);
 }
 
@@ -44,8 +44,9 @@ int sf_listing_job_start(sf_listing_job *job, sf_message_type type, const sf_ope
                               .access = &stream->datasets->access,
                               .max_requests = open->feed.max_requests};
     sf_tenant_make_anonymous(&job->anonymous, &job->anonymous_access, &job->tenant);
-    job->fetch =
-        (sf_fetch){.tenant = &job->tenant, .max_bytes = SF_MAX_LIST_BYTES, .done = on_fetched};
+    job->fetch = (sf_fetch){.tenant = stream->hints[0].is_foreign ? &job->anonymous : &job->tenant,
+                            .max_bytes = SF_MAX_LIST_BYTES,
+                            .done = on_fetched};
     if (type == SF_MESSAGE_FETCH)
         return sf_fetch_start(&job->fetch, strdup(stream->locations[0]), NULL, false)
                    ? 0

@@ -1,5 +1,5 @@
-/* Produces the answer to one LIST or FETCH message: the shards that some URLs stand for, or the
- * contents of a list file. It runs on the thread of the pool's reactor. */
+/* Produces the answer to one LIST or FETCH message: the matches of some URLs, or the contents of
+ * a list or a README. It runs on the thread of the pool's reactor. */
 #ifndef SF_RUNTIME_SERVER_LISTING_JOB_H
 #define SF_RUNTIME_SERVER_LISTING_JOB_H
 

@@ -1,4 +1,5 @@
 /* The input is a client's OPEN, LIST or FETCH message, or the server's list of shards. */
+#include "io/locations/matches.h"
 #include "runtime/server/stream/sharing.h"
 #include "tests/fuzz/specs.h"
 #include "tests/fuzz/target.h"
@@ -29,10 +30,10 @@ static void read_as_open(const uint8_t *data, size_t bytes)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {
     sf_failure failure;
-    sf_shard_list list = {0};
+    sf_matches matches = {0};
     read_as_open(data, bytes);
-    went_well(sf_shard_list_unpack(&list, (const char *)data, bytes, &failure), &failure);
-    sf_shard_list_free(&list);
+    went_well(sf_matches_unpack(&matches, 1, (const char *)data, bytes, &failure), &failure);
+    sf_matches_free(&matches);
     return 0;
 }
 
@@ -45,11 +46,11 @@ void make_seeds(seed_taker *take)
         take(open.message, open.bytes);
         sf_open_request_free(&open);
     }
-    sf_shard_list list = {0};
+    sf_matches matches = {0};
     size_t bytes;
-    insist(sf_shard_list_add(&list, strdup("/d/a.tar"), (sf_hint){.bytes = 9}, &failure) == 0);
-    char *block = sf_shard_list_pack(&list, &bytes);
+    insist(sf_matches_add_file(&matches, "/d/a.tar", (sf_hint){.bytes = 9}, &failure) == 0);
+    char *block = sf_matches_pack(&matches, &bytes);
     take(block, bytes);
     free(block);
-    sf_shard_list_free(&list);
+    sf_matches_free(&matches);
 }

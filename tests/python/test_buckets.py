@@ -173,7 +173,7 @@ def test_missing_things(keys):
     assert "s3://data/no.tar: HTTP 404 (not found, NoSuchKey)" in error_of("s3://data/no.tar")
     assert "NoSuchBucket" in error_of("s3://nowhere/*.tar")
     assert "no file matches" in error_of("s3://data/*.tar")
-    assert "the folder has no shard" in error_of("s3://data")
+    assert "the folder has no shard" in error_of("s3://data/none/")
 
 
 def test_botocores_chain(tidy, s3, stand_in, monkeypatch):

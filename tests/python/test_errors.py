@@ -8,6 +8,7 @@ import shardfeed
 from shardfeed import Dataset, Loader
 from tests.support.nginx import free_port
 from tests.support.orders import error_of
+from tests.support.processes import ROOT
 from tests.support.shards import Shards, epoch_of, flat, keys_of, tar_bytes
 
 SHUFFLES = [True, "shards", False]
@@ -57,7 +58,7 @@ def test_an_impossible_setting_is_named_at_once(small, settings, message):
         pytest.param("{0..99}" + "{" * 8000 + "}" * 8000, "too intricate", id="nested"),
         ("${NOWHERE}/a.tar", "WDS_NOWHERE is not set"),
         ("/no/such/shard.tar", "/no/such/shard.tar: No such file"),
-        ("/usr", "/usr: the folder has no shard"),
+        (str(ROOT / "sampler"), "sampler/: the folder has no shard"),
     ],
 )
 def test_a_wrong_url(urls, message):

@@ -86,7 +86,7 @@ def test_the_wheel_that_is_made_from_the_sdist_needs_no_system_library(
     mapped = check_package_and_command(
         programs, tidy.at(server.url), CURL_CA_BUNDLE=str(server.certificate)
     )
-    for library in ("curl", "uring", "archive", "jpeg", "jansson", "inih", "isal"):
+    for library in ("curl", "uring", "archive", "jpeg", "jansson", "inih", "yaml", "isal"):
         (path,) = (path for path in mapped if f"/lib{library}" in path)
         assert "/shardfeed.libs/" in path
 

@@ -65,8 +65,9 @@ def test_any_depth_goes_through_links_and_finds_each_shard_once(tidy, tmp_path):
 
 
 def test_nothing_matches(tree):
+    (tree / "empty/too").mkdir(parents=True)
     assert "*.tgz: no file matches" in error_of(tree / "train/*.tgz")
-    assert "add /**/*.tar" in error_of(tree)
+    assert "the folder has no shard" in error_of(tree / "empty")
 
 
 LINES = """# my shards

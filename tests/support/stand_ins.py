@@ -59,12 +59,21 @@ def ranged(data, headers, **more):
     return 206, span | more, data[first : last + 1]
 
 
+def tree_of(folder):
+    """The files of a folder and of its subfolders, as those of a repository."""
+    paths = [path for path in folder.rglob("*") if path.is_file()]
+    return {str(path.relative_to(folder)): path.read_bytes() for path in paths}
+
+
 def files_of(folder, prefix=""):
     return {prefix + path.name: path.read_bytes() for path in folder.iterdir()}
 
 
 class Hub:
-    """One dataset, "me/set". Its files come from another port, through signed URLs."""
+    """One dataset, "me/set". Its files come from another port, through signed URLs.
+
+    A file is bytes or an mmap. `deliveries` has the name, offset and length of each reply's bytes.
+    """
 
     def __init__(
         self, files, *, token=None, quota=3000, window=300, page=1000, lacks=(), redirects=True
@@ -74,6 +83,7 @@ class Hub:
         self.commits, self.refs = {}, {}
         self.commit(files)
         self.resolves, self.api_calls, self.tokens_at_cdn = Counter(), 0, 0
+        self.deliveries, self._oids = [], {}
         self.signatures, self._window_end, self._used = {}, 0, 0
         self.origin, self.cdn = Server(self._answer), Server(self._deliver)
         self.url = self.origin.url
@@ -102,6 +112,12 @@ class Hub:
             return self._list(commit, unquote(rest), path, query)
         return self._resolve(commit, unquote(rest), headers)
 
+    def _oid(self, name, data):
+        """Many names may share one large file, and still count as different files."""
+        if id(data) not in self._oids:
+            self._oids[id(data)] = data, hashlib.sha1(data).digest()
+        return hashlib.sha1(name.encode() + self._oids[id(data)][1]).hexdigest()
+
     def _list(self, commit, folder, path, query):
         prefix, entries = folder and folder + "/", {}
         for name, data in sorted(self.commits[commit].items()):
@@ -109,8 +125,7 @@ class Hub:
             if name.startswith(prefix) and slash:
                 entries[prefix + top] = {"type": "directory", "size": 0}
             if name.startswith(prefix) and (not slash or query.get("recursive") == "true"):
-                oid = hashlib.sha1(data).hexdigest()
-                entries[name] = {"type": "file", "oid": oid, "size": len(data)}
+                entries[name] = {"type": "file", "oid": self._oid(name, data), "size": len(data)}
         if not entries:
             return 404, {"X-Error-Code": "EntryNotFound"}, b""
         start = int(query.get("cursor", 0))
@@ -132,9 +147,9 @@ class Hub:
             return 404, told | {"X-Error-Code": "EntryNotFound"}, b""
         self.resolves[name] += 1
         if not self.redirects:
-            return ranged(self.commits[commit][name], headers, **told)
+            return self._send(name, self.commits[commit][name], headers, **told)
         signature = f"{len(self.signatures)}+/="
-        self.signatures[signature] = (self.commits[commit][name], headers["Range"])
+        self.signatures[signature] = (name, self.commits[commit][name], headers["Range"])
         return (
             302,
             told | {"Location": f"{self.cdn.url}/blob?Signature={quote(signature, '')}"},
@@ -143,10 +158,16 @@ class Hub:
 
     def _deliver(self, path, query, headers):
         self.tokens_at_cdn += "Authorization" in headers
-        data, bound_range = self.signatures.get(query.get("Signature")) or (None, None)
+        name, data, bound_range = self.signatures.get(query.get("Signature")) or (None,) * 3
         if data is None or bound_range not in (None, headers["Range"]):
             return 403, {}, b""
-        return ranged(data, headers, ETag='"of-the-cdn"')
+        return self._send(name, data, headers, ETag='"of-the-cdn"')
+
+    def _send(self, name, data, headers, **more):
+        status, told, body = ranged(data, headers, **more)
+        offset = int(re.search(r"\d+", told.get("Content-Range", "0"))[0])
+        self.deliveries.append((name, offset, len(body)))
+        return status, told, body
 
     def close(self):
         self.origin.close()

@@ -13,10 +13,11 @@ import pytest
 import torch
 
 import shardfeed
+from examples.galaxies import look_alike
 from tests.support.pictures import encoded, picture
 from tests.support.processes import ROOT
 from tests.support.shards import tar_bytes
-from tests.support.stand_ins import Gcs, Hub, files_of
+from tests.support.stand_ins import Gcs, Hub, files_of, tree_of
 
 pytestmark = pytest.mark.release_only
 
@@ -57,6 +58,7 @@ RUN_ELSEWHERE = {
     "meson setup": "test_install.py",
     "torchrun --n": "test_examples.py and test_nodes.py",
     "TrainerMixin": "test_examples.py",
+    "datasets.load_dataset": "the test of both pipelines, on a local copy",
 }
 
 
@@ -65,8 +67,31 @@ def examples_of(page):
     return [block for block in blocks if not any(words in block[1] for words in RUN_ELSEWHERE)]
 
 
+@pytest.fixture(scope="module")
+def galaxies(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("galaxies")
+    look_alike.write(folder)
+    return tree_of(folder)
+
+
+def test_both_pipelines_of_the_datasets_page_give_the_same_images(tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    look_alike.write(tmp_path)
+    features = "dataset_info:\n  features:\n  - {name: image, dtype: image}\n"
+    features += "".join(f"  - {{name: measurement_{i}, dtype: float64}}\n" for i in range(20))
+    (tmp_path / "README.md").write_text(look_alike.README.replace("\n", f"\n{features}", 1))
+    results = []
+    for code in re.findall(r"```python\n(.*?)```", (ROOT / "docs/datasets.md").read_text(), re.S):
+        names = {"torch": torch, "rank": 0, "world_size": 1, "augment": np.array}
+        exec(re.sub(r"(hf://datasets/)?Smith42/galaxies(@v2.0)?", str(tmp_path), code), names)
+        images = torch.cat([batch["image"] for batch in names["loader"]])
+        results.append(sorted(image.numpy().tobytes() for image in images))
+    theirs, ours = results
+    assert ours == theirs and len(set(ours)) == 650
+
+
 @pytest.fixture
-def workplace(tmp_path, monkeypatch, nginx, stand_in):
+def workplace(tmp_path, monkeypatch, nginx, stand_in, galaxies):
     """A folder with all that the examples name. Returns the server that stands for "host"."""
     monkeypatch.chdir(tmp_path)
     jpeg = encoded(picture(12, 9))
@@ -74,6 +99,7 @@ def workplace(tmp_path, monkeypatch, nginx, stand_in):
     shardfeed.write(samples, "train-%04d.tar", shard_samples=550)
     files = {name: data for name, data in files_of(tmp_path).items() if name.endswith(".tar")}
     hub = stand_in(Hub({f"imagenet1k-{name}": data for name, data in files.items()}))
+    hub.commit(galaxies, "v2.0")
     bucket = stand_in(Gcs({f"train/{name}": data for name, data in files.items()}))
     monkeypatch.setenv("HF_ENDPOINT", hub.url)
     for variable in ("STORAGE_EMULATOR_HOST", "AWS_ENDPOINT_URL"):
@@ -94,7 +120,7 @@ def to_scale(code, host):
     for pattern, ours in [
         (r"https?://host", host),
         (r"\{0+\.\.\d+\}\.tar", "{0000..0001}.tar"),
-        (r"timm/imagenet-1k-wds", "me/set"),
+        (r"timm/imagenet-1k-wds|Smith42/galaxies", "me/set"),
         (r"\b90\b", "1"),
     ]:
         code = re.sub(pattern, ours, code)

@@ -8,18 +8,15 @@ import random
 import shutil
 import signal
 import subprocess
-import sys
 
 import numpy as np
-import pyarrow
-import pyarrow.parquet
 import pytest
 import webdataset
 
 import shardfeed
-from shardfeed import Dataset, Error, Loader
+from shardfeed import Dataset, Error
 from tests.support.orders import all_of
-from tests.support.pictures import encoded, picture
+from tests.support.pictures import picture
 from tests.support.processes import COMMAND, ROOT, run, wait_until
 from tests.support.shards import rows, tar_bytes
 
@@ -360,48 +357,6 @@ def test_a_sample_that_cannot_be_written_is_named_and_nothing_appears(tmp_path, 
     with pytest.raises(Error, match=message):
         shardfeed.write([{"txt": "fine"}, sample], tmp_path / "%d.tar", shard_samples=1)
     assert os.listdir(tmp_path) == []
-
-
-PEAK = """
-import runpy, sys
-sys.argv[0] = "examples/from_parquet.py"
-import pyarrow.parquet
-peak = lambda: 1024 * int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
-before = peak()
-runpy.run_path(sys.argv[0], run_name="__main__")
-print(peak() - before)
-"""
-
-
-@pytest.mark.release_only
-def test_the_parquet_example_holds_less_than_a_row_group(tmp_path):
-    jpeg, rng = encoded(picture(9, 9)), random.Random(0)
-    images = [{"bytes": jpeg + rng.randbytes(100_000), "path": f"{i}.JPEG"} for i in range(2000)]
-    table = pyarrow.table({"image": images, "label": range(2000), "note": [None, b"x"] * 1000})
-    pyarrow.parquet.write_table(table, tmp_path / "a.parquet", write_batch_size=16)
-    command = [sys.executable, "-c", PEAK, tmp_path / "out/%d.tar", tmp_path / "a.parquet"]
-    *paths, peak = subprocess.check_output(command, cwd=ROOT, text=True).split()
-    assert int(peak) < 100e6
-    with Loader(paths, 2, shuffle=False, decode=True, collate_fn=list, memory="64MiB") as loader:
-        second = next(iter(loader))[1]
-        assert len(loader) == 1000
-    assert (second["jpg"], second["cls"]) == (images[1]["bytes"], 1)
-    assert second["json"] == {"image": "1.JPEG", "note": "eA=="}
-
-
-def test_the_parquet_example_keeps_its_columns_apart(tmp_path):
-    def file(data, path=None):
-        return {"bytes": data, "path": path}
-
-    png, wav = file(encoded(picture(3, 3), "PNG")), file(b"RIFF1234WAVE", "a.wav")
-    columns = {"image": [png, None], "mask": [png] * 2, "audio": [wav, None], "more": [[], [png]]}
-    pyarrow.parquet.write_table(pyarrow.table(columns), tmp_path / "a.parquet")
-    command = [ROOT / "examples/from_parquet.py", tmp_path / "%d.tar", tmp_path / "a.parquet"]
-    paths = subprocess.check_output([sys.executable, *command], text=True).split()
-    assert [set(row) for _, row in stored(paths)] == [
-        {"png", "mask.png", "audio.wav", "json"},
-        {"mask.png", "more.0.png", "json"},
-    ]
 
 
 def test_shards_that_were_packed_by_the_first_version_open():

@@ -25,8 +25,8 @@ static int read_flat(sf_leaf_reader *reader, sf_failure *failure)
     return sf_page_values_read(&pages->values, level == max_level, &reader->values, failure);
 }
 
-/* Append the next `count` levels, whose repetitions have been read ahead, and their values. */
-static int append(sf_leaf_reader *reader, uint32_t count, sf_failure *failure)
+/* Append the next `count` levels, whose repetitions have been read ahead, and add the number of their values to *values. */
+static int append(sf_leaf_reader *reader, uint32_t count, uint32_t *values, sf_failure *failure)
 {
     sf_page_reader *pages = &reader->pages;
     sf_page_memory *memory = &pages->context->memory;
@@ -54,7 +54,8 @@ static int append(sf_leaf_reader *reader, uint32_t count, sf_failure *failure)
     reader->count += count;
     reader->ahead_at += count;
     pages->left -= count;
-    return sf_page_values_read(&pages->values, defined, &reader->values, failure);
+    *values += defined;
+    return 0;
 }
 
 static int read_ahead(sf_leaf_reader *reader, sf_failure *failure)
@@ -70,9 +71,10 @@ static int read_ahead(sf_leaf_reader *reader, sf_failure *failure)
                                                                              : fail_levels(failure);
 }
 
-/* A row ends before the next repetition level of 0, which may be in a later page. */
+/* A row ends before the next repetition level of 0, which may be in a later page. The values take more memory than their levels, so they are read only once those are within the limit. */
 static int read_repeated(sf_leaf_reader *reader, uint32_t max_count, sf_failure *failure)
 {
+    uint32_t values = 0;
     int rc = 0;
     while (rc == 0 && reader->pages.left > 0 && !reader->is_whole) {
         if (reader->ahead_at == reader->ahead_end) {
@@ -91,9 +93,9 @@ static int read_repeated(sf_leaf_reader *reader, uint32_t max_count, sf_failure 
             return sf_fail(failure, SF_CAUSE_DATA,
                            "a row has more values than the limit of %" PRIu32, SF_MAX_ROW_VALUES);
         reader->is_whole = next_row != NULL;
-        rc = append(reader, count, failure);
+        rc = append(reader, count, &values, failure);
     }
-    return rc;
+    return rc ? rc : sf_page_values_read(&reader->pages.values, values, &reader->values, failure);
 }
 
 int sf_leaf_reader_advance(sf_leaf_reader *reader, const sf_leaf_input *input, uint32_t max_count,

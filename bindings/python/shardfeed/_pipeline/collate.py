@@ -76,10 +76,12 @@ class Collator:
         return self._collate(values, "batch", may_be_ragged)
 
     def _collate(self, values: Sequence[Any], path: str, may_be_ragged: bool) -> Any:
-        def all_are(kind: Any) -> bool:
-            return all(isinstance(value, kind) for value in values)
+        kinds = set(map(type, values))
 
-        if any(isinstance(value, str | bytes | bytearray | WholeList) for value in values):
+        def all_are(classes: Any) -> bool:
+            return all(issubclass(kind, classes) for kind in kinds)
+
+        if any(issubclass(kind, (str, bytes, bytearray, WholeList)) for kind in kinds):
             return _unstacked(values)
         if all_are(Mapping):
             return self._mappings(values, path, may_be_ragged)

@@ -186,7 +186,8 @@ typedef struct sf_settings {
     const char *format; /* "tar", "parquet" or "jsonl"; default: from the names and contents */
     /* The fields that a row of Parquet or JSON Lines is read with, each a name or alternatives.
      * Default: all. Required fields are read too, an image's field is not, and a tar's sample
-     * always has all of its own.
+     * always has all of its own. A Parquet file that lacks one is an error, unless the field is
+     * required.
      */
     const char *const *fields;
     size_t field_count;

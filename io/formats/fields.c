@@ -110,6 +110,29 @@ bool sf_row_field_names(const char *const *fields, size_t count, sf_strings *nam
     return true;
 }
 
+const char *sf_row_field_absent(const char *const *names, size_t count, const char *present,
+                                size_t present_count)
+{
+    /* Usually every name is there as it is, which takes few comparisons to see. */
+    size_t found = 0;
+    const char *field = present;
+    for (size_t n = 0; count > 0 && n < present_count; n++, field += strlen(field) + 1)
+        found += bsearch((const void *)&field, (const void *)names, count, sizeof *names,
+                         sf_strings_compare) != NULL;
+    for (size_t i = 0; found < count && i < count; i++) {
+        bool is_met = strcmp(names[i], SF_NO_FIELD) == 0;
+        field = present;
+        for (size_t n = 0; !is_met && n < present_count; n++, field += strlen(field) + 1)
+            is_met = sf_row_field_choice(names[i], field, strlen(field)) >= 0;
+        /* A name may be listed only as one of another name's alternatives. */
+        for (size_t n = 0; !is_met && n < count; n++)
+            is_met = n != i && sf_row_field_choice(names[n], names[i], strlen(names[i])) >= 0;
+        if (!is_met)
+            return names[i];
+    }
+    return NULL;
+}
+
 int sf_field_check(const char *alternatives, sf_failure *failure)
 {
     for (const char *at = alternatives;; at++) {

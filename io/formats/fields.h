@@ -42,6 +42,11 @@ int sf_row_field_choice(const char *alternatives, const char *field, size_t fiel
  * and without repeats. Returns false if memory is short. The caller frees the list either way. */
 bool sf_row_field_names(const char *const *fields, size_t count, sf_strings *names);
 
+/** Of the names that sf_row_field_names() gave, one that was asked for and that none of `present`
+ * meets; or NULL. `present` holds `present_count` names, each followed by a NUL. */
+const char *sf_row_field_absent(const char *const *names, size_t count, const char *present,
+                                size_t present_count);
+
 /** Returns 0, or fails if no member's name could match one of the alternatives. */
 int sf_field_check(const char *alternatives, sf_failure *failure);
 

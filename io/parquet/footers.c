@@ -30,6 +30,7 @@ typedef struct {
     sf_failure *failure;
     uint32_t holders;
     bool is_skipped, lacks_field;
+    const char *absent_field; /* a selected one that the file has no column for, or NULL */
 } entry;
 
 typedef struct {
@@ -216,6 +217,9 @@ static void keep(entry *own, const sf_footer_result *result)
         drop(SF_CONTAINER(footers->droppable.next, entry, link));
     own->file = result->file;
     own->lacks_field = lacks_field(own->file, footers->plan.requirement);
+    const sf_parquet_selection *selection = &footers->plan.selection;
+    own->absent_field = sf_row_field_absent(selection->fields, selection->field_count,
+                                            own->file->names, own->file->name_count);
     footers->kept_bytes += sf_parquet_file_memory_bytes(own->file);
     footers->kept_count++;
     mark_used(own);
@@ -365,6 +369,7 @@ int sf_footers_window(sf_footers *footers, const sf_scan_plan *plan, sf_row_wind
         .first_row = found.first_row,
         .rows = found.rows,
         .lacks_field = own->lacks_field,
+        .absent_field = own->absent_field,
         .table = {.unit_bytes = SF_VALUE_ALIGNMENT,
                   .sample_bytes = found.rows ? end - plan->start : 0,
                   .next_start = end,

@@ -47,7 +47,8 @@ void sf_footers_distrust(const sf_footers *footers, uint32_t shard);
 /** The rows of a window. */
 typedef struct {
     uint64_t first_row, rows;
-    bool lacks_field; /* The file lacks a required column, so all of them are skipped. */
+    bool lacks_field;         /* The file lacks a required column, so all of them are skipped. */
+    const char *absent_field; /* a selected one that the file has no column for, or NULL */
     /* All that a table has apart from its samples: how many stored bytes the window stands for,
      * where the next one starts, and whether the footer was skipped as damaged. */
     sf_scan_result table;

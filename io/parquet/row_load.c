@@ -313,6 +313,18 @@ static void on_job_done(sf_job *job)
     }
 }
 
+/* A client sees only the selected columns, so it could not say which others there are. */
+static int fail_absent_field(const sf_row_load *load, sf_failure *failure)
+{
+    char columns[400];
+    sf_parquet_file_list_columns(load->file, columns, sizeof columns);
+    return sf_fail(
+        failure, SF_CAUSE_DATA,
+        "%s: has no column '%.100s', only %s; on_missing_field=\"skip\" leaves such files "
+        "out",
+        sf_url_redact(load->shard->location).text, load->window.absent_field, columns);
+}
+
 /* Returns 0, SF_PENDING or a negative cause. If no row can be kept, there are no slices. */
 static int plan_slices(sf_row_load *load, sf_failure *failure)
 {
@@ -325,6 +337,8 @@ static int plan_slices(sf_row_load *load, sf_failure *failure)
     if (rc != 0 || (rc = sf_footers_get(footers, shard, &load->file, failure)) != 0)
         return rc;
     sf_footers_hold(footers, shard);
+    if (load->window.absent_field)
+        return fail_absent_field(load, failure);
     sf_row_work *work = &load->work;
     work->schema = &load->file->schema;
     work->slice = work->end = load->slices.items;

@@ -1,4 +1,5 @@
-/* shardfeed streams WebDataset tar shards into training, in one order on any number of ranks.
+/* shardfeed streams shards of WebDataset tar, Parquet or JSON Lines into training, in one order on
+ * any number of ranks.
  *
  *     const char *url = "http://host/train-{0000..1023}.tar";
  *     sf_settings settings = {
@@ -40,7 +41,7 @@ enum {
     SF_ETIMEOUT = -1, /* nothing yet; call again */
     SF_ESETTING = -2, /* a setting or a call is impossible */
     SF_ESOURCE = -3,  /* a shard cannot be read */
-    SF_EDATA = -4,    /* a shard is damaged or no tar, or the dataset is empty */
+    SF_EDATA = -4,    /* a shard is damaged or of no known format, or the dataset is empty */
     SF_ESYSTEM = -5,  /* this machine refused something */
 };
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cmath>
+#include <clocale>
 #include <new>
 #include <string_view>
 #include <unordered_map>
@@ -72,6 +72,54 @@ class buffer
   private:
     size_t capacity = 0;
 };
+
+enum number_form {
+    NO_NUMBER,
+    INTEGER,
+    REAL,
+};
+
+/* JSON's grammar for numbers is stricter than that of std::from_chars(). */
+number_form form_of(std::string_view token)
+{
+    size_t at = 0;
+    auto take = [&](char one, char other) {
+        bool is_there = at < token.size() && (token[at] == one || token[at] == other);
+        at += is_there;
+        return is_there;
+    };
+    auto take_digits = [&] {
+        size_t start = at;
+        while (at < token.size() && token[at] >= '0' && token[at] <= '9')
+            at++;
+        return at > start;
+    };
+    take('-', '-');
+    if (!take('0', '0') && !take_digits())
+        return NO_NUMBER;
+    if (at == token.size())
+        return INTEGER;
+    if (take('.', '.') && !take_digits())
+        return NO_NUMBER;
+    if (take('e', 'E')) {
+        take('+', '-');
+        if (!take_digits())
+            return NO_NUMBER;
+    }
+    return at == token.size() ? REAL : NO_NUMBER;
+}
+
+/* simdjson 3.0 is not used for this, because its On-Demand interface misreads a fraction below 1
+ * that has more than 19 digits. */
+double to_double(std::string_view token)
+{
+    double number;
+    if (std::from_chars(token.data(), token.data() + token.size(), number).ec == std::errc())
+        return number;
+    /* The number is out of range, and only strtod() says whether that means zero or infinity. */
+    static const locale_t plain = newlocale(LC_ALL_MASK, "C", nullptr);
+    return strtod_l(std::string(token).c_str(), nullptr, plain);
+}
 
 /* Where a member's name and value lie in the output. */
 struct member {
@@ -149,41 +197,34 @@ class packer
         head_at(head)->bytes = static_cast<uint32_t>(output.bytes - head - sizeof(sf_packed_value));
     }
 
-    /* Returns false if the token is not an integer as JSON writes one. */
-    bool add_integer(std::string_view token)
+    void add_integer(std::string_view token)
     {
         const char *end = token.data() + token.size();
-        std::string_view digits = token.substr(!token.empty() && token[0] == '-');
         int64_t number;
-        std::from_chars_result read = std::from_chars(token.data(), end, number);
-        if (digits.empty() || read.ptr != end || (digits[0] == '0' && digits.size() > 1))
-            return false;
         uint64_t large;
-        if (read.ec == std::errc())
+        if (std::from_chars(token.data(), end, number).ec == std::errc())
             add(SF_VALUE_INT, &number, sizeof number);
         else if (std::from_chars(token.data(), end, large).ec == std::errc())
             add(SF_VALUE_UINT, &large, sizeof large);
         else
             add(SF_VALUE_BIG_INT, token.data(), token.size());
-        return true;
     }
 
     void add_scalar(ondemand::value value)
     {
         std::string_view token = value.raw_json_token();
         token = token.substr(0, token.find_last_not_of(BLANKS) + 1);
-        if (add_integer(token))
-            return;
-        if (token == "null")
+        number_form form = form_of(token);
+        if (form == INTEGER)
+            add_integer(token);
+        else if (form == REAL || token == "NaN" || token == "Infinity" || token == "-Infinity")
+            add_float(to_double(token));
+        else if (token == "null")
             add(SF_VALUE_NULL);
         else if (token == "true" || token == "false")
             add(SF_VALUE_BOOL, "", 0, token == "true");
-        else if (token == "NaN")
-            add_float(NAN);
-        else if (token == "Infinity" || token == "-Infinity")
-            add_float(token[0] == '-' ? -INFINITY : INFINITY);
         else
-            add_float(value.get_double());
+            throw refusal{"not valid JSON: a value is missing or malformed"};
     }
 
     void add_value(ondemand::value value, unsigned depth)
@@ -270,9 +311,6 @@ const char *reason_for(simdjson::error_code error)
         return "not valid JSON: a string has a control character that is not escaped";
     case simdjson::STRING_ERROR:
         return "not valid JSON: a string has a bad escape, or half of a surrogate pair";
-    case simdjson::NUMBER_ERROR:
-    case simdjson::INCORRECT_TYPE:
-        return "not valid JSON: a value is malformed, or is a number beyond the range of a double";
     default:
         return "not valid JSON: a brace, bracket, quote, colon or comma is missing or misplaced";
     }

@@ -4,7 +4,7 @@
  * The values are those of Python's json.loads(). An integer is an INT, or else a UINT, or else a
  * BIG_INT. Any other number is a FLOAT, as are NaN, Infinity and -Infinity. An array is a LIST. An
  * object is a STRUCT whose names are unique: a repeated name keeps its first place and its last
- * value. Half of a surrogate pair, and a number beyond the range of a double, are refused. */
+ * value. Half of a surrogate pair is refused. */
 #ifndef SF_IO_FORMATS_JSONL_JSON_VALUES_H
 #define SF_IO_FORMATS_JSONL_JSON_VALUES_H
 

@@ -19,6 +19,9 @@
  * These two keep what is read twice to a few percent. */
 #define MIN_LINES_PIECE_BYTES (512 * KIB)
 #define MIN_PIECE_LINES 64
+/* Lines are mostly small, so smaller windows of whole shards still mix very many. Each byte of a
+ * window has to be decoded ahead, into memory that is costly to touch for the first time. */
+#define LINES_WINDOW_BYTES MIB
 
 enum {
     /* With one piece a lane, the same places of the dataset would be mixed all through an epoch. */
@@ -97,7 +100,7 @@ static uint64_t choose_parquet_piece_bytes(const sf_footer_traits *footers, uint
                                            uint64_t per_lane)
 {
     uint64_t mixing_bytes =
-        sf_larger(per_lane / PIECES_A_LANE, 2 * SF_WINDOW_SAMPLES * footers->row_bytes);
+        sf_larger(per_lane / PIECES_A_LANE, footers->row_bytes * 2 * SF_WINDOW_SAMPLES);
     uint64_t decoding_bytes = 2 * usual_bytes * KIB / footers->decoded_per_kib;
     uint64_t bytes =
         sf_smaller(sf_smaller(usual_bytes, per_lane), sf_smaller(mixing_bytes, decoding_bytes));
@@ -117,7 +120,7 @@ uint64_t sf_choose_piece_bytes(const sf_order_settings *settings, const sf_data_
     if (has_rounds && traits->footers.unit_bytes)
         return choose_parquet_piece_bytes(&traits->footers, usual_bytes, per_lane);
     if (settings->mode != SF_ORDER_PIECES)
-        return usual_bytes;
+        return traits->has_lines ? sf_smaller(usual_bytes, LINES_WINDOW_BYTES) : usual_bytes;
     if (traits->has_lines) {
         uint64_t mixing_bytes = sf_larger(per_lane / PIECES_A_LANE, MIN_LINES_PIECE_BYTES);
         return sf_smaller(sf_larger(sf_smaller(usual_bytes, mixing_bytes),

@@ -52,6 +52,7 @@ static outcome try_settings(const sf_stream *stream, uint32_t lanes, uint64_t pi
         settings.auto_lanes = settings.auto_lanes && !lanes;
         settings.piece_bytes = piece_bytes;
         const sf_data_traits traits = {
+            .has_lines = sf_shard_format(trial.dataset->shard_files)->is_delimited,
             .sample_bytes = sf_max(sf_mix_source_sample_bytes(&trial), 1),
             .has_large_samples = order->has_large_samples,
             .cannot_be_cut = sf_discovery_needs_whole_shards(&trial.dataset->discovery),

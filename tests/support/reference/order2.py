@@ -91,6 +91,7 @@ class Order(Batching):
         elif self.is_cut:
             self._cut(piece_size, usual, probes)
         else:
+            usual = min(usual, MIB) if isinstance(self.shards[0], Lines) else usual
             self._keep_whole(usual if piece_size == "auto" else piece_size)
 
     def _divide_parquet(self, piece_size, usual, probes):

@@ -280,12 +280,17 @@ uint64_t sf_dataset_scan_key(const sf_dataset *dataset)
 }
 
 /* A count holds however the shards are cut. That of damaged shards holds only if damage is skipped.
+ * A run that does not skip may count rows without seeing their damage, so its counts are kept
+ * apart.
  */
 static sf_cache_path count_path(const sf_dataset *dataset, const char *requirement, bool is_damaged)
 {
+    bool checks_rows =
+        dataset->tenant.damages && sf_container_has_rows(sf_dataset_container(dataset));
+    uint64_t kind = (checks_rows ? 2U : 0U) + is_damaged;
     return sf_metadata_cache_path(dataset->discovery.cache_folder, "count1", dataset->shard_files,
                                   dataset->spec->shards,
-                                  sf_key_fold(scan_key_with(dataset, requirement), is_damaged));
+                                  sf_key_fold(scan_key_with(dataset, requirement), kind));
 }
 
 void sf_dataset_keep_count(const sf_dataset *dataset, uint64_t kept, uint64_t skipped,

@@ -29,7 +29,8 @@ static const signature refusals[] = {
                                   "hf:// or resolve URL"},
     [SF_CONTAINER_PAGE] = {"<", "an HTML or XML page; name the file itself, not a page about it"},
     [SF_CONTAINER_TEXT] = {NULL, "text; the name of a list of shards has to end in .txt or .json"},
-    [SF_CONTAINER_UTF16] = {NULL, "text in UTF-16; convert it with iconv -f UTF-16 -t UTF-8"},
+    [SF_CONTAINER_UTF16] =
+        {NULL, "text in UTF-16 or UTF-32; convert it, as with iconv -f UTF-16 -t UTF-8"},
     [SF_CONTAINER_JSON_ARRAY] = {NULL, "a JSON array; put each item on a line with jq -c '.[]'"},
     [SF_CONTAINER_JSON_DOCUMENT] = {NULL, "pretty-printed JSON; put each object on one line with "
                                           "jq -c"},

@@ -188,7 +188,7 @@ bool sf_list_file_is_data(const char *head, size_t bytes, bool expects_data)
         sf_json_head_has_lines((const uint8_t *)head, bytes))
         return true;
     return expects_data || bytes >= SF_LIST_HEAD_BYTES || type.compression ||
-           type.container == SF_CONTAINER_JSON_ARRAY || type.container == SF_CONTAINER_UTF16;
+           type.container == SF_CONTAINER_JSON_ARRAY;
 }
 
 int sf_list_file_parse(const char *location, const char *data, size_t bytes, sf_shard_list *list,

@@ -18,6 +18,7 @@ typedef struct {
     sf_dataset_spec *dataset;
     sf_failure *failure;
     bool list_has_counts;
+    bool has_json_data; /* a name that ends in .json has turned out to be a shard's */
     sf_repository_choice choice;
     sf_finder finder;
 } search;
@@ -76,20 +77,26 @@ static int ask(const search *s, sf_message_type type, const sf_access *access,
     return rc;
 }
 
-/* A local file is cut off after max_bytes. */
-static int read_file(sf_finder *finder, char *location, sf_hint hint, size_t max_bytes, char **text,
-                     size_t *bytes)
+/* A local file is cut off after max_bytes, and a remote one as the type of message says. */
+static int read_start(const search *s, sf_message_type type, char *location, sf_hint hint,
+                      size_t max_bytes, char **text, size_t *bytes)
 {
-    const search *s = SF_CONTAINER(finder, search, finder);
     if (!sf_url_is_file(location)) {
         sf_access access = s->dataset->access;
         int rc = read_accounts(s, &access, &location, 1);
-        return rc < 0 ? rc : ask(s, SF_MESSAGE_FETCH, &access, &location, &hint, 1, text, bytes);
+        return rc < 0 ? rc : ask(s, type, &access, &location, &hint, 1, text, bytes);
     }
     *text = (char *)sf_fs_read(location, max_bytes, bytes);
     return *text ? 0
                  : sf_fail(s->failure, SF_CAUSE_SOURCE, "%s: %s", sf_url_redact(location).text,
                            strerror(errno));
+}
+
+static int read_file(sf_finder *finder, char *location, sf_hint hint, size_t max_bytes, char **text,
+                     size_t *bytes)
+{
+    return read_start(SF_CONTAINER(finder, search, finder), SF_MESSAGE_FETCH, location, hint,
+                      max_bytes, text, bytes);
 }
 
 static int read_list(search *s, char *location, char **text, size_t *bytes)
@@ -111,20 +118,40 @@ static bool is_list(const char *location)
            !memchr(location, '*', strcspn(location, "?"));
 }
 
+/* A .json file may be a list or data, so its start is read first. After one that is data the others
+ * are taken to be data too, which saves a request for each. Sets *text if the file is a list. */
+static int read_if_list(search *s, char *location, bool is_alone, char **text, size_t *bytes)
+{
+    if (sf_container_of_name(sf_url_file_name(location).text) != SF_CONTAINER_JSONL)
+        return read_list(s, location, text, bytes);
+    if (s->has_json_data)
+        return 0;
+    int rc =
+        read_start(s, SF_MESSAGE_PEEK, location, (sf_hint){0}, SF_LIST_HEAD_BYTES, text, bytes);
+    if (rc < 0)
+        return rc;
+    bool expects_data = !is_alone || s->dataset->container == SF_CONTAINER_JSONL;
+    s->has_json_data = sf_list_file_is_data(*text, *bytes, expects_data);
+    if (!s->has_json_data && *bytes < SF_LIST_HEAD_BYTES)
+        return 0;
+    free(*text);
+    *text = NULL;
+    return s->has_json_data ? 0 : read_list(s, location, text, bytes);
+}
+
 static int expand_lists(search *s, sf_shard_list *named, sf_shard_list *found)
 {
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < named->locations.count; i++) {
         char *location = named->locations.items[i];
-        if (!s->draft->resolver || !is_list(location)) {
-            rc = sf_shard_list_move(named, i, found, s->failure);
-            continue;
-        }
         char *text = NULL;
         size_t bytes;
-        rc = read_list(s, location, &text, &bytes);
+        if (s->draft->resolver && is_list(location))
+            rc = read_if_list(s, location, named->locations.count == 1, &text, &bytes);
         if (rc == 0)
-            rc = sf_list_file_parse(location, text, bytes, found, &s->list_has_counts, s->failure);
+            rc = text ? sf_list_file_parse(location, text, bytes, found, &s->list_has_counts,
+                                           s->failure)
+                      : sf_shard_list_move(named, i, found, s->failure);
         free(text);
     }
     return rc;

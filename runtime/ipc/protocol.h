@@ -41,6 +41,7 @@ typedef enum {
     SF_MESSAGE_LEAVING, /* to make way for a server with the reactor that the client wants */
     SF_MESSAGE_LIST,    /* the shards that the locations stand for, as a packed sf_shard_list */
     SF_MESSAGE_FETCH,   /* the bytes of the first location */
+    SF_MESSAGE_PEEK,    /* the same, but at most SF_LIST_HEAD_BYTES of them */
     SF_MESSAGE_BUSY,
     SF_MESSAGE_RESULT,
     SF_MESSAGE_WATCH, /* for the server's status, as JSON */

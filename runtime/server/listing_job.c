@@ -1,6 +1,7 @@
 #include "runtime/server/listing_job.h"
 
 #include "io/cloud/provider.h"
+#include "io/locations/list_file.h"
 #include "io/locations/pattern.h"
 
 static void end(sf_listing_job *job)
@@ -47,7 +48,11 @@ int sf_listing_job_start(sf_listing_job *job, sf_message_type type, const sf_ope
     job->fetch = (sf_fetch){.tenant = stream->hints[0].is_foreign ? &job->anonymous : &job->tenant,
                             .max_bytes = SF_MAX_LIST_BYTES,
                             .done = on_fetched};
-    if (type == SF_MESSAGE_FETCH)
+    if (type == SF_MESSAGE_PEEK) {
+        job->fetch.max_bytes = SF_LIST_HEAD_BYTES;
+        job->fetch.takes_start = true;
+    }
+    if (type != SF_MESSAGE_LIST)
         return sf_fetch_start(&job->fetch, strdup(stream->locations[0]), NULL, false)
                    ? 0
                    : sf_fail_memory(failure);

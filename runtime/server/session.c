@@ -358,8 +358,8 @@ static int accept_frame(session *client, sf_failure *failure)
         frame->bytes > SF_MAX_MESSAGE_BYTES ||
         (opened ? frame->type != SF_MESSAGE_START && frame->type != SF_MESSAGE_COUNT
                 : frame->type != SF_MESSAGE_OPEN && frame->type != SF_MESSAGE_LIST &&
-                      frame->type != SF_MESSAGE_FETCH && frame->type != SF_MESSAGE_WATCH &&
-                      frame->type != SF_MESSAGE_SANDBOX))
+                      frame->type != SF_MESSAGE_FETCH && frame->type != SF_MESSAGE_PEEK &&
+                      frame->type != SF_MESSAGE_WATCH && frame->type != SF_MESSAGE_SANDBOX))
         return fail_protocol(failure);
     client->body = malloc(frame->bytes);
     client->received = 0;

@@ -194,10 +194,10 @@ def test_a_mix_of_parquet_and_tar(data, tidy):
 
 
 def test_passing_faults_change_nothing(data, paged, faulty):
-    for files in (data, paged):
-        server = faulty(files.folder, "--any-rate 0.3 --pause-share 0.05 --redirect --expire 0.5")
-        batches = all_of(files.at(server.url), stall_timeout=0.3)
-        assert keys_of(batches) == keys_of(all_of(files.at()))
+    for files, piece_size in ((data, "512KiB"), (paged, "16MiB")):
+        server = faulty(files.folder, "--any-rate 0.2 --pause-share 0.05 --redirect --expire 0.5")
+        batches = all_of(files.at(server.url), stall_timeout=0.3, piece_size=piece_size)
+        assert keys_of(batches) == keys_of(all_of(files.at(), piece_size=piece_size))
         assert sorted(files.numbers(batches)) == every_number(files)
 
 

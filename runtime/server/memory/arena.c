@@ -114,7 +114,7 @@ uint64_t sf_arena_resident_bytes(const sf_arena *arena)
 
 void sf_arena_prefault(sf_arena *arena, uint64_t bytes)
 {
-    if (arena->top > 0)
+    if (arena->top > 0 || bytes >> arena->page_shift == 0)
         return;
     arena->top = arena->warm_pages = bytes >> arena->page_shift;
     for (uint64_t page = 0; page < arena->top; page++)

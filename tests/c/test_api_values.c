@@ -2,14 +2,14 @@
 #include "tests/c/served.h"
 #include "tests/c/support.h"
 
+#include <fcntl.h>
 #include <math.h>
 
 static sf_settings settings_for_lines(const char *text)
 {
-    FILE *file = fopen(path_of("rows.v1.jsonl"), "w");
-    assert_non_null(file);
-    fputs(text, file);
-    fclose(file);
+    int fd = open(path_of("rows.v1.jsonl"), O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    assert_int_equal(dprintf(fd, "%s", text), strlen(text));
+    sf_fd_close(&fd);
     sf_settings settings = settings_for("rows.v1.jsonl");
     settings.shuffle = SF_SHUFFLE_NONE;
     return settings;
@@ -54,7 +54,7 @@ static void a_rows_values_have_types_and_outlive_later_batches(void **state)
     assert_true(item.type == SF_TYPE_UINT && (uint64_t)item.integer == UINT64_MAX);
     assert_int_equal(sf_value_member(item, "v").type, SF_TYPE_MISSING);
 
-    sf_value list;
+    sf_value list = {0};
     assert_true(sf_value_take(&nested, &item) && sf_value_take(&nested, &list));
     assert_text(item, "xs");
     assert_int_equal(sf_value_count(list), 2);

@@ -170,6 +170,11 @@ def test_keys_and_ids_say_where_a_row_lies(tmp_path, kind):
     assert fields_of(first_batch(Dataset(paths, fields="__id__"))) == {"__id__": list(range(40))}
 
 
+def test_a_key_holds_nothing_of_a_pipes_command(tmp_path):
+    path = saved(tmp_path, "jsonl", [{"n": 10}, {"n": 11}])
+    assert first_batch(f"pipe:cat {path}")["__key__"] == ["0/pipe/0", "0/pipe/10"]
+
+
 @in_both_formats
 def test_columns_with_reserved_names_can_be_read(tmp_path, kind):
     path = saved(tmp_path, kind, [{"__key__": "k", "__pad__": 1, "__url__": "u"}])

@@ -45,6 +45,10 @@ int sf_dataset_card_find_yaml(const char **text, size_t *bytes, sf_failure *fail
     *bytes = 0;
     if (!is_fence(all, at, size))
         return 0;
+    /* A second fence right after the first is YAML's own mark for the start of a document. */
+    size_t next = line_end(all, at, size) + 1;
+    next += next < size && all[next] == '\n';
+    at = next < size && is_fence(all, next, size) ? next : at;
     size_t start = at; /* The fence stays, so that messages count lines as an editor does. */
     do
         at = line_end(all, at, size) + 1;

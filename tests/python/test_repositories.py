@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import random
 import re
 
@@ -77,7 +78,7 @@ def oracle(monkeypatch, tmp_path_factory):
     def splits_of(folder, config=None):
         builder = datasets.load_dataset_builder(str(folder), config, cache_dir=cache)
         return {
-            str(split): list(dict.fromkeys(path.removeprefix(f"{folder}/") for path in paths))
+            str(split): list(dict.fromkeys(os.path.relpath(path, folder) for path in paths))
             for split, paths in builder.config.data_files.items()
         }
 
@@ -289,9 +290,10 @@ def test_a_foreign_repository_gets_no_headers(tmp_path, on_hub, nginx):
         lambda text: text.replace(b"\n", b"\r\n"),
         lambda text: text.replace(b"\n", b"\r"),
         lambda text: b"\n \t\n  " + text.replace(b"\n", b" \n"),
+        lambda text: b"---\r\n" + text,
         lambda text: text + b"\n\xff\0" + bytes(9 << 20),
     ],
-    ids=["mark", "CRLF", "CR", "spaces", "long body"],
+    ids=["mark", "CRLF", "CR", "spaces", "two fences", "long body"],
 )
 def test_a_readme_as_editors_save_it(tmp_path, change):
     make(tmp_path, "a.jsonl,b.jsonl", change(f"---\n{TWO % 'default'}\n---".encode()))

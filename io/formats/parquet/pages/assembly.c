@@ -32,8 +32,9 @@ static outcome pass_over(const assembly *self, const sf_parquet_node *node, uint
     for (uint32_t i = 0; i < node->leaf_count; i++) {
         sf_leaf_reader *leaf = &self->leaves[node->first_leaf + i];
         if (leaf->next_level == leaf->count ||
-            leaf->definitions.data[leaf->next_level++] != definition)
+            leaf->definitions.data[leaf->next_level] != definition)
             return BAD_LEVELS;
+        leaf->next_level++;
     }
     return ASSEMBLED;
 }
@@ -74,7 +75,8 @@ static outcome write_media(const assembly *self, const sf_parquet_node *node)
 {
     sf_leaf_reader *pair = &self->leaves[node->first_leaf];
     bool is_path_first = pair->pages.leaf->kind != SF_VALUE_BYTES;
-    sf_leaf_reader *bytes = &pair[is_path_first], *path = &pair[!is_path_first];
+    sf_leaf_reader *bytes = &pair[is_path_first];
+    sf_leaf_reader *path = &pair[!is_path_first];
     if (!self->has_media || !has_value(bytes))
         return write_struct(self, node);
     if (path->next_level == path->count)

@@ -219,7 +219,8 @@ static int read_prefixed(sf_page_values *reader, sf_leaf_values *values, sf_fail
     sf_byte_array suffix;
     if (!sf_delta_read(&reader->prefixes, &number, 1) || !read_delta_lengths(reader, 1, &suffix))
         return fail_values(reader, failure);
-    uint64_t prefix = (uint32_t)number, bytes = prefix + suffix.bytes;
+    uint64_t prefix = (uint32_t)number;
+    uint64_t bytes = prefix + suffix.bytes;
     bool is_fixed = reader->type == SF_PARQUET_FIXED_LEN_BYTE_ARRAY;
     if (prefix > reader->previous_bytes || (is_fixed && bytes != reader->width))
         return fail_values(reader, failure);
@@ -243,7 +244,8 @@ int sf_page_values_read(sf_page_values *reader, uint64_t count, sf_leaf_values *
         return 0;
     if (!reader->is_started && !start(reader))
         return fail_values(reader, failure);
-    uint64_t end = values->count + count, width = reader->width;
+    uint64_t end = values->count + count;
+    uint64_t width = reader->width;
     if (end * width > SF_MAX_VALUE_BYTES)
         return sf_fail_row_bytes(failure);
     int rc = sf_page_buffer_reserve(reader->memory, &values->items, end * width,

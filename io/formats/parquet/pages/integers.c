@@ -75,7 +75,8 @@ static void unpack_many(sf_rle_reader *reader, uint32_t *out, uint64_t count)
 {
     const uint8_t *packed = reader->packed;
     uint32_t width = reader->width;
-    uint64_t bit = reader->bit, i = 0;
+    uint64_t bit = reader->bit;
+    uint64_t i = 0;
     if ((bit + count * width) / 8 + 8 <= (uint64_t)(reader->end - packed)) {
         uint64_t mask = (UINT64_C(1) << width) - 1;
         for (; i < count; i++, bit += width)
@@ -131,7 +132,8 @@ bool sf_rle_read_bytes(sf_rle_reader *reader, uint8_t *out, uint64_t count)
 bool sf_delta_open(sf_delta_reader *reader, const uint8_t *data, const uint8_t *end)
 {
     *reader = (sf_delta_reader){.at = data, .end = end, .packed = data};
-    uint64_t block_numbers, count;
+    uint64_t block_numbers;
+    uint64_t count;
     if (!read_varint(&reader->at, end, &block_numbers) ||
         !read_varint(&reader->at, end, &reader->miniblocks) ||
         !read_varint(&reader->at, end, &count) || !read_zigzag(&reader->at, end, &reader->previous))
@@ -177,8 +179,11 @@ bool sf_delta_read(sf_delta_reader *reader, uint64_t *out, uint64_t count)
         if (reader->left == 0 && !open_miniblock(reader))
             return false;
         uint64_t part = sf_min(count, reader->left);
-        const uint8_t *packed = reader->packed, *end = reader->end;
-        uint64_t number = reader->previous, min_delta = reader->min_delta, bit = reader->bit;
+        const uint8_t *packed = reader->packed;
+        const uint8_t *end = reader->end;
+        uint64_t number = reader->previous;
+        uint64_t min_delta = reader->min_delta;
+        uint64_t bit = reader->bit;
         uint32_t width = reader->width;
         for (uint64_t i = 0; i < part; i++, bit += width) {
             number += min_delta + unpack(packed, end, bit, width);

@@ -15,7 +15,8 @@ static int read_flat(sf_leaf_reader *reader, sf_failure *failure)
     int rc = sf_page_buffer_reserve(&pages->context->memory, &reader->definitions, 1, 0, failure);
     if (rc)
         return rc;
-    uint8_t level = 0, max_level = pages->leaf->max_definition;
+    uint8_t level = 0;
+    uint8_t max_level = pages->leaf->max_definition;
     if (max_level > 0 && (!sf_rle_read_byte(&pages->definitions, &level) || level > max_level))
         return fail_levels(failure);
     *reader->definitions.data = level;
@@ -25,7 +26,8 @@ static int read_flat(sf_leaf_reader *reader, sf_failure *failure)
     return sf_page_values_read(&pages->values, level == max_level, &reader->values, failure);
 }
 
-/* Append the next `count` levels, whose repetitions have been read ahead, and add the number of their values to *values. */
+/* Append the next `count` levels, whose repetitions have been read ahead, and add the number of
+ * their values to *values. */
 static int append(sf_leaf_reader *reader, uint32_t count, uint32_t *values, sf_failure *failure)
 {
     sf_page_reader *pages = &reader->pages;
@@ -43,7 +45,8 @@ static int append(sf_leaf_reader *reader, uint32_t count, uint32_t *values, sf_f
     memcpy(reader->repetitions.data + had, repetitions, count);
 
     uint8_t max_definition = pages->leaf->max_definition;
-    uint8_t max_repetition = pages->leaf->max_repetition, is_too_high = 0;
+    uint8_t max_repetition = pages->leaf->max_repetition;
+    uint8_t is_too_high = 0;
     uint16_t defined = 0; /* A narrow sum lets the compiler handle more levels at once. */
     for (uint32_t i = 0; i < count; i++) {
         defined += definitions[i] == max_definition;
@@ -71,7 +74,8 @@ static int read_ahead(sf_leaf_reader *reader, sf_failure *failure)
                                                                              : fail_levels(failure);
 }
 
-/* A row ends before the next repetition level of 0, which may be in a later page. The values take more memory than their levels, so they are read only once those are within the limit. */
+/* A row ends before the next repetition level of 0, which may be in a later page. The values take
+ * more memory than their levels, so they are read only once those are within the limit. */
 static int read_repeated(sf_leaf_reader *reader, uint32_t max_count, sf_failure *failure)
 {
     uint32_t values = 0;

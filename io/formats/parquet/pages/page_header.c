@@ -3,12 +3,12 @@
 /* The numbers of fields are those of PageHeader and its members in parquet.thrift. */
 enum {
     KIND = 1,
-    DECODED_BYTES,
-    STORED_BYTES,
-    CRC,
-    DATA_HEADER,
+    DECODED_BYTES = 2,
+    STORED_BYTES = 3,
+    CRC = 4,
+    DATA_HEADER = 5,
     DICTIONARY_HEADER = 7,
-    DATA_V2_HEADER,
+    DATA_V2_HEADER = 8,
     V2_IS_COMPRESSED = 7,
 };
 

@@ -135,7 +135,8 @@ static int test_row(sf_parquet_decoder *self, sf_failure *failure)
 static int write_record(sf_parquet_decoder *self, sf_record_buffer *output, uint64_t *bytes,
                         sf_failure *failure)
 {
-    uint64_t row = current_row(self), room = output->capacity - output->bytes;
+    uint64_t row = current_row(self);
+    uint64_t room = output->capacity - output->bytes;
     sf_value_writer writer = {room ? output->data + output->bytes : NULL, sizeof row, room};
     int rc =
         sf_assemble_row(self->plan.schema, self->leaves, SF_ASSEMBLE_SELECTED, &writer, failure);

@@ -32,7 +32,8 @@ static int64_t load_integer(const sf_parquet_leaf *leaf, const uint8_t *item)
 
 static double load_float16(const uint8_t *item)
 {
-    unsigned exponent = item[1] >> 2 & 31, fraction = (item[1] & 3U) << 8 | item[0];
+    unsigned exponent = item[1] >> 2 & 31;
+    unsigned fraction = (item[1] & 3U) << 8 | item[0];
     double size = exponent == 0   ? fraction * 0x1p-24
                   : exponent < 31 ? (1024 + fraction) * 0x1p-25 * (1U << exponent)
                   : fraction      ? (double)NAN
@@ -64,7 +65,8 @@ static void write_float(sf_value_writer *writer, const sf_parquet_leaf *leaf, co
 static int64_t load_int96(const uint8_t *item, uint8_t *decimals)
 {
     int64_t days = (int64_t)(int32_t)sf_load_u32(item + 8) - JULIAN_DAY_OF_1970;
-    int64_t of_day = (int64_t)sf_load_u64(item), time;
+    int64_t of_day = (int64_t)sf_load_u64(item);
+    int64_t time;
     *decimals = 9;
     if (!__builtin_mul_overflow(days, SECONDS_PER_DAY * 1000000000, &time) &&
         !__builtin_add_overflow(time, of_day, &time))

@@ -39,6 +39,7 @@ modules = {
     'glob': io_formats_dep,
     'adjacency': io_formats_dep,
     'codec': io_dep,
+    'row_decoder': io_dep,
     'thread_pool': io_dep,
     'quota': io_dep,
     'write_credit': io_dep,

@@ -3,7 +3,6 @@
 #include "io/base/json.h"
 #include "io/base/text.h"
 #include "io/formats/containers.h"
-#include "io/formats/jsonl/json_head.h"
 #include "io/locations/hub.h"
 #include "io/locations/location.h"
 #include "io/locations/pattern.h"
@@ -179,13 +178,20 @@ static int parse_wids(const reading *r, const char *text, size_t bytes, bool *ha
     return rc;
 }
 
+static bool has_second_row(const char *head, size_t bytes)
+{
+    const char *end = head + bytes;
+    const char *first = memchr(head, '{', bytes);
+    const char *feed = first ? memchr(first, '\n', (size_t)(end - first)) : NULL;
+    return feed && memchr(feed, '{', (size_t)(end - feed));
+}
+
 bool sf_list_file_is_data(const char *head, size_t bytes, bool expects_data)
 {
     sf_file_type type = sf_file_type_of((const uint8_t *)head, bytes);
     if (type.container == SF_CONTAINER_WIDS)
         return false;
-    if (type.container == SF_CONTAINER_JSONL &&
-        sf_json_head_has_lines((const uint8_t *)head, bytes))
+    if (type.container == SF_CONTAINER_JSONL && has_second_row(head, bytes))
         return true;
     return expects_data || bytes >= SF_LIST_HEAD_BYTES || type.compression ||
            type.container == SF_CONTAINER_JSON_ARRAY;

@@ -82,9 +82,3 @@ sf_container sf_json_head_container(const uint8_t *head, size_t bytes)
     bool is_document = has_lines && is_one_of(line_ending, "{[,:") && !has_second_row;
     return is_document ? SF_CONTAINER_JSON_DOCUMENT : SF_CONTAINER_JSONL;
 }
-
-bool sf_json_head_has_lines(const uint8_t *head, size_t bytes)
-{
-    text content = content_of(head, bytes);
-    return first_line_end(content) < content.end;
-}

@@ -10,6 +10,15 @@ static uint32_t read_ahead_cost(const sf_consumer *consumer, uint32_t depth)
     return SF_EVICTION_CHEAP - (uint32_t)sf_min(depth, 100);
 }
 
+/* The samples that are left would take a request each. Hundreds of those are no cheaper than the
+ * one request for a window that is not due yet, however small they are. */
+static uint64_t cost_in_use(uint64_t count, uint64_t used)
+{
+    uint64_t left = count - sf_min(used, count);
+    return sf_max(SF_EVICTION_FULL - SF_EVICTION_FULL * used / count,
+                  sf_min(2 * left, SF_EVICTION_CHEAP));
+}
+
 static void score_lane(const sf_consumer *consumer, const sf_lanes *lanes, uint32_t turn,
                        uint32_t depth)
 {
@@ -25,7 +34,7 @@ static void score_lane(const sf_consumer *consumer, const sf_lanes *lanes, uint3
         if (current && counted && sf_lanes_start_time(lanes, queued) <= lanes->needed_time &&
             window->table.count > 0) {
             uint64_t used = taken > queued->base ? taken - queued->base : 0;
-            cost = SF_EVICTION_FULL - SF_EVICTION_FULL * used / window->table.count;
+            cost = cost_in_use(window->table.count, used);
         }
         window->eviction_cost = (uint32_t)sf_max(window->eviction_cost, cost);
     }

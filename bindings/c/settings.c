@@ -5,6 +5,7 @@
 #include "bindings/c/sources.h"
 #include "io/base/log.h"
 #include "io/formats/fields.h"
+#include "io/formats/values/filter.h"
 #include "io/locations/location.h"
 #include "io/reactor/reactor.h"
 #include "runtime/client/ranks.h"
@@ -186,6 +187,19 @@ static int require_fields(sf_draft *draft, const sf_settings *settings, sf_datas
     return rc == SF_CAUSE_SETTING && !sf_settings_name_tars(settings) ? 0 : rc;
 }
 
+static int set_filters(sf_draft *draft, const char *text, sf_dataset_spec *dataset,
+                       sf_failure *failure)
+{
+    sf_filter *filter;
+    int rc = sf_filter_parse(text, &filter, failure);
+    if (rc < 0)
+        return rc;
+    char *canonical = strdup(sf_filter_text(filter));
+    sf_filter_free(filter);
+    dataset->filters = canonical;
+    return sf_strings_adopt(&draft->owned, canonical) ? 0 : sf_fail_memory(failure);
+}
+
 static int add_dataset(sf_draft *draft, const sf_settings *settings, const sf_access *access,
                        sf_failure *failure)
 {
@@ -195,12 +209,13 @@ static int add_dataset(sf_draft *draft, const sf_settings *settings, const sf_ac
     dataset->access.headers = settings->headers;
     dataset->access.header_count = (uint32_t)settings->header_count;
     dataset->with_ids = settings->with_ids;
-    dataset->filters = settings->filters ? settings->filters : "";
     sf_container container;
     int rc = sf_container_parse(settings->format, &container, failure);
     dataset->container = container;
     const sf_dataset_origin origin = {settings->urls, settings->url_count, settings->index,
                                       settings->config, settings->split};
+    if (rc == 0)
+        rc = set_filters(draft, settings->filters, dataset, failure);
     if (rc == 0)
         rc = sf_resolve_dataset(draft, &origin, dataset, failure);
     if (rc == 0)

@@ -29,9 +29,11 @@ typedef enum {
     SF_ROLE_SAME_KEY, /* It starts a sample that repeats the previous sample's key. */
     SF_ROLE_NEW_KEY,  /* It starts a sample with another key. */
     SF_ROLE_DAMAGE,   /* The scan met damage, so the current sample may be incomplete. */
+    SF_ROLE_DROPPED,  /* The filter drops the current sample, which has no further members. */
 } sf_role;
 
-/** One member that a scan has passed. With SF_ROLE_DAMAGE, only the role is set. */
+/** One member that a scan has passed. With SF_ROLE_DAMAGE and SF_ROLE_DROPPED, only the role is
+ * set. */
 typedef struct {
     sf_role role;
     sf_range range; /* in the shard, with any headers and padding */

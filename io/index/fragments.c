@@ -12,14 +12,15 @@ typedef struct {
     char text[PATH_MAX + 32];
 } fragment_path;
 
-/* The name has a hash of the shard's location and version, so that a fragment of another dataset or
- * of an older version is never found. A URL's query is left out, since a presigned URL has a new
- * signature in each run. */
+/* The name has a hash of the shard's location and version and of the filter, so that a fragment of
+ * another dataset, version or filter is never found. A URL's query is left out, since a presigned
+ * URL has a new signature in each run. */
 static fragment_path path_of(const sf_fragments *fragments, uint32_t number)
 {
     const sf_shard *shard = &fragments->shards[number];
     sf_url_label label = sf_url_redact(shard->location);
-    const uint64_t versions[] = {shard->version, SF_INDEX_VERSION};
+    const uint64_t versions[] = {shard->version, SF_INDEX_VERSION,
+                                 sf_filter_hash(fragments->filter)};
     uint64_t hash = sf_hash_text(sf_url_is_pipe(shard->location) ? shard->location : label.text);
     hash = sf_hash_bytes(hash, (const char *)versions, sizeof versions);
     fragment_path path;
@@ -46,9 +47,10 @@ static bool load_entry(const sf_fragments *fragments, uint32_t shard, sf_index_e
 }
 
 int sf_fragments_init(sf_fragments *fragments, const char *index_path, const sf_shard *shards,
-                      uint32_t count, sf_failure *failure)
+                      uint32_t count, const sf_filter *filter, sf_failure *failure)
 {
-    *fragments = (sf_fragments){.index_path = index_path, .shards = shards, .count = count};
+    *fragments = (sf_fragments){
+        .index_path = index_path, .shards = shards, .count = count, .filter = filter};
     if (snprintf(fragments->folder, sizeof fragments->folder, "%s.parts", index_path) >= PATH_MAX)
         return sf_fail(failure, SF_CAUSE_SETTING, "the index's name is too long");
     return 0;
@@ -121,13 +123,20 @@ static void remove_folder(const sf_fragments *fragments)
     rmdir(fragments->folder);
 }
 
+static int write_index(const merge *job, sf_failure *failure)
+{
+    const sf_fragments *fragments = job->fragments;
+    uint64_t paths = sf_index_filter_paths(job->entries, fragments->count);
+    int rc = sf_filter_check_paths(fragments->filter, paths, "any sample", failure);
+    return rc < 0 ? rc : sf_fs_replace(fragments->index_path, write_merged, job, failure);
+}
+
 int sf_fragments_merge(const sf_fragments *fragments, uint64_t *samples, sf_failure *failure)
 {
     const merge job = {fragments, calloc(fragments->count, sizeof *job.entries)};
     if (!job.entries)
         return sf_fail_memory(failure);
-    int rc = load_entries(&job) ? sf_fs_replace(fragments->index_path, write_merged, &job, failure)
-                                : SF_FRAGMENTS_MISSING;
+    int rc = load_entries(&job) ? write_index(&job, failure) : SF_FRAGMENTS_MISSING;
     /* A process that finished at the same time may have removed the fragments during the write. */
     if (rc < 0 && !load_entries(&job))
         rc = SF_FRAGMENTS_MISSING;

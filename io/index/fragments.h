@@ -5,6 +5,7 @@
 #ifndef SF_IO_INDEX_FRAGMENTS_H
 #define SF_IO_INDEX_FRAGMENTS_H
 
+#include "io/formats/values/filter.h"
 #include "io/index/index_file.h"
 
 #include <limits.h>
@@ -13,6 +14,7 @@ typedef struct {
     const char *index_path; /* borrowed */
     const sf_shard *shards; /* borrowed, with their sizes and versions known */
     uint32_t count;
+    const sf_filter *filter; /* borrowed, or NULL */
     char folder[PATH_MAX];
 } sf_fragments;
 
@@ -23,12 +25,12 @@ enum {
 /** Touches no file, and needs no closing. Returns 0, or a negative cause if the path is too long.
  */
 int sf_fragments_init(sf_fragments *fragments, const char *index_path, const sf_shard *shards,
-                      uint32_t count, sf_failure *failure);
+                      uint32_t count, const sf_filter *filter, sf_failure *failure);
 
 /** Call this before the first save. Returns 0, also if the folder exists, or a negative cause. */
 int sf_fragments_make_folder(const sf_fragments *fragments, sf_failure *failure);
 
-/** Whether there is a valid fragment for this version of the shard. */
+/** Whether there is a valid fragment for this version of the shard, and for this filter. */
 bool sf_fragments_has(const sf_fragments *fragments, uint32_t shard);
 
 /** The caller keeps `table`. Returns 0 or a negative cause. */
@@ -37,7 +39,8 @@ int sf_fragments_save(const sf_fragments *fragments, uint32_t shard, const sf_in
 
 /** Write the whole index in one step, set *samples to its number of samples, remove the folder, and
  * return 0. Returns SF_FRAGMENTS_MISSING if a fragment is not there yet, or if another process has
- * merged and removed them meanwhile. After a negative cause the fragments stay. */
+ * merged and removed them meanwhile. It fails if no sample has one of the filter's paths. After a
+ * negative cause the fragments stay. */
 int sf_fragments_merge(const sf_fragments *fragments, uint64_t *samples, sf_failure *failure);
 
 #endif

@@ -42,6 +42,20 @@ uint32_t sf_index_checksum(const uint8_t *data, size_t bytes)
     return crc32_gzip_refl(0, data, bytes);
 }
 
+uint64_t sf_index_filter_paths(const sf_index_entry *entries, uint32_t count)
+{
+    uint64_t paths = 0;
+    for (uint32_t i = 0; i < count; i++)
+        paths |= entries[i].filter_paths;
+    return paths;
+}
+
+/* The head of an index with a filter ends with the filter's hash, and then each shard's paths. */
+static uint64_t filter_part_bytes(uint32_t count)
+{
+    return 8 + (uint64_t)8 * count;
+}
+
 bool sf_index_is_meant(const uint8_t *start, size_t bytes)
 {
     return bytes > 0 && memcmp(start, magic, sf_min(bytes, sizeof magic)) == 0;
@@ -158,7 +172,16 @@ int sf_index_read_head(const uint8_t *head, uint64_t head_bytes, const sf_shard 
     int rc = 0;
     for (uint32_t i = 0; i < count && rc == 0; i++)
         rc = read_entry(&at, end, version, file_bytes, &shards[i], &entries[i], failure);
-    return rc;
+    if (rc < 0)
+        return rc;
+    if (at < end && (uint64_t)(end - at) != filter_part_bytes(count))
+        return fail_damaged(failure);
+    uint64_t filter_hash = at < end ? get(&at, 8) : 0;
+    for (uint32_t i = 0; i < count; i++) {
+        entries[i].filter_hash = filter_hash;
+        entries[i].filter_paths = filter_hash ? get(&at, 8) : 0;
+    }
+    return 0;
 }
 
 int sf_index_read(const uint8_t *file, uint64_t bytes, const sf_shard *shards, uint32_t count,
@@ -179,7 +202,9 @@ int sf_index_read(const uint8_t *file, uint64_t bytes, const sf_shard *shards, u
 bool sf_index_write_head(FILE *stream, const sf_shard *shards, uint32_t count,
                          const sf_index_entry *entries)
 {
-    uint64_t head_bytes = SF_INDEX_PREAMBLE_BYTES + CHECKSUM_BYTES;
+    uint64_t filter_hash = count ? entries->filter_hash : 0;
+    uint64_t head_bytes =
+        SF_INDEX_PREAMBLE_BYTES + (filter_hash ? filter_part_bytes(count) : 0) + CHECKSUM_BYTES;
     uint64_t table_bytes = 0;
     for (uint32_t i = 0; i < count; i++) {
         head_bytes +=
@@ -209,6 +234,10 @@ bool sf_index_write_head(FILE *stream, const sf_shard *shards, uint32_t count,
         at = mempcpy(at, name.text, strlen(name.text));
         offset += entries[i].table_bytes;
     }
+    if (filter_hash)
+        put(&at, 8, filter_hash);
+    for (uint32_t i = 0; filter_hash && i < count; i++)
+        put(&at, 8, entries[i].filter_paths);
     put(&at, CHECKSUM_BYTES, sf_index_checksum(head, head_bytes - CHECKSUM_BYTES));
     bool written = fwrite(head, 1, head_bytes, stream) == head_bytes;
     free(head);

@@ -19,12 +19,18 @@ typedef struct {
     uint32_t table_checksum;
     sf_shard_content content;        /* empty in version 1, and in an index made on demand */
     bool is_damaged, starts_damaged; /* as in sf_scan_result; such an index is never stored */
+    /* The sf_filter_hash() of the filter whose outcome the table records, which is the same in all
+     * entries, and the filter's paths that some sample of the shard has. */
+    uint64_t filter_hash, filter_paths;
 } sf_index_entry;
 
 static inline uint64_t sf_index_entry_end(const sf_index_entry *entry)
 {
     return entry->decoded_bytes ? entry->decoded_bytes : entry->shard_bytes;
 }
+
+/** The filter's paths that some sample of any of the shards has. */
+uint64_t sf_index_filter_paths(const sf_index_entry *entries, uint32_t count);
 
 uint32_t sf_index_checksum(const uint8_t *data, size_t bytes);
 

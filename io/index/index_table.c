@@ -185,9 +185,23 @@ bool sf_table_write_frames(sf_table_writer *writer, const sf_frames *frames)
     return true;
 }
 
+static bool mark_dropped(sf_table_writer *writer)
+{
+    size_t bytes = sizeof SF_TABLE_DROPPED - 1;
+    if (!sf_vector_reserve(&writer->fields, &writer->fields_capacity, writer->fields_bytes + bytes,
+                           1))
+        return false;
+    memmove(writer->fields + bytes, writer->fields, writer->fields_bytes);
+    memcpy(writer->fields, SF_TABLE_DROPPED, bytes);
+    writer->fields_bytes += bytes;
+    return true;
+}
+
 bool sf_table_observe(void *observer, const sf_scan_event *event)
 {
     sf_table_writer *writer = observer;
+    if (event->role == SF_ROLE_DROPPED)
+        return mark_dropped(writer);
     if (event->role == SF_ROLE_DAMAGE) {
         writer->is_damaged = writer->current.end != 0;
         return true;

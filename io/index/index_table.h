@@ -33,6 +33,9 @@ typedef struct {
 /* This stands for the fields of a sample beside damage. No real sample can have it, and a table
  * that contains it is never stored. */
 #define SF_TABLE_DAMAGED "/"
+/* This precedes the fields of a sample that the index's filter drops. No sample has two fields
+ * without a name. */
+#define SF_TABLE_DROPPED "//"
 
 /** How a set of fields stores one byte of a row's name. The two stand-ins never occur in UTF-8. */
 static inline char sf_table_name_byte(char c)

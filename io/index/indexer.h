@@ -3,6 +3,7 @@
 #ifndef SF_IO_INDEX_INDEXER_H
 #define SF_IO_INDEX_INDEXER_H
 
+#include "io/formats/values/filter.h"
 #include "io/index/index_file.h"
 
 typedef struct sf_indexer sf_indexer;
@@ -25,8 +26,11 @@ typedef struct {
     bool records_content;
 } sf_indexer_plan;
 
-/** Start scanning. The shards must outlive the indexer. Returns NULL if memory is short. */
+/** Start scanning. The shards and the filter must outlive the indexer. Returns NULL if memory is
+ * short. */
 sf_indexer *sf_indexer_start(const sf_indexer_plan *plan);
+/** The same, for tables that record the outcome of a filter. */
+sf_indexer *sf_indexer_start_filtered(const sf_indexer_plan *plan, const sf_filter *filter);
 /** Returns 0, SF_PENDING or a negative cause. */
 int sf_indexer_status(const sf_indexer *indexer, sf_failure *failure);
 /** How far the scans have come, in bytes of the shards. */

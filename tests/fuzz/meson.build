@@ -1,4 +1,4 @@
-foreach name : ['bundle', 'index', 'jsonl', 'pattern', 'protocol', 'reply', 'state', 'tables', 'tar']
+foreach name : ['bundle', 'filter', 'index', 'jsonl', 'pattern', 'protocol', 'reply', 'state', 'tables', 'tar']
     uses = [support_dep, tars_dep, server_dep]
     replay = executable(f'replay_@name@', f'@name@.c', 'replay.c', dependencies: [uses, scarcity_dep])
     test(f'fuzz_@name@', replay, args: meson.current_source_dir() / 'cases' / name, timeout: 120)

@@ -35,7 +35,7 @@ MAY_USE = {
     # Only the list of formats and the writer of shards know tar.
     "io/formats": {"io/formats/jsonl", "io/formats/tar", "io/formats/values", "io/base"},
     "io/formats/jsonl": {"io/formats", "io/formats/values", "io/base"},
-    "io/formats/tar": {"io/formats", "io/base"},
+    "io/formats/tar": {"io/formats", "io/formats/jsonl", "io/formats/values", "io/base"},
     "io/formats/values": {"io/formats", "io/base"},
     "io/formats/parquet": {"io/formats/jsonl", "io/formats/values", "io/base"},
     "io/formats/parquet/pages": {"io/formats/parquet", "io/formats/values", "io/base"},

@@ -45,7 +45,8 @@ int command_index(int argc, char **argv)
         "index 'http://host/train-{0000..1023}.tar' -o train.index",
         {flags}};
     cli_settings parsed = {.settings.batch_size = 1};
-    int status = cli_settings_parse(&parsed, line, SETTINGS_ACCESS | SETTINGS_RANK, argc, argv);
+    int status = cli_settings_parse(&parsed, line,
+                                    SETTINGS_ACCESS | SETTINGS_RANK | SETTINGS_FILTERS, argc, argv);
     if (status == FLAGS_PARSED && (status = check_output(output)) == 0) {
         sf_failure failure;
         index_size size;

@@ -40,9 +40,17 @@ static int scan_share(index_job *job, sf_failure *failure)
     int rc = bytes > 0 ? sf_fragments_make_folder(&job->fragments, failure) : 0;
     if (rc < 0)
         return rc;
-    sf_indexer *indexer =
-        sf_indexer_start(&(sf_indexer_plan){job->dataset.shard_files, shards, is_to_scan,
-                                            save_fragment, job, job->dataset.waker, NULL, true});
+    sf_indexer *indexer = sf_indexer_start_filtered(
+        &(sf_indexer_plan){
+            .shards = job->dataset.shard_files,
+            .count = shards,
+            .wanted = is_to_scan,
+            .made = save_fragment,
+            .owner = job,
+            .ended = job->dataset.waker,
+            .records_content = true,
+        },
+        job->fragments.filter);
     if (!indexer)
         return sf_fail_memory(failure);
     while ((rc = sf_indexer_status(indexer, failure)) == SF_PENDING)
@@ -79,12 +87,12 @@ static int run(index_job *job, sf_failure *failure)
                          (sf_waker){local_io_ignore_wake, NULL}))
         return sf_fail_memory(failure);
     job->dataset.discovery.cache_folder = ""; /* cached sizes may be stale */
-    int rc = sf_fragments_init(&job->fragments, job->output, job->dataset.shard_files,
-                               open->stream.shards, failure);
-    if (rc < 0)
-        return rc;
+    int rc;
     while ((rc = sf_dataset_discover(&job->dataset, failure)) == SF_PENDING)
         local_io_wait_for_discovery(&job->io, &job->dataset);
+    if (rc == 0)
+        rc = sf_fragments_init(&job->fragments, job->output, job->dataset.shard_files,
+                               open->stream.shards, job->dataset.filter, failure);
     if (rc == 0)
         rc = scan_share(job, failure);
     return rc < 0 ? rc : merge(job, failure);

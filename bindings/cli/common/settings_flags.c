@@ -27,7 +27,7 @@ int cli_settings_parse(cli_settings *parsed, command_line line, unsigned groups,
 {
     sf_settings *s = &parsed->settings;
     const struct {
-        settings_group group;
+        unsigned group;
         flag flag;
     } all[] = {
         {SETTINGS_ORDER, {"--seed", FLAG_U64, &s->seed, "N", "of the shuffle (0)", false}},
@@ -55,6 +55,9 @@ int cli_settings_parse(cli_settings *parsed, command_line line, unsigned groups,
         {SETTINGS_ORDER,
          {"--require", FLAG_TEXTS, &parsed->required, "'FIELD;OTHER'",
           "skip samples without it; may repeat", false}},
+        {SETTINGS_ORDER | SETTINGS_FILTERS,
+         {"--filters", FLAG_TEXT, &s->filters, "JSON",
+          "to keep samples by: '[[\"score\", \">\", 3]]'", false}},
         {SETTINGS_ORDER,
          {"--on-error", FLAG_CHOICE, &s->on_error, "raise|skip", "for damage in a shard (raise)",
           false}},

@@ -11,9 +11,10 @@ typedef struct {
 } cli_settings;
 
 typedef enum {
-    SETTINGS_ACCESS = 1, /* headers, max_requests and time-outs */
-    SETTINGS_RANK = 2,   /* rank and world size */
-    SETTINGS_ORDER = 4,  /* the order's settings, the index, memory and the cache */
+    SETTINGS_ACCESS = 1,  /* headers, max_requests and time-outs */
+    SETTINGS_RANK = 2,    /* rank and world size */
+    SETTINGS_ORDER = 4,   /* the order's settings, the index, memory and the cache */
+    SETTINGS_FILTERS = 8, /* filters, which SETTINGS_ORDER has too */
 } settings_group;
 
 /** Parse `line` with the flags of `groups` added as its last table, and take the operands as URLs.

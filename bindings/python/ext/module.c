@@ -9,6 +9,7 @@
 #include "bindings/python/ext/settings.h"
 #include "io/formats/containers.h"
 #include "io/formats/fields.h"
+#include "io/formats/values/filter.h"
 #include "runtime/client/connection.h"
 #include "sampler/seeding.h"
 
@@ -49,6 +50,21 @@ static PyObject *redact(PyObject *module, PyObject *args)
     (void)module;
     const char *url;
     return PyArg_ParseTuple(args, "y", &url) ? sf_py_message(sf_url_redact(url).text) : NULL;
+}
+
+static PyObject *canonical_filters(PyObject *module, PyObject *args)
+{
+    (void)module;
+    const char *text;
+    if (!PyArg_ParseTuple(args, "y", &text))
+        return NULL;
+    sf_filter *filter;
+    sf_failure failure;
+    if (sf_filter_parse(text, &filter, &failure) < 0)
+        return sf_py_raise(failure.text);
+    PyObject *canonical = PyUnicode_FromString(sf_filter_text(filter));
+    sf_filter_free(filter);
+    return canonical;
 }
 
 static PyObject *check_field(PyObject *module, PyObject *args)
@@ -201,6 +217,7 @@ static PyObject *defaults(PyObject *module, PyObject *unused)
 
 static PyMethodDef module_methods[] = {
     {"augmentation_seeds", augmentation_seeds, METH_VARARGS, NULL},
+    {"canonical_filters", canonical_filters, METH_VARARGS, NULL},
     {"check_field", check_field, METH_VARARGS, NULL},
     {"names_tar", names_tar, METH_VARARGS, NULL},
     {"check_settings", (PyCFunction)(void (*)(void))check_settings, METH_VARARGS | METH_KEYWORDS,

@@ -42,7 +42,7 @@ bool sf_line_scan_parses(const sf_scan_plan *plan)
 {
     /* A head's size counts the rows that are left out too, so it need not tell them apart. */
     bool may_leave_out = plan->skips_damage || (plan->requirement && *plan->requirement);
-    return plan->observe || (may_leave_out && !plan->is_head);
+    return plan->observe || plan->filter || (may_leave_out && !plan->is_head);
 }
 
 sf_scan *sf_line_scan_open(const sf_scan_plan *plan)
@@ -141,6 +141,22 @@ static int check_row(const line_scan *scan, const uint8_t *text, size_t bytes,
     return rc;
 }
 
+/* Returns 1 if the filter keeps the row, 0 if it drops it, or a negative cause. */
+static int test_row(line_scan *scan, const sf_packed_value *row, sf_failure *failure)
+{
+    const sf_scan_plan *plan = &scan->base.plan;
+    uint64_t *paths = &scan->base.result.filter_paths;
+    if (*paths != sf_filter_all_paths(plan->filter))
+        *paths |= sf_filter_paths_in(plan->filter, row);
+    int rc = sf_filter_test(plan->filter, row, failure);
+    if (rc < 0)
+        sf_failure_prefix(failure, "at byte %" PRIu64, scan->line_start);
+    if (rc == 0 && plan->observe &&
+        !plan->observe(plan->observer, &(sf_scan_event){.role = SF_ROLE_DROPPED}))
+        return sf_fail_memory(failure);
+    return rc;
+}
+
 static int end_row(line_scan *scan, const uint8_t *text, size_t bytes, sf_failure *failure)
 {
     const sf_scan_plan *plan = &scan->base.plan;
@@ -158,7 +174,10 @@ static int end_row(line_scan *scan, const uint8_t *text, size_t bytes, sf_failur
     result->sample_bytes += scan->at - scan->line_start;
     result->largest_bytes = sf_max(result->largest_bytes, scan->at - scan->line_start);
     scan->partial_bytes = 0;
-    if (rc == 0 && (!row || has_required_fields(scan, row)))
+    int is_kept = row && plan->filter ? test_row(scan, row, failure) : rc == 0;
+    if (is_kept < 0)
+        return is_kept;
+    if (is_kept && (!row || has_required_fields(scan, row)))
         return keep_row(scan, failure);
     result->skipped++;
     return 0;

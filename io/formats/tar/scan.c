@@ -2,6 +2,7 @@
 
 #include "io/base/vector.h"
 #include "io/formats/fields.h"
+#include "io/formats/tar/filter_row.h"
 #include "io/formats/tar/naming.h"
 #include "io/formats/tar/padding.h"
 
@@ -32,6 +33,7 @@ typedef enum {
     FIND_NEXT_HEADER,
     CROSS_DAMAGE,
     READ_MEMBERS,
+    READ_FOR_FILTER,
     CHECK_PADDING,
     CHECK_END_CUT,
     FINISHED,
@@ -68,6 +70,9 @@ typedef struct {
     size_t names_bytes, names_capacity;
     uint64_t required, met; /* clauses of the requirement: all, and the current sample's */
     uint64_t field_bits;    /* of the samples with the current key, for the adjacency check */
+    sf_filter_row filter_row;
+    uint64_t filter_header; /* of the member whose data the filter reads */
+    bool is_unparsed;       /* The filter could not parse a member of the current sample. */
     size_t key_bytes;
     char key[SF_TAR_MAX_NAME];
     sf_tar tar;
@@ -95,6 +100,7 @@ sf_scan *sf_tar_scan_open(const sf_scan_plan *plan)
     scan->required = plan->requirement ? sf_requirement_parts(plan->requirement) : 0;
     scan->end_first_header = scan->base.result.next_start = plan->shard_bytes;
     scan->recovery = PASSED;
+    scan->filter_row.filter = plan->filter;
     enter_tar(scan, plan->start);
     return &scan->base;
 }
@@ -105,6 +111,7 @@ void sf_tar_scan_close(sf_scan *base)
     free(scan->base.result.spans);
     free(scan->fields);
     free(scan->names);
+    sf_filter_row_free(&scan->filter_row);
     free(scan);
 }
 
@@ -184,28 +191,35 @@ static int check_adjacency(tar_scan *scan, sf_failure *failure)
             .offset);
 }
 
-static void end_sample(tar_scan *scan)
+static int end_sample(tar_scan *scan, sf_failure *failure)
 {
     sf_scan_result *result = &scan->base.result;
     if (scan->field_count == 0)
-        return;
+        return 0;
     uint64_t bytes = sf_scan_range(result, result->count - 1, 0).bytes;
     result->sample_bytes += bytes;
     result->largest_bytes = sf_max(result->largest_bytes, bytes);
-    if (scan->met != scan->required || scan->is_tainted) {
+    const sf_scan_plan *plan = &scan->base.plan;
+    bool is_dropped = plan->filter && (!scan->filter_row.is_kept || scan->is_unparsed);
+    if (is_dropped && plan->observe &&
+        !plan->observe(plan->observer, &(sf_scan_event){.role = SF_ROLE_DROPPED}))
+        return sf_fail_memory(failure);
+    if (scan->met != scan->required || scan->is_tainted || is_dropped) {
         result->count--;
         result->skipped++;
     }
     scan->field_count = scan->names_bytes = 0;
     scan->met = 0;
-    scan->is_tainted = false;
+    scan->is_tainted = scan->is_unparsed = false;
+    sf_filter_row_clear(&scan->filter_row);
+    return 0;
 }
 
-static void end_members(tar_scan *scan)
+static int end_members(tar_scan *scan, sf_failure *failure)
 {
-    end_sample(scan);
     scan->phase = scan->base.plan.end ? CHECK_END_CUT : FINISHED;
     scan->search_at = scan->base.plan.end;
+    return end_sample(scan, failure);
 }
 
 static boundary follow(boundary state, bool in_sample, bool new_key)
@@ -251,7 +265,8 @@ static int add_field(tar_scan *scan, const sf_member *member, uint64_t field, bo
         return refuse(member, "ends more than 2 TiB after the start of its window", failure);
 
     if (new_sample) {
-        end_sample(scan);
+        if (end_sample(scan, failure) < 0)
+            return SF_CAUSE_SYSTEM;
         if (!sf_vector_reserve(&result->spans, &scan->span_capacity, (size_t)result->count + 1,
                                sizeof *result->spans))
             return sf_fail_memory(failure);
@@ -349,9 +364,45 @@ static int cross_damage(tar_scan *scan, const sf_view *view, sf_range *need, sf_
         scan->base.first_damage = scan->damage;
     scan->recovery = BEFORE_FIRST_HEADER;
     int rc = taint(scan, failure);
-    if (found == NOT_FOUND)
-        end_members(scan);
-    return rc;
+    return rc == 0 && found == NOT_FOUND ? end_members(scan, failure) : rc;
+}
+
+static void offer_to_filter(tar_scan *scan, const sf_member *member, size_t key_bytes)
+{
+    const sf_range data = {member->header + SF_TAR_BLOCK, member->data_bytes};
+    if (!sf_filter_row_offer(&scan->filter_row, member->name + key_bytes + 1,
+                             member->name_bytes - key_bytes - 1, data))
+        return;
+    scan->phase = READ_FOR_FILTER;
+    scan->filter_header = member->header;
+    scan->peek_at = 0;
+}
+
+static int read_for_filter(tar_scan *scan, const sf_view *view, sf_range *need, sf_failure *failure)
+{
+    const sf_range *unread = &scan->filter_row.unread;
+    /* If the shard ends within the member, the search for the next header reports that. */
+    bool is_whole = unread->offset + unread->bytes <= scan->base.plan.shard_bytes;
+    int rc = is_whole ? sf_filter_row_read(&scan->filter_row, view, failure) : 0;
+    if (rc == SF_PENDING) {
+        *need = (sf_range){unread->offset, 1};
+        return SF_SCAN_NEED;
+    }
+    scan->phase = READ_MEMBERS;
+    scan->base.result.filter_paths = scan->filter_row.paths;
+    if (rc == 0)
+        return 0;
+    size_t name_at = scan->fields[scan->field_count - 1].name_at;
+    sf_failure_prefix(failure, "member '%.*s' at byte %" PRIu64,
+                      (int)sf_min(scan->names_bytes - name_at, 200), scan->names + name_at,
+                      scan->filter_header);
+    if (!scan->base.plan.skips_damage || failure->error_class != SF_CLASS_DAMAGE)
+        return rc;
+    /* The headers are sound, so the neighbouring samples are not tainted. */
+    scan->is_unparsed = true;
+    if (!scan->base.first_damage.cause)
+        scan->base.first_damage = *failure;
+    return 0;
 }
 
 /* Take a member of one of the window's samples, or of the first sample after the window. */
@@ -366,8 +417,7 @@ static int accept_field(tar_scan *scan, const sf_member *member, size_t key_byte
     if (new_sample && window_is_full(scan, member)) {
         scan->base.result.next_start = member->start;
         scan->base.result.piece_goes_on = !scan->base.plan.end;
-        end_members(scan);
-        return 0;
+        return end_members(scan, failure);
     }
     int rc = add_field(scan, member, field, new_sample, failure);
     if (scan->met != scan->required)
@@ -377,6 +427,8 @@ static int accept_field(tar_scan *scan, const sf_member *member, size_t key_byte
     if (rc == 0)
         rc = report(scan, member, key_bytes, role, failure);
     bool is_suspect = scan->recovery != PASSED || reaches_bad_frame(scan, member->end);
+    if (rc == 0 && !is_suspect)
+        offer_to_filter(scan, member, key_bytes);
     return rc == 0 && is_suspect ? taint(scan, failure) : rc;
 }
 
@@ -455,8 +507,7 @@ static int read_member(tar_scan *scan, const sf_view *view, sf_range *need, sf_f
     if (!scan->tar.closed)
         return meet_fault(scan, fail_truncated(scan, failure), failure);
     rc = check_adjacency(scan, failure);
-    end_members(scan);
-    return rc;
+    return rc < 0 ? rc : end_members(scan, failure);
 }
 
 static int check_padding(tar_scan *scan, const sf_view *view, sf_range *need, sf_failure *failure)
@@ -490,6 +541,8 @@ int sf_tar_scan_run(sf_scan *base, const sf_view *view, sf_range *need, sf_failu
     while (rc == 0 && scan->phase != FINISHED) {
         if (scan->phase == READ_MEMBERS)
             rc = read_member(scan, view, need, failure);
+        else if (scan->phase == READ_FOR_FILTER)
+            rc = read_for_filter(scan, view, need, failure);
         else if (scan->phase == CHECK_PADDING)
             rc = check_padding(scan, view, need, failure);
         else if (scan->phase == CHECK_END_CUT)

@@ -403,9 +403,13 @@ static double round_to_half(double number)
     return rounded > 65504 || rounded < -65504 ? rounded * HUGE_VAL : rounded;
 }
 
-/* As in pyarrow, the items of a list are converted to the type of a column of floats. */
+/* As in pyarrow, the items of a list are converted to the type of a column of floats or dates. */
 static sf_scalar item_for(const sf_packed_value *value, const sf_scalar *item)
 {
+    if (value->kind == SF_VALUE_DATE) {
+        int64_t clock = (item->seconds % SF_DAY_SECONDS + SF_DAY_SECONDS) % SF_DAY_SECONDS;
+        return (sf_scalar){.type = SF_SCALAR_DATE, .seconds = item->seconds - clock};
+    }
     if (value->kind != SF_VALUE_FLOAT || value->detail == 0)
         return *item;
     double number = (double)item->number;

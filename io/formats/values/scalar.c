@@ -12,7 +12,6 @@ _Static_assert(LDBL_MANT_DIG >= 64, "a long double must hold any integer of 64 b
 
 enum {
     MAX_DECIMAL_BYTES = 32,
-    DAY_SECONDS = 86400,
 };
 
 sf_scalar sf_scalar_decimal(bool is_negative, const char *digits, size_t count, int64_t exponent)
@@ -116,7 +115,7 @@ sf_scalar sf_scalar_of(const sf_packed_value *value, sf_digits *digits)
         return (sf_scalar){.type = SF_SCALAR_BYTES, .data = payload, .bytes = value->bytes};
     case SF_VALUE_DATE: /* Parquet stores the days in 32 bits. */
         return (sf_scalar){.type = SF_SCALAR_DATE,
-                           .seconds = (int64_t)(int32_t)signed_of(value) * DAY_SECONDS};
+                           .seconds = (int64_t)(int32_t)signed_of(value) * SF_DAY_SECONDS};
     case SF_VALUE_TIMESTAMP:
         return from_ticks(value->bytes > sizeof(int64_t) ? SF_SCALAR_ZONED_TIMESTAMP
                                                          : SF_SCALAR_LOCAL_TIMESTAMP,

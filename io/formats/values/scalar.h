@@ -6,6 +6,7 @@
 #include "io/formats/values/value.h"
 
 #define SF_MAX_DECIMAL_DIGITS 80 /* 256 bits give at most 77 */
+#define SF_DAY_SECONDS 86400
 #define SF_NANOSECONDS 1000000000
 
 typedef enum {

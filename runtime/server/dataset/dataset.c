@@ -83,6 +83,7 @@ void sf_dataset_close(sf_dataset *dataset)
     sf_index_free(&dataset->made);
     sf_index_loader_close(&dataset->given);
     sf_discovery_stop(&dataset->discovery);
+    sf_path_search_close(dataset->path_search);
     sf_inspection_close(dataset->inspection);
     for (size_t i = 0; i < (size_t)dataset->spec->shards + dataset->spec->index_count; i++)
         sf_shard_clear(&dataset->shard_files[i]);
@@ -97,6 +98,8 @@ void sf_dataset_close(sf_dataset *dataset)
 static int use_index(sf_dataset *dataset, sf_index *index, sf_shard *file, sf_failure *failure)
 {
     for (uint32_t i = 0; i < index->count; i++) {
+        if (!dataset->filter) /* An index with a filter serves a dataset without one too. */
+            index->entries[i].filter_hash = 0;
         uint64_t decoded_bytes = index->entries[i].decoded_bytes;
         if (decoded_bytes &&
             sf_shard_found_end(&dataset->shard_files[i], decoded_bytes, failure) < 0)
@@ -114,11 +117,24 @@ static int use_index(sf_dataset *dataset, sf_index *index, sf_shard *file, sf_fa
     return 0;
 }
 
+static int use_given_index(sf_dataset *dataset, sf_failure *failure)
+{
+    sf_index *index = &dataset->given.index;
+    if (!index->entries || sf_dataset_ignores_index(dataset))
+        return 0;
+    /* No such index is written unless each of the filter's paths is in some sample. */
+    dataset->filter_is_checked = true;
+    return use_index(dataset, index, dataset->given.files, failure);
+}
+
 int sf_dataset_discover(sf_dataset *dataset, sf_failure *failure)
 {
     sf_index_loader *given = &dataset->given;
     int rc =
         dataset->filter ? 0 : sf_filter_parse(dataset->spec->filters, &dataset->filter, failure);
+    if (rc == 0 && dataset->order_version == 1 && dataset->filter)
+        return sf_fail(failure, SF_CAUSE_SETTING,
+                       "order=1, which a state of that order also selects, has no filters");
     if (rc == 0)
         rc = sf_discovery_sizes(&dataset->discovery, failure);
     if (rc == 0 && given->file_count > 0 && sf_dataset_container(dataset) == SF_CONTAINER_PARQUET)
@@ -136,15 +152,53 @@ int sf_dataset_discover(sf_dataset *dataset, sf_failure *failure)
                                 dataset->shard_files, dataset->spec->shards);
     if (rc == 0 && given->file_count > 0)
         rc = sf_index_loader_read(given, failure);
-    return rc == 0 && given->index.entries
-               ? use_index(dataset, &given->index, given->files, failure)
-               : rc;
+    return rc == 0 ? use_given_index(dataset, failure) : rc;
 }
 
 static uint64_t content_key_of(const sf_discovery *discovery)
 {
     return sf_hash_bytes(SF_HASH_START, (const char *)discovery->fingerprints,
                          sizeof discovery->fingerprints);
+}
+
+static uint64_t filtered_key_of(const sf_dataset *dataset)
+{
+    uint64_t key = content_key_of(&dataset->discovery);
+    return dataset->filter ? sf_key_fold(key, sf_filter_hash(dataset->filter)) : key;
+}
+
+/* A search that finds its paths only late leaves a file in the cache, so that it is made once. */
+static sf_cache_path searched_path(const sf_dataset *dataset)
+{
+    return sf_metadata_cache_path(dataset->discovery.cache_folder, "searched", dataset->shard_files,
+                                  dataset->spec->shards, filtered_key_of(dataset));
+}
+
+static int search_paths(sf_dataset *dataset, sf_failure *failure)
+{
+    if (!dataset->path_search && sf_metadata_cache_load_count(searched_path(dataset).text))
+        return 0;
+    if (!dataset->path_search)
+        dataset->path_search = sf_path_search_start(dataset->shard_files, dataset->spec->shards,
+                                                    dataset->filter, dataset->waker);
+    if (!dataset->path_search)
+        return sf_fail_memory(failure);
+    int rc = sf_path_search_status(dataset->path_search, failure);
+    if (rc == 0 && sf_path_search_found_late(dataset->path_search))
+        sf_metadata_cache_store_count(dataset->discovery.cache_folder, searched_path(dataset).text,
+                                      1, &dataset->discovery.cache_failure);
+    return rc;
+}
+
+int sf_dataset_check_filter(sf_dataset *dataset, sf_failure *failure)
+{
+    if (!dataset->filter || dataset->filter_is_checked)
+        return 0;
+    int rc = dataset->parquet.footers ? sf_column_search_run(&dataset->parquet.column_search,
+                                                             dataset->parquet.footers, failure)
+                                      : search_paths(dataset, failure);
+    dataset->filter_is_checked = rc == 0;
+    return rc;
 }
 
 int sf_dataset_open_parquet(sf_dataset *dataset, uint32_t datasets, sf_failure *failure)
@@ -213,24 +267,28 @@ static int start_indexing(sf_dataset *dataset, const char *purpose, sf_failure *
 {
     if (!sf_dataset_can_be_indexed(dataset))
         return sf_fail(failure, SF_CAUSE_SETTING,
-                       "%s needs an index, and %s is %s to be indexed on demand; "
-                       "run 'shardfeed index URLS -o FILE' once, and pass index=FILE",
-                       purpose, sf_url_redact(dataset->shard_files->location).text,
+                       "%s needs an index%s, and %s is %s to be indexed on demand; "
+                       "run 'shardfeed index URLS %s-o FILE' once, and pass index=FILE",
+                       purpose, dataset->filter ? " that was made with these filters" : "",
+                       sf_url_redact(dataset->shard_files->location).text,
                        dataset->discovery.has_pipes ? "of unknown size, so it is not"
-                                                    : "remote and too large");
+                                                    : "remote and too large",
+                       dataset->filter ? "--filters FILTERS " : "");
     sf_index_free(&dataset->made);
     if (!sf_index_init(&dataset->made, dataset->shard_files, dataset->spec->shards))
         return sf_fail_memory(failure);
     if (sf_metadata_cache_load_index(dataset->discovery.cache_folder, &dataset->made,
-                                     content_key_of(&dataset->discovery)))
+                                     filtered_key_of(dataset)))
         return use_index(dataset, &dataset->made, NULL, failure);
-    dataset->indexer = sf_indexer_start(&(sf_indexer_plan){
-        .shards = dataset->shard_files,
-        .count = dataset->spec->shards,
-        .made = keep_table,
-        .owner = dataset,
-        .ended = dataset->waker,
-    });
+    dataset->indexer = sf_indexer_start_filtered(
+        &(sf_indexer_plan){
+            .shards = dataset->shard_files,
+            .count = dataset->spec->shards,
+            .made = keep_table,
+            .owner = dataset,
+            .ended = dataset->waker,
+        },
+        dataset->filter);
     return dataset->indexer ? sf_indexer_status(dataset->indexer, failure)
                             : sf_fail_memory(failure);
 }
@@ -251,22 +309,19 @@ int sf_dataset_index(sf_dataset *dataset, const char *purpose, sf_failure *failu
         is_undamaged &= !dataset->made.entries[i].is_damaged;
     if (is_undamaged)
         sf_metadata_cache_store_index(dataset->discovery.cache_folder, &dataset->made,
-                                      content_key_of(&dataset->discovery),
-                                      &dataset->discovery.cache_failure);
+                                      filtered_key_of(dataset), &dataset->discovery.cache_failure);
     return use_index(dataset, &dataset->made, NULL, failure);
 }
 
 uint64_t sf_dataset_stated_samples(const sf_dataset *dataset)
 {
-    return *dataset->spec->requirement ? 0 : dataset->given.stated_samples;
+    return *dataset->spec->requirement || dataset->filter ? 0 : dataset->given.stated_samples;
 }
 
 static uint64_t scan_key_with(const sf_dataset *dataset, const char *requirement)
 {
     const sf_dataset_spec *spec = dataset->spec;
-    uint64_t key = sf_key_fold(content_key_of(&dataset->discovery), sf_hash_text(requirement));
-    if (dataset->filter)
-        key = sf_key_fold(key, sf_hash_text(sf_filter_text(dataset->filter)));
+    uint64_t key = sf_key_fold(filtered_key_of(dataset), sf_hash_text(requirement));
     /* Damage in Parquet is seen only in the columns that are read. */
     for (uint32_t i = 0;
          dataset->parquet.footers && dataset->tenant.damages && i <= spec->field_count; i++)

@@ -7,9 +7,11 @@
 
 #include "io/formats/values/filter.h"
 #include "io/index/indexer.h"
+#include "io/parquet/column_search.h"
 #include "io/parquet/row_ids.h"
 #include "io/parquet/run_cache.h"
 #include "io/shard/inspection.h"
+#include "io/shard/path_search.h"
 #include "runtime/ipc/protocol.h"
 #include "runtime/server/dataset/discovery.h"
 #include "runtime/server/dataset/index_loader.h"
@@ -35,11 +37,14 @@ typedef struct {
     sf_index_reader *index_reader; /* NULL until there is an index, which may be in mid-run */
 
     sf_filter *filter; /* NULL if there is none */
+    sf_path_search *path_search;
+    bool filter_is_checked;
     /* Parquet has these in place of an index. They are NULL until sf_dataset_open_parquet(). */
     struct {
         sf_footers *footers;
         sf_row_ids *ids;
         sf_run_cache *runs;
+        sf_column_search column_search;
     } parquet;
 } sf_dataset;
 
@@ -70,6 +75,17 @@ static inline const char *sf_dataset_required(const sf_dataset *dataset)
 /** Get a dataset of Parquet ready to be read, unless it is. Its fingerprints must have been read.
  * `datasets` is how many share the memory for footers. */
 int sf_dataset_open_parquet(sf_dataset *dataset, uint32_t datasets, sf_failure *failure);
+
+/** Fail if a path of the filter is unknown. The fingerprints must have been read, and a dataset of
+ * Parquet must be open. */
+int sf_dataset_check_filter(sf_dataset *dataset, sf_failure *failure);
+
+/** Whether the index that was given is not used, because it lacks the outcome of the filter. */
+static inline bool sf_dataset_ignores_index(const sf_dataset *dataset)
+{
+    const sf_index_entry *entries = dataset->given.index.entries;
+    return entries && dataset->filter && entries->filter_hash != sf_filter_hash(dataset->filter);
+}
 
 /** Look for unsorted and nested tars, unless there is an index, whose making has checked every
  * sample. */
@@ -102,8 +118,8 @@ int sf_dataset_index(sf_dataset *dataset, const char *purpose, sf_failure *failu
 
 /** The samples of a pass according to the user's files of counts, or 0 if those do not tell. */
 uint64_t sf_dataset_stated_samples(const sf_dataset *dataset);
-/** A hash of the fingerprints and of the required fields. With the shards' sizes and versions, it
- * says which samples a scan finds. The fingerprints must have been read. */
+/** A hash of the fingerprints, the required fields and the filter. With the shards' sizes and
+ * versions, it says which samples a scan finds. The fingerprints must have been read. */
 uint64_t sf_dataset_scan_key(const sf_dataset *dataset);
 /** Keep in the cache what the scans of a whole pass have added up to, or delete that. */
 void sf_dataset_keep_count(const sf_dataset *dataset, uint64_t kept, uint64_t skipped,

@@ -16,7 +16,7 @@ enum {
 
 /* The outcome of filtering the samples that have one set of fields. */
 enum {
-    LACKS_FIELD,
+    LEFT_OUT,
     KEPT,
     DAMAGED,
 };
@@ -84,7 +84,7 @@ sf_index_reader *sf_index_reader_open(sf_index *index, sf_shard *file, const cha
     for (uint32_t i = 0; i < index_reader->index.count; i++) {
         const sf_index_entry *entry = &index_reader->index.entries[i];
         index_reader->shards[i + 1].first_id = index_reader->shards[i].first_id + entry->samples;
-        index_reader->keeps_all &= !entry->is_damaged;
+        index_reader->keeps_all &= !entry->is_damaged && !entry->filter_hash;
     }
     return index_reader;
 }
@@ -158,6 +158,13 @@ static uint8_t outcome_of(const table *t, const char *fields, size_t bytes)
     const char *requirement = t->index_reader->requirement;
     if (entry_of(t)->is_damaged && bytes == 1 && *fields == *SF_TABLE_DAMAGED)
         return DAMAGED;
+    size_t mark_bytes = strlen(SF_TABLE_DROPPED);
+    if (bytes >= mark_bytes && memcmp(fields, SF_TABLE_DROPPED, mark_bytes) == 0) {
+        if (entry_of(t)->filter_hash)
+            return LEFT_OUT;
+        fields += mark_bytes;
+        bytes -= mark_bytes;
+    }
     uint64_t met = 0;
     for (const char *end = fields + bytes, *slash; fields <= end; fields = slash + 1) {
         slash = memchr(fields, '/', (size_t)(end - fields));
@@ -168,7 +175,7 @@ static uint8_t outcome_of(const table *t, const char *fields, size_t bytes)
                                                     sf_table_read_name(fields, name_bytes, name))
                                : sf_requirement_met(requirement, fields, name_bytes);
     }
-    return met == sf_requirement_parts(requirement) ? KEPT : LACKS_FIELD;
+    return met == sf_requirement_parts(requirement) ? KEPT : LEFT_OUT;
 }
 
 static int fail_damaged(const table *t)

@@ -14,6 +14,7 @@ typedef struct sf_index_reader sf_index_reader;
 
 /** Takes over the arrays of `index`, on failure too. Either the index has all of its tables, or it
  * has none and they are fetched from `file`. `file` and `requirement` must outlive the reader.
+ * If the entries have a filter_hash, the samples which that filter dropped are left out.
  * Returns NULL if memory is short. */
 sf_index_reader *sf_index_reader_open(sf_index *index, sf_shard *file, const char *requirement,
                                       sf_waker waker);
@@ -22,8 +23,8 @@ void sf_index_reader_close(sf_index_reader *index_reader);
 
 /** The number of all samples, whatever fields they have. Ids count them in storage order. */
 uint64_t sf_index_reader_samples(const sf_index_reader *index_reader);
-/** Count the samples that meet the requirement and are not next to damage. This may read every
- * table. */
+/** Count the samples that meet the requirement, pass the filter and are not next to damage. This
+ * may read every table. */
 int sf_index_reader_count_kept(sf_index_reader *index_reader, uint64_t *samples,
                                sf_failure *failure);
 /** How many shards start with damage. Each counts as losing one sample. */
@@ -32,7 +33,7 @@ uint32_t sf_index_reader_damaged_starts(const sf_index_reader *index_reader);
 typedef struct {
     uint32_t shard;
     sf_range range;
-    bool kept; /* the sample meets the requirement */
+    bool kept; /* the sample meets the requirement and passes the filter */
     /* In an uncompressed shard, another sample starts right after this one. If the client finds
      * zeros there, the shard is damaged, perhaps from inside this sample on. */
     bool is_followed;

@@ -62,6 +62,11 @@ int sf_mix_source_fail_all_skipped(const sf_mix_source *source, sf_failure *fail
 {
     const char *requirement = sf_requirement_text(sf_dataset_required(source->dataset));
     const char *of_what = source->spec->ids ? " of a subset" : "";
+    const char *filters = sf_filter_text(source->dataset->filter);
+    if (*filters)
+        return sf_fail(failure, SF_CAUSE_SETTING, "the filters %.300s%s keep no sample%s%s%s",
+                       filters, strlen(filters) > 300 ? "..." : "", of_what,
+                       *requirement ? " that has all of the required fields, " : "", requirement);
     if (!*requirement)
         return sf_fail(failure, SF_CAUSE_DATA,
                        "no sample%s is clear of damage; see shardfeed verify", of_what);
@@ -69,7 +74,8 @@ int sf_mix_source_fail_all_skipped(const sf_mix_source *source, sf_failure *fail
                    of_what, requirement);
 }
 
-/* Leave out the ids that lack a field. Every table that is missing is asked for in one pass. */
+/* Leave out the ids that lack a field or fail the filter. Every table that is missing is asked for
+ * in one pass. */
 static int keep_ids(sf_mix_source *source, uint64_t *count, sf_failure *failure)
 {
     sf_dataset *dataset = source->dataset;
@@ -93,8 +99,9 @@ static int keep_ids(sf_mix_source *source, uint64_t *count, sf_failure *failure)
     }
     source->ids = source->kept_ids;
     source->skipped_ids += *count - kept;
-    *count = kept;
-    return rc == 0 && kept == 0 ? sf_mix_source_fail_all_skipped(source, failure) : rc;
+    source->is_empty_band = kept == 0 && dataset->filter && sf_stream_has_bands(source->stream);
+    *count = kept + source->is_empty_band; /* An order cannot be empty. */
+    return rc == 0 && *count == 0 ? sf_mix_source_fail_all_skipped(source, failure) : rc;
 }
 
 static int prepare_samples(sf_mix_source *source, sf_failure *failure)
@@ -244,6 +251,9 @@ int sf_mix_source_prepare(sf_mix_source *source, sf_failure *failure)
     bool is_parquet = sf_mix_source_is_parquet(source);
     if (is_parquet && open_parquet(source, failure) < 0)
         return failure->cause;
+    int checked = sf_dataset_check_filter(source->dataset, failure);
+    if (checked != 0)
+        return checked;
     if (source->by_sample) {
         int rc = source->order.lanes ? 0 : prepare_ids(source, failure);
         if (rc != 0 || source->by_sample)
@@ -362,6 +372,7 @@ sf_window_shape sf_mix_source_shape(const sf_mix_source *source, const sf_piece 
     scan.selected = source->selection.bands;
     scan.start = piece->start + offset;
     scan.requirement = sf_dataset_required(source->dataset);
+    scan.filter = source->dataset->filter;
 
     uint64_t bytes = cut ? piece->end - piece->start : window_bytes_by(source, &scan);
     if (is_parquet)

@@ -17,10 +17,11 @@ typedef struct {
     bool by_sample;                /* its pieces are single samples, so it has no windows */
     uint64_t storage_window_bytes; /* a window's size in storage order, which it does not affect */
 
-    sf_order order;         /* open once order.lanes is set */
-    const uint64_t *ids;    /* if by_sample: the id of each piece, or NULL for all samples */
-    uint64_t *kept_ids;     /* owns `ids` if some samples were filtered out */
-    uint64_t skipped_ids;   /* how many were */
+    sf_order order;       /* open once order.lanes is set */
+    const uint64_t *ids;  /* if by_sample: the id of each piece, or NULL for all samples */
+    uint64_t *kept_ids;   /* owns `ids` if some samples were filtered out */
+    uint64_t skipped_ids; /* how many were */
+    bool is_empty_band; /* The filter has left none, so this band of a curriculum gets no weight. */
     sf_selection selection; /* of a dense subset, or of a curriculum's dense steps */
 
     sf_piece_counts counts; /* unless by_sample; open once the source is prepared */

@@ -326,6 +326,8 @@ static void describe_stage(const sf_stream *stream, const sf_consumer *consumer,
         if (dataset->discovery.probe)
             snprintf(text, capacity, "the shards' sizes (%" PRIu32 " of %" PRIu32 " have answered)",
                      sf_probe_progress(dataset->discovery.probe), dataset->spec->shards);
+        else if (dataset->path_search && !dataset->filter_is_checked)
+            snprintf(text, capacity, "a sample with each key that the filters name");
         else if (dataset->indexer && (!stream->ready || (consumer && consumer->count_asked)))
             snprintf(text, capacity, "an index (%" PRIu64 " of %" PRIu64 " MiB are done)",
                      sf_indexer_progress(dataset->indexer) / SF_MIB,
@@ -401,12 +403,32 @@ static void warn_of_cache(sf_consumer *consumer, const sf_dataset *dataset)
                      folder);
 }
 
+static void warn_of_filter(sf_consumer *consumer, const sf_mix_source *source)
+{
+    const sf_dataset *dataset = source->dataset;
+    /* A source counts one sample before it has seen any. */
+    if (source->seen_skipped > SAMPLES_TO_JUDGE &&
+        source->seen_skipped == source->seen_samples - 1 &&
+        sf_consumer_needs_warning(consumer, SF_WARNING_NOTHING_KEPT))
+        sf_ring_warn(consumer->batch_queue.ring,
+                     "the filters %.300s have kept none of the first %" PRIu64 " samples",
+                     sf_filter_text(dataset->filter), source->seen_skipped);
+    if (sf_dataset_ignores_index(dataset) &&
+        sf_consumer_needs_warning(consumer, SF_WARNING_INDEX_IGNORED))
+        sf_ring_warn(consumer->batch_queue.ring,
+                     "the index %.200s was not made with these filters, so it is not used. Make "
+                     "one with shardfeed index --filters '%.300s'",
+                     sf_url_redact(*dataset->spec->index).text, sf_filter_text(dataset->filter));
+}
+
 static void warn_of_source(sf_consumer *consumer, const sf_mix_source *source)
 {
     const sf_dataset *dataset = source->dataset;
-    if (*dataset->spec->requirement && source->seen_samples > SAMPLES_TO_JUDGE &&
-        source->seen_skipped > source->seen_samples / 10 * 9 &&
-        sf_consumer_needs_warning(consumer, SF_WARNING_MOSTLY_SKIPPED))
+    if (dataset->filter)
+        warn_of_filter(consumer, source);
+    else if (*dataset->spec->requirement && source->seen_samples > SAMPLES_TO_JUDGE &&
+             source->seen_skipped > source->seen_samples / 10 * 9 &&
+             sf_consumer_needs_warning(consumer, SF_WARNING_MOSTLY_SKIPPED))
         sf_ring_warn(consumer->batch_queue.ring,
                      "%" PRIu64 " of the first %" PRIu64
                      " samples lack one of the fields %s, and are skipped",

@@ -52,8 +52,38 @@ static sf_dataset_identity identity_of(const sf_stream *stream)
     return identity;
 }
 
+/* The client has weighted a curriculum's bands by all their ids, since it cannot tell which of
+ * those the filter keeps. */
+static int weigh_kept_ids(sf_stream *stream, sf_weights *weights, sf_failure *failure)
+{
+    const sf_weights *given = &stream->open.stream.weights;
+    size_t bytes = (size_t)weights->phases * weights->sources * sizeof *weights->weights;
+    if (!(stream->kept_weights = malloc(bytes)))
+        return sf_fail_memory(failure);
+    weights->weights = memcpy(stream->kept_weights, weights->weights, bytes);
+    for (size_t phase = 0; phase < given->phases; phase++) {
+        double kept[SF_MAX_SOURCES];
+        bool admits_any = false;
+        for (uint32_t i = 0; i < given->sources; i++) {
+            const sf_mix_source *band = &stream->sources[i];
+            bool counts = given->weights[phase * given->sources + i] > 0 && !band->is_empty_band;
+            kept[i] = counts ? (double)band->order.pieces : 0;
+            admits_any |= counts;
+        }
+        if (!admits_any)
+            return sf_fail(
+                failure, SF_CAUSE_SETTING,
+                "the filters keep no sample that the schedule admits from sample %" PRIu64 " on",
+                given->starts[phase]);
+        uint64_t *row = stream->kept_weights + phase * weights->sources;
+        if (*row > 0) /* In a dense step, no band has any weight. */
+            sf_weights_round(kept, given->sources, row);
+    }
+    return 0;
+}
+
 /* A curriculum's dense steps take from its last source. If there are none, that source goes. */
-static bool open_schedule(sf_stream *stream)
+static int open_schedule(sf_stream *stream, sf_failure *failure)
 {
     sf_weights weights = stream->open.stream.weights;
     sf_mix_source *last = &stream->sources[stream->source_count - 1];
@@ -64,7 +94,10 @@ static bool open_schedule(sf_stream *stream)
         sf_mix_source_close(last);
         stream->source_count--;
     }
-    return sf_schedule_open(&stream->schedule, &weights);
+    if (sf_stream_has_bands(&stream->open.stream) && stream->datasets->filter &&
+        weigh_kept_ids(stream, &weights, failure) < 0)
+        return failure->cause;
+    return sf_schedule_open(&stream->schedule, &weights) ? 0 : sf_fail_memory(failure);
 }
 
 void sf_stream_prepare(sf_stream *stream)
@@ -86,11 +119,9 @@ void sf_stream_prepare(sf_stream *stream)
     }
     if (pending)
         return;
-    stream->ready = open_schedule(stream);
-    if (!stream->ready) {
-        sf_failure_set(&stream->failure, SF_CAUSE_SYSTEM, "out of memory");
+    stream->ready = open_schedule(stream, &stream->failure) == 0;
+    if (!stream->ready)
         return;
-    }
     stream->identity = identity_of(stream);
     if (sf_stream_has_rounds(stream))
         sf_peers_join(&stream->peers, stream->channel, stream->sources, stream->source_count,
@@ -290,6 +321,7 @@ void sf_stream_close(sf_stream *stream)
     for (uint32_t i = 0; stream->datasets && i < stream->open.stream.dataset_count; i++)
         sf_dataset_close(&stream->datasets[i]);
     sf_schedule_close(&stream->schedule);
+    free(stream->kept_weights);
     sf_strings_free(&stream->damages);
     free(stream->sources);
     free(stream->datasets);

@@ -29,6 +29,7 @@ typedef struct sf_stream {
     uint32_t source_count;
     sf_mix_source_spec dense_spec; /* of the source that follows a curriculum's bands */
     sf_schedule schedule;
+    uint64_t *kept_weights;       /* of the schedule, if it is of a curriculum with a filter */
     bool ready;                   /* the order of every source is open */
     sf_failure failure;           /* why the stream cannot be read, if its cause is not 0 */
     sf_dataset_identity identity; /* once it is ready */

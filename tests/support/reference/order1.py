@@ -11,6 +11,11 @@ from tests.support.reference.weights import source_lanes, sources_in_turn, whole
 MIB = 2**20
 
 
+def keeper(required, kept):
+    """`kept` has the keys of the samples that pass the filters, or is None without filters."""
+    return lambda sample: sample.has(required) and (kept is None or sample.key in kept)
+
+
 class Order(Batching):
     def __init__(
         self,
@@ -22,16 +27,17 @@ class Order(Batching):
         piece_size="auto",
         epoch_size=None,
         required=(),
+        kept=None,
         ids=None,
     ):
         self.seed, self.shuffle = seed, shuffle
-        self.epoch_size, self.required = epoch_size, required
+        self.epoch_size, self.keeps = epoch_size, keeper(required, kept)
         lanes = 256 if lanes == "auto" else lanes
         shards = open_shards(paths)
         if ids is not None or shuffle == "samples":
             stored = [sample for shard in shards for sample in shard.samples]
             chosen = stored if ids is None else [stored[i] for i in ids]
-            self.pieces = [(0, [(0, [sample])]) for sample in chosen if sample.has(required)]
+            self.pieces = [(0, [(0, [sample])]) for sample in chosen if self.keeps(sample)]
             self.lanes = self._lanes(lanes, len(self.pieces))
             return
 
@@ -59,7 +65,7 @@ class Order(Batching):
             i = permute(key(1, self.seed, p), count, item % count) if self.shuffle else item % count
             shard, windows = self.pieces[i]
             for offset, window in windows:
-                samples = [sample for sample in window if sample.has(self.required)]
+                samples = [sample for sample in window if self.keeps(sample)]
                 k, c = key(2, self.seed, p, shard, offset), len(samples)
                 yield from (samples[permute(k, c, n) if self.shuffle else n] for n in range(c))
 

@@ -69,12 +69,13 @@ class Order(Batching):
         piece_size="auto",
         epoch_size=None,
         required=(),
+        kept=None,
         ids=None,
         sources=1,
         base_lanes=None,
     ):
         assert has_windows(paths, shuffle, ids)
-        self.seed, self.epoch_size, self.required = seed, epoch_size, required
+        self.seed, self.epoch_size, self.keeps = seed, epoch_size, order1.keeper(required, kept)
         self.shards = open_shards(paths)
         self.rounds = functools.cache(self._rounds)  # Each epoch goes through the earlier passes.
         for number, sample in enumerate(s for shard in self.shards for s in shard.samples):
@@ -189,9 +190,7 @@ class Order(Batching):
         for item in range(turn, len(self.pieces), self.lanes):
             shard, windows = self.pieces[self.piece_of(p, item)]
             for offset, window in windows:
-                kept = [
-                    s for s in window if s.has(self.required) and (not self.ids or s.id in self.ids)
-                ]
+                kept = [s for s in window if self.keeps(s) and (not self.ids or s.id in self.ids)]
                 k, c = key(2, self.seed, p, shard, offset), len(kept)
                 d = self.duration(shard, window)
                 r, given = start // TICKS, 0

@@ -1,7 +1,6 @@
 """Dataset: shards, the fields to take from them, and access to single samples."""
 
 import copy
-import json
 import operator
 import os
 import threading
@@ -12,6 +11,7 @@ from shardfeed._base import programs
 from shardfeed._base.arguments import c_array, c_string, check_int, choice
 from shardfeed._feed.connection import Connection, ResumePoint
 from shardfeed._native import SHUFFLE_LOOKUP, Error, Feed, check_field, names_tar, redact
+from shardfeed._sources.filters import Filters, filters_text
 
 Url = str | os.PathLike[str]
 Urls = Url | Iterable[Url]
@@ -37,7 +37,8 @@ class Dataset:
         format: "tar", "parquet" or "jsonl". By default the shards' names and contents tell.
         config: Of a Hub repository or a local copy of one, as in `datasets`.
         split: The same.
-        filters: Keeps only some samples, as in pyarrow: [("score", ">=", 3)].
+        filters: Keeps only the samples that meet all of these conditions, written as in pyarrow:
+            [("score", ">=", 3), ("json.width", ">", 64)]. A list of such lists is an "or".
     """
 
     def __init__(
@@ -51,7 +52,7 @@ class Dataset:
         format: Literal["tar", "parquet", "jsonl"] | None = None,
         config: str | None = None,
         split: str | None = None,
-        filters: Sequence[Any] | None = None,
+        filters: Filters | None = None,
     ) -> None:
         if isinstance(urls, Set):
             raise Error("urls is a set, whose order differs between processes; pass sorted(urls)")
@@ -62,7 +63,7 @@ class Dataset:
         choice("format", format, (None, "tar", "parquet", "jsonl"))
         self._format = format
         self._config, self._split = _optional_name("config", config), _optional_name("split", split)
-        self._filters = None if filters is None else json.dumps(filters)
+        self._filters = filters_text(filters)
         self._fields = {} if fields is None else _selection(fields)
         if format == "tar" or (format is None and any(map(names_tar, self._urls[:1]))):
             for alternatives in self._fields.values():
@@ -101,8 +102,8 @@ class Dataset:
         return self._lookup.sample(id)
 
     def __len__(self) -> int:
-        """The number of ids, which counts samples that lack a field too. This may index the shards
-        first."""
+        """The number of ids, which counts samples that are filtered out or lack a field too. This
+        may index the shards first."""
         if self._ids:
             return len(self._members())
         if self._stored_samples is None:
@@ -146,7 +147,7 @@ class Dataset:
         named = {"format": self._format, "config": self._config, "split": self._split}
         parts += [f"{name}={value!r}" for name, value in named.items() if value is not None]
         if self._filters:
-            parts.append(f"filters={self._filters}")
+            parts.append(f"filters={self._filters!r}")
         subset = f".subset(<{len(self)} ids>)" if self._ids else ""
         return f"Dataset({', '.join(parts)}){subset}"
 

@@ -38,7 +38,12 @@ MAY_USE = {
     "io/formats/tar": {"io/formats", "io/formats/jsonl", "io/formats/values", "io/base"},
     "io/formats/values": {"io/formats", "io/base"},
     "io/formats/parquet": {"io/formats/jsonl", "io/formats/values", "io/base"},
-    "io/formats/parquet/pages": {"io/formats/parquet", "io/formats/values", "io/base"},
+    "io/formats/parquet/pages": {
+        "io/formats/parquet",
+        "io/formats/jsonl",
+        "io/formats/values",
+        "io/base",
+    },
     "io/parquet": {*IO[1:], "io/formats/parquet", "io/formats/parquet/pages", "io/formats/values"},
     "runtime/ipc": {*SHARED},
     "runtime/client": {*CLIENT},

@@ -185,7 +185,9 @@ def test_a_curriculum_admits_by_its_schedule(data):
 
 
 def test_a_mix_of_parquet_and_tar(data, tidy):
-    mix = Mix([Dataset(data.at(), fields={"x": "blob"}), Dataset(tidy.at(), fields={"x": "bin"})], [1, 1])
+    mix = Mix(
+        [Dataset(data.at(), fields={"x": "blob"}), Dataset(tidy.at(), fields={"x": "bin"})], [1, 1]
+    )
     settings = {"epoch_size": 406, "seed": 3}
     steps = steps_of(mix, 14, **settings)
     assert joined(steps_of_ranks(mix, 7, 2, **settings)) == steps

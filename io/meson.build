@@ -56,6 +56,7 @@ io_formats_dep = declare_dependency(
 io_lib = static_library(
     'io',
     files(
+        'cache/aligned_read.c',
         'cache/block_cache.c',
         'cache/space_quota.c',
         'cloud/credentials.c',

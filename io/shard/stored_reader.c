@@ -1,6 +1,6 @@
 #include "io/shard/stored_reader.h"
 
-#include "io/cache/block_cache.h"
+#include "io/cache/aligned_read.h"
 #include "io/shard/spool.h"
 
 void sf_origin_read(sf_request *request)
@@ -15,10 +15,15 @@ void sf_origin_read(sf_request *request)
     sf_spool_read(shard->spools.stored, request);
 }
 
+static void read_through_cache(sf_request *request)
+{
+    sf_block_cache_read(request, sf_origin_read);
+}
+
 void sf_stored_read(sf_request *request)
 {
     if (request->shard->tenant->cache && request->shard->pinned)
-        sf_block_cache_read(request, sf_origin_read);
+        sf_aligned_read(request, read_through_cache);
     else
         sf_origin_read(request);
 }

@@ -33,32 +33,19 @@ bool sf_data_files_is_relevant(const char *name)
 
 static bool is_metadata(const char *location)
 {
+    /* clang-format off */
     static const char *const patterns[] = {
         /* These are written by people. */
-        "README",
-        "README.txt",
-        "LICENSE",
-        "LICENSE.txt",
-        "*.md",
-        "*.py",
-        "*.yaml",
+        "README", "README.txt", "LICENSE", "LICENSE.txt", "*.md", "*.py", "*.yaml",
         /* These are written by `datasets`. */
-        "config.json",
-        "dataset_info.json",
-        "dataset_infos.json",
-        "dataset_dict.json",
-        "metadata.csv",
-        "metadata.json",
-        "metadata.jsonl",
-        "metadata.parquet",
+        "config.json", "dataset_info.json", "dataset_infos.json", "dataset_dict.json", "state.json",
+        "metadata.csv", "metadata.json", "metadata.jsonl", "metadata.parquet",
         /* These are written by Spark and Dask. */
-        "_SUCCESS",
-        "_metadata",
-        "_common_metadata",
-        "_started_*",
-        "_committed_*",
-        "*.crc",
+        "_SUCCESS", "_metadata", "_common_metadata", "_started_*", "_committed_*", "*.crc",
+        /* Beside JSON Lines, each of these would pass for a row if it has only one line. */
+        "index.json", "manifest.json", "schema.json", "stats.json", "*_stats.json", "_*.json",
     };
+    /* clang-format on */
     const char *name = file_name(location);
     if (sf_data_files_format(name) == SF_CONTAINER_TAR)
         return false;

@@ -231,8 +231,8 @@ def test_test_data_is_never_taken_unasked(tmp_path):
 
 def test_what_lies_beside_the_shards_is_left_out(tmp_path, stand_in, monkeypatch):
     clutter = "README.md,_SUCCESS,_metadata,dataset_infos.json,metadata.jsonl,.0.parquet"
-    make(tmp_path / "t.parquet", f"0.parquet,1.parquet,stats.json,{clutter}")
-    make(tmp_path / "lines", f"0.jsonl,1.json.gz,{clutter}")
+    make(tmp_path / "t.parquet", f"0.parquet,1.parquet,sizes.json,{clutter}")
+    make(tmp_path / "lines", f"0.jsonl,1.json.gz,stats.json,{clutter}")
     make(tmp_path / "images/train", "0.tar,0.parquet,0_stats.json")
     make(tmp_path / "images", "test.json")
     monkeypatch.setenv("STORAGE_EMULATOR_HOST", stand_in(Gcs(tree_of(tmp_path), page=5)).url)
@@ -244,7 +244,7 @@ def test_what_lies_beside_the_shards_is_left_out(tmp_path, stand_in, monkeypatch
             assert names_of(f"{base}/images/train{rest}", format="parquet") == ["0.parquet"]
         assert names_of(f"{base}/images", split="train") == ["0.tar"]
         assert names_of(f"{base}/l*/metadata.*") == ["metadata.jsonl"]
-        assert names_of(f"{base}/t.parquet/s*.json") == ["stats.json"]
+        assert names_of(f"{base}/t.parquet/s*.json") == ["sizes.json"]
         assert "no shard matches" in error_of(f"{base}/lines/_*")
 
 

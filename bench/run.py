@@ -10,6 +10,7 @@ from pathlib import Path
 from bench import (
     fidelity,
     jobs_fairness,
+    jobs_formats,
     jobs_sources,
     jobs_starting,
     jobs_streaming,
@@ -38,11 +39,16 @@ COUNTING_JOBS = {
     "first-batch": jobs_starting.first_batch,
     "resume": jobs_starting.compressed_resume,
     "counted": jobs_starting.counted,
+    "format-costs": jobs_formats.costs,
+    "format-columns": jobs_formats.columns,
+    "format-nodes": jobs_formats.nodes,
+    "format-start": jobs_formats.start,
 }
 JOBS = {
     **COUNTING_JOBS,
     "large": jobs_streaming.large,
     "small": jobs_streaming.small,
+    "formats": jobs_formats.rates,
     "wire": jobs_streaming.wire,
     "trainers": jobs_streaming.trainers,
     "traffic": jobs_streaming.traffic,
@@ -84,7 +90,7 @@ def main() -> None:
     add("--chart", type=Path, default=Path("build/peers.svg"), help="where to draw the peers")
     add("--repeats", type=int, default=3, help="of a run under 50 GB; the median counts")
     add("--soak-minutes", type=float, default=15, help="of the run with all faults")
-    add("--folder", type=Path, default=Path("build/corpus"), help="for about 12 GB of shards")
+    add("--folder", type=Path, default=Path("build/corpus"), help="for about 18 GB of shards")
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
 

@@ -133,6 +133,31 @@ static void an_epoch_size_of_all_samples_gives_each_once(void **state)
     }
 }
 
+static void filters_keep_samples_before_they_are_batched(void **state)
+{
+    (void)state;
+    tar_buffer tar = {0};
+    tar_begin(&tar, TAR_USTAR);
+    for (unsigned id = 0; id < 100; id++) {
+        char name[30];
+        char json[30];
+        snprintf(name, sizeof name, "%u.json", id);
+        int bytes = snprintf(json, sizeof json, "{\"digit\": %u}", id % 10);
+        tar_add_file(&tar, name, (const uint8_t *)json, (size_t)bytes);
+    }
+    save_tar(&tar, "digits.tar", 0);
+    sf_settings settings = settings_for("digits.tar");
+    settings.filters = "[[\"json.digit\", \"in\", [3]]]";
+    sf_feed *feed = open_feed(&settings);
+    unsigned ids[10] = {0};
+    read_ids(feed, ids, 10);
+    sf_feed_close(feed);
+    unsigned tens = 0;
+    for (size_t i = 0; i < 10; i++)
+        tens |= (unsigned)(ids[i] % 10 == 3) << ids[i] / 10;
+    assert_int_equal(tens, 0x3ff);
+}
+
 int main(int argc, char **argv)
 {
     if (argc < 2)
@@ -142,6 +167,7 @@ int main(int argc, char **argv)
         SERVER_TEST(the_golden_orders_are_delivered),
         SERVER_TEST(each_tenth_of_an_epoch_has_the_datasets_mix),
         SERVER_TEST(an_epoch_size_of_all_samples_gives_each_once),
+        SERVER_TEST(filters_keep_samples_before_they_are_batched),
     };
     return cmocka_run_group_tests(tests, make_datasets, remove_dataset);
 }

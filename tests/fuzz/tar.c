@@ -79,7 +79,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     if (!shard)
         return 0;
     mend_checksums(memcpy(shard, data, bytes), bytes);
-    const sf_scan_plan common = {.shard_bytes = bytes,
+    sf_filter *filter = NULL;
+    sf_failure ignored;
+    if (*data & 8 || *data == 'a') /* The seeds start with that letter. */
+        sf_filter_parse("[[[\"cls\", \"==\", 7]], [[\"json.a\", \"not in\", []]]]", &filter,
+                        &ignored);
+    const sf_scan_plan common = {.filter = filter,
+                                 .shard_bytes = bytes,
                                  .skips_damage = *data & 1,
                                  .is_head = *data & 2,
                                  .requirement = *data & 4 ? "cls/jpg;png" : NULL};
@@ -100,6 +106,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
         plan.end = sf_min(plan.start + SF_TAR_BLOCK * (1 + (*data >> 4)), bytes);
         scan_window(shard, &plan);
     }
+    sf_filter_free(filter);
     free(shard);
     return 0;
 }
@@ -113,7 +120,9 @@ void make_seeds(seed_taker *take)
         snprintf(name, sizeof name, "%0*d.jpg", format == TAR_USTAR ? 9 : 120, 1);
         tar_begin(&tar, format);
         tar_add_file(&tar, "a.jpg", content, sizeof content);
-        tar_add_file(&tar, "a.cls", content, 1);
+        tar_add_file(&tar, "a.cls", (const uint8_t *)"7", 1);
+        tar_add_file(&tar, "b.json", (const uint8_t *)"{\"a\": [1]}", 10);
+        tar_add_file(&tar, "c.json", (const uint8_t *)"[0.5]", 5);
         tar_add_directory(&tar, "d");
         tar_add_file(&tar, name, content, 0);
         tar_add_link(&tar, "README", "a.cls", false);

@@ -19,7 +19,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch.distributed
 
-from shardfeed import Error, Loader
+from shardfeed import Dataset, Error, Loader
 from tests.support import processes
 from tests.support.nginx import free_port
 from tests.support.nodes import Remote, keys_without_pads
@@ -182,6 +182,28 @@ def test_healthy_nodes_fetch_their_shares_and_leave_nothing_behind(job, transpor
     assert [trainer.printed() for trainer in ranks] == [""] * 4
     processes.wait_until(lambda: not any(map(processes.status, servers)))
     assert list(job.exchange.glob("*")) == []
+
+
+def test_nodes_share_tables_only_if_their_filters_are_equal(job, nginx, tmp_path):
+    job.data = Shards(tmp_path / "classes", [1000] * 3, sizes=(2000, 6000))
+    job.origin = nginx(job.data.folder)
+
+    def dataset(base, lowest):
+        return Dataset(job.data.at(base), filters=[("cls", ">=", lowest)])
+
+    ranks = job.start(2, "folder")
+    job.url = dataset(job.origin.url, 500)
+    job.open(ranks)
+    assert joined(together(ranks, "read")) == alone(dataset(None, 500))
+    assert job.fetched() < SHARED
+    together(ranks, "close")
+    for trainer, lowest in zip(ranks, [700, 900], strict=True):
+        trainer.send("open", dataset(job.origin.url, lowest), 48, **ORDER | IMPATIENT)
+    for trainer in ranks:
+        trainer.result()
+    for rank, batches in enumerate(together(ranks, "read")):
+        with Loader(dataset(None, [700, 900][rank]), 48, rank=rank, world_size=2, **ORDER) as own:
+            assert batches == list(map(keys_without_pads, own))
 
 
 @pytest.mark.parametrize("store", ["tcp", "prefix", "file"])

@@ -215,6 +215,16 @@ def test_an_unknown_path_a_wrong_type_and_keeping_nothing_are_errors(tmp_path, f
     ]:
         with pytest.raises(Error, match=r'filters .*score",">=",10.* keep no sample'):
             all_of(source, **settings)
+    with pytest.raises(Error, match="keep no sample"):
+        len(Loader(nothing, 8))
+
+
+def test_a_long_stretch_without_a_kept_sample_draws_a_warning(tmp_path, caplog):
+    """The windows of a whole shard are scanned one after another, and the last has the sample."""
+    data = Scored(tmp_path, "tar", counts=(3000,))
+    dataset = Dataset(data.at(), filters=[("json.n", "==", 2999)])
+    assert order_of(dataset, shuffle="shards") == [[2999]]
+    assert "have kept none of the first" in caplog.text
 
 
 @every_form

@@ -22,7 +22,8 @@ def layers(*folders, on=()):
 
 IO_NAMES = "index shard cache cloud requests transports codecs locations formats reactor base"
 IO = [f"io/{name}" for name in IO_NAMES.split()]
-SHARED = ["runtime/ipc", "io/locations", "io/formats", "io/reactor", "io/base", "sampler"]
+FORMATS = ["io/formats", "io/formats/values"]
+SHARED = ["runtime/ipc", "io/locations", *FORMATS, "io/reactor", "io/base", "sampler"]
 CLIENT = ["runtime/client", "io/cloud", *SHARED]
 SERVER_NAMES = "report readahead stream lanes memory dataset exchange"
 SERVER = ["runtime/server", *(f"runtime/server/{name}" for name in SERVER_NAMES.split())]
@@ -32,6 +33,7 @@ COMMAND = ["bindings/cli/common", *LIBRARY, *SERVER, *IO]
 MAY_USE = {
     "sampler": set(),
     **layers(*IO),
+    **layers(*IO[:2], on=[*IO[2:], *FORMATS]),  # These two pass filters on to scans.
     # Only the list of formats and the writer of shards know tar.
     "io/formats": {"io/formats/jsonl", "io/formats/tar", "io/formats/values", "io/base"},
     "io/formats/jsonl": {"io/formats", "io/formats/values", "io/base"},
@@ -48,7 +50,7 @@ MAY_USE = {
     "runtime/ipc": {*SHARED},
     "runtime/client": {*CLIENT},
     "runtime/image": {"runtime/client", *SHARED},
-    **layers(*SERVER, on=[*SHARED, *IO, "io/parquet", "io/formats/values"]),
+    **layers(*SERVER, on=[*SHARED, *IO, "io/parquet"]),
     "bindings/c": {*LIBRARY},
     "bindings/python/ext": {*LIBRARY},
     "bindings/cli": {"bindings/cli/commands", "bindings/cli/stats", "bindings/cli/pack", *COMMAND},

@@ -64,8 +64,8 @@ int sf_mix_source_fail_all_skipped(const sf_mix_source *source, sf_failure *fail
     const char *of_what = source->spec->ids ? " of a subset" : "";
     const char *filters = sf_filter_text(source->dataset->filter);
     if (*filters)
-        return sf_fail(failure, SF_CAUSE_SETTING, "the filters %.300s%s keep no sample%s%s%s",
-                       filters, strlen(filters) > 300 ? "..." : "", of_what,
+        return sf_fail(failure, SF_CAUSE_DATA, "the filters %.300s%s keep no sample%s%s%s", filters,
+                       strlen(filters) > 300 ? "..." : "", of_what,
                        *requirement ? " that has all of the required fields, " : "", requirement);
     if (!*requirement)
         return sf_fail(failure, SF_CAUSE_DATA,

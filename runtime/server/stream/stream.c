@@ -134,7 +134,9 @@ static int count_pass(sf_mix_source *source, uint64_t *samples, sf_failure *fail
 {
     *samples = source->selection.bands ? sf_mix_source_pass_samples(source)
                                        : sf_piece_counts_pass_samples(&source->counts);
-    return *samples ? 0 : sf_dataset_count(source->dataset, samples, failure);
+    int rc = *samples ? 0 : sf_dataset_count(source->dataset, samples, failure);
+    bool keeps_nothing = rc == 0 && *samples == 0 && source->dataset->filter;
+    return keeps_nothing ? sf_mix_source_fail_all_skipped(source, failure) : rc;
 }
 
 int sf_stream_count(sf_stream *stream, uint64_t *samples, sf_failure *failure)

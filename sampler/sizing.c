@@ -30,6 +30,7 @@ enum {
     USUAL_ROUNDS = 8,
     MAX_ROUNDS = 32,
     MIN_GROUP_LANES = 4,
+    UNEVEN_FACTOR = 4,
 };
 
 uint32_t sf_probe_count(uint32_t sources)
@@ -47,18 +48,39 @@ uint64_t sf_probe_bytes(uint64_t total_bytes)
     return sf_smaller(MIB, total_bytes / 1024);
 }
 
+/* Small samples that are a good part of all may lie in so few bytes that no probe by bytes meets
+ * them. The extra probes find those of a first or last source, and of small shards. */
+static void note_if_uneven(sf_data_traits *traits, const sf_probe_result *probes, uint32_t count,
+                           uint64_t greatest_bytes)
+{
+    uint64_t least_bytes = traits->sample_bytes;
+    for (const sf_probe_result *probe = probes; probe < probes + count; probe++) {
+        if (probe->samples >= SF_HEAD_SAMPLES)
+            least_bytes = sf_smaller(least_bytes, probe->bytes / probe->samples);
+    }
+    if (UNEVEN_FACTOR * least_bytes <= traits->sample_bytes &&
+        SF_WINDOW_SAMPLES * greatest_bytes <= SF_PIECE_BYTES) {
+        traits->least_sample_bytes = least_bytes;
+        traits->greatest_sample_bytes = greatest_bytes;
+    }
+}
+
 void sf_traits_take_probes(sf_data_traits *traits, const sf_probe_result *probes, uint32_t count)
 {
     uint64_t sum = 0;
+    uint64_t greatest = 0;
     uint64_t found = 0;
     bool all_large = true;
-    for (const sf_probe_result *probe = probes; probe < probes + count; probe++) {
+    for (const sf_probe_result *probe = probes; probe < probes + sf_smaller(count, SF_MAX_PROBES);
+         probe++) {
         if (probe->samples == 0)
             continue;
         /* Most cuts fall into the largest samples, however rare those are, and the rest of such a
          * sample is read twice. So a piece should be a few times as long as they are. */
         uint64_t mean = probe->bytes / probe->samples;
-        sum += sf_larger(mean, probe->largest_bytes / 8);
+        uint64_t estimate = sf_larger(mean, probe->largest_bytes / 8);
+        sum += estimate;
+        greatest = sf_larger(greatest, estimate);
         all_large &= mean >= SF_LARGE_SAMPLE_BYTES;
         found++;
     }
@@ -66,6 +88,8 @@ void sf_traits_take_probes(sf_data_traits *traits, const sf_probe_result *probes
         return;
     traits->sample_bytes = sum / found;
     traits->has_large_samples = all_large && !traits->has_lines;
+    if (count > SF_MAX_PROBES)
+        note_if_uneven(traits, probes, count, greatest);
 }
 
 void sf_traits_take_footers(sf_data_traits *traits, const sf_footer_probe *probes, uint32_t count)
@@ -133,6 +157,13 @@ uint64_t sf_choose_piece_bytes(const sf_order_settings *settings, const sf_data_
     uint64_t mixing_bytes = sf_larger(per_lane / PIECES_A_LANE, 2 * min_bytes);
     uint64_t bytes =
         sf_larger(sf_smaller(sf_smaller(usual_bytes, per_lane), mixing_bytes), min_bytes);
+    /* Otherwise the small samples would come from a few pieces at a time. */
+    if (traits->least_sample_bytes) {
+        uint64_t small_bytes =
+            sf_scale(per_lane / PIECES_A_LANE, traits->least_sample_bytes, 0, traits->sample_bytes);
+        bytes = sf_smaller(
+            bytes, sf_larger(small_bytes, SF_WINDOW_SAMPLES / 2 * traits->greatest_sample_bytes));
+    }
     return has_rounds && !traits->has_large_samples ? sf_smaller(bytes, MAX_BUFFERED_PIECE_BYTES)
                                                     : bytes;
 }
@@ -152,11 +183,11 @@ static uint32_t parquet_lanes_within_memory(uint32_t given, sf_uint128 decoded_b
 }
 
 /* More lanes of small pieces widen each rank's batch, and take no further request. */
-static uint32_t widen(uint64_t given, sf_uint128 piece_bytes)
+static uint32_t widen(uint64_t given, sf_uint128 piece_bytes, uint64_t max_bytes)
 {
     uint32_t lanes = (uint32_t)given;
     while (lanes < sf_smaller(MAX_LANES_FACTOR * given, SF_MAX_LANES) &&
-           piece_bytes <= given * MAX_WIDENED_BYTES / lanes / 2)
+           piece_bytes <= given * max_bytes / lanes / 2)
         lanes *= 2;
     return lanes;
 }
@@ -172,9 +203,10 @@ uint32_t sf_choose_lanes(const sf_order_settings *settings, const sf_data_traits
             decoded_bytes_of(&traits->footers, is_cut ? mean_piece_bytes : piece_bytes);
         lanes = parquet_lanes_within_memory(lanes, decoded_bytes);
         if (is_cut && lanes == given)
-            lanes = widen(given, decoded_bytes);
+            lanes = widen(given, decoded_bytes, MAX_WIDENED_BYTES);
     } else if (settings->auto_lanes && is_cut) {
-        lanes = widen(given, piece_bytes);
+        lanes = widen(given, piece_bytes,
+                      traits->least_sample_bytes ? SF_PIECE_BYTES : MAX_WIDENED_BYTES);
         /* Large samples are fetched one by one, so their lanes take no memory. */
         while (!traits->has_large_samples && lanes > 1 &&
                piece_bytes > given * MAX_MIXED_BYTES / lanes)

@@ -8,6 +8,8 @@
 
 #define SF_HEAD_SAMPLES 16 /* of a shard, to judge the size of a sample */
 #define SF_MAX_PROBES 8
+/* Tars that get SF_MAX_PROBES also have these: of the first, the last and the smallest shard. */
+#define SF_EXTRA_PROBES 3
 #define SF_PIECE_BYTES (UINT64_C(4) << 20)
 #define SF_WINDOW_SAMPLES 32 /* that a piece should hold at least */
 /* A sample of this size is worth a request of its own. */
@@ -24,6 +26,9 @@ typedef struct {
 typedef struct {
     uint64_t sample_bytes; /* positive: the mean of the first samples, or the probes' result */
     bool has_large_samples;
+    /* Of tars whose samples differ much in size from place to place, and otherwise 0: the least
+     * mean that a probe has found, and the greatest estimate. */
+    uint64_t least_sample_bytes, greatest_sample_bytes;
     bool has_lines;     /* it is JSON Lines, whose scan reads every byte */
     bool cannot_be_cut; /* it has compressed shards or pipes */
     uint32_t sources;   /* in its mix, or 1 */
@@ -46,7 +51,8 @@ uint32_t sf_probe_count(uint32_t sources);
 uint64_t sf_probe_offset(uint64_t total_bytes, uint32_t count, uint32_t nth);
 /** A probe reads SF_HEAD_SAMPLES samples, and at least so many bytes' worth. */
 uint64_t sf_probe_bytes(uint64_t total_bytes);
-/** Set the size of the samples from the probes, unless none of them has found a sample. */
+/** Set the size of the samples from the probes, unless none of them has found a sample. Those past
+ * SF_MAX_PROBES are the extra ones. */
 void sf_traits_take_probes(sf_data_traits *traits, const sf_probe_result *probes, uint32_t count);
 /** Make these the traits of a Parquet dataset. Probes without rows are left out, and if none is
  * left, the traits are those of plain rows in groups of the usual size of a piece. */

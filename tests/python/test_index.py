@@ -379,7 +379,7 @@ def test_the_sizes_of_many_shards_are_cached_until_one_changes(tmp_path, nginx):
     for i in range(4096):
         (tmp_path / f"{i}.tar").symlink_to("one")
     server, memories = nginx(tmp_path), itertools.count(2**26)
-    assert total_bytes_and_requests() == (3 * 4096, 4097 + 16 * 3 + 8)  # fingerprints and probes
+    assert total_bytes_and_requests() == (3 * 4096, 4097 + 16 * 3 + 10)  # fingerprints and probes
 
     write("3.tar", 2)
     assert total_bytes_and_requests()[0] == 3 * 4096 + 1

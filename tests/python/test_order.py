@@ -186,6 +186,12 @@ RULES = {
     "one probe of small samples": ([[3 * MIB] * 30, [MIB] * 40], {"weight": 1}, (81936, 1, 1)),
     "a rare huge sample": ([([500] * 9 + [MIB] + [500] * 90) * 8] * 2, {}, (4098, 8, 1)),
     "a probe reads on after 16": ([[0] * 20 + [40 * KIB] * 900], {}, (162, 256, 1)),
+    "small samples in few bytes": ([*[[8000] * 300] * 15, [0] * 300], {}, (136, 512, 1)),
+    "the same in the smallest shard": (
+        [[8000] * 300, [0] * 300, *[[8000] * 300] * 14],
+        {"lanes": 32},
+        (136, 32, 8),
+    ),
     "probes without samples": ([[]] * 200 + [[500] * 4], {"lanes": 16}, (32, 16, 4)),
     "the largest piece": ([[20 * MIB] * 14, [MIB] * 60], {}, (262144, 4, 1)),
     "all at once in groups": ([[40 * KIB] * 1000], {"lanes": 32}, (1296, 32, 4)),

@@ -16,6 +16,27 @@ static void choose_shards(sf_size_probes *probes)
     }
 }
 
+static void add_extra_probes(sf_size_probes *probes)
+{
+    const sf_dataset *dataset = probes->dataset;
+    uint32_t smallest = 0;
+    for (uint32_t shard = 1; shard < dataset->spec->shards; shard++) {
+        if (dataset->shard_files[shard].bytes < dataset->shard_files[smallest].bytes)
+            smallest = shard;
+    }
+    const uint32_t shards[SF_EXTRA_PROBES] = {0, dataset->spec->shards - 1, smallest};
+    for (uint32_t i = 0; i < SF_EXTRA_PROBES; i++)
+        probes->each[probes->count++] = (sf_size_probe){.probes = probes, .shard = shards[i]};
+}
+
+static bool is_repeat(const sf_size_probes *probes, const sf_size_probe *probe)
+{
+    const sf_size_probe *first = probes->each;
+    while (first->shard != probe->shard)
+        first++;
+    return first != probe;
+}
+
 static void keep_result(sf_size_probes *probes, uint32_t shard, const sf_scan_result *table)
 {
     for (uint32_t i = 0; i < probes->count; i++) {
@@ -91,11 +112,12 @@ int sf_size_probes_run(sf_size_probes *probes, sf_dataset *dataset, uint32_t cou
         probes->dataset = dataset;
         probes->count = count;
         choose_shards(probes);
+        if (count == SF_MAX_PROBES && sf_dataset_container(dataset) == SF_CONTAINER_TAR)
+            add_extra_probes(probes);
     }
     bool is_done = true;
-    for (sf_size_probe *probe = probes->each; probe < probes->each + count; probe++) {
-        bool is_repeat = probe > probes->each && probe[-1].shard == probe->shard;
-        if (!probe->is_done && !probe->load && !is_repeat)
+    for (sf_size_probe *probe = probes->each; probe < probes->each + probes->count; probe++) {
+        if (!probe->is_done && !probe->load && !is_repeat(probes, probe))
             start(probes, probe);
         is_done &= probe->is_done;
     }
@@ -116,11 +138,11 @@ void sf_size_probes_close(sf_size_probes *probes)
 
 uint64_t sf_size_probes_mean_bytes(const sf_size_probes *probes, uint64_t fallback)
 {
-    /* Each probe stands for an equal share of the bytes. */
+    /* Each probe but the extra ones stands for an equal share of the bytes. */
     double found = 0;
     double samples_per_byte = 0;
-    for (const sf_probe_result *own = probes->results; own < probes->results + probes->count;
-         own++) {
+    for (const sf_probe_result *own = probes->results;
+         own < probes->results + sf_min(probes->count, SF_MAX_PROBES); own++) {
         if (own->samples == 0)
             continue;
         found++;

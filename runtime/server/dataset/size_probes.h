@@ -16,16 +16,17 @@ typedef struct {
 /** Start with all members zero, and do not move it afterwards. */
 typedef struct sf_size_probes {
     uint32_t count;
-    sf_probe_result results[SF_MAX_PROBES]; /* once all are done */
+    sf_probe_result results[SF_MAX_PROBES + SF_EXTRA_PROBES]; /* once all are done */
 
     sf_dataset *dataset;
-    sf_size_probe each[SF_MAX_PROBES];
+    sf_size_probe each[SF_MAX_PROBES + SF_EXTRA_PROBES];
     sf_failure failure;
     uint32_t failed_shard;
 } sf_size_probes;
 
-/** Go on with `count` probes of a dataset whose sizes are known. Returns 0 when all are done, a
- * negative cause, or SF_PENDING: call it again after the dataset's waker is called. */
+/** Go on with `count` probes, and any extra ones, of a dataset whose sizes are known. Returns 0
+ * when all are done, a negative cause, or SF_PENDING: call it again after the dataset's waker is
+ * called. */
 int sf_size_probes_run(sf_size_probes *probes, sf_dataset *dataset, uint32_t count,
                        sf_failure *failure);
 /** Cancel the scans that are under way. */

@@ -41,6 +41,22 @@ def probed_shards(shards, count):
     return [shards[bisect.bisect_right(ends, place)] for place in places]
 
 
+def estimate(samples):
+    return max(mean_size(samples), max(sample.size for sample in samples) // 8)
+
+
+def unevenness(shards, m):
+    """(u, g) if the dataset is uneven, and otherwise None."""
+    total = sum(shard.size for shard in shards)
+    probes = [probe(shard, total) for shard in probed_shards(shards, 8)]
+    extra = [probe(s, total) for s in (shards[0], shards[-1], min(shards, key=lambda s: s.size))]
+    means = [mean_size(samples) for samples in probes + extra if len(samples) >= 16]
+    estimates = [estimate(samples) for samples in probes if samples]
+    if means and estimates and 4 * min(means) <= m and 32 * max(estimates) <= 4 * MIB:
+        return min(means), max(estimates)
+    return None
+
+
 def probed_size(shards, count):
     """(m, whether the samples are large) by `count` probes, or by the first samples."""
     total = sum(shard.size for shard in shards)
@@ -51,7 +67,7 @@ def probed_size(shards, count):
         return 1, False
     if not probes:
         return head_size(shards), head_size(shards) >= 2 * MIB
-    sizes = [max(mean_size(samples), max(s.size for s in samples) // 8) for samples in probes]
+    sizes = [estimate(samples) for samples in probes]
     large = not has_lines and all(mean_size(samples) >= 2 * MIB for samples in probes)
     return sum(sizes) // len(sizes), large
 
@@ -123,16 +139,20 @@ class Order(Batching):
     def _cut(self, piece_size, usual, probes):
         base = lanes = self.base_lanes
         m, large = probed_size(self.shards, probes if piece_size == "auto" else 0)
+        widest = MIB
         if piece_size == "auto":
             t = self.total // base
             piece_size = max(min(usual, t, max(t // 16, 64 * m)), 32 * m)
             if isinstance(self.shards[0], Lines):
                 piece_size = max(min(usual, max(t // 16, 512 * KIB)), 64 * m)
+            elif probes == 8 and (uneven := unevenness(self.shards, m)):
+                u, g = uneven
+                piece_size, widest = min(piece_size, max(t // 16 * u // m, 16 * g)), 4 * MIB
             piece_size = piece_size if large else min(piece_size, 256 * MIB)
         self.piece_size = piece_size  # S
         self.pieces = [(i, p) for i, s in enumerate(self.shards) for p in s.pieces(piece_size)]
 
-        while self.auto and lanes < 16 * base and 2 * lanes * piece_size <= base * MIB:
+        while self.auto and lanes < 16 * base and 2 * lanes * piece_size <= base * widest:
             lanes *= 2
         while self.auto and not large and lanes > 1 and lanes * piece_size > base * 8 * MIB:
             lanes //= 2

@@ -21,10 +21,11 @@ static bool has_path(const sf_parquet_schema *schema, const sf_parquet_node *nod
             continue;
         if (path[bytes] == 0)
             return true;
+        bool has_members = node->shape == SF_PARQUET_STRUCT || node->shape == SF_PARQUET_MEDIA;
         /* A map may have any key. */
-        if (path[bytes] == '.' && (node->shape == SF_PARQUET_MAP ||
-                                   (node->shape == SF_PARQUET_STRUCT &&
-                                    has_path(schema, node + 1, node->children, path + bytes + 1))))
+        if (path[bytes] == '.' &&
+            (node->shape == SF_PARQUET_MAP ||
+             (has_members && has_path(schema, node + 1, node->children, path + bytes + 1))))
             return true;
     }
     return false;

@@ -151,7 +151,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
         return 0;
     sf_parquet_file *file;
     const sf_parquet_selection all = {.filter = filter};
-    int rc = sf_parquet_file_parse(tail - size, size, bytes, &all, &file, &failure);
+    uint64_t file_bytes = bytes;
+    int rc = sf_parquet_file_parse(tail - size, size, file_bytes, &all, &file, &failure);
     if (went_well(rc, &failure)) {
         decode_rows((sf_view){data, 0, bytes}, file, filter);
         sf_parquet_file_free(file);

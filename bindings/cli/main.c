@@ -26,7 +26,7 @@ static const struct {
 } commands[] = {
     {"info", command_info, "show the size, samples and fields of a dataset, from a few reads"},
     {"ls", command_ls, "print the samples' keys in delivery order"},
-    {"cat", command_cat, "write the samples in delivery order, as one tar"},
+    {"cat", command_cat, "write the samples in delivery order, as one tar or as JSON Lines"},
     {"bench", command_bench, "measure how fast the samples arrive"},
     {"index", command_index, "note where the samples lie, for len(), subsets and many machines"},
     {"verify", command_verify, "read the shards, and list those that are damaged or missing"},

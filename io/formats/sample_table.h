@@ -32,8 +32,8 @@ typedef enum {
     SF_ROLE_DROPPED,  /* The filter drops the current sample, which has no further members. */
 } sf_role;
 
-/** One member that a scan has passed. With SF_ROLE_DAMAGE and SF_ROLE_DROPPED, only the role is
- * set. */
+/** One member that a scan has passed. With SF_ROLE_DAMAGE and SF_ROLE_DROPPED, only the role and
+ * the fault are set. */
 typedef struct {
     sf_role role;
     sf_range range; /* in the shard, with any headers and padding */
@@ -43,6 +43,7 @@ typedef struct {
     const char *field; /* in its stored case and not terminated; NULL if there is none */
     size_t field_bytes;
     uint64_t data_bytes;
+    const sf_failure *fault; /* with SF_ROLE_DAMAGE in JSON Lines: what is wrong with the line */
 } sf_scan_event;
 
 /** The window to scan. A piece sets `end`. A window of a shard that is read from its start sets
@@ -59,6 +60,7 @@ typedef struct {
      * nested shards, and may end beside damage. */
     bool is_head;
     bool skips_damage;
+    bool passes_bad_lines; /* of JSON Lines, and no other damage; only the observer hears of them */
     uint64_t bad_frame_bytes; /* how many of the shard's last bytes have failed a checksum */
     /** If set, this is called for each member, or each field of a row. The event is valid during
      * the call, which may be on a thread of the CPU pool. It returns false if memory is short. The

@@ -51,6 +51,7 @@ def test_a_small_dataset_is_counted_exactly_wherever_it_lies(small, tmp_path, ng
         (f"{small.at(tmp_path)}.gz", packed_bytes),
     ]:
         assert info(url) == {
+            "format": "tar",
             "shards": 5,
             "bytes": stored_bytes,
             "unpacked_bytes": small.total_bytes,

@@ -28,7 +28,7 @@ CLIENT = ["runtime/client", "io/cloud", *SHARED]
 SERVER_NAMES = "report readahead stream lanes memory dataset exchange"
 SERVER = ["runtime/server", *(f"runtime/server/{name}" for name in SERVER_NAMES.split())]
 LIBRARY = ["bindings/c", "runtime/image", *CLIENT]
-COMMAND = ["bindings/cli/common", *LIBRARY, *SERVER, *IO]
+COMMAND = ["bindings/cli/common", *LIBRARY, *SERVER, *IO, "io/parquet"]
 
 MAY_USE = {
     "sampler": set(),

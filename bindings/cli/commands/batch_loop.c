@@ -1,6 +1,7 @@
 #include "bindings/cli/commands/batch_loop.h"
 
 #include "bindings/c/feed.h"
+#include "bindings/c/handles.h"
 #include "bindings/cli/commands/state_file.h"
 #include "bindings/cli/common/messages.h"
 #include "bindings/cli/common/progress.h"
@@ -33,8 +34,9 @@ static int parse(const batch_loop *job, int argc, char **argv, loop_options *opt
     };
     command_line line = job->line;
     line.tables[1] = flags;
-    int status = cli_settings_parse(&options->parsed, line,
-                                    SETTINGS_ACCESS | SETTINGS_RANK | SETTINGS_ORDER, argc, argv);
+    int status = cli_settings_parse(
+        &options->parsed, line, SETTINGS_ACCESS | SETTINGS_FIELDS | SETTINGS_RANK | SETTINGS_ORDER,
+        argc, argv);
     if (status != FLAGS_PARSED)
         return status;
     if (options->state.path && options->epoch)
@@ -51,6 +53,21 @@ static bool warn(const char *warning)
     if (warning)
         report(0, "warning: %s", warning);
     return true;
+}
+
+static int check_fields(const sf_strings *fields, const sf_batch *batch, size_t sample)
+{
+    if (fields->count > 0 && !sf_unpacked_is_row(&batch->unpacked.samples[sample]))
+        return report(EXIT_USAGE, "--fields selects from rows, and these shards are tars; see "
+                                  "--require, and --field of cat");
+    for (size_t i = 0; i < fields->count; i++) {
+        if (!sf_batch_find(batch, sample, fields->items[i]).data)
+            return report(EXIT_FAILURE,
+                          "sample '%s' has no field '%s'; shardfeed info lists the fields, and "
+                          "--require skips such samples",
+                          sf_batch_key(batch, sample), fields->items[i]);
+    }
+    return 0;
 }
 
 static int read_batches(const batch_loop *job, const loop_options *options, sf_feed *feed)
@@ -80,8 +97,10 @@ static int read_batches(const batch_loop *job, const loop_options *options, sf_f
         if (!options->save_path) /* a state can only be saved after a whole batch */
             count = sf_min(count, left);
         left -= sf_min(left, count);
-        for (size_t i = 0; i < count && status == 0; i++)
-            status = job->each(job->state, batch, i);
+        for (size_t i = 0; i < count && status == 0; i++) {
+            status = check_fields(&options->parsed.fields, batch, i);
+            status = status ? status : job->each(job->state, batch, i);
+        }
         sf_batch_release(batch);
         status = status ? status : check_stdout();
     }
@@ -107,6 +126,12 @@ static int read_all(const batch_loop *job, const loop_options *options)
     sf_settings settings = options->parsed.settings;
     if (readlink("/proc/self/exe", program, sizeof program - 1) > 0)
         settings.server_program = program;
+    bool is_free = job->needed_field && !settings.field_count && !settings.on_error;
+    const char *needed = is_free ? job->needed_field(job->state) : NULL;
+    if (needed) {
+        settings.fields = &needed;
+        settings.field_count = 1;
+    }
     report_detected_rank(&settings);
     sf_feed *feed;
     sf_error err;

@@ -5,6 +5,8 @@
 
 #include "io/formats/fields.h"
 
+#include <pthread.h>
+
 #define SMALL_LOCAL_BYTES (256 * SF_MIB)
 #define SMALL_REMOTE_BYTES (16 * SF_MIB)
 #define MIN_RANGE_BYTES (256 * SF_KIB)
@@ -31,6 +33,8 @@ typedef struct {
 
 typedef struct counter {
     dataset_summary *result;
+    pthread_mutex_t lock; /* of the result, since scans of JSON Lines run on the CPU pool */
+    bool has_rows;
     local_io *io;
     sf_dataset *dataset;
     range_scan scans[MAX_READS];
@@ -39,9 +43,7 @@ typedef struct counter {
     sf_failure failure;
 } counter;
 
-/* Finds or adds a field. Sets *field to NULL if the table is full. Returns false if memory is
- * short. */
-static bool find_field(dataset_summary *result, const char *name, field_summary **field)
+bool dataset_summary_field(dataset_summary *result, const char *name, field_summary **field)
 {
     for (*field = result->fields; *field < result->fields + result->field_count; ++*field) {
         if (strcmp((*field)->name, name) == 0)
@@ -56,19 +58,19 @@ static bool find_field(dataset_summary *result, const char *name, field_summary 
     return (*field)->name != NULL;
 }
 
-static bool observe(void *owner, const sf_scan_event *event)
+static bool add_member(dataset_summary *result, const sf_scan_event *event, bool keeps_case)
 {
-    dataset_summary *result = owner;
-    if (event->role == SF_ROLE_NONE || event->role == SF_ROLE_DAMAGE)
+    result->samples_read += event->role != SF_ROLE_FIELD;
+    if (!event->field)
         return true;
     char name[SF_MAX_FIELD_NAME_BYTES + 1];
-    for (size_t i = 0; i < event->field_bytes; i++)
-        name[i] = sf_field_char(event->field[i]);
+    memcpy(name, event->field, event->field_bytes);
     name[event->field_bytes] = 0;
+    for (size_t i = 0; !keeps_case && i < event->field_bytes; i++)
+        name[i] = sf_field_char(name[i]);
     field_summary *field;
-    if (!find_field(result, name, &field))
+    if (!dataset_summary_field(result, name, &field))
         return false;
-    result->samples_read += event->role != SF_ROLE_FIELD;
     result->field_bytes += event->data_bytes;
     result->other_members += !field;
     if (field) {
@@ -78,6 +80,17 @@ static bool observe(void *owner, const sf_scan_event *event)
         field->max_bytes = sf_max(field->max_bytes, event->data_bytes);
     }
     return true;
+}
+
+static bool observe(void *owner, const sf_scan_event *event)
+{
+    counter *self = owner;
+    if (event->role == SF_ROLE_NONE || event->role == SF_ROLE_DAMAGE)
+        return true;
+    pthread_mutex_lock(&self->lock);
+    bool has_memory = add_member(self->result, event, self->has_rows);
+    pthread_mutex_unlock(&self->lock);
+    return has_memory;
 }
 
 static void on_scanned(void *owner, const sf_load_result *result, const sf_failure *failure)
@@ -106,7 +119,7 @@ static void start_scan(counter *self, sf_shard *shard, sf_scan_plan plan)
     scan->plan.is_head = true;
     scan->plan.adjacency = &scan->adjacency;
     scan->plan.observe = observe;
-    scan->plan.observer = self->result;
+    scan->plan.observer = self;
     scan->load = sf_load_start(&(sf_load_plan){
         .shard = shard,
         .scan = &scan->plan,
@@ -266,7 +279,11 @@ int dataset_summary_make(dataset_summary *result, local_io *io, sf_dataset *data
     counter *self = malloc(sizeof *self);
     if (!self)
         return sf_fail_memory(failure);
-    *self = (counter){.result = result, .io = io, .dataset = dataset};
+    *self = (counter){.result = result,
+                      .lock = PTHREAD_MUTEX_INITIALIZER,
+                      .has_rows = sf_container_has_rows(sf_dataset_container(dataset)),
+                      .io = io,
+                      .dataset = dataset};
     const sf_discovery *discovery = &dataset->discovery;
     bool reads_ends = discovery->has_pipes || is_small(discovery);
     if (discovery->has_pipes)
@@ -284,7 +301,9 @@ int dataset_summary_make(dataset_summary *result, local_io *io, sf_dataset *data
 
 void dataset_summary_free(dataset_summary *result)
 {
-    for (size_t i = 0; i < result->field_count; i++)
+    for (size_t i = 0; i < result->field_count; i++) {
         free(result->fields[i].name);
+        free(result->fields[i].type);
+    }
     *result = (dataset_summary){0};
 }

@@ -56,6 +56,11 @@ static int print_sample(void *state, const sf_batch *batch, size_t sample)
     return 0;
 }
 
+static const char *needed_field(void *state)
+{
+    return ((const ls_options *)state)->json ? NULL : BATCH_LOOP_NO_FIELD;
+}
+
 int command_ls(int argc, char **argv)
 {
     ls_options options = {.terminal = isatty(STDOUT_FILENO)};
@@ -71,6 +76,7 @@ int command_ls(int argc, char **argv)
                  "ls 'http://host/train-{0000..1023}.tar' --seed 1337 --batch-size 64",
                  {flags}},
         .batch_size = 1,
+        .needed_field = needed_field,
         .each = print_sample,
         .state = &options,
     };

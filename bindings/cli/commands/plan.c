@@ -59,7 +59,10 @@ static void find_waste(const sf_stream *stream, const job_shape *shape, const sf
     sf_warn_of_machines(stream, split, shape->machines, has_exchange(stream), add_warning,
                         warnings);
     check_memory(stream, plan, warnings);
+    /* In Parquet the size of a request follows from the files' layout, and not from the settings.
+     */
     if (!sf_url_is_file(stream->datasets->shard_files->location) &&
+        !sf_mix_source_is_parquet(stream->sources) &&
         plan->busiest.bytes < plan->busiest.requests * (double)(256 * SF_KIB)) {
         snprintf(text, sizeof text,
                  "a request brings only %.0f kB, which is slow and costly on most hosts; use "
@@ -121,7 +124,7 @@ static void print_traffic(const sf_forecast *plan)
     printf("%.2f GB and %.0f requests an epoch\n", plan->busiest.bytes / 1e9,
            plan->busiest.requests);
     printf("all nodes  %.2f GB an epoch, %.2f times its samples\n", plan->all_bytes / 1e9,
-           plan->all_bytes / plan->epoch_bytes);
+           plan->all_bytes / (plan->epoch_bytes > 1 ? plan->epoch_bytes : 1));
     printf("memory     %" PRIu64 " MiB a node\n", plan->memory_bytes / SF_MIB + 1);
 }
 
@@ -207,7 +210,8 @@ int command_plan(int argc, char **argv)
                                "--ranks-per-node 8 --index train.index",
                                {flags}};
     cli_settings parsed = {.settings.batch_size = 64};
-    int status = cli_settings_parse(&parsed, line, SETTINGS_ACCESS | SETTINGS_ORDER, argc, argv);
+    int status = cli_settings_parse(&parsed, line,
+                                    SETTINGS_ACCESS | SETTINGS_FIELDS | SETTINGS_ORDER, argc, argv);
     if (status == FLAGS_PARSED) {
         parsed.settings.world_size =
             (uint32_t)sf_min((uint64_t)shape.machines * shape.ranks, UINT32_MAX);

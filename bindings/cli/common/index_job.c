@@ -90,6 +90,10 @@ static int run(index_job *job, sf_failure *failure)
     int rc;
     while ((rc = sf_dataset_discover(&job->dataset, failure)) == SF_PENDING)
         local_io_wait_for_discovery(&job->io, &job->dataset);
+    if (rc == 0 && sf_dataset_container(&job->dataset) == SF_CONTAINER_PARQUET)
+        return sf_fail(failure, SF_CAUSE_SETTING,
+                       "%s is Parquet, which needs no index: its footers say where the rows lie",
+                       sf_url_redact(job->dataset.shard_files->location).text);
     if (rc == 0)
         rc = sf_fragments_init(&job->fragments, job->output, job->dataset.shard_files,
                                open->stream.shards, job->dataset.filter, failure);

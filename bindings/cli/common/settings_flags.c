@@ -4,6 +4,32 @@
 
 #define UNSET UINT32_MAX
 
+/* Split each list at its commas, except where a backslash precedes one. Returns false if memory is
+ * short. */
+static bool split_fields(sf_strings *fields)
+{
+    sf_strings lists = *fields;
+    *fields = (sf_strings){0};
+    bool has_memory = true;
+    for (size_t i = 0; i < lists.count; i++) {
+        char *name = lists.items[i];
+        size_t bytes = 0;
+        for (const char *at = name; has_memory; at++) {
+            if (*at && *at != ',') {
+                at += at[0] == '\\' && at[1] == ',';
+                name[bytes++] = *at;
+                continue;
+            }
+            has_memory = sf_strings_adopt(fields, strndup(name, bytes));
+            bytes = 0;
+            if (!*at)
+                break;
+        }
+    }
+    sf_strings_free(&lists);
+    return has_memory;
+}
+
 static int complete(cli_settings *parsed, const command_line *line)
 {
     sf_settings *s = &parsed->settings;
@@ -11,6 +37,10 @@ static int complete(cli_settings *parsed, const command_line *line)
         return report(EXIT_USAGE, "no shards are named; usage: shardfeed %s", line->usage);
     if (s->world_size > 1 ? s->rank == UNSET : !s->world_size && s->rank != UNSET)
         return report(EXIT_USAGE, "--rank and --world-size go together");
+    if (!split_fields(&parsed->fields))
+        return report(EXIT_FAILURE, "out of memory");
+    s->fields = (const char *const *)parsed->fields.items;
+    s->field_count = parsed->fields.count;
     s->struct_size = sizeof *s;
     s->rank = s->rank == UNSET ? 0 : s->rank;
     s->urls = (const char *const *)parsed->urls.items;
@@ -69,6 +99,12 @@ int cli_settings_parse(cli_settings *parsed, command_line line, unsigned groups,
         {SETTINGS_ORDER,
          {"--cache-size", FLAG_SIZE, &s->cache_bytes, "SIZE", "for shard bytes on disk (0)",
           false}},
+        {SETTINGS_FIELDS,
+         {"--fields", FLAG_TEXTS, &parsed->fields, "NAME,NAME", "of each row to read (all)",
+          false}},
+        {SETTINGS_ACCESS,
+         {"--format", FLAG_TEXT, &s->format, "tar|parquet|jsonl",
+          "of the shards (by their names and contents)", false}},
         {SETTINGS_ACCESS,
          {"--config", FLAG_TEXT, &s->config, "NAME", "of a repository or folder (its default)",
           false}},
@@ -102,6 +138,7 @@ int cli_settings_parse(cli_settings *parsed, command_line line, unsigned groups,
 
 void cli_settings_free(cli_settings *parsed)
 {
+    sf_strings_free(&parsed->fields);
     sf_strings_free(&parsed->required);
     sf_strings_free(&parsed->headers);
     sf_strings_free(&parsed->urls);

@@ -7,14 +7,15 @@
 
 typedef struct {
     sf_settings settings;
-    sf_strings urls, headers, required; /* own the strings that `settings` points to */
+    sf_strings urls, headers, required, fields; /* own the strings that `settings` points to */
 } cli_settings;
 
 typedef enum {
-    SETTINGS_ACCESS = 1,  /* headers, max_requests and time-outs */
+    SETTINGS_ACCESS = 1,  /* the format, config and split, headers, max_requests and time-outs */
     SETTINGS_RANK = 2,    /* rank and world size */
     SETTINGS_ORDER = 4,   /* the order's settings, the index, memory and the cache */
     SETTINGS_FILTERS = 8, /* filters, which SETTINGS_ORDER has too */
+    SETTINGS_FIELDS = 16,
 } settings_group;
 
 /** Parse `line` with the flags of `groups` added as its last table, and take the operands as URLs.

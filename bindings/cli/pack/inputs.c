@@ -193,6 +193,10 @@ static int add_tar(pack_inputs *inputs, uint32_t input, int fd, sf_failure *fail
     if (bytes < 0)
         return sf_fail_errno(failure, errno, "cannot be read");
     sf_file_type type = sf_file_type_of(head, (size_t)bytes);
+    if (sf_container_has_rows(type.container))
+        return sf_fail(failure, SF_CAUSE_DATA,
+                       "it is %s, whose rows are samples already; a loader reads it as it is",
+                       sf_container_name(type.container));
     int rc = sf_file_type_check(type, SF_CONTAINER_TAR, false, failure);
     if (rc < 0 || !type.compression)
         return rc < 0 ? rc

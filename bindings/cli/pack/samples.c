@@ -140,6 +140,11 @@ static int check_sample(const pack_sample *sample, const pack_inputs *inputs, sf
                        "%s holds the tar '%s'; to pack its files name it as an input, and "
                        "otherwise move it away",
                        inputs->paths[first->input], pack_file_origin(first));
+    if (sample->count == 1 && sf_container_of_name(pack_file_origin(first)) == SF_CONTAINER_PARQUET)
+        return sf_fail(failure, SF_CAUSE_DATA,
+                       "%s holds the Parquet file '%s', whose rows are samples already; a loader "
+                       "reads it as it is, and to pack the other files move it away",
+                       inputs->paths[first->input], pack_file_origin(first));
     return 0;
 }
 

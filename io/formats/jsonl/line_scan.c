@@ -79,9 +79,9 @@ static bool has_required_fields(const line_scan *scan, const sf_packed_value *ro
     return met == scan->required;
 }
 
-/* Tell the observer of a row's fields, or of a bad line if `row` is NULL. Returns false if memory
- * is short. */
-static bool report(const line_scan *scan, const sf_packed_value *row)
+/* Tell the observer of a row's fields, or of a bad line's fault if `row` is NULL. Returns false if
+ * memory is short. */
+static bool report(const line_scan *scan, const sf_packed_value *row, const sf_failure *fault)
 {
     const sf_scan_plan *plan = &scan->base.plan;
     const sf_range line = {scan->line_start, scan->at - scan->line_start};
@@ -100,7 +100,8 @@ static bool report(const line_scan *scan, const sf_packed_value *row)
     }
     if (event.role == SF_ROLE_NEW_KEY && !plan->observe(plan->observer, &event))
         return false;
-    return row || plan->observe(plan->observer, &(sf_scan_event){.role = SF_ROLE_DAMAGE});
+    return row ||
+           plan->observe(plan->observer, &(sf_scan_event){.role = SF_ROLE_DAMAGE, .fault = fault});
 }
 
 static int keep_row(line_scan *scan, sf_failure *failure)
@@ -118,6 +119,11 @@ static int keep_row(line_scan *scan, sf_failure *failure)
     }
     result->count++;
     return 0;
+}
+
+static bool goes_past_bad_lines(const line_scan *scan)
+{
+    return scan->base.plan.skips_damage || scan->base.plan.passes_bad_lines;
 }
 
 static bool is_too_long(const line_scan *scan)
@@ -165,11 +171,11 @@ static int end_row(line_scan *scan, const uint8_t *text, size_t bytes, sf_failur
     int rc = check_row(scan, text, bytes, &row, failure);
     if (rc == SF_CAUSE_DATA)
         sf_failure_prefix(failure, "at byte %" PRIu64, scan->line_start);
-    if (rc < 0 && (rc != SF_CAUSE_DATA || !plan->skips_damage))
+    if (rc < 0 && (rc != SF_CAUSE_DATA || !goes_past_bad_lines(scan)))
         return rc;
-    if (rc < 0 && !scan->base.first_damage.cause)
+    if (rc < 0 && plan->skips_damage && !scan->base.first_damage.cause)
         scan->base.first_damage = *failure;
-    if (plan->observe && !report(scan, row))
+    if (plan->observe && !report(scan, row, failure))
         return sf_fail_memory(failure);
     result->sample_bytes += scan->at - scan->line_start;
     result->largest_bytes = sf_max(result->largest_bytes, scan->at - scan->line_start);
@@ -249,7 +255,7 @@ static int pass_row(line_scan *scan, const uint8_t *data, size_t bytes, sf_failu
         data = scan->partial;
         bytes = scan->partial_bytes += bytes;
     }
-    if (!feed && (scan->base.plan.skips_damage || !is_too_long(scan)))
+    if (!feed && (goes_past_bad_lines(scan) || !is_too_long(scan)))
         return 0;
     int rc = end_row(scan, data, bytes, failure);
     start_line(scan);

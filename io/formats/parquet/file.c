@@ -1,5 +1,7 @@
 #include "io/formats/parquet/file.h"
 
+#include "io/formats/parquet/chunk.h"
+
 #include <isa-l/crc.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -100,6 +102,29 @@ void sf_parquet_file_list_columns(const sf_parquet_file *file, char *text, size_
             return;
         used += strlen(text + used);
     }
+}
+
+sf_parquet_extent sf_parquet_file_measure(const sf_parquet_file *file, uint64_t *leaf_bytes)
+{
+    const sf_parquet_group *end = file->groups + file->profile.groups;
+    sf_parquet_extent extent = {.other_bytes = file->file_bytes - end->start};
+    uint64_t at = 0;
+    for (const sf_parquet_group *group = file->groups; group < end; group++) {
+        sf_thrift packed = sf_parquet_group_chunks(file, group);
+        if (group->is_split)
+            sf_parquet_chunk_unpack(&packed, true);
+        for (uint32_t i = 0; i < file->schema.leaf_count; i++) {
+            sf_range range = sf_parquet_chunk_unpack(&packed, group->is_split).range;
+            bool continues = at > 0 && range.offset - at <= SF_KIB;
+            extent.ranges += !continues;
+            extent.joins += continues && i == 0;
+            extent.filter_bytes += file->schema.leaves[i].is_filtered ? range.bytes : 0;
+            at = range.offset + range.bytes;
+            if (leaf_bytes)
+                leaf_bytes[i] += range.bytes;
+        }
+    }
+    return extent;
 }
 
 uint8_t *sf_parquet_file_encode(const sf_parquet_file *file, size_t *bytes)

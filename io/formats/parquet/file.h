@@ -35,8 +35,9 @@ typedef struct {
     const char *names;
     uint32_t name_count;
 
-    /* The rest is for this folder alone. */
     const sf_parquet_group *groups;
+
+    /* The rest is for this folder alone. */
     const uint8_t *chunks;
     uint32_t text_bytes, chunks_bytes;
 } sf_parquet_file;
@@ -63,6 +64,17 @@ size_t sf_parquet_file_memory_bytes(const sf_parquet_file *file);
 bool sf_parquet_file_has_column(const sf_parquet_file *file, const char *name);
 /** Write the top-level columns' names for a message, as "a, b, c", cut short to fit. */
 void sf_parquet_file_list_columns(const sf_parquet_file *file, char *text, size_t text_bytes);
+
+/** What it takes to fetch all of the kept columns. */
+typedef struct {
+    uint64_t ranges;       /* of chunks that lie side by side */
+    uint64_t joins;        /* row groups whose first chunk continues a range */
+    uint64_t filter_bytes; /* of the columns that a filter reads */
+    uint64_t other_bytes;  /* of the footer, and of all else that is no chunk */
+} sf_parquet_extent;
+
+/** Unless leaf_bytes is NULL, this also adds each kept leaf's stored size to its entry there. */
+sf_parquet_extent sf_parquet_file_measure(const sf_parquet_file *file, uint64_t *leaf_bytes);
 
 /** A form for the disk cache, which the caller frees, or NULL if memory is short. It is valid only
  * for the same file and selection, so those belong in the cache's key. */

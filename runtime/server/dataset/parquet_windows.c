@@ -78,8 +78,14 @@ int sf_parquet_windows_probe(sf_parquet_windows *windows, sf_data_traits *traits
                                       .unit_bytes = file->profile.unit_bytes,
                                       .decoded_bytes = file->profile.decoded_bytes};
         windows->unit_bytes += file->profile.unit_bytes / probed.count;
-        windows->expansion +=
-            (double)file->kept_decoded_bytes / (double)file->file_bytes / probed.count;
+        double weight = 1.0 / (double)file->file_bytes / probed.count;
+        sf_parquet_extent extent = sf_parquet_file_measure(file, NULL);
+        windows->expansion += weight * (double)file->kept_decoded_bytes;
+        windows->per_byte.kept_bytes += weight * (double)file->kept_bytes;
+        windows->per_byte.filter_bytes += weight * (double)extent.filter_bytes;
+        windows->per_byte.other_bytes += weight * (double)extent.other_bytes;
+        windows->per_byte.ranges += weight * (double)extent.ranges;
+        windows->per_byte.joins += weight * (double)extent.joins;
     }
     sf_traits_take_footers(traits, probes, probed.count);
     windows->recent_excess = 1;

@@ -10,7 +10,8 @@ static void count_samples(const sf_stream *stream, sf_forecast *forecast)
     uint64_t stored = dataset->index_reader ? sf_index_reader_samples(dataset->index_reader)
                                             : dataset->given.stated_samples;
     uint64_t epoch_size = stream->open.stream.order.epoch_size;
-    forecast->estimated = !epoch_size && (!stored || *dataset->spec->requirement);
+    forecast->estimated =
+        !epoch_size && (!stored || *dataset->spec->requirement || dataset->filter);
     if (!stored)
         stored = sf_max(
             stream->sources->estimated_bytes / sf_mix_source_sample_bytes(stream->sources), 1);
@@ -110,6 +111,39 @@ static sf_machine_traffic traffic_of(const sf_mix_source *source, reading plan,
     return traffic;
 }
 
+/* Each machine reads every footer, and all windows of the lanes that it takes anything from.
+ * Without an exchange it also reads what the counts of the other windows depend on. */
+static sf_machine_traffic traffic_of_parquet(const sf_mix_source *source, reading plan,
+                                             bool has_exchange, const sf_forecast *forecast)
+{
+    const sf_order *order = &source->order;
+    const sf_dataset *dataset = source->dataset;
+    const sf_parquet_windows *parquet = &source->parquet;
+    double total_bytes = (double)dataset->discovery.total_bytes;
+    double window_bytes = (double)sf_max(source->by_sample ? 0 : sf_mix_source_mean_bytes(source),
+                                         sf_max(parquet->unit_bytes, 1));
+    /* These are bytes of the files, with all their columns. A single row takes its whole run. */
+    double loaded = plan.single * (double)forecast->samples * window_bytes;
+    double filtered = 0;
+    if (!source->by_sample) {
+        uint32_t lanes = (uint32_t)sf_min(order->lanes, order->pieces);
+        if (!has_exchange && dataset->tenant.damages)
+            plan.lanes = lanes;
+        loaded = forecast->epoch_bytes * plan.lanes / lanes;
+        if (dataset->filter)
+            filtered = has_exchange ? loaded : forecast->epoch_bytes;
+    }
+    /* A range goes on across row groups, but not across windows. */
+    double windows = parquet->per_byte.joins > 0 ? loaded / window_bytes : 0;
+    double ranges = loaded * parquet->per_byte.ranges + windows;
+    return (sf_machine_traffic){
+        .lanes = plan.lanes,
+        .bytes = loaded * parquet->per_byte.kept_bytes + filtered * parquet->per_byte.filter_bytes +
+                 total_bytes * parquet->per_byte.other_bytes,
+        .requests = ranges + filtered / window_bytes + dataset->spec->shards,
+    };
+}
+
 bool sf_forecast_make(const sf_stream *stream, uint32_t machines, uint32_t ranks, bool has_exchange,
                       sf_forecast *forecast)
 {
@@ -120,15 +154,18 @@ bool sf_forecast_make(const sf_stream *stream, uint32_t machines, uint32_t ranks
         return false;
     *forecast = (sf_forecast){0};
     count_samples(stream, forecast);
+    bool is_parquet = sf_mix_source_is_parquet(source);
     for (uint32_t machine = 0; machine < machines; machine++) {
         for (uint32_t i = 0; i < ranks; i++) {
             splits[i] = feed->split;
             splits[i].rank = machine * ranks + i;
         }
-        reading plan = sf_stream_has_rounds(stream)
-                           ? reading_in_order_2(source, machine, machines, has_exchange)
-                           : reading_in_order_1(source, splits, ranks);
-        sf_machine_traffic traffic = traffic_of(source, plan, forecast);
+        reading plan = sf_stream_has_rounds(stream) ? reading_in_order_2(source, machine, machines,
+                                                                         has_exchange || is_parquet)
+                                                    : reading_in_order_1(source, splits, ranks);
+        sf_machine_traffic traffic = is_parquet
+                                         ? traffic_of_parquet(source, plan, has_exchange, forecast)
+                                         : traffic_of(source, plan, forecast);
         forecast->all_bytes += traffic.bytes;
         if (traffic.bytes > forecast->busiest.bytes)
             forecast->busiest = traffic;
@@ -138,6 +175,10 @@ bool sf_forecast_make(const sf_stream *stream, uint32_t machines, uint32_t ranks
     sf_mix_source busiest = *source;
     busiest.owned_lanes = forecast->busiest.lanes;
     uint64_t batch_bytes = feed->split.batch_size * sf_mix_source_sample_bytes(source);
+    if (is_parquet) {
+        batch_bytes = (uint64_t)((double)batch_bytes * source->parquet.expansion);
+        forecast->epoch_bytes *= source->parquet.per_byte.kept_bytes;
+    }
     forecast->batches_bytes = ranks * sf_budget_queue_bytes(feed->held_batches, batch_bytes);
     forecast->memory_bytes = sf_budget_recommended_bytes(sf_owned_lanes_wanted_bytes(&busiest, 1),
                                                          forecast->batches_bytes);

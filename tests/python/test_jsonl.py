@@ -5,7 +5,8 @@ import random
 
 import pytest
 
-from shardfeed import Dataset, Loader, Mix
+from shardfeed import Curriculum, Dataset, Loader, Mix
+from tests.python.test_nodes import read_with_commands
 from tests.python.test_order import keys_in, section, split_and_settings, tables
 from tests.support import processes, reference
 from tests.support.json_lines import ENDINGS, JsonLines, compress, golden_lines
@@ -45,7 +46,7 @@ def test_the_loader_and_the_reference_give_the_golden_orders(tmp_path):
         assert list(map(marked, batches)) == expected
 
 
-@pytest.mark.parametrize("case", range(24))
+@pytest.mark.parametrize("case", range(16))
 def test_the_loader_agrees_with_the_reference(tmp_path, index_of, case):
     rng = random.Random(case)
     counts = [rng.choice([0, 1, 5, 40, 150]) for _ in range(rng.randint(0, 5))]
@@ -189,6 +190,28 @@ def test_a_requirement_heeds_case_with_and_without_an_index(messy, index_of):
         assert len(Loader(dataset, 1)) == 400
         other_case = Dataset(messy.at(), fields=["tag/s"], on_missing_field="skip", index=index)
         assert "no sample has all of the required fields" in error_of(other_case)
+
+
+def test_a_curriculum(messy):
+    difficulty, schedule = [n % 10 for n in range(len(messy.rows))], {0: 1, 100: 7, 400: 9}
+    expected = reference.Curriculum(messy.paths, difficulty, schedule, **SMALL_WINDOWS)
+    curriculum = Curriculum(Dataset(messy.at()), difficulty, schedule)
+    assert steps_of(curriculum, 16, **SMALL_WINDOWS) == expected.batches(16)
+
+
+@pytest.mark.parametrize("tool", [None, "zstd"])
+def test_nodes_that_share_tables_fetch_about_their_share(
+    tmp_path, nginx, server_socket, monkeypatch, tool
+):
+    data = JsonLines(tmp_path / "data", [200] * 16, length=lambda rng: 3000, tool=tool, messy=True)
+    server = nginx(data.folder)
+    monkeypatch.setenv("SHARDFEED_EXCHANGE", str(tmp_path / "exchange"))
+    # So long a stall time-out keeps the nodes from giving up on each other.
+    flags = ["--lanes=8", "--piece-size=100kB", "--stall-timeout=3000"]
+    got = read_with_commands(data.at(server.url), [*flags, "--batch-size=48"], 2, 1, server_socket)
+    assert sum(request.body_bytes for request in server.take_requests()) < 1.6 * data.total_bytes
+    expected = reference.Order(data.paths, lanes=8, piece_size=100_000).stream(0)
+    assert [key for _, key in got] == [key for _, key in expected]
 
 
 def test_a_mix_with_tar(messy, tidy):

@@ -84,9 +84,9 @@ def test_a_changed_line_is_kept_exactly_if_json_loads_takes_it(tmp_path):
 BAD_LINES = {
     b"hello": "not a JSON object",
     b"[1, 2]": "not a JSON object, but an array",
-    b'{"n": "cut sh': "not valid JSON",
+    b'{"n": "cut sh': "it ends inside a string",
     b'{"n": 1}{"n": 2}': "more text follows the object",
-    b'{"n": 1}\r{"n": 2}': "more text follows the object",
+    b'{"n": 1}\r{"n": 2}': "separated by CR alone",
     b'{"n": "caf\xe9"}': "not valid UTF-8",
     b'{"n": "\\ud83d"}': "half of a surrogate pair",
     b'{"n": 01}': "a value is missing or malformed",

@@ -140,7 +140,9 @@ class packer
         ondemand::document document = parser.iterate(padded, text.size(), input.bytes);
         add_object(document.get_object(), 1, choice);
         if (document.current_location().error() != simdjson::OUT_OF_BOUNDS)
-            throw refusal{"not valid JSON: more text follows the object, before any line feed"};
+            throw refusal{text.find("}\r{") == text.npos
+                              ? "not valid JSON: more text follows the object"
+                              : "its objects are separated by CR alone; convert that to LF"};
         return head_at(0);
     }
 

@@ -222,7 +222,8 @@ bool sf_table_observe(void *observer, const sf_scan_event *event)
         return false;
     for (size_t i = 0; i < event->field_bytes; i++)
         writer->fields[writer->fields_bytes++] =
-            writer->has_rows ? sf_table_name_byte(event->field[i]) : sf_field_char(event->field[i]);
+            (char)(writer->has_rows ? sf_table_name_byte(event->field[i])
+                                    : sf_field_char(event->field[i]));
     writer->fields[writer->fields_bytes++] = '/';
     writer->current.end = writer->members_end;
     writer->current.cut_limit = event->cut_limit;

@@ -29,7 +29,6 @@ typedef struct {
 
 struct sf_indexer {
     sf_indexer_plan plan;
-    const sf_filter *filter;
     uint32_t next, running;
     uint64_t done_bytes;
     sf_failure failure;
@@ -54,7 +53,7 @@ static int start_next(sf_indexer *indexer, job *free_job)
     free_job->load = sf_load_start(&(sf_load_plan){
         .shard = shard_file,
         .scan = &(sf_scan_plan){.min_bytes = UINT64_MAX,
-                                .filter = indexer->filter,
+                                .filter = plan->filter,
                                 .adjacency = &free_job->adjacency,
                                 .observe = sf_table_observe,
                                 .observer = &free_job->writer},
@@ -167,7 +166,7 @@ static void on_scanned(void *owner, const sf_load_result *result, const sf_failu
         free(result->scan.spans);
         own->entry.is_damaged = result->is_damaged;
         own->entry.starts_damaged = result->scan.starts_damaged;
-        own->entry.filter_hash = sf_filter_hash(own->indexer->filter);
+        own->entry.filter_hash = sf_filter_hash(own->indexer->plan.filter);
         own->entry.filter_paths = result->scan.filter_paths;
     }
     if (!failure && own->indexer->plan.records_content)
@@ -178,16 +177,10 @@ static void on_scanned(void *owner, const sf_load_result *result, const sf_failu
 
 sf_indexer *sf_indexer_start(const sf_indexer_plan *plan)
 {
-    return sf_indexer_start_filtered(plan, NULL);
-}
-
-sf_indexer *sf_indexer_start_filtered(const sf_indexer_plan *plan, const sf_filter *filter)
-{
     sf_indexer *indexer = calloc(1, sizeof *indexer);
     if (!indexer)
         return NULL;
     indexer->plan = *plan;
-    indexer->filter = filter;
     uint64_t at_once = sf_min(plan->shards->tenant->max_requests, MAX_AT_ONCE);
     for (size_t i = 0; i < at_once && !indexer->failure.cause; i++) {
         if (start_next(indexer, &indexer->jobs[i]) < 0)

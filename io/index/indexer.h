@@ -24,13 +24,12 @@ typedef struct {
     /* Put each shard's fingerprint in its entry. An index that users keep needs that, because it is
      * used without the shards' present versions. */
     bool records_content;
+    const sf_filter *filter; /* whose outcome the tables record, or NULL */
 } sf_indexer_plan;
 
 /** Start scanning. The shards and the filter must outlive the indexer. Returns NULL if memory is
  * short. */
 sf_indexer *sf_indexer_start(const sf_indexer_plan *plan);
-/** The same, for tables that record the outcome of a filter. */
-sf_indexer *sf_indexer_start_filtered(const sf_indexer_plan *plan, const sf_filter *filter);
 /** Returns 0, SF_PENDING or a negative cause. */
 int sf_indexer_status(const sf_indexer *indexer, sf_failure *failure);
 /** How far the scans have come, in bytes of the shards. */

@@ -40,17 +40,16 @@ static int scan_share(index_job *job, sf_failure *failure)
     int rc = bytes > 0 ? sf_fragments_make_folder(&job->fragments, failure) : 0;
     if (rc < 0)
         return rc;
-    sf_indexer *indexer = sf_indexer_start_filtered(
-        &(sf_indexer_plan){
-            .shards = job->dataset.shard_files,
-            .count = shards,
-            .wanted = is_to_scan,
-            .made = save_fragment,
-            .owner = job,
-            .ended = job->dataset.waker,
-            .records_content = true,
-        },
-        job->fragments.filter);
+    sf_indexer *indexer = sf_indexer_start(&(sf_indexer_plan){
+        .shards = job->dataset.shard_files,
+        .count = shards,
+        .wanted = is_to_scan,
+        .made = save_fragment,
+        .owner = job,
+        .ended = job->dataset.waker,
+        .records_content = true,
+        .filter = job->fragments.filter,
+    });
     if (!indexer)
         return sf_fail_memory(failure);
     while ((rc = sf_indexer_status(indexer, failure)) == SF_PENDING)

@@ -131,6 +131,11 @@ static bool is_too_long(const line_scan *scan)
     return scan->at - scan->line_start > SF_MAX_JSON_BYTES;
 }
 
+static bool is_filtered(const void *filter, const char *name, size_t name_bytes)
+{
+    return sf_filter_reads(filter, name, name_bytes);
+}
+
 /* Sets *row if the scan parses. `text` is the line without the white space at its start. */
 static int check_row(const line_scan *scan, const uint8_t *text, size_t bytes,
                      const sf_packed_value **row, sf_failure *failure)
@@ -141,7 +146,9 @@ static int check_row(const line_scan *scan, const uint8_t *text, size_t bytes,
                               bytes > 0 && memchr(text, 0, bytes) ? ", and has zero bytes" : "");
     if (plan->bad_frame_bytes > 0 && scan->at + plan->bad_frame_bytes > plan->shard_bytes)
         return sf_fail_damage(failure, "the line reaches into a corrupt frame");
-    int rc = scan->parses ? sf_json_parse_object(text, bytes, NULL, row, failure) : 0;
+    const sf_json_choice filtered = {is_filtered, plan->filter};
+    const sf_json_choice *choice = plan->observe || scan->required ? NULL : &filtered;
+    int rc = scan->parses ? sf_json_parse_object(text, bytes, choice, row, failure) : 0;
     if (rc == SF_CAUSE_DATA)
         sf_failure_prefix(failure, "bad line");
     return rc;

@@ -220,13 +220,15 @@ static int read_clause(sf_filter *filter, const json_t *json, sf_strings *clause
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < json_array_size(json); i++) {
         rc = read_condition(filter, json_array_get(json, i), failure);
-        if (rc < 0)
+        if (rc < 0) {
             name_culprit(json_array_get(json, i), failure);
-        else if (!sf_strings_adopt(&texts, strdup(filter->conditions[filter->count - 1].text)))
+            break;
+        }
+        condition *own = &filter->conditions[filter->count - 1];
+        own->ends_clause = i + 1 == json_array_size(json);
+        if (!sf_strings_adopt(&texts, strdup(own->text)))
             rc = sf_fail_memory(failure);
     }
-    if (rc == 0)
-        filter->conditions[filter->count - 1].ends_clause = true;
     if (rc == 0 && !sf_strings_adopt(clauses, join(&texts)))
         rc = sf_fail_memory(failure);
     sf_strings_free(&texts);

@@ -13,8 +13,8 @@ enum {
     FRACTION_DIGITS = 9,
 };
 
-/* Each reader below takes a copy of the text, which it may overwrite with the literal's data. It
- * returns false if the text is malformed. */
+/* Each reader below returns false if its text is malformed. Those of bytes and decimals overwrite
+ * the text with the literal's data. */
 
 static bool read_bytes(char *text, sf_scalar *literal)
 {
@@ -27,7 +27,7 @@ static bool read_bytes(char *text, sf_scalar *literal)
     return true;
 }
 
-static bool read_float(char *text, sf_scalar *literal)
+static bool read_float(const char *text, sf_scalar *literal)
 {
     bool is_nan = strcmp(text, "nan") == 0;
     long double infinity = *text == '-' ? -HUGE_VALL : HUGE_VALL;
@@ -128,21 +128,21 @@ static bool take_clock(const char **at, int64_t *seconds)
     return true;
 }
 
-static bool read_date(char *text, sf_scalar *literal)
+static bool read_date(const char *text, sf_scalar *literal)
 {
     const char *at = text;
     *literal = (sf_scalar){.type = SF_SCALAR_DATE};
     return take_date(&at, literal) && !*at;
 }
 
-static bool read_time(char *text, sf_scalar *literal)
+static bool read_time(const char *text, sf_scalar *literal)
 {
     const char *at = text;
     *literal = (sf_scalar){.type = SF_SCALAR_TIME};
     return take_clock(&at, &literal->seconds) && take_fraction(&at, literal) && !*at;
 }
 
-static bool read_timestamp(char *text, sf_scalar *literal)
+static bool read_timestamp(const char *text, sf_scalar *literal)
 {
     const char *at = text;
     int64_t clock;
@@ -169,7 +169,7 @@ static sf_scalar negated(sf_scalar duration)
     return duration;
 }
 
-static bool read_duration(char *text, sf_scalar *literal)
+static bool read_duration(const char *text, sf_scalar *literal)
 {
     const char *at = text + (*text == '-');
     uint64_t seconds;
@@ -185,16 +185,17 @@ static bool read_duration(char *text, sf_scalar *literal)
 
 static const struct {
     const char *tag, *form;
-    bool (*read)(char *text, sf_scalar *literal);
+    bool (*read)(const char *text, sf_scalar *literal); /* One of these two is set. */
+    bool (*read_in_place)(char *text, sf_scalar *literal);
 } tagged[] = {
-    {"bytes", "pairs of hexadecimal digits", read_bytes},
-    {"float", "\"nan\", \"inf\" or \"-inf\"", read_float},
-    {"decimal", "a number of at most 80 digits, such as \"-1.25\"", read_decimal},
-    {"date", "a day, such as \"2024-02-29\"", read_date},
+    {"bytes", "pairs of hexadecimal digits", NULL, read_bytes},
+    {"float", "\"nan\", \"inf\" or \"-inf\"", read_float, NULL},
+    {"decimal", "a number of at most 80 digits, such as \"-1.25\"", NULL, read_decimal},
+    {"date", "a day, such as \"2024-02-29\"", read_date, NULL},
     {"timestamp", "such as \"2024-02-29T12:00:00.5\", perhaps with \"Z\" or \"+01:00\" after it",
-     read_timestamp},
-    {"time", "such as \"12:00:00.5\"", read_time},
-    {"duration", "a number of seconds, such as \"90.5\"", read_duration},
+     read_timestamp, NULL},
+    {"time", "such as \"12:00:00.5\"", read_time, NULL},
+    {"duration", "a number of seconds, such as \"90.5\"", read_duration, NULL},
 };
 
 static char *keep_copy(const json_t *string, sf_strings *storage)
@@ -214,7 +215,9 @@ static int read_tagged(const json_t *json, sf_strings *storage, sf_scalar *liter
         char *text = keep_copy(string, storage);
         if (!text)
             return sf_fail_memory(failure);
-        if (strlen(text) == json_string_length(string) && tagged[i].read(text, literal))
+        if (strlen(text) == json_string_length(string) &&
+            (tagged[i].read ? tagged[i].read(text, literal)
+                            : tagged[i].read_in_place(text, literal)))
             return 0;
         return sf_fail(failure, SF_CAUSE_SETTING, "the text of \"%s\" must be %s", tagged[i].tag,
                        tagged[i].form);

@@ -280,15 +280,14 @@ static int start_indexing(sf_dataset *dataset, const char *purpose, sf_failure *
     if (sf_metadata_cache_load_index(dataset->discovery.cache_folder, &dataset->made,
                                      filtered_key_of(dataset)))
         return use_index(dataset, &dataset->made, NULL, failure);
-    dataset->indexer = sf_indexer_start_filtered(
-        &(sf_indexer_plan){
-            .shards = dataset->shard_files,
-            .count = dataset->spec->shards,
-            .made = keep_table,
-            .owner = dataset,
-            .ended = dataset->waker,
-        },
-        dataset->filter);
+    dataset->indexer = sf_indexer_start(&(sf_indexer_plan){
+        .shards = dataset->shard_files,
+        .count = dataset->spec->shards,
+        .made = keep_table,
+        .owner = dataset,
+        .ended = dataset->waker,
+        .filter = dataset->filter,
+    });
     return dataset->indexer ? sf_indexer_status(dataset->indexer, failure)
                             : sf_fail_memory(failure);
 }

@@ -81,6 +81,7 @@ int sf_parquet_windows_probe(sf_parquet_windows *windows, sf_data_traits *traits
         double weight = 1.0 / (double)file->file_bytes / probed.count;
         sf_parquet_extent extent = sf_parquet_file_measure(file, NULL);
         windows->expansion += weight * (double)file->kept_decoded_bytes;
+        windows->per_byte.rows += weight * (double)file->rows;
         windows->per_byte.kept_bytes += weight * (double)file->kept_bytes;
         windows->per_byte.filter_bytes += weight * (double)extent.filter_bytes;
         windows->per_byte.other_bytes += weight * (double)extent.other_bytes;

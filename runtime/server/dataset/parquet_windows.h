@@ -23,7 +23,7 @@ typedef struct {
     uint64_t unit_bytes; /* that a window has at least */
     double expansion;    /* the estimate of the selected columns' records, for each stored byte */
     struct {
-        double kept_bytes, filter_bytes, other_bytes, ranges, joins;
+        double rows, kept_bytes, filter_bytes, other_bytes, ranges, joins;
     } per_byte; /* of the files, as sf_parquet_file_measure() gives them; for forecasts */
     /* How the records' sizes have compared with their estimates: of late, and on the whole. */
     double recent_excess;

@@ -16,6 +16,7 @@ import pytest
 
 from shardfeed import Dataset, Loader
 from tests.support.parquet_files import ParquetFiles
+from tests.support.parquet_layouts import write_groups
 from tests.support.processes import COMMAND, run
 from tests.support.shards import flat, keys_of
 
@@ -163,6 +164,7 @@ def test_verify_names_every_damaged_row_group(tmp_path):
 
     nameless = shutil.copy(files.paths[0], tmp_path / "nameless")
     assert len(faults_of(tmp_path / "missing", nameless)[0]) == 4
+    assert "cannot be read from a pipe" in faults_of(f"pipe:cat {nameless}")[0][0]["message"]
 
 
 def test_verify_names_every_bad_line(tmp_path):
@@ -191,11 +193,19 @@ def test_plan_foresees_what_bench_fetches(tmp_path, nginx, fields):
     assert plan["warnings"] == []
 
 
+def test_plan_counts_the_rows_of_unlike_files(tmp_path):
+    paths = [write_groups(tmp_path / f"{n}.parquet", [(n, 10**6 // n)]) for n in (100, 10_000)]
+    assert lines_of("plan", "--json", *paths)[0]["samples"] == pytest.approx(10_100, rel=0.2)
+
+
 def test_parquet_is_neither_indexed_nor_packed(files, tmp_path):
     assert "needs no index" in run("index", *files.paths, "-o", tmp_path / "index", status=2)
     for source in (files.folder, files.paths[0]):
         error = run("pack", source, "-o", tmp_path / "out/%d.tar", status=1)
         assert "rows are samples already" in error
+    command = [COMMAND, "pack", "-", "-o", tmp_path / "out/%d.tar"]
+    result = subprocess.run(command, input=run("cat", *files.paths), capture_output=True)
+    assert result.returncode == 1 and b"rows are samples already" in result.stderr
     assert [path for path in tmp_path.rglob("*") if path.is_file()] == []
 
     (tmp_path / "in").mkdir()

@@ -160,7 +160,7 @@ static sf_container sniff(verify_job *job, sf_shard *shard)
         local_io_wait(&job->io, "verifying", 0, job->dataset.spec->shards, "shards");
     sf_container found = shard->type.container;
     shard->type.container = SF_CONTAINER_UNKNOWN;
-    return rc == 0 ? found : SF_CONTAINER_UNKNOWN;
+    return rc == 0 || sf_container_has_rows(found) ? found : SF_CONTAINER_UNKNOWN;
 }
 
 /* A dataset's discovery would stop at the first shard that is missing. */

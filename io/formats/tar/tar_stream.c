@@ -65,6 +65,10 @@ static int supply(sf_tar_stream *stream, sf_range need, sf_failure *failure)
     if (compression)
         return sf_fail(failure, SF_CAUSE_DATA, "it is compressed with %s; decompress it first",
                        sf_compression_name(compression));
+    if (lacks_header && stream->view.bytes >= 2 && memcmp(stream->headers, "{\"", 2) == 0)
+        return sf_fail(failure, SF_CAUSE_DATA,
+                       "it is JSON Lines, whose rows are samples already; save it as a file, which "
+                       "a loader reads as it is");
     if (stream->view.bytes == need.bytes)
         return 0;
     if (!stream->tar.closed || stream->view.bytes > 0)

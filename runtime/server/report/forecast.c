@@ -12,6 +12,9 @@ static void count_samples(const sf_stream *stream, sf_forecast *forecast)
     uint64_t epoch_size = stream->open.stream.order.epoch_size;
     forecast->estimated =
         !epoch_size && (!stored || *dataset->spec->requirement || dataset->filter);
+    if (sf_mix_source_is_parquet(stream->sources))
+        stored = (uint64_t)(0.5 + (double)dataset->discovery.total_bytes *
+                                      stream->sources->parquet.per_byte.rows);
     if (!stored)
         stored = sf_max(
             stream->sources->estimated_bytes / sf_mix_source_sample_bytes(stream->sources), 1);

@@ -1,5 +1,6 @@
 """Each example must end with the weights of a plain loop in one process."""
 
+import json
 import os
 import subprocess
 import sys
@@ -10,8 +11,7 @@ import torch
 from examples.frameworks import toy
 from examples.galaxies import look_alike
 from shardfeed import Loader
-from tests.support.nginx import free_port
-from tests.support.processes import ROOT, TORCHRUN, start_python
+from tests.support.processes import ROOT, TORCHRUN
 from tests.support.stand_ins import Hub, tree_of
 
 pytestmark = [pytest.mark.release_only, pytest.mark.timeout(300)]
@@ -101,28 +101,18 @@ def test_galaxies_from_the_hub_on_one_rank_and_on_four(tmp_path, stand_in):
     hub = stand_in(Hub({}))
     hub.commit(tree_of(tmp_path / "galaxies"), "v2.0")
 
-    def train(run, ranks, steps):
-        """Returns the text and the loss of each line. A launcher would only cost time."""
-        command = ["examples/galaxies/train.py", "hf://datasets/me/set@v2.0", tmp_path / run]
-        variables = os.environ | {
-            "HF_ENDPOINT": hub.url,
-            "MASTER_ADDR": "127.0.0.1",
-            "MASTER_PORT": str(free_port()),
-            "WORLD_SIZE": str(ranks),
-            "GLOO_SOCKET_IFNAME": "lo",
-            "OMP_NUM_THREADS": "1",
-        }
-        trainers = [
-            start_python(*command, f"--steps={steps}", env=variables | {"RANK": str(rank)})
-            for rank in range(ranks)
-        ]
-        output = "".join(trainer.communicate()[0] for trainer in trainers)
-        assert [trainer.returncode for trainer in trainers] == [0] * ranks
-        return [line.split(": loss ") for line in output.splitlines()]
-
-    alone = train("alone", 1, 50)  # an epoch has 40 steps
-    *before, _ = train("resumed", 1, 3)
-    resumed = before + train("resumed", 4, 50)
+    script = ["examples/galaxies/train.py", "hf://datasets/me/set@v2.0"]
+    jobs = [
+        [ranks, *script, str(tmp_path / run), f"--steps={steps}"]  # an epoch has 40 steps
+        for run, ranks, steps in [("alone", 1, 50), ("resumed", 1, 3), ("resumed", 4, 50)]
+    ]
+    variables = {"HF_ENDPOINT": hub.url, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+    command = [sys.executable, "-m", "tests.support.forked_ranks", json.dumps(jobs)]
+    output = subprocess.check_output(command, cwd=ROOT, env=os.environ | variables, text=True)
+    alone, before, after = (
+        [line.split(": loss ") for line in job.splitlines()] for job in output.strip().split("\n\n")
+    )
+    resumed = before[:-1] + after
     texts, losses = zip(*alone, strict=True)
     assert texts[-1] == "validation of 45 images" and len({text[-8:] for text in texts}) == 51
     assert [text for text, _ in resumed] == list(texts)

@@ -31,7 +31,7 @@ if not get_option('python')
     install_headers('shardfeed.h')
     import('pkgconfig').generate(
         name: 'shardfeed',
-        description: 'Streams WebDataset shards into training',
+        description: 'Streams WebDataset, Parquet and JSON Lines into training',
         libraries: ['-L${libdir}', '-lshardfeed'],
         install_dir: get_option('libdir') / 'pkgconfig',
     )

@@ -1,4 +1,4 @@
-"""Stream WebDataset tar shards into training, in one order on any number of ranks."""
+"""Stream WebDataset, Parquet and JSON Lines into training, in one order on any number of ranks."""
 
 from shardfeed._image.settings import Image
 from shardfeed._loader.loader import Loader

@@ -76,6 +76,13 @@ static inline uint64_t sf_hash_bytes(uint64_t hash, const char *text, size_t byt
     return hash;
 }
 
+static inline uint64_t sf_hash_number(uint64_t hash, uint64_t number)
+{
+    for (unsigned shift = 0; shift < 64; shift += 8)
+        hash = sf_hash_byte(hash, (uint8_t)(number >> shift));
+    return hash;
+}
+
 static inline uint64_t sf_hash_text(const char *text)
 {
     return sf_hash_bytes(SF_HASH_START, text, strlen(text));

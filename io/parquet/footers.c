@@ -52,11 +52,6 @@ struct sf_footers {
     entry entries[];
 };
 
-static uint64_t hash_number(uint64_t hash, uint64_t number)
-{
-    return sf_hash_bytes(hash, (const char *)&number, sizeof number);
-}
-
 static uint64_t hash_name(uint64_t hash, const char *name)
 {
     return sf_hash_bytes(hash, name, strlen(name) + 1);
@@ -66,7 +61,7 @@ static uint64_t cache_key_of(const sf_footers_plan *plan)
 {
     const sf_parquet_selection *selection = &plan->selection;
     uint64_t key =
-        hash_number(hash_number(SF_HASH_START, plan->content_key), selection->field_count);
+        sf_hash_number(sf_hash_number(SF_HASH_START, plan->content_key), selection->field_count);
     for (uint32_t i = 0; i < selection->field_count; i++)
         key = hash_name(key, selection->fields[i]);
     for (uint32_t i = 0; selection->filter && i < sf_filter_path_count(selection->filter); i++)
@@ -242,7 +237,7 @@ static void on_footer(void *owner, const sf_footer_result *result, const sf_fail
 static void write_cache_path(const sf_footers *footers, const sf_shard *shard, char path[PATH_MAX])
 {
     uint64_t key = hash_name(footers->cache_key, shard->location);
-    key = hash_number(hash_number(key, shard->bytes), sf_shard_cache_version(shard));
+    key = sf_hash_number(sf_hash_number(key, shard->bytes), sf_shard_cache_version(shard));
     if (!*footers->plan.cache_folder || !shard->version || sf_url_is_file(shard->location) ||
         snprintf(path, PATH_MAX, "%s/%016" PRIx64 ".footer", footers->plan.cache_folder, key) >=
             PATH_MAX)

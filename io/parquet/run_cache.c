@@ -157,9 +157,8 @@ int sf_run_cache_locate(sf_run_cache *cache, uint32_t shard, uint64_t row, sf_sp
     int rc = sf_footers_run_of(cache->footers, shard, row, &position, failure);
     if (rc != 0)
         return rc;
-    const uint64_t key[] = {shard, position};
-    sf_link *bucket =
-        &cache->buckets[sf_hash_bytes(SF_HASH_START, (const char *)key, sizeof key) % BUCKETS];
+    uint64_t hash = sf_hash_number(sf_hash_number(SF_HASH_START, shard), position);
+    sf_link *bucket = &cache->buckets[hash % BUCKETS];
     for (sf_link *link = bucket->next; link != bucket; link = link->next) {
         run *own = SF_CONTAINER(link, run, bucket_link);
         if (own->shard == shard && own->position == position)

@@ -44,7 +44,7 @@ static uint64_t scan_window(const uint8_t *file, const sf_scan_plan *plan, uint6
         for (uint32_t i = 0; !plan->observe && i < table->count; i++) {
             sf_range line = sf_scan_range(table, i, plan->start);
             check_row(file, line, format->scan_is_costly(plan));
-            sum->hash = sf_hash_bytes(sum->hash, (const char *)&line, sizeof line);
+            sum->hash = sf_hash_number(sf_hash_number(sum->hash, line.offset), line.bytes);
         }
         sum->kept += table->count;
         sum->skipped += table->skipped;

@@ -300,7 +300,7 @@ def test_a_member_that_does_not_parse_is_damage(tmp_path, field, bad):
     assert len(flat(keys_of(all_of(path, 8)))) == 40
 
 
-@pytest.mark.parametrize("bad", ['"\\ud800"', "1e999", "[1,]", "[" * 100 + "]" * 100], ids=range(4))
+@pytest.mark.parametrize("bad", ['"\\ud800"', "01", "[1,]", "[" * 100 + "]" * 100], ids=range(4))
 def test_a_line_is_damaged_also_where_the_filter_does_not_look(tmp_path, bad):
     path = tmp_path / "s.jsonl"
     path.write_text("".join(f'{{"n": {n}, "x": {bad if n == 2 else 0}}}\n' for n in range(5)))

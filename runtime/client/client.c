@@ -87,6 +87,7 @@ static int send_start(sf_client *client, sf_failure *failure)
         if (client->point->cursors[turn].before > 0)
             cursors[start->cursor_count++] = client->point->cursors[turn];
     }
+    atomic_store(&client->connection->ring.control->generation, client->generation);
     /* If the server is gone or stuck, the wait for the batch finds out. */
     sf_message_send(client->connection->fd, SF_MESSAGE_START, start,
                     sizeof *start + start->cursor_count * sizeof *cursors);

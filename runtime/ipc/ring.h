@@ -105,7 +105,8 @@ typedef struct {
     _Atomic uint64_t announced; /* a bit for each sf_announcement; see sf_ring_forget() */
     /* Written by the client. */
     _Alignas(64) _Atomic uint64_t released;
-    _Atomic uint64_t wanted; /* The server rings when `published` reaches this. */
+    _Atomic uint64_t wanted;     /* The server rings when `published` reaches this. */
+    _Atomic uint64_t generation; /* of its latest START message, which may be on its way */
     _Atomic uint64_t warnings_read;
     _Atomic uint64_t waited_ms;    /* for the slot that it wants, as of its latest ring */
     _Atomic uint64_t search_steps; /* that it needs on each side of its batches, for substitutes */

@@ -128,6 +128,14 @@ static void announce(sf_consumer *consumer)
     sf_ring_announce(ring, SF_ANNOUNCE_COUNT, rc < 0 ? &failure : NULL);
 }
 
+/* The doorbell can overtake a START message. The client then waits for another first batch. */
+static bool awaits_next_batch(const sf_consumer *consumer)
+{
+    const sf_batch_queue *queue = &consumer->batch_queue;
+    return sf_batch_queue_is_awaited(queue) &&
+           atomic_load(&queue->ring->control->generation) <= consumer->generation;
+}
+
 bool sf_consumer_refresh(sf_consumer *consumer)
 {
     sf_stream *stream = consumer->stream;
@@ -138,7 +146,7 @@ bool sf_consumer_refresh(sf_consumer *consumer)
     if (!stream->ready && !stream->failure.cause)
         return false;
     announce(consumer);
-    if (consumer->startup == SF_STARTUP_PAUSED && sf_batch_queue_is_awaited(&consumer->batch_queue))
+    if (consumer->startup == SF_STARTUP_PAUSED && awaits_next_batch(consumer))
         consumer->startup = is_lookup(consumer) ? SF_STARTUP_FIRST_BATCH : SF_STARTUP_DONE;
     bool is_starting = consumer->start != NULL;
     if (is_starting) {

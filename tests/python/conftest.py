@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 import signal
 import tarfile
@@ -25,6 +26,11 @@ OWN_AND_ACCOUNTS = (
     "CLOUDSDK_",
     "STORAGE_",
 )
+
+
+def pytest_collection_finish():
+    # Each full collection would otherwise walk all of torch, transformers and Lightning.
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -140,6 +140,7 @@ def test_a_window_past_the_limit(tidy, tmp_path):
     ],
     ids=str,
 )
+@pytest.mark.release_only
 def test_each_byte_is_fetched_once_whatever_the_memory(large, large_zstd, nginx, reactor, settings):
     url = large.at(nginx(large_zstd).url) + ".zst"
     with Loader(url, 16, **settings) as loader:

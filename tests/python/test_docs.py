@@ -95,7 +95,9 @@ def workplace(tmp_path, monkeypatch, nginx, stand_in, galaxies):
     """A folder with all that the examples name. Returns the server that stands for "host"."""
     monkeypatch.chdir(tmp_path)
     jpeg = encoded(picture(12, 9))
-    samples = [{"jpg": jpeg, "cls": i} for i in range(1100)]
+    samples = [
+        {"jpg": jpeg, "cls": i, "json": {"similarity": i % 2, "width": 256}} for i in range(1100)
+    ]
     shardfeed.write(samples, "train-%04d.tar", shard_samples=550)
     files = {name: data for name, data in files_of(tmp_path).items() if name.endswith(".tar")}
     hub = stand_in(Hub({f"imagenet1k-{name}": data for name, data in files.items()}))
@@ -131,6 +133,8 @@ def to_scale(code, host):
 OUTCOMES = {
     'index="train.index"': lambda names: names["dataset"][1099]["cls"] == b"1099",
     "shardfeed.write(": lambda names: names["dataset"][1]["txt"] == b"b",
+    '"json.similarity"': lambda names: len(list(shardfeed.Loader(names["dataset"], 550))) == 1,
+    '("lang", "in"': lambda names: shardfeed.Dataset(names["urls"], filters=names["filters"]),
     "load_state_dict(": lambda names: names["loader"].epoch == 1,
     "set_epoch(epoch + 1)": lambda names: (
         (names["state"]["epoch"], names["state"]["position"]) == (3, 0)

@@ -17,6 +17,7 @@ from tests.support.shards import tar_bytes
 pytestmark = [pytest.mark.release_only, pytest.mark.timeout(600)]
 
 PACKAGE = "bindings/python/shardfeed/"
+UNOPTIMISED = "-Csetup-args=-Doptimization=0"  # It compiles in less than half the time.
 
 
 def call(*command, cwd="/", **variables):
@@ -65,7 +66,7 @@ def check_package_and_command(programs, url, **variables):
 def test_the_wheel_that_is_made_from_the_sdist_needs_no_system_library(
     clone, tidy, nginx, tmp_path
 ):
-    call(clone / "scripts/wheel", tmp_path / "dist", SHARDFEED_VENV=sys.prefix)
+    call(clone / "scripts/wheel", tmp_path / "dist", UNOPTIMISED, SHARDFEED_VENV=sys.prefix)
     (wheel,), (sdist,) = (list((tmp_path / "dist").glob(name)) for name in ("*.whl", "*.tar.gz"))
     assert "-cp310-abi3-manylinux" in wheel.name
     for version in ("3.10", "3.14"):
@@ -108,7 +109,8 @@ def test_the_wheel_that_is_made_from_the_sdist_needs_no_system_library(
 
 
 def test_pip_installs_from_a_git_url(clone, tidy, tmp_path):
-    check_package_and_command(installed(tmp_path / "venv", f"git+file://{clone}"), tidy.at())
+    programs = installed(tmp_path / "venv", f"git+file://{clone}", UNOPTIMISED)
+    check_package_and_command(programs, tidy.at())
 
 
 @pytest.fixture

@@ -232,6 +232,7 @@ def test_the_loader_chooses_pieces_lanes_and_groups_as_the_reference_does(tmp_pa
 
 
 @pytest.mark.parametrize("case", range(27))
+@pytest.mark.release_only
 def test_ranks_together_equal_one_rank(tmp_path, case):
     rng = random.Random(1000 + case)
     shards, settings = random_case(tmp_path, rng)

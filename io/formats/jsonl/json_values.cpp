@@ -140,7 +140,7 @@ class packer
         ondemand::document document = parser.iterate(padded, text.size(), input.bytes);
         add_object(document.get_object(), 1, choice);
         if (document.current_location().error() != simdjson::OUT_OF_BOUNDS)
-            throw refusal{text.find("}\r{") == text.npos
+            throw refusal{text.find("}\r{") == std::string_view::npos
                               ? "not valid JSON: more text follows the object"
                               : "its objects are separated by CR alone; convert that to LF"};
         return head_at(0);
@@ -160,7 +160,7 @@ class packer
     buffer input, output;
     std::vector<member> members; /* of all objects that are open */
 
-    sf_packed_value *head_at(size_t offset)
+    sf_packed_value *head_at(size_t offset) const
     {
         return reinterpret_cast<sf_packed_value *>(output.data + offset);
     }

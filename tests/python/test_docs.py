@@ -1,6 +1,7 @@
 """The docs' examples run, and their links lead somewhere."""
 
 import io
+import json
 import os
 import re
 import subprocess
@@ -95,9 +96,7 @@ def workplace(tmp_path, monkeypatch, nginx, stand_in, galaxies):
     """A folder with all that the examples name. Returns the server that stands for "host"."""
     monkeypatch.chdir(tmp_path)
     jpeg = encoded(picture(12, 9))
-    samples = [
-        {"jpg": jpeg, "cls": i, "json": {"similarity": i % 2, "width": 256}} for i in range(1100)
-    ]
+    samples = [{"jpg": jpeg, "cls": i} for i in range(1100)]
     shardfeed.write(samples, "train-%04d.tar", shard_samples=550)
     files = {name: data for name, data in files_of(tmp_path).items() if name.endswith(".tar")}
     hub = stand_in(Hub({f"imagenet1k-{name}": data for name, data in files.items()}))
@@ -106,6 +105,10 @@ def workplace(tmp_path, monkeypatch, nginx, stand_in, galaxies):
     monkeypatch.setenv("HF_ENDPOINT", hub.url)
     for variable in ("STORAGE_EMULATOR_HOST", "AWS_ENDPOINT_URL"):
         monkeypatch.setenv(variable, bucket.url)
+    scores = [{"similarity": n // 2, "width": 256 * (n % 2)} for n in range(4)]
+    shardfeed.write(({"n": str(n), "json": row} for n, row in enumerate(scores)), "scored-%d.tar")
+    rows = [{"n": n, "lang": lang, "score": n} for n, lang in enumerate(["en", "de", "it", "en"])]
+    Path("rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
     for folder in [Path("photos/cat"), Path("photos/dog")]:
         folder.mkdir(parents=True)
         (folder / "1.jpg").write_bytes(jpeg)
@@ -124,17 +127,24 @@ def to_scale(code, host):
         (r"\{0+\.\.\d+\}\.tar", "{0000..0001}.tar"),
         (r"timm/imagenet-1k-wds|Smith42/galaxies", "me/set"),
         (r"\b90\b", "1"),
+        (r"urls, filters", '"scored-0.tar", filters'),
     ]:
         code = re.sub(pattern, ours, code)
     return code
+
+
+def kept(dataset):
+    return [int(n) for batch in shardfeed.Loader(dataset, 8, shuffle=False) for n in batch["n"]]
 
 
 # A block that makes a loader has to give a full batch. Every other block needs a check here.
 OUTCOMES = {
     'index="train.index"': lambda names: names["dataset"][1099]["cls"] == b"1099",
     "shardfeed.write(": lambda names: names["dataset"][1]["txt"] == b"b",
-    '"json.similarity"': lambda names: len(list(shardfeed.Loader(names["dataset"], 550))) == 1,
-    '("lang", "in"': lambda names: shardfeed.Dataset(names["urls"], filters=names["filters"]),
+    "json.similarity": lambda names: kept(names["dataset"]) == [3],
+    "filters = [[": lambda names: (
+        kept(shardfeed.Dataset("rows.jsonl", filters=names["filters"])) == [1, 3]
+    ),
     "load_state_dict(": lambda names: names["loader"].epoch == 1,
     "set_epoch(epoch + 1)": lambda names: (
         (names["state"]["epoch"], names["state"]["position"]) == (3, 0)

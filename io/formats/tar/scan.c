@@ -231,16 +231,16 @@ static boundary follow(boundary state, bool in_sample, bool new_key)
     return state == IN_FIRST_KEY && new_key ? PASSED : state;
 }
 
-/* The name of the current sample's member with that field, which is not terminated; or NULL. */
-static const char *find_field(const tar_scan *scan, uint64_t field, const sf_member *member)
+/* Where the current sample's member with that field has its name in `names`; or SIZE_MAX. */
+static size_t find_field(const tar_scan *scan, uint64_t field, const sf_member *member)
 {
     for (size_t i = 0; i < scan->field_count; i++) {
         size_t at = scan->fields[i].name_at;
         size_t end = i + 1 < scan->field_count ? scan->fields[i + 1].name_at : scan->names_bytes;
         if (scan->fields[i].hash == field && end - at == member->name_bytes)
-            return scan->names + at;
+            return at;
     }
-    return NULL;
+    return SIZE_MAX;
 }
 
 static int refuse(const sf_member *member, const char *problem, sf_failure *failure)
@@ -410,10 +410,11 @@ static int accept_field(tar_scan *scan, const sf_member *member, size_t key_byte
                         sf_failure *failure)
 {
     uint64_t field = sf_member_field_hash(member, key_bytes);
-    const char *earlier = new_key ? NULL : find_field(scan, field, member);
-    if (earlier && memcmp(earlier, member->name, member->name_bytes) != 0)
-        return sf_fail_same_field(earlier, member->name, member->name_bytes, failure);
-    bool new_sample = new_key || earlier;
+    size_t earlier = new_key ? SIZE_MAX : find_field(scan, field, member);
+    bool is_repeated = earlier != SIZE_MAX;
+    if (is_repeated && memcmp(scan->names + earlier, member->name, member->name_bytes) != 0)
+        return sf_fail_same_field(scan->names + earlier, member->name, member->name_bytes, failure);
+    bool new_sample = new_key || is_repeated;
     if (new_sample && window_is_full(scan, member)) {
         scan->base.result.next_start = member->start;
         scan->base.result.piece_goes_on = !scan->base.plan.end;

@@ -127,7 +127,7 @@ def to_scale(code, host):
         (r"\{0+\.\.\d+\}\.tar", "{0000..0001}.tar"),
         (r"timm/imagenet-1k-wds|Smith42/galaxies", "me/set"),
         (r"\b90\b", "1"),
-        (r"(urls|'train-\S+')(?=, filters| --filters)", '"scored-0.tar"'),
+        (r"(urls|'\S+')(?=, filters| --filters)", '"scored-0.tar"'),
     ]:
         code = re.sub(pattern, ours, code)
     return code

@@ -63,7 +63,13 @@ void sf_lanes_release_first(sf_lanes *lanes, uint32_t turn)
     lane->moved = true;
     lane->skipped += sf_scan_lost_samples(&queued->window->table);
     lanes->window_count--;
-    sf_window_release(queued->window);
+    sf_window *window = queued->window;
+    sf_window_release(window);
+    window->holders_passes -= queued->pass;
+    bool waits_for_next_pass =
+        window->holders > 0 && window->holders_passes == window->holders * (queued->pass + 1);
+    if (waits_for_next_pass && lanes->has_rounds && lanes->has_unfetched)
+        sf_window_unload(window);
     free(queued);
 }
 
@@ -162,6 +168,7 @@ bool sf_lanes_append(sf_lanes *lanes, uint32_t turn, sf_window *window)
         .lifetime = {lane->tick, duration_of(lanes, window, shape.bytes)},
     };
     sf_window_hold(window);
+    window->holders_passes += queued->pass;
     *(lane->first ? &lane->last->next : &lane->first) = queued;
     lane->last = queued;
     if (!lane->uncounted)

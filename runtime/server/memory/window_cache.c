@@ -392,6 +392,21 @@ void sf_window_evict(sf_window *window)
     free_room(window, SF_BYTES_EVICTED);
 }
 
+void sf_window_unload(sf_window *window)
+{
+    if (window->bytes_state != SF_BYTES_RESIDENT || window->window_cache->keeps_spent)
+        return;
+    if (sf_window_allows_single_samples(window)) {
+        free_room(window, SF_BYTES_UNFETCHED);
+    } else if (sf_window_is_parquet(window) && !window->source->dataset->tenant.damages) {
+        free_room(window, SF_BYTES_UNFETCHED);
+        sf_spool_disown(&window->spool);
+        free(window->table.spans);
+        window->table.spans = NULL;
+        window->table_state = SF_WINDOW_COUNTED;
+    }
+}
+
 uint64_t sf_window_room_bytes(const sf_window *window)
 {
     /* Prefer the usual size, since such a room fits into the warm pages that another has left. */

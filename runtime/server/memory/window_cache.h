@@ -30,9 +30,10 @@ typedef enum {
 } sf_window_table_state;
 
 /*  UNFETCHED ──► LOADING ──► RESIDENT ──► EVICTED ──► LOADING again
- *                   └──────► BYPASSED                                */
+ *      ▲            └──────► BYPASSED
+ *      └─────────────────────── RESIDENT, if only the next pass needs it */
 typedef enum {
-    SF_BYTES_UNFETCHED, /* the window was looked up, and its bytes have never been loaded */
+    SF_BYTES_UNFETCHED, /* the count is known, and the bytes are yet to be loaded */
     SF_BYTES_LOADING,   /* `load` is under way; a scan that has no room keeps no bytes */
     SF_BYTES_RESIDENT,  /* the first `filled` bytes are in `room` */
     SF_BYTES_EVICTED,
@@ -48,6 +49,7 @@ typedef struct sf_window {
     uint64_t start;  /* in the shard: the window's cut, or its first sample's header */
     uint64_t origin; /* in the shard: where the spans count from, and the room starts */
     uint32_t holders;
+    uint64_t holders_passes; /* the sum of the passes for which lanes have queued it */
 
     sf_window_table_state table_state;
     sf_scan_result table;
@@ -87,6 +89,8 @@ struct sf_window_cache {
     /* Set after any failed read. The shards may have changed, so the next pump closes the stream
      * to new consumers. */
     bool retire_stream;
+
+    bool keeps_spent; /* windows keep their bytes for the next pass; set by the read-ahead */
 
     uint32_t windows, loading;
     sf_link held, unreferenced;
@@ -133,7 +137,7 @@ static inline bool sf_window_needs_check(const sf_window *window)
     return window->table_state == SF_WINDOW_LOCATED && !window->source->dataset->index_reader;
 }
 
-/** Whether the window has samples whose bytes have never been loaded. */
+/** Whether the window has samples whose bytes are yet to be loaded. */
 static inline bool sf_window_is_unfetched(const sf_window *window)
 {
     return window->bytes_state == SF_BYTES_UNFETCHED;
@@ -184,6 +188,9 @@ bool sf_window_is_followed(const sf_window *window, uint64_t slot);
 void sf_window_hold(sf_window *window);
 /** A window that loses its last holder can still be found, until it is dropped. */
 void sf_window_release(sf_window *window);
+/** Give up the bytes of a window that only the next pass needs, so that they do not take the room
+ * of the read-ahead. This does nothing where they could not be fetched again by themselves. */
+void sf_window_unload(sf_window *window);
 /** Free a window that nobody holds, and cancel its load. */
 void sf_window_drop(sf_window *window);
 

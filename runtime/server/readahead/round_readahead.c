@@ -280,7 +280,8 @@ void sf_round_readahead_run(sf_stream *stream)
         for (uint32_t i = 0; i < stream->source_count; i++)
             queue_all_known(consumer, i);
     }
-    if (!sf_stream_keeps_unreferenced(stream))
+    stream->window_cache.keeps_spent = sf_stream_keeps_unreferenced(stream);
+    if (!stream->window_cache.keeps_spent)
         sf_window_cache_drop_unreferenced(&stream->window_cache);
     /* Once a load is refused, only windows that are needed now may overtake it. */
     uint64_t max_distance = SF_NEVER - 1;

@@ -27,6 +27,7 @@ from tests.support.stand_ins import Hub
 
 BATCH_SIZES = {SMALL_GROUPS: 64, LARGE_GROUPS: 64, DOCUMENTS: 256, LINES: 256}
 PYARROW_FACTOR = 4  # It is so much faster than `datasets` that it needs more rows to be timed.
+LONGER_FACTOR = 3  # for a single run in which the start counts less
 NODES = 8
 GALAXY_FILES = 1_570
 
@@ -46,11 +47,21 @@ def rate_of(harness: Harness, reader: str, files: Files) -> float:
     return report["rows"] / report["seconds"]
 
 
+def rate_row(files: Files, ours: float, peers: dict[str, float]) -> Row:
+    return (
+        f"{files.layout.label}, {files.rows:,} rows",
+        f"{ours:,.0f}/s",
+        "; ".join(f"{name}: {rate:,.0f}/s" for name, rate in peers.items()),
+        "; ".join(f"{ours / rate:.1f}x" for rate in peers.values()),
+    )
+
+
 def rates(harness: Harness) -> Iterator[Row]:
     """`datasets` runs once, since it is far from the others. Those take turns."""
     peer_gigabytes = harness.options.peer_gigabytes
     for layout in BATCH_SIZES:
         runs = {"shardfeed": files_of(harness, layout)}
+        longer = files_of(harness, layout, LONGER_FACTOR * min(harness.options.gigabytes))
         if layout.ending == ".parquet":
             runs["pyarrow"] = files_of(harness, layout, PYARROW_FACTOR * peer_gigabytes)
         rounds = [
@@ -62,12 +73,8 @@ def rates(harness: Harness) -> Iterator[Row]:
         few = files_of(harness, layout, peer_gigabytes).paths
         evenly_shared = Files(layout, few[: len(few) // 2 * 2])  # by the two workers
         peers["`datasets`"] = rate_of(harness, "datasets", evenly_shared)
-        yield (
-            f"{layout.label}, {runs['shardfeed'].rows:,} rows",
-            f"{ours:,.0f}/s",
-            "; ".join(f"{name}: {rate:,.0f}/s" for name, rate in peers.items()),
-            "; ".join(f"{ours / rate:.1f}x" for rate in peers.values()),
-        )
+        yield rate_row(runs["shardfeed"], ours, peers)
+        yield rate_row(longer, rate_of(harness, "shardfeed", longer), peers)
 
 
 def bytes_row(job: str, sent_bytes: int, needed_bytes: int) -> Row:

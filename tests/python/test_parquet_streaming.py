@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import random
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -136,6 +137,16 @@ def test_values_that_a_dictionary_repeats_may_outgrow_every_estimate(tmp_path):
     found = rows(all_of(tmp_path / "a.parquet", 50))
     assert sorted(row["n"] for row in found) == list(range(3000))
     assert all(row["text"] == texts[row["n"] % 3] for row in found)
+
+
+def test_rows_that_the_next_epoch_needs_do_not_push_others_to_the_disk(tmp_path):
+    files = ParquetFiles(tmp_path, [1000] * 4, size=(20_000, 20_000), group_rows=10)
+    with Loader(files.at(), 8, lanes=128, piece_size=200_000, memory="64MiB") as loader:
+        for _ in range(2):
+            assert sorted(files.numbers(epoch_of(loader))) == every_number(files)
+        counters = Path(f"/proc/{loader.stats()['server_pid']}/io").read_text()
+    written_bytes = int(counters.partition("wchar:")[2].split()[0])
+    assert written_bytes < 0.02 * files.total_bytes
 
 
 @pytest.mark.release_only

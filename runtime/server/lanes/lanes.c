@@ -54,6 +54,20 @@ static void move_past_window(sf_lanes *lanes, uint32_t turn, const sf_scan_resul
     sf_lanes_set_frame(lanes, turn, window->next_frame);
 }
 
+/* Whether only later passes have the window queued, and it would lie idle until then. A source
+ * with hardly more pieces than lanes is nearly all in use at any time. */
+static bool is_left_for_later(const sf_lanes *lanes, const sf_window_ref *spent)
+{
+    if (!lanes->has_rounds || !lanes->has_unfetched || sf_list_empty(&spent->window->queued) ||
+        lanes->source->order.pieces <= lanes->count + lanes->count / 4)
+        return false;
+    SF_LIST_EACH(sf_window_ref, other, &spent->window->queued) {
+        if (other->pass <= spent->pass)
+            return false;
+    }
+    return true;
+}
+
 void sf_lanes_release_first(sf_lanes *lanes, uint32_t turn)
 {
     sf_lane *lane = &lanes->lane[turn];
@@ -63,13 +77,10 @@ void sf_lanes_release_first(sf_lanes *lanes, uint32_t turn)
     lane->moved = true;
     lane->skipped += sf_scan_lost_samples(&queued->window->table);
     lanes->window_count--;
-    sf_window *window = queued->window;
-    sf_window_release(window);
-    window->holders_passes -= queued->pass;
-    bool waits_for_next_pass =
-        window->holders > 0 && window->holders_passes == window->holders * (queued->pass + 1);
-    if (waits_for_next_pass && lanes->has_rounds && lanes->has_unfetched)
-        sf_window_unload(window);
+    sf_link_remove(&queued->link);
+    if (is_left_for_later(lanes, queued))
+        sf_window_unload(queued->window);
+    sf_window_release(queued->window);
     free(queued);
 }
 
@@ -168,7 +179,7 @@ bool sf_lanes_append(sf_lanes *lanes, uint32_t turn, sf_window *window)
         .lifetime = {lane->tick, duration_of(lanes, window, shape.bytes)},
     };
     sf_window_hold(window);
-    window->holders_passes += queued->pass;
+    sf_list_append(&window->queued, &queued->link);
     *(lane->first ? &lane->last->next : &lane->first) = queued;
     lane->last = queued;
     if (!lane->uncounted)

@@ -36,6 +36,7 @@ typedef enum {
 
 /** A window in a lane's queue. It holds the window, which consumers share. */
 typedef struct sf_window_ref {
+    sf_link link; /* in the window's `queued` */
     struct sf_window_ref *next;
     sf_window *window;
     uint64_t nth, offset; /* as in sf_lane_cursor */

@@ -240,6 +240,7 @@ static sf_window *new_window(sf_window_cache *window_cache, sf_mix_source *sourc
                           .start = start,
                           .origin = start,
                           .peer_lacks_spans = sf_mix_source_is_parquet(source)};
+    sf_list_init(&window->queued);
     sf_list_append(&window_cache->unreferenced, &window->link);
     sf_list_append(bucket(window_cache, source, piece->shard, start), &window->bucket_link);
     window_cache->windows++;

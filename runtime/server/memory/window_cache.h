@@ -31,7 +31,7 @@ typedef enum {
 
 /*  UNFETCHED ──► LOADING ──► RESIDENT ──► EVICTED ──► LOADING again
  *      ▲            └──────► BYPASSED
- *      └─────────────────────── RESIDENT, if only the next pass needs it */
+ *      └─────────────────────── RESIDENT, if only later passes need it */
 typedef enum {
     SF_BYTES_UNFETCHED, /* the count is known, and the bytes are yet to be loaded */
     SF_BYTES_LOADING,   /* `load` is under way; a scan that has no room keeps no bytes */
@@ -49,7 +49,7 @@ typedef struct sf_window {
     uint64_t start;  /* in the shard: the window's cut, or its first sample's header */
     uint64_t origin; /* in the shard: where the spans count from, and the room starts */
     uint32_t holders;
-    uint64_t holders_passes; /* the sum of the passes for which lanes have queued it */
+    sf_link queued; /* set by lanes/lanes.c: its places in the lanes' queues */
 
     sf_window_table_state table_state;
     sf_scan_result table;
@@ -188,7 +188,7 @@ bool sf_window_is_followed(const sf_window *window, uint64_t slot);
 void sf_window_hold(sf_window *window);
 /** A window that loses its last holder can still be found, until it is dropped. */
 void sf_window_release(sf_window *window);
-/** Give up the bytes of a window that only the next pass needs, so that they do not take the room
+/** Give up the bytes of a window that only later passes need, so that they do not take the room
  * of the read-ahead. This does nothing where they could not be fetched again by themselves. */
 void sf_window_unload(sf_window *window);
 /** Free a window that nobody holds, and cancel its load. */

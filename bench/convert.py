@@ -3,10 +3,12 @@
 usage: python -m bench.convert mosaic|litdata|dali FOLDER FIELD
 """
 
+import os
 import shutil
 import subprocess
 import sys
 import tarfile
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -32,7 +34,13 @@ def mosaic(paths: list[Path], out: Path, field: str) -> None:
 def litdata(paths: list[Path], out: Path, field: str) -> None:
     from litdata import optimize
 
-    optimize(samples_of, paths, str(out), chunk_bytes="64MB", num_workers=1, start_method="fork")
+    # LitData empties its two cache folders, which are otherwise /tmp/data and /tmp/chunks.
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["DATA_OPTIMIZER_DATA_CACHE_FOLDER"] = f"{scratch}/data"
+        os.environ["DATA_OPTIMIZER_CACHE_FOLDER"] = f"{scratch}/chunks"
+        optimize(
+            samples_of, paths, str(out), chunk_bytes="64MB", num_workers=1, start_method="fork"
+        )
 
 
 def dali(paths: list[Path], out: Path, field: str) -> None:

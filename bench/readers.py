@@ -6,6 +6,7 @@ A reader imports what it needs, which is not timed, and returns a generator of i
 import io
 import os
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -169,18 +170,27 @@ def dali(work: Work) -> Iterator[int]:
 
 
 def decoding_alone(work: Work) -> Iterator[int]:
-    """The limit: shardfeed's threads on one batch after another from memory, into one buffer."""
+    """The limit: shardfeed's decoder on two threads, from memory and into one buffer each."""
     import numpy
 
     import shardfeed
+    from shardfeed._native import ImageJob
 
     jpegs = jpegs_of(work.places[0])
-    images = tuple((data, position) for position, data in enumerate(jpegs))
-    pixels = numpy.ones((len(jpegs), 3, SIZE, SIZE), numpy.uint8)
+
+    def decode_all(epoch: int) -> int:
+        decoder = shardfeed.Image(work.field, SIZE)._decoder(0)
+        pixels = numpy.ones((3, SIZE, SIZE), numpy.uint8)
+        decoded = 0
+        for position, data in enumerate(jpegs):
+            job = ImageJob(decoder, 1, 0, epoch)
+            job.start_bytes(data, position, pixels, pixels.ctypes.data)
+            decoded += job.wait(60_000) == []
+            job.close()
+        return decoded
 
     def sizes() -> Iterator[int]:
-        studio = shardfeed.Image(work.field, SIZE)._studio(THREADS)
-        for epoch in range(work.samples // len(jpegs)):
-            yield studio.render(images, 0, epoch, pixels.ctypes.data).count("")
+        with ThreadPoolExecutor(THREADS) as threads:
+            yield from threads.map(decode_all, range(work.samples // len(jpegs)))
 
     return sizes()

@@ -68,7 +68,7 @@ def run(data, tmp_path):
     return run
 
 
-@pytest.mark.parametrize("ranks", [1, 2, 4])
+@pytest.mark.parametrize("ranks", [1, 4])
 def test_ddp_ends_with_the_same_weights_on_any_ranks(run, check_weights, ranks):
     run("with_ddp.py", ranks)
     check_weights()

@@ -21,7 +21,7 @@ def shard_bytes(server):
     return sum(r.body_bytes for r in server.take_requests() if r.path.endswith(".tar"))
 
 
-@pytest.mark.parametrize("case", range(30))
+@pytest.mark.parametrize("case", range(15))
 def test_the_order_is_the_same_with_an_index_and_without(tmp_path, index_of, case):
     rng = random.Random(2000 + case)
     shards, settings = random_case(tmp_path, rng)

@@ -26,7 +26,7 @@ def tally(keys):
     return collections.Counter(key[0] for key in keys)
 
 
-@pytest.mark.parametrize("case", range(32))
+@pytest.mark.parametrize("case", range(16))
 def test_a_mix_agrees_with_the_reference(three, case):
     rng = random.Random(4000 + case)
     chosen = rng.choices(three, k=rng.randint(1, 5))

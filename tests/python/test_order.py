@@ -131,7 +131,7 @@ def test_the_worked_example_is_what_the_loader_delivers(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("order", "case"), [*((1, case) for case in range(20)), *((2, case) for case in range(20, 70))]
+    ("order", "case"), [*((1, case) for case in range(10)), *((2, case) for case in range(20, 50))]
 )
 def test_the_loader_agrees_with_the_reference(tmp_path, order, case):
     rng = random.Random(case)

@@ -89,7 +89,7 @@ def test_a_listing_of_several_pages_gives_the_sizes(keys, s3, tmp_path):
     for url in ["s3://data/many/*.tar", shards.at("s3://data/many")]:
         with Loader(url, 64) as loader:
             assert loader.state_dict()["shards"] == 1010
-            assert loader.stats()["requests"] < 100  # the pages, fingerprints and probes
+            assert loader.stats()["requests"] < 5 + 16 * 3 + 12 * 2  # pages, fingerprints, probes
             shards.check(epoch_of(loader))
 
 

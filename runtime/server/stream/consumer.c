@@ -128,7 +128,8 @@ static void announce(sf_consumer *consumer)
     sf_ring_announce(ring, SF_ANNOUNCE_COUNT, rc < 0 ? &failure : NULL);
 }
 
-/* The doorbell can overtake a START message. The client then waits for another first batch. */
+/* Whether the client wants a second batch. Its doorbell can arrive before the START message of a
+ * new iteration, and it then only waits for the first batch of that one. */
 static bool awaits_next_batch(const sf_consumer *consumer)
 {
     const sf_batch_queue *queue = &consumer->batch_queue;

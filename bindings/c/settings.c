@@ -272,8 +272,10 @@ int sf_settings_encode(const sf_settings *settings, sf_resolver *resolver, sf_op
         .stream.cache_bytes = settings->cache_bytes,
         .stream.skips_damage = settings->on_error == SF_ON_ERROR_SKIP,
         .resolver = resolver,
-        .aws_command = settings->aws_key_command ? settings->aws_key_command
-                                                 : SF_FIRST_SET("SHARDFEED_AWS_KEY_COMMAND"),
+        .key_commands.aws = settings->aws_key_command ? settings->aws_key_command
+                                                      : SF_FIRST_SET("SHARDFEED_AWS_KEY_COMMAND"),
+        .key_commands.library =
+            settings->key_command ? settings->key_command : SF_FIRST_SET("SHARDFEED_KEY_COMMAND"),
     };
     sf_settings_choose_order(&draft.stream.order, (uint32_t)settings->order, settings->lanes);
     int rc = make_feed_spec(settings, &draft.feed, failure);

@@ -194,6 +194,9 @@ typedef struct sf_settings {
     size_t field_count;
     const char *filters;        /* JSON, as in [["score", ">=", 3]]; see docs/filters.md */
     const char *config, *split; /* of a Hub repository or a local copy of one */
+    /* A shell command that prints the credentials of the service whose name is added to it, for
+     * when nothing else gives any; see docs/stores.md. Default: SHARDFEED_KEY_COMMAND. */
+    const char *key_command;
 } sf_settings;
 
 typedef struct sf_feed sf_feed;

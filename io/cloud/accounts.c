@@ -2,6 +2,7 @@
 
 #include "io/base/text.h"
 #include "io/cloud/aws_profile.h"
+#include "io/locations/azure.h"
 #include "io/locations/hub.h"
 #include "io/locations/location.h"
 
@@ -10,6 +11,7 @@
 /* Owns strings, and records whether memory was short, so that callers need to check only once. */
 typedef struct {
     sf_strings *owned;
+    const sf_key_commands *commands;
     bool short_of_memory;
 } keeper;
 
@@ -33,19 +35,33 @@ static const char *path_or(keeper *k, const char *given, const char *otherwise)
     return sf_path_absolute(path, &absolute, &ignored) == 0 ? keep(k, absolute) : path;
 }
 
-static int read_hub_token(sf_access *access, keeper *k, sf_failure *failure)
+/* The Hub's own library takes these values for true. */
+static bool is_switched_on(const char *variable)
 {
+    const char *value = SF_FIRST_SET(variable);
+    return strcmp(value, "1") == 0 || strcasecmp(value, "on") == 0 ||
+           strcasecmp(value, "yes") == 0 || strcasecmp(value, "true") == 0;
+}
+
+static void read_hub(sf_access *access, keeper *k)
+{
+    if (is_switched_on("HF_HUB_OFFLINE"))
+        access->hub_offline = "1";
+    if (access->hub_offline || is_switched_on("HF_HUB_DISABLE_IMPLICIT_TOKEN"))
+        return;
+    if (*SF_FIRST_SET("HF_OIDC_RESOURCE") && *k->commands->library) {
+        access->hub_command = KEEP_PRINTED(k, "%s hub", k->commands->library);
+        return;
+    }
     access->hub_token = VARIABLE(k, "HF_TOKEN", "HUGGING_FACE_HUB_TOKEN");
-    if (*access->hub_token)
-        return 0;
     const char *cache = path_or(k, SF_FIRST_SET("XDG_CACHE_HOME"), "~/.cache");
     const char *home =
         path_or(k, SF_FIRST_SET("HF_HOME"), KEEP_PRINTED(k, "%s/huggingface", cache));
     const char *path = path_or(k, SF_FIRST_SET("HF_TOKEN_PATH"), KEEP_PRINTED(k, "%s/token", home));
-    char *token;
-    int rc = sf_text_read_optional(path, 16 * SF_KIB, &token, failure);
-    access->hub_token = token ? keep(k, token) : "";
-    return rc;
+    if (!*access->hub_token && euidaccess(path, R_OK) == 0) {
+        access->hub_token_file = path;
+        access->library_command = k->commands->library;
+    }
 }
 
 static int check_endpoint(keeper *k, const char **endpoint, const char *name, sf_failure *failure)
@@ -90,9 +106,9 @@ static const char *either(const char *first, const char *second)
     return *first ? first : second;
 }
 
-static int find_s3_keys(sf_access *access, keeper *k, const profile *p, const char *aws_command,
-                        sf_failure *failure)
+static int find_s3_keys(sf_access *access, keeper *k, const profile *p, sf_failure *failure)
 {
+    const sf_key_commands *commands = k->commands;
     access->s3_key_id = VARIABLE(k, "AWS_ACCESS_KEY_ID");
     access->s3_secret = VARIABLE(k, "AWS_SECRET_ACCESS_KEY");
     access->s3_token = VARIABLE(k, "AWS_SESSION_TOKEN", "AWS_SECURITY_TOKEN");
@@ -104,19 +120,21 @@ static int find_s3_keys(sf_access *access, keeper *k, const profile *p, const ch
     bool needs_botocore = *setting(k, p, "role_arn", NULL) ||
                           *setting(k, p, "sso_role_name", NULL) ||
                           *SF_FIRST_SET("AWS_WEB_IDENTITY_TOKEN_FILE");
-    if (needs_botocore && !*aws_command)
+    if (needs_botocore && !*commands->aws && !*commands->library)
         return sf_fail(failure, SF_CAUSE_SETTING,
                        "the AWS profile '%.100s' assumes a role, which takes botocore; pip install "
                        "botocore, or set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
                        p->name);
     const profile_section *found = p->sections;
     if (needs_botocore) {
-        access->s3_command = aws_command;
+        access->s3_command = either(commands->aws, KEEP_PRINTED(k, "%s aws", commands->library));
     } else if (*setting(k, p, "aws_access_key_id", &found)) {
         access->s3_key_file = found->path;
         access->s3_section = found->section;
     } else {
-        access->s3_command = either(setting(k, p, "credential_process", NULL), aws_command);
+        access->s3_command = either(setting(k, p, "credential_process", NULL), commands->aws);
+        if (!*access->s3_command)
+            access->library_command = commands->library;
     }
     return 0;
 }
@@ -131,8 +149,7 @@ static const char *find_s3_endpoint(keeper *k, const profile *p)
         either(setting(k, p, "s3.endpoint_url", NULL), setting(k, p, "endpoint_url", NULL)));
 }
 
-static int apply_profile(sf_access *access, keeper *k, const profile *p, const char *aws_command,
-                         sf_failure *failure)
+static int apply_profile(sf_access *access, keeper *k, const profile *p, sf_failure *failure)
 {
     const profile_section *found = NULL;
     setting(k, p, "", &found);
@@ -147,13 +164,14 @@ static int apply_profile(sf_access *access, keeper *k, const profile *p, const c
         return sf_fail(failure, SF_CAUSE_SETTING, "the AWS region is malformed");
     const char *bundle = either(SF_FIRST_SET("AWS_CA_BUNDLE"), setting(k, p, "ca_bundle", NULL));
     if (*bundle)
-        access->ca_file = path_or(k, bundle, "");
+        sf_access_set_certificates(access, path_or(k, bundle, ""));
+    access->s3_addressing = setting(k, p, "s3.addressing_style", NULL);
     access->s3_endpoint = find_s3_endpoint(k, p);
     int rc = check_endpoint(k, &access->s3_endpoint, "AWS_ENDPOINT_URL", failure);
-    return rc < 0 ? rc : find_s3_keys(access, k, p, aws_command, failure);
+    return rc < 0 ? rc : find_s3_keys(access, k, p, failure);
 }
 
-static int read_s3(sf_access *access, keeper *k, const char *aws_command, sf_failure *failure)
+static int read_s3(sf_access *access, keeper *k, sf_failure *failure)
 {
     const char *name = either(VARIABLE(k, "AWS_PROFILE", "AWS_DEFAULT_PROFILE"), "default");
     const char *section = KEEP_PRINTED(k, "profile %s", name);
@@ -170,7 +188,7 @@ static int read_s3(sf_access *access, keeper *k, const char *aws_command, sf_fai
     if (rc == 0)
         rc = sf_aws_file_read(&config, config_path, failure);
     if (rc == 0)
-        rc = apply_profile(access, k, &p, aws_command, failure);
+        rc = apply_profile(access, k, &p, failure);
     sf_aws_file_clear(&config);
     sf_aws_file_clear(&keys);
     return rc;
@@ -185,7 +203,26 @@ static int read_gs(sf_access *access, keeper *k, sf_failure *failure)
     access->gs_command = SF_FIRST_SET("SHARDFEED_GS_TOKEN_COMMAND");
     access->gs_token =
         VARIABLE(k, "GCS_OAUTH_TOKEN", "GOOGLE_OAUTH_ACCESS_TOKEN", "CLOUDSDK_AUTH_ACCESS_TOKEN");
+    if (!*access->gs_command && !*access->gs_token)
+        access->library_command = k->commands->library;
     return check_endpoint(k, &access->gs_endpoint, "STORAGE_EMULATOR_HOST", failure);
+}
+
+/* A malformed account is no error here, since only an az:// URL needs one, and has said so. */
+static const char *read_azure_endpoint(keeper *k, sf_azure_account *account)
+{
+    sf_failure ignored;
+    return sf_azure_account_read(account, &ignored) == 0 ? keep(k, strdup(account->endpoint)) : "";
+}
+
+static void read_azure(sf_access *access, keeper *k, const sf_azure_account *account)
+{
+    access->library_command = k->commands->library;
+    if (!account->name || !account->key || !account->sas)
+        return;
+    access->az_account = keep(k, strdup(account->name));
+    access->az_key = keep(k, strdup(account->key));
+    access->az_sas = keep(k, strdup(account->sas));
 }
 
 static int read_command_environment(sf_access *access, keeper *k, sf_failure *failure)
@@ -209,30 +246,75 @@ static int read_command_environment(sf_access *access, keeper *k, sf_failure *fa
     return 0;
 }
 
-int sf_accounts_read(sf_access *access, const char *const *locations, size_t count,
-                     const char *aws_command, sf_strings *owned, sf_failure *failure)
+static bool is_set(const char *text)
 {
-    keeper k = {.owned = owned};
+    return text && *text;
+}
+
+int sf_accounts_read(sf_access *access, const char *const *locations, size_t count,
+                     const sf_key_commands *commands, sf_strings *owned, sf_failure *failure)
+{
+    keeper k = {.owned = owned, .commands = commands};
+    sf_azure_account azure;
+    const char *azure_endpoint = read_azure_endpoint(&k, &azure);
     const char *hub_endpoint = keep(&k, sf_hub_endpoint());
     bool used[SF_SCHEME_PIPE + 1] = {0};
     bool on_hub = false;
+    bool in_azure = false;
     for (size_t i = 0; i < count; i++) {
         sf_hub_file file;
         if (!sf_starts_with(locations[i], "http"))
             used[sf_url_scheme(locations[i])] = true;
         on_hub = on_hub || sf_hub_split(locations[i], hub_endpoint, &file);
+        in_azure = in_azure || sf_azure_root_bytes(locations[i], azure_endpoint) > 0;
     }
-    int rc = 0;
     if (on_hub) {
         access->hub_endpoint = hub_endpoint;
-        rc = read_hub_token(access, &k, failure);
+        read_hub(access, &k);
     }
-    if (rc == 0 && used[SF_SCHEME_S3])
-        rc = read_s3(access, &k, aws_command, failure);
+    if (in_azure) {
+        access->az_endpoint = azure_endpoint;
+        read_azure(access, &k, &azure);
+    }
+    sf_azure_account_clear(&azure);
+    int rc = used[SF_SCHEME_S3] ? read_s3(access, &k, failure) : 0;
     if (rc == 0 && used[SF_SCHEME_GS])
         rc = read_gs(access, &k, failure);
-    if (rc == 0 && (used[SF_SCHEME_PIPE] || (access->s3_command && *access->s3_command) ||
-                    (access->gs_command && *access->gs_command)))
+    if (rc == 0 &&
+        (used[SF_SCHEME_PIPE] || is_set(access->library_command) || is_set(access->hub_command) ||
+         is_set(access->s3_command) || is_set(access->gs_command)))
         rc = read_command_environment(access, &k, failure);
     return rc == 0 && k.short_of_memory ? sf_fail_memory(failure) : rc;
+}
+
+/* A container's first SAS is taken. A location that has another keeps it. */
+static void take_signature(sf_access *access, keeper *k, char *location, int root_bytes)
+{
+    char *query = strchr(location, '?');
+    const char *lines = access->az_signed_urls ? access->az_signed_urls : "";
+    const char *known = sf_azure_find_signature(lines, location);
+    if (!known)
+        access->az_signed_urls = KEEP_PRINTED(k, "%s\n%.*s%s", lines, root_bytes, location, query);
+    if (!known || (strcspn(known, "\n") == strlen(query + 1) && sf_starts_with(known, query + 1)))
+        *query = 0;
+}
+
+int sf_accounts_take_signatures(sf_access *access, char *const *locations, size_t count,
+                                sf_strings *owned, sf_failure *failure)
+{
+    keeper k = {.owned = owned};
+    sf_azure_account azure;
+    const char *endpoint = read_azure_endpoint(&k, &azure);
+    sf_azure_account_clear(&azure);
+    for (size_t i = 0; i < count; i++) {
+        /* "sr=b" starts the kinds of SAS that are for one blob, a snapshot or a version. */
+        bool is_wide = sf_azure_query_has(locations[i], "sig=") &&
+                       !sf_azure_query_has(locations[i], "sr=b") &&
+                       !sf_azure_query_has(locations[i], "snapshot=") &&
+                       !sf_azure_query_has(locations[i], "versionid=");
+        size_t root_bytes = is_wide ? sf_azure_root_bytes(locations[i], endpoint) : 0;
+        if (root_bytes > 0)
+            take_signature(access, &k, locations[i], (int)root_bytes);
+    }
+    return k.short_of_memory ? sf_fail_memory(failure) : 0;
 }

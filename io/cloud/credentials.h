@@ -1,35 +1,38 @@
-/* The keys for S3, or the token for GCS, kept fresh. Those from a file are read again each minute,
- * and a command runs again well before what it printed expires. */
+/* The keys or the token for one service, kept fresh. Those from a file are read again each minute,
+ * and a command runs again well before what it printed expires. A renewal that fails leaves the old
+ * ones in use, and is tried again.
+ *
+ * The service's own library is asked only once a request has been refused. Away from their clouds
+ * the libraries search for many seconds, which public data should not have to wait for.
+ *
+ * All tenants of a pool that get their credentials in the same way share them. */
 #ifndef SF_IO_CLOUD_CREDENTIALS_H
 #define SF_IO_CLOUD_CREDENTIALS_H
 
+#include "io/cloud/service.h"
 #include "io/cloud/sigv4.h"
-#include "io/requests/fetch.h"
+#include "io/requests/pool.h"
 
-/** The creator sets `tenant` and `scheme`, and leaves the rest zero. */
-typedef struct {
-    sf_tenant *tenant;
-    sf_scheme scheme;
+typedef struct sf_credentials sf_credentials;
 
-    uint32_t generation; /* counts how often keys were loaded */
-    char *id, *secret, *token;
-    uint64_t renew_ms, expiry_ms;
-    bool is_running;
-    sf_fetch command;
-    sf_failure failure; /* of the latest run of the command */
-} sf_credentials;
+/** Returns NULL if memory is short. */
+sf_credentials *sf_credentials_acquire(const sf_tenant *tenant, sf_service service);
+/** `credentials` may be NULL. */
+void sf_credentials_release(sf_credentials *credentials);
 
 /** Returns 0 with keys that are valid until the reactor runs again, and all empty for anonymous
- * access; SF_PENDING (ask again soon); or a negative cause. GCS has only a token. */
-int sf_credentials_get(sf_credentials *credentials, sf_keys *keys, sf_failure *failure);
+ * access; SF_PENDING (ask again soon); or a negative cause, whose class is SF_CLASS_OUTAGE if there
+ * were keys before. Only S3 has more than a token. *generation identifies the keys. */
+int sf_credentials_get(sf_credentials *credentials, sf_keys *keys, uint32_t *generation,
+                       sf_failure *failure);
 
-/** Report that keys of this generation were refused. Returns whether newer keys may be available.
- */
+/** Report that keys of this generation were refused. Returns whether there may be others. */
 bool sf_credentials_invalidate(sf_credentials *credentials, uint32_t generation);
 
-void sf_credentials_clear(sf_credentials *credentials);
-
-/** Read a time such as "2030-01-02T03:04:05Z", which may have a fraction and an offset. */
-bool sf_time_parse(const char *text, time_t *out);
+bool sf_credentials_are_renewable(const sf_credentials *credentials);
+/** The latest token, even if it is being renewed; or "". */
+const char *sf_credentials_token(const sf_credentials *credentials);
+/** Why the latest renewal failed, or "". */
+const char *sf_credentials_problem(const sf_credentials *credentials);
 
 #endif

@@ -3,6 +3,8 @@
 #include "io/base/json.h"
 #include "io/base/text.h"
 #include "io/cloud/listing.h"
+#include "io/cloud/listing_urls.h"
+#include "io/locations/azure.h"
 #include "io/locations/data_files.h"
 #include "io/locations/glob.h"
 #include "io/locations/hub.h"
@@ -47,6 +49,7 @@ struct sf_lister {
         LISTING
     } step;
     uint32_t page_count;
+    char *next_page; /* what the latest page has said of the next, or NULL */
     sf_fetch fetch;
     sf_timer start_timer;
     sf_failure failure;
@@ -57,13 +60,22 @@ static const char *hub_endpoint(const sf_lister *lister)
     return lister->tenant->access->hub_endpoint;
 }
 
-/* Returns 0 for a location that is neither in a bucket nor on the Hub. */
+static bool is_on_hub(const sf_lister *lister, const char *location)
+{
+    sf_hub_file file;
+    return sf_hub_split(location, hub_endpoint(lister), &file);
+}
+
+/* Returns 0 for a location that is in no store, or that has a query of its own in Azure. */
 static size_t root_bytes(const sf_lister *lister, const char *location)
 {
     sf_hub_file file;
     if (sf_url_is_in_bucket(location))
         return (size_t)(sf_url_key(location) - location);
-    return sf_hub_split(location, hub_endpoint(lister), &file) ? (size_t)(file.path - location) : 0;
+    if (sf_hub_split(location, hub_endpoint(lister), &file))
+        return (size_t)(file.path - location);
+    size_t bytes = sf_azure_root_bytes(location, lister->tenant->access->az_endpoint);
+    return bytes && location[bytes] == '/' && !strchr(location, '?') ? bytes + 1 : 0;
 }
 
 /* A location's path as listings spell it, from malloc, with room for one more character. */
@@ -99,7 +111,7 @@ static listing_group *find_group(sf_lister *lister, uint32_t nth, size_t root, c
     listing_group added = {.root = strndup(location, root),
                            .folder = strndup(path, folder),
                            .prefix = strdup(path),
-                           .on_hub = !sf_url_is_in_bucket(location),
+                           .on_hub = is_on_hub(lister, location),
                            .first = nth};
     if (added.root && added.folder && added.prefix &&
         sf_vector_reserve(&lister->groups, &lister->group_capacity, lister->group_count + 1,
@@ -121,7 +133,7 @@ static bool want(sf_lister *lister, uint32_t nth, size_t root, char *path)
     bool may_be_folder =
         is_named && (format == SF_CONTAINER_UNKNOWN ||
                      (format == SF_CONTAINER_PARQUET && lister->count <= SHARDS_A_PAGE &&
-                      sf_url_is_in_bucket(lister->locations[nth])));
+                      !is_on_hub(lister, lister->locations[nth])));
     /* Listing only the folder is cheaper than listing every name that starts like it. */
     if (may_be_folder && lister->count <= SHARDS_A_PAGE)
         memcpy(path + strlen(path), "/", sizeof "/");
@@ -157,57 +169,30 @@ static int find_stores(sf_lister *lister)
     return fine ? 0 : sf_fail_memory(&lister->failure);
 }
 
+/* The pool asks again for a page that this refuses as garbled. */
+static int add_page(sf_fetch *page, sf_failure *failure)
+{
+    sf_lister *lister = SF_CONTAINER(page, sf_lister, fetch);
+    listing_group *group = &lister->groups[lister->current];
+    sf_hub_file file;
+    free(lister->next_page);
+    lister->next_page = group->on_hub ? sf_listing_next_query(page->header_value) : NULL;
+    if (!sf_hub_split(group->root, hub_endpoint(lister), &file))
+        return sf_listing_add_bucket_page(&group->pages, page->data, page->bytes,
+                                          &lister->next_page, failure);
+    return sf_listing_add_hub_page(&group->pages, page->data, page->bytes, !file.is_bucket,
+                                   failure);
+}
+
 static int fetch(sf_lister *lister, char *location, char *query)
 {
     const listing_group *group = &lister->groups[lister->current];
     lister->fetch.tenant = group->is_foreign ? lister->anonymous : lister->tenant;
+    lister->fetch.check = lister->step == LISTING ? add_page : NULL;
     lister->fetch.header_name = lister->step == LISTING ? "Link" : "X-Repo-Commit";
     return sf_fetch_start(&lister->fetch, location, query, lister->step == RESOLVING_ONE)
                ? SF_PENDING
                : sf_fail_memory(&lister->failure);
-}
-
-static char *api_url(const sf_lister *lister, const char *root, const char *action,
-                     const char *folder, const char *query)
-{
-    sf_hub_file file;
-    sf_hub_split(root, hub_endpoint(lister), &file);
-    return sf_printed("%.*s/api/%s%.*s/%s/%.*s%s%s?%s", file.endpoint_bytes, root,
-                      file.is_model ? "models/" : "", file.repo_bytes, file.repo, action,
-                      file.revision_bytes, file.revision, *folder ? "/" : "", folder, query);
-}
-
-/* Only the query of a Link header is used, since a mirror may pass on the Hub's own links. */
-static int ask_hub_page(sf_lister *lister, const listing_group *group, const char *next_query)
-{
-    char *folder = sf_url_encode(group->prefix, "/");
-    char *query = sf_url_encode(next_query ? next_query : "", "%&=+/:,[]");
-    char *url = NULL;
-    if (folder && query) {
-        char *slash = strrchr(folder, '/');
-        *(slash ? slash : folder) = 0;
-        url = api_url(lister, group->pinned ? group->pinned : group->root, "tree", folder,
-                      next_query       ? query
-                      : group->is_deep ? "recursive=true"
-                                       : "recursive=false");
-    }
-    free(query);
-    free(folder);
-    return fetch(lister, url, NULL);
-}
-
-static int ask_bucket_page(sf_lister *lister, const listing_group *group, const char *token)
-{
-    char *prefix = sf_url_encode(group->prefix, "");
-    char *encoded = sf_url_encode(token ? token : "", "");
-    char *query = prefix && encoded
-                      ? sf_printed("%s%s%s%sencoding-type=url&list-type=2&prefix=%s",
-                                   token ? "continuation-token=" : "", encoded, token ? "&" : "",
-                                   group->is_deep ? "" : "delimiter=%2F&", prefix)
-                      : NULL;
-    free(encoded);
-    free(prefix);
-    return fetch(lister, query ? strdup(group->root) : NULL, query);
 }
 
 static int ask_page(sf_lister *lister, const char *next)
@@ -218,14 +203,21 @@ static int ask_page(sf_lister *lister, const char *next)
     if (lister->page_count > MAX_PAGES)
         return sf_fail(&lister->failure, SF_CAUSE_SOURCE, "the listing has more than %d pages",
                        MAX_PAGES);
-    return (group->on_hub ? ask_hub_page : ask_bucket_page)(lister, group, next);
+    const sf_page_question question = {group->pinned ? group->pinned : group->root, group->prefix,
+                                       group->is_deep, next};
+    if (group->on_hub)
+        return fetch(lister, sf_hub_page_url(&question, hub_endpoint(lister)), NULL);
+    if (!sf_url_is_in_bucket(group->root))
+        return fetch(lister, sf_azure_page_url(&question), NULL);
+    char *query = sf_bucket_page_query(&question);
+    return fetch(lister, query ? strdup(group->root) : NULL, query);
 }
 
 static bool is_pinned(const sf_lister *lister, const listing_group *group)
 {
     sf_hub_file file;
     return group->pinned || !sf_hub_split(group->root, hub_endpoint(lister), &file) ||
-           sf_hub_is_commit(file.revision, (size_t)file.revision_bytes);
+           file.is_bucket || sf_hub_is_commit(file.revision, (size_t)file.revision_bytes);
 }
 
 static int pin(const sf_lister *lister, listing_group *group, const char *commit,
@@ -254,7 +246,7 @@ static int begin_group(sf_lister *lister)
     if (is_pinned(lister, group))
         return ask_page(lister, NULL);
     lister->step = ASKING_REVISION;
-    return fetch(lister, api_url(lister, group->root, "revision", "", "expand=sha"), NULL);
+    return fetch(lister, sf_hub_revision_url(group->root, hub_endpoint(lister)), NULL);
 }
 
 static int take_revision(sf_lister *lister, listing_group *group)
@@ -282,20 +274,10 @@ static int end_listing(sf_lister *lister, listing_group *group)
 
 static int take_page(sf_lister *lister, listing_group *group)
 {
-    const sf_fetch *page = &lister->fetch;
-    char *next = group->on_hub ? sf_listing_next_query(page->header_value) : NULL;
-    int rc = group->on_hub
-                 ? sf_listing_add_hub_page(&group->pages, page->data, page->bytes, &lister->failure)
-                 : sf_listing_add_bucket_page(&group->pages, page->data, page->bytes, &next,
-                                              &lister->failure);
-    bool goes_on = next && (group->needs_listing || group->may_have_folder ||
-                            lister->page_count < group->names / SHARDS_A_PAGE);
-    if (rc < 0)
-        sf_failure_prefix(&lister->failure, "%s", sf_url_redact(group->root).text);
-    else
-        rc = goes_on ? ask_page(lister, next) : end_listing(lister, group);
-    free(next);
-    return rc;
+    lister->fetch.tenant->knows_hosts = true;
+    bool goes_on = lister->next_page && (group->needs_listing || group->may_have_folder ||
+                                         lister->page_count < group->names / SHARDS_A_PAGE);
+    return goes_on ? ask_page(lister, lister->next_page) : end_listing(lister, group);
 }
 
 /* If a listing is optional, its failure is ignored. The shards' own requests will report the cause.
@@ -371,7 +353,7 @@ sf_lister *sf_lister_start(sf_tenant *tenant, sf_tenant *anonymous, const char *
 static int add_file(const listing_group *group, const char *path, sf_hint hint,
                     sf_shard_list *shards, sf_failure *failure)
 {
-    char *encoded = group->on_hub ? sf_url_encode(path, "/") : strdup(path);
+    char *encoded = sf_url_is_in_bucket(group->root) ? strdup(path) : sf_url_encode(path, "/");
     char *location =
         encoded ? sf_printed("%s%s", group->pinned ? group->pinned : group->root, encoded) : NULL;
     free(encoded);
@@ -470,6 +452,7 @@ void sf_lister_close(sf_lister *lister)
         free(group->pinned);
         free(group->root);
     }
+    free(lister->next_page);
     free(lister->group_of);
     free(lister->groups);
     free(lister);

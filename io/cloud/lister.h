@@ -1,5 +1,5 @@
-/* Asks S3, GCS and the Hub which files some locations stand for, and how large they are. On the
- * Hub it also pins the revision to a commit. Other locations pass through as they are. */
+/* Asks S3, GCS, Azure and the Hub which files some locations stand for, and how large they are. On
+ * the Hub it also pins the revision to a commit. Other locations pass through as they are. */
 #ifndef SF_IO_CLOUD_LISTER_H
 #define SF_IO_CLOUD_LISTER_H
 

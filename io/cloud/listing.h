@@ -1,4 +1,4 @@
-/* Pages of the listings of S3, GCS and the Hub, and the files that they name. */
+/* Pages of the listings of S3, GCS, Azure and the Hub, and the files that they name. */
 #ifndef SF_IO_CLOUD_LISTING_H
 #define SF_IO_CLOUD_LISTING_H
 
@@ -16,12 +16,15 @@ typedef struct {
     uint64_t text_bytes;
 } sf_listing_pages;
 
-/** Add a page of ListObjectsV2. *next, to be freed, is the token of the next page, or NULL.
- * Returns 0 or a negative cause. */
+/* These two add a page, and return 0 or a negative cause. If the page is cut short or garbled, they
+ * add nothing, and the failure's class is SF_CLASS_OUTAGE. */
+
+/** A page of ListObjectsV2 or of Azure's List Blobs. *next, to be freed, is the token of the next
+ * page, or NULL. */
 int sf_listing_add_bucket_page(sf_listing_pages *pages, const char *text, size_t bytes, char **next,
                                sf_failure *failure);
-/** Add a page of the Hub's tree. Returns 0 or a negative cause. */
-int sf_listing_add_hub_page(sf_listing_pages *pages, const char *text, size_t bytes,
+/** A page of the Hub's tree. `is_fixed` says whether it is of a commit. */
+int sf_listing_add_hub_page(sf_listing_pages *pages, const char *text, size_t bytes, bool is_fixed,
                             sf_failure *failure);
 /** The query of the next page in a Link header, which the caller frees. Returns NULL if there is
  * none, or if `link` is NULL. */

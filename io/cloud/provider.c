@@ -1,79 +1,39 @@
 #include "io/cloud/provider.h"
 
+#include "io/cloud/azure_signing.h"
+#include "io/cloud/buckets.h"
 #include "io/cloud/credentials.h"
-#include "io/locations/hub.h"
-#include "io/requests/attempt.h"
+#include "io/cloud/refusals.h"
 
-#include <strings.h>
+#define AZURE_VERSION "2023-11-03"
 
-typedef struct {
-    uint64_t bucket; /* a hash of its name */
-    char name[SF_REGION_BYTES];
-} bucket_region;
+/* What a request tries after a refusal, which its key_changes count. */
+enum {
+    RENEWED = 1,
+    WITHOUT_TOKEN,
+};
 
 typedef struct sf_account {
-    sf_credentials s3, gs;
-    bucket_region *regions; /* for buckets outside the configured region */
-    size_t region_count, region_capacity;
+    sf_credentials *credentials[SF_SERVICE_NONE];
+    bool has_worked[SF_SERVICE_NONE];   /* a request with credentials has been served */
+    uint64_t sent_token, refused_token; /* hashes of the Hub's tokens, or 0 */
+    sf_buckets buckets;
 } sf_account;
 
-static int bucket_bytes(const char *location)
+static sf_service service_of(const sf_request *request)
 {
-    return (int)strcspn(location + SF_BUCKET_AT, "/");
-}
-
-static uint64_t hash_bucket(const char *location)
-{
-    return sf_hash_bytes(SF_HASH_START, location + SF_BUCKET_AT, (size_t)bucket_bytes(location));
-}
-
-static bucket_region *find_region(const sf_shard *shard)
-{
-    const sf_account *account = shard->tenant->account;
-    for (size_t i = 0; account && i < account->region_count; i++) {
-        if (account->regions[i].bucket == hash_bucket(shard->location))
-            return &account->regions[i];
-    }
-    return NULL;
-}
-
-static const char *region_of(const sf_shard *shard)
-{
-    const bucket_region *found = find_region(shard);
-    return found ? found->name : shard->tenant->access->s3_region;
-}
-
-/* Returns the bucket's URL with a slash at the end, or NULL if memory is short. */
-static char *locate_bucket(const sf_shard *shard)
-{
-    const sf_access *access = shard->tenant->access;
-    const char *bucket = shard->location + SF_BUCKET_AT;
-    int bytes = bucket_bytes(shard->location);
-    const char *endpoint =
-        sf_url_is_s3(shard->location) ? access->s3_endpoint : access->gs_endpoint;
-    if (*endpoint)
-        return sf_printed("%s/%.*s/", endpoint, bytes, bucket);
-    const char *region = region_of(shard);
-    const char *domain = sf_starts_with(region, "cn-") ? "amazonaws.com.cn" : "amazonaws.com";
-    /* Amazon's certificates cover only a single label, so any other name goes into the path. */
-    if ((int)strspn(bucket, "abcdefghijklmnopqrstuvwxyz0123456789-") == bytes)
-        return sf_printed("https://%.*s.s3.%s.%s/", bytes, bucket, region, domain);
-    return sf_printed("https://s3.%s.%s/%.*s/", region, domain, bytes, bucket);
+    return sf_service_of(request->shard->tenant->access, request->shard->location);
 }
 
 static char *locate(const sf_request *request)
 {
     const sf_shard *shard = request->shard;
-    if (!sf_url_is_in_bucket(shard->location))
-        return strdup(shard->location);
-    char *bucket = locate_bucket(shard);
-    char *key = sf_url_encode(sf_url_key(shard->location), "/");
-    const char *query = request->query ? request->query : "";
-    char *url =
-        bucket && key ? sf_printed("%s%s%s%s", bucket, key, *query ? "?" : "", query) : NULL;
-    free(key);
-    free(bucket);
-    return url;
+    const sf_account *account = shard->tenant->account;
+    if (sf_url_is_in_bucket(shard->location))
+        return sf_buckets_locate(account ? &account->buckets : &(sf_buckets){0}, request);
+    return service_of(request) == SF_SERVICE_AZURE
+               ? sf_azure_add_sas(shard->tenant->access, shard->location)
+               : strdup(shard->location);
 }
 
 static bool is_hub_file(const sf_request *request, const char *location)
@@ -95,171 +55,209 @@ static bool is_api(const sf_request *request, const char *location)
            strstr(location, "/api/") && !is_hub_file(request, location);
 }
 
-static sf_credentials *credentials_of(const sf_shard *shard)
+static int add_header(sf_transfer *transfer, const char *name, const char *value)
 {
-    sf_tenant *tenant = shard->tenant;
-    if (!tenant->account && (tenant->account = malloc(sizeof(sf_account))))
-        *tenant->account = (sf_account){.s3 = {.tenant = tenant, .scheme = SF_SCHEME_S3},
-                                        .gs = {.tenant = tenant, .scheme = SF_SCHEME_GS}};
-    if (!tenant->account)
-        return NULL;
-    return sf_url_is_s3(shard->location) ? &tenant->account->s3 : &tenant->account->gs;
-}
-
-static int fail_for_memory(sf_attempt *attempt)
-{
-    attempt->transfer.outcome = SF_OUTCOME_FATAL;
-    return sf_fail_memory(&attempt->transfer.failure);
-}
-
-static int add_bearer(sf_attempt *attempt, const char *token)
-{
-    bool added = !*token || sf_strings_adopt(&attempt->transfer.headers,
-                                             sf_printed("Authorization: Bearer %s", token));
-    return added ? 0 : fail_for_memory(attempt);
-}
-
-static int add_keys(sf_attempt *attempt)
-{
-    const sf_shard *shard = attempt->request->shard;
-    sf_credentials *credentials = credentials_of(shard);
-    if (!credentials)
-        return fail_for_memory(attempt);
-    sf_keys keys;
-    int rc = sf_credentials_get(credentials, &keys, &attempt->transfer.failure);
-    /* A command or file that has given keys before may do so again. */
-    if (rc < 0)
-        attempt->transfer.outcome = credentials->generation ? SF_OUTCOME_RETRY : SF_OUTCOME_FATAL;
-    if (rc != 0)
-        return rc;
-    attempt->keys_generation = credentials->generation;
-    if (!*keys.id)
-        return credentials->scheme == SF_SCHEME_GS ? add_bearer(attempt, keys.token) : 0;
-    return sf_sigv4_sign(&attempt->transfer.url, region_of(shard), &keys, time(NULL),
-                         &attempt->transfer.headers)
+    return sf_headers_have(&transfer->headers, name) ||
+                   sf_strings_adopt(&transfer->headers, sf_printed("%s %s", name, value))
                ? 0
-               : fail_for_memory(attempt);
+               : sf_fail_memory(&transfer->failure);
+}
+
+static int add_keys(sf_attempt *attempt, sf_account *account, sf_service service)
+{
+    sf_transfer *transfer = &attempt->transfer;
+    sf_credentials **credentials = &account->credentials[service];
+    if (!*credentials &&
+        !(*credentials = sf_credentials_acquire(attempt->request->shard->tenant, service)))
+        return sf_fail_memory(&transfer->failure);
+    sf_keys keys;
+    int rc = sf_credentials_get(*credentials, &keys, &attempt->keys_generation, &transfer->failure);
+    if (rc != 0 || (!*keys.id && !*keys.token))
+        return rc;
+    if (service == SF_SERVICE_HUB) {
+        account->sent_token = sf_hash_text(keys.token);
+        attempt->withholds_token = account->sent_token == account->refused_token;
+    }
+    attempt->is_signed = !attempt->withholds_token;
+    if (!attempt->is_signed)
+        return 0;
+    bool is_added =
+        service == SF_SERVICE_S3
+            ? sf_sigv4_sign(&transfer->url, attempt->region, &keys, time(NULL), &transfer->headers)
+            : sf_strings_adopt(&transfer->headers,
+                               sf_printed("Authorization: Bearer %s", keys.token));
+    return is_added ? 0 : sf_fail_memory(&transfer->failure);
+}
+
+static int prepare_for(sf_attempt *attempt, sf_account *account, sf_service service)
+{
+    sf_transfer *transfer = &attempt->transfer;
+    /* GCS would otherwise unpack an object that is stored with gzip, and ignore the range. */
+    attempt->accepts_gzip = service == SF_SERVICE_GCS && attempt->request->kind != SF_REQUEST_QUERY;
+    int rc = attempt->accepts_gzip         ? add_header(transfer, "Accept-Encoding:", "gzip")
+             : service == SF_SERVICE_AZURE ? add_header(transfer, "x-ms-version:", AZURE_VERSION)
+             : service == SF_SERVICE_S3    ? sf_buckets_prepare(&account->buckets, attempt)
+                                           : 0;
+    attempt->is_signed =
+        service == SF_SERVICE_AZURE && sf_azure_query_has(transfer->location, "sig=");
+    if (rc < 0 || attempt->is_signed || sf_headers_have(&transfer->headers, "Authorization:"))
+        return rc;
+    attempt->is_signed =
+        service == SF_SERVICE_AZURE && sf_azure_has_key(transfer->access, transfer->location);
+    attempt->has_asked_for_keys = !attempt->is_signed;
+    return attempt->is_signed ? sf_azure_sign(transfer, time(NULL))
+                              : add_keys(attempt, account, service);
+}
+
+static int check_offline(const sf_request *request, sf_service service, sf_failure *failure)
+{
+    const char *location = request->shard->location;
+    if (!*request->shard->tenant->access->hub_offline ||
+        (service != SF_SERVICE_HUB && !sf_url_is_under(location, SF_HUB_PUBLIC)))
+        return 0;
+    return sf_fail(
+        failure, SF_CAUSE_SOURCE,
+        "HF_HUB_OFFLINE is set, and %s; read the data once online with a cache_size that "
+        "holds it, or name a downloaded copy's folder",
+        request->shard->tenant->cache || request->kind == SF_REQUEST_QUERY
+            ? "the disk cache does not hold this"
+            : "cache_size is not");
 }
 
 static int authorize(sf_attempt *attempt)
 {
-    const sf_shard *shard = attempt->request->shard;
-    const sf_access *access = shard->tenant->access;
-    if (sf_url_is_s3(shard->location))
-        snprintf(attempt->region, sizeof attempt->region, "%s", region_of(shard));
-    int rc = 0;
-    if (sf_headers_have(&attempt->transfer.headers, "Authorization:"))
-        return rc;
-    if (sf_url_is_in_bucket(shard->location))
-        rc = add_keys(attempt);
-    else if (sf_hub_is_under(shard->location, access->hub_endpoint))
-        rc = add_bearer(attempt, access->hub_token);
-    for (size_t i = access->header_count; rc == 0 && i < attempt->transfer.headers.count; i++) {
-        if (sf_access_check_header(attempt->transfer.headers.items[i], &attempt->transfer.failure) <
-            0) {
-            sf_transfer_fail(&attempt->transfer, SF_OUTCOME_FATAL,
-                             "the token or key holds a line break or control character");
-            rc = SF_CAUSE_SOURCE;
-        }
+    sf_transfer *transfer = &attempt->transfer;
+    sf_tenant *tenant = attempt->request->shard->tenant;
+    sf_service service = service_of(attempt->request);
+    int rc = check_offline(attempt->request, service, &transfer->failure);
+    if (rc == 0 && service != SF_SERVICE_NONE) {
+        tenant->account = tenant->account ? tenant->account : calloc(1, sizeof *tenant->account);
+        rc = tenant->account ? prepare_for(attempt, tenant->account, service)
+                             : sf_fail_memory(&transfer->failure);
     }
+    for (size_t i = tenant->access->header_count; rc == 0 && i < transfer->headers.count; i++) {
+        if (sf_header_has_control(transfer->headers.items[i]))
+            rc = sf_fail(&transfer->failure, SF_CAUSE_SOURCE,
+                         "the token or key holds a line break or control character");
+    }
+    if (rc < 0)
+        transfer->outcome =
+            transfer->failure.error_class == SF_CLASS_OUTAGE ? SF_OUTCOME_RETRY : SF_OUTCOME_FATAL;
     return rc;
 }
 
-static bool learn_region(const sf_attempt *attempt)
+static bool doubts_keys(const sf_attempt *attempt, sf_service service)
 {
-    const sf_shard *shard = attempt->request->shard;
-    const char *told = attempt->transfer.reply.region;
-    sf_account *account = credentials_of(shard) ? shard->tenant->account : NULL;
-    if (!account || !*told || !sf_url_is_s3(shard->location) || attempt->is_redirected ||
-        strcmp(told, attempt->region) == 0 || attempt->request->pool.redirects++ > 1)
+    const sf_reply *reply = &attempt->transfer.reply;
+    if (service == SF_SERVICE_HUB)
+        return reply->status == 401;
+    /* Azure may hide a private container from a stranger. */
+    if (service == SF_SERVICE_AZURE && !attempt->is_signed &&
+        (reply->status == 404 || reply->status == 409))
+        return strcmp(reply->code, "BlobNotFound") != 0;
+    /* A listing that is forbidden is no reason to doubt the keys. */
+    if (attempt->is_signed && attempt->request->query && strcmp(reply->code, "AccessDenied") == 0)
         return false;
-    bucket_region *region = find_region(shard);
-    if (!region && sf_vector_reserve(&account->regions, &account->region_capacity,
-                                     account->region_count + 1, sizeof *region))
-        region = &account->regions[account->region_count++];
-    if (region) {
-        region->bucket = hash_bucket(shard->location);
-        memcpy(region->name, told, sizeof region->name);
+    return reply->status == 400 || reply->status == 401 || reply->status == 403;
+}
+
+/* The Hub refuses an invalid token even for a public repository, so the last try is without it. */
+static bool try_without_token(const sf_attempt *attempt, sf_account *account)
+{
+    uint32_t *changes = &attempt->request->pool.key_changes;
+    if (attempt->withholds_token) {
+        account->refused_token = 0;
+        return (*changes)++ < WITHOUT_TOKEN;
     }
-    return region != NULL;
+    if (!attempt->is_signed || *changes >= WITHOUT_TOKEN)
+        return false;
+    account->refused_token = account->sent_token;
+    *changes = WITHOUT_TOKEN;
+    return true;
+}
+
+static bool try_other_keys(sf_attempt *attempt, sf_account *account, sf_service service)
+{
+    const sf_reply *reply = &attempt->transfer.reply;
+    sf_credentials *credentials = account->credentials[service];
+    uint32_t *changes = &attempt->request->pool.key_changes;
+    if (*changes == 0 && !attempt->withholds_token &&
+        sf_credentials_invalidate(credentials, attempt->keys_generation)) {
+        *changes = RENEWED;
+        return true;
+    }
+    if (service == SF_SERVICE_HUB && try_without_token(attempt, account))
+        return true;
+    /* Keys that have worked have expired, and their source may yet come up with new ones. */
+    if (account->has_worked[service] &&
+        (reply->status == 401 || strcmp(reply->code, "ExpiredToken") == 0) &&
+        sf_credentials_are_renewable(credentials)) {
+        attempt->transfer.outcome = SF_OUTCOME_RETRY;
+        *changes = 0;
+    }
+    return false;
 }
 
 static bool learn(sf_attempt *attempt)
 {
     sf_request *request = attempt->request;
     sf_shard *shard = request->shard;
-    int status = attempt->transfer.reply.status;
+    sf_account *account = shard->tenant->account;
+    sf_service service = service_of(request);
     /* A target that was requested with a range may be valid for that range only. */
     if (attempt->transfer.outcome == SF_OUTCOME_REDIRECT && shard->server.is_not_redirected &&
         is_hub_file(request, attempt->transfer.location) && request->pool.redirects++ == 0) {
         shard->server.is_not_redirected = false;
         return true;
     }
-    if (!sf_url_is_in_bucket(shard->location) || !attempt->own_origin)
+    if (service == SF_SERVICE_NONE || !account || !attempt->own_origin)
         return false;
-    if (learn_region(attempt))
+    if (service == SF_SERVICE_S3 && sf_buckets_learn(&account->buckets, attempt))
         return true;
-    /* A listing that is forbidden is no reason to doubt the keys. */
-    bool is_denied = strcmp(attempt->transfer.reply.code, "AccessDenied") == 0 && request->query;
-    if (request->pool.has_renewed || is_denied || (status != 400 && status != 401 && status != 403))
-        return false;
-    request->pool.has_renewed = true;
-    sf_credentials *credentials = credentials_of(shard);
-    return credentials && sf_credentials_invalidate(credentials, attempt->keys_generation);
+    return attempt->has_asked_for_keys && doubts_keys(attempt, service) &&
+           try_other_keys(attempt, account, service);
 }
 
-static const char *advise_on_access(const sf_attempt *attempt)
+/* These come with status 400, and botocore retries them. */
+static bool is_passing(const char *code)
 {
-    const char *location = attempt->request->shard->location;
-    const sf_access *access = attempt->request->shard->tenant->access;
-    bool is_signed = sf_headers_have(&attempt->transfer.headers, "Authorization:");
-    if (!attempt->own_origin)
-        return "the host that the request was redirected to refuses it";
-    if (sf_hub_is_under(location, access->hub_endpoint))
-        return is_signed
-                   ? "check the token, the repository's name, and that you have accepted its terms"
-                   : "check the repository's name; a private or gated one needs HF_TOKEN, or hf "
-                     "auth login";
-    if (is_signed)
-        return "check the credentials and their permissions";
-    if (sf_url_is_s3(location))
-        return "no credentials were found; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or "
-               "AWS_PROFILE, or install botocore for roles";
-    if (sf_url_is_in_bucket(location))
-        return "no token was found; set GCS_OAUTH_TOKEN or SHARDFEED_GS_TOKEN_COMMAND";
-    return strchr(location, '?') ? "if the URL is presigned, it may have expired"
-                                 : "check the credentials, and pass them in headers";
+    return strcmp(code, "RequestTimeout") == 0 || strcmp(code, "RequestTimeoutException") == 0 ||
+           strcmp(code, "PriorRequestNotComplete") == 0;
 }
 
-static void explain(sf_attempt *attempt)
+static void interpret(sf_attempt *attempt)
 {
-    const sf_reply *reply = &attempt->transfer.reply;
-    const char *meaning = "";
-    const char *advice = "";
-    if (reply->status < 400 || attempt->transfer.outcome == SF_OUTCOME_FATAL ||
-        reply->status == 416)
-        return;
-    if (reply->status == 401 || reply->status == 403) {
-        meaning = reply->status == 401 ? "unauthorized" : "forbidden";
-        advice = advise_on_access(attempt);
-    } else if (reply->status == 404 || reply->status == 410) {
-        meaning = "not found";
-        advice = "check the URL and the pattern's range";
-    } else if (reply->status == 429) {
-        meaning = "too many requests";
+    sf_transfer *transfer = &attempt->transfer;
+    sf_tenant *tenant = attempt->request->shard->tenant;
+    int status = transfer->reply.status;
+    sf_service service = status ? service_of(attempt->request) : SF_SERVICE_NONE;
+    bool has_keys = service != SF_SERVICE_NONE && attempt->has_asked_for_keys;
+    if (status < 400 && has_keys) {
+        tenant->account->has_worked[service] |= attempt->is_signed;
+        tenant->hosts.has_refused_token |= attempt->withholds_token;
     }
-    bool has_detail = *meaning || *reply->code;
-    sf_failure_set(&attempt->transfer.failure, SF_CAUSE_SOURCE, "HTTP %d%s%s%s%s%s%s%s",
-                   reply->status, has_detail ? " (" : "", meaning,
-                   *meaning && *reply->code ? ", " : "", reply->code, has_detail ? ")" : "",
-                   *advice ? "; " : "", advice);
+    if (status < 400 || status == 416 || transfer->outcome == SF_OUTCOME_FATAL)
+        return;
+    if (transfer->outcome == SF_OUTCOME_REFUSED && is_passing(transfer->reply.code))
+        transfer->outcome = SF_OUTCOME_RETRY;
+    sf_refusal_explain(attempt, service,
+                       has_keys ? sf_credentials_problem(tenant->account->credentials[service])
+                                : "");
+}
+
+const char *sf_cloud_hub_token(const sf_tenant *tenant)
+{
+    const sf_account *account = tenant->account;
+    sf_credentials *credentials = account ? account->credentials[SF_SERVICE_HUB] : NULL;
+    const char *token = credentials ? sf_credentials_token(credentials) : "";
+    return *token && sf_hash_text(token) != account->refused_token ? token : "";
 }
 
 static void forget(sf_tenant *tenant)
 {
-    sf_credentials_clear(&tenant->account->s3);
-    sf_credentials_clear(&tenant->account->gs);
-    free(tenant->account->regions);
+    for (size_t i = 0; i < SF_COUNT(tenant->account->credentials); i++)
+        sf_credentials_release(tenant->account->credentials[i]);
+    sf_buckets_clear(&tenant->account->buckets);
     free(tenant->account);
     tenant->account = NULL;
 }
@@ -270,6 +268,6 @@ const sf_provider sf_cloud_provider = {
     .is_api = is_api,
     .authorize = authorize,
     .learn = learn,
-    .explain = explain,
+    .interpret = interpret,
     .forget = forget,
 };

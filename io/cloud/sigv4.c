@@ -63,9 +63,16 @@ static int compare_names(const void *left, const void *right)
     return (*a == ':' ? 0 : *a) - (*b == ':' ? 0 : *b);
 }
 
-static bool is_signed(const char *header)
+bool sf_canonical_headers(const sf_strings *headers, const char *start, sf_strings *lines)
 {
-    return sf_starts_in_any_case(header, "x-amz-") || sf_starts_in_any_case(header, "host:");
+    for (size_t i = 0; i < headers->count; i++) {
+        if (sf_starts_in_any_case(headers->items[i], start) &&
+            !sf_strings_adopt(lines, canonical_header(headers->items[i])))
+            return false;
+    }
+    if (lines->count > 0)
+        qsort((void *)lines->items, lines->count, sizeof *lines->items, compare_names);
+    return true;
 }
 
 /* *names, from malloc, lists the signed headers. */
@@ -73,15 +80,12 @@ static bool hash_request(const sf_url *url, const sf_strings *headers, char **na
 {
     sf_strings lines = {0};
     size_t bytes = strlen(url->path) + sizeof "GET\n\n\n\n\n" EMPTY_HASH;
-    bool made = true;
-    for (size_t i = 0; made && i < headers->count; i++) {
+    for (size_t i = 0; i < headers->count; i++)
         bytes += 2 * (strlen(headers->items[i]) + 1);
-        made = !is_signed(headers->items[i]) ||
-               sf_strings_adopt(&lines, canonical_header(headers->items[i]));
-    }
+    bool made = sf_canonical_headers(headers, "host:", &lines) &&
+                sf_canonical_headers(headers, "x-amz-", &lines);
     char *text = made && lines.count ? malloc(bytes) : NULL;
     if (text) {
-        qsort((void *)lines.items, lines.count, sizeof *lines.items, compare_names);
         int path_bytes = (int)strcspn(url->path, "?");
         char *at = text + sprintf(text, "GET\n%.*s\n%s\n", path_bytes, url->path,
                                   url->path + path_bytes + (url->path[path_bytes] == '?'));

@@ -17,4 +17,8 @@ typedef struct {
 bool sf_sigv4_sign(const sf_url *url, const char *region, const sf_keys *keys, time_t now,
                    sf_strings *headers);
 
+/** Add to `lines` the headers that begin with `start`, as "name:value", and sort them by name.
+ * Returns false if memory is short. */
+bool sf_canonical_headers(const sf_strings *headers, const char *start, sf_strings *lines);
+
 #endif

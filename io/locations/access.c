@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/stat.h>
 
 const char *sf_first_set(const char *const *names)
 {
@@ -35,16 +36,34 @@ const char *sf_access_system_certificates(const char *root)
     return "";
 }
 
+void sf_access_set_certificates(sf_access *access, const char *path)
+{
+    struct stat info;
+    bool is_folder = stat(path, &info) == 0 && S_ISDIR(info.st_mode);
+    access->ca_file = is_folder ? "" : path;
+    access->ca_folder = is_folder ? path : "";
+}
+
 void sf_access_read_environment(sf_access *access)
 {
     /* As in curl, HTTP_PROXY does not count: under CGI a request header can set it. */
     access->http_proxy = SF_FIRST_SET("http_proxy", "all_proxy", "ALL_PROXY");
     access->https_proxy = SF_FIRST_SET("https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY");
     access->no_proxy = SF_FIRST_SET("no_proxy", "NO_PROXY");
-    access->ca_file = SF_FIRST_SET("CURL_CA_BUNDLE", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE");
-    access->ca_folder = SF_FIRST_SET("SSL_CERT_DIR");
+    const char *bundle = SF_FIRST_SET("CURL_CA_BUNDLE", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE");
+    sf_access_set_certificates(access, bundle);
+    /* OpenSSL's two variables count together. The other two name all that is trusted. */
+    if (!*access->ca_folder && strcmp(bundle, SF_FIRST_SET("SSL_CERT_FILE")) == 0)
+        access->ca_folder = SF_FIRST_SET("SSL_CERT_DIR");
     if (!*access->ca_file && !*access->ca_folder)
         access->ca_file = sf_access_system_certificates("");
+}
+
+bool sf_header_has_control(const char *header)
+{
+    while ((uint8_t)*header >= ' ' || *header == '\t')
+        header++;
+    return *header != 0;
 }
 
 int sf_access_check_header(const char *header, sf_failure *failure)
@@ -57,12 +76,10 @@ int sf_access_check_header(const char *header, sf_failure *failure)
     if (name_bytes == 0 || header[name_bytes] != ':')
         return sf_fail(failure, SF_CAUSE_SETTING,
                        "headers: each needs the form 'Name: value', with no space in the name");
-    for (const char *c = header; *c; c++) {
-        if ((uint8_t)*c < ' ' && *c != '\t')
-            return sf_fail(failure, SF_CAUSE_SETTING,
-                           "headers: the value of %.*s holds a line break or control character",
-                           name_bytes, header);
-    }
+    if (sf_header_has_control(header))
+        return sf_fail(failure, SF_CAUSE_SETTING,
+                       "headers: the value of %.*s holds a line break or control character",
+                       name_bytes, header);
     for (size_t i = 0; i < SF_COUNT(reserved); i++) {
         if ((size_t)name_bytes == strlen(reserved[i]) &&
             strncasecmp(header, reserved[i], strlen(reserved[i])) == 0)

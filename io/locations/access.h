@@ -8,7 +8,7 @@
 #include "io/base/vector.h"
 #include "io/locations/url.h"
 
-#define SF_ACCESS_TEXTS 19
+#define SF_ACCESS_TEXTS 29
 
 /** The strings are borrowed. After decoding from an OPEN message, an unset string is empty, never
  * NULL. */
@@ -18,12 +18,20 @@ typedef struct {
             const char *http_proxy, *https_proxy, *no_proxy;
             const char *ca_file, *ca_folder;
             /* The rest is set only where a location needs it. */
-            const char *hub_endpoint, *hub_token;
-            const char *s3_endpoint, *s3_region;
-            /* S3's keys are given, or lie in a section of a file, or come from a command. */
+            const char *hub_endpoint;
+            const char *hub_offline; /* is not empty if no request may go to the Hub */
+            const char *s3_endpoint, *s3_region, *s3_addressing;
+            const char *gs_endpoint;
+            const char *az_endpoint, *az_account;
+            /* Credentials are given, or lie in a file, or come from a command. */
+            const char *hub_token, *hub_token_file, *hub_command;
             const char *s3_key_id, *s3_secret, *s3_token;
             const char *s3_key_file, *s3_section, *s3_command;
-            const char *gs_endpoint, *gs_token, *gs_command;
+            const char *gs_token, *gs_command;
+            const char *az_key, *az_sas;
+            const char *az_signed_urls; /* a line "CONTAINER?SAS" for each that came with a SAS */
+            /* It takes a service's name, and prints what that service's own library finds. */
+            const char *library_command;
             const char *folder; /* in which commands run */
         };
         const char *texts[SF_ACCESS_TEXTS];
@@ -43,6 +51,11 @@ const char *sf_first_set(const char *const *names);
 
 /** Fill in the proxies and certificates from the usual variables. */
 void sf_access_read_environment(sf_access *access);
+
+/** Trust the certificates at `path` alone, which is a bundle or a folder. */
+void sf_access_set_certificates(sf_access *access, const char *path);
+
+bool sf_header_has_control(const char *header);
 
 /** Returns SF_CAUSE_SETTING for a header that is malformed or would change the request's framing,
  * and otherwise 0. The message never holds the header's value. */

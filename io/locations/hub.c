@@ -12,18 +12,16 @@ char *sf_hub_endpoint(void)
     size_t bytes = strlen(endpoint);
     while (bytes > 0 && endpoint[bytes - 1] == '/')
         bytes--;
+    if (bytes == strlen(SF_HUB_SHORT) && sf_starts_with(endpoint, SF_HUB_SHORT))
+        return strdup(SF_HUB_PUBLIC);
     return strndup(endpoint, bytes);
-}
-
-bool sf_hub_is_under(const char *url, const char *endpoint)
-{
-    return *endpoint && sf_starts_with(url, endpoint) && url[strlen(endpoint)] == '/';
 }
 
 /* Returns the end of the repository's kind, owner and name. Old repositories have no owner. */
 static const char *skip_repo(const char *repo, bool *is_model)
 {
-    *is_model = !sf_starts_with(repo, "datasets/") && !sf_starts_with(repo, "spaces/");
+    *is_model = !sf_starts_with(repo, "datasets/") && !sf_starts_with(repo, "spaces/") &&
+                !sf_starts_with(repo, "buckets/");
     const char *at = *is_model ? repo : strchr(repo, '/') + 1;
     at += strcspn(at, "/@");
     if (*at == '/' && !sf_starts_with(at, "/resolve/"))
@@ -33,9 +31,9 @@ static const char *skip_repo(const char *repo, bool *is_model)
 
 bool sf_hub_split(const char *url, const char *endpoint, sf_hub_file *file)
 {
-    if (!sf_hub_is_under(url, endpoint))
+    if (!sf_url_is_under(url, endpoint))
         endpoint = SF_HUB_PUBLIC;
-    if (!sf_hub_is_under(url, endpoint))
+    if (!sf_url_is_under(url, endpoint))
         return false;
     file->endpoint_bytes = (int)strlen(endpoint);
     file->repo = url + file->endpoint_bytes + 1;
@@ -44,9 +42,10 @@ bool sf_hub_split(const char *url, const char *endpoint, sf_hub_file *file)
         return false;
     file->repo_bytes = (int)(at - file->repo);
     file->revision = at + strlen("/resolve/");
-    file->revision_bytes = (int)strcspn(file->revision, "/?");
-    file->path = file->revision + file->revision_bytes + 1;
-    return file->revision_bytes > 0 && file->path[-1] == '/';
+    file->is_bucket = sf_starts_with(file->repo, "buckets/");
+    file->revision_bytes = file->is_bucket ? 0 : (int)strcspn(file->revision, "/?");
+    file->path = file->revision + file->revision_bytes + !file->is_bucket;
+    return (file->is_bucket || file->revision_bytes > 0) && file->path[-1] == '/';
 }
 
 bool sf_hub_is_commit(const char *text, size_t bytes)
@@ -71,18 +70,22 @@ int sf_hub_normalize(const char *rest, char **location, sf_failure *failure)
     const char *repo_end = skip_repo(rest, &is_model);
     size_t bytes = *repo_end == '@' ? revision_bytes(repo_end + 1) : 0;
     const char *path = *repo_end == '@' ? repo_end + 1 + bytes : repo_end;
+    bool is_bucket = sf_starts_with(rest, "buckets/");
+    if (is_bucket && (*repo_end == '@' || repo_end[-1] == '/'))
+        return sf_fail(failure, SF_CAUSE_SETTING,
+                       "the form is hf://buckets/OWNER/NAME/PATH; a bucket has no revisions");
     if (repo_end == rest || repo_end[-1] == '/' || (*repo_end == '@' && bytes == 0))
         return sf_fail(
             failure, SF_CAUSE_SETTING,
             "the form is hf://datasets/OWNER/NAME/PATH, with an optional @REVISION after NAME");
-    char *given = bytes ? strndup(repo_end + 1, bytes) : strdup("main");
+    char *given = bytes ? strndup(repo_end + 1, bytes) : strdup(is_bucket ? "" : "main");
     char *parts[] = {sf_hub_endpoint(), given ? sf_url_encode(given, "%") : NULL,
                      sf_url_encode(path + (*path == '/'), "/*")};
     char *out = NULL;
     int rc = 0;
     if (!parts[0] || !parts[1] || !parts[2] ||
-        asprintf(&out, "%s/%.*s/resolve/%s/%s", parts[0], (int)(repo_end - rest), rest, parts[1],
-                 parts[2]) < 0) {
+        asprintf(&out, "%s/%.*s/resolve/%s%s%s", parts[0], (int)(repo_end - rest), rest, parts[1],
+                 is_bucket ? "" : "/", parts[2]) < 0) {
         rc = sf_fail_memory(failure);
     } else if (sf_url_scheme(out) != SF_SCHEME_HTTP) {
         rc = sf_fail(failure, SF_CAUSE_SETTING,

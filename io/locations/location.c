@@ -1,6 +1,7 @@
 #include "io/locations/location.h"
 
 #include "io/base/vector.h"
+#include "io/locations/azure.h"
 #include "io/locations/hub.h"
 #include "io/locations/url.h"
 
@@ -9,6 +10,14 @@
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
+
+/* Returns NULL unless the URL is another spelling of one of a store's. */
+static char *usual_spelling(const char *url)
+{
+    return sf_url_is_under(url, SF_HUB_SHORT)
+               ? sf_printed(SF_HUB_PUBLIC "%s", url + strlen(SF_HUB_SHORT))
+               : sf_azure_blob_url(url);
+}
 
 static int normalize_http(const char *text, char **location, sf_failure *failure)
 {
@@ -28,7 +37,10 @@ static int normalize_http(const char *text, char **location, sf_failure *failure
         return sf_fail(failure, SF_CAUSE_SETTING, "not a valid URL: %s",
                        control ? "it holds a control character" : "its host or port is malformed");
     }
-    *location = out;
+    char *usual = usual_spelling(out);
+    *location = usual ? usual : out;
+    if (usual)
+        free(out);
     return 0;
 }
 
@@ -86,12 +98,14 @@ static int normalize_file_url(const char *rest, char **location, sf_failure *fai
     return rc;
 }
 
-static int normalize_bucket(const char *text, char **location, sf_failure *failure)
+static int normalize_bucket(const char *scheme, const char *rest, char **location,
+                            sf_failure *failure)
 {
-    const char *rest = text + SF_BUCKET_AT;
-    char *out;
-    if (asprintf(&out, "%c%c://%s%s", tolower((uint8_t)text[0]), tolower((uint8_t)text[1]), rest,
-                 strchr(rest, '/') ? "" : "/") < 0)
+    if (sf_starts_with(rest, "arn:"))
+        return sf_fail(failure, SF_CAUSE_SETTING,
+                       "an ARN cannot name a bucket here; for an access point, use its alias");
+    char *out = sf_printed("%s://%s%s", scheme, rest, strchr(rest, '/') ? "" : "/");
+    if (!out)
         return sf_fail_memory(failure);
     if (!sf_url_has_bucket(out)) {
         free(out);
@@ -100,6 +114,16 @@ static int normalize_bucket(const char *text, char **location, sf_failure *failu
     }
     *location = out;
     return 0;
+}
+
+/* `names` are schemes in lower case, each between spaces. */
+static bool has_scheme_of(const char *text, const char *names)
+{
+    char own[16];
+    int bytes = (int)strcspn(text, ": ");
+    return sf_starts_with(text + bytes, "://") &&
+           snprintf(own, sizeof own, " %.*s ", bytes, text) < (int)sizeof own &&
+           strcasestr(names, own);
 }
 
 bool sf_url_has_scheme(const char *text)
@@ -122,16 +146,20 @@ int sf_url_normalize(const char *text, char **location, sf_failure *failure)
         rc = normalize_http(text, location, failure);
     else if (sf_starts_in_any_case(text, "file:"))
         rc = normalize_file_url(text + strlen("file:"), location, failure);
-    else if (sf_starts_in_any_case(text, "s3://") || sf_starts_in_any_case(text, "gs://"))
-        rc = normalize_bucket(text, location, failure);
+    else if (has_scheme_of(text, " s3 s3a "))
+        rc = normalize_bucket("s3", strchr(text, '/') + 2, location, failure);
+    else if (has_scheme_of(text, " gs gcs "))
+        rc = normalize_bucket("gs", strchr(text, '/') + 2, location, failure);
+    else if (has_scheme_of(text, " az abfs abfss "))
+        rc = sf_azure_normalize(strchr(text, '/') + 2, location, failure);
     else if (sf_starts_in_any_case(text, "hf://"))
         rc = sf_hub_normalize(text + strlen("hf://"), location, failure);
     else if (sf_url_is_pipe(text))
         rc = (*location = strdup(text)) ? 0 : sf_fail_memory(failure);
     else
         rc = sf_fail(failure, SF_CAUSE_SETTING,
-                     "unsupported URL scheme; use http://, https://, hf://, s3://, gs://, file://, "
-                     "pipe: or a path");
+                     "unsupported URL scheme; use http://, https://, hf://, s3://, gs://, az://, "
+                     "file://, pipe: or a path");
     if (rc < 0)
         sf_failure_prefix(failure, "%s",
                           sf_starts_in_any_case(text, "pipe:") ? "pipe:"

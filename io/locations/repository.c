@@ -54,7 +54,7 @@ static int fail_to_choose(const repository *r, const char *setting, const char *
                    setting, list_names(names).text);
 }
 
-static bool is_on_hub(const repository *r)
+static bool is_encoded(const repository *r)
 {
     return sf_url_scheme(r->root) == SF_SCHEME_HTTP;
 }
@@ -63,8 +63,8 @@ static bool is_on_hub(const repository *r)
 static char *locate(const repository *r, const char *pattern)
 {
     char *path = sf_printed("%s%s", r->card.folder ? r->card.folder : "", pattern);
-    char *encoded = path && is_on_hub(r) ? sf_url_encode(path, "/*") : NULL;
-    const char *rest = is_on_hub(r) ? encoded : path;
+    char *encoded = path && is_encoded(r) ? sf_url_encode(path, "/*") : NULL;
+    const char *rest = is_encoded(r) ? encoded : path;
     char *location = rest ? sf_printed("%s%s", r->root, rest) : NULL;
     free(encoded);
     free(path);
@@ -189,7 +189,7 @@ static int find_splits(const repository *r, const sf_shard_list *files, sf_named
     for (size_t i = 0; fine && i < files->locations.count; i++) {
         const char *location = files->locations.items[i];
         fine = sf_strings_adopt(&paths, strdup(location + strnlen(location, strlen(folder))));
-        if (fine && is_on_hub(r))
+        if (fine && is_encoded(r))
             sf_url_decode(paths.items[i]);
     }
     int rc = fine ? sf_splits_find(&paths, splits, r->failure) : sf_fail_memory(r->failure);

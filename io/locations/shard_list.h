@@ -10,8 +10,9 @@
 typedef struct {
     uint64_t bytes;      /* from a listing, or 0 */
     uint64_t version;    /* from a listing, or 0 */
-    uint32_t is_fixed;   /* its URL names a commit, so no reply's ETag is compared with `version` */
-    uint32_t is_foreign; /* a remote list put it on another host, which must get no headers */
+    uint32_t modified_s; /* from a listing, or 0 */
+    uint16_t is_fixed;   /* its URL names a commit, so no reply's ETag is compared with `version` */
+    uint16_t is_foreign; /* a remote list put it on another host, which must get no headers */
 } sf_hint;
 
 /** All zero is empty. */

@@ -72,6 +72,12 @@ bool sf_url_split(const char *text, sf_url *url);
 /** The host in the authority that starts at `at`, past any user and password. */
 const char *sf_url_skip_user(const char *at);
 
+/** Whether a URL lies under an endpoint, which may be empty. */
+static inline bool sf_url_is_under(const char *url, const char *endpoint)
+{
+    return *endpoint && sf_starts_with(url, endpoint) && url[strlen(endpoint)] == '/';
+}
+
 /** Whether two remote locations have the same origin, or the same bucket. */
 bool sf_url_same_host(const char *a, const char *b);
 

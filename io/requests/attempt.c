@@ -18,12 +18,15 @@ static sf_question question_of(const sf_attempt *attempt)
     const sf_transfer *transfer = &attempt->transfer;
     const sf_request *request = attempt->request;
     const sf_shard *shard = request->shard;
-    return (sf_question){
+    sf_question question = {
         .kind = request->kind,
         .is_file = sf_url_is_file(transfer->location),
         .is_pipe = sf_url_is_pipe(transfer->location),
         .has_sink = request->sink != NULL,
         .resolves = attempt->resolves,
+        .accepts_gzip = attempt->accepts_gzip,
+        .others_ignore_range = shard->tenant->hosts.has_ignored_range,
+        .whole_replies = request->pool.whole_replies,
         .is_skipping = transfer->skip_bytes > 0,
         .offset = transfer->offset,
         .bytes = transfer->bytes,
@@ -37,8 +40,11 @@ static sf_question question_of(const sf_attempt *attempt)
                   .pinned = shard->pinned,
                   .is_fixed = shard->is_fixed,
                   .server = shard->server,
-                  .dates = shard->tenant->hosts.dates},
+                  .versions = shard->tenant->hosts.versions},
     };
+    if (shard->replicas)
+        memcpy(question.facts.replica_tags, shard->replicas->tags, sizeof shard->replicas->tags);
+    return question;
 }
 
 static void apply(sf_attempt *attempt, sf_judgement judgement)
@@ -48,13 +54,14 @@ static void apply(sf_attempt *attempt, sf_judgement judgement)
     attempt->transfer.skip_bytes = judgement.skip_bytes;
     attempt->transfer.body_bytes = judgement.body_bytes;
     attempt->is_undecided = judgement.is_undecided;
+    attempt->request->pool.whole_replies += judgement.is_unwanted_whole;
     attempt->request->bytes = judgement.request_bytes;
     shard->bytes = judgement.facts.bytes;
     shard->version = judgement.facts.version;
     shard->pin = judgement.facts.pin;
     shard->pinned = judgement.facts.pinned;
     shard->server = judgement.facts.server;
-    shard->tenant->hosts.dates = judgement.facts.dates;
+    shard->tenant->hosts.versions = judgement.facts.versions;
     if (shard->server.ignores_range)
         shard->tenant->hosts.has_ignored_range = true;
 }
@@ -120,8 +127,10 @@ sf_attempt *sf_attempt_open(sf_request *request, sf_reactor *reactor,
     transfer->offset = request->offset + request->received;
     transfer->bytes = request->sink ? SF_UNKNOWN : request->bytes - request->received;
     transfer->buffer = request->sink ? NULL : request->buffer + request->received;
-    /* After a mismatch, a new connection may reach another replica. */
-    transfer->needs_new_connection = request->pool.mismatches > 0;
+    /* A new connection may reach another replica or address. */
+    transfer->needs_new_connection = request->pool.mismatches > 0 || request->pool.attempt ||
+                                     request->pool.needs_new_connection ||
+                                     request->wants_new_connection;
     transfer->active_ms = attempt->started_ms;
     transfer->header = request->header ? on_header : NULL;
     transfer->judge = on_head;
@@ -171,6 +180,14 @@ int sf_attempt_prepare(sf_attempt *attempt)
     return provider->authorize(attempt);
 }
 
+static void check_reply(sf_attempt *attempt)
+{
+    sf_transfer *transfer = &attempt->transfer;
+    if (attempt->request->check(attempt->request, &transfer->failure) < 0)
+        transfer->outcome =
+            transfer->failure.error_class == SF_CLASS_OUTAGE ? SF_OUTCOME_RETRY : SF_OUTCOME_FATAL;
+}
+
 void sf_attempt_conclude(sf_attempt *attempt)
 {
     sf_transfer *transfer = &attempt->transfer;
@@ -182,10 +199,13 @@ void sf_attempt_conclude(sf_attempt *attempt)
     }
     request->shard->server.needs_curl |= transfer->is_too_long;
     /* A query cannot be resumed, even if the server chose to send only a range of it. */
-    if (request->kind == SF_REQUEST_QUERY && request->received != request->bytes) {
-        request->received = 0;
-        if (transfer->outcome == SF_OUTCOME_BODY)
+    if (request->kind == SF_REQUEST_QUERY) {
+        if (transfer->outcome == SF_OUTCOME_BODY && request->received != request->bytes)
             sf_transfer_fail(transfer, SF_OUTCOME_RETRY, "the reply ended early");
+        else if (transfer->outcome == SF_OUTCOME_BODY && request->check)
+            check_reply(attempt);
+        if (transfer->outcome != SF_OUTCOME_BODY)
+            request->received = 0;
     }
-    request->shard->tenant->provider->explain(attempt);
+    request->shard->tenant->provider->interpret(attempt);
 }

@@ -22,6 +22,11 @@ typedef struct sf_attempt {
     /* The provider sets these. */
     char region[SF_REGION_BYTES]; /* the S3 region that the request is signed for */
     uint32_t keys_generation;     /* identifies the credentials in the transfer's headers */
+    bool is_signed;               /* it carries a store's credentials */
+    bool has_asked_for_keys;      /* those, or their absence, are io/cloud/credentials.h's */
+    bool withholds_token;         /* it goes without the Hub's token, which was refused */
+    bool uses_bucket_host;
+    bool accepts_gzip;
 } sf_attempt;
 
 /** The URL, path or pipe to which a request goes next. The caller frees it. Returns NULL if memory

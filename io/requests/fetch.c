@@ -41,6 +41,13 @@ static void keep_header(sf_request *request, const char *line, size_t bytes)
     }
 }
 
+static int check_body(sf_request *request, sf_failure *failure)
+{
+    sf_fetch *fetch = request->owner;
+    fetch->bytes = request->received;
+    return fetch->check(fetch, failure);
+}
+
 static void on_done(sf_request *request, const sf_failure *failure)
 {
     sf_fetch *fetch = request->owner;
@@ -67,6 +74,7 @@ bool sf_fetch_start(sf_fetch *fetch, char *location, char *query, bool head_only
         .kind = head_only ? SF_REQUEST_PROBE : SF_REQUEST_QUERY,
         .sink = head_only ? NULL : keep_body,
         .header = fetch->header_name ? keep_header : NULL,
+        .check = fetch->check && !head_only ? check_body : NULL,
         .query = query,
     };
     sf_request_submit(&fetch->request);
@@ -76,8 +84,8 @@ bool sf_fetch_start(sf_fetch *fetch, char *location, char *query, bool head_only
 void sf_fetch_clear(sf_fetch *fetch)
 {
     sf_request_cancel(&fetch->request);
-    char **blocks[] = {&fetch->data, &fetch->header_value, &fetch->location, &fetch->query,
-                       &fetch->shard.redirect.url};
+    sf_shard_forget_origin(&fetch->shard);
+    char **blocks[] = {&fetch->data, &fetch->header_value, &fetch->location, &fetch->query};
     for (size_t i = 0; i < SF_COUNT(blocks); i++) {
         free(*blocks[i]);
         *blocks[i] = NULL;

@@ -11,6 +11,7 @@ typedef struct sf_fetch {
     uint64_t max_bytes;
     bool takes_start;        /* a longer body is cut to max_bytes, and is no failure */
     const char *header_name; /* of a header to keep, or NULL */
+    int (*check)(struct sf_fetch *fetch, sf_failure *failure); /* as in sf_request, or NULL */
     void (*done)(struct sf_fetch *fetch, const sf_failure *failure);
 
     char *data; /* the body, with a NUL after it */

@@ -26,7 +26,6 @@ sf_host *sf_host_find(sf_link *hosts, sf_host_name name)
     host->name = name;
     sf_list_init(&host->queue);
     sf_list_init(&host->attempts);
-    sf_http_fast_init(&host->fast);
     sf_list_append(hosts, &host->link);
     return host;
 }
@@ -36,7 +35,7 @@ void sf_host_close(sf_host *host)
     sf_link_remove(&host->link);
     sf_timer_stop(&host->dispatch_timer);
     sf_timer_stop(&host->watch_timer);
-    sf_http_fast_clear(&host->fast);
+    sf_addresses_clear(&host->addresses);
     free(host->tenants);
     free(host);
 }
@@ -85,16 +84,47 @@ void sf_host_enqueue(sf_host *host, sf_request *request)
     request->pool.host = host;
 }
 
+void sf_host_blame_address(sf_host *host, const sf_attempt *attempt, uint64_t now_ms)
+{
+    const sf_transfer *transfer = &attempt->transfer;
+    if (transfer->route.count > 0)
+        sf_addresses_note_fault(&host->addresses,
+                                *transfer->peer.text ? &transfer->peer : transfer->route.each,
+                                now_ms);
+}
+
+static void learn_of_address(sf_host *host, const sf_attempt *attempt, uint64_t now_ms)
+{
+    const sf_transfer *transfer = &attempt->transfer;
+    bool is_at_fault = transfer->is_unreachable || attempt->has_stalled ||
+                       (transfer->outcome == SF_OUTCOME_RETRY && !transfer->reply.status);
+    attempt->request->pool.needs_new_connection = is_at_fault;
+    if (is_at_fault) {
+        sf_host_blame_address(host, attempt, now_ms);
+    } else if (transfer->reply.status && *transfer->peer.text && transfer->route.count > 0) {
+        host->is_connected = true;
+        sf_addresses_note_reply(&host->addresses, &transfer->peer);
+    }
+}
+
+static void learn_of_latency(sf_host *host, const sf_attempt *attempt, uint64_t took_ms)
+{
+    uint64_t *round_trip_ms = &attempt->request->shard->tenant->hosts.round_trip_ms;
+    *round_trip_ms = sf_min(*round_trip_ms ? *round_trip_ms : UINT64_MAX, took_ms + 1);
+    sf_latency_note(&host->latency, attempt->transfer.bytes, took_ms);
+}
+
 void sf_host_learn(sf_host *host, const sf_attempt *attempt, uint64_t now_ms)
 {
     const sf_reply *reply = &attempt->transfer.reply;
     host->answered |= reply->status != 0 || attempt->transfer.was_sent;
+    learn_of_address(host, attempt, now_ms);
     if (reply->status && reply->quota_left != SF_UNKNOWN)
         sf_quota_told(&host->quota, reply->quota_left, reply->quota_ms, host->in_flight, now_ms);
     if (attempt->transfer.outcome == SF_OUTCOME_BODY) {
         sf_throttle_succeeded(&host->throttle, sf_host_bound(host), attempt->episode, now_ms);
         if (reply->status == 206)
-            sf_latency_note(&host->latency, attempt->transfer.bytes, now_ms - attempt->started_ms);
+            learn_of_latency(host, attempt, now_ms - attempt->started_ms);
     } else if (attempt->transfer.failure.cause &&
                attempt->transfer.outcome != SF_OUTCOME_REDIRECT) {
         host->fault = attempt->transfer.failure;

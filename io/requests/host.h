@@ -6,7 +6,6 @@
 #include "io/requests/latency_tracker.h"
 #include "io/requests/quota.h"
 #include "io/requests/throttle.h"
-#include "io/transports/http_fast.h"
 
 typedef struct {
     char text[sizeof((sf_url *)0)->origin + sizeof "/api"];
@@ -18,12 +17,13 @@ typedef struct sf_host {
     sf_link queue;    /* requests, nearest deadline first */
     sf_link attempts; /* oldest first */
     uint32_t in_flight, hedges;
-    bool answered;    /* it has ever been reached */
-    bool has_overdue; /* as of the latest run of watch_timer */
+    bool answered;     /* it has ever been reached */
+    bool is_connected; /* a reply has come from a known address, so the fast path may be used */
+    bool has_overdue;  /* as of the latest run of watch_timer */
     sf_throttle throttle;
     sf_quota quota;
     sf_latency latency;
-    sf_http_fast fast;
+    sf_addresses addresses;
     sf_timer dispatch_timer, watch_timer;
     const sf_tenant **tenants;
     size_t tenant_count, tenant_capacity;
@@ -49,6 +49,8 @@ uint32_t sf_host_bound(const sf_host *host);
 void sf_host_enqueue(sf_host *host, sf_request *request);
 /** Learn from an attempt that has ended, and is no longer in flight. */
 void sf_host_learn(sf_host *host, const sf_attempt *attempt, uint64_t now_ms);
+/** Avoid the address of an attempt that got no reply, or whose reply has stalled. */
+void sf_host_blame_address(sf_host *host, const sf_attempt *attempt, uint64_t now_ms);
 /** After a throttled attempt, pause the host for pause_ms, or longer if the reply asks for it. */
 void sf_host_pause(sf_host *host, const sf_attempt *attempt, uint64_t pause_ms, uint64_t now_ms);
 

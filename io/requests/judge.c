@@ -26,20 +26,33 @@ static context begin(const sf_question *question, const sf_reply *reply, uint64_
 }
 
 /* A local file, or a range with a new ETag, has certainly changed. Any other reply may come from a
- * proxy, and a different date may come from a replica. */
-static sf_outcome outcome_of_change(int status, sf_version_change change)
+ * proxy, and a different date or an older ETag may come from a replica. */
+static sf_outcome outcome_of_change(int status, sf_version_change change, bool has_new_size)
 {
+    if (status == 206 && change == SF_VERSION_OTHER_TAG)
+        return has_new_size ? SF_OUTCOME_FATAL : SF_OUTCOME_DISPUTED;
     return status == 0 || (status == 206 && change == SF_VERSION_NEW_TAG) ? SF_OUTCOME_FATAL
                                                                           : SF_OUTCOME_MISMATCH;
 }
 
-static const char *describe_change(sf_version_change change, bool is_file)
+static const char *describe_change(const context *c, sf_version_change change)
 {
     if (change == SF_VERSION_NEW_INODE)
         return "another file has taken its place";
-    if (change != SF_VERSION_NEW_TAG)
+    if (change != SF_VERSION_NEW_TAG && change != SF_VERSION_OTHER_TAG)
         return "its Last-Modified is new";
-    return is_file ? "its modification time is new" : "its ETag is new";
+    if (c->question->is_file)
+        return "its modification time is new";
+    return c->reply->has_generation ? "its generation is new" : "its ETag is new";
+}
+
+static bool is_replica(const sf_file_facts *facts, uint64_t tag)
+{
+    for (size_t i = 0; tag && i < SF_MAX_REPLICA_TAGS; i++) {
+        if (facts->replica_tags[i] == tag)
+            return true;
+    }
+    return false;
 }
 
 static bool agrees_with_pin(context *c, uint64_t bytes, const sf_validator *validator)
@@ -47,10 +60,11 @@ static bool agrees_with_pin(context *c, uint64_t bytes, const sf_validator *vali
     sf_file_facts *facts = &c->result.facts;
     bool has_new_size = bytes != SF_UNKNOWN && bytes != facts->bytes;
     sf_pin pin = facts->pin;
-    sf_version_change change = facts->is_fixed ? SF_VERSION_SAME
-                                               : sf_pin_check(&pin, &facts->dates, validator,
-                                                              c->question->sent_ms, c->now_ms);
-    sf_outcome outcome = outcome_of_change(c->reply->status, change);
+    sf_version_change change =
+        facts->is_fixed || is_replica(facts, validator->tag)
+            ? SF_VERSION_SAME
+            : sf_pin_check(&pin, &facts->versions, validator, c->question->sent_ms, c->now_ms);
+    sf_outcome outcome = outcome_of_change(c->reply->status, change, has_new_size);
     /* A reply of another size may be an error page, so it must not add to the pin. */
     if (has_new_size) {
         reject(c, outcome,
@@ -63,7 +77,7 @@ static bool agrees_with_pin(context *c, uint64_t bytes, const sf_validator *vali
     c->result.is_undecided = change == SF_VERSION_UNDECIDED;
     if (change != SF_VERSION_SAME)
         reject(c, outcome, "changed during the run: %s; " SF_CHANGE_REMEDY,
-               describe_change(change, c->question->is_file));
+               describe_change(c, change));
     return change == SF_VERSION_SAME;
 }
 
@@ -111,11 +125,31 @@ static void judge_range(context *c)
     const sf_reply *reply = c->reply;
     uint64_t bytes = reply->range_last - reply->range_first + 1;
     c->result.facts.server.ignores_range = false;
+    c->result.facts.server.has_sent_range = true;
     if (reply->range_first != c->question->offset || bytes > c->question->bytes ||
         (reply->content_bytes != SF_UNKNOWN && reply->content_bytes != bytes))
         reject(c, SF_OUTCOME_RETRY, "the server sent another range than asked");
     else if (pin_or_check(c, reply->range_total, &reply->validator))
         c->result.body_bytes = bytes;
+}
+
+/* A cache may send the whole file while it fetches that itself, so one such reply proves nothing.
+ */
+static void judge_unwanted_whole(context *c)
+{
+    enum {
+        AT_FIRST = 3,
+        AFTER_RANGES = 8
+    };
+    sf_server_habits *server = &c->result.facts.server;
+    uint32_t proof = server->has_sent_range             ? AFTER_RANGES
+                     : c->question->others_ignore_range ? 1
+                                                        : AT_FIRST;
+    server->ignores_range |= c->question->whole_replies + 1 >= proof;
+    c->result.is_unwanted_whole = !server->ignores_range;
+    if (c->result.is_unwanted_whole)
+        reject(c, server->has_sent_range ? SF_OUTCOME_RETRY : SF_OUTCOME_AGAIN,
+               "the server sent the whole file in place of a range");
 }
 
 static void judge_whole(context *c)
@@ -126,6 +160,10 @@ static void judge_whole(context *c)
     if (reply->html) {
         reject(c, SF_OUTCOME_PAGE, "%sthe server sent an HTML page",
                question->kind == SF_REQUEST_QUERY ? "" : "not a shard: ");
+    } else if (question->accepts_gzip && reply->is_stored_gzip && !reply->is_encoded) {
+        reject(c, SF_OUTCOME_FATAL,
+               "it is stored with Content-Encoding: gzip, and came unpacked, as it does if a proxy "
+               "drops Accept-Encoding; set its Cache-Control to no-transform");
     } else if (question->resolves) {
         /* Mirrors do not redirect, nor does the Hub for a small file. Ask again, with the range. */
         result->facts.server.is_not_redirected = true;
@@ -133,8 +171,8 @@ static void judge_whole(context *c)
     } else if (pin_or_check(c, reply->content_bytes, &reply->validator)) {
         result->skip_bytes = question->offset;
         result->body_bytes = result->request_bytes - question->position;
-        result->facts.server.ignores_range |=
-            !question->has_sink && reply->content_bytes != result->body_bytes;
+        if (!question->has_sink && reply->content_bytes != result->body_bytes)
+            judge_unwanted_whole(c);
     }
 }
 

@@ -13,16 +13,20 @@ typedef struct {
     sf_pin pin;
     bool pinned, is_fixed;
     sf_server_habits server;
-    sf_date_habits dates;
+    sf_version_habits versions;
+    uint64_t replica_tags[SF_MAX_REPLICA_TAGS];
 } sf_file_facts;
 
 /** What a transfer asked for, and the state of its request. */
 typedef struct {
     sf_request_kind kind;
     bool is_file, is_pipe, has_sink;
-    bool resolves;          /* the transfer asked the Hub for a target */
-    bool is_skipping;       /* the body has not reached `offset` yet */
-    uint64_t offset, bytes; /* the transfer's range; `bytes` may be SF_UNKNOWN */
+    bool resolves;            /* the transfer asked the Hub for a target */
+    bool accepts_gzip;        /* so GCS has to send an object's bytes as they are stored */
+    bool others_ignore_range; /* the servers of other files of the dataset do */
+    uint32_t whole_replies;   /* that the request has had in a row, in place of its range */
+    bool is_skipping;         /* the body has not reached `offset` yet */
+    uint64_t offset, bytes;   /* the transfer's range; `bytes` may be SF_UNKNOWN */
     uint64_t sent_ms;
     uint64_t request_bytes; /* the size of the whole request, or SF_UNKNOWN */
     uint64_t position;      /* where in the request the transfer's next byte belongs */
@@ -33,6 +37,7 @@ typedef struct {
 typedef struct {
     sf_outcome outcome;
     bool is_undecided;               /* with SF_OUTCOME_MISMATCH: only a later reply can tell */
+    bool is_unwanted_whole;          /* the whole file came, and the range is asked for again */
     uint64_t skip_bytes, body_bytes; /* with SF_OUTCOME_BODY: to discard, and then to store */
     uint64_t request_bytes;          /* the question's, cut to the size of the file */
     sf_file_facts facts;             /* the question's, with what the reply has added */

@@ -1,19 +1,21 @@
 #include "io/requests/pool.h"
 
-#include "io/base/log.h"
-#include "io/requests/host.h"
-#include "io/requests/retry.h"
+#include "io/requests/next_attempt.h"
+#include "io/requests/replicas.h"
 #include "io/transports/file.h"
 #include "io/transports/http_curl.h"
+#include "io/transports/http_fast.h"
 #include "io/transports/pipe.h"
 
 #include <errno.h>
 #include <inttypes.h>
 
 enum {
-    MAX_REDIRECTS = 10,
+    MAX_DISPUTES = 4 * SF_MAX_REPLICA_TAGS,
+    MIN_SILENCE_MS =
+        1000, /* after which an attempt that is no longer needed tells against its address */
     WATCH_MS = 100,
-    ASK_AGAIN_MS = 20, /* how often a request checks for the target or credentials it awaits */
+    MAX_ASK_AGAIN_MS = 20,
     DISK_THREADS = 8,
     CACHE_THREADS = 4,
     SLOTS_PER_HEDGE = 8, /* one in so many of a host's requests may be a hedge */
@@ -22,8 +24,9 @@ enum {
 struct sf_pool {
     sf_reactor *reactor;
     sf_curl curl;
+    sf_http_fast fast;
     sf_thread_pool *cpu_thread_pool, *disk_thread_pool, *cache_thread_pool;
-    sf_link hosts;
+    sf_link hosts, residents;
     sf_link requests; /* linked by pool.link, oldest first */
     unsigned jitter_seed;
 };
@@ -58,6 +61,8 @@ static void detach(sf_attempt *attempt)
 static void abandon(sf_attempt *attempt)
 {
     attempt->transfer.abort(&attempt->transfer);
+    if (!attempt->transfer.reply.status && sf_now_ms() >= attempt->started_ms + MIN_SILENCE_MS)
+        sf_host_blame_address(attempt->request->pool.host, attempt, sf_now_ms());
     detach(attempt);
     sf_attempt_close(attempt);
 }
@@ -74,6 +79,8 @@ static void withdraw(sf_request *request)
     sf_link_remove(&request->link);
     sf_link_remove(&request->pool.link);
     stop_resolving(request);
+    sf_comparison_cancel(request->pool.comparison);
+    request->pool.comparison = NULL;
     if (request->pool.hedge)
         abandon(request->pool.hedge);
     if (request->pool.attempt)
@@ -108,6 +115,23 @@ static void wait_ms(sf_request *request, uint64_t delay_ms)
                    sf_now_ms() + delay_ms + 1);
 }
 
+/* How soon a request checks again for the target, address or credentials that it awaits. */
+static uint64_t ask_again_ms(const sf_request *request)
+{
+    return sf_clamp((sf_now_ms() - request->pool.submitted_ms) / 4, 1, MAX_ASK_AGAIN_MS);
+}
+
+/* Whether another request or machine is finding out what this request needs to know. */
+static bool awaits_another(const sf_request *request, bool resolves)
+{
+    const sf_shard *shard = request->shard;
+    sf_target_sharing *targets = shard->tenant->targets;
+    if (request->pool.disputes > 0 && shard->replicas && shard->replicas->comparison)
+        return true;
+    return resolves && (shard->redirect.resolver ||
+                        (targets && targets->awaits(targets, shard, request->pool.submitted_ms)));
+}
+
 static bool enqueue(sf_request *request)
 {
     char *location = sf_attempt_locate(request);
@@ -117,9 +141,8 @@ static bool enqueue(sf_request *request)
     bool resolves = request->shard->tenant->provider->resolves(request, location);
     free(location);
     stop_resolving(request);
-    if (resolves &&
-        request->shard->redirect.resolver) { /* another request is already asking for the target */
-        wait_ms(request, ASK_AGAIN_MS);
+    if (awaits_another(request, resolves)) {
+        wait_ms(request, ask_again_ms(request));
         return true;
     }
     if (resolves)
@@ -150,124 +173,30 @@ static void enqueue_after(sf_request *request, uint64_t delay_ms)
         wait_ms(request, delay_ms);
 }
 
-static uint64_t follow_redirect(sf_attempt *attempt)
+static void on_compared(sf_request *request, const sf_failure *failure)
 {
-    sf_url url;
-    sf_shard *shard = attempt->request->shard;
-    if (!attempt->transfer.redirect || !sf_url_split(attempt->transfer.redirect, &url)) {
-        sf_failure_prefix(&attempt->transfer.failure,
-                          "redirected, but not to an http or https URL");
-        return SF_RETRY_NEVER;
+    request->pool.comparison = NULL;
+    if (!failure) {
+        enqueue_after(request, 0);
+        return;
     }
+    withdraw(request);
+    sf_request_finish(request, failure);
+}
+
+/* The request is sent again after the comparison, and then meets its verdict. */
+static void settle_dispute(sf_attempt *attempt)
+{
     sf_request *request = attempt->request;
-    request->pool.redirects++;
-    request->pool.hops = attempt->is_redirected ? request->pool.hops + 1 : 1;
-    if (request->pool.hops > MAX_REDIRECTS) {
-        sf_failure_prefix(&attempt->transfer.failure, "redirected more than %d times",
-                          MAX_REDIRECTS);
-        return SF_RETRY_NEVER;
-    }
-    free(shard->redirect.url);
-    shard->redirect.url = strdup(attempt->transfer.redirect);
-    shard->redirect.received_ms = sf_now_ms();
-    return 0;
-}
-
-static void forget_target(const sf_attempt *attempt)
-{
-    sf_shard *shard = attempt->request->shard;
-    if (shard->redirect.url && strcmp(shard->redirect.url, attempt->transfer.location) == 0) {
-        free(shard->redirect.url);
-        shard->redirect.url = NULL;
-    }
-}
-
-static uint64_t count_failure(sf_attempt *attempt)
-{
-    const sf_host *host = attempt->request->pool.host;
-    attempt->request->pool.redirects = attempt->request->pool.hops = 0;
-    return sf_retry_delay_ms(attempt, host->answered, sf_now_ms(),
-                             (uint32_t)rand_r(&host->pool->jitter_seed));
-}
-
-/* A signed target may have expired, so ask the origin for another. The refusal is final only if
- * fresh targets keep being refused. A target is not fresh if the attempt first waited in a queue.
- */
-static uint64_t resolve_again(sf_attempt *attempt)
-{
-    enum {
-        FRESH_TARGETS = 3,
-        FRESH_MS = 250,
-    };
-    if (!attempt->is_redirected)
-        return SF_RETRY_NEVER;
-    if (attempt->request->pool.redirects >= FRESH_TARGETS &&
-        (attempt->started_ms < attempt->target_ms + FRESH_MS ||
-         count_failure(attempt) == SF_RETRY_NEVER))
-        return SF_RETRY_NEVER;
-    forget_target(attempt);
-    return 0;
-}
-
-/* Throttling has its own limit, so that a flood of 429s does not hide the other failures. */
-static void log_retry(const sf_attempt *attempt, uint64_t delay_ms)
-{
-    static sf_log_limit retries;
-    static sf_log_limit pauses;
-    const sf_request *request = attempt->request;
-    bool is_throttled = attempt->transfer.outcome == SF_OUTCOME_THROTTLED;
-    if (delay_ms != SF_RETRY_NEVER && sf_log_admits(is_throttled ? &pauses : &retries, sf_now_ms()))
-        sf_log("%s %" PRIu64 " ms: %s, at byte %" PRIu64 ": %s",
-               is_throttled ? "throttled for" : "retry in", delay_ms,
-               sf_url_redact(request->shard->location).text, request->offset,
-               attempt->transfer.failure.text);
-}
-
-static uint64_t retry(sf_attempt *attempt)
-{
-    enum {
-        FAILURES_PER_TARGET = 4
-    };
-    sf_request *request = attempt->request;
-    uint64_t delay_ms = count_failure(attempt);
-    request->shard->tenant->traffic.retries += delay_ms != SF_RETRY_NEVER;
-    log_retry(attempt, delay_ms);
-    if (attempt->transfer.outcome != SF_OUTCOME_THROTTLED) {
-        if (request->pool.failures % FAILURES_PER_TARGET == FAILURES_PER_TARGET - 1)
-            forget_target(attempt);
-        return delay_ms;
-    }
-    sf_host_pause(request->pool.host, attempt, delay_ms == SF_RETRY_NEVER ? 0 : delay_ms,
-                  sf_now_ms());
-    /* The whole host waits, and this request keeps its place in the queue. */
-    return delay_ms == SF_RETRY_NEVER ? delay_ms : 0;
-}
-
-/* Decides what follows an attempt that left its request unfinished. Returns the delay before the
- * next attempt, or SF_RETRY_NEVER to fail the request. */
-static uint64_t delay_after(sf_attempt *attempt)
-{
-    const sf_provider *provider = attempt->request->shard->tenant->provider;
-    switch (attempt->transfer.outcome) {
-    case SF_OUTCOME_RETRY:
-    case SF_OUTCOME_PAGE:
-    case SF_OUTCOME_MISMATCH:
-    case SF_OUTCOME_THROTTLED:
-        return retry(attempt);
-    case SF_OUTCOME_REDIRECT:
-        return provider->learn(attempt) ? 0 : follow_redirect(attempt);
-    case SF_OUTCOME_REFUSED:
-        return provider->learn(attempt) ? 0 : resolve_again(attempt);
-    case SF_OUTCOME_FATAL:
-        return SF_RETRY_NEVER;
-    case SF_OUTCOME_USE_CURL:
-        attempt->request->pool.needs_curl = true;
-        return 0;
-    case SF_OUTCOME_BODY: /* a server may send less of a range than asked */
-    case SF_OUTCOME_AGAIN:
-        return 0;
-    }
-    return 0;
+    const sf_shard_replicas *replicas = request->shard->replicas;
+    uint64_t tag = attempt->transfer.reply.validator.tag;
+    if ((replicas && replicas->changed_tag == tag) || ++request->pool.disputes > MAX_DISPUTES)
+        fail_request(request, &attempt->transfer.failure);
+    else if (replicas && replicas->comparison)
+        enqueue_after(request, 0);
+    else if (!(request->pool.comparison =
+                   sf_comparison_start(request, tag, sf_request_submit, on_compared)))
+        fail_for_memory(request);
 }
 
 static void on_transfer_ended(sf_transfer *transfer)
@@ -277,7 +206,8 @@ static void on_transfer_ended(sf_transfer *transfer)
     sf_attempt_conclude(attempt);
     if (request->offset + request->received > attempt->transfer.offset) {
         request->pool.redirects = request->pool.hops = 0;
-        request->pool.has_renewed = false;
+        request->pool.key_changes = request->pool.whole_replies = request->pool.disputes = 0;
+        request->pool.waits_for_target = false;
     }
     detach(attempt);
     sf_host_learn(request->pool.host, attempt, sf_now_ms());
@@ -289,9 +219,11 @@ static void on_transfer_ended(sf_transfer *transfer)
         if (attempt->transfer.outcome == SF_OUTCOME_THROTTLED)
             sf_host_pause(request->pool.host, attempt, 0, sf_now_ms());
         else if (attempt->transfer.outcome == SF_OUTCOME_REFUSED)
-            forget_target(attempt);
+            sf_attempt_forget_target(attempt);
+    } else if (attempt->transfer.outcome == SF_OUTCOME_DISPUTED) {
+        settle_dispute(attempt);
     } else {
-        uint64_t delay_ms = delay_after(attempt);
+        uint64_t delay_ms = sf_next_attempt_delay_ms(attempt, &pool_of(request)->jitter_seed);
         if (delay_ms == SF_RETRY_NEVER)
             fail_request(request, &attempt->transfer.failure);
         else
@@ -343,10 +275,26 @@ static bool start_transport(sf_host *host, sf_attempt *attempt)
     if (sf_url_is_pipe(transfer->location))
         return sf_pipe_start(transfer);
     if (request->kind == SF_REQUEST_RANGE && !attempt->resolves && !request->pool.needs_curl &&
-        !request->shard->server.needs_curl && host->fast.address_bytes &&
-        sf_http_fast_suits(transfer))
-        return sf_http_fast_start(&host->fast, transfer);
-    return sf_http_curl_start(&host->pool->curl, &host->fast, transfer);
+        !request->shard->server.needs_curl && host->is_connected && sf_http_fast_suits(transfer))
+        return sf_http_fast_start(&host->pool->fast, transfer);
+    return sf_http_curl_start(&host->pool->curl, transfer);
+}
+
+/* Returns 0, SF_PENDING, or a negative cause with the transfer's outcome set. Only libcurl knows
+ * whether no_proxy spares a host its proxy, so where one is set, libcurl looks the name up. */
+static int prepare(sf_host *host, sf_attempt *attempt)
+{
+    sf_transfer *transfer = &attempt->transfer;
+    int rc = sf_attempt_prepare(attempt);
+    if (rc != 0 || !transfer->url.port || *sf_access_proxy(transfer->access, &transfer->url))
+        return rc;
+    transfer->name_status =
+        sf_addresses_route(&host->addresses, &transfer->url, transfer->access->stall_timeout_ms,
+                           &transfer->route, &transfer->failure);
+    if (transfer->name_status == SF_NAME_FOUND || transfer->name_status == SF_NAME_PENDING)
+        return transfer->name_status == SF_NAME_FOUND ? 0 : SF_PENDING;
+    transfer->outcome = SF_OUTCOME_RETRY;
+    return SF_CAUSE_SOURCE;
 }
 
 /* If the request already has an attempt, the new one is its hedge. A hedge that cannot be started
@@ -362,11 +310,11 @@ static void start_attempt(sf_host *host, sf_request *request)
     /* The shard's target may have changed while this request waited. */
     bool has_moved =
         strcmp(sf_host_name_of(request, attempt->transfer.location).text, host->name.text) != 0;
-    int rc = has_moved ? 0 : sf_attempt_prepare(attempt);
+    int rc = has_moved ? 0 : prepare(host, attempt);
     if (has_moved || rc == SF_PENDING || (request->pool.attempt && attempt->resolves)) {
         sf_attempt_close(attempt);
         if (!request->pool.attempt)
-            enqueue_after(request, has_moved ? 0 : ASK_AGAIN_MS);
+            enqueue_after(request, has_moved ? 0 : ask_again_ms(request));
         return;
     }
     attempt->episode = host->throttle.episode;
@@ -484,6 +432,11 @@ void sf_tenant_leave(sf_tenant *tenant)
     }
 }
 
+sf_link *sf_pool_residents(sf_pool *pool)
+{
+    return &pool->residents;
+}
+
 sf_reactor *sf_pool_reactor(const sf_pool *pool)
 {
     return pool->reactor;
@@ -515,7 +468,8 @@ int sf_pool_open(sf_reactor *reactor, sf_pool **out, sf_failure *failure)
         return rc;
     }
     pool->reactor = reactor;
-
+    sf_http_fast_init(&pool->fast, reactor);
+    sf_list_init(&pool->residents);
     pool->jitter_seed = (unsigned)(sf_now_ms() ^ (uint64_t)getpid() << 12);
     sf_list_init(&pool->hosts);
     sf_list_init(&pool->requests);
@@ -535,11 +489,16 @@ void sf_pool_close(sf_pool *pool)
 {
     if (!pool)
         return;
+    for (sf_link *link; (link = sf_list_pop(&pool->residents));) {
+        sf_pool_resident *resident = SF_CONTAINER(link, sf_pool_resident, link);
+        resident->close(resident);
+    }
     for (sf_link *link; (link = sf_list_pop(&pool->hosts));)
         sf_host_close(SF_CONTAINER(link, sf_host, link));
     sf_thread_pool_close(pool->cpu_thread_pool);
     sf_thread_pool_close(pool->disk_thread_pool);
     sf_thread_pool_close(pool->cache_thread_pool);
+    sf_http_fast_clear(&pool->fast);
     sf_curl_close(&pool->curl);
     free(pool);
 }

@@ -14,6 +14,16 @@ int sf_pool_open(sf_reactor *reactor, sf_pool **out, sf_failure *failure);
 /** Every tenant must have left. Does nothing if `pool` is NULL. */
 void sf_pool_close(sf_pool *pool);
 
+/** Something that tenants share, and that may outlive them. The pool closes it at its own end. */
+typedef struct sf_pool_resident {
+    sf_link link;
+    uint64_t key;
+    void (*close)(struct sf_pool_resident *resident);
+} sf_pool_resident;
+
+/** The list of residents, which their owners add to and remove from. */
+sf_link *sf_pool_residents(sf_pool *pool);
+
 sf_reactor *sf_pool_reactor(const sf_pool *pool);
 /** A thread for each core. */
 sf_thread_pool *sf_pool_cpu_thread_pool(const sf_pool *pool);

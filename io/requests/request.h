@@ -15,7 +15,8 @@
 /** How a shard's server has behaved so far. */
 typedef struct {
     bool needs_curl;    /* its replies are too unusual for the fast path */
-    bool ignores_range; /* its latest reply was the whole file, although a range was asked for */
+    bool ignores_range; /* it keeps sending the whole file, although a range is asked for */
+    bool has_sent_range;
     bool is_not_redirected; /* it is the Hub or a mirror, but serves the file itself */
 } sf_server_habits;
 
@@ -25,6 +26,17 @@ typedef struct {
     uint64_t received_ms;
     struct sf_request *resolver; /* the one request that is asking the Hub for a target */
 } sf_redirect_target;
+
+#define SF_MAX_REPLICA_TAGS 15
+#define SF_COMPARED_PLACES 3
+
+/** The state of io/requests/replicas.c, for a shard that has come with more than one ETag. */
+typedef struct {
+    uint64_t tags[SF_MAX_REPLICA_TAGS];  /* that have the pinned version's bytes; 0 if unused */
+    uint64_t hashes[SF_COMPARED_PLACES]; /* of those bytes; 0 while unknown */
+    uint64_t changed_tag;                /* the latest that has turned out to be another version */
+    struct sf_comparison *comparison;    /* the one under way, or NULL */
+} sf_shard_replicas;
 
 /** The state of io/shard/content_check.c. */
 typedef struct {
@@ -49,7 +61,7 @@ typedef struct {
 
 /** A shard, or another file. The creator sets `tenant` and `location`, which are borrowed, and
  * leaves the rest zero. sf_shard_clear() frees what the layers have added. */
-typedef struct {
+typedef struct sf_shard {
     sf_tenant *tenant;
     const char *location;
 
@@ -63,6 +75,7 @@ typedef struct {
     /* The pool writes these. */
     sf_server_habits server;
     sf_redirect_target redirect;
+    sf_shard_replicas *replicas; /* owned; usually NULL */
 
     /* The shard reader writes these. */
     /* The compression is none until is_sniffed. The container is the format of the shard's dataset,
@@ -78,6 +91,15 @@ typedef struct {
     sf_shard_spools spools;
     sf_shard_decoding decoding;
 } sf_shard;
+
+/** Free what the pool has added to a shard, which must have no requests left. */
+static inline void sf_shard_forget_origin(sf_shard *shard)
+{
+    free(shard->redirect.url);
+    free(shard->replicas);
+    shard->redirect.url = NULL;
+    shard->replicas = NULL;
+}
 
 /** The version for keys of caches, or 0. It also changes if a local file is rewritten and given its
  * old modification time. */
@@ -116,13 +138,17 @@ typedef struct {
     struct sf_attempt *attempt;
     struct sf_attempt *hedge; /* a second attempt, started because the first is very slow */
     uint64_t submitted_ms, failing_since_ms;
-    uint32_t failures;   /* attempts in a row that brought no bytes */
-    uint32_t mismatches; /* replies in a row that seemed to be of another file */
-    uint32_t redirects;  /* since the latest progress or counted failure */
-    uint32_t hops;       /* the part of `redirects` since the request last left its origin */
-    uint32_t hedges;     /* how often the request has been found overdue */
-    bool needs_curl;
-    bool has_renewed; /* the credentials have been renewed since the latest progress */
+    uint32_t failures;      /* attempts in a row that brought no bytes */
+    uint32_t mismatches;    /* replies in a row that seemed to be of another file */
+    uint32_t redirects;     /* since the latest progress or counted failure */
+    uint32_t hops;          /* the part of `redirects` since the request last left its origin */
+    uint32_t hedges;        /* how often the request has been found overdue */
+    uint32_t whole_replies; /* in a row, in place of the range */
+    uint32_t disputes;      /* replies with an unknown ETag since the latest progress */
+    uint32_t key_changes;   /* how often other credentials were tried since the latest progress */
+    bool needs_curl, needs_new_connection;
+    bool waits_for_target;            /* even a fresh target was refused, which may pass */
+    struct sf_comparison *comparison; /* of two versions, which this request has started */
 } sf_pool_entry;
 
 /** The caller owns the request, sets the members down to `done` and any options, and leaves the
@@ -145,7 +171,11 @@ typedef struct sf_request {
     int (*sink)(struct sf_request *request, const uint8_t *data, size_t bytes, sf_failure *failure);
     /** Receives each line of each reply's head. */
     void (*header)(struct sf_request *request, const char *line, size_t bytes);
+    /** Receives the whole body of an SF_REQUEST_QUERY. Returns 0, or a negative cause if the reply
+     * is of no use. With SF_CLASS_OUTAGE the request is then retried, and otherwise it fails. */
+    int (*check)(struct sf_request *request, sf_failure *failure);
     const char *query; /* for a bucket; encoded, and sorted by name */
+    bool wants_new_connection;
 
     sf_decode_options decode; /* optional */
 

@@ -7,6 +7,8 @@
 enum {
     /* A host that never answered is more likely a typo than an outage. */
     FIRST_CONTACT_MS = 2000,
+    /* Name servers that are in trouble have been seen to deny names for a few seconds. */
+    UNKNOWN_NAME_MS = 10000,
     /* After so many in a row, a URL really is a web page, or the shard really has changed. */
     MAX_MISMATCHES = 8,
 };
@@ -47,9 +49,11 @@ uint64_t sf_retry_delay_ms(sf_attempt *attempt, bool host_answered, uint64_t now
     if (request->pool.failures++ == 0)
         request->pool.failing_since_ms = attempt->transfer.active_ms;
     uint64_t limit_ms = shard->tenant->access->retry_timeout_ms;
-    bool is_known = host_answered || shard->pinned || shard->tenant->knows_hosts;
+    sf_name_status name = attempt->transfer.name_status;
+    bool is_known =
+        host_answered || shard->pinned || shard->tenant->knows_hosts || name == SF_NAME_FAILED;
     if (!is_known)
-        limit_ms = sf_min(limit_ms, FIRST_CONTACT_MS);
+        limit_ms = sf_min(limit_ms, name == SF_NAME_UNKNOWN ? UNKNOWN_NAME_MS : FIRST_CONTACT_MS);
     uint64_t spent_ms = now_ms - request->pool.failing_since_ms;
     if ((request->pool.mismatches >= MAX_MISMATCHES && !attempt->is_undecided) ||
         (is_mismatch && spent_ms >= limit_ms))

@@ -8,10 +8,11 @@
 
 struct sf_attempt;
 struct sf_request;
+struct sf_shard;
 struct sf_tenant;
 
 /** How the pool turns a location into an HTTP request. io/cloud/provider.h has the implementation,
- * which knows plain HTTP, S3, GCS and the Hub. */
+ * which knows plain HTTP, S3, GCS, Azure and the Hub. */
 typedef struct {
     /** The URL, path or pipe at which the request starts, before any redirect. The caller frees it.
      * Returns NULL if memory is short. */
@@ -24,10 +25,13 @@ typedef struct {
      * (ask again soon), or a negative cause with the transfer's outcome set. */
     int (*authorize)(struct sf_attempt *attempt);
     /** Learn from a redirect or a refusal, such as a bucket's region or that keys have expired.
-     * Returns whether that makes another attempt worthwhile. */
+     * Returns whether that makes another attempt worthwhile at once. It may also set the outcome
+     * to a retry. */
     bool (*learn)(struct sf_attempt *attempt);
-    /** Put the likely cause of an HTTP error, and its remedy, into the transfer's failure. */
-    void (*explain)(struct sf_attempt *attempt);
+    /** Called after each attempt. For an HTTP error it puts the likely cause and its remedy into
+     * the transfer's failure, and makes the outcome a retry if the store's error is a passing one.
+     */
+    void (*interpret)(struct sf_attempt *attempt);
     /** Free the tenant's `account`. */
     void (*forget)(struct sf_tenant *tenant);
 } sf_provider;
@@ -43,10 +47,20 @@ typedef struct {
 
 /** What the pool has learnt about a tenant's hosts. */
 typedef struct {
-    sf_date_habits dates;
+    sf_version_habits versions;
     bool has_ignored_range; /* a host has sent a whole file in place of a range */
     bool has_rationed;      /* a request has waited because a host's quota ran low */
+    bool has_refused_token; /* the Hub serves the tenant only without its token */
+    uint64_t round_trip_ms; /* the shortest time that a range has taken, plus 1; or 0 */
 } sf_tenant_hosts;
+
+/** Lets machines share the signed targets that the Hub gives them. */
+typedef struct sf_target_sharing {
+    /** Whether a shard's target should be left to another machine for a little longer. */
+    bool (*awaits)(struct sf_target_sharing *self, const struct sf_shard *shard, uint64_t since_ms);
+    /** The Hub has given the shard a new target. */
+    void (*found)(struct sf_target_sharing *self, struct sf_shard *shard);
+} sf_target_sharing;
 
 /** The state of io/shard/spool.c. The tenant's creator may set the first two members. */
 typedef struct {
@@ -70,6 +84,7 @@ typedef struct sf_tenant {
     const sf_access *access;
     uint32_t max_requests;        /* may change; a host gets the lowest of its tenants' values */
     struct sf_block_cache *cache; /* may be NULL */
+    sf_target_sharing *targets;   /* may be NULL, and may be set later */
     bool knows_hosts;    /* the hosts have served this caller before, so no URL is a typo */
     sf_strings *damages; /* if set, damage is skipped, and described here once for each shard */
 

@@ -72,6 +72,10 @@ static void succeed(sf_fingerprinter *self)
         result.fingerprint.hashes[i] = hash_of(&self->reads[i]);
     for (size_t i = 0; i < READS; i++)
         result.has_further_member |= has_header_at(&self->reads[i], plan.members_end);
+    /* This saves a listed shard's first read a round trip. */
+    const sf_request *head = &self->reads[SF_FINGERPRINT_HEAD];
+    if (plan.shard->pinned && !plan.shard->is_sniffed && head->received > 0)
+        sf_shard_sniff(plan.shard, head->buffer, head->received);
     sf_fingerprinter_cancel(self);
     plan.done(plan.owner, &result, NULL);
 }

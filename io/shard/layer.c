@@ -30,6 +30,15 @@ void sf_shard_judge_format(sf_shard *shard)
     }
 }
 
+void sf_shard_sniff(sf_shard *shard, const uint8_t *head, size_t bytes)
+{
+    sf_file_type type = sf_file_type_of(head, sf_min(bytes, SF_SNIFF_BYTES));
+    shard->type.compression = type.compression;
+    shard->found = type.container;
+    shard->is_sniffed = true;
+    sf_shard_judge_format(shard);
+}
+
 uint64_t sf_shard_decoded_bytes(const sf_shard *shard)
 {
     if (shard->found == SF_CONTAINER_EMPTY && shard->type.container == SF_CONTAINER_JSONL)

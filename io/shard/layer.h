@@ -32,6 +32,9 @@ int sf_shard_check_format(const sf_shard *shard, sf_failure *failure);
 /** Set is_refused, after the shard's `found` or its format has changed. */
 void sf_shard_judge_format(sf_shard *shard);
 
+/** Set the file's type from its first SF_SNIFF_BYTES stored bytes, or all if it has fewer. */
+void sf_shard_sniff(sf_shard *shard, const uint8_t *head, size_t bytes);
+
 /** The shard's decoded size, or SF_UNSIZED while that is unknown. */
 uint64_t sf_shard_decoded_bytes(const sf_shard *shard);
 

@@ -31,8 +31,7 @@ void sf_shard_clear(sf_shard *shard)
     sf_spool_disown(&shard->spools.decoded);
     sf_decompressors_close_idle(shard);
     sf_spool_disown(&shard->spools.stored);
-    free(shard->redirect.url);
-    shard->redirect.url = NULL;
+    sf_shard_forget_origin(shard);
 }
 
 static void on_nothing_to_read(sf_timer *timer)
@@ -70,13 +69,8 @@ static void on_sniffed(sf_request *own, const sf_failure *cause)
     pre_read *self = own->owner;
     sf_request *waiter = self->waiter;
     sf_shard *shard = own->shard;
-    if (!cause && !self->awaits_end) {
-        sf_file_type type = sf_file_type_of(self->head, own->received);
-        shard->type.compression = type.compression;
-        shard->found = type.container;
-        shard->is_sniffed = true;
-        sf_shard_judge_format(shard);
-    }
+    if (!cause && !self->awaits_end)
+        sf_shard_sniff(shard, self->head, own->received);
     if (!cause && !shard->pinned && !sf_url_is_pipe(shard->location)) {
         /* Without a length, the only way to a file's size is to read it. */
         self->awaits_end = true;

@@ -223,13 +223,35 @@ static uint64_t wanted_hop_bytes(const sf_load *load)
     return at < load->hop.offset + load->hop.bytes + near ? 4 * load->hop.bytes : 0;
 }
 
+/* A stream waits for the scans of its first samples, and each hop is a round trip. Where those are
+ * long, it is quicker to fetch the samples' data too, going by the size of those seen so far. */
+static uint64_t far_hop_bytes(const sf_load *load)
+{
+    enum {
+        NEAR_MS = 80,
+        BYTES_PER_MS = 16384, /* a modest rate for one connection */
+        GROWTH = 24,
+    };
+    uint64_t round_trip_ms = load->plan.shard->tenant->hosts.round_trip_ms;
+    if (!load->scan_plan.is_head || round_trip_ms <= NEAR_MS)
+        return 0;
+    uint64_t reach = sf_min((round_trip_ms - NEAR_MS) * BYTES_PER_MS, 8 * SF_MIB);
+    uint64_t at = load->need.offset;
+    uint64_t gap = at - sf_min(at, load->hop.offset + load->hop.bytes);
+    uint64_t passed = at - sf_min(at, load->plan.start);
+    if (load->hop.bytes > 0 && gap > reach / 2)
+        return 0;
+    uint64_t bytes = sf_min(sf_max(GROWTH * passed, reach / 4), reach);
+    return bytes - bytes % SF_CACHE_BLOCK_BYTES;
+}
+
 static bool hop(sf_load *load)
 {
     if (sf_shard_is_compressed(load->plan.shard) && load->plan.keeps_bytes && !load->spool &&
         load->need.offset >= load->plan.start && !start_spooling(load))
         return false;
     uint64_t bytes = sf_clamp(wanted_hop_bytes(load), FIRST_HOP_BYTES, load->plan.hop_bytes);
-    bytes = sf_clamp(bytes, load->need.bytes,
+    bytes = sf_clamp(sf_max(bytes, far_hop_bytes(load)), load->need.bytes,
                      farthest_end(load, load->need.offset + load->need.bytes) - load->need.offset);
     if (bytes > load->hop_capacity) {
         free(load->hop_buffer);

@@ -1,6 +1,5 @@
 #include "io/transports/http_curl.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,10 +10,9 @@
 
 typedef struct {
     sf_curl *curl;
-    sf_http_fast *fast;
     sf_transfer *transfer;
     CURL *easy;
-    struct curl_slist *headers;
+    struct curl_slist *headers, *route;
     bool has_head, judged;
     uint64_t head_bytes, drained;
     char error[CURL_ERROR_SIZE];
@@ -28,9 +26,13 @@ static void release(curl_job *job)
     long tunnel_status = 0;
     curl_easy_getinfo(job->easy, CURLINFO_HTTP_CONNECTCODE, &tunnel_status);
     job->transfer->was_sent = sent > 0 && tunnel_status < 300;
+    char *peer = NULL;
+    if (curl_easy_getinfo(job->easy, CURLINFO_PRIMARY_IP, &peer) == CURLE_OK && peer)
+        snprintf(job->transfer->peer.text, sizeof job->transfer->peer.text, "%s", peer);
     curl_multi_remove_handle(job->curl->multi, job->easy);
     curl_easy_cleanup(job->easy);
     curl_slist_free_all(job->headers);
+    curl_slist_free_all(job->route);
     free(job);
 }
 
@@ -83,7 +85,7 @@ static size_t on_body(char *data, size_t one, size_t bytes, void *user)
     if (transfer->outcome == SF_OUTCOME_BODY)
         wanted = sf_transfer_take(transfer, (const uint8_t *)data, bytes);
     else if (transfer->reply.status >= 400)
-        sf_reply_find_code(&transfer->reply, data, bytes);
+        sf_reply_read_error(&transfer->reply, data, bytes);
     job->drained += bytes - wanted;
     return job->drained > MAX_DRAIN_BYTES ? 0 : bytes;
 }
@@ -101,6 +103,8 @@ static void conclude(curl_job *job, CURLcode code)
         judge(job);
     if (transfer->outcome != SF_OUTCOME_BODY || (job->judged && transfer->body_bytes == 0))
         return;
+    if (code == CURLE_COULDNT_RESOLVE_HOST || code == CURLE_COULDNT_RESOLVE_PROXY)
+        transfer->name_status = SF_NAME_UNKNOWN;
     /* libcurl reports a header that is too long as a lack of memory. */
     if (code == CURLE_OUT_OF_MEMORY && transfer->reply.status)
         sf_transfer_fail(transfer, SF_OUTCOME_FATAL,
@@ -122,9 +126,6 @@ void sf_http_curl_finished(CURL *easy, CURLcode code)
     sf_transfer *transfer = job->transfer;
     conclude(job, code);
 
-    if (job->judged && sf_http_fast_suits(transfer) &&
-        curl_easy_getinfo(easy, CURLINFO_PRIMARY_IP, &text) == CURLE_OK && text)
-        sf_http_fast_learn(job->fast, text, transfer->url.port);
     char *redirect = NULL;
     if (curl_easy_getinfo(easy, CURLINFO_REDIRECT_URL, &text) == CURLE_OK && text)
         redirect = strdup(text);
@@ -146,22 +147,39 @@ static bool add_headers(curl_job *job)
     return true;
 }
 
+/* libcurl gets the route as the answer to its own look-up, so it still tries one address after the
+ * other, and reuses a connection to any of them. */
+static bool add_route(curl_job *job)
+{
+    const sf_url *url = &job->transfer->url;
+    const sf_route *route = &job->transfer->route;
+    if (route->count == 0 || *url->authority == '[')
+        return true;
+    char entry[sizeof url->origin + SF_MAX_ADDRESSES * (sizeof(sf_address) + sizeof ",[]")];
+    char *at = entry + sprintf(entry, "%.*s:%u", (int)url->host_bytes, url->authority, url->port);
+    for (uint32_t i = 0; i < route->count; i++)
+        at += sprintf(at, sf_address_is_ipv6(&route->each[i]) ? "%c[%s]" : "%c%s", i ? ',' : ':',
+                      route->each[i].text);
+    job->route = curl_slist_append(NULL, entry);
+    return job->route != NULL;
+}
+
 static bool configure(curl_job *job)
 {
     const sf_transfer *transfer = job->transfer;
     const sf_access *access = transfer->access;
-    char range[48];
-    int bytes = snprintf(range, sizeof range, "%" PRIu64 "-", transfer->offset);
-    if (transfer->bytes != SF_UNKNOWN)
-        snprintf(range + bytes, sizeof range - (size_t)bytes, "%" PRIu64,
-                 transfer->offset + transfer->bytes - 1);
-
-    bool ok = add_headers(job);
+    const sf_range_text range = sf_transfer_range(transfer);
+    bool ok = add_headers(job) && add_route(job);
 #define SET(option, value) (ok &= curl_easy_setopt(job->easy, CURLOPT_##option, value) == CURLE_OK)
     SET(URL, transfer->location);
-    SET(RANGE, transfer->sends_range ? range : NULL);
+    SET(RANGE, transfer->sends_range ? range.text : NULL);
     SET(PATH_AS_IS, 1L);
     SET(HTTPHEADER, job->headers);
+    SET(RESOLVE, job->route);
+#if LIBCURL_VERSION_NUM >= 0x075700
+    /* Otherwise an abort would wait for libcurl's own look-up, as of a proxy's name. */
+    curl_easy_setopt(job->easy, CURLOPT_QUICK_EXIT, 1L);
+#endif
     SET(USERAGENT, SF_USER_AGENT);
     /* Several HTTP/1.1 connections carry bulk data better than one HTTP/2 connection. */
     SET(HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
@@ -171,13 +189,11 @@ static bool configure(curl_job *job)
     SET(PROXY, sf_access_proxy(access, &transfer->url));
     SET(NOPROXY, access->no_proxy);
     SET(SUPPRESS_CONNECT_HEADERS, 1L);
-    if (*access->ca_file) {
+    if (*access->ca_file)
         SET(CAINFO, access->ca_file);
-        /* If a folder were set too, libcurl would parse the file again for each connection. */
-        curl_easy_setopt(job->easy, CURLOPT_CAPATH, NULL);
-    } else if (*access->ca_folder) {
-        curl_easy_setopt(job->easy, CURLOPT_CAPATH, access->ca_folder);
-    }
+    /* With a folder, even its default one, libcurl parses the file again for each connection. */
+    if (*access->ca_file || *access->ca_folder)
+        curl_easy_setopt(job->easy, CURLOPT_CAPATH, *access->ca_folder ? access->ca_folder : NULL);
     SET(HEADERFUNCTION, on_header);
     SET(HEADERDATA, job);
     SET(WRITEFUNCTION, on_body);
@@ -188,12 +204,11 @@ static bool configure(curl_job *job)
     return ok;
 }
 
-bool sf_http_curl_start(sf_curl *curl, sf_http_fast *fast, sf_transfer *transfer)
+bool sf_http_curl_start(sf_curl *curl, sf_transfer *transfer)
 {
     curl_job *job = malloc(sizeof *job);
     if (job) {
-        *job =
-            (curl_job){.curl = curl, .fast = fast, .transfer = transfer, .easy = curl_easy_init()};
+        *job = (curl_job){.curl = curl, .transfer = transfer, .easy = curl_easy_init()};
         transfer->state = job;
         transfer->abort = curl_abort;
         if (job->easy && configure(job) &&

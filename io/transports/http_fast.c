@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <netdb.h>
 #include <poll.h>
 #include <stdarg.h>
@@ -12,7 +11,8 @@
 #include <strings.h>
 
 enum {
-    TEXT_BYTES = 8192
+    TEXT_BYTES = 8192,
+    MAX_IDLE_MS = 60000,
 };
 
 typedef struct {
@@ -21,47 +21,58 @@ typedef struct {
     sf_http_fast *fast;
     sf_transfer *transfer;
     int fd;
+    sf_address address;
+    uint64_t origin; /* a hash */
+    uint64_t idle_since_ms;
     bool reused;
     size_t used, sent;     /* of text */
     char text[TEXT_BYTES]; /* the request, and then the start of the reply */
 } connection;
 
-void sf_http_fast_init(sf_http_fast *fast)
-{
-    fast->address_bytes = 0;
-    sf_list_init(&fast->idle);
-}
-
 static void drop(connection *peer)
 {
+    sf_link_remove(&peer->link);
     sf_fd_close(&peer->fd);
     free(peer);
 }
 
+static void close_expired(sf_timer *timer)
+{
+    sf_http_fast *fast = SF_CONTAINER(timer, sf_http_fast, expiry_timer);
+    uint64_t now_ms = sf_reactor_now_ms(fast->reactor);
+    SF_LIST_EACH(connection, peer, &fast->idle) {
+        if (now_ms >= peer->idle_since_ms + MAX_IDLE_MS)
+            drop(peer);
+    }
+    if (!sf_list_empty(&fast->idle))
+        sf_timer_start(fast->reactor, timer, now_ms + MAX_IDLE_MS);
+}
+
+void sf_http_fast_init(sf_http_fast *fast, sf_reactor *reactor)
+{
+    *fast = (sf_http_fast){.reactor = reactor, .expiry_timer.fire = close_expired};
+    sf_list_init(&fast->idle);
+}
+
 void sf_http_fast_clear(sf_http_fast *fast)
 {
+    sf_timer_stop(&fast->expiry_timer);
     for (sf_link *link; (link = sf_list_pop(&fast->idle));)
         drop(SF_CONTAINER(link, connection, link));
 }
 
-void sf_http_fast_learn(sf_http_fast *fast, const char *address, uint16_t port)
-{
-    char service[8];
-    snprintf(service, sizeof service, "%u", port);
-    struct addrinfo hints = {.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV,
-                             .ai_socktype = SOCK_STREAM};
-    struct addrinfo *found;
-    if (getaddrinfo(address, service, &hints, &found) != 0)
-        return;
-    memcpy(&fast->address, found->ai_addr, found->ai_addrlen);
-    fast->address_bytes = found->ai_addrlen;
-    freeaddrinfo(found);
-}
-
 bool sf_http_fast_suits(const sf_transfer *transfer)
 {
-    const sf_url *url = &transfer->url;
-    return !url->secure && !url->has_user && !*sf_access_proxy(transfer->access, url);
+    return !transfer->url.secure && !transfer->url.has_user && transfer->route.count > 0;
+}
+
+static void keep_idle(connection *peer)
+{
+    sf_http_fast *fast = peer->fast;
+    peer->idle_since_ms = sf_reactor_now_ms(fast->reactor);
+    sf_link_insert_after(&fast->idle, &peer->link);
+    if (!sf_timer_running(&fast->expiry_timer))
+        sf_timer_start(fast->reactor, &fast->expiry_timer, peer->idle_since_ms + MAX_IDLE_MS);
 }
 
 static void fast_abort(sf_transfer *transfer)
@@ -75,7 +86,7 @@ static void end_transfer(connection *peer, bool reusable)
 {
     sf_transfer *transfer = peer->transfer;
     if (reusable)
-        sf_link_insert_after(&peer->fast->idle, &peer->link);
+        keep_idle(peer);
     else
         drop(peer);
     transfer->ended(transfer);
@@ -182,12 +193,10 @@ static int send_request(connection *peer)
     return 0;
 }
 
-/* If a new connection fails, the host may have moved, so libcurl must look it up again. */
 static void note_unsent(connection *peer)
 {
     peer->transfer->outcome = peer->reused ? SF_OUTCOME_AGAIN : SF_OUTCOME_USE_CURL;
-    if (!peer->reused)
-        peer->fast->address_bytes = 0;
+    peer->transfer->is_unreachable = !peer->reused;
 }
 
 static void on_writable(sf_op *op, int result)
@@ -199,28 +208,61 @@ static void on_writable(sf_op *op, int result)
     }
 }
 
-static connection *take_connection(sf_http_fast *fast)
+/* Closes the connections to addresses that have failed, or that the name no longer has. */
+static connection *take_idle(sf_http_fast *fast, const sf_transfer *transfer, uint64_t origin)
 {
-    sf_link *idle = sf_list_pop(&fast->idle);
-    connection *peer = idle ? SF_CONTAINER(idle, connection, link) : calloc(1, sizeof *peer);
-    if (!peer)
-        return NULL;
-    peer->reused = idle != NULL;
-    if (idle)
+    SF_LIST_EACH(connection, peer, &fast->idle) {
+        if (peer->origin != origin)
+            continue;
+        if (transfer->needs_new_connection) {
+            drop(peer); /* so that new connections do not add up */
+            return NULL;
+        }
+        if (sf_route_find(&transfer->route, &peer->address) == transfer->route.count) {
+            drop(peer);
+            continue;
+        }
+        sf_link_remove(&peer->link);
+        peer->reused = true;
         return peer;
-    peer->fast = fast;
-    peer->fd = socket(fast->address.ss_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    }
+    return NULL;
+}
+
+/* Returns a socket that may still be connecting, or -1. */
+static int connect_to(const sf_address *address, uint16_t port)
+{
+    char service[8];
+    snprintf(service, sizeof service, "%u", port);
+    const struct addrinfo hints = {.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV,
+                                   .ai_socktype = SOCK_STREAM};
+    struct addrinfo *found;
+    if (getaddrinfo(address->text, service, &hints, &found) != 0)
+        return -1;
+    int fd = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     /* The socket goes back to blocking mode, or io_uring on older kernels would not wait for data.
      */
-    if (peer->fd < 0 ||
-        (connect(peer->fd, (struct sockaddr *)&fast->address, fast->address_bytes) < 0 &&
-         errno != EINPROGRESS) ||
-        fcntl(peer->fd, F_SETFL, 0) < 0) {
-        fast->address_bytes = 0;
-        drop(peer);
-        return NULL;
-    }
-    return peer;
+    if (fd >= 0 && ((connect(fd, found->ai_addr, found->ai_addrlen) < 0 && errno != EINPROGRESS) ||
+                    fcntl(fd, F_SETFL, 0) < 0))
+        sf_fd_close(&fd);
+    freeaddrinfo(found);
+    return fd;
+}
+
+static connection *take_connection(sf_http_fast *fast, const sf_transfer *transfer)
+{
+    uint64_t origin = sf_hash_text(transfer->url.origin);
+    connection *peer = take_idle(fast, transfer, origin);
+    if (peer || !(peer = calloc(1, sizeof *peer)))
+        return peer;
+    peer->fast = fast;
+    peer->origin = origin;
+    peer->address = transfer->route.each[0];
+    peer->fd = connect_to(&peer->address, transfer->url.port);
+    if (peer->fd >= 0)
+        return peer;
+    free(peer);
+    return NULL;
 }
 
 SF_PRINTF(2) static void append(connection *peer, const char *format, ...)
@@ -240,9 +282,8 @@ static bool write_request(connection *peer, const sf_transfer *transfer)
     const sf_url *url = &transfer->url;
     const sf_strings *headers = &transfer->headers;
     peer->used = peer->sent = 0;
-    append(peer, "GET %s%.*s HTTP/1.1\r\nRange: bytes=%" PRIu64 "-%" PRIu64 "\r\n",
-           *url->path == '/' ? "" : "/", (int)strcspn(url->path, "#"), url->path, transfer->offset,
-           transfer->offset + transfer->bytes - 1);
+    append(peer, "GET %s%.*s HTTP/1.1\r\nRange: bytes=%s\r\n", *url->path == '/' ? "" : "/",
+           (int)strcspn(url->path, "#"), url->path, sf_transfer_range(transfer).text);
     for (size_t i = 0; i < headers->count; i++)
         append(peer, "%s\r\n", headers->items[i]);
     if (!sf_headers_have(headers, "Host:"))
@@ -255,8 +296,9 @@ static bool write_request(connection *peer, const sf_transfer *transfer)
 
 bool sf_http_fast_start(sf_http_fast *fast, sf_transfer *transfer)
 {
-    connection *peer = take_connection(fast);
+    connection *peer = take_connection(fast, transfer);
     if (!peer) {
+        transfer->is_unreachable = true;
         transfer->outcome = SF_OUTCOME_USE_CURL;
         return false;
     }
@@ -264,6 +306,7 @@ bool sf_http_fast_start(sf_http_fast *fast, sf_transfer *transfer)
     transfer->state = peer;
     transfer->abort = fast_abort;
     transfer->is_fast = true;
+    transfer->peer = peer->address;
     if (!write_request(peer, transfer)) {
         transfer->is_too_long = true;
         transfer->outcome = SF_OUTCOME_USE_CURL;

@@ -125,7 +125,25 @@ static void parse_last_modified(sf_validator *validator, const char *value)
     validator->modified_s = curl_getdate(value, NULL);
 }
 
-/* Only letters are kept, since the rest of an error may repeat the request's credentials. */
+static void parse_generation(sf_reply *reply, const char *value)
+{
+    reply->has_generation = true;
+    parse_etag(&reply->validator, value);
+}
+
+/* Takes the first line. If that is cut, its last word is dropped: a part of a secret would not be
+ * recognised as one. */
+static void take_message(sf_reply *reply, const char *at, const char *end, bool is_whole)
+{
+    size_t bytes = 0;
+    for (; at < end && *at != '<' && *at != '\n' && bytes + 1 < sizeof reply->message; at++)
+        reply->message[bytes++] = (char)(*at >= ' ' && *at <= '~' ? *at : ' ');
+    bool is_cut = at < end ? *at != '<' && *at != '\n' : !is_whole;
+    while (is_cut && bytes > 0 && reply->message[--bytes] != ' ') {
+    }
+    reply->message[bytes] = 0;
+}
+
 static void take_code(sf_reply *reply, const char *at, const char *end)
 {
     size_t bytes = 0;
@@ -146,11 +164,32 @@ bool sf_reply_is_page(const char *body, size_t bytes)
     return false;
 }
 
-void sf_reply_find_code(sf_reply *reply, const char *body, size_t bytes)
+void sf_reply_read_error(sf_reply *reply, const char *body, size_t bytes)
 {
-    const char *tag = memmem(body, bytes, "<Code>", strlen("<Code>"));
-    if (tag)
-        take_code(reply, tag + strlen("<Code>"), body + bytes);
+    const char *code = memmem(body, bytes, "<Code>", strlen("<Code>"));
+    const char *message = memmem(body, bytes, "<Message>", strlen("<Message>"));
+    if (code)
+        take_code(reply, code + strlen("<Code>"), body + bytes);
+    if (message)
+        take_message(reply, message + strlen("<Message>"), body + bytes, false);
+}
+
+/* Returns whether the header is one of those that only the stores send. */
+static bool parse_stores_header(sf_reply *reply, const char *name, const char *value)
+{
+    if (strcasecmp(name, "X-Amz-Bucket-Region") == 0 && sf_access_is_region(value))
+        memcpy(reply->region, value, strlen(value) + 1);
+    else if (strcasecmp(name, "X-Error-Code") == 0 || strcasecmp(name, "X-Ms-Error-Code") == 0)
+        take_code(reply, value, value + strlen(value));
+    else if (strcasecmp(name, "X-Error-Message") == 0)
+        take_message(reply, value, value + strlen(value), true);
+    else if (strcasecmp(name, "X-Goog-Generation") == 0)
+        parse_generation(reply, value);
+    else if (strcasecmp(name, "X-Goog-Stored-Content-Encoding") == 0)
+        reply->is_stored_gzip = strcasecmp(value, "gzip") == 0;
+    else
+        return false;
+    return true;
 }
 
 static void parse_header(sf_reply *reply, const char *name, const char *value)
@@ -165,14 +204,12 @@ static void parse_header(sf_reply *reply, const char *name, const char *value)
         reply->framed = true;
     else if (strcasecmp(name, "Connection") == 0)
         reply->closes |= strcasestr(value, "close") != NULL;
-    else if (strcasecmp(name, "ETag") == 0)
+    else if (strcasecmp(name, "ETag") == 0 && !reply->has_generation)
         parse_etag(&reply->validator, value);
     else if (strcasecmp(name, "Last-Modified") == 0)
         parse_last_modified(&reply->validator, value);
-    else if (strcasecmp(name, "X-Amz-Bucket-Region") == 0 && sf_access_is_region(value))
-        memcpy(reply->region, value, strlen(value) + 1);
-    else if (strcasecmp(name, "X-Error-Code") == 0)
-        take_code(reply, value, value + strlen(value));
+    else if (strcasecmp(name, "Content-Encoding") == 0)
+        reply->is_encoded = true;
     else if (strcasecmp(name, "Retry-After") == 0)
         parse_retry_after(reply, value);
     else if (strcasecmp(name, "Date") == 0)
@@ -216,7 +253,9 @@ bool sf_reply_parse_line(sf_reply *reply, const char *line, size_t bytes, time_t
     if (!colon || reply->status == 0)
         return false;
     *colon++ = 0;
-    parse_header(reply, text, colon + strspn(colon, " \t"));
+    const char *value = colon + strspn(colon, " \t");
+    if (!parse_stores_header(reply, text, value))
+        parse_header(reply, text, value);
     sum_up_wait(reply, now);
     reply->validator.date_s = reply->date > 0 ? reply->date : now;
     return true;

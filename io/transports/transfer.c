@@ -1,5 +1,17 @@
 #include "io/transports/transfer.h"
 
+#include <inttypes.h>
+
+sf_range_text sf_transfer_range(const sf_transfer *transfer)
+{
+    sf_range_text range;
+    int bytes = snprintf(range.text, sizeof range.text, "%" PRIu64 "-", transfer->offset);
+    if (transfer->bytes != SF_UNKNOWN)
+        snprintf(range.text + bytes, sizeof range.text - (size_t)bytes, "%" PRIu64,
+                 transfer->offset + transfer->bytes - 1);
+    return range;
+}
+
 /* A trickle over HTTP does not count as activity. Any byte of a file or a pipe does. */
 static void note_activity(sf_transfer *transfer, uint64_t bytes)
 {

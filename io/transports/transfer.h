@@ -13,6 +13,7 @@
 
 #include "io/base/vector.h"
 #include "io/reactor/reactor.h"
+#include "io/transports/addresses.h"
 #include "io/transports/reply.h"
 
 #define SF_USER_AGENT "shardfeed/" SF_VERSION
@@ -24,6 +25,7 @@ typedef enum {
     SF_OUTCOME_RETRY,     /* The fault is transient. */
     SF_OUTCOME_PAGE,      /* An HTML page came in place of the shard, which may be transient. */
     SF_OUTCOME_MISMATCH,  /* The shard seems to have changed, but the reply may be at fault. */
+    SF_OUTCOME_DISPUTED,  /* The ETag is another, as it may be on a replica with the same bytes. */
     SF_OUTCOME_THROTTLED, /* The status is 429 or 503. */
     SF_OUTCOME_REDIRECT,  /* `redirect` holds the new URL. */
     SF_OUTCOME_REFUSED,   /* The refusal is final, unless a signed URL or a key has expired. */
@@ -38,6 +40,7 @@ typedef struct sf_transfer {
     const sf_access *access;
     char *location; /* an http(s) URL, a path or a pipe */
     sf_url url;     /* the parts of `location`, if it is a URL */
+    sf_route route;
     sf_strings headers;
     uint64_t offset, bytes; /* `bytes` is SF_UNKNOWN for everything from `offset` on */
     bool sends_range;       /* whether to send a Range header */
@@ -64,11 +67,14 @@ typedef struct sf_transfer {
     /** Stop the transfer. On return no callback will run, and the buffer is no longer written. */
     void (*abort)(struct sf_transfer *transfer);
     sf_reply reply;
+    sf_address peer; /* that the transfer was connected to, if known; valid once it is over */
+    sf_name_status name_status;      /* of the host's name, or the proxy's */
     const char *redirect;            /* valid only during `ended` */
     uint64_t skip_bytes, body_bytes; /* the body's bytes still to discard, and then to store */
     uint64_t stored_bytes;
     uint64_t quiet_bytes; /* the bytes that have arrived since `active_ms` */
     bool was_sent;        /* libcurl got the request to the host */
+    bool is_unreachable;  /* the fast path could not connect */
     bool is_fast;         /* the fast path receives the body straight into `buffer` */
     bool is_too_long;     /* the request does not fit the fast path's buffer */
     bool has_short_body;  /* the body ended cleanly while `body_bytes` was above 0 */
@@ -80,6 +86,13 @@ typedef struct sf_transfer {
 #define sf_transfer_fail(transfer, new_outcome, ...) \
     ((transfer)->outcome = (new_outcome),            \
      sf_failure_set(&(transfer)->failure, SF_CAUSE_SOURCE, __VA_ARGS__))
+
+typedef struct {
+    char text[48];
+} sf_range_text;
+
+/** What follows "bytes=" in the transfer's Range header. */
+sf_range_text sf_transfer_range(const sf_transfer *transfer);
 
 /* The functions below are for transports. */
 

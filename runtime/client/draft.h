@@ -3,6 +3,7 @@
 #define SF_RUNTIME_CLIENT_DRAFT_H
 
 #include "io/base/vector.h"
+#include "io/cloud/accounts.h"
 #include "runtime/ipc/protocol.h"
 
 /** Answers LIST and FETCH requests: through the server, or for some commands by their own I/O. */
@@ -17,9 +18,9 @@ typedef struct {
     sf_dataset_spec *datasets;
     sf_shard_list shards;
     sf_feed_spec feed;
-    sf_resolver *resolver;   /* NULL if settings are only being checked, without I/O */
-    const char *aws_command; /* prints S3's keys; may be empty */
-    sf_strings owned;        /* blocks from malloc, which are freed with the draft */
+    sf_resolver *resolver; /* NULL if settings are only being checked, without I/O */
+    sf_key_commands key_commands;
+    sf_strings owned; /* blocks from malloc, which are freed with the draft */
 } sf_draft;
 
 /** Returns zeroed memory that lasts as long as the draft, or NULL if memory is short. */

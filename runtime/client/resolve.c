@@ -10,6 +10,7 @@
 #include "io/locations/location.h"
 #include "io/locations/pattern.h"
 #include "io/locations/repository.h"
+#include "runtime/client/kept_answers.h"
 
 #include <errno.h>
 
@@ -47,8 +48,14 @@ static int read_accounts(const search *s, sf_access *access, char *const *locati
 {
     if (!s->draft->resolver)
         return 0;
-    return sf_accounts_read(access, (const char *const *)locations, count, s->draft->aws_command,
+    return sf_accounts_read(access, (const char *const *)locations, count, &s->draft->key_commands,
                             &s->draft->owned, s->failure);
+}
+
+static int take_signatures(const search *s, const sf_shard_list *list)
+{
+    return sf_accounts_take_signatures(&s->dataset->access, list->locations.items,
+                                       list->locations.count, &s->draft->owned, s->failure);
 }
 
 static int ask(const search *s, sf_message_type type, const sf_access *access,
@@ -68,12 +75,17 @@ static int ask(const search *s, sf_message_type type, const sf_access *access,
         .weights = {1, 1, &start, &weight},
     };
     sf_resolver *resolver = s->draft->resolver;
+    sf_kept_answer kept = sf_kept_answer_of(&s->draft->stream, type, &stream);
+    if (access->hub_offline && sf_kept_answer_load(&kept, result, bytes))
+        return 0;
     sf_open_request question;
     int rc = sf_open_request_encode(&question, &s->draft->feed, &stream, s->failure);
     if (rc < 0)
         return rc;
     rc = resolver->ask(resolver, type, &question, result, bytes, s->failure);
     sf_open_request_free(&question);
+    if (rc == 0 && s->draft->stream.cache_bytes)
+        sf_kept_answer_store(&kept, *result, *bytes);
     return rc;
 }
 
@@ -159,7 +171,7 @@ static int expand_lists(search *s, sf_shard_list *named, sf_shard_list *found)
 
 static bool uses_cloud(const sf_access *access)
 {
-    return access->hub_endpoint || access->s3_region || access->gs_endpoint;
+    return access->hub_endpoint || access->s3_region || access->gs_endpoint || access->az_endpoint;
 }
 
 /* Each location that is in no store matches itself, as a file. */
@@ -283,6 +295,8 @@ static int locate_index(const search *s, const char *pattern)
     sf_shard_list files = {0};
     int rc = expand_patterns(&pattern, 1, &files, s->failure);
     if (rc == 0)
+        rc = take_signatures(s, &files);
+    if (rc == 0)
         rc = keep_index(s, &files);
     if (rc < 0)
         sf_failure_prefix(s->failure, "index");
@@ -311,7 +325,11 @@ int sf_resolve_dataset(sf_draft *draft, const sf_dataset_origin *origin, sf_data
     if (rc == 0 && steps[0].locations.count == 0)
         rc = sf_fail(failure, SF_CAUSE_SETTING, "the dataset is empty: urls names no shard");
     if (rc == 0)
+        rc = take_signatures(&s, &steps[0]);
+    if (rc == 0)
         rc = expand_lists(&s, &steps[0], &steps[1]);
+    if (rc == 0)
+        rc = take_signatures(&s, &steps[1]);
     if (rc == 0)
         rc = expand_globs_and_folders(&s, &steps[1], &draft->shards);
     dataset->shards = (uint32_t)draft->shards.locations.count - dataset->first_shard;

@@ -26,7 +26,7 @@
 #include "sampler/schedule.h"
 #include "sampler/slice.h"
 
-#define SF_PROTOCOL_VERSION 2
+#define SF_PROTOCOL_VERSION 3
 #define SF_MAX_MESSAGE_BYTES (2 * SF_GIB)
 /* The sources of a mix round their lanes up, and in order 2 each has a cursor of its own. */
 #define SF_MAX_CURSORS (UINT64_C(3) * SF_MAX_LANES)

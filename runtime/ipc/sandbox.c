@@ -109,6 +109,7 @@ static bool sees_same_files(int root_fd, const sf_stream_spec *stream)
         if (runs_commands || !are_same_files(root_fd, dataset->index, dataset->index_count) ||
             !is_same_config(root_fd, access->ca_file) ||
             !is_same_config(root_fd, access->ca_folder) ||
+            !is_same_config(root_fd, access->hub_token_file) ||
             !is_same_config(root_fd, access->s3_key_file))
             return false;
     }

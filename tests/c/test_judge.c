@@ -33,9 +33,11 @@ static void each_head_has_its_outcome(void **state)
     } cases[] = {
         {RANGE "Content-Range: bytes 100-149/1000\r\nETag: a\r\n", SF_OUTCOME_BODY, 0, 50, ""},
         {"HTTP/1.1 206\r\nContent-Range: bytes 100-109/1000\r\n", SF_OUTCOME_BODY, 0, 10, ""},
-        {WHOLE, SF_OUTCOME_BODY, 100, 50, ""},
+        {WHOLE, SF_OUTCOME_AGAIN, 100, 50, "whole file"},
         {RANGE "Content-Range: bytes 101-150/1000\r\n", SF_OUTCOME_RETRY, 0, 0, "another range"},
-        {RANGE "Content-Range: bytes 100-149/1000\r\nETag: b\r\n", SF_OUTCOME_FATAL, 0, 0, "ETag"},
+        {RANGE "Content-Range: bytes 100-149/1000\r\nETag: b\r\n", SF_OUTCOME_DISPUTED, 0, 0,
+         "ETag"},
+        {RANGE "Content-Range: bytes 100-149/999\r\nETag: b\r\n", SF_OUTCOME_FATAL, 0, 0, "999"},
         {RANGE "Content-Range: bytes 100-149/999\r\n", SF_OUTCOME_MISMATCH, 0, 0, "now has 999"},
         {WHOLE "ETag: b\r\n", SF_OUTCOME_MISMATCH, 0, 0, "ETag"},
         {WHOLE "Content-Type: text/html\r\n", SF_OUTCOME_PAGE, 0, 0, "HTML"},
@@ -83,6 +85,10 @@ static void replies_reveal_the_servers_habits(void **state)
     sf_reply range = parse(RANGE "Content-Range: bytes 100-149/1000\r\n");
     sf_failure failure;
     assert_false(sf_judge_head(&question, &range, 1, &failure).facts.server.needs_curl);
+    question.whole_replies = 2;
+    question.facts.server.has_sent_range = true;
+    assert_int_equal(sf_judge_head(&question, &whole, 1, &failure).outcome, SF_OUTCOME_RETRY);
+    question.facts.server.has_sent_range = false;
     question.facts = sf_judge_head(&question, &whole, 1, &failure).facts;
     assert_true(question.facts.server.ignores_range && question.facts.server.needs_curl);
     assert_false(sf_judge_head(&question, &range, 1, &failure).facts.server.ignores_range);

@@ -8,13 +8,14 @@
 
 static const char *const headers[] = {"A: 1", "B: 2"};
 static const char *const variables[] = {"PATH=/bin"};
-static const sf_hint hints[] = {{0}, {10240, 5, true, false}};
+static const sf_hint hints[] = {{0}, {10240, 5, 0, true, false}};
 static const char *const locations[] = {"/d/a.tar", "https://data.test/b.tar"};
 static const sf_feed_spec feed = {{8, 1, 4, SF_SLICE_DROP}, 9, 2, 32, 1, 3, 2, 0, 71, 1, 0, 0, 5};
 static const char *const index_files[] = {"/d/index"};
 static const char *const columns[] = {"Text", "a/b"};
 static const sf_dataset_spec datasets[] = {
-    {.access = {{{"plain", "secure", "", "/ca.pem", "/ca", .folder = "/work"}},
+    {.access = {{{"plain", "secure", "", "/ca.pem", "/ca", .gs_command = "login",
+                  .folder = "/work"}},
                 headers,
                 variables,
                 2,
@@ -161,7 +162,7 @@ static void feeds_share_a_stream_only_with_equal_order_and_access(void **state)
     sf_stream_spec others[] = {stream, stream, stream, stream, stream, stream, stream, stream};
     others[4].memory_bytes++;
     others[5].skips_damage = true;
-    others[6].hints = (const sf_hint[]){{0}, {10240, 6, true, false}};
+    others[6].hints = (const sf_hint[]){{0}, {10240, 6, 0, true, false}};
     others[7].sources =
         (const sf_mix_source_spec[]){parts[0], {1, 4, 12, (const uint64_t[]){5, 4}, 2, 0}};
     others[0].order.seed++;

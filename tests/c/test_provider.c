@@ -1,3 +1,4 @@
+#include "io/base/date.h"
 #include "io/cloud/aws_profile.h"
 #include "io/cloud/credentials.h"
 #include "io/cloud/provider.h"
@@ -29,19 +30,26 @@ static void buckets_are_found_at_their_hosts(void **state)
 {
     (void)state;
     static const struct {
-        const char *location, *endpoint, *region, *url;
+        const char *location, *endpoint, *region, *url, *addressing;
     } cases[] = {
         {"s3://data/a b+\xc3\xa9?#.tar", "", "eu-west-1",
-         "https://data.s3.eu-west-1.amazonaws.com/a%20b%2B%C3%A9%3F%23.tar"},
-        {"s3://my.data/a//b", "", "us-east-1", "https://s3.us-east-1.amazonaws.com/my.data/a//b"},
-        {"s3://data/a", "", "cn-north-1", "https://data.s3.cn-north-1.amazonaws.com.cn/a"},
-        {"s3://data/a", "http://store.test:9000/base", "auto",
-         "http://store.test:9000/base/data/a"},
-        {"gs://data/a=1", "", "", "https://gs.test/data/a%3D1"},
+         "https://data.s3.eu-west-1.amazonaws.com/a%20b%2B%C3%A9%3F%23.tar", ""},
+        {"s3://my.data/a//b", "", "us-east-1", "https://s3.us-east-1.amazonaws.com/my.data/a//b",
+         "virtual"},
+        {"s3://data/a", "", "us-east-1", "https://s3.us-east-1.amazonaws.com/data/a", "path"},
+        {"s3://data/a", "", "cn-north-1", "https://data.s3.cn-north-1.amazonaws.com.cn/a", ""},
+        {"s3://data/a", "", "eusc-de-east-1", "https://data.s3.eusc-de-east-1.amazonaws.eu/a", ""},
+        {"s3://data/a", "", "us-isob-east-1", "https://data.s3.us-isob-east-1.sc2s.sgov.gov/a", ""},
+        {"s3://data/a", "http://store.test:9000/base", "auto", "http://store.test:9000/base/data/a",
+         "auto"},
+        {"s3://data/a", "https://store.test", "auto", "https://data.store.test/a", "virtual"},
+        {"s3://data/a", "http://10.0.0.1:9000", "auto", "http://10.0.0.1:9000/data/a", "virtual"},
+        {"gs://data/a=1", "", "", "https://gs.test/data/a%3D1", ""},
     };
     for (size_t i = 0; i < SF_COUNT(cases); i++) {
         sf_access access = {.s3_endpoint = cases[i].endpoint,
                             .s3_region = cases[i].region,
+                            .s3_addressing = cases[i].addressing,
                             .gs_endpoint = "https://gs.test"};
         sf_shard shard = {.tenant = &(sf_tenant){.access = &access}, .location = cases[i].location};
         char *url = sf_cloud_provider.locate(&(sf_request){.shard = &shard});
@@ -59,6 +67,9 @@ static void hf_urls_become_resolve_urls(void **state)
         {"hf://datasets/a/b@v1.0/x?.tar", "/datasets/a/b/resolve/v1.0/x%3F.tar"},
         {"hf://datasets/a/b@refs/pr/12/x.tar", "/datasets/a/b/resolve/refs%2Fpr%2F12/x.tar"},
         {"hf://datasets/a/b@my%2Fbranch/x@1.tar", "/datasets/a/b/resolve/my%2Fbranch/x%401.tar"},
+        {"hf://buckets/a/b/c/x.tar", "/buckets/a/b/resolve/c/x.tar"},
+        {"hf://buckets/a/b", "/buckets/a/b/resolve/"},
+        {"https://hf.co/datasets/a/b/resolve/main/x.tar", "/datasets/a/b/resolve/main/x.tar"},
         {"hf://a/model/x.tar", "/a/model/resolve/main/x.tar"},
     };
     unsetenv("HF_ENDPOINT");
@@ -71,7 +82,43 @@ static void hf_urls_become_resolve_urls(void **state)
         assert_string_equal(location + strlen(SF_HUB_PUBLIC), cases[i][1]);
         free(location);
     }
-    assert_false(sf_hub_is_under(SF_HUB_PUBLIC ".test/datasets/a/b/resolve/main/x", SF_HUB_PUBLIC));
+    assert_false(sf_url_is_under(SF_HUB_PUBLIC ".test/datasets/a/b/resolve/main/x", SF_HUB_PUBLIC));
+}
+
+static void other_spellings_become_the_usual_one(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {"S3A://data/a", "s3://data/a"},
+        {"gcs://data", "gs://data/"},
+        {"az://box/a b/*.tar", "https://mine.blob.core.windows.net/box/a%20b/*.tar"},
+        {"az://box@yours", "https://yours.blob.core.windows.net/box/"},
+        {"abfss://box@yours.dfs.core.chinacloudapi.cn/a",
+         "https://yours.blob.core.chinacloudapi.cn/box/a"},
+        {"https://yours.dfs.core.windows.net/box?sig=1",
+         "https://yours.blob.core.windows.net/box/?sig=1"},
+        {"https://yours.dfs.core.windows.net.test/box",
+         "https://yours.dfs.core.windows.net.test/box"},
+        /* A token would be sent to these hosts. */
+        {"abfss://box@yours.dfs.core.windows.net.test/a", NULL},
+        {"az://box@other.test/a", NULL},
+        {"az://box/a?sv=1&sig=hunter2", NULL},
+        {"s3://arn:aws:s3:us-east-1:1:accesspoint/a/b", NULL},
+        {"hf://buckets/a/b@main/x.tar", NULL},
+    };
+    unsetenv("AZURE_STORAGE_CONNECTION_STRING");
+    setenv("AZURE_STORAGE_ACCOUNT_NAME", "mine", true);
+    for (size_t i = 0; i < SF_COUNT(cases); i++) {
+        char *location = NULL;
+        sf_failure failure;
+        int rc = sf_url_normalize(cases[i][0], &location, &failure);
+        expect(cases[i][1] ? rc == 0 && strcmp(location, cases[i][1]) == 0
+                           : rc == SF_CAUSE_SETTING && !strstr(failure.text, "hunter2"),
+               "%s", cases[i][0]);
+        free(location);
+    }
+    assert_int_equal(sf_azure_root_bytes("https://a.blob.core.windows.net@x.test/box/a", ""), 0);
+    assert_int_equal(sf_azure_root_bytes("http://a.blob.core.windows.net/box/a", ""), 0);
 }
 
 static void expiries_are_read_in_any_zone(void **state)
@@ -148,6 +195,7 @@ int main(void)
         cmocka_unit_test(the_signature_is_amazons),
         cmocka_unit_test(buckets_are_found_at_their_hosts),
         cmocka_unit_test(hf_urls_become_resolve_urls),
+        cmocka_unit_test(other_spellings_become_the_usual_one),
         cmocka_unit_test(profiles_are_read_whole),
         cmocka_unit_test(expiries_are_read_in_any_zone),
     };

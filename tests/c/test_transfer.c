@@ -99,11 +99,12 @@ static void the_fast_path_receives_a_range_and_keeps_its_connection(void **state
     assert_int_equal(listen(listener, 1), 0);
 
     sf_http_fast fast;
-    sf_http_fast_init(&fast);
-    sf_http_fast_learn(&fast, "127.0.0.1", ntohs(address.sin_port));
     owner o;
     set_up(&o, "http://127.0.0.1/a.tar");
+    sf_http_fast_init(&fast, o.transfer.reactor);
     assert_true(sf_url_split(o.transfer.location, &o.transfer.url));
+    o.transfer.url.port = ntohs(address.sin_port);
+    o.transfer.route = (sf_route){1, {{"127.0.0.1"}}};
     assert_true(sf_http_fast_start(&fast, &o.transfer));
     int peer = accept(listener, NULL, NULL);
     assert_int_equal(write(peer, reply, strlen(reply)), strlen(reply));

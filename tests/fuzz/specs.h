@@ -9,7 +9,7 @@ static inline int encode_example(sf_open_request *open, uint32_t shard_files, sf
     static const char *const headers[] = {"A: 1"};
     static const char *const index[] = {"/d/index"};
     static const char *const locations[] = {"/d/a.tar", "https://data.test/b.tar"};
-    static const sf_hint hints[] = {{0}, {10240, 5, true, false}};
+    static const sf_hint hints[] = {{0}, {10240, 5, 0, true, false}};
     static const uint64_t ids[] = {5, 3};
     static const uint64_t starts[] = {0, 50};
     static const uint64_t weights[] = {1, 2, 2, 3};

@@ -2,6 +2,7 @@ import contextlib
 import gc
 import os
 import signal
+import subprocess
 import tarfile
 
 import pytest
@@ -10,6 +11,7 @@ from tests.support import processes
 from tests.support.faulty import FaultServer
 from tests.support.nginx import Nginx
 from tests.support.shards import Shards, tar_bytes
+from tests.support.stand_ins import Server
 
 processes.use_test_server()
 
@@ -20,6 +22,10 @@ OWN_AND_ACCOUNTS = (
     "S3_",
     "HF_TOKEN",
     "HF_ENDPOINT",
+    "HF_HUB_",
+    "HF_OIDC_",
+    "AZURE_",
+    "IDENTITY_",
     "HUGGING_",
     "GCS_",
     "GOOGLE_",
@@ -43,7 +49,16 @@ def server_socket(tmp_path_factory, monkeypatch, caplog, request):
             monkeypatch.delenv(name)
     # No test may find the user's accounts, or ask a cloud's metadata address for one.
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    for name in ["AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG", "HF_HOME"]:
+    monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
+    monkeypatch.setenv("NO_GCE_CHECK", "true")
+    monkeypatch.setenv("AZURE_TOKEN_CREDENTIALS", "EnvironmentCredential")
+    for name in [
+        "AWS_CONFIG_FILE",
+        "AWS_SHARED_CREDENTIALS_FILE",
+        "BOTO_CONFIG",
+        "CLOUDSDK_CONFIG",
+        "HF_HOME",
+    ]:
         monkeypatch.setenv(name, str(folder / name.lower()))
     monkeypatch.setenv("SHARDFEED_SERVER", str(folder / "socket"))
     monkeypatch.setenv("SHARDFEED_CACHE", str(folder / "cache"))
@@ -135,3 +150,27 @@ def handle():
 def stand_in():
     with contextlib.ExitStack() as stack:
         yield lambda server: stack.enter_context(contextlib.closing(server))
+
+
+@pytest.fixture
+def no_internet(stand_in, monkeypatch):
+    """For tests that run a service's own library, which must reach nothing but the stand-ins."""
+    proxy = stand_in(Server(lambda *request: (403, {}, b"")))
+    monkeypatch.setenv("https_proxy", proxy.url)
+    yield
+    assert not proxy.statuses
+
+
+@pytest.fixture
+def preload(tmp_path, monkeypatch):
+    """Builds a C file of tests/support, and has the server load it."""
+
+    def preload(name):
+        library, source = tmp_path / f"{name}.so", processes.ROOT / f"tests/support/{name}.c"
+        subprocess.run(
+            ["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", library, source], check=True
+        )
+        monkeypatch.setenv("LD_PRELOAD", str(library))
+        monkeypatch.setenv("ASAN_OPTIONS", os.environ["ASAN_OPTIONS"] + ":verify_asan_link_order=0")
+
+    return preload

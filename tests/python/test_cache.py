@@ -12,7 +12,7 @@ import pytest
 
 from shardfeed import Loader
 from tests.support.orders import all_of, error_of
-from tests.support.processes import COMMAND, ROOT, run, wait_until
+from tests.support.processes import COMMAND, run, wait_until
 from tests.support.shards import Shards, epoch_of
 
 SMALL = {"lanes": 4, "piece_size": "512KiB", "memory": "8MiB"}
@@ -185,13 +185,12 @@ def test_a_folder_that_cannot_be_written_says_so_once(tidy, nginx, monkeypatch, 
     assert caplog.text.count("/dev/null/cache cannot be written") == 1
 
 
-def test_training_goes_on_while_the_disk_is_stuck(large, nginx, tmp_path, monkeypatch, caplog):
-    library, stuck = tmp_path / "stuck_disk.so", tmp_path / "stuck"
-    source = ROOT / "tests/support/stuck_disk.c"
-    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, source], check=True)
+def test_training_goes_on_while_the_disk_is_stuck(
+    large, nginx, tmp_path, monkeypatch, caplog, preload
+):
+    stuck = tmp_path / "stuck"
     url = large.at(nginx(large.folder).url)
-    monkeypatch.setenv("LD_PRELOAD", str(library))
-    monkeypatch.setenv("ASAN_OPTIONS", os.environ["ASAN_OPTIONS"] + ":verify_asan_link_order=0")
+    preload("stuck_disk")
     monkeypatch.setenv("STUCK_WHILE", str(stuck))
     stuck.touch()
     with Loader(url, 32, cache_size="120MB", **SMALL) as loader:

@@ -2,14 +2,15 @@
 
 import itertools
 import os
+import random
 import time
 from email.utils import formatdate
 
 import pytest
 
 from shardfeed import Error, Loader
-from tests.support.orders import all_of, read_and_compare
-from tests.support.shards import Shards, tar_bytes
+from tests.support.orders import all_of, error_of, read_and_compare
+from tests.support.shards import Shards, epoch_of, tar_bytes
 from tests.support.stand_ins import Server, files_of, ranged
 
 TIGHT = {"lanes": 2, "piece_size": "64KiB", "memory": "1MiB"}
@@ -102,6 +103,46 @@ def test_replicas_do_not_hide_a_later_rewrite(large, stand_in):
         replicas.dates = [time.time() + 60]
         with pytest.raises(Error, match="its Last-Modified is new"):
             list(batches)
+
+
+class TaggedReplicas:
+    """One address at which one of the `versions` answers, by chance. Each has its own ETag."""
+
+    def __init__(self, *versions):
+        self.versions, self.rng = (
+            [files_of(each.folder, "/") for each in versions],
+            random.Random(0),
+        )
+
+    def __call__(self, path, query, headers):
+        nth = self.rng.randrange(len(self.versions))
+        told = {"Last-Modified": formatdate(LONG_AGO + nth, usegmt=True)}
+        tag = f'"{id(self.versions[nth])}"'
+        return ranged(self.versions[nth][path], headers, ETag=tag, **told)
+
+
+def test_replicas_may_have_their_own_etags(tidy, stand_in):
+    read_and_compare(tidy, stand_in(Server(TaggedReplicas(tidy, tidy, tidy))).url, **TIGHT)
+
+
+def test_a_replica_with_other_bytes_is_a_change(tmp_path, stand_in):
+    first, second = (
+        Shards(tmp_path / str(seed), [600], sizes=(9, 9), seed=seed) for seed in range(2)
+    )
+    url = first.at(stand_in(Server(TaggedReplicas(first, second))).url)
+    assert "changed during the run: its ETag is new" in error_of(url, **TIGHT)
+
+
+def test_an_older_file_with_one_other_byte_is_not_taken_for_a_replica(tmp_path, nginx):
+    shards = tokens(tmp_path, 0, mtime=LONG_AGO)
+    with Loader(shards.at(nginx(tmp_path).url), 16, **TIGHT) as loader:
+        loader.state_dict()
+        with open(shards.paths[0], "r+b") as file:
+            file.seek(100_000)
+            file.write(b"x")
+        os.utime(shards.paths[0], (LONG_AGO - 9,) * 2)
+        with pytest.raises(Error, match="its ETag is new"):
+            epoch_of(loader)
 
 
 def test_a_server_may_date_every_reply_with_the_present_time(tidy, stand_in):

@@ -15,10 +15,11 @@ import torch
 
 import shardfeed
 from examples.galaxies import look_alike
+from tests.support.buckets import Gcs
 from tests.support.pictures import encoded, picture
 from tests.support.processes import ROOT
 from tests.support.shards import tar_bytes
-from tests.support.stand_ins import Gcs, Hub, files_of, tree_of
+from tests.support.stand_ins import Hub, files_of, tree_of
 
 pytestmark = pytest.mark.release_only
 

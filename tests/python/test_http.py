@@ -3,6 +3,7 @@ import re
 import shutil
 import subprocess
 import time
+from collections import Counter
 
 import pytest
 
@@ -11,6 +12,7 @@ from shardfeed import Loader
 from tests.support.orders import read_and_compare
 from tests.support.processes import reports, run, start_python, start_trainer, wait_until
 from tests.support.shards import Shards, epoch_of
+from tests.support.stand_ins import Server, files_of, ranged
 
 
 @pytest.mark.parametrize("shuffle", [True, "shards", False])
@@ -37,6 +39,31 @@ def test_certificates_are_verified_for_each_client(small, nginx, monkeypatch):
         small.check(first)
     with pytest.raises(shardfeed.Error, match=r"s-000\.tar.*certificate"):
         epoch_of(Loader(small.at(server.url), 32))
+
+
+@pytest.mark.parametrize("variable", ["REQUESTS_CA_BUNDLE", "SSL_CERT_DIR"])
+def test_a_folder_of_certificates(tidy, nginx, tmp_path, monkeypatch, variable):
+    server, other = nginx(tidy.folder, tls=True), nginx(tidy.folder, tls=True)
+    shutil.copy(server.certificate, tmp_path)
+    subprocess.run(["openssl", "rehash", tmp_path], check=True)
+    for name in ["CURL_CA_BUNDLE", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"]:
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv(variable, str(tmp_path))
+    if variable == "SSL_CERT_DIR":
+        monkeypatch.setenv("SSL_CERT_FILE", str(other.certificate))
+    read_and_compare(tidy, server.url)
+
+
+def test_a_few_whole_replies_do_not_end_the_ranges(small, stand_in, caplog):
+    files, seen = files_of(small.folder, "/"), Counter()
+
+    def answer(path, query, headers):
+        seen[path] += 1
+        return ranged(files[path], {} if seen[path] in (1, 2, 7, 8, 9) else headers)
+
+    settings = {"lanes": 2, "piece_size": "64KiB", "memory": "1MiB"}
+    stats = read_and_compare(small, stand_in(Server(answer)).url, **settings)
+    assert "ignores Range" not in caplog.text and stats["bytes_direct"] > 0.9 * small.total_bytes
 
 
 def test_connections_that_the_server_closes_cost_no_retries(small, nginx, reactor):

@@ -1,16 +1,22 @@
+import itertools
+import json
 import os
 import signal
 import threading
+import time
+from pathlib import Path
 
 import pytest
 
-from shardfeed import Dataset, Loader
+from shardfeed import Dataset, Error, Loader
 from tests.support.orders import all_of, error_of
-from tests.support.processes import reports, start_trainer
-from tests.support.shards import Shards, flat
+from tests.support.parquet_files import ParquetFiles
+from tests.support.processes import reports, run, start_trainer, wait_until
+from tests.support.shards import Shards, epoch_of, flat
 from tests.support.stand_ins import Hub, files_of
 
 SET = "hf://datasets/me/set"
+SLOW = {"lanes": 2, "piece_size": "64KiB", "memory": "1MiB"}
 
 
 @pytest.fixture
@@ -32,6 +38,8 @@ def hub(stand_in, monkeypatch):
         f"{SET}@fix%2Fit/a b+é",
         f"{SET}/a b+é/",
         f"{SET}/a*/",
+        "hf://buckets/me/set/a b+é",
+        "hf://buckets/me/set/*/s-00?.tar",
         "ENDPOINT/datasets/me/set/resolve/main/a%20b+é/s-{000..004}.tar?download=true",
     ],
 )
@@ -178,3 +186,155 @@ def test_a_listing_can_be_interrupted(tidy, hub):
         threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGUSR1)).start()
         Loader(SET, 4)
     signal.signal(signal.SIGUSR1, earlier)
+
+
+def test_the_hubs_client_agrees_with_the_stand_in(tidy, hub, tmp_path, no_internet, monkeypatch):
+    from huggingface_hub import HfApi, constants, errors
+
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
+    files = files_of(tidy.folder, "a b/")
+    server = hub(files, page=2)
+    api, options = HfApi(server.url, token=False), {"repo_type": "dataset"}
+    tree = api.list_repo_tree("me/set", recursive=True, **options)
+    assert {entry.path for entry in tree} == {"a b", *files}
+    assert {entry.path for entry in api.list_bucket_tree("me/set", "a b", recursive=True)} == set(
+        files
+    )
+    options["cache_dir"] = tmp_path
+    path = api.hf_hub_download("me/set", "a b/s-001.tar", **options)
+    assert Path(path).read_bytes() == files["a b/s-001.tar"]
+    server.is_over_allowance = True
+    with pytest.raises(errors.EgressLimitError):
+        api.hf_hub_download("me/set", "a b/s-000.tar", **options)
+    message = error_of(SET)
+    assert '402 (payment required, EgressLimitReached): "No egress is left."' in message
+    assert "allowance" in message
+
+
+def log_in(token, **fields):
+    home = Path(os.environ["HF_HOME"])
+    home.mkdir(exist_ok=True)
+    (home / "token").write_text(token)
+    lines = [f"{name} = {value}" for name, value in {"hf_token": token, **fields}.items()]
+    (home / "stored_tokens").write_text("\n".join(["[mine]", *lines]))
+
+
+def test_a_token_that_expires_is_refreshed_by_the_hubs_library(small, hub, no_internet):
+    server = hub(files_of(small.folder), token="hf_first")
+    server.refresh_tokens["again"] = "hf_second"
+    log_in("hf_first", refresh_token="again", expires_at=int(time.time()))
+    with Loader(SET, 16, **SLOW) as loader:
+        batches = iter(loader)
+        first = next(batches)
+        server.valid_tokens.clear()
+        server.expire_signatures()
+        small.check([first, *batches])
+    assert server.valid_tokens == {"hf_second"}
+
+
+def test_a_run_waits_for_a_new_login(small, hub, monkeypatch):
+    def log_in_again():
+        wait_until(lambda: server.origin.statuses[401] > 12)
+        server.valid_tokens.add("hf_second")
+        log_in("hf_second")
+
+    monkeypatch.setenv("SHARDFEED_KEY_COMMAND", "false")
+    server = hub(files_of(small.folder), token="hf_first")
+    log_in("hf_first")
+    with Loader(SET, 16, **SLOW) as loader:
+        loader.state_dict()
+        server.valid_tokens.clear()
+        server.expire_signatures()
+        threading.Thread(target=log_in_again, daemon=True).start()
+        small.check(loader)
+
+
+def test_a_stale_token_does_not_break_a_public_dataset(tidy, hub, monkeypatch, caplog):
+    server = hub(files_of(tidy.folder))
+    monkeypatch.setenv("HF_TOKEN", "hf_stale")
+    tidy.check(all_of(SET))
+    assert "the Hub refuses your token" in caplog.text and server.origin.statuses.pop(401) > 0
+    monkeypatch.setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")
+    tidy.check(all_of(SET))
+    assert server.origin.statuses[401] == 0
+
+
+def test_a_cdn_that_refuses_fresh_urls_is_waited_for_on_few_resolves(tidy, hub):
+    server = hub(files_of(tidy.folder))
+    server.cdn_refusals = 18
+    tidy.check(all_of(SET))
+    assert server.cdn.statuses[403] == 18 and server.resolves.total() <= 9
+    server.cdn_refusals = 10**6
+    assert "redirected to refuses it" in error_of(SET, retry_timeout=0.2)
+
+
+def test_a_file_in_a_bucket_may_not_change(small, hub):
+    files = files_of(small.folder)
+    server = hub(files)
+    with Loader("hf://buckets/me/set", 16, **SLOW) as loader:
+        loader.state_dict()
+        server.commit(files | {"s-003.tar": files["s-003.tar"].replace(b"\xfe", b"\xfd")})
+        server.expire_signatures()
+        with pytest.raises(Error, match=r"s-003\.tar.*changed during the run"):
+            epoch_of(loader)
+
+
+@pytest.mark.parametrize("kind", ["tar", "parquet"])
+def test_offline_it_runs_from_the_disk_cache(small, hub, tmp_path, monkeypatch, kind):
+    folder = small.folder if kind == "tar" else ParquetFiles(tmp_path, [90, 200]).folder
+    server = hub(files_of(folder, "data/") | {"README.md": b"# Data"})
+    online = [all_of(SET, cache_size="20MB"), all_of(SET, seed=1)]
+    server.origin.statuses.clear()
+    server.cdn.statuses.clear()
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    assert [all_of(SET, cache_size="20MB", seed=seed) for seed in range(2)] == online
+    assert "HF_HUB_OFFLINE is set, and cache_size is not" in error_of(SET)
+    assert "the disk cache does not hold this" in error_of(f"{SET}@v2", cache_size="20MB")
+    assert not server.origin.statuses and not server.cdn.statuses
+
+
+@pytest.mark.release_only
+@pytest.mark.parametrize(("kind", "token"), [("tar", None), ("index", "hf_1"), ("parquet", "hf_1")])
+def test_nodes_share_their_signed_urls(tmp_path, hub, index_of, monkeypatch, kind, token):
+    data, exchange = tmp_path / "data", tmp_path / "exchange"
+    data.mkdir()
+    if kind == "parquet":
+        ParquetFiles(data, [10] * 120, size=(900, 1100))
+    else:
+        Shards(data, [10] * 120, sizes=(400, 500))
+    server = hub(files_of(data), token=token)
+    monkeypatch.setenv("HF_TOKEN", token or "")
+    monkeypatch.setenv("SHARDFEED_EXCHANGE", str(exchange))
+    source = Dataset(SET, index=index_of(data) if kind == "index" else None)
+    settings = {"world_size": 2, "lanes": 1, "piece_size": "32KiB", "memory": "1MiB"}
+    loaders, sockets = [], [f"{os.environ['SHARDFEED_SERVER']}{rank}" for rank in range(2)]
+    for rank, socket in enumerate(sockets):
+        monkeypatch.setenv("SHARDFEED_SERVER", socket)
+        loaders.append(Loader(source, 16, rank=rank, **settings))
+        loaders[-1].state_dict()
+
+    # One node after the other, so that what a node can have received does not depend on timing.
+    def received(socket):
+        status = json.loads(run("stats", "--json", env=os.environ | {"SHARDFEED_SERVER": socket}))
+        return status["streams"][0]["exchange"]["signed_urls_received"]
+
+    steps = [epoch_of(loaders[0])]
+    wait_until(lambda: received(sockets[1]) > 80)
+    steps.append(epoch_of(loaders[1]))
+    assert len({key for batch in itertools.chain(*steps) for key in batch["__key__"]}) == 1200
+    assert server.resolves.total() < 120 + 60
+    assert not any(
+        b"Signature" in path.read_bytes() for path in exchange.rglob("*") if path.is_file()
+    )
+    for loader in loaders:
+        loader.close()
+
+
+def test_plan_counts_resolves(tmp_path, hub):
+    data = Shards(tmp_path, [200], sizes=(10, 20)).paths[0].read_bytes()
+    hub({f"{i}.tar": data for i in range(100)})
+    flags = ["--json", "--nodes=64", "--piece-size=512", "--batch-size=4"]
+    plan = json.loads(run("plan", SET, *flags))
+    assert plan["resolves_of_all_nodes"] in range(6300, 6401)
+    assert plan["resolves_of_all_nodes_with_exchange"] in range(64 * 16, 64 * 30 + 100)
+    assert any("quota of resolves" in warning for warning in plan["warnings"])

@@ -11,10 +11,11 @@ import pyarrow.parquet
 import pytest
 
 from shardfeed import Dataset, Loader
+from tests.support.buckets import Gcs
 from tests.support.orders import error_of
 from tests.support.processes import run
 from tests.support.shards import tar_bytes
-from tests.support.stand_ins import Gcs, Hub, tree_of
+from tests.support.stand_ins import Hub, tree_of
 
 SET = "hf://datasets/me/set"
 

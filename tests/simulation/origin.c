@@ -179,12 +179,22 @@ static void send_head(sf_timer *timer)
         end(own);
 }
 
-bool __wrap_sf_http_curl_start(sf_curl *curl, sf_http_fast *fast, sf_transfer *transfer);
+bool __wrap_sf_http_curl_start(sf_curl *curl, sf_transfer *transfer);
+sf_name_status __wrap_sf_addresses_route(sf_addresses *addresses, const sf_url *url,
+                                         uint64_t patience_ms, sf_route *route,
+                                         sf_failure *failure);
 
-bool __wrap_sf_http_curl_start(sf_curl *curl, sf_http_fast *fast, sf_transfer *transfer)
+/* Without a route, no transfer takes the fast path. */
+sf_name_status __wrap_sf_addresses_route(sf_addresses *addresses, const sf_url *url,
+                                         uint64_t patience_ms, sf_route *route, sf_failure *failure)
+{
+    (void)addresses, (void)url, (void)patience_ms, (void)route, (void)failure;
+    return SF_NAME_FOUND;
+}
+
+bool __wrap_sf_http_curl_start(sf_curl *curl, sf_transfer *transfer)
 {
     (void)curl;
-    (void)fast;
     host *at = &hosts[!sf_starts_with(transfer->location, ORIGIN_URL)];
     require(++at->in_flight <= settings.bound, "more requests than max_requests");
     require(settings.has_several_clients || world.now_ms >= at->paused_until_ms,

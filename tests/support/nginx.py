@@ -81,7 +81,8 @@ class Nginx:
         self.certificate = self._folder / "cert.pem"
         command = (
             "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2 "
-            "-subj /CN=127.0.0.1 -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem"
+            f"-subj /CN={self._folder.name} -addext subjectAltName=IP:127.0.0.1 "
+            "-keyout key.pem -out cert.pem"
         )
         subprocess.run(command.split(), cwd=self._folder, check=True, capture_output=True)
         return "ssl_certificate cert.pem; ssl_certificate_key key.pem;"

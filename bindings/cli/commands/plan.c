@@ -51,6 +51,25 @@ static void check_memory(const sf_stream *stream, const sf_forecast *plan, json_
         add_warning(warnings, sf_advise_on_memory(stream, &need).text);
 }
 
+static void check_resolves(const job_plan *job)
+{
+    enum {
+        ANONYMOUS_QUOTA = 3000
+    };
+    char text[400];
+    if (job->as_set.resolves <= ANONYMOUS_QUOTA)
+        return;
+    snprintf(
+        text, sizeof text,
+        "the nodes share one quota of resolves at the Hub, 3,000 in five minutes without a "
+        "token and 5,000 with a free one. They need %.0f, and slow down if those come faster%s",
+        job->as_set.resolves,
+        job->exchanged.resolves < job->as_set.resolves
+            ? "; with an exchange they share their signed URLs"
+            : "");
+    add_warning(job->warnings, text);
+}
+
 static void find_waste(const sf_stream *stream, const job_shape *shape, const sf_forecast *plan,
                        json_t *warnings)
 {
@@ -100,10 +119,12 @@ static void print_json(const sf_stream *stream, const job_plan *job)
         {"bytes_per_node", plan->busiest.bytes},
         {"requests_per_node", plan->busiest.requests},
         {"bytes_of_all_nodes", plan->all_bytes},
+        {"resolves_of_all_nodes", plan->resolves},
         {"memory_per_node", (double)plan->memory_bytes},
         {"bytes_per_node_with_exchange", job->exchanged.busiest.bytes},
         {"requests_per_node_with_exchange", job->exchanged.busiest.requests},
         {"bytes_of_all_nodes_with_exchange", job->exchanged.all_bytes},
+        {"resolves_of_all_nodes_with_exchange", job->exchanged.resolves},
         {"memory_per_node_with_exchange", (double)job->exchanged.memory_bytes},
     };
     json_t *object = json_object();
@@ -125,6 +146,8 @@ static void print_traffic(const sf_forecast *plan)
            plan->busiest.requests);
     printf("all nodes  %.2f GB an epoch, %.2f times its samples\n", plan->all_bytes / 1e9,
            plan->all_bytes / (plan->epoch_bytes > 1 ? plan->epoch_bytes : 1));
+    if (plan->resolves > 0)
+        printf("the Hub    %.0f resolves by all nodes, and again each hour\n", plan->resolves);
     printf("memory     %" PRIu64 " MiB a node\n", plan->memory_bytes / SF_MIB + 1);
 }
 
@@ -145,6 +168,7 @@ static void print_text(const sf_stream *stream, const job_plan *job)
                job->full_mix.lanes_per_rank);
     putchar('\n');
     bool exchange_matters = job->exchanged.busiest.lanes < plan->busiest.lanes ||
+                            job->exchanged.resolves < plan->resolves ||
                             job->exchanged.busiest.requests < 0.99 * plan->busiest.requests;
     if (exchange_matters)
         puts("\nwith no exchange:");
@@ -169,6 +193,7 @@ static int print_plan(const sf_stream *stream, const job_shape *shape, sf_failur
         return sf_fail_memory(failure);
     job.warnings = json_array();
     find_waste(stream, shape, &job.as_set, job.warnings);
+    check_resolves(&job);
     (shape->json ? print_json : print_text)(stream, &job);
     json_decref(job.warnings);
     return 0;

@@ -107,7 +107,7 @@ bool sf_py_settings_read(sf_py_settings *out, PyObject *args, PyObject *keywords
         "held_batches",
         "server_program",
         "cache_bytes",
-        "aws_key_command",
+        "key_command",
         "on_error",
         "image_field",
         "list_type",
@@ -128,7 +128,7 @@ bool sf_py_settings_read(sf_py_settings *out, PyObject *args, PyObject *keywords
             &curriculum_bytes, &s->batch_size, &s->rank, &s->world_size, &s->tail, &s->seed,
             &s->shuffle, &s->order, &s->lanes, &s->piece_bytes, &s->epoch_size, &s->memory_bytes,
             &s->max_requests, &s->stall_timeout_ms, &s->retry_timeout_ms, &s->held_batches,
-            &s->server_program, &s->cache_bytes, &s->aws_key_command, &s->on_error, &image_field,
+            &s->server_program, &s->cache_bytes, &s->key_command, &s->on_error, &image_field,
             &out->marks.list_type, &out->marks.media_type))
         return false;
     s->difficulty_count = (size_t)difficulty_bytes / sizeof *s->difficulty;

@@ -3,11 +3,11 @@
 import os
 import sys
 
-from shardfeed._base.programs import KEY_COMMAND_VARIABLE, PROGRAM, aws_key_command
+from shardfeed._base.programs import KEY_COMMAND_VARIABLE, PROGRAM, key_command
 
 
 def main() -> None:
-    os.environ[KEY_COMMAND_VARIABLE] = aws_key_command()
+    os.environ[KEY_COMMAND_VARIABLE] = key_command()
     os.execv(PROGRAM, ["shardfeed", *sys.argv[1:]])
 
 

@@ -52,7 +52,7 @@ class Feed:
         held_batches: int = ...,
         server_program: bytes = ...,
         cache_bytes: int = ...,
-        aws_key_command: bytes = ...,
+        key_command: bytes = ...,
         on_error: int = ...,
         image_field: bytes = ...,
         list_type: type = ...,  # for each list in a row

@@ -41,7 +41,9 @@ bool sf_dataset_open(sf_dataset *dataset, const sf_stream_spec *stream, uint32_t
                        .location = location,
                        .bytes = is_listed ? hint->bytes : 0,
                        .version = hint->version,
-                       .pin.validator.tag = hint->version,
+                       .pin = {.validator.tag = hint->version,
+                               .listed_s = hint->modified_s,
+                               .is_listed = is_listed},
                        .pinned = is_listed,
                        .is_fixed = hint->is_fixed,
                        .type.container = (sf_container)spec->container};

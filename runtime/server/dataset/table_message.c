@@ -7,7 +7,7 @@ static bool has_rank(sf_item_kind kind)
 
 static bool has_window(sf_item_kind kind)
 {
-    return kind == SF_ITEM_TABLE || kind == SF_ITEM_ASK;
+    return kind == SF_ITEM_TABLE || kind == SF_ITEM_ASK || kind == SF_ITEM_TARGET;
 }
 
 void sf_table_message_head_encode(sf_encoder *encoder, const sf_table_message_head *head)
@@ -40,6 +40,10 @@ void sf_table_message_item_encode(sf_encoder *encoder, const sf_table_message_it
         sf_encode_number(encoder, item->sample.shard);
         sf_encode_number(encoder, item->sample.key_hash);
         sf_encode_number(encoder, item->sample.field_bits);
+    }
+    if (item->kind == SF_ITEM_TARGET) {
+        sf_encode_number(encoder, item->sealed_bytes);
+        sf_encode_bytes(encoder, item->sealed, item->sealed_bytes);
     }
 }
 
@@ -83,6 +87,10 @@ bool sf_table_message_item_decode(sf_decoder *items, sf_table_message_item *item
         item->sample.shard = (uint32_t)sf_decode_number(items, UINT32_MAX);
         item->sample.key_hash = sf_decode_number(items, UINT64_MAX);
         item->sample.field_bits = sf_decode_number(items, UINT64_MAX);
+    }
+    if (item->kind == SF_ITEM_TARGET) {
+        item->sealed_bytes = sf_decode_number(items, UINT32_MAX);
+        item->sealed = sf_decode_bytes(items, item->sealed_bytes);
     }
     return !items->failed;
 }

@@ -21,6 +21,7 @@ typedef enum {
     SF_ITEM_PING,   /* The sender asks every machine for an echo. */
     SF_ITEM_ECHO,   /* The sender has had a ping from `heard`, so both run at the same time. */
     SF_ITEM_SAMPLE, /* `sample` of `source` has unusual fields; see io/formats/adjacency.h. */
+    SF_ITEM_TARGET, /* `sealed` has the signed URL of a shard; see io/cloud/sealed_targets.h. */
     SF_ITEM_KINDS,
 } sf_item_kind;
 
@@ -34,6 +35,8 @@ typedef struct {
     sf_table_record record;
     uint64_t heard;
     sf_adjacency_sample sample;
+    const uint8_t *sealed; /* borrowed */
+    size_t sealed_bytes;
 } sf_table_message_item;
 
 /** Start a message in an empty encoder. Items follow, and sf_encode_checksum() ends it. */

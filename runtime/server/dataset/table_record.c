@@ -81,6 +81,15 @@ uint64_t sf_decode_number(sf_decoder *decoder, uint64_t max)
     return 0;
 }
 
+const uint8_t *sf_decode_bytes(sf_decoder *decoder, size_t bytes)
+{
+    decoder->failed = decoder->failed || bytes > (size_t)(decoder->end - decoder->at);
+    if (decoder->failed)
+        return NULL;
+    decoder->at += bytes;
+    return decoder->at - bytes;
+}
+
 void sf_table_record_set_spans(sf_table_record *record, const sf_scan_result *table,
                                uint64_t lead_bytes, sf_encoder *spans)
 {
@@ -210,12 +219,10 @@ sf_table_record sf_table_record_decode(sf_decoder *decoder)
     if (flags & HAS_NEXT_UNITS)
         record.next_units = sf_decode_number(decoder, SF_UNSIZED);
     uint64_t span_bytes = flags & HAS_SPANS ? sf_decode_number(decoder, UINT32_MAX) : 0;
-    decoder->failed = decoder->failed || span_bytes > (size_t)(decoder->end - decoder->at);
+    record.spans = sf_decode_bytes(decoder, span_bytes);
+    record.span_bytes = span_bytes;
     if (decoder->failed)
         return (sf_table_record){0};
-    record.spans = decoder->at;
-    record.span_bytes = span_bytes;
-    decoder->at += span_bytes;
     if (flags & HAS_FRAME) {
         record.next_frame.stored = sf_decode_number(decoder, SF_UNSIZED);
         record.next_frame.decoded = sf_decode_number(decoder, SF_UNSIZED);

@@ -32,6 +32,9 @@ sf_decoder sf_decode_checked(const uint8_t *data, size_t bytes);
 /** Read a number. One that is above `max` fails the decoder. */
 uint64_t sf_decode_number(sf_decoder *decoder, uint64_t max);
 
+/** Borrow the next bytes. Returns NULL, and fails the decoder, if there are fewer. */
+const uint8_t *sf_decode_bytes(sf_decoder *decoder, size_t bytes);
+
 static inline bool sf_decoder_has_more(const sf_decoder *decoder)
 {
     return !decoder->failed && decoder->at < decoder->end;

@@ -23,9 +23,14 @@ enum {
     MAX_LIVE_SENDERS = 16384,
 };
 
-static bool is_sharing(const sf_peers *peers)
+static bool has_peers(const sf_peers *peers)
 {
     return peers->roster.world_size > 1 && peers->state != SF_CHANNEL_CLOSED;
+}
+
+static bool is_sharing(const sf_peers *peers)
+{
+    return peers->shares_tables && has_peers(peers);
 }
 
 static bool is_local(const sf_peers *peers, uint32_t rank)
@@ -127,6 +132,15 @@ static void send_unusual_samples(sf_peers *peers, const sf_mix_source *source)
                                                   .sample = samples[i]});
 }
 
+static void send_targets(sf_peers *peers)
+{
+    sf_table_message_item item;
+    for (void *sealed; peers->targets.unsent_count > 0 && begin_message(peers) &&
+                       (sealed = sf_shared_targets_next(&peers->targets, &item));
+         free(sealed))
+        send_item(peers, &item);
+}
+
 static void on_loaded(void *owner, sf_window *window, bool is_scan)
 {
     sf_peers *peers = owner;
@@ -168,7 +182,10 @@ uint64_t sf_peers_flush(sf_peers *peers)
         return 0;
     for (uint32_t i = 0; i < peers->source_count; i++)
         send_unusual_samples(peers, &peers->sources[i]);
+    send_targets(peers);
     publish_message(peers);
+    if (sf_shared_targets_are_awaited(&peers->targets, sf_now_ms()))
+        peers->attentive_until_ms = sf_now_ms() + ATTENTIVE_MS;
     bool is_attentive = sf_now_ms() < peers->attentive_until_ms;
     if (is_attentive)
         wake_at(peers, peers->attentive_until_ms);
@@ -340,7 +357,9 @@ static void on_received(void *owner, const uint8_t *message, size_t bytes)
             receive_table(peers, head.sender, &item, &use);
         } else if (item.kind == SF_ITEM_SAMPLE) {
             receive_sample(peers, head.sender, &item);
-        } else if (item.kind == SF_ITEM_ASK && ranks) {
+        } else if (item.kind == SF_ITEM_TARGET) {
+            sf_shared_targets_receive(&peers->targets, &item);
+        } else if (item.kind == SF_ITEM_ASK && ranks && peers->shares_tables) {
             answer(peers, &item);
         } else if (item.kind == SF_ITEM_MISSED && ranks && is_local(peers, item.rank)) {
             /* Offers would only return that peer's own tables, and show no progress here. */
@@ -491,8 +510,13 @@ void sf_peers_join(sf_peers *peers, sf_channel *channel, sf_mix_source *sources,
         key = sf_key_fold(key, source->order.lanes);
         needs_tables |= sf_piece_counts_need_scans(&source->counts);
     }
-    if (!channel || !needs_tables)
+    if (!channel)
         return;
+    bool needs_targets =
+        sf_shared_targets_open(&peers->targets, sources, source_count, &peers->roster);
+    if (!needs_tables && !needs_targets)
+        return;
+    peers->shares_tables = needs_tables;
     peers->channel = channel;
     peers->sources = sources;
     peers->source_count = source_count;
@@ -511,6 +535,7 @@ void sf_peers_close(sf_peers *peers)
     sf_roster_reset(&peers->roster, 0);
     free(peers->message.data);
     free(peers->live_senders);
+    sf_shared_targets_close(&peers->targets);
 }
 
 void sf_peers_update(sf_peers *peers)
@@ -547,5 +572,6 @@ void sf_peers_set_ranks(sf_peers *peers, uint32_t machines)
             begin_message(peers);
         }
     }
+    peers->targets.is_open = has_peers(peers);
     ownership->roster = is_sharing(peers) ? roster : NULL;
 }

@@ -13,6 +13,7 @@
 
 #include "runtime/server/exchange/channel.h"
 #include "runtime/server/lanes/lanes.h"
+#include "runtime/server/lanes/shared_targets.h"
 #include "runtime/server/memory/lane_ownership.h"
 
 #define SF_RECENT_ASKS 1024
@@ -34,11 +35,13 @@ typedef struct {
 
     sf_roster roster;
     sf_peer_counters counters;
+    sf_shared_targets targets;
 
     /* The rest belongs to peers.c. */
     uint64_t key, sender;
     sf_channel_state state; /* as of the latest update */
     bool has_ranks;
+    bool shares_tables; /* otherwise the channel carries only the Hub's targets */
     sf_encoder message; /* the next to be published, or empty */
     bool has_pinged;    /* in that message */
     bool is_awaiting;   /* a table that is needed soon, in this pump */
@@ -57,7 +60,7 @@ typedef struct {
 } sf_peers;
 
 /** Begin to share the tables of a ready stream's sources through `channel`, unless that is NULL or
- * all of them have an index. The peers must not be moved afterwards. */
+ * all of them have an index, and the Hub's targets. The peers must not be moved afterwards. */
 void sf_peers_join(sf_peers *peers, sf_channel *channel, sf_mix_source *sources,
                    uint32_t source_count, sf_window_cache *window_cache,
                    sf_lane_ownership *ownership);

@@ -1,7 +1,9 @@
 #include "runtime/server/report/forecast.h"
 
+#include "io/cloud/sealed_targets.h"
 #include "runtime/server/lanes/fetch_choice.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 static void count_samples(const sf_stream *stream, sf_forecast *forecast)
@@ -147,6 +149,31 @@ static sf_machine_traffic traffic_of_parquet(const sf_mix_source *source, readin
     };
 }
 
+/* A machine resolves the shards that it reads to open the stream, and then each one that a request
+ * meets first. With an exchange, only one machine does the latter for a shard. */
+static double count_resolves(const sf_stream *stream, uint32_t machines, bool has_exchange,
+                             const sf_forecast *forecast)
+{
+    const sf_mix_source *source = stream->sources;
+    const sf_dataset *dataset = source->dataset;
+    double opened = 0;
+    double others = 0;
+    for (uint32_t i = 0; i < dataset->spec->shards; i++) {
+        const sf_shard *shard = &dataset->shard_files[i];
+        if (sf_shard_is_on_hub(shard))
+            *(shard->redirect.url || shard->server.is_not_redirected ? &opened : &others) += 1;
+    }
+    /* The requests fall on the shards at random, but every machine reads all of Parquet's footers.
+     */
+    double visits = sf_mix_source_is_parquet(source)
+                        ? INFINITY
+                        : forecast->busiest.requests / dataset->spec->shards;
+    double own = others * (1 - exp(-visits));
+    bool shares = has_exchange && sf_stream_has_rounds(stream) &&
+                  dataset->spec->shards <= SF_MAX_SHARED_TARGETS;
+    return machines * opened + (shares ? fmin(others, machines * own) : machines * own);
+}
+
 bool sf_forecast_make(const sf_stream *stream, uint32_t machines, uint32_t ranks, bool has_exchange,
                       sf_forecast *forecast)
 {
@@ -174,6 +201,7 @@ bool sf_forecast_make(const sf_stream *stream, uint32_t machines, uint32_t ranks
             forecast->busiest = traffic;
     }
     free(splits);
+    forecast->resolves = count_resolves(stream, machines, has_exchange, forecast);
 
     sf_mix_source busiest = *source;
     busiest.owned_lanes = forecast->busiest.lanes;

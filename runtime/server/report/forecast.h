@@ -17,6 +17,7 @@ typedef struct {
     double epoch_bytes;      /* of the epoch's samples, as they are stored */
     double all_bytes;        /* that all machines together fetch */
     sf_machine_traffic busiest;
+    double resolves;        /* at the Hub, by all machines, for as long as its signed URLs last */
     uint64_t memory_bytes;  /* recommended for the busiest machine */
     uint64_t batches_bytes; /* the batches' part of that */
 } sf_forecast;

@@ -36,12 +36,13 @@ static json_t *describe_exchange(const sf_stream *stream)
                                          [SF_CHANNEL_OPENING] = "opening",
                                          [SF_CHANNEL_OPEN] = "open"};
     const sf_peer_counters *counters = &stream->peers.counters;
-    return json_pack("{ss sI sI sI sI sI}", "state",
+    return json_pack("{ss sI sI sI sI sI sI}", "state",
                      states[stream->channel ? stream->channel->state : SF_CHANNEL_CLOSED],
                      "tables_received", NUMBER(counters->tables_received), "tables_published",
                      NUMBER(counters->tables_published), "messages_rejected",
                      NUMBER(counters->messages_rejected), "timeouts", NUMBER(counters->timeouts),
-                     "absent_ranks", NUMBER(sf_roster_absent_ranks(&stream->peers.roster)));
+                     "absent_ranks", NUMBER(sf_roster_absent_ranks(&stream->peers.roster)),
+                     "signed_urls_received", NUMBER(stream->peers.targets.received));
 }
 
 static json_t *describe_stream(sf_stream *stream)

@@ -371,6 +371,9 @@ static void warn_of_tenant(sf_consumer *consumer, const sf_tenant *tenant)
         {tenant->hosts.has_rationed, SF_WARNING_LOW_QUOTA,
          "the host's quota of requests is nearly used up, so they are being spread out until it is "
          "renewed. On the Hugging Face Hub, HF_TOKEN gives a larger one"},
+        {tenant->hosts.has_refused_token, SF_WARNING_TOKEN_REFUSED,
+         "the Hub refuses your token, so this public data is read without it, on a smaller quota. "
+         "Run hf auth login, or set another HF_TOKEN"},
         {tenant->decoding.has_spooled_shard, SF_WARNING_UNPACKING,
          "single samples of compressed shards are needed, so those shards are unpacked whole into "
          "the cache folder. Plain tars would save that"},

@@ -8,8 +8,9 @@
 static bool chooses_account(const char *variable)
 {
     static const char *const prefixes[] = {
-        "HOME=",     "AWS_",   "BOTO_",   "S3_", "GOOGLE_",  "GCS_",
-        "CLOUDSDK_", "AZURE_", "RCLONE_", "MC_", "HF_TOKEN", "HF_ENDPOINT=",
+        "HOME=",     "AWS_",     "BOTO_",         "S3_",       "GOOGLE_",  "GCS_",
+        "CLOUDSDK_", "AZURE_",   "RCLONE_",       "MC_",       "HF_TOKEN", "HF_ENDPOINT=",
+        "HF_HOME=",  "HF_OIDC_", "GCE_METADATA_", "IDENTITY_", "MSI_",
     };
     for (size_t i = 0; i < SF_COUNT(prefixes); i++) {
         if (sf_starts_with(variable, prefixes[i]))
@@ -59,18 +60,22 @@ sf_stream_key sf_stream_key_of(const sf_open_request *open)
     for (uint32_t i = 0; i < stream->dataset_count; i++) {
         const sf_dataset_spec *dataset = &stream->datasets[i];
         const sf_access *access = &dataset->access;
-        for (uint32_t n = 0; n < access->environment_count; n++) {
-            uint64_t hash = sf_hash_text(access->environment[n]);
-            key.context = sf_key_fold(key.context, hash);
-            if (chooses_account(access->environment[n]))
-                key.variables = sf_key_fold(key.variables, hash);
-        }
+        bool runs_own_commands = *access->s3_command || *access->gs_command;
         key.variables = fold_named_variables(key.variables, access->s3_command, access);
         key.variables = fold_named_variables(key.variables, access->gs_command, access);
         for (uint32_t n = 0; n < dataset->shards; n++) {
             const char *location = stream->locations[dataset->first_shard + n];
+            runs_own_commands |= sf_url_is_pipe(location);
             if (sf_url_is_pipe(location))
                 key.variables = fold_named_variables(key.variables, location, access);
+        }
+        /* The user's commands may read any variable. The services' libraries read known ones. */
+        for (uint32_t n = 0; n < access->environment_count; n++) {
+            uint64_t hash = sf_hash_text(access->environment[n]);
+            if (runs_own_commands)
+                key.context = sf_key_fold(key.context, hash);
+            if (chooses_account(access->environment[n]))
+                key.variables = sf_key_fold(key.variables, hash);
         }
     }
     return key;

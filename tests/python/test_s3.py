@@ -1,19 +1,26 @@
-"""S3, against a real server, and GCS."""
+"""S3, against a real server, and against a stand-in for what that cannot do."""
 
 import contextlib
 import json
 import os
+import socket
+import time
+from email.utils import formatdate
 from pathlib import Path
 
+import botocore.config
+import botocore.exceptions
+import botocore.session
 import pytest
 
-from shardfeed import Dataset, Loader
+from shardfeed import Dataset, Error, Loader
 from shardfeed._base import programs
 from tests.support import minio
+from tests.support.buckets import Gateway, error
 from tests.support.orders import all_of, error_of
 from tests.support.processes import run, wait_until
 from tests.support.shards import Shards, epoch_of
-from tests.support.stand_ins import Gcs, Server, files_of
+from tests.support.stand_ins import Server, files_of
 
 ODD = "a b+c/é日本 (1)&%41=~#"
 SLOW = {"lanes": 2, "piece_size": "256KiB", "memory": "2MiB"}
@@ -56,7 +63,7 @@ def keys(s3, monkeypatch):
 
 @pytest.fixture
 def without_botocore(monkeypatch):
-    monkeypatch.setattr(programs, "aws_key_command", lambda: "")
+    monkeypatch.setattr(programs, "key_command", lambda: "")
 
 
 def save_profile(keys, name="default", variable="AWS_SHARED_CREDENTIALS_FILE"):
@@ -236,27 +243,109 @@ def test_presigned_urls(tidy, server, tmp_path):
     assert "presigned" in message and "Signature=" not in message
 
 
-@pytest.mark.parametrize("name", ["s-{000..004}.tar", "*.tar", ""])
-def test_gcs_with_a_token(small, stand_in, monkeypatch, name):
-    gcs = stand_in(Gcs(files_of(small.folder, "a b+é/"), "t0ken"))
-    monkeypatch.setenv("STORAGE_EMULATOR_HOST", gcs.url.removeprefix("http://"))
-    url = f"gs://bucket/a b+é/{name}"
-    assert "set GCS_OAUTH_TOKEN" in error_of(url)
-    small.check(all_of(Dataset(url, headers={"Authorization": "Bearer t0ken"})))
-    monkeypatch.setenv("GCS_OAUTH_TOKEN", "t0ken\n")
-    assert all_of(url) == all_of(small.at())
+@pytest.fixture
+def gateway(small, stand_in, monkeypatch):
+    server = stand_in(Gateway(files_of(small.folder)))
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://localhost:{server.server_port}")
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "someone")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "hunter2")
+    return server
 
 
-def test_a_token_that_is_refused_in_mid_run_is_got_again(small, stand_in, tmp_path, monkeypatch):
-    gcs = stand_in(Gcs(files_of(small.folder), "first"))
-    monkeypatch.setenv("STORAGE_EMULATOR_HOST", gcs.url)
-    monkeypatch.setenv("SHARDFEED_GS_TOKEN_COMMAND", f"cat {tmp_path}/token")
-    (tmp_path / "token").write_text("first\n")
-    with Loader("gs://bucket", 16, **SLOW) as loader:
-        batches = iter(loader)
-        first = next(batches)
-        (tmp_path / "next").write_text("second\n")
-        (tmp_path / "next").replace(tmp_path / "token")
-        gcs.token = "second"
-        small.check([first, *batches])
-    assert gcs.statuses[401] > 0
+def test_botocore_agrees_with_the_gateway(gateway, monkeypatch):
+    look_up = socket.getaddrinfo
+    monkeypatch.setattr(socket, "getaddrinfo", lambda _, *rest: look_up("127.0.0.1", *rest))
+    session = botocore.session.Session()
+    gateway.needs_host = "PathStyleRequestNotAllowed"
+    with pytest.raises(botocore.exceptions.ClientError, match=gateway.needs_host):
+        session.create_client("s3").list_objects_v2(Bucket="bucket")
+    config = botocore.config.Config(s3={"addressing_style": "virtual"})
+    client = session.create_client("s3", config=config)
+    pages = client.get_paginator("list_objects_v2").paginate(Bucket="bucket")
+    assert [item["Key"] for page in pages for item in page["Contents"]] == sorted(gateway.files)
+    gateway.faults["get"] = [error(400, "RequestTimeout")]
+    reply = client.get_object(Bucket="bucket", Key="s-000.tar", Range="bytes=5-9")
+    assert reply["Body"].read() == gateway.files["s-000.tar"][5:10]
+
+
+@pytest.mark.parametrize("code", ["PathStyleRequestNotAllowed", "SecondLevelDomainForbidden"])
+def test_an_endpoint_that_needs_the_bucket_in_the_host(small, gateway, code):
+    gateway.needs_host = code
+    small.check(all_of("s3://bucket/"))
+    assert gateway.statuses.pop(400) > 0
+    Path(os.environ["AWS_CONFIG_FILE"]).write_text("[default]\ns3 =\n  addressing_style = virtual")
+    small.check(all_of("s3a://bucket/"))
+    assert gateway.statuses[400] == 0
+
+
+def test_a_directory_bucket_is_refused_by_name(no_internet):
+    assert "directory buckets" in error_of("s3://data--use1-az4--x-s3/*.tar")
+
+
+def test_request_timeouts_and_garbled_listings_pass(small, gateway):
+    def cut(reply):
+        return 200, {}, reply[2][: reply[2].rindex(b"<Size>")]
+
+    failed = (200, *error(500, "InternalError")[1:])
+    gateway.faults["list"] = [cut, (200, {}, b""), None, cut, failed]
+    gateway.faults["get"] = [None, error(400, "RequestTimeout"), error(400, "RequestTimeout")] * 20
+    assert all_of("s3://bucket/*.tar", **SLOW) == all_of(small.at(), **SLOW)
+    assert gateway.faults == {"list": [], "get": []}
+    gateway.faults["list"] = [cut] * 100
+    assert "garbled" in error_of("s3://bucket/s*.tar", retry_timeout=0.1)
+    gateway.faults["list"] = [(200, {}, b"<Welcome/>")]
+    assert "check the endpoint" in error_of("s3://bucket/s-*.tar")
+
+
+@pytest.mark.parametrize("lists_other_tags", [False, True])
+def test_a_listing_may_have_other_etags_but_hides_no_change(tmp_path, gateway, lists_other_tags):
+    shards = Shards(tmp_path, [30] * 40, sizes=(2000, 2000))
+    gateway.files = files_of(tmp_path)
+    gateway.dates = dict.fromkeys(gateway.files, gateway.dates["s-000.tar"])
+    gateway.page, gateway.lists_other_tags = 100, lists_other_tags
+    shards.check(all_of("s3://bucket/"))
+    # This shard is not read before the batches come near it.
+    with Loader("s3://bucket/*.tar", 4, shuffle=False, memory="1MiB") as loader:
+        gateway.write("s-037.tar", gateway.files["s-000.tar"])
+        with pytest.raises(Error, match=r"s-037\.tar.*changed during the run"):
+            epoch_of(loader)
+
+
+def test_errors_quote_the_service_and_name_the_remedy(gateway):
+    def message_for(reply):
+        gateway.faults["get"] = [reply] * 20
+        return error_of("s3://bucket/s-000.tar")
+
+    date = formatdate(time.time() + 3600, usegmt=True)
+    message = message_for(error(403, "RequestTimeTooSkewed", "It is too large.", Date=date))
+    assert '"It is too large."' in message and "clock is 60 minutes behind" in message
+    assert "x-amz-request-payer: requester" in message_for(error(403, "AccessDenied"))
+
+
+def test_keys_outlive_a_renewal_that_finds_none(small, s3, tmp_path, monkeypatch):
+    """The second run misses, as botocore does with an instance's metadata service."""
+    runs = tmp_path / "runs"
+    keys = json.dumps(s3.temporary_keys() | {"Version": 1, "Expiration": "%s"})
+    (tmp_path / "keys.sh").write_text(
+        f"echo >>{runs}; [ $(wc -l <{runs}) = 2 ] && echo {{}} && exit\n"
+        f"printf '{keys}' $(date -Iseconds -d +4sec)"
+    )
+    monkeypatch.setenv("SHARDFEED_AWS_KEY_COMMAND", f"sh {tmp_path}/keys.sh")
+    with Loader(small.at(f"s3://data/{ODD}"), 16, **SLOW) as loader:
+        wait_until(lambda: small.check(epoch_of(loader)) or len(runs.read_text()) >= 2)
+        small.check(loader)
+
+
+def test_a_metadata_service_that_is_missed_at_first(tidy, s3, stand_in, monkeypatch):
+    keys = s3.temporary_keys()
+    keys |= {"Code": "Success", "Token": keys["SessionToken"], "Expiration": "2100-01-01T00:00:00Z"}
+    misses = [(500, {}, b"")] * 2
+
+    def answer(path, query, headers):
+        text = json.dumps(keys) if path.endswith("/role") else "role"
+        return misses.pop() if misses else (200, {}, text.encode())
+
+    monkeypatch.setenv("AWS_EC2_METADATA_SERVICE_ENDPOINT", stand_in(Server(answer)).url)
+    monkeypatch.delenv("AWS_EC2_METADATA_DISABLED")
+    tidy.check(all_of("s3://data/tidy/"))
+    assert not misses

@@ -24,6 +24,7 @@ struct sf_reactor {
     sf_link completed; /* operations whose callbacks have yet to run */
     sf_link timers;    /* earliest first */
     uint64_t now_ms;
+    bool copies_inline;
 };
 
 static inline void sf_reactor_complete(sf_reactor *reactor, sf_op *op, int result)

@@ -29,6 +29,11 @@ sf_reactor_kind sf_reactor_kind_of(const sf_reactor *reactor)
     return reactor->kind;
 }
 
+void sf_reactor_copy_inline(sf_reactor *reactor)
+{
+    reactor->copies_inline = true;
+}
+
 uint64_t sf_reactor_now_ms(const sf_reactor *reactor)
 {
     return reactor->now_ms;

@@ -22,6 +22,9 @@ int sf_reactor_open(sf_reactor_kind kind, sf_reactor **out, sf_failure *failure)
 void sf_reactor_close(sf_reactor *reactor);
 sf_reactor_kind sf_reactor_kind_of(const sf_reactor *reactor);
 
+/** Make all copies on the reactor's own thread, which has nothing else to do. */
+void sf_reactor_copy_inline(sf_reactor *reactor);
+
 /** Sleep until something is due, then run the callbacks of everything that is due. */
 void sf_reactor_run_once(sf_reactor *reactor);
 /** The time at which the current sf_reactor_run_once() woke up. */

@@ -47,7 +47,7 @@ static struct io_uring_sqe *next_entry(sf_reactor *reactor)
 /* If the operation's last copy was large, data is piling up and another core should help. */
 static bool should_offload(sf_reactor *reactor, const sf_op *op)
 {
-    return SF_CONTAINER(reactor, uring_reactor, base)->offloads &&
+    return SF_CONTAINER(reactor, uring_reactor, base)->offloads && !reactor->copies_inline &&
            op->bytes >= SF_INLINE_COPY_BYTES && op->result >= (int)SF_INLINE_COPY_BYTES;
 }
 
@@ -55,8 +55,8 @@ static void uring_submit(sf_reactor *reactor, sf_op *op)
 {
     struct io_uring_sqe *sqe = next_entry(reactor);
     bool offload = should_offload(reactor, op);
-    unsigned bytes =
-        (unsigned)sf_min(op->bytes, offload ? OFFLOADED_COPY_BYTES : SF_INLINE_COPY_BYTES);
+    unsigned bytes = (unsigned)sf_min(
+        op->bytes, offload || reactor->copies_inline ? OFFLOADED_COPY_BYTES : SF_INLINE_COPY_BYTES);
     if (op->type == SF_OP_POLL)
         io_uring_prep_poll_add(sqe, op->fd, op->events);
     else if (op->type == SF_OP_RECV)

@@ -80,6 +80,29 @@ static void on_head(sf_transfer *transfer)
     apply(attempt, sf_judge_head(&question, &transfer->reply, sf_now_ms(), &transfer->failure));
 }
 
+/* This runs on an I/O thread, and follows what on_head() will do later. */
+static void judge_by_question(sf_transfer *shadow, void *knowledge)
+{
+    sf_question *question = knowledge;
+    sf_question now = *question;
+    now.position += shadow->stored_bytes;
+    sf_judgement judgement = sf_judge_head(&now, &shadow->reply, sf_now_ms(), &shadow->failure);
+    shadow->outcome = judgement.outcome;
+    shadow->skip_bytes = judgement.skip_bytes;
+    shadow->body_bytes = judgement.body_bytes;
+    question->request_bytes = judgement.request_bytes;
+    question->facts = judgement.facts;
+}
+
+bool sf_attempt_start_on_thread(sf_attempt *attempt, sf_io_threads *threads, sf_transport transport)
+{
+    if (!threads || attempt->transfer.sink || attempt->transfer.header)
+        return false;
+    sf_question question = question_of(attempt);
+    return sf_io_threads_start(threads, &attempt->transfer, transport,
+                               (sf_stand_in_judge){judge_by_question, &question, sizeof question});
+}
+
 static int on_sink(sf_transfer *transfer, const uint8_t *data, size_t bytes)
 {
     sf_request *request = attempt_of(transfer)->request;

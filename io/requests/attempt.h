@@ -4,7 +4,7 @@
 #define SF_IO_REQUESTS_ATTEMPT_H
 
 #include "io/requests/request.h"
-#include "io/transports/transfer.h"
+#include "io/transports/io_threads.h"
 
 typedef struct sf_attempt {
     sf_link link; /* in its host's list */
@@ -42,6 +42,11 @@ void sf_attempt_close(sf_attempt *attempt);
 /** Add the range, headers and credentials that an HTTP transfer needs. Returns 0, SF_PENDING while
  * credentials are being fetched, or a negative cause with the transfer's outcome set. */
 int sf_attempt_prepare(sf_attempt *attempt);
+
+/** Start a prepared transfer on an I/O thread. Returns false if it has to run on this one.
+ * `threads` may be NULL. */
+bool sf_attempt_start_on_thread(sf_attempt *attempt, sf_io_threads *threads,
+                                sf_transport transport);
 
 /** Settle the outcome and the failure's text, once the transfer is over. */
 void sf_attempt_conclude(sf_attempt *attempt);

@@ -144,8 +144,9 @@ void sf_host_pause(sf_host *host, const sf_attempt *attempt, uint64_t pause_ms, 
 sf_attempt *sf_host_find_stalled(sf_host *host, uint64_t now_ms)
 {
     SF_LIST_EACH(sf_attempt, attempt, &host->attempts) {
-        if (now_ms >=
-            attempt->transfer.active_ms + attempt->request->shard->tenant->access->stall_timeout_ms)
+        if (!attempt->transfer.is_paused &&
+            now_ms >= attempt->transfer.active_ms +
+                          attempt->request->shard->tenant->access->stall_timeout_ms)
             return attempt;
     }
     return NULL;

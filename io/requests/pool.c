@@ -25,6 +25,7 @@ struct sf_pool {
     sf_reactor *reactor;
     sf_curl curl;
     sf_http_fast fast;
+    sf_io_threads *io_threads;
     sf_thread_pool *cpu_thread_pool, *disk_thread_pool, *cache_thread_pool;
     sf_link hosts, residents;
     sf_link requests; /* linked by pool.link, oldest first */
@@ -238,6 +239,10 @@ static void watch(sf_timer *timer)
 {
     sf_host *host = SF_CONTAINER(timer, sf_host, watch_timer);
     uint64_t now_ms = sf_reactor_now_ms(host->pool->reactor);
+    SF_LIST_EACH(sf_attempt, each, &host->attempts) {
+        if (each->transfer.poll)
+            each->transfer.poll(&each->transfer);
+    }
     sf_attempt *attempt = sf_host_find_stalled(host, now_ms);
     sf_request *overdue = attempt ? NULL : sf_host_find_overdue(host, 2, now_ms);
     /* If there was no free slot for a hedged request, abort the slow transfer and resume it from
@@ -270,14 +275,20 @@ static bool start_transport(sf_host *host, sf_attempt *attempt)
 {
     const sf_request *request = attempt->request;
     sf_transfer *transfer = &attempt->transfer;
-    if (sf_url_is_file(transfer->location))
-        return sf_file_start(transfer);
     if (sf_url_is_pipe(transfer->location))
         return sf_pipe_start(transfer);
-    if (request->kind == SF_REQUEST_RANGE && !attempt->resolves && !request->pool.needs_curl &&
-        !request->shard->server.needs_curl && host->is_connected && sf_http_fast_suits(transfer))
-        return sf_http_fast_start(&host->pool->fast, transfer);
-    return sf_http_curl_start(&host->pool->curl, transfer);
+    bool is_fast = request->kind == SF_REQUEST_RANGE && !attempt->resolves &&
+                   !request->pool.needs_curl && !request->shard->server.needs_curl &&
+                   host->is_connected && sf_http_fast_suits(transfer);
+    sf_transport transport = sf_url_is_file(transfer->location) ? SF_TRANSPORT_FILE
+                             : is_fast                          ? SF_TRANSPORT_FAST
+                                                                : SF_TRANSPORT_CURL;
+    if (sf_attempt_start_on_thread(attempt, host->pool->io_threads, transport))
+        return true;
+    if (transport == SF_TRANSPORT_FILE)
+        return sf_file_start(transfer);
+    return is_fast ? sf_http_fast_start(&host->pool->fast, transfer)
+                   : sf_http_curl_start(&host->pool->curl, transfer);
 }
 
 /* Returns 0, SF_PENDING, or a negative cause with the transfer's outcome set. Only libcurl knows
@@ -386,6 +397,16 @@ void sf_request_submit(sf_request *request)
     enqueue_after(request, 0);
 }
 
+void sf_request_resume(sf_request *request)
+{
+    sf_transfer *transfer = request->pool.attempt ? &request->pool.attempt->transfer : NULL;
+    if (!transfer || !transfer->is_paused)
+        return;
+    transfer->is_paused = false;
+    transfer->active_ms = sf_now_ms();
+    transfer->resume(transfer);
+}
+
 bool sf_tenant_describe_wait(const sf_tenant *tenant, sf_failure *description)
 {
     const sf_link *requests = &tenant->pool->requests;
@@ -442,6 +463,11 @@ sf_reactor *sf_pool_reactor(const sf_pool *pool)
     return pool->reactor;
 }
 
+const sf_io_threads *sf_pool_io_threads(const sf_pool *pool)
+{
+    return pool->io_threads;
+}
+
 sf_thread_pool *sf_pool_cpu_thread_pool(const sf_pool *pool)
 {
     return pool->cpu_thread_pool;
@@ -457,7 +483,8 @@ sf_thread_pool *sf_pool_cache_thread_pool(const sf_pool *pool)
     return pool->cache_thread_pool;
 }
 
-int sf_pool_open(sf_reactor *reactor, sf_pool **out, sf_failure *failure)
+int sf_pool_open(sf_reactor *reactor, unsigned cpus, sf_io_thread_count io_threads, sf_pool **out,
+                 sf_failure *failure)
 {
     sf_pool *pool = calloc(1, sizeof *pool);
     if (!pool)
@@ -473,10 +500,12 @@ int sf_pool_open(sf_reactor *reactor, sf_pool **out, sf_failure *failure)
     pool->jitter_seed = (unsigned)(sf_now_ms() ^ (uint64_t)getpid() << 12);
     sf_list_init(&pool->hosts);
     sf_list_init(&pool->requests);
-    pool->cpu_thread_pool = sf_thread_pool_open(reactor, sf_usable_cpus());
+    pool->cpu_thread_pool = sf_thread_pool_open(reactor, cpus);
     pool->disk_thread_pool = sf_thread_pool_open(reactor, DISK_THREADS);
     pool->cache_thread_pool = sf_thread_pool_open(reactor, CACHE_THREADS);
-    if (!pool->cpu_thread_pool || !pool->disk_thread_pool || !pool->cache_thread_pool) {
+    pool->io_threads = io_threads.most ? sf_io_threads_open(reactor, io_threads) : NULL;
+    if ((io_threads.most && !pool->io_threads) || !pool->cpu_thread_pool ||
+        !pool->disk_thread_pool || !pool->cache_thread_pool) {
         rc = sf_fail_errno(failure, errno, "prepare threads");
         sf_pool_close(pool);
         return rc;
@@ -498,6 +527,7 @@ void sf_pool_close(sf_pool *pool)
     sf_thread_pool_close(pool->cpu_thread_pool);
     sf_thread_pool_close(pool->disk_thread_pool);
     sf_thread_pool_close(pool->cache_thread_pool);
+    sf_io_threads_close(pool->io_threads);
     sf_http_fast_clear(&pool->fast);
     sf_curl_close(&pool->curl);
     free(pool);

@@ -6,11 +6,14 @@
 
 #include "io/reactor/thread_pool.h"
 #include "io/requests/request.h"
+#include "io/transports/io_threads.h"
 
 typedef struct sf_pool sf_pool;
 
-/** Returns 0 or SF_CAUSE_SYSTEM. The reactor must outlive the pool. */
-int sf_pool_open(sf_reactor *reactor, sf_pool **out, sf_failure *failure);
+/** Returns 0 or SF_CAUSE_SYSTEM. The reactor must outlive the pool. Without I/O threads, transfers
+ * run on the reactor's thread. */
+int sf_pool_open(sf_reactor *reactor, unsigned cpus, sf_io_thread_count io_threads, sf_pool **out,
+                 sf_failure *failure);
 /** Every tenant must have left. Does nothing if `pool` is NULL. */
 void sf_pool_close(sf_pool *pool);
 
@@ -25,16 +28,21 @@ typedef struct sf_pool_resident {
 sf_link *sf_pool_residents(sf_pool *pool);
 
 sf_reactor *sf_pool_reactor(const sf_pool *pool);
+/** NULL if transfers run on the reactor's thread. */
+const sf_io_threads *sf_pool_io_threads(const sf_pool *pool);
 /** A thread for each core. */
 sf_thread_pool *sf_pool_cpu_thread_pool(const sf_pool *pool);
 /** Threads that may wait for the local disk. */
 sf_thread_pool *sf_pool_disk_thread_pool(const sf_pool *pool);
-/** Threads for the block cache's writes, so that no read queues behind them. */
+/** Threads for writes to the block cache and to spools, so that no read queues behind them. */
 sf_thread_pool *sf_pool_cache_thread_pool(const sf_pool *pool);
 
 /** Queue a request for a shard's bytes as they are stored. Its callbacks run later, from the
  * reactor. */
 void sf_request_submit(sf_request *request);
+
+/** Go on with a request whose sink has asked for a pause. The sink may run inside this call. */
+void sf_request_resume(sf_request *request);
 
 /** Say what the tenant's most urgent request is waiting for. Returns false if it has none. */
 bool sf_tenant_describe_wait(const sf_tenant *tenant, sf_failure *description);

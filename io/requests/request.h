@@ -167,7 +167,8 @@ typedef struct sf_request {
     /* Options that only the pool reads. */
     sf_request_kind kind;
     /** Takes the bytes that follow `received`, in place of `buffer`, for SF_REQUEST_ALL and
-     * SF_REQUEST_QUERY. Returns 0 or a negative cause. */
+     * SF_REQUEST_QUERY. Returns 0, a negative cause, or SF_PENDING to pause until
+     * sf_request_resume(). */
     int (*sink)(struct sf_request *request, const uint8_t *data, size_t bytes, sf_failure *failure);
     /** Receives each line of each reply's head. */
     void (*header)(struct sf_request *request, const char *line, size_t bytes);

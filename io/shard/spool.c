@@ -1,21 +1,23 @@
 #include "io/shard/spool.h"
 
+#include "io/cache/spool_writer.h"
 #include "io/shard/layer.h"
-#include "io/shard/spool_file.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
 #define DECODED_STEP_BYTES (256 * SF_KIB)
+/* A spool stops filling while this much waits for the disk. */
+#define MAX_QUEUED_BYTES SF_MIB
 
 struct sf_spool {
     sf_shard *shard;
     sf_reader *next;
     uint32_t holders; /* its owner and its readings */
-    sf_spool_file file;
+    sf_spool_writer *writer;
     bool is_decoded, is_filling, has_ended;
-    uint64_t start, end, goal;
-    uint64_t idle_bytes; /* that this spool has added to the tenant's count */
+    uint64_t start, end, goal; /* `end` includes what has yet to be written */
+    uint64_t idle_bytes;       /* that this spool has added to the tenant's count */
     sf_link waiting;
     sf_request fill;
     uint8_t *step; /* for decoded bytes on their way */
@@ -31,6 +33,8 @@ typedef struct {
     int number;
 } reading;
 
+static void on_written(void *owner);
+
 static sf_spool *open_spool(sf_shard *shard, bool is_decoded, uint64_t start, uint64_t goal,
                             sf_reader *next)
 {
@@ -45,7 +49,12 @@ static sf_spool *open_spool(sf_shard *shard, bool is_decoded, uint64_t start, ui
                         .end = start,
                         .goal = goal};
     sf_list_init(&spool->waiting);
-    return spool;
+    spool->writer = sf_spool_writer_open(shard->tenant->pool, shard->tenant->spooling.folder,
+                                         (sf_waker){on_written, spool});
+    if (spool->writer)
+        return spool;
+    free(spool);
+    return NULL;
 }
 
 sf_spool *sf_spool_open_stored(sf_shard *shard, sf_reader *next)
@@ -72,7 +81,7 @@ static void release(sf_spool *spool)
         return;
     sf_request_cancel(&spool->fill);
     spool->shard->tenant->spooling.idle_bytes -= spool->idle_bytes;
-    sf_spool_file_close(&spool->file);
+    sf_spool_writer_close(spool->writer);
     free(spool->step);
     free(spool);
 }
@@ -103,7 +112,11 @@ static bool may_stay(sf_spool *spool)
     if (bytes == spool->idle_bytes)
         return true;
     uint64_t all = tenant->spooling.idle_bytes - spool->idle_bytes + bytes;
-    if (all > tenant->spooling.max_idle_bytes || all > sf_spool_file_free_bytes(&spool->file))
+    sf_spool_progress progress = sf_spool_writer_progress(spool->writer);
+    /* The free space is not known before the first write has ended, which asks again. */
+    if (progress.written_bytes == 0 && all <= tenant->spooling.max_idle_bytes)
+        return true;
+    if (all > tenant->spooling.max_idle_bytes || all > progress.free_bytes)
         return false;
     tenant->spooling.idle_bytes = all;
     spool->idle_bytes = bytes;
@@ -122,28 +135,35 @@ void sf_spools_tidy(sf_shard *shard)
         sf_spool_disown(&shard->spools.stored);
 }
 
-static int append(sf_spool *spool, const uint8_t *data, uint64_t bytes, sf_failure *failure)
+static void append(sf_spool *spool, const uint8_t *data, uint64_t bytes)
 {
-    if (sf_spool_file_write(&spool->file, spool->shard->tenant->spooling.folder, data, bytes,
-                            spool->end - spool->start)) {
-        spool->end += bytes;
-        return 0;
-    }
-    int number = errno;
+    sf_spool_writer_append(spool->writer, data, bytes);
+    spool->end += bytes;
+}
+
+static bool is_behind(const sf_spool *spool)
+{
+    return sf_spool_writer_progress(spool->writer).queued_bytes >= MAX_QUEUED_BYTES;
+}
+
+static void fail_to_write(sf_spool *spool, sf_spool_progress progress)
+{
     const char *remedy =
-        number == EMFILE  ? "raise ulimit -n"
-        : number == EFBIG ? "raise ulimit -f"
+        progress.error == EMFILE  ? "raise ulimit -n"
+        : progress.error == EFBIG ? "raise ulimit -f"
         : spool->is_decoded
             ? "point SHARDFEED_CACHE to a larger disk, or use fewer lanes or more memory"
             : "point SHARDFEED_CACHE to a larger disk, or use fewer lanes";
-    return sf_fail(failure, SF_CAUSE_SYSTEM, "cannot keep its bytes in %.300s: %s; %s",
-                   spool->file.folder, strerror(number), remedy);
+    sf_failure_set(&spool->failure, SF_CAUSE_SYSTEM, "%s: cannot keep its bytes in %.300s: %s; %s",
+                   sf_url_redact(spool->shard->location).text, progress.folder,
+                   strerror(progress.error), remedy);
+    sf_request_cancel(&spool->fill);
+    spool->is_filling = false;
 }
 
 int sf_spool_write(sf_spool *spool, const uint8_t *data, uint64_t bytes, sf_failure *failure)
 {
-    if (!spool->failure.cause && append(spool, data, bytes, &spool->failure) < 0)
-        sf_failure_prefix(&spool->failure, "%s", sf_url_redact(spool->shard->location).text);
+    append(spool, data, bytes);
     if (spool->failure.cause)
         *failure = spool->failure;
     return spool->failure.cause;
@@ -151,8 +171,7 @@ int sf_spool_write(sf_spool *spool, const uint8_t *data, uint64_t bytes, sf_fail
 
 void sf_spool_seed(sf_spool *spool, const uint8_t *data, uint64_t bytes)
 {
-    sf_failure ignored;
-    append(spool, data, bytes, &ignored);
+    append(spool, data, bytes);
 }
 
 static sf_thread_pool *thread_pool_of(const sf_spool *spool)
@@ -165,9 +184,13 @@ static sf_thread_pool *thread_pool_of(const sf_spool *spool)
 static void serve(sf_spool *spool, reading *read)
 {
     const sf_request *request = read->request;
-    if (request->offset + request->bytes > spool->end && !spool->has_ended && !spool->failure.cause)
+    sf_spool_progress progress = sf_spool_writer_progress(spool->writer);
+    uint64_t end = spool->start + progress.written_bytes;
+    bool is_final = (spool->has_ended || spool->failure.cause) &&
+                    (end == spool->end || (progress.error && spool->failure.cause));
+    if (request->offset + request->bytes > end && !is_final)
         return;
-    read->bytes = sf_min(request->bytes, spool->end - sf_min(request->offset, spool->end));
+    read->bytes = sf_min(request->bytes, end - sf_min(request->offset, end));
     sf_link_remove(&read->link);
     sf_thread_pool_submit(thread_pool_of(spool), &read->job);
 }
@@ -180,23 +203,16 @@ static void serve_all(sf_spool *spool)
 
 static int take_stored(sf_request *fill, const uint8_t *data, size_t bytes, sf_failure *failure)
 {
-    int rc = append(fill->owner, data, bytes, failure);
-    serve_all(fill->owner);
-    return rc;
+    (void)failure;
+    append(fill->owner, data, bytes);
+    return is_behind(fill->owner) ? SF_PENDING : 0;
 }
 
 static void fill_more(sf_spool *spool);
 
-static void on_filled(sf_request *fill, const sf_failure *failure)
+/* This may free the spool. */
+static void proceed(sf_spool *spool)
 {
-    sf_spool *spool = fill->owner;
-    spool->is_filling = false;
-    if (failure)
-        spool->failure = *failure;
-    else if (spool->is_decoded && append(spool, spool->step, fill->received, &spool->failure) < 0)
-        sf_failure_prefix(&spool->failure, "%s", sf_url_redact(spool->shard->location).text);
-    else
-        spool->has_ended = !spool->is_decoded || fill->received < fill->bytes;
     fill_more(spool);
     serve_all(spool);
     if (!spool->is_filling) {
@@ -206,9 +222,34 @@ static void on_filled(sf_request *fill, const sf_failure *failure)
     }
 }
 
+static void on_written(void *owner)
+{
+    sf_spool *spool = owner;
+    sf_spool_progress progress = sf_spool_writer_progress(spool->writer);
+    if (progress.error && !spool->failure.cause)
+        fail_to_write(spool, progress);
+    if (spool->is_filling && !spool->is_decoded && !is_behind(spool))
+        sf_request_resume(&spool->fill);
+    proceed(spool);
+}
+
+static void on_filled(sf_request *fill, const sf_failure *failure)
+{
+    sf_spool *spool = fill->owner;
+    spool->is_filling = false;
+    if (failure) {
+        spool->failure = *failure;
+    } else {
+        append(spool, spool->step, spool->is_decoded ? fill->received : 0);
+        spool->has_ended = !spool->is_decoded || fill->received < fill->bytes;
+    }
+    proceed(spool);
+}
+
 static void fill_more(sf_spool *spool)
 {
-    if (spool->is_filling || spool->has_ended || spool->failure.cause || spool->end >= spool->goal)
+    if (spool->is_filling || spool->has_ended || spool->failure.cause ||
+        spool->end >= spool->goal || is_behind(spool))
         return;
     if (spool->is_decoded && !spool->step && !(spool->step = malloc(DECODED_STEP_BYTES))) {
         sf_failure_set(&spool->failure, SF_CAUSE_SYSTEM, "out of memory");
@@ -234,7 +275,7 @@ static void read_file(sf_job *job)
 {
     reading *read = SF_CONTAINER(job, reading, job);
     const sf_request *request = read->request;
-    if (!sf_spool_file_read(&read->spool->file, request->buffer, read->bytes,
+    if (!sf_spool_file_read(sf_spool_writer_file(read->spool->writer), request->buffer, read->bytes,
                             request->offset - read->spool->start))
         read->number = errno;
 }
@@ -259,7 +300,7 @@ static void on_read(sf_job *job)
     sf_failure failure = is_short ? spool->failure : (sf_failure){0};
     if (read->number)
         sf_failure_set_errno(&failure, read->number, "read from a spool in %.300s",
-                             spool->file.folder);
+                             sf_spool_writer_progress(spool->writer).folder);
     if (!failure.cause && is_short && !spool->is_decoded && sf_shard_is_plain(shard) &&
         !shard->pinned)
         sf_shard_found_end(shard, spool->end, &failure);

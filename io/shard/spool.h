@@ -19,11 +19,12 @@ sf_spool *sf_spool_open_decoded(sf_shard *shard, uint64_t start, uint64_t goal, 
 
 /** A spool of the bytes that its owner writes, the first of which has the offset `start`. */
 sf_spool *sf_spool_open_written(sf_shard *shard, uint64_t start);
-/** Append to such a spool. Returns 0, or a negative cause with which reads past its end fail too.
+/** Append to such a spool. Returns 0, or the negative cause of an earlier write, with which reads
+ * fail too.
  */
 int sf_spool_write(sf_spool *spool, const uint8_t *data, uint64_t bytes, sf_failure *failure);
 
-/** Give a new spool its first bytes. If they cannot be written, they are decoded again. */
+/** Give a new spool its first bytes. */
 void sf_spool_seed(sf_spool *spool, const uint8_t *data, uint64_t bytes);
 
 /** Read from a spool. A request that passes the end gets fewer bytes. If `spool` is NULL, the

@@ -9,7 +9,10 @@
 /* The next window has to find its first header in the decompressor's history. */
 #define MAX_OVERSHOOT_BYTES (SF_DECOMPRESSOR_HISTORY_BYTES / 2)
 /* A scan on the CPU pool takes this much at a time, because cancelling waits for a running job. */
-#define MAX_JOB_BYTES SF_MIB
+#define COSTLY_JOB_BYTES SF_MIB
+#define JOB_BYTES (16 * SF_MIB)
+/* A scan of less takes no longer than handing it to another thread. */
+#define MIN_JOB_BYTES (64 * SF_KIB)
 
 struct sf_load {
     sf_load_plan plan;
@@ -20,6 +23,7 @@ struct sf_load {
     const sf_format *format; /* set when the scan begins */
     int scan_state;
     bool scans_on_pool;
+    uint64_t job_bytes;
 
     /* While is_scanning, a job on the CPU pool owns the members from here down to `failure`. It
      * reads only bytes that have arrived, and no further read starts until it has ended. */
@@ -110,7 +114,7 @@ static void on_job_done(sf_job *job)
 
 static void start_job(sf_load *load, sf_view view)
 {
-    uint64_t end = load->need.offset + load->need.bytes + MAX_JOB_BYTES;
+    uint64_t end = load->need.offset + load->need.bytes + load->job_bytes;
     view.bytes = sf_min(view.bytes, end - sf_min(view.offset, end));
     load->job_view = view;
     load->job =
@@ -399,7 +403,10 @@ static bool begin(sf_load *load)
     if (plan->scan) {
         load->format = sf_shard_format(plan->shard);
         load->scan = load->format->scan_open(&load->scan_plan);
-        load->scans_on_pool = load->format->scan_is_costly(&load->scan_plan);
+        bool is_costly = load->format->scan_is_costly(&load->scan_plan);
+        load->job_bytes = is_costly ? COSTLY_JOB_BYTES : JOB_BYTES;
+        load->scans_on_pool = is_costly || (sf_pool_io_threads(plan->shard->tenant->pool) &&
+                                            plan->bytes >= MIN_JOB_BYTES);
         load->scan_state = SF_SCAN_NEED;
         load->need = (sf_range){plan->start, sf_min(load->format->unit_bytes, left)};
     }

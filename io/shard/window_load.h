@@ -7,7 +7,8 @@
  * costly, so there a load goes only a little past the window's end, and can spool what does not
  * fit.
  *
- * A scan that its format calls costly runs on the CPU pool, and so does its observer. */
+ * A scan runs on the CPU pool, and its observer with it, if its format calls it costly, or if it is
+ * of a whole window and transfers run on I/O threads. */
 #ifndef SF_IO_SHARD_WINDOW_LOAD_H
 #define SF_IO_SHARD_WINDOW_LOAD_H
 

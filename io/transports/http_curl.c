@@ -41,6 +41,11 @@ static void curl_abort(sf_transfer *transfer)
     release(transfer->state);
 }
 
+static void curl_resume(sf_transfer *transfer)
+{
+    curl_easy_pause(((curl_job *)transfer->state)->easy, CURLPAUSE_CONT);
+}
+
 static void judge(curl_job *job)
 {
     job->judged = true;
@@ -78,6 +83,8 @@ static size_t on_body(char *data, size_t one, size_t bytes, void *user)
     curl_job *job = user;
     sf_transfer *transfer = job->transfer;
     size_t wanted = 0;
+    if (transfer->is_paused)
+        return CURL_WRITEFUNC_PAUSE;
     if (!job->judged) {
         transfer->reply.html |= sf_reply_is_page(data, bytes);
         judge(job);
@@ -211,6 +218,7 @@ bool sf_http_curl_start(sf_curl *curl, sf_transfer *transfer)
         *job = (curl_job){.curl = curl, .transfer = transfer, .easy = curl_easy_init()};
         transfer->state = job;
         transfer->abort = curl_abort;
+        transfer->resume = curl_resume;
         if (job->easy && configure(job) &&
             curl_multi_add_handle(curl->multi, job->easy) == CURLM_OK)
             return true;

@@ -130,8 +130,14 @@ static void on_output(sf_op *op, int result)
         end_transfer(child);
     else if (bytes == 0)
         reap(&child->reap_timer);
-    else
+    else if (!transfer->is_paused)
         sf_reactor_poll(transfer->reactor, op, child->output_fd, POLLIN);
+}
+
+static void pipe_resume(sf_transfer *transfer)
+{
+    command *child = transfer->state;
+    sf_reactor_poll(transfer->reactor, &child->output_op, child->output_fd, POLLIN);
 }
 
 /* The command gets its own session, so that all its processes can be killed, and none of them can
@@ -201,6 +207,7 @@ bool sf_pipe_start(sf_transfer *transfer)
                        .reap_timer.fire = reap};
     transfer->state = child;
     transfer->abort = pipe_abort;
+    transfer->resume = pipe_resume;
     transfer->skip_bytes = transfer->offset;
     transfer->body_bytes = SF_UNKNOWN;
     int number = start(child);

@@ -36,12 +36,14 @@ size_t sf_transfer_take(sf_transfer *transfer, const uint8_t *data, size_t bytes
     uint64_t stored = sf_min(bytes - skipped, transfer->body_bytes);
     transfer->skip_bytes -= skipped;
     note_activity(transfer, skipped);
-    if (!transfer->sink) {
+    if (!transfer->sink)
         memcpy(sf_transfer_space(transfer), data + skipped, stored);
-    } else if (transfer->sink(transfer, data + skipped, stored) < 0) {
+    int rc = transfer->sink ? transfer->sink(transfer, data + skipped, stored) : 0;
+    if (rc < 0) {
         transfer->outcome = SF_OUTCOME_FATAL;
         return 0;
     }
+    transfer->is_paused = rc == SF_PENDING;
     sf_transfer_stored(transfer, stored);
     return skipped + stored;
 }

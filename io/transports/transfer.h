@@ -54,8 +54,9 @@ typedef struct sf_transfer {
      * A file is described as a reply with status 0, both before and after it is read. A pipe has no
      * reply, and is not judged. */
     void (*judge)(struct sf_transfer *transfer);
-    /** Takes the body in place of `buffer`, or is NULL. Returns 0, or a negative cause with
-     * `failure` filled. */
+    /** Takes the body in place of `buffer`, or is NULL. Returns 0, a negative cause with
+     * `failure` filled, or SF_PENDING if it has taken the bytes and wants no more until `resume`.
+     */
     int (*sink)(struct sf_transfer *transfer, const uint8_t *data, size_t bytes);
     /** Reports that `stored_bytes` has grown by `bytes`. */
     void (*stored)(struct sf_transfer *transfer, uint64_t bytes);
@@ -66,6 +67,11 @@ typedef struct sf_transfer {
     void *state;
     /** Stop the transfer. On return no callback will run, and the buffer is no longer written. */
     void (*abort)(struct sf_transfer *transfer);
+    /** Run the callbacks for what has happened on an I/O thread, except `ended`. May be NULL. */
+    void (*poll)(struct sf_transfer *transfer);
+    /** Go on after the sink has asked for a pause. */
+    void (*resume)(struct sf_transfer *transfer);
+    bool is_paused;
     sf_reply reply;
     sf_address peer; /* that the transfer was connected to, if known; valid once it is over */
     sf_name_status name_status;      /* of the host's name, or the proxy's */

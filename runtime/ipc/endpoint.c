@@ -3,6 +3,7 @@
 #include "io/locations/location.h"
 #include "runtime/ipc/protocol.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -14,6 +15,36 @@
 #include <sys/un.h>
 
 #define LOCK_SUFFIX ".lock"
+
+typedef struct {
+    char text[100];
+} job_name;
+
+/* A scheduler ends a job's processes with the job, and Slurm a step's with the step. Each has its
+ * own cores and memory too, so they must not share a server. The first variable names the job, and
+ * the second its step or its task in an array. */
+static job_name name_of_job(void)
+{
+    static const char *const schedulers[][2] = {
+        {"SLURM_JOB_ID", "SLURM_STEP_ID"},
+        {"PBS_JOBID", "PBS_ARRAY_INDEX"},
+        {"LSB_JOBID", "LSB_JOBINDEX"},
+        {"JOB_ID", "SGE_TASK_ID"},
+    };
+    job_name name = {""};
+    for (size_t i = 0; !*name.text && i < SF_COUNT(schedulers); i++) {
+        const char *job = SF_FIRST_SET(schedulers[i][0]);
+        const char *part = SF_FIRST_SET(schedulers[i][1]);
+        /* JOB_ID alone could be anybody's variable. SGE always sets the other too. */
+        if (*job && (*part || strcmp(schedulers[i][0], "JOB_ID") != 0))
+            snprintf(name.text, sizeof name.text, "-job%.40s%s%.20s", job, *part ? "-" : "", part);
+    }
+    for (char *c = name.text; *c; c++) {
+        if (!isalnum((uint8_t)*c) && *c != '-')
+            *c = '_';
+    }
+    return name;
+}
 
 /* TMPDIR and XDG_RUNTIME_DIR are not used, because launchers give each rank its own, or share one
  * among machines. */
@@ -30,11 +61,8 @@ static int locate_default(sf_endpoint *endpoint, sf_failure *failure)
                        "%s is not a private folder of this user; "
                        "remove it, or name another socket in SHARDFEED_SERVER",
                        folder);
-    /* Slurm ends a job's processes with the job, so jobs must not share a server. */
-    const char *job = getenv("SLURM_JOB_ID");
-    int job_bytes = job ? (int)sf_min(strspn(job, "0123456789_"), 32) : 0;
-    snprintf(endpoint->path, sizeof endpoint->path, "%s/v%d%s%.*s.sock", folder,
-             SF_PROTOCOL_VERSION, job_bytes ? "-job" : "", job_bytes, job_bytes ? job : "");
+    snprintf(endpoint->path, sizeof endpoint->path, "%s/v%d%s.sock", folder, SF_PROTOCOL_VERSION,
+             name_of_job().text);
     return 0;
 }
 

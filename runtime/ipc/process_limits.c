@@ -2,6 +2,7 @@
 
 #include "io/base/base.h"
 
+#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -31,7 +32,25 @@ static uint64_t read_number(const char *folder, const char *name, const char *la
     return number;
 }
 
-static uint64_t group_limit(const char *folder)
+/* A controller of cgroups, and the limit that it sets in one group's folder. */
+typedef struct {
+    const char *name;
+    uint64_t (*limit)(const char *folder);
+} controller;
+
+/* cpu.max has "QUOTA PERIOD", or "max PERIOD". In version 1, no quota is -1. */
+static uint64_t cpu_limit(const char *folder)
+{
+    uint64_t quota = read_number(folder, "cpu.max", "");
+    char label[32];
+    snprintf(label, sizeof label, "%" PRIu64 " ", quota);
+    uint64_t period = quota ? read_number(folder, "cpu.max", label)
+                            : read_number(folder, "cpu.cfs_period_us", "");
+    quota = quota ? quota : read_number(folder, "cpu.cfs_quota_us", "");
+    return quota && quota < INT64_MAX && period ? (quota + period - 1) / period : UINT64_MAX;
+}
+
+static uint64_t memory_limit(const char *folder)
 {
     static const struct {
         const char *name, *label;
@@ -49,18 +68,19 @@ static uint64_t group_limit(const char *folder)
     return lowest;
 }
 
-/* Whether a list such as "cpu,memory" has the memory controller. */
-static bool lists_memory(const char *list)
+/* Whether a list such as "cpu,memory" has the controller. */
+static bool lists(const char *list, const controller *kind)
 {
     for (; *list; list += strcspn(list, ","), list += *list == ',') {
-        if (sf_starts_with(list, "memory") && strchr(",:\n", list[strlen("memory")]))
+        if (sf_starts_with(list, kind->name) && strchr(",:\n", list[strlen(kind->name)]))
             return true;
     }
     return false;
 }
 
 /* Lines of /proc/self/cgroup are "4:cpu,memory:/path" in version 1, and "0::/path" in version 2. */
-static bool find_group(const char *root, bool version_2, char path[PATH_MAX])
+static bool find_group(const char *root, const controller *kind, bool version_2,
+                       char path[PATH_MAX])
 {
     FILE *file = open_in(root, "proc/self/cgroup");
     if (!file)
@@ -73,7 +93,7 @@ static bool find_group(const char *root, bool version_2, char path[PATH_MAX])
         if (!end)
             continue;
         *end = 0;
-        found = version_2 ? !*controllers : lists_memory(controllers);
+        found = version_2 ? !*controllers : lists(controllers, kind);
         snprintf(path, PATH_MAX, "%s", end + 1);
     }
     fclose(file);
@@ -81,8 +101,8 @@ static bool find_group(const char *root, bool version_2, char path[PATH_MAX])
 }
 
 /* A container's mount shows only the part of the hierarchy below `top`. */
-static uint64_t hierarchy_limit(const char *root, const char *top, const char *mount_point,
-                                const char *group)
+static uint64_t hierarchy_limit(const char *root, const controller *kind, const char *top,
+                                const char *mount_point, const char *group)
 {
     size_t top_bytes = strcmp(top, "/") == 0 ? 0 : strlen(top);
     if (strncmp(group, top, top_bytes) != 0 || !strchr("/", group[top_bytes]))
@@ -90,40 +110,63 @@ static uint64_t hierarchy_limit(const char *root, const char *top, const char *m
     char folder[2 * PATH_MAX];
     snprintf(folder, sizeof folder, "%s%s%s", root, mount_point, group + top_bytes);
     char *below = folder + strnlen(folder, strlen(root) + strlen(mount_point));
-    uint64_t lowest = group_limit(folder);
+    uint64_t lowest = kind->limit(folder);
     for (char *slash; (slash = strrchr(below, '/'));) {
         *slash = 0;
-        lowest = sf_min(lowest, group_limit(folder));
+        lowest = sf_min(lowest, kind->limit(folder));
     }
     return lowest;
 }
 
 /* A line of mountinfo is "36 27 0:32 TOP MOUNT_POINT rw - TYPE SOURCE OPTIONS". */
-static uint64_t mount_limit(const char *root, char *line)
+static uint64_t mount_limit(const char *root, const controller *kind, char *line)
 {
     const char *type = strstr(line, " - ");
     bool version_2 = type && sf_starts_with(type, " - cgroup2 ");
     bool version_1 =
-        type && sf_starts_with(type, " - cgroup ") && lists_memory(strrchr(type, ' ') + 1);
+        type && sf_starts_with(type, " - cgroup ") && lists(strrchr(type, ' ') + 1, kind);
     char group[PATH_MAX];
-    if (!(version_1 || version_2) || !find_group(root, version_2, group))
+    if (!(version_1 || version_2) || !find_group(root, kind, version_2, group))
         return UINT64_MAX;
     const char *fields[5];
     for (size_t i = 0; i < SF_COUNT(fields); i++)
         fields[i] = strsep(&line, " ");
-    return line ? hierarchy_limit(root, fields[3], fields[4], group) : UINT64_MAX;
+    return line ? hierarchy_limit(root, kind, fields[3], fields[4], group) : UINT64_MAX;
 }
 
-uint64_t sf_cgroup_memory_bytes(const char *root)
+static uint64_t cgroup_limit(const char *root, const controller *kind)
 {
     uint64_t lowest = UINT64_MAX;
     FILE *mounts = open_in(root, "proc/self/mountinfo");
     if (!mounts)
         return lowest;
     for (char line[PATH_MAX]; fgets(line, sizeof line, mounts);)
-        lowest = sf_min(lowest, mount_limit(root, line));
+        lowest = sf_min(lowest, mount_limit(root, kind, line));
     fclose(mounts);
     return lowest;
+}
+
+uint64_t sf_cgroup_memory_bytes(const char *root)
+{
+    return cgroup_limit(root, &(controller){"memory", memory_limit});
+}
+
+uint64_t sf_cgroup_cpus(const char *root)
+{
+    return cgroup_limit(root, &(controller){"cpu", cpu_limit});
+}
+
+unsigned sf_process_cpus(void)
+{
+    return (unsigned)sf_min(sf_usable_cpus(), sf_cgroup_cpus(""));
+}
+
+/* The kernel cuts the mask down to the cpuset. */
+void sf_process_unbind(void)
+{
+    cpu_set_t all;
+    memset(&all, 0xff, sizeof all);
+    sched_setaffinity(0, sizeof all, &all);
 }
 
 uint64_t sf_process_memory_bytes(void)

@@ -11,6 +11,15 @@ uint64_t sf_process_memory_bytes(void);
  * /proc and /sys are looked for below `root`, which is "" outside tests. */
 uint64_t sf_cgroup_memory_bytes(const char *root);
 
+/** How many cores this process can keep busy: those that it may run on, or fewer by its cgroups. */
+unsigned sf_process_cpus(void);
+/** The lowest CPU quota of this process's cgroups and their parents in whole cores, or UINT64_MAX.
+ */
+uint64_t sf_cgroup_cpus(const char *root);
+/** Let this process run on all cores of its cpuset, and not only on those of its parent, which a
+ * launcher may have bound to one. */
+void sf_process_unbind(void);
+
 /** The soft value of a resource limit, or UINT64_MAX. */
 uint64_t sf_process_limit(int resource);
 

@@ -167,8 +167,12 @@ int sf_server_run(sf_endpoint *endpoint, bool leave_when_idle, void (*ready)(voi
     int rc = self.signal_fd < 0 ? self.signal_fd : sf_reactor_kind_from_environment(&kind, failure);
     if (rc == 0)
         rc = sf_reactor_open(kind, &self.sessions.reactor, failure);
+    unsigned cpus = sf_process_cpus();
+    sf_io_thread_count io_threads;
     if (rc == 0)
-        rc = sf_pool_open(self.sessions.reactor, &self.sessions.pool, failure);
+        rc = sf_io_thread_count_from_environment(cpus, &io_threads, failure);
+    if (rc == 0)
+        rc = sf_pool_open(self.sessions.reactor, cpus, io_threads, &self.sessions.pool, failure);
     if (rc == 0) {
         log_start(&self);
         ready();

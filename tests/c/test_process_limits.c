@@ -32,7 +32,7 @@ static void the_lowest_limit_of_nested_cgroups_counts(void **state)
     (void)state;
     static const struct {
         const char *name, *mounts, *groups, *files[2][2];
-        uint64_t bytes;
+        uint64_t limit;
     } cases[] = {
         {"no limit", V2, "0::/a\n", {{"cg/a/memory.max", "max\n"}}, UINT64_MAX},
         {"a Slurm job above its task",
@@ -62,6 +62,21 @@ static void the_lowest_limit_of_nested_cgroups_counts(void **state)
          "4:cpu,memory:/docker/1/own\n",
          {{"cg/memory.limit_in_bytes", "800\n"}, {"cg/own/memory.limit_in_bytes", "200\n"}},
          200},
+        {"cores",
+         V2,
+         "0::/job/step\n",
+         {{"cg/job/cpu.max", "250000 100000\n"}, {"cg/job/step/cpu.max", "max 100000\n"}},
+         3},
+        {"cores in version 1",
+         V1,
+         "5:cpu:/\n",
+         {{"cg/cpu/cpu.cfs_quota_us", "200000\n"}, {"cg/cpu/cpu.cfs_period_us", "100000\n"}},
+         2},
+        {"cores without a quota",
+         V1,
+         "5:cpu:/\n",
+         {{"cg/cpu/cpu.cfs_quota_us", "-1\n"}, {"cg/cpu/cpu.cfs_period_us", "100000\n"}},
+         UINT64_MAX},
     };
     for (size_t i = 0; i < SF_COUNT(cases); i++) {
         char root[] = "/tmp/shardfeed-test-XXXXXX";
@@ -70,9 +85,10 @@ static void the_lowest_limit_of_nested_cgroups_counts(void **state)
         write_file(root, "proc/self/cgroup", cases[i].groups);
         for (size_t n = 0; n < 2 && cases[i].files[n][0]; n++)
             write_file(root, cases[i].files[n][0], cases[i].files[n][1]);
-        uint64_t bytes = sf_cgroup_memory_bytes(root);
+        uint64_t limit = sf_starts_with(cases[i].name, "cores") ? sf_cgroup_cpus(root)
+                                                                : sf_cgroup_memory_bytes(root);
         nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
-        expect(bytes == cases[i].bytes, "%s: got %ju", cases[i].name, (uintmax_t)bytes);
+        expect(limit == cases[i].limit, "%s: got %ju", cases[i].name, (uintmax_t)limit);
     }
 }
 

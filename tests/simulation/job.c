@@ -255,7 +255,8 @@ static void step(sf_timer *timer)
     self->is_at_barrier = settings->is_synchronous && self->batches > fewest_batches();
     if (self->is_at_barrier)
         return;
-    if ((!at->pool && sf_pool_open(&world.reactor, &at->pool, &failure) < 0) ||
+    if ((!at->pool &&
+         sf_pool_open(&world.reactor, 1, (sf_io_thread_count){0}, &at->pool, &failure) < 0) ||
         (!self->consumer && !connect_to_server(self))) {
         start_again(self, "no memory to connect");
         return;

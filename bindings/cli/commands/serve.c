@@ -2,6 +2,7 @@
 
 #include "bindings/cli/common/flags.h"
 #include "bindings/cli/common/messages.h"
+#include "runtime/ipc/process_limits.h"
 #include "runtime/server/report/log_setup.h"
 #include "runtime/server/server.h"
 
@@ -87,8 +88,10 @@ int command_serve(int argc, char **argv)
     int status = flags_parse(&line, argc, argv, NULL);
     if (status != FLAGS_PARSED)
         return status;
-    if (detached)
+    if (detached) {
         close_inherited();
+        sf_process_unbind();
+    }
 
     sf_endpoint endpoint;
     sf_failure failure;

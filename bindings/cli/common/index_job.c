@@ -85,7 +85,7 @@ static int run(index_job *job, sf_failure *failure)
                          (sf_tenant){.pool = job->io.pool, .max_requests = requests},
                          (sf_waker){local_io_ignore_wake, NULL}))
         return sf_fail_memory(failure);
-    job->dataset.discovery.cache_folder = ""; /* cached sizes may be stale */
+    job->dataset.discovery.cache.folder = ""; /* cached sizes may be stale */
     int rc;
     while ((rc = sf_dataset_discover(&job->dataset, failure)) == SF_PENDING)
         local_io_wait_for_discovery(&job->io, &job->dataset);

@@ -1,6 +1,7 @@
 #include "bindings/cli/common/local_io.h"
 
 #include "bindings/cli/common/progress.h"
+#include "runtime/ipc/process_limits.h"
 #include "runtime/server/listing_job.h"
 
 #include <signal.h>
@@ -43,8 +44,12 @@ int local_io_open(local_io *io, const sf_settings *settings, sf_failure *failure
     int rc = sf_reactor_kind_from_environment(&kind, failure);
     if (rc == 0)
         rc = sf_reactor_open(kind, &io->reactor, failure);
+    unsigned cpus = sf_process_cpus();
+    sf_io_thread_count io_threads;
     if (rc == 0)
-        rc = sf_pool_open(io->reactor, &io->pool, failure);
+        rc = sf_io_thread_count_from_environment(cpus, &io_threads, failure);
+    if (rc == 0)
+        rc = sf_pool_open(io->reactor, cpus, io_threads, &io->pool, failure);
     return rc < 0 ? rc : sf_settings_encode(settings, &io->resolver, &io->open, failure);
 }
 

@@ -58,13 +58,13 @@ bool sf_dataset_open(sf_dataset *dataset, const sf_stream_spec *stream, uint32_t
     }
     uint64_t fingerprints =
         sf_clamp(SF_MAX_STATE_FINGERPRINTS / stream->dataset_count, 1, SF_MAX_DATASET_FINGERPRINTS);
-    dataset->discovery =
-        (sf_discovery){.shard_files = shard_files,
-                       .shards = spec->shards,
-                       .cache_folder = stream->cache_folder,
-                       .adjacency = &dataset->adjacency,
-                       .fingerprint_count = (uint32_t)sf_min(fingerprints, spec->shards),
-                       .waker = waker};
+    dataset->discovery = (sf_discovery){
+        .shard_files = shard_files,
+        .shards = spec->shards,
+        .cache = {stream->cache_folder, sf_pool_disk_thread_pool(tenant.pool), waker},
+        .adjacency = &dataset->adjacency,
+        .fingerprint_count = (uint32_t)sf_min(fingerprints, spec->shards),
+        .waker = waker};
     dataset->given = (sf_index_loader){.files = files,
                                        .file_count = spec->index_count,
                                        .shards = shard_files,
@@ -85,6 +85,7 @@ void sf_dataset_close(sf_dataset *dataset)
     sf_index_free(&dataset->made);
     sf_index_loader_close(&dataset->given);
     sf_discovery_stop(&dataset->discovery);
+    sf_cache_files_close(&dataset->discovery.cache);
     sf_path_search_close(dataset->path_search);
     sf_inspection_close(dataset->inspection);
     for (size_t i = 0; i < (size_t)dataset->spec->shards + dataset->spec->index_count; i++)
@@ -150,7 +151,7 @@ int sf_dataset_discover(sf_dataset *dataset, sf_failure *failure)
                        sf_container_name(sf_dataset_container(dataset)));
     if (rc == 0 && dataset->cache_bytes && !dataset->tenant.cache)
         dataset->tenant.cache = dataset->anonymous.cache =
-            sf_block_cache_open(dataset->discovery.cache_folder, dataset->cache_bytes,
+            sf_block_cache_open(dataset->discovery.cache.folder, dataset->cache_bytes,
                                 dataset->shard_files, dataset->spec->shards);
     if (rc == 0 && given->file_count > 0)
         rc = sf_index_loader_read(given, failure);
@@ -172,13 +173,18 @@ static uint64_t filtered_key_of(const sf_dataset *dataset)
 /* A search that finds its paths only late leaves a file in the cache, so that it is made once. */
 static sf_cache_path searched_path(const sf_dataset *dataset)
 {
-    return sf_metadata_cache_path(dataset->discovery.cache_folder, "searched", dataset->shard_files,
+    return sf_metadata_cache_path(dataset->discovery.cache.folder, "searched", dataset->shard_files,
                                   dataset->spec->shards, filtered_key_of(dataset));
 }
 
 static int search_paths(sf_dataset *dataset, sf_failure *failure)
 {
-    if (!dataset->path_search && sf_metadata_cache_load_count(searched_path(dataset).text))
+    sf_cache_files *cache = &dataset->discovery.cache;
+    uint64_t was_found = 0;
+    if (!dataset->path_search &&
+        sf_metadata_cache_load_count(cache, searched_path(dataset).text, &was_found))
+        return SF_PENDING;
+    if (was_found)
         return 0;
     if (!dataset->path_search)
         dataset->path_search = sf_path_search_start(dataset->shard_files, dataset->spec->shards,
@@ -187,8 +193,7 @@ static int search_paths(sf_dataset *dataset, sf_failure *failure)
         return sf_fail_memory(failure);
     int rc = sf_path_search_status(dataset->path_search, failure);
     if (rc == 0 && sf_path_search_found_late(dataset->path_search))
-        sf_metadata_cache_store_count(dataset->discovery.cache_folder, searched_path(dataset).text,
-                                      1, &dataset->discovery.cache_failure);
+        sf_metadata_cache_store_count(cache, searched_path(dataset).text, 1);
     return rc;
 }
 
@@ -214,7 +219,7 @@ int sf_dataset_open_parquet(sf_dataset *dataset, uint32_t datasets, sf_failure *
         .selection = {spec->fields, spec->field_count, dataset->filter},
         .requirement = sf_dataset_required(dataset),
         .max_bytes = MAX_FOOTERS_BYTES / datasets,
-        .cache_folder = dataset->discovery.cache_folder,
+        .cache_folder = dataset->discovery.cache.folder,
         .content_key = content_key_of(&dataset->discovery),
         .waker = dataset->waker,
     });
@@ -279,8 +284,11 @@ static int start_indexing(sf_dataset *dataset, const char *purpose, sf_failure *
     sf_index_free(&dataset->made);
     if (!sf_index_init(&dataset->made, dataset->shard_files, dataset->spec->shards))
         return sf_fail_memory(failure);
-    if (sf_metadata_cache_load_index(dataset->discovery.cache_folder, &dataset->made,
-                                     filtered_key_of(dataset)))
+    bool is_cached = false;
+    if (sf_metadata_cache_load_index(&dataset->discovery.cache, &dataset->made,
+                                     filtered_key_of(dataset), &is_cached))
+        return SF_PENDING;
+    if (is_cached)
         return use_index(dataset, &dataset->made, NULL, failure);
     dataset->indexer = sf_indexer_start(&(sf_indexer_plan){
         .shards = dataset->shard_files,
@@ -309,8 +317,8 @@ int sf_dataset_index(sf_dataset *dataset, const char *purpose, sf_failure *failu
     for (uint32_t i = 0; i < dataset->made.count; i++)
         is_undamaged &= !dataset->made.entries[i].is_damaged;
     if (is_undamaged)
-        sf_metadata_cache_store_index(dataset->discovery.cache_folder, &dataset->made,
-                                      filtered_key_of(dataset), &dataset->discovery.cache_failure);
+        sf_metadata_cache_store_index(&dataset->discovery.cache, &dataset->made,
+                                      filtered_key_of(dataset));
     return use_index(dataset, &dataset->made, NULL, failure);
 }
 
@@ -344,38 +352,39 @@ static sf_cache_path count_path(const sf_dataset *dataset, const char *requireme
     bool checks_rows =
         dataset->tenant.damages && sf_container_has_rows(sf_dataset_container(dataset));
     uint64_t kind = (checks_rows ? 2U : 0U) + is_damaged;
-    return sf_metadata_cache_path(dataset->discovery.cache_folder, "count1", dataset->shard_files,
+    return sf_metadata_cache_path(dataset->discovery.cache.folder, "count1", dataset->shard_files,
                                   dataset->spec->shards,
                                   sf_key_fold(scan_key_with(dataset, requirement), kind));
 }
 
-void sf_dataset_keep_count(const sf_dataset *dataset, uint64_t kept, uint64_t skipped,
-                           bool is_damaged)
+void sf_dataset_keep_count(sf_dataset *dataset, uint64_t kept, uint64_t skipped, bool is_damaged)
 {
-    const char *folder = dataset->discovery.cache_folder;
+    sf_cache_files *cache = &dataset->discovery.cache;
     const char *requirement = sf_dataset_required(dataset);
-    sf_failure ignored; /* the tables go into the same folder, and their failure is logged */
-    sf_metadata_cache_store_count(folder, count_path(dataset, requirement, is_damaged).text, kept,
-                                  &ignored);
+    sf_metadata_cache_store_count(cache, count_path(dataset, requirement, is_damaged).text, kept);
     if (*requirement && !dataset->filter && !is_damaged)
-        sf_metadata_cache_store_count(folder, count_path(dataset, "", false).text, kept + skipped,
-                                      &ignored);
+        sf_metadata_cache_store_count(cache, count_path(dataset, "", false).text, kept + skipped);
 }
 
-void sf_dataset_forget_count(const sf_dataset *dataset)
+void sf_dataset_forget_count(sf_dataset *dataset)
 {
-    unlink(count_path(dataset, "", false).text);
-    unlink(count_path(dataset, sf_dataset_required(dataset), false).text);
-    unlink(count_path(dataset, sf_dataset_required(dataset), true).text);
+    sf_cache_files *cache = &dataset->discovery.cache;
+    sf_cache_files_remove(cache, count_path(dataset, "", false).text);
+    sf_cache_files_remove(cache, count_path(dataset, sf_dataset_required(dataset), false).text);
+    sf_cache_files_remove(cache, count_path(dataset, sf_dataset_required(dataset), true).text);
 }
 
-static uint64_t cached_count(const sf_dataset *dataset)
+/* It looks for the count of undamaged shards first. What it has missed is not read again. */
+static int load_count(sf_dataset *dataset, uint64_t *samples)
 {
-    const char *requirement = sf_dataset_required(dataset);
-    uint64_t samples = sf_metadata_cache_load_count(count_path(dataset, requirement, false).text);
-    return samples || !dataset->tenant.damages
-               ? samples
-               : sf_metadata_cache_load_count(count_path(dataset, requirement, true).text);
+    for (; dataset->counts_missed < (dataset->tenant.damages ? 2U : 1U); dataset->counts_missed++) {
+        sf_cache_path path =
+            count_path(dataset, sf_dataset_required(dataset), dataset->counts_missed > 0);
+        int rc = sf_metadata_cache_load_count(&dataset->discovery.cache, path.text, samples);
+        if (rc != 0 || *samples)
+            return rc;
+    }
+    return 0;
 }
 
 /* To find damage, all pages would have to be read, which is worth it only for a small dataset. */
@@ -386,21 +395,33 @@ static int count_rows(sf_dataset *dataset, uint64_t *samples, sf_failure *failur
     if (rc == 0)
         rc = sf_row_ids_count_kept(dataset->parquet.ids,
                                    is_exact ? SF_KEPT_EXACT : SF_KEPT_ESTIMATE, samples, failure);
-    if (rc == 0 && dataset->filter && !dataset->tenant.damages)
+    if (rc == 0 && dataset->filter && !dataset->tenant.damages && !dataset->has_kept_count)
         sf_dataset_keep_count(dataset, *samples, 0, false);
+    dataset->has_kept_count |= rc == 0;
     return rc;
 }
 
-int sf_dataset_count(sf_dataset *dataset, uint64_t *samples, sf_failure *failure)
+static int count(sf_dataset *dataset, uint64_t *samples, sf_failure *failure)
 {
     *samples = sf_dataset_stated_samples(dataset);
     /* Where an index can be made it comes first, because a seek counts in order to get one. */
-    if (!*samples && !sf_dataset_can_be_indexed(dataset))
-        *samples = cached_count(dataset);
+    if (!*samples && !sf_dataset_can_be_indexed(dataset) && load_count(dataset, samples))
+        return SF_PENDING;
     if (*samples)
         return 0;
     if (dataset->parquet.footers)
         return count_rows(dataset, samples, failure);
     int rc = sf_dataset_index(dataset, "counting the samples", failure);
     return rc != 0 ? rc : sf_index_reader_count_kept(dataset->index_reader, samples, failure);
+}
+
+/* A program may end as soon as it has the count, so the cache is written first. */
+int sf_dataset_count(sf_dataset *dataset, uint64_t *samples, sf_failure *failure)
+{
+    int rc = count(dataset, samples, failure);
+    if (rc == 0)
+        rc = sf_cache_files_flush(&dataset->discovery.cache);
+    if (rc != SF_PENDING)
+        dataset->counts_missed = 0;
+    return rc;
 }

@@ -20,6 +20,8 @@
 typedef struct {
     const sf_dataset_spec *spec;
     sf_waker waker;
+    uint32_t counts_missed; /* of the files in the cache, by the count under way */
+    bool has_kept_count;
     sf_tenant tenant;
     sf_tenant anonymous; /* for hosts that the caller did not name, which get no headers */
     sf_access anonymous_access;
@@ -122,9 +124,8 @@ uint64_t sf_dataset_stated_samples(const sf_dataset *dataset);
  * versions, it says which samples a scan finds. The fingerprints must have been read. */
 uint64_t sf_dataset_scan_key(const sf_dataset *dataset);
 /** Keep in the cache what the scans of a whole pass have added up to, or delete that. */
-void sf_dataset_keep_count(const sf_dataset *dataset, uint64_t kept, uint64_t skipped,
-                           bool is_damaged);
-void sf_dataset_forget_count(const sf_dataset *dataset);
+void sf_dataset_keep_count(sf_dataset *dataset, uint64_t kept, uint64_t skipped, bool is_damaged);
+void sf_dataset_forget_count(sf_dataset *dataset);
 /** Count the samples of a pass. Unless the cache knows them, that may take an index, and then it
  * can fail as sf_dataset_index() does. */
 int sf_dataset_count(sf_dataset *dataset, uint64_t *samples, sf_failure *failure);

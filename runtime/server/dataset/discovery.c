@@ -57,8 +57,7 @@ static void add_up_sizes(sf_discovery *discovery)
             sf_probe_open(discovery->shard_files, discovery->shards, SF_PROBE_CHANGEABLE,
                           RECHECK_DELAY_MS, on_rechecked, discovery);
     else if (caches_sizes(discovery))
-        sf_metadata_cache_store_sizes(discovery->cache_folder, discovery->shard_files,
-                                      discovery->shards, &discovery->cache_failure);
+        sf_metadata_cache_store_sizes(&discovery->cache, discovery->shard_files, discovery->shards);
 }
 
 static void on_sizes(void *owner, const sf_failure *failure);
@@ -112,6 +111,8 @@ bool sf_discovery_needs_whole_shards(const sf_discovery *discovery)
 int sf_discovery_sizes(sf_discovery *discovery, sf_failure *failure)
 {
     sf_format_search *search = &discovery->format_search;
+    if (discovery->has_sizes && !search->is_done && sf_cache_files_flush(&discovery->cache))
+        return SF_PENDING;
     if (discovery->has_sizes)
         return sf_format_search_run(search, failure);
     if (!discovery->probe && !discovery->failure.cause) {
@@ -121,10 +122,10 @@ int sf_discovery_sizes(sf_discovery *discovery, sf_failure *failure)
         if (sf_format_search_names(search, &discovery->failure) < 0)
             return status(discovery, false, failure);
         look_at_names(discovery);
-        discovery->sizes_from_cache =
-            caches_sizes(discovery) &&
-            sf_metadata_cache_load_sizes(discovery->cache_folder, discovery->shard_files,
-                                         discovery->shards);
+        if (caches_sizes(discovery) &&
+            sf_metadata_cache_load_sizes(&discovery->cache, discovery->shard_files,
+                                         discovery->shards, &discovery->sizes_from_cache))
+            return SF_PENDING;
         probe(discovery, discovery->sizes_from_cache ? SF_RECHECKED_SHARDS : discovery->shards);
     }
     return status(discovery, false, failure);
@@ -193,8 +194,7 @@ int sf_discovery_fingerprints(sf_discovery *discovery, sf_failure *failure)
 void sf_discovery_distrust_cache(sf_discovery *discovery)
 {
     if (discovery->sizes_from_cache)
-        sf_metadata_cache_drop_sizes(discovery->cache_folder, discovery->shard_files,
-                                     discovery->shards);
+        sf_metadata_cache_drop_sizes(&discovery->cache, discovery->shard_files, discovery->shards);
     discovery->sizes_from_cache = false;
 }
 

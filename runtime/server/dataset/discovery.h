@@ -4,6 +4,7 @@
 #ifndef SF_RUNTIME_SERVER_DATASET_DISCOVERY_H
 #define SF_RUNTIME_SERVER_DATASET_DISCOVERY_H
 
+#include "io/cache/cache_files.h"
 #include "io/shard/fingerprinter.h"
 #include "io/shard/format_search.h"
 #include "io/shard/probe.h"
@@ -23,7 +24,7 @@ typedef struct sf_discovery {
     /* The owner sets these, and zeroes all other members. */
     sf_shard *shard_files;
     uint32_t shards;
-    const char *cache_folder; /* may be empty */
+    sf_cache_files cache;
     sf_adjacency *adjacency;
     uint32_t fingerprint_count; /* from 1 to `shards`, and at most SF_MAX_DATASET_FINGERPRINTS */
     sf_waker waker;
@@ -32,10 +33,9 @@ typedef struct sf_discovery {
     bool has_pipes, has_compressed_names;
     bool has_sizes;
     sf_shard_fingerprint fingerprints[SF_MAX_DATASET_FINGERPRINTS];
-    uint64_t total_bytes;     /* as they are stored; a pipe has none */
-    uint64_t sample_bytes;    /* the mean over the dataset's head, once that is read */
-    sf_failure cache_failure; /* why sizes or an index could not be cached */
-    bool nested;              /* a member of the head is a tar */
+    uint64_t total_bytes;  /* as they are stored; a pipe has none */
+    uint64_t sample_bytes; /* the mean over the dataset's head, once that is read */
+    bool nested;           /* a member of the head is a tar */
 
     /* A failure may come after the sizes, since cached ones are checked in the background. */
     sf_failure failure;

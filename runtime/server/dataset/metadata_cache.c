@@ -2,7 +2,6 @@
 
 #include "sampler/permutation.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,17 +22,6 @@ static sf_cache_path path_for(const char *folder, const char *kind, const sf_sha
     return path;
 }
 
-void sf_metadata_cache_store(const char *folder, const char *path, sf_fs_writer *write,
-                             const void *content, sf_failure *failure)
-{
-    if (!*path)
-        return;
-    if (sf_fs_make_folder(folder))
-        sf_fs_replace_own(path, write, content, failure);
-    else
-        sf_failure_set_errno(failure, errno, "cannot make the folder %s", folder);
-}
-
 /* The file has a record for each shard and then their checksum, as they lie in memory. */
 typedef struct {
     uint64_t bytes, version;
@@ -45,13 +33,17 @@ static sf_cache_path sizes_path(const char *folder, const sf_shard *shard_files,
     return path_for(folder, "sizes2", shard_files, count, false, 0);
 }
 
-bool sf_metadata_cache_load_sizes(const char *folder, sf_shard *shard_files, uint32_t count)
+int sf_metadata_cache_load_sizes(sf_cache_files *files, sf_shard *shard_files, uint32_t count,
+                                 bool *is_found)
 {
     size_t record_bytes = count * sizeof(size_record);
     uint64_t checksum;
+    uint8_t *data;
     size_t bytes;
-    size_record *records = (void *)sf_fs_read_own(sizes_path(folder, shard_files, count).text,
-                                                  record_bytes + sizeof checksum, &bytes);
+    if (sf_cache_files_read(files, sizes_path(files->folder, shard_files, count).text, &data,
+                            &bytes))
+        return SF_PENDING;
+    size_record *records = (void *)data;
     bool valid = records && bytes == record_bytes + sizeof checksum;
     if (valid) {
         memcpy(&checksum, records + count, sizeof checksum);
@@ -64,7 +56,8 @@ bool sf_metadata_cache_load_sizes(const char *folder, sf_shard *shard_files, uin
         shard_files[i].pin = (sf_pin){.validator = records[i].validator};
     }
     free(records);
-    return valid;
+    *is_found = valid;
+    return 0;
 }
 
 static bool write_sizes(FILE *stream, const void *content)
@@ -79,16 +72,17 @@ static bool write_sizes(FILE *stream, const void *content)
     return fwrite(&checksum, sizeof checksum, 1, stream) == 1 && !ferror(stream);
 }
 
-void sf_metadata_cache_store_sizes(const char *folder, const sf_shard *shard_files, uint32_t count,
-                                   sf_failure *failure)
+void sf_metadata_cache_store_sizes(sf_cache_files *files, const sf_shard *shard_files,
+                                   uint32_t count)
 {
-    sf_metadata_cache_store(folder, sizes_path(folder, shard_files, count).text, write_sizes,
-                            &(sf_index){.shards = shard_files, .count = count}, failure);
+    sf_cache_files_write(files, sizes_path(files->folder, shard_files, count).text, write_sizes,
+                         &(sf_index){.shards = shard_files, .count = count});
 }
 
-void sf_metadata_cache_drop_sizes(const char *folder, const sf_shard *shard_files, uint32_t count)
+void sf_metadata_cache_drop_sizes(sf_cache_files *files, const sf_shard *shard_files,
+                                  uint32_t count)
 {
-    unlink(sizes_path(folder, shard_files, count).text);
+    sf_cache_files_remove(files, sizes_path(files->folder, shard_files, count).text);
 }
 
 /* Without a version, a rewritten shard of the same size would pass for the old one. */
@@ -107,18 +101,23 @@ static sf_cache_path index_path(const char *folder, const sf_index *index, uint6
     return sf_metadata_cache_path(folder, "index", index->shards, index->count, content_key);
 }
 
-bool sf_metadata_cache_load_index(const char *folder, sf_index *index, uint64_t content_key)
+int sf_metadata_cache_load_index(sf_cache_files *files, sf_index *index, uint64_t content_key,
+                                 bool *is_found)
 {
-    size_t bytes = 0;
-    uint8_t *file = sf_fs_read_own(index_path(folder, index, content_key).text, SIZE_MAX, &bytes);
-    return sf_index_take(file, bytes, index);
+    uint8_t *data;
+    size_t bytes;
+    if (sf_cache_files_read(files, index_path(files->folder, index, content_key).text, &data,
+                            &bytes))
+        return SF_PENDING;
+    *is_found = sf_index_take(data, bytes, index);
+    return 0;
 }
 
-void sf_metadata_cache_store_index(const char *folder, const sf_index *index, uint64_t content_key,
-                                   sf_failure *failure)
+void sf_metadata_cache_store_index(sf_cache_files *files, const sf_index *index,
+                                   uint64_t content_key)
 {
-    sf_metadata_cache_store(folder, index_path(folder, index, content_key).text, sf_index_write,
-                            index, failure);
+    sf_cache_files_write(files, index_path(files->folder, index, content_key).text, sf_index_write,
+                         index);
 }
 
 /* The file has the number and then its checksum. */
@@ -131,15 +130,18 @@ static uint64_t checksum_of(uint64_t samples)
     return sf_key_fold(0, samples);
 }
 
-uint64_t sf_metadata_cache_load_count(const char *path)
+int sf_metadata_cache_load_count(sf_cache_files *files, const char *path, uint64_t *samples)
 {
-    size_t bytes = 0;
-    count_record *record = (void *)sf_fs_read_own(path, sizeof *record + 1, &bytes);
+    uint8_t *data;
+    size_t bytes;
+    if (sf_cache_files_read(files, path, &data, &bytes))
+        return SF_PENDING;
+    count_record *record = (void *)data;
     bool valid =
         record && bytes == sizeof *record && record->checksum == checksum_of(record->samples);
-    uint64_t samples = valid ? record->samples : 0;
+    *samples = valid ? record->samples : 0;
     free(record);
-    return samples;
+    return 0;
 }
 
 static bool write_count(FILE *stream, const void *record)
@@ -147,9 +149,7 @@ static bool write_count(FILE *stream, const void *record)
     return fwrite(record, sizeof(count_record), 1, stream) == 1;
 }
 
-void sf_metadata_cache_store_count(const char *folder, const char *path, uint64_t samples,
-                                   sf_failure *failure)
+void sf_metadata_cache_store_count(sf_cache_files *files, const char *path, uint64_t samples)
 {
-    sf_metadata_cache_store(folder, path, write_count,
-                            &(count_record){samples, checksum_of(samples)}, failure);
+    sf_cache_files_write(files, path, write_count, &(count_record){samples, checksum_of(samples)});
 }

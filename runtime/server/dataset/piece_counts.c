@@ -62,7 +62,7 @@ int sf_piece_counts_open(sf_piece_counts *counts, sf_dataset *dataset, const sf_
                          .max_span_bytes = sf_max(SF_MAX_SPAN_BYTES / sources, MIN_SPAN_BYTES)};
     if (dataset->index_reader)
         return 0;
-    const char *folder = dataset->discovery.cache_folder;
+    const char *folder = dataset->discovery.cache.folder;
     counts->table_cache =
         (sf_table_cache){.store = &counts->store,
                          .thread_pool = sf_pool_disk_thread_pool(dataset->tenant.pool),

@@ -48,8 +48,8 @@ static void write_file(sf_job *job)
     sf_table_store_encode(table_cache->store, &encoder);
     sf_encode_checksum(&encoder);
     if (!encoder.failed)
-        sf_metadata_cache_store(table_cache->folder, table_cache->path, write_encoded, &encoder,
-                                &table_cache->write_failure);
+        sf_cache_file_store(table_cache->folder, table_cache->path, write_encoded, &encoder,
+                            &table_cache->write_failure);
     free(encoder.data);
     table_cache->has_written = true;
 }

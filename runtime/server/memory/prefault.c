@@ -1,6 +1,7 @@
 #include "runtime/server/memory/prefault.h"
 
 #include "io/base/base.h"
+#include "runtime/ipc/process_limits.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -36,7 +37,9 @@ static void *touch_pages(void *argument)
 
 sf_prefault *sf_prefault_start(uint8_t *data, size_t bytes)
 {
-    unsigned spare_cpus = sf_usable_cpus() - 1;
+    static unsigned cpus; /* only the control thread gets here */
+    cpus = cpus ? cpus : sf_process_cpus();
+    unsigned spare_cpus = cpus - 1;
     sf_prefault *prefault = calloc(1, sizeof *prefault);
     if (!prefault)
         return NULL;

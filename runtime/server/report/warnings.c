@@ -389,8 +389,8 @@ static void warn_of_tenant(sf_consumer *consumer, const sf_tenant *tenant)
 
 static void warn_of_cache(sf_consumer *consumer, const sf_dataset *dataset)
 {
-    const char *folder = dataset->discovery.cache_folder;
-    const sf_failure *failure = &dataset->discovery.cache_failure;
+    const char *folder = dataset->discovery.cache.folder;
+    const sf_failure *failure = &dataset->discovery.cache.failure;
     sf_block_cache_trouble trouble = sf_block_cache_get_trouble(dataset->tenant.cache);
     if ((trouble.write_errno || failure->cause) &&
         sf_consumer_needs_warning(consumer, SF_WARNING_CACHE_FAILS))

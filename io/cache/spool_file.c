@@ -1,10 +1,11 @@
-#include "io/shard/spool_file.h"
+#include "io/cache/spool_file.h"
 
 #include "io/base/fs.h"
 #include "io/base/vector.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <sys/resource.h>
 #include <sys/statvfs.h>
 
@@ -23,7 +24,9 @@ typedef struct sf_shared_file {
     } spare[SF_SPOOL_EXTENTS]; /* by size */
 } shared_file;
 
-static _Thread_local shared_file *files;
+static shared_file *files;
+static pthread_mutex_t files_lock =
+    PTHREAD_MUTEX_INITIALIZER; /* of the list and its spare extents */
 
 static uint64_t extent_bytes(unsigned nth)
 {
@@ -105,9 +108,13 @@ bool sf_spool_file_write(sf_spool_file *spool, const char *folder, const uint8_t
         unsigned nth = locate(offset + done, &within);
         uint64_t step = sf_min(bytes - done, extent_bytes(nth) - within);
         bool exists = nth < SF_SPOOL_EXTENTS && spool->extents[nth].file;
-        if ((!exists && !add_extent(spool, folder, nth)) ||
-            !sf_fs_write_at(spool->extents[nth].file->fd, data + done, step,
-                            spool->extents[nth].offset + within))
+        if (!exists) {
+            pthread_mutex_lock(&files_lock);
+            exists = add_extent(spool, folder, nth);
+            pthread_mutex_unlock(&files_lock);
+        }
+        if (!exists || !sf_fs_write_at(spool->extents[nth].file->fd, data + done, step,
+                                       spool->extents[nth].offset + within))
             return false;
         done += step;
     }
@@ -164,7 +171,9 @@ static void release_extent(shared_file *file, unsigned nth, uint64_t offset)
 
 void sf_spool_file_close(sf_spool_file *spool)
 {
+    pthread_mutex_lock(&files_lock);
     for (unsigned nth = 0; nth < SF_SPOOL_EXTENTS && spool->extents[nth].file; nth++)
         release_extent(spool->extents[nth].file, nth, spool->extents[nth].offset);
+    pthread_mutex_unlock(&files_lock);
     *spool = (sf_spool_file){0};
 }

@@ -1,14 +1,14 @@
 /* The bytes of a spool on disk. Spools share a few nameless files, so that thousands of them fit
  * within the limit on open descriptors. A spool is a row of extents in those files, each twice as
  * large as the one before. */
-#ifndef SF_IO_SHARD_SPOOL_FILE_H
-#define SF_IO_SHARD_SPOOL_FILE_H
+#ifndef SF_IO_CACHE_SPOOL_FILE_H
+#define SF_IO_CACHE_SPOOL_FILE_H
 
 #include "io/base/base.h"
 
 #define SF_SPOOL_EXTENTS 28
 
-/** A zeroed one is empty. It belongs to the thread that first writes to it. */
+/** A zeroed one is empty. All calls block, and only one thread at a time may write or close it. */
 typedef struct {
     struct {
         struct sf_shared_file *file;

@@ -27,6 +27,7 @@ foreach library : [
     ['inih', '>=48', 'libinih-dev'],
     ['libjpeg', '>=2.0', 'libjpeg-dev'],
     ['libpng', '>=1.6', 'libpng-dev'],
+    ['libdeflate', '>=1.5', 'libdeflate-dev'],
     ['libwebpdemux', '>=0.6', 'libwebp-dev'],
     ['libwebp', '>=0.6', 'libwebp-dev'],
     ['libcurl', '>=7.68', 'libcurl4-openssl-dev'],
@@ -56,7 +57,7 @@ assert(bz2_dep.found(), 'libbz2 is missing: install libbz2-dev')
 
 jansson_dep = libraries['jansson']
 image_libraries = [cc.find_library('m')]
-foreach name : ['libjpeg', 'libpng', 'libwebpdemux', 'libwebp']
+foreach name : ['libjpeg', 'libpng', 'libdeflate', 'libwebpdemux', 'libwebp']
     image_libraries += libraries[name]
 endforeach
 server_libraries = [bz2_dep, cc.find_library('m')]

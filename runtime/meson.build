@@ -6,6 +6,7 @@ client_lib = static_library(
         'client/history.c',
         'client/kept_answers.c',
         'client/launch.c',
+        'client/loan.c',
         'client/neighbors.c',
         'client/ranks.c',
         'client/resolve.c',

@@ -25,6 +25,7 @@ struct sf_feed {
     sf_seek_warning seek_warning;
 
     char *image_field; /* NULL without image settings */
+    sf_image_spec image_spec;
     sf_image_decoder images;
     sf_image_decoder substitute_images; /* has no threads, so a substitute waits in no queue */
 };

@@ -73,13 +73,17 @@ int sf_image_settings_read(const sf_image_settings *given, sf_image_settings *se
         .size = {width, settings->height},
         .centre_resize = settings->crop == SF_CROP_CENTER ? (uint32_t)resize : 0,
         .flips = settings->flip || (settings->crop == SF_CROP_RANDOM && !settings->no_flip),
+        .is_whole = settings->crop == SF_CROP_NONE,
+        .filter = (sf_image_filter)settings->interpolation,
         .reduces = !settings->full_scale,
         .is_interleaved = settings->layout == SF_LAYOUT_NHWC,
         .max_pixels = settings->max_pixels ? settings->max_pixels : SF_DEFAULT_MAX_PIXELS,
     };
     if (sf_check_range("an image's height", settings->height, 1, MAX_SIDE, failure) ||
         sf_check_range("an image's width", width, 1, MAX_SIDE, failure) ||
-        sf_check_range("crop", settings->crop, 0, SF_CROP_CENTER, failure) ||
+        sf_check_range("crop", settings->crop, 0, SF_CROP_NONE, failure) ||
+        sf_check_range("interpolation", settings->interpolation, 0, SF_INTERPOLATION_NEAREST,
+                       failure) ||
         sf_check_range("layout", settings->layout, 0, SF_LAYOUT_NHWC, failure) ||
         sf_check_range("resize", resize, longer, 2 * (uint64_t)MAX_SIDE, failure) ||
         sf_check_range("threads", settings->threads, 0, SF_MAX_IMAGE_THREADS, failure) ||

@@ -8,16 +8,15 @@
 int sf_feed_open_images(sf_feed *feed, const sf_settings *of_feed, sf_failure *failure)
 {
     sf_image_settings settings;
-    sf_image_spec spec;
     if (!of_feed->image)
         return 0;
-    if (sf_image_settings_read(of_feed->image, &settings, &spec, failure) < 0)
+    if (sf_image_settings_read(of_feed->image, &settings, &feed->image_spec, failure) < 0)
         return SF_CAUSE_SETTING;
     const char *field = settings.field ? settings.field : "";
     if ((!*field || sf_settings_name_tars(of_feed)) && sf_field_check(field, failure) < 0)
         return SF_CAUSE_SETTING;
-    sf_image_decoder_init(&feed->images, &spec, settings.threads);
-    sf_image_decoder_init(&feed->substitute_images, &spec, 0);
+    sf_image_decoder_init(&feed->images, &feed->image_spec, 1, settings.threads);
+    sf_image_decoder_init(&feed->substitute_images, &feed->image_spec, 1, 0);
     feed->image_field = strdup(field);
     return feed->image_field ? 0 : sf_fail_memory(failure);
 }
@@ -37,7 +36,7 @@ void sf_batch_abandon_images(sf_batch *batch)
 
 size_t sf_feed_image_bytes(const sf_feed *feed)
 {
-    return sf_image_spec_bytes(&feed->images.spec);
+    return sf_image_spec_bytes(&feed->image_spec);
 }
 
 static void name_sample(const sf_feed *feed, const sf_batch *batch, size_t sample,
@@ -59,7 +58,7 @@ static int start_rows(const sf_feed *feed, sf_image_decoder *decoder, sf_image_j
     if (rc < 0)
         return rc;
     for (size_t i = 0; i < count; i++) {
-        if (sf_image_job_set_sample(job, i, &batch->unpacked,
+        if (sf_image_job_set_sample(job, i, 0, &batch->unpacked,
                                     &batch->unpacked.samples[first_row + i], feed->image_field))
             continue;
         sf_image_job_close(job);
@@ -69,7 +68,7 @@ static int start_rows(const sf_feed *feed, sf_image_decoder *decoder, sf_image_j
         name_sample(feed, batch, first_row + i, failure);
         return SF_CAUSE_DATA;
     }
-    sf_image_job_start(job, pixels);
+    sf_image_job_start(job, &pixels);
     return 0;
 }
 
@@ -99,7 +98,7 @@ static int judge_image(sf_judge *judge, uint32_t row, sf_failure *failure)
 {
     const image_judge *self = SF_CONTAINER(judge, image_judge, judge);
     sf_feed *feed = self->feed;
-    uint8_t *pixels = self->batch->images.work->out + row * sf_feed_image_bytes(feed);
+    uint8_t *pixels = self->batch->images.work->out[0] + row * sf_feed_image_bytes(feed);
     sf_image_job job;
     int rc = start_rows(feed, &feed->substitute_images, &job, self->batch, row, 1, pixels, failure);
     if (rc < 0)

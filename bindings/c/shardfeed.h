@@ -90,7 +90,14 @@ typedef struct {
 typedef enum {
     SF_CROP_RANDOM, /* as torchvision's RandomResizedCrop */
     SF_CROP_CENTER, /* as its Resize and CenterCrop */
+    SF_CROP_NONE,   /* the whole image is resized */
 } sf_crop_kind;
+
+typedef enum {
+    SF_INTERPOLATION_BILINEAR,
+    SF_INTERPOLATION_BICUBIC,
+    SF_INTERPOLATION_NEAREST,
+} sf_interpolation;
 
 typedef enum {
     SF_LAYOUT_NCHW,
@@ -109,11 +116,12 @@ typedef struct {
     double ratio[2];  /* the same for its width over its height; default 3/4 and 4/3 */
     uint32_t resize;  /* the shorter side before a centre crop; default: 8/7 of the larger size */
     uint32_t threads; /* default: none, so sf_feed_await_images() does the work */
-    float mean[3], std[3]; /* with either, floats: (v / 255 - mean) / std; otherwise bytes */
-    bool no_flip;          /* by default half of the random crops are mirrored */
-    bool full_scale;       /* never decode a JPEG at a reduced scale */
-    uint64_t max_pixels;   /* a larger image counts as damaged; default 178,956,970 */
-    uint64_t flip;         /* if not zero, half of the centre crops are mirrored too */
+    float mean[3], std[3];  /* with either, floats: (v / 255 - mean) / std; otherwise bytes */
+    bool no_flip;           /* by default half of the random crops are mirrored */
+    bool full_scale;        /* never decode a JPEG at a reduced scale */
+    uint64_t max_pixels;    /* a larger image counts as damaged; default 178,956,970 */
+    uint64_t flip;          /* if not zero, half of the images are mirrored, whatever the crop */
+    uint64_t interpolation; /* an sf_interpolation */
 } sf_image_settings;
 
 /** Zero means the default. New members are only ever added at the end. */

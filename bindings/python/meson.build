@@ -4,6 +4,7 @@ python.extension_module(
         'ext/arena.c',
         'ext/columns.c',
         'ext/feed.c',
+        'ext/feed_batches.c',
         'ext/feed_neighbors.c',
         'ext/feed_object.c',
         'ext/feed_position.c',

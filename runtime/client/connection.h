@@ -8,8 +8,8 @@
 #include "runtime/ipc/protocol.h"
 
 typedef struct {
-    uint32_t holders; /* the client, and each borrowed batch */
-    pid_t owner;      /* A forked child must leave the connection to this process. */
+    _Atomic uint32_t holders; /* the client, each borrowed batch and each loan */
+    pid_t owner;              /* A forked child must leave the connection to this process. */
     int fd;
     int64_t server_pid;
     sf_reactor_kind reactor;
@@ -17,6 +17,7 @@ typedef struct {
     int arena_fd; /* This and `arena` are set from the first batch on. */
     sf_mapping arena;
 
+    uint64_t loan_bytes[SF_RING_LOANS];
     bool count_asked;
     uint64_t claimed;        /* slots taken from the ring */
     uint64_t looked_until;   /* slots that were asked for before their turn end here */

@@ -15,6 +15,7 @@ enum {
     DRAW_FLIP = 0,
     DRAW_OFFSET = 1, /* one for each axis */
     DRAW_SHAPE = 3,  /* two for each attempt */
+    DRAW_VIEW = 100, /* one for each view after the first, which gives its seed */
 };
 
 uint64_t sf_crop_seed(uint64_t seed, uint64_t epoch, uint64_t position)
@@ -72,24 +73,61 @@ static void crop_centrally(const sf_image_spec *spec, const uint32_t *whole, sf_
     }
 }
 
+static void crop_nothing(const sf_image_spec *spec, const uint32_t *whole, sf_crop *crop)
+{
+    for (unsigned axis = 0; axis < SF_IMAGE_AXES; axis++)
+        crop->axes[axis] =
+            (sf_crop_axis){0, whole[axis] / (double)spec->size[axis], 0, whole[axis]};
+}
+
+uint64_t sf_crop_view_seed(uint64_t seed, uint32_t view)
+{
+    return view == 0 ? seed : sf_key_fold(seed, DRAW_VIEW + view);
+}
+
+sf_crop sf_crop_follow(const sf_image_spec *spec, const uint32_t *whole, const sf_crop *leader,
+                       const sf_image_spec *leader_spec, const uint32_t *leader_whole)
+{
+    sf_crop crop = *leader;
+    for (unsigned axis = 0; axis < SF_IMAGE_AXES; axis++) {
+        const sf_crop_axis *given = &leader->axes[axis];
+        uint64_t own = whole[axis];
+        uint64_t other = leader_whole[axis];
+        double scale = (double)own / (double)other;
+        crop.axes[axis] = (sf_crop_axis){given->start * scale,
+                                         given->step * scale *
+                                             ((double)leader_spec->size[axis] / spec->size[axis]),
+                                         (uint32_t)(given->low * own / other),
+                                         (uint32_t)((given->high * own + other - 1) / other)};
+    }
+    return crop;
+}
+
 sf_crop sf_crop_choose(const sf_image_spec *spec, uint32_t width, uint32_t height, uint64_t seed)
 {
     const uint32_t whole[SF_IMAGE_AXES] = {width, height};
     sf_crop crop = {.is_flipped = spec->flips && sf_key_fold(seed, DRAW_FLIP) >> 63};
     if (spec->centre_resize)
         crop_centrally(spec, whole, &crop);
+    else if (spec->is_whole)
+        crop_nothing(spec, whole, &crop);
     else
         crop_randomly(spec, whole, seed, &crop);
     return crop;
 }
 
-uint32_t sf_crop_reduce(sf_crop *crop)
+uint32_t sf_crop_max_reduction(const sf_crop *crop, uint32_t margin)
 {
     uint32_t factor = MAX_REDUCTION;
-    while (factor > 1 && fmin(crop->axes[SF_IMAGE_X].step, crop->axes[SF_IMAGE_Y].step) < factor)
+    while (factor > 1 &&
+           fmin(crop->axes[SF_IMAGE_X].step, crop->axes[SF_IMAGE_Y].step) < factor * margin)
         factor /= 2;
+    return factor;
+}
+
+void sf_crop_reduce(sf_crop *crop, uint32_t factor)
+{
     for (sf_crop_axis *axis = crop->axes; axis < crop->axes + SF_IMAGE_AXES; axis++)
         *axis = (sf_crop_axis){axis->start / factor, axis->step / factor, axis->low / factor,
                                (axis->high + factor - 1) / factor};
-    return factor;
 }

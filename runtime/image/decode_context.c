@@ -5,10 +5,11 @@
 
 #define MAX_KEPT_BYTES (64 * SF_MIB)
 
-int sf_decode_context_plan(sf_decode_context *context, uint32_t width, uint32_t height,
-                           uint32_t *reduction, sf_failure *failure)
+static int choose_crop(sf_decode_context *context, uint32_t view, uint32_t width, uint32_t height,
+                       sf_failure *failure)
 {
-    const sf_image_spec *spec = context->spec;
+    const sf_image_spec *spec = &context->views[view];
+    struct sf_view_plan *plan = &context->plans[view];
     context->is_over_limit =
         width == 0 || height == 0 || (uint64_t)width * height > spec->max_pixels;
     if (context->is_over_limit)
@@ -16,12 +17,64 @@ int sf_decode_context_plan(sf_decode_context *context, uint32_t width, uint32_t 
                        "the image has %" PRIu32 " by %" PRIu32
                        " pixels, and max_pixels is %" PRIu64,
                        width, height, spec->max_pixels);
-    sf_crop crop = sf_crop_choose(spec, width, height, context->seed);
-    if (reduction)
-        *reduction = spec->reduces ? sf_crop_reduce(&crop) : 1;
+    plan->whole[SF_IMAGE_X] = width;
+    plan->whole[SF_IMAGE_Y] = height;
+    const struct sf_view_plan *leader = spec->leader ? &context->plans[spec->leader - 1] : NULL;
+    plan->crop = leader
+                     ? sf_crop_follow(spec, plan->whole, &leader->crop,
+                                      &context->views[spec->leader - 1], leader->whole)
+                     : sf_crop_choose(spec, width, height, sf_crop_view_seed(context->seed, view));
+    return 0;
+}
+
+/* Decoding at a reduced scale blurs differently from the filters. With two pixels left for each
+ * output, the result stays within a level of Pillow's. A single bilinear crop needs only one, since
+ * docs/images.md fixes its pixels. */
+static uint32_t max_reduction(const sf_decode_context *context, uint32_t view)
+{
+    const sf_image_spec *spec = &context->views[view];
+    if (!spec->reduces || spec->filter == SF_FILTER_NEAREST)
+        return 1;
+    bool is_plain =
+        context->view_count == 1 && spec->filter == SF_FILTER_BILINEAR && !spec->is_whole;
+    return sf_crop_max_reduction(&context->plans[view].crop, is_plain ? 1 : 2);
+}
+
+static bool make_taps(sf_decode_context *context, uint32_t view, uint32_t reduction)
+{
+    const sf_image_spec *spec = &context->views[view];
+    sf_crop crop = context->plans[view].crop;
+    sf_crop_reduce(&crop, reduction);
     for (unsigned axis = 0; axis < SF_IMAGE_AXES; axis++) {
-        if (!sf_taps_make(&context->taps[axis], &crop.axes[axis], spec->size[axis],
+        sf_taps *taps = &context->plans[view].taps[axis];
+        if (!sf_taps_make(taps, &crop.axes[axis], spec->size[axis], spec->filter,
                           axis == SF_IMAGE_X && crop.is_flipped))
+            return false;
+        context->low[axis] = (uint32_t)sf_min(context->low[axis], taps->low);
+        context->high[axis] = (uint32_t)sf_max(context->high[axis], taps->high);
+    }
+    return true;
+}
+
+int sf_decode_context_plan(sf_decode_context *context, uint32_t width, uint32_t height,
+                           uint32_t *reduction, sf_failure *failure)
+{
+    uint32_t factor = reduction ? UINT32_MAX : 1;
+    for (uint32_t view = 0; view < context->view_count; view++) {
+        if (context->views[view].field != context->field)
+            continue;
+        if (choose_crop(context, view, width, height, failure) < 0)
+            return SF_CAUSE_DATA;
+        factor = (uint32_t)sf_min(factor, max_reduction(context, view));
+    }
+    if (reduction)
+        *reduction = factor;
+    for (unsigned axis = 0; axis < SF_IMAGE_AXES; axis++) {
+        context->low[axis] = UINT32_MAX;
+        context->high[axis] = 0;
+    }
+    for (uint32_t view = 0; view < context->view_count; view++) {
+        if (context->views[view].field == context->field && !make_taps(context, view, factor))
             return sf_fail_memory(failure);
     }
     return 0;
@@ -48,6 +101,12 @@ int sf_decode_context_reserve(sf_decode_context *context, uint32_t left, uint32_
                      context->stride * height + SF_ROW_SLACK_BYTES)
                ? 0
                : sf_fail_memory(failure);
+}
+
+uint8_t *sf_decode_context_scratch(sf_decode_context *context, size_t bytes)
+{
+    return make_room(&context->scratch, &context->scratch_capacity, bytes) ? context->scratch
+                                                                           : NULL;
 }
 
 /* The steps are constants where this is inlined, so the loops are vectorised. */
@@ -81,11 +140,11 @@ static void store_row(const sf_image_spec *spec, const uint8_t *row, size_t y, v
 
 /* The vertical pass goes first, because it works on whole vectors and leaves fewer rows for the
  * slower horizontal pass. */
-static int resize(sf_decode_context *context, void *out, sf_failure *failure)
+static int resize(sf_decode_context *context, uint32_t view, void *out, sf_failure *failure)
 {
     const sf_resample_kernels *kernels = sf_resample_fastest();
-    const sf_taps *across = &context->taps[SF_IMAGE_X];
-    const sf_taps *down = &context->taps[SF_IMAGE_Y];
+    const sf_taps *across = &context->plans[view].taps[SF_IMAGE_X];
+    const sf_taps *down = &context->plans[view].taps[SF_IMAGE_Y];
     size_t bytes = (size_t)(across->high - across->low) * SF_PIXEL_BYTES;
     size_t blended_room = bytes + (size_t)across->stride * SF_PIXEL_BYTES + SF_ROW_SLACK_BYTES;
     if (!make_room(&context->rows, &context->row_capacity,
@@ -99,7 +158,7 @@ static int resize(sf_decode_context *context, void *out, sf_failure *failure)
                       context->stride, bytes, down->weights + y * down->stride,
                       down->runs[y].count);
         kernels->across(resized, context->rows, across);
-        store_row(context->spec, resized, y, out);
+        store_row(&context->views[view], resized, y, out);
     }
     return 0;
 }
@@ -116,24 +175,34 @@ static int read_image(sf_decode_context *context, const uint8_t *data, size_t by
     return sf_fail(failure, SF_CAUSE_DATA, "its %zu bytes are no JPEG, PNG or WebP image", bytes);
 }
 
-int sf_decode_context_run(sf_decode_context *context, const uint8_t *data, size_t bytes,
-                          uint64_t seed, void *out, sf_failure *failure)
+int sf_decode_context_run(sf_decode_context *context, const sf_image_file *files, uint64_t seed,
+                          void *const *out, sf_failure *failure)
 {
     context->seed = seed;
     context->is_over_limit = false;
-    int rc = read_image(context, data, bytes, failure);
-    if (rc == 0)
-        rc = resize(context, out, failure);
-    if (context->pixel_capacity > MAX_KEPT_BYTES)
+    uint32_t fields = sf_image_field_count(context->views, context->view_count);
+    int rc = 0;
+    for (uint32_t field = 0; rc == 0 && field < fields; field++) {
+        context->field = field;
+        rc = read_image(context, files[field].data, files[field].bytes, failure);
+        for (uint32_t view = 0; rc == 0 && view < context->view_count; view++)
+            rc =
+                context->views[view].field == field ? resize(context, view, out[view], failure) : 0;
+    }
+    if (context->pixel_capacity + context->scratch_capacity > MAX_KEPT_BYTES)
         sf_decode_context_clear(context);
     return rc;
 }
 
 void sf_decode_context_clear(sf_decode_context *context)
 {
-    for (unsigned axis = 0; axis < SF_IMAGE_AXES; axis++)
-        sf_taps_free(&context->taps[axis]);
+    for (uint32_t view = 0; view < context->view_count; view++) {
+        for (unsigned axis = 0; axis < SF_IMAGE_AXES; axis++)
+            sf_taps_free(&context->plans[view].taps[axis]);
+    }
     free(context->pixels);
     free(context->rows);
-    *context = (sf_decode_context){.spec = context->spec, .is_over_limit = context->is_over_limit};
+    free(context->scratch);
+    context->pixels = context->rows = context->scratch = NULL;
+    context->pixel_capacity = context->row_capacity = context->scratch_capacity = 0;
 }

@@ -1,5 +1,7 @@
-/* Decodes, crops and resizes one image at a time. A context keeps the memory for that from one
- * image to the next, and belongs to one thread. */
+/* Decodes, crops and resizes one sample's images at a time. Each field is decoded once for all its
+ * views. A context keeps the memory for that from one sample to the next, and belongs to one
+ * thread.
+ */
 #ifndef SF_RUNTIME_IMAGE_DECODE_CONTEXT_H
 #define SF_RUNTIME_IMAGE_DECODE_CONTEXT_H
 
@@ -7,32 +9,46 @@
 #include "runtime/image/resample.h"
 
 typedef struct {
-    const sf_image_spec *spec;
+    const uint8_t *data;
+    size_t bytes;
+} sf_image_file;
+
+typedef struct {
+    const sf_image_spec *views;
+    uint32_t view_count;
     uint64_t seed;
+    uint32_t field;     /* that is being decoded, or that has failed */
     bool is_over_limit; /* the latest image was refused for its size or its number of scans */
-    sf_taps taps[SF_IMAGE_AXES];
+    struct sf_view_plan {
+        uint32_t whole[SF_IMAGE_AXES];
+        sf_crop crop; /* at full scale */
+        sf_taps taps[SF_IMAGE_AXES];
+    } plans[SF_MAX_VIEWS];
+    uint32_t low[SF_IMAGE_AXES], high[SF_IMAGE_AXES]; /* the part that the field's views need */
     uint8_t *pixels;    /* the decoded part of the image, as RGB and an unused fourth byte */
     uint32_t left, top; /* where that part lies in the image */
     size_t stride;
-    uint8_t *rows; /* one row after the vertical pass, and one after the horizontal pass */
-    size_t pixel_capacity, row_capacity;
+    uint8_t *rows;    /* one row after the vertical pass, and one after the horizontal pass */
+    uint8_t *scratch; /* for a reader */
+    size_t pixel_capacity, row_capacity, scratch_capacity;
 } sf_decode_context;
 
-/** Returns a context that has no memory yet. `spec` must outlive it. */
-static inline sf_decode_context sf_decode_context_make(const sf_image_spec *spec)
+/** Returns a context that has no memory yet. `views` must outlive it. */
+static inline sf_decode_context sf_decode_context_make(const sf_image_spec *views, uint32_t count)
 {
-    return (sf_decode_context){.spec = spec};
+    return (sf_decode_context){.views = views, .view_count = count};
 }
 
-/** Write sf_image_spec_bytes() to `out`. Returns 0, SF_CAUSE_DATA for an image that is damaged or
- * of another format, or SF_CAUSE_SYSTEM if memory is short. */
-int sf_decode_context_run(sf_decode_context *context, const uint8_t *data, size_t bytes,
-                          uint64_t seed, void *out, sf_failure *failure);
+/** `files` has one for each field. Write sf_image_spec_bytes() of each view to its place in `out`.
+ * Returns 0, SF_CAUSE_DATA for an image that is damaged or of another format, or SF_CAUSE_SYSTEM if
+ * memory is short. */
+int sf_decode_context_run(sf_decode_context *context, const sf_image_file *files, uint64_t seed,
+                          void *const *out, sf_failure *failure);
 /** Free the context's memory. It can still be used afterwards. */
 void sf_decode_context_clear(sf_decode_context *context);
 
 /* The rest is for the readers of the formats. A reader calls the next two functions, and then fills
- * at least the pixels that the taps need. All have the results of sf_decode_context_run(). */
+ * at least the pixels from `low` to `high`. All have the results of sf_decode_context_run(). */
 
 /** Choose the crop and make the taps. A reader that can decode at a reduced scale passes
  * `reduction`, and gets the factor by which it has to shrink the image. */
@@ -41,6 +57,9 @@ int sf_decode_context_plan(sf_decode_context *context, uint32_t width, uint32_t 
 /** Make room in context->pixels for the rectangle that the reader will decode. */
 int sf_decode_context_reserve(sf_decode_context *context, uint32_t left, uint32_t top,
                               uint32_t width, uint32_t height, sf_failure *failure);
+
+/** Returns context->scratch with room for `bytes`, or NULL if memory is short. */
+uint8_t *sf_decode_context_scratch(sf_decode_context *context, size_t bytes);
 
 int sf_jpeg_read(sf_decode_context *context, const uint8_t *data, size_t bytes,
                  sf_failure *failure);

@@ -8,7 +8,8 @@
 #include <stdlib.h>
 
 struct sf_decode_pool {
-    sf_image_spec spec;
+    const sf_image_spec *views;
+    uint32_t view_count;
     pid_t owner;
     uint32_t thread_count;
 
@@ -30,10 +31,12 @@ static void decode_next(sf_decode_pool *pool, sf_decode_job *job, sf_decode_cont
     pthread_mutex_unlock(&pool->lock);
     sf_decode_item *item = &job->items[index];
     sf_failure failure;
-    item->cause =
-        sf_decode_context_run(context, item->data, item->bytes, item->seed,
-                              job->out + index * sf_image_spec_bytes(&pool->spec), &failure);
+    void *out[SF_MAX_VIEWS];
+    for (uint32_t view = 0; view < pool->view_count; view++)
+        out[view] = job->out[view] + index * sf_image_spec_bytes(&pool->views[view]);
+    item->cause = sf_decode_context_run(context, item->files, item->seed, out, &failure);
     if (item->cause < 0) {
+        item->field = context->field;
         item->is_over_limit = context->is_over_limit;
         snprintf(item->reason, sizeof item->reason, "%.*s", (int)sizeof item->reason - 1,
                  failure.text);
@@ -46,7 +49,7 @@ static void decode_next(sf_decode_pool *pool, sf_decode_job *job, sf_decode_cont
 static void *work(void *user)
 {
     sf_decode_pool *pool = user;
-    sf_decode_context context = sf_decode_context_make(&pool->spec);
+    sf_decode_context context = sf_decode_context_make(pool->views, pool->view_count);
     pthread_setname_np(pthread_self(), "shardfeed-image");
     pthread_mutex_lock(&pool->lock);
     while (!pool->is_closing || !sf_list_empty(&pool->queue)) {
@@ -60,8 +63,8 @@ static void *work(void *user)
     return NULL;
 }
 
-int sf_decode_pool_open(const sf_image_spec *spec, uint32_t threads, sf_decode_pool **out,
-                        sf_failure *failure)
+int sf_decode_pool_open(const sf_image_spec *views, uint32_t view_count, uint32_t threads,
+                        sf_decode_pool **out, sf_failure *failure)
 {
     if (sf_check_range("the number of threads for images", threads, 0, SF_MAX_IMAGE_THREADS,
                        failure))
@@ -69,11 +72,12 @@ int sf_decode_pool_open(const sf_image_spec *spec, uint32_t threads, sf_decode_p
     sf_decode_pool *pool = malloc(sizeof *pool + threads * sizeof(pthread_t));
     if (!pool)
         return sf_fail_memory(failure);
-    *pool = (sf_decode_pool){.spec = *spec,
+    *pool = (sf_decode_pool){.views = views,
+                             .view_count = view_count,
                              .owner = getpid(),
                              .lock = PTHREAD_MUTEX_INITIALIZER,
                              .has_work = PTHREAD_COND_INITIALIZER,
-                             .spare = sf_decode_context_make(&pool->spec)};
+                             .spare = sf_decode_context_make(views, view_count)};
     sf_list_init(&pool->queue);
     pthread_condattr_t monotonic;
     pthread_condattr_init(&monotonic);
@@ -117,13 +121,15 @@ bool sf_decode_pool_is_own(const sf_decode_pool *pool)
     return pool->owner == getpid();
 }
 
-sf_decode_job *sf_decode_job_new(size_t count, void *out)
+sf_decode_job *sf_decode_job_new(size_t count, uint32_t fields)
 {
-    sf_decode_job *job = calloc(1, sizeof *job + count * sizeof(sf_decode_item));
-    if (job) {
-        job->out = out;
-        job->count = count;
-    }
+    sf_decode_job *job =
+        calloc(1, sizeof *job + count * (sizeof(sf_decode_item) + fields * sizeof(sf_image_file)));
+    if (!job)
+        return NULL;
+    job->count = count;
+    for (size_t i = 0; i < count; i++)
+        job->items[i].files = (sf_image_file *)(void *)(job->items + count) + i * fields;
     return job;
 }
 
@@ -140,7 +146,7 @@ void sf_decode_pool_submit(sf_decode_pool *pool, sf_decode_job *job)
 static void decode_until(sf_decode_pool *pool, sf_decode_job *job, uint64_t deadline_ms)
 {
     sf_decode_context context = pool->spare;
-    pool->spare = sf_decode_context_make(&pool->spec);
+    pool->spare = sf_decode_context_make(pool->views, pool->view_count);
     while (job->begun < job->count && !job->is_withdrawn) {
         decode_next(pool, job, &context);
         if (sf_now_ms() >= deadline_ms)

@@ -5,20 +5,20 @@
 
 #include "io/base/failure.h"
 #include "io/base/list.h"
-#include "runtime/image/spec.h"
+#include "runtime/image/decode_context.h"
 
 #define SF_MAX_IMAGE_THREADS 1024
 
 typedef struct sf_decode_pool sf_decode_pool;
 
-/** One image to decode, and the result. */
+/** One sample's images to decode, and the result. */
 typedef struct {
-    const uint8_t *data;
-    size_t bytes;
-    uint64_t seed; /* from sf_crop_seed() */
+    sf_image_file *files; /* one for each field */
+    uint64_t seed;        /* from sf_crop_seed() */
 
     /* The pool sets these. */
     int cause;          /* 0, SF_CAUSE_DATA for a damaged image, or SF_CAUSE_SYSTEM */
+    uint32_t field;     /* that has failed */
     bool is_over_limit; /* the image was refused for its size or its number of scans */
     char reason[155];
 } sf_decode_item;
@@ -26,7 +26,7 @@ typedef struct {
 /** A batch of images. The caller owns the job, the items' data and `out`, and must keep them
  * unchanged until the job is finished or withdrawn. */
 typedef struct {
-    uint8_t *out; /* room for `count` images, one after another */
+    uint8_t *out[SF_MAX_VIEWS]; /* for each view, room for `count` images, one after another */
     size_t count;
 
     /* The pool's lock guards these. */
@@ -38,16 +38,16 @@ typedef struct {
 } sf_decode_job;
 
 /** Start `threads` threads. With none, sf_decode_pool_wait() decodes in the calling thread.
- * Returns 0 or a negative cause. */
-int sf_decode_pool_open(const sf_image_spec *spec, uint32_t threads, sf_decode_pool **out,
-                        sf_failure *failure);
+ * `views` must outlive the pool. Returns 0 or a negative cause. */
+int sf_decode_pool_open(const sf_image_spec *views, uint32_t view_count, uint32_t threads,
+                        sf_decode_pool **out, sf_failure *failure);
 /** Finish the queued jobs, join the threads and free the pool. Does nothing if `pool` is NULL. */
 void sf_decode_pool_close(sf_decode_pool *pool);
 /** Returns false in a forked child, which has none of the threads and may only close the pool. */
 bool sf_decode_pool_is_own(const sf_decode_pool *pool);
 
-/** Returns a job with zeroed items, which the caller frees with free(), or NULL. */
-sf_decode_job *sf_decode_job_new(size_t count, void *out);
+/** Returns a job with empty files, which the caller frees with free(), or NULL. */
+sf_decode_job *sf_decode_job_new(size_t count, uint32_t fields);
 
 /** Queue a job without waiting for it. */
 void sf_decode_pool_submit(sf_decode_pool *pool, sf_decode_job *job);

@@ -4,9 +4,10 @@
 
 #include <stdlib.h>
 
-void sf_image_decoder_init(sf_image_decoder *decoder, const sf_image_spec *spec, uint32_t threads)
+void sf_image_decoder_init(sf_image_decoder *decoder, const sf_image_spec *views,
+                           uint32_t view_count, uint32_t threads)
 {
-    *decoder = (sf_image_decoder){.spec = *spec, .threads = threads};
+    *decoder = (sf_image_decoder){.views = views, .view_count = view_count, .threads = threads};
     sf_list_init(&decoder->active_jobs);
 }
 
@@ -36,14 +37,20 @@ int sf_image_job_open(sf_image_job *job, sf_image_decoder *decoder, size_t count
     if (decoder->pool && !sf_decode_pool_is_own(decoder->pool))
         sf_image_decoder_close(decoder);
     if (!decoder->pool) {
-        int rc = sf_decode_pool_open(&decoder->spec, decoder->threads, &decoder->pool, failure);
+        int rc = sf_decode_pool_open(decoder->views, decoder->view_count, decoder->threads,
+                                     &decoder->pool, failure);
         if (rc < 0)
             return rc;
     }
-    sf_decode_job *work = sf_decode_job_new(count, NULL);
+    sf_decode_job *work =
+        sf_decode_job_new(count, sf_image_field_count(decoder->views, decoder->view_count));
     if (!work)
         return sf_fail_memory(failure);
-    *job = (sf_image_job){.pool = decoder->pool, .work = work, .seed = seed, .epoch = epoch};
+    *job = (sf_image_job){.pool = decoder->pool,
+                          .work = work,
+                          .view_count = decoder->view_count,
+                          .seed = seed,
+                          .epoch = epoch};
     sf_list_append(&decoder->active_jobs, &job->link);
     return 0;
 }
@@ -57,26 +64,29 @@ void sf_image_job_close(sf_image_job *job)
     job->work = NULL;
 }
 
-void sf_image_job_set_bytes(sf_image_job *job, size_t index, const void *data, size_t bytes,
+void sf_image_job_set_bytes(sf_image_job *job, size_t index, uint32_t field, sf_image_file file,
                             uint64_t position)
 {
-    job->work->items[index] = (sf_decode_item){
-        .data = data, .bytes = bytes, .seed = sf_crop_seed(job->seed, job->epoch, position)};
+    job->work->items[index].files[field] = file;
+    job->work->items[index].seed = sf_crop_seed(job->seed, job->epoch, position);
 }
 
-bool sf_image_job_set_sample(sf_image_job *job, size_t index, const sf_unpacked *batch,
-                             const sf_unpacked_sample *sample, const char *alternatives)
+bool sf_image_job_set_sample(sf_image_job *job, size_t index, uint32_t field,
+                             const sf_unpacked *batch, const sf_unpacked_sample *sample,
+                             const char *alternatives)
 {
-    const sf_unpacked_field *field = sf_unpacked_find(batch, sample, alternatives);
+    const sf_unpacked_field *found = sf_unpacked_find(batch, sample, alternatives);
     sf_failure failure;
-    if (field && sf_unpacked_check_file(field, &failure) == 0)
-        sf_image_job_set_bytes(job, index, field->data, field->bytes, sample->descriptor.position);
-    return field != NULL;
+    if (found && sf_unpacked_check_file(found, &failure) == 0)
+        sf_image_job_set_bytes(job, index, field, (sf_image_file){found->data, found->bytes},
+                               sample->descriptor.position);
+    return found != NULL;
 }
 
-void sf_image_job_start(sf_image_job *job, void *pixels)
+void sf_image_job_start(sf_image_job *job, void *const *pixels)
 {
-    job->work->out = pixels;
+    for (uint32_t view = 0; view < job->view_count; view++)
+        job->work->out[view] = pixels[view];
     sf_decode_pool_submit(job->pool, job->work);
 }
 

@@ -98,8 +98,7 @@ static void read_rows(struct jpeg_decompress_struct *jpeg, sf_decode_context *co
 /* Read the rows below the crop too, so that a truncated file fails whatever the crop is. */
 static void read_to_end(struct jpeg_decompress_struct *jpeg, sf_decode_context *context)
 {
-    JSAMPROW spare =
-        context->pixels + (context->taps[SF_IMAGE_Y].high - context->top) * context->stride;
+    JSAMPROW spare = context->pixels + (context->high[SF_IMAGE_Y] - context->top) * context->stride;
     while (jpeg->output_scanline < jpeg->output_height)
         jpeg_read_scanlines(jpeg, &spare, 1);
 }
@@ -121,18 +120,18 @@ static int decode(reader *self, sf_decode_context *context, const uint8_t *data,
         jpeg->out_color_space = JCS_EXT_RGBX;
     jpeg_start_decompress(jpeg);
 
-    const sf_taps *across = &context->taps[SF_IMAGE_X];
-    const sf_taps *down = &context->taps[SF_IMAGE_Y];
-    JDIMENSION left = across->low - (JDIMENSION)sf_min(across->low, MARGIN);
-    JDIMENSION width = (JDIMENSION)sf_min(across->high + MARGIN, jpeg->output_width) - left;
+    const uint32_t *low = context->low;
+    const uint32_t *high = context->high;
+    JDIMENSION left = low[SF_IMAGE_X] - (JDIMENSION)sf_min(low[SF_IMAGE_X], MARGIN);
+    JDIMENSION width = (JDIMENSION)sf_min(high[SF_IMAGE_X] + MARGIN, jpeg->output_width) - left;
     jpeg_crop_scanline(jpeg, &left, &width);
-    rc = sf_decode_context_reserve(context, left, down->low, width, down->high - down->low + 1,
-                                   self->failure);
+    rc = sf_decode_context_reserve(context, left, low[SF_IMAGE_Y], width,
+                                   high[SF_IMAGE_Y] - low[SF_IMAGE_Y] + 1, self->failure);
     if (rc < 0)
         return rc;
-    if (down->low > 0)
-        jpeg_skip_scanlines(jpeg, down->low);
-    read_rows(jpeg, context, down->high);
+    if (low[SF_IMAGE_Y] > 0)
+        jpeg_skip_scanlines(jpeg, low[SF_IMAGE_Y]);
+    read_rows(jpeg, context, high[SF_IMAGE_Y]);
     if (!is_whole)
         read_to_end(jpeg, context);
     return 0;

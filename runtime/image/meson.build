@@ -7,6 +7,7 @@ image_lib = static_library(
         'image_decoder.c',
         'jpeg.c',
         'png.c',
+        'png_fast.c',
         'resample.c',
         'resample_avx2.c',
         'resample_neon.c',

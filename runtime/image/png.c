@@ -1,5 +1,5 @@
 /* PNG through libpng. As in Pillow, alpha is dropped and gamma is not applied. */
-#include "runtime/image/decode_context.h"
+#include "runtime/image/png_fast.h"
 
 #include <png.h>
 
@@ -70,6 +70,8 @@ static int decode_or_escape(png_structp png, png_infop info, sf_decode_context *
 
 int sf_png_read(sf_decode_context *context, const uint8_t *data, size_t bytes, sf_failure *failure)
 {
+    if (sf_png_read_fast(context, data, bytes))
+        return 0;
     input rest = {data, bytes};
     png_structp png = png_create_read_struct(PNG_LIBPNG_VER_STRING, failure, on_error, on_warning);
     png_infop info = png ? png_create_info_struct(png) : NULL;

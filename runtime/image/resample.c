@@ -10,6 +10,13 @@ static double tent(double distance)
     return weight > 0 ? weight : 0;
 }
 
+/* Keys' cubic, with a = -0.5. */
+static double cubic(double distance)
+{
+    double x = fabs(distance);
+    return x < 1 ? (1.5 * x - 2.5) * x * x + 1 : x < 2 ? ((5 - x) * x - 8) * x / 2 + 2 : 0;
+}
+
 static struct sf_tap_run run_around(const sf_crop_axis *axis, double centre, double support)
 {
     int64_t first = (int64_t)(centre - support + 0.5);
@@ -19,25 +26,30 @@ static struct sf_tap_run run_around(const sf_crop_axis *axis, double centre, dou
 }
 
 /* Rounding the running sum, and not each weight, makes the weights add up exactly. */
-static void weigh(int16_t *weights, struct sf_tap_run run, double centre, double support)
+static inline void weigh(int16_t *weights, struct sf_tap_run run, double centre, double support,
+                         double (*shape)(double))
 {
     double offset = run.first + 0.5 - centre;
     double total = 0;
     for (uint32_t i = 0; i < run.count; i++)
-        total += tent((offset + i) / support);
+        total += shape((offset + i) / support);
     double sum = 0;
     int given = 0;
     for (uint32_t i = 0; i < run.count; i++) {
-        sum += tent((offset + i) / support);
+        sum += shape((offset + i) / support);
         int due = (int)lrint(sum / total * (1 << SF_WEIGHT_BITS));
         weights[i] = (int16_t)(due - given);
         given = due;
     }
 }
 
-bool sf_taps_make(sf_taps *taps, const sf_crop_axis *axis, uint32_t outputs, bool is_reversed)
+bool sf_taps_make(sf_taps *taps, const sf_crop_axis *axis, uint32_t outputs, sf_image_filter filter,
+                  bool is_reversed)
 {
-    double support = fmax(axis->step, 1);
+    double width = fmax(axis->step, 1);
+    double support = filter == SF_FILTER_BICUBIC   ? 2 * width
+                     : filter == SF_FILTER_NEAREST ? 0.5
+                                                   : width;
     taps->outputs = outputs;
     taps->stride = (uint32_t)sf_round_up((uint64_t)(2 * support) + 2, SF_TAPS_AT_ONCE);
     size_t weights = (size_t)outputs * taps->stride;
@@ -49,7 +61,16 @@ bool sf_taps_make(sf_taps *taps, const sf_crop_axis *axis, uint32_t outputs, boo
         double centre = axis->start + (i + 0.5) * axis->step;
         struct sf_tap_run run = run_around(axis, centre, support);
         size_t output = is_reversed ? outputs - 1 - i : i;
-        weigh(taps->weights + output * taps->stride, run, centre, support);
+        int16_t *own = taps->weights + output * taps->stride;
+        if (filter == SF_FILTER_BILINEAR) {
+            weigh(own, run, centre, width, tent);
+        } else if (filter == SF_FILTER_BICUBIC) {
+            weigh(own, run, centre, width, cubic);
+        } else {
+            run = (struct sf_tap_run){
+                (uint32_t)sf_clamp((uint64_t)centre, axis->low, axis->high - 1), 1};
+            *own = 1 << SF_WEIGHT_BITS;
+        }
         taps->low = i == 0 ? run.first : taps->low;
         taps->high = run.first + run.count;
         taps->runs[output] = (struct sf_tap_run){run.first - taps->low, run.count};
@@ -69,7 +90,7 @@ static uint8_t blend(const uint8_t *values, size_t stride, const int16_t *weight
     int32_t sum = 1 << (SF_WEIGHT_BITS - 1);
     for (uint32_t i = 0; i < count; i++)
         sum += values[i * stride] * weights[i];
-    return (uint8_t)(sum >> SF_WEIGHT_BITS);
+    return (uint8_t)(sum < 0 ? 0 : sf_min((uint32_t)sum >> SF_WEIGHT_BITS, UINT8_MAX));
 }
 
 static void down(uint8_t *out, const uint8_t *rows, size_t stride, size_t bytes,

@@ -1,4 +1,4 @@
-/* The antialiased bilinear filter, as Pillow has it, for pixels of four bytes. */
+/* The bilinear, bicubic and nearest filters, as Pillow has them, for pixels of four bytes. */
 #ifndef SF_RUNTIME_IMAGE_RESAMPLE_H
 #define SF_RUNTIME_IMAGE_RESAMPLE_H
 
@@ -24,7 +24,8 @@ typedef struct {
 } sf_taps;
 
 /** Compute `taps`, reusing their memory. Returns false if memory is short. */
-bool sf_taps_make(sf_taps *taps, const sf_crop_axis *axis, uint32_t outputs, bool is_reversed);
+bool sf_taps_make(sf_taps *taps, const sf_crop_axis *axis, uint32_t outputs, sf_image_filter filter,
+                  bool is_reversed);
 void sf_taps_free(sf_taps *taps);
 
 /** All kernels give the same bytes. */

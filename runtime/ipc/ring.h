@@ -8,6 +8,9 @@
  * Each sleeps on its end of a socket pair, the doorbell, after saying which count it waits for, and
  * the other side rings only when that count is reached. Each side uses its sf_ring from one thread.
  *
+ * A client that wants a batch's bytes for longer takes a loan before it releases the slot. The
+ * server then keeps those bytes, but not the slot, until the loan is returned.
+ *
  * The client can write all of this memory, so the server reads only a few counters from it, and
  * clamps those. */
 #ifndef SF_RUNTIME_IPC_RING_H
@@ -21,6 +24,7 @@
 #include <stdatomic.h>
 
 #define SF_RING_MIN_SLOTS 64
+#define SF_RING_LOANS 64
 #define SF_RING_MAX_SEARCH_STEPS 24
 #define SF_RING_WARNINGS 32
 
@@ -111,6 +115,9 @@ typedef struct {
     _Atomic uint64_t waited_ms;    /* for the slot that it wants, as of its latest ring */
     _Atomic uint64_t search_steps; /* that it needs on each side of its batches, for substitutes */
     sf_wait_stats wait_stats;      /* It is only reported, so a torn read does no harm. */
+    /* Each is 0, or sf_loan_of() a slot, to which the client adds SF_LOAN_RETURNED when it is done.
+     * The server then sets it to 0 again. */
+    _Alignas(64) _Atomic uint64_t loans[SF_RING_LOANS];
     /* Written by the server. */
     _Alignas(64) _Atomic uint64_t metrics[SF_METRIC_COUNT];
     sf_rate byte_rate; /* It is only reported too. */
@@ -122,8 +129,15 @@ typedef struct {
 
 _Static_assert(sizeof(sf_descriptor) == 48 && sizeof(sf_lane_cursor) == 56 &&
                    sizeof(sf_slot) == 40 && offsetof(sf_ring_control, released) == 64 &&
-                   sizeof(sf_ring_control) == 28096,
+                   sizeof(sf_ring_control) == 28608,
                "a new layout needs a new SF_PROTOCOL_VERSION");
+
+#define SF_LOAN_RETURNED UINT64_C(1)
+
+static inline uint64_t sf_loan_of(uint64_t sequence)
+{
+    return 2 * (sequence + 1);
+}
 
 /** One side's private view. */
 typedef struct {

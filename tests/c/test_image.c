@@ -35,7 +35,7 @@ static void compare_with_plain(const sf_resample_kernels *kernels)
         uint32_t outputs = 1 + (uint32_t)rng_below(&random, 70);
         uint32_t inputs = 1 + (uint32_t)rng_below(&random, round % 4 ? 100 : 2000);
         assert_true(sf_taps_make(&taps, &(sf_crop_axis){0, (double)inputs / outputs, 0, inputs},
-                                 outputs, round % 2));
+                                 outputs, (sf_image_filter)(round % 3), round % 2));
         uint8_t *row =
             random_rows(&random, (size_t)(taps.high - taps.low + taps.stride) * SF_PIXEL_BYTES);
         sf_resample_plain.across(want, row, &taps);
@@ -76,8 +76,10 @@ static void taps_stay_inside_any_image_and_add_up(void **state)
         uint32_t width = 1 + (uint32_t)rng_below(&random, 1U << rng_below(&random, 14));
         uint32_t height = 1 + (uint32_t)rng_below(&random, 1U << rng_below(&random, 14));
         sf_crop crop = sf_crop_choose(&own, width, height, seed);
-        uint32_t factor = sf_crop_reduce(&crop);
-        assert_true(sf_taps_make(&taps, &crop.axes[SF_IMAGE_X], SIDE, crop.is_flipped));
+        uint32_t factor = sf_crop_max_reduction(&crop, 1);
+        sf_crop_reduce(&crop, factor);
+        assert_true(sf_taps_make(&taps, &crop.axes[SF_IMAGE_X], SIDE, (sf_image_filter)(seed % 3),
+                                 crop.is_flipped));
         assert_in_range(taps.high, taps.low + 1, (width + factor - 1) / factor);
         for (size_t x = 0; x < SIDE; x++) {
             int sum = 0;
@@ -94,9 +96,10 @@ static void taps_stay_inside_any_image_and_add_up(void **state)
 static int render(const uint8_t *data, size_t bytes, uint64_t seed)
 {
     static uint8_t out[IMAGE_BYTES];
-    sf_decode_context context = sf_decode_context_make(&spec);
+    sf_decode_context context = sf_decode_context_make(&spec, 1);
     sf_failure failure;
-    int rc = sf_decode_context_run(&context, data, bytes, seed, out, &failure);
+    int rc = sf_decode_context_run(&context, &(sf_image_file){data, bytes}, seed, (void *[]){out},
+                                   &failure);
     sf_decode_context_clear(&context);
     return rc;
 }
@@ -151,12 +154,14 @@ static void threads_change_nothing_and_work_can_be_withdrawn(void **state)
         sf_decode_pool *pool;
         sf_failure failure;
         sf_decode_job *both[2];
-        assert_int_equal(sf_decode_pool_open(&spec, threads, &pool, &failure), 0);
+        assert_int_equal(sf_decode_pool_open(&spec, 1, threads, &pool, &failure), 0);
         for (size_t n = 0; n < 2; n++) {
-            both[n] = sf_decode_job_new(COUNT, memset(got[n], 0, sizeof want));
-            for (size_t i = 0; i < COUNT; i++)
-                both[n]->items[i] =
-                    (sf_decode_item){.data = jpeg, .bytes = i ? bytes : 9, .seed = i};
+            both[n] = sf_decode_job_new(COUNT, 1);
+            both[n]->out[0] = memset(got[n], 0, sizeof want);
+            for (size_t i = 0; i < COUNT; i++) {
+                both[n]->items[i].files[0] = (sf_image_file){jpeg, i ? bytes : 9};
+                both[n]->items[i].seed = i;
+            }
             sf_decode_pool_submit(pool, both[n]);
         }
         sf_decode_pool_withdraw(pool, both[0]);
@@ -187,12 +192,12 @@ static void a_stopped_decoder_reads_and_writes_nothing_more(void **state)
         sf_image_job started;
         sf_image_job waiting;
         sf_failure failure;
-        sf_image_decoder_init(&decoder, &spec, threads);
+        sf_image_decoder_init(&decoder, &spec, 1, threads);
         assert_int_equal(sf_image_job_open(&started, &decoder, COUNT, 1, 2, &failure), 0);
         assert_int_equal(sf_image_job_open(&waiting, &decoder, COUNT, 1, 2, &failure), 0);
         for (size_t i = 0; i < COUNT; i++)
-            sf_image_job_set_bytes(&started, i, jpeg, bytes, i);
-        sf_image_job_start(&started, memset(pixels, 0, sizeof pixels));
+            sf_image_job_set_bytes(&started, i, 0, (sf_image_file){jpeg, bytes}, i);
+        sf_image_job_start(&started, (void *[]){memset(pixels, 0, sizeof pixels)});
         sf_image_job_wait(&started, 1);
 
         sf_image_decoder_stop(&decoder);

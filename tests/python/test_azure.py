@@ -3,7 +3,7 @@ from urllib.parse import parse_qs, quote
 
 import pytest
 
-from shardfeed import Dataset, Loader
+from shardfeed import Error, Dataset, Loader
 from tests.support.buckets import Azure
 from tests.support.orders import all_of, error_of
 from tests.support.stand_ins import files_of
@@ -87,5 +87,5 @@ def test_what_is_missing_is_named(azure, monkeypatch):
     monkeypatch.setenv("AZURE_STORAGE_KEY", azure.key)
     assert "BlobNotFound" in error_of("az://box/a.tar")
     monkeypatch.delenv("AZURE_STORAGE_CONNECTION_STRING")
-    with pytest.raises(ValueError, match="AZURE_STORAGE_ACCOUNT_NAME"):
+    with pytest.raises(Error, match="AZURE_STORAGE_ACCOUNT_NAME"):
         Loader("az://box/a.tar", 4)

@@ -10,7 +10,7 @@ from torch.utils.data import default_collate
 from torch.utils.data._utils.pin_memory import pin_memory
 
 from shardfeed import Error, Loader
-from shardfeed._pipeline.pinning import pinned
+from shardfeed._pipeline.delivery import pinned
 from tests.support.shards import plain
 
 pytestmark = pytest.mark.release_only

@@ -71,8 +71,10 @@ def on_hub(stand_in, monkeypatch):
 @pytest.fixture
 def oracle(monkeypatch, tmp_path_factory):
     """Gives the files of each split of a local folder's config."""
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     import datasets
+
+    # The variable would also keep shardfeed from the Hub's stand-in.
+    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
 
     cache = str(tmp_path_factory.mktemp("datasets"))
 

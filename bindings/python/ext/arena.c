@@ -58,22 +58,37 @@ static PyObject *copy_image(const sf_unpacked_field *image, bool copies_bytes)
                                      (Py_ssize_t)(copies_bytes ? image->bytes : 0));
 }
 
+static PyObject *copy_images(const sf_py_fields *fields, const sf_unpacked *batch,
+                             bool copies_bytes)
+{
+    PyObject *images = PyTuple_New(fields->image_count);
+    for (uint32_t i = 0; images && i < fields->image_count; i++) {
+        PyObject *image = copy_image(
+            sf_unpacked_find(batch, batch->samples, fields->images[i].alternatives), copies_bytes);
+        if (!image || PyTuple_SetItem(images, i, image) < 0)
+            Py_CLEAR(images);
+    }
+    return images;
+}
+
 /* Returns the tuple of Arena.sample() for the one sample of `batch`. */
 static PyObject *copy_sample(const sf_py_selection *selection, const sf_unpacked *batch,
                              uint64_t epoch, bool copies_image)
 {
     const sf_unpacked_sample *sample = batch->samples;
     const sf_py_fields *fields = sf_py_fields_of(selection, sample);
-    size_t image_index = sf_py_image_index(fields, batch, sample);
-    sf_py_field image = {0};
+    size_t image_indexes[SF_MAX_VIEWS];
+    for (uint32_t n = 0; n < fields->image_count; n++)
+        image_indexes[n] = sf_py_image_index(fields, n, batch, sample);
     PyObject *list = PyList_New(0);
     for (size_t i = 0; list && i < sf_py_field_count(fields, sample); i++) {
+        bool is_image = false;
+        for (uint32_t n = 0; n < fields->image_count; n++)
+            is_image |= image_indexes[n] == i;
         sf_py_field field;
         if (!sf_py_field_at(selection, fields, batch, sample, i, &field)) {
             Py_CLEAR(list);
-        } else if (i == image_index) {
-            image = field;
-        } else {
+        } else if (!is_image) {
             PyObject *item = copy_field(selection, batch, &field, epoch);
             if (!item || PyList_Append(list, item) < 0)
                 Py_CLEAR(list);
@@ -85,7 +100,7 @@ static PyObject *copy_sample(const sf_py_selection *selection, const sf_unpacked
     const sf_descriptor *descriptor = &sample->descriptor;
     return Py_BuildValue("NNKINsNN", sf_py_name(batch->text + sample->key),
                          PyBool_FromLong(descriptor->pad), (unsigned long long)descriptor->position,
-                         descriptor->shard, list, "", copy_image(image.stored, copies_image),
+                         descriptor->shard, list, "", copy_images(fields, batch, copies_image),
                          PyBool_FromLong(sf_unpacked_is_row(sample)));
 }
 
@@ -118,9 +133,9 @@ static PyObject *arena_sample(PyObject *object, PyObject *args)
     if (sf_unpack(&batch, stream, &self->mapping, &descriptor, 1, &failure) == 0)
         sample = copy_sample(self->selection, &batch, epoch, copies_image);
     else if (failure.error_class == SF_CLASS_DAMAGE && stream->skips_damage)
-        sample = Py_BuildValue("sNKI[]NOO", "", PyBool_FromLong(descriptor.pad),
+        sample = Py_BuildValue("sNKI[]N()O", "", PyBool_FromLong(descriptor.pad),
                                (unsigned long long)descriptor.position, descriptor.shard,
-                               sf_py_message(failure.text), Py_None, Py_False);
+                               sf_py_message(failure.text), Py_False);
     else
         sample = sf_py_raise(failure.text);
     sf_unpacked_free(&batch);

@@ -13,6 +13,7 @@ enum {
 typedef struct {
     PyObject *dict;
     Py_ssize_t samples;
+    const sf_py_lending *lending;
     struct {
         const char *name;
         size_t name_bytes;
@@ -78,11 +79,26 @@ static int put(PyObject *list, size_t sample, PyObject *value)
     return value ? PyList_SetItem(list, (Py_ssize_t)sample, value) : -1;
 }
 
-static bool is_large_file(const sf_unpacked_field *field)
+static bool is_file(const sf_unpacked_field *field)
 {
     sf_value_view value;
-    return field && field->bytes >= LARGE_FIELD_BYTES && sf_unpacked_value(field, &value) &&
-           (value.head.kind == SF_VALUE_BYTES || value.head.kind == SF_VALUE_MEDIA);
+    return field && (!field->is_typed ||
+                     (sf_unpacked_value(field, &value) &&
+                      (value.head.kind == SF_VALUE_BYTES || value.head.kind == SF_VALUE_MEDIA)));
+}
+
+/* A pad may be a substitute from another batch, which the loan does not cover. */
+static PyObject *view_file(const sf_py_lending *lending, const sf_unpacked_field *field,
+                           bool is_pad)
+{
+    uintptr_t offset = (uintptr_t)field->data - (uintptr_t)lending->arena->data;
+    if (lending->view && !is_pad && offset < lending->arena->bytes)
+        return PySequence_GetSlice(lending->view, (Py_ssize_t)offset,
+                                   (Py_ssize_t)(offset + field->bytes));
+    PyObject *copy = PyBytes_FromStringAndSize((const char *)field->data, (Py_ssize_t)field->bytes);
+    PyObject *view = copy ? PyMemoryView_FromObject(copy) : NULL;
+    Py_XDECREF(copy);
+    return view;
 }
 
 static int put_later(table *t, PyObject *list, size_t sample, const sf_unpacked_field *field)
@@ -132,10 +148,14 @@ static int fill(table *t, const sf_py_selection *selection, const sf_unpacked *b
                                  : NULL;
             if (!list || !may_put(t, list, row, &field))
                 return -1;
-            int rc =
-                is_large_file(field.stored)
-                    ? put_later(t, list, row, field.stored)
-                    : put(list, row, sf_py_field_value(selection, batch, sample, &field, epoch));
+            const sf_unpacked_field *stored = field.stored;
+            int rc;
+            if (t->lending && is_file(stored))
+                rc = put(list, row, view_file(t->lending, stored, sample->descriptor.pad));
+            else if (stored && stored->bytes >= LARGE_FIELD_BYTES && is_file(stored))
+                rc = put_later(t, list, row, stored);
+            else
+                rc = put(list, row, sf_py_field_value(selection, batch, sample, &field, epoch));
             if (rc < 0)
                 return -1;
         }
@@ -144,9 +164,11 @@ static int fill(table *t, const sf_py_selection *selection, const sf_unpacked *b
     return 0;
 }
 
-PyObject *sf_py_columns(const sf_py_selection *selection, const sf_unpacked *batch, uint64_t epoch)
+PyObject *sf_py_columns(const sf_py_selection *selection, const sf_unpacked *batch, uint64_t epoch,
+                        const sf_py_lending *lending)
 {
-    table t = {.dict = PyDict_New(), .samples = (Py_ssize_t)batch->sample_count};
+    table t = {
+        .dict = PyDict_New(), .lending = lending, .samples = (Py_ssize_t)batch->sample_count};
     if (t.dict && fill(&t, selection, batch, epoch) < 0)
         Py_CLEAR(t.dict);
     return t.dict;

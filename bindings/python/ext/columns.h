@@ -4,8 +4,14 @@
 
 #include "bindings/python/ext/selection.h"
 
-/** Copy a batch into a new dict of lists: "__key__", "__pad__" and one for each field, with None
- * where a sample lacks the field. Releases the GIL while it copies large fields. */
-PyObject *sf_py_columns(const sf_py_selection *selection, const sf_unpacked *batch, uint64_t epoch);
+/** Makes files memoryviews: of the arena where they can be, and otherwise of copies. */
+typedef struct {
+    PyObject *view; /* of the whole arena; NULL if nothing may be lent */
+    const sf_mapping *arena;
+} sf_py_lending;
+
+/** Returns a dict with a list for each field. Files are copied into bytes if `lending` is NULL. */
+PyObject *sf_py_columns(const sf_py_selection *selection, const sf_unpacked *batch, uint64_t epoch,
+                        const sf_py_lending *lending);
 
 #endif

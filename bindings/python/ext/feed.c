@@ -1,6 +1,7 @@
 #include "bindings/python/ext/feed.h"
 
 #include "bindings/python/ext/columns.h"
+#include "bindings/python/ext/feed_batches.h"
 #include "bindings/python/ext/feed_neighbors.h"
 #include "bindings/python/ext/feed_position.h"
 #include "bindings/python/ext/feed_reports.h"
@@ -127,8 +128,8 @@ static PyObject *feed_disconnect(PyObject *object, PyObject *unused)
 {
     (void)unused;
     sf_py_feed *self = (sf_py_feed *)object;
-    PyThreadState *thread = sf_py_feed_begin_wait(self);
     return_batches(self, UINT64_MAX);
+    PyThreadState *thread = sf_py_feed_begin_wait(self);
     sf_feed_disconnect(self->feed);
     sf_py_feed_end_wait(self, thread);
     Py_RETURN_NONE;
@@ -145,9 +146,12 @@ static PyObject *lend(sf_py_feed *self, const sf_borrowed *batch)
 static PyObject *take(sf_py_feed *self, PyObject *args, bool lending)
 {
     PyObject *point;
+    PyObject *view_of = Py_None;
     uint32_t timeout_ms;
-    if (!PyArg_ParseTuple(args, "O!I", &PyTuple_Type, &point, &timeout_ms) ||
-        !sf_py_point_read(self, point))
+    bool is_parsed =
+        lending ? PyArg_ParseTuple(args, "O!I", &PyTuple_Type, &point, &timeout_ms)
+                : PyArg_ParseTuple(args, "O!OI", &PyTuple_Type, &point, &view_of, &timeout_ms);
+    if (!is_parsed || !sf_py_point_read(self, point))
         return NULL;
     if (self->lent_count - self->returned_count == SF_COUNT(self->lent))
         return sf_py_raise("too many batches are borrowed");
@@ -172,7 +176,9 @@ static PyObject *take(sf_py_feed *self, PyObject *args, bool lending)
     } else if (lending) {
         content = lend(self, &borrowed);
     } else {
-        content = sf_py_columns(&self->selection, &batch->unpacked, batch->borrowed.epoch);
+        content = view_of == Py_None ? sf_py_columns(&self->selection, &batch->unpacked,
+                                                     batch->borrowed.epoch, NULL)
+                                     : sf_py_lent_columns(self, batch, view_of);
         sf_batch_release(batch);
     }
     if (!content)
@@ -208,6 +214,7 @@ static PyObject *feed_has_batch(PyObject *object, PyObject *unused)
 
 static PyMethodDef feed_methods[] = {
     {"borrow", feed_borrow, METH_VARARGS, NULL},
+    {"columns", sf_py_feed_columns, METH_VARARGS, NULL},
     {"copy", feed_copy, METH_VARARGS, NULL},
     {"count", sf_py_feed_count, METH_VARARGS, NULL},
     {"descriptors", sf_py_feed_descriptors, METH_VARARGS, NULL},

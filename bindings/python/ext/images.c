@@ -6,6 +6,7 @@
 
 typedef struct {
     PyObject ob_base;
+    sf_image_spec *views;
     sf_image_decoder decoder;
 } decoder_object;
 
@@ -17,29 +18,53 @@ typedef struct {
     PyObject *input, *pixels;
 } job_object;
 
-static PyObject *decoder_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
+static bool read_view(PyObject *tuple, sf_image_spec *spec)
 {
-    (void)keywords;
     sf_image_settings given = {.struct_size = sizeof given};
     PyObject *flip; /* True, False, or None for the default */
     int is_full_scale;
-    if (!PyArg_ParseTuple(args, "IIII(dd)(dd)I(fff)(fff)KOpI", &given.height, &given.width,
+    uint32_t field;
+    int leader;
+    if (!PyArg_ParseTuple(tuple, "IIII(dd)(dd)I(fff)(fff)KOpKIi", &given.height, &given.width,
                           &given.crop, &given.layout, &given.scale[0], &given.scale[1],
                           &given.ratio[0], &given.ratio[1], &given.resize, &given.mean[0],
                           &given.mean[1], &given.mean[2], &given.std[0], &given.std[1],
-                          &given.std[2], &given.max_pixels, &flip, &is_full_scale, &given.threads))
-        return NULL;
+                          &given.std[2], &given.max_pixels, &flip, &is_full_scale,
+                          &given.interpolation, &field, &leader))
+        return false;
     given.flip = flip == Py_True;
     given.no_flip = flip == Py_False;
     given.full_scale = is_full_scale;
     sf_image_settings settings;
-    sf_image_spec spec;
     sf_failure failure;
-    if (sf_image_settings_read(&given, &settings, &spec, &failure) < 0)
+    if (sf_image_settings_read(&given, &settings, spec, &failure) < 0)
+        return sf_py_raise(failure.text) != NULL;
+    spec->field = field;
+    spec->leader = (uint32_t)(leader + 1);
+    return true;
+}
+
+static PyObject *decoder_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
+{
+    (void)keywords;
+    PyObject *views;
+    uint32_t threads;
+    sf_failure failure;
+    if (!PyArg_ParseTuple(args, "O!I", &PyTuple_Type, &views, &threads))
+        return NULL;
+    uint64_t count = (uint64_t)PyTuple_Size(views);
+    if (sf_check_range("the number of Images", count, 1, SF_MAX_VIEWS, &failure))
         return sf_py_raise(failure.text);
     decoder_object *self = (decoder_object *)PyType_GenericAlloc(type, 0);
-    if (self)
-        sf_image_decoder_init(&self->decoder, &spec, settings.threads);
+    if (!self)
+        return NULL;
+    self->views = calloc(count, sizeof *self->views);
+    sf_image_decoder_init(&self->decoder, self->views, (uint32_t)count, threads);
+    bool is_read = self->views || PyErr_NoMemory();
+    for (uint32_t i = 0; is_read && i < count; i++)
+        is_read = read_view(PyTuple_GetItem(views, i), &self->views[i]);
+    if (!is_read)
+        Py_CLEAR(self);
     return (PyObject *)self;
 }
 
@@ -47,6 +72,7 @@ static void decoder_dealloc(PyObject *object)
 {
     PyTypeObject *type = Py_TYPE(object);
     sf_image_decoder_close(&((decoder_object *)object)->decoder);
+    free(((decoder_object *)object)->views);
     PyObject_Free(object);
     Py_DECREF(type);
 }
@@ -96,11 +122,17 @@ static bool check_active(const job_object *self)
     return sf_image_job_is_active(&self->job) || sf_py_raise("the decoding was stopped") != NULL;
 }
 
-static PyObject *start(job_object *self, PyObject *input, PyObject *pixels, PyObject *address)
+static PyObject *start(job_object *self, PyObject *input, PyObject *pixels, PyObject *addresses)
 {
+    void *out[SF_MAX_VIEWS];
+    for (uint32_t view = 0; view < self->job.view_count; view++) {
+        PyObject *address = PyTuple_GetItem(addresses, view);
+        if (!address || (!(out[view] = PyLong_AsVoidPtr(address)) && PyErr_Occurred()))
+            return NULL;
+    }
     self->input = Py_NewRef(input);
     self->pixels = Py_NewRef(pixels);
-    sf_image_job_start(&self->job, PyLong_AsVoidPtr(address));
+    sf_image_job_start(&self->job, out);
     Py_RETURN_NONE;
 }
 
@@ -111,9 +143,10 @@ static bool set_sample(sf_image_job *job, size_t index, const sf_py_arena *arena
     sf_unpacked batch = {0};
     sf_failure failure;
     int rc = sf_unpack(&batch, arena->selection->stream, &arena->mapping, descriptor, 1, &failure);
-    if (rc == 0)
-        sf_image_job_set_sample(job, index, &batch, batch.samples,
-                                sf_py_fields_of(arena->selection, batch.samples)->image);
+    const sf_py_fields *fields = rc == 0 ? sf_py_fields_of(arena->selection, batch.samples) : NULL;
+    for (uint32_t i = 0; fields && i < fields->image_count; i++)
+        sf_image_job_set_sample(job, index, i, &batch, batch.samples,
+                                fields->images[i].alternatives);
     sf_unpacked_free(&batch);
     return rc != SF_CAUSE_SYSTEM || sf_py_raise(failure.text) != NULL;
 }
@@ -124,8 +157,9 @@ static PyObject *job_start_samples(PyObject *object, PyObject *args)
     PyObject *arena;
     PyObject *descriptors;
     PyObject *pixels;
-    PyObject *address;
-    if (!PyArg_ParseTuple(args, "OSOO!", &arena, &descriptors, &pixels, &PyLong_Type, &address) ||
+    PyObject *addresses;
+    if (!PyArg_ParseTuple(args, "OSOO!", &arena, &descriptors, &pixels, &PyTuple_Type,
+                          &addresses) ||
         !check_active(self))
         return NULL;
     for (size_t i = 0; i < self->job.work->count; i++) {
@@ -134,7 +168,7 @@ static PyObject *job_start_samples(PyObject *object, PyObject *args)
             !set_sample(&self->job, i, (sf_py_arena *)arena, &descriptor))
             return NULL;
     }
-    return start(self, arena, pixels, address);
+    return start(self, arena, pixels, addresses);
 }
 
 static PyObject *job_start_bytes(PyObject *object, PyObject *args)
@@ -143,13 +177,22 @@ static PyObject *job_start_bytes(PyObject *object, PyObject *args)
     PyObject *data;
     unsigned long long position;
     PyObject *pixels;
-    PyObject *address;
-    if (!PyArg_ParseTuple(args, "SKOO!", &data, &position, &pixels, &PyLong_Type, &address) ||
+    PyObject *addresses;
+    if (!PyArg_ParseTuple(args, "O!KOO!", &PyTuple_Type, &data, &position, &pixels, &PyTuple_Type,
+                          &addresses) ||
         !check_active(self))
         return NULL;
-    sf_image_job_set_bytes(&self->job, 0, PyBytes_AsString(data), (size_t)PyBytes_Size(data),
-                           position);
-    return start(self, data, pixels, address);
+    const decoder_object *decoder = (decoder_object *)self->decoder;
+    for (uint32_t i = 0; i < sf_image_field_count(decoder->views, self->job.view_count); i++) {
+        PyObject *file = PyTuple_GetItem(data, i);
+        char *bytes;
+        Py_ssize_t size;
+        if (!file || PyBytes_AsStringAndSize(file, &bytes, &size) < 0)
+            return NULL;
+        sf_image_job_set_bytes(&self->job, 0, i, (sf_image_file){(uint8_t *)bytes, (size_t)size},
+                               position);
+    }
+    return start(self, data, pixels, addresses);
 }
 
 static PyObject *list_failures(const sf_decode_job *work)
@@ -159,10 +202,11 @@ static PyObject *list_failures(const sf_decode_job *work)
         const sf_decode_item *item = &work->items[i];
         if (item->cause == 0)
             continue;
-        PyObject *failure = item->cause == SF_CAUSE_SYSTEM
-                                ? PyErr_NoMemory()
-                                : Py_BuildValue("nNN", (Py_ssize_t)i, sf_py_message(item->reason),
-                                                PyBool_FromLong(item->is_over_limit));
+        PyObject *failure =
+            item->cause == SF_CAUSE_SYSTEM
+                ? PyErr_NoMemory()
+                : Py_BuildValue("nINN", (Py_ssize_t)i, item->field, sf_py_message(item->reason),
+                                PyBool_FromLong(item->is_over_limit));
         if (!failure || PyList_Append(failures, failure) < 0)
             Py_CLEAR(failures);
         Py_XDECREF(failure);

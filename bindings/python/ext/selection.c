@@ -176,12 +176,13 @@ static bool refuse_image_field(const sf_py_fields *fields, PyObject *image_field
     return false;
 }
 
-bool sf_py_fields_set_image(sf_py_fields *fields, PyObject *image_field, bool is_of_tars)
+bool sf_py_fields_add_image(sf_py_fields *fields, PyObject *image_field, bool is_of_tars)
 {
     const char *wanted = PyBytes_AsString(image_field);
     sf_failure failure;
+    struct sf_py_image_field *image = &fields->images[fields->image_count++];
     if (fields->count == 0) {
-        fields->image = wanted;
+        image->alternatives = wanted;
         return !is_of_tars || sf_field_check(wanted, &failure) == 0 ||
                sf_py_raise(failure.text) != NULL;
     }
@@ -198,20 +199,20 @@ bool sf_py_fields_set_image(sf_py_fields *fields, PyObject *image_field, bool is
         Py_DECREF(encoded);
         if ((is_whole || choice >= 0) && choice < best) {
             best = choice;
-            fields->image_index = i;
-            fields->image = fields->alternatives[i];
+            image->index = i;
+            image->alternatives = fields->alternatives[i];
         }
     }
-    return fields->image || refuse_image_field(fields, image_field);
+    return image->alternatives || refuse_image_field(fields, image_field);
 }
 
-size_t sf_py_image_index(const sf_py_fields *fields, const sf_unpacked *batch,
+size_t sf_py_image_index(const sf_py_fields *fields, uint32_t nth, const sf_unpacked *batch,
                          const sf_unpacked_sample *sample)
 {
     const sf_unpacked_field *field =
-        fields->image ? sf_unpacked_find(batch, sample, fields->image) : NULL;
+        sf_unpacked_find(batch, sample, fields->images[nth].alternatives);
     if (!field)
         return SIZE_MAX;
-    return fields->count ? fields->image_index
+    return fields->count ? fields->images[nth].index
                          : (size_t)(field - batch->fields) - sample->first_field;
 }

@@ -4,13 +4,18 @@
 
 #include "bindings/python/ext/values.h"
 
+#include "runtime/image/spec.h"
+
 /** The selected fields of one dataset. It borrows everything from the arguments of Feed(). */
 typedef struct {
     size_t count;    /* 0 selects all fields, under their own names */
     PyObject *names; /* a tuple of str */
     const char *const *alternatives;
-    const char *image;  /* the alternatives of the field that image= decodes, or NULL */
-    size_t image_index; /* that field's index in `names`, if there are any */
+    struct sf_py_image_field {
+        const char *alternatives;
+        size_t index;       /* in `names`, if there are any */
+    } images[SF_MAX_VIEWS]; /* the fields that image= decodes */
+    uint32_t image_count;
 } sf_py_fields;
 
 typedef struct {
@@ -51,11 +56,11 @@ bool sf_py_field_at(const sf_py_selection *selection, const sf_py_fields *fields
                     const sf_unpacked *batch, const sf_unpacked_sample *sample, size_t index,
                     sf_py_field *out);
 
-/** Set fields->image from an Image's field, which is a bytes object. Where fields are selected, it
+/** Add to fields->images an Image's field, which is a bytes object. Where fields are selected, it
  * refers to their names. Fails if no sample could have the field. */
-bool sf_py_fields_set_image(sf_py_fields *fields, PyObject *image_field, bool is_of_tars);
-/** The index of the image among the sample's selected fields, or SIZE_MAX if it has none. */
-size_t sf_py_image_index(const sf_py_fields *fields, const sf_unpacked *batch,
+bool sf_py_fields_add_image(sf_py_fields *fields, PyObject *image_field, bool is_of_tars);
+/** The index of the nth image among the sample's selected fields, or SIZE_MAX if it has none. */
+size_t sf_py_image_index(const sf_py_fields *fields, uint32_t nth, const sf_unpacked *batch,
                          const sf_unpacked_sample *sample);
 
 #endif

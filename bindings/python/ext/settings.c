@@ -109,7 +109,7 @@ bool sf_py_settings_read(sf_py_settings *out, PyObject *args, PyObject *keywords
         "cache_bytes",
         "key_command",
         "on_error",
-        "image_field",
+        "image_fields",
         "list_type",
         "media_type",
         NULL,
@@ -119,17 +119,17 @@ bool sf_py_settings_read(sf_py_settings *out, PyObject *args, PyObject *keywords
     sf_settings *s = &out->settings;
     PyObject *datasets;
     PyObject *steps = NULL;
-    PyObject *image_field = NULL;
+    PyObject *image_fields = NULL;
     Py_ssize_t difficulty_bytes = 0;
     Py_ssize_t curriculum_bytes = 0;
     if (!PyArg_ParseTupleAndKeywords(
-            args, keywords, "O!|O!Iy#y#IIIIKIKIKKKIIInyKyISOO", names, &PyTuple_Type, &datasets,
+            args, keywords, "O!|O!Iy#y#IIIIKIKIKKKIIInyKyIO!OO", names, &PyTuple_Type, &datasets,
             &PyTuple_Type, &steps, &s->weighting, &s->difficulty, &difficulty_bytes, &s->curriculum,
             &curriculum_bytes, &s->batch_size, &s->rank, &s->world_size, &s->tail, &s->seed,
             &s->shuffle, &s->order, &s->lanes, &s->piece_bytes, &s->epoch_size, &s->memory_bytes,
             &s->max_requests, &s->stall_timeout_ms, &s->retry_timeout_ms, &s->held_batches,
-            &s->server_program, &s->cache_bytes, &s->key_command, &s->on_error, &image_field,
-            &out->marks.list_type, &out->marks.media_type))
+            &s->server_program, &s->cache_bytes, &s->key_command, &s->on_error, &PyTuple_Type,
+            &image_fields, &out->marks.list_type, &out->marks.media_type))
         return false;
     s->difficulty_count = (size_t)difficulty_bytes / sizeof *s->difficulty;
     s->curriculum_step_count = (size_t)curriculum_bytes / sizeof *s->curriculum;
@@ -139,9 +139,13 @@ bool sf_py_settings_read(sf_py_settings *out, PyObject *args, PyObject *keywords
     PyObject *first = PyTuple_GetItem(datasets, 0);
     bool is_read = first && (steps ? read_mix(out, datasets, steps)
                                    : read_dataset(out, first, s, out->fields));
-    for (Py_ssize_t i = 0; is_read && image_field && i < PyTuple_Size(datasets); i++)
-        is_read = sf_py_fields_set_image(&out->fields[i], image_field,
-                                         sf_settings_name_tars(steps ? s->mix[i] : s));
+    Py_ssize_t images =
+        image_fields ? (Py_ssize_t)sf_min((uint64_t)PyTuple_Size(image_fields), SF_MAX_VIEWS) : 0;
+    for (Py_ssize_t i = 0; is_read && i < PyTuple_Size(datasets); i++) {
+        for (Py_ssize_t n = 0; is_read && n < images; n++)
+            is_read = sf_py_fields_add_image(&out->fields[i], PyTuple_GetItem(image_fields, n),
+                                             sf_settings_name_tars(steps ? s->mix[i] : s));
+    }
     return is_read;
 }
 

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any
 
 VERSION: str
@@ -54,20 +55,27 @@ class Feed:
         cache_bytes: int = ...,
         key_command: bytes = ...,
         on_error: int = ...,
-        image_field: bytes = ...,
+        image_fields: tuple[bytes, ...] = ...,
         list_type: type = ...,  # for each list in a row
         media_type: type = ...,  # around its media files, and all values that hold one
     ) -> None: ...
     # Returns the batch at `point`, or None if the epoch has no more; the resume point after it; and
-    # how many samples were left out.
+    # how many samples were left out. With `view_of`, files are memoryviews. It is given a loan,
+    # which keeps the batch's bytes while it lives, and the arena's address and size.
     def copy(
-        self, point: _ResumePoint, timeout_ms: int, /
+        self,
+        point: _ResumePoint,
+        view_of: Callable[[object, int, int], memoryview] | None,
+        timeout_ms: int,
+        /,
     ) -> tuple[dict[str, list[Any]] | None, _ResumePoint, int] | None: ...
     # As copy(), but the batch stays in the arena until release(). In its place come its ticket, its
     # size, the size of its global batch, and the arena's file descriptor.
     def borrow(
         self, point: _ResumePoint, timeout_ms: int, /
     ) -> tuple[tuple[int, int, int, int] | None, _ResumePoint, int] | None: ...
+    # What copy() would have returned of a borrowed batch. Any thread may call this.
+    def columns(self, ticket: int, /) -> dict[str, list[Any]]: ...
     # Returns the descriptors of a borrowed batch and of the full steps after it that are ready, and
     # the number of those steps.
     def descriptors(self, ticket: int, max_steps: int, /) -> tuple[bytes, int]: ...
@@ -106,10 +114,12 @@ class Feed:
 
 class Arena:
     def __init__(self, feed: Feed, fd: int, /) -> None: ...
-    # Returns the members of a Sample. Without `copies_image`, an image that is there is b"".
+    # Returns the members of a Sample. Without `copies_images`, an image that is there is b"".
     def sample(
-        self, descriptors: bytes, index: int, epoch: int, copies_image: bool = True, /
-    ) -> tuple[str, bool, int, int, list[tuple[str, str, Any]], str, bytes | str | None, bool]: ...
+        self, descriptors: bytes, index: int, epoch: int, copies_images: bool = True, /
+    ) -> tuple[
+        str, bool, int, int, list[tuple[str, str, Any]], str, tuple[bytes | str | None, ...], bool
+    ]: ...
 
 class Search:
     def __init__(
@@ -122,38 +132,29 @@ class Search:
     def settle(self, is_good: bool | None, /) -> None: ...
     def tried(self) -> int: ...
 
+# The height, width, crop, layout, scale, ratio, resize, mean, std, max_pixels, flip, full_scale and
+# interpolation; the number of the view's field; and that of the view that it is like, or -1.
+_View = tuple[Any, ...]
+
 class ImageDecoder:
-    def __init__(
-        self,
-        height: int,
-        width: int,
-        crop: int,
-        layout: int,
-        scale: tuple[float, ...],
-        ratio: tuple[float, ...],
-        resize: int,
-        mean: tuple[float, ...],
-        std: tuple[float, ...],
-        max_pixels: int,
-        flip: bool | None,
-        full_scale: bool,
-        threads: int,
-        /,
-    ) -> None: ...
+    def __init__(self, views: tuple[_View, ...], threads: int, /) -> None: ...
     # Stops all of its jobs. Afterwards none of them reads the arena, and their methods raise Error.
     def stop(self) -> None: ...
 
 class ImageJob:
     def __init__(self, decoder: ImageDecoder, count: int, seed: int, epoch: int, /) -> None: ...
-    # A job is started once, with one of these two. It writes to `address`, and keeps `pixels`, the
-    # owner of that memory, alive until it is closed.
+    # A job is started once, with one of these two. It writes each view to its address, and keeps
+    # `pixels`, the owner of that memory, alive until it is closed.
     def start_samples(
-        self, arena: Arena, descriptors: bytes, pixels: object, address: int, /
+        self, arena: Arena, descriptors: bytes, pixels: object, addresses: tuple[int, ...], /
     ) -> None: ...
-    def start_bytes(self, data: bytes, position: int, pixels: object, address: int, /) -> None: ...
-    # Returns None after the time-out. Otherwise it lists the images that failed: the row, the
-    # reason, and whether a limit refused it. Only the thread that waits may close the job.
-    def wait(self, timeout_ms: int, /) -> list[tuple[int, str, bool]] | None: ...
+    def start_bytes(
+        self, files: tuple[bytes, ...], position: int, pixels: object, addresses: tuple[int, ...], /
+    ) -> None: ...
+    # Returns None after the time-out. Otherwise it lists the samples that failed: the row, the
+    # field, the reason, and whether a limit refused it. Only the thread that waits may close the
+    # job.
+    def wait(self, timeout_ms: int, /) -> list[tuple[int, int, str, bool]] | None: ...
     def close(self) -> None: ...
 
 def augmentation_seeds(

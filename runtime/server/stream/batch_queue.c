@@ -51,22 +51,44 @@ static void end_fetches(sf_queued_batch *batch)
     batch->fetch_count = batch->fetching = batch->unchecked_count = 0;
 }
 
-static void free_batch(sf_batch_queue *batch_queue, uint64_t sequence)
+static void release_holds(const sf_batch_queue *batch_queue, sf_range *holds, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        sf_arena_release(batch_queue->window_cache->arena, holds[i].offset, holds[i].bytes);
+    free(holds);
+}
+
+static void end_loan(sf_batch_queue *batch_queue, size_t nth)
+{
+    release_holds(batch_queue, batch_queue->loans[nth].holds, batch_queue->loans[nth].count);
+    batch_queue->loans[nth].holds = NULL;
+    batch_queue->loans[nth].count = 0;
+}
+
+static void free_batch(sf_batch_queue *batch_queue, uint64_t sequence, bool may_be_lent)
 {
     sf_queued_batch *batch = batch_at(batch_queue, sequence);
     end_fetches(batch);
-    for (size_t i = 0; i < batch->hold_count; i++)
-        sf_arena_release(batch_queue->window_cache->arena, batch->holds[i].offset,
-                         batch->holds[i].bytes);
+    size_t loan = may_be_lent ? 0 : SF_RING_LOANS;
+    while (loan < SF_RING_LOANS && batch_queue->ring->control->loans[loan] != sf_loan_of(sequence))
+        loan++;
+    if (loan < SF_RING_LOANS) {
+        end_loan(batch_queue, loan);
+        batch_queue->loans[loan].holds = batch->holds;
+        batch_queue->loans[loan].count = batch->hold_count;
+    } else {
+        release_holds(batch_queue, batch->holds, batch->hold_count);
+    }
     batch_queue->held_bytes -= batch->bytes;
-    free(batch->holds);
     *batch = (sf_queued_batch){0};
 }
 
 void sf_batch_queue_close(sf_batch_queue *batch_queue)
 {
     while (batch_queue->freed < batch_queue->planned)
-        free_batch(batch_queue, batch_queue->freed++);
+        free_batch(batch_queue, batch_queue->freed++, false);
+    for (size_t i = 0; i < SF_RING_LOANS; i++)
+        end_loan(batch_queue, i);
     free(batch_queue->batches);
     *batch_queue = (sf_batch_queue){0};
 }
@@ -263,13 +285,20 @@ bool sf_batch_queue_collect(sf_batch_queue *batch_queue)
 {
     uint64_t before = batch_queue->freed;
     for (uint64_t released = sf_ring_collect(batch_queue->ring); batch_queue->freed < released;)
-        free_batch(batch_queue, batch_queue->freed++);
+        free_batch(batch_queue, batch_queue->freed++, true);
+    _Atomic uint64_t *loans = batch_queue->ring->control->loans;
+    for (size_t i = 0; i < SF_RING_LOANS; i++) {
+        if (loans[i] & SF_LOAN_RETURNED) {
+            end_loan(batch_queue, i);
+            loans[i] = 0;
+        }
+    }
     return batch_queue->freed > before;
 }
 
 void sf_batch_queue_retract(sf_batch_queue *batch_queue)
 {
     while (batch_queue->planned > batch_queue->ring->published)
-        free_batch(batch_queue, --batch_queue->planned);
+        free_batch(batch_queue, --batch_queue->planned, false);
     batch_queue->failed = false;
 }

@@ -36,8 +36,12 @@ typedef struct {
     struct sf_queued_batch *batches; /* by slot */
     uint64_t planned, freed;         /* running counts of batches, like the ring's */
     uint64_t held_bytes;
-    uint64_t fetching; /* open requests for samples that were not in the arena */
-    bool failed;       /* a failure is queued, and the client will read no further */
+    struct {
+        sf_range *holds;
+        size_t count;
+    } loans[SF_RING_LOANS]; /* what released batches still hold */
+    uint64_t fetching;      /* open requests for samples that were not in the arena */
+    bool failed;            /* a failure is queued, and the client will read no further */
 } sf_batch_queue;
 
 /** `ring` and `window_cache` must outlive the queue. Returns false if memory is short. */

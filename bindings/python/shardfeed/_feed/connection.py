@@ -47,8 +47,8 @@ class Sample(NamedTuple):
     shard: int
     fields: list[tuple[str, str, Any]]  # the name in the batch, its own name, and the value
     damage: str  # what is wrong with its headers; such a sample has no key or fields
-    # The field that image= decodes, which is not among `fields`. A str says why it is no file.
-    image: bytes | str | None = None
+    # The fields that image= decodes, which are not among `fields`. A str says why one is no file.
+    images: tuple[bytes | str | None, ...] = ()
     is_row: bool = False
 
 
@@ -77,10 +77,6 @@ class Connection:
             self.log_warnings_and_check_open()
             if result:
                 return result
-
-    def copy_batch(self, point: ResumePoint) -> Step:
-        batch, after, skipped = self.wait(self.feed.copy, point)
-        return Step(batch, len(batch["__key__"]) if batch else 0, ResumePoint(*after), skipped)
 
     def use_arena(self, fd: int) -> None:
         """Map the arena in `fd`, unless it is mapped already. A restarted server has a new one.

@@ -20,7 +20,11 @@ class Image:
     Args:
         field: The field's name in the batch, or alternatives such as "jpg;png".
         size: The output's size: one number, or the height and the width.
-        crop: "random" as torchvision's RandomResizedCrop, or "center" as its Resize and CenterCrop.
+        crop: "random" as torchvision's RandomResizedCrop, "center" as its Resize and CenterCrop,
+            or None to resize the whole image.
+        interpolation: The filter, as in Pillow. A mask needs "nearest".
+        name: The key in the batch, by default `field`. Several views of one field need their own.
+        like: The name of an earlier Image in the list, whose crop and flip this one takes.
         flip: Mirror half of the images. By default only random crops are mirrored.
         scale: The least and the most of an image's area in a random crop.
         ratio: The least and the most of a random crop's width divided by its height.
@@ -38,7 +42,10 @@ class Image:
         field: str,
         size: int | Sequence[int],
         *,
-        crop: Literal["random", "center"] = "random",
+        crop: Literal["random", "center"] | None = "random",
+        interpolation: Literal["bilinear", "bicubic", "nearest"] = "bilinear",
+        name: str | None = None,
+        like: str | None = None,
         flip: bool | None = None,
         scale: Sequence[float] = _SCALE,
         ratio: Sequence[float] = _RATIO,
@@ -51,39 +58,61 @@ class Image:
     ) -> None:
         if not isinstance(field, str) or field in ("", "__key__", "__pad__"):
             raise Error(f"an image's field must be a name such as 'jpg', not {field!r}")
-        self._field = field
+        if not isinstance(name, str | None) or name in ("", "__key__", "__pad__"):
+            raise Error(f"an image's name must be a key such as 'small', not {name!r}")
+        if not isinstance(like, str | None):
+            raise Error(f"like must be the name of another Image, not {like!r}")
+        self._field, self._name, self._like = field, name or field, like
         height, width = (check_int("size", side, minimum=1) for side in _broadcast("size", size, 2))
         layout_index = choice("layout", layout, ("NCHW", "NHWC"))
         self._shape = (height, width, 3) if layout_index else (3, height, width)
         self._is_float = mean is not None or std is not None
         self._max_pixels = check_int("max_pixels", max_pixels, minimum=1, bits=64)
-        self._settings = (
+        self._channel_shape = (3,) if layout_index else (3, 1, 1)
+        self._levels = (
+            _reals("mean", 0 if mean is None else mean, 3),
+            (float(self._is_float),) * 3 if std is None else _reals("std", std, 3, positive=True),
+        )
+        self._geometry = (
             height,
             width,
-            choice("crop", crop, ("random", "center")),
+            choice("crop", crop, ("random", "center", None)),
             layout_index,
             _interval("scale", scale, _SCALE),
             _interval("ratio", ratio, _RATIO),
             0 if resize is None else check_int("resize", resize, minimum=1),
-            _reals("mean", 0 if mean is None else mean, 3),
-            (float(self._is_float),) * 3 if std is None else _reals("std", std, 3, positive=True),
+        )
+        self._rest = (
             self._max_pixels,
             None if flip is None else check_bool("flip", flip),
             check_bool("full_scale", full_scale),
+            choice("interpolation", interpolation, ("bilinear", "bicubic", "nearest")),
         )
-        self._decoder(0)  # the C library checks the remaining limits
+        has_own_crop = (
+            crop != "random" or flip is not None or any(self._geometry[4] + self._geometry[5])
+        )
+        if like is not None and has_own_crop:
+            raise Error(
+                f"an Image that is like {like!r} takes that one's crop and flip, "
+ "and cannot set its own"
+            )
+        ImageDecoder((self._native_view(0, -1),), 0)  # the C library checks the remaining limits
+
         flips = crop == "random" if flip is None else flip
-        self._shown = (
-            f"{field!r}, {(height, width)}, crop={crop!r}, flip={flips}, layout={layout!r}"
+        shown: dict[str, Any] = {"crop": crop, "flip": flips} if like is None else {"like": like}
+        shown |= {"layout": layout} | ({"mean": mean, "std": std} if self._is_float else {})
+        shown |= {} if interpolation == "bilinear" else {"interpolation": interpolation}
+        shown |= {} if name is None else {"name": name}
+        self._shown = ", ".join(
+            [repr(field), repr((height, width)), *(f"{k}={v!r}" for k, v in shown.items())]
         )
-        if self._is_float:
-            self._shown += f", mean={mean!r}, std={std!r}"
 
     def __repr__(self) -> str:
         return f"Image({self._shown})"
 
-    def _decoder(self, threads: int) -> ImageDecoder:
-        return ImageDecoder(*self._settings, threads)
+    def _native_view(self, field: int, leader: int, *, normalises: bool = True) -> tuple[Any, ...]:
+        levels = self._levels if normalises else ((0.0,) * 3,) * 2
+        return (*self._geometry, *levels, *self._rest, field, leader)
 
 
 def _broadcast(name: str, value: Any, count: int) -> list[Any]:

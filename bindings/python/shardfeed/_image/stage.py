@@ -1,58 +1,125 @@
-"""Decodes a sample's image with the C library, or with Pillow if that cannot read it."""
+"""Decodes a sample's images with the C library, or with Pillow where that cannot read one."""
 
+from collections.abc import Sequence
 from typing import Any
 
+from shardfeed._base.optional import require_module
 from shardfeed._codecs.pillow import as_plain_png
-from shardfeed._feed.connection import WAIT_MS
+from shardfeed._feed.connection import WAIT_MS, Sample
 from shardfeed._image.pixels import Pixels
 from shardfeed._image.settings import Image
-from shardfeed._native import ImageDecoder, ImageJob
+from shardfeed._native import Error, ImageDecoder, ImageJob
+
+Addresses = tuple[int, ...]  # one for each view
 
 
 class ImageError(ValueError):
     """The image is at fault, so on_error applies."""
 
+    def __init__(self, reason: str, field: str) -> None:
+        super().__init__(reason, field)
+        self.field = field
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class MissingImageError(ImageError, Error):
+    """The settings are at fault, so on_error does not apply."""
+
+
+def _leader_of(view: Image, earlier: Sequence[Image], fields: list[str]) -> int:
+    """The fields are decoded one after the other, so a crop must be known before it is taken."""
+    if view._like is None:
+        return -1
+    for nth, other in enumerate(earlier):
+        if other._name == view._like and fields.index(other._field) <= fields.index(view._field):
+            return nth
+    raise Error(
+        f"the Image {view._name!r} is like {view._like!r}, so an Image of that name must come "
+        "before it, and before all others of its field"
+    )
+
 
 class ImageStage:
-    def __init__(self, image: Image, seed: int) -> None:
-        self.name = image._field
-        self._image, self._seed = image, seed
-        self.pixels = Pixels(image._shape, is_float=image._is_float)
+    def __init__(self, views: Sequence[Image], seed: int, *, normalises_later: bool) -> None:
+        """With `normalises_later` all pixels are uint8, until normalise() has the batch."""
+        self.names = [view._name for view in views]
+        self.fields = list(dict.fromkeys(view._field for view in views))
+        if len(set(self.names)) < len(views):
+            raise Error("several Images have the same name; give each view of a field its own")
+        self._views, self._seed = views, seed
+        self._deferred = [view for view in views if view._is_float and normalises_later]
+        self._levels: dict[str, Any] = {}  # each view's mean and std, on the device
+        self._settings = tuple(
+            view._native_view(
+                self.fields.index(view._field),
+                _leader_of(view, views[:nth], self.fields),
+                normalises=not normalises_later,
+            )
+            for nth, view in enumerate(views)
+        )
+        self._pixels = [
+            Pixels(view._shape, is_float=view._is_float and not normalises_later) for view in views
+        ]
         self._in_caller = self.new_decoder(threads=0)
 
     def new_decoder(self, threads: int) -> ImageDecoder:
-        return self._image._decoder(threads)
+        return ImageDecoder(self._settings, threads)
 
     def new_job(self, decoder: ImageDecoder, count: int, epoch: int) -> ImageJob:
         return ImageJob(decoder, count, self._seed, epoch)
 
-    def decode_one(self, data: bytes, epoch: int, position: int) -> Any:
-        pixels, address = self.pixels.for_one()
-        reason, is_over_limit = self._decode_bytes(data, epoch, position, pixels, address)
-        if reason and not is_over_limit:
-            reason = self.retry_with_pillow(reason, data, epoch, position, pixels, address)
-        if reason:
-            raise ImageError(reason)
-        return pixels
+    def for_batch(self, count: int, *, pinned: bool) -> tuple[tuple[Any, ...], Addresses]:
+        pixels, addresses = zip(
+            *(each.for_batch(count, pinned=pinned) for each in self._pixels), strict=True
+        )
+        return pixels, addresses
 
-    def _decode_bytes(
-        self, data: bytes, epoch: int, position: int, pixels: Any, address: int
-    ) -> tuple[str, bool]:
-        """Returns why the image failed, or "", and whether a limit refused it. Pillow must not be
-        tried after a limit, or it would do the work that the limit is there to prevent."""
-        job = self.new_job(self._in_caller, 1, epoch)
-        job.start_bytes(data, position, pixels, address)
-        while (refused := job.wait(WAIT_MS)) is None:
-            pass
-        return refused[0][1:] if refused else ("", False)
+    def addresses_of_row(self, addresses: Addresses, row: int) -> Addresses:
+        return tuple(
+            at + row * each.image_bytes for at, each in zip(addresses, self._pixels, strict=True)
+        )
 
-    def retry_with_pillow(
-        self, reason: str, data: bytes, epoch: int, position: int, pixels: Any, address: int
-    ) -> str:
-        """Returns why the image still fails, or "". Pillow only converts it to a PNG, so that it
-        gets the same crop, flip and filter as any other image."""
-        try:
-            png = as_plain_png(data, self._image._max_pixels)
-        except ValueError as error:
-            return f"{reason}; {error}"
-        return self._decode_bytes(png, epoch, position, pixels, address)[0]
+    def decode_one(self, sample: Sample, epoch: int) -> dict[str, Any]:
+        pixels, addresses = zip(*(each.for_one() for each in self._pixels), strict=True)
+        if failure := self.decode_into(sample, epoch, pixels, addresses):
+            raise failure
+        return dict(zip(self.names, pixels, strict=True))
+
+    def decode_into(
+        self, sample: Sample, epoch: int, pixels: Any, addresses: Addresses
+    ) -> ImageError | None:
+        """Pillow only converts a file to a PNG, so that it gets the same crop, flip and filter as
+        any other. It is not tried after a limit, or it would do the work that the limit prevents.
+        """
+        files: list[Any] = list(sample.images)
+        converted = set()
+        while True:
+            job = self.new_job(self._in_caller, 1, epoch)
+            job.start_bytes(tuple(files), sample.position, pixels, addresses)
+            while (refused := job.wait(WAIT_MS)) is None:
+                pass
+            if not refused:
+                return None
+            _, field, reason, is_over_limit = refused[0]
+            name = self.fields[field]
+            if is_over_limit or field in converted:
+                return ImageError(reason, name)
+            max_pixels = min(view._max_pixels for view in self._views if view._field == name)
+            try:
+                files[field] = as_plain_png(files[field], max_pixels)
+            except ValueError as error:
+                return ImageError(f"{reason}; {error}", name)
+            converted.add(field)
+
+    def normalise(self, batch: Any) -> Any:
+        for view in self._deferred:
+            pixels = batch[view._name]
+            if view._name not in self._levels:
+                torch = require_module("torch", "device")
+                levels = torch.tensor(view._levels, dtype=torch.float32, device=pixels.device)
+                self._levels[view._name] = levels.view(2, *view._channel_shape)
+            mean, std = self._levels[view._name]
+            batch[view._name] = pixels.float().div_(255).sub_(mean).div_(std)
+        return batch

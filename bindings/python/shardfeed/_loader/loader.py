@@ -25,11 +25,13 @@ from shardfeed._feed.ranks import gathered, has_process_group, resolve_rank
 from shardfeed._image.settings import Image
 from shardfeed._image.stage import ImageStage
 from shardfeed._integrations.lightning import loop_that_trains_on
+from shardfeed._loader.raw_batches import RawBatches
 from shardfeed._loader.reader import BatchReader
 from shardfeed._loader.tracker import PositionTracker, Sampler
 from shardfeed._native import Error, Feed
 from shardfeed._pipeline.batch_builder import BatchBuilder, CollateFn, Transform
 from shardfeed._pipeline.collate import Collator
+from shardfeed._pipeline.delivery import Destination, check_device
 from shardfeed._pipeline.pipeline import Pipeline, batches_ahead
 from shardfeed._sources.curriculum import Curriculum
 from shardfeed._sources.dataset import Dataset, Urls
@@ -67,7 +69,7 @@ class Loader:
             "torchrgb8" and WebDataset's other names decode images too. A dict is as True, and
             gives some fields a decoder of their own, as in {"photo": "pil", "meta": "json"}.
         allow_pickle: Also decode formats that can run code: pickle and torch.load.
-        image: An Image, to decode, crop and resize one field natively.
+        image: An Image or a list of them, to decode, crop and resize fields natively.
         transform: Takes one sample's dict. It may return anything, or None to drop the sample. The
             random generators of Python, NumPy and torch are seeded for each sample.
         collate_fn: Takes the list of a batch's samples. By default as in torch.
@@ -78,6 +80,8 @@ class Loader:
         worker_init_fn: Runs first in each process, with its number.
         prefetch_factor: Batches under way in each process.
         pin_memory: Put the batch's tensors in pinned memory.
+        device: Collate the batches, and deliver their tensors on this device.
+        copy: With False, raw fields are read-only memoryviews of shared memory, not bytes.
         on_error: "skip" leaves out the samples at damage in a shard. A sample on which decode or
             transform raises gives its slot to a repeat that is marked in "__pad__".
         worker_timeout: Seconds until a worker that stays at one sample is an error.
@@ -107,7 +111,7 @@ class Loader:
         world_size: int | None = None,
         decode: Decode | None = None,
         allow_pickle: bool = False,
-        image: Image | None = None,
+        image: Image | Sequence[Image] | None = None,
         transform: Transform | None = None,
         collate_fn: CollateFn | None = None,
         num_workers: int = 0,
@@ -115,6 +119,8 @@ class Loader:
         worker_init_fn: Callable[[int], object] | None = None,
         prefetch_factor: int | None = 2,
         pin_memory: bool = False,
+        device: Any = None,
+        copy: bool = True,
         on_error: Literal["raise", "skip"] = "raise",
         worker_timeout: float = 600,
         max_requests: int = 32,
@@ -136,16 +142,25 @@ class Loader:
         num_workers = check_int("num_workers", num_workers, minimum=0)
         skips = bool(choice("on_error", on_error, ("raise", "skip")))
         self._source, self._collate_fn, self._num_workers = source, collate_fn, num_workers
+        destination = _destination_for(check_bool("pin_memory", pin_memory), device)
         self._builder = _builder_for(
-            seed, decode, allow_pickle, image, transform, collate_fn, skips
+            seed, decode, allow_pickle, image, transform, collate_fn, skips, device is not None
         )
+        self._copies = check_bool("copy", copy)
+        if self._builder and not self._copies:
+            raise Error(
+                "copy=False lends raw fields to the trainer, so it does not go with decode, image, "
+                "transform, collate_fn or device"
+            )
         feed_settings = source._feed_settings()
         if isinstance(decode, Mapping):
             _check_decoded_names(decode, feed_settings["datasets"])
         if self._builder:
             feed_settings |= self._builder.feed_settings()
-        if image:
-            feed_settings["image_field"] = c_string("an image's field", image._field)
+        if self._builder and (images := self._builder.images):
+            fields = (c_string("an image's field", field) for field in images.fields)
+            feed_settings["image_fields"] = tuple(fields)
+            destination = destination and destination._replace(finish=images.normalise)
         if prefetch_factor is None:  # DataLoader's default, which frameworks pass on
             prefetch_factor = 2
         workers = WorkerSettings(
@@ -157,13 +172,7 @@ class Loader:
             dataset=source,
             seed=seed,
         )
-        self._make_pipeline = functools.partial(
-            Pipeline,
-            workers=workers,
-            pin_with=require_module("torch", "pin_memory")
-            if check_bool("pin_memory", pin_memory)
-            else None,
-        )
+        self._make_pipeline = functools.partial(Pipeline, workers=workers, destination=destination)
         self._make_feed = functools.partial(
             Feed,
             **feed_settings,
@@ -207,8 +216,9 @@ class Loader:
 
     def _reader_of(self, feed: Feed, rank: int) -> BatchReader:
         connection = Connection(feed)
-        pipeline = self._make_pipeline(connection, self._builder, rank) if self._builder else None
-        return BatchReader(connection, pipeline)
+        if self._builder:
+            return BatchReader(connection, self._make_pipeline(connection, self._builder, rank))
+        return BatchReader(connection, RawBatches(connection, copies=self._copies))
 
     def _current_ranks(self) -> tuple[int, int]:
         """Frameworks often start the process group after the program has made its loaders."""
@@ -456,6 +466,13 @@ def _check_decoded_names(decode: Mapping[str, Any], datasets: Any) -> None:
             raise Error(f"decode names the field {name!r}, but fields gives only {given}")
 
 
+def _destination_for(pin_memory: bool, device: Any) -> Destination | None:
+    if device is not None:
+        torch = require_module("torch", "device")
+        return Destination(torch, check_device(torch, device))
+    return Destination(require_module("torch", "pin_memory")) if pin_memory else None
+
+
 def _builder_for(
     seed: int,
     decode: Any,
@@ -464,6 +481,7 @@ def _builder_for(
     transform: Any,
     collate_fn: Any,
     skip_errors: bool,
+    has_device: bool,
 ) -> BatchBuilder | None:
     """Returns None if no Python code has to run on the samples."""
     if not isinstance(decode, Mapping):
@@ -471,17 +489,21 @@ def _builder_for(
     decodes = isinstance(decode, Mapping) or bool(decode)
     allow_pickle = check_bool("allow_pickle", allow_pickle)
     transform, collate_fn = function("transform", transform), function("collate_fn", collate_fn)
-    if not isinstance(image, Image | None):
-        raise Error(f"image must be a shardfeed.Image or None, not {image!r}")
-    if not decodes and image is None and transform is None and collate_fn is None:
+    views = [] if image is None else list(image) if isinstance(image, list | tuple) else [image]
+    if not all(isinstance(view, Image) for view in views):
+        raise Error(f"image must be a shardfeed.Image, a list of them or None, not {image!r}")
+    has_functions = transform is not None or collate_fn is not None
+    if not (decodes or views or has_functions or has_device):
         return None
+    # As uint8, a quarter of the bytes cross the bus. The user's functions must get the floats.
+    normalises_later = has_device and not has_functions
     decoders = None
     if decodes:
         decoders = Decoders(decode, allow_pickle=allow_pickle, keeps_lists_whole=collate_fn is None)
     return BatchBuilder(
         seed=seed,
         decoders=decoders,
-        images=ImageStage(image, seed) if image else None,
+        images=ImageStage(views, seed, normalises_later=normalises_later) if views else None,
         transform=transform,
         collate_fn=collate_fn,
         skip_errors=skip_errors,

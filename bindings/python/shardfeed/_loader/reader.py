@@ -4,15 +4,16 @@ import threading
 from typing import Any
 
 from shardfeed._feed.connection import TRAINING, WAITING_FOR_WORK, Connection, ResumePoint, Step
+from shardfeed._loader.raw_batches import RawBatches
 from shardfeed._native import Error, Feed
 from shardfeed._pipeline.pipeline import Pipeline
 
 
 class BatchReader:
-    """Owns the connection, and the pipeline if Python code runs on the samples. `with reader` takes
-    the lock, and raises if another thread has it. Any thread may call stats() and close()."""
+    """Owns the connection, and the pipeline that makes batches from its samples. `with reader`
+    takes the lock, and raises if another thread has it. Any thread may call stats() and close()."""
 
-    def __init__(self, connection: Connection, pipeline: Pipeline | None) -> None:
+    def __init__(self, connection: Connection, pipeline: Pipeline | RawBatches) -> None:
         self.connection, self._pipeline = connection, pipeline
         self._in_use = threading.Lock()
         self._epoch_samples: int | None = None
@@ -32,9 +33,7 @@ class BatchReader:
         with self as connection:
             connection.feed.note_activity(WAITING_FOR_WORK)
             try:
-                step = (
-                    self._pipeline.next(point) if self._pipeline else connection.copy_batch(point)
-                )
+                step = self._pipeline.next(point)
             except BaseException:
                 connection.feed.note_activity(TRAINING)
                 raise
@@ -42,12 +41,10 @@ class BatchReader:
             return step
 
     def begin_iteration(self) -> None:
-        if self._pipeline:
-            self._pipeline.end_iteration_workers()
+        self._pipeline.end_iteration_workers()
 
     def return_batches(self) -> None:
-        if self._pipeline:
-            self._pipeline.cancel()
+        self._pipeline.cancel()
 
     def discovered_feed(self) -> Feed:
         """Returns the feed once the shards' sizes are known. After the first batch they are, so
@@ -68,16 +65,14 @@ class BatchReader:
     def stats(self) -> dict[str, Any]:
         """This takes no lock, so that a watching thread cannot make the trainer's next() fail."""
         self.connection.check_open()
-        pids = self._pipeline.worker_pids() if self._pipeline else []
-        return {**self.connection.feed.stats(), "worker_pids": pids}
+        return {**self.connection.feed.stats(), "worker_pids": self._pipeline.worker_pids()}
 
     def close(self) -> None:
         """If another thread holds the lock, its wait fails, and that thread finishes closing."""
         self.connection.closed = True
         if self._in_use.acquire(blocking=False):
             try:
-                if self._pipeline:
-                    self._pipeline.stop()
+                self._pipeline.stop()
                 self.connection.disconnect()
             finally:
                 self._in_use.release()

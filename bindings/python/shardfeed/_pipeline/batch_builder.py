@@ -10,7 +10,7 @@ from typing import Any
 from shardfeed._codecs.decoders import Decoders
 from shardfeed._codecs.media import Media
 from shardfeed._feed.connection import Sample
-from shardfeed._image.stage import ImageError, ImageStage
+from shardfeed._image.stage import ImageError, ImageStage, MissingImageError
 from shardfeed._native import Error
 from shardfeed._pipeline.collate import Collator, WholeList
 from shardfeed._pipeline.drops import ADVICE
@@ -145,8 +145,8 @@ class BatchBuilder:
         decoding = None
         try:
             if self.images:
-                decoding = self.images.name
-                value[decoding] = self._image(sample, samples, row)
+                decoding = self.images.fields[0]
+                value.update(self._views(sample, samples, row))
             decoders = self._decoders
             for name, decoding, data in sample.fields:
                 value[name] = (
@@ -157,6 +157,7 @@ class BatchBuilder:
                 self._generators.seed(samples.task.epoch, sample.position)
                 value = self._transform(value)
         except Exception as error:
+            decoding = error.field if isinstance(error, ImageError) else decoding
             stage = "the transform" if decoding is None else f"decoding {decoding!r}"
             # These errors are not the sample's fault, so skipping it would hide the real problem.
             if not self._skip_errors or isinstance(error, Error | ImportError | MemoryError):
@@ -166,31 +167,45 @@ class BatchBuilder:
             return None, f"{samples.describe(sample)}: the transform returned None"
         return value, ""
 
-    def _image(self, sample: Sample, samples: Samples, row: int | None) -> Any:
-        """Returns the sample's pixels, or just its row if the batch's tensor has them already."""
-        assert self.images
-        if sample.image is None:
-            raise Error(
-                f"the sample has only {', '.join(name for name, _, _ in sample.fields)}; "
-                'Dataset(fields=..., on_missing_field="skip") leaves such samples out'
-            )
-        if isinstance(sample.image, str):
-            raise ImageError(sample.image)
+    def _views(self, sample: Sample, samples: Samples, row: int | None) -> dict[str, Any]:
+        """Returns each view's pixels, or just the row if the batch's tensors have them already."""
+        stage = self.images
+        assert stage
+        for field, file in zip(stage.fields, sample.images, strict=True):
+            if file is None:
+                others = [
+                    *(
+                        f
+                        for f, file in zip(stage.fields, sample.images, strict=True)
+                        if file is not None
+                    ),
+                    *(name for name, _, _ in sample.fields),
+                ]
+                raise MissingImageError(
+                    f"the sample has only {', '.join(others)}; "
+                    'Dataset(fields=..., on_missing_field="skip") leaves such samples out',
+                    field,
+                )
+            if isinstance(file, str):
+                raise ImageError(file, field)
+        for name, _, _ in sample.fields:
+            if name in stage.names:
+                raise Error(f"the sample has a field {name!r}, so no Image can have that name")
         if not samples.images or row is None:
-            return self.images.decode_one(sample.image, samples.task.epoch, sample.position)
-        if reason := samples.images.failures.get(row):
-            raise ImageError(reason)
-        return row
+            return stage.decode_one(sample, samples.task.epoch)
+        if failure := samples.images.failures.get(row):
+            raise failure
+        return dict.fromkeys(stage.names, row)
 
     def _collate(self, values: list[Any], samples: Samples, position: int, has_rows: bool) -> Any:
         samples.begin_collating()
         try:
             if self.collator and self.images and samples.images:
-                pixels, name = samples.images.pixels, self.images.name
-                for row, value in enumerate(values):
-                    if not isinstance(value[name], int):  # a substitute
-                        pixels[row], value[name] = value[name], row
-                return self.collator(values, may_be_ragged=has_rows) | {name: pixels}
+                for name, pixels in samples.images.pixels.items():
+                    for row, value in enumerate(values):
+                        if not isinstance(value[name], int):  # a substitute
+                            pixels[row], value[name] = value[name], row
+                return self.collator(values, may_be_ragged=has_rows) | samples.images.pixels
             if self.collator:
                 return self.collator(values, may_be_ragged=has_rows)
             assert self._collate_fn is not None and self._generators

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
 from shardfeed._feed.connection import WAIT_MS, Connection, Sample
+from shardfeed._image.stage import ImageError
 from shardfeed._native import Error, ImageJob
 from shardfeed._pipeline.batch_builder import BatchBuilder
-from shardfeed._pipeline.pinning import Pinner
+from shardfeed._pipeline.delivery import Delivery
 from shardfeed._pipeline.tasks import DecodedImages, Job, Outcome, Samples, Task
 from shardfeed._pipeline.threads import run_soon
 
@@ -25,15 +26,17 @@ class _ThreadSamples(Samples):
         super().renew(task, arena_fd)
         self.arena = self._connection.arena  # the connection may have another when the thread runs
 
-    def copy(self, index: int, *, with_image: bool) -> Sample:
+    def copy(self, index: int, *, with_images: bool) -> Sample:
         assert self.arena
-        return Sample(*self.arena.sample(self.task.descriptors, index, self.task.epoch, with_image))
+        return Sample(
+            *self.arena.sample(self.task.descriptors, index, self.task.epoch, with_images)
+        )
 
     def _read_borrowed(self, index: int) -> Sample:
-        return self.copy(index, with_image=True)
+        return self.copy(index, with_images=True)
 
     def begin_own(self, row: int) -> Sample:
-        return self.copy(row, with_image=False)  # the image is decoded already
+        return self.copy(row, with_images=False)  # the image is decoded already
 
 
 def _advance(samples: _ThreadSamples, outcomes: Iterator[Outcome]) -> Outcome:
@@ -45,18 +48,18 @@ def _advance(samples: _ThreadSamples, outcomes: Iterator[Outcome]) -> Outcome:
 
 class ImageThreads:
     def __init__(
-        self, connection: Connection, builder: BatchBuilder, count: int, pinner: Pinner | None
+        self, connection: Connection, builder: BatchBuilder, count: int, delivery: Delivery | None
     ) -> None:
         assert builder.images
         self._connection, self._builder, self._images = connection, builder, builder.images
         self._decoder = self._images.new_decoder(count)
-        self._pins = bool(pinner and pinner.prepare_thread)
+        self._pins = bool(delivery and delivery.prepare_thread)
         self._owner = os.getpid()
         self._is_stopped = False
         self._running: dict[Future[Outcome], Job] = {}
         self._threads = None
         if count:
-            prepare = pinner.prepare_thread if pinner else None
+            prepare = delivery.prepare_thread if delivery else None
             self._threads = ThreadPoolExecutor(_PYTHON_THREADS, "shardfeed-batch", prepare)
 
     def submit(self, job: Job) -> None:
@@ -86,22 +89,22 @@ class ImageThreads:
         assert samples.arena
         task, stage = samples.task, self._images
         with contextlib.closing(decoding):
-            pixels, address = stage.pixels.for_batch(task.count, pinned=self._pins)
-            decoding.start_samples(samples.arena, task.descriptors, pixels, address)
+            pixels, addresses = stage.for_batch(task.count, pinned=self._pins)
+            decoding.start_samples(samples.arena, task.descriptors, pixels, addresses)
             while (refused := decoding.wait(WAIT_MS)) is None:
                 self._check_wanted()
         failures = {}
-        for row, reason, is_over_limit in refused:
+        for row, field, reason, is_over_limit in refused:
             self._check_wanted()
-            sample = samples.copy(row, with_image=not is_over_limit)
-            if isinstance(sample.image, bytes) and not is_over_limit:
-                at = address + row * stage.pixels.image_bytes
-                reason = stage.retry_with_pillow(
-                    reason, sample.image, task.epoch, sample.position, pixels, at
+            failure: ImageError | None = ImageError(reason, stage.fields[field])
+            sample = samples.copy(row, with_images=not is_over_limit)
+            if all(isinstance(file, bytes) for file in sample.images) and not is_over_limit:
+                failure = stage.decode_into(
+                    sample, task.epoch, pixels, stage.addresses_of_row(addresses, row)
                 )
-            if reason:
-                failures[row] = reason
-        return DecodedImages(pixels, failures)
+            if failure:
+                failures[row] = failure
+        return DecodedImages(dict(zip(stage.names, pixels, strict=True)), failures)
 
     def _check_wanted(self) -> None:
         self._connection.check_open()

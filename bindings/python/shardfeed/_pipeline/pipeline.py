@@ -5,7 +5,6 @@ import os
 from collections import deque
 from concurrent.futures import Future
 from dataclasses import dataclass
-from types import ModuleType
 from typing import Any
 
 from shardfeed._feed.connection import (
@@ -19,9 +18,9 @@ from shardfeed._feed.connection import (
 )
 from shardfeed._native import MAX_BORROWED, Error
 from shardfeed._pipeline.batch_builder import BatchBuilder
+from shardfeed._pipeline.delivery import Delivery, Destination
 from shardfeed._pipeline.drops import DropLog
 from shardfeed._pipeline.image_threads import BATCHES_AHEAD, ImageThreads
-from shardfeed._pipeline.pinning import Pinner
 from shardfeed._pipeline.tasks import Job, Neighbor, Outcome, Task
 from shardfeed._workers.pool import NoWorkers, Workers
 from shardfeed._workers.setup import WorkerSettings
@@ -46,7 +45,7 @@ class _Entry:
     skipped: int = 0
     job: Job | None = None  # None at the end of an epoch, and after a failure
     failure: str | None = None
-    pinning: "Future[Any] | None" = None
+    sending: "Future[Any] | None" = None
 
 
 class Pipeline:
@@ -57,11 +56,11 @@ class Pipeline:
         rank: int,
         *,
         workers: WorkerSettings,
-        pin_with: ModuleType | None,
+        destination: Destination | None,
     ) -> None:
         self._connection, self._builder = connection, builder
         self._ahead = batches_ahead(builder, workers)
-        self._rank, self._workers, self._pin_with = rank, workers, pin_with
+        self._rank, self._workers, self._destination = rank, workers, destination
         # Workers that last one iteration must not start on the next, whose transform may differ.
         self._forks_each_iteration = (
             workers.count > 0 and not workers.persistent and not builder.runs_in_threads
@@ -70,7 +69,7 @@ class Pipeline:
 
         self._owner = os.getpid()
         self._runner: ImageThreads | Workers | NoWorkers | None = None
-        self._pinner: Pinner | None = None
+        self._delivery: Delivery | None = None
         self._next_point: ResumePoint | None = None  # where the first running entry starts
         self._running: deque[_Entry] = deque()
 
@@ -103,19 +102,19 @@ class Pipeline:
 
     def stop(self) -> None:
         """End the workers and return all batches. The next call starts anew."""
-        runner, pinner, self._runner, self._pinner = self._runner, self._pinner, None, None
+        runner, delivery, self._runner, self._delivery = self._runner, self._delivery, None, None
         if runner:
             runner.stop()
-        if pinner and self._owner == os.getpid():
-            pinner.stop()
+        if delivery and self._owner == os.getpid():
+            delivery.stop()
         self.cancel()
         self._owner = os.getpid()
 
     def _start(self, point: ResumePoint) -> None:
         connection, builder = self._connection, self._builder
-        self._pinner = Pinner(self._pin_with) if self._pin_with else None
+        self._delivery = Delivery(self._destination) if self._destination else None
         if builder.runs_in_threads:
-            self._runner = ImageThreads(connection, builder, self._workers.count, self._pinner)
+            self._runner = ImageThreads(connection, builder, self._workers.count, self._delivery)
         elif self._workers.count:
             self._runner = Workers(
                 connection, builder, self._workers, self._ahead, self._rank, point
@@ -147,14 +146,17 @@ class Pipeline:
                 self._connection.feed.note_depth(outcome.steps_searched)
             self._connection.feed.release(1)
             self._drops.add(count, outcome.drops)
-        for each in self._running if self._pinner else ():
-            self._pin(each)
+        for each in self._running if self._delivery else ():
+            self._send(each)
         self._running.popleft()
+        delivery = self._delivery
         is_last = self._next_point is not None and entry.after.epoch != self._next_point.epoch
         self._next_point = entry.after
         if not (is_last and self._forks_each_iteration):
             self._top_up()
-        batch = entry.pinning.result() if entry.pinning else outcome.batch
+        batch = outcome.batch
+        if delivery and entry.job:
+            batch = delivery.hand_over(batch, entry.sending)
         return Step(batch, count, entry.after, entry.skipped + len(outcome.drops))
 
     def _await(self, job: Job) -> Outcome:
@@ -215,11 +217,11 @@ class Pipeline:
         job.task, job.outcome = dataclasses.replace(job.task, **neighbors), None
         self._runner.submit(job)
 
-    def _pin(self, entry: _Entry) -> None:
+    def _send(self, entry: _Entry) -> None:
         outcome = entry.job.outcome if entry.job else None
-        if self._pinner and not entry.pinning and outcome and outcome.batch is not None:
-            entry.pinning = self._pinner.start(outcome.batch)
-            if entry.pinning:
+        if self._delivery and not entry.sending and outcome and outcome.batch is not None:
+            entry.sending = self._delivery.start(outcome.batch)
+            if entry.sending:
                 outcome.batch = None  # its buffer is free as soon as it is copied
 
     def _may_borrow(self) -> bool:

@@ -51,8 +51,8 @@ class Job:
 
 
 class DecodedImages(NamedTuple):
-    pixels: Any  # the whole batch's tensor
-    failures: dict[int, str]  # the reason, by row
+    pixels: dict[str, Any]  # the whole batch's tensor, for each view
+    failures: dict[int, Exception]  # by row
 
 
 class Samples:

@@ -16,5 +16,8 @@ def run_soon(
         return threads.submit(call, *args)
     except RuntimeError:
         future: Future[_Result] = Future()
-    future.set_result(call(*args))
+    try:
+        future.set_result(call(*args))
+    except Exception as error:
+        future.set_exception(error)
     return future

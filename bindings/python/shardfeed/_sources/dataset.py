@@ -205,7 +205,8 @@ class _Lookup:
 
     def sample(self, id: int) -> dict[str, Any]:
         with self._lock:
-            batch = self._connection.copy_batch(self._start._replace(position=id)).batch
+            point = self._start._replace(position=id)
+            batch = self._connection.wait(self._connection.feed.copy, point, None)[0]
         return {name: values[0] for name, values in batch.items() if name != "__pad__"}
 
 

@@ -31,17 +31,22 @@ def random_text(rng: random.Random) -> bytes:
     return b" ".join(rng.choices(words, cum_weights=weights, k=rng.randint(1_700, 5_000)))
 
 
-def random_jpeg(rng: random.Random) -> bytes:
-    """Blurred colours and grain, at ImageNet's typical 500 by 375 pixels and 105 kB."""
+def random_picture(rng: random.Random, size: tuple[int, int], kind: str, grain: float) -> bytes:
+    """Blurred colours and grain."""
     import numpy as np  # here, since the demo uses this module without them
     import PIL.Image
 
     noise = np.random.default_rng(rng.getrandbits(64))
     colours = PIL.Image.fromarray(noise.integers(0, 256, (15, 20, 3), np.uint8))
-    pixels = np.asarray(colours.resize((500, 375))) + noise.normal(0, 19, (375, 500, 1))
+    pixels = np.asarray(colours.resize(size)) + noise.normal(0, grain, (*size[::-1], 1))
     stream = io.BytesIO()
-    PIL.Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(stream, "JPEG", quality=90)
+    PIL.Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(stream, kind, quality=90)
     return stream.getvalue()
+
+
+def random_jpeg(rng: random.Random) -> bytes:
+    """At ImageNet's typical 500 by 375 pixels and 105 kB."""
+    return random_picture(rng, (500, 375), "JPEG", grain=19)
 
 
 def jpegs_of(shard: Path | str) -> list[bytes]:

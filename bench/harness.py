@@ -103,10 +103,13 @@ class Harness:
         return shards.total_bytes / json.loads(output)["seconds"]
 
     def bare_rate(self, shards: Shards, base: str = "") -> float:
+        port = (base or self.server.url).rsplit(":", 1)[1]
+        return self.loop_rate(["build/bench/bench/bare_receive", port, 32], shards)
+
+    def loop_rate(self, command: list[Any], shards: Shards) -> float:
         paths = [f"{shards.corpus.name}/{i:05d}.tar" for i in range(shards.count)]
         lines = "".join(f"/{p} {(self.options.folder / p).stat().st_size}\n" for p in paths)
-        port = (base or self.server.url).rsplit(":", 1)[1]
-        (output,) = self.run(["build/bench/bench/bare_receive", port, 32], stdin=lines)
+        (output,) = self.run(command, stdin=lines)
         received, seconds = output.split()
         return int(received) / float(seconds)
 

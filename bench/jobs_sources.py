@@ -11,7 +11,6 @@ from pathlib import Path
 from bench.corpus import IMAGES, LARGE, TEXT, Shards
 from bench.harness import SETTLE_SECONDS, Harness, Row, size_of
 from tests.support.faulty import FaultServer
-from tests.support.nginx import Nginx
 
 
 def alone_rate(harness: Harness, program: str, paths: list[Path], shards: Shards) -> float:
@@ -59,18 +58,6 @@ def latency(harness: Harness) -> Iterator[Row]:
             f"{rate / bare:.0%}",
         )
         yield "the same", "", "32 connections, never idle: 640 MB/s", f"{rate / 640e6:.0%}"
-
-
-def https(harness: Harness) -> Iterator[Row]:
-    shards = harness.shards(LARGE, 2 * min(harness.options.gigabytes))
-    with Nginx(harness.options.folder, tls=True) as secure:
-        os.environ["CURL_CA_BUNDLE"] = str(secure.certificate)
-        ours, plain = harness.medians(
-            shards, lambda s: harness.command_rate(s, secure.url), harness.command_rate
-        )
-        del os.environ["CURL_CA_BUNDLE"]
-    job = f"`shardfeed bench` over HTTPS, 105 kB samples, {size_of(shards)}"
-    yield job, f"{ours / 1e9:.2f} GB/s", f"HTTP: {plain / 1e9:.2f} GB/s", f"{ours / plain:.0%}"
 
 
 def throttling(harness: Harness) -> Iterator[Row]:

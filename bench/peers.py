@@ -22,6 +22,8 @@ class Entrant:
     gigabytes: float  # slower ones read less, so that each run takes about as long
     workers: int = 2
     with_pillow: bool = False
+    interpolation: str = "bilinear"
+    has_ten_views: bool = False
 
 
 @dataclass(frozen=True)
@@ -109,6 +111,8 @@ def run_once(harness: Harness, job: Job, entrant: Entrant) -> Report:
         shards.samples,
         entrant.workers,
         entrant.with_pillow,
+        entrant.interpolation,
+        entrant.has_ten_views,
     )
     if entrant.source == "converted":
         bring_into_page_cache(Path(places[0]).iterdir())

@@ -25,36 +25,84 @@ class Work:
     samples: int
     workers: int
     with_pillow: bool
+    interpolation: str
+    has_ten_views: bool
+
+    @property
+    def views(self) -> list[tuple[int, tuple[float, float]]]:
+        """Each one's size and scale. Ten are as in DINO."""
+        ten = [(SIZE, (0.4, 1.0))] * 2 + [(96, (0.05, 0.4))] * 8
+        return ten if self.has_ten_views else [(SIZE, (0.08, 1.0))]
 
 
-def augmentation(with_pillow: bool) -> Callable[[bytes], Any]:
+def augmentation(work: Work) -> Callable[[bytes], list[Any]]:
     """Pillow is the usual way, and torchvision's own decoder and tensor transforms the fastest."""
     import PIL.Image
     import torch
     from torchvision.io import ImageReadMode, decode_jpeg
     from torchvision.transforms import v2
 
-    crop = v2.Compose([v2.RandomResizedCrop(SIZE), v2.RandomHorizontalFlip()])
-    if with_pillow:
-        return lambda data: v2.functional.pil_to_tensor(
-            crop(PIL.Image.open(io.BytesIO(data)).convert("RGB"))
+    kind = v2.InterpolationMode(work.interpolation)
+    crops = [
+        v2.Compose(
+            [v2.RandomResizedCrop(size, scale, interpolation=kind), v2.RandomHorizontalFlip()]
         )
-    return lambda data: crop(
-        decode_jpeg(torch.frombuffer(bytearray(data), dtype=torch.uint8), ImageReadMode.RGB)
-    )
+        for size, scale in work.views
+    ]
+
+    def augment(data: bytes) -> list[Any]:
+        if work.with_pillow:
+            image = PIL.Image.open(io.BytesIO(data)).convert("RGB")
+            return [v2.functional.pil_to_tensor(crop(image)) for crop in crops]
+        pixels = decode_jpeg(
+            torch.frombuffer(bytearray(data), dtype=torch.uint8), ImageReadMode.RGB
+        )
+        return [crop(pixels) for crop in crops]
+
+    return augment
+
+
+def native_views(work: Work) -> list[Any]:
+    import shardfeed
+
+    return [
+        shardfeed.Image(
+            work.field, size, name=f"{nth}", scale=scale, interpolation=work.interpolation
+        )
+        for nth, (size, scale) in enumerate(work.views)
+    ]
+
+
+def decoder_of(image: Any) -> Callable[[bytes, int], None]:
+    """shardfeed's decoder by itself, which takes a file and a position, and has one buffer."""
+    from shardfeed._feed.connection import Sample
+    from shardfeed._image.stage import ImageStage
+
+    stage = ImageStage([image], 0, normalises_later=False)
+    buffer = stage.for_batch(1, pinned=False)
+
+    def decode(data: bytes, position: int) -> None:
+        if failure := stage.decode_into(
+            Sample("", False, position, 0, [], "", (data,)), 0, *buffer
+        ):
+            raise failure
+
+    return decode
 
 
 def collation(work: Work) -> Callable[[list[dict[str, Any]]], tuple[Any, list[int]]]:
     import torch
 
-    augment = augmentation(work.with_pillow)
+    augment = augmentation(work)
 
     def collate(samples: list[dict[str, Any]]) -> tuple[Any, list[int]]:
         data = [sample[work.field] for sample in samples]
         if isinstance(data[0], dict):
             data = [item["bytes"] for item in data]
         labels = [int(sample["cls"]) for sample in samples]
-        return torch.stack(list(map(augment, data))) if work.decodes else data, labels
+        if work.decodes:
+            data = [torch.stack(view) for view in zip(*map(augment, data), strict=True)]
+        return data, labels
 
     return collate
 
@@ -90,7 +138,7 @@ def shardfeed(work: Work) -> Iterator[int]:
     if work.decodes:
         import torch  # noqa: F401
 
-        image = shardfeed.Image(work.field, SIZE)
+        image = native_views(work)
 
     def sizes() -> Iterator[int]:
         settings = {"image": image, "decode": work.decodes, "num_workers": THREADS}
@@ -144,7 +192,10 @@ def litdata(work: Work) -> Iterator[int]:
 
 
 def dali(work: Work) -> Iterator[int]:
-    from nvidia.dali import fn, pipeline_def
+    from nvidia.dali import fn, pipeline_def, types
+
+    kinds = {"bilinear": "INTERP_LINEAR", "bicubic": "INTERP_CUBIC", "nearest": "INTERP_NN"}
+    kind = getattr(types, kinds[work.interpolation])
 
     @pipeline_def(batch_size=work.batch_size, num_threads=THREADS, device_id=None)
     def pipeline() -> Any:
@@ -157,7 +208,8 @@ def dali(work: Work) -> Iterator[int]:
         )
         if work.decodes:
             data = fn.decoders.image_random_crop(data, random_area=[0.08, 1.0])
-            data = fn.flip(fn.resize(data, size=[SIZE, SIZE]), horizontal=fn.random.coin_flip())
+            data = fn.resize(data, size=[SIZE, SIZE], interp_type=kind)
+            data = fn.flip(data, horizontal=fn.random.coin_flip())
         return data, label
 
     def sizes() -> Iterator[int]:
@@ -171,23 +223,15 @@ def dali(work: Work) -> Iterator[int]:
 
 def decoding_alone(work: Work) -> Iterator[int]:
     """The limit: shardfeed's decoder on two threads, from memory and into one buffer each."""
-    import numpy
-
-    import shardfeed
-    from shardfeed._native import ImageJob
+    import torch  # noqa: F401
 
     jpegs = jpegs_of(work.places[0])
 
     def decode_all(epoch: int) -> int:
-        decoder = shardfeed.Image(work.field, SIZE)._decoder(0)
-        pixels = numpy.ones((3, SIZE, SIZE), numpy.uint8)
-        decoded = 0
-        for position, data in enumerate(jpegs):
-            job = ImageJob(decoder, 1, 0, epoch)
-            job.start_bytes(data, position, pixels, pixels.ctypes.data)
-            decoded += job.wait(60_000) == []
-            job.close()
-        return decoded
+        decode = decoder_of(*native_views(work))
+        for position, data in enumerate(jpegs, epoch * len(jpegs)):
+            decode(data, position)
+        return len(jpegs)
 
     def sizes() -> Iterator[int]:
         with ThreadPoolExecutor(THREADS) as threads:

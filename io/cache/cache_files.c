@@ -13,7 +13,7 @@ typedef struct sf_file_task {
     struct sf_file_task *next;
     sf_cache_files *files;
     task_kind kind;
-    bool is_started, is_done;
+    bool is_started, is_done, is_quiet;
 
     /* These belong to the job until it is done. */
     sf_job job;
@@ -79,7 +79,7 @@ static void on_run(sf_job *job)
     task *own = SF_CONTAINER(job, task, job);
     sf_cache_files *files = own->files;
     own->is_done = true;
-    if (own->failure.cause)
+    if (own->failure.cause && !own->is_quiet)
         files->failure = own->failure;
     if (own->kind != READ)
         drop(own);
@@ -97,6 +97,7 @@ static bool add(sf_cache_files *files, task_kind kind, const char *path, char *d
     }
     *own = (task){.files = files,
                   .kind = kind,
+                  .is_quiet = files->is_quiet,
                   .job = {.run = run, .done = on_run},
                   .data = data,
                   .bytes = bytes};

@@ -13,6 +13,8 @@ typedef struct {
     sf_thread_pool *threads;
     sf_waker waker; /* is called after each read or write */
 
+    bool is_quiet; /* while the owner sets this, the writes that it asks for may fail unseen */
+
     sf_failure failure;         /* of a write, for a warning */
     struct sf_file_task *tasks; /* those that are done come first, and are reads yet to be taken */
 } sf_cache_files;

@@ -43,6 +43,20 @@ static inline void weigh(int16_t *weights, struct sf_tap_run run, double centre,
     }
 }
 
+/* Pillow adds up its steps from the start of the crop, or of the image that it crops afterwards.
+ * The rounding of that sum decides which of two equally near pixels it takes. */
+static double first_nearest(const sf_crop_axis *axis)
+{
+    double lead = axis->start - axis->low;
+    double steps = nearbyint(lead / axis->step);
+    if (fabs(lead - steps * axis->step) > 1e-6)
+        return lead + axis->step / 2;
+    double at = axis->step / 2;
+    for (uint64_t i = 0; i < (uint64_t)steps; i++)
+        at += axis->step;
+    return at;
+}
+
 bool sf_taps_make(sf_taps *taps, const sf_crop_axis *axis, uint32_t outputs, sf_image_filter filter,
                   bool is_reversed)
 {
@@ -57,6 +71,7 @@ bool sf_taps_make(sf_taps *taps, const sf_crop_axis *axis, uint32_t outputs, sf_
         !sf_vector_reserve(&taps->weights, &taps->weight_capacity, weights, sizeof *taps->weights))
         return false;
     memset(taps->weights, 0, weights * sizeof *taps->weights);
+    double nearest = filter == SF_FILTER_NEAREST ? first_nearest(axis) : 0;
     for (uint32_t i = 0; i < outputs; i++) {
         double centre = axis->start + (i + 0.5) * axis->step;
         struct sf_tap_run run = run_around(axis, centre, support);
@@ -68,7 +83,8 @@ bool sf_taps_make(sf_taps *taps, const sf_crop_axis *axis, uint32_t outputs, sf_
             weigh(own, run, centre, width, cubic);
         } else {
             run = (struct sf_tap_run){
-                (uint32_t)sf_clamp((uint64_t)centre, axis->low, axis->high - 1), 1};
+                (uint32_t)sf_min(axis->low + (uint64_t)nearest, axis->high - 1), 1};
+            nearest += axis->step;
             *own = 1 << SF_WEIGHT_BITS;
         }
         taps->low = i == 0 ? run.first : taps->low;

@@ -3,7 +3,7 @@ from urllib.parse import parse_qs, quote
 
 import pytest
 
-from shardfeed import Error, Dataset, Loader
+from shardfeed import Dataset, Error, Loader
 from tests.support.buckets import Azure
 from tests.support.orders import all_of, error_of
 from tests.support.stand_ins import files_of

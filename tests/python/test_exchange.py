@@ -195,7 +195,7 @@ def test_nodes_share_tables_only_if_their_filters_are_equal(job, nginx, tmp_path
     job.url = dataset(job.origin.url, 500)
     job.open(ranks)
     assert joined(together(ranks, "read")) == alone(dataset(None, 500))
-    assert job.fetched() < SHARED
+    assert job.fetched() < 1.8  # the filter makes pieces uneven, so both nodes need some of them
     together(ranks, "close")
     for trainer, lowest in zip(ranks, [700, 900], strict=True):
         trainer.send("open", dataset(job.origin.url, lowest), 48, **ORDER | IMPATIENT)

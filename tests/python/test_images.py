@@ -16,7 +16,14 @@ import torch
 from shardfeed import Dataset, Error, Image, Loader, Mix
 from tests.support import processes
 from tests.support.orders import all_of, error_of
-from tests.support.pictures import centrally_cropped, encoded, opened, picture, randomly_cropped
+from tests.support.pictures import (
+    centrally_cropped,
+    difference,
+    encoded,
+    opened,
+    picture,
+    randomly_cropped,
+)
 from tests.support.reference import fold, key
 from tests.support.shards import epoch_of, plain, rows, tar_bytes
 
@@ -35,10 +42,6 @@ def decode_all(tmp_path, images, size, **options):
     image = Image("jpg", size, layout="NHWC", **options)
     batches = all_of(path, 16, image=image, shuffle=False, num_workers=2)
     return np.concatenate([batch["jpg"].numpy() for batch in batches])
-
-
-def difference(ours, theirs):
-    return np.abs(ours.astype(int) - theirs).mean()
 
 
 @pytest.fixture(scope="module")

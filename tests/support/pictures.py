@@ -8,6 +8,8 @@ import PIL.Image
 
 from tests.support.reference import fold, key
 
+FILTERS = {name: PIL.Image.Resampling[name.upper()] for name in ("bilinear", "bicubic", "nearest")}
+
 
 def picture(width, height, seed=0, grain=20):
     """Blurred colours and grain."""
@@ -21,6 +23,10 @@ def encoded(image, kind="JPEG", **options):
     stream = io.BytesIO()
     image.save(stream, kind, **options)
     return stream.getvalue()
+
+
+def difference(ours, theirs):
+    return np.abs(np.asarray(ours).astype(int) - theirs).mean()
 
 
 def opened(data):
@@ -44,15 +50,16 @@ def random_box(width, height, s, scale=(0.08, 1), ratio=(3 / 4, 4 / 3)):
     return x, y, x + w, y + h
 
 
-def randomly_cropped(data, size, position, *, seed=0, epoch=0, **shape):
+def randomly_cropped(data, size, position, *, seed=0, epoch=0, view=0, kind="bilinear", **shape):
     """By Pillow, as height, width and channels."""
     image, s = opened(data), key(3, seed, epoch, position, 3)
-    image = image.crop(random_box(*image.size, s, **shape)).resize(size[::-1], PIL.Image.BILINEAR)
+    s = fold(s, 100 + view) if view else s
+    image = image.crop(random_box(*image.size, s, **shape)).resize(size[::-1], FILTERS[kind])
     return np.asarray(image)[:, :: -1 if fold(s, 0) >> 63 else 1]
 
 
-def centrally_cropped(data, size, resize):
+def centrally_cropped(data, size, resize, kind="bilinear"):
     image = opened(data)
     width, height = (resize * side // min(image.size) for side in image.size)
     x, y = round((width - size) / 2), round((height - size) / 2)
-    return np.asarray(image.resize((width, height), PIL.Image.BILINEAR))[y : y + size, x : x + size]
+    return np.asarray(image.resize((width, height), FILTERS[kind]))[y : y + size, x : x + size]

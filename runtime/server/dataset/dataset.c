@@ -361,9 +361,11 @@ void sf_dataset_keep_count(sf_dataset *dataset, uint64_t kept, uint64_t skipped,
 {
     sf_cache_files *cache = &dataset->discovery.cache;
     const char *requirement = sf_dataset_required(dataset);
+    cache->is_quiet = true; /* the tables go into the same folder, and their failure is logged */
     sf_metadata_cache_store_count(cache, count_path(dataset, requirement, is_damaged).text, kept);
     if (*requirement && !dataset->filter && !is_damaged)
         sf_metadata_cache_store_count(cache, count_path(dataset, "", false).text, kept + skipped);
+    cache->is_quiet = false;
 }
 
 void sf_dataset_forget_count(sf_dataset *dataset)

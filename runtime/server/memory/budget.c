@@ -6,6 +6,7 @@
 
 enum {
     READY_BATCHES = 2,
+    LONG_WAIT_MS = 200,
     MACHINE_SHARE = 3,
     ADDRESS_SHARE = 3, /* the rest is for the model, and for further loaders */
     /* Spare address space ensures that a window finds a gap between borrowed pages. */
@@ -42,6 +43,7 @@ void sf_budget_init(sf_budget *budget, uint64_t memory_bytes, uint64_t client_ad
     max_bytes -= max_bytes > SF_GIB ? (max_bytes - SF_GIB) / 48 : 0;
     *budget = (sf_budget){
         .automatic = !memory_bytes,
+        .reach = memory_bytes ? SF_REACH_FAR : SF_REACH_NEAR,
         .max_bytes = max_bytes,
         .space_bytes =
             sf_clamp(mappable, MIN_SPACE_PER_BUDGET * max_bytes, MAX_SPACE_PER_BUDGET * max_bytes),
@@ -73,10 +75,26 @@ uint64_t sf_budget_queue_bytes(uint64_t held_batches, uint64_t batch_bytes)
     return (held_batches + READY_BATCHES) * batch_bytes;
 }
 
+/* The reserve is at least one of so many parts of the limit. */
+static uint64_t reserve_parts(sf_reach reach)
+{
+    return reach == SF_REACH_FAR ? 8 : 16;
+}
+
+static uint64_t with_reserve(uint64_t windows_bytes, uint64_t batches_bytes, sf_reach reach)
+{
+    return windows_bytes + sf_max(windows_bytes / (reserve_parts(reach) - 1), batches_bytes);
+}
+
 uint64_t sf_budget_recommended_bytes(uint64_t windows_bytes, uint64_t batches_bytes)
 {
-    /* The reserve is at least an eighth of the limit, which is a seventh of the windows' part. */
-    return windows_bytes + sf_max(windows_bytes / 7, batches_bytes);
+    return with_reserve(windows_bytes, batches_bytes, SF_REACH_FAR);
+}
+
+void sf_budget_note_postponed(sf_budget *budget, uint64_t now_ms)
+{
+    if (budget->starved_since_ms && now_ms >= budget->starved_since_ms + LONG_WAIT_MS)
+        budget->reach = SF_REACH_FAR;
 }
 
 void sf_budget_resize(sf_budget *budget, sf_stream_demand demand)
@@ -84,11 +102,12 @@ void sf_budget_resize(sf_budget *budget, sf_stream_demand demand)
     uint64_t positions = demand.has_active_straggler ? 2 : 1;
     budget->batches_bytes = demand.batches_bytes;
     budget->recommended_bytes =
-        sf_budget_recommended_bytes(demand.windows_bytes, demand.batches_bytes);
+        with_reserve(demand.windows_bytes, demand.batches_bytes, budget->reach);
     grow_limit(budget, sf_max(positions * budget->recommended_bytes, MIN_AUTOMATIC_BYTES));
 
     uint64_t reserve =
-        sf_clamp(demand.batches_bytes, budget->limit_bytes / 8, budget->limit_bytes / 2);
+        sf_clamp(demand.batches_bytes, budget->limit_bytes / reserve_parts(budget->reach),
+                 budget->limit_bytes / 2);
     budget->window_bytes = budget->limit_bytes - reserve;
     budget->queue_bytes = reserve / sf_max(demand.consumers, 1);
 }

@@ -7,11 +7,19 @@
 
 #include "io/base/base.h"
 
+/** How far a stream reads ahead. An automatic budget starts near, to spare memory. */
+typedef enum {
+    SF_REACH_NEAR,
+    SF_REACH_FAR,
+} sf_reach;
+
 typedef struct {
     bool automatic;
-    uint64_t max_bytes;     /* the `memory` setting, or a share of the machine */
-    uint64_t space_bytes;   /* the size of the arena's memfd */
-    uint64_t machine_bytes; /* the memory of the machine, or of the server's cgroup */
+    sf_reach reach;
+    uint64_t starved_since_ms; /* when a client began to wait for a batch, or 0 */
+    uint64_t max_bytes;        /* the `memory` setting, or a share of the machine */
+    uint64_t space_bytes;      /* the size of the arena's memfd */
+    uint64_t machine_bytes;    /* the memory of the machine, or of the server's cgroup */
 
     /* Set by sf_budget_resize(). */
     uint64_t limit_bytes;
@@ -45,6 +53,10 @@ void sf_budget_close(sf_budget *budget);
 
 /** Divide the limit anew. An automatic limit first grows towards the demand; it never shrinks. */
 void sf_budget_resize(sf_budget *budget, sf_stream_demand demand);
+
+/** Note that a window could not be read ahead for lack of room. If a client has been waiting for
+ * long, the origin is too far for a near reach. */
+void sf_budget_note_postponed(sf_budget *budget, uint64_t now_ms);
 
 /** The largest `memory` setting that is worth advising on this machine. */
 static inline uint64_t sf_budget_attainable_bytes(const sf_budget *budget)

@@ -8,7 +8,9 @@
 #define MAX_WANTED_PARQUET_BYTES (2304 * SF_MIB)
 
 enum {
-    READAHEAD_ROUNDS = 4,
+    /* How far to read ahead, in quarters of a round. */
+    NEAR_QUARTERS = 5,
+    FAR_QUARTERS = 16,
     /* At the ends of its range of lanes, a machine also takes some of its neighbours' windows. */
     SPARE_WINDOWS = 8,
 };
@@ -84,27 +86,28 @@ uint64_t sf_owned_lanes_bytes(const sf_mix_source *sources, uint32_t source_coun
     return bytes;
 }
 
-uint64_t sf_source_wanted_bytes(const sf_mix_source *source, uint64_t lanes)
+uint64_t sf_source_wanted_bytes(const sf_mix_source *source, uint64_t lanes, sf_reach reach)
 {
     const sf_order *order = &source->order;
     lanes = sf_min(lanes, order->pieces);
     uint64_t ahead = lanes;
     if (lanes > 0 && sf_order_has_rounds(&order->settings)) {
         /* Lanes of different groups need their next windows at different times. */
-        ahead =
-            sf_min(lanes, READAHEAD_ROUNDS * lanes * sf_order_group_lanes(order) / order->lanes);
+        uint64_t quarters = reach == SF_REACH_FAR ? FAR_QUARTERS : NEAR_QUARTERS;
+        ahead = sf_min(lanes, quarters * lanes * sf_order_group_lanes(order) / order->lanes / 4);
         if (lanes < sf_min(order->lanes, order->pieces))
             ahead += lanes + SPARE_WINDOWS;
     }
     return lanes ? (lanes + ahead) * sf_mix_source_typical_bytes(source) : 0;
 }
 
-uint64_t sf_owned_lanes_wanted_bytes(const sf_mix_source *sources, uint32_t source_count)
+uint64_t sf_owned_lanes_wanted_bytes(const sf_mix_source *sources, uint32_t source_count,
+                                     sf_reach reach)
 {
     uint64_t bytes = 0;
     uint64_t most = MAX_WANTED_BYTES;
     for (const sf_mix_source *source = sources; source < sources + source_count; source++) {
-        bytes += sf_source_wanted_bytes(source, source->owned_lanes);
+        bytes += sf_source_wanted_bytes(source, source->owned_lanes, reach);
         most = sf_mix_source_is_parquet(source) ? MAX_WANTED_PARQUET_BYTES : most;
     }
     if (!sf_order_has_rounds(&sources->stream->order))

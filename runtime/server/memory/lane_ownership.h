@@ -9,6 +9,7 @@
 
 #include "runtime/server/dataset/mix_source.h"
 #include "runtime/server/exchange/roster.h"
+#include "runtime/server/memory/budget.h"
 
 #define SF_MAX_LOCAL_RANKS 256
 #define SF_REQUEST_COST_BYTES (16 * SF_KIB)
@@ -43,9 +44,10 @@ uint64_t sf_owned_lanes_bytes(const sf_mix_source *sources, uint32_t source_coun
                               uint64_t extra_windows);
 
 /** The bytes that would let the source's `lanes` owned lanes have each next window in time. */
-uint64_t sf_source_wanted_bytes(const sf_mix_source *source, uint64_t lanes);
+uint64_t sf_source_wanted_bytes(const sf_mix_source *source, uint64_t lanes, sf_reach reach);
 /** The same for the owned lanes of all sources, within a bound for order 2. */
-uint64_t sf_owned_lanes_wanted_bytes(const sf_mix_source *sources, uint32_t source_count);
+uint64_t sf_owned_lanes_wanted_bytes(const sf_mix_source *sources, uint32_t source_count,
+                                     sf_reach reach);
 
 /** Mark the lanes whose windows get memory, out of `window_bytes` in all. */
 void sf_lane_ownership_assign_memory(sf_lane_ownership *ownership, sf_mix_source *sources,

@@ -65,7 +65,8 @@ static outcome try_settings(const sf_stream *stream, uint32_t lanes, uint64_t pi
         uint64_t held = sf_max((uint64_t)(lane_share * (double)busy + 0.5), 1);
         sum.busy_lanes += busy;
         sum.mixed_lanes += mixed_lanes_of(&trial.order);
-        sum.windows_bytes += order->has_large_samples ? 0 : sf_source_wanted_bytes(&trial, held);
+        sum.windows_bytes +=
+            order->has_large_samples ? 0 : sf_source_wanted_bytes(&trial, held, SF_REACH_FAR);
         sf_order_close(&trial.order);
     }
     return sum;

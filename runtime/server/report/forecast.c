@@ -211,7 +211,7 @@ bool sf_forecast_make(const sf_stream *stream, uint32_t machines, uint32_t ranks
         forecast->epoch_bytes *= source->parquet.per_byte.kept_bytes;
     }
     forecast->batches_bytes = ranks * sf_budget_queue_bytes(feed->held_batches, batch_bytes);
-    forecast->memory_bytes = sf_budget_recommended_bytes(sf_owned_lanes_wanted_bytes(&busiest, 1),
-                                                         forecast->batches_bytes);
+    forecast->memory_bytes = sf_budget_recommended_bytes(
+        sf_owned_lanes_wanted_bytes(&busiest, 1, SF_REACH_FAR), forecast->batches_bytes);
     return true;
 }

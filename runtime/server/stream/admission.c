@@ -43,7 +43,8 @@ static void choose_owned_lanes(sf_stream *stream)
 static void resize_budget(sf_stream *stream)
 {
     sf_stream_demand demand = {
-        .windows_bytes = sf_owned_lanes_wanted_bytes(stream->sources, stream->source_count),
+        .windows_bytes = sf_owned_lanes_wanted_bytes(stream->sources, stream->source_count,
+                                                     stream->budget.reach),
     };
     SF_LIST_EACH(sf_consumer, consumer, &stream->consumers) {
         demand.consumers++;
@@ -88,8 +89,20 @@ sf_admission sf_admit_rescan(sf_consumer *consumer, sf_window *window, bool keep
     return answer;
 }
 
+static void note_starvation(sf_stream *stream)
+{
+    bool is_starved = false;
+    SF_LIST_EACH(sf_consumer, consumer, &stream->consumers)
+        is_starved |= consumer->running && consumer->startup == SF_STARTUP_DONE &&
+                      sf_ring_starved(consumer->batch_queue.ring);
+    uint64_t *since_ms = &stream->budget.starved_since_ms;
+    if (!is_starved || !*since_ms)
+        *since_ms = is_starved ? sf_reactor_now_ms(stream->reactor) : 0;
+}
+
 void sf_admission_update(sf_stream *stream)
 {
+    note_starvation(stream);
     stream->budget.under_pressure = false;
     sf_stragglers_update(stream);
     uint64_t knowledge = knowledge_of(stream);
@@ -110,6 +123,7 @@ sf_admission sf_admit_window(sf_consumer *consumer, uint64_t bytes, bool due, ui
         return SF_ADMISSION_REFUSED;
     if (sf_evict_and_acquire(stream, bytes, limits, SF_EVICTION_FREE, offset))
         return SF_ADMISSION_GRANTED;
+    sf_budget_note_postponed(budget, sf_reactor_now_ms(stream->reactor));
     if (!due)
         return SF_ADMISSION_LATER;
     budget->under_pressure = true;

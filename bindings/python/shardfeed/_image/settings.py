@@ -94,7 +94,7 @@ class Image:
         if like is not None and has_own_crop:
             raise Error(
                 f"an Image that is like {like!r} takes that one's crop and flip, "
- "and cannot set its own"
+                "and cannot set its own"
             )
         ImageDecoder((self._native_view(0, -1),), 0)  # the C library checks the remaining limits
 

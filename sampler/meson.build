@@ -11,6 +11,8 @@ sampler_lib = static_library(
         'sizing.c',
         'slice.c',
         'substitute.c',
+        'tokens/fit.c',
+        'tokens/weave.c',
         'weave.c',
         'weights.c',
     ),

@@ -59,7 +59,10 @@ static bool set_up_rounds(sf_order *order, const sf_data_traits *traits)
     const sf_order_settings *settings = &order->settings;
     uint64_t mean_bytes = order->total_bytes / order->pieces;
     order->lanes =
-        fit_lanes(order, sf_choose_lanes(settings, traits, order->piece_bytes, mean_bytes), false);
+        fit_lanes(order, sf_choose_lanes(settings, traits, order->piece_bytes, mean_bytes),
+                  settings->token_length > 0);
+    if (settings->token_length)
+        order->lanes = sf_choose_token_lanes(settings, order->lanes, order->pieces);
     if (settings->mode != SF_ORDER_PIECES) {
         order->window_rounds = SHARD_WINDOW_ROUNDS;
         return sort_by_size(order);

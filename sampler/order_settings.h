@@ -22,9 +22,12 @@ typedef struct {
     uint64_t piece_bytes; /* 0: automatic */
     uint64_t epoch_size;  /* 0: an epoch is one pass */
     uint32_t lanes;
-    uint32_t mode;       /* an sf_order_mode */
-    uint32_t version;    /* of the order: 1 or 2 */
-    uint32_t auto_lanes; /* version 2 may fit `lanes` to the data */
+    uint32_t mode;         /* an sf_order_mode */
+    uint32_t version;      /* of the order: 1 or 2 */
+    uint32_t auto_lanes;   /* version 2 may fit `lanes` to the data */
+    uint32_t buckets;      /* how many there are, or 0 */
+    uint32_t token_length; /* of a packed sequence, or 0 */
+    uint64_t token_key;    /* a hash of all else that decides which tokens a sequence has */
 } sf_order_settings;
 
 /** Whether lanes are merged by the rounds of version 2. In the other modes, which read one lane or

@@ -14,6 +14,12 @@ static uint64_t *counts_before(const sf_schedule *schedule, uint32_t phase)
     return schedule->before + (size_t)phase * schedule->given.sources;
 }
 
+static uint64_t left_share(const uint64_t *sums, uint32_t low, uint32_t high, uint64_t n)
+{
+    uint64_t total = sums[high] - sums[low];
+    return sf_scale(n, sums[low + (high - low) / 2] - sums[low], total / 2, total);
+}
+
 /* Deal n positions to the sources [low, high), and add their shares to `counts`. */
 static void deal(const uint64_t *sums, uint32_t low, uint32_t high, uint64_t n, uint64_t *counts)
 {
@@ -22,8 +28,7 @@ static void deal(const uint64_t *sums, uint32_t low, uint32_t high, uint64_t n, 
         return;
     }
     uint32_t middle = low + (high - low) / 2;
-    uint64_t total = sums[high] - sums[low];
-    uint64_t left = (uint64_t)(((sf_uint128)n * (sums[middle] - sums[low]) + total / 2) / total);
+    uint64_t left = left_share(sums, low, high, n);
     deal(sums, low, middle, left, counts);
     deal(sums, middle, high, n - left, counts);
 }
@@ -62,12 +67,35 @@ void sf_schedule_close(sf_schedule *schedule)
     *schedule = (sf_schedule){0};
 }
 
+uint32_t sf_schedule_phase(const sf_schedule *schedule, uint64_t position)
+{
+    return sf_last_up_to(schedule->given.starts, sizeof(uint64_t), schedule->given.phases,
+                         position);
+}
+
 void sf_schedule_counts(const sf_schedule *schedule, uint64_t position, uint64_t *counts)
 {
-    const sf_weights *given = &schedule->given;
-    count_in_phase(schedule,
-                   sf_last_up_to(given->starts, sizeof(uint64_t), given->phases, position),
-                   position, counts);
+    count_in_phase(schedule, sf_schedule_phase(schedule, position), position, counts);
+}
+
+void sf_schedule_deal(const sf_schedule *schedule, uint32_t phase, uint64_t positions,
+                      uint64_t *counts)
+{
+    deal(sums_of(schedule, phase), 0, schedule->given.sources, positions, counts);
+}
+
+uint32_t sf_schedule_dealt_to(const sf_schedule *schedule, uint32_t phase, uint64_t nth)
+{
+    const uint64_t *sums = sums_of(schedule, phase);
+    uint32_t low = 0;
+    for (uint32_t high = schedule->given.sources; high - low > 1;) {
+        uint32_t middle = low + (high - low) / 2;
+        uint64_t left = left_share(sums, low, high, nth);
+        bool is_left = left_share(sums, low, high, nth + 1) > left;
+        nth = is_left ? left : nth - left;
+        *(is_left ? &high : &low) = middle;
+    }
+    return low;
 }
 
 /* The inverse of deal(): the fewest positions that the sources [low, high) must get for `source`

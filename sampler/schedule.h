@@ -31,6 +31,13 @@ void sf_schedule_close(sf_schedule *schedule);
 
 /** Write to `counts` how many samples each source gives before `position`. */
 void sf_schedule_counts(const sf_schedule *schedule, uint64_t position, uint64_t *counts);
+/** The phase that has `position`. */
+uint32_t sf_schedule_phase(const sf_schedule *schedule, uint64_t position);
+/** Add to `counts` what each source gets of `positions` by a phase's weights. */
+void sf_schedule_deal(const sf_schedule *schedule, uint32_t phase, uint64_t positions,
+                      uint64_t *counts);
+/** The source that gets the `nth` of those positions. */
+uint32_t sf_schedule_dealt_to(const sf_schedule *schedule, uint32_t phase, uint64_t nth);
 /** The position of a source's `nth` sample, or SF_NEVER if the source never gives so many. */
 uint64_t sf_schedule_position(const sf_schedule *schedule, uint32_t source, uint64_t nth);
 

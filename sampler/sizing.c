@@ -19,6 +19,8 @@
  * These two keep what is read twice to a few percent. */
 #define MIN_LINES_PIECE_BYTES (512 * KIB)
 #define MIN_PIECE_LINES 64
+/* A small dataset of tokens needs more pieces, since it has fewer lanes than those. */
+#define MIN_TOKEN_LINES_PIECE_BYTES (64 * KIB)
 /* Lines are mostly small, so smaller windows of whole shards still mix very many. Each byte of a
  * window has to be decoded ahead, into memory that is costly to touch for the first time. */
 #define LINES_WINDOW_BYTES MIB
@@ -146,7 +148,9 @@ uint64_t sf_choose_piece_bytes(const sf_order_settings *settings, const sf_data_
     if (settings->mode != SF_ORDER_PIECES)
         return traits->has_lines ? sf_smaller(usual_bytes, LINES_WINDOW_BYTES) : usual_bytes;
     if (traits->has_lines) {
-        uint64_t mixing_bytes = sf_larger(per_lane / PIECES_A_LANE, MIN_LINES_PIECE_BYTES);
+        uint64_t mixing_bytes =
+            sf_larger(per_lane / PIECES_A_LANE,
+                      settings->token_length ? MIN_TOKEN_LINES_PIECE_BYTES : MIN_LINES_PIECE_BYTES);
         return sf_smaller(sf_larger(sf_smaller(usual_bytes, mixing_bytes),
                                     MIN_PIECE_LINES * traits->sample_bytes),
                           MAX_BUFFERED_PIECE_BYTES);
@@ -217,6 +221,17 @@ uint32_t sf_choose_lanes(const sf_order_settings *settings, const sf_data_traits
             lanes /= 2;
     }
     return lanes;
+}
+
+/* Pieces differ in their tokens for each byte, so lanes drift apart less if each has many pieces.
+ * A small dataset has as many lanes as each has pieces. */
+uint32_t sf_choose_token_lanes(const sf_order_settings *settings, uint32_t lanes, uint64_t pieces)
+{
+    uint64_t own = sf_smaller(lanes, settings->lanes);
+    while (settings->auto_lanes && settings->mode == SF_ORDER_PIECES &&
+           own * sf_smaller(own, PIECES_A_LANE) > pieces)
+        own /= 2;
+    return (uint32_t)own;
 }
 
 uint64_t sf_choose_window_bytes(const sf_order_settings *settings, const sf_data_traits *traits,

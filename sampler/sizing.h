@@ -63,6 +63,8 @@ uint64_t sf_choose_piece_bytes(const sf_order_settings *settings, const sf_data_
 /** The lanes of an order 2 with windows, before those that would get no piece are taken away. */
 uint32_t sf_choose_lanes(const sf_order_settings *settings, const sf_data_traits *traits,
                          uint64_t piece_bytes, uint64_t mean_piece_bytes);
+/** How many of an order's `lanes` are left for packed tokens. */
+uint32_t sf_choose_token_lanes(const sf_order_settings *settings, uint32_t lanes, uint64_t pieces);
 /** The usual size of a window where pieces are whole shards, of which busy_lanes are read at once.
  */
 uint64_t sf_choose_window_bytes(const sf_order_settings *settings, const sf_data_traits *traits,

@@ -12,12 +12,12 @@ static uint64_t global_batch(const sf_split *split)
 }
 
 bool sf_substitution_open(sf_substitution *search, const sf_split *split, uint64_t position,
-                          uint64_t samples)
+                          uint64_t samples, bool has_buckets)
 {
     uint64_t global = global_batch(split);
     uint64_t max_width = (uint64_t)split->batch_size + SF_MAX_CANDIDATES;
     uint32_t steps = (uint32_t)(SF_MAX_CANDIDATES / global);
-    steps = steps > MIN_STEPS ? steps : MIN_STEPS;
+    steps = has_buckets ? 0 : steps > MIN_STEPS ? steps : MIN_STEPS;
     *search = (sf_substitution){
         .split = *split,
         .samples = samples,

@@ -53,10 +53,11 @@ typedef struct {
     uint32_t width, max_steps;
 } sf_substitution;
 
-/** Begin a search with no gaps, for the global batch of `samples` samples at `position`. Returns
+/** Begin a search with no gaps, for the global batch of `samples` samples at `position`. With
+ * buckets, only that batch is searched, since its neighbours have other shapes. Returns
  * false if memory is short, leaving nothing to close. */
 bool sf_substitution_open(sf_substitution *search, const sf_split *split, uint64_t position,
-                          uint64_t samples);
+                          uint64_t samples, bool has_buckets);
 void sf_substitution_close(sf_substitution *search);
 /** Add each gap once, before the first candidate is asked for. */
 void sf_substitution_add(sf_substitution *search, uint32_t gap);

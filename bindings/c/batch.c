@@ -35,6 +35,11 @@ uint64_t sf_batch_id(const sf_batch *batch, size_t sample)
     return sample_at(batch, sample)->descriptor.id;
 }
 
+uint32_t sf_batch_bucket(const sf_batch *batch)
+{
+    return sf_borrowed_slot(&batch->borrowed)->bucket;
+}
+
 size_t sf_batch_field_count(const sf_batch *batch, size_t sample)
 {
     return sample_at(batch, sample)->field_count;

@@ -22,8 +22,8 @@ static int ask_server(sf_resolver *self, sf_message_type type, const sf_open_req
     return sf_connection_ask(&question, result, bytes, failure);
 }
 
-static int open_feed(const sf_settings *given, sf_wait_callback *on_wait, sf_feed *feed,
-                     sf_failure *failure)
+static int open_feed(const sf_settings *given, sf_token_settings tokens, sf_wait_callback *on_wait,
+                     sf_feed *feed, sf_failure *failure)
 {
     sf_settings settings;
     sf_open_request open;
@@ -38,21 +38,21 @@ static int open_feed(const sf_settings *given, sf_wait_callback *on_wait, sf_fee
     feed->seek_warning = settings.order ? SF_SEEK_WARNING_NONE : SF_SEEK_WARNING_ARMED;
     const char *program = settings.server_program ? settings.server_program : "shardfeed";
     server_resolver server = {{ask_server}, {.program = program, .on_wait = on_wait}};
-    rc = sf_settings_encode(&settings, &server.resolver, &open, failure);
+    rc = sf_settings_encode(&settings, tokens, &server.resolver, &open, failure);
     return rc != 0 ? rc : sf_client_open(&feed->client, &open, program, failure);
 }
 
 int sf_feed_open(const sf_settings *settings, sf_feed **out, sf_error *err)
 {
-    return sf_feed_open_with_callback(settings, NULL, out, err);
+    return sf_feed_open_with_callback(settings, (sf_token_settings){0}, NULL, out, err);
 }
 
-int sf_feed_open_with_callback(const sf_settings *settings, sf_wait_callback *on_wait,
-                               sf_feed **out, sf_error *err)
+int sf_feed_open_with_callback(const sf_settings *settings, sf_token_settings tokens,
+                               sf_wait_callback *on_wait, sf_feed **out, sf_error *err)
 {
     sf_failure failure;
     sf_feed *feed = calloc(1, sizeof *feed);
-    int rc = feed ? open_feed(settings, on_wait, feed, &failure) : sf_fail_memory(&failure);
+    int rc = feed ? open_feed(settings, tokens, on_wait, feed, &failure) : sf_fail_memory(&failure);
     if (rc < 0 && feed) {
         sf_feed_close_images(feed);
         free(feed);

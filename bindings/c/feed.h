@@ -3,11 +3,12 @@
 #define SF_BINDINGS_C_FEED_H
 
 #include "bindings/c/handles.h"
+#include "bindings/c/settings.h"
 
 /** As sf_feed_open(), but it calls `on_wait` each second while it waits for the server's listings.
  * `on_wait` may be NULL. */
-int sf_feed_open_with_callback(const sf_settings *settings, sf_wait_callback *on_wait,
-                               sf_feed **out, sf_error *err);
+int sf_feed_open_with_callback(const sf_settings *settings, sf_token_settings tokens,
+                               sf_wait_callback *on_wait, sf_feed **out, sf_error *err);
 
 /** As sf_feed_next(), but it does not count the batch as handed over to the trainer. Returns 0,
  * SF_CLIENT_END, SF_CLIENT_TIMEOUT or a negative cause. Unless 0, *out is NULL. */

@@ -200,6 +200,20 @@ static int set_filters(sf_draft *draft, const char *text, sf_dataset_spec *datas
     return sf_strings_adopt(&draft->owned, canonical) ? 0 : sf_fail_memory(failure);
 }
 
+static int set_buckets(sf_draft *draft, const char *text, sf_dataset_spec *dataset,
+                       sf_failure *failure)
+{
+    sf_bucket_rule rule = {0};
+    dataset->buckets = text ? text : "";
+    if (*dataset->buckets && sf_bucket_rule_parse(text, &rule, failure) < 0)
+        return SF_CAUSE_SETTING;
+    if (dataset > draft->datasets && rule.count != draft->stream.order.buckets)
+        return sf_fail(failure, SF_CAUSE_SETTING,
+                       "the datasets of a mix need equally many buckets");
+    draft->stream.order.buckets = rule.count;
+    return 0;
+}
+
 static int add_dataset(sf_draft *draft, const sf_settings *settings, const sf_access *access,
                        sf_failure *failure)
 {
@@ -212,7 +226,11 @@ static int add_dataset(sf_draft *draft, const sf_settings *settings, const sf_ac
     sf_container container;
     int rc = sf_container_parse(settings->format, &container, failure);
     dataset->container = container;
-    const sf_dataset_origin origin = {settings->urls, settings->url_count, settings->index,
+    if (rc == 0)
+        rc = set_buckets(draft, settings->buckets, dataset, failure);
+    /* An index does not have the samples' buckets, so it would save nothing. */
+    const sf_dataset_origin origin = {settings->urls, settings->url_count,
+                                      draft->stream.order.buckets ? NULL : settings->index,
                                       settings->config, settings->split};
     if (rc == 0)
         rc = set_filters(draft, settings->filters, dataset, failure);
@@ -244,6 +262,8 @@ static int add_datasets(sf_draft *draft, const sf_settings *settings, sf_failure
     for (size_t i = 0; rc == 0 && i < count; i++) {
         each[i] = *settings;
         rc = settings->mix_count ? sf_settings_read(settings->mix[i], &each[i], failure) : 0;
+        if (!each[i].buckets)
+            each[i].buckets = settings->buckets;
         if (rc == 0)
             rc = add_dataset(draft, &each[i], &access, failure);
     }
@@ -260,14 +280,16 @@ void sf_settings_choose_order(sf_order_settings *order, uint32_t version, uint32
     order->auto_lanes = order->version >= 2 && !lanes;
 }
 
-int sf_settings_encode(const sf_settings *settings, sf_resolver *resolver, sf_open_request *open,
-                       sf_failure *failure)
+int sf_settings_encode(const sf_settings *settings, sf_token_settings tokens, sf_resolver *resolver,
+                       sf_open_request *open, sf_failure *failure)
 {
     sf_draft draft = {
         .stream.order = {.seed = settings->seed,
                          .piece_bytes = settings->piece_bytes,
                          .epoch_size = settings->epoch_size,
-                         .mode = settings->shuffle},
+                         .mode = settings->shuffle,
+                         .token_length = tokens.length,
+                         .token_key = tokens.key},
         .stream.memory_bytes = settings->memory_bytes,
         .stream.cache_bytes = settings->cache_bytes,
         .stream.skips_damage = settings->on_error == SF_ON_ERROR_SKIP,

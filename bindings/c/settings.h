@@ -25,10 +25,16 @@ bool sf_settings_name_tars(const sf_settings *settings);
 /** Set the version and the lanes of `order`, where 0 stands for the default of either. */
 void sf_settings_choose_order(sf_order_settings *order, uint32_t version, uint32_t lanes);
 
+/** The settings of packed tokens, which only Python has. See sf_order_settings. */
+typedef struct {
+    uint32_t length;
+    uint64_t key;
+} sf_token_settings;
+
 /** Apply the defaults and the environment, find the shards, and check everything. With a NULL
  * `resolver` there is no I/O, and each glob, folder and list counts as one shard. Returns 0 with a
  * request that the caller frees, or a negative cause. */
-int sf_settings_encode(const sf_settings *settings, sf_resolver *resolver, sf_open_request *open,
-                       sf_failure *failure);
+int sf_settings_encode(const sf_settings *settings, sf_token_settings tokens, sf_resolver *resolver,
+                       sf_open_request *open, sf_failure *failure);
 
 #endif

@@ -205,6 +205,9 @@ typedef struct sf_settings {
     /* A shell command that prints the credentials of the service whose name is added to it, for
      * when nothing else gives any; see docs/stores.md. Default: SHARDFEED_KEY_COMMAND. */
     const char *key_command;
+    /* JSON, as in {"by": "json.seconds", "edges": [2, 5]}; see docs/buckets.md. A dataset of a mix
+     * may have its own, with as many buckets. */
+    const char *buckets;
 } sf_settings;
 
 typedef struct sf_feed sf_feed;
@@ -361,6 +364,8 @@ SF_API bool sf_batch_is_pad(const sf_batch *batch, size_t sample);
 SF_API uint64_t sf_batch_position(const sf_batch *batch, size_t sample);
 /** The sample's position in its dataset's storage order, as `subset` takes it. Needs with_ids. */
 SF_API uint64_t sf_batch_id(const sf_batch *batch, size_t sample);
+/** The bucket of all the batch's samples, or 0 without `buckets`. */
+SF_API uint32_t sf_batch_bucket(const sf_batch *batch);
 SF_API size_t sf_batch_field_count(const sf_batch *batch, size_t sample);
 /** Fields come in their stored order. `index` must be below sf_batch_field_count(). */
 SF_API sf_field sf_batch_field(const sf_batch *batch, size_t sample, size_t index);

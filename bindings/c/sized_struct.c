@@ -7,7 +7,7 @@
  * padding of programs that were built before. */
 #define ENDS_WITH(type, member) (offsetof(type, member) + sizeof(uint64_t) == sizeof(type))
 _Static_assert(sizeof(void *) < sizeof(uint64_t) ||
-                   (ENDS_WITH(sf_settings, key_command) &&
+                   (ENDS_WITH(sf_settings, buckets) &&
                     ENDS_WITH(sf_image_settings, interpolation) && ENDS_WITH(sf_stats, verdict)),
                "structs that grow have no padding at their end");
 

@@ -15,6 +15,7 @@ python.extension_module(
         'ext/selection.c',
         'ext/settings.c',
         'ext/text.c',
+        'ext/tokens/packer.c',
         'ext/values.c',
     ),
     dependencies: api_dep,
@@ -37,6 +38,7 @@ install_subdir(
         '_loader/__pycache__',
         '_pipeline/__pycache__',
         '_sources/__pycache__',
+        '_tokens/__pycache__',
         '_workers/__pycache__',
     ],
 )

@@ -18,8 +18,9 @@
     "or fewer lanes, or shuffle=\"shards\" if only some shards are compressed"
 
 /** Where a sample lies: [first, end), in the table's units from the window's start. */
-typedef struct {
+typedef struct __attribute__((packed)) {
     uint32_t first, end;
+    uint8_t bucket; /* only a scan sets this */
 } sf_span;
 
 /** How a member of a shard relates to the window's samples. */

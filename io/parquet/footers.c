@@ -66,6 +66,8 @@ static uint64_t cache_key_of(const sf_footers_plan *plan)
         key = hash_name(key, selection->fields[i]);
     for (uint32_t i = 0; selection->filter && i < sf_filter_path_count(selection->filter); i++)
         key = hash_name(key, sf_filter_path(selection->filter, i));
+    if (sf_filter_buckets(selection->filter))
+        key = hash_name(key, sf_filter_buckets(selection->filter)->name);
     return key;
 }
 

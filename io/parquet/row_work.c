@@ -24,7 +24,7 @@ static bool wants_row(void *owner, uint64_t row)
     return request->wants_row(request->context, row);
 }
 
-static bool keep_row(void *owner, uint64_t row, uint64_t record_bytes)
+static bool keep_row(void *owner, uint64_t row, uint64_t record_bytes, uint8_t bucket)
 {
     sf_row_work *work = owner;
     sf_scan_result *table = &work->table;
@@ -36,7 +36,7 @@ static bool keep_row(void *owner, uint64_t row, uint64_t record_bytes)
             return false;
         uint64_t end = work->record_offset + record_bytes;
         table->spans[table->count] = (sf_span){(uint32_t)(work->record_offset / SF_VALUE_ALIGNMENT),
-                                               (uint32_t)(end / SF_VALUE_ALIGNMENT)};
+                                               (uint32_t)(end / SF_VALUE_ALIGNMENT), bucket};
         work->record_offset = end;
     }
     table->count++;

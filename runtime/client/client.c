@@ -71,29 +71,53 @@ void sf_client_close(sf_client *client)
     sf_client_disconnect(client);
     sf_open_request_free(&client->open);
     sf_history_clear(&client->history);
+    free(client->reads);
     free(client->point);
     free(client->program);
 }
 
-static int send_start(sf_client *client, sf_failure *failure)
+/* If the server is gone or stuck, the wait for the batch finds out. */
+static void send_message(sf_client *client, sf_start *start)
 {
     assert(client->connection);
+    start->generation = ++client->generation;
+    atomic_store(&client->connection->ring.control->generation, client->generation);
+    sf_message_send(client->connection->fd, SF_MESSAGE_START, start,
+                    sizeof *start + start->cursor_count * sizeof(sf_lane_cursor));
+    client->started = true;
+}
+
+static int send_start(sf_client *client, sf_failure *failure)
+{
+    if (client->reads) {
+        send_message(client, client->reads);
+        return 0;
+    }
     sf_start *start = malloc(sizeof *start + order_of(client)->lanes * sizeof(sf_lane_cursor));
     if (!start)
         return sf_fail_memory(failure);
-    *start = (sf_start){++client->generation, client->point->epoch, client->point->position, 0};
+    *start = (sf_start){.epoch = client->point->epoch, .position = client->point->position};
     sf_lane_cursor *cursors = (void *)(start + 1);
     for (uint32_t turn = 0; turn < order_of(client)->lanes; turn++) {
         if (client->point->cursors[turn].before > 0)
             cursors[start->cursor_count++] = client->point->cursors[turn];
     }
-    atomic_store(&client->connection->ring.control->generation, client->generation);
-    /* If the server is gone or stuck, the wait for the batch finds out. */
-    sf_message_send(client->connection->fd, SF_MESSAGE_START, start,
-                    sizeof *start + start->cursor_count * sizeof *cursors);
+    send_message(client, start);
     free(start);
     sf_history_add(&client->history, order_of(client), client->point);
-    client->started = true;
+    return 0;
+}
+
+int sf_client_ask(sf_client *client, const sf_lane_read *reads, uint32_t count, sf_failure *failure)
+{
+    sf_start *start = realloc(client->reads, sizeof *start + count * sizeof *reads);
+    if (!start)
+        return sf_fail_memory(failure);
+    *start = (sf_start){.cursor_count = count};
+    if (count > 0)
+        memcpy(start + 1, reads, count * sizeof *reads);
+    client->reads = start;
+    client->started = client->epoch_ended = false;
     return 0;
 }
 
@@ -319,7 +343,9 @@ int sf_client_claim(sf_client *client, uint32_t timeout_ms, sf_borrowed *batch, 
         .position = client->point->position,
     };
     sf_borrowed_read_slot(batch);
-    if (batch->count > 0)
+    if (client->reads)
+        client->servers_lost = 0;
+    if (batch->count > 0 || client->reads)
         return 0;
     sf_client_advance(client, batch);
     sf_borrowed_release(batch);

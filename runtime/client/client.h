@@ -27,6 +27,8 @@ typedef struct {
     uint64_t waiting_since_ms;    /* for the next batch, or 0 */
     bool has_asked_again;         /* for that batch, after a report of an outage */
 
+    sf_start *reads; /* of a feed of tokens: the latest question, which its reads follow */
+
     sf_resume_point *point; /* after the batches handed over */
     sf_history history;
     bool epoch_ended;         /* The next call returns SF_CLIENT_END. */
@@ -91,6 +93,11 @@ void sf_client_advance(sf_client *client, const sf_borrowed *batch);
 void sf_client_put_back(sf_client *client, const sf_borrowed *batch);
 /** Release the batch, since `failure` makes it useless. Returns the failure's cause. */
 int sf_client_reject(sf_client *client, sf_borrowed *batch, sf_failure *failure);
+
+/** For a feed of tokens: ask for the reads of lane_read.h, in place of any that are unanswered.
+ * sf_client_claim() then gives the answer. Returns 0 or a negative cause. */
+int sf_client_ask(sf_client *client, const sf_lane_read *reads, uint32_t count,
+                  sf_failure *failure);
 
 /** Whether the next batch is ready. Unlike a borrow with a time-out of 0, this does not tell the
  * server that the client is starved. The server evicts read-ahead for a starved client, and fails

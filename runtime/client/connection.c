@@ -107,7 +107,7 @@ static int greet(sf_connection *connection, sf_message_type type, const sf_open_
     int rc = expect_answer(connection, SF_MESSAGE_WELCOME, fds, failure);
     if (rc != 0)
         return rc;
-    rc = sf_ring_attach(&connection->ring, open->feed.split.batch_size,
+    rc = sf_ring_attach(&connection->ring, sf_slot_samples(&open->feed, &open->stream),
                         open->stream.resume_order.lanes, fds, failure);
     if (rc < 0)
         return rc;

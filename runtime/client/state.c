@@ -1,6 +1,7 @@
 #include "runtime/client/state.h"
 
 #include "io/base/json.h"
+#include "io/formats/values/bucket_rule.h"
 #include "sampler/permutation.h"
 
 #include <inttypes.h>
@@ -11,6 +12,8 @@
 #define ORDER_KEY "order_version"
 #define LANES_KEY "lanes"
 #define AUTO_LANES "auto"
+#define BUCKETS_KEY "buckets"
+#define TOKENS_KEY "tokens"
 
 enum {
     STATE_VERSION = 2,
@@ -156,6 +159,24 @@ static json_t *from_filters(const sf_stream_spec *stream)
     return json_sprintf("%016" PRIx64 " %s", hash, text);
 }
 
+static json_t *from_buckets(const sf_stream_spec *stream)
+{
+    uint64_t hash = 0;
+    sf_bucket_rule rule = {0};
+    sf_failure ignored;
+    for (uint32_t i = stream->dataset_count; i-- > 0;) {
+        sf_bucket_rule_parse(stream->datasets[i].buckets, &rule, &ignored);
+        hash = sf_key_fold(hash, rule.hash);
+    }
+    return json_sprintf("%" PRIu32 " by rule %016" PRIx64, rule.count, hash);
+}
+
+static json_t *from_tokens(const sf_order_settings *order)
+{
+    return json_sprintf("length %" PRIu32 ", tokenizer and packing %016" PRIx64,
+                        order->token_length, order->token_key);
+}
+
 /* All that must be the same wherever the state is loaded, and the version. */
 static json_t *describe(const sf_stream_spec *stream, const sf_dataset_identity *identity)
 {
@@ -189,6 +210,10 @@ static json_t *describe(const sf_stream_spec *stream, const sf_dataset_identity 
     if (order->version >= 2)
         whole &= json_object_set_new(object, "lanes_in_use", from_number(identity->lanes)) == 0 &&
                  json_object_set_new(object, "filters", from_filters(stream)) == 0;
+    if (order->buckets)
+        whole &= json_object_set_new(object, BUCKETS_KEY, from_buckets(stream)) == 0;
+    if (order->token_length)
+        whole &= json_object_set_new(object, TOKENS_KEY, from_tokens(order)) == 0;
     if (whole)
         return object;
     json_decref(object);
@@ -217,18 +242,30 @@ static json_t *from_cursors(const sf_resume_point *point, uint32_t lanes)
     return string;
 }
 
-/* Cursors mean other things in each order, so from order 2 on the sum covers the version too.
- * It leaves out the frames, each of which has a check of its own. */
-static uint64_t checksum(const sf_resume_point *point, const sf_order_settings *order)
+/* Cursors mean other things in each order, so from order 2 on the sum covers the version too. */
+static uint64_t begin_checksum(const sf_resume_point *point, const sf_order_settings *order)
 {
     uint64_t key = order->version >= 2 ? sf_key_fold(0, order->version) : 0;
-    key = sf_key_fold(sf_key_fold(key, point->epoch), point->position);
-    for (const sf_lane_cursor *cursor = point->cursors; cursor < point->cursors + order->lanes;
-         cursor++) {
-        const uint64_t numbers[] = {cursor->turn, cursor->nth, cursor->offset, cursor->before};
-        if (cursor->before > 0)
-            key = fold_all(key, numbers, CURSOR_NUMBERS);
-    }
+    return sf_key_fold(sf_key_fold(key, point->epoch), point->position);
+}
+
+/* A frame has a check of its own, but with buckets its numbers may describe a sample. */
+static uint64_t add_to_checksum(uint64_t key, const sf_lane_cursor *cursor,
+                                const sf_order_settings *order)
+{
+    const uint64_t numbers[] = {cursor->turn,       cursor->nth,          cursor->offset,
+                                cursor->before,     cursor->frame.stored, cursor->frame.decoded,
+                                cursor->frame.check};
+    bool has_all = order->buckets && cursor->frame.stored > 0;
+    return cursor->before > 0 ? fold_all(key, numbers, has_all ? SF_COUNT(numbers) : CURSOR_NUMBERS)
+                              : key;
+}
+
+static uint64_t checksum(const sf_resume_point *point, const sf_order_settings *order)
+{
+    uint64_t key = begin_checksum(point, order);
+    for (uint32_t i = 0; i < order->lanes; i++)
+        key = add_to_checksum(key, &point->cursors[i], order);
     return key;
 }
 
@@ -319,6 +356,14 @@ static shown show(const json_t *value)
 
 static int compare(const json_t *state, uint64_t version, json_t *own, sf_failure *failure)
 {
+    static const char *const shapes[] = {BUCKETS_KEY, TOKENS_KEY};
+    for (size_t i = 0; i < SF_COUNT(shapes); i++) {
+        bool is_own = json_object_get(own, shapes[i]) != NULL;
+        if (is_own == !json_object_get(state, shapes[i]))
+            return sf_fail(failure, SF_CAUSE_SETTING,
+                           "the state is from other settings: it is of a loader %s %s",
+                           is_own ? "without" : "with", shapes[i]);
+    }
     char differences[sizeof failure->text] = "";
     const char *key;
     json_t *value;
@@ -390,7 +435,10 @@ static int compare_content(const json_t *state, uint64_t version, const sf_strea
     return 0;
 }
 
-static bool scan_cursors(const char *at, sf_resume_point *point, uint32_t lanes)
+/* A larger global batch may have listed more waiting samples than the point has room for. The
+ * server notices that some are missing, and finds all of them again. */
+static bool scan_cursors(const char *at, sf_resume_point *point, const sf_order_settings *order,
+                         uint64_t *sum)
 {
     while (*at) {
         uint64_t numbers[CURSOR_NUMBERS + FRAME_NUMBERS] = {0};
@@ -400,10 +448,13 @@ static bool scan_cursors(const char *at, sf_resume_point *point, uint32_t lanes)
             if (!sf_parse_u64(&at, &numbers[i]))
                 return false;
         }
-        if (numbers[0] >= lanes)
-            return false;
-        point->cursors[numbers[0]] = (sf_lane_cursor){
+        const sf_lane_cursor cursor = {
             numbers[0], numbers[1], numbers[2], numbers[3], {numbers[4], numbers[5], numbers[6]}};
+        if (cursor.turn < order->lanes)
+            point->cursors[cursor.turn] = cursor;
+        else if (!order->buckets)
+            return false;
+        *sum = add_to_checksum(*sum, &cursor, order);
         at += *at == ' ';
     }
     return true;
@@ -420,11 +471,12 @@ static int read_point(const json_t *state, const sf_order_settings *order, sf_re
     const json_t *cursors = json_object_get(state, "cursors");
     if (!cursors)
         return 0;
-    if (!json_is_string(cursors) || !scan_cursors(json_string_value(cursors), point, order->lanes))
+    uint64_t found = begin_checksum(point, order);
+    if (!json_is_string(cursors) || !scan_cursors(json_string_value(cursors), point, order, &found))
         return fail_damaged("cursors", failure);
 
     /* Wrong cursors would silently give another order. */
-    json_t *sum = from_hash(checksum(point, order));
+    json_t *sum = from_hash(found);
     bool valid = json_equal(json_object_get(state, "checksum"), sum);
     json_decref(sum);
     if (!valid)
@@ -452,8 +504,10 @@ static int merge(sf_resume_point *point, const sf_resume_point *other,
                        " of epoch %" PRIu64 ", and another at position %" PRIu64
                        " of epoch %" PRIu64,
                        point->position, point->epoch, other->position, other->epoch);
-    /* In order 2 one rank's cursors are complete, and are valid only together. */
-    if (sf_order_has_rounds(order) && has_cursors(point, order->lanes))
+    /* In order 2 one rank's cursors are complete, and are valid only together. Of tokens,
+     * each rank knows only its own lanes. */
+    bool are_complete = order->buckets || (sf_order_has_rounds(order) && !order->token_length);
+    if (are_complete && has_cursors(point, order->lanes))
         return 0;
     for (uint32_t i = 0; i < order->lanes; i++) {
         if (other->cursors[i].before > point->cursors[i].before)

@@ -14,7 +14,7 @@ int sf_gaps_add(sf_gaps *mending, const sf_client *client, const sf_borrowed *ba
     if (!mending->search.gaps) {
         mending->first_gap = *failure;
         if (!sf_substitution_open(&mending->search, &client->open.feed.split, batch->position,
-                                  batch->samples))
+                                  batch->samples, client->open.stream.order.buckets))
             return sf_fail_memory(failure);
     }
     sf_substitution_add(&mending->search, row);

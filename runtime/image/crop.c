@@ -51,7 +51,8 @@ static void crop_randomly(const sf_image_spec *spec, const uint32_t *whole, uint
                           sf_crop *crop)
 {
     double sides[SF_IMAGE_AXES];
-    bool is_anywhere = choose_sides(spec, whole[SF_IMAGE_X], whole[SF_IMAGE_Y], seed, sides);
+    bool is_anywhere =
+        choose_sides(spec, whole[SF_IMAGE_X], whole[SF_IMAGE_Y], seed, sides) || spec->covers;
     for (unsigned axis = 0; axis < SF_IMAGE_AXES; axis++) {
         uint32_t side = (uint32_t)sides[axis];
         uint32_t spare = whole[axis] - side;

@@ -32,8 +32,9 @@ static void decode_next(sf_decode_pool *pool, sf_decode_job *job, sf_decode_cont
     sf_decode_item *item = &job->items[index];
     sf_failure failure;
     void *out[SF_MAX_VIEWS];
+    context->views = job->views ? job->views : pool->views;
     for (uint32_t view = 0; view < pool->view_count; view++)
-        out[view] = job->out[view] + index * sf_image_spec_bytes(&pool->views[view]);
+        out[view] = job->out[view] + index * sf_image_spec_bytes(&context->views[view]);
     item->cause = sf_decode_context_run(context, item->files, item->seed, out, &failure);
     if (item->cause < 0) {
         item->field = context->field;

@@ -26,6 +26,7 @@ typedef struct {
 /** A batch of images. The caller owns the job, the items' data and `out`, and must keep them
  * unchanged until the job is finished or withdrawn. */
 typedef struct {
+    const sf_image_spec *views; /* NULL for the pool's; or as many others, of the same fields */
     uint8_t *out[SF_MAX_VIEWS]; /* for each view, room for `count` images, one after another */
     size_t count;
 

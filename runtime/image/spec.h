@@ -23,6 +23,7 @@ typedef struct {
     uint32_t size[SF_IMAGE_AXES];
     uint32_t centre_resize; /* the shorter side before a centre crop; 0 for any other */
     bool is_whole;          /* nothing is cropped */
+    bool covers; /* if no attempt at a random crop fits, the largest one still lies anywhere */
     sf_image_filter filter;
     uint32_t field;            /* numbered from 0, in the sequence of their first views */
     uint32_t leader;           /* the view whose crop and flip it takes, plus 1; or 0 */

@@ -2,6 +2,7 @@
 #include "runtime/ipc/protocol.h"
 
 #include "io/locations/pattern.h"
+#include "runtime/ipc/bucket_cursors.h"
 
 #include <inttypes.h>
 
@@ -11,8 +12,10 @@ enum {
     MAX_REQUESTS = 1024,
     MAX_HEADERS = 256,
     MAX_FIELDS = 1 << 20,
-    /* A dataset's strings start with its access texts, its two requirements and its filters. */
-    DATASET_STRINGS = SF_ACCESS_TEXTS + 3,
+    /* A dataset's strings start with its access texts, its two requirements, its filters and its
+     * buckets. */
+    DATASET_STRINGS = SF_ACCESS_TEXTS + 4,
+    MAX_TOKEN_LENGTH = 1 << 24,
 };
 #define MIN_MEMORY_BYTES SF_MIB
 #define MAX_SIZE_BYTES (1024 * SF_GIB)
@@ -40,7 +43,7 @@ typedef struct {
     uint32_t dataset, lanes;
 } source_head;
 
-_Static_assert(sizeof(open_head) == 168 && sizeof(dataset_head) == 48 && sizeof(sf_hint) == 24 &&
+_Static_assert(sizeof(open_head) == 184 && sizeof(dataset_head) == 48 && sizeof(sf_hint) == 24 &&
                    sizeof(source_head) == 24,
                "no padding, which would be sent uninitialised");
 
@@ -57,6 +60,37 @@ static int check_lanes(uint32_t lanes, sf_failure *failure)
         return sf_fail(failure, SF_CAUSE_SETTING, "lanes must be a power of two, not %" PRIu32,
                        lanes);
     return 0;
+}
+
+static int check_shape(const open_head *head, sf_failure *failure)
+{
+    const sf_order_settings *order = &head->order;
+    const char *what = order->buckets ? "buckets" : "tokens";
+    if (!order->buckets && !order->token_length)
+        return 0;
+    if (order->buckets && order->token_length)
+        return sf_fail(failure, SF_CAUSE_SETTING, "tokens and buckets do not go together");
+    if (order->version < 2)
+        return sf_fail(failure, SF_CAUSE_SETTING,
+                       "order=1, which a state of that order also selects, has no %s", what);
+    if (head->feed.split.tail == SF_SLICE_EXACT)
+        return sf_fail(failure, SF_CAUSE_SETTING, "with %s, tail must be \"pad\" or \"drop\"",
+                       what);
+    if (head->sources > head->datasets)
+        return sf_fail(
+            failure, SF_CAUSE_SETTING,
+            "a curriculum does not go with %s; use a Mix with a schedule, of datasets with filters",
+            what);
+    if (order->buckets && order->mode >= SF_ORDER_SAMPLES)
+        return sf_fail(failure, SF_CAUSE_SETTING, "shuffle=\"samples\" does not go with buckets");
+    if (order->token_length && !order->epoch_size)
+        return sf_fail(
+            failure, SF_CAUSE_SETTING,
+            "the number of packed sequences is not known beforehand, so tokens needs epoch_size");
+    return order->buckets
+               ? sf_check_range("the number of buckets", order->buckets, 1, SF_MAX_BUCKETS, failure)
+               : sf_check_range("the length of a sequence", order->token_length, 1,
+                                MAX_TOKEN_LENGTH, failure);
 }
 
 static int check_head(const open_head *head, sf_failure *failure)
@@ -78,6 +112,8 @@ static int check_head(const open_head *head, sf_failure *failure)
         sf_check_range("the number of steps in a schedule", head->phases, 1, SF_MAX_PHASES,
                        failure) ||
         sf_check_range("the number of shards", head->shards, 1, SF_MAX_SHARDS, failure))
+        return SF_CAUSE_SETTING;
+    if (check_shape(head, failure))
         return SF_CAUSE_SETTING;
     if (head->sources > 1 && !order->epoch_size)
         return fail_malformed(failure);
@@ -173,6 +209,7 @@ static int decode_datasets(sf_open_request *open, const dataset_head *heads, rea
             .requirement = own[SF_ACCESS_TEXTS],
             .row_requirement = own[SF_ACCESS_TEXTS + 1],
             .filters = own[SF_ACCESS_TEXTS + 2],
+            .buckets = own[SF_ACCESS_TEXTS + 3],
             .fields = fields,
             .field_count = head->field_count,
             .index_is_own = head->index_is_own,
@@ -219,7 +256,12 @@ static int decode_sources(sf_open_request *open, const source_head *heads, reade
                                                 head->seed,     head->id_count ? ids : NULL,
                                                 head->id_count, cursors};
         bool has_windows = !sf_mix_source_is_by_sample(stream, &open->sources[i]);
-        if (sf_order_has_rounds(&stream->order))
+        if (stream->order.buckets && !has_windows)
+            return sf_fail(failure, SF_CAUSE_SETTING,
+                           "a subset does not go with buckets; use filters");
+        if (stream->order.token_length)
+            cursors += 2 * head->lanes;
+        else if (sf_order_has_rounds(&stream->order))
             cursors += 1 + head->lanes;
         else if (has_windows)
             cursors += head->lanes;
@@ -227,6 +269,9 @@ static int decode_sources(sf_open_request *open, const source_head *heads, reade
     }
     if (has_bands && sf_order_has_rounds(&stream->order)) /* for the source of the dense steps */
         cursors = 1 + stream->order.lanes;
+    stream->bucket_cursor = cursors;
+    if (stream->order.buckets)
+        cursors += SF_BUCKET_CURSOR_FIRST_LISTED + sf_bucket_list_capacity(&open->feed.split);
     stream->resume_order = stream->order;
     stream->resume_order.lanes = (uint32_t)sf_max(cursors, 1);
     return sf_check_range("the lanes of all sources together", lanes, 0, SF_MAX_LANES, failure)
@@ -362,6 +407,7 @@ static void put_all(writer *out, const sf_feed_spec *feed, const sf_stream_spec 
         put_strings(out, &dataset->requirement, 1);
         put_strings(out, &dataset->row_requirement, 1);
         put_strings(out, &dataset->filters, 1);
+        put_strings(out, &dataset->buckets, 1);
         put_strings(out, access->headers, access->header_count);
         put_strings(out, dataset->index, dataset->index_count);
         put_strings(out, access->environment, access->environment_count);

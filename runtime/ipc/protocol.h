@@ -21,15 +21,16 @@
 #include "io/formats/sniff.h"
 #include "io/locations/access.h"
 #include "io/locations/shard_list.h"
-#include "runtime/ipc/ring.h"
+#include "runtime/ipc/lane_read.h"
 #include "sampler/order.h"
 #include "sampler/schedule.h"
 #include "sampler/slice.h"
 
 #define SF_PROTOCOL_VERSION 3
 #define SF_MAX_MESSAGE_BYTES (2 * SF_GIB)
-/* The sources of a mix round their lanes up, and in order 2 each has a cursor of its own. */
-#define SF_MAX_CURSORS (UINT64_C(3) * SF_MAX_LANES)
+/* The sources of a mix round their lanes up, and in order 2 each has a cursor of its own.
+ * Tokens and buckets need further ones. */
+#define SF_MAX_CURSORS (UINT64_C(6) * SF_MAX_LANES)
 
 typedef enum {
     SF_MESSAGE_OPEN = 1,
@@ -100,6 +101,7 @@ typedef struct {
     const char *const *fields;
     uint32_t field_count;
     const char *filters;      /* as in io/formats/values/filter.h; empty if there are none */
+    const char *buckets;      /* as in io/formats/values/bucket_rule.h; or empty */
     const char *const *index; /* an index, or files with counts */
     uint32_t index_count;
     uint32_t first_shard, shards;
@@ -140,6 +142,7 @@ typedef struct {
     const sf_mix_source_spec *sources; /* one for each source of `weights` */
     sf_weights weights;
     sf_order_settings resume_order; /* set by decoding: `order` with the lanes of all sources */
+    uint32_t bucket_cursor;         /* set by decoding: the first cursor of bucket_cursors.h */
 } sf_stream_spec;
 
 /** Whether the source's pieces are single samples. Such a source has no windows and no cursors. In
@@ -173,6 +176,12 @@ typedef struct {
     sf_dataset_spec *datasets;
     sf_mix_source_spec *sources;
 } sf_open_request;
+
+/** The most samples in a slot of the feed's ring. */
+static inline uint32_t sf_slot_samples(const sf_feed_spec *feed, const sf_stream_spec *stream)
+{
+    return stream->order.token_length ? SF_MAX_READ_DOCUMENTS : feed->split.batch_size;
+}
 
 /** A START message, which its lane cursors follow. All zero tells the server to stop reading. */
 typedef struct {

@@ -63,7 +63,8 @@ typedef struct {
     uint64_t skipped;      /* this rank's share of the samples that were left out */
     uint32_t count, cursor_count;
     uint32_t last; /* The rank has no further step in this epoch. */
-    uint32_t failed;
+    uint16_t failed;
+    uint16_t bucket;
 } sf_slot;
 
 /** What discovery has found out about a stream's shards. A client compares it with what a new

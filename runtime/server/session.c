@@ -12,6 +12,8 @@
 #include "runtime/server/report/log_setup.h"
 #include "runtime/server/report/status_json.h"
 #include "runtime/server/report/warnings.h"
+#include "runtime/server/shaping/bucket_shaper.h"
+#include "runtime/server/shaping/lane_reader.h"
 #include "runtime/server/stream/consumer.h"
 
 #include <errno.h>
@@ -110,6 +112,14 @@ static int open_consumer(session *client, sf_failure *failure)
     int arena_fd = sf_arena_reader_fd(client->stream->window_cache.arena);
     client->consumer = sf_consumer_open(client->stream, &client->open.feed, &client->ring);
     if (!client->consumer)
+        return sf_fail_memory(failure);
+    const sf_order_settings *order = &client->open.stream.order;
+    if (order->buckets)
+        client->consumer->shaper =
+            sf_bucket_shaper_open(client->consumer, client->open.stream.bucket_cursor);
+    else if (order->token_length)
+        client->consumer->shaper = sf_lane_reader_open(client->consumer);
+    if ((order->buckets || order->token_length) && !client->consumer->shaper)
         return sf_fail_memory(failure);
     client->consumer->id = client->ring.consumer_id;
     client->consumer->client_pid = client->pid;
@@ -225,8 +235,9 @@ static int welcome(session *client, sf_failure *failure)
 
     int fds[SF_RING_FDS];
     client->order = client->open.stream.resume_order;
-    int rc = sf_ring_create(&client->ring, client->open.feed.split.batch_size, client->order.lanes,
-                            fds, failure);
+    int rc =
+        sf_ring_create(&client->ring, sf_slot_samples(&client->open.feed, &client->open.stream),
+                       client->order.lanes, fds, failure);
     if (rc < 0)
         return rc;
     client->ring.consumer_id = ++sessions->consumers_opened;

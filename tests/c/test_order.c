@@ -12,7 +12,12 @@ enum {
 static sf_order open_order(sf_order_mode mode, uint32_t lanes, uint64_t epoch_size)
 {
     sf_order order;
-    sf_order_settings settings = {5, 8192, epoch_size, lanes, mode, 1, false};
+    sf_order_settings settings = {.seed = 5,
+                                  .piece_bytes = 8192,
+                                  .epoch_size = epoch_size,
+                                  .lanes = lanes,
+                                  .mode = mode,
+                                  .version = 1};
     assert_true(sf_order_open(&order, &settings, shard_bytes, SHARDS,
                               &(sf_data_traits){.sample_bytes = 1024, .sources = 1}));
     return order;

@@ -36,8 +36,9 @@ static void release(void *owner, void *buffer, size_t bytes)
     free(buffer);
 }
 
-static bool keep_row(void *owner, uint64_t row, uint64_t bytes)
+static bool keep_row(void *owner, uint64_t row, uint64_t bytes, uint8_t bucket)
 {
+    (void)bucket;
     decoding *self = owner;
     const sf_record *record = (sf_record *)(self->output.data + self->output.bytes - bytes);
     insist(record->row == row && sf_record_bytes(record) == bytes);

@@ -59,7 +59,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 
 void make_seeds(seed_taker *take)
 {
-    sf_span spans[] = {{3, 9}, {9, 300}, {310, 70000}};
+    sf_span spans[] = {{3, 9, 0}, {9, 300, 0}, {310, 70000, 0}};
     sf_encoder message = {0};
     sf_encoder file = {0};
     sf_table_message_head_encode(&message, &(sf_table_message_head){7, 8, 2});

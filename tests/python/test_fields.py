@@ -105,7 +105,6 @@ def test_one_good_sample_among_many_is_found_with_a_warning(tmp_path, caplog):
         ({"fields": []}, "fields is empty"),
         ({"fields": {"__pad__": "cls"}}, "every sample has"),
         ({"fields": ["jpg"], "on_missing_field": "ignore"}, "one of 'raise', 'skip'"),
-        ({"on_missing_field": "skip"}, "needs fields"),
     ],
 )
 def test_impossible_fields_are_named(settings, message):

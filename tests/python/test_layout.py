@@ -25,13 +25,14 @@ IO = [f"io/{name}" for name in IO_NAMES.split()]
 FORMATS = ["io/formats", "io/formats/values"]
 SHARED = ["runtime/ipc", "io/locations", *FORMATS, "io/reactor", "io/base", "sampler"]
 CLIENT = ["runtime/client", "io/cloud", *SHARED]
-SERVER_NAMES = "report readahead stream lanes memory dataset exchange"
+SERVER_NAMES = "report shaping readahead stream lanes memory dataset exchange"
 SERVER = ["runtime/server", *(f"runtime/server/{name}" for name in SERVER_NAMES.split())]
 LIBRARY = ["bindings/c", "runtime/image", *CLIENT]
 COMMAND = ["bindings/cli/common", *LIBRARY, *SERVER, *IO, "io/parquet"]
 
 MAY_USE = {
     "sampler": set(),
+    "sampler/tokens": {"sampler"},
     **layers(*IO),
     **layers(*IO[:2], on=[*IO[2:], *FORMATS]),  # These two pass filters on to scans.
     # Only the list of formats and the writer of shards know tar.
@@ -49,10 +50,12 @@ MAY_USE = {
     "io/parquet": {*IO[1:], "io/formats/parquet", "io/formats/parquet/pages", "io/formats/values"},
     "runtime/ipc": {*SHARED},
     "runtime/client": {*CLIENT},
+    "runtime/tokens": {"runtime/client", "sampler/tokens", *SHARED},
     "runtime/image": {"runtime/client", *SHARED},
     **layers(*SERVER, on=[*SHARED, *IO, "io/parquet"]),
     "bindings/c": {*LIBRARY},
-    "bindings/python/ext": {*LIBRARY},
+    "bindings/python/ext": {"bindings/python/ext/tokens", *LIBRARY},
+    "bindings/python/ext/tokens": {"bindings/python/ext", "runtime/tokens"},
     "bindings/cli": {"bindings/cli/commands", "bindings/cli/stats", "bindings/cli/pack", *COMMAND},
     "bindings/cli/commands": {*COMMAND},
     "bindings/cli/stats": {*COMMAND},
@@ -124,6 +127,6 @@ def test_no_folder_has_too_many_modules():
 
 
 def test_the_sampler_has_no_way_to_io_or_time():
-    sources = "".join(path.read_text() for path in (ROOT / "sampler").glob("*.[ch]"))
+    sources = "".join(path.read_text() for path in (ROOT / "sampler").rglob("*.[ch]"))
     headers = set(re.findall(r"#include <(.+)\.h>", sources))
     assert headers <= {"assert", "stdbool", "stddef", "stdint", "stdlib", "string"}

@@ -135,10 +135,11 @@ static int read_all(const batch_loop *job, const loop_options *options)
     report_detected_rank(&settings);
     sf_feed *feed;
     sf_error err;
-    int status = sf_feed_open_with_callback(&settings, warn, &feed, &err) < 0 ||
-                         sf_feed_seek(feed, options->epoch, 0, &err) < 0
-                     ? report_error(&err)
-                     : 0;
+    int status =
+        sf_feed_open_with_callback(&settings, (sf_token_settings){0}, warn, &feed, &err) < 0 ||
+                sf_feed_seek(feed, options->epoch, 0, &err) < 0
+            ? report_error(&err)
+            : 0;
     if (status == 0 && options->state.path)
         status = state_file_load(&options->state, feed);
     if (status == 0)

@@ -50,7 +50,9 @@ int local_io_open(local_io *io, const sf_settings *settings, sf_failure *failure
         rc = sf_io_thread_count_from_environment(cpus, &io_threads, failure);
     if (rc == 0)
         rc = sf_pool_open(io->reactor, cpus, io_threads, &io->pool, failure);
-    return rc < 0 ? rc : sf_settings_encode(settings, &io->resolver, &io->open, failure);
+    return rc < 0 ? rc
+                  : sf_settings_encode(settings, (sf_token_settings){0}, &io->resolver, &io->open,
+                                       failure);
 }
 
 void local_io_close(local_io *io)

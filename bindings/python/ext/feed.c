@@ -33,7 +33,7 @@ static bool open_feed(sf_py_feed *self, const sf_settings *settings)
     sf_error err;
     sf_feed *feed;
     PyThreadState *thread = PyEval_SaveThread();
-    int rc = sf_feed_open_with_callback(settings, on_wait, &feed, &err);
+    int rc = sf_feed_open_with_callback(settings, self->settings.tokens, on_wait, &feed, &err);
     PyEval_RestoreThread(thread);
     if (rc < 0)
         return !PyErr_Occurred() && sf_py_raise(err.message) != NULL;
@@ -135,14 +135,6 @@ static PyObject *feed_disconnect(PyObject *object, PyObject *unused)
     Py_RETURN_NONE;
 }
 
-static PyObject *lend(sf_py_feed *self, const sf_borrowed *batch)
-{
-    uint64_t ticket = self->lent_count++;
-    self->lent[ticket % SF_COUNT(self->lent)] = *batch;
-    return Py_BuildValue("KIKi", (unsigned long long)ticket, batch->count,
-                         (unsigned long long)batch->samples, batch->connection->arena_fd);
-}
-
 static PyObject *take(sf_py_feed *self, PyObject *args, bool lending)
 {
     PyObject *point;
@@ -174,11 +166,12 @@ static PyObject *take(sf_py_feed *self, PyObject *args, bool lending)
     if (rc == SF_CLIENT_END) {
         content = Py_NewRef(Py_None);
     } else if (lending) {
-        content = lend(self, &borrowed);
+        content = sf_py_feed_lend(self, &borrowed);
     } else {
         content = view_of == Py_None ? sf_py_columns(&self->selection, &batch->unpacked,
                                                      batch->borrowed.epoch, NULL)
                                      : sf_py_lent_columns(self, batch, view_of);
+        content = sf_py_with_bucket(self, content, sf_batch_bucket(batch));
         sf_batch_release(batch);
     }
     if (!content)

@@ -7,6 +7,17 @@
 
 #define LOAN_NAME "shardfeed.loan"
 
+PyObject *sf_py_with_bucket(const sf_py_feed *self, PyObject *columns, uint32_t bucket)
+{
+    if (!columns || !self->selection.stream->order.buckets)
+        return columns;
+    PyObject *number = PyLong_FromUnsignedLong(bucket);
+    if (!number || PyDict_SetItemString(columns, "__bucket__", number) < 0)
+        Py_CLEAR(columns);
+    Py_XDECREF(number);
+    return columns;
+}
+
 /* The batch may be released while this runs. It then reads bytes that the server is overwriting,
  * which unpacking withstands, and the caller ignores the result. */
 PyObject *sf_py_feed_columns(PyObject *object, PyObject *args)
@@ -23,6 +34,7 @@ PyObject *sf_py_feed_columns(PyObject *object, PyObject *args)
         return PyErr_NoMemory();
     memcpy(descriptors, sf_slot_descriptors(sf_borrowed_slot(&batch)),
            batch.count * sizeof *descriptors);
+    uint32_t bucket = sf_borrowed_slot(&batch)->bucket;
     batch.connection->holders++;
     sf_unpacked unpacked = {0};
     sf_failure failure;
@@ -35,7 +47,7 @@ PyObject *sf_py_feed_columns(PyObject *object, PyObject *args)
     sf_unpacked_free(&unpacked);
     sf_connection_release(batch.connection);
     free(descriptors);
-    return columns;
+    return sf_py_with_bucket(self, columns, bucket);
 }
 
 static void return_loan(PyObject *capsule)

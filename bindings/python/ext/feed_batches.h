@@ -10,4 +10,8 @@ sf_py_method sf_py_feed_columns;
 /** The columns of a batch, whose files are memoryviews. `view_of` is as Feed.copy() takes it. */
 PyObject *sf_py_lent_columns(sf_py_feed *self, const sf_batch *batch, PyObject *view_of);
 
+/** Add "__bucket__" to a batch's dict, if the feed has buckets. It takes over `columns`, which may
+ * be NULL. */
+PyObject *sf_py_with_bucket(const sf_py_feed *self, PyObject *columns, uint32_t bucket);
+
 #endif

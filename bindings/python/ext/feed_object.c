@@ -19,3 +19,12 @@ void sf_py_feed_end_wait(sf_py_feed *self, PyThreadState *thread)
     PyEval_RestoreThread(thread);
     self->is_waiting = false;
 }
+
+PyObject *sf_py_feed_lend(sf_py_feed *self, const sf_borrowed *batch)
+{
+    uint64_t ticket = self->lent_count++;
+    self->lent[ticket % SF_COUNT(self->lent)] = *batch;
+    int bucket = self->selection.stream->order.buckets ? sf_borrowed_slot(batch)->bucket : -1;
+    return Py_BuildValue("KIKii", (unsigned long long)ticket, batch->count,
+                         (unsigned long long)batch->samples, batch->connection->arena_fd, bucket);
+}

@@ -34,6 +34,9 @@ typedef PyObject *sf_py_method(PyObject *object, PyObject *args);
 PyThreadState *sf_py_feed_begin_wait(sf_py_feed *self);
 void sf_py_feed_end_wait(sf_py_feed *self, PyThreadState *thread);
 
+/** Keep a borrowed batch until release(), and return the tuple that describes it. */
+PyObject *sf_py_feed_lend(sf_py_feed *self, const sf_borrowed *batch);
+
 /** Update self->stats. Returns what sf_feed_stats() does, and sets no exception. */
 int sf_py_feed_read_stats(sf_py_feed *self, sf_error *err);
 

@@ -12,7 +12,7 @@ typedef struct {
 
 typedef struct {
     PyObject ob_base;
-    PyObject *decoder;
+    PyObject *decoder, *shape;
     sf_image_job job;
     /* These keep the memory that the threads use, until the job is closed. */
     PyObject *input, *pixels;
@@ -25,12 +25,13 @@ static bool read_view(PyObject *tuple, sf_image_spec *spec)
     int is_full_scale;
     uint32_t field;
     int leader;
-    if (!PyArg_ParseTuple(tuple, "IIII(dd)(dd)I(fff)(fff)KOpKIi", &given.height, &given.width,
+    int covers;
+    if (!PyArg_ParseTuple(tuple, "IIII(dd)(dd)I(fff)(fff)KOpKIip", &given.height, &given.width,
                           &given.crop, &given.layout, &given.scale[0], &given.scale[1],
                           &given.ratio[0], &given.ratio[1], &given.resize, &given.mean[0],
                           &given.mean[1], &given.mean[2], &given.std[0], &given.std[1],
                           &given.std[2], &given.max_pixels, &flip, &is_full_scale,
-                          &given.interpolation, &field, &leader))
+                          &given.interpolation, &field, &leader, &covers))
         return false;
     given.flip = flip == Py_True;
     given.no_flip = flip == Py_False;
@@ -40,6 +41,7 @@ static bool read_view(PyObject *tuple, sf_image_spec *spec)
     if (sf_image_settings_read(&given, &settings, spec, &failure) < 0)
         return sf_py_raise(failure.text) != NULL;
     spec->field = field;
+    spec->covers = covers;
     spec->leader = (uint32_t)(leader + 1);
     return true;
 }
@@ -88,21 +90,25 @@ static PyObject *job_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
 {
     (void)keywords;
     PyObject *decoder;
+    PyObject *shape;
     uint32_t count;
     unsigned long long seed;
     unsigned long long epoch;
-    if (!PyArg_ParseTuple(args, "OIKK", &decoder, &count, &seed, &epoch))
+    if (!PyArg_ParseTuple(args, "OOIKK", &decoder, &shape, &count, &seed, &epoch))
         return NULL;
     job_object *self = (job_object *)PyType_GenericAlloc(type, 0);
     if (!self)
         return NULL;
     self->decoder = Py_NewRef(decoder);
+    self->shape = Py_NewRef(shape);
     sf_failure failure;
     if (sf_image_job_open(&self->job, &((decoder_object *)decoder)->decoder, count, seed, epoch,
-                          &failure) == 0)
-        return (PyObject *)self;
-    Py_DECREF(self);
-    return sf_py_raise(failure.text);
+                          &failure) < 0) {
+        Py_DECREF(self);
+        return sf_py_raise(failure.text);
+    }
+    self->job.work->views = ((decoder_object *)shape)->views;
+    return (PyObject *)self;
 }
 
 static void job_dealloc(PyObject *object)
@@ -113,6 +119,7 @@ static void job_dealloc(PyObject *object)
     Py_XDECREF(self->input);
     Py_XDECREF(self->pixels);
     Py_DECREF(self->decoder);
+    Py_DECREF(self->shape);
     PyObject_Free(object);
     Py_DECREF(type);
 }

@@ -7,6 +7,7 @@
 #include "bindings/python/ext/images.h"
 #include "bindings/python/ext/search.h"
 #include "bindings/python/ext/settings.h"
+#include "bindings/python/ext/tokens/packer.h"
 #include "io/formats/containers.h"
 #include "io/formats/fields.h"
 #include "io/formats/values/filter.h"
@@ -105,7 +106,7 @@ static PyObject *check_settings(PyObject *module, PyObject *args, PyObject *keyw
     sf_failure failure;
     PyObject *result = NULL;
     if (sf_py_settings_read(&given, args, keywords))
-        result = sf_settings_encode(&given.settings, NULL, &open, &failure) < 0
+        result = sf_settings_encode(&given.settings, given.tokens, NULL, &open, &failure) < 0
                      ? sf_py_raise(failure.text)
                      : Py_NewRef(Py_None);
     sf_open_request_free(&open);
@@ -270,7 +271,7 @@ PyMODINIT_FUNC PyInit__native(void)
         (PyModule_AddObjectRef(module, "Error", sf_py_error_type) < 0 ||
          !add_type(module, &sf_py_feed_spec) || !add_type(module, &sf_py_arena_spec) ||
          !add_type(module, &sf_py_search_spec) || !add_type(module, &sf_py_image_decoder_spec) ||
-         !add_type(module, &sf_py_image_job_spec) ||
+         !add_type(module, &sf_py_image_job_spec) || !add_type(module, &sf_py_packer_spec) ||
          PyModule_AddIntConstant(module, "MAX_BORROWED", SF_RING_MIN_SLOTS) < 0 ||
          PyModule_AddIntConstant(module, "SHUFFLE_LOOKUP", SF_ORDER_LOOKUP) < 0 ||
          PyModule_AddStringConstant(module, "VERSION", sf_version()) < 0))

@@ -30,11 +30,12 @@ static PyObject *search_new(PyTypeObject *type, PyObject *args, PyObject *keywor
     unsigned long long samples;
     if (!PyArg_ParseTuple(args, "OKKO!", &feed, &position, &samples, &PyTuple_Type, &gaps))
         return NULL;
-    const sf_split *split = &((sf_py_feed *)feed)->client->open.feed.split;
+    const sf_open_request *open = &((sf_py_feed *)feed)->client->open;
     search_object *self = (search_object *)PyType_GenericAlloc(type, 0);
     if (!self)
         return NULL;
-    if (!sf_substitution_open(&self->search, split, position, samples))
+    if (!sf_substitution_open(&self->search, &open->feed.split, position, samples,
+                              open->stream.order.buckets))
         PyErr_NoMemory();
     else if (add_gaps(&self->search, gaps))
         return (PyObject *)self;

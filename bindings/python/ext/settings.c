@@ -31,10 +31,10 @@ static bool read_dataset(sf_py_settings *out, PyObject *tuple, sf_settings *s, s
     int required;
     Py_ssize_t index_bytes;
     Py_ssize_t id_bytes;
-    if (!PyArg_ParseTuple(tuple, "O!O!O!O!pz#z#zzzz", &PyTuple_Type, &urls, &PyTuple_Type, &headers,
-                          &PyTuple_Type, &fields->names, &PyTuple_Type, &alternatives, &required,
-                          &s->index, &index_bytes, &s->subset, &id_bytes, &s->format, &s->config,
-                          &s->split, &s->filters) ||
+    if (!PyArg_ParseTuple(tuple, "O!O!O!O!pz#z#zzzzz", &PyTuple_Type, &urls, &PyTuple_Type,
+                          &headers, &PyTuple_Type, &fields->names, &PyTuple_Type, &alternatives,
+                          &required, &s->index, &index_bytes, &s->subset, &id_bytes, &s->format,
+                          &s->config, &s->split, &s->filters, &s->buckets) ||
         !read_strings(out, urls, &s->urls, &s->url_count) ||
         !read_strings(out, headers, &s->headers, &s->header_count) ||
         !read_strings(out, alternatives, &fields->alternatives, &fields->count))
@@ -112,6 +112,8 @@ bool sf_py_settings_read(sf_py_settings *out, PyObject *args, PyObject *keywords
         "image_fields",
         "list_type",
         "media_type",
+        "token_length",
+        "token_key",
         NULL,
     };
     *out = (sf_py_settings){
@@ -123,13 +125,14 @@ bool sf_py_settings_read(sf_py_settings *out, PyObject *args, PyObject *keywords
     Py_ssize_t difficulty_bytes = 0;
     Py_ssize_t curriculum_bytes = 0;
     if (!PyArg_ParseTupleAndKeywords(
-            args, keywords, "O!|O!Iy#y#IIIIKIKIKKKIIInyKyIO!OO", names, &PyTuple_Type, &datasets,
+            args, keywords, "O!|O!Iy#y#IIIIKIKIKKKIIInyKyIO!OOIK", names, &PyTuple_Type, &datasets,
             &PyTuple_Type, &steps, &s->weighting, &s->difficulty, &difficulty_bytes, &s->curriculum,
             &curriculum_bytes, &s->batch_size, &s->rank, &s->world_size, &s->tail, &s->seed,
             &s->shuffle, &s->order, &s->lanes, &s->piece_bytes, &s->epoch_size, &s->memory_bytes,
             &s->max_requests, &s->stall_timeout_ms, &s->retry_timeout_ms, &s->held_batches,
             &s->server_program, &s->cache_bytes, &s->key_command, &s->on_error, &PyTuple_Type,
-            &image_fields, &out->marks.list_type, &out->marks.media_type))
+            &image_fields, &out->marks.list_type, &out->marks.media_type, &out->tokens.length,
+            &out->tokens.key))
         return false;
     s->difficulty_count = (size_t)difficulty_bytes / sizeof *s->difficulty;
     s->curriculum_step_count = (size_t)curriculum_bytes / sizeof *s->curriculum;

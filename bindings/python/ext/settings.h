@@ -9,6 +9,7 @@
 /** It points into the arguments, which must outlive it. */
 typedef struct {
     sf_settings settings;
+    sf_token_settings tokens;
     sf_py_fields *fields; /* one for each dataset */
     sf_py_marks marks;
     sf_draft owned; /* only holds the arrays that the members above point to */

@@ -9,7 +9,7 @@ SHUFFLE_LOOKUP: int  # storage order, in which a seek fetches one sample
 _ResumePoint = tuple[int, int, bytes]
 
 # URLs, headers, the names and alternatives of fields, whether those are required, the index, a
-# subset's ids as an array of uint64_t, and the format, config, split and filters.
+# subset's ids as an array of uint64_t, and the format, config, split, filters and buckets.
 _Dataset = tuple[
     tuple[bytes, ...],
     tuple[bytes, ...],
@@ -22,7 +22,12 @@ _Dataset = tuple[
     str | None,
     str | None,
     str | None,
+    str | None,
 ]
+
+# A batch's ticket, its size, the size of its global batch, the arena's file descriptor, and its
+# bucket or -1.
+_Borrowed = tuple[int, int, int, int, int]
 
 class Error(Exception): ...
 
@@ -58,6 +63,8 @@ class Feed:
         image_fields: tuple[bytes, ...] = ...,
         list_type: type = ...,  # for each list in a row
         media_type: type = ...,  # around its media files, and all values that hold one
+        token_length: int = ...,
+        token_key: int = ...,  # a hash of all else that a state of tokens must agree in
     ) -> None: ...
     # Returns the batch at `point`, or None if the epoch has no more; the resume point after it; and
     # how many samples were left out. With `view_of`, files are memoryviews. It is given a loan,
@@ -69,11 +76,10 @@ class Feed:
         timeout_ms: int,
         /,
     ) -> tuple[dict[str, list[Any]] | None, _ResumePoint, int] | None: ...
-    # As copy(), but the batch stays in the arena until release(). In its place come its ticket, its
-    # size, the size of its global batch, and the arena's file descriptor.
+    # As copy(), but the batch stays in the arena until release().
     def borrow(
         self, point: _ResumePoint, timeout_ms: int, /
-    ) -> tuple[tuple[int, int, int, int] | None, _ResumePoint, int] | None: ...
+    ) -> tuple[_Borrowed | None, _ResumePoint, int] | None: ...
     # What copy() would have returned of a borrowed batch. Any thread may call this.
     def columns(self, ticket: int, /) -> dict[str, list[Any]]: ...
     # Returns the descriptors of a borrowed batch and of the full steps after it that are ready, and
@@ -112,6 +118,23 @@ class Feed:
     def share(self, step: int, dataset: int, /) -> float: ...
     def shard(self, index: int, /) -> str: ...
 
+# runtime/tokens/packer.h describes it. The feed's release() gives its borrowed documents back.
+class Packer:
+    def __init__(
+        self, feed: Feed, keeps_whole: bool, eos: int, ahead_tokens: int, task_tokens: int, /
+    ) -> None: ...
+    # Returns how many tokens before the point have to be read again.
+    def go(self, point: _ResumePoint, timeout_ms: int, /) -> tuple[int] | None: ...
+    # Returns documents and their descriptors. It is also None if none are needed.
+    def borrow(self, timeout_ms: int, /) -> tuple[_Borrowed, bytes] | None: ...
+    # Takes the ids of the oldest borrowed documents as int32, and each one's number of them.
+    # Without those it reads them from the first fields. Returns why documents were left out.
+    def supply(self, ids: bytes = ..., lengths: bytes = ..., /) -> list[str]: ...
+    def rows(self) -> int: ...
+    # Takes three arrays' addresses. Returns the point after the batch and the samples left out, or
+    # None if it needs more documents and then the same addresses.
+    def fill(self, ids: int, labels: int, positions: int, /) -> tuple[_ResumePoint, int] | None: ...
+
 class Arena:
     def __init__(self, feed: Feed, fd: int, /) -> None: ...
     # Returns the members of a Sample. Without `copies_images`, an image that is there is b"".
@@ -133,7 +156,8 @@ class Search:
     def tried(self) -> int: ...
 
 # The height, width, crop, layout, scale, ratio, resize, mean, std, max_pixels, flip, full_scale and
-# interpolation; the number of the view's field; and that of the view that it is like, or -1.
+# interpolation; the number of the view's field; that of the view that it is like, or -1; and
+# whether a random crop that does not fit still lies anywhere.
 _View = tuple[Any, ...]
 
 class ImageDecoder:
@@ -142,7 +166,10 @@ class ImageDecoder:
     def stop(self) -> None: ...
 
 class ImageJob:
-    def __init__(self, decoder: ImageDecoder, count: int, seed: int, epoch: int, /) -> None: ...
+    # The threads are those of `decoder`, and the views those of `shape`, which has as many.
+    def __init__(
+        self, decoder: ImageDecoder, shape: ImageDecoder, count: int, seed: int, epoch: int, /
+    ) -> None: ...
     # A job is started once, with one of these two. It writes each view to its address, and keeps
     # `pixels`, the owner of that memory, alive until it is closed.
     def start_samples(

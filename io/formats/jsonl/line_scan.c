@@ -33,6 +33,8 @@ typedef struct {
     size_t span_capacity;
     uint64_t required; /* the clauses of the requirement */
 
+    uint8_t bucket; /* of the latest row */
+
     bool parses;
     uint8_t *partial; /* what earlier views had of the row, if it is to be parsed */
     size_t partial_bytes, partial_capacity;
@@ -115,7 +117,7 @@ static int keep_row(line_scan *scan, sf_failure *failure)
                                sizeof *result->spans))
             return sf_fail_memory(failure);
         result->spans[result->count] = (sf_span){(uint32_t)(scan->line_start - plan->start),
-                                                 (uint32_t)(scan->at - plan->start)};
+                                                 (uint32_t)(scan->at - plan->start), scan->bucket};
     }
     result->count++;
     return 0;
@@ -161,7 +163,10 @@ static int test_row(line_scan *scan, const sf_packed_value *row, sf_failure *fai
     uint64_t *paths = &scan->base.result.filter_paths;
     if (*paths != sf_filter_all_paths(plan->filter))
         *paths |= sf_filter_paths_in(plan->filter, row);
-    int rc = sf_filter_test(plan->filter, row, failure);
+    /* A row that lacks a required field is left out anyway, and needs no bucket. */
+    int rc = has_required_fields(scan, row)
+                 ? sf_filter_sort(plan->filter, row, &scan->bucket, failure)
+                 : sf_filter_test(plan->filter, row, failure);
     if (rc < 0)
         sf_failure_prefix(failure, "at byte %" PRIu64, scan->line_start);
     if (rc == 0 && plan->observe &&

@@ -152,6 +152,28 @@ static member_reader *reader_of(const char *field)
     return NULL;
 }
 
+/* Take the current member for the buckets, if no earlier alternative has come. */
+static void measure_member(sf_filter_row *row)
+{
+    const sf_bucket_rule *rule = sf_filter_buckets(row->filter);
+    row->reads_image = false;
+    if (!rule || rule->kind == SF_MEASURE_VALUE)
+        return;
+    int choice = sf_field_choice(rule->name, row->field, row->field_bytes) + 1;
+    if (choice == 0 || (row->measured_choice && row->measured_choice < choice))
+        return;
+    row->measured_choice = choice;
+    row->reads_image = rule->kind == SF_MEASURE_ASPECT;
+    row->measured = row->reads_image
+                        ? (sf_measurement){SF_MEASURED_NO_IMAGE, 0}
+                        : (sf_measurement){SF_MEASURED_NUMBER, (double)row->unread.bytes};
+}
+
+static bool is_by_value(const sf_filter *filter)
+{
+    return sf_filter_buckets(filter) && sf_filter_buckets(filter)->kind == SF_MEASURE_VALUE;
+}
+
 bool sf_filter_row_offer(sf_filter_row *row, const char *field, size_t field_bytes, sf_range data)
 {
     if (!row->filter || field_bytes > SF_MAX_FILTER_PATH_BYTES)
@@ -162,7 +184,11 @@ bool sf_filter_row_offer(sf_filter_row *row, const char *field, size_t field_byt
     row->field_bytes = field_bytes;
     row->unread = data;
     row->data_bytes = 0;
-    return sf_filter_reads(row->filter, row->field, field_bytes) && reader_of(row->field);
+    measure_member(row);
+    bool is_named = is_by_value(row->filter)
+                        ? sf_filter_reads(row->filter, row->field, field_bytes)
+                        : sf_filter_paths_from(row->filter, row->field, field_bytes) != 0;
+    return row->reads_image || (is_named && reader_of(row->field));
 }
 
 static int accept_data(sf_filter_row *row, const void *bytes, size_t count, sf_failure *failure)
@@ -172,6 +198,8 @@ static int accept_data(sf_filter_row *row, const void *bytes, size_t count, sf_f
         memcmp(bytes, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
         data.start += strlen(BYTE_ORDER_MARK);
     int rc = reader_of(row->field)(row, data, failure);
+    if (rc == 0 && is_by_value(row->filter))
+        rc = sf_filter_measure(row->filter, row->values, &row->measured, failure);
     if (rc == 0)
         rc = sf_filter_test(row->filter, row->values, failure);
     if (rc < 0)
@@ -185,20 +213,26 @@ int sf_filter_row_read(sf_filter_row *row, const sf_view *view, sf_failure *fail
 {
     sf_range *unread = &row->unread;
     if (unread->bytes == 0)
-        return accept_data(row, "", 0, failure);
-    if (unread->bytes > SF_MAX_JSON_BYTES)
+        return row->reads_image ? 0 : accept_data(row, "", 0, failure);
+    if (unread->bytes > SF_MAX_JSON_BYTES && !row->reads_image)
         return sf_fail(failure, SF_CAUSE_DATA, "a filter reads members of at most 256 MiB");
     if (!sf_view_holds(view, unread->offset, 1))
         return SF_PENDING;
     const uint8_t *here = view->data + (unread->offset - view->offset);
     size_t bytes = sf_min(unread->bytes, view->offset + view->bytes - unread->offset);
     *unread = (sf_range){unread->offset + bytes, unread->bytes - bytes};
-    if (unread->bytes == 0 && row->data_bytes == 0)
+    if (row->reads_image && row->data_bytes == 0 && sf_measure_image(here, bytes, &row->measured))
+        return 0;
+    if (unread->bytes == 0 && row->data_bytes == 0 && !row->reads_image)
         return accept_data(row, here, bytes, failure);
     /* The parts are copied, since going back in a compressed shard is costly. */
     if (!sf_vector_reserve(&row->data, &row->data_capacity, row->data_bytes + bytes, 1))
         return sf_fail_memory(failure);
     memcpy(row->data + row->data_bytes, here, bytes);
     row->data_bytes += bytes;
+    if (row->reads_image)
+        return sf_measure_image(row->data, row->data_bytes, &row->measured) || !unread->bytes
+                   ? 0
+                   : SF_PENDING;
     return unread->bytes ? SF_PENDING : accept_data(row, row->data, row->data_bytes, failure);
 }

@@ -13,6 +13,10 @@ typedef struct {
     bool is_kept;   /* by the sample's members so far */
     uint64_t paths; /* that any sample has had, as sf_filter_paths_in() gives them */
 
+    sf_measurement measured; /* of the sample so far, for buckets */
+    int measured_choice;     /* which of the rule's alternatives that is of, plus 1 */
+    bool reads_image;        /* the current member is read only as far as its size */
+
     sf_range unread; /* of the current member's data */
     char field[SF_MAX_FILTER_PATH_BYTES + 1];
     size_t field_bytes;
@@ -29,6 +33,14 @@ static inline void sf_filter_row_clear(sf_filter_row *row)
 {
     row->is_kept = false;
     row->used = 0;
+    row->measured = (sf_measurement){0};
+    row->measured_choice = 0;
+}
+
+/** Whether the filter's conditions keep the current sample. */
+static inline bool sf_filter_row_is_kept(const sf_filter_row *row)
+{
+    return row->is_kept || sf_filter_path_count(row->filter) == 0;
 }
 
 /** Offer a member of the current sample, whose data lies at `data` in the shard. Returns whether

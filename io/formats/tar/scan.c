@@ -191,6 +191,21 @@ static int check_adjacency(tar_scan *scan, sf_failure *failure)
             .offset);
 }
 
+/* Returns as sf_bucket_choose() does. */
+static int sort_sample(tar_scan *scan, sf_failure *failure)
+{
+    const sf_bucket_rule *rule = sf_filter_buckets(scan->base.plan.filter);
+    if (!rule || scan->met != scan->required || scan->is_tainted)
+        return 1;
+    sf_span *span = &scan->base.result.spans[scan->base.result.count - 1];
+    int rc = sf_bucket_choose(rule, scan->filter_row.measured, &span->bucket, failure);
+    size_t name_bytes = scan->field_count > 1 ? scan->fields[1].name_at : scan->names_bytes;
+    if (rc < 0)
+        sf_failure_prefix(failure, "the sample of member '%.*s'", (int)sf_min(name_bytes, 200),
+                          scan->names);
+    return rc;
+}
+
 static int end_sample(tar_scan *scan, sf_failure *failure)
 {
     sf_scan_result *result = &scan->base.result;
@@ -200,7 +215,12 @@ static int end_sample(tar_scan *scan, sf_failure *failure)
     result->sample_bytes += bytes;
     result->largest_bytes = sf_max(result->largest_bytes, bytes);
     const sf_scan_plan *plan = &scan->base.plan;
-    bool is_dropped = plan->filter && (!scan->filter_row.is_kept || scan->is_unparsed);
+    bool is_dropped =
+        plan->filter && (!sf_filter_row_is_kept(&scan->filter_row) || scan->is_unparsed);
+    int is_sorted = is_dropped ? 0 : sort_sample(scan, failure);
+    if (is_sorted < 0)
+        return is_sorted;
+    is_dropped = !is_sorted;
     if (is_dropped && plan->observe &&
         !plan->observe(plan->observer, &(sf_scan_event){.role = SF_ROLE_DROPPED}))
         return sf_fail_memory(failure);
@@ -266,7 +286,7 @@ static int add_field(tar_scan *scan, const sf_member *member, uint64_t field, bo
 
     if (new_sample) {
         if (end_sample(scan, failure) < 0)
-            return SF_CAUSE_SYSTEM;
+            return failure->cause;
         if (!sf_vector_reserve(&result->spans, &scan->span_capacity, (size_t)result->count + 1,
                                sizeof *result->spans))
             return sf_fail_memory(failure);

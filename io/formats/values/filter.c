@@ -34,6 +34,8 @@ struct sf_filter {
     sf_strings paths;
     sf_strings storage; /* of the literals and the conditions' texts */
     char *text;
+    sf_bucket_rule *buckets;
+    sf_strings bucket_paths; /* of which the first that a row has counts */
 };
 
 void sf_filter_free(sf_filter *filter)
@@ -45,6 +47,8 @@ void sf_filter_free(sf_filter *filter)
     free(filter->conditions);
     sf_strings_free(&filter->paths);
     sf_strings_free(&filter->storage);
+    sf_strings_free(&filter->bucket_paths);
+    free(filter->buckets);
     free(filter->text);
     free(filter);
 }
@@ -309,14 +313,35 @@ int sf_filter_parse(const char *text, sf_filter **filter, sf_failure *failure)
     return rc;
 }
 
+bool sf_filter_set_buckets(sf_filter **filter, const sf_bucket_rule *rule)
+{
+    sf_filter *own = *filter = *filter ? *filter : calloc(1, sizeof **filter);
+    if (!own || !(own->buckets = malloc(sizeof *rule)))
+        return false;
+    *own->buckets = *rule;
+    bool has_memory = sf_strings_adopt(&own->bucket_paths, strdup(rule->name));
+    bool has_alternatives = rule->kind != SF_MEASURE_VALUE && strchr(rule->name, ';');
+    for (const char *at = rule->name; has_memory && has_alternatives && *at; at += *at == ';') {
+        has_memory = sf_strings_adopt(&own->bucket_paths, strndup(at, strcspn(at, ";")));
+        at += strcspn(at, ";");
+    }
+    return has_memory;
+}
+
+const sf_bucket_rule *sf_filter_buckets(const sf_filter *filter)
+{
+    return filter ? filter->buckets : NULL;
+}
+
 const char *sf_filter_text(const sf_filter *filter)
 {
-    return filter ? filter->text : "";
+    return filter && filter->text ? filter->text : "";
 }
 
 uint64_t sf_filter_hash(const sf_filter *filter)
 {
-    return filter ? sf_max(sf_hash_text(filter->text), 1) : 0;
+    uint64_t of_buckets = sf_filter_buckets(filter) ? filter->buckets->hash : 0;
+    return filter ? sf_max(sf_hash_text(sf_filter_text(filter)) ^ of_buckets, 1) : 0;
 }
 
 uint32_t sf_filter_path_count(const sf_filter *filter)
@@ -345,6 +370,10 @@ uint64_t sf_filter_paths_from(const sf_filter *filter, const char *name, size_t 
 
 bool sf_filter_reads(const sf_filter *filter, const char *name, size_t bytes)
 {
+    for (size_t i = 0; filter && i < filter->bucket_paths.count; i++) {
+        if (starts_with_name(filter->bucket_paths.items[i], name, bytes))
+            return true;
+    }
     return sf_filter_paths_from(filter, name, bytes) != 0;
 }
 
@@ -457,10 +486,10 @@ int sf_filter_test(const sf_filter *filter, const sf_packed_value *row, sf_failu
     for (size_t i = 0; i < filter->paths.count; i++)
         values[i] = find(row, filter->paths.items[i]);
     /* Every condition is checked for its type, so that their order cannot hide an error. */
-    bool is_kept = false;
+    bool is_kept = filter->count == 0;
     bool clause_holds = true;
-    for (const condition *own = filter->conditions; own < filter->conditions + filter->count;
-         own++) {
+    for (size_t i = 0; i < filter->count; i++) {
+        const condition *own = &filter->conditions[i];
         const sf_packed_value *value = values[own->path];
         if (!value || value->kind == SF_VALUE_NULL) {
             clause_holds = false;
@@ -479,4 +508,25 @@ int sf_filter_test(const sf_filter *filter, const sf_packed_value *row, sf_failu
         clause_holds |= own->ends_clause;
     }
     return is_kept;
+}
+
+int sf_filter_measure(const sf_filter *filter, const sf_packed_value *row, sf_measurement *out,
+                      sf_failure *failure)
+{
+    const sf_packed_value *value = NULL;
+    for (size_t i = 0; i < filter->bucket_paths.count && (!value || value->kind == SF_VALUE_NULL);
+         i++)
+        value = find(row, filter->bucket_paths.items[i]);
+    return sf_measure_value(filter->buckets, value, out, failure);
+}
+
+int sf_filter_sort(const sf_filter *filter, const sf_packed_value *row, uint8_t *bucket,
+                   sf_failure *failure)
+{
+    int rc = sf_filter_test(filter, row, failure);
+    if (rc <= 0 || !filter->buckets)
+        return rc;
+    sf_measurement measured;
+    rc = sf_filter_measure(filter, row, &measured, failure);
+    return rc < 0 ? rc : sf_bucket_choose(filter->buckets, measured, bucket, failure);
 }

@@ -6,12 +6,15 @@
  *     [["score", ">=", 3], ["json.lang", "in", ["de", "fr"]]]
  *
  * A path is a top-level name, and then the names of members of structs, joined by dots. A name may
- * itself hold dots. A filter never changes after it is parsed, so any thread may use it. */
+ * itself hold dots. A filter never changes after it is parsed, so any thread may use it.
+ *
+ * A filter also carries the rule for buckets, which reads a sample's values in the same places. It
+ * may then have no conditions. */
 #ifndef SF_IO_FORMATS_VALUES_FILTER_H
 #define SF_IO_FORMATS_VALUES_FILTER_H
 
 #include "io/base/failure.h"
-#include "io/formats/values/value.h"
+#include "io/formats/values/bucket_rule.h"
 
 #define SF_MAX_FILTER_BYTES SF_MIB /* of the text */
 #define SF_MAX_FILTER_CONDITIONS 1024
@@ -23,6 +26,11 @@ typedef struct sf_filter sf_filter;
 /** Returns 0 and sets *filter, which the caller frees, or returns a negative cause. For NULL or
  * empty text, *filter is NULL, which stands for no filter. */
 int sf_filter_parse(const char *text, sf_filter **filter, sf_failure *failure);
+/** Give a filter a copy of the rule, before any other use. A filter that is NULL is made first.
+ * Returns false if memory is short. */
+bool sf_filter_set_buckets(sf_filter **filter, const sf_bucket_rule *rule);
+/** The filter's rule for buckets, or NULL. The filter may be NULL. */
+const sf_bucket_rule *sf_filter_buckets(const sf_filter *filter);
 /** The filter may be NULL. */
 void sf_filter_free(sf_filter *filter);
 
@@ -31,7 +39,7 @@ void sf_filter_free(sf_filter *filter);
  * a NULL filter. */
 const char *sf_filter_text(const sf_filter *filter);
 
-/** A hash of the canonical text, which is 0 only for a NULL filter. */
+/** A hash of the canonical text and of the rule for buckets, which is 0 only for a NULL filter. */
 uint64_t sf_filter_hash(const sf_filter *filter);
 
 /** The number of different paths, and each of them. The filter owns the text. */
@@ -41,7 +49,7 @@ const char *sf_filter_path(const sf_filter *filter, uint32_t nth);
 /** Whether `name` is a whole path, or the start of one up to a dot. The name need not be
  * terminated. For a NULL filter the answer is false. */
 bool sf_filter_reads(const sf_filter *filter, const char *name, size_t bytes);
-/** The paths of which that is true, with bit n for path n. */
+/** The conditions' paths of which that is true, with bit n for path n. */
 uint64_t sf_filter_paths_from(const sf_filter *filter, const char *name, size_t bytes);
 
 /** Test a row, which is a struct with at least those of its members that the filter reads. Returns
@@ -49,6 +57,13 @@ uint64_t sf_filter_paths_from(const sf_filter *filter, const char *name, size_t 
  * compared with, this returns SF_CAUSE_SETTING, with a failure that names the path and both types.
  * A FLOAT from a column of 32 or 16 bits must have that number as its `detail`. */
 int sf_filter_test(const sf_filter *filter, const sf_packed_value *row, sf_failure *failure);
+
+/** The same, and then for a row that is kept what sf_bucket_choose() does, if there are buckets. */
+int sf_filter_sort(const sf_filter *filter, const sf_packed_value *row, uint8_t *bucket,
+                   sf_failure *failure);
+/** Measure a row for the filter's buckets, as sf_measure_value() does. */
+int sf_filter_measure(const sf_filter *filter, const sf_packed_value *row, sf_measurement *out,
+                      sf_failure *failure);
 
 /** The paths at which the row has a value, be it null, with bit n for path n. */
 uint64_t sf_filter_paths_in(const sf_filter *filter, const sf_packed_value *row);

@@ -130,11 +130,22 @@ static int use_given_index(sf_dataset *dataset, sf_failure *failure)
     return use_index(dataset, index, dataset->given.files, failure);
 }
 
+static int parse_filter(sf_dataset *dataset, sf_failure *failure)
+{
+    sf_bucket_rule rule;
+    if (!*dataset->spec->buckets)
+        return sf_filter_parse(dataset->spec->filters, &dataset->filter, failure);
+    if (sf_bucket_rule_parse(dataset->spec->buckets, &rule, failure) < 0 ||
+        sf_filter_parse(dataset->spec->filters, &dataset->filter, failure) < 0)
+        return failure->cause;
+    rule.skips_unreadable = dataset->tenant.damages != NULL;
+    return sf_filter_set_buckets(&dataset->filter, &rule) ? 0 : sf_fail_memory(failure);
+}
+
 int sf_dataset_discover(sf_dataset *dataset, sf_failure *failure)
 {
     sf_index_loader *given = &dataset->given;
-    int rc =
-        dataset->filter ? 0 : sf_filter_parse(dataset->spec->filters, &dataset->filter, failure);
+    int rc = dataset->filter ? 0 : parse_filter(dataset, failure);
     if (rc == 0 && dataset->order_version == 1 && dataset->filter)
         return sf_fail(failure, SF_CAUSE_SETTING,
                        "order=1, which a state of that order also selects, has no filters");
@@ -199,7 +210,7 @@ static int search_paths(sf_dataset *dataset, sf_failure *failure)
 
 int sf_dataset_check_filter(sf_dataset *dataset, sf_failure *failure)
 {
-    if (!dataset->filter || dataset->filter_is_checked)
+    if (sf_filter_path_count(dataset->filter) == 0 || dataset->filter_is_checked)
         return 0;
     int rc = dataset->parquet.footers ? sf_column_search_run(&dataset->parquet.column_search,
                                                              dataset->parquet.footers, failure)

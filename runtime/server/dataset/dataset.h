@@ -68,6 +68,12 @@ static inline sf_container sf_dataset_container(const sf_dataset *dataset)
     return dataset->shard_files->type.container;
 }
 
+/** Whether only a scan can give a window's table, since no index or footer has the buckets. */
+static inline bool sf_dataset_has_buckets(const sf_dataset *dataset)
+{
+    return sf_filter_buckets(dataset->filter) != NULL;
+}
+
 /** The fields that a sample must have, in the form that suits the format. */
 static inline const char *sf_dataset_required(const sf_dataset *dataset)
 {

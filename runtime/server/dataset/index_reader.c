@@ -537,7 +537,7 @@ static int list_window(const table *t, uint64_t nth, uint64_t end, const sf_scan
                                plan->start);
             result->spans[result->count] =
                 (sf_span){(uint32_t)((sample.start - *origin) / t->unit_bytes),
-                          (uint32_t)((sample.end - *origin) / t->unit_bytes)};
+                          (uint32_t)((sample.end - *origin) / t->unit_bytes), 0};
         }
         result->count++;
         after_last = nth + 1;

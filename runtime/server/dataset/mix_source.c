@@ -63,6 +63,10 @@ int sf_mix_source_fail_all_skipped(const sf_mix_source *source, sf_failure *fail
     const char *requirement = sf_requirement_text(sf_dataset_required(source->dataset));
     const char *of_what = source->spec->ids ? " of a subset" : "";
     const char *filters = sf_filter_text(source->dataset->filter);
+    const sf_bucket_rule *buckets = sf_filter_buckets(source->dataset->filter);
+    if (buckets)
+        return sf_fail(failure, SF_CAUSE_DATA, "buckets: no sample%s has a usable '%.200s'",
+                       *filters || *requirement ? " that is kept" : "", buckets->name);
     if (*filters)
         return sf_fail(failure, SF_CAUSE_DATA, "the filters %.300s%s keep no sample%s%s%s", filters,
                        strlen(filters) > 300 ? "..." : "", of_what,

@@ -206,7 +206,9 @@ int sf_parquet_windows_look_up(sf_parquet_windows *windows, const sf_window_quer
     if (rc != 0)
         return rc;
     if (needs_pages)
-        return dataset->tenant.damages ? SF_NEEDS_SCAN : count_filtered(windows, query, failure);
+        return sf_parquet_windows_count_themselves(windows)
+                   ? count_filtered(windows, query, failure)
+                   : SF_NEEDS_SCAN;
     *table = window.table;
     if (windows->selection->bands)
         count_selected(windows, query->plan->shard, &window, table);

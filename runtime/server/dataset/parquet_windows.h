@@ -42,7 +42,8 @@ void sf_parquet_windows_close(sf_parquet_windows *windows);
 /** Whether every window can be counted without loading it. */
 static inline bool sf_parquet_windows_count_themselves(const sf_parquet_windows *windows)
 {
-    return !windows->dataset->tenant.damages || windows->selection->bands;
+    return !sf_dataset_has_buckets(windows->dataset) &&
+           (!windows->dataset->tenant.damages || windows->selection->bands);
 }
 
 /** Fill `table` without spans. This may also return SF_NEEDS_SCAN. */

@@ -60,7 +60,7 @@ int sf_piece_counts_open(sf_piece_counts *counts, sf_dataset *dataset, const sf_
         (sf_table_store){.order = order,
                          .window_units = window_bytes / unit_bytes_of(counts),
                          .max_span_bytes = sf_max(SF_MAX_SPAN_BYTES / sources, MIN_SPAN_BYTES)};
-    if (dataset->index_reader)
+    if (sf_piece_counts_index(counts))
         return 0;
     const char *folder = dataset->discovery.cache.folder;
     counts->table_cache =
@@ -114,7 +114,7 @@ bool sf_piece_counts_export(sf_piece_counts *counts, const sf_window_query *quer
     sf_scan_result table;
     uint64_t origin = plan->start;
     sf_failure ignored;
-    if (!counts->dataset->index_reader ||
+    if (!sf_piece_counts_index(counts) ||
         sf_piece_counts_look_up(counts, query, &table, &origin, &ignored) != 0)
         return false;
     bool is_damaged = counts->dataset->shard_files[query->piece->shard].is_damaged &&
@@ -168,8 +168,8 @@ int sf_piece_counts_look_up(sf_piece_counts *counts, const sf_window_query *quer
 {
     const sf_piece *piece = query->piece;
     const sf_scan_plan *plan = query->plan;
-    if (counts->dataset->index_reader)
-        return sf_index_reader_window(counts->dataset->index_reader, counts->order, piece, plan,
+    if (sf_piece_counts_index(counts))
+        return sf_index_reader_window(sf_piece_counts_index(counts), counts->order, piece, plan,
                                       table, origin, failure);
     sf_table_record record;
     if (!sf_table_store_find(&counts->store, sf_piece_counts_id(counts, piece, plan->start),
@@ -212,7 +212,12 @@ int sf_piece_counts_add_scan(sf_piece_counts *counts, const sf_window_query *que
     sf_table_record record = sf_table_record_from_scan(
         &own, query->plan, is_damaged, counts->dataset->parquet.footers ? NULL : &spans);
     sf_window_id id = sf_piece_counts_id(counts, query->piece, query->plan->start);
+    sf_encoder buckets = {0};
+    for (uint32_t i = 0; sf_dataset_has_buckets(counts->dataset) && i < table->count; i++)
+        sf_encode_bytes(&buckets, &table->spans[i].bucket, 1);
+    record.buckets = buckets.failed ? NULL : buckets.data;
     sf_table_outcome outcome = sf_piece_counts_add(counts, id, &record);
+    free(buckets.data);
     free(spans.data);
     return outcome == SF_TABLE_CONTRADICTS
                ? sf_piece_counts_fail_stale(counts, id.shard, query->plan->start, failure)

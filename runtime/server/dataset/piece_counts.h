@@ -43,10 +43,16 @@ int sf_piece_counts_open(sf_piece_counts *counts, sf_dataset *dataset, const sf_
 /** Close them before their dataset and order. Zeroed counts may be closed. */
 void sf_piece_counts_close(sf_piece_counts *counts);
 
+/** The index that tells the open counts, or NULL. */
+static inline sf_index_reader *sf_piece_counts_index(const sf_piece_counts *counts)
+{
+    return sf_dataset_has_buckets(counts->dataset) ? NULL : counts->dataset->index_reader;
+}
+
 /** Whether the counts are open, and come from scans, by this machine or by others. */
 static inline bool sf_piece_counts_need_scans(const sf_piece_counts *counts)
 {
-    return counts->dataset && !counts->dataset->index_reader && !counts->are_in_footers;
+    return counts->dataset && !sf_piece_counts_index(counts) && !counts->are_in_footers;
 }
 
 /** Whether the order can pass over any window without reading it. Once true, it stays so. */
@@ -60,7 +66,7 @@ static inline bool sf_piece_counts_know_all(const sf_piece_counts *counts)
 static inline bool sf_piece_counts_know_spans(const sf_piece_counts *counts)
 {
     return sf_piece_counts_know_all(counts) && !counts->dataset->parquet.footers &&
-           (counts->dataset->index_reader || counts->store.spanless_windows == 0);
+           (sf_piece_counts_index(counts) || counts->store.spanless_windows == 0);
 }
 
 /** The samples of a pass according to the tables, or 0 if those do not tell. */

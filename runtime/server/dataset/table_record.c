@@ -14,7 +14,8 @@ enum {
     STARTS_DAMAGED = 128,
     IS_FOLLOWED = 256,
     IS_NESTED = 512,
-    ALL_FLAGS = 1023,
+    HAS_BUCKETS = 1024,
+    ALL_FLAGS = 2047,
 };
 
 enum {
@@ -135,7 +136,7 @@ static sf_span decode_span(sf_decoder *decoder, uint32_t end)
     uint64_t head = sf_decode_number(decoder, 2 * (uint64_t)UINT32_MAX + 1);
     uint64_t first = end + (head % 2 ? sf_decode_number(decoder, UINT32_MAX) : 0);
     decoder->failed |= head < 2 || first + head / 2 > UINT32_MAX;
-    return (sf_span){(uint32_t)first, (uint32_t)(first + head / 2)};
+    return (sf_span){(uint32_t)first, (uint32_t)(first + head / 2), 0};
 }
 
 bool sf_table_record_to_scan(const sf_table_record *record, const sf_scan_plan *plan,
@@ -165,7 +166,7 @@ bool sf_table_record_to_scan(const sf_table_record *record, const sf_scan_plan *
     for (uint32_t i = 0; i < record->count; i++) {
         span = decode_span(&decoder, span.end);
         lead = i ? lead : span.first;
-        table->spans[i] = (sf_span){span.first - lead, span.end - lead};
+        table->spans[i] = (sf_span){span.first - lead, span.end - lead, 0};
     }
     *origin = plan->start + (uint64_t)lead * unit_bytes;
     return true;
@@ -180,11 +181,12 @@ void sf_table_record_encode(sf_encoder *encoder, const sf_table_record *record)
 {
     const uint64_t parts[] = {record->skipped, record->sample_units, record->next_units,
                               record->span_bytes};
-    unsigned flags = flag_if(record->piece_goes_on, GOES_ON) |
-                     flag_if(record->next_frame.stored > 0, HAS_FRAME) |
-                     flag_if(record->is_damaged, IS_DAMAGED) |
-                     flag_if(record->starts_damaged, STARTS_DAMAGED) |
-                     flag_if(record->is_followed, IS_FOLLOWED) | flag_if(record->nested, IS_NESTED);
+    unsigned flags =
+        flag_if(record->piece_goes_on, GOES_ON) |
+        flag_if(record->next_frame.stored > 0, HAS_FRAME) |
+        flag_if(record->is_damaged, IS_DAMAGED) | flag_if(record->starts_damaged, STARTS_DAMAGED) |
+        flag_if(record->is_followed, IS_FOLLOWED) | flag_if(record->nested, IS_NESTED) |
+        flag_if(record->buckets != NULL, HAS_BUCKETS);
     for (unsigned i = 0; i < SF_COUNT(parts); i++)
         flags |= flag_if(parts[i] > 0, (unsigned)HAS_SKIPPED << i);
     sf_encode_number(encoder, flags);
@@ -194,6 +196,7 @@ void sf_table_record_encode(sf_encoder *encoder, const sf_table_record *record)
             sf_encode_number(encoder, parts[i]);
     }
     sf_encode_bytes(encoder, record->spans, record->span_bytes);
+    sf_encode_bytes(encoder, record->buckets, record->buckets ? record->count : 0);
     if (flags & HAS_FRAME) {
         sf_encode_number(encoder, record->next_frame.stored);
         sf_encode_number(encoder, record->next_frame.decoded);
@@ -221,6 +224,7 @@ sf_table_record sf_table_record_decode(sf_decoder *decoder)
     uint64_t span_bytes = flags & HAS_SPANS ? sf_decode_number(decoder, UINT32_MAX) : 0;
     record.spans = sf_decode_bytes(decoder, span_bytes);
     record.span_bytes = span_bytes;
+    record.buckets = flags & HAS_BUCKETS ? sf_decode_bytes(decoder, record.count) : NULL;
     if (decoder->failed)
         return (sf_table_record){0};
     if (flags & HAS_FRAME) {
@@ -252,6 +256,7 @@ static bool same_or_unknown(uint64_t a, uint64_t b)
 bool sf_table_records_agree(const sf_table_record *a, const sf_table_record *b)
 {
     return a->count == b->count && a->skipped == b->skipped &&
+           (!a->buckets || !b->buckets || memcmp(a->buckets, b->buckets, a->count) == 0) &&
            a->piece_goes_on == b->piece_goes_on &&
            same_or_unknown(a->sample_units, b->sample_units) &&
            same_or_unknown(a->next_units, b->next_units) &&

@@ -50,6 +50,7 @@ typedef struct {
     sf_frame_start next_frame; /* as in sf_scan_result */
     const uint8_t *spans;      /* encoded and borrowed */
     size_t span_bytes;         /* 0 if the spans are unknown */
+    const uint8_t *buckets;    /* borrowed: each sample's bucket; or NULL */
 } sf_table_record;
 
 static inline bool sf_table_record_has_spans(const sf_table_record *record)

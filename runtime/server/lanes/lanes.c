@@ -77,6 +77,7 @@ void sf_lanes_release_first(sf_lanes *lanes, uint32_t turn)
     lane->moved = true;
     lane->skipped += sf_scan_lost_samples(&queued->window->table);
     lanes->window_count--;
+    lanes->released_windows++;
     sf_link_remove(&queued->link);
     if (is_left_for_later(lanes, queued))
         sf_window_unload(queued->window);

@@ -103,8 +103,9 @@ typedef struct {
     bool has_rounds; /* it follows order 2 */
     uint64_t epoch;  /* in order 2, the pass of the current round */
     uint32_t count;
-    uint32_t window_count; /* in all of the queues */
-    sf_lane *lane;         /* by turn, as the other arrays are */
+    uint32_t window_count;     /* in all of the queues */
+    uint64_t released_windows; /* so far */
+    sf_lane *lane;             /* by turn, as the other arrays are */
     sf_lane_length *lengths;
     sf_round_queue rounds;
 

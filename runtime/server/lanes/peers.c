@@ -508,7 +508,8 @@ void sf_peers_join(sf_peers *peers, sf_channel *channel, sf_mix_source *sources,
     for (const sf_mix_source *source = sources; source < sources + source_count; source++) {
         key = sf_key_fold(sf_key_fold(key, source->counts.key), source->spec->seed);
         key = sf_key_fold(key, source->order.lanes);
-        needs_tables |= sf_piece_counts_need_scans(&source->counts);
+        needs_tables |=
+            !source->stream->order.token_length && sf_piece_counts_need_scans(&source->counts);
     }
     if (!channel)
         return;

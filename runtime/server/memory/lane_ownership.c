@@ -23,7 +23,9 @@ static bool is_owned_in_order_2(const sf_mix_source *source, const sf_split *spl
     bool is_left_to_peer =
         roster && sf_roster_relies_on(roster, sf_roster_owner(roster, source->number,
                                                               sf_lane_reverse(lane, lanes), lanes));
-    bool is_owned = !sf_piece_counts_know_all(&source->counts) && !is_left_to_peer;
+    bool needs_counts =
+        !source->order.settings.token_length && !sf_piece_counts_know_all(&source->counts);
+    bool is_owned = needs_counts && !is_left_to_peer;
     for (size_t i = 0; i < split_count && !is_owned; i++)
         is_owned = sf_split_share(&splits[i], lane, source->order.lanes, 0) > 0;
     return is_owned && !source->order.has_large_samples;

@@ -10,6 +10,7 @@ static const sf_failure out_of_memory = {.cause = SF_CAUSE_SYSTEM, .text = "out 
 
 void sf_window_cache_init(sf_window_cache *window_cache)
 {
+    sf_list_init(&window_cache->kept.by_age);
     sf_list_init(&window_cache->held);
     sf_list_init(&window_cache->unreferenced);
     for (size_t i = 0; i < SF_WINDOW_CACHE_BUCKETS; i++)
@@ -53,7 +54,7 @@ static uint64_t extent_of(const sf_window *window)
 bool sf_window_is_followed(const sf_window *window, uint64_t slot)
 {
     const sf_scan_result *table = &window->table;
-    if (!sf_window_is_looked_up(window) || !window->source->dataset->index_reader ||
+    if (!sf_window_is_looked_up(window) || !sf_piece_counts_index(&window->source->counts) ||
         shard_of(window)->decoded_bytes)
         return false;
     return slot + 1 < table->count ? table->spans[slot + 1].first == table->spans[slot].end
@@ -276,7 +277,7 @@ int sf_window_cache_look_up(sf_window_cache *window_cache, sf_mix_source *source
     sf_window *window = new_window(window_cache, source, piece, offset);
     if (!window)
         return sf_fail_memory(failure);
-    if (!source->dataset->index_reader && table.sample_bytes > 0)
+    if (!sf_piece_counts_index(&source->counts) && table.sample_bytes > 0)
         sf_mix_source_record_scan(source, &table);
     window->table = table;
     window->table_state = SF_WINDOW_COUNTED;
@@ -317,6 +318,34 @@ void sf_window_rescan(sf_window *window, sf_range room, uint64_t deadline_ms)
     sf_wake(window->window_cache->waker);
 }
 
+const uint8_t *sf_window_buckets(sf_window *window)
+{
+    const sf_piece_counts *counts = &window->source->counts;
+    sf_table_record record;
+    if (!window->buckets &&
+        sf_table_store_find(&counts->store,
+                            sf_piece_counts_id(counts, &window->piece, window->start), &record) &&
+        record.buckets && record.count == window->table.count &&
+        (window->buckets = malloc(record.count)))
+        memcpy(window->buckets, record.buckets, record.count);
+    return window->buckets;
+}
+
+sf_kept_sample *sf_window_keep_sample(sf_window *window, uint32_t slot)
+{
+    bool is_resident = window->bytes_state == SF_BYTES_RESIDENT;
+    if (!window->kept && is_resident)
+        window->kept = (sf_kept_sample **)calloc(window->table.count, sizeof *window->kept);
+    if (!window->kept)
+        return NULL;
+    sf_range range = is_resident ? sf_scan_range(&window->table, slot, 0) : (sf_range){0};
+    bool is_here = is_resident && range.offset + range.bytes <= window->filled;
+    const uint8_t *data =
+        sf_arena_at(window->window_cache->arena, window->room.offset + range.offset);
+    return sf_kept_samples_add(&window->window_cache->kept, &window->kept[slot],
+                               is_here ? data : NULL, window->origin + range.offset, range.bytes);
+}
+
 void sf_window_hold(sf_window *window)
 {
     if (window->holders++ == 0) {
@@ -347,6 +376,12 @@ void sf_window_drop(sf_window *window)
     sf_link_remove(&window->bucket_link);
     free(window->table.spans);
     free(window->bands);
+    free(window->buckets);
+    for (uint32_t slot = 0; window->kept && slot < window->table.count; slot++) {
+        if (window->kept[slot])
+            window->kept[slot]->own = NULL;
+    }
+    free((void *)window->kept);
     if (window->failure != &out_of_memory)
         free((void *)window->failure);
     free(window);

@@ -12,6 +12,7 @@
 #include "io/shard/window_load.h"
 #include "runtime/server/dataset/mix_source.h"
 #include "runtime/server/memory/arena.h"
+#include "runtime/server/memory/kept_samples.h"
 
 #define SF_WINDOW_CACHE_BUCKETS 4096
 
@@ -67,6 +68,10 @@ typedef struct sf_window {
     uint16_t *bands;
     uint64_t bands_key;
 
+    /* Only with buckets, and by slot. They are allocated when they are first needed. */
+    uint8_t *buckets;
+    sf_kept_sample **kept;
+
     uint32_t eviction_cost; /* set by stream/eviction.c while it chooses */
 
     /* Set by lanes/peers.c. */
@@ -91,6 +96,8 @@ struct sf_window_cache {
     bool retire_stream;
 
     bool keeps_spent; /* windows keep their bytes for the next pass; set by the read-ahead */
+
+    sf_kept_samples kept;
 
     uint32_t windows, loading;
     sf_link held, unreferenced;
@@ -134,7 +141,8 @@ static inline bool sf_window_is_looked_up(const sf_window *window)
  * when their bytes arrive. Those of an index are left to the client. */
 static inline bool sf_window_needs_check(const sf_window *window)
 {
-    return window->table_state == SF_WINDOW_LOCATED && !window->source->dataset->index_reader;
+    return window->table_state == SF_WINDOW_LOCATED &&
+           !sf_piece_counts_index(&window->source->counts);
 }
 
 /** Whether the window has samples whose bytes are yet to be loaded. */
@@ -184,6 +192,11 @@ void sf_window_rescan(sf_window *window, sf_range room, uint64_t deadline_ms);
 /** Whether the sample in `slot` is known from an index, and another should start right after it.
  * The client then checks that one's header, since no scan has. */
 bool sf_window_is_followed(const sf_window *window, uint64_t slot);
+
+/** The buckets of a counted window's samples, by slot. Returns NULL if memory is short. */
+const uint8_t *sf_window_buckets(sf_window *window);
+/** Hold a copy of a sample. Returns NULL if its bytes are not here, or there is no room. */
+sf_kept_sample *sf_window_keep_sample(sf_window *window, uint32_t slot);
 
 void sf_window_hold(sf_window *window);
 /** A window that loses its last holder can still be found, until it is dropped. */

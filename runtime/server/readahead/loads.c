@@ -2,11 +2,6 @@
 
 #include "runtime/server/stream/admission.h"
 
-/* The deadline of a window that is not needed yet. More urgent requests overtake it. */
-enum {
-    READAHEAD_DEADLINE_MS = 1000
-};
-
 sf_window *sf_want_find(const sf_want *wanted)
 {
     const sf_lanes *lanes = wanted->lanes;
@@ -44,7 +39,7 @@ static bool may_start_load(const sf_stream *stream, const sf_want *wanted)
 
 static uint64_t deadline_of(const sf_stream *stream, const sf_want *wanted)
 {
-    return sf_reactor_now_ms(stream->reactor) + (wanted->distance ? READAHEAD_DEADLINE_MS : 0);
+    return sf_reactor_now_ms(stream->reactor) + (wanted->distance ? SF_READAHEAD_DEADLINE_MS : 0);
 }
 
 bool sf_want_scan(const sf_want *wanted)

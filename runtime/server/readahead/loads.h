@@ -7,6 +7,8 @@
 
 /* Empty windows bring a lane no further, so without this limit a run might never end. */
 #define SF_MAX_WINDOWS_A_RUN 8192
+/* The deadline of a window that is not needed yet. More urgent requests overtake it. */
+#define SF_READAHEAD_DEADLINE_MS 1000
 
 /** A window of a lane, which a consumer would like to have. */
 typedef struct {

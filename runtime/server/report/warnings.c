@@ -32,7 +32,7 @@ void sf_warn_of_machines(const sf_stream *stream, const sf_split *split, uint64_
                      ? 0
                      : source->order.lanes;
     char text[400];
-    if (machines < 2 || lanes == 0)
+    if (machines < 2 || lanes == 0 || stream->open.stream.order.token_length)
         return;
     if (sf_stream_has_rounds(stream)) {
         snprintf(text, sizeof text,
@@ -102,9 +102,9 @@ static void warn_of_narrow_batch(sf_consumer *consumer)
 {
     const sf_feed_spec *spec = &consumer->spec;
     sf_advice advice;
-    if (consumer->running && sf_consumer_needs_warning(consumer, SF_WARNING_NARROW_BATCH) &&
-        spec->split.rank == 0 && consumer->sequencer.epoch == 0 &&
-        consumer->sequencer.position == 0 &&
+    if (consumer->running && !consumer->stream->open.stream.order.token_length &&
+        sf_consumer_needs_warning(consumer, SF_WARNING_NARROW_BATCH) && spec->split.rank == 0 &&
+        consumer->sequencer.epoch == 0 && consumer->sequencer.position == 0 &&
         sf_advise_on_mixing(consumer->stream, &spec->split, spec->machines, &advice))
         warn_client(consumer->batch_queue.ring, advice.text);
 }
@@ -414,8 +414,10 @@ static void warn_of_filter(sf_consumer *consumer, const sf_mix_source *source)
         source->seen_skipped == source->seen_samples - 1 &&
         sf_consumer_needs_warning(consumer, SF_WARNING_NOTHING_KEPT))
         sf_ring_warn(consumer->batch_queue.ring,
-                     "the filters %.300s have kept none of the first %" PRIu64 " samples",
-                     sf_filter_text(dataset->filter), source->seen_skipped);
+                     "the filters %.300s%s%.300s have kept none of the first %" PRIu64 " samples",
+                     sf_filter_text(dataset->filter),
+                     *dataset->spec->buckets ? " and buckets " : "", dataset->spec->buckets,
+                     source->seen_skipped);
     if (sf_dataset_ignores_index(dataset) &&
         sf_consumer_needs_warning(consumer, SF_WARNING_INDEX_IGNORED))
         sf_ring_warn(consumer->batch_queue.ring,

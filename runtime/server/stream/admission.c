@@ -7,6 +7,10 @@
 
 #define MAX_QUEUE_BYTES (128 * SF_MIB)
 
+enum {
+    KEPT_SHARE = 4 /* samples that wait in buckets may take one part in so many beside the arena */
+};
+
 /* The client keeps the batches that it works on, and those around them, in which it looks for
  * substitutes. */
 static uint64_t queue_need_bytes(const sf_consumer *consumer)
@@ -53,6 +57,7 @@ static void resize_budget(sf_stream *stream)
             consumer->standing.is_straggler && !sf_consumer_is_abandoned(consumer);
     }
     sf_budget_resize(&stream->budget, demand);
+    stream->window_cache.kept.max_bytes = stream->budget.limit_bytes / KEPT_SHARE;
     sf_lane_ownership_assign_memory(&stream->ownership, stream->sources, stream->source_count,
                                     stream->budget.window_bytes);
 }
@@ -68,7 +73,8 @@ static void prefault(sf_stream *stream)
     /* A pipe's size is a guess, which may be far too high. */
     for (uint32_t i = 0; i < stream->source_count; i++)
         is_needed &= !stream->sources[i].dataset->discovery.has_pipes;
-    if (is_needed && bytes > 0)
+    /* Tokens open their lanes one by one, over many steps. */
+    if (is_needed && bytes > 0 && !stream->open.stream.order.token_length)
         sf_arena_prefault(stream->window_cache.arena, sf_min(bytes, stream->budget.window_bytes));
 }
 

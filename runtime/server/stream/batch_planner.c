@@ -87,12 +87,9 @@ static int locate_in_window(sf_consumer *consumer, const sf_pick *pick, sf_sampl
     uint64_t nth = pick->index - queued->base;
     if (sf_window_can_refill(window) && takes_whole(consumer, lanes, pick->turn, queued))
         refill_if_worthwhile(consumer, window, nth);
-    uint64_t slot =
-        sf_order_window_slot(&lanes->source->order, queued->key, window->table.count, nth);
-    ref->window = window;
-    ref->shard = window->piece.shard;
-    ref->range = sf_scan_range(&window->table, slot, window->origin);
-    ref->with_next_header = sf_window_is_followed(window, slot);
+    sf_sample_ref_locate(
+        ref, window,
+        sf_order_window_slot(&lanes->source->order, queued->key, window->table.count, nth));
     return window->bytes_state == SF_BYTES_LOADING ? SF_PENDING : 0;
 }
 
@@ -108,8 +105,17 @@ static int locate_single_sample(const sf_consumer *consumer, sf_mix_source *sour
     return rc;
 }
 
-static int find_id(sf_dataset *dataset, sf_sample_ref *ref, sf_failure *failure)
+int sf_batch_planner_locate(sf_consumer *consumer, const sf_pick *pick, sf_sample_ref *ref,
+                            sf_failure *failure)
 {
+    sf_mix_source *source = &consumer->stream->sources[pick->source];
+    return source->by_sample ? locate_single_sample(consumer, source, pick, ref, failure)
+                             : locate_in_window(consumer, pick, ref, failure);
+}
+
+static int find_id(sf_stream *stream, sf_sample_ref *ref, sf_failure *failure)
+{
+    sf_dataset *dataset = &stream->datasets[ref->dataset - stream->datasets];
     int rc = sf_sample_ids_make(dataset, "__id__", failure);
     return rc != 0 ? rc
                    : sf_sample_ids_for_descriptor(dataset, ref->shard, ref->range.offset, &ref->id,
@@ -119,25 +125,18 @@ static int find_id(sf_dataset *dataset, sf_sample_ref *ref, sf_failure *failure)
 /* Find the bytes of each pick, into consumer->refs. The loop goes on past a sample that has to
  * wait, so that all that is missing is asked for at once. */
 static int locate_batch(sf_consumer *consumer, const sf_pick *picks, uint32_t count,
-                        uint64_t *bytes, sf_failure *failure)
+                        sf_failure *failure)
 {
     int rc = 0;
-    *bytes = 0;
     for (uint32_t i = 0; i < count && rc >= 0; i++) {
         const sf_pick *pick = &picks[i];
-        sf_mix_source *source = &consumer->stream->sources[pick->source];
         sf_sample_ref *ref = &consumer->refs[i];
-        *ref = (sf_sample_ref){.dataset = source->dataset,
+        *ref = (sf_sample_ref){.dataset = consumer->stream->sources[pick->source].dataset,
                                .position =
                                    pick->position - sf_sequencer_epoch_start(&consumer->sequencer),
                                .pad = pick->pad};
-        int sample_rc = source->by_sample
-                            ? locate_single_sample(consumer, source, pick, ref, failure)
-                            : locate_in_window(consumer, pick, ref, failure);
-        if (sample_rc == 0 && source->dataset->spec->with_ids)
-            sample_rc = find_id(source->dataset, ref, failure);
+        int sample_rc = sf_batch_planner_locate(consumer, pick, ref, failure);
         rc = sample_rc ? sample_rc : rc;
-        *bytes += sf_sample_ref_bytes(ref);
     }
     return rc;
 }
@@ -154,11 +153,8 @@ static void finish_batch(sf_consumer *consumer, const sf_rank_step *step, sf_slo
             cursor_count += sf_lanes_take_cursors(sequencer->lanes[i], cursors + cursor_count);
     }
     slot->cursor_count = cursor_count;
-    slot->generation = consumer->generation;
     slot->end_position = step->end_position - sf_sequencer_epoch_start(sequencer);
     slot->last = step->last;
-    if (consumer->startup == SF_STARTUP_FIRST_BATCH)
-        consumer->startup = SF_STARTUP_PAUSED;
 }
 
 static int finish_epoch(sf_consumer *consumer, sf_failure *failure)
@@ -183,20 +179,39 @@ static bool reserve_batch(sf_consumer *consumer, uint32_t count, uint64_t bytes,
     return admission.outcome == SF_ADMISSION_GRANTED;
 }
 
+int sf_batch_planner_queue(sf_consumer *consumer, sf_slot *slot, uint32_t count,
+                           sf_failure *failure)
+{
+    uint64_t bytes = 0;
+    int rc = 0;
+    for (sf_sample_ref *ref = consumer->refs; ref < consumer->refs + count && rc >= 0; ref++) {
+        int sample_rc = ref->dataset->spec->with_ids ? find_id(consumer->stream, ref, failure) : 0;
+        rc = sample_rc ? sample_rc : rc;
+        bytes += sf_sample_ref_bytes(ref);
+    }
+    sf_range room;
+    if (rc != 0 || !reserve_batch(consumer, count, bytes, &room))
+        return rc != 0 ? rc : SF_PENDING;
+    if (!sf_batch_queue_add(&consumer->batch_queue, consumer->refs, count, room))
+        return sf_fail_memory(failure);
+    slot->generation = consumer->generation;
+    if (consumer->startup == SF_STARTUP_FIRST_BATCH)
+        consumer->startup = SF_STARTUP_PAUSED;
+    return 0;
+}
+
 static int plan_batch(sf_consumer *consumer, sf_slot *slot, sf_failure *failure)
 {
+    if (consumer->shaper)
+        return consumer->shaper->plan(consumer->shaper, slot, failure);
     sf_rank_step step;
-    uint64_t bytes;
-    sf_range room;
     int rc = sf_sequencer_step(&consumer->sequencer, &step, failure);
     if (rc == 0)
-        rc = locate_batch(consumer, step.picks, step.count, &bytes, failure);
+        rc = locate_batch(consumer, step.picks, step.count, failure);
+    if (rc == 0)
+        rc = sf_batch_planner_queue(consumer, slot, step.count, failure);
     if (rc != 0)
         return rc;
-    if (!reserve_batch(consumer, step.count, bytes, &room))
-        return SF_PENDING;
-    if (!sf_batch_queue_add(&consumer->batch_queue, consumer->refs, step.count, room))
-        return sf_fail_memory(failure);
     uint64_t epoch_start = sf_sequencer_epoch_start(&consumer->sequencer);
     if (step.count == 0 && consumer->spec.split.tail == SF_SLICE_DROP &&
         consumer->sequencer.position == epoch_start &&

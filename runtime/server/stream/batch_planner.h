@@ -9,4 +9,15 @@
  * consumer, and is queued after its earlier batches. Call it in each pump. */
 void sf_batch_planner_run(sf_consumer *consumer);
 
+/* These two are for shapers. They return 0, SF_PENDING or a negative cause. */
+
+/** Fill in where the bytes are of a pick that lies in the consumer's lanes, or is a single sample.
+ */
+int sf_batch_planner_locate(sf_consumer *consumer, const sf_pick *pick, sf_sample_ref *ref,
+                            sf_failure *failure);
+/** Queue the first `count` of consumer->refs in `slot`. The caller sets the slot's position,
+ * cursors and other results. */
+int sf_batch_planner_queue(sf_consumer *consumer, sf_slot *slot, uint32_t count,
+                           sf_failure *failure);
+
 #endif

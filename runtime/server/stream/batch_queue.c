@@ -125,7 +125,8 @@ static void write_failure(sf_batch_queue *batch_queue, sf_queued_batch *batch,
                           const sf_failure *failure)
 {
     sf_slot *slot = sf_ring_slot(batch_queue->ring, (uint64_t)(batch - batch_queue->batches));
-    slot->failed = batch_queue->failed = true;
+    slot->failed = true;
+    batch_queue->failed = true;
     *sf_slot_failure(slot) = *failure;
     sf_log("consumer %" PRIu32 " fails: %s", batch_queue->ring->consumer_id, failure->text);
 }
@@ -177,8 +178,10 @@ static uint64_t add_fetch(sf_queued_batch *batch, const sf_sample_ref *ref, uint
     sf_request *latest = batch->fetch_count ? &batch->fetches[batch->fetch_count - 1] : NULL;
     sf_spool *spool = ref->window ? sf_window_spool(ref->window) : ref->spool;
     uint64_t overlap = latest ? latest->offset + latest->bytes - ref->range.offset : 0;
-    if (latest && latest->shard == shard && latest->decode.spool == spool &&
-        overlap <= sf_shard_format(shard)->next_header_bytes) {
+    if (latest && latest->shard == shard &&
+        (uint8_t *)latest->buffer + latest->bytes ==
+            sf_arena_at(window_cache->arena, arena_offset) &&
+        latest->decode.spool == spool && overlap <= sf_shard_format(shard)->next_header_bytes) {
         latest->bytes += sf_sample_ref_bytes(ref) - overlap;
         return arena_offset - overlap;
     }
@@ -207,7 +210,11 @@ static void add_sample_ref(sf_queued_batch *batch, const sf_sample_ref *ref, uin
             sf_arena_retain(window->window_cache->arena, in_arena.offset, in_arena.bytes);
         batch->holds[batch->hold_count++] = in_arena;
     } else {
-        in_arena.offset = add_fetch(batch, ref, in_arena.offset);
+        if (ref->copy)
+            memcpy(sf_arena_at(batch->batch_queue->window_cache->arena, in_arena.offset), ref->copy,
+                   in_arena.bytes);
+        else
+            in_arena.offset = add_fetch(batch, ref, in_arena.offset);
         *spare_offset = in_arena.offset + in_arena.bytes;
         batch->bytes += in_arena.bytes;
         if (window && sf_window_needs_check(window))
@@ -256,6 +263,7 @@ bool sf_batch_queue_add(sf_batch_queue *batch_queue, const sf_sample_ref *refs, 
     *queued = batch;
     slot->count = count;
     slot->failed = false;
+    slot->bucket = 0;
     for (uint32_t i = 0; i < count; i++)
         add_sample_ref(queued, &refs[i], &room.offset, &sf_slot_descriptors(slot)[i]);
     batch_queue->held_bytes += queued->bytes;

@@ -12,14 +12,24 @@
 /** Where the bytes of one sample of a batch are. */
 typedef struct {
     const sf_dataset *dataset;
-    sf_window *window; /* the window that it comes from, or NULL */
-    sf_spool *spool;   /* without a window, the one that has its bytes, or NULL; it is borrowed */
-    uint32_t shard;    /* its number in the dataset */
-    sf_range range;    /* in the shard */
+    sf_window *window;   /* the window that it comes from, or NULL */
+    sf_spool *spool;     /* without a window, the one that has its bytes, or NULL; it is borrowed */
+    const uint8_t *copy; /* without a window, its bytes on the heap, or NULL; they are borrowed */
+    uint32_t shard;      /* its number in the dataset */
+    sf_range range;      /* in the shard */
     uint64_t position, id;
     bool pad;
     bool with_next_header; /* the block after it comes along, for the client to check */
 } sf_sample_ref;
+
+/** Point `ref` at the sample in `slot` of a window that has its spans. */
+static inline void sf_sample_ref_locate(sf_sample_ref *ref, sf_window *window, uint64_t slot)
+{
+    ref->window = window;
+    ref->shard = window->piece.shard;
+    ref->range = sf_scan_range(&window->table, slot, window->origin);
+    ref->with_next_header = sf_window_is_followed(window, slot);
+}
 
 /** How many bytes the sample takes in the arena. */
 static inline uint64_t sf_sample_ref_bytes(const sf_sample_ref *ref)

@@ -13,7 +13,7 @@ sf_consumer *sf_consumer_open(sf_stream *stream, const sf_feed_spec *spec, sf_ri
         return NULL;
     consumer->stream = stream;
     consumer->spec = *spec;
-    consumer->refs = calloc(spec->split.batch_size, sizeof *consumer->refs);
+    consumer->refs = calloc(sf_slot_samples(spec, &stream->open.stream), sizeof *consumer->refs);
     if (!consumer->refs || !sf_sequencer_open(&consumer->sequencer, stream, &consumer->spec) ||
         !sf_batch_queue_open(&consumer->batch_queue, ring, &stream->window_cache)) {
         sf_consumer_close(consumer);
@@ -27,6 +27,8 @@ sf_consumer *sf_consumer_open(sf_stream *stream, const sf_feed_spec *spec, sf_ri
 
 void sf_consumer_stop(sf_consumer *consumer)
 {
+    if (consumer->shaper)
+        consumer->shaper->stop(consumer->shaper);
     sf_sequencer_stop(&consumer->sequencer);
     consumer->running = false;
     consumer->demand.short_since_ms = 0;
@@ -42,6 +44,8 @@ void sf_consumer_close(sf_consumer *consumer)
     sf_consumer_stop(consumer);
     sf_batch_queue_close(&consumer->batch_queue);
     sf_sequencer_close(&consumer->sequencer);
+    if (consumer->shaper)
+        consumer->shaper->close(consumer->shaper);
     free(consumer->refs);
     free(consumer->start);
     free(consumer);
@@ -84,6 +88,11 @@ static const sf_sequencer_ops *choose_sequencer(const sf_stream *stream)
     return lanes_end ? &sf_weave_sequencer : &sf_mixer_sequencer;
 }
 
+bool sf_consumer_start_sequencer(sf_consumer *consumer, const sf_start *start)
+{
+    return sf_sequencer_start(&consumer->sequencer, choose_sequencer(consumer->stream), start);
+}
+
 /* A lookup jumps about in the order, so each of its batches is planned only when it is asked for.
  */
 static bool is_lookup(const sf_consumer *consumer)
@@ -97,11 +106,14 @@ static void begin(sf_consumer *consumer, const sf_start *start)
     consumer->standing.active_ms = sf_reactor_now_ms(stream->reactor);
     if (start->generation == 0 || start->epoch >= consumer->spec.end_epoch)
         return;
-    consumer->running = sf_sequencer_start(&consumer->sequencer, choose_sequencer(stream), start);
+    consumer->running = consumer->shaper ? consumer->shaper->start(consumer->shaper, start)
+                                         : sf_consumer_start_sequencer(consumer, start);
     bool starts_gently =
         sf_stream_has_rounds(stream) || start->cursor_count > 0 || is_lookup(consumer) ||
         (consumer->sequencer.is_seeking && sf_piece_counts_know_all(&stream->sources->counts));
-    consumer->startup = starts_gently ? SF_STARTUP_FIRST_BATCH : SF_STARTUP_DONE;
+    consumer->startup = starts_gently && !stream->open.stream.order.token_length
+                            ? SF_STARTUP_FIRST_BATCH
+                            : SF_STARTUP_DONE;
     if (!consumer->running)
         sf_consumer_fail_for_memory(consumer);
 }

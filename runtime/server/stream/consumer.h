@@ -16,15 +16,26 @@ typedef enum {
     SF_STARTUP_PAUSED,      /* it is, and the client has yet to wait for a second */
 } sf_startup_phase;
 
+/** What plans a consumer's batches if they are no plain slices of the order; see shaping/. */
+typedef struct sf_shaper {
+    /** Begin at `start`, which its cursors follow in memory. Returns false if memory is short. */
+    bool (*start)(struct sf_shaper *self, const sf_start *start);
+    /** Queue the next batch in `slot`. Returns 0, SF_PENDING or a negative cause. */
+    int (*plan)(struct sf_shaper *self, sf_slot *slot, sf_failure *failure);
+    void (*stop)(struct sf_shaper *self);
+    void (*close)(struct sf_shaper *self);
+} sf_shaper;
+
 typedef struct sf_consumer {
     sf_link link; /* in the stream's list of consumers */
     sf_stream *stream;
     sf_feed_spec spec;
 
     /* Set by the session. */
-    uint32_t id;      /* only for display */
-    pid_t client_pid; /* only for display; 0 if unknown */
-    bool count_asked; /* the client waits for the number of samples in an epoch */
+    uint32_t id;       /* only for display */
+    pid_t client_pid;  /* only for display; 0 if unknown */
+    sf_shaper *shaper; /* or NULL; the consumer closes it */
+    bool count_asked;  /* the client waits for the number of samples in an epoch */
 
     /* Starting and stopping. */
     sf_start *start;     /* the client's latest start message, until a pump acts on it */
@@ -51,6 +62,10 @@ void sf_consumer_close(sf_consumer *consumer);
 /** Continue from another position, in the next pump. Batches that are not published yet are taken
  * back. The consumer takes over `start`, a block from malloc in which the cursors follow it. */
 void sf_consumer_start(sf_consumer *consumer, sf_start *start);
+
+/** Start the consumer's sequencer, of the kind that its stream needs. Returns false if memory is
+ * short. */
+bool sf_consumer_start_sequencer(sf_consumer *consumer, const sf_start *start);
 
 /** The consumer's first step in a pump: free the released batches, answer the client's questions,
  * and act on a start. Returns whether it has just started at a new position. */

@@ -120,8 +120,8 @@ static bool same_dataset(const sf_dataset_spec *a, const sf_dataset_spec *b,
                                  : a->container;
     return a->shards == b->shards && a->expected_samples == b->expected_samples &&
            a->container == b->container && strcmp(a->filters, b->filters) == 0 &&
-           reads_same_fields(a, b, container) && a->with_ids == b->with_ids &&
-           strcmp(a->requirement, b->requirement) == 0 &&
+           strcmp(a->buckets, b->buckets) == 0 && reads_same_fields(a, b, container) &&
+           a->with_ids == b->with_ids && strcmp(a->requirement, b->requirement) == 0 &&
            (container == SF_CONTAINER_TAR || strcmp(a->row_requirement, b->row_requirement) == 0) &&
            a->index_is_own == b->index_is_own && a->index_count == b->index_count &&
            same_strings(a->index, b->index, a->index_count) && same_access(&a->access, &b->access);

@@ -143,6 +143,11 @@ int sf_stream_count(sf_stream *stream, uint64_t *samples, sf_failure *failure)
 {
     uint64_t epoch_size = stream->open.stream.order.epoch_size;
     *samples = epoch_size ? epoch_size : stream->sources->order.pieces;
+    if (stream->open.stream.order.buckets && !epoch_size)
+        return sf_fail(failure, SF_CAUSE_SETTING,
+                       "with buckets, an epoch's steps are not known before its end");
+    if (stream->open.stream.order.buckets || stream->open.stream.order.token_length)
+        return 0; /* An index would not help a seek. */
     if (!epoch_size)
         return stream->sources->by_sample ? 0 : count_pass(stream->sources, samples, failure);
     int rc = 0;

@@ -13,9 +13,9 @@ import struct
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from shardfeed._base.optional import require_module
+from shardfeed._base.optional import installed, require_module
 from shardfeed._codecs import pillow
-from shardfeed._codecs.media import Media, with_bytes_decoded, with_images
+from shardfeed._codecs.media import Media, is_sound, with_bytes_decoded, with_images
 from shardfeed._native import Error
 from shardfeed._pipeline.collate import WholeList, with_lists_as
 
@@ -67,6 +67,16 @@ def _arrays(data: bytes, *, allow_pickle: bool) -> Any:
         raise
 
 
+def _safetensors(data: bytes) -> Any:
+    """Only torch has bfloat16, which latents often are."""
+    kind = "torch" if installed("torch") else "numpy"
+    return require_module(f"safetensors.{kind}", "decoding .safetensors", "safetensors").load(data)
+
+
+def _audio(data: bytes) -> Any:
+    return require_module("soundfile", "decoding audio").read(io.BytesIO(data), dtype="float32")
+
+
 def _torch(data: bytes) -> Any:
     torch = require_module("torch", "decoding .pth")
     return torch.load(io.BytesIO(data), map_location="cpu", weights_only=False)
@@ -104,6 +114,10 @@ def _tenbin(data: bytes) -> list[Any]:
     return arrays
 
 
+_AUDIO = "audio"
+_AUDIO_EXTENSIONS = ("wav", "flac", "ogg", "oga", "opus", "mp3", "aif", "aiff")
+KINDS = (*pillow.SPECS, _AUDIO)
+
 Decode = bool | str | Mapping[str, str | Callable[[bytes], Any]]
 
 
@@ -124,16 +138,22 @@ class Decoders:
             "mp msg": document(_msgpack),
             "cbor": document(_cbor),
             "ten tb": _tenbin,
+            "safetensors": _safetensors,
             "pkl pickle pyd": pickle.loads if allow_pickle else _refuse_code,
             "pth": _torch if allow_pickle else _refuse_code,
         }
         self._table = {name: decoder for names, decoder in groups.items() for name in names.split()}
-        self._images = pillow.PillowDecoder(decode) if isinstance(decode, str) else None
+        self._images = (
+            pillow.PillowDecoder(decode) if isinstance(decode, str) and decode != _AUDIO else None
+        )
+        self._has_audio = decode == _AUDIO
+        if self._has_audio:
+            self._table |= dict.fromkeys(_AUDIO_EXTENSIONS, _audio)
         if self._images:
             self._table |= dict.fromkeys(pillow.EXTENSIONS, self._images)
         chosen = decode if isinstance(decode, Mapping) else {}
         self._chosen = {name: self._find(name, decoder) for name, decoder in chosen.items()}
-        self.reads_media = bool(self._images or self._chosen)
+        self.reads_media = bool(self._images or self._chosen or self._has_audio)
 
     def _find(self, name: Any, decoder: Any) -> Callable[[bytes], Any]:
         if isinstance(name, str) and callable(decoder):
@@ -141,11 +161,13 @@ class Decoders:
         if isinstance(name, str) and isinstance(decoder, str):
             if decoder in pillow.SPECS:
                 return pillow.PillowDecoder(decoder)
+            if decoder == _AUDIO:
+                return _audio
             if decoder.removesuffix(".gz") in (*self._table, "gz"):
                 return functools.partial(self._by_extension, decoder)
         raise Error(
-            "decode must map a field's name to a function, a kind of image such as 'pil', or an "
-            f"extension such as 'json', not {name!r} to {decoder!r}"
+            "decode must map a field's name to a function, a kind of image such as 'pil', "
+            f"'audio', or an extension such as 'json', not {name!r} to {decoder!r}"
         )
 
     def decode(self, name: str, own_name: str, value: Any, is_of_row: bool) -> Any:
@@ -154,6 +176,11 @@ class Decoders:
             return with_bytes_decoded(value.encode() if isinstance(value, str) else value, chosen)
         if not is_of_row:
             return self._by_extension(own_name, value)
+        if self._has_audio and (
+            is_sound(value)
+            or (type(value) is bytes and own_name.rpartition(".")[2].lower() in _AUDIO_EXTENSIONS)
+        ):
+            return with_bytes_decoded(value, _audio)
         if type(value) is Media:
             return with_images(value, self._images)
         # Tools that turn tars into Parquet keep an image in a binary column such as "jpg".

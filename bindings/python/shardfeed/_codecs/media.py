@@ -18,6 +18,7 @@ _NO_IMAGE = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
+_SOUND = re.compile(rb"(RIFF|RIFX|RF64).{4}WAVE|FORM|fLaC|OggS|ID3|\xff[\xe0-\xfe]", re.DOTALL)
 _NO_IMAGE_NAME = re.compile(
     r"\.(wav|flac|mp3|ogg|oga|opus|m4a|aac|aiff?|wma|sph|mp4|mkv|webm|mov|avi|mpe?g|pdf|nii|gz)$",
     re.IGNORECASE,
@@ -32,6 +33,10 @@ class Media:
 
     def __init__(self, value: Any) -> None:
         self.value = value
+
+
+def is_sound(value: Any) -> bool:
+    return type(value) is Media and type(value.value) is bytes and bool(_SOUND.match(value.value))
 
 
 def with_images(value: Any, decode: Callable[[bytes], Any] | None) -> Any:

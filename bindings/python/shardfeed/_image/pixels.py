@@ -13,13 +13,16 @@ _MAX_SPARE = 8
 
 
 class Pixels:
-    def __init__(self, shape: tuple[int, ...], *, is_float: bool) -> None:
+    def __init__(
+        self, shape: tuple[int, ...], *, is_float: bool, like: "Pixels | None" = None
+    ) -> None:
+        """It shares the spare pages of `like`."""
         self._torch = installed("torch")
         self._library = self._torch or require_module("numpy", "image=")
         self._shape = shape
         self._dtype = self._library.float32 if is_float else self._library.uint8
         self.image_bytes = math.prod(shape) * (4 if is_float else 1)
-        self._spare: deque[mmap.mmap] = deque(maxlen=_MAX_SPARE)
+        self._spare: deque[mmap.mmap] = like._spare if like else deque(maxlen=_MAX_SPARE)
 
     def for_one(self) -> tuple[Any, int]:
         """Returns an empty image and its address."""

@@ -1,5 +1,6 @@
 """Image, the settings of native image decoding."""
 
+import copy
 import numbers
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
@@ -9,6 +10,7 @@ from shardfeed._native import Error, ImageDecoder
 
 _SCALE = (0.08, 1.0)
 _RATIO = (3 / 4, 4 / 3)
+_RANDOM_CROP, _, _NO_CROP = range(3)
 _MIN_POSITIVE = 1e-30  # still positive when rounded to float32
 
 
@@ -19,7 +21,8 @@ class Image:
 
     Args:
         field: The field's name in the batch, or alternatives such as "jpg;png".
-        size: The output's size: one number, or the height and the width.
+        size: The output's size: one number, or the height and the width. With
+            Buckets.aspect of this field, each batch has its bucket's size instead.
         crop: "random" as torchvision's RandomResizedCrop, "center" as its Resize and CenterCrop,
             or None to resize the whole image.
         interpolation: The filter, as in Pillow. A mask needs "nearest".
@@ -40,7 +43,7 @@ class Image:
     def __init__(
         self,
         field: str,
-        size: int | Sequence[int],
+        size: int | Sequence[int] | None = None,
         *,
         crop: Literal["random", "center"] | None = "random",
         interpolation: Literal["bilinear", "bicubic", "nearest"] = "bilinear",
@@ -63,9 +66,10 @@ class Image:
         if not isinstance(like, str | None):
             raise Error(f"like must be the name of another Image, not {like!r}")
         self._field, self._name, self._like = field, name or field, like
-        height, width = (check_int("size", side, minimum=1) for side in _broadcast("size", size, 2))
+        self._has_size, self._covers = size is not None, False
+        sides = _broadcast("size", 1 if size is None else size, 2)
+        height, width = (check_int("size", side, minimum=1) for side in sides)
         layout_index = choice("layout", layout, ("NCHW", "NHWC"))
-        self._shape = (height, width, 3) if layout_index else (3, height, width)
         self._is_float = mean is not None or std is not None
         self._max_pixels = check_int("max_pixels", max_pixels, minimum=1, bits=64)
         self._channel_shape = (3,) if layout_index else (3, 1, 1)
@@ -73,7 +77,7 @@ class Image:
             _reals("mean", 0 if mean is None else mean, 3),
             (float(self._is_float),) * 3 if std is None else _reals("std", std, 3, positive=True),
         )
-        self._geometry = (
+        self._geometry: tuple[Any, ...] = (
             height,
             width,
             choice("crop", crop, ("random", "center", None)),
@@ -82,7 +86,7 @@ class Image:
             _interval("ratio", ratio, _RATIO),
             0 if resize is None else check_int("resize", resize, minimum=1),
         )
-        self._rest = (
+        self._rest: tuple[Any, ...] = (
             self._max_pixels,
             None if flip is None else check_bool("flip", flip),
             check_bool("full_scale", full_scale),
@@ -104,15 +108,44 @@ class Image:
         shown |= {} if interpolation == "bilinear" else {"interpolation": interpolation}
         shown |= {} if name is None else {"name": name}
         self._shown = ", ".join(
-            [repr(field), repr((height, width)), *(f"{k}={v!r}" for k, v in shown.items())]
+            [
+                repr(field),
+                repr((height, width) if self._has_size else None),
+                *(f"{k}={v!r}" for k, v in shown.items()),
+            ]
         )
 
     def __repr__(self) -> str:
         return f"Image({self._shown})"
 
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        height, width, _, is_interleaved = self._geometry[:4]
+        return (height, width, 3) if is_interleaved else (3, height, width)
+
+    def _of_size(self, height: int, width: int) -> "Image":
+        """A copy for a bucket. It crops the largest part that has the bucket's aspect."""
+        own = copy.copy(self)
+        own._has_size = True
+        _, _, crop, layout, scale, ratio, resize = self._geometry
+        if any(ratio) or resize:
+            raise Error("with Buckets.aspect, the bucket decides an Image's ratio and resize")
+        if crop != _NO_CROP:
+            # A random crop that never fits falls back on the largest one in the centre.
+            own._covers = crop == _RANDOM_CROP
+            flip = own._covers if self._rest[1] is None else self._rest[1]
+            own._rest = (self._rest[0], flip, *self._rest[2:])
+            crop, scale, ratio = (
+                _RANDOM_CROP,
+                scale if any(scale) else (1, 1),
+                (width / height,) * 2,
+            )
+        own._geometry = (height, width, crop, layout, scale, ratio, 0)
+        return own
+
     def _native_view(self, field: int, leader: int, *, normalises: bool = True) -> tuple[Any, ...]:
         levels = self._levels if normalises else ((0.0,) * 3,) * 2
-        return (*self._geometry, *levels, *self._rest, field, leader)
+        return (*self._geometry, *levels, *self._rest, field, leader, self._covers)
 
 
 def _broadcast(name: str, value: Any, count: int) -> list[Any]:

@@ -9,6 +9,7 @@ from shardfeed._feed.connection import WAIT_MS, Sample
 from shardfeed._image.pixels import Pixels
 from shardfeed._image.settings import Image
 from shardfeed._native import Error, ImageDecoder, ImageJob
+from shardfeed._sources.buckets import Buckets
 
 Addresses = tuple[int, ...]  # one for each view
 
@@ -41,9 +42,37 @@ def _leader_of(view: Image, earlier: Sequence[Image], fields: list[str]) -> int:
     )
 
 
+def stages_for(
+    views: Sequence[Image], seed: int, buckets: Buckets | None, *, normalises_later: bool
+) -> "list[ImageStage]":
+    """One stage for each bucket if those have sizes, and otherwise a single one."""
+    if not buckets or not buckets._sizes:
+        return [ImageStage(views, seed, normalises_later=normalises_later)]
+    fitted = {view._name for view in views if view._field == buckets._field}
+    for view in views:
+        if view._like in fitted and not view._has_size:
+            fitted.add(view._name)
+    stages: list[ImageStage] = []
+    for size in buckets._sizes:
+        own = [view._of_size(*size) if view._name in fitted else view for view in views]
+        like = stages[0] if stages else None
+        stages.append(ImageStage(own, seed, normalises_later=normalises_later, like=like))
+    return stages
+
+
 class ImageStage:
-    def __init__(self, views: Sequence[Image], seed: int, *, normalises_later: bool) -> None:
-        """With `normalises_later` all pixels are uint8, until normalise() has the batch."""
+    def __init__(
+        self,
+        views: Sequence[Image],
+        seed: int,
+        *,
+        normalises_later: bool,
+        like: "ImageStage | None" = None,
+    ) -> None:
+        """With `normalises_later` all pixels are uint8, until normalise() has the batch. It shares
+        the spare memory of `like`, whose views differ only in size."""
+        if not all(view._has_size for view in views):
+            raise Error("an Image needs a size, unless Buckets.aspect of its field gives one")
         self.names = [view._name for view in views]
         self.fields = list(dict.fromkeys(view._field for view in views))
         if len(set(self.names)) < len(views):
@@ -60,7 +89,12 @@ class ImageStage:
             for nth, view in enumerate(views)
         )
         self._pixels = [
-            Pixels(view._shape, is_float=view._is_float and not normalises_later) for view in views
+            Pixels(
+                view._shape,
+                is_float=view._is_float and not normalises_later,
+                like=like and like._pixels[nth],
+            )
+            for nth, view in enumerate(views)
         ]
         self._in_caller = self.new_decoder(threads=0)
 
@@ -68,7 +102,8 @@ class ImageStage:
         return ImageDecoder(self._settings, threads)
 
     def new_job(self, decoder: ImageDecoder, count: int, epoch: int) -> ImageJob:
-        return ImageJob(decoder, count, self._seed, epoch)
+        """The decoder may be that of another bucket's stage."""
+        return ImageJob(decoder, self._in_caller, count, self._seed, epoch)
 
     def for_batch(self, count: int, *, pinned: bool) -> tuple[tuple[Any, ...], Addresses]:
         pixels, addresses = zip(

@@ -9,7 +9,6 @@ from typing import Any, Literal, NoReturn
 
 from shardfeed._base import programs
 from shardfeed._base.arguments import (
-    c_string,
     check_bool,
     check_int,
     choice,
@@ -17,25 +16,22 @@ from shardfeed._base.arguments import (
     milliseconds,
     size,
 )
-from shardfeed._base.optional import require_module
-from shardfeed._codecs import pillow
-from shardfeed._codecs.decoders import Decode, Decoders
+from shardfeed._codecs.decoders import Decode
 from shardfeed._feed.connection import Connection, ResumePoint
 from shardfeed._feed.ranks import gathered, has_process_group, resolve_rank
 from shardfeed._image.settings import Image
-from shardfeed._image.stage import ImageStage
 from shardfeed._integrations.lightning import loop_that_trains_on
-from shardfeed._loader.raw_batches import RawBatches
 from shardfeed._loader.reader import BatchReader
+from shardfeed._loader.stages import Stages
 from shardfeed._loader.tracker import PositionTracker, Sampler
 from shardfeed._native import Error, Feed
-from shardfeed._pipeline.batch_builder import BatchBuilder, CollateFn, Transform
+from shardfeed._pipeline.batch_builder import CollateFn, Transform
 from shardfeed._pipeline.collate import Collator
-from shardfeed._pipeline.delivery import Destination, check_device
-from shardfeed._pipeline.pipeline import Pipeline, batches_ahead
+from shardfeed._sources.buckets import Buckets
 from shardfeed._sources.curriculum import Curriculum
 from shardfeed._sources.dataset import Dataset, Urls
 from shardfeed._sources.mix import Mix
+from shardfeed._tokens.settings import Tokens
 from shardfeed._workers.setup import WorkerSettings, refuse_dataloader_worker
 
 _TAILS = ("pad", "drop", "exact")
@@ -73,8 +69,10 @@ class Loader:
         transform: Takes one sample's dict. It may return anything, or None to drop the sample. The
             random generators of Python, NumPy and torch are seeded for each sample.
         collate_fn: Takes the list of a batch's samples. By default as in torch.
-        num_workers: Processes for decode, transform and collate_fn. With 0 they run in this one.
-            With an image and neither function, they are threads.
+        tokens: Pack the documents into sequences of tokens. It needs epoch_size.
+        buckets: Give each global batch the samples of one shape or length.
+        num_workers: Processes for decode, transform, collate_fn and a tokenizer. With 0 they run in
+            this one. With an image and neither function, they are threads.
         persistent_workers: Keep the processes between iterations. By default each iteration forks
             its own, which see what the trainer has changed in the transform since the last one.
         worker_init_fn: Runs first in each process, with its number.
@@ -114,6 +112,8 @@ class Loader:
         image: Image | Sequence[Image] | None = None,
         transform: Transform | None = None,
         collate_fn: CollateFn | None = None,
+        tokens: Tokens | None = None,
+        buckets: Buckets | None = None,
         num_workers: int = 0,
         persistent_workers: bool = False,
         worker_init_fn: Callable[[int], object] | None = None,
@@ -142,25 +142,6 @@ class Loader:
         num_workers = check_int("num_workers", num_workers, minimum=0)
         skips = bool(choice("on_error", on_error, ("raise", "skip")))
         self._source, self._collate_fn, self._num_workers = source, collate_fn, num_workers
-        destination = _destination_for(check_bool("pin_memory", pin_memory), device)
-        self._builder = _builder_for(
-            seed, decode, allow_pickle, image, transform, collate_fn, skips, device is not None
-        )
-        self._copies = check_bool("copy", copy)
-        if self._builder and not self._copies:
-            raise Error(
-                "copy=False lends raw fields to the trainer, so it does not go with decode, image, "
-                "transform, collate_fn or device"
-            )
-        feed_settings = source._feed_settings()
-        if isinstance(decode, Mapping):
-            _check_decoded_names(decode, feed_settings["datasets"])
-        if self._builder:
-            feed_settings |= self._builder.feed_settings()
-        if self._builder and (images := self._builder.images):
-            fields = (c_string("an image's field", field) for field in images.fields)
-            feed_settings["image_fields"] = tuple(fields)
-            destination = destination and destination._replace(finish=images.normalise)
         if prefetch_factor is None:  # DataLoader's default, which frameworks pass on
             prefetch_factor = 2
         workers = WorkerSettings(
@@ -172,10 +153,23 @@ class Loader:
             dataset=source,
             seed=seed,
         )
-        self._make_pipeline = functools.partial(Pipeline, workers=workers, destination=destination)
+        self._stages = Stages(
+            workers,
+            decode=decode,
+            allow_pickle=allow_pickle,
+            image=image,
+            transform=transform,
+            collate_fn=collate_fn,
+            tokens=tokens,
+            buckets=buckets,
+            pin_memory=pin_memory,
+            device=device,
+            copy=copy,
+            skips=skips,
+        )
         self._make_feed = functools.partial(
             Feed,
-            **feed_settings,
+            **self._stages.feed_settings(source),
             batch_size=self._batch_size,
             tail=_TAILS.index(self._tail),
             seed=seed,
@@ -190,7 +184,6 @@ class Loader:
             max_requests=check_int("max_requests", max_requests, minimum=1),
             stall_timeout_ms=milliseconds("stall_timeout", stall_timeout),
             retry_timeout_ms=milliseconds("retry_timeout", retry_timeout, may_be_zero=True),
-            held_batches=batches_ahead(self._builder, workers) if self._builder else 0,
             cache_bytes=size("cache_size", cache_size, minimum=0),
             on_error=skips,
             **programs.feed_settings(),
@@ -216,9 +209,7 @@ class Loader:
 
     def _reader_of(self, feed: Feed, rank: int) -> BatchReader:
         connection = Connection(feed)
-        if self._builder:
-            return BatchReader(connection, self._make_pipeline(connection, self._builder, rank))
-        return BatchReader(connection, RawBatches(connection, copies=self._copies))
+        return BatchReader(connection, self._stages.batches_of(connection, rank))
 
     def _current_ranks(self) -> tuple[int, int]:
         """Frameworks often start the process group after the program has made its loaders."""
@@ -302,8 +293,8 @@ class Loader:
     def state_dict(self, gather: bool = False) -> dict[str, Any]:
         """The position after the batches handed over, as a JSON-ready dict. Any rank's fits all.
 
-        In order 1 with epoch_size on several machines, it knows only this machine's lanes, and the
-        others have to be read again unless there is an index. `gather` collects them through
+        With tokens it knows only this rank's lanes, and in order 1 with epoch_size only this
+        machine's. The others have to be read again. `gather` collects them through
         torch.distributed; every process must then make this call, at the same step.
         """
         feed = self._reader.discovered_feed()
@@ -454,57 +445,3 @@ class _Batches(Iterator[Any]):
             self._loader._tracker.latest_is_untrained = False
             raise StopIteration
         return self._loader._next(self)
-
-
-def _check_decoded_names(decode: Mapping[str, Any], datasets: Any) -> None:
-    """Only datasets with `fields` say beforehand what their samples have."""
-    selections = [names for _, _, names, *_ in datasets]
-    known = dict.fromkeys(name for names in selections for name in names)
-    for name in decode:
-        if all(selections) and name not in known:
-            given = ", ".join(map(repr, known))
-            raise Error(f"decode names the field {name!r}, but fields gives only {given}")
-
-
-def _destination_for(pin_memory: bool, device: Any) -> Destination | None:
-    if device is not None:
-        torch = require_module("torch", "device")
-        return Destination(torch, check_device(torch, device))
-    return Destination(require_module("torch", "pin_memory")) if pin_memory else None
-
-
-def _builder_for(
-    seed: int,
-    decode: Any,
-    allow_pickle: Any,
-    image: Any,
-    transform: Any,
-    collate_fn: Any,
-    skip_errors: bool,
-    has_device: bool,
-) -> BatchBuilder | None:
-    """Returns None if no Python code has to run on the samples."""
-    if not isinstance(decode, Mapping):
-        choice("decode", decode, (None, False, True, *pillow.SPECS))
-    decodes = isinstance(decode, Mapping) or bool(decode)
-    allow_pickle = check_bool("allow_pickle", allow_pickle)
-    transform, collate_fn = function("transform", transform), function("collate_fn", collate_fn)
-    views = [] if image is None else list(image) if isinstance(image, list | tuple) else [image]
-    if not all(isinstance(view, Image) for view in views):
-        raise Error(f"image must be a shardfeed.Image, a list of them or None, not {image!r}")
-    has_functions = transform is not None or collate_fn is not None
-    if not (decodes or views or has_functions or has_device):
-        return None
-    # As uint8, a quarter of the bytes cross the bus. The user's functions must get the floats.
-    normalises_later = has_device and not has_functions
-    decoders = None
-    if decodes:
-        decoders = Decoders(decode, allow_pickle=allow_pickle, keeps_lists_whole=collate_fn is None)
-    return BatchBuilder(
-        seed=seed,
-        decoders=decoders,
-        images=ImageStage(views, seed, normalises_later=normalises_later) if views else None,
-        transform=transform,
-        collate_fn=collate_fn,
-        skip_errors=skip_errors,
-    )

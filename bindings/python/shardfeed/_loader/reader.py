@@ -4,16 +4,15 @@ import threading
 from typing import Any
 
 from shardfeed._feed.connection import TRAINING, WAITING_FOR_WORK, Connection, ResumePoint, Step
-from shardfeed._loader.raw_batches import RawBatches
+from shardfeed._loader.stages import Batches
 from shardfeed._native import Error, Feed
-from shardfeed._pipeline.pipeline import Pipeline
 
 
 class BatchReader:
     """Owns the connection, and the pipeline that makes batches from its samples. `with reader`
     takes the lock, and raises if another thread has it. Any thread may call stats() and close()."""
 
-    def __init__(self, connection: Connection, pipeline: Pipeline | RawBatches) -> None:
+    def __init__(self, connection: Connection, pipeline: Batches) -> None:
         self.connection, self._pipeline = connection, pipeline
         self._in_use = threading.Lock()
         self._epoch_samples: int | None = None

@@ -4,7 +4,7 @@ in a worker or in the trainer, and its result depends on nothing but the task.""
 import contextlib
 import copy
 import traceback
-from collections.abc import Callable, Generator, Iterator, MutableMapping
+from collections.abc import Callable, Generator, Iterator, MutableMapping, Sequence
 from typing import Any
 
 from shardfeed._codecs.decoders import Decoders
@@ -15,7 +15,7 @@ from shardfeed._native import Error
 from shardfeed._pipeline.collate import Collator, WholeList
 from shardfeed._pipeline.drops import ADVICE
 from shardfeed._pipeline.generators import Generators
-from shardfeed._pipeline.tasks import Neighbor, Outcome, Samples
+from shardfeed._pipeline.tasks import Neighbor, Outcome, Samples, Task
 
 Transform = Callable[[dict[str, Any]], Any]
 CollateFn = Callable[[list[Any]], Any]
@@ -39,20 +39,26 @@ class BatchBuilder:
         *,
         seed: int,
         decoders: Decoders | None,
-        images: ImageStage | None,
+        images: Sequence[ImageStage],
         transform: Transform | None,
         collate_fn: CollateFn | None,
         skip_errors: bool,
+        collates: bool = True,
     ) -> None:
+        """`images` has no stage, one, or one for each bucket."""
         self._decoders = decoders
-        self.images = images
+        self._stages = images
+        self.images = images[0] if images else None  # all have the same fields and names
         self._transform = transform
         self._collate_fn = collate_fn
         self._skip_errors = skip_errors
         functions = [function for function in (transform, collate_fn) if function is not None]
         self._generators = Generators(seed, functions) if functions else None
-        self.runs_in_threads = images is not None and self._generators is None
-        self.collator = Collator() if collate_fn is None else None
+        self.runs_in_threads = bool(images) and self._generators is None
+        self.collator = Collator() if collates and collate_fn is None else None
+
+    def images_of(self, task: Task) -> ImageStage:
+        return self._stages[task.bucket if len(self._stages) > 1 else 0]
 
     def feed_settings(self) -> dict[str, Any]:
         """Has the extension mark what decoding and collation have to find in a row."""
@@ -83,6 +89,12 @@ class BatchBuilder:
                     values, positions, samples, first_reason
                 )
             outcome.batch = self._collate(values, samples, positions[0], has_rows)
+            if (
+                samples.task.bucket >= 0
+                and self.collator
+                and isinstance(outcome.batch, MutableMapping)
+            ):
+                outcome.batch["__bucket__"] = samples.task.bucket
         except Error as error:
             outcome = Outcome(failure=str(error), cause=error.__cause__)
         yield outcome
@@ -142,6 +154,8 @@ class BatchBuilder:
         if sample.damage:
             return None, sample.damage
         value: Any = {"__key__": sample.key, "__pad__": sample.pad}
+        if samples.task.bucket >= 0:
+            value["__bucket__"] = samples.task.bucket
         decoding = None
         try:
             if self.images:
@@ -169,8 +183,7 @@ class BatchBuilder:
 
     def _views(self, sample: Sample, samples: Samples, row: int | None) -> dict[str, Any]:
         """Returns each view's pixels, or just the row if the batch's tensors have them already."""
-        stage = self.images
-        assert stage
+        stage = self.images_of(samples.task)
         for field, file in zip(stage.fields, sample.images, strict=True):
             if file is None:
                 others = [

@@ -51,8 +51,8 @@ class ImageThreads:
         self, connection: Connection, builder: BatchBuilder, count: int, delivery: Delivery | None
     ) -> None:
         assert builder.images
-        self._connection, self._builder, self._images = connection, builder, builder.images
-        self._decoder = self._images.new_decoder(count)
+        self._connection, self._builder = connection, builder
+        self._decoder = builder.images.new_decoder(count)
         self._pins = bool(delivery and delivery.prepare_thread)
         self._owner = os.getpid()
         self._is_stopped = False
@@ -69,7 +69,8 @@ class ImageThreads:
         else:
             samples = _ThreadSamples(self._connection, job.task, job.arena_fd)
             # The image job is made here, so that cancel() stops it even before its thread runs.
-            decoding = self._images.new_job(self._decoder, job.task.count, job.task.epoch)
+            stage = self._builder.images_of(job.task)
+            decoding = stage.new_job(self._decoder, job.task.count, job.task.epoch)
             outcomes = self._make(samples, decoding)
             job.paused = samples, outcomes
         if self._threads:
@@ -87,7 +88,7 @@ class ImageThreads:
 
     def _decode(self, samples: _ThreadSamples, decoding: ImageJob) -> DecodedImages:
         assert samples.arena
-        task, stage = samples.task, self._images
+        task, stage = samples.task, self._builder.images_of(samples.task)
         with contextlib.closing(decoding):
             pixels, addresses = stage.for_batch(task.count, pinned=self._pins)
             decoding.start_samples(samples.arena, task.descriptors, pixels, addresses)

@@ -248,10 +248,17 @@ class Pipeline:
             return
         job = None
         if borrowed:
-            ticket, count, global_count, arena_fd = borrowed
+            ticket, count, global_count, arena_fd, bucket = borrowed
             descriptors = feed.descriptors(ticket, _LATER_STEPS if self._drops.dropped else 0)
             task = Task(
-                ticket, self._rank, point.epoch, point.position, global_count, count, *descriptors
+                ticket,
+                self._rank,
+                point.epoch,
+                point.position,
+                global_count,
+                count,
+                *descriptors,
+                bucket,
             )
             job = Job(task, arena_fd)
             self._runner.submit(job)

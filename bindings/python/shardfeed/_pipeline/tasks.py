@@ -26,6 +26,7 @@ class Task:
     count: int
     descriptors: bytes  # its own, and those of the rank's next `later_steps` batches
     later_steps: int
+    bucket: int = -1  # of all its samples, if there are buckets
     copied: Neighbor | None = None  # one further neighbor, which is not borrowed
     copies: tuple[Sample, ...] = ()  # its samples; empty if the epoch has no such step
 

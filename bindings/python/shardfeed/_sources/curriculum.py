@@ -9,7 +9,7 @@ from typing import Any
 
 from shardfeed._base.arguments import c_array, check_int
 from shardfeed._native import Error, check_settings
-from shardfeed._sources.dataset import Dataset, Urls
+from shardfeed._sources.dataset import Adapt, Dataset, Urls
 from shardfeed._sources.mix import steps_of
 
 Schedule = Mapping[int, float]
@@ -57,8 +57,8 @@ class Curriculum:
         count = len(memoryview(self._difficulty).cast("d"))
         return f"Curriculum({self._dataset!r}, <{count} difficulties>, {{{', '.join(shown)}}})"
 
-    def _feed_settings(self) -> dict[str, Any]:
-        return self._dataset._feed_settings() | {
+    def _feed_settings(self, adapt: Adapt | None = None) -> dict[str, Any]:
+        return self._dataset._feed_settings(adapt) | {
             "difficulty": self._difficulty,
             "curriculum": self._steps,
         }

@@ -4,13 +4,14 @@ import copy
 import operator
 import os
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any, Literal
 
 from shardfeed._base import programs
 from shardfeed._base.arguments import c_array, c_string, check_int, choice
 from shardfeed._feed.connection import Connection, ResumePoint
 from shardfeed._native import SHUFFLE_LOOKUP, Error, Feed, check_field, names_tar, redact
+from shardfeed._sources.buckets import Buckets
 from shardfeed._sources.filters import Filters, filters_text
 
 Url = str | os.PathLike[str]
@@ -31,8 +32,8 @@ class Dataset:
         fields: Selects and renames fields, as in {"image": "jpg;png"}, where the first alternative
             that a sample has counts. A list only selects. By default a sample has all its fields.
             "__id__", "__url__", "__source__" and "__epoch__" say where a sample comes from.
-        on_missing_field: What to do with a sample that lacks a selected field. "skip" leaves it
-            out of the order.
+        on_missing_field: What to do with a sample that lacks a selected field, or the value for
+            its bucket. "skip" leaves it out of the order.
         headers: Sent with each request to the shards' own hosts, and to no other.
         format: "tar", "parquet" or "jsonl". By default the shards' names and contents tell.
         config: Of a Hub repository or a local copy of one, as in `datasets`.
@@ -69,8 +70,7 @@ class Dataset:
             for alternatives in self._fields.values():
                 check_field(alternatives)
         self._skips = bool(choice("on_missing_field", on_missing_field, ("raise", "skip")))
-        if self._skips and not self._fields:
-            raise Error('on_missing_field="skip" needs fields, to know what a sample must have')
+        self._buckets: str | None = None  # a loader sets this on a copy
         self._index = None if index is None else c_string("index", index)
         self._ids: bytes | None = None
         self._stored_samples: int | None = None
@@ -180,13 +180,38 @@ class Dataset:
             self._config,
             self._split,
             None if whole_dataset else self._filters,
+            self._buckets,
         )
 
-    def _feed_settings(self) -> dict[str, Any]:
-        return {"datasets": (self._feed_dataset(),)}
+    def _feed_settings(self, adapt: "Adapt | None" = None) -> dict[str, Any]:
+        return {"datasets": ((adapt(self) if adapt else self)._feed_dataset(),)}
+
+    def _checked(self) -> "Dataset":
+        """Tokens and buckets name a field themselves, so only a loader can tell this."""
+        if self._skips and not self._fields:
+            raise Error('on_missing_field="skip" needs fields, to know what a sample must have')
+        return self
+
+    def _with_buckets(self, buckets: Buckets) -> "Dataset":
+        own = copy.copy(self)
+        stored_name = os.fsdecode(self._fields.get(buckets._field, buckets._field))
+        own._buckets = buckets._rule(stored_name, skips=self._skips)
+        return own
+
+    def _with_first_field(self, name: str) -> "Dataset":
+        """If no fields were selected, that one is the only one."""
+        if self._fields and name not in self._fields:
+            given = ", ".join(map(repr, self._fields))
+            raise Error(f"the tokens' field is {name!r}, but fields gives only {given}")
+        own = copy.copy(self)
+        own._fields = _selection(name) | self._fields
+        return own
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_lookup": None}
+
+
+Adapt = Callable[[Dataset], Dataset]
 
 
 class _Lookup:

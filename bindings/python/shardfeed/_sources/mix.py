@@ -6,7 +6,7 @@ from typing import Any
 from shardfeed._base.arguments import c_array, check_int
 from shardfeed._feed.connection import log
 from shardfeed._native import Error, Feed, check_settings
-from shardfeed._sources.dataset import Dataset, Urls
+from shardfeed._sources.dataset import Adapt, Dataset, Urls
 
 Weights = Sequence[float] | Mapping[int, Sequence[float]]
 
@@ -25,8 +25,8 @@ class Mix:
 
     Args:
         datasets: Each a Dataset, a subset, or the URLs for a Dataset.
-        weights: Each dataset's share of the samples; only the ratios count. Or a schedule of them,
-            {samples since the start: weights}, which starts at 0.
+        weights: Each dataset's share of the samples, or with tokens= of the tokens; only the
+            ratios count. Or a schedule of them, {samples since the start: weights}, from 0.
         shard_weights: In place of weights, as in open_clip: each counts once for each shard of its
             dataset.
     """
@@ -59,9 +59,9 @@ class Mix:
         name = "shard_weights" if self._per_shard else "weights"
         return f"Mix({self._datasets!r}, {name}={steps[0] if len(steps) == 1 else steps!r})"
 
-    def _feed_settings(self) -> dict[str, Any]:
+    def _feed_settings(self, adapt: Adapt | None = None) -> dict[str, Any]:
         return {
-            "datasets": tuple(dataset._feed_dataset() for dataset in self._datasets),
+            "datasets": tuple(each._feed_settings(adapt)["datasets"][0] for each in self._datasets),
             "mix_steps": self._steps,
             "weighting": self._per_shard,
         }

@@ -27,6 +27,7 @@ struct sf_parquet_decoder {
     uint64_t skipped_rows; /* by that leaf, before the first row */
     uint32_t row_values;   /* of the leaves before it */
     bool is_kept;
+    uint8_t bucket;
     sf_leaf_reader leaves[];
 };
 
@@ -123,7 +124,9 @@ static int test_row(sf_parquet_decoder *self, sf_failure *failure)
             sf_assemble_row(plan->schema, self->leaves, SF_ASSEMBLE_FILTERED, &writer, failure);
         if (rc == 0 && writer.bytes <= writer.capacity) {
             self->row_work += writer.bytes;
-            return sf_filter_test(plan->filter, (const sf_packed_value *)buffer->data, failure);
+            rc = sf_filter_sort(plan->filter, (const sf_packed_value *)buffer->data, &self->bucket,
+                                failure);
+            return rc == SF_CAUSE_DATA ? fail_in_row(self, rc, failure) : rc;
         }
         if (rc == 0)
             rc = sf_page_buffer_reserve(&self->context.memory, buffer, writer.bytes, 0, failure);
@@ -162,7 +165,7 @@ static int finish_row(sf_parquet_decoder *self, sf_record_buffer *output, sf_dec
     need->record_bytes = 0;
     rc = plan->only_filter_columns ? 0 : write_record(self, output, &need->record_bytes, failure);
     if (rc == 0 && plan->keep_row &&
-        !plan->keep_row(plan->owner, current_row(self), need->record_bytes))
+        !plan->keep_row(plan->owner, current_row(self), need->record_bytes, self->bucket))
         return sf_fail_memory(failure);
     return rc;
 }

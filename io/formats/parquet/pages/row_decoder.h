@@ -24,7 +24,7 @@ typedef struct {
     bool (*wants_row)(void *owner, uint64_t row);
     /** If set, this is told of each row that is kept, once its record is in the output. It returns
      * false if memory is short. record_bytes is 0 with only_filter_columns. */
-    bool (*keep_row)(void *owner, uint64_t row, uint64_t record_bytes);
+    bool (*keep_row)(void *owner, uint64_t row, uint64_t record_bytes, uint8_t bucket);
     void *owner;
     sf_page_allocator allocator;
 } sf_parquet_decoding;

@@ -1,0 +1,1 @@
+"""Packed sequences of tokens."""

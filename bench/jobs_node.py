@@ -47,9 +47,9 @@ def control_thread(harness: Harness) -> Iterator[Row]:
             own, whole = (s / report["bytes_fetched"] * 1e9 for s in report["server_cpu_seconds"])
             job = f"CPU of the control thread over {name}, {size_of(shards)}"
             yield job, f"{own:.3f} s/GB", f"the server: {whole:.2f} s/GB", f"{own / whole:.0%}"
-    job = "the server's peak memory at default settings"
-    limit = f"`memory`: {report['memory_limit_bytes'] / MIB:,.0f} MiB"
-    yield job, f"{report['server_peak_bytes'] / MIB:,.0f} MiB", limit, ""
+            limit = f"`memory`: {report['memory_limit_bytes'] / MIB:,.0f} MiB"
+            peak = f"{report['server_peak_bytes'] / MIB:,.0f} MiB"
+            yield f"the server's peak memory at default settings, {name}", peak, limit, ""
 
 
 def lent_rate(harness: Harness, shards: Shards) -> float:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from bench import (
     fidelity,
+    jobs_buckets,
     jobs_fairness,
     jobs_formats,
     jobs_images,
@@ -17,6 +18,7 @@ from bench import (
     jobs_starting,
     jobs_stores,
     jobs_streaming,
+    jobs_tokens,
     jobs_traffic,
     jobs_training,
     peers,
@@ -46,6 +48,9 @@ COUNTING_JOBS = {
     "format-columns": jobs_formats.columns,
     "format-nodes": jobs_formats.nodes,
     "format-start": jobs_formats.start,
+    "tokenised": jobs_tokens.tokenised,
+    "token-shares": jobs_tokens.fairness,
+    "padding": jobs_buckets.padding,
 }
 JOBS = {
     **COUNTING_JOBS,
@@ -74,6 +79,10 @@ JOBS = {
     "filters": jobs_images.filters,
     "views": jobs_images.views,
     "png": jobs_images.png,
+    "tokens": jobs_tokens.rates,
+    "token-peers": jobs_tokens.peers,
+    "token-start": jobs_tokens.start,
+    "buckets": jobs_buckets.costs,
     "throttling": jobs_sources.throttling,
     "soak": soak.measure,
     "scale": scale.measure,

@@ -80,7 +80,7 @@ def test_an_image_takes_its_buckets_size(tmp_path):
     shapes = [(48, 120), (64, 64), (120, 48)] * 4
     files = [encoded(picture(*shape, seed=i, grain=0), "PNG") for i, shape in enumerate(shapes)]
     source = tar(tmp_path, *((f"{i}.png", data) for i, data in enumerate(files)))
-    image = Image("png", crop="center", flip=False, dtype="uint8")
+    image = Image("png", crop="center")
     batches = all_of(source, 2, buckets=Buckets.aspect("png", SIZES), image=image)
     assert len(batches) == 6
     for batch in batches:

@@ -26,7 +26,10 @@ def _tar(rows):
     return tar_bytes(
         member
         for row in rows
-        for member in [(f"{row['n']}.bin", row["bin"].encode()), (f"{row['n']}.json", _lines([row]))]
+        for member in [
+            (f"{row['n']}.bin", row["bin"].encode()),
+            (f"{row['n']}.json", _lines([row])),
+        ]
     )
 
 
@@ -34,7 +37,9 @@ WRITERS = {
     "tar": lambda path, rows: path.write_bytes(_tar(rows)),
     "tar.gz": lambda path, rows: path.write_bytes(gzip.compress(_tar(rows), 1, mtime=0)),
     "jsonl": lambda path, rows: path.write_bytes(_lines(rows)),
-    "parquet": lambda path, rows: pq.write_table(pa.Table.from_pylist(rows), path, row_group_size=20),
+    "parquet": lambda path, rows: pq.write_table(
+        pa.Table.from_pylist(rows), path, row_group_size=20
+    ),
 }
 
 
@@ -44,9 +49,12 @@ class Clips:
     def __init__(self, folder, form="tar", counts=(300, 11, 190), size=300):
         rng = random.Random(0)
         folder.mkdir(exist_ok=True)
-        self.seconds = [rng.choice([2, rng.uniform(0, 10), rng.uniform(0, 10)]) for _ in range(sum(counts))]
+        self.seconds = [
+            rng.choice([2, rng.uniform(0, 10), rng.uniform(0, 10)]) for _ in range(sum(counts))
+        ]
         rows = (
-            {"n": n, "seconds": s, "bin": rng.randbytes(size).hex()} for n, s in enumerate(self.seconds)
+            {"n": n, "seconds": s, "bin": rng.randbytes(size).hex()}
+            for n, s in enumerate(self.seconds)
         )
         self.paths = [folder / f"{i}.{form}" for i in range(len(counts))]
         for path, count in zip(self.paths, counts, strict=True):
@@ -63,10 +71,12 @@ def numbers(batch):
 
 
 def global_batches(source, size, world_size=1, *, state=None, steps=None, **settings):
-    """Returns two epochs as (bucket, numbers without pads), and the last rank's state after them."""
+    """Returns two epochs as (bucket, numbers without pads), and the last rank's final state."""
     ranks = []
     for rank in range(world_size):
-        with Loader(source, size // world_size, rank=rank, world_size=world_size, **settings) as one:
+        with Loader(
+            source, size // world_size, rank=rank, world_size=world_size, **settings
+        ) as one:
             if state:
                 one.load_state_dict(state)
             batches = (batch for _ in range(2 - one.epoch) for batch in one)
@@ -189,8 +199,8 @@ def test_a_state_of_other_buckets_is_refused(tmp_path):
 def test_the_command_takes_the_same_rule(tmp_path):
     clips = Clips(tmp_path)
     rule = json.dumps({"by": "json.seconds", "edges": EDGES})
-    result = processes.run("keys", f"{tmp_path}/{{0..2}}.tar", "--batch-size=8", f"--buckets={rule}")
-    assert result.stdout.split() == flat(keys_of(Loader(clips.paths, 8, buckets=clips.buckets)))
+    result = processes.run("ls", f"{tmp_path}/{{0..2}}.tar", "--batch-size=8", f"--buckets={rule}")
+    assert result.decode().split() == flat(keys_of(Loader(clips.paths, 8, buckets=clips.buckets)))
 
 
 @pytest.mark.parametrize(

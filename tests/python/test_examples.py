@@ -2,16 +2,21 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import torch
 
 from examples.frameworks import toy
 from examples.galaxies import look_alike
 from shardfeed import Loader
-from tests.support.processes import ROOT, TORCHRUN
+from tests.support.pictures import encoded, picture
+from tests.support.processes import ROOT
+from tests.support.shards import tar_bytes
 from tests.support.stand_ins import Hub, tree_of
 
 pytestmark = [pytest.mark.release_only, pytest.mark.timeout(300)]
@@ -19,6 +24,29 @@ pytestmark = [pytest.mark.release_only, pytest.mark.timeout(300)]
 STEPS = 39
 # Each example has a checkpoint in the second epoch, at most four steps before this.
 KILLED_AFTER = 22
+# What this machine needs to download GPT-2's tokenizer. Each test starts without these.
+FOR_DOWNLOADS = {
+    name: value
+    for name, value in os.environ.items()
+    if name.startswith(("HF_HUB_", "HF_ENDPOINT")) or name.lower().endswith("_proxy")
+}
+
+
+def run_forked(jobs, *modules, killed=(), **variables):
+    """Returns each job's lines. The arguments are those of tests/support/forked_ranks.py."""
+    variables |= {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+    program = [sys.executable, "-m", "tests.support.forked_ranks"]
+    command = [*program, json.dumps(jobs, default=str), *modules]
+    output = subprocess.check_output(command, cwd=ROOT, env=os.environ | variables, text=True)
+    parts = re.split(r"<(done|failed)>\n", output)
+    assert parts[1::2] == ["failed" if i in killed else "done" for i in range(len(jobs))]
+    return [part.splitlines() for part in parts[:-1:2]]
+
+
+def assert_same_weights(*folders):
+    first, *others = (torch.load(folder / "weights.pt") for folder in folders)
+    for other in others:
+        torch.testing.assert_close(other, first, rtol=0, atol=1e-4)
 
 
 @pytest.fixture(scope="module")
@@ -42,55 +70,38 @@ def check_weights(data, tmp_path):
     )
 
 
-@pytest.fixture
-def run(data, tmp_path):
-    def run(example, ranks=None, *, most_batches=STEPS, killed=False):
-        launcher = f"{TORCHRUN} {ranks}"
-        script = ROOT / "examples/frameworks" / example
-        variables = {
-            "PYTHONPATH": str(ROOT / "tests/support/doomed"),
-            "MOST_BATCHES": str(most_batches),
-            "MASTER_ADDR": "127.0.0.1",
-            "GLOO_SOCKET_IFNAME": "lo",
-            "HF_HUB_OFFLINE": "1",
-            "OMP_NUM_THREADS": "1",
-        }
-        result = subprocess.run(
-            [sys.executable, *(launcher.split() if ranks else []), script, data, tmp_path],
-            env=os.environ | variables,
-            cwd=tmp_path,
-            capture_output=True,
-            text=True,
-        )
-        assert (result.returncode != 0) == killed, result.stderr
-        return result.stdout
-
-    return run
-
-
-@pytest.mark.parametrize("ranks", [1, 4])
-def test_ddp_ends_with_the_same_weights_on_any_ranks(run, check_weights, ranks):
-    run("with_ddp.py", ranks)
-    check_weights()
+def test_ddp_ends_with_the_same_weights_on_any_ranks_and_after_a_kill(
+    data, tmp_path, check_weights
+):
+    jobs = [(1, STEPS, "one"), (2, KILLED_AFTER, "killed"), (4, STEPS - KILLED_AFTER + 4, "killed")]
+    script = "examples/frameworks/with_ddp.py"
+    run_forked(
+        [[ranks, most, script, data, tmp_path / run] for ranks, most, run in jobs], killed=[1]
+    )
+    check_weights("one/weights.pt")
+    check_weights("killed/weights.pt")
 
 
 @pytest.mark.parametrize(
-    ("example", "ranks_before", "ranks_after"),
+    ("example", "ranks_before", "ranks_after", "module"),
     [
-        ("with_ddp.py", 2, 4),
-        ("with_accelerate.py", 2, 1),
-        ("with_trainer.py", 2, 1),
-        ("with_lightning.py", None, None),
+        ("with_accelerate.py", 2, 1, "accelerate"),
+        ("with_trainer.py", 2, 1, "transformers.trainer"),
+        ("with_lightning.py", 2, 2, "lightning"),
     ],
 )
-def test_a_killed_run_resumes_exactly(run, check_weights, example, ranks_before, ranks_after):
-    run(example, ranks_before, most_batches=KILLED_AFTER, killed=True)
-    run(example, ranks_after, most_batches=STEPS - KILLED_AFTER + 4)  # too few to start over
+def test_a_killed_run_resumes_exactly(
+    data, tmp_path, check_weights, example, ranks_before, ranks_after, module
+):
+    command = [f"examples/frameworks/{example}", data, tmp_path]
+    left = STEPS - KILLED_AFTER + 4  # too few to start over
+    jobs = [[ranks_before, KILLED_AFTER, *command], [ranks_after, left, *command]]
+    run_forked(jobs, module, killed=[0], HF_HUB_OFFLINE="1")
     check_weights()
 
 
-def test_peers_at_different_speeds_beside_validation_on_rank_0(run, check_weights):
-    lines = run("with_peers.py", 4, most_batches=STEPS + 3 * 4).splitlines()
+def test_peers_at_different_speeds_beside_validation_on_rank_0(data, tmp_path, check_weights):
+    (lines,) = run_forked([[4, STEPS + 3 * 4, "examples/frameworks/with_peers.py", data, tmp_path]])
     assert [line.split()[4] for line in lines if line.startswith("epoch")] == ["203"] * 3
     check_weights("weights-0.pt")
     check_weights("weights-1.pt")
@@ -103,14 +114,11 @@ def test_galaxies_from_the_hub_on_one_rank_and_on_four(tmp_path, stand_in):
 
     script = ["examples/galaxies/train.py", "hf://datasets/me/set@v2.0"]
     jobs = [
-        [ranks, *script, str(tmp_path / run), f"--steps={steps}"]  # an epoch has 40 steps
+        [ranks, None, *script, str(tmp_path / run), f"--steps={steps}"]  # an epoch has 40 steps
         for run, ranks, steps in [("alone", 1, 50), ("resumed", 1, 3), ("resumed", 4, 50)]
     ]
-    variables = {"HF_ENDPOINT": hub.url, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
-    command = [sys.executable, "-m", "tests.support.forked_ranks", json.dumps(jobs)]
-    output = subprocess.check_output(command, cwd=ROOT, env=os.environ | variables, text=True)
     alone, before, after = (
-        [line.split(": loss ") for line in job.splitlines()] for job in output.strip().split("\n\n")
+        [line.split(": loss ") for line in job] for job in run_forked(jobs, HF_ENDPOINT=hub.url)
     )
     resumed = before[:-1] + after
     texts, losses = zip(*alone, strict=True)
@@ -118,3 +126,32 @@ def test_galaxies_from_the_hub_on_one_rank_and_on_four(tmp_path, stand_in):
     assert [text for text, _ in resumed] == list(texts)
     assert [float(loss) for _, loss in resumed] == pytest.approx(list(map(float, losses)), rel=0.01)
     assert float(losses[-1]) < float(losses[0]) / 10
+
+
+def test_a_tiny_gpt_on_any_ranks_and_after_a_kill(tmp_path):
+    for name in ("order", "resume", "python"):
+        paragraphs = (ROOT / f"docs/{name}.md").read_text().split("\n\n")
+        pq.write_table(
+            pa.table({"text": paragraphs}), tmp_path / f"{name}.parquet", row_group_size=4
+        )
+    runs = [(1, None, "one"), (4, None, "four"), (4, 7, "killed"), (2, 5, "killed")]
+    script = ["examples/shapes/tiny_gpt.py", tmp_path / "*.parquet"]
+    jobs = [[ranks, most, *script, tmp_path / run, "10"] for ranks, most, run in runs]
+    modules = [
+        "transformers.models.gpt2.modeling_gpt2",
+        "transformers.models.auto.tokenization_auto",
+    ]
+    alone, *_ = run_forked(jobs, *modules, killed=[2], **FOR_DOWNLOADS)
+    assert float(alone[-1].split()[1]) < 9.8  # it starts at ln(50257), which is 10.8
+    assert_same_weights(*(tmp_path / run for run in ("one", "four", "killed")))
+
+
+def test_aspect_buckets_under_ddp(tmp_path):
+    shapes = [(40, 90)] * 9 + [(60, 64)] * 20 + [(100, 45)] * 3
+    files = ((f"{i}.jpg", encoded(picture(*shape, seed=i))) for i, shape in enumerate(shapes))
+    (tmp_path / "a.tar").write_bytes(tar_bytes(files))
+    script = ["examples/shapes/aspect_buckets.py", tmp_path / "a.tar"]
+    alone, four = run_forked([[ranks, None, *script, tmp_path / str(ranks)] for ranks in (1, 4)])
+    expected = ["bucket 0: (48, 24)"] * 2 + ["bucket 1: (32, 32)"] * 3 + ["bucket 2: (24, 48)"]
+    assert alone == four and sorted(alone) == expected
+    assert_same_weights(tmp_path / "1", tmp_path / "4")

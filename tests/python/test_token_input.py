@@ -34,7 +34,9 @@ def ids(source, tokens, **settings):
 
 
 def words(vocabulary="abc"):
-    model = tokenizers.models.WordLevel({"?": 0, **{w: i + 1 for i, w in enumerate(vocabulary)}}, "?")
+    model = tokenizers.models.WordLevel(
+        {"?": 0, **{w: i + 1 for i, w in enumerate(vocabulary)}}, "?"
+    )
     tokenizer = tokenizers.Tokenizer(model)
     tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
     return tokenizer
@@ -75,7 +77,9 @@ def test_a_transformers_model_sees_each_document_by_itself(tmp_path):
     packed = model(**first(lines(tmp_path, *documents), Tokens("x", 8), device="cpu"))
     alone = [model(each, labels=each) for each in (torch.tensor([d]) for d in documents)]
     torch.testing.assert_close(packed.logits, torch.cat([each.logits for each in alone], 1))
-    torch.testing.assert_close(packed.loss, (2 * alone[0].loss + alone[1].loss + 2 * alone[2].loss) / 5)
+    torch.testing.assert_close(
+        packed.loss, (2 * alone[0].loss + alone[1].loss + 2 * alone[2].loss) / 5
+    )
 
 
 @pytest.mark.parametrize("kind", ["u1", "<u2", ">u2", "<i4", "<u4", "<i8", ">i8"])

@@ -113,7 +113,9 @@ def test_a_rank_tokenises_its_share_and_a_gathered_state_spares_the_rest(tmp_pat
 
 def test_whole_documents_fill_97_percent(tmp_path):
     documents = Documents(tmp_path, [500] * 4, lengths=(0, 127))
-    rows = flat(global_batches(documents.dataset, 8, **settings_for(documents, 512, split=False))[0])
+    rows = flat(
+        global_batches(documents.dataset, 8, **settings_for(documents, 512, split=False))[0]
+    )
     runs = [run for row in rows for run in runs_of(row) if run[0] != EOS]
     assert all(run == [*documents.ids[run[0] // SPAN], EOS] for run in runs)
     assert sum(map(len, runs)) >= 0.97 * 512 * len(rows)
@@ -169,9 +171,8 @@ def test_a_subset_and_filters_choose_the_documents(tmp_path):
 def test_a_state_of_other_tokens_is_refused(documents, other):
     settings = settings_for(documents)
     _, (state,) = global_batches(documents.dataset, 4, steps=1, **settings)
-    with Loader(documents.dataset, 4, **{**settings, "tokens": other}) as loader:
-        with pytest.raises(Error, match="token"):
-            loader.load_state_dict(state)
+    with pytest.raises(Error, match="token"):
+        Loader(documents.dataset, 4, **{**settings, "tokens": other}).load_state_dict(state)
 
 
 @pytest.mark.kills_server

@@ -119,9 +119,10 @@ int sf_measure_value(const sf_bucket_rule *rule, const sf_packed_value *value, s
             *out = (sf_measurement){SF_MEASURED_NUMBER, (double)scalar.number};
         return 0;
     }
-    /* The Hub's struct for a media file stays a struct only if it has no bytes. */
+    /* For filters, the Hub's struct for a media file stays a struct. */
     const sf_packed_value *bytes = sf_packed_member(value, "bytes", strlen("bytes"));
-    if (bytes && bytes->kind == SF_VALUE_NULL)
+    value = bytes ? bytes : value;
+    if (value->kind == SF_VALUE_NULL)
         return 0;
     if (!sf_packed_is_bytes(value))
         return refuse_type(rule, value, "bytes or text", failure);

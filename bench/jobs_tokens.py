@@ -17,8 +17,8 @@ from bench.harness import Harness, Row, bring_into_page_cache
 from bench.row_corpus import DOCUMENTS, Files, Layout, by_pyarrow, documents
 from bench.token_readers import BATCH_SIZE, CORES, LENGTH, loader_of, tokenizer
 
-TEXT_TOKENS, STORED_TOKENS = 10_000_000, 1_000_000_000
-RANKS, SEEDS = 8, 4
+TEXT_TOKENS, STORED_TOKENS = 30_000_000, 1_000_000_000
+RANKS, SEEDS = 8, 8
 
 
 def id_lists(rows: int, number: int, mean: int = 1000, first_id: int = 0) -> pyarrow.Table:
@@ -62,9 +62,9 @@ def rates(harness: Harness) -> Iterator[Row]:
 
 def peers(harness: Harness) -> Iterator[Row]:
     files = FEW_DOCUMENTS.build(harness.options.folder, 0)
-    ours = rate_of(harness, "text", files, TEXT_TOKENS)
+    ours = rate_of(harness, "text", files, TEXT_TOKENS // 3)
     for name, reader in [("`datasets` with a packer", "with_datasets"), ("Zephon", "with_zephon")]:
-        rate = rate_of(harness, reader, files, TEXT_TOKENS)
+        rate = rate_of(harness, reader, files, TEXT_TOKENS // 3)
         yield (
             "raw text to sequences",
             f"{ours:.2f} M tokens/s",
@@ -145,6 +145,12 @@ def fairness(harness: Harness) -> Iterator[Row]:
             with loader_of(paths, tokens, seed=seed) as loader:
                 steps = itertools.islice(loader, 600)  # about a pass
                 shares.append([(b["input_ids"] >= 100_000).float().mean().item() for b in steps])
-        worst = np.abs(np.reshape(shares, (SEEDS, 10, -1)).mean(2) - share).max()
-        job = f"long documents' tokens in the worst tenth of {SEEDS} seeds: {label}"
-        yield job, f"{100 * worst:.1f} points off", f"their share: {share:.1%}", ""
+        tenths = 100 * (np.reshape(shares, (SEEDS, 10, -1)).mean(2) - share)
+        job = f"the long documents' share of the worst tenth of the tokens: {label}"
+        single = f"of a single seed: {np.abs(tenths).max():.1f} points"
+        yield (
+            job,
+            f"{np.abs(tenths.mean(0)).max():.1f} points off",
+            f"their share: {share:.1%}",
+            single,
+        )

@@ -50,7 +50,8 @@ def bare_copy(paths: list[str]) -> Counts:
     column = pyarrow.parquet.read_table(paths[0])["ids"].combine_chunks().values.to_numpy()
     size = BATCH_SIZE * LENGTH
     for start in itertools.cycle(range(0, len(column) - size, size)):
-        yield [column[start : start + size].astype(np.int64) for _ in range(3)][0].size
+        batch = [column[start : start + size].astype(np.int64) for _ in range(3)]
+        yield batch[0].size
 
 
 def _tokenise(backend: Any, texts: list[str], counts: Any) -> None:
@@ -83,12 +84,15 @@ def with_datasets(urls: list[str]) -> Counts:
         starts = range(0, len(stream) - LENGTH + 1, LENGTH)
         return {"input_ids": [stream[start : start + LENGTH] for start in starts]}
 
+    def stack(rows: list[dict[str, Any]]) -> Any:
+        return torch.from_numpy(np.array([row["input_ids"] for row in rows]))
+
     data = datasets.load_dataset(
         "parquet", data_files=urls, split="train", streaming=True, columns=["text"]
     )
-    data = data.map(pack, batched=True, remove_columns=["text"]).with_format("torch")
-    loader = torch.utils.data.DataLoader(data, BATCH_SIZE, num_workers=CORES)
-    return (batch["input_ids"].numel() for batch in loader)
+    data = data.map(pack, batched=True, remove_columns=["text"])
+    loader = torch.utils.data.DataLoader(data, BATCH_SIZE, num_workers=CORES, collate_fn=stack)
+    return (batch.numel() for batch in loader)
 
 
 def with_zephon(paths: list[str]) -> Counts:

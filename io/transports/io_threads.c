@@ -455,8 +455,3 @@ void sf_io_threads_close(sf_io_threads *all)
     pthread_mutex_destroy(&all->lock);
     free(all);
 }
-
-uint32_t sf_io_threads_started(const sf_io_threads *all)
-{
-    return all ? all->network.count + all->files.count : 0;
-}

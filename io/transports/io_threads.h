@@ -27,8 +27,6 @@ int sf_io_thread_count_from_environment(unsigned cpus, sf_io_thread_count *count
 sf_io_threads *sf_io_threads_open(sf_reactor *reactor, sf_io_thread_count count);
 /** No transfer may be running. Does nothing if `all` is NULL. */
 void sf_io_threads_close(sf_io_threads *all);
-/** How many have been started. `all` may be NULL. */
-uint32_t sf_io_threads_started(const sf_io_threads *all);
 
 typedef enum {
     SF_TRANSPORT_CURL,

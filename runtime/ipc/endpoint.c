@@ -6,6 +6,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -82,6 +83,27 @@ int sf_endpoint_locate(sf_endpoint *endpoint, const char *path, sf_failure *fail
         rc = sf_fail(failure, SF_CAUSE_SETTING, "the path in SHARDFEED_SERVER is too long");
     free(absolute);
     return rc;
+}
+
+int sf_endpoint_locate_to_watch(sf_endpoint *endpoint, const char *path, sf_failure *failure)
+{
+    int rc = sf_endpoint_locate(endpoint, path, failure);
+    if (rc < 0 || path || *SF_FIRST_SET("SHARDFEED_SERVER") || !*SF_FIRST_SET("SLURM_JOB_ID") ||
+        access(endpoint->path, F_OK) == 0)
+        return rc;
+    const char *job = strstr(endpoint->path, "-job") + 1;
+    char pattern[PATH_MAX];
+    snprintf(pattern, sizeof pattern, "%.*s{,-*}.sock",
+             (int)(job + strcspn(job, "-.") - endpoint->path), endpoint->path);
+    glob_t found;
+    if (glob(pattern, GLOB_BRACE, NULL, &found) == 0) {
+        const char *latest = found.gl_pathv[0];
+        for (size_t i = 1; i < found.gl_pathc; i++)
+            latest = strverscmp(found.gl_pathv[i], latest) > 0 ? found.gl_pathv[i] : latest;
+        snprintf(endpoint->path, sizeof endpoint->path, "%s", latest);
+    }
+    globfree(&found);
+    return 0;
 }
 
 sf_endpoint sf_endpoint_nth(const sf_endpoint *first, unsigned nth)

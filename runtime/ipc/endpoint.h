@@ -13,9 +13,12 @@ typedef struct {
 } sf_endpoint;
 
 /** Choose the socket's path: `path` unless that is NULL, or else SHARDFEED_SERVER. The default is
- * one for this user, protocol version and Slurm job, in a private folder that is made if need be.
- */
+ * one for this user, protocol version, and scheduler's job and step, in a private folder that is
+ * made if need be. */
 int sf_endpoint_locate(sf_endpoint *endpoint, const char *path, sf_failure *failure);
+/** The same, but if no socket is at the default path, choose that of the Slurm job's latest step
+ * that has one. Whoever watches a job does so from a step of their own. */
+int sf_endpoint_locate_to_watch(sf_endpoint *endpoint, const char *path, sf_failure *failure);
 
 /** Where the nth server of a path listens: at the path itself for 1, then at PATH.2 and so on. */
 sf_endpoint sf_endpoint_nth(const sf_endpoint *first, unsigned nth);

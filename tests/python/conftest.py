@@ -63,6 +63,7 @@ def server_socket(tmp_path_factory, monkeypatch, caplog, request):
     monkeypatch.setenv("SHARDFEED_SERVER", str(folder / "socket"))
     monkeypatch.setenv("SHARDFEED_CACHE", str(folder / "cache"))
     monkeypatch.setenv("ASAN_OPTIONS", f"log_path={folder}/report:handle_abort=1")
+    monkeypatch.setenv("TSAN_OPTIONS", f"log_path={folder}/report")
     monkeypatch.setenv("UBSAN_OPTIONS", f"log_path={folder}/report:print_stacktrace=1")
     yield folder / "socket"
     for pid in processes.servers_at(folder):

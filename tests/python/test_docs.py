@@ -59,6 +59,9 @@ RUN_ELSEWHERE = {
     "scripts/wheel": "test_install.py",
     "meson setup": "test_install.py",
     "torchrun --n": "test_examples.py and test_nodes.py",
+    "shardfeed.Tokens(": "test_shape_docs.py",
+    'batch["position_ids"]': "test_shape_docs.py",
+    "shardfeed.Buckets": "test_shape_docs.py",
     "TrainerMixin": "test_examples.py",
     "datasets.load_dataset": "the test of both pipelines, on a local copy",
 }

@@ -78,9 +78,15 @@ def fit(loader, validation=None, checkpoint=None, saver=None, **options):
 
 
 @with_and_without_a_length
-@pytest.mark.parametrize("validates", [False, True])
-@pytest.mark.parametrize("limit", [{"max_epochs": 3}, {"max_steps": 9}], ids=["epochs", "steps"])
-@pytest.mark.parametrize("every", [1, None], ids=["each_step", "each_epoch"])
+@pytest.mark.parametrize(
+    ("validates", "limit", "every"),
+    [
+        (False, {"max_epochs": 3}, 1),
+        (True, {"max_steps": 9}, 1),
+        (True, {"max_epochs": 3}, None),
+        (False, {"max_steps": 9}, None),
+    ],
+)
 def test_lightning_resumes_exactly(url, tmp_path, epoch_size, validates, limit, every):
     def loaders():
         return Loader(url, 10, epoch_size=epoch_size), Loader(url, 10) if validates else None

@@ -1,6 +1,7 @@
 """The rank that each launcher's variables stand for."""
 
 import importlib
+import json
 import os
 import pty
 import subprocess
@@ -88,3 +89,29 @@ def test_only_lightning_may_set_a_local_rank_alone(tidy, ranks_with):
     code = f"import shardfeed; shardfeed.Loader({tidy.at()!r}, 1)"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True)
     assert b"but RANK is not set" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("job", "part"),
+    [
+        ("SLURM_JOB_ID", "SLURM_STEP_ID"),
+        ("PBS_JOBID", "PBS_ARRAY_INDEX"),
+        ("LSB_JOBID", "LSB_JOBINDEX"),
+        ("JOB_ID", "SGE_TASK_ID"),
+    ],
+)
+def test_each_job_and_step_has_its_own_server(tidy, monkeypatch, job, part):
+    def loader_in(job_number, part_number):
+        monkeypatch.setenv(job, f"{os.getpid()}.a/{job_number}")
+        monkeypatch.setenv(part, str(part_number))
+        return Loader(tidy.at(), 1)
+
+    monkeypatch.delenv("SHARDFEED_SERVER")
+    loaders = [loader_in(*place) for place in [(2, 9), (1, 9), (1, 9), (1, 10)]]
+    other_job, first, same, later = (loader.stats()["server_pid"] for loader in loaders)
+    assert first == same and len({other_job, first, later}) == 3
+    if job == "SLURM_JOB_ID":
+        monkeypatch.setenv(part, "11")
+        assert json.loads(run("stats", "--json"))["server_pid"] == later
+    for loader in loaders:
+        loader.close()

@@ -2,11 +2,12 @@
 
 import itertools
 import json
+import zlib
 
 import pytest
 
 import shardfeed
-from shardfeed import Error, Loader, Mix
+from shardfeed import Buckets, Error, Loader, Mix, Tokens
 from tests.support.pictures import encoded, picture
 from tests.support.processes import ROOT, run
 from tests.support.shards import flat, golden_dataset, keys_of, plain
@@ -196,3 +197,17 @@ def test_a_seek_past_0_warns_once_unless_the_order_is_known(tidy, caplog):
 def test_other_orders_are_refused(tidy, settings, message):
     with pytest.raises(Error, match=message):
         Loader(tidy.at(), 16, **settings)
+
+
+def test_stored_states_of_buckets_and_tokens_go_on_with_the_same_batches(tmp_path):
+    paths = golden_dataset(tmp_path)
+    tokens = Tokens("bin", 300, tokenizer=lambda text: [len(text)] * len(text), eos=1)
+    for name, column, settings in [
+        ("buckets", "__key__", {"buckets": Buckets.bytes("bin", [300, 1100])}),
+        ("tokens", "input_ids", {"tokens": tokens, "epoch_size": 40}),
+    ]:
+        stored = json.loads((ROOT / f"tests/fixtures/state-2-{name}.json").read_text())
+        with Loader(paths, 4, seed=7, lanes=4, piece_size=8192, **settings) as loader:
+            loader.load_state_dict(stored["state"])
+            rest = [plain(batch[column]) for batch in loader]
+        assert zlib.crc32(json.dumps(rest).encode()) == stored["crc32_of_the_rest"]

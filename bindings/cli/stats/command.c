@@ -27,18 +27,20 @@ static int fetch(const sf_endpoint *endpoint, json_t **status_json, sf_failure *
     return *status_json ? 0 : sf_fail_memory(failure);
 }
 
-static int watch(const sf_endpoint *endpoint)
+static int watch(const char *path)
 {
     for (;; poll(NULL, 0, REFRESH_MS)) {
         json_t *status_json;
         sf_failure failure;
-        if (fetch(endpoint, &status_json, &failure) < 0)
+        sf_endpoint endpoint;
+        if (sf_endpoint_locate_to_watch(&endpoint, path, &failure) < 0 ||
+            fetch(&endpoint, &status_json, &failure) < 0)
             return report_failure(&failure);
         fputs("\033[H\033[J", stdout);
         if (status_json)
             stats_print_text(status_json);
         else
-            printf("waiting for a server at %s\n", endpoint->path);
+            printf("waiting for a server at %s\n", endpoint.path);
         json_decref(status_json);
         puts("\nCtrl-C ends this.");
         if (fflush(stdout) != 0)
@@ -74,11 +76,10 @@ int command_stats(int argc, char **argv)
     sf_endpoint endpoint;
     sf_failure failure;
     json_t *status_json;
-    if (sf_endpoint_locate(&endpoint, path, &failure) < 0)
-        return report_failure(&failure);
     if (!json && !prometheus && !once && isatty(STDOUT_FILENO))
-        return watch(&endpoint);
-    if (fetch(&endpoint, &status_json, &failure) < 0)
+        return watch(path);
+    if (sf_endpoint_locate_to_watch(&endpoint, path, &failure) < 0 ||
+        fetch(&endpoint, &status_json, &failure) < 0)
         return report_failure(&failure);
     if (!status_json && !prometheus)
         return report(EXIT_FAILURE,

@@ -88,11 +88,11 @@ class ImageStage:
             )
             for nth, view in enumerate(views)
         )
-        self._pixels = [
+        self._pixels: list[Pixels] = [
             Pixels(
                 view._shape,
                 is_float=view._is_float and not normalises_later,
-                like=like and like._pixels[nth],
+                like=like._pixels[nth] if like else None,
             )
             for nth, view in enumerate(views)
         ]

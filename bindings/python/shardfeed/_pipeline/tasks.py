@@ -1,5 +1,6 @@
 """The work on one batch, as it travels from the trainer to a worker and back."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -53,7 +54,7 @@ class Job:
 
 class DecodedImages(NamedTuple):
     pixels: dict[str, Any]  # the whole batch's tensor, for each view
-    failures: dict[int, Exception]  # by row
+    failures: Mapping[int, Exception]  # by row
 
 
 class Samples:

@@ -232,6 +232,7 @@ class _Lookup:
         with self._lock:
             point = self._start._replace(position=id)
             batch = self._connection.wait(self._connection.feed.copy, point, None)[0]
+        assert batch is not None  # every id below the count has a sample
         return {name: values[0] for name, values in batch.items() if name != "__pad__"}
 
 

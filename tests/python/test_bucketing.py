@@ -5,6 +5,7 @@ import gzip
 import itertools
 import json
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -186,6 +187,29 @@ def test_rare_buckets_pin_no_memory_and_a_resume_reads_little(tmp_path, nginx):
     with Loader(url, 32, **settings) as loader:
         loader.load_state_dict(state)
         assert epoch_of(loader) == after
+
+
+@pytest.mark.parametrize("form", ["tar", "parquet"])
+def test_nodes_that_share_their_tables_give_the_same_batches(
+    tmp_path, nginx, server_socket, monkeypatch, form
+):
+    clips = Clips(tmp_path / "data", form, size=2000)
+    url = f"{nginx(tmp_path).url}/data/{{0..2}}.{form}"
+    settings = {"buckets": clips.buckets, "lanes": 8, "piece_size": 65536}
+    expected, _ = global_batches(url, 12, **settings)
+    monkeypatch.setenv("SHARDFEED_EXCHANGE", str(tmp_path))
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "1")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    loaders = []
+    for rank in range(2):
+        monkeypatch.setenv("RANK", str(rank))
+        monkeypatch.setenv("SHARDFEED_SERVER", f"{server_socket}-{rank}")
+        monkeypatch.setenv("SHARDFEED_CACHE", str(tmp_path / f"cache-{rank}"))
+        loaders.append(Loader(url, 6, **settings))
+    with ThreadPoolExecutor(2) as threads:
+        ranks = threads.map(lambda loader: epoch_of(loader) + epoch_of(loader), loaders)
+        steps = list(zip(*ranks, strict=True))
+    assert [(step[1]["__bucket__"], flat(map(numbers, step))) for step in steps] == expected
 
 
 def test_a_state_of_other_buckets_is_refused(tmp_path):

@@ -3,6 +3,7 @@
 import collections
 import itertools
 import os
+import random
 import signal
 
 import pytest
@@ -77,6 +78,16 @@ def test_any_ranks_give_the_same_batches_and_resume_from_any_state(
         assert before == expected[:steps]
         for state, ranks in [(states[-1], 2), (states, 1)]:
             assert global_batches(source, 12, ranks, state=state, **settings)[0] == expected[steps:]
+
+
+def test_a_transforms_random_numbers_are_the_same_on_any_ranks(documents):
+    def transform(sample):
+        return sample["x"][: random.randrange(90)]
+
+    settings = settings_for(documents, transform=transform, epoch_size=300)
+    expected, _ = global_batches(documents.dataset, 12, **settings)
+    before, states = global_batches(documents.dataset, 12, 2, steps=30, num_workers=1, **settings)
+    assert before + global_batches(documents.dataset, 12, state=states, **settings)[0] == expected
 
 
 def test_seek_set_epoch_len_and_the_seed(documents):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from shardfeed import Loader
+from shardfeed import Buckets, Dataset, Loader
 from tests.python.test_frameworks import three_epochs, trainer_for
 from tests.support.processes import TORCHRUN, start_python
 from tests.support.shards import Shards, keys_of
@@ -42,3 +42,12 @@ def test_a_short_last_batch_weighs_less_in_the_evaluation_loss(url, tmp_path):
     trainer = trainer_for(url, tmp_path, epoch_size=None, max_steps=1)
     trainer.model.forward = lambda labels: {"loss": labels.float().mean(), "logits": labels}
     assert trainer.evaluate()["eval_all_loss"] == pytest.approx(13)
+
+
+def test_a_buckets_number_is_no_input_of_the_model(url, tmp_path):
+    trainer = trainer_for(url, tmp_path, epoch_size=None, max_steps=1)
+    settings = {"buckets": Buckets.bytes("bin", [1500]), "decode": True}
+    trainer.train_dataset = Loader(
+        Dataset(url, fields={"labels": "cls", "bin": "bin"}), 5, **settings
+    )
+    assert set(next(iter(trainer.get_train_dataloader()))) == {"labels", "bin"}

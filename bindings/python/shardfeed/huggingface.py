@@ -12,6 +12,7 @@ from shardfeed._native import Error
 __all__ = ["TrainerMixin"]
 
 _STATE_FILE = "shardfeed_state.json"
+_NO_INPUTS = ("__key__", "__pad__", "__bucket__")
 
 
 class _Inputs:
@@ -34,7 +35,7 @@ class _Inputs:
         for batch in self._batches():
             if isinstance(batch, Mapping):
                 self.pads = batch.get("__pad__")
-                yield {key: batch[key] for key in batch if key not in ("__key__", "__pad__")}
+                yield {key: batch[key] for key in batch if key not in _NO_INPUTS}
             else:
                 yield batch
 

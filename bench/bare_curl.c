@@ -55,6 +55,7 @@ static bool request_next(CURLM *loop, connection *c)
     char url[2048];
     char range[48];
     pthread_mutex_lock(&lock);
+    // NOLINTNEXTLINE(clang-analyzer-unix.BlockInCriticalSection): the list is in the pipe already
     char *space = offset >= size && fgets(path, sizeof path, stdin) ? strchr(path, ' ') : NULL;
     if (space) {
         *space = 0;

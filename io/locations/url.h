@@ -75,7 +75,8 @@ const char *sf_url_skip_user(const char *at);
 /** Whether a URL lies under an endpoint, which may be empty. */
 static inline bool sf_url_is_under(const char *url, const char *endpoint)
 {
-    return *endpoint && sf_starts_with(url, endpoint) && url[strlen(endpoint)] == '/';
+    return *endpoint && sf_starts_with(url, endpoint) &&
+           sf_starts_with(url + strlen(endpoint), "/");
 }
 
 /** Whether two remote locations have the same origin, or the same bucket. */

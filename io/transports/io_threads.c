@@ -351,12 +351,12 @@ static bool is_busy(thread_group *group)
 /* A file's thread may be waiting for its disk, which its CPU time does not show. */
 static io_thread *choose_thread(sf_io_threads *all, thread_group *group)
 {
-    io_thread *best = NULL;
-    for (uint32_t i = 0; i < group->count; i++)
-        best = !best || group->each[i]->transfers < best->transfers ? group->each[i] : best;
+    io_thread *best = group->count > 0 ? group->each[0] : NULL;
+    for (uint32_t i = 1; i < group->count; i++)
+        best = group->each[i]->transfers < best->transfers ? group->each[i] : best;
     bool needs_another =
         group->count < all->count.most &&
-        (!best ||
+        (group->count == 0 ||
          (best->transfers > 0 && (all->count.is_fixed || group == &all->files || is_busy(group))));
     io_thread *added = needs_another ? start_thread(all) : NULL;
     if (added)

@@ -139,8 +139,8 @@ static void take_message(sf_reply *reply, const char *at, const char *end, bool 
     for (; at < end && *at != '<' && *at != '\n' && bytes + 1 < sizeof reply->message; at++)
         reply->message[bytes++] = (char)(*at >= ' ' && *at <= '~' ? *at : ' ');
     bool is_cut = at < end ? *at != '<' && *at != '\n' : !is_whole;
-    while (is_cut && bytes > 0 && reply->message[--bytes] != ' ') {
-    }
+    while (is_cut && bytes > 0)
+        is_cut = reply->message[--bytes] != ' ';
     reply->message[bytes] = 0;
 }
 

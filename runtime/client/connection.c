@@ -160,6 +160,21 @@ static int reach_suitable_server(sf_connection *connection, const sf_endpoint *f
                    MAX_SERVERS_PER_PATH, first->path);
 }
 
+static void destroy(sf_connection *connection)
+{
+    /* Unmap before closing the socket. The server then holds the last reference to the pages, and
+     * freeing them does not cost the trainer's time. */
+    sf_mapping_close(&connection->arena);
+    sf_fd_close(&connection->arena_fd);
+    sf_ring_close(&connection->ring);
+    if (connection->fd >= 0 && connection->owner == getpid())
+        shutdown(connection->fd,
+                 SHUT_RDWR); /* close() would not do, since forked children may hold copies. */
+    sf_fd_close(&connection->fd);
+    free(connection->returned);
+    free(connection);
+}
+
 static int connect_for(sf_message_type type, const sf_endpoint *endpoint, const char *program,
                        const sf_open_request *open, sf_connection **out, sf_failure *failure)
 {
@@ -176,7 +191,7 @@ static int connect_for(sf_message_type type, const sf_endpoint *endpoint, const 
     };
     int rc = reach_suitable_server(connection, endpoint, program, type, open, failure);
     if (rc < 0) {
-        sf_connection_release(connection);
+        destroy(connection);
         return rc;
     }
     *out = connection;
@@ -253,19 +268,8 @@ int sf_connection_watch(const sf_endpoint *endpoint, char **status, size_t *byte
 
 void sf_connection_release(sf_connection *connection)
 {
-    if (!connection || --connection->holders > 0)
-        return;
-    /* Unmap before closing the socket. The server then holds the last reference to the pages, and
-     * freeing them does not cost the trainer's time. */
-    sf_mapping_close(&connection->arena);
-    sf_fd_close(&connection->arena_fd);
-    sf_ring_close(&connection->ring);
-    if (connection->fd >= 0 && connection->owner == getpid())
-        shutdown(connection->fd,
-                 SHUT_RDWR); /* close() would not do, since forked children may hold copies. */
-    sf_fd_close(&connection->fd);
-    free(connection->returned);
-    free(connection);
+    if (connection && --connection->holders == 0)
+        destroy(connection);
 }
 
 /* The arena is sent before the first slot is published, so this does not wait. */

@@ -11,15 +11,15 @@
 
 enum {
     /* `before` is the number of samples that have been delivered, counted as positions are. */
-    SF_BUCKET_CURSOR_DELIVERED,
+    SF_BUCKET_CURSOR_DELIVERED = 0,
     /* For each bucket: `before` is the position after the last sample that it has delivered. */
-    SF_BUCKET_CURSOR_FIRST_BUCKET,
+    SF_BUCKET_CURSOR_FIRST_BUCKET = 1,
     /* `offset` is the mark's position, and `before` the length of the list plus 1. */
     SF_BUCKET_CURSOR_MARK = SF_BUCKET_CURSOR_FIRST_BUCKET + SF_MAX_BUCKETS,
     /* For each listed sample: its piece's number in `nth`, its window's `offset`, and its position
      * plus 1 in `before`. The frame has its slot in the window plus 1, its place among the lanes,
      * and its source times SF_MAX_BUCKETS plus its bucket. */
-    SF_BUCKET_CURSOR_FIRST_LISTED,
+    SF_BUCKET_CURSOR_FIRST_LISTED = SF_BUCKET_CURSOR_MARK + 1,
 };
 
 /** The most samples in the list. If more wait, the mark stays further back. */

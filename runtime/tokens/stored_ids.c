@@ -112,7 +112,7 @@ __attribute__((always_inline)) static inline uint64_t copy_as(const uint8_t *res
             uint16_t u16;
             uint32_t u32;
             uint64_t u64;
-        } number;
+        } number = {.u64 = 0};
         memcpy(&number, data + i * stride, width);
         uint64_t id = width == 1   ? number.u8
                       : width == 2 ? number.u16

@@ -41,7 +41,7 @@ static const sf_dataset_spec datasets[] = {
 static const uint64_t ids[] = {5, 3}, starts[] = {0, 50}, weights[] = {1, 0, 2, 3};
 static const sf_mix_source_spec parts[] = {{0, 32, 11, NULL, 0, 0}, {1, 4, 12, ids, 2, 0}};
 static const sf_stream_spec stream = {
-    .order = {7, 4096, 1000, 64, SF_ORDER_SHARDS, 1, false},
+    .order = {7, 4096, 1000, 64, SF_ORDER_SHARDS, 1, false, 0, 0, 0},
     .memory_bytes = SF_GIB,
     .cache_folder = "/cache",
     .datasets = datasets,

@@ -54,7 +54,6 @@ static void expect_body(owner *o, const char *body)
 {
     while (!o->has_ended)
         sf_reactor_run_once(o->transfer.reactor);
-    sf_reactor_close(o->transfer.reactor);
     assert_int_equal(o->transfer.outcome, SF_OUTCOME_BODY);
     assert_string_equal(o->buffer, body);
     assert_int_equal(o->reported_bytes, strlen(body));
@@ -71,6 +70,7 @@ static void a_file_gives_its_range_and_size(void **state)
     set_up(&o, path);
     assert_true(sf_file_start(&o.transfer));
     expect_body(&o, "3456");
+    sf_reactor_close(o.transfer.reactor);
     assert_int_equal(o.transfer.reply.content_bytes, 10);
     close(fd);
 }
@@ -82,6 +82,7 @@ static void a_pipe_skips_to_the_offset_and_reads_to_the_end(void **state)
     set_up(&o, "pipe:printf 0123456789");
     assert_true(sf_pipe_start(&o.transfer));
     expect_body(&o, "3456789");
+    sf_reactor_close(o.transfer.reactor);
     assert_true(o.transfer.has_short_body);
 }
 
@@ -115,6 +116,7 @@ static void the_fast_path_receives_a_range_and_keeps_its_connection(void **state
     assert_contains(request, "GET /a.tar HTTP/1.1\r\nRange: bytes=3-6\r\n");
     assert_false(sf_list_empty(&fast.idle));
     sf_http_fast_clear(&fast);
+    sf_reactor_close(o.transfer.reactor);
     close(peer);
     close(listener);
 }

@@ -27,7 +27,7 @@ static inline int encode_example(sf_open_request *open, uint32_t shard_files, sf
     const sf_feed_spec feed = {
         .split = {8, 1, 4, SF_SLICE_DROP}, .max_requests = 1, .held_batches = 1};
     const sf_stream_spec stream = {
-        .order = {7, 4096, shard_files > 1 ? 1000 : 0, 4, SF_ORDER_SHARDS, 1, false},
+        .order = {7, 4096, shard_files > 1 ? 1000 : 0, 4, SF_ORDER_SHARDS, 1, false, 0, 0, 0},
         .cache_folder = "/cache",
         .datasets = datasets,
         .dataset_count = shard_files,

@@ -11,6 +11,8 @@ enum {
     CURRENT_FOLDER = -100 /* AT_FDCWD, whose header would declare open64() with other names */
 };
 
+int open64(const char *path, int flags, ...);
+
 static void hang(void)
 {
     const char *path = getenv("STUCK_WHILE");

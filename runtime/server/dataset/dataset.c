@@ -58,13 +58,15 @@ bool sf_dataset_open(sf_dataset *dataset, const sf_stream_spec *stream, uint32_t
     }
     uint64_t fingerprints =
         sf_clamp(SF_MAX_STATE_FINGERPRINTS / stream->dataset_count, 1, SF_MAX_DATASET_FINGERPRINTS);
-    dataset->discovery = (sf_discovery){
-        .shard_files = shard_files,
-        .shards = spec->shards,
-        .cache = {stream->cache_folder, sf_pool_disk_thread_pool(tenant.pool), waker},
-        .adjacency = &dataset->adjacency,
-        .fingerprint_count = (uint32_t)sf_min(fingerprints, spec->shards),
-        .waker = waker};
+    dataset->discovery =
+        (sf_discovery){.shard_files = shard_files,
+                       .shards = spec->shards,
+                       .cache = {.folder = stream->cache_folder,
+                                 .threads = sf_pool_disk_thread_pool(tenant.pool),
+                                 .waker = waker},
+                       .adjacency = &dataset->adjacency,
+                       .fingerprint_count = (uint32_t)sf_min(fingerprints, spec->shards),
+                       .waker = waker};
     dataset->given = (sf_index_loader){.files = files,
                                        .file_count = spec->index_count,
                                        .shards = shard_files,

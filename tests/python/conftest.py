@@ -1,3 +1,4 @@
+import collections
 import contextlib
 import gc
 import os
@@ -32,6 +33,23 @@ OWN_AND_ACCOUNTS = (
     "CLOUDSDK_",
     "STORAGE_",
 )
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all-cases", action="store_true", help="also of the tests marked 'halved'")
+
+
+def pytest_collection_modifyitems(config, items):
+    """The kept half has the numbers with an even count of set bits. Unlike every other case, that
+    half has both values of each parameter with two."""
+    seen, kept, left_out = collections.Counter(), [], []
+    for item in items:
+        test = item.nodeid.partition("[")[0]
+        is_halved = item.get_closest_marker("halved") and not config.getoption("all_cases")
+        (left_out if is_halved and seen[test].bit_count() % 2 else kept).append(item)
+        seen[test] += 1
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = kept
 
 
 def pytest_collection_finish():

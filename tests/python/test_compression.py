@@ -42,6 +42,7 @@ def large_zstd(large, tmp_path_factory):
 
 @pytest.mark.parametrize("tool", ENDINGS)
 @pytest.mark.parametrize("ending", [None, ""], ids=["named", "unnamed"])
+@pytest.mark.halved
 def test_the_order_is_that_of_whole_shards(small, tmp_path, nginx, tool, ending):
     url = packed(small, tmp_path, tool, ending=ending)
     url = url.replace(str(tmp_path), nginx(tmp_path).url)
@@ -141,6 +142,7 @@ def test_a_window_past_the_limit(tidy, tmp_path):
     ids=str,
 )
 @pytest.mark.release_only
+@pytest.mark.halved
 def test_each_byte_is_fetched_once_whatever_the_memory(large, large_zstd, nginx, reactor, settings):
     url = large.at(nginx(large_zstd).url) + ".zst"
     with Loader(url, 16, **settings) as loader:

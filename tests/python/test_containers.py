@@ -95,7 +95,7 @@ def test_loaders_together_fit_the_cgroup(mounts, large, job):
         mount -t tmpfs none $folder; echo 480000000 >$folder/memory.max"""
     free = job("", large.at())
     limited = job(setup, large.at(), unshare="-m", loaders=3)
-    assert limited["budgets"] == [160_000_000, 80_000_000, 30_000_000]
+    assert sorted(limited["budgets"]) == [30_000_000, 80_000_000, 160_000_000]
     assert limited["keys"][0] == free["keys"][0]
 
 

@@ -53,6 +53,7 @@ def test_only_the_samples_at_damage_are_skipped_and_they_are_counted(damaged, ca
 
 
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.halved
 def test_skipping_is_the_same_for_any_ranks_memory_faults_and_knowledge(tmp_path, faulty, seed):
     rng = random.Random(seed)
     shards = Shards(tmp_path, [150, 20, 200])

@@ -87,6 +87,7 @@ def test_a_mix_of_dense_and_sparse_subsets(small, tidy):
 
 
 @pytest.mark.parametrize("case", range(10))
+@pytest.mark.halved
 def test_a_curriculum_agrees_with_the_reference_and_resumes_and_seeks(tmp_path, case):
     rng = random.Random(5000 + case)
     shards = Shards(tmp_path, [rng.choice([0, 5, 40, 90]) for _ in range(3)] + [60], messy=True)

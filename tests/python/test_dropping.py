@@ -123,6 +123,7 @@ def keep_a_third(sample):
 
 
 @pytest.mark.parametrize("batch_size", [1, 3])
+@pytest.mark.halved
 def test_batches_without_a_good_sample_are_the_same_with_workers_and_after_a_resume(
     tidy, batch_size
 ):

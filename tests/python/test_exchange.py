@@ -254,6 +254,7 @@ def test_another_process_takes_over_the_store_among_peers_that_share_a_rank(job)
 
 @both_ways
 @pytest.mark.parametrize("fate", ["absent", "dead", "stopped"])
+@pytest.mark.halved
 def test_a_missing_peer_changes_nothing(job, transport, fate):
     peer, survivor = ranks = job.start(2, transport)  # The peer hosts the store.
     job.open([survivor] if fate == "absent" else ranks, 2, **IMPATIENT)

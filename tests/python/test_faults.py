@@ -20,6 +20,7 @@ TIGHT = {"lanes": 2, "piece_size": "64KiB", "memory": "1MiB"}
 
 @paths
 @pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.halved
 def test_each_fault_on_a_fifth_of_the_requests_changes_nothing(small, faulty, reactor, path, fault):
     server = faulty(small.folder, f"--{fault}-rate 0.2 --pause-share 0.05 {path}")
     pieces = "1MiB" if fault == "quota" else "auto"  # each of those costs a second
@@ -31,6 +32,7 @@ def test_each_fault_on_a_fifth_of_the_requests_changes_nothing(small, faulty, re
 
 @paths
 @pytest.mark.parametrize("shuffle", [True, "shards"])
+@pytest.mark.halved
 def test_all_faults_together_change_nothing(small, faulty, reactor, path, shuffle):
     flags = f"--any-rate 0.4 --pause-share 0.05 --redirect --expire 0.5 {path}"
     server = faulty(small.folder, flags)
@@ -45,6 +47,7 @@ def test_a_signed_url_that_expires_in_mid_shard(small, faulty, reactor, path):
 
 
 @paths
+@pytest.mark.halved
 def test_an_origin_that_restarts_changes_nothing(small, faulty, reactor, path):
     server = faulty(small.folder, path)
     got = []
@@ -70,6 +73,7 @@ def test_a_broken_body_is_continued_not_repeated(large, faulty, path):
 
 
 @pytest.mark.parametrize("limit", ["--max-concurrent 4 --latency 20", "--rate 20/1"])
+@pytest.mark.halved
 def test_a_throttled_host_gets_its_pause(small, faulty, reactor, limit):
     server = faulty(small.folder, limit)
     began = time.monotonic()

@@ -56,6 +56,7 @@ def test_decoding_goes_by_the_extension_and_not_the_new_name(tmp_path):
 
 
 @pytest.mark.parametrize("case", range(12))
+@pytest.mark.halved
 def test_skipping_acts_before_the_weave(small, case):
     rng = random.Random(case)
     settings = {

@@ -42,6 +42,7 @@ def class_of(sample):
     ],
     ids=["plain", "decode", "workers", "persistent", "image", "image_threads"],
 )
+@pytest.mark.halved
 def test_a_first_batch_and_a_peek_read_nothing_ahead(photos, nginx, settings):
     def fetched_bytes():
         time.sleep(0.2)  # in which any read-ahead would show

@@ -87,6 +87,7 @@ def fit(loader, validation=None, checkpoint=None, saver=None, **options):
         (False, {"max_steps": 9}, None),
     ],
 )
+@pytest.mark.halved
 def test_lightning_resumes_exactly(url, tmp_path, epoch_size, validates, limit, every):
     def loaders():
         return Loader(url, 10, epoch_size=epoch_size), Loader(url, 10) if validates else None

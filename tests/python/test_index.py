@@ -22,6 +22,7 @@ def shard_bytes(server):
 
 
 @pytest.mark.parametrize("case", range(15))
+@pytest.mark.halved
 def test_the_order_is_the_same_with_an_index_and_without(tmp_path, index_of, case):
     rng = random.Random(2000 + case)
     shards, settings = random_case(tmp_path, rng)

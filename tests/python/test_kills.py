@@ -51,6 +51,7 @@ def test_a_shard_replaced_while_the_server_was_dead_is_noticed(tmp_path):
 @pytest.mark.release_only
 @pytest.mark.kills_server
 @pytest.mark.parametrize("path", ["", "--chunked"], ids=["direct", "libcurl"])
+@pytest.mark.halved
 def test_the_server_may_be_killed_at_any_moment(small, faulty, reactor, server_socket, path):
     url = small.at(faulty(small.folder, f"--latency 3 --short-rate 0.1 {path}").url)
     settings = {"lanes": 4, "memory": "2MiB", "decode": True, "collate_fn": list}

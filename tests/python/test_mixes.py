@@ -27,6 +27,7 @@ def tally(keys):
 
 
 @pytest.mark.parametrize("case", range(16))
+@pytest.mark.halved
 def test_a_mix_agrees_with_the_reference(three, case):
     rng = random.Random(4000 + case)
     chosen = rng.choices(three, k=rng.randint(1, 5))

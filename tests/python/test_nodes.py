@@ -72,6 +72,7 @@ def read_with_commands(url, flags, nodes, ranks_each, socket):
     ("version", "indexed", "nodes", "ranks_each"),
     [(2, True, 3, 2), (2, True, 5, 1), (1, True, 3, 2), (1, False, 3, 2), (1, False, 5, 1)],
 )
+@pytest.mark.halved
 def test_each_node_fetches_only_its_share(
     many, nginx, index_of, server_socket, version, indexed, nodes, ranks_each
 ):
@@ -105,6 +106,7 @@ def test_each_node_fetches_only_its_share(
 
 @pytest.mark.parametrize("kind", ["scanned", "indexed", "endless", "mix"])
 @pytest.mark.parametrize("order", [1, 2])
+@pytest.mark.halved
 def test_a_job_saved_on_three_nodes_continues_on_two(
     large, tidy, job, index_of, caplog, order, kind
 ):

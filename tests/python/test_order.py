@@ -133,6 +133,7 @@ def test_the_worked_example_is_what_the_loader_delivers(tmp_path):
 @pytest.mark.parametrize(
     ("order", "case"), [*((1, case) for case in range(10)), *((2, case) for case in range(20, 50))]
 )
+@pytest.mark.halved
 def test_the_loader_agrees_with_the_reference(tmp_path, order, case):
     rng = random.Random(case)
     shards, settings = random_case(tmp_path, rng)
@@ -212,6 +213,7 @@ RULES = {
 
 
 @pytest.mark.parametrize("rule", RULES)
+@pytest.mark.halved
 def test_the_loader_chooses_pieces_lanes_and_groups_as_the_reference_does(tmp_path, rule):
     sizes, settings, chosen = RULES[rule]
     settings = {"order": 2, "seed": 5, **settings}
@@ -233,6 +235,7 @@ def test_the_loader_chooses_pieces_lanes_and_groups_as_the_reference_does(tmp_pa
 
 @pytest.mark.parametrize("case", range(27))
 @pytest.mark.release_only
+@pytest.mark.halved
 def test_ranks_together_equal_one_rank(tmp_path, case):
     rng = random.Random(1000 + case)
     shards, settings = random_case(tmp_path, rng)
@@ -289,6 +292,7 @@ def test_a_batch_mixes_all_shards_and_seeds_and_epochs_differ(large):
     ("order", "shuffle"), [(1, True), (1, "shards"), (2, True), (2, "shards"), (2, False)]
 )
 @pytest.mark.parametrize("memory", ["2MiB", "24MiB", "130MiB"])
+@pytest.mark.halved
 def test_memory_changes_neither_order_nor_bytes(large, order, shuffle, memory):
     expected = reference.Order(large.paths, order=order, shuffle=shuffle).batches(16)
     with Loader(large.at(), 16, order=order, shuffle=shuffle, memory=memory) as loader:

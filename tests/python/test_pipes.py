@@ -13,6 +13,7 @@ WINDOWS = {"lanes": 4, "piece_size": 20_000}
 
 
 @pytest.mark.parametrize("program", ["cat", "gzip -c", "zstd -qc"])
+@pytest.mark.halved
 def test_a_pipe_gives_the_order_of_whole_shards(small, reactor, program):
     url = f"pipe:{program} {small.at()}"
     pipes = [f"pipe:{program} {path}" for path in small.paths]

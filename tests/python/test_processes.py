@@ -26,6 +26,7 @@ def as_json(value):
 
 
 @pytest.mark.release_only
+@pytest.mark.halved
 def test_four_ranks_under_torchrun(large, nginx, reactor, tmp_path):
     url = large.at(nginx(large.folder).url)
     launcher = f"{processes.TORCHRUN} 4"

@@ -14,6 +14,7 @@ from tests.support.shards import epoch_of, flat, keys_of
 
 
 @pytest.mark.parametrize("case", range(16))
+@pytest.mark.halved
 def test_the_order_agrees_with_the_reference(tmp_path, case):
     rng = random.Random(3000 + case)
     shards, settings = random_case(tmp_path, rng)

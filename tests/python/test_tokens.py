@@ -40,6 +40,7 @@ def test_one_lane_in_storage_order_is_the_documents_end_to_end(tmp_path, form):
 
 
 @pytest.mark.parametrize("form", FORMS)
+@pytest.mark.halved
 def test_no_token_is_lost_or_repeated_within_a_lanes_pass(tmp_path, form):
     documents = Documents(tmp_path, [60] * 8, form)
     per_pass = documents.token_count // 64
@@ -103,6 +104,7 @@ def test_seek_set_epoch_len_and_the_seed(documents):
     assert global_batches(documents.dataset, 10, seed=1, steps=1, **settings)[0] != expected[:1]
 
 
+@pytest.mark.release_only
 def test_a_rank_tokenises_its_share_and_a_gathered_state_spares_the_rest(tmp_path):
     documents, seen = Documents(tmp_path, [1500] * 4, "text.parquet", lengths=(100, 300)), []
 

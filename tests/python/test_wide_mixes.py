@@ -9,6 +9,7 @@ from tests.support.shards import Shards
 
 
 @pytest.mark.parametrize("ids", [None, range(4, 40), range(12)], ids=["whole", "dense", "sparse"])
+@pytest.mark.halved
 def test_a_wide_mix_agrees_with_the_reference(tmp_path, index_of, ids):
     shards = Shards(tmp_path, [40])
     dataset = Dataset(shards.at(), index=index_of(shards.at()))

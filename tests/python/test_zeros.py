@@ -67,6 +67,7 @@ def zeroed(request, tmp_path):
     return shards
 
 
+@pytest.mark.halved
 def test_zeros_are_damage_in_every_mode(zeroed):
     (path,) = zeroed.paths
     cases = [(path, mode) for mode in MODES] + [(form, {}) for form in other_forms(path)]
@@ -88,6 +89,7 @@ def test_the_commands_refuse_zeros(zeroed, tmp_path):
 
 @pytest.mark.parametrize("mode", [*MODES, {"memory": "1MiB", "batch_size": 4}], ids=str)
 @pytest.mark.parametrize("zero_bytes", [1, 7001])
+@pytest.mark.halved
 def test_with_an_older_index_no_sample_is_delivered_half_zeroed(
     tmp_path, index_of, mode, zero_bytes
 ):
@@ -121,6 +123,7 @@ def write_with_tar(folder, name, blocks, make_data):
 
 @pytest.mark.parametrize("content", ["random", "zeros", "ends in zeros"])
 @pytest.mark.parametrize("blocks", [[2048], [20, 2048, 1, 1000, 2048], [7, 8192, 4096]], ids=str)
+@pytest.mark.halved
 def test_record_padding_and_joints_are_valid(tmp_path, content, blocks):
     rng = random.Random(0)
     filled = {"random": 5000, "zeros": 0, "ends in zeros": 100}[content]

@@ -62,7 +62,9 @@ static PyObject *decoder_new(PyTypeObject *type, PyObject *args, PyObject *keywo
         return NULL;
     self->views = calloc(count, sizeof *self->views);
     sf_image_decoder_init(&self->decoder, self->views, (uint32_t)count, threads);
-    bool is_read = self->views || PyErr_NoMemory();
+    bool is_read = self->views != NULL;
+    if (!is_read)
+        PyErr_NoMemory();
     for (uint32_t i = 0; is_read && i < count; i++)
         is_read = read_view(PyTuple_GetItem(views, i), &self->views[i]);
     if (!is_read)

@@ -78,7 +78,7 @@ uint64_t sf_budget_queue_bytes(uint64_t held_batches, uint64_t batch_bytes)
 /* The reserve is at least one of so many parts of the limit. */
 static uint64_t reserve_parts(sf_reach reach)
 {
-    return reach == SF_REACH_FAR ? 8 : 16;
+    return reach == SF_REACH_NEAR ? 16 : 8;
 }
 
 static uint64_t with_reserve(uint64_t windows_bytes, uint64_t batches_bytes, sf_reach reach)
@@ -93,8 +93,9 @@ uint64_t sf_budget_recommended_bytes(uint64_t windows_bytes, uint64_t batches_by
 
 void sf_budget_note_postponed(sf_budget *budget, uint64_t now_ms)
 {
-    if (budget->starved_since_ms && now_ms >= budget->starved_since_ms + LONG_WAIT_MS)
-        budget->reach = SF_REACH_FAR;
+    if (budget->automatic && budget->starved_since_ms &&
+        now_ms >= budget->starved_since_ms + LONG_WAIT_MS)
+        budget->reach = SF_REACH_ALL_REQUESTS;
 }
 
 void sf_budget_resize(sf_budget *budget, sf_stream_demand demand)

@@ -11,6 +11,7 @@
 typedef enum {
     SF_REACH_NEAR,
     SF_REACH_FAR,
+    SF_REACH_ALL_REQUESTS, /* far, and with few lanes far enough to keep all requests busy */
 } sf_reach;
 
 typedef struct {

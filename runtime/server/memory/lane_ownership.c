@@ -11,6 +11,7 @@ enum {
     /* How far to read ahead, in quarters of a round. */
     NEAR_QUARTERS = 5,
     FAR_QUARTERS = 16,
+    BUSY_WINDOWS = 48, /* a request takes one, and the default 32 of them need some to spare */
     /* At the ends of its range of lanes, a machine also takes some of its neighbours' windows. */
     SPARE_WINDOWS = 8,
 };
@@ -95,8 +96,10 @@ uint64_t sf_source_wanted_bytes(const sf_mix_source *source, uint64_t lanes, sf_
     uint64_t ahead = lanes;
     if (lanes > 0 && sf_order_has_rounds(&order->settings)) {
         /* Lanes of different groups need their next windows at different times. */
-        uint64_t quarters = reach == SF_REACH_FAR ? FAR_QUARTERS : NEAR_QUARTERS;
+        uint64_t quarters = reach == SF_REACH_NEAR ? NEAR_QUARTERS : FAR_QUARTERS;
         ahead = sf_min(lanes, quarters * lanes * sf_order_group_lanes(order) / order->lanes / 4);
+        if (reach == SF_REACH_ALL_REQUESTS)
+            ahead = sf_max(ahead, sf_min(lanes, BUSY_WINDOWS));
         if (lanes < sf_min(order->lanes, order->pieces))
             ahead += lanes + SPARE_WINDOWS;
     }

@@ -21,6 +21,7 @@ from shardfeed._pipeline.batch_builder import BatchBuilder
 from shardfeed._pipeline.delivery import Delivery, Destination
 from shardfeed._pipeline.drops import DropLog
 from shardfeed._pipeline.image_threads import BATCHES_AHEAD, ImageThreads
+from shardfeed._pipeline.runner_owner import RunnerOwner
 from shardfeed._pipeline.tasks import Job, Neighbor, Outcome, Task
 from shardfeed._workers.pool import NoWorkers, Workers
 from shardfeed._workers.setup import WorkerSettings
@@ -48,7 +49,7 @@ class _Entry:
     sending: "Future[Any] | None" = None
 
 
-class Pipeline:
+class Pipeline(RunnerOwner):
     def __init__(
         self,
         connection: Connection,
@@ -58,6 +59,7 @@ class Pipeline:
         workers: WorkerSettings,
         destination: Destination | None,
     ) -> None:
+        super().__init__()
         self._connection, self._builder = connection, builder
         self._ahead = batches_ahead(builder, workers)
         self._rank, self._workers, self._destination = rank, workers, destination
@@ -67,9 +69,6 @@ class Pipeline:
         )
         self._drops = DropLog()
 
-        self._owner = os.getpid()
-        self._runner: ImageThreads | Workers | NoWorkers | None = None
-        self._delivery: Delivery | None = None
         self._next_point: ResumePoint | None = None  # where the first running entry starts
         self._running: deque[_Entry] = deque()
 
@@ -95,20 +94,6 @@ class Pipeline:
         """End the processes that serve only one iteration."""
         if self._forks_each_iteration and self._runner:
             self.stop()
-
-    def worker_pids(self) -> list[int]:
-        runner = self._runner  # another thread may be stopping it
-        return runner.pids() if runner and self._owner == os.getpid() else []
-
-    def stop(self) -> None:
-        """End the workers and return all batches. The next call starts anew."""
-        runner, delivery, self._runner, self._delivery = self._runner, self._delivery, None, None
-        if runner:
-            runner.stop()
-        if delivery and self._owner == os.getpid():
-            delivery.stop()
-        self.cancel()
-        self._owner = os.getpid()
 
     def _start(self, point: ResumePoint) -> None:
         connection, builder = self._connection, self._builder

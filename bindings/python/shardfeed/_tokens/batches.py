@@ -9,6 +9,7 @@ from shardfeed._feed.connection import WAIT_MS, Connection, ResumePoint, Step, l
 from shardfeed._native import MAX_BORROWED, Error, Packer
 from shardfeed._pipeline.delivery import Delivery, Destination
 from shardfeed._pipeline.drops import DropLog
+from shardfeed._pipeline.runner_owner import RunnerOwner
 from shardfeed._pipeline.tasks import Job, Outcome, Task
 from shardfeed._tokens.builder import TokenBuilder
 from shardfeed._workers.pool import NoWorkers, Workers
@@ -27,7 +28,7 @@ def tasks_ahead(builder: TokenBuilder, workers: WorkerSettings) -> int:
     return min(count + 1, MAX_BORROWED)
 
 
-class TokenBatches:
+class TokenBatches(RunnerOwner):
     def __init__(
         self,
         connection: Connection,
@@ -37,6 +38,7 @@ class TokenBatches:
         workers: WorkerSettings,
         destination: Destination | None,
     ) -> None:
+        super().__init__()
         self._connection, self._builder, self._rank = connection, builder, rank
         self._workers, self._destination = workers, destination
         self._ahead = tasks_ahead(builder, workers)
@@ -55,9 +57,6 @@ class TokenBatches:
         self._drops = DropLog()
         self._dropped = 0  # since the latest step
 
-        self._owner = os.getpid()
-        self._runner: Workers | NoWorkers | None = None
-        self._delivery: Delivery | None = None
         self._point: ResumePoint | None = None  # where the packer is
         self._jobs: deque[Job] = deque()
         self._failure: Error | None = None  # it is raised once a batch needs what lies beyond it
@@ -176,16 +175,3 @@ class TokenBatches:
     def end_iteration_workers(self) -> None:
         if self._has_workers and not self._workers.persistent and self._runner:
             self.stop()
-
-    def worker_pids(self) -> list[int]:
-        runner = self._runner  # another thread may be stopping it
-        return runner.pids() if runner and self._owner == os.getpid() else []
-
-    def stop(self) -> None:
-        runner, delivery, self._runner, self._delivery = self._runner, self._delivery, None, None
-        if runner:
-            runner.stop()
-        if delivery and self._owner == os.getpid():
-            delivery.stop()
-        self.cancel()
-        self._owner = os.getpid()

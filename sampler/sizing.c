@@ -19,7 +19,7 @@
  * These two keep what is read twice to a few percent. */
 #define MIN_LINES_PIECE_BYTES (512 * KIB)
 #define MIN_PIECE_LINES 64
-/* A small dataset of tokens needs more pieces, since it has fewer lanes than those. */
+/* With tokens each lane needs several pieces, so smaller ones leave a small dataset more lanes. */
 #define MIN_TOKEN_LINES_PIECE_BYTES (64 * KIB)
 /* Lines are mostly small, so smaller windows of whole shards still mix very many. Each byte of a
  * window has to be decoded ahead, into memory that is costly to touch for the first time. */

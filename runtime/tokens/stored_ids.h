@@ -7,8 +7,9 @@
 /** It borrows the field's bytes. */
 typedef struct {
     const uint8_t *data;
-    size_t count, stride; /* in bytes */
-    size_t width;         /* of a number, in bytes */
+    size_t count;
+    size_t stride; /* from one number to the next, in bytes */
+    size_t width;  /* of a number, in bytes */
     bool is_signed, is_swapped;
 } sf_stored_ids;
 

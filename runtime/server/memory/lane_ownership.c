@@ -11,7 +11,8 @@ enum {
     /* How far to read ahead, in quarters of a round. */
     NEAR_QUARTERS = 5,
     FAR_QUARTERS = 16,
-    BUSY_WINDOWS = 48, /* a request takes one, and the default 32 of them need some to spare */
+    /* Each request loads one window. This covers the default of 32 requests, with some to spare. */
+    BUSY_WINDOWS = 48,
     /* At the ends of its range of lanes, a machine also takes some of its neighbours' windows. */
     SPARE_WINDOWS = 8,
 };

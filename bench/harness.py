@@ -120,8 +120,10 @@ class Harness:
         return [statistics.median(values) for values in zip(*rounds, strict=True)]
 
     @contextlib.contextmanager
-    def far_origin(self, latency_seconds: float, bytes_a_second: float) -> Iterator[str]:
-        arguments = map(str, [self.options.folder, latency_seconds, bytes_a_second])
+    def far_origin(
+        self, latency_seconds: float, bytes_a_second: float, cause: str = "host"
+    ) -> Iterator[str]:
+        arguments = map(str, [self.options.folder, latency_seconds, bytes_a_second, cause])
         command = [sys.executable, "-m", "bench.far_origin", *arguments]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as origin:
             try:

@@ -42,22 +42,17 @@ def compression(harness: Harness) -> Iterator[Row]:
 
 def latency(harness: Harness) -> Iterator[Row]:
     shards = harness.shards(LARGE, min(harness.options.gigabytes))
-    with harness.far_origin(0.05, 20e6) as base:
-        bare, *ours = harness.medians(
-            shards,
-            lambda s: harness.bare_rate(s, base),
-            lambda s: harness.command_rate(s, base),
-            lambda s: harness.command_rate(s, base, "", "--piece-size=16MiB", "--lanes=64"),
-        )
-    job = f"50 ms of latency and 20 MB/s a connection, {size_of(shards)}"
-    for name, rate in zip((job, "the same with 64 lanes of 16 MiB"), ours, strict=True):
-        yield (
-            name,
-            f"{rate / 1e6:.0f} MB/s",
-            f"bare loop: {bare / 1e6:.0f} MB/s",
-            f"{rate / bare:.0%}",
-        )
-        yield "the same", "", "32 connections, never idle: 640 MB/s", f"{rate / 640e6:.0%}"
+    for cause, label in [("distance", "a round trip of 50 ms"), ("host", "50 ms within the host")]:
+        with harness.far_origin(0.05, 20e6, cause) as base:
+            bare, ours = harness.medians(
+                shards,
+                functools.partial(harness.bare_rate, base=base),
+                functools.partial(harness.command_rate, base=base),
+            )
+        job = f"{label} and 20 MB/s a connection, {size_of(shards)}"
+        beside = f"bare loop: {bare / 1e6:.0f} MB/s"
+        yield job, f"{ours / 1e6:.0f} MB/s", beside, f"{ours / bare:.0%}"
+        yield "the same", "", "32 connections, never idle: 640 MB/s", f"{ours / 640e6:.0%}"
 
 
 def throttling(harness: Harness) -> Iterator[Row]:

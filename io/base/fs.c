@@ -101,9 +101,11 @@ int sf_fs_replace(const char *path, sf_fs_writer *write, const void *content, sf
                : sf_fail_errno(failure, errno, "cannot write %s", path);
 }
 
-int sf_fs_replace_own(const char *path, sf_fs_writer *write, const void *content,
-                      sf_failure *failure)
+int sf_fs_replace_own(const char *folder, const char *path, sf_fs_writer *write,
+                      const void *content, sf_failure *failure)
 {
+    if (!sf_fs_make_folder(folder))
+        return sf_fail_errno(failure, errno, "cannot make the folder %s", folder);
     return replace(path, true, write, content, failure);
 }
 

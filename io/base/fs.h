@@ -19,9 +19,10 @@ typedef bool sf_fs_writer(FILE *stream, const void *content);
 int sf_fs_replace(const char *path, sf_fs_writer *write, const void *content, sf_failure *failure);
 
 /** Replace a file of the cache in one step, with one that only this user may read. A link is
- * replaced too. It does not wait for the disk, so the file needs a checksum to survive a crash. */
-int sf_fs_replace_own(const char *path, sf_fs_writer *write, const void *content,
-                      sf_failure *failure);
+ * replaced too. `folder` is made if it is missing. It does not wait for the disk, so the file needs
+ * a checksum to survive a crash. */
+int sf_fs_replace_own(const char *folder, const char *path, sf_fs_writer *write,
+                      const void *content, sf_failure *failure);
 
 /** As openat(), for the cache, whose folder others may be able to write. Refuses a link, and a file
  * of another user; a new file is for this user alone. */

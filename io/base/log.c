@@ -1,10 +1,13 @@
 #include "io/base/log.h"
 
 #include "io/base/text.h"
+#include "io/base/vector.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <pthread.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -15,10 +18,20 @@ enum {
     MAX_LINE_BYTES = 1400,
     PERIOD_MS = 60000,
     LINES_PER_PERIOD = 20,
+    MAX_QUEUED_BYTES = 1 << 20,
 };
 
 static int log_fd = -1;
 static atomic_int write_errno;
+
+/* Lines wait here for the writer's thread. */
+static struct {
+    pthread_mutex_t lock;
+    pthread_cond_t has_changed;
+    char *text;
+    size_t bytes, capacity;
+    bool has_writer, is_writing;
+} queue = {.lock = PTHREAD_MUTEX_INITIALIZER, .has_changed = PTHREAD_COND_INITIALIZER};
 
 const char *sf_log_setting(void)
 {
@@ -54,6 +67,65 @@ int sf_log_open(const char *path, sf_failure *failure)
     return rc;
 }
 
+static void *write_lines(void *unused)
+{
+    pthread_mutex_lock(&queue.lock);
+    for (;;) {
+        while (queue.bytes == 0)
+            pthread_cond_wait(&queue.has_changed, &queue.lock);
+        char *text = queue.text;
+        size_t bytes = queue.bytes;
+        queue.text = NULL;
+        queue.bytes = queue.capacity = 0;
+        queue.is_writing = true;
+        pthread_mutex_unlock(&queue.lock);
+        write_errno = write(log_fd, text, bytes) < 0 ? errno : 0;
+        free(text);
+        pthread_mutex_lock(&queue.lock);
+        queue.is_writing = false;
+        pthread_cond_broadcast(&queue.has_changed);
+    }
+    return unused;
+}
+
+/* The writer starts with the first line, since a server forks after it has opened its log. It must
+ * not take the signals that the server waits for. */
+static bool start_writer(void)
+{
+    sigset_t all;
+    sigset_t earlier;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &earlier);
+    pthread_t writer;
+    int number = pthread_create(&writer, NULL, write_lines, NULL);
+    pthread_sigmask(SIG_SETMASK, &earlier, NULL);
+    if (number == 0)
+        pthread_detach(writer);
+    write_errno = number ? number : write_errno;
+    return number == 0;
+}
+
+static void enqueue(const char *line, size_t bytes)
+{
+    pthread_mutex_lock(&queue.lock);
+    queue.has_writer = queue.has_writer || start_writer();
+    if (queue.has_writer && queue.bytes + bytes <= MAX_QUEUED_BYTES &&
+        sf_vector_reserve(&queue.text, &queue.capacity, queue.bytes + bytes, 1)) {
+        memcpy(queue.text + queue.bytes, line, bytes);
+        queue.bytes += bytes;
+        pthread_cond_broadcast(&queue.has_changed);
+    }
+    pthread_mutex_unlock(&queue.lock);
+}
+
+void sf_log_flush(void)
+{
+    pthread_mutex_lock(&queue.lock);
+    while (queue.bytes > 0 || queue.is_writing)
+        pthread_cond_wait(&queue.has_changed, &queue.lock);
+    pthread_mutex_unlock(&queue.lock);
+}
+
 void sf_log(const char *format, ...)
 {
     if (log_fd < 0)
@@ -74,7 +146,7 @@ void sf_log(const char *format, ...)
     sf_text_sanitize(line);
     used = strlen(line);
     line[used++] = '\n';
-    write_errno = write(log_fd, line, used) < 0 ? errno : 0;
+    enqueue(line, used);
 }
 
 int sf_log_write_errno(void)

@@ -1,8 +1,9 @@
 /* The server's log, which SHARDFEED_LOG turns on. A process has at most one.
  *
- * Each line is appended in one write, so several servers may share a file. A line that cannot be
- * written is lost, and nothing else fails. Callers pass only text that is fit for an error message,
- * and so a location only through sf_url_redact(). */
+ * A thread of its own appends whole lines, so several servers may share a file, and one that hangs
+ * holds nobody up. A line that cannot be written, or finds 1 MiB waiting, is lost, and nothing else
+ * fails. Callers pass only text that is fit for an error message, and so a location only through
+ * sf_url_redact(). */
 #ifndef SF_IO_BASE_LOG_H
 #define SF_IO_BASE_LOG_H
 
@@ -21,6 +22,9 @@ int sf_log_open(const char *path, sf_failure *failure);
 
 /** Write a line, with the time and the pid, if the log is open. Any thread may call it. */
 SF_PRINTF(1) void sf_log(const char *format, ...);
+
+/** Wait until all lines have been written. Call it before the process exits. */
+void sf_log_flush(void);
 
 /** The errno of the last line's write if that failed, and otherwise 0. */
 int sf_log_write_errno(void);

@@ -4,6 +4,7 @@
 #include "io/base/vector.h"
 #include "io/cache/space_quota.h"
 #include "io/cache/write_credit.h"
+#include "io/reactor/lent_buffer.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -22,18 +23,21 @@
 struct sf_block_cache {
     char *folder;
     uint64_t limit_bytes;
-    const sf_shard *shards;
-    uint32_t count;
     uint64_t run; /* stands in for the version of a shard that has none */
     sf_pool *pool;
 
     /* Only the reactor's thread uses these. */
-    sf_job claim_job;
+    sf_job job;               /* claims the entries, and in the end gives the claim up */
+    size_t holders;           /* the owner, the job that claims, and the lookups */
     sf_link waiting, dropped; /* writes whose requests still wait for them, and the others */
     sf_write_credit credit;
     sf_timer credit_timer;
     bool has_slack;
     sf_block_cache_trouble trouble;
+
+    pthread_mutex_t shards_lock; /* which nobody holds while waiting for the disk */
+    const sf_shard *shards;      /* NULL once the owner has closed the cache */
+    uint32_t count;
 
     pthread_mutex_t lock;
     sf_space_quota *space_quota; /* under the lock, which only writers take */
@@ -44,23 +48,24 @@ typedef struct {
     uint32_t seed; /* of its checksums, so that another shard's entry could never pass */
 } identity;
 
-/* One request's way through the cache: look it up, fetch what is missing, and write that. */
+/* One request's way through the cache: look it up, fetch what is missing, and write that. Its jobs
+ * may be stuck in the disk and outlive the request, so they touch neither that nor its shard. */
 typedef struct {
     sf_link link;
-    sf_job job;
     sf_block_cache *cache;
     sf_reader *next;
-    sf_request fetch; /* covers all that was missing */
+    sf_request *waiter; /* NULL once the lookup has been left to itself */
+    sf_request fetch;
+
+    sf_job job;
+    sf_lent_buffer lent; /* the waiter's */
+    sf_range wanted, missing;
+    uint64_t shard_bytes;
     identity id;
     uint64_t covered; /* bytes of the shard that its entry has room for */
     uint64_t written_bytes, cpu_wait_us;
     int write_errno;
-
-    /* A writer copies from the waiting request's buffer under this lock, and never holds the lock
-     * while it waits for the disk. So the reactor can take the buffer back at any time, by clearing
-     * `waiter`. */
-    pthread_mutex_t waiter_lock;
-    sf_request *waiter;
+    char path[]; /* of the shard, if it is a file */
 } lookup;
 
 /* An entry is named by a hash, so that no URL or credential is stored. */
@@ -97,16 +102,20 @@ static bool is_on_the_same_disk(const char *path, const char *folder)
 {
     struct stat file;
     struct stat cache;
-    return sf_url_is_file(path) && stat(path, &file) == 0 && stat(folder, &cache) == 0 &&
+    return *path && stat(path, &file) == 0 && stat(folder, &cache) == 0 &&
            file.st_dev == cache.st_dev;
 }
 
 /* The caller holds the lock. */
 static void open_space_quota(sf_block_cache *cache)
 {
-    uint64_t *keys = cache->space_quota ? NULL : calloc(cache->count, sizeof *keys);
+    if (cache->space_quota)
+        return;
+    pthread_mutex_lock(&cache->shards_lock);
+    uint64_t *keys = cache->shards ? calloc(cache->count, sizeof *keys) : NULL;
     for (uint32_t i = 0; keys && i < cache->count; i++)
         keys[i] = identify(cache, &cache->shards[i]).key;
+    pthread_mutex_unlock(&cache->shards_lock);
     if (keys)
         cache->space_quota =
             sf_space_quota_open(cache->folder, cache->limit_bytes, keys, cache->count);
@@ -116,14 +125,13 @@ static void open_space_quota(sf_block_cache *cache)
 static int open_for_writing(lookup *own)
 {
     sf_block_cache *cache = own->cache;
-    const sf_shard *shard = own->fetch.shard;
-    if (own->covered < own->fetch.offset + own->fetch.bytes) {
+    if (own->covered < own->missing.offset + own->missing.bytes) {
         pthread_mutex_lock(&cache->lock);
         open_space_quota(cache);
-        if (cache->space_quota && !is_on_the_same_disk(shard->location, cache->folder))
+        if (cache->space_quota && !is_on_the_same_disk(own->path, cache->folder))
             own->write_errno =
                 sf_space_quota_reserve(cache->space_quota, own->id.key,
-                                       data_at((shard->bytes - 1) / BLOCK_BYTES) + BLOCK_BYTES);
+                                       data_at((own->shard_bytes - 1) / BLOCK_BYTES) + BLOCK_BYTES);
         pthread_mutex_unlock(&cache->lock);
     }
     return sf_space_quota_open_entry(cache->folder, own->id.key);
@@ -132,76 +140,73 @@ static int open_for_writing(lookup *own)
 /* Whole blocks of a request that lie in one group. A shard's last block may be short. */
 typedef struct {
     uint64_t first, count, bytes;
-    uint8_t *data;
+    uint64_t at; /* in the waiter's buffer */
 } stretch;
 
-/* Move *at to the next stretch, or to the first if it is zeroed. Returns false after the last. */
-static bool next_stretch(const sf_request *request, uint64_t covered, stretch *at)
+/* Move *part to the range's next stretch, or to its first if *part is zeroed. Returns false after
+ * the last. */
+static bool next_stretch(const lookup *own, sf_range range, uint64_t covered, stretch *part)
 {
-    uint64_t end = sf_min(request->offset + request->bytes, covered);
-    end -= end == request->shard->bytes ? 0 : end % BLOCK_BYTES;
-    uint64_t first =
-        at->data ? at->first + at->count : sf_round_up(request->offset, BLOCK_BYTES) / BLOCK_BYTES;
+    uint64_t end = sf_min(range.offset + range.bytes, covered);
+    end -= end == own->shard_bytes ? 0 : end % BLOCK_BYTES;
+    uint64_t first = part->count ? part->first + part->count
+                                 : sf_round_up(range.offset, BLOCK_BYTES) / BLOCK_BYTES;
     if (first * BLOCK_BYTES >= end)
         return false;
     uint64_t bytes =
         sf_min(end - first * BLOCK_BYTES, (GROUP_BLOCKS - first % GROUP_BLOCKS) * BLOCK_BYTES);
-    *at = (stretch){first, sf_round_up(bytes, BLOCK_BYTES) / BLOCK_BYTES, bytes,
-                    request->buffer + (first * BLOCK_BYTES - request->offset)};
+    *part = (stretch){first, sf_round_up(bytes, BLOCK_BYTES) / BLOCK_BYTES, bytes,
+                      first * BLOCK_BYTES - own->wanted.offset};
     return true;
 }
 
-/* The result is never 0, because 0 marks a block that is missing. */
-static uint32_t checksum_of(const lookup *own, const stretch *at, uint64_t nth)
+static uint8_t *allocate_stretch(sf_range range, uint64_t covered)
 {
-    uint64_t bytes = sf_min(BLOCK_BYTES, at->bytes - nth * BLOCK_BYTES);
-    uint32_t sum = crc32_iscsi(at->data + nth * BLOCK_BYTES, (int)bytes,
-                               own->id.seed + (uint32_t)(at->first + nth));
+    return covered > range.offset ? malloc(sf_clamp(range.bytes, 1, GROUP_BLOCKS * BLOCK_BYTES))
+                                  : NULL;
+}
+
+/* The result is never 0, because 0 marks a block that is missing. */
+static uint32_t checksum_of(const lookup *own, const stretch *part, uint8_t *data, uint64_t nth)
+{
+    uint64_t bytes = sf_min(BLOCK_BYTES, part->bytes - nth * BLOCK_BYTES);
+    uint32_t sum = crc32_iscsi(data + nth * BLOCK_BYTES, (int)bytes,
+                               own->id.seed + (uint32_t)(part->first + nth));
     return sum ? sum : 1;
 }
 
 static void look_up(sf_job *job)
 {
     lookup *own = SF_CONTAINER(job, lookup, job);
-    const sf_request *waiter = own->waiter;
-    own->id = identify(own->cache, waiter->shard);
     int fd = sf_space_quota_open_entry(own->cache->folder, own->id.key);
     own->covered = covered_by(fd);
+    uint8_t *copy = allocate_stretch(own->wanted, own->covered);
     /* What is missing lies between the blocks that are found at the start and those at the end. */
-    uint64_t head_end = waiter->offset;
+    uint64_t head_end = own->wanted.offset;
     uint64_t tail_start = 0;
     uint64_t tail_end = 0;
-    for (stretch at = {0}; next_stretch(waiter, own->covered, &at);) {
+    for (stretch part = {0}; copy && next_stretch(own, own->wanted, own->covered, &part);) {
         uint32_t sums[GROUP_BLOCKS];
         bool has_any = false;
-        bool is_read = sf_fs_read_at(fd, sums, at.count * sizeof *sums, checksum_at(at.first));
-        for (uint64_t i = 0; is_read && i < at.count; i++)
+        bool is_read = sf_fs_read_at(fd, sums, part.count * sizeof *sums, checksum_at(part.first));
+        for (uint64_t i = 0; is_read && i < part.count; i++)
             has_any |= sums[i] != 0;
-        is_read = has_any && sf_fs_read_at(fd, at.data, at.bytes, data_at(at.first));
-        for (uint64_t i = 0; is_read && i < at.count; i++) {
-            uint64_t start = (at.first + i) * BLOCK_BYTES;
-            if (!sums[i] || sums[i] != checksum_of(own, &at, i))
+        is_read = has_any && sf_fs_read_at(fd, copy, part.bytes, data_at(part.first)) &&
+                  sf_lent_buffer_put(&own->lent, part.at, copy, part.bytes);
+        for (uint64_t i = 0; is_read && i < part.count; i++) {
+            uint64_t start = (part.first + i) * BLOCK_BYTES;
+            if (!sums[i] || sums[i] != checksum_of(own, &part, copy, i))
                 continue;
             tail_start = start == tail_end ? tail_start : start;
-            tail_end = sf_min(start + BLOCK_BYTES, waiter->shard->bytes);
+            tail_end = sf_min(start + BLOCK_BYTES, own->shard_bytes);
             head_end = start == head_end ? tail_end : head_end;
         }
     }
+    free(copy);
     sf_fd_close(&fd);
-    uint64_t end = waiter->offset + waiter->bytes;
-    own->fetch.offset = head_end;
-    own->fetch.bytes = (tail_end == end ? sf_max(tail_start, head_end) : end) - head_end;
-}
-
-/* Returns false if the write has been dropped. */
-static bool copy_from_waiter(lookup *own, uint8_t *copy, const uint8_t *data, uint64_t bytes)
-{
-    pthread_mutex_lock(&own->waiter_lock);
-    bool is_wanted = own->waiter != NULL;
-    if (is_wanted && bytes > 0)
-        memcpy(copy, data, bytes);
-    pthread_mutex_unlock(&own->waiter_lock);
-    return is_wanted;
+    uint64_t end = own->wanted.offset + own->wanted.bytes;
+    own->missing =
+        (sf_range){head_end, (tail_end == end ? sf_max(tail_start, head_end) : end) - head_end};
 }
 
 /* How long this thread has been ready to run without a CPU, since its previous call. */
@@ -222,31 +227,52 @@ static uint64_t take_cpu_wait_us(void)
 static void store(sf_job *job)
 {
     lookup *own = SF_CONTAINER(job, lookup, job);
-    int fd = copy_from_waiter(own, NULL, NULL, 0) ? open_for_writing(own) : -1;
+    int fd = sf_lent_buffer_is_taken_back(&own->lent) ? -1 : open_for_writing(own);
     uint64_t covered = covered_by(fd);
-    uint8_t *copy = covered ? malloc(sf_min(own->fetch.bytes, GROUP_BLOCKS * BLOCK_BYTES)) : NULL;
-    for (stretch at = {0}; copy && next_stretch(&own->fetch, covered, &at) &&
-                           copy_from_waiter(own, copy, at.data, at.bytes);) {
+    uint8_t *copy = allocate_stretch(own->missing, covered);
+    for (stretch part = {0}; copy && next_stretch(own, own->missing, covered, &part) &&
+                             sf_lent_buffer_get(&own->lent, part.at, copy, part.bytes);) {
         uint32_t sums[GROUP_BLOCKS];
-        at.data = copy;
-        for (uint64_t i = 0; i < at.count; i++)
-            sums[i] = checksum_of(own, &at, i);
-        if (!sf_fs_write_at(fd, copy, at.bytes, data_at(at.first)) ||
-            !sf_fs_write_at(fd, sums, at.count * sizeof *sums, checksum_at(at.first))) {
+        for (uint64_t i = 0; i < part.count; i++)
+            sums[i] = checksum_of(own, &part, copy, i);
+        if (!sf_fs_write_at(fd, copy, part.bytes, data_at(part.first)) ||
+            !sf_fs_write_at(fd, sums, part.count * sizeof *sums, checksum_at(part.first))) {
             own->write_errno = errno;
             break;
         }
-        own->written_bytes += at.bytes;
+        own->written_bytes += part.bytes;
     }
     free(copy);
     sf_fd_close(&fd);
     own->cpu_wait_us = take_cpu_wait_us();
 }
 
+static void give_up_claim(sf_job *job)
+{
+    sf_space_quota_close(SF_CONTAINER(job, sf_block_cache, job)->space_quota);
+}
+
+static void free_cache(sf_job *job)
+{
+    sf_block_cache *cache = SF_CONTAINER(job, sf_block_cache, job);
+    pthread_mutex_destroy(&cache->shards_lock);
+    pthread_mutex_destroy(&cache->lock);
+    free(cache->folder);
+    free(cache);
+}
+
+static void release(sf_block_cache *cache)
+{
+    if (--cache->holders > 0)
+        return;
+    cache->job = (sf_job){.run = give_up_claim, .done = free_cache};
+    sf_thread_pool_submit(sf_pool_cache_thread_pool(cache->pool), &cache->job);
+}
+
 static void free_lookup(lookup *own)
 {
     sf_link_remove(&own->link);
-    pthread_mutex_destroy(&own->waiter_lock);
+    release(own->cache);
     free(own);
 }
 
@@ -282,9 +308,8 @@ static void update_credit(sf_block_cache *cache)
 static void drop_write(sf_request *waiter)
 {
     lookup *own = waiter->holder;
-    pthread_mutex_lock(&own->waiter_lock);
+    sf_lent_buffer_take_back(&own->lent);
     own->waiter = NULL;
-    pthread_mutex_unlock(&own->waiter_lock);
     sf_link_remove(&own->link);
     sf_list_append(&own->cache->dropped, &own->link);
     update_credit(own->cache);
@@ -353,7 +378,13 @@ static void on_fetched(sf_request *fetch, const sf_failure *failure)
 static void on_looked_up(sf_job *job)
 {
     lookup *own = SF_CONTAINER(job, lookup, job);
-    own->fetch.buffer = own->waiter->buffer + (own->fetch.offset - own->waiter->offset);
+    if (!own->waiter) {
+        free_lookup(own);
+        return;
+    }
+    own->fetch.offset = own->missing.offset;
+    own->fetch.bytes = own->missing.bytes;
+    own->fetch.buffer = own->waiter->buffer + (own->missing.offset - own->wanted.offset);
     if (own->fetch.bytes > 0)
         own->next(&own->fetch);
     else
@@ -363,29 +394,38 @@ static void on_looked_up(sf_job *job)
 static void cancel_lookup(sf_request *waiter)
 {
     lookup *own = waiter->holder;
-    sf_thread_pool_cancel(sf_pool_disk_thread_pool(own->cache->pool), &own->job);
+    sf_lent_buffer_take_back(&own->lent);
+    own->waiter = NULL;
     sf_request_cancel(&own->fetch);
-    free_lookup(own);
+    if (sf_thread_pool_try_cancel(sf_pool_disk_thread_pool(own->cache->pool), &own->job))
+        free_lookup(own);
 }
 
 void sf_block_cache_read(sf_request *request, sf_reader *next)
 {
-    lookup *own = malloc(sizeof *own);
+    const sf_shard *shard = request->shard;
+    const char *path = sf_url_is_file(shard->location) ? shard->location : "";
+    lookup *own = malloc(sizeof *own + strlen(path) + 1);
     if (!own) {
         next(request);
         return;
     }
     *own = (lookup){
         .job = {.run = look_up, .done = on_looked_up, .deadline_ms = request->deadline_ms},
-        .cache = request->shard->tenant->cache,
+        .cache = shard->tenant->cache,
         .next = next,
         .waiter = request,
         .fetch = {.shard = request->shard,
                   .deadline_ms = request->deadline_ms,
                   .owner = own,
                   .done = on_fetched},
+        .lent = sf_lent_buffer_of(request->buffer),
+        .wanted = {request->offset, request->bytes},
+        .shard_bytes = shard->bytes,
+        .id = identify(shard->tenant->cache, shard),
     };
-    pthread_mutex_init(&own->waiter_lock, NULL);
+    memcpy(own->path, path, strlen(path) + 1);
+    own->cache->holders++;
     request->received = 0;
     request->holder = own;
     request->cancel = cancel_lookup;
@@ -408,7 +448,7 @@ sf_block_cache_trouble sf_block_cache_get_trouble(const sf_block_cache *cache)
 /* A job that finds all its bytes in the cache writes nothing, and still has to claim them. */
 static void claim_entries(sf_job *job)
 {
-    sf_block_cache *cache = SF_CONTAINER(job, sf_block_cache, claim_job);
+    sf_block_cache *cache = SF_CONTAINER(job, sf_block_cache, job);
     pthread_mutex_lock(&cache->lock);
     open_space_quota(cache);
     pthread_mutex_unlock(&cache->lock);
@@ -416,7 +456,7 @@ static void claim_entries(sf_job *job)
 
 static void on_claimed(sf_job *job)
 {
-    (void)job;
+    release(SF_CONTAINER(job, sf_block_cache, job));
 }
 
 sf_block_cache *sf_block_cache_open(const char *folder, uint64_t limit_bytes,
@@ -435,13 +475,15 @@ sf_block_cache *sf_block_cache_open(const char *folder, uint64_t limit_bytes,
         .count = count,
         .run = sf_unique_number(),
         .pool = shards->tenant->pool,
-        .claim_job = {.run = claim_entries, .done = on_claimed},
+        .job = {.run = claim_entries, .done = on_claimed},
+        .holders = 2,
         .credit_timer.fire = on_credit_timer,
     };
     sf_list_init(&cache->waiting);
     sf_list_init(&cache->dropped);
     pthread_mutex_init(&cache->lock, NULL);
-    sf_thread_pool_submit(sf_pool_cache_thread_pool(cache->pool), &cache->claim_job);
+    pthread_mutex_init(&cache->shards_lock, NULL);
+    sf_thread_pool_submit(sf_pool_cache_thread_pool(cache->pool), &cache->job);
     return cache;
 }
 
@@ -449,16 +491,9 @@ void sf_block_cache_close(sf_block_cache *cache)
 {
     if (!cache)
         return;
-    sf_thread_pool *thread_pool = sf_pool_cache_thread_pool(cache->pool);
     sf_timer_stop(&cache->credit_timer);
-    sf_thread_pool_cancel(thread_pool, &cache->claim_job);
-    for (sf_link *link; (link = sf_list_pop(&cache->dropped));) {
-        lookup *own = SF_CONTAINER(link, lookup, link);
-        sf_thread_pool_cancel(thread_pool, &own->job);
-        free_lookup(own);
-    }
-    sf_space_quota_close(cache->space_quota);
-    pthread_mutex_destroy(&cache->lock);
-    free(cache->folder);
-    free(cache);
+    pthread_mutex_lock(&cache->shards_lock);
+    cache->shards = NULL;
+    pthread_mutex_unlock(&cache->shards_lock);
+    release(cache);
 }

@@ -22,11 +22,12 @@ static inline sf_range sf_block_cache_widen(sf_range range, uint64_t shard_bytes
 
 typedef struct sf_block_cache sf_block_cache;
 
-/** Open a cache for `shards`, whose sizes must be known, and which must outlive it. Returns NULL if
- * memory is short. */
+/** Open a cache for `shards`, whose sizes must be known, and which must stay until it is closed.
+ * Returns NULL if memory is short. */
 sf_block_cache *sf_block_cache_open(const char *folder, uint64_t limit_bytes,
                                     const sf_shard *shards, uint32_t count);
-/** Free a cache that has no requests left. `cache` may be NULL. */
+/** Close a cache that has no requests left. It frees itself once the disk has let its jobs end.
+ * `cache` may be NULL. */
 void sf_block_cache_close(sf_block_cache *cache);
 
 /** Read a pinned shard through its tenant's cache. Missing bytes come from `next`, and are stored.

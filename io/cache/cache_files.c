@@ -1,6 +1,7 @@
 #include "io/cache/cache_files.h"
 
-#include <errno.h>
+#include "io/base/log.h"
+
 #include <stdlib.h>
 
 typedef enum {
@@ -9,31 +10,27 @@ typedef enum {
     REMOVE
 } task_kind;
 
-typedef struct sf_file_task {
-    struct sf_file_task *next;
-    sf_cache_files *files;
+typedef struct task {
+    sf_link link;
+    sf_cache_files *files; /* NULL once the owner has closed */
+    sf_thread_pool *threads;
+    struct task *next; /* of the same path, which starts when this one is done */
     task_kind kind;
-    bool is_started, is_done, is_quiet;
+    sf_cache_complaint complaint;
+    bool is_done;
 
     /* These belong to the job until it is done. */
     sf_job job;
-    bool has_run;
-    char *data;
+    uint8_t *data;
     size_t bytes;
     sf_failure failure;
+    const char *folder; /* lies behind the path */
     char path[];
 } task;
 
-void sf_cache_file_store(const char *folder, const char *path, sf_fs_writer *write,
-                         const void *content, sf_failure *failure)
-{
-    if (!*path)
-        return;
-    if (sf_fs_make_folder(folder))
-        sf_fs_replace_own(path, write, content, failure);
-    else
-        sf_failure_set_errno(failure, errno, "cannot make the folder %s", folder);
-}
+/* The tasks of all owners, since a stream must find what an earlier one has left to be written or
+ * removed. Only the reactor's thread touches the list. */
+static sf_link tasks = {&tasks, &tasks};
 
 static bool write_data(FILE *stream, const void *content)
 {
@@ -45,33 +42,22 @@ static void run(sf_job *job)
 {
     task *own = SF_CONTAINER(job, task, job);
     if (own->kind == READ)
-        own->data = (char *)sf_fs_read_own(own->path, SIZE_MAX, &own->bytes);
+        own->data = sf_fs_read_own(own->path, SIZE_MAX, &own->bytes);
     else if (own->kind == WRITE)
-        sf_cache_file_store(own->files->folder, own->path, write_data, own, &own->failure);
+        sf_fs_replace_own(own->folder, own->path, write_data, own, &own->failure);
     else
         unlink(own->path);
-    own->has_run = true;
 }
 
 static void drop(task *own)
 {
-    task **link = &own->files->tasks;
-    while (*link != own)
-        link = &(*link)->next;
-    *link = own->next;
+    if (own->files) {
+        own->files->tasks--;
+        own->files->writes -= own->kind != READ;
+    }
+    sf_link_remove(&own->link);
     free(own->data);
     free(own);
-}
-
-static void start_next(sf_cache_files *files)
-{
-    task *own = files->tasks;
-    while (own && own->is_done)
-        own = own->next;
-    if (own && !own->is_started) {
-        own->is_started = true;
-        sf_thread_pool_submit(files->threads, &own->job);
-    }
 }
 
 static void on_run(sf_job *job)
@@ -79,57 +65,91 @@ static void on_run(sf_job *job)
     task *own = SF_CONTAINER(job, task, job);
     sf_cache_files *files = own->files;
     own->is_done = true;
-    if (own->failure.cause && !own->is_quiet)
+    if (own->next)
+        sf_thread_pool_submit(own->next->threads, &own->next->job);
+    if (own->failure.cause && files && own->complaint == SF_CACHE_WARN)
         files->failure = own->failure;
-    if (own->kind != READ)
+    else if (own->failure.cause)
+        sf_log("a file is not kept in the cache: %s", own->failure.text);
+    if (own->kind != READ || !files)
         drop(own);
-    start_next(files);
-    sf_wake(files->waker);
+    if (files)
+        sf_wake(files->waker);
 }
 
-/* Takes over `data`. Returns false if there is nothing to do, or memory is short. */
-static bool add(sf_cache_files *files, task_kind kind, const char *path, char *data, size_t bytes)
+static task *last_unfinished(const char *path)
 {
-    task *own = *path ? malloc(sizeof *own + strlen(path) + 1) : NULL;
+    task *last = NULL;
+    SF_LIST_EACH(task, other, &tasks) {
+        if (!other->is_done && strcmp(other->path, path) == 0)
+            last = other;
+    }
+    return last;
+}
+
+/* Takes over the plan's data. Returns false if there is nothing to do, or memory is short. */
+static bool add(sf_cache_files *files, const char *path, const task *plan)
+{
+    size_t path_bytes = strlen(path) + 1;
+    size_t folder_bytes = strlen(files->folder) + 1;
+    task *own = *path ? malloc(sizeof *own + path_bytes + folder_bytes) : NULL;
     if (!own) {
-        free(data);
+        free(plan->data);
         return false;
     }
-    *own = (task){.files = files,
-                  .kind = kind,
-                  .is_quiet = files->is_quiet,
-                  .job = {.run = run, .done = on_run},
-                  .data = data,
-                  .bytes = bytes};
-    memcpy(own->path, path, strlen(path) + 1);
-    task **link = &files->tasks;
-    while (*link)
-        link = &(*link)->next;
-    *link = own;
-    start_next(files);
+    *own = *plan;
+    own->files = files;
+    own->threads = files->threads;
+    own->job = (sf_job){.run = run, .done = on_run};
+    memcpy(own->path, path, path_bytes);
+    own->folder = memcpy(own->path + path_bytes, files->folder, folder_bytes);
+    files->tasks++;
+    files->writes += own->kind != READ;
+    task *previous = last_unfinished(path);
+    sf_list_append(&tasks, &own->link);
+    if (previous)
+        previous->next = own;
+    else
+        sf_thread_pool_submit(own->threads, &own->job);
     return true;
+}
+
+static task *find_read(const sf_cache_files *files, const char *path)
+{
+    SF_LIST_EACH(task, own, &tasks) {
+        if (own->files == files && own->kind == READ && strcmp(own->path, path) == 0)
+            return own;
+    }
+    return NULL;
 }
 
 int sf_cache_files_read(sf_cache_files *files, const char *path, uint8_t **data, size_t *bytes)
 {
     *data = NULL;
     *bytes = 0;
-    task *own = files->tasks;
-    while (own && (own->kind != READ || strcmp(own->path, path) != 0))
-        own = own->next;
+    task *own = find_read(files, path);
     if (!own)
-        return add(files, READ, path, NULL, 0) ? SF_PENDING : 0;
+        return add(files, path, &(task){.kind = READ}) ? SF_PENDING : 0;
     if (!own->is_done)
         return SF_PENDING;
-    *data = (uint8_t *)own->data;
+    *data = own->data;
     *bytes = own->bytes;
     own->data = NULL;
     drop(own);
     return 0;
 }
 
+void sf_cache_files_put(sf_cache_files *files, const char *path, uint8_t *data, size_t bytes,
+                        sf_cache_complaint complaint)
+{
+    task plan = {.kind = WRITE, .complaint = complaint, .bytes = bytes};
+    plan.data = data;
+    if (data)
+        add(files, path, &plan);
+}
+
 void sf_cache_files_write(sf_cache_files *files, const char *path, sf_fs_writer *write,
-                          const void *content)
+                          const void *content, sf_cache_complaint complaint)
 {
     char *data = NULL;
     size_t bytes = 0;
@@ -138,33 +158,26 @@ void sf_cache_files_write(sf_cache_files *files, const char *path, sf_fs_writer 
         return;
     bool is_whole = write(stream, content);
     if (fclose(stream) == 0 && is_whole)
-        add(files, WRITE, path, data, bytes);
+        sf_cache_files_put(files, path, (uint8_t *)data, bytes, complaint);
     else
         free(data);
 }
 
 void sf_cache_files_remove(sf_cache_files *files, const char *path)
 {
-    add(files, REMOVE, path, NULL, 0);
-}
-
-int sf_cache_files_flush(const sf_cache_files *files)
-{
-    const task *own = files->tasks;
-    while (own && own->kind == READ)
-        own = own->next;
-    return own ? SF_PENDING : 0;
+    add(files, path, &(task){.kind = REMOVE});
 }
 
 void sf_cache_files_close(sf_cache_files *files)
 {
-    for (task *own = files->tasks, *next; own; own = next) {
-        next = own->next;
-        sf_thread_pool_cancel(files->threads, &own->job);
-        if (!own->has_run && own->kind != READ)
-            run(&own->job);
-        free(own->data);
-        free(own);
+    if (files->tasks == 0)
+        return;
+    SF_LIST_EACH(task, own, &tasks) {
+        if (own->files != files)
+            continue;
+        own->files = NULL;
+        if (own->is_done)
+            drop(own);
     }
-    files->tasks = NULL;
+    files->tasks = files->writes = 0;
 }

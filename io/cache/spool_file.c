@@ -121,14 +121,15 @@ bool sf_spool_file_write(sf_spool_file *spool, const char *folder, const uint8_t
     return true;
 }
 
-bool sf_spool_file_read(const sf_spool_file *spool, uint8_t *data, uint64_t bytes, uint64_t offset)
+bool sf_spool_file_read(const sf_spool_file *spool, sf_lent_buffer *lent, uint64_t bytes,
+                        uint64_t offset)
 {
     for (uint64_t done = 0; done < bytes;) {
         uint64_t within;
         unsigned nth = locate(offset + done, &within);
         uint64_t step = sf_min(bytes - done, extent_bytes(nth) - within);
-        if (!sf_fs_read_at(spool->extents[nth].file->fd, data + done, step,
-                           spool->extents[nth].offset + within))
+        if (!sf_lent_buffer_read(lent, done, spool->extents[nth].file->fd, step,
+                                 spool->extents[nth].offset + within))
             return false;
         done += step;
     }

@@ -4,7 +4,7 @@
 #ifndef SF_IO_CACHE_SPOOL_FILE_H
 #define SF_IO_CACHE_SPOOL_FILE_H
 
-#include "io/base/base.h"
+#include "io/reactor/lent_buffer.h"
 
 #define SF_SPOOL_EXTENTS 28
 
@@ -22,7 +22,8 @@ typedef struct {
 bool sf_spool_file_write(sf_spool_file *spool, const char *folder, const uint8_t *data,
                          uint64_t bytes, uint64_t offset);
 /** Read bytes that have been written. Any thread may call this. Returns false with errno set. */
-bool sf_spool_file_read(const sf_spool_file *spool, uint8_t *data, uint64_t bytes, uint64_t offset);
+bool sf_spool_file_read(const sf_spool_file *spool, sf_lent_buffer *lent, uint64_t bytes,
+                        uint64_t offset);
 /** The free space on the spool's disk, or 0 if the spool is empty. */
 uint64_t sf_spool_file_free_bytes(const sf_spool_file *spool);
 /** Free the spool's extents, and leave it empty. */

@@ -10,16 +10,15 @@ typedef struct {
 } buffer;
 
 struct sf_spool_writer {
-    sf_pool_resident resident; /* once it is closed */
     sf_pool *pool;
     sf_waker progressed;
     sf_spool_progress progress;
     buffer waiting;
+    uint32_t readers;
     bool has_job, is_closed;
 
     /* These belong to the job while there is one. */
     sf_job job;
-    bool has_run;
     buffer writing;
     sf_spool_file file;
     int error;
@@ -45,7 +44,6 @@ static void write_file(sf_job *job)
                              writer->writing.bytes, writer->progress.written_bytes))
         writer->error = errno;
     writer->free_bytes = sf_spool_file_free_bytes(&writer->file);
-    writer->has_run = true;
 }
 
 static void close_file(sf_job *job)
@@ -53,20 +51,9 @@ static void close_file(sf_job *job)
     sf_spool_file_close(&SF_CONTAINER(job, sf_spool_writer, job)->file);
 }
 
-static void destroy(sf_pool_resident *resident)
-{
-    sf_spool_writer *writer = SF_CONTAINER(resident, sf_spool_writer, resident);
-    sf_link_remove(&resident->link);
-    sf_thread_pool_cancel(sf_pool_cache_thread_pool(writer->pool), &writer->job);
-    if (writer->file.folder) /* the pool is closing before the job has run */
-        sf_spool_file_close(&writer->file);
-    drop(writer, &writer->writing);
-    free(writer);
-}
-
 static void on_closed(sf_job *job)
 {
-    destroy(&SF_CONTAINER(job, sf_spool_writer, job)->resident);
+    free(SF_CONTAINER(job, sf_spool_writer, job));
 }
 
 static void end_write(sf_spool_writer *writer)
@@ -83,16 +70,12 @@ static void end_write(sf_spool_writer *writer)
 
 static void on_written(sf_job *job);
 
-static void take_waiting(sf_spool_writer *writer)
-{
-    writer->writing = writer->waiting;
-    writer->waiting = (buffer){0};
-    writer->has_run = false;
-}
-
 static void submit(sf_spool_writer *writer)
 {
-    take_waiting(writer);
+    if (writer->has_job || (writer->is_closed && writer->readers > 0))
+        return;
+    writer->writing = writer->waiting;
+    writer->waiting = (buffer){0};
     writer->has_job = true;
     writer->job = writer->is_closed ? (sf_job){.run = close_file, .done = on_closed}
                                     : (sf_job){.run = write_file, .done = on_written};
@@ -110,18 +93,6 @@ static void on_written(sf_job *job)
         sf_wake(writer->progressed);
 }
 
-static void catch_up(sf_spool_writer *writer)
-{
-    sf_thread_pool_cancel(sf_pool_cache_thread_pool(writer->pool), &writer->job);
-    if (writer->has_job && !writer->has_run)
-        write_file(&writer->job);
-    writer->has_job = false;
-    end_write(writer);
-    take_waiting(writer);
-    write_file(&writer->job);
-    end_write(writer);
-}
-
 void sf_spool_writer_append(sf_spool_writer *writer, const uint8_t *data, uint64_t bytes)
 {
     buffer *waiting = &writer->waiting;
@@ -135,11 +106,13 @@ void sf_spool_writer_append(sf_spool_writer *writer, const uint8_t *data, uint64
     } else {
         writer->progress.error = ENOMEM;
     }
-    if (all_queued_bytes > MAX_ALL_QUEUED_BYTES)
-        catch_up(writer);
     /* Even a job with nothing to write brings the owner its news from the reactor. */
-    if (!writer->has_job)
-        submit(writer);
+    submit(writer);
+}
+
+bool sf_spool_writers_lag(void)
+{
+    return all_queued_bytes > MAX_ALL_QUEUED_BYTES;
 }
 
 sf_spool_writer *sf_spool_writer_open(sf_pool *pool, const char *folder, sf_waker progressed)
@@ -158,11 +131,8 @@ sf_spool_writer *sf_spool_writer_open(sf_pool *pool, const char *folder, sf_wake
 void sf_spool_writer_close(sf_spool_writer *writer)
 {
     writer->is_closed = true;
-    writer->resident.close = destroy;
-    sf_list_append(sf_pool_residents(writer->pool), &writer->resident.link);
     drop(writer, &writer->waiting);
-    if (!writer->has_job)
-        submit(writer);
+    submit(writer);
 }
 
 sf_spool_progress sf_spool_writer_progress(const sf_spool_writer *writer)
@@ -170,7 +140,15 @@ sf_spool_progress sf_spool_writer_progress(const sf_spool_writer *writer)
     return writer->progress;
 }
 
-const sf_spool_file *sf_spool_writer_file(const sf_spool_writer *writer)
+const sf_spool_file *sf_spool_writer_lend_file(sf_spool_writer *writer)
 {
+    writer->readers++;
     return &writer->file;
+}
+
+void sf_spool_writer_return_file(sf_spool_writer *writer)
+{
+    writer->readers--;
+    if (writer->is_closed)
+        submit(writer);
 }

@@ -18,15 +18,21 @@ typedef struct {
 /** `progressed` is called from the reactor after each write. `folder` is copied, and may be NULL.
  * Returns NULL if memory is short. */
 sf_spool_writer *sf_spool_writer_open(sf_pool *pool, const char *folder, sf_waker progressed);
-/** Drop what is queued, and free the file in the background. No read of it may be under way. */
+/** Drop what is queued, and free the file in the background once it has been returned. */
 void sf_spool_writer_close(sf_spool_writer *writer);
 
-/** Queue a copy of the bytes. Only if the disk has fallen far behind all spools together does this
- * wait for it, since the heap is then the greater concern. */
+/** Queue a copy of the bytes. */
 void sf_spool_writer_append(sf_spool_writer *writer, const uint8_t *data, uint64_t bytes);
 
+/** Whether so much is queued in all spools together that the heap is at risk. Whoever has much to
+ * append should then look again in SF_SPOOL_LAG_MS. */
+bool sf_spool_writers_lag(void);
+#define SF_SPOOL_LAG_MS 10
+
 sf_spool_progress sf_spool_writer_progress(const sf_spool_writer *writer);
-/** The file, of which any thread may read the written bytes. */
-const sf_spool_file *sf_spool_writer_file(const sf_spool_writer *writer);
+/** The file, of which any thread may read the written bytes until it is returned. That may be after
+ * the writer has been closed. */
+const sf_spool_file *sf_spool_writer_lend_file(sf_spool_writer *writer);
+void sf_spool_writer_return_file(sf_spool_writer *writer);
 
 #endif

@@ -291,7 +291,6 @@ static void close_credentials(sf_pool_resident *resident)
     sf_credentials *c = SF_CONTAINER(resident, sf_credentials, resident);
     sf_link_remove(&resident->link);
     sf_timer_stop(&c->linger_timer);
-    sf_thread_pool_cancel(sf_pool_disk_thread_pool(c->tenant.pool), &c->file_job);
     sf_fetch_clear(&c->command);
     sf_tenant_leave(&c->tenant);
     free_keys(&c->from_file);
@@ -302,7 +301,11 @@ static void close_credentials(sf_pool_resident *resident)
 
 static void on_lingered(sf_timer *timer)
 {
-    close_credentials(&SF_CONTAINER(timer, sf_credentials, linger_timer)->resident);
+    sf_credentials *c = SF_CONTAINER(timer, sf_credentials, linger_timer);
+    if (sf_thread_pool_try_cancel(sf_pool_disk_thread_pool(c->tenant.pool), &c->file_job))
+        close_credentials(&c->resident);
+    else
+        sf_timer_start(sf_pool_reactor(c->tenant.pool), timer, sf_now_ms() + AFTER_FAILURE_MS);
 }
 
 /* The credentials may outlive the tenant, so they copy all that its `access` lends them. */

@@ -1,8 +1,7 @@
 #include "io/parquet/footer_read.h"
 
-#include "io/base/fs.h"
-#include "io/base/log.h"
 #include "io/cache/block_cache.h"
+#include "io/cache/cache_files.h"
 #include "io/parquet/buffers.h"
 #include "io/shard/reader.h"
 #include "io/shard/stored_reader.h"
@@ -11,21 +10,29 @@ struct sf_footer_read {
     sf_footer_read_plan plan;
     sf_request request;
     sf_job job;
-    sf_thread_pool *thread_pool; /* that has had the job, or NULL */
+    sf_cache_files cache;
+    uint8_t *encoded; /* the result, on its way from the cache or into it */
+    size_t encoded_bytes;
     sf_heap_buffer tail;
     uint64_t tail_bytes; /* the file's last bytes, which `tail` holds */
     sf_footer_result result;
-    sf_failure failure, cache_failure;
+    sf_failure failure;
     char cache_path[];
 };
+
+static sf_thread_pool *cpu_pool_of(const sf_footer_read *read)
+{
+    return sf_pool_cpu_thread_pool(read->plan.shard->tenant->pool);
+}
 
 void sf_footer_read_cancel(sf_footer_read *read)
 {
     if (!read)
         return;
     sf_request_cancel(&read->request);
-    if (read->thread_pool)
-        sf_thread_pool_cancel(read->thread_pool, &read->job);
+    sf_thread_pool_cancel(cpu_pool_of(read), &read->job);
+    sf_cache_files_close(&read->cache);
+    free(read->encoded);
     sf_heap_buffer_release(&read->tail);
     sf_parquet_file_free(read->result.file);
     sf_shard_release(read->plan.shard);
@@ -42,28 +49,10 @@ static void finish(sf_footer_read *read, const sf_failure *cause)
     plan.done(plan.owner, cause ? NULL : &result, cause ? &failure : NULL);
 }
 
-static void submit(sf_footer_read *read, sf_thread_pool *thread_pool, void (*run)(sf_job *),
-                   void (*done)(sf_job *))
+static void submit(sf_footer_read *read, void (*run)(sf_job *), void (*done)(sf_job *))
 {
     read->job = (sf_job){.run = run, .done = done};
-    read->thread_pool = thread_pool;
-    sf_thread_pool_submit(thread_pool, &read->job);
-}
-
-static bool write_view(FILE *stream, const void *content)
-{
-    const sf_view *view = content;
-    return fwrite(view->data, view->bytes, 1, stream) == 1;
-}
-
-static void store(sf_footer_read *read)
-{
-    size_t bytes;
-    uint8_t *encoded = sf_parquet_file_encode(read->result.file, &bytes);
-    if (encoded && sf_fs_make_folder(read->plan.cache_folder))
-        sf_fs_replace_own(read->cache_path, write_view, &(sf_view){encoded, 0, bytes},
-                          &read->cache_failure);
-    free(encoded);
+    sf_thread_pool_submit(cpu_pool_of(read), &read->job);
 }
 
 static void parse(sf_job *job)
@@ -74,17 +63,27 @@ static void parse(sf_job *job)
     if (sf_parquet_file_parse(footer, bytes, read->plan.shard->bytes, read->plan.selection,
                               &read->result.file, &read->failure) == 0 &&
         *read->cache_path)
-        store(read);
+        read->encoded = sf_parquet_file_encode(read->result.file, &read->encoded_bytes);
+}
+
+/* Waiting for the cache keeps footers from piling up in front of a slow disk. */
+static void finish_if_stored(void *owner)
+{
+    sf_footer_read *read = owner;
+    if (sf_cache_files_flush(&read->cache) == 0)
+        finish(read, read->failure.cause ? &read->failure : NULL);
 }
 
 static void on_parsed(sf_job *job)
 {
     sf_footer_read *read = SF_CONTAINER(job, sf_footer_read, job);
-    if (read->cache_failure.cause)
-        sf_log("a footer is not kept: %s", read->cache_failure.text);
     if (read->failure.cause)
         sf_failure_prefix(&read->failure, "%s", sf_url_redact(read->plan.shard->location).text);
-    finish(read, read->failure.cause ? &read->failure : NULL);
+    read->cache.waker = (sf_waker){finish_if_stored, read};
+    sf_cache_files_put(&read->cache, read->cache_path, read->encoded, read->encoded_bytes,
+                       SF_CACHE_LOG);
+    read->encoded = NULL;
+    finish_if_stored(read);
 }
 
 static void on_sniffed(sf_request *request, const sf_failure *failure)
@@ -117,7 +116,7 @@ static void on_fetched(sf_request *request, const sf_failure *failure)
     if (sf_parquet_footer_bytes(end, request->shard->bytes, bytes, &read->failure) < 0) {
         fail_without_footer(read);
     } else if (*bytes + SF_PARQUET_TAIL_BYTES <= read->tail_bytes) {
-        submit(read, sf_pool_cpu_thread_pool(request->shard->tenant->pool), parse, on_parsed);
+        submit(read, parse, on_parsed);
     } else if (!fetch(read, *bytes)) {
         (void)sf_fail_memory(&read->failure);
         finish(read, &read->failure);
@@ -158,16 +157,15 @@ static bool fetch(sf_footer_read *read, uint64_t bytes)
     return true;
 }
 
-static void load_cached(sf_job *job)
+static void decode_cached(sf_job *job)
 {
     sf_footer_read *read = SF_CONTAINER(job, sf_footer_read, job);
-    size_t bytes = 0;
-    uint8_t *encoded = sf_fs_read_own(read->cache_path, SIZE_MAX, &bytes);
-    read->result.file = encoded ? sf_parquet_file_decode(encoded, bytes) : NULL;
-    free(encoded);
+    read->result.file = sf_parquet_file_decode(read->encoded, read->encoded_bytes);
+    free(read->encoded);
+    read->encoded = NULL;
 }
 
-static void on_cache_read(sf_job *job)
+static void on_decoded(sf_job *job)
 {
     sf_footer_read *read = SF_CONTAINER(job, sf_footer_read, job);
     if (read->result.file) {
@@ -176,6 +174,22 @@ static void on_cache_read(sf_job *job)
         (void)sf_fail_memory(&read->failure);
         finish(read, &read->failure);
     }
+}
+
+static int read_cache(sf_footer_read *read)
+{
+    return sf_cache_files_read(&read->cache, read->cache_path, &read->encoded,
+                               &read->encoded_bytes);
+}
+
+static void on_cache_read(void *owner)
+{
+    sf_footer_read *read = owner;
+    read_cache(read);
+    if (read->encoded)
+        submit(read, decode_cached, on_decoded);
+    else
+        on_decoded(&read->job);
 }
 
 sf_footer_read *sf_footer_read_start(const sf_footer_read_plan *plan)
@@ -187,10 +201,10 @@ sf_footer_read *sf_footer_read_start(const sf_footer_read_plan *plan)
     read->plan = *plan;
     memcpy(read->cache_path, plan->cache_path, path_bytes);
     sf_shard_hold(plan->shard);
-    if (*read->cache_path) {
-        submit(read, sf_pool_disk_thread_pool(plan->shard->tenant->pool), load_cached,
-               on_cache_read);
-    } else if (!fetch(read, plan->likely_bytes)) {
+    read->cache = (sf_cache_files){.folder = plan->cache_folder,
+                                   .threads = sf_pool_disk_thread_pool(plan->shard->tenant->pool),
+                                   .waker = {on_cache_read, read}};
+    if (read_cache(read) != SF_PENDING && !fetch(read, plan->likely_bytes)) {
         sf_footer_read_cancel(read);
         return NULL;
     }

@@ -1,6 +1,7 @@
 #include "io/parquet/footers.h"
 
 #include "io/cache/block_cache.h"
+#include "io/cache/cache_files.h"
 #include "io/formats/fields.h"
 #include "io/formats/values/filter.h"
 #include "io/parquet/buffers.h"
@@ -250,7 +251,11 @@ void sf_footers_distrust(const sf_footers *footers, uint32_t shard)
 {
     char path[PATH_MAX];
     write_cache_path(footers, &footers->plan.shards[shard], path);
-    unlink(path);
+    sf_cache_files cache = {.folder = footers->plan.cache_folder,
+                            .threads =
+                                sf_pool_disk_thread_pool(footers->plan.shards->tenant->pool)};
+    sf_cache_files_remove(&cache, path);
+    sf_cache_files_close(&cache);
 }
 
 static int start_read(sf_footers *footers, entry *own, sf_failure *failure)

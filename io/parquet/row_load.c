@@ -1,5 +1,6 @@
 #include "io/parquet/row_load.h"
 
+#include "io/cache/spool_writer.h"
 #include "io/parquet/input_budget.h"
 
 /* Slices are fetched together until they have this many bytes, or this many ranges. */
@@ -274,9 +275,16 @@ static bool fetch_asked(sf_row_load *load)
     return sf_range_reads_start(reads, &range, 1);
 }
 
-static void extend_output(sf_row_load *load)
+static void extend_output(sf_timer *timer)
 {
+    sf_row_load *load = SF_CONTAINER(timer, sf_row_load, timer);
     sf_row_work *work = &load->work;
+    if (load->plan.request.purpose == SF_ROWS_DECODE && sf_spool_writers_lag()) {
+        timer->fire = extend_output;
+        sf_timer_start(sf_pool_reactor(load->shard->tenant->pool), timer,
+                       sf_now_ms() + SF_SPOOL_LAG_MS);
+        return;
+    }
     if (load->plan.request.purpose == SF_ROWS_DECODE && !spool_output(load))
         return;
     uint64_t bytes = sf_max(work->need.record_bytes, STEP_BYTES);
@@ -301,7 +309,7 @@ static void on_job_done(sf_job *job)
         name_file(load, &work->failure);
         fail(load, &work->failure);
     } else if (work->outcome == SF_DECODE_NEED_OUTPUT) {
-        extend_output(load);
+        extend_output(&load->timer);
     } else if (work->outcome == SF_DECODE_NEED_INPUT) {
         if (!fetch_asked(load))
             fail_for_memory(load);

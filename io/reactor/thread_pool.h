@@ -24,7 +24,14 @@ void sf_thread_pool_close(sf_thread_pool *thread_pool);
 
 void sf_thread_pool_submit(sf_thread_pool *thread_pool, sf_job *job);
 /** On return the job is not running, and `done` will not be called. It may have run. Does nothing
- * to an idle job. */
+ * to an idle job. This waits for a running job, so it is not for one that touches files. */
 void sf_thread_pool_cancel(sf_thread_pool *thread_pool, sf_job *job);
+/** The same, but if the job is running it returns false, and `done` will be called. The caller may
+ * then replace `done`. */
+bool sf_thread_pool_try_cancel(sf_thread_pool *thread_pool, sf_job *job);
+
+/** Wait for all jobs and run their callbacks, also for those that the callbacks submit. Does
+ * nothing if `thread_pool` is NULL. */
+void sf_thread_pool_drain(sf_thread_pool *thread_pool);
 
 #endif

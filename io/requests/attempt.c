@@ -100,6 +100,7 @@ bool sf_attempt_start_on_thread(sf_attempt *attempt, sf_io_threads *threads, sf_
         return false;
     sf_question question = question_of(attempt);
     return sf_io_threads_start(threads, &attempt->transfer, transport,
+                               attempt->leader ? &attempt->leader->transfer : NULL,
                                (sf_stand_in_judge){judge_by_question, &question, sizeof question});
 }
 

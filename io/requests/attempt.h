@@ -19,6 +19,10 @@ typedef struct sf_attempt {
     bool has_stalled;
     bool is_undecided; /* see sf_judgement */
 
+    /* A follower sends its request on the leader's connection, and then inherits its slot. */
+    bool invites; /* the transfer is near its end, and no request has been offered to it yet */
+    struct sf_attempt *leader, *follower;
+
     /* The provider sets these. */
     char region[SF_REGION_BYTES]; /* the S3 region that the request is signed for */
     uint32_t keys_generation;     /* identifies the credentials in the transfer's headers */

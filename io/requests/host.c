@@ -119,6 +119,8 @@ void sf_host_learn(sf_host *host, const sf_attempt *attempt, uint64_t now_ms)
     const sf_reply *reply = &attempt->transfer.reply;
     host->answered |= reply->status != 0 || attempt->transfer.was_sent;
     learn_of_address(host, attempt, now_ms);
+    if (attempt->transfer.follows && !reply->status)
+        sf_pipelining_failed(&host->pipelining, now_ms);
     if (reply->status && reply->quota_left != SF_UNKNOWN)
         sf_quota_told(&host->quota, reply->quota_left, reply->quota_ms, host->in_flight, now_ms);
     if (attempt->transfer.outcome == SF_OUTCOME_BODY) {
@@ -139,6 +141,21 @@ void sf_host_pause(sf_host *host, const sf_attempt *attempt, uint64_t pause_ms, 
     pause_ms = sf_max(pause_ms, reply->wait_ms == SF_UNKNOWN ? 0 : reply->wait_ms);
     sf_throttle_refused(&host->throttle, sf_host_bound(host), attempt->episode,
                         reply->status == 429 && reply->quota_left != 0, pause_ms + 1, now_ms);
+}
+
+/* A follower keeps a slot taken, so there is none while a hedge needs a slot or the host throttles.
+ */
+sf_attempt *sf_host_find_leader(sf_host *host, uint64_t now_ms)
+{
+    uint32_t bound = sf_host_bound(host);
+    if (host->has_overdue || host->in_flight > bound || now_ms < host->pipelining.paused_until_ms ||
+        sf_throttle_allowance(&host->throttle, bound, now_ms) < bound)
+        return NULL;
+    SF_LIST_EACH(sf_attempt, attempt, &host->attempts) {
+        if (attempt->invites && !attempt->leader)
+            return attempt;
+    }
+    return NULL;
 }
 
 sf_attempt *sf_host_find_stalled(sf_host *host, uint64_t now_ms)

@@ -4,6 +4,7 @@
 
 #include "io/requests/attempt.h"
 #include "io/requests/latency_tracker.h"
+#include "io/requests/pipelining.h"
 #include "io/requests/quota.h"
 #include "io/requests/throttle.h"
 
@@ -14,15 +15,16 @@ typedef struct {
 typedef struct sf_host {
     sf_link link;
     struct sf_pool *pool;
-    sf_link queue;    /* requests, nearest deadline first */
-    sf_link attempts; /* oldest first */
-    uint32_t in_flight, hedges;
-    bool answered;     /* it has ever been reached */
+    sf_link queue;              /* requests, nearest deadline first */
+    sf_link attempts;           /* oldest first */
+    uint32_t in_flight, hedges; /* an attempt is not in flight while it has a leader */
+    bool answered;              /* it has ever been reached */
     bool is_connected; /* a reply has come from a known address, so the fast path may be used */
     bool has_overdue;  /* as of the latest run of watch_timer */
     sf_throttle throttle;
     sf_quota quota;
     sf_latency latency;
+    sf_pipelining pipelining;
     sf_addresses addresses;
     sf_timer dispatch_timer, watch_timer;
     const sf_tenant **tenants;
@@ -54,6 +56,8 @@ void sf_host_blame_address(sf_host *host, const sf_attempt *attempt, uint64_t no
 /** After a throttled attempt, pause the host for pause_ms, or longer if the reply asks for it. */
 void sf_host_pause(sf_host *host, const sf_attempt *attempt, uint64_t pause_ms, uint64_t now_ms);
 
+/** An attempt whose connection could take a pipelined request now, or NULL. */
+sf_attempt *sf_host_find_leader(sf_host *host, uint64_t now_ms);
 /** An attempt that has been silent, or nearly, for its stall_timeout; or NULL. */
 sf_attempt *sf_host_find_stalled(sf_host *host, uint64_t now_ms);
 /** A request whose latest attempt has taken `times` its sf_latency_patience_ms(); or NULL. */

@@ -51,7 +51,12 @@ static void detach(sf_attempt *attempt)
     sf_request *request = attempt->request;
     sf_host *host = request->pool.host;
     sf_link_remove(&attempt->link);
-    host->in_flight--;
+    if (attempt->leader)
+        attempt->leader->follower = NULL;
+    else if (attempt->follower)
+        attempt->follower->leader = NULL;
+    else
+        host->in_flight--;
     host->hedges -= request->pool.hedge != NULL;
     request->pool.attempt =
         attempt == request->pool.attempt ? request->pool.hedge : request->pool.attempt;
@@ -62,8 +67,13 @@ static void detach(sf_attempt *attempt)
 static void abandon(sf_attempt *attempt)
 {
     attempt->transfer.abort(&attempt->transfer);
-    if (!attempt->transfer.reply.status && sf_now_ms() >= attempt->started_ms + MIN_SILENCE_MS)
-        sf_host_blame_address(attempt->request->pool.host, attempt, sf_now_ms());
+    sf_host *host = attempt->request->pool.host;
+    bool is_silent =
+        !attempt->transfer.reply.status && sf_now_ms() >= attempt->started_ms + MIN_SILENCE_MS;
+    if (is_silent && attempt->transfer.follows)
+        sf_pipelining_failed(&host->pipelining, sf_now_ms());
+    else if (is_silent)
+        sf_host_blame_address(host, attempt, sf_now_ms());
     detach(attempt);
     sf_attempt_close(attempt);
 }
@@ -246,8 +256,9 @@ static void watch(sf_timer *timer)
     sf_attempt *attempt = sf_host_find_stalled(host, now_ms);
     sf_request *overdue = attempt ? NULL : sf_host_find_overdue(host, 2, now_ms);
     /* If there was no free slot for a hedged request, abort the slow transfer and resume it from
-     * its current offset. */
-    if (overdue && !overdue->pool.hedge && overdue->pool.attempt->transfer.reply.status == 206)
+     * its current offset. A pipelined request may also have been dropped by the host. */
+    const sf_transfer *slow = overdue ? &overdue->pool.attempt->transfer : NULL;
+    if (slow && !overdue->pool.hedge && (slow->reply.status == 206 || slow->follows))
         attempt = overdue->pool.attempt;
     if (host->in_flight > 0)
         sf_timer_start(host->pool->reactor, timer, attempt ? 0 : now_ms + WATCH_MS);
@@ -271,15 +282,30 @@ static void watch(sf_timer *timer)
     on_transfer_ended(&attempt->transfer);
 }
 
-static bool start_transport(sf_host *host, sf_attempt *attempt)
+static bool takes_fast_path(const sf_host *host, const sf_attempt *attempt)
 {
     const sf_request *request = attempt->request;
+    return request->kind == SF_REQUEST_RANGE && !attempt->resolves && !request->pool.needs_curl &&
+           !request->shard->server.needs_curl && host->is_connected &&
+           sf_http_fast_suits(&attempt->transfer);
+}
+
+static void on_nearing_end(sf_transfer *transfer)
+{
+    sf_attempt *attempt = SF_CONTAINER(transfer, sf_attempt, transfer);
+    attempt->invites = true;
+    dispatch_soon(attempt->request->pool.host);
+}
+
+static bool start_transport(sf_host *host, sf_attempt *attempt)
+{
     sf_transfer *transfer = &attempt->transfer;
     if (sf_url_is_pipe(transfer->location))
         return sf_pipe_start(transfer);
-    bool is_fast = request->kind == SF_REQUEST_RANGE && !attempt->resolves &&
-                   !request->pool.needs_curl && !request->shard->server.needs_curl &&
-                   host->is_connected && sf_http_fast_suits(transfer);
+    bool is_fast = takes_fast_path(host, attempt);
+    transfer->nears_end = on_nearing_end;
+    transfer->lead_ms = sf_pipelining_lead_ms(
+        &host->pipelining, attempt->request->shard->tenant->hosts.round_trip_ms, sf_now_ms());
     sf_transport transport = sf_url_is_file(transfer->location) ? SF_TRANSPORT_FILE
                              : is_fast                          ? SF_TRANSPORT_FAST
                                                                 : SF_TRANSPORT_CURL;
@@ -309,8 +335,9 @@ static int prepare(sf_host *host, sf_attempt *attempt)
 }
 
 /* If the request already has an attempt, the new one is its hedge. A hedge that cannot be started
- * leaves the request as it is. */
-static void start_attempt(sf_host *host, sf_request *request)
+ * leaves the request as it is. With a `leader`, the attempt follows that one, or else the request
+ * goes back into the queue. */
+static void start_attempt(sf_host *host, sf_request *request, sf_attempt *leader)
 {
     sf_attempt *attempt = sf_attempt_open(request, host->pool->reactor, on_transfer_ended);
     if (!attempt) {
@@ -322,17 +349,25 @@ static void start_attempt(sf_host *host, sf_request *request)
     bool has_moved =
         strcmp(sf_host_name_of(request, attempt->transfer.location).text, host->name.text) != 0;
     int rc = has_moved ? 0 : prepare(host, attempt);
-    if (has_moved || rc == SF_PENDING || (request->pool.attempt && attempt->resolves)) {
+    bool cannot_follow = leader && (rc != 0 || !takes_fast_path(host, attempt) ||
+                                    attempt->transfer.needs_new_connection);
+    if (has_moved || rc == SF_PENDING || cannot_follow ||
+        (request->pool.attempt && attempt->resolves)) {
         sf_attempt_close(attempt);
         if (!request->pool.attempt)
-            enqueue_after(request, has_moved ? 0 : ask_again_ms(request));
+            enqueue_after(request, rc == SF_PENDING ? ask_again_ms(request) : 0);
         return;
+    }
+    if (leader) {
+        leader->follower = attempt;
+        attempt->leader = leader;
+        attempt->transfer.follows = leader->transfer.invitation;
     }
     attempt->episode = host->throttle.episode;
     host->hedges += request->pool.attempt != NULL;
     *(request->pool.attempt ? &request->pool.hedge : &request->pool.attempt) = attempt;
     request->shard->tenant->traffic.requests++;
-    host->in_flight++;
+    host->in_flight += !leader;
     sf_quota_spend(&host->quota, sf_now_ms());
     sf_list_append(&host->attempts, &attempt->link);
     if (!sf_timer_running(&host->watch_timer))
@@ -354,6 +389,17 @@ static sf_request *choose_to_hedge(sf_host *host, uint64_t now_ms)
         return NULL;
     request->pool.hedges++;
     return request;
+}
+
+static void pipeline_next(sf_host *host, uint64_t now_ms)
+{
+    sf_attempt *leader = sf_host_find_leader(host, now_ms);
+    if (!leader)
+        return;
+    leader->invites = false;
+    sf_request *request = SF_CONTAINER(sf_list_pop(&host->queue), sf_request, link);
+    dispatch_soon(host);
+    start_attempt(host, request, leader);
 }
 
 /* Starts one request and sets its timer again for the next. A request that ends at once runs its
@@ -384,7 +430,9 @@ static void dispatch(sf_timer *timer)
             request = SF_CONTAINER(sf_list_pop(&host->queue), sf_request, link);
         dispatch_soon(host);
         if (request)
-            start_attempt(host, request);
+            start_attempt(host, request, NULL);
+    } else if (!sf_list_empty(&host->queue)) {
+        pipeline_next(host, now_ms);
     }
 }
 
@@ -514,10 +562,20 @@ int sf_pool_open(sf_reactor *reactor, unsigned cpus, sf_io_thread_count io_threa
     return 0;
 }
 
+int sf_pool_open_as_set(sf_reactor *reactor, unsigned cpus, sf_pool **out, sf_failure *failure)
+{
+    sf_io_thread_count io_threads;
+    int rc = sf_io_thread_count_from_environment(cpus, &io_threads, failure);
+    return rc < 0 ? rc : sf_pool_open(reactor, cpus, io_threads, out, failure);
+}
+
 void sf_pool_close(sf_pool *pool)
 {
     if (!pool)
         return;
+    /* Tenants leave their work on files behind. The end of a read may start a file's closing. */
+    sf_thread_pool_drain(pool->disk_thread_pool);
+    sf_thread_pool_drain(pool->cache_thread_pool);
     for (sf_link *link; (link = sf_list_pop(&pool->residents));) {
         sf_pool_resident *resident = SF_CONTAINER(link, sf_pool_resident, link);
         resident->close(resident);

@@ -14,7 +14,11 @@ typedef struct sf_pool sf_pool;
  * run on the reactor's thread. */
 int sf_pool_open(sf_reactor *reactor, unsigned cpus, sf_io_thread_count io_threads, sf_pool **out,
                  sf_failure *failure);
-/** Every tenant must have left. Does nothing if `pool` is NULL. */
+/** The same, with the I/O threads that SHARDFEED_IO_THREADS asks for. This may also return
+ * SF_CAUSE_SETTING. */
+int sf_pool_open_as_set(sf_reactor *reactor, unsigned cpus, sf_pool **out, sf_failure *failure);
+/** Every tenant must have left. This waits for the files that they were writing. Does nothing if
+ * `pool` is NULL. */
 void sf_pool_close(sf_pool *pool);
 
 /** Something that tenants share, and that may outlive them. The pool closes it at its own end. */

@@ -26,10 +26,15 @@ struct sf_spool {
 
 typedef struct {
     sf_link link;
-    sf_job job;
     sf_spool *spool;
     sf_request *request;
-    uint64_t bytes;
+    sf_spool_writer *writer;
+
+    /* The job uses only these, since it may outlive the request and the spool. */
+    sf_job job;
+    const sf_spool_file *file;
+    sf_lent_buffer lent;
+    uint64_t offset, bytes;
     int number;
 } reading;
 
@@ -274,19 +279,28 @@ static void fill_more(sf_spool *spool)
 static void read_file(sf_job *job)
 {
     reading *read = SF_CONTAINER(job, reading, job);
-    const sf_request *request = read->request;
-    if (!sf_spool_file_read(sf_spool_writer_file(read->spool->writer), request->buffer, read->bytes,
-                            request->offset - read->spool->start))
+    if (!sf_spool_file_read(read->file, &read->lent, read->bytes, read->offset))
         read->number = errno;
+}
+
+static void free_reading(sf_job *job)
+{
+    reading *read = SF_CONTAINER(job, reading, job);
+    sf_spool_writer_return_file(read->writer);
+    free(read);
 }
 
 static void end_reading(sf_request *request)
 {
     reading *read = request->holder;
-    sf_thread_pool_cancel(thread_pool_of(read->spool), &read->job);
+    sf_spool *spool = read->spool;
+    sf_lent_buffer_take_back(&read->lent);
     sf_link_remove(&read->link);
-    release(read->spool);
-    free(read);
+    if (sf_thread_pool_try_cancel(thread_pool_of(spool), &read->job))
+        free_reading(&read->job);
+    else
+        read->job.done = free_reading;
+    release(spool);
     sf_spools_tidy(request->shard);
 }
 
@@ -321,6 +335,10 @@ void sf_spool_read(sf_spool *spool, sf_request *request)
         .job = {.run = read_file, .done = on_read, .deadline_ms = request->deadline_ms},
         .spool = spool,
         .request = request,
+        .writer = spool->writer,
+        .file = sf_spool_writer_lend_file(spool->writer),
+        .lent = sf_lent_buffer_of(request->buffer),
+        .offset = request->offset - spool->start,
     };
     request->received = 0;
     request->holder = read;

@@ -5,6 +5,7 @@
 #include <netdb.h>
 #include <poll.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,10 +21,12 @@ typedef struct {
     sf_op op;
     sf_http_fast *fast;
     sf_transfer *transfer;
+    sf_transfer *follower;  /* whose request is in `text`, and has been sent as far as `sent` */
+    bool has_lost_follower; /* so its reply would come, and nobody wants it */
     int fd;
     sf_address address;
     uint64_t origin; /* a hash */
-    uint64_t idle_since_ms;
+    uint64_t idle_since_ms, body_since_ms;
     bool reused;
     size_t used, sent;     /* of text */
     char text[TEXT_BYTES]; /* the request, and then the start of the reply */
@@ -52,6 +55,7 @@ void sf_http_fast_init(sf_http_fast *fast, sf_reactor *reactor)
 {
     *fast = (sf_http_fast){.reactor = reactor, .expiry_timer.fire = close_expired};
     sf_list_init(&fast->idle);
+    sf_list_init(&fast->inviting);
 }
 
 void sf_http_fast_clear(sf_http_fast *fast)
@@ -75,21 +79,74 @@ static void keep_idle(connection *peer)
         sf_timer_start(fast->reactor, &fast->expiry_timer, peer->idle_since_ms + MAX_IDLE_MS);
 }
 
+static void on_writable(sf_op *op, int result);
+
+static void on_turn_lost(sf_op *op, int result)
+{
+    (void)result;
+    connection *peer = SF_CONTAINER(op, connection, op);
+    sf_transfer *transfer = peer->transfer;
+    transfer->outcome = SF_OUTCOME_AGAIN;
+    drop(peer);
+    transfer->ended(transfer);
+}
+
+/* The follower goes on from the reactor, so that none of its callbacks runs inside another's. A
+ * socket that has been shut down is ready at once. */
+static void hand_over(connection *peer, bool reusable)
+{
+    if (!reusable)
+        shutdown(peer->fd, SHUT_RDWR);
+    peer->transfer = peer->follower;
+    peer->follower = NULL;
+    peer->reused = true;
+    peer->op.done = reusable ? on_writable : on_turn_lost;
+    sf_reactor_poll(peer->fast->reactor, &peer->op, peer->fd, POLLOUT);
+}
+
+static void release(connection *peer, bool reusable)
+{
+    sf_link_remove(&peer->link);
+    if (peer->follower)
+        hand_over(peer, reusable);
+    else if (reusable && !peer->has_lost_follower)
+        keep_idle(peer);
+    else
+        drop(peer);
+}
+
 static void fast_abort(sf_transfer *transfer)
 {
     connection *peer = transfer->state;
+    if (transfer == peer->follower) {
+        peer->follower = NULL;
+        peer->has_lost_follower = true;
+        return;
+    }
     sf_reactor_cancel(transfer->reactor, &peer->op);
-    drop(peer);
+    release(peer, false);
 }
 
 static void end_transfer(connection *peer, bool reusable)
 {
     sf_transfer *transfer = peer->transfer;
-    if (reusable)
-        keep_idle(peer);
-    else
-        drop(peer);
+    release(peer, reusable);
     transfer->ended(transfer);
+}
+
+/* The rate so far tells when the body will end, once it has been arriving for a while. */
+static void invite_if_near_end(connection *peer)
+{
+    static _Atomic uint64_t invitations;
+    sf_transfer *transfer = peer->transfer;
+    uint64_t passed_ms = sf_reactor_now_ms(transfer->reactor) - peer->body_since_ms;
+    if (!transfer->lead_ms || transfer->invitation || transfer->reply.closes ||
+        8 * passed_ms < transfer->lead_ms ||
+        transfer->body_bytes * passed_ms > transfer->stored_bytes * transfer->lead_ms)
+        return;
+    transfer->invitation = ++invitations;
+    sf_list_append(&peer->fast->inviting, &peer->link);
+    transfer->nears_end(transfer);
 }
 
 /* `result` is from a receive or a send. */
@@ -112,11 +169,13 @@ static void on_body(sf_op *op, int result)
         return;
     }
     sf_transfer_stored(transfer, (uint64_t)result);
-    if (transfer->body_bytes == 0)
+    if (transfer->body_bytes == 0) {
         end_transfer(peer, !transfer->reply.closes);
-    else
-        sf_reactor_recv(transfer->reactor, op, peer->fd, sf_transfer_space(transfer),
-                        transfer->body_bytes);
+        return;
+    }
+    sf_reactor_recv(transfer->reactor, op, peer->fd, sf_transfer_space(transfer),
+                    transfer->body_bytes);
+    invite_if_near_end(peer);
 }
 
 /* Errors are judged here: sending them to libcurl would repeat a request that was refused. */
@@ -158,6 +217,7 @@ static void on_head(sf_op *op, int result)
         return;
     }
     op->done = on_body;
+    peer->body_since_ms = sf_reactor_now_ms(transfer->reactor);
     memcpy(sf_transfer_space(transfer), peer->text + head_bytes, early_bytes);
     if (early_bytes > 0)
         on_body(op, (int)early_bytes);
@@ -173,16 +233,21 @@ static void receive_head(connection *peer)
                     sizeof peer->text - peer->used);
 }
 
-static void on_writable(sf_op *op, int result);
-
 /* Returns 0 or -errno. While the socket is still connecting, send() gives EAGAIN too. */
-static int send_request(connection *peer)
+static int send_text(connection *peer)
 {
     ssize_t sent = send(peer->fd, peer->text + peer->sent, peer->used - peer->sent,
                         MSG_DONTWAIT | MSG_NOSIGNAL);
-    if (sent < 0 && errno != EAGAIN)
-        return -errno;
     peer->sent += sent > 0 ? (size_t)sent : 0;
+    return sent < 0 && errno != EAGAIN ? -errno : 0;
+}
+
+/* Returns 0 or -errno. */
+static int send_request(connection *peer)
+{
+    int rc = send_text(peer);
+    if (rc < 0)
+        return rc;
     if (peer->sent < peer->used) {
         peer->op.done = on_writable;
         sf_reactor_poll(peer->transfer->reactor, &peer->op, peer->fd, POLLOUT);
@@ -294,15 +359,27 @@ static bool write_request(connection *peer, const sf_transfer *transfer)
     return peer->used < sizeof peer->text;
 }
 
+/* Returns NULL if the transfer that has invited is over. */
+static connection *take_inviting(sf_http_fast *fast, uint64_t invitation)
+{
+    SF_LIST_EACH(connection, peer, &fast->inviting) {
+        if (peer->transfer->invitation == invitation) {
+            sf_link_remove(&peer->link);
+            return peer;
+        }
+    }
+    return NULL;
+}
+
 bool sf_http_fast_start(sf_http_fast *fast, sf_transfer *transfer)
 {
-    connection *peer = take_connection(fast, transfer);
+    connection *shared = transfer->follows ? take_inviting(fast, transfer->follows) : NULL;
+    connection *peer = shared ? shared : take_connection(fast, transfer);
     if (!peer) {
         transfer->is_unreachable = true;
         transfer->outcome = SF_OUTCOME_USE_CURL;
         return false;
     }
-    peer->transfer = transfer;
     transfer->state = peer;
     transfer->abort = fast_abort;
     transfer->is_fast = true;
@@ -310,11 +387,17 @@ bool sf_http_fast_start(sf_http_fast *fast, sf_transfer *transfer)
     if (!write_request(peer, transfer)) {
         transfer->is_too_long = true;
         transfer->outcome = SF_OUTCOME_USE_CURL;
-    } else if (send_request(peer) < 0) {
-        note_unsent(peer);
-    } else {
+    } else if (shared) {
+        peer->follower = transfer;
+        send_text(peer); /* a fault shows again when the follower's turn comes */
         return true;
+    } else {
+        peer->transfer = transfer;
+        if (send_request(peer) == 0)
+            return true;
+        note_unsent(peer);
     }
-    drop(peer);
+    if (!shared)
+        drop(peer);
     return false;
 }

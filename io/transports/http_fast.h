@@ -1,15 +1,19 @@
 /* The fast path: range requests over plain HTTP, whose bodies the reactor receives straight into
  * their buffers. It ends with SF_OUTCOME_USE_CURL on any reply that it does not expect, and if it
- * cannot connect to the first address of the transfer's route. */
+ * cannot connect to the first address of the transfer's route.
+ *
+ * A transfer may follow another on its connection (HTTP pipelining). It ends with SF_OUTCOME_AGAIN
+ * if that connection does not last until its turn. */
 #ifndef SF_IO_TRANSPORTS_HTTP_FAST_H
 #define SF_IO_TRANSPORTS_HTTP_FAST_H
 
 #include "io/transports/transfer.h"
 
-/** One reactor's idle connections. They are closed after a while. */
+/** One reactor's connections that can take a request. Idle ones are closed after a while. */
 typedef struct {
     sf_reactor *reactor;
-    sf_link idle; /* the latest first */
+    sf_link idle;     /* the latest first */
+    sf_link inviting; /* whose replies are near their end, and have no follower yet */
     sf_timer expiry_timer;
 } sf_http_fast;
 

@@ -1,5 +1,6 @@
 #include "io/transports/io_threads.h"
 
+#include "io/reactor/inbox.h"
 #include "io/transports/file.h"
 #include "io/transports/http_curl.h"
 #include "io/transports/http_fast.h"
@@ -27,6 +28,7 @@ typedef struct {
     sf_curl curl;
     sf_http_fast fast;
     sf_op doorbell_op;
+    uint32_t shadows; /* that are running */
     bool has_ended;
 
     /* The lock guards these. */
@@ -44,12 +46,10 @@ struct sf_io_threads {
     sf_reactor *reactor;
     sf_io_thread_count count;
     thread_group network, files; /* apart, since opening a file may block */
-    int doorbell_fd;
-    sf_op doorbell_op;
 
     pthread_mutex_t lock;
     pthread_cond_t has_aborted;
-    sf_link ended; /* under the lock */
+    sf_inbox news; /* transfers that have ended, or are near their end */
 };
 
 typedef struct {
@@ -58,7 +58,7 @@ typedef struct {
 } verdict;
 
 typedef struct {
-    sf_link link; /* in an inbox or in `ended`, under the lock */
+    sf_link link; /* in a thread's inbox or in `news`, under the lock */
     io_thread *thread;
     sf_transport transport;
 
@@ -78,7 +78,8 @@ typedef struct {
     sf_reply head;
     verdict verdict; /* on the first head */
 
-    _Atomic uint64_t stored_bytes, active_ms;
+    _Atomic uint64_t stored_bytes, active_ms, invitation;
+    sf_lent_buffer lent; /* only a file's shadow uses it */
 
     /* Only the control thread uses these. */
     sf_transfer *own;
@@ -101,11 +102,11 @@ static void free_remote(remote *r)
 }
 
 /* The caller holds the lock. */
-static void post(sf_link *list, int doorbell_fd, remote *r)
+static void post(remote *r)
 {
-    if (sf_list_empty(list))
-        eventfd_write(doorbell_fd, 1);
-    sf_list_append(list, &r->link);
+    if (sf_list_empty(&r->thread->inbox))
+        eventfd_write(r->thread->doorbell_fd, 1);
+    sf_list_append(&r->thread->inbox, &r->link);
 }
 
 /* On an I/O thread */
@@ -131,10 +132,21 @@ static void note_stored(sf_transfer *shadow, uint64_t bytes)
     atomic_store_explicit(&r->stored_bytes, shadow->stored_bytes, memory_order_release);
 }
 
+static void note_nearing_end(sf_transfer *shadow)
+{
+    remote *r = SF_CONTAINER(shadow, remote, shadow);
+    r->invitation = shadow->invitation;
+    pthread_mutex_lock(&r->thread->all->lock);
+    if (!r->is_aborted)
+        sf_inbox_post(&r->thread->all->news, &r->link);
+    pthread_mutex_unlock(&r->thread->all->lock);
+}
+
 static void end_shadow(sf_transfer *shadow)
 {
     remote *r = SF_CONTAINER(shadow, remote, shadow);
     sf_io_threads *all = r->thread->all;
+    r->thread->shadows--;
     r->redirect = shadow->redirect ? strdup(shadow->redirect) : NULL;
     pthread_mutex_lock(&all->lock);
     sf_link_remove(&r->link);
@@ -144,12 +156,13 @@ static void end_shadow(sf_transfer *shadow)
     else if (r->is_aborted)
         pthread_cond_signal(&all->has_aborted);
     else
-        post(&all->ended, all->doorbell_fd, r);
+        sf_inbox_post(&all->news, &r->link);
     pthread_mutex_unlock(&all->lock);
 }
 
 static bool start_shadow(io_thread *thread, remote *r)
 {
+    thread->shadows++;
     if (r->transport == SF_TRANSPORT_FILE)
         return sf_file_start(&r->shadow);
     return r->transport == SF_TRANSPORT_FAST ? sf_http_fast_start(&thread->fast, &r->shadow)
@@ -187,7 +200,7 @@ static void *run(void *argument)
     io_thread *thread = argument;
     pthread_setname_np(pthread_self(), "shardfeed-io");
     sf_reactor_poll(thread->reactor, &thread->doorbell_op, thread->doorbell_fd, POLLIN);
-    while (!thread->has_ended)
+    while (!thread->has_ended || thread->shadows > 0)
         sf_reactor_run_once(thread->reactor);
     sf_http_fast_clear(&thread->fast);
     sf_curl_close(&thread->curl);
@@ -258,37 +271,34 @@ static void conclude(remote *r)
     free_remote(r);
 }
 
-/* Transfers are taken one at a time, since a callback may abort the others. */
-static void on_ended(sf_op *op, int result)
+static void on_news(sf_link *link)
 {
-    (void)result;
-    sf_io_threads *all = SF_CONTAINER(op, sf_io_threads, doorbell_op);
-    eventfd_t rings;
-    eventfd_read(all->doorbell_fd, &rings);
-    sf_reactor_poll(all->reactor, op, all->doorbell_fd, POLLIN);
-    for (;;) {
-        pthread_mutex_lock(&all->lock);
-        sf_link *link = sf_list_pop(&all->ended);
-        pthread_mutex_unlock(&all->lock);
-        if (!link)
-            return;
-        conclude(SF_CONTAINER(link, remote, link));
+    remote *r = SF_CONTAINER(link, remote, link);
+    pthread_mutex_lock(&r->thread->all->lock);
+    bool has_ended = r->state == ENDED;
+    sf_link_remove(&r->link); /* it may have ended, and been posted again, just now */
+    pthread_mutex_unlock(&r->thread->all->lock);
+    if (has_ended) {
+        conclude(r);
+        return;
     }
+    r->own->invitation = r->invitation;
+    r->own->nears_end(r->own);
 }
 
-/* A file that is still being opened may take any time, and is then left to its thread. */
+/* Opening or reading a file may take any time, so its transfer is left to end by itself. */
 static void abort_remote(sf_transfer *own)
 {
     remote *r = own->state;
     io_thread *thread = r->thread;
     thread->transfers--;
+    sf_lent_buffer_take_back(&r->lent);
     pthread_mutex_lock(&thread->all->lock);
     sf_link_remove(&r->link);
     r->is_aborted = true;
-    bool is_orphan = r->is_orphan =
-        r->state == RUNNING && r->transport == SF_TRANSPORT_FILE && r->heads == 0;
-    if (r->state == RUNNING)
-        post(&thread->inbox, thread->doorbell_fd, r);
+    bool is_orphan = r->is_orphan = r->state == RUNNING && r->transport == SF_TRANSPORT_FILE;
+    if (!is_orphan && r->state == RUNNING)
+        post(r);
     while (!is_orphan && r->state == RUNNING)
         pthread_cond_wait(&thread->all->has_aborted, &thread->all->lock);
     pthread_mutex_unlock(&thread->all->lock);
@@ -365,10 +375,13 @@ static io_thread *choose_thread(sf_io_threads *all, thread_group *group)
 }
 
 bool sf_io_threads_start(sf_io_threads *all, sf_transfer *transfer, sf_transport transport,
-                         sf_stand_in_judge judge)
+                         const sf_transfer *leader, sf_stand_in_judge judge)
 {
+    if (leader && leader->abort != abort_remote)
+        return false;
     io_thread *thread =
-        choose_thread(all, transport == SF_TRANSPORT_FILE ? &all->files : &all->network);
+        leader ? ((const remote *)leader->state)->thread
+               : choose_thread(all, transport == SF_TRANSPORT_FILE ? &all->files : &all->network);
     remote *r = thread ? malloc(sizeof *r + judge.bytes) : NULL;
     char *location = r ? strdup(transfer->location) : NULL;
     if (!location) {
@@ -380,20 +393,23 @@ bool sf_io_threads_start(sf_io_threads *all, sf_transfer *transfer, sf_transport
                   .shadow = *transfer,
                   .judge = judge.judge,
                   .active_ms = transfer->active_ms,
+                  .lent = sf_lent_buffer_of(transfer->buffer),
                   .own = transfer};
     memcpy(r->knowledge, judge.knowledge, judge.bytes);
     r->shadow.location = location; /* an orphan outlives its owner's */
     r->shadow.reactor = thread->reactor;
     r->shadow.judge = judge_shadow;
     r->shadow.stored = note_stored;
+    r->shadow.nears_end = note_nearing_end;
     r->shadow.ended = end_shadow;
+    r->shadow.lent = &r->lent;
     transfer->state = r;
     transfer->abort = abort_remote;
     transfer->poll = poll_remote;
     transfer->is_fast = transport == SF_TRANSPORT_FAST;
     thread->transfers++;
     pthread_mutex_lock(&all->lock);
-    post(&thread->inbox, thread->doorbell_fd, r);
+    post(r);
     pthread_mutex_unlock(&all->lock);
     return true;
 }
@@ -416,17 +432,14 @@ int sf_io_thread_count_from_environment(unsigned cpus, sf_io_thread_count *count
 sf_io_threads *sf_io_threads_open(sf_reactor *reactor, sf_io_thread_count count)
 {
     sf_io_threads *all = calloc(1, sizeof *all);
-    if (!all || (all->doorbell_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0) {
+    if (!all || !sf_inbox_open(&all->news, reactor, &all->lock, on_news)) {
         free(all);
         return NULL;
     }
     all->reactor = reactor;
     all->count = count;
-    all->doorbell_op.done = on_ended;
     pthread_mutex_init(&all->lock, NULL);
     pthread_cond_init(&all->has_aborted, NULL);
-    sf_list_init(&all->ended);
-    sf_reactor_poll(reactor, &all->doorbell_op, all->doorbell_fd, POLLIN);
     return all;
 }
 
@@ -449,8 +462,7 @@ void sf_io_threads_close(sf_io_threads *all)
         return;
     close_group(all, &all->network);
     close_group(all, &all->files);
-    sf_reactor_cancel(all->reactor, &all->doorbell_op);
-    close(all->doorbell_fd);
+    sf_inbox_close(&all->news);
     pthread_cond_destroy(&all->has_aborted);
     pthread_mutex_destroy(&all->lock);
     free(all);

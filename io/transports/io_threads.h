@@ -25,7 +25,8 @@ int sf_io_thread_count_from_environment(unsigned cpus, sf_io_thread_count *count
 
 /** Threads start as they are needed. Returns NULL if the system refuses. */
 sf_io_threads *sf_io_threads_open(sf_reactor *reactor, sf_io_thread_count count);
-/** No transfer may be running. Does nothing if `all` is NULL. */
+/** No transfer may be running. This waits for the reads of files that were aborted. Does nothing if
+ * `all` is NULL. */
 void sf_io_threads_close(sf_io_threads *all);
 
 typedef enum {
@@ -42,9 +43,9 @@ typedef struct {
     size_t bytes;
 } sf_stand_in_judge;
 
-/** Start a transfer that has neither `sink` nor `header`. Returns false, having done nothing, if no
- * thread can take it. */
+/** Start a transfer that has neither `sink` nor `header`. `leader` is the transfer that it follows,
+ * or NULL. Returns false, having done nothing, if no thread can take it. */
 bool sf_io_threads_start(sf_io_threads *all, sf_transfer *transfer, sf_transport transport,
-                         sf_stand_in_judge judge);
+                         const sf_transfer *leader, sf_stand_in_judge judge);
 
 #endif

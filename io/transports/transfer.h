@@ -1,7 +1,7 @@
 /* One HTTP exchange, file read or run of a command. A transfer holds everything that a transport
  * needs, and the transport reaches its owner only through the transfer's callbacks:
  *
- *   start -> [header ...] -> judge -> [sink] stored ... -> ended
+ *   start -> [header ...] -> judge -> [sink] stored ... [nears_end] ... -> ended
  *
  * A transfer that fails goes straight to `ended`. All callbacks run on the reactor's thread.
  *
@@ -12,6 +12,7 @@
 #define SF_IO_TRANSPORTS_TRANSFER_H
 
 #include "io/base/vector.h"
+#include "io/reactor/lent_buffer.h"
 #include "io/reactor/reactor.h"
 #include "io/transports/addresses.h"
 #include "io/transports/reply.h"
@@ -45,8 +46,11 @@ typedef struct sf_transfer {
     uint64_t offset, bytes; /* `bytes` is SF_UNKNOWN for everything from `offset` on */
     bool sends_range;       /* whether to send a Range header */
     bool needs_new_connection;
-    uint8_t *buffer;    /* receives the bytes from `offset` on, unless there is a sink */
-    uint64_t active_ms; /* the time of the start; the transport moves it as bytes arrive */
+    uint8_t *buffer;      /* receives the bytes from `offset` on, unless there is a sink */
+    sf_lent_buffer *lent; /* if it is set, a file's bytes reach `buffer` only through this */
+    uint64_t active_ms;   /* the time of the start; the transport moves it as bytes arrive */
+    uint64_t lead_ms; /* how long before the body's likely end to call `nears_end`; 0 for never */
+    uint64_t follows; /* the `invitation` of a transfer whose connection to share, or 0 */
 
     /** Receives each line of the reply's head, from libcurl only. May be NULL. */
     void (*header)(struct sf_transfer *transfer, const char *line, size_t bytes);
@@ -60,6 +64,9 @@ typedef struct sf_transfer {
     int (*sink)(struct sf_transfer *transfer, const uint8_t *data, size_t bytes);
     /** Reports that `stored_bytes` has grown by `bytes`. */
     void (*stored)(struct sf_transfer *transfer, uint64_t bytes);
+    /** The fast path has set `invitation`, with which one other transfer may send its request now,
+     * and get its reply after this one's. */
+    void (*nears_end)(struct sf_transfer *transfer);
     /** The transport has released its resources, and the owner may free the transfer. */
     void (*ended)(struct sf_transfer *transfer);
 
@@ -78,6 +85,7 @@ typedef struct sf_transfer {
     const char *redirect;            /* valid only during `ended` */
     uint64_t skip_bytes, body_bytes; /* the body's bytes still to discard, and then to store */
     uint64_t stored_bytes;
+    uint64_t invitation;
     uint64_t quiet_bytes; /* the bytes that have arrived since `active_ms` */
     bool was_sent;        /* libcurl got the request to the host */
     bool is_unreachable;  /* the fast path could not connect */

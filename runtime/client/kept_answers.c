@@ -62,6 +62,7 @@ static bool write_answer(FILE *stream, const void *content)
 void sf_kept_answer_store(const sf_kept_answer *kept, const char *result, size_t bytes)
 {
     sf_failure ignored;
-    if (*kept->path && sf_fs_make_folder(kept->folder))
-        sf_fs_replace_own(kept->path, write_answer, &(answer){result, bytes}, &ignored);
+    if (*kept->path)
+        sf_fs_replace_own(kept->folder, kept->path, write_answer, &(answer){result, bytes},
+                          &ignored);
 }

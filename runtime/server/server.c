@@ -130,6 +130,7 @@ static void log_start(const server *self)
     sf_log("server starts: version " SF_VERSION ", on %s at %s, with %s on Linux %s",
            machine.nodename, self->endpoint->path,
            sf_reactor_kind_name(sf_reactor_kind_of(self->sessions.reactor)), machine.release);
+    sf_log_flush(); /* so that the first client hears if the log cannot be written */
 }
 
 static void serve(server *self)
@@ -167,12 +168,9 @@ int sf_server_run(sf_endpoint *endpoint, bool leave_when_idle, void (*ready)(voi
     int rc = self.signal_fd < 0 ? self.signal_fd : sf_reactor_kind_from_environment(&kind, failure);
     if (rc == 0)
         rc = sf_reactor_open(kind, &self.sessions.reactor, failure);
-    unsigned cpus = sf_process_cpus();
-    sf_io_thread_count io_threads;
     if (rc == 0)
-        rc = sf_io_thread_count_from_environment(cpus, &io_threads, failure);
-    if (rc == 0)
-        rc = sf_pool_open(self.sessions.reactor, cpus, io_threads, &self.sessions.pool, failure);
+        rc = sf_pool_open_as_set(self.sessions.reactor, sf_process_cpus(), &self.sessions.pool,
+                                 failure);
     if (rc == 0) {
         log_start(&self);
         ready();
@@ -185,5 +183,6 @@ int sf_server_run(sf_endpoint *endpoint, bool leave_when_idle, void (*ready)(voi
     sf_pool_close(self.sessions.pool);
     sf_reactor_close(self.sessions.reactor);
     sf_fd_close(&self.signal_fd);
+    sf_log_flush();
     return rc;
 }

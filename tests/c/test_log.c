@@ -22,6 +22,7 @@ static void a_flood_is_cut_short_and_counted(void **state)
     sf_log("a name with a\nnewline");
     sf_log("%5000s", "too long");
     assert_true(sf_log_admits(&limit, 61001));
+    sf_log_flush();
 
     char text[8192] = {0};
     assert_in_range(read(fd, text, sizeof text - 1), 1, 2000);

@@ -13,6 +13,7 @@ from tests.support.faulty import FaultServer
 from tests.support.nginx import Nginx
 from tests.support.shards import Shards, tar_bytes
 from tests.support.stand_ins import Server
+from tests.support.stuck_disk import StuckDisk
 
 processes.use_test_server()
 
@@ -193,3 +194,17 @@ def preload(tmp_path, monkeypatch):
         monkeypatch.setenv("ASAN_OPTIONS", os.environ["ASAN_OPTIONS"] + ":verify_asan_link_order=0")
 
     return preload
+
+
+@pytest.fixture
+def stuck_disk(tmp_path, monkeypatch, preload):
+    """Has the server's `call` hang on the paths that contain `part`, within `with disk:`."""
+
+    def prepare(call, part):
+        preload("stuck_disk")
+        monkeypatch.setenv("STUCK_WHILE", str(tmp_path / "cause"))
+        monkeypatch.setenv("STUCK_CALL", call)
+        monkeypatch.setenv("STUCK_PATH", str(part))
+        return StuckDisk(tmp_path / "cause")
+
+    return prepare

@@ -1,3 +1,4 @@
+import contextlib
 import gzip
 import json
 import os
@@ -185,20 +186,14 @@ def test_a_folder_that_cannot_be_written_says_so_once(tidy, nginx, monkeypatch, 
     assert caplog.text.count("/dev/null/cache cannot be written") == 1
 
 
-def test_training_goes_on_while_the_disk_is_stuck(
-    large, nginx, tmp_path, monkeypatch, caplog, preload
-):
-    stuck = tmp_path / "stuck"
+def test_training_goes_on_while_the_disk_is_stuck(large, nginx, caplog, stuck_disk):
     url = large.at(nginx(large.folder).url)
-    preload("stuck_disk")
-    monkeypatch.setenv("STUCK_WHILE", str(stuck))
-    stuck.touch()
-    with Loader(url, 32, cache_size="120MB", **SMALL) as loader:
-        try:
+    disk = stuck_disk("pwrite", "/")
+    with contextlib.ExitStack() as stack:
+        with disk:
+            loader = stack.enter_context(Loader(url, 32, cache_size="120MB", **SMALL))
             large.check(epoch_of(loader))
             assert loader.stats()["bytes_from_cache"] == 0
-        finally:
-            stuck.unlink()
         assert caplog.text.count("Writes that lag are dropped") == 1
 
         def cache_is_in_use():

@@ -76,6 +76,7 @@ def test_retries_are_bounded_and_hold_no_credentials(small, faulty, log):
     with pytest.raises(shardfeed.Error, match="404"):
         list(Loader(Dataset(f"{base}/absent.tar?signature=secret-query", headers=headers), 8))
 
+    processes.wait_until(lambda: "stream 2 closes" in log.read_text())
     lines = messages(log)
     assert 0 < sum(line.startswith("retry") for line in lines) <= 20
     assert any(line.startswith("throttled") for line in lines)

@@ -1,7 +1,9 @@
 """The server's threads and cores, and its place under a scheduler."""
 
 import os
-from concurrent.futures import ThreadPoolExecutor
+import re
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -9,7 +11,7 @@ import pytest
 from shardfeed import Loader
 from tests.support import processes
 from tests.support.orders import all_of, error_of, read_and_compare
-from tests.support.shards import epoch_of, tar_bytes
+from tests.support.shards import epoch_of
 
 PIECES = {"lanes": 16, "piece_size": "200kB"}
 
@@ -50,23 +52,74 @@ def test_a_bad_number_of_threads_is_named(tidy, monkeypatch, value):
     assert "SHARDFEED_IO_THREADS must be a number from 0 to 64" in error_of(tidy.at())
 
 
-def test_a_file_that_hangs_holds_up_no_other_stream(small, nginx, tmp_path, monkeypatch, preload):
-    stuck, sign, path = tmp_path / "stuck", tmp_path / "sign", tmp_path / "stuck.tar"
-    path.write_bytes(tar_bytes([("a.bin", b"a")]))
-    url = small.at(nginx(small.folder).url)
-    preload("stuck_disk")
-    monkeypatch.setenv("STUCK_WHILE", str(stuck))
-    monkeypatch.setenv("STUCK_SIGN", str(sign))
-    stuck.touch()
-    with Loader(url, 32) as other, ThreadPoolExecutor(1) as thread:
-        try:
-            waiting = thread.submit(all_of, path)
-            processes.wait_until(sign.is_symlink)
-            small.check(epoch_of(other))
-            assert not waiting.done()
-        finally:
-            stuck.unlink()
-        assert waiting.result()[0]["bin"] == [b"a"]
+@pytest.mark.parametrize(
+    ("call", "part", "source", "flags"),
+    [
+        ("open", "/stuck/shard.tar", "file", []),
+        ("pread", "/stuck/shard.tar", "file", []),
+        ("open", ".tables", "http", []),
+        ("open", ".shard", "http", ["--cache-size=10MB"]),
+        ("pwrite", "/stuck/", "http", ["--cache-size=10MB"]),
+        ("pwrite", "/stuck/", "pipe", []),
+        ("pread", "/stuck/", "pipe", []),
+    ],
+    ids=[
+        "open",
+        "read",
+        "tables",
+        "cache-read",
+        "cache-write",
+        "spool-write",
+        "spool-read",
+    ],
+)
+def test_a_file_that_hangs_holds_up_no_other_stream_even_when_its_own_closes(
+    tidy, nginx, tmp_path, monkeypatch, stuck_disk, call, part, source, flags
+):
+    folder, log = tmp_path / "stuck", tmp_path / "log"
+    folder.mkdir()
+    shutil.copy(tidy.paths[0], folder / "shard.tar")
+    urls = {"file": folder / "shard.tar", "pipe": f"pipe:cat {tidy.paths[0]}"}
+    url = urls.get(source) or f"{nginx(folder).url}/shard.tar"
+    disk = stuck_disk(call, part)
+    monkeypatch.setenv("SHARDFEED_IO", "epoll")  # whose reads the preloaded library can see
+    monkeypatch.setenv("SHARDFEED_LOG", str(log))
+    with Loader(tidy.at(), 32) as other:
+        tidy.check(epoch_of(other))
+        monkeypatch.setenv("SHARDFEED_CACHE", str(folder / "cache"))
+        with disk:
+            with subprocess.Popen(["shardfeed", "bench", "--epochs=1000000", url, *flags]) as own:
+                try:
+                    processes.wait_until(disk.holds_a_call)
+                finally:
+                    own.kill()
+            processes.wait_until(lambda: "stream 2 closes" in log.read_text())
+            tidy.check(epoch_of(other))
+            assert other.stats()["server_pid"] == int(re.search(r"\[(\d+)]", log.read_text())[1])
+            assert disk.holds_a_call()
+
+
+def test_a_log_that_hangs_holds_up_nothing_and_loses_no_line(
+    tidy, tmp_path, monkeypatch, stuck_disk
+):
+    log = tmp_path / "server.log"
+    disk = stuck_disk("write", log)
+    monkeypatch.setenv("SHARDFEED_LOG", str(log))
+    with Loader(tidy.at(), 32) as first:
+        next(iter(first))
+        with disk:
+            tidy.check(all_of(tidy.at(), seed=1))
+            processes.wait_until(disk.holds_a_call)
+            assert "stream 2" not in log.read_text()
+    processes.wait_until(lambda: "stream 2 closes" in log.read_text())
+    assert "stream 2 opens" in log.read_text()
+
+
+def test_files_are_read_where_the_file_system_cannot_tell_what_it_has_cached(
+    small, stuck_disk, reactor
+):
+    stuck_disk("none", "")
+    small.check(all_of(small.at(), 32, lanes=2))
 
 
 def test_the_server_is_not_bound_to_the_core_of_the_rank_that_starts_it(tidy):

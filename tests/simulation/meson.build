@@ -1,4 +1,5 @@
-stand_ins = ['clock_gettime', 'getpid', 'getrandom', 'send', 'sf_thread_pool_cancel', 'sf_thread_pool_submit']
+stand_ins = ['clock_gettime', 'getpid', 'getrandom', 'send']
+stand_ins += ['sf_thread_pool_cancel', 'sf_thread_pool_drain', 'sf_thread_pool_submit', 'sf_thread_pool_try_cancel']
 stand_ins += ['sf_addresses_route', 'sf_http_curl_start', 'sf_prefault_start']
 simulation_dep = declare_dependency(
     link_whole: static_library(

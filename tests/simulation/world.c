@@ -17,6 +17,7 @@ static unsigned iterations_in_this_ms;
 static struct timed_job {
     sf_timer timer;
     sf_job *job;
+    const sf_thread_pool *thread_pool;
 } jobs[MAX_JOBS];
 
 static void ignore(sf_reactor *reactor, sf_op *op)
@@ -60,6 +61,8 @@ ssize_t __wrap_send(int fd, const void *data, size_t bytes, int flags);
 sf_prefault *__wrap_sf_prefault_start(const uint8_t *data, size_t bytes);
 void __wrap_sf_thread_pool_submit(sf_thread_pool *thread_pool, sf_job *job);
 void __wrap_sf_thread_pool_cancel(sf_thread_pool *thread_pool, sf_job *job);
+bool __wrap_sf_thread_pool_try_cancel(sf_thread_pool *thread_pool, sf_job *job);
+void __wrap_sf_thread_pool_drain(const sf_thread_pool *thread_pool);
 
 int __wrap_clock_gettime(clockid_t clock, struct timespec *now)
 {
@@ -116,9 +119,8 @@ static struct timed_job *slot_of(const sf_job *job)
 
 void __wrap_sf_thread_pool_submit(sf_thread_pool *thread_pool, sf_job *job)
 {
-    (void)thread_pool;
     struct timed_job *slot = slot_of(NULL);
-    *slot = (struct timed_job){{.fire = run_job}, job};
+    *slot = (struct timed_job){{.fire = run_job}, job, thread_pool};
     job->queued = true;
     world_after(&slot->timer, world_below(4));
 }
@@ -134,4 +136,25 @@ void __wrap_sf_thread_pool_cancel(sf_thread_pool *thread_pool, sf_job *job)
     job->queued = false;
     if (world_below(2)) /* a real thread may have begun the job already */
         job->run(job);
+}
+
+bool __wrap_sf_thread_pool_try_cancel(sf_thread_pool *thread_pool, sf_job *job)
+{
+    if (job->queued && world_below(2)) /* a real thread may be running the job */
+        return false;
+    __wrap_sf_thread_pool_cancel(thread_pool, job);
+    return true;
+}
+
+void __wrap_sf_thread_pool_drain(const sf_thread_pool *thread_pool)
+{
+    for (struct timed_job *slot = jobs; slot < jobs + MAX_JOBS;) {
+        if (!slot->job || slot->thread_pool != thread_pool) {
+            slot++;
+            continue;
+        }
+        sf_timer_stop(&slot->timer);
+        run_job(&slot->timer);
+        slot = jobs; /* the callback may have submitted another */
+    }
 }

@@ -44,12 +44,8 @@ int local_io_open(local_io *io, const sf_settings *settings, sf_failure *failure
     int rc = sf_reactor_kind_from_environment(&kind, failure);
     if (rc == 0)
         rc = sf_reactor_open(kind, &io->reactor, failure);
-    unsigned cpus = sf_process_cpus();
-    sf_io_thread_count io_threads;
     if (rc == 0)
-        rc = sf_io_thread_count_from_environment(cpus, &io_threads, failure);
-    if (rc == 0)
-        rc = sf_pool_open(io->reactor, cpus, io_threads, &io->pool, failure);
+        rc = sf_pool_open_as_set(io->reactor, sf_process_cpus(), &io->pool, failure);
     return rc < 0 ? rc
                   : sf_settings_encode(settings, (sf_token_settings){0}, &io->resolver, &io->open,
                                        failure);

@@ -206,7 +206,7 @@ static int search_paths(sf_dataset *dataset, sf_failure *failure)
         return sf_fail_memory(failure);
     int rc = sf_path_search_status(dataset->path_search, failure);
     if (rc == 0 && sf_path_search_found_late(dataset->path_search))
-        sf_metadata_cache_store_count(cache, searched_path(dataset).text, 1);
+        sf_metadata_cache_store_count(cache, searched_path(dataset).text, 1, SF_CACHE_WARN);
     return rc;
 }
 
@@ -374,11 +374,11 @@ void sf_dataset_keep_count(sf_dataset *dataset, uint64_t kept, uint64_t skipped,
 {
     sf_cache_files *cache = &dataset->discovery.cache;
     const char *requirement = sf_dataset_required(dataset);
-    cache->is_quiet = true; /* the tables go into the same folder, and their failure is logged */
-    sf_metadata_cache_store_count(cache, count_path(dataset, requirement, is_damaged).text, kept);
+    sf_metadata_cache_store_count(cache, count_path(dataset, requirement, is_damaged).text, kept,
+                                  SF_CACHE_LOG);
     if (*requirement && !dataset->filter && !is_damaged)
-        sf_metadata_cache_store_count(cache, count_path(dataset, "", false).text, kept + skipped);
-    cache->is_quiet = false;
+        sf_metadata_cache_store_count(cache, count_path(dataset, "", false).text, kept + skipped,
+                                      SF_CACHE_LOG);
 }
 
 void sf_dataset_forget_count(sf_dataset *dataset)

@@ -76,7 +76,7 @@ void sf_metadata_cache_store_sizes(sf_cache_files *files, const sf_shard *shard_
                                    uint32_t count)
 {
     sf_cache_files_write(files, sizes_path(files->folder, shard_files, count).text, write_sizes,
-                         &(sf_index){.shards = shard_files, .count = count});
+                         &(sf_index){.shards = shard_files, .count = count}, SF_CACHE_WARN);
 }
 
 void sf_metadata_cache_drop_sizes(sf_cache_files *files, const sf_shard *shard_files,
@@ -117,7 +117,7 @@ void sf_metadata_cache_store_index(sf_cache_files *files, const sf_index *index,
                                    uint64_t content_key)
 {
     sf_cache_files_write(files, index_path(files->folder, index, content_key).text, sf_index_write,
-                         index);
+                         index, SF_CACHE_WARN);
 }
 
 /* The file has the number and then its checksum. */
@@ -149,7 +149,9 @@ static bool write_count(FILE *stream, const void *record)
     return fwrite(record, sizeof(count_record), 1, stream) == 1;
 }
 
-void sf_metadata_cache_store_count(sf_cache_files *files, const char *path, uint64_t samples)
+void sf_metadata_cache_store_count(sf_cache_files *files, const char *path, uint64_t samples,
+                                   sf_cache_complaint complaint)
 {
-    sf_cache_files_write(files, path, write_count, &(count_record){samples, checksum_of(samples)});
+    sf_cache_files_write(files, path, write_count, &(count_record){samples, checksum_of(samples)},
+                         complaint);
 }

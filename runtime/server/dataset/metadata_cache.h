@@ -37,6 +37,7 @@ void sf_metadata_cache_store_index(sf_cache_files *files, const sf_index *index,
 
 /** *samples is 0 if the file at `path` has no number. */
 int sf_metadata_cache_load_count(sf_cache_files *files, const char *path, uint64_t *samples);
-void sf_metadata_cache_store_count(sf_cache_files *files, const char *path, uint64_t samples);
+void sf_metadata_cache_store_count(sf_cache_files *files, const char *path, uint64_t samples,
+                                   sf_cache_complaint complaint);
 
 #endif

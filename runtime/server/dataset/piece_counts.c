@@ -63,11 +63,10 @@ int sf_piece_counts_open(sf_piece_counts *counts, sf_dataset *dataset, const sf_
     if (sf_piece_counts_index(counts))
         return 0;
     const char *folder = dataset->discovery.cache.folder;
-    counts->table_cache =
-        (sf_table_cache){.store = &counts->store,
-                         .thread_pool = sf_pool_disk_thread_pool(dataset->tenant.pool),
-                         .folder = folder,
-                         .waker = dataset->waker};
+    counts->table_cache = (sf_table_cache){.store = &counts->store,
+                                           .pool = dataset->tenant.pool,
+                                           .folder = folder,
+                                           .waker = dataset->waker};
     sf_table_cache_read(&counts->table_cache,
                         sf_metadata_cache_path(folder, "tables", dataset->shard_files,
                                                dataset->spec->shards, counts->key)

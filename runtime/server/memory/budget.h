@@ -30,6 +30,7 @@ typedef struct {
     uint64_t queue_bytes;       /* each consumer's share of the reserve */
 
     bool under_pressure; /* something that is due has found no memory in this pump */
+    bool awaits_disk;    /* in this pump, a window could not be evicted because spools lag */
 } sf_budget;
 
 /** What a stream's consumers need. */

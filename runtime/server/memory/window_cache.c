@@ -393,10 +393,15 @@ void sf_window_cache_drop_unreferenced(sf_window_cache *window_cache)
         sf_window_drop(SF_CONTAINER(link, sf_window, link));
 }
 
+bool sf_window_needs_spool(const sf_window *window)
+{
+    return !window->spool && (sf_window_is_parquet(window) || !sf_shard_is_plain(shard_of(window)));
+}
+
 sf_spool *sf_window_spool(sf_window *window)
 {
     sf_shard *shard = shard_of(window);
-    if (!window->spool && !sf_window_is_parquet(window) && !sf_shard_is_plain(shard)) {
+    if (sf_window_needs_spool(window) && !sf_window_is_parquet(window)) {
         /* The last window's spool goes on to the shard's end, where the checksum is. */
         uint64_t goal =
             window->table.piece_goes_on ? window->origin + extent_of(window) : SF_UNSIZED;

@@ -211,6 +211,8 @@ void sf_window_drop(sf_window *window);
  * its spans, and keeps the spool. Returns NULL if the shard has them as they are, or if memory is
  * short. */
 sf_spool *sf_window_spool(sf_window *window);
+/** Whether evicting the window would copy its bytes into a new spool. */
+bool sf_window_needs_spool(const sf_window *window);
 
 /** Release the bytes of a resident window. */
 void sf_window_evict(sf_window *window);

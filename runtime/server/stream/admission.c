@@ -109,7 +109,7 @@ static void note_starvation(sf_stream *stream)
 void sf_admission_update(sf_stream *stream)
 {
     note_starvation(stream);
-    stream->budget.under_pressure = false;
+    stream->budget.under_pressure = stream->budget.awaits_disk = false;
     sf_stragglers_update(stream);
     uint64_t knowledge = knowledge_of(stream);
     if (!stream->ownership.is_current || stream->ownership.knowledge != knowledge)
@@ -137,11 +137,13 @@ sf_admission sf_admit_window(sf_consumer *consumer, uint64_t bytes, bool due, ui
         return SF_ADMISSION_LATER;
     if (sf_evict_and_acquire(stream, bytes, limits, SF_EVICTION_CHEAP, offset))
         return SF_ADMISSION_GRANTED;
+    if (budget->awaits_disk)
+        return SF_ADMISSION_LATER;
     /* As a last resort, take the windows of loaders that were left open further on in the order. */
     if (sf_stragglers_mark_idle(consumer) &&
         sf_evict_and_acquire(stream, bytes, limits, SF_EVICTION_FREE, offset))
         return SF_ADMISSION_GRANTED;
-    return SF_ADMISSION_REFUSED;
+    return budget->awaits_disk ? SF_ADMISSION_LATER : SF_ADMISSION_REFUSED;
 }
 
 bool sf_admission_allows_batch(const sf_consumer *consumer)
@@ -246,7 +248,7 @@ sf_batch_admission sf_admit_batch(sf_consumer *consumer, uint32_t count, uint64_
         return (sf_batch_admission){.outcome = SF_ADMISSION_GRANTED, .room = room};
     }
     budget->under_pressure = true;
-    if (!awaited)
+    if (!awaited || budget->awaits_disk)
         return postpone_batch(UINT64_MAX);
     if (!shared && !stream->window_cache.loading) /* nothing will ever come free */
         return refuse_batch(consumer, count, bytes, borrowed ? beside_its_own : "", failure);

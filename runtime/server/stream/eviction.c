@@ -1,5 +1,6 @@
 #include "runtime/server/stream/eviction.h"
 
+#include "io/cache/spool_writer.h"
 #include "runtime/server/stream/stragglers.h"
 
 /* The cost of a window that is not due yet, and has `depth` windows before it in its lane. */
@@ -99,6 +100,11 @@ bool sf_evict_and_acquire(sf_stream *stream, uint64_t bytes, sf_arena_limits lim
         sf_window *victim = cheapest_window(window_cache);
         if (!victim || victim->eviction_cost > max_cost)
             return false;
+        if (sf_window_needs_spool(victim) && sf_spool_writers_lag()) {
+            stream->budget.awaits_disk = true;
+            sf_stream_wake(stream, sf_now_ms() + SF_SPOOL_LAG_MS);
+            return false;
+        }
         sf_window_evict(victim);
     }
     return true;

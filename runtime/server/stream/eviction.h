@@ -14,7 +14,8 @@ enum {
 
 /** Acquire arena space, as sf_arena_acquire() does. To make room, drop unreferenced windows, and
  * then evict windows that cost at most `max_cost`, the cheapest first. Returns false if that was
- * not enough; what was evicted stays evicted. */
+ * not enough; what was evicted stays evicted. If the budget then `awaits_disk`, the stream
+ * is woken to try again. */
 bool sf_evict_and_acquire(sf_stream *stream, uint64_t bytes, sf_arena_limits limits,
                           uint32_t max_cost, uint64_t *offset);
 

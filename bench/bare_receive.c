@@ -1,8 +1,8 @@
 /* The limit that `shardfeed bench` is measured against: fetch shards from a loopback server in
- * 4 MiB ranges with io_uring, and do nothing with the bytes. Each connection receives every range
- * into the same 4 MiB of shared memory.
+ * 4 MiB ranges with io_uring, and do nothing with the bytes. Each connection receives its
+ * ranges into BUFFERS buffers of shared memory, in turn.
  *
- * usage: bare_receive PORT CONNECTIONS < lines of "PATH BYTES"
+ * usage: bare_receive PORT CONNECTIONS BUFFERS < lines of "PATH BYTES"
  * prints: BYTES SECONDS */
 #include <arpa/inet.h>
 #include <inttypes.h>
@@ -17,16 +17,19 @@
 enum {
     RANGE_BYTES = 4 << 20,
     HEAD_BYTES = 4096,
+    BUFFER_BYTES = HEAD_BYTES + RANGE_BYTES,
     MAX_CONNECTIONS = 256
 };
 
 typedef struct {
     int fd;
-    char *buffer;
+    char *buffers, *buffer;
+    size_t ranges;
     size_t received, body_bytes, head_bytes; /* head_bytes is 0 until the head is complete */
 } connection;
 
 static struct io_uring ring;
+static size_t buffer_count;
 static struct sockaddr_in server = {.sin_family = AF_INET};
 
 static void require(bool holds, const char *what)
@@ -70,6 +73,7 @@ static bool request_next(connection *c)
     }
     c->body_bytes = size - offset < RANGE_BYTES ? size - offset : RANGE_BYTES;
     c->received = c->head_bytes = 0;
+    c->buffer = c->buffers + c->ranges++ % buffer_count * BUFFER_BYTES;
     require(dprintf(c->fd,
                     "GET %s HTTP/1.1\r\nHost: 127.0.0.1\r\nRange: bytes=%" PRIu64 "-%" PRIu64
                     "\r\n\r\n",
@@ -109,19 +113,21 @@ static double now_s(void)
 int main(int argc, char **argv)
 {
     static connection connections[MAX_CONNECTIONS];
-    require(argc == 3, "run without PORT and CONNECTIONS");
+    require(argc == 4, "run without PORT, CONNECTIONS and BUFFERS");
     double began_s = now_s();
     server.sin_port = htons((uint16_t)strtoul(argv[1], NULL, 10));
     server.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
     size_t count = strtoul(argv[2], NULL, 10);
     require(count > 0 && count <= MAX_CONNECTIONS, "open so many connections");
+    buffer_count = strtoul(argv[3], NULL, 10);
+    require(buffer_count > 0, "receive without a buffer");
     require(io_uring_queue_init(MAX_CONNECTIONS, &ring, 0) == 0, "set up io_uring");
 
     size_t active = 0;
     for (connection *c = connections; c < connections + count; c++) {
-        c->buffer = mmap(NULL, HEAD_BYTES + RANGE_BYTES, PROT_READ | PROT_WRITE,
-                         MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-        require(c->buffer != MAP_FAILED, "map a buffer");
+        c->buffers = mmap(NULL, buffer_count * BUFFER_BYTES, PROT_READ | PROT_WRITE,
+                          MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+        require(c->buffers != MAP_FAILED, "map a buffer");
         reconnect(c);
         active += request_next(c);
     }

@@ -102,9 +102,9 @@ class Harness:
         (output,) = self.run(["shardfeed", "bench", "--json", url, *flags])
         return shards.total_bytes / json.loads(output)["seconds"]
 
-    def bare_rate(self, shards: Shards, base: str = "") -> float:
+    def bare_rate(self, shards: Shards, base: str = "", buffers: int = 1) -> float:
         port = (base or self.server.url).rsplit(":", 1)[1]
-        return self.loop_rate(["build/bench/bench/bare_receive", port, 32], shards)
+        return self.loop_rate(["build/bench/bench/bare_receive", port, 32, buffers], shards)
 
     def loop_rate(self, command: list[Any], shards: Shards) -> float:
         paths = [f"{shards.corpus.name}/{i:05d}.tar" for i in range(shards.count)]

@@ -17,7 +17,7 @@ def filters(harness: Harness) -> Iterator[Row]:
     for kind in ("bilinear", "bicubic", "nearest"):
         entrant = functools.partial(Entrant, interpolation=kind)
         entrants = [
-            entrant("shardfeed", "shardfeed", "HTTP", 2),
+            entrant("shardfeed", "shardfeed", "HTTP", 4),
             entrant("decoding alone", "decoding_alone", "memory", 0.5),
             entrant("DALI", "dali", "local", 0.25),
         ]
@@ -30,7 +30,7 @@ def filters(harness: Harness) -> Iterator[Row]:
 def views(harness: Harness) -> Iterator[Row]:
     entrant = functools.partial(Entrant, interpolation="bicubic", has_ten_views=True)
     entrants = [
-        entrant("shardfeed", "shardfeed", "HTTP", 0.5),
+        entrant("shardfeed", "shardfeed", "HTTP", 1),
         entrant("Pillow", "webdataset", "HTTP", 0.2, with_pillow=True),
         entrant("tensors", "webdataset", "HTTP", 0.2),
     ]

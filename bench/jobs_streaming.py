@@ -47,10 +47,15 @@ def trainers(harness: Harness) -> Iterator[Row]:
 
 def wire(harness: Harness) -> Iterator[Row]:
     for shards in harness.all_sizes(LARGE):
-        ours, bare = harness.medians(shards, harness.command_rate, harness.bare_rate)
+        # With 8 buffers on each of 32 connections, the loop holds a piece for each of 256 lanes.
+        ours, bare, holding = harness.medians(
+            shards, harness.command_rate, harness.bare_rate, lambda s: harness.bare_rate(s, "", 8)
+        )
         job = f"`shardfeed bench`, 105 kB samples, {size_of(shards)}"
         limit = f"bare loop: {bare / 1e9:.2f} GB/s"
         yield job, f"{ours / 1e9:.2f} GB/s", limit, f"{ours / bare:.0%}"
+        limit = f"bare loop into 1 GiB: {holding / 1e9:.2f} GB/s"
+        yield "the same", "", limit, f"{ours / holding:.0%}"
 
 
 def traffic(harness: Harness) -> Iterator[Row]:

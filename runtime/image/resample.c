@@ -26,18 +26,18 @@ static struct sf_tap_run run_around(const sf_crop_axis *axis, double centre, dou
 }
 
 /* Rounding the running sum, and not each weight, makes the weights add up exactly. */
-static inline void weigh(int16_t *weights, struct sf_tap_run run, double centre, double support,
-                         double (*shape)(double))
+static inline void weigh(int16_t *weights, double *sums, struct sf_tap_run run, double centre,
+                         double support, double (*shape)(double))
 {
     double offset = run.first + 0.5 - centre;
     double total = 0;
-    for (uint32_t i = 0; i < run.count; i++)
+    for (uint32_t i = 0; i < run.count; i++) {
         total += shape((offset + i) / support);
-    double sum = 0;
+        sums[i] = total;
+    }
     int given = 0;
     for (uint32_t i = 0; i < run.count; i++) {
-        sum += shape((offset + i) / support);
-        int due = (int)lrint(sum / total * (1 << SF_WEIGHT_BITS));
+        int due = (int)lrint(sums[i] / total * (1 << SF_WEIGHT_BITS));
         weights[i] = (int16_t)(due - given);
         given = due;
     }
@@ -65,9 +65,11 @@ bool sf_taps_make(sf_taps *taps, const sf_crop_axis *axis, uint32_t outputs, sf_
                      : filter == SF_FILTER_NEAREST ? 0.5
                                                    : width;
     taps->outputs = outputs;
+    taps->longest = 0;
     taps->stride = (uint32_t)sf_round_up((uint64_t)(2 * support) + 2, SF_TAPS_AT_ONCE);
     size_t weights = (size_t)outputs * taps->stride;
-    if (!sf_vector_reserve(&taps->runs, &taps->run_capacity, outputs, sizeof *taps->runs) ||
+    if (!sf_vector_reserve(&taps->sums, &taps->sum_capacity, taps->stride, sizeof *taps->sums) ||
+        !sf_vector_reserve(&taps->runs, &taps->run_capacity, outputs, sizeof *taps->runs) ||
         !sf_vector_reserve(&taps->weights, &taps->weight_capacity, weights, sizeof *taps->weights))
         return false;
     memset(taps->weights, 0, weights * sizeof *taps->weights);
@@ -78,9 +80,9 @@ bool sf_taps_make(sf_taps *taps, const sf_crop_axis *axis, uint32_t outputs, sf_
         size_t output = is_reversed ? outputs - 1 - i : i;
         int16_t *own = taps->weights + output * taps->stride;
         if (filter == SF_FILTER_BILINEAR) {
-            weigh(own, run, centre, width, tent);
+            weigh(own, taps->sums, run, centre, width, tent);
         } else if (filter == SF_FILTER_BICUBIC) {
-            weigh(own, run, centre, width, cubic);
+            weigh(own, taps->sums, run, centre, width, cubic);
         } else {
             run = (struct sf_tap_run){
                 (uint32_t)sf_min(axis->low + (uint64_t)nearest, axis->high - 1), 1};
@@ -89,6 +91,7 @@ bool sf_taps_make(sf_taps *taps, const sf_crop_axis *axis, uint32_t outputs, sf_
         }
         taps->low = i == 0 ? run.first : taps->low;
         taps->high = run.first + run.count;
+        taps->longest = (uint32_t)sf_max(taps->longest, run.count);
         taps->runs[output] = (struct sf_tap_run){run.first - taps->low, run.count};
     }
     return true;
@@ -98,6 +101,7 @@ void sf_taps_free(sf_taps *taps)
 {
     free(taps->runs);
     free(taps->weights);
+    free(taps->sums);
     *taps = (sf_taps){0};
 }
 

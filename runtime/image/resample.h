@@ -16,11 +16,13 @@ typedef struct {
     uint32_t outputs;
     uint32_t low, high; /* the range of input pixels that have any weight */
     uint32_t stride; /* weights for each output, padded with zeros; a multiple of SF_TAPS_AT_ONCE */
+    uint32_t longest; /* of the runs */
     struct sf_tap_run {
         uint32_t first, count; /* `first` is relative to `low` */
     } *runs;
     int16_t *weights; /* those of an output sum to 1 << SF_WEIGHT_BITS */
-    size_t run_capacity, weight_capacity;
+    double *sums;     /* room for working out one output's weights */
+    size_t run_capacity, weight_capacity, sum_capacity;
 } sf_taps;
 
 /** Compute `taps`, reusing their memory. Returns false if memory is short. */

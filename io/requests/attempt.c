@@ -96,7 +96,8 @@ static void judge_by_question(sf_transfer *shadow, void *knowledge)
 
 bool sf_attempt_start_on_thread(sf_attempt *attempt, sf_io_threads *threads, sf_transport transport)
 {
-    if (!threads || attempt->transfer.sink || attempt->transfer.header)
+    /* Queries are small, and the lines of a head cannot wait for the control thread. */
+    if (!threads || attempt->request->kind == SF_REQUEST_QUERY || attempt->transfer.header)
         return false;
     sf_question question = question_of(attempt);
     return sf_io_threads_start(threads, &attempt->transfer, transport,

@@ -2,10 +2,6 @@
 
 #include "io/requests/next_attempt.h"
 #include "io/requests/replicas.h"
-#include "io/transports/file.h"
-#include "io/transports/http_curl.h"
-#include "io/transports/http_fast.h"
-#include "io/transports/pipe.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -282,12 +278,17 @@ static void watch(sf_timer *timer)
     on_transfer_ended(&attempt->transfer);
 }
 
-static bool takes_fast_path(const sf_host *host, const sf_attempt *attempt)
+static sf_transport transport_for(const sf_host *host, const sf_attempt *attempt)
 {
     const sf_request *request = attempt->request;
-    return request->kind == SF_REQUEST_RANGE && !attempt->resolves && !request->pool.needs_curl &&
-           !request->shard->server.needs_curl && host->is_connected &&
-           sf_http_fast_suits(&attempt->transfer);
+    if (sf_url_is_pipe(attempt->transfer.location))
+        return SF_TRANSPORT_PIPE;
+    if (sf_url_is_file(attempt->transfer.location))
+        return SF_TRANSPORT_FILE;
+    bool is_fast = request->kind == SF_REQUEST_RANGE && !attempt->resolves &&
+                   !request->pool.needs_curl && !request->shard->server.needs_curl &&
+                   host->is_connected && sf_http_fast_suits(&attempt->transfer);
+    return is_fast ? SF_TRANSPORT_FAST : SF_TRANSPORT_CURL;
 }
 
 static void on_nearing_end(sf_transfer *transfer)
@@ -300,21 +301,13 @@ static void on_nearing_end(sf_transfer *transfer)
 static bool start_transport(sf_host *host, sf_attempt *attempt)
 {
     sf_transfer *transfer = &attempt->transfer;
-    if (sf_url_is_pipe(transfer->location))
-        return sf_pipe_start(transfer);
-    bool is_fast = takes_fast_path(host, attempt);
     transfer->nears_end = on_nearing_end;
     transfer->lead_ms = sf_pipelining_lead_ms(
         &host->pipelining, attempt->request->shard->tenant->hosts.round_trip_ms, sf_now_ms());
-    sf_transport transport = sf_url_is_file(transfer->location) ? SF_TRANSPORT_FILE
-                             : is_fast                          ? SF_TRANSPORT_FAST
-                                                                : SF_TRANSPORT_CURL;
+    sf_transport transport = transport_for(host, attempt);
     if (sf_attempt_start_on_thread(attempt, host->pool->io_threads, transport))
         return true;
-    if (transport == SF_TRANSPORT_FILE)
-        return sf_file_start(transfer);
-    return is_fast ? sf_http_fast_start(&host->pool->fast, transfer)
-                   : sf_http_curl_start(&host->pool->curl, transfer);
+    return sf_transport_start(transport, transfer, &host->pool->fast, &host->pool->curl);
 }
 
 /* Returns 0, SF_PENDING, or a negative cause with the transfer's outcome set. Only libcurl knows
@@ -349,7 +342,7 @@ static void start_attempt(sf_host *host, sf_request *request, sf_attempt *leader
     bool has_moved =
         strcmp(sf_host_name_of(request, attempt->transfer.location).text, host->name.text) != 0;
     int rc = has_moved ? 0 : prepare(host, attempt);
-    bool cannot_follow = leader && (rc != 0 || !takes_fast_path(host, attempt) ||
+    bool cannot_follow = leader && (rc != 0 || transport_for(host, attempt) != SF_TRANSPORT_FAST ||
                                     attempt->transfer.needs_new_connection);
     if (has_moved || rc == SF_PENDING || cannot_follow ||
         (request->pool.attempt && attempt->resolves)) {

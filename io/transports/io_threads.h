@@ -1,21 +1,17 @@
 /* Runs transfers on threads of their own, each with a reactor, so that TLS and copying use all
- * cores and no file system holds up the control thread.
- *
- * The thread runs a copy of the transfer, the shadow. It cannot call the owner, so it judges the
- * reply's head by what the owner knew at the start. The owner's own callbacks run later, on the
- * control thread: when the transfer ends, or earlier if the owner polls it. If the owner then
- * judges otherwise, none of the bytes count. Call all functions on the control thread. */
+ * cores and no file system holds up the control thread. Call all functions on the control thread.
+ */
 #ifndef SF_IO_TRANSPORTS_IO_THREADS_H
 #define SF_IO_TRANSPORTS_IO_THREADS_H
 
-#include "io/transports/transfer.h"
+#include "io/transports/shadow.h"
 
 #define SF_MAX_IO_THREADS 64
 
 typedef struct sf_io_threads sf_io_threads;
 
 typedef struct {
-    uint32_t most; /* for HTTP, and as many again for files */
+    uint32_t most; /* for HTTP, and as many again for files and for pipes */
     bool is_fixed; /* use them all, and not only as many as the load needs */
 } sf_io_thread_count;
 
@@ -29,21 +25,7 @@ sf_io_threads *sf_io_threads_open(sf_reactor *reactor, sf_io_thread_count count)
  * `all` is NULL. */
 void sf_io_threads_close(sf_io_threads *all);
 
-typedef enum {
-    SF_TRANSPORT_CURL,
-    SF_TRANSPORT_FAST,
-    SF_TRANSPORT_FILE,
-} sf_transport;
-
-/** What stands in for the owner's `judge` on the thread. It may change nothing but its arguments.
- */
-typedef struct {
-    void (*judge)(sf_transfer *shadow, void *knowledge);
-    const void *knowledge; /* is copied */
-    size_t bytes;
-} sf_stand_in_judge;
-
-/** Start a transfer that has neither `sink` nor `header`. `leader` is the transfer that it follows,
+/** Start a transfer that has no `header`. `leader` is the transfer that it follows,
  * or NULL. Returns false, having done nothing, if no thread can take it. */
 bool sf_io_threads_start(sf_io_threads *all, sf_transfer *transfer, sf_transport transport,
                          const sf_transfer *leader, sf_stand_in_judge judge);

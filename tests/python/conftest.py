@@ -198,13 +198,13 @@ def preload(tmp_path, monkeypatch):
 
 @pytest.fixture
 def stuck_disk(tmp_path, monkeypatch, preload):
-    """Has the server's `call` hang on the paths that contain `part`, within `with disk:`."""
+    """Has the server's `call` hang on the paths that match `pattern`, within `with disk:`."""
 
-    def prepare(call, part):
+    def prepare(call, pattern):
         preload("stuck_disk")
         monkeypatch.setenv("STUCK_WHILE", str(tmp_path / "cause"))
         monkeypatch.setenv("STUCK_CALL", call)
-        monkeypatch.setenv("STUCK_PATH", str(part))
+        monkeypatch.setenv("STUCK_PATH", str(pattern))
         return StuckDisk(tmp_path / "cause")
 
     return prepare

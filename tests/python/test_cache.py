@@ -188,7 +188,7 @@ def test_a_folder_that_cannot_be_written_says_so_once(tidy, nginx, monkeypatch, 
 
 def test_training_goes_on_while_the_disk_is_stuck(large, nginx, caplog, stuck_disk):
     url = large.at(nginx(large.folder).url)
-    disk = stuck_disk("pwrite", "/")
+    disk = stuck_disk("pwrite", "*")
     with contextlib.ExitStack() as stack:
         with disk:
             loader = stack.enter_context(Loader(url, 32, cache_size="120MB", **SMALL))

@@ -1,5 +1,7 @@
 """Requests that are sent to a far host while their connection is still busy."""
 
+import os
+
 import pytest
 
 from shardfeed import Loader
@@ -48,3 +50,15 @@ def test_a_loader_that_leaves_takes_only_its_own_requests_along(small, monkeypat
                     list(zip(range(3), leaving, strict=False))
             small.check(epoch_of(staying))
         assert origin.pipelined
+
+
+def test_few_lanes_get_memory_for_all_requests_once_a_far_host_starves_the_trainer(
+    large, faulty, tmp_path
+):
+    lanes, piece_bytes = 64, 3 * 2**20
+    for number in range(80):
+        os.link(large.paths[0], tmp_path / f"{number}.tar")
+    url = faulty(tmp_path, "--latency 300").url + "/{0..79}.tar"
+    with Loader(url, 256, lanes=lanes, piece_size=piece_bytes, copy=False, order=2) as loader:
+        limits = (loader.stats()["memory_limit_bytes"] for _ in loader)
+        assert any(limit > 1.125 * (lanes + 48) * piece_bytes for limit in limits)

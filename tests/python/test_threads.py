@@ -35,6 +35,19 @@ def test_any_number_of_threads_gives_the_same_batches(small, nginx, monkeypatch,
     assert batches == all_of(small.at(), 32, **PIECES)
 
 
+def test_whole_downloads_run_on_the_threads_too(small, faulty, monkeypatch):
+    """The replies break off, so they are resumed by skipping what has come."""
+    monkeypatch.setenv("SHARDFEED_IO_THREADS", "2")
+    origin = faulty(small.folder, "--no-range --short-rate 0.3")
+    assert read_and_compare(small, origin.url, **PIECES)["retries"] > 0
+
+
+def test_pipes_run_on_the_threads_too(large):
+    with Loader([f"pipe:cat {path}" for path in large.paths], 32) as loader:
+        large.check(epoch_of(loader))
+        assert io_threads_of(loader) > 0
+
+
 def test_threads_wait_out_faults_and_survive_cancelled_reads(small, faulty, monkeypatch, reactor):
     monkeypatch.setenv("SHARDFEED_IO_THREADS", "3")
     origin = faulty(small.folder, "--any-rate 0.15 --retry-after 0 --stall-seconds 0.05")
@@ -53,15 +66,15 @@ def test_a_bad_number_of_threads_is_named(tidy, monkeypatch, value):
 
 
 @pytest.mark.parametrize(
-    ("call", "part", "source", "flags"),
+    ("call", "name", "source", "flags"),
     [
-        ("open", "/stuck/shard.tar", "file", []),
-        ("pread", "/stuck/shard.tar", "file", []),
-        ("open", ".tables", "http", []),
-        ("open", ".shard", "http", ["--cache-size=10MB"]),
-        ("pwrite", "/stuck/", "http", ["--cache-size=10MB"]),
-        ("pwrite", "/stuck/", "pipe", []),
-        ("pread", "/stuck/", "pipe", []),
+        ("open", "shard.tar", "file", []),
+        ("pread", "shard.tar", "file", []),
+        ("open", "*.tables", "http", []),
+        ("open", "*.shard", "http", ["--cache-size=10MB"]),
+        ("pwrite", "*", "http", ["--cache-size=10MB"]),
+        ("pwrite", "*", "pipe", []),
+        ("pread", "*", "pipe", []),
     ],
     ids=[
         "open",
@@ -74,14 +87,14 @@ def test_a_bad_number_of_threads_is_named(tidy, monkeypatch, value):
     ],
 )
 def test_a_file_that_hangs_holds_up_no_other_stream_even_when_its_own_closes(
-    tidy, nginx, tmp_path, monkeypatch, stuck_disk, call, part, source, flags
+    tidy, nginx, tmp_path, monkeypatch, stuck_disk, call, name, source, flags
 ):
     folder, log = tmp_path / "stuck", tmp_path / "log"
     folder.mkdir()
     shutil.copy(tidy.paths[0], folder / "shard.tar")
     urls = {"file": folder / "shard.tar", "pipe": f"pipe:cat {tidy.paths[0]}"}
     url = urls.get(source) or f"{nginx(folder).url}/shard.tar"
-    disk = stuck_disk(call, part)
+    disk = stuck_disk(call, f"*/stuck/{name}")
     monkeypatch.setenv("SHARDFEED_IO", "epoll")  # whose reads the preloaded library can see
     monkeypatch.setenv("SHARDFEED_LOG", str(log))
     with Loader(tidy.at(), 32) as other:

@@ -1,7 +1,8 @@
 /* For LD_PRELOAD: a disk that hangs while the file that $STUCK_WHILE names exists. The call that
- * $STUCK_CALL names waits then, if the path of its file has $STUCK_PATH in it. A link at
+ * $STUCK_CALL names waits then, if the path of its file matches the pattern $STUCK_PATH. A link at
  * $STUCK_WHILE.sign shows that one has begun to wait. */
 #include <errno.h>
+#include <fnmatch.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -36,9 +37,10 @@ static bool is_chosen(const char *call)
 
 static void hang_on_path(const char *call, const char *path)
 {
-    const char *part = getenv("STUCK_PATH");
+    const char *pattern = getenv("STUCK_PATH");
     const char *cause = getenv("STUCK_WHILE");
-    if (!is_chosen(call) || !part || !cause || !strstr(path, part) || access(cause, 0) < 0)
+    if (!is_chosen(call) || !pattern || !cause || fnmatch(pattern, path, 0) != 0 ||
+        access(cause, 0) < 0)
         return;
     char sign[PATH_BYTES];
     snprintf(sign, sizeof sign, "%s.sign", cause);

@@ -37,11 +37,6 @@ static bool may_start_load(const sf_stream *stream, const sf_want *wanted)
     return stream->window_cache.loading < sf_readahead_max_loads(stream) || is_awaited(wanted);
 }
 
-static uint64_t deadline_of(const sf_stream *stream, const sf_want *wanted)
-{
-    return sf_reactor_now_ms(stream->reactor) + (wanted->distance ? SF_READAHEAD_DEADLINE_MS : 0);
-}
-
 bool sf_want_scan(const sf_want *wanted)
 {
     sf_stream *stream = wanted->consumer->stream;
@@ -58,9 +53,9 @@ bool sf_want_scan(const sf_want *wanted)
             return false;
         room.bytes = answer == SF_ADMISSION_GRANTED ? capacity : 0;
     }
-    return sf_want_enqueue(wanted,
-                           sf_window_cache_scan(&stream->window_cache, source, &lane->piece,
-                                                lane->offset, room, deadline_of(stream, wanted)));
+    return sf_want_enqueue(
+        wanted, sf_window_cache_scan(&stream->window_cache, source, &lane->piece, lane->offset,
+                                     room, sf_load_deadline_ms(stream, wanted->distance == 0)));
 }
 
 sf_fetch_result sf_want_fetch(const sf_want *wanted, sf_window *window)
@@ -75,7 +70,8 @@ sf_fetch_result sf_want_fetch(const sf_want *wanted, sf_window *window)
     if (rc == SF_NEEDS_SCAN)
         return sf_admit_rescan(wanted->consumer, window, window->source->buffered[wanted->turn],
                                wanted->distance == 0,
-                               deadline_of(stream, wanted)) == SF_ADMISSION_LATER
+                               sf_load_deadline_ms(stream, wanted->distance == 0)) ==
+                       SF_ADMISSION_LATER
                    ? SF_FETCH_NEEDS_ROOM
                    : SF_FETCH_SETTLED;
     sf_range room = {.bytes = sf_window_room_bytes(window)};
@@ -84,6 +80,6 @@ sf_fetch_result sf_want_fetch(const sf_want *wanted, sf_window *window)
         sf_admit_window(wanted->consumer, room.bytes, wanted->distance == 0, &room.offset);
     sf_window_release(window);
     if (answer == SF_ADMISSION_GRANTED)
-        sf_window_refill(window, room, deadline_of(stream, wanted));
+        sf_window_refill(window, room, sf_load_deadline_ms(stream, wanted->distance == 0));
     return answer == SF_ADMISSION_LATER ? SF_FETCH_NEEDS_ROOM : SF_FETCH_SETTLED;
 }

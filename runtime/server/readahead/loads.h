@@ -26,6 +26,11 @@ static inline uint32_t sf_readahead_max_loads(const sf_stream *stream)
     return stream->max_requests + stream->max_requests / 4 + 1;
 }
 
+static inline uint64_t sf_load_deadline_ms(const sf_stream *stream, bool is_due)
+{
+    return sf_reactor_now_ms(stream->reactor) + (is_due ? 0 : SF_READAHEAD_DEADLINE_MS);
+}
+
 /** The lane's next window, if it is in the window cache, and otherwise NULL. */
 sf_window *sf_want_find(const sf_want *wanted);
 

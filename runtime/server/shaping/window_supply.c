@@ -3,11 +3,6 @@
 #include "runtime/server/readahead/loads.h"
 #include "runtime/server/stream/admission.h"
 
-static uint64_t deadline_of(const sf_stream *stream, const sf_window_demand *demand)
-{
-    return sf_reactor_now_ms(stream->reactor) + (demand->is_due ? 0 : SF_READAHEAD_DEADLINE_MS);
-}
-
 static bool may_load(const sf_stream *stream, const sf_window_demand *demand)
 {
     return stream->window_cache.loading < sf_readahead_max_loads(stream) * (demand->is_due ? 2 : 1);
@@ -35,7 +30,7 @@ static int find(sf_consumer *consumer, const sf_window_demand *demand, sf_window
         room.bytes = answer == SF_ADMISSION_GRANTED ? capacity : 0;
     }
     *window = sf_window_cache_scan(cache, demand->source, &demand->piece, demand->offset, room,
-                                   deadline_of(consumer->stream, demand));
+                                   sf_load_deadline_ms(consumer->stream, demand->is_due));
     return *window ? 0 : sf_fail_memory(failure);
 }
 
@@ -53,7 +48,7 @@ int sf_window_supply(sf_consumer *consumer, const sf_window_demand *demand, sf_w
                                                    : sf_window_tabulate(window, failure);
     if (rc == SF_NEEDS_SCAN && may_load(stream, demand))
         sf_admit_rescan(consumer, window, demand->wants_bytes, demand->is_due,
-                        deadline_of(stream, demand));
+                        sf_load_deadline_ms(stream, demand->is_due));
     if (rc != 0)
         return rc < 0 ? rc : SF_PENDING;
     if (demand->wants_bytes && sf_window_is_unfetched(window)) {
@@ -65,7 +60,7 @@ int sf_window_supply(sf_consumer *consumer, const sf_window_demand *demand, sf_w
         if (answer == SF_ADMISSION_LATER)
             return SF_PENDING;
         if (answer == SF_ADMISSION_GRANTED)
-            sf_window_refill(window, room, deadline_of(stream, demand));
+            sf_window_refill(window, room, sf_load_deadline_ms(stream, demand->is_due));
     }
     return window->bytes_state == SF_BYTES_LOADING ? SF_PENDING : 0;
 }

@@ -3,7 +3,7 @@
 import copy
 import numbers
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from shardfeed._base.arguments import check_bool, check_int, choice
 from shardfeed._native import Error, ImageDecoder
@@ -12,6 +12,24 @@ _SCALE = (0.08, 1.0)
 _RATIO = (3 / 4, 4 / 3)
 _RANDOM_CROP, _, _NO_CROP = range(3)
 _MIN_POSITIVE = 1e-30  # still positive when rounded to float32
+
+
+class _View(NamedTuple):
+    """The settings in the sequence in which the extension takes them."""
+
+    height: int
+    width: int
+    crop: int
+    is_interleaved: int
+    scale: tuple[float, ...]
+    ratio: tuple[float, ...]
+    resize: int
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    max_pixels: int
+    flip: bool | None
+    full_scale: bool
+    interpolation: int
 
 
 class Image:
@@ -71,30 +89,26 @@ class Image:
         height, width = (check_int("size", side, minimum=1) for side in sides)
         layout_index = choice("layout", layout, ("NCHW", "NHWC"))
         self._is_float = mean is not None or std is not None
-        self._max_pixels = check_int("max_pixels", max_pixels, minimum=1, bits=64)
         self._channel_shape = (3,) if layout_index else (3, 1, 1)
-        self._levels = (
-            _reals("mean", 0 if mean is None else mean, 3),
-            (float(self._is_float),) * 3 if std is None else _reals("std", std, 3, positive=True),
+        ones = (float(self._is_float),) * 3
+        self._view = view = _View(
+            height=height,
+            width=width,
+            crop=choice("crop", crop, ("random", "center", None)),
+            is_interleaved=layout_index,
+            scale=_interval("scale", scale, _SCALE),
+            ratio=_interval("ratio", ratio, _RATIO),
+            resize=0 if resize is None else check_int("resize", resize, minimum=1),
+            mean=_reals("mean", 0 if mean is None else mean, 3),
+            std=ones if std is None else _reals("std", std, 3, positive=True),
+            max_pixels=check_int("max_pixels", max_pixels, minimum=1, bits=64),
+            flip=None if flip is None else check_bool("flip", flip),
+            full_scale=check_bool("full_scale", full_scale),
+            interpolation=choice(
+                "interpolation", interpolation, ("bilinear", "bicubic", "nearest")
+            ),
         )
-        self._geometry: tuple[Any, ...] = (
-            height,
-            width,
-            choice("crop", crop, ("random", "center", None)),
-            layout_index,
-            _interval("scale", scale, _SCALE),
-            _interval("ratio", ratio, _RATIO),
-            0 if resize is None else check_int("resize", resize, minimum=1),
-        )
-        self._rest: tuple[Any, ...] = (
-            self._max_pixels,
-            None if flip is None else check_bool("flip", flip),
-            check_bool("full_scale", full_scale),
-            choice("interpolation", interpolation, ("bilinear", "bicubic", "nearest")),
-        )
-        has_own_crop = (
-            crop != "random" or flip is not None or any(self._geometry[4] + self._geometry[5])
-        )
+        has_own_crop = crop != "random" or flip is not None or any(view.scale + view.ratio)
         if like is not None and has_own_crop:
             raise Error(
                 f"an Image that is like {like!r} takes that one's crop and flip, "
@@ -120,32 +134,31 @@ class Image:
 
     @property
     def _shape(self) -> tuple[int, ...]:
-        height, width, _, is_interleaved = self._geometry[:4]
-        return (height, width, 3) if is_interleaved else (3, height, width)
+        view = self._view
+        return (view.height, view.width, 3) if view.is_interleaved else (3, view.height, view.width)
 
     def _of_size(self, height: int, width: int) -> "Image":
         """A copy for a bucket. It crops the largest part that has the bucket's aspect."""
         own = copy.copy(self)
         own._has_size = True
-        _, _, crop, layout, scale, ratio, resize = self._geometry
-        if any(ratio) or resize:
+        view = self._view._replace(height=height, width=width)
+        if any(view.ratio) or view.resize:
             raise Error("with Buckets.aspect, the bucket decides an Image's ratio and resize")
-        if crop != _NO_CROP:
+        if view.crop != _NO_CROP:
             # A random crop that never fits falls back on the largest one in the centre.
-            own._covers = crop == _RANDOM_CROP
-            flip = own._covers if self._rest[1] is None else self._rest[1]
-            own._rest = (self._rest[0], flip, *self._rest[2:])
-            crop, scale, ratio = (
-                _RANDOM_CROP,
-                scale if any(scale) else (1, 1),
-                (width / height,) * 2,
+            own._covers = view.crop == _RANDOM_CROP
+            view = view._replace(
+                crop=_RANDOM_CROP,
+                scale=view.scale if any(view.scale) else (1, 1),
+                ratio=(width / height,) * 2,
+                flip=own._covers if view.flip is None else view.flip,
             )
-        own._geometry = (height, width, crop, layout, scale, ratio, 0)
+        own._view = view
         return own
 
     def _native_view(self, field: int, leader: int, *, normalises: bool = True) -> tuple[Any, ...]:
-        levels = self._levels if normalises else ((0.0,) * 3,) * 2
-        return (*self._geometry, *levels, *self._rest, field, leader, self._covers)
+        view = self._view if normalises else self._view._replace(mean=(0.0,) * 3, std=(0.0,) * 3)
+        return (*view, field, leader, self._covers)
 
 
 def _broadcast(name: str, value: Any, count: int) -> list[Any]:

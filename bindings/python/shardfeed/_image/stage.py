@@ -141,7 +141,7 @@ class ImageStage:
             name = self.fields[field]
             if is_over_limit or field in converted:
                 return ImageError(reason, name)
-            max_pixels = min(view._max_pixels for view in self._views if view._field == name)
+            max_pixels = min(view._view.max_pixels for view in self._views if view._field == name)
             try:
                 files[field] = as_plain_png(files[field], max_pixels)
             except ValueError as error:
@@ -153,7 +153,8 @@ class ImageStage:
             pixels = batch[view._name]
             if view._name not in self._levels:
                 torch = require_module("torch", "device")
-                levels = torch.tensor(view._levels, dtype=torch.float32, device=pixels.device)
+                both = (view._view.mean, view._view.std)
+                levels = torch.tensor(both, dtype=torch.float32, device=pixels.device)
                 self._levels[view._name] = levels.view(2, *view._channel_shape)
             mean, std = self._levels[view._name]
             batch[view._name] = pixels.float().div_(255).sub_(mean).div_(std)

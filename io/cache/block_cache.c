@@ -20,6 +20,12 @@
 #define GROUP_BLOCKS (SF_SPACE_QUOTA_UNIT / sizeof(uint32_t))
 #define GROUP_BYTES (SF_SPACE_QUOTA_UNIT + GROUP_BLOCKS * BLOCK_BYTES)
 
+/* What names a shard's entry. Other threads get a copy, since the pool writes to the shard. */
+typedef struct {
+    const char *location; /* borrowed */
+    uint64_t bytes, version;
+} shard_name;
+
 struct sf_block_cache {
     char *folder;
     uint64_t limit_bytes;
@@ -35,8 +41,8 @@ struct sf_block_cache {
     bool has_slack;
     sf_block_cache_trouble trouble;
 
-    pthread_mutex_t shards_lock; /* which nobody holds while waiting for the disk */
-    const sf_shard *shards;      /* NULL once the owner has closed the cache */
+    pthread_mutex_t names_lock; /* which nobody holds while waiting for the disk */
+    shard_name *names;          /* of all shards; NULL once the owner has closed the cache */
     uint32_t count;
 
     pthread_mutex_t lock;
@@ -68,12 +74,16 @@ typedef struct {
     char path[]; /* of the shard, if it is a file */
 } lookup;
 
-/* An entry is named by a hash, so that no URL or credential is stored. */
-static identity identify(const sf_block_cache *cache, const sf_shard *shard)
+static shard_name name_of(const sf_shard *shard)
 {
-    uint64_t version = sf_shard_cache_version(shard);
-    uint64_t words[6] = {shard->bytes, version ? version : cache->run};
-    SHA256((const uint8_t *)shard->location, strlen(shard->location), (uint8_t *)&words[2]);
+    return (shard_name){shard->location, shard->bytes, sf_shard_cache_version(shard)};
+}
+
+/* An entry is named by a hash, so that no URL or credential is stored. */
+static identity identify(const sf_block_cache *cache, shard_name name)
+{
+    uint64_t words[6] = {name.bytes, name.version ? name.version : cache->run};
+    SHA256((const uint8_t *)name.location, strlen(name.location), (uint8_t *)&words[2]);
     uint64_t hash[4];
     SHA256((const uint8_t *)words, sizeof words, (uint8_t *)hash);
     return (identity){hash[0], (uint32_t)hash[1]};
@@ -111,11 +121,11 @@ static void open_space_quota(sf_block_cache *cache)
 {
     if (cache->space_quota)
         return;
-    pthread_mutex_lock(&cache->shards_lock);
-    uint64_t *keys = cache->shards ? calloc(cache->count, sizeof *keys) : NULL;
+    pthread_mutex_lock(&cache->names_lock);
+    uint64_t *keys = cache->names ? calloc(cache->count, sizeof *keys) : NULL;
     for (uint32_t i = 0; keys && i < cache->count; i++)
-        keys[i] = identify(cache, &cache->shards[i]).key;
-    pthread_mutex_unlock(&cache->shards_lock);
+        keys[i] = identify(cache, cache->names[i]).key;
+    pthread_mutex_unlock(&cache->names_lock);
     if (keys)
         cache->space_quota =
             sf_space_quota_open(cache->folder, cache->limit_bytes, keys, cache->count);
@@ -255,7 +265,7 @@ static void give_up_claim(sf_job *job)
 static void free_cache(sf_job *job)
 {
     sf_block_cache *cache = SF_CONTAINER(job, sf_block_cache, job);
-    pthread_mutex_destroy(&cache->shards_lock);
+    pthread_mutex_destroy(&cache->names_lock);
     pthread_mutex_destroy(&cache->lock);
     free(cache->folder);
     free(cache);
@@ -422,7 +432,7 @@ void sf_block_cache_read(sf_request *request, sf_reader *next)
         .lent = sf_lent_buffer_of(request->buffer),
         .wanted = {request->offset, request->bytes},
         .shard_bytes = shard->bytes,
-        .id = identify(shard->tenant->cache, shard),
+        .id = identify(shard->tenant->cache, name_of(shard)),
     };
     memcpy(own->path, path, strlen(path) + 1);
     own->cache->holders++;
@@ -464,14 +474,18 @@ sf_block_cache *sf_block_cache_open(const char *folder, uint64_t limit_bytes,
 {
     sf_block_cache *cache = malloc(sizeof *cache);
     char *own = cache ? sf_printed("%s/shards1", folder) : NULL;
-    if (!own) {
+    shard_name *names = own ? calloc(count, sizeof *names) : NULL;
+    if (!names) {
+        free(own);
         free(cache);
         return NULL;
     }
+    for (uint32_t i = 0; i < count; i++)
+        names[i] = name_of(&shards[i]);
     *cache = (sf_block_cache){
         .folder = own,
         .limit_bytes = limit_bytes,
-        .shards = shards,
+        .names = names,
         .count = count,
         .run = sf_unique_number(),
         .pool = shards->tenant->pool,
@@ -482,7 +496,7 @@ sf_block_cache *sf_block_cache_open(const char *folder, uint64_t limit_bytes,
     sf_list_init(&cache->waiting);
     sf_list_init(&cache->dropped);
     pthread_mutex_init(&cache->lock, NULL);
-    pthread_mutex_init(&cache->shards_lock, NULL);
+    pthread_mutex_init(&cache->names_lock, NULL);
     sf_thread_pool_submit(sf_pool_cache_thread_pool(cache->pool), &cache->job);
     return cache;
 }
@@ -492,8 +506,9 @@ void sf_block_cache_close(sf_block_cache *cache)
     if (!cache)
         return;
     sf_timer_stop(&cache->credit_timer);
-    pthread_mutex_lock(&cache->shards_lock);
-    cache->shards = NULL;
-    pthread_mutex_unlock(&cache->shards_lock);
+    pthread_mutex_lock(&cache->names_lock);
+    free(cache->names);
+    cache->names = NULL;
+    pthread_mutex_unlock(&cache->names_lock);
     release(cache);
 }

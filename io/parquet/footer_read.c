@@ -15,6 +15,7 @@ struct sf_footer_read {
     size_t encoded_bytes;
     sf_heap_buffer tail;
     uint64_t tail_bytes; /* the file's last bytes, which `tail` holds */
+    uint64_t file_bytes; /* a copy for the job, since the pool writes to the shard */
     sf_footer_result result;
     sf_failure failure;
     char cache_path[];
@@ -60,7 +61,7 @@ static void parse(sf_job *job)
     sf_footer_read *read = SF_CONTAINER(job, sf_footer_read, job);
     uint64_t bytes = read->result.footer_bytes;
     const uint8_t *footer = read->tail.data + read->tail_bytes - SF_PARQUET_TAIL_BYTES - bytes;
-    if (sf_parquet_file_parse(footer, bytes, read->plan.shard->bytes, read->plan.selection,
+    if (sf_parquet_file_parse(footer, bytes, read->file_bytes, read->plan.selection,
                               &read->result.file, &read->failure) == 0 &&
         *read->cache_path)
         read->encoded = sf_parquet_file_encode(read->result.file, &read->encoded_bytes);
@@ -199,6 +200,7 @@ sf_footer_read *sf_footer_read_start(const sf_footer_read_plan *plan)
     if (!read)
         return NULL;
     read->plan = *plan;
+    read->file_bytes = plan->shard->bytes;
     memcpy(read->cache_path, plan->cache_path, path_bytes);
     sf_shard_hold(plan->shard);
     read->cache = (sf_cache_files){.folder = plan->cache_folder,

@@ -19,8 +19,8 @@ enum {
 /* The usual headers would declare the replaced functions with other names for their parameters. */
 long syscall(long number, ...);
 int access(const char *path, int mode);
-int symlink(const char *target, const char *path);
-ssize_t readlink(const char *path, char *target, size_t bytes);
+int symlink(const char *path, const char *sign);
+ssize_t readlink(const char *link, char *path, size_t bytes);
 int usleep(unsigned microseconds);
 int openat64(int folder_fd, const char *path, int flags, ...);
 int open64(const char *path, int flags, ...);

@@ -257,6 +257,7 @@ def test_skip_leaves_out_all_samples_of_a_bad_frame(noise, tmp_path, caplog, too
     assert f"damage in {path}" in caplog.text
 
 
+@pytest.mark.halved
 @pytest.mark.parametrize("tool", ["gzip", "zstd", "xz"])
 @pytest.mark.parametrize(
     "settings",

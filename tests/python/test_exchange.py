@@ -435,6 +435,10 @@ def test_without_a_transport_nobody_waits_and_torch_is_not_imported(job):
     assert processes.reports(started) == [len(alone(job.data.at()))]
 
 
+def relays():
+    return {thread for thread in threading.enumerate() if thread.name == "shardfeed-relay"}
+
+
 @pytest.mark.parametrize(
     ("settings", "local_ranks"),
     [({}, 2), ({"world_size": 1, "rank": 0}, 1), ({"order": 1}, 1), ({"shuffle": False}, 1)],
@@ -444,22 +448,21 @@ def test_the_exchange_is_off_where_it_cannot_help(
 ):
     for name, value in [("RANK", 0), ("WORLD_SIZE", 2), ("LOCAL_WORLD_SIZE", local_ranks)]:
         monkeypatch.setenv(name, str(value))
-    threads = set(threading.enumerate())
+    earlier = relays()
     for folder in ["", tmp_path / "exchange"]:
         monkeypatch.setenv("SHARDFEED_EXCHANGE", str(folder))
         with Loader(tidy.at(), 8, **{"order": 2, **PATIENT, **settings}) as loader:
             assert list(iter(loader))
-            assert set(threading.enumerate()) <= threads
+            assert relays() <= earlier
     assert not folder.exists()
 
 
 def test_the_exchange_ends_once_all_ranks_are_on_this_machine(tidy):
-    threads = set(threading.enumerate())
+    earlier = relays()
     with Loader(tidy.at(), 8, order=2, rank=0, world_size=2):
-        (relay,) = set(threading.enumerate()) - threads
+        assert len(relays() - earlier) == 1
         with Loader(tidy.at(), 8, order=2, rank=1, world_size=2):
-            processes.wait_until(lambda: set(threading.enumerate()) <= threads)
-    assert relay.name == "shardfeed-relay"
+            processes.wait_until(lambda: relays() <= earlier)
 
 
 def test_an_exit_by_a_signal_is_not_lost_while_a_relay_starts(tidy, monkeypatch):

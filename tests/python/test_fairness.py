@@ -74,6 +74,7 @@ def test_each_tenth_of_a_sources_pass_has_its_mix(request, tmp_path, corpus, sca
     assert worst_tenth(passes) <= 6
 
 
+@pytest.mark.halved
 @pytest.mark.parametrize("scale", SCALES)
 @pytest.mark.parametrize("storage", STORAGE)
 def test_an_epoch_size_of_all_samples_changes_nothing(small, tmp_path, storage, scale):

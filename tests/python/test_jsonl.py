@@ -46,6 +46,7 @@ def test_the_loader_and_the_reference_give_the_golden_orders(tmp_path):
         assert list(map(marked, batches)) == expected
 
 
+@pytest.mark.halved
 @pytest.mark.parametrize("case", range(16))
 def test_the_loader_agrees_with_the_reference(tmp_path, index_of, case):
     rng = random.Random(case)

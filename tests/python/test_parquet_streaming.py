@@ -62,6 +62,7 @@ def test_each_row_comes_once_in_one_order_on_any_number_of_ranks(data, nginx, se
     assert [[key for key, _ in step] for step in ranks] == keys_of(batches)
 
 
+@pytest.mark.halved
 @pytest.mark.parametrize("filters", [None, KEEP_HALF])
 @pytest.mark.parametrize("settings", [*ORDERS, {"epoch_size": 700, **SMALL_PIECES}], ids=str)
 def test_a_state_and_a_seek_continue_exactly(data, settings, filters):

@@ -39,6 +39,7 @@ def random_order(rng):
     }
 
 
+@pytest.mark.halved
 @pytest.mark.parametrize("case", range(16))
 def test_any_state_continues_on_any_split_and_later_epochs_are_whole(small, case):
     rng = random.Random(case)

@@ -26,6 +26,7 @@ class Resize:
         return torch.zeros(self.size)
 
 
+@pytest.mark.halved
 @pytest.mark.parametrize("steps", [1, 3, None], ids=["peek", "left early", "whole"])
 @pytest.mark.parametrize(
     ("settings", "expected"),

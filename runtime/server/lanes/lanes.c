@@ -141,6 +141,8 @@ void sf_lanes_close(sf_lanes *lanes)
 {
     if (!lanes)
         return;
+    /* No window is left for later now, and asking would take a look at every pass that has it. */
+    lanes->has_unfetched = false;
     for (uint32_t turn = 0; turn < lanes->count; turn++) {
         while (lanes->lane[turn].first)
             sf_lanes_release_first(lanes, turn);

@@ -66,8 +66,9 @@ void __wrap_sf_thread_pool_drain(const sf_thread_pool *thread_pool);
 
 int __wrap_clock_gettime(clockid_t clock, struct timespec *now)
 {
-    (void)clock;
-    *now = (struct timespec){(time_t)(world.now_ms / 1000), (long)(world.now_ms % 1000 * 1000000)};
+    uint64_t ms =
+        clock == CLOCK_PROCESS_CPUTIME_ID ? 0 : world.now_ms; /* work takes no time here */
+    *now = (struct timespec){(time_t)(ms / 1000), (long)(ms % 1000 * 1000000)};
     return 0;
 }
 

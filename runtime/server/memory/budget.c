@@ -7,6 +7,7 @@
 enum {
     READY_BATCHES = 2,
     LONG_WAIT_MS = 200,
+    BUSY_PERCENT = 35, /* of all cores, which the server shares with the trainers */
     MACHINE_SHARE = 3,
     ADDRESS_SHARE = 3, /* the rest is for the model, and for further loaders */
     /* Spare address space ensures that a window finds a gap between borrowed pages. */
@@ -48,6 +49,7 @@ void sf_budget_init(sf_budget *budget, uint64_t memory_bytes, uint64_t client_ad
         .space_bytes =
             sf_clamp(mappable, MIN_SPACE_PER_BUDGET * max_bytes, MAX_SPACE_PER_BUDGET * max_bytes),
         .machine_bytes = machine,
+        .cpus = sf_process_cpus(),
     };
 }
 
@@ -91,11 +93,31 @@ uint64_t sf_budget_recommended_bytes(uint64_t windows_bytes, uint64_t batches_by
     return with_reserve(windows_bytes, batches_bytes, SF_REACH_FAR);
 }
 
+static uint64_t process_cpu_ms(void)
+{
+    struct timespec used = {0};
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+    return (uint64_t)used.tv_sec * 1000 + (uint64_t)used.tv_nsec / 1000000;
+}
+
+void sf_budget_note_starved(sf_budget *budget, bool is_starved, uint64_t now_ms)
+{
+    if (!is_starved || !budget->automatic || budget->reach == SF_REACH_ALL_REQUESTS) {
+        budget->starved_since_ms = 0;
+    } else if (!budget->starved_since_ms) {
+        budget->starved_since_ms = now_ms;
+        budget->cpu_ms_then = process_cpu_ms();
+    }
+}
+
 void sf_budget_note_postponed(sf_budget *budget, uint64_t now_ms)
 {
-    if (budget->automatic && budget->starved_since_ms &&
-        now_ms >= budget->starved_since_ms + LONG_WAIT_MS)
+    if (!budget->starved_since_ms || now_ms < budget->starved_since_ms + LONG_WAIT_MS)
+        return;
+    if (100 * (process_cpu_ms() - budget->cpu_ms_then) <
+        (now_ms - budget->starved_since_ms) * budget->cpus * BUSY_PERCENT)
         budget->reach = SF_REACH_ALL_REQUESTS;
+    budget->starved_since_ms = 0;
 }
 
 void sf_budget_resize(sf_budget *budget, sf_stream_demand demand)

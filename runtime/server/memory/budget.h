@@ -18,9 +18,11 @@ typedef struct {
     bool automatic;
     sf_reach reach;
     uint64_t starved_since_ms; /* when a client began to wait for a batch, or 0 */
-    uint64_t max_bytes;        /* the `memory` setting, or a share of the machine */
-    uint64_t space_bytes;      /* the size of the arena's memfd */
-    uint64_t machine_bytes;    /* the memory of the machine, or of the server's cgroup */
+    uint64_t cpu_ms_then;      /* the server's CPU time at that moment */
+    unsigned cpus;
+    uint64_t max_bytes;     /* the `memory` setting, or a share of the machine */
+    uint64_t space_bytes;   /* the size of the arena's memfd */
+    uint64_t machine_bytes; /* the memory of the machine, or of the server's cgroup */
 
     /* Set by sf_budget_resize(). */
     uint64_t limit_bytes;
@@ -56,8 +58,11 @@ void sf_budget_close(sf_budget *budget);
 /** Divide the limit anew. An automatic limit first grows towards the demand; it never shrinks. */
 void sf_budget_resize(sf_budget *budget, sf_stream_demand demand);
 
+/** Say whether any client is waiting for a batch. */
+void sf_budget_note_starved(sf_budget *budget, bool is_starved, uint64_t now_ms);
 /** Note that a window could not be read ahead for lack of room. If a client has been waiting for
- * long, the origin is too far for a near reach. */
+ * long, the origin is too far for a near reach. But if the server has been busy meanwhile, it
+ * lacks cores, and more memory would not help. */
 void sf_budget_note_postponed(sf_budget *budget, uint64_t now_ms);
 
 /** The largest `memory` setting that is worth advising on this machine. */

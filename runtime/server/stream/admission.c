@@ -101,9 +101,7 @@ static void note_starvation(sf_stream *stream)
     SF_LIST_EACH(sf_consumer, consumer, &stream->consumers)
         is_starved |= consumer->running && consumer->startup == SF_STARTUP_DONE &&
                       sf_ring_starved(consumer->batch_queue.ring);
-    uint64_t *since_ms = &stream->budget.starved_since_ms;
-    if (!is_starved || !*since_ms)
-        *since_ms = is_starved ? sf_reactor_now_ms(stream->reactor) : 0;
+    sf_budget_note_starved(&stream->budget, is_starved, sf_reactor_now_ms(stream->reactor));
 }
 
 void sf_admission_update(sf_stream *stream)

@@ -105,6 +105,41 @@ static void churn_keeps_contents_and_the_resident_bound(void **state)
     sf_arena_close(arena);
 }
 
+static void a_range_takes_the_first_gap_that_fits(void **state)
+{
+    (void)state;
+    enum {
+        PAGES = 32768
+    };
+    static bool is_used[PAGES];
+    struct {
+        uint64_t first, count;
+    } held[40] = {{0}};
+    sf_arena *arena = open_arena(PAGES * PAGE / 4);
+    const sf_arena_limits limits = {PAGES * PAGE, PAGES * PAGE, true};
+    uint64_t offset;
+    /* With all pages warm, no gap is preferred for its warmth. */
+    assert_true(sf_arena_acquire(arena, PAGES * PAGE, limits, &offset));
+    sf_arena_release(arena, 0, PAGES * PAGE);
+    rng random = {1};
+    for (int step = 0; step < 8000; step++) {
+        size_t i = rng_below(&random, SF_COUNT(held));
+        sf_arena_release(arena, held[i].first * PAGE, held[i].count * PAGE);
+        memset(is_used + held[i].first, false, held[i].count);
+        /* Lengths around whole words of the bitmaps are the hard ones. */
+        uint64_t count = 64 * (1 + rng_below(&random, 5)) - 2 + rng_below(&random, 5);
+        uint64_t first = 0;
+        for (uint64_t page = 0; page < first + count; page++)
+            first = is_used[page] ? page + 1 : first;
+        assert_true(sf_arena_acquire(arena, count * PAGE, limits, &offset));
+        assert_int_equal(offset, first * PAGE);
+        memset(is_used + first, true, count);
+        held[i].first = first;
+        held[i].count = count;
+    }
+    sf_arena_close(arena);
+}
+
 static void prefaulted_pages_are_given_back_too(void **state)
 {
     (void)state;
@@ -143,6 +178,7 @@ int main(void)
         cmocka_unit_test(whole_pages_count_against_the_limit),
         cmocka_unit_test(retained_pages_outlive_their_range),
         cmocka_unit_test(churn_keeps_contents_and_the_resident_bound),
+        cmocka_unit_test(a_range_takes_the_first_gap_that_fits),
         cmocka_unit_test(prefaulted_pages_are_given_back_too),
         cmocka_unit_test(readers_see_the_bytes_but_cannot_change_them),
     };

@@ -37,6 +37,13 @@ static bool is_set(const uint64_t *bits, uint64_t page)
     return bits[page / WORD_BITS] & bit(page);
 }
 
+/* The bits of a word that stand for pages from `first` up to `end`, of which it has some. */
+static uint64_t mask_of(uint64_t word, uint64_t first, uint64_t end)
+{
+    uint64_t low = first / WORD_BITS == word ? ~(bit(first) - 1) : UINT64_MAX;
+    return end / WORD_BITS == word ? low & (bit(end) - 1) : low;
+}
+
 static uint64_t pages_for(const sf_arena *arena, uint64_t bytes)
 {
     return (bytes + (UINT64_C(1) << arena->page_shift) - 1) >> arena->page_shift;
@@ -122,6 +129,27 @@ void sf_arena_prefault(sf_arena *arena, uint64_t bytes)
     arena->prefault = sf_prefault_start(arena->mapping.data, arena->top << arena->page_shift);
 }
 
+static uint64_t fitting_bits(const sf_arena *arena, uint64_t word, bool warm_only)
+{
+    return ~arena->used[word] & (warm_only ? arena->warm[word] : UINT64_MAX);
+}
+
+/* A run that starts less than its length before the end of a word covers that word. So one look at
+ * a word that is not all free rules out a whole stretch. Returns the first page not ruled out. */
+static uint64_t skip_crowded(const sf_arena *arena, uint64_t page, uint64_t limit, uint64_t count,
+                             bool warm_only)
+{
+    uint64_t whole_words = count / WORD_BITS;
+    if (whole_words < 2)
+        return page;
+    uint64_t step = whole_words - 1;
+    for (uint64_t word = page / WORD_BITS + step;
+         word * WORD_BITS < limit && fitting_bits(arena, word, warm_only) != UINT64_MAX;
+         word += step)
+        page = word * WORD_BITS;
+    return page;
+}
+
 /* Find the first run of `count` free pages, a word of the bitmaps at a time. */
 static bool find_run(const sf_arena *arena, uint64_t count, bool warm_only, uint64_t *first)
 {
@@ -129,12 +157,12 @@ static bool find_run(const sf_arena *arena, uint64_t count, bool warm_only, uint
     uint64_t run_start = 0;
     for (uint64_t page = 0; page < limit;) {
         uint64_t word = page / WORD_BITS;
-        uint64_t fit = ~arena->used[word] & (warm_only ? arena->warm[word] : UINT64_MAX);
+        uint64_t fit = fitting_bits(arena, word, warm_only);
         bool fits = fit & bit(page);
         uint64_t changes = (fits ? ~fit : fit) >> page % WORD_BITS;
         page = changes ? page + (uint64_t)__builtin_ctzll(changes) : (word + 1) * WORD_BITS;
         if (!fits) {
-            run_start = page;
+            run_start = page = skip_crowded(arena, page, limit, count, warm_only);
         } else if (page - run_start >= count) {
             *first = run_start;
             return true;
@@ -183,20 +211,22 @@ bool sf_arena_acquire(sf_arena *arena, uint64_t bytes, sf_arena_limits limits, u
     if (arena->used_pages + count > limits.used_bytes >> arena->page_shift ||
         !(find_run(arena, count, true, &first) || find_run(arena, count, false, &first)))
         return false;
+    uint64_t end = first + count;
     uint64_t cold = 0;
-    for (uint64_t page = first; page < first + count; page++)
-        cold += !is_set(arena->warm, page);
+    for (uint64_t word = first / WORD_BITS; word * WORD_BITS < end; word++)
+        cold += (uint64_t)__builtin_popcountll(mask_of(word, first, end) & ~arena->warm[word]);
     if (cold > 0 && arena->warm_pages + cold > resident_pages && !limits.urgent)
         return false;
 
-    for (uint64_t page = first; page < first + count; page++) {
+    for (uint64_t page = first; page < end; page++)
         arena->holders[page] = 1;
-        arena->used[page / WORD_BITS] |= bit(page);
-        arena->warm[page / WORD_BITS] |= bit(page);
+    for (uint64_t word = first / WORD_BITS; word * WORD_BITS < end; word++) {
+        arena->used[word] |= mask_of(word, first, end);
+        arena->warm[word] |= mask_of(word, first, end);
     }
     arena->used_pages += count;
     arena->warm_pages += cold;
-    arena->top = sf_max(arena->top, first + count);
+    arena->top = sf_max(arena->top, end);
     punch_holes(arena, resident_pages);
     *offset = first << arena->page_shift;
     return true;

@@ -70,6 +70,8 @@ static void abandon(sf_attempt *attempt)
         sf_pipelining_failed(&host->pipelining, sf_now_ms());
     else if (is_silent)
         sf_host_blame_address(host, attempt, sf_now_ms());
+    if (attempt->follower) /* it loses its connection, which is not the host's fault */
+        attempt->follower->transfer.follows = 0;
     detach(attempt);
     sf_attempt_close(attempt);
 }

@@ -1,4 +1,5 @@
 #include "io/requests/latency_tracker.h"
+#include "io/requests/pipelining.h"
 #include "io/requests/throttle.h"
 #include "tests/c/support.h"
 
@@ -113,6 +114,22 @@ static void backoff_doubles_with_jitter_up_to_a_cap(void **state)
     }
 }
 
+static void pipelining_pauses_for_longer_after_each_failure(void **state)
+{
+    (void)state;
+    sf_pipelining pipelining = {0};
+    uint64_t now_ms = 1000;
+    assert_int_equal(sf_pipelining_lead_ms(&pipelining, 2, now_ms), 0);
+    static const uint64_t minutes[] = {1, 8, 60, 60};
+    for (size_t i = 0; i < SF_COUNT(minutes); i++) {
+        assert_int_equal(sf_pipelining_lead_ms(&pipelining, 40, now_ms), 50);
+        sf_pipelining_failed(&pipelining, now_ms);
+        sf_pipelining_failed(&pipelining, now_ms + 5); /* on another connection */
+        now_ms += 60000 * minutes[i];
+        assert_int_equal(sf_pipelining_lead_ms(&pipelining, 40, now_ms - 1), 0);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -124,6 +141,7 @@ int main(void)
         cmocka_unit_test(a_period_in_which_all_are_refused_leaves_no_lasting_limit),
         cmocka_unit_test(patience_follows_the_median_of_requests_of_that_size),
         cmocka_unit_test(backoff_doubles_with_jitter_up_to_a_cap),
+        cmocka_unit_test(pipelining_pauses_for_longer_after_each_failure),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

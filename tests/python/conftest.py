@@ -37,7 +37,7 @@ OWN_AND_ACCOUNTS = (
 
 
 def pytest_addoption(parser):
-    parser.addoption("--all-cases", action="store_true", help="also of the tests marked 'halved'")
+    parser.addoption("--all-cases", action="store_true", help="also the slow ones that add little")
 
 
 def pytest_collection_modifyitems(config, items):

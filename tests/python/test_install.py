@@ -108,7 +108,9 @@ def test_the_wheel_that_is_made_from_the_sdist_needs_no_system_library(
     assert shape == "torch.Size([1, 3, 4, 4])\n"
 
 
-def test_pip_installs_from_a_git_url(clone, tidy, tmp_path):
+def test_pip_installs_from_a_git_url(clone, tidy, tmp_path, pytestconfig):
+    if not pytestconfig.getoption("all_cases"):
+        pytest.skip("this repeats the isolated build of the wheel's test; --all-cases runs it")
     programs = installed(tmp_path / "venv", f"git+file://{clone}", UNOPTIMISED)
     check_package_and_command(programs, tidy.at())
 

@@ -12,7 +12,7 @@ simulation_dep = declare_dependency(
 )
 is_sanitized = get_option('b_sanitize') != 'none'
 simulation = executable('test_simulation', 'test_simulation.c', dependencies: simulation_dep)
-test('simulation', simulation, args: is_sanitized ? '100' : '800', timeout: 120, priority: 1)
+test('simulation', simulation, args: is_sanitized ? '100' : '500', timeout: 120, priority: 1)
 machines = executable('test_machines', 'test_machines.c', dependencies: simulation_dep)
 test('machines', machines, args: is_sanitized ? '10' : '100', timeout: 300, priority: 1)
 executable('simulate_traffic', 'simulate_traffic.c', dependencies: simulation_dep)

@@ -88,11 +88,17 @@ static inline uint64_t sf_hash_text(const char *text)
     return sf_hash_bytes(SF_HASH_START, text, strlen(text));
 }
 
+/** Returns 0 if the clock cannot be read. */
+static inline uint64_t sf_clock_us(clockid_t clock)
+{
+    struct timespec now = {0, 0};
+    clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+}
+
 static inline uint64_t sf_now_us(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+    return sf_clock_us(CLOCK_MONOTONIC);
 }
 
 static inline uint64_t sf_now_ms(void)

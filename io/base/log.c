@@ -1,13 +1,12 @@
 #include "io/base/log.h"
 
 #include "io/base/text.h"
+#include "io/base/thread.h"
 #include "io/base/vector.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -92,13 +91,8 @@ static void *write_lines(void *unused)
  * not take the signals that the server waits for. */
 static bool start_writer(void)
 {
-    sigset_t all;
-    sigset_t earlier;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &earlier);
     pthread_t writer;
-    int number = pthread_create(&writer, NULL, write_lines, NULL);
-    pthread_sigmask(SIG_SETMASK, &earlier, NULL);
+    int number = sf_thread_start_without_signals(&writer, write_lines, NULL);
     if (number == 0)
         pthread_detach(writer);
     write_errno = number ? number : write_errno;

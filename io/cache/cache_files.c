@@ -51,10 +51,8 @@ static void run(sf_job *job)
 
 static void drop(task *own)
 {
-    if (own->files) {
-        own->files->tasks--;
-        own->files->writes -= own->kind != READ;
-    }
+    if (own->files && own->kind != READ)
+        own->files->writes--;
     sf_link_remove(&own->link);
     free(own->data);
     free(own);
@@ -103,7 +101,6 @@ static bool add(sf_cache_files *files, const char *path, const task *plan)
     own->job = (sf_job){.run = run, .done = on_run};
     memcpy(own->path, path, path_bytes);
     own->folder = memcpy(own->path + path_bytes, files->folder, folder_bytes);
-    files->tasks++;
     files->writes += own->kind != READ;
     task *previous = last_unfinished(path);
     sf_list_append(&tasks, &own->link);
@@ -170,8 +167,6 @@ void sf_cache_files_remove(sf_cache_files *files, const char *path)
 
 void sf_cache_files_close(sf_cache_files *files)
 {
-    if (files->tasks == 0)
-        return;
     SF_LIST_EACH(task, own, &tasks) {
         if (own->files != files)
             continue;
@@ -179,5 +174,5 @@ void sf_cache_files_close(sf_cache_files *files)
         if (own->is_done)
             drop(own);
     }
-    files->tasks = files->writes = 0;
+    files->writes = 0;
 }

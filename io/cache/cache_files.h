@@ -14,8 +14,8 @@ typedef struct {
     sf_thread_pool *threads;
     sf_waker waker; /* is called from the reactor after each read or write, and may close this */
 
-    sf_failure failure;   /* of a write that is worth a warning */
-    size_t tasks, writes; /* the reads count until they are taken; removals count as writes */
+    sf_failure failure; /* of a write that is worth a warning */
+    size_t writes;      /* and removals, that are not done yet */
 } sf_cache_files;
 
 /** Who hears of a write that fails. */

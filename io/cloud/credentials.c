@@ -299,6 +299,7 @@ static void close_credentials(sf_pool_resident *resident)
     free(c);
 }
 
+/* A read of the file may hang, and uses the credentials, so they stay until it has ended. */
 static void on_lingered(sf_timer *timer)
 {
     sf_credentials *c = SF_CONTAINER(timer, sf_credentials, linger_timer);

@@ -1,6 +1,6 @@
 /* A buffer that the reactor's thread lends to a thread that works on files, and can take back at
  * any time. The borrower reaches it only through these functions, none of which waits for a disk
- * while it uses the buffer. So a file that hangs holds up nobody but its reader. */
+ * while it uses the buffer. So taking it back never waits for a file that hangs. */
 #ifndef SF_IO_REACTOR_LENT_BUFFER_H
 #define SF_IO_REACTOR_LENT_BUFFER_H
 

@@ -30,8 +30,8 @@ typedef struct {
 struct sf_io_threads {
     sf_reactor *reactor;
     sf_io_thread_count count;
-    thread_group network, files,
-        pipes; /* apart, since opening a file or starting a command may block */
+    /* These are apart, since opening a file or starting a command may block a thread. */
+    thread_group network, files, pipes;
     sf_shadow_hub hub;
 };
 
@@ -102,11 +102,8 @@ static bool is_busy(thread_group *group)
     if (now_us < group->measured_us + LOAD_PERIOD_US)
         return false;
     uint64_t cpu_us = 0;
-    for (uint32_t i = 0; i < group->count; i++) {
-        struct timespec used = {0};
-        clock_gettime(group->each[i]->clock, &used);
-        cpu_us += (uint64_t)used.tv_sec * 1000000 + (uint64_t)used.tv_nsec / 1000;
-    }
+    for (uint32_t i = 0; i < group->count; i++)
+        cpu_us += sf_clock_us(group->each[i]->clock);
     bool is_over = 100 * (cpu_us - group->cpu_us) >
                    (uint64_t)BUSY_PERCENT * group->count * (now_us - group->measured_us);
     group->measured_us = now_us;

@@ -232,7 +232,9 @@ static void count_stored(remote *r)
 static void poll_remote(sf_transfer *own)
 {
     remote *r = own->state;
-    uint64_t active_ms = own->active_ms; /* which a resume moves, and the calls below must not */
+    /* Bytes count as activity when they arrive, not when they are passed on here. The owner's own
+     * time is later than the shadow's only after a resume. */
+    uint64_t active_ms = own->active_ms;
     if (!own->sink)
         count_stored(r);
     else if (!own->is_paused)

@@ -85,7 +85,7 @@ typedef struct sf_transfer {
     const char *redirect;            /* valid only during `ended` */
     uint64_t skip_bytes, body_bytes; /* the body's bytes still to discard, and then to store */
     uint64_t stored_bytes;
-    uint64_t invitation;
+    uint64_t invitation;  /* names the connection for a follower, from `nears_end` on; or 0 */
     uint64_t quiet_bytes; /* the bytes that have arrived since `active_ms` */
     bool was_sent;        /* libcurl got the request to the host */
     bool is_unreachable;  /* the fast path could not connect */

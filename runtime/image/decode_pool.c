@@ -1,9 +1,8 @@
 #include "runtime/image/decode_pool.h"
 
+#include "io/base/thread.h"
 #include "runtime/image/decode_context.h"
 
-#include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -85,16 +84,10 @@ int sf_decode_pool_open(const sf_image_spec *views, uint32_t view_count, uint32_
     pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
     pthread_cond_init(&pool->has_finished, &monotonic);
 
-    /* The new threads inherit a full signal mask, so that signals reach the program's own. */
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
     int error = 0;
-    while (pool->thread_count < threads &&
-           !(error = pthread_create(&pool->threads[pool->thread_count], NULL, work, pool)))
+    while (pool->thread_count < threads && !(error = sf_thread_start_without_signals(
+                                                 &pool->threads[pool->thread_count], work, pool)))
         pool->thread_count++;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (error) {
         sf_decode_pool_close(pool);
         return sf_fail_errno(failure, error, "start threads for images");

@@ -41,8 +41,8 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
-    """The kept half has the numbers with an even count of set bits. Unlike every other case, that
-    half has both values of each parameter with two."""
+    """Keeps the cases whose numbers have an even count of set bits. Keeping every second case
+    instead would lose one value of a parameter that has two."""
     seen, kept, left_out = collections.Counter(), [], []
     for item in items:
         test = item.nodeid.partition("[")[0]

@@ -141,7 +141,8 @@ void sf_lanes_close(sf_lanes *lanes)
 {
     if (!lanes)
         return;
-    /* No window is left for later now, and asking would take a look at every pass that has it. */
+    /* This makes is_left_for_later() answer at once. It would otherwise look at every queued pass
+     * of each window, which takes quadratic time. */
     lanes->has_unfetched = false;
     for (uint32_t turn = 0; turn < lanes->count; turn++) {
         while (lanes->lane[turn].first)

@@ -95,9 +95,7 @@ uint64_t sf_budget_recommended_bytes(uint64_t windows_bytes, uint64_t batches_by
 
 static uint64_t process_cpu_ms(void)
 {
-    struct timespec used = {0};
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
-    return (uint64_t)used.tv_sec * 1000 + (uint64_t)used.tv_nsec / 1000000;
+    return sf_clock_us(CLOCK_PROCESS_CPUTIME_ID) / 1000;
 }
 
 void sf_budget_note_starved(sf_budget *budget, bool is_starved, uint64_t now_ms)

@@ -67,19 +67,18 @@ sf_fetch_result sf_want_fetch(const sf_want *wanted, sf_window *window)
         return rc < 0 ? SF_FETCH_SETTLED : SF_FETCH_NEEDS_TABLE;
     if (!may_start_load(stream, wanted))
         return SF_FETCH_NEEDS_ROOM;
+    bool is_due = wanted->distance == 0;
+    uint64_t deadline_ms = sf_load_deadline_ms(stream, is_due);
     if (rc == SF_NEEDS_SCAN)
         return sf_admit_rescan(wanted->consumer, window, window->source->buffered[wanted->turn],
-                               wanted->distance == 0,
-                               sf_load_deadline_ms(stream, wanted->distance == 0)) ==
-                       SF_ADMISSION_LATER
+                               is_due, deadline_ms) == SF_ADMISSION_LATER
                    ? SF_FETCH_NEEDS_ROOM
                    : SF_FETCH_SETTLED;
     sf_range room = {.bytes = sf_window_room_bytes(window)};
     sf_window_hold(window); /* making room drops unreferenced windows */
-    sf_admission answer =
-        sf_admit_window(wanted->consumer, room.bytes, wanted->distance == 0, &room.offset);
+    sf_admission answer = sf_admit_window(wanted->consumer, room.bytes, is_due, &room.offset);
     sf_window_release(window);
     if (answer == SF_ADMISSION_GRANTED)
-        sf_window_refill(window, room, sf_load_deadline_ms(stream, wanted->distance == 0));
+        sf_window_refill(window, room, deadline_ms);
     return answer == SF_ADMISSION_LATER ? SF_FETCH_NEEDS_ROOM : SF_FETCH_SETTLED;
 }
